@@ -1,0 +1,122 @@
+"""Argument checks. Each message names the argument, what was seen and a remedy."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlap._types import Array
+
+NOT_NUMBERS = {
+    "c": "complex numbers; pass their real part or their size",
+    "M": "dates (datetime64); subtract a start and divide by a unit such as np.timedelta64(1, 'h')",
+    "m": "durations (timedelta64); divide them by a unit such as np.timedelta64(1, 's')",
+}
+
+
+def count(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    whole = isinstance(value, numbers.Real) and not isinstance(value, bool) and float(value).is_integer()
+    if not whole or not least <= value <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        error = ValueError if isinstance(value, numbers.Real) else TypeError
+        raise error(f"{name} must be a whole number {span}, not {value!r}.")
+    return int(value)
+
+
+def between(name: str, value: Any, low: float, high: float = math.inf) -> float:
+    """A real number strictly between low and high."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {reprlib.repr(value)}.")
+    if not low < float(value) < high:
+        span = f"finite and above {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be {span}, not {value!r}.")
+    return float(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
+    return value
+
+
+def instance(name: str, value: Any, kind: type, example: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__.lower()} such as {example}, not {reprlib.repr(value)}.")
+
+
+def bounds(value: Any, *, finite: bool) -> tuple[float, float]:
+    """(low, high), where None stands for no bound."""
+    try:
+        low, high = value
+        low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
+    except (TypeError, ValueError):
+        raise ValueError(f"bounds must be a pair of numbers (low, high), not {reprlib.repr(value)}.") from None
+    if not low < high:
+        raise ValueError(f"bounds must be (low, high) with low < high, not {value!r}.")
+    if finite and not math.isfinite(high - low):
+        raise ValueError(f"bounds must be finite here, not {value!r}; give an interval that holds the data.")
+    return low, high
+
+
+def numbers_in(name: str, value: Any) -> NDArray[Any]:
+    """An array of real numbers in its own dtype, copied only if it must be. Missing entries become NaN."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} has rows of unequal length; pass a rectangular array of numbers.") from None
+    if array.dtype.kind == "O":
+        array = np.array([_number(name, entry) for entry in array.flat], dtype=np.float64).reshape(array.shape)
+    if array.dtype.kind not in "biuf":
+        held = NOT_NUMBERS.get(array.dtype.kind, f"text or records (dtype {array.dtype}); convert it to numbers")
+        raise TypeError(f"{name} holds {held}.")
+    mask = getattr(value, "mask", False) if isinstance(value, np.ndarray) else False
+    return np.where(mask, np.nan, array) if np.any(mask) else array
+
+
+def _number(name: str, entry: Any) -> float:
+    if entry is None or type(entry).__name__ in ("NAType", "NaTType"):
+        return math.nan
+    if isinstance(entry, str | bytes | complex) or not hasattr(entry, "__float__"):
+        raise TypeError(f"{name} holds {reprlib.repr(entry)}, a {type(entry).__name__}; pass an array of numbers.")
+    return float(entry)
+
+
+def floats(name: str, value: Any) -> Array:
+    return np.asarray(numbers_in(name, value), dtype=np.float64, order="C")
+
+
+def refuse_entries(name: str, array: NDArray[Any], bad: NDArray[np.bool_], fault: str, remedy: str) -> None:
+    """Raise if any entry is `bad`, with their number and the first of them."""
+    if bad.any():
+        first = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
+        total = np.count_nonzero(bad)
+        where = f" at position {first[0] if len(first) == 1 else first}" if first else ""
+        raise ValueError(
+            f"{name} has {total} {'value that is' if total == 1 else 'values that are'} {fault}; "
+            f"the first is {array[first]}{where}. {remedy}"
+        )
+
+
+def refuse_non_finite(name: str, array: NDArray[Any]) -> None:
+    refuse_entries(name, array, ~np.isfinite(array), "NaN, missing or infinite", "Remove or replace them.")
+
+
+def finite_array(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
+    """A finite float64 array of one of these shapes, or of any if none is given."""
+    array = floats(name, value)
+    if shapes and array.shape not in shapes:
+        raise ValueError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {array.shape}.")
+    refuse_non_finite(name, array)
+    return array
+
+
+def symmetric(name: str, matrix: Array) -> Array:
+    """A square matrix that is symmetric but for rounding, made exactly so."""
+    scales = np.sqrt(np.abs(np.diagonal(matrix)))
+    uneven = np.abs(matrix - matrix.T) > 1e-6 * np.outer(scales, scales)
+    refuse_entries(name, matrix, uneven, "not mirrored across the diagonal", "Pass a symmetric matrix.")
+    return (matrix + matrix.T) / 2

@@ -1,0 +1,64 @@
+/* Products with a Band: a design matrix in which each node sees a few adjacent basis functions. */
+
+#define EACH_VECTOR(lane) UNROLLED for (int lane = 0; lane < LANES; lane += WIDTH)
+
+KERNEL void lane_sums(const double *x, ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        vec sum = {0};
+        EACH_VECTOR(lane) sum += load(x + i * LANES + lane);
+        out[i] = sum_lanes(sum);
+    }
+}
+
+INLINE void apply_with_width(ptrdiff_t width, const Band *band, ptrdiff_t blocks, const double *v, double *out) {
+    const ptrdiff_t *offsets = band->offsets;
+    const double *values = band->values;
+    for (ptrdiff_t b = 0; b < blocks; b++, values += width * LANES) {
+        const double *coefficients = v + offsets[b];
+        EACH_VECTOR(lane) {
+            vec sum = {0};
+            for (ptrdiff_t d = 0; d < width; d++) sum += coefficients[d] * load(values + d * LANES + lane);
+            store(out + b * LANES + lane, sum);
+        }
+    }
+}
+
+INLINE void adjoint_with_width(ptrdiff_t width, const Band *band, ptrdiff_t first, ptrdiff_t last, const double *w,
+                               double *lanes) {
+    const ptrdiff_t *offsets = band->offsets;
+    const double *values = band->values + first * width * LANES;
+    for (ptrdiff_t b = first; b < last; b++, values += width * LANES) {
+        double *sums = lanes + offsets[b] * LANES;
+        EACH_VECTOR(lane) {
+            vec weight = load(w + b * LANES + lane);
+            for (ptrdiff_t d = lane; d < width * LANES; d += LANES)
+                store(sums + d, load(sums + d) + weight * load(values + d));
+        }
+    }
+}
+
+/* Cubic splines, the default, get loops of a known length. */
+KERNEL void band_apply(const Band *band, ptrdiff_t blocks, const double *v, double *out) {
+    if (band->width == 4) apply_with_width(4, band, blocks, v, out);
+    else apply_with_width(band->width, band, blocks, v, out);
+}
+
+KERNEL void band_adjoint(const Band *band, ptrdiff_t first, ptrdiff_t last, const double *w, double *lanes) {
+    if (band->width == 4) adjoint_with_width(4, band, first, last, w, lanes);
+    else adjoint_with_width(band->width, band, first, last, w, lanes);
+}
+
+KERNEL void band_gram(const Band *band, ptrdiff_t blocks, const double *w, ptrdiff_t p, double *out) {
+    ptrdiff_t width = band->width;
+    for (ptrdiff_t b = 0; b < blocks; b++) {
+        const double *values = band->values + b * width * LANES;
+        double *corner = out + band->offsets[b] * (p + 1);
+        for (ptrdiff_t d = 0; d < width; d++)
+            for (ptrdiff_t e = 0; e <= d; e++) {
+                vec sum = {0};
+                EACH_VECTOR(lane)
+                    sum += load(w + b * LANES + lane) * load(values + d * LANES + lane) * load(values + e * LANES + lane);
+                corner[e * p + d] = corner[d * p + e] += sum_lanes(sum);
+            }
+    }
+}

@@ -1,0 +1,99 @@
+/* Branch-free exp, log and log1p, good to 2 ulp, and the softmax built on them. */
+
+/* log 2 in two parts. The first has 32 significant bits, so its product with an exponent is exact. */
+#define LN2_HIGH 0x1.62e42feep-1
+#define LN2_LOW 0x1.a39ef35793c76p-33
+#define LOG2_E 0x1.71547652b82fep0
+/* Adding this rounds to an integer, which then stands in the low bits of the sum. */
+#define ROUNDER 0x1.8p52
+
+INLINE vec nearest_integer(vec x) { return (x + ROUNDER) - ROUNDER; }
+INLINE vec power_of_two(vec k) { return (vec)((bits)(k + (ROUNDER + 1023)) << 52); }
+
+/* exp(x - k log 2) for the nearest k, by Taylor's series: the first term left out is below 5e-18. */
+INLINE vec exp_remainder(vec x, vec k) {
+    vec r = (x - k * LN2_HIGH) - k * LN2_LOW, r2 = r * r;
+    vec even = splat(1.0 / 479001600), odd = splat(1.0 / 6227020800);
+    even = even * r2 + 1.0 / 3628800, odd = odd * r2 + 1.0 / 39916800;
+    even = even * r2 + 1.0 / 40320, odd = odd * r2 + 1.0 / 362880;
+    even = even * r2 + 1.0 / 720, odd = odd * r2 + 1.0 / 5040;
+    even = even * r2 + 1.0 / 24, odd = odd * r2 + 1.0 / 120;
+    even = even * r2 + 1.0 / 2, odd = odd * r2 + 1.0 / 6;
+    return 1 + (r + r2 * (even + r * odd));
+}
+
+INLINE vec vec_exp(vec x) {
+    /* Past these limits the result is 0 or infinity already. NaN fails both tests and passes through. */
+    x = WHERE(x < -746.0, splat(-746), x);
+    x = WHERE(x > 710.0, splat(710), x);
+    vec k = nearest_integer(x * LOG2_E), half = nearest_integer(k * 0.5);
+    /* Two factors, since 2^k itself may be out of range when the result is not. */
+    return exp_remainder(x, k) * power_of_two(half) * power_of_two(k - half);
+}
+
+/* For x <= 0. Results under 1e-282 become zero, so that later products meet no slow subnormals. */
+INLINE vec vec_exp_flushed(vec x) {
+    vec k = nearest_integer(x * LOG2_E);
+    return WHERE(x < -650.0, splat(0), exp_remainder(x, k) * power_of_two(k));
+}
+
+/* log(x) + correction, with the correction added before the last rounding. */
+INLINE vec log_plus(vec x, vec correction) {
+    bits subnormal = (bits)(x < 0x1p-1022);
+    /* x = 2^k (1 + f) with 1 + f in [sqrt(1/2), sqrt(2)): the offset carries into the exponent at sqrt(2). */
+    const uint64_t one = 0x3ff0000000000000, sqrt_half = 0x3fe6a09e667f3bcd, mantissa = 0x000fffffffffffff;
+    bits shifted = (bits)blend(subnormal, x * 0x1p54, x) + (one - sqrt_half);
+    vec k = (vec)((shifted >> 52) | (bits)splat(0x1p52)) - blend(subnormal, splat(0x1p52 + 1077), splat(0x1p52 + 1023));
+    vec f = (vec)((shifted & mantissa) + sqrt_half) - 1;
+
+    /* log(1 + f) = 2 atanh(s) = f - s (f - tail), with s = f / (2 + f) and tail = 2 s^2/3 + 2 s^4/5 + ... */
+    vec s = f / (2 + f), s2 = s * s, tail = splat(0);
+    UNROLLED for (int power = 21; power >= 3; power -= 2) tail = (tail + 2.0 / power) * s2;
+    vec result = k * LN2_HIGH + (f - (s * (f - tail) - (k * LN2_LOW + correction)));
+
+    result = WHERE(x < (double)INFINITY, result, x);
+    result = WHERE(x == 0.0, splat(-INFINITY), result);
+    return WHERE(x < 0.0, splat(NAN), result);
+}
+
+INLINE vec vec_log(vec x) { return log_plus(x, splat(0)); }
+
+INLINE vec vec_log1p(vec x) {
+    vec sum = 1 + x;
+    /* The correction is what rounding took from 1 + x, times the slope of log there. */
+    return WHERE(sum == 1.0, x, log_plus(sum, (x - (sum - 1)) / sum));
+}
+
+#define ARRAY_FUNCTION(name, function)                                              \
+    KERNEL void name(const double *x, ptrdiff_t n, double *out) {                   \
+        ptrdiff_t i = 0;                                                            \
+        for (; i + WIDTH <= n; i += WIDTH) store(out + i, function(load(x + i)));   \
+        if (i < n) store_part(out + i, n - i, function(load_part(x + i, n - i, 1))); \
+    }
+
+ARRAY_FUNCTION(exp_array, vec_exp)
+ARRAY_FUNCTION(log_array, vec_log)
+ARRAY_FUNCTION(log1p_array, vec_log1p)
+
+KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
+    ptrdiff_t whole = n - n % WIDTH, rest = n - whole;
+    vec last = load_part(x + whole, rest, 0) + load_part(log_weights + whole, rest, -INFINITY), peaks = last;
+    for (ptrdiff_t i = 0; i < whole; i += WIDTH) {
+        vec term = load(x + i) + load(log_weights + i);
+        store(x + i, term);
+        peaks = WHERE(term > peaks, term, peaks);
+    }
+    double peak = peaks[0];
+    for (int i = 1; i < WIDTH; i++) peak = peaks[i] > peak ? peaks[i] : peak;
+
+    vec totals = last = vec_exp_flushed(last - peak);
+    for (ptrdiff_t i = 0; i < whole; i += WIDTH) {
+        vec term = vec_exp_flushed(load(x + i) - peak);
+        store(x + i, term);
+        totals += term;
+    }
+    double total = sum_lanes(totals), scale = 1 / total;
+    for (ptrdiff_t i = 0; i < whole; i += WIDTH) store(x + i, load(x + i) * scale);
+    store_part(x + whole, rest, last * scale);
+    return peak + log(total);
+}

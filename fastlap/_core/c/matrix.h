@@ -1,0 +1,146 @@
+/* Dense products. At the sizes that samplers use, a BLAS call costs more than its arithmetic,
+ * and BLAS has no weighted, centred Gram matrix that reads its input once.
+ *
+ * The `count` arguments of the inlined helpers are constants at each call, so their sums stay in registers.
+ */
+
+KERNEL double dot(const double *x, const double *y, ptrdiff_t n) {
+    vec sums[4] = {{0}};
+    ptrdiff_t i = 0;
+    for (; i + 4 * WIDTH <= n; i += 4 * WIDTH)
+        UNROLLED for (int k = 0; k < 4; k++) sums[k] += load(x + i + k * WIDTH) * load(y + i + k * WIDTH);
+    for (; i + WIDTH <= n; i += WIDTH) sums[0] += load(x + i) * load(y + i);
+    double rest = 0;
+    for (; i < n; i++) rest += x[i] * y[i];
+    return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])) + rest;
+}
+
+INLINE void dot_some_rows(int count, const double *a, ptrdiff_t stride, ptrdiff_t p, const double *v, vec v_tail,
+                          double *out) {
+    vec sums[4] = {{0}};
+    ptrdiff_t j = 0;
+    for (; j + WIDTH <= p; j += WIDTH)
+        UNROLLED for (int i = 0; i < count; i++) sums[i] += load(a + i * stride + j) * load(v + j);
+    if (j < p)
+        UNROLLED for (int i = 0; i < count; i++) sums[i] += load(a + i * stride + p - WIDTH) * v_tail;
+    UNROLLED for (int i = 0; i < count; i++) out[i] = sum_lanes(sums[i]);
+}
+
+KERNEL void dot_rows(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *v, double *out) {
+    if (p < WIDTH) {
+        for (ptrdiff_t i = 0; i < n; i++) out[i] = dot(a + i * stride, v, p);
+        return;
+    }
+    /* A row's last vector overlaps the one before it; zeros in v_tail drop what was counted there. */
+    vec v_tail = {0};
+    for (ptrdiff_t j = p - p % WIDTH; j < p; j++) v_tail[j - (p - WIDTH)] = v[j];
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n; i += 4) dot_some_rows(4, a + i * stride, stride, p, v, v_tail, out + i);
+    for (; i < n; i++) dot_some_rows(1, a + i * stride, stride, p, v, v_tail, out + i);
+}
+
+INLINE void combine_some_columns(int count, const double *a, ptrdiff_t stride, ptrdiff_t n, const double *w,
+                                 double *out) {
+    vec even[4] = {{0}}, odd[4] = {{0}};
+    ptrdiff_t i = 0;
+    for (; i + 2 <= n; i += 2)
+        UNROLLED for (int k = 0; k < count; k++) {
+            even[k] += w[i] * load(a + i * stride + k * WIDTH);
+            odd[k] += w[i + 1] * load(a + (i + 1) * stride + k * WIDTH);
+        }
+    if (i < n)
+        UNROLLED for (int k = 0; k < count; k++) even[k] += w[i] * load(a + i * stride + k * WIDTH);
+    UNROLLED for (int k = 0; k < count; k++) store(out + k * WIDTH, load(out + k * WIDTH) + (even[k] + odd[k]));
+}
+
+KERNEL void combine_rows(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, double *out) {
+    memset(out, 0, p * sizeof(double));
+    /* Few enough rows at a time that the prefetcher can follow them all across the columns. */
+    for (ptrdiff_t first = 0; first < n; first += 32) {
+        const double *block = a + first * stride, *weights = w + first;
+        ptrdiff_t rows = smaller(32, n - first), j = 0;
+        for (; j + 4 * WIDTH <= p; j += 4 * WIDTH) combine_some_columns(4, block + j, stride, rows, weights, out + j);
+        for (; j + WIDTH <= p; j += WIDTH) combine_some_columns(1, block + j, stride, rows, weights, out + j);
+        if (j < p && p >= WIDTH) {
+            double overlapping[WIDTH] = {0};
+            combine_some_columns(1, block + p - WIDTH, stride, rows, weights, overlapping);
+            for (; j < p; j++) out[j] += overlapping[j - (p - WIDTH)];
+        }
+        for (; j < p; j++) {
+            double sum = 0;
+            for (ptrdiff_t i = 0; i < rows; i++) sum += weights[i] * block[i * stride + j];
+            out[j] += sum;
+        }
+    }
+}
+
+KERNEL void add_three(const double *x, const double *y, double scale, const double *z, ptrdiff_t n, double *out) {
+    ptrdiff_t i = 0;
+    for (; i + WIDTH <= n; i += WIDTH) store(out + i, (load(x + i) + load(y + i)) + scale * load(z + i));
+    if (i < n) {
+        vec sum = load_part(x + i, n - i, 0) + load_part(y + i, n - i, 0);
+        store_part(out + i, n - i, sum + scale * load_part(z + i, n - i, 0));
+    }
+}
+
+/* A tile of the Gram matrix is TILE_ROWS by three vectors: 24 of AVX-512's 32 registers, 12 of AVX2's 16. */
+#define TILE_ROWS (WIDTH == 8 ? 8 : 4)
+
+/* Packed rows are stored as panels of LANES columns; this is where column j of row 0 lies. */
+INLINE ptrdiff_t packed_column(ptrdiff_t j) { return j / LANES * (LANES * GRAM_ROWS) + j % LANES; }
+
+INLINE void pack_rows(const double *a, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t p, const double *w,
+                      const double *centre, double *plain, double *weighted) {
+    ptrdiff_t whole = p - p % WIDTH;
+    vec centre_tail = centre ? load_part(centre + whole, p - whole, 0) : splat(0);
+    for (ptrdiff_t i = 0; i < rows; i++) {
+        const double *row = a + i * stride;
+        for (size_t j = 0; j < (size_t)p; j += WIDTH) {
+            vec x = j < (size_t)whole ? load(row + j) - (centre ? load(centre + j) : splat(0))
+                                      : load_part(row + whole, p - whole, 0) - centre_tail;
+            store(plain + packed_column(j) + i * LANES, x);
+            store(weighted + packed_column(j) + i * LANES, w[i] * x);
+        }
+    }
+}
+
+INLINE void gram_tile(int count, const double *plain, const double *weighted, ptrdiff_t rows, ptrdiff_t i, ptrdiff_t j,
+                      double *sums, ptrdiff_t size) {
+    vec tile[TILE_ROWS][3] = {{{0}}};
+    const double *left = plain + packed_column(i), *right[3];
+    UNROLLED for (int c = 0; c < count; c++) right[c] = weighted + packed_column(j + c * WIDTH);
+    for (ptrdiff_t k = 0; k < rows * LANES; k += LANES)
+        UNROLLED for (int r = 0; r < TILE_ROWS; r++)
+            UNROLLED for (int c = 0; c < count; c++) tile[r][c] += left[k + r] * load(right[c] + k);
+    UNROLLED for (int r = 0; r < TILE_ROWS; r++)
+        UNROLLED for (int c = 0; c < count; c++) {
+            double *entry = sums + (i + r) * size + j + c * WIDTH;
+            store(entry, load(entry) + tile[r][c]);
+        }
+}
+
+KERNEL void gram(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, const double *centre,
+                 double *out, double *work) {
+    ptrdiff_t size = padded(p);
+    double *sums = work, *plain = sums + size * size, *weighted = plain + size * GRAM_ROWS;
+    memset(work, 0, size * size * sizeof(double));
+    for (ptrdiff_t j = p - p % LANES; j < size; j += LANES) {
+        memset(plain + packed_column(j), 0, LANES * GRAM_ROWS * sizeof(double));
+        memset(weighted + packed_column(j), 0, LANES * GRAM_ROWS * sizeof(double));
+    }
+    for (ptrdiff_t first = 0; first < n; first += GRAM_ROWS) {
+        ptrdiff_t rows = smaller(GRAM_ROWS, n - first);
+        pack_rows(a + first * stride, stride, rows, p, w + first, centre, plain, weighted);
+        for (ptrdiff_t j = 0; j < p; j += 3 * WIDTH)
+            for (ptrdiff_t i = j - j % TILE_ROWS; i < p; i += TILE_ROWS) {
+                ptrdiff_t up_to_diagonal = (i + TILE_ROWS - j) / WIDTH;
+                if (up_to_diagonal >= 3) gram_tile(3, plain, weighted, rows, i, j, sums, size);
+                else if (up_to_diagonal == 2) gram_tile(2, plain, weighted, rows, i, j, sums, size);
+                else gram_tile(1, plain, weighted, rows, i, j, sums, size);
+            }
+    }
+    for (ptrdiff_t first = 0; first < p; first += LANES)
+        for (ptrdiff_t i = first; i < p; i++)
+            for (ptrdiff_t j = first; j < smaller(first + LANES, i + 1); j++)
+                out[i * p + j] = out[j * p + i] = sums[i * size + j];
+}

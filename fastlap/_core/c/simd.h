@@ -1,0 +1,74 @@
+/* The vector kernels, as one table of function pointers per instruction set.
+ *
+ * table.h builds the table from GCC/Clang vector types. baseline.c, avx2.c and avx512.c each
+ * include it with their own vector width and target attribute, so no compiler flag ties the
+ * build to the CPU that made it. Matrices are row-major. No kernel allocates, and no result
+ * depends on how its arrays are aligned.
+ */
+#ifndef FASTLAP_SIMD_H
+#define FASTLAP_SIMD_H
+
+#include <stddef.h>
+
+#define LANES 8      /* doubles in the widest vector; padded layouts use it on every path */
+#define GRAM_ROWS 96 /* rows packed at a time: three panels of them stay in the L1 cache */
+
+/* Quadrature nodes in blocks of LANES. Only `width` adjacent basis functions are nonzero in a block. */
+typedef struct {
+    const double *values;     /* [blocks][width][LANES] */
+    const ptrdiff_t *offsets; /* the first nonzero function of each block */
+    ptrdiff_t width;
+} Band;
+
+/* Equally spaced angles a[r][c] = a[0][c] + 2 pi r / rows. */
+typedef struct {
+    ptrdiff_t rows;                      /* a power of two */
+    ptrdiff_t columns;                   /* a multiple of LANES */
+    const double *shift_cos, *shift_sin; /* [frequency j][columns]: exp(i j a[0][c]) */
+    const double *root_cos, *root_sin;   /* [rows / 2]: exp(2 pi i r / rows) */
+} Circle;
+
+typedef struct {
+    const char *name;
+
+    void (*exp)(const double *x, ptrdiff_t n, double *out);
+    void (*log)(const double *x, ptrdiff_t n, double *out);
+    void (*log1p)(const double *x, ptrdiff_t n, double *out);
+    /* Replaces x by exp(x + log_weights) / total and returns log(total). */
+    double (*softmax)(double *x, const double *log_weights, ptrdiff_t n);
+
+    double (*dot)(const double *x, const double *y, ptrdiff_t n);
+    /* out = A v and out = A' w, for A of shape (n, p) with rows `stride` apart. */
+    void (*dot_rows)(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *v, double *out);
+    void (*combine_rows)(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, double *out);
+    /* out = x + y + scale z; out overlaps none of them. */
+    void (*add_three)(const double *x, const double *y, double scale, const double *z, ptrdiff_t n, double *out);
+    /* out = (A - centre)' diag(w) (A - centre), exactly symmetric. centre may be NULL. */
+    void (*gram)(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, const double *centre,
+                 double *out, double *work);
+
+    /* out[i] = the sum of x[i][0..LANES). */
+    void (*lane_sums)(const double *x, ptrdiff_t n, double *out);
+    /* out = Psi v */
+    void (*band_apply)(const Band *band, ptrdiff_t blocks, const double *v, double *out);
+    /* lanes[j][..] += the part of (Psi' w)[j] in blocks [first, last); lane_sums finishes it. */
+    void (*band_adjoint)(const Band *band, ptrdiff_t first, ptrdiff_t last, const double *w, double *lanes);
+    /* out += Psi' diag(w) Psi, of shape (p, p) */
+    void (*band_gram)(const Band *band, ptrdiff_t blocks, const double *w, ptrdiff_t p, double *out);
+
+    /* values = sum over j = 1..count of cosines[j] cos(j a) + sines[j] sin(j a), rows in bit-reversed order. */
+    void (*series_values)(const Circle *circle, const double *cosines, const double *sines, ptrdiff_t count,
+                          double *values, double *work);
+    /* cosines[j] + i sines[j] = sum of mass exp(i j a), j = 0..count. mass is in that order, and is destroyed. */
+    void (*series_moments)(const Circle *circle, double *mass, ptrdiff_t count, double *cosines, double *sines,
+                           double *work);
+} Kernels;
+
+static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }
+static inline ptrdiff_t gram_work_size(ptrdiff_t p) { return padded(p) * (padded(p) + 2 * GRAM_ROWS); }
+
+/* Fills `tables` with the paths that this CPU can run, fastest last, and returns their number. */
+#define MAX_PATHS 3
+int supported_kernels(const Kernels *tables[MAX_PATHS]);
+
+#endif

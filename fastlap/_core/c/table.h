@@ -1,0 +1,27 @@
+/* One instruction set's kernels. The including file defines WIDTH, TARGET, PATH_NAME and TABLE. */
+#include "simd.h"
+#include "vector.h"
+
+#include "band.h"
+#include "elementary.h"
+#include "matrix.h"
+#include "series.h"
+
+const Kernels TABLE = {
+    .name = PATH_NAME,
+    .exp = exp_array,
+    .log = log_array,
+    .log1p = log1p_array,
+    .softmax = softmax,
+    .dot = dot,
+    .dot_rows = dot_rows,
+    .combine_rows = combine_rows,
+    .add_three = add_three,
+    .gram = gram,
+    .lane_sums = lane_sums,
+    .band_apply = band_apply,
+    .band_adjoint = band_adjoint,
+    .band_gram = band_gram,
+    .series_values = series_values,
+    .series_moments = series_moments,
+};

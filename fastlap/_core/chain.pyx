@@ -1,0 +1,126 @@
+"""What every Markov chain shares: whitened coordinates, the Metropolis test and step-size adaptation.
+
+A chain moves z, where v = centre + factor z, so that a posterior close to N(centre, factor factor') looks
+standard normal to it. It owns its random stream and its memory, and so can run on any thread.
+"""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport INFINITY, exp, isfinite, log, pow, sqrt
+from libc.string cimport memcpy
+
+from fastlap._core.simd cimport aligned_copy, aligned_empty, padded, simd
+from fastlap._core.target cimport FAILED, OK, Status
+
+import numpy as np
+
+# Products with the triangular factor go in strips this wide, and skip most of its zeros.
+cdef Py_ssize_t STRIP = 32
+# A proposal whose log ratio is below minus this has left the posterior, and counts as a divergence.
+cdef double DIVERGENCE = 1000
+
+
+cdef class Chain:
+    def __init__(self, Target target not None, bit_generator):
+        if target.order < self.order:
+            raise ValueError(f"{type(self).__name__} needs a gradient, which this target does not have.")
+        self.target, self.dim, self.stride = target, target.dim, padded(target.dim)
+        self.bit_generator = bit_generator
+        self.rng = <bitgen_t*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
+        self.work, self.memory = aligned_empty(target.work_size), aligned_copy(np.zeros(8 * self.stride))
+        cdef double* row = &self.memory[0]
+        cdef Py_ssize_t stride = self.stride
+        self.current = State(0, row, row + stride, row + 2 * stride)
+        self.proposal = State(0, row + 3 * stride, row + 4 * stride, row + 5 * stride)
+        self.momentum, self.raw_grad = row + 6 * stride, row + 7 * stride
+
+    def place(self, centre, factor, const double[::1] z):
+        """Whiten by the lower triangular `factor` and move to z. False if the density is zero there."""
+        if not (np.shape(centre) == (self.dim,) and np.shape(factor) == (self.dim, self.dim) and len(z) == self.dim):
+            raise ValueError(f"centre, factor and z must all be of dimension {self.dim}.")
+        rows = np.zeros((self.dim, self.stride))
+        rows[:, :self.dim] = factor
+        self.centre, self.factor = centre, aligned_copy(rows)
+        memcpy(self.current.z, &z[0], self.dim * sizeof(double))
+        finite = self.evaluate(&self.current)
+        if self.failed:
+            self.target.raise_failure()
+        return finite
+
+    def stop(self):
+        """End run() at its next evaluation, from any thread and for good."""
+        self.stopped = True
+
+    cdef bint evaluate(self, State* state) noexcept nogil:
+        cdef Py_ssize_t i, strip, first, size, dim = self.dim, stride = self.stride, strips = (dim - 1) // STRIP + 1
+        cdef const double* factor = &self.factor[0]
+        cdef const double* centre = &self.centre[0]
+        for strip in range(strips):
+            first = strip * STRIP
+            size = min(STRIP, dim - first)
+            simd.dot_rows(factor + first * stride, stride, size, padded(first + size), state.z, state.v + first)
+        for i in range(dim):
+            state.v[i] += centre[i]
+
+        self.evaluations += 1
+        cdef Status status = self.target.evaluate(state.v, &state.value, self.raw_grad if self.order else NULL, NULL,
+                                                  &self.work[0])
+        if status == FAILED:
+            self.failed = self.stopped = True
+        if status != OK or self.stopped:
+            return False
+        if self.order:
+            for strip in range(strips):
+                first = strip * STRIP
+                simd.combine_rows(factor + first * stride + first, stride, dim - first, min(STRIP, stride - first),
+                                  self.raw_grad + first, state.grad + first)
+            return isfinite(simd.dot(state.grad, state.grad, stride))
+        return True
+
+    cdef double propose(self) noexcept nogil:
+        return -INFINITY
+
+    cdef double transition(self) noexcept nogil:
+        """One Metropolis step. Returns its acceptance probability."""
+        cdef double log_ratio = self.propose(), acceptance = 0
+        if log_ratio > -DIVERGENCE:
+            acceptance = exp(min(log_ratio, 0))
+        else:
+            self.divergences += 1
+        if self.rng.next_double(self.rng.state) < acceptance:
+            self.current, self.proposal = self.proposal, self.current
+        self.acceptance_sum += acceptance
+        self.transitions += 1
+        self.progress += 1
+        return acceptance
+
+    def run(self, double[:, ::1] draws, Py_ssize_t thin=1, bint adapt=False, double[:, ::1] gradients=None):
+        """Fill `draws` with every thin-th position, and `gradients` with the whitened gradients there.
+
+        `adapt` tunes the step size by dual averaging (Hoffman and Gelman 2014, section 3.2).
+        """
+        cdef Py_ssize_t i, count = 0, size = self.dim * sizeof(double)
+        cdef double acceptance, shortfall = 0, anchor = log(self.step_size), average = anchor, log_step
+        cdef bint keep_gradients = gradients is not None
+        if self.factor is None or draws.shape[1] != self.dim:
+            raise ValueError(f"run() comes after place(), and needs rows of {self.dim} coordinates.")
+        with nogil:
+            for i in range(draws.shape[0]):
+                for _ in range(thin):
+                    acceptance = self.transition()
+                    if self.stopped:
+                        break
+                    if adapt:
+                        count += 1
+                        shortfall += (self.target_acceptance - acceptance - shortfall) / (count + 10)
+                        log_step = min(anchor - sqrt(count) * shortfall / 0.2, log(self.max_step_size))
+                        average += pow(count, -0.75) * (log_step - average)
+                        self.step_size = exp(log_step)
+                if self.stopped:
+                    break
+                memcpy(&draws[i, 0], self.current.v, size)
+                if keep_gradients:
+                    memcpy(&gradients[i, 0], self.current.grad, size)
+        if adapt:
+            self.step_size = exp(average)
+        if self.failed:
+            self.target.raise_failure()

@@ -1,0 +1,27 @@
+# LAPACK on full, symmetric, row-major matrices. Its column-major order and C int sizes stop here;
+# the limit on the dimension keeps every size within an int.
+
+from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyevd
+
+
+cdef inline bint cholesky(double* matrix, int n) noexcept nogil:
+    """Overwrite the upper triangle with U, where matrix = U'U. False unless it is positive definite."""
+    cdef int info
+    dpotrf("L", &n, matrix, &n, &info)
+    return info == 0
+
+
+cdef inline void cholesky_solve(double* factor, int n, double* vector) noexcept nogil:
+    cdef int info, one = 1
+    dpotrs("L", &n, &one, factor, &n, vector, &n, &info)
+
+
+cdef inline Py_ssize_t eigen_work_size(Py_ssize_t n) noexcept nogil:
+    return (1 + 6 * n + 2 * n * n) + (3 + 5 * n)
+
+
+cdef inline bint eigen(double* matrix, int n, double* values, double* work) noexcept nogil:
+    """Overwrite the rows with eigenvectors, in the order of the ascending `values`. False on failure."""
+    cdef int info, doubles = 1 + 6 * n + 2 * n * n, integers = 3 + 5 * n
+    dsyevd("V", "L", &n, matrix, &n, values, work, &doubles, <int*>(work + doubles), &integers, &info)
+    return info == 0

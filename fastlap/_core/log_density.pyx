@@ -1,0 +1,170 @@
+"""The log-partition function, and the log-density likelihoods built on it."""
+
+from libc.math cimport INFINITY, fabs, isfinite
+from libc.string cimport memcpy
+
+from fastlap._core.design cimport BandedDesign, Design
+from fastlap._core.simd cimport LANES, aligned_copy, gram_work_size, padded, simd
+from fastlap._core.target cimport OK, REJECTED, Status, Target
+
+import numpy as np
+
+
+cdef class Partition(Target):
+    """phi(v) = log sum_i exp(log_weights_i + psi_i . v). Its derivatives are the mean and covariance of psi."""
+
+    cdef Design design
+    cdef const double[::1] log_weights
+
+    def __init__(self, Design design not None, log_weights):
+        if len(log_weights) != design.nodes:
+            raise ValueError(f"There are {len(log_weights)} weights for {design.nodes} nodes.")
+        self.design, self.log_weights = design, aligned_copy(log_weights)
+        self.dim, self.order = design.dim, 2
+        self.work_size = padded(design.nodes) + padded(design.work_size) + padded(design.dim)
+
+    cdef double normalise(self, const double* v, double* mass, double* work) noexcept nogil:
+        """Fill `mass` with each node's share of the sum, and return phi."""
+        self.design.apply(v, mass, work)
+        cdef double phi = simd.softmax(mass, &self.log_weights[0], self.design.nodes)
+        return phi if isfinite(phi) else self.normalise_huge(v, mass, work)
+
+    cdef double normalise_huge(self, const double* v, double* mass, double* work) noexcept nogil:
+        """The same where Psi v overflows: find its peak for a scaled v, and subtract that before scaling back."""
+        cdef double* scaled = work + padded(self.design.work_size)
+        cdef double scale = 1, peak = -INFINITY
+        cdef Py_ssize_t i, nodes = self.design.nodes
+        for i in range(self.dim):
+            scale = max(scale, fabs(v[i]))
+        for i in range(self.dim):
+            scaled[i] = v[i] / scale
+        self.design.apply(scaled, mass, work)
+        for i in range(nodes):
+            if self.log_weights[i] > -INFINITY:
+                peak = max(peak, mass[i])
+        for i in range(nodes):
+            mass[i] = (mass[i] - peak) * scale if self.log_weights[i] > -INFINITY else 0 * mass[i]
+        return peak * scale + simd.softmax(mass, &self.log_weights[0], nodes)
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef double* rest = work + padded(self.design.nodes)
+        value[0] = self.normalise(v, work, rest)
+        if not isfinite(value[0]):
+            return REJECTED
+        if grad:
+            self.design.moments(work, grad, hess, rest)
+        return OK
+
+
+cdef class PointLikelihood(Target):
+    """S . v - n phi(v), for n exact observations whose basis values sum to S."""
+
+    cdef Partition partition
+    cdef const double[::1] statistics
+    cdef double total
+
+    def __init__(self, Partition partition not None, statistics, double total):
+        if len(statistics) != partition.dim:
+            raise ValueError(f"There are {len(statistics)} statistics for {partition.dim} basis functions.")
+        self.partition, self.statistics, self.total = partition, statistics, total
+        self.dim, self.order, self.work_size = partition.dim, 2, partition.work_size
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef const double* statistics = &self.statistics[0]
+        cdef double total = self.total
+        cdef Py_ssize_t i
+        self.partition.evaluate(v, value, grad, hess, work)
+        value[0] = simd.dot(statistics, v, self.dim) - total * value[0]
+        if not isfinite(value[0]):
+            return REJECTED
+        if grad:
+            for i in range(self.dim):
+                grad[i] = statistics[i] - total * grad[i]
+        if hess:
+            for i in range(self.dim * self.dim):
+                hess[i] *= -total
+        return OK
+
+
+cdef class CellLikelihood(Target):
+    """sum_k counts_k log P(cell k), for rounded observations.
+
+    Cell k is `lengths[k]` blocks of the partition's banded design from `firsts[k]`, and may wrap round.
+    With m_k the mean of psi in cell k, m its overall mean and n = sum(counts), a node i of mass P_i has the
+    residual r_i = P_i (sum of counts_k / P(cell k) over its cells - n). Then
+
+        gradient = Psi' r,      Hessian = Psi' diag(r) Psi - sum_k counts_k m_k m_k' + n m m'.
+    """
+
+    cdef Partition partition
+    cdef BandedDesign design
+    cdef const Py_ssize_t[::1] firsts, lengths
+    cdef const double[::1] counts
+    cdef Py_ssize_t cells
+    cdef double total
+
+    def __init__(self, Partition partition not None, firsts, lengths, counts):
+        self.partition, self.design = partition, partition.design
+        self.firsts, self.lengths, self.counts = firsts, lengths, counts
+        blocks = self.design.blocks
+        if not (len(firsts) == len(lengths) == len(counts) and 0 <= firsts.min() and firsts.max() < blocks
+                and lengths.max() <= blocks):
+            raise ValueError(f"These cells do not fit a rule of {blocks} blocks.")
+        self.cells, self.total = len(counts), np.sum(counts)
+        self.dim, self.order = partition.dim, 2
+        self.work_size = (2 * self.design.nodes + padded(2 * blocks) + 2 * padded(self.cells + 1)
+                          + padded((self.cells + 1) * self.dim) + partition.work_size + gram_work_size(self.dim))
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef Py_ssize_t b, i, k, blocks = self.design.blocks, cells = self.cells, dim = self.dim
+        cdef double* mass = work
+        cdef double* residuals = mass + self.design.nodes
+        cdef double* by_block = residuals + self.design.nodes  # twice round, so that no loop has to wrap
+        cdef double* cell_mass = by_block + padded(2 * blocks)
+        cdef double* by_cell = cell_mass + padded(cells + 1)
+        cdef double* means = by_cell + padded(cells + 1)
+        cdef double* rest = means + padded((cells + 1) * dim)
+        cdef double amount
+
+        self.partition.normalise(v, mass, rest)
+        simd.lane_sums(mass, blocks, by_block)
+        memcpy(by_block + blocks, by_block, blocks * sizeof(double))
+        for k in range(cells):
+            amount = 0
+            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
+                amount += by_block[b]
+            cell_mass[k] = amount
+        simd.log(cell_mass, cells, by_cell)
+        value[0] = simd.dot(&self.counts[0], by_cell, cells)
+        if not isfinite(value[0]):
+            return REJECTED
+        if grad == NULL:
+            return OK
+
+        for b in range(2 * blocks):
+            by_block[b] = 0
+        for k in range(cells):
+            amount = self.counts[k] / cell_mass[k]
+            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
+                by_block[b] += amount
+        for b in range(blocks):
+            amount = by_block[b] + by_block[b + blocks] - self.total
+            for i in range(LANES):
+                residuals[b * LANES + i] = amount * mass[b * LANES + i]
+        self.design.adjoint(residuals, 0, blocks, grad, rest)
+        if hess == NULL:
+            return OK
+
+        for k in range(cells):
+            self.design.adjoint(mass, self.firsts[k], self.lengths[k], means + k * dim, rest)
+            for i in range(dim):
+                means[k * dim + i] /= cell_mass[k]
+            by_cell[k] = -self.counts[k]
+        self.design.adjoint(mass, 0, blocks, means + cells * dim, rest)
+        by_cell[cells] = self.total
+        simd.gram(means, dim, cells + 1, dim, by_cell, NULL, hess, rest)
+        simd.band_gram(&self.design.band, blocks, residuals, dim, hess)
+        return OK

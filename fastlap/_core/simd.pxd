@@ -1,0 +1,52 @@
+# c/simd.h documents each kernel.
+cdef extern from "simd.h" nogil:
+    enum:
+        LANES
+        MAX_PATHS
+
+    ctypedef struct Band:
+        const double* values
+        const Py_ssize_t* offsets
+        Py_ssize_t width
+
+    ctypedef struct Circle:
+        Py_ssize_t rows, columns
+        const double* shift_cos
+        const double* shift_sin
+        const double* root_cos
+        const double* root_sin
+
+    ctypedef struct Kernels:
+        const char* name
+        void (*exp)(const double* x, Py_ssize_t n, double* out) noexcept nogil
+        void (*log)(const double* x, Py_ssize_t n, double* out) noexcept nogil
+        void (*log1p)(const double* x, Py_ssize_t n, double* out) noexcept nogil
+        double (*softmax)(double* x, const double* log_weights, Py_ssize_t n) noexcept nogil
+        double (*dot)(const double* x, const double* y, Py_ssize_t n) noexcept nogil
+        void (*dot_rows)(const double* a, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t p, const double* v,
+                         double* out) noexcept nogil
+        void (*combine_rows)(const double* a, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t p, const double* w,
+                             double* out) noexcept nogil
+        void (*add_three)(const double* x, const double* y, double scale, const double* z, Py_ssize_t n,
+                          double* out) noexcept nogil
+        void (*gram)(const double* a, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t p, const double* w,
+                     const double* centre, double* out, double* work) noexcept nogil
+        void (*lane_sums)(const double* x, Py_ssize_t n, double* out) noexcept nogil
+        void (*band_apply)(const Band* band, Py_ssize_t blocks, const double* v, double* out) noexcept nogil
+        void (*band_adjoint)(const Band* band, Py_ssize_t first, Py_ssize_t last, const double* w,
+                             double* lanes) noexcept nogil
+        void (*band_gram)(const Band* band, Py_ssize_t blocks, const double* w, Py_ssize_t p,
+                          double* out) noexcept nogil
+        void (*series_values)(const Circle* circle, const double* cosines, const double* sines, Py_ssize_t count,
+                              double* values, double* work) noexcept nogil
+        void (*series_moments)(const Circle* circle, double* mass, Py_ssize_t count, double* cosines, double* sines,
+                               double* work) noexcept nogil
+
+    Py_ssize_t padded(Py_ssize_t n)
+    Py_ssize_t gram_work_size(Py_ssize_t p)
+
+# The table in use.
+cdef const Kernels* simd
+
+cdef double[::1] aligned_empty(Py_ssize_t size)
+cdef double[::1] aligned_copy(array)

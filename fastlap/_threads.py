@@ -1,0 +1,61 @@
+"""How many threads to use, and the guard that keeps BLAS to one of them."""
+
+import functools
+import os
+import threading
+from contextlib import ContextDecorator
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from fastlap import _checks
+
+MAX_THREADS = 32  # OpenBLAS aborts the process when too many threads call it at once
+
+
+def thread_count(threads: int | None) -> int:
+    """What was asked for, or else the cores available, within OMP_NUM_THREADS."""
+    if threads is not None:
+        return min(_checks.count("threads", threads, 1), MAX_THREADS)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
+    return max(1, min(cores, int(limit) if limit.isdigit() else cores, MAX_THREADS))
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas(ContextDecorator):
+    """Threaded BLAS changes the last bits of a result, and fights our own threads for the cores.
+
+    The limit is process-wide, so the first caller in sets it and the last one out lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: list[int] = []
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._limit is None:
+                self._limit = _blas().limit(limits=1)
+            self._holders.append(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders.remove(threading.get_ident())
+            if not self._holders:
+                self._limit.restore_original_limits()
+                self._limit = None
+
+    def forget_other_threads(self) -> None:
+        """After a fork they are gone, and will never release the lock or the limit."""
+        self._lock = threading.Lock()
+        self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
+
+
+serial_blas = _SerialBlas()
+os.register_at_fork(after_in_child=serial_blas.forget_other_threads)

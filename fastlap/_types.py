@@ -1,0 +1,13 @@
+"""Type aliases shared by the package."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Seed: TypeAlias = "int | np.random.Generator | np.random.BitGenerator | np.random.SeedSequence | None"
+# Data in pieces of bounded size: values, and their weights unless all are one.
+Chunks: TypeAlias = Iterable[tuple[Array, Array | None]]

@@ -1,0 +1,49 @@
+"""The one-call functions."""
+
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._threads import serial_blas
+from fastlap.bases import Basis
+from fastlap.inference.density.choose import choose_model
+from fastlap.inference.fit import fit
+from fastlap.models.observations import Observations
+from fastlap.priors import Prior
+from fastlap.results.density import DensityFit
+
+
+@serial_blas
+def density(
+    x: ArrayLike,
+    *,
+    bounds: tuple[float | None, float | None] | None = None,
+    period: float | None = None,
+    weights: ArrayLike | None = None,
+    resolution: float | Literal["auto"] | None = "auto",
+    basis: Basis | None = None,
+    prior: Prior | None = None,
+    **fit_options: Any,
+) -> DensityFit:
+    """Estimate the density of one column of data, with credible bands.
+
+    `bounds` is the support; None or an infinity leaves a side open. `period` is for angles and times of day.
+    `weights` are counts. `resolution` is the step that x was rounded to: "auto" looks for one, and None takes x as exact.
+    A given `basis` or `prior` is used unchanged, and the evidence chooses what is not given. Other options go to `fit`.
+    """
+    support = None if bounds is None else _checks.bounds(bounds, finite=False)
+    period = None if period is None else _checks.between("period", period, 0)
+    if isinstance(resolution, str):
+        _checks.choice("resolution", resolution, ["auto"])
+    elif resolution is not None:
+        resolution = _checks.between("resolution", resolution, 0)
+    if prior is not None:
+        _checks.instance("prior", prior, Prior, "fl.priors.Roughness(2, 10)")
+    if basis is not None:
+        _checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
+        if support not in (None, basis.bounds):
+            raise ValueError(f"bounds={bounds} differs from the bounds of basis={basis}. Give only the basis.")
+        basis = basis if period is None else basis.repeated(period)
+    model, notes = choose_model(Observations(x, weights), support, period, resolution, basis, prior)
+    return DensityFit(fit(model, **fit_options), notes)

@@ -1,0 +1,139 @@
+"""What a basis must provide, with defaults that assume no structure."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._core.design import BLOCK, BandedDesign, DenseDesign, Design
+from fastlap._core.log_density import Partition
+from fastlap._types import Array, Chunks
+from fastlap.bases.axes import Axis, PeriodicAxis
+from fastlap.bases.rules import PanelRule, Rule
+
+MAX_TABLE_ENTRIES = 2**27  # 1 GiB of basis values at the nodes
+BLOCK_ENTRIES = 2**17  # of the n x size matrix at a time, which then stays in cache
+
+
+class Penalty(NamedTuple):
+    """Roughness as |scales * (order-th differences of v)|^2.
+
+    `trends` spans what that leaves free, bar a constant: each row maps v to a root mean square amplitude, and the
+    rows are orthogonal. `log_determinant` is that of the quadratic form on the remaining directions.
+    """
+
+    scales: Array
+    order: int
+    trends: Array
+    log_determinant: float
+
+    @classmethod
+    def diagonal(cls, scales: Array) -> "Penalty":
+        """For an orthonormal basis."""
+        free = np.flatnonzero(scales == 0)
+        trends = (np.arange(len(scales)) == free[:, None]).astype(np.float64)
+        return cls(scales, 0, trends, 2 * float(np.log(scales[scales > 0]).sum()))
+
+
+class Basis(ABC):
+    """`size` functions on `bounds`. Subclasses work in u, which is x mapped to [0, 1] by `axis`."""
+
+    label: str  # of the coefficients
+    max_size = 4096
+    sums_to_one = False
+
+    def __init__(self, size: int, bounds: Any) -> None:
+        self.size = _checks.count("size", size, 1, self.max_size)
+        self.axis = bounds if isinstance(bounds, Axis) else Axis(*_checks.bounds(bounds, finite=True))
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.axis.low, self.axis.high
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.label}[{j}]" for j in range(1, self.size + 1)]
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """The functions at each x, along a new last axis. A single x gives one row."""
+        x = np.atleast_1d(_checks.finite_array("x", x))
+        _checks.refuse_entries("x", x, self.axis.outside(x), f"outside the bounds {self.bounds}", "Widen the bounds.")
+        return self.at(self.axis.to_unit(x.ravel())).reshape(*x.shape, self.size)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.size}, {self.axis})"
+
+    @abstractmethod
+    def at(self, u: Array) -> Array:
+        """The (len(u), size) matrix."""
+
+    @abstractmethod
+    def rule(self, nodes: int | None = None) -> Rule:
+        """The default quadrature rule, or one of exactly this many nodes."""
+
+    @abstractmethod
+    def roughness(self, order: int) -> Penalty:
+        """The penalty on the order-th derivative."""
+
+    def truncated(self, size: int) -> Self:
+        """The first `size` functions."""
+        shorter = copy.copy(self)
+        shorter.size = size
+        return shorter
+
+    def repeated(self, period: float) -> Self:
+        """The same functions, with x taken modulo the period."""
+        if not math.isclose(self.axis.high - self.axis.low, period):
+            raise ValueError(f"The bounds of basis={self} must span exactly one period={period:g}.")
+        periodic = copy.copy(self)
+        periodic.axis = PeriodicAxis(*self.bounds)
+        return periodic
+
+    def series(self, u: Array, coefficients: Array) -> Array:
+        """at(u) @ coefficients, without the whole matrix."""
+        result = np.empty((len(u), *coefficients.shape[1:]))
+        for rows in self._blocks(len(u)):
+            result[rows] = self.at(u[rows]) @ coefficients
+        return result
+
+    def statistics(self, chunks: Chunks) -> Array:
+        """The weighted sum of the functions over a sample of u."""
+        sums = np.zeros(self.size)
+        for u, weights in chunks:
+            for rows in self._blocks(len(u)):
+                values = self.at(u[rows])
+                sums += values.sum(axis=0) if weights is None else weights[rows] @ values
+        return sums
+
+    def partition(self, rule: Rule) -> Partition:
+        """The compiled log-partition function on this rule, by whatever structure the basis has."""
+        return partition_of(DenseDesign(self._table(rule)), rule.weights)
+
+    def band(self, rule: PanelRule) -> BandedDesign:
+        """The functions at the nodes, panel by panel."""
+        return BandedDesign(self._table(rule).reshape(-1, BLOCK, self.size), np.zeros(rule.panels, np.intp), self.size)
+
+    def _table(self, rule: Rule) -> Array:
+        refuse_large_table(rule.size, self.size, "Use fewer nodes or a smaller basis.")
+        return np.ascontiguousarray(self.at(rule.points))
+
+    def _blocks(self, n: int) -> Iterator[slice]:
+        step = BLOCK_ENTRIES // self.size
+        return (slice(start, start + step) for start in range(0, n, step))
+
+
+def partition_of(design: Design, weights: Array) -> Partition:
+    with np.errstate(divide="ignore"):
+        return Partition(design, np.log(weights))
+
+
+def refuse_large_table(nodes: int, columns: int, remedy: str) -> None:
+    if nodes * columns > MAX_TABLE_ENTRIES:
+        raise ValueError(
+            f"The quadrature needs a table of {nodes} x {columns} values, past the limit of {MAX_TABLE_ENTRIES}. {remedy}"
+        )

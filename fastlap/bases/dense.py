@@ -1,0 +1,76 @@
+"""Bases with no structure for the quadrature to use: Legendre polynomials, and the user's own functions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._core.design import BLOCK
+from fastlap._types import Array
+from fastlap.bases.base import Basis, Penalty
+from fastlap.bases.rules import PanelRule, Rule
+
+
+class Legendre(Basis):
+    """sqrt(2j + 1) P_j(2u - 1) for j = 1..size, where u is x mapped from `bounds` to [0, 1]."""
+
+    label = "legendre"
+    max_size = 1024
+
+    def at(self, u: Array) -> Array:
+        return np.polynomial.legendre.legvander(2 * u - 1, self.size)[:, 1:] * np.sqrt(2 * np.arange(self.size) + 3)
+
+    def rule(self, nodes: int | None = None) -> Rule:
+        # The polynomials oscillate evenly in the angle, and so fastest at the ends.
+        panels = math.ceil(nodes / BLOCK) if nodes else self.size + 32
+        return PanelRule((1 - np.cos(np.linspace(0, np.pi, panels + 1))) / 2, nodes)
+
+    def roughness(self, order: int) -> Penalty:
+        # The integral of (u (1 - u))^k (k-th derivative)^2 is diagonal here, with entries (j + k)! / (j - k)!.
+        return Penalty.diagonal(np.sqrt([float(math.perm(j + order, 2 * order)) for j in range(1, self.size + 1)]))
+
+
+class Dictionary(Basis):
+    """Any functions: `function(x)` takes a vector of n values, in the units of x, and returns an (n, size) matrix."""
+
+    label = "function"
+    max_size = 1024
+
+    def __init__(self, function: Callable[[Array], ArrayLike], bounds: Any) -> None:
+        if not callable(function):
+            raise TypeError(f"function must be a callable that maps n values to an (n, size) matrix, not {function!r}.")
+        super().__init__(1, bounds)
+        self.function = function
+        self.size = _checks.count("The number of functions", self._call(np.arange(1, 8) / 8).shape[1], 1, self.max_size)
+
+    def __repr__(self) -> str:
+        return f"Dictionary({getattr(self.function, '__name__', 'function')}, {self.axis})"
+
+    def at(self, u: Array) -> Array:
+        return self._call(u)[:, : self.size]
+
+    def rule(self, nodes: int | None = None) -> Rule:
+        panels = math.ceil(nodes / BLOCK) if nodes else max(64, 2 * self.size)
+        return PanelRule(np.linspace(0, 1, panels + 1), nodes)
+
+    def roughness(self, order: int) -> Penalty:
+        raise ValueError("Roughness needs derivatives, which a Dictionary does not have. Use Normal or Sobolev.")
+
+    def _call(self, u: Array) -> Array:
+        x = self.axis.from_unit(u)
+        values = _checks.floats("function(x)", self.function(x))
+        if values.ndim not in (1, 2) or len(values) != len(x):
+            raise ValueError(
+                f"function(x) must have a row for each of the {len(x)} values of x, but has shape {values.shape}. "
+                "Build it with np.column_stack."
+            )
+        values = values.reshape(len(x), -1)
+        finite = np.isfinite(values).all(axis=1)
+        if not finite.all():
+            raise ValueError(
+                f"function(x) is not finite at x = {x[finite.argmin()]}. Keep the bounds clear of that point."
+            )
+        return values

@@ -1,0 +1,120 @@
+"""Builds the model behind `density`: whatever the caller left open, the data decide."""
+
+import math
+
+import numpy as np
+
+from fastlap.bases import Basis, BSpline, Cosine, Fourier
+from fastlap.bases.axes import Axis
+from fastlap.inference.density.sketch import Sketch
+from fastlap.inference.density.smoothness import Candidate, best_prior
+from fastlap.inference.density.support import candidate_axes, periodic_axis
+from fastlap.models.likelihoods import Likelihood, likelihood_of
+from fastlap.models.log_density import LogDensity
+from fastlap.models.observations import Observations
+from fastlap.priors import Prior, Sobolev, Truncation
+
+# Knot intervals, or half as many Fourier functions. The size doubles while that gains WORTHWHILE nats of evidence.
+COARSEST, FINEST = 32, 128
+WORTHWHILE = 2.0
+MAX_AUTO_CELLS = 400
+
+
+def choose_model(
+    observations: Observations,
+    bounds: tuple[float, float] | None,
+    period: float | None,
+    resolution: float | str | None,
+    basis: Basis | None,
+    prior: Prior | None,
+) -> tuple[LogDensity, list[str]]:
+    """The model, and sentences that say what was chosen."""
+    support = basis.bounds if basis else bounds or (-math.inf, math.inf)
+    _require_spread(observations, bounded=math.isfinite(support[1] - support[0]) or bool(period), resolution=resolution)
+    sketch = Sketch.of(observations)
+    step = sketch.rounding_step() if isinstance(resolution, str) else resolution
+    if isinstance(resolution, str):
+        resolution = step if step and _rounding_matters(sketch, step) else None
+    if resolution is None and basis is None:
+        _refuse_point_mass(sketch)
+
+    notes = [] if resolution is None else [f"Each value stands for an interval of width {resolution:.6g}."]
+    if basis is None:
+        axes: list[Axis]
+        if period:
+            axes = [periodic_axis(observations.low, observations.high, period, bounds)]
+        else:
+            observations.require_within(Axis(*support))
+            # Knots must not come closer than the step, unless the likelihood knows about it.
+            axes = candidate_axes(sketch, support, resolution or 0, (step or 0) * (2 if resolution else 25))
+        if prior is None:
+            found = [_best_size(observations, axis, resolution, _finest(sketch, resolution)) for axis in axes]
+            best = max(found, key=lambda candidate: candidate.log_evidence)
+            return LogDensity.from_likelihood(best.likelihood, best.prior), [
+                *notes,
+                "The evidence chose the basis and the prior.",
+            ]
+        basis = _basis_for(prior, axes[min(1, len(axes) - 1)])
+    if prior is None:
+        best = best_prior(likelihood_of(observations, basis, resolution))
+        return LogDensity.from_likelihood(best.likelihood, best.prior), [*notes, "The evidence chose the prior."]
+    return LogDensity.from_likelihood(likelihood_of(observations, prior.restrict(basis), resolution), prior), notes
+
+
+def _default_basis(axis: Axis, intervals: int) -> Basis:
+    return Fourier(intervals // 2, axis) if axis.periodic else BSpline(intervals + 3, axis)
+
+
+def _basis_for(prior: Prior, axis: Axis) -> Basis:
+    """Sobolev and Truncation mean something only for functions in order of frequency."""
+    if isinstance(prior, Sobolev | Truncation):
+        return (Fourier if axis.periodic else Cosine)(prior.m if isinstance(prior, Truncation) else COARSEST, axis)
+    return _default_basis(axis, COARSEST)
+
+
+def _best_size(observations: Observations, axis: Axis, resolution: float | None, finest: int) -> Candidate:
+    sizes: list[Likelihood] = [likelihood_of(observations, _default_basis(axis, finest), resolution)]
+    while finest >> len(sizes) >= COARSEST:
+        sizes.append(sizes[-1].coarsened())
+    best = best_prior(sizes.pop())
+    while sizes:
+        finer = best_prior(sizes.pop())
+        if finer.log_evidence < best.log_evidence + WORTHWHILE:
+            break
+        best = finer
+    return best
+
+
+def _finest(sketch: Sketch, resolution: float | None) -> int:
+    """No more knot intervals than there are, in effect, distinct values: more could only chase the ties."""
+    distinct = sketch.counts.sum() ** 2 / (sketch.counts**2).sum()
+    return FINEST if resolution else int(np.clip(2 ** math.floor(math.log2(distinct) + 1e-9), COARSEST // 2, FINEST))
+
+
+def _rounding_matters(sketch: Sketch, step: float) -> bool:
+    """Whether knots could come within a few steps of each other. If not, intervals give the same fit more slowly."""
+    low, high = sketch.shortest_interval(0.5)
+    return len(sketch.values) <= MAX_AUTO_CELLS and high - low < FINEST * step
+
+
+def _require_spread(observations: Observations, bounded: bool, resolution: float | str | None) -> None:
+    if observations.total < 2 - 1e-9:
+        raise ValueError(
+            f"x has {observations.total:g} observation in all, and a density needs at least two. "
+            "If there are weights, they are counts: scale them to sum to the sample size."
+        )
+    if observations.low == observations.high and not bounded and not isinstance(resolution, float):
+        raise ValueError(
+            f"x is constant: every value is {observations.low!r}, so the data have no spread. "
+            "Give bounds, or the resolution that they were rounded to."
+        )
+
+
+def _refuse_point_mass(sketch: Sketch) -> None:
+    top = sketch.counts.argmax()
+    share = sketch.counts[top] / sketch.counts.sum()
+    if share >= 0.2 and sketch.counts[top] >= 10 * max(1, np.median(sketch.counts)):
+        raise ValueError(
+            f"x has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can describe. "
+            "Fit the other values alone, or give the resolution that x was rounded to."
+        )

@@ -1,0 +1,94 @@
+"""The compiled loops on plain arrays, for other people's code. They release the GIL and leave their inputs alone."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlap import _checks
+from fastlap._core import simd
+from fastlap._core.design import DenseDesign
+from fastlap._core.log_density import Partition
+from fastlap._types import Array
+from fastlap.bases.base import Basis, partition_of
+from fastlap.bases.rules import MAX_NODES
+
+__all__ = ["LogPartition", "log_partition", "simd_path", "weighted_gram"]
+
+# weighted_gram casts and multiplies this many entries of X at a time, and answers Ctrl-C in between.
+GRAM_CHUNK_ENTRIES = 2**20
+
+
+def simd_path() -> str:
+    """The instruction set in use: "avx512", "avx2" or "baseline". FASTLAP_SIMD, read at import, overrides it."""
+    return simd.active_path()
+
+
+def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None, order: int = 2) -> tuple[Any, ...]:
+    """phi(v) = log sum_i weights_i exp(psi_i . v), as the tuple (phi, gradient, Hessian)[:order + 1].
+
+    `psi` has shape (nodes, p). The quadrature `weights` are all one unless given; none may be negative.
+    """
+    psi = _checks.floats("psi", _matrix("psi", psi))
+    design = DenseDesign(psi)
+    if weights is None:
+        partition = Partition(design, np.zeros(len(psi)))
+    else:
+        weights = _checks.finite_array("weights", weights, psi.shape[:1])
+        _checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")
+        if not weights.any():
+            raise ValueError("weights are all zero; at least one node needs a positive weight.")
+        partition = partition_of(design, weights)
+    result = _evaluate(partition, v, order)
+    # Whatever is wrong with psi shows in the result, so it is searched only then.
+    if not np.isfinite(result[min(order, 1)]).all():
+        _checks.refuse_non_finite("psi", psi)
+    return result
+
+
+class LogPartition:
+    """The log-partition function of a basis, for the uniform measure of mass 1 on its bounds, by its structure.
+
+    Call it as `(v, order=2)` for (phi, gradient, Hessian)[:order + 1]. The rule is fixed: `points`, in the units of x,
+    and `weights`, `nodes` of each. It is the caller's to check, where a `LogDensity` refines its own.
+    """
+
+    def __init__(self, basis: Basis, nodes: int | None = None) -> None:
+        _checks.instance("basis", basis, Basis, "fl.bases.Cosine(32, (0, 1))")
+        self.basis, self._nodes = basis, None if nodes is None else _checks.count("nodes", nodes, 1, MAX_NODES)
+        rule = basis.rule(self._nodes)
+        self._partition = basis.partition(rule)
+        used = rule.weights > 0
+        self.points, self.weights = basis.axis.from_unit(rule.points[used]), rule.weights[used]
+
+    def __call__(self, v: ArrayLike, order: int = 2) -> tuple[Any, ...]:
+        return _evaluate(self._partition, v, order)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LogPartition, (self.basis, self._nodes)
+
+
+def weighted_gram(X: ArrayLike, w: ArrayLike) -> Array:
+    """X' diag(w) X, exactly symmetric, without a copy of X. The weights may have either sign."""
+    X = _matrix("X", X, least_rows=0)
+    w = _checks.finite_array("w", w, X.shape[:1])
+    step = max(1024, GRAM_CHUNK_ENTRIES // X.shape[1])
+    gram = np.zeros((X.shape[1], X.shape[1]))
+    for start in range(0, len(X), step):
+        gram += simd.gram(np.ascontiguousarray(X[start : start + step], np.float64), w[start : start + step])
+    if not np.isfinite(np.diagonal(gram)).all():
+        _checks.refuse_non_finite("X", X)
+    return gram
+
+
+def _matrix(name: str, value: ArrayLike, least_rows: int = 1) -> NDArray[Any]:
+    array = _checks.numbers_in(name, value)
+    if array.ndim != 2 or len(array) < least_rows or array.shape[1] == 0:
+        raise ValueError(
+            f"{name} must be a matrix that is not empty, with a column per function; its shape is {array.shape}."
+        )
+    return array
+
+
+def _evaluate(partition: Partition, v: ArrayLike, order: int) -> tuple[Any, ...]:
+    return partition(_checks.finite_array("v", v, (partition.dim,)), _checks.count("order", order, 0, 2))

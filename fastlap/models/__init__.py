@@ -1,0 +1,1 @@
+"""What is believed: a log posterior on R^dim, compiled to the target contract."""

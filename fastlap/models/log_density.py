@@ -1,0 +1,109 @@
+"""The log-density model of Spokoiny (2023), section 4."""
+
+import copy
+import functools
+import math
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._core.newton import Outcome
+from fastlap._core.target import Penalised, Target
+from fastlap._threads import serial_blas
+from fastlap._types import Array
+from fastlap.bases import Basis
+from fastlap.models.base import Model
+from fastlap.models.likelihoods import Likelihood, likelihood_of
+from fastlap.models.observations import Observations
+from fastlap.models.refinement import cover, settle
+from fastlap.priors import GaussianForm, Prior
+
+
+class LogDensity(Model):
+    """Independent observations from the density exp(basis(x) @ v - phi(v)), relative to the uniform on the bounds.
+
+    `weights` are counts. With a `resolution`, each x stands for the interval of that width around it.
+    Only sufficient statistics are kept. On first use, the quadrature behind phi is refined until a finer rule
+    would not move the mode.
+    """
+
+    @serial_blas
+    def __init__(
+        self,
+        x: ArrayLike,
+        *,
+        basis: Basis,
+        prior: Prior,
+        weights: ArrayLike | None = None,
+        resolution: float | None = None,
+    ) -> None:
+        _checks.instance("basis", basis, Basis, "fl.bases.Cosine(32, (0, 1))")
+        _checks.instance("prior", prior, Prior, "fl.priors.Sobolev(2, 10)")
+        resolution = None if resolution is None else _checks.between("resolution", resolution, 0)
+        self._assemble(likelihood_of(Observations(x, weights), prior.restrict(basis), resolution), prior)
+
+    @classmethod
+    def from_likelihood(cls, likelihood: Likelihood, prior: Prior) -> Self:
+        """For data that are already summarised, on a basis that the prior has already restricted."""
+        model = cls.__new__(cls)
+        model._assemble(likelihood, prior)
+        return model
+
+    def _assemble(self, likelihood: Likelihood, prior: Prior) -> None:
+        self._unchecked, self.prior = likelihood, prior
+        self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.resolution
+        self.names = self.basis.names
+        self.prior_form = identified_form(likelihood, prior)
+        self.log_constant = likelihood.log_constant + self.prior_form.log_constant
+
+    @functools.cached_property
+    @serial_blas
+    def _settled(self) -> tuple[Likelihood, Array]:
+        origin = np.zeros(self.dim)
+        likelihood, optimum = settle(self._unchecked, self.prior_form.compile(), origin)
+        return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self._settled[0]
+
+    @property
+    def start(self) -> Array:
+        return self._settled[1]
+
+    @property
+    def target(self) -> Target:
+        return Penalised(self.likelihood.target, self.prior_form.compile())
+
+    def refined(self, points: Array) -> Self:
+        likelihood = cover(self.likelihood, points)
+        if likelihood is self.likelihood:
+            return self
+        model = copy.copy(self)
+        model._settled = likelihood, self.start
+        return model
+
+    def derived(self, points: Array) -> Iterator[Array]:
+        """The log density across the support, since bands are read from it."""
+        log_partitions = self.likelihood.partition.values(points)
+        for row in self.basis.at((np.arange(25) + 0.5) / 25):
+            yield points @ row - log_partitions
+
+    def __repr__(self) -> str:
+        return f"LogDensity(n={self.n:.10g}, basis={self.basis}, prior={self.prior})"
+
+
+def identified_form(likelihood: Likelihood, prior: Prior) -> GaussianForm:
+    """The prior, with the level of the coefficients pinned if neither it nor the data say anything about that.
+
+    The pin holds the data's mean of basis(x) @ v at 0 +- n^-1/2. It is independent of the density and integrates to
+    one, so it changes no band and no evidence, and it is as stiff as the likelihood, which suits a Cholesky factor.
+    """
+    form = prior.form(likelihood.basis)
+    if likelihood.basis.sums_to_one and form.ignores_level():
+        pin = likelihood.statistics[None] / math.sqrt(likelihood.total)
+        return form.with_rows(pin, np.ones_like(pin))
+    return form

@@ -1,0 +1,91 @@
+"""Checks a likelihood's quadrature against a finer rule, and refines it until the two agree."""
+
+import math
+
+import numpy as np
+
+from fastlap._core.design import BLOCK
+from fastlap._core.gaussian import GaussianPrior
+from fastlap._core.newton import Optimum, Outcome, maximise
+from fastlap._core.target import Penalised
+from fastlap._types import Array
+from fastlap.bases.base import MAX_TABLE_ENTRIES
+from fastlap.bases.rules import CHECK_FACTOR, MAX_NODES, PanelRule
+from fastlap.errors import InferenceError
+from fastlap.models.likelihoods import Likelihood
+
+# Errors are in posterior sds for the mode, and in nats for the log posterior and the evidence.
+AIM = 1e-6
+HARMLESS = 1e-2  # what may remain at the draws, or at the mode once the rule can grow no more
+MAX_ROUNDS = 40
+MAX_ROUNDS_WITHOUT_MODE = 6
+
+
+def settle(likelihood: Likelihood, prior: GaussianPrior, start: Array, aim: float = AIM) -> tuple[Likelihood, Optimum]:
+    """Find the mode, refining the rule until a finer one would not move it. The search may still have failed."""
+    for rounds in range(1, MAX_ROUNDS + 1):
+        optimum = maximise(Penalised(likelihood.target, prior), start, tolerance=aim**3)
+        converged = optimum.outcome == Outcome.CONVERGED
+        # Too coarse a rule can itself be why there is no mode: the data may lie between its nodes.
+        error = _error_at_mode(likelihood, prior, optimum) if converged else _errors(likelihood, optimum.point[None])[0]
+        if error <= aim or (not converged and rounds >= MAX_ROUNDS_WITHOUT_MODE):
+            return likelihood, optimum
+        if rounds == MAX_ROUNDS or not _can_grow(likelihood):
+            break
+        likelihood = _refine(likelihood, optimum.point)
+    if converged and not error <= HARMLESS:
+        raise _unresolved(likelihood, error)
+    return likelihood, optimum
+
+
+def cover(likelihood: Likelihood, points: Array) -> Likelihood:
+    """This likelihood if it is accurate at all these points, or else one that is."""
+    for _ in range(MAX_ROUNDS):
+        errors = _errors(likelihood, points)
+        if errors.max() <= HARMLESS:
+            return likelihood
+        if not _can_grow(likelihood):
+            break
+        likelihood = _refine(likelihood, points[errors.argmax()])
+    raise _unresolved(likelihood, errors.max())
+
+
+def _errors(likelihood: Likelihood, points: Array) -> Array:
+    """How far the log-likelihood is from the finer rule's, beyond what rounding explains."""
+    rounding = 4e-15 * likelihood.total * (1 + np.abs(points).sum(axis=1))
+    return np.abs(likelihood.target.values(points) - likelihood.finer.target.values(points)) - rounding
+
+
+def _error_at_mode(likelihood: Likelihood, prior: GaussianPrior, optimum: Optimum) -> float:
+    check = maximise(Penalised(likelihood.finer.target, prior), optimum.point, max_iterations=0)
+    shift = math.sqrt(check.decrement) - 10 * math.sqrt(optimum.decrement)
+    # The determinant of a stiff Hessian has fewer good digits than the rest.
+    volume = abs(check.log_determinant - optimum.log_determinant) / 1000
+    return float(np.max([shift, volume, _errors(likelihood, optimum.point[None])[0]]))
+
+
+def _can_grow(likelihood: Likelihood) -> bool:
+    nodes = 2 * CHECK_FACTOR * likelihood.rule.size
+    return nodes <= MAX_NODES and nodes * likelihood.basis.size <= MAX_TABLE_ENTRIES
+
+
+def _refine(likelihood: Likelihood, v: Array) -> Likelihood:
+    """Halve the panels whose mass is most in doubt at v, or else all of them."""
+    rule, fine = likelihood.rule, likelihood.finer.rule
+    if isinstance(rule, PanelRule):
+        heights, fine_heights = likelihood.basis.series(rule.points, v), likelihood.basis.series(fine.points, v)
+        peak = max(heights.max(), fine_heights.max())
+        masses = (rule.weights * np.exp(heights - peak)).reshape(-1, BLOCK).sum(axis=1)
+        owners = np.searchsorted(rule.breaks, fine.breaks[:-1], side="right") - 1
+        fine_masses = np.bincount(owners.repeat(BLOCK), fine.weights * np.exp(fine_heights - peak))
+        doubts = np.abs(masses - fine_masses)
+        if doubts.max() > 1e-14 * masses.sum():
+            return likelihood.on(rule.split(2, np.flatnonzero(doubts > doubts.max() / 100)))
+    return likelihood.on(rule.split(2))
+
+
+def _unresolved(likelihood: Likelihood, error: float) -> InferenceError:
+    return InferenceError(
+        f"Quadrature on {likelihood.rule.size} nodes cannot resolve this density: a finer rule still differs by "
+        f"{error:.2g}. It is too sharp for {likelihood.basis}; narrow the bounds, or use a stronger prior."
+    )

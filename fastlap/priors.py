@@ -1,0 +1,217 @@
+"""Priors on the coefficients of a model."""
+
+import functools
+import math
+import reprlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._core.gaussian import GaussianPrior
+from fastlap._types import Array
+from fastlap.bases import Basis
+
+__all__ = ["Flat", "Normal", "Prior", "Roughness", "Sobolev", "Truncation"]
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianForm:
+    """log_constant - |R (v - mean)|^2 / 2, where R stacks diag(scales) D^order on `rows`, and D takes differences.
+
+    `log_constant` normalises it along the `rank` directions that R constrains.
+    """
+
+    mean: Array
+    scales: Array
+    order: int
+    rows: Array
+    rank: int
+    log_constant: float
+
+    @classmethod
+    def diagonal(cls, scales: Array, mean: ArrayLike = 0.0) -> "GaussianForm":
+        size, used = len(scales), scales[scales > 0]
+        log_constant = float(np.log(used).sum()) - len(used) * LOG_2PI / 2
+        return cls(np.zeros(size) + mean, scales, 0, np.empty((0, size)), len(used), log_constant)
+
+    @property
+    def proper(self) -> bool:
+        return self.rank == len(self.mean)
+
+    @functools.cached_property
+    def precision(self) -> Array:
+        matrix = self.rows.T @ self.rows
+        stencil = np.diff(np.eye(self.order + 1), self.order)[:, 0]
+        index = np.arange(len(self.scales))
+        for i, j in np.ndindex(self.order + 1, self.order + 1):
+            matrix[index + i, index + j] += stencil[i] * stencil[j] * self.scales**2
+        return matrix
+
+    def ignores_level(self) -> bool:
+        """Whether adding a constant to every coefficient leaves it unchanged."""
+        cancels = np.abs(self.rows.sum(axis=1)).sum() <= 1e-6 * np.abs(self.rows).sum()
+        return not self.proper and bool(cancels) and (self.order > 0 or not self.scales.any())
+
+    def with_rows(self, rows: Array, directions: Array) -> "GaussianForm":
+        """Add a standard normal on each of rows @ v, to constrain these orthogonal directions, so far free."""
+        slopes = np.abs((rows * directions).sum(axis=1)) / np.linalg.norm(directions, axis=1)
+        log_constant = self.log_constant + float(np.log(slopes).sum()) - len(rows) * LOG_2PI / 2
+        return replace(self, rows=np.vstack([self.rows, rows]), rank=self.rank + len(rows), log_constant=log_constant)
+
+    def compile(self) -> GaussianPrior:
+        return GaussianPrior(self.mean, self.scales, self.order, np.ascontiguousarray(self.rows), self.precision)
+
+
+class Prior(ABC):
+    def restrict(self, basis: Basis) -> Basis:
+        """The functions whose coefficients may be other than zero."""
+        return basis
+
+    @abstractmethod
+    def form(self, basis: Basis) -> GaussianForm:
+        """The log prior on the coefficients of this basis."""
+
+
+class Flat(Prior):
+    """No prior: the mode is the maximum likelihood estimate. Improper, so there is no evidence."""
+
+    def form(self, basis: Basis) -> GaussianForm:
+        return GaussianForm.diagonal(np.zeros(basis.size))
+
+    def __repr__(self) -> str:
+        return "Flat()"
+
+
+class Truncation(Flat):
+    """Keep the first `m` coefficients, with a flat prior, and fix the others at zero. The model has dimension m."""
+
+    def __init__(self, m: int) -> None:
+        self.m = _checks.count("m", m, 1)
+
+    def restrict(self, basis: Basis) -> Basis:
+        if self.m > basis.size:
+            raise ValueError(f"Truncation({self.m}) keeps more than the {basis.size} functions of the basis; lower m.")
+        return basis.truncated(self.m)
+
+    def __repr__(self) -> str:
+        return f"Truncation({self.m})"
+
+
+class Sobolev(Prior):
+    """Independent normals with mean zero; coefficient j = 1, 2, ... has precision j^(2s) / w."""
+
+    def __init__(self, s: float, w: float) -> None:
+        self.s, self.w = _checks.between("s", s, 0, 32), _checks.between("w", w, 0)
+
+    def form(self, basis: Basis) -> GaussianForm:
+        return GaussianForm.diagonal(np.arange(1.0, basis.size + 1) ** self.s / math.sqrt(self.w))
+
+    def __repr__(self) -> str:
+        return f"Sobolev(s={self.s:g}, w={self.w:.4g})"
+
+
+class Roughness(Prior):
+    """The log prior is -weight / 2 times the roughness of the log density, of this `order`.
+
+    Roughness is the sum of squared order-th differences of the coefficients for BSpline; the integral over u of the
+    squared order-th derivative for Cosine and Fourier; and that integral weighted by (u (1 - u))^order for Legendre.
+
+    For BSpline and Legendre, polynomials of lower degree than `order` have no roughness, and the prior is improper.
+    `trend_scale` makes it proper: each such trend gets a normal prior with this sd on its root mean square.
+    """
+
+    def __init__(self, order: int, weight: float, *, trend_scale: float | None = None) -> None:
+        self.order, self.weight = _checks.count("order", order, 1, 8), _checks.between("weight", weight, 0)
+        self.trend_scale = None if trend_scale is None else _checks.between("trend_scale", trend_scale, 0)
+
+    def form(self, basis: Basis) -> GaussianForm:
+        penalty = basis.roughness(self.order)
+        rank = int(np.count_nonzero(penalty.scales))
+        log_constant = (penalty.log_determinant + rank * (math.log(self.weight) - LOG_2PI)) / 2
+        scales = math.sqrt(self.weight) * penalty.scales
+        form = GaussianForm(np.zeros(basis.size), scales, penalty.order, np.empty((0, basis.size)), rank, log_constant)
+        return form if self.trend_scale is None else form.with_rows(penalty.trends / self.trend_scale, penalty.trends)
+
+    def __repr__(self) -> str:
+        trends = "" if self.trend_scale is None else f", trend_scale={self.trend_scale:g}"
+        return f"Roughness(order={self.order}, weight={self.weight:.4g}{trends})"
+
+
+class Normal(Prior):
+    """A normal prior on the coefficients, given by either `scale` or `precision`.
+
+    `scale` (the sd) and `mean` are numbers or have an entry per coefficient. `precision` may also be a positive
+    semidefinite matrix; if it is singular, the prior is improper.
+    """
+
+    def __init__(
+        self, scale: ArrayLike | None = None, *, mean: ArrayLike = 0, precision: ArrayLike | None = None
+    ) -> None:
+        if (scale is None) == (precision is None):
+            raise ValueError("Normal takes either scale or precision, as in Normal(2.5); give exactly one of them.")
+        self.mean = _parameter("mean", mean, max_rank=1)
+        self.scale = None if scale is None else _parameter("scale", scale, max_rank=1)
+        self.precision = None if precision is None else _parameter("precision", precision, max_rank=2)
+        if self.scale is not None:
+            _checks.refuse_entries("scale", self.scale, self.scale <= 0, "not positive", "Give standard deviations.")
+            self._root, self._log_determinant = 1 / self.scale, 0.0
+        elif self.precision is not None and self.precision.ndim < 2:
+            _checks.refuse_entries("precision", self.precision, self.precision < 0, "negative", "Give 1 / variance.")
+            self._root, self._log_determinant = np.sqrt(self.precision), 0.0
+        elif self.precision is not None:
+            self._root, self._log_determinant = _matrix_root(_checks.symmetric("precision", self.precision))
+
+    def form(self, basis: Basis) -> GaussianForm:
+        size = basis.size
+        for name, value in self._given().items():
+            if value.ndim and len(value) != size:
+                raise ValueError(
+                    f"The prior's {name} has shape {value.shape}, but the model has {size} coefficients: "
+                    f"{reprlib.repr(basis.names)}. Give one entry for each, or a single number."
+                )
+        if self._root.ndim < 2:
+            return GaussianForm.diagonal(np.zeros(size) + self._root, self.mean)
+        rank = len(self._root)
+        log_constant = (self._log_determinant - rank * LOG_2PI) / 2
+        return GaussianForm(np.zeros(size) + self.mean, np.zeros(size), 0, self._root, rank, log_constant)
+
+    def _given(self) -> dict[str, Array]:
+        parameters = {"scale": self.scale, "mean": self.mean, "precision": self.precision}
+        return {name: value for name, value in parameters.items() if value is not None}
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={value:.4g}" if value.ndim == 0 else f"{name}=<array of shape {value.shape}>"
+            for name, value in self._given().items()
+        )
+        return f"Normal({', '.join(shown)})"
+
+
+def _parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
+    array = _checks.finite_array(name, value).copy()
+    if array.ndim > max_rank or len(set(array.shape)) > 1 or array.size == 0:
+        forms = "a number or a vector" if max_rank == 1 else "a number, a vector or a square matrix"
+        raise ValueError(f"{name} must be {forms}, not an array of shape {array.shape}.")
+    return array
+
+
+def _matrix_root(precision: Array) -> tuple[Array, float]:
+    """R of full row rank with R'R = precision, and the log determinant of R R'."""
+    diagonal = np.diagonal(precision)
+    scales = np.sqrt(np.where(diagonal > 0, diagonal, 1))  # so that the rank does not depend on units
+    values, vectors = np.linalg.eigh(precision / np.outer(scales, scales))
+    if values[0] < -1e-8 * abs(values[-1]):
+        raise ValueError(
+            f"precision must be positive semidefinite, but has the scaled eigenvalue {values[0]:.3g}. "
+            "Pass the inverse of a covariance matrix."
+        )
+    kept = values > 16 * np.finfo(np.float64).eps * values[-1]
+    root = (vectors[:, kept] * np.sqrt(values[kept])).T * scales
+    if kept.all():
+        return root, float(np.log(values).sum() + 2 * np.log(scales).sum())
+    return root, 2 * float(np.log(np.abs(np.diagonal(np.linalg.qr(root.T, mode="r")))).sum())

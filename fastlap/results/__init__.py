@@ -1,0 +1,1 @@
+"""What comes back, with its tables and plots. Nothing here runs inference."""

@@ -1,0 +1,99 @@
+"""The output of Markov chains."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlap._types import Array
+from fastlap.results import diagnostics
+from fastlap.results.table import Summary, table
+
+SAMPLER_NAMES = {"rw": "random-walk Metropolis", "mala": "MALA", "hmc": "split HMC"}
+
+
+@dataclass(eq=False, repr=False)
+class Draws:
+    """`values` has shape (chains, draws, dim). Each diagnostic has an entry per coordinate, and is computed on demand.
+
+    `acceptance_rate`, `divergences` (proposals that left the posterior, and were rejected) and `evaluations` (of the
+    log density, with its gradient unless the method is "rw") cover all chains after warm-up.
+    """
+
+    values: Array
+    names: list[str]
+    method: str
+    step_size: float
+    acceptance_rate: float
+    divergences: int
+    evaluations: int
+    warmup_evaluations: int
+
+    @property
+    def pooled(self) -> Array:
+        """All chains together, of shape (chains * draws, dim)."""
+        return self.values.reshape(-1, len(self.names))
+
+    @functools.cached_property
+    def mean(self) -> Array:
+        return self.pooled.mean(axis=0)
+
+    @functools.cached_property
+    def sd(self) -> Array:
+        return self._each(lambda series: float(series.std(ddof=1)))
+
+    @functools.cached_property
+    def rhat(self) -> Array:
+        """Rank-normalised split R-hat. Above 1.01, the chains disagree."""
+        return self._each(diagnostics.rhat)
+
+    @functools.cached_property
+    def ess_bulk(self) -> Array:
+        """The rank-normalised effective sample size."""
+        return self._each(diagnostics.ess_bulk)
+
+    @functools.cached_property
+    def ess_tail(self) -> Array:
+        """The effective sample size of the 5% and 95% quantiles."""
+        return self._each(diagnostics.ess_tail)
+
+    @functools.cached_property
+    def mcse_mean(self) -> Array:
+        """The Monte Carlo standard error of `mean`."""
+        return self._each(diagnostics.mcse_mean)
+
+    @functools.cached_property
+    def mcse_sd(self) -> Array:
+        """The Monte Carlo standard error of `sd`."""
+        return self._each(diagnostics.mcse_sd)
+
+    def summary(self) -> Summary:
+        columns = {
+            "mean": (self.mean, ".4g"),
+            "sd": (self.sd, ".3g"),
+            "mcse_mean": (self.mcse_mean, ".2g"),
+            "mcse_sd": (self.mcse_sd, ".2g"),
+            "ess_bulk": (self.ess_bulk, ".0f"),
+            "ess_tail": (self.ess_tail, ".0f"),
+            "r_hat": (self.rhat, ".3f"),
+        }
+        chains, draws, _ = self.values.shape
+        lines = [
+            table(self.names, columns),
+            f"{chains} x {draws} draws by {SAMPLER_NAMES[self.method]}: step size {self.step_size:.3g}, "
+            f"{self.acceptance_rate:.0%} accepted, {self.divergences} divergent.",
+        ]
+        if not self.rhat.max() <= diagnostics.RHAT_LIMIT:
+            lines.append(
+                f"R-hat is not below {diagnostics.RHAT_LIMIT}: do not rely on these draws. Run longer, or use fl.fit."
+            )
+        return Summary("\n".join(lines))
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _each(self, function: Callable[[Array], float]) -> Array:
+        if self.values.shape[1] < diagnostics.MIN_DRAWS:
+            return np.full(len(self.names), np.nan)
+        return np.array([function(np.ascontiguousarray(series)) for series in np.moveaxis(self.values, 2, 0)])

@@ -1,0 +1,41 @@
+"""All drawing. matplotlib is imported only when a plot has no axes yet."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastlap._types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def intervals(ax: "Axes | None", names: list[str], means: Array, ends: Array, level: float) -> "Axes":
+    ax = ax or _new_axes(height=min(1.5 + 0.22 * len(names), 12))
+    rows = np.arange(len(names))
+    ax.hlines(rows, ends[:, 0], ends[:, 1])
+    ax.plot(means, rows, "o", markersize=4)
+    step = 1 + len(names) // 60
+    ax.set_yticks(rows[::step], names[::step], parse_math=False)
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=f"posterior mean and {100 * level:g}% interval")
+    return ax
+
+
+def density(ax: "Axes | None", x: Array, pdf: Array, bands: dict[str, tuple[Array, Array]]) -> "Axes":
+    """`bands` maps labels to (low, high), widest first."""
+    ax = ax or _new_axes(height=4)
+    (line,) = ax.plot(x, pdf, label="density at the mode")
+    for depth, (label, (low, high)) in enumerate(bands.items(), start=1):
+        ax.fill_between(x, low, high, color=line.get_color(), alpha=0.13 * depth, linewidth=0, label=label)
+    ax.set(xlabel="x", ylabel="density")
+    ax.use_sticky_edges = True
+    line.sticky_edges.y.append(0)
+    ax.margins(x=0)
+    ax.legend(frameon=False)
+    return ax
+
+
+def _new_axes(height: float) -> "Axes":
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=(7, height), layout="constrained")[1]

@@ -1,0 +1,48 @@
+"""Builds the compiled core. Everything else is in pyproject.toml."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CORE = Path("fastlap/_core")
+NUMPY = Path(np.__file__).parent
+
+# No -march: the C kernels name their own targets, so a wheel runs on any CPU of its architecture.
+# No -ffast-math: it breaks NaN tests, and can turn off subnormals in the whole process.
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fno-wrapv"]
+
+
+def extension(source: Path) -> Extension:
+    c_sources = sorted(CORE.glob("c/*.c")) if source.stem == "simd" else []
+    return Extension(
+        f"fastlap._core.{source.stem}",
+        [str(path) for path in [source, *c_sources]],
+        depends=[str(path) for path in sorted(CORE.glob("c/*.h"))],
+        include_dirs=[str(CORE / "c"), np.get_include()],
+        library_dirs=[str(NUMPY / "random/lib"), str(NUMPY / "_core/lib")],
+        libraries=["npyrandom", "npymath", "m"] if source.stem == "samplers" else ["m"],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS,
+    )
+
+
+setup(
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(CORE.glob("*.pyx"))],
+        build_dir="build",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "cpow": True,
+            "auto_pickle": False,
+            "autotestdict": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

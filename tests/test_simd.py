@@ -1,0 +1,91 @@
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastlap._core import simd
+
+TINY, HUGE = np.finfo(float).smallest_subnormal, np.finfo(float).max
+
+
+def arguments(name, rng):
+    near_zero = rng.choice([-1, 1], 1000) * 10 ** rng.uniform(-25, 0, 1000)
+    if name == "exp":
+        seams = np.log(2) * (np.arange(-40, 40) + 0.5)
+        return np.concatenate(
+            [rng.uniform(-745, 709.7, 2000), rng.uniform(-746, -707, 300), near_zero, seams, [709.78]]
+        )
+    everywhere = np.append(10 ** rng.uniform(-323, 308, 2000), [TINY, HUGE, np.sqrt(2), np.sqrt(0.5)])
+    if name == "log":
+        return np.concatenate([everywhere, 1 + near_zero, rng.uniform(0.5, 2, 2000)])
+    return np.concatenate([everywhere, near_zero, rng.uniform(-1, 2, 2000), -1 + 10 ** rng.uniform(-15, 0, 300)])
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log1p"])
+def test_within_two_ulp_of_mpmath(simd_path, name, rng):
+    x = arguments(name, rng)
+    with mpmath.workprec(120):
+        exact = [getattr(mpmath, name)(mpmath.mpf(value)) for value in x]
+        errors = [
+            abs(mpmath.mpf(got) - true) / np.spacing(abs(float(true)))
+            for got, true in zip(getattr(simd, name)(x), exact, strict=True)
+        ]
+    assert max(errors) <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "expected"),
+    [
+        (
+            "exp",
+            [-np.inf, np.inf, np.nan, 0, -0.0, 709.79, HUGE, -746, -HUGE],
+            [0, np.inf, np.nan, 1, 1, np.inf, np.inf, 0, 0],
+        ),
+        (
+            "log",
+            [-np.inf, np.inf, np.nan, 0, -0.0, 1, -1, -TINY],
+            [np.nan, np.inf, np.nan, -np.inf, -np.inf, 0, np.nan, np.nan],
+        ),
+        ("log1p", [-np.inf, np.inf, np.nan, 0, -1, -2, TINY], [np.nan, np.inf, np.nan, 0, -np.inf, np.nan, TINY]),
+    ],
+)
+def test_special_values_in_every_lane(simd_path, name, x, expected):
+    for shift in range(9):
+        assert_array_equal(getattr(simd, name)(np.append(np.ones(shift), x))[shift:], expected)
+
+
+def test_log1p_keeps_the_sign_of_zero(simd_path):
+    assert_array_equal(np.signbit(simd.log1p(np.array([0.0, -0.0]))), [False, True])
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log1p"])
+def test_loop_tails_give_the_same_bits_as_whole_vectors(simd_path, name, rng):
+    function, x = getattr(simd, name), rng.uniform(0.1, 5, 64)
+    for start in range(8):
+        for length in range(26):
+            assert_array_equal(function(x[start : start + length]), function(x)[start : start + length])
+
+
+@pytest.mark.skipif(not (sys.platform == "linux" and platform.machine() == "x86_64"), reason="reads x86 CPU flags")
+def test_every_path_of_this_cpu_is_offered():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    expected = ["baseline"] + ["avx2"] * ({"avx2", "fma"} <= flags) + ["avx512"] * ({"avx512f", "avx512dq"} <= flags)
+    assert simd.available_paths() == expected
+
+
+def path_in_new_process(setting):
+    code = "import fastlap as fl; assert 5e-324 * float('2') > 0; print(fl.kernels.simd_path())"
+    environment = {**os.environ, "FASTLAP_SIMD": setting}
+    return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+
+
+def test_fastest_path_is_the_default_and_the_environment_overrides_it():
+    assert path_in_new_process("").stdout.strip() == simd.available_paths()[-1]
+    assert path_in_new_process("baseline").stdout.strip() == "baseline"
+    assert "'sse9' is not available" in path_in_new_process("sse9").stderr
