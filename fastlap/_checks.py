@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlap._types import Array
+from fastlap._types import Array, Mask
 
 NOT_NUMBERS = {
     "c": "complex numbers; pass their real part or their size",
@@ -73,8 +73,9 @@ def numbers_in(name: str, value: Any) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         held = NOT_NUMBERS.get(array.dtype.kind, f"text or records (dtype {array.dtype}); convert it to numbers")
         raise TypeError(f"{name} holds {held}.")
-    mask = getattr(value, "mask", False) if isinstance(value, np.ndarray) else False
-    return np.where(mask, np.nan, array) if np.any(mask) else array
+    if array is not value and isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        return np.where(value.mask, np.nan, array)
+    return array
 
 
 def _number(name: str, entry: Any) -> float:
@@ -89,7 +90,7 @@ def floats(name: str, value: Any) -> Array:
     return np.asarray(numbers_in(name, value), dtype=np.float64, order="C")
 
 
-def refuse_entries(name: str, array: NDArray[Any], bad: NDArray[np.bool_], fault: str, remedy: str) -> None:
+def refuse_entries(name: str, array: NDArray[Any], bad: Mask, fault: str, remedy: str) -> None:
     """Raise if any entry is `bad`, with their number and the first of them."""
     if bad.any():
         first = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
@@ -105,11 +106,16 @@ def refuse_non_finite(name: str, array: NDArray[Any]) -> None:
     refuse_entries(name, array, ~np.isfinite(array), "NaN, missing or infinite", "Remove or replace them.")
 
 
-def finite_array(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
-    """A finite float64 array of one of these shapes, or of any if none is given."""
+def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
+    """A float64 array of one of these shapes, or of any if none is given."""
     array = floats(name, value)
     if shapes and array.shape not in shapes:
         raise ValueError(f"{name} must have shape {' or '.join(map(str, shapes))}, not {array.shape}.")
+    return array
+
+
+def finite_array(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
+    array = shaped(name, value, *shapes)
     refuse_non_finite(name, array)
     return array
 

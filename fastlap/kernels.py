@@ -1,5 +1,6 @@
 """The compiled loops on plain arrays, for other people's code. They release the GIL and leave their inputs alone."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastlap._core import simd
 from fastlap._core.design import DenseDesign
 from fastlap._core.log_density import Partition
 from fastlap._types import Array
-from fastlap.bases.base import Basis, partition_of
+from fastlap.bases.base import Basis
 from fastlap.bases.rules import MAX_NODES
 
 __all__ = ["LogPartition", "log_partition", "simd_path", "weighted_gram"]
@@ -29,20 +30,16 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
 
     `psi` has shape (nodes, p). The quadrature `weights` are all one unless given; none may be negative.
     """
-    psi = _checks.floats("psi", _matrix("psi", psi))
-    design = DenseDesign(psi)
-    if weights is None:
-        partition = Partition(design, np.zeros(len(psi)))
-    else:
-        weights = _checks.finite_array("weights", weights, psi.shape[:1])
+    psi = np.ascontiguousarray(_matrix("psi", psi), np.float64)
+    weights = np.ones(len(psi)) if weights is None else _checks.shaped("weights", weights, psi.shape[:1])
+    result = _evaluate(Partition(DenseDesign(psi), weights), v, order)
+    # Whatever is wrong with the entries shows in the result, so they are searched only then.
+    if not math.isfinite(result[1].sum() if order else result[0]):
+        _checks.refuse_non_finite("psi", psi)
+        _checks.refuse_non_finite("weights", weights)
         _checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")
         if not weights.any():
             raise ValueError("weights are all zero; at least one node needs a positive weight.")
-        partition = partition_of(design, weights)
-    result = _evaluate(partition, v, order)
-    # Whatever is wrong with psi shows in the result, so it is searched only then.
-    if not np.isfinite(result[min(order, 1)]).all():
-        _checks.refuse_non_finite("psi", psi)
     return result
 
 
@@ -91,4 +88,8 @@ def _matrix(name: str, value: ArrayLike, least_rows: int = 1) -> NDArray[Any]:
 
 
 def _evaluate(partition: Partition, v: ArrayLike, order: int) -> tuple[Any, ...]:
-    return partition(_checks.finite_array("v", v, (partition.dim,)), _checks.count("order", order, 0, 2))
+    v = _checks.shaped("v", v, (partition.dim,))
+    result = partition(v, _checks.count("order", order, 0, 2))
+    if not math.isfinite(result[0]):
+        _checks.refuse_non_finite("v", v)
+    return result

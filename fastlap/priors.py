@@ -1,6 +1,7 @@
 """Priors on the coefficients of a model."""
 
 import functools
+import itertools
 import math
 import reprlib
 from abc import ABC, abstractmethod
@@ -46,10 +47,10 @@ class GaussianForm:
     @functools.cached_property
     def precision(self) -> Array:
         matrix = self.rows.T @ self.rows
-        stencil = np.diff(np.eye(self.order + 1), self.order)[:, 0]
-        index = np.arange(len(self.scales))
-        for i, j in np.ndindex(self.order + 1, self.order + 1):
-            matrix[index + i, index + j] += stencil[i] * stencil[j] * self.scales**2
+        stencil = [(-1) ** k * math.comb(self.order, k) for k in range(self.order + 1)]
+        size, squares = len(matrix), self.scales**2
+        for (i, left), (j, right) in itertools.product(enumerate(stencil), repeat=2):
+            matrix.ravel()[i * size + j :: size + 1][: len(squares)] += left * right * squares
         return matrix
 
     def ignores_level(self) -> bool:

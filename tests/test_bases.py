@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from test_kernels import BASES, BOUNDS
 
 from fastlap.bases import BSpline, Cosine, Dictionary, Fourier, Legendre
-from fastlap.bases.axes import TailedAxis
+from fastlap.bases.axes import Asinh, Linear, TailedAxis
 
 
 @pytest.mark.parametrize("basis", BASES, ids=repr)
@@ -32,10 +32,12 @@ def test_halving_a_spline_basis_needs_no_data(degree, rng):
     assert_allclose(statistics, reference.design(coarse, u).sum(axis=0), atol=1e-10)
 
 
-@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize(
+    "warp", [Linear(1, 2), Asinh(np.ones(1), np.ones(1)), Asinh(np.array([0, 2, 5]), np.array([1, 0.1, 2]))]
+)
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (-3.0, np.inf), (-np.inf, 40.0)])
-def test_tailed_axis_is_a_smooth_bijection(bounds, compress):
-    axis = TailedAxis(bounds, 1.0, 2.0, compress, (-1.0, 6.0), (0.5, 1.5))
+def test_tailed_axis_is_a_smooth_bijection(bounds, warp):
+    axis = TailedAxis(bounds, warp, (-1.0, 6.0), (0.5, 1.5))
     x = np.linspace(-2.9, 12, 200)
     assert_allclose(axis.to_unit(np.array(bounds)), [0, 1])
     assert_allclose(axis.from_unit(np.array([0.0, 1.0])), bounds)

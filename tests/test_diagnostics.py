@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from fastlap.results import diagnostics
+from fastlap.results.diagnostics import Series
 
 
 def autoregressive(rng, correlation, chains=4, draws=1000):
@@ -28,27 +28,24 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_against_arviz(case, rng):
     series = CASES[case](rng)
-    assert diagnostics.rhat(series) == pytest.approx(az.rhat(series), rel=1e-9)
-    assert diagnostics.ess_bulk(series) == pytest.approx(az.ess(series, method="bulk"), rel=1e-9)
-    assert diagnostics.ess_tail(series) == pytest.approx(az.ess(series, method="tail", prob=(0.05, 0.95)), rel=1e-9)
-    assert diagnostics.mcse_mean(series) == pytest.approx(az.mcse(series, method="mean"), rel=1e-9)
-    assert diagnostics.mcse_sd(series) == pytest.approx(az.mcse(series, method="sd"), rel=1e-9)
+    assert Series(series).rhat() == pytest.approx(az.rhat(series), rel=1e-9)
+    assert Series(series).ess_bulk() == pytest.approx(az.ess(series, method="bulk"), rel=1e-9)
+    assert Series(series).ess_tail() == pytest.approx(az.ess(series, method="tail", prob=(0.05, 0.95)), rel=1e-9)
+    assert Series(series).mcse_mean() == pytest.approx(az.mcse(series, method="mean"), rel=1e-9)
+    assert Series(series).mcse_sd() == pytest.approx(az.mcse(series, method="sd"), rel=1e-9)
 
 
 def test_monte_carlo_errors_predict_the_spread_over_repeats(rng):
     repeats = 400
     runs = [autoregressive(rng, 0.6) for _ in range(repeats)]
     estimates = [(run.mean(), run.std(), np.quantile(run, 0.975)) for run in runs]
-    errors = [
-        (diagnostics.mcse_mean(run), diagnostics.mcse_sd(run), *diagnostics.mcse_quantiles(run, (0.975,)))
-        for run in runs
-    ]
+    errors = [(Series(run).mcse_mean(), Series(run).mcse_sd(), *Series(run).mcse_quantiles(0.975)) for run in runs]
     # An sd from this many repeats has a relative error of (2 repeats)^-1/2.
     np.testing.assert_allclose(np.mean(errors, axis=0), np.std(estimates, axis=0), rtol=4 / np.sqrt(2 * repeats))
 
 
 def test_a_stuck_chain_never_looks_healthy():
     series = np.full((4, 100), 0.1)
-    assert not diagnostics.rhat(series) < 1.01
-    assert not diagnostics.ess_bulk(series) > 10
-    assert not diagnostics.rhat(series + np.arange(4)[:, None]) < 1.01
+    assert not Series(series).rhat() < 1.01
+    assert not Series(series).ess_bulk() > 10
+    assert not Series(series + np.arange(4)[:, None]).rhat() < 1.01

@@ -1,6 +1,10 @@
 """Single passes over a chunk of data. Each adds to its output, so chunks merge by calling it again."""
 
-MAX_MOMENTS = 8
+
+cdef const double* pointer_to(const double[::1] weights):
+    if weights is None:
+        return NULL
+    return &weights[0]
 
 
 cdef inline void add_powers(const double* u, const double* weights, Py_ssize_t n, double* moments, Py_ssize_t bins,
@@ -27,7 +31,7 @@ def add_moments(const double[::1] u, const double[::1] weights, double[:, ::1] m
 
     There are 4 or 8 moments. `weights` may be None.
     """
-    cdef const double* w = NULL if weights is None else &weights[0]
+    cdef const double* w = pointer_to(weights)
     if moments.shape[1] not in (4, 8):
         raise ValueError(f"moments needs 4 or 8 columns, not {moments.shape[1]}.")
     with nogil:
@@ -39,7 +43,7 @@ def add_moments(const double[::1] u, const double[::1] weights, double[:, ::1] m
 
 def add_extents(const double[::1] x, const double[::1] weights, double low, double high, double[:, ::1] table):
     """Keep (weight, least, greatest) of the x in each of len(table) equal bins of [low, high]; skip the others."""
-    cdef const double* w = NULL if weights is None else &weights[0]
+    cdef const double* w = pointer_to(weights)
     cdef Py_ssize_t i, bins = table.shape[0]
     cdef double value, scale = bins / (high - low)
     cdef double* entry

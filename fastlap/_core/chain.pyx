@@ -17,13 +17,21 @@ import numpy as np
 cdef Py_ssize_t STRIP = 32
 # A proposal whose log ratio is below minus this has left the posterior, and counts as a divergence.
 cdef double DIVERGENCE = 1000
+# Four times the usual value, since whitening puts the first step size near the right one.
+cdef double SHRINKAGE = 0.2
 
 
 cdef class Chain:
-    def __init__(self, Target target not None, bit_generator):
+    def __init__(self, Target target not None, centre, factor, bit_generator):
+        """`factor` is lower triangular. Call move_to() before run()."""
         if target.order < self.order:
             raise ValueError(f"{type(self).__name__} needs a gradient, which this target does not have.")
+        if np.shape(centre) != (target.dim,) or np.shape(factor) != (target.dim, target.dim):
+            raise ValueError(f"centre and factor must both be of dimension {target.dim}.")
         self.target, self.dim, self.stride = target, target.dim, padded(target.dim)
+        rows = np.zeros((self.dim, self.stride))
+        rows[:, :self.dim] = factor
+        self.centre, self.factor = centre, aligned_copy(rows)
         self.bit_generator = bit_generator
         self.rng = <bitgen_t*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
         self.work, self.memory = aligned_empty(target.work_size), aligned_copy(np.zeros(8 * self.stride))
@@ -33,21 +41,18 @@ cdef class Chain:
         self.proposal = State(0, row + 3 * stride, row + 4 * stride, row + 5 * stride)
         self.momentum, self.raw_grad = row + 6 * stride, row + 7 * stride
 
-    def place(self, centre, factor, const double[::1] z):
-        """Whiten by the lower triangular `factor` and move to z. False if the density is zero there."""
-        if not (np.shape(centre) == (self.dim,) and np.shape(factor) == (self.dim, self.dim) and len(z) == self.dim):
-            raise ValueError(f"centre, factor and z must all be of dimension {self.dim}.")
-        rows = np.zeros((self.dim, self.stride))
-        rows[:, :self.dim] = factor
-        self.centre, self.factor = centre, aligned_copy(rows)
+    def move_to(self, const double[::1] z):
+        """Go to this whitened position and return the target's value there, or minus infinity if it is rejected."""
+        if z.shape[0] != self.dim:
+            raise ValueError(f"z must have {self.dim} coordinates, not {z.shape[0]}.")
         memcpy(self.current.z, &z[0], self.dim * sizeof(double))
         finite = self.evaluate(&self.current)
         if self.failed:
             self.target.raise_failure()
-        return finite
+        return self.current.value if finite else -INFINITY
 
     def stop(self):
-        """End run() at its next evaluation, from any thread and for good."""
+        """End adapt() or run() at its next evaluation, from any thread and for good."""
         self.stopped = True
 
     cdef bint evaluate(self, State* state) noexcept nogil:
@@ -93,34 +98,35 @@ cdef class Chain:
         self.progress += 1
         return acceptance
 
-    def run(self, double[:, ::1] draws, Py_ssize_t thin=1, bint adapt=False, double[:, ::1] gradients=None):
-        """Fill `draws` with every thin-th position, and `gradients` with the whitened gradients there.
+    def adapt(self, Py_ssize_t iterations):
+        """Move on while tuning the step size by dual averaging (Hoffman and Gelman 2014, section 3.2)."""
+        cdef Py_ssize_t count
+        cdef double shortfall = 0, anchor = log(self.step_size), average = anchor, log_step
+        with nogil:
+            for count in range(1, iterations + 1):
+                shortfall += (self.target_acceptance - self.transition() - shortfall) / (count + 10)
+                log_step = min(anchor - sqrt(count) * shortfall / SHRINKAGE, log(self.max_step_size))
+                average += pow(count, -0.75) * (log_step - average)
+                self.step_size = exp(log_step)
+                if self.stopped:
+                    break
+        self.step_size = exp(average)
+        if self.failed:
+            self.target.raise_failure()
 
-        `adapt` tunes the step size by dual averaging (Hoffman and Gelman 2014, section 3.2).
-        """
-        cdef Py_ssize_t i, count = 0, size = self.dim * sizeof(double)
-        cdef double acceptance, shortfall = 0, anchor = log(self.step_size), average = anchor, log_step
-        cdef bint keep_gradients = gradients is not None
-        if self.factor is None or draws.shape[1] != self.dim:
-            raise ValueError(f"run() comes after place(), and needs rows of {self.dim} coordinates.")
+    def run(self, double[:, ::1] draws, Py_ssize_t thin):
+        """Fill `draws` with every thin-th position."""
+        cdef Py_ssize_t i, _
+        if draws.shape[1] != self.dim:
+            raise ValueError(f"draws must have {self.dim} columns, not {draws.shape[1]}.")
         with nogil:
             for i in range(draws.shape[0]):
                 for _ in range(thin):
-                    acceptance = self.transition()
+                    self.transition()
                     if self.stopped:
                         break
-                    if adapt:
-                        count += 1
-                        shortfall += (self.target_acceptance - acceptance - shortfall) / (count + 10)
-                        log_step = min(anchor - sqrt(count) * shortfall / 0.2, log(self.max_step_size))
-                        average += pow(count, -0.75) * (log_step - average)
-                        self.step_size = exp(log_step)
                 if self.stopped:
                     break
-                memcpy(&draws[i, 0], self.current.v, size)
-                if keep_gradients:
-                    memcpy(&gradients[i, 0], self.current.grad, size)
-        if adapt:
-            self.step_size = exp(average)
+                memcpy(&draws[i, 0], self.current.v, self.dim * sizeof(double))
         if self.failed:
             self.target.raise_failure()

@@ -4,22 +4,23 @@ from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy
 
 from fastlap._core.design cimport BandedDesign, Design
-from fastlap._core.simd cimport LANES, aligned_copy, gram_work_size, padded, simd
+from fastlap._core.simd cimport LANES, aligned_empty, gram_work_size, padded, simd
 from fastlap._core.target cimport OK, REJECTED, Status, Target
 
 import numpy as np
 
 
 cdef class Partition(Target):
-    """phi(v) = log sum_i exp(log_weights_i + psi_i . v). Its derivatives are the mean and covariance of psi."""
+    """phi(v) = log sum_i weights_i exp(psi_i . v). Its derivatives are the mean and covariance of psi."""
 
     cdef Design design
-    cdef const double[::1] log_weights
+    cdef double[::1] log_weights
 
-    def __init__(self, Design design not None, log_weights):
-        if len(log_weights) != design.nodes:
-            raise ValueError(f"There are {len(log_weights)} weights for {design.nodes} nodes.")
-        self.design, self.log_weights = design, aligned_copy(log_weights)
+    def __init__(self, Design design not None, const double[::1] weights):
+        if weights.shape[0] != design.nodes:
+            raise ValueError(f"There are {weights.shape[0]} weights for {design.nodes} nodes.")
+        self.design, self.log_weights = design, aligned_empty(design.nodes)
+        simd.log(&weights[0], design.nodes, &self.log_weights[0])
         self.dim, self.order = design.dim, 2
         self.work_size = padded(design.nodes) + padded(design.work_size) + padded(design.dim)
 

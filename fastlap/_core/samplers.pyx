@@ -7,13 +7,15 @@ from numpy.random.c_distributions cimport random_standard_normal_fill
 from fastlap._core.chain cimport Chain
 from fastlap._core.simd cimport simd
 
+# On average a little over a quarter turn, since a skewed posterior is wider than its Laplace approximation.
+cdef double SHORTEST_TURN = 0.8 * M_PI_2, LONGEST_TURN = 1.4 * M_PI_2
 cdef double MAX_STEPS = 1024
 
 
 cdef class RandomWalk(Chain):
     """z + step_size * noise."""
 
-    def __cinit__(self, target, bit_generator):
+    def __cinit__(self, target, *_):
         # The best scale and rate for a Gaussian: 0.44 in one dimension, falling to 0.234.
         self.order, self.max_step_size = 0, INFINITY
         self.step_size, self.target_acceptance = 2.38 * target.dim ** -0.5, 0.234 + 0.206 / target.dim
@@ -29,7 +31,7 @@ cdef class RandomWalk(Chain):
 cdef class Langevin(Chain):
     """z + step_size^2 / 2 * gradient + step_size * noise, written as the leapfrog step that it is."""
 
-    def __cinit__(self, target, bit_generator):
+    def __cinit__(self, target, *_):
         self.order, self.max_step_size = 1, INFINITY
         self.step_size, self.target_acceptance = 1.65 * target.dim ** (-1.0 / 6), 0.574
 
@@ -56,15 +58,13 @@ cdef class SplitHamiltonian(Chain):
     lest it resonate with a direction whose scale is off, and is cut into steps of at most step_size radians.
     """
 
-    cdef public double turn
-
-    def __cinit__(self, target, bit_generator):
-        self.order, self.max_step_size = 1, 1.3 * M_PI_2
-        self.step_size, self.target_acceptance = 0.5, 0.8
-        self.turn = M_PI_2
+    def __cinit__(self, target, *_):
+        self.order, self.max_step_size = 1, LONGEST_TURN
+        # Above the usual 0.8, which takes as many gradients per effective draw and twice as many draws to store.
+        self.step_size, self.target_acceptance = 1, 0.9
 
     cdef double propose(self) noexcept nogil:
-        cdef double turn = self.turn * (0.7 + 0.6 * self.rng.next_double(self.rng.state))
+        cdef double turn = SHORTEST_TURN + (LONGEST_TURN - SHORTEST_TURN) * self.rng.next_double(self.rng.state)
         cdef double steps = min(ceil(turn / self.step_size), MAX_STEPS), angle = min(turn / steps, self.step_size)
         cdef double cosine = cos(angle), sine = sin(angle), kick = 0.5 * angle, kicked
         cdef double* momentum = self.momentum

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
-from fastlap._core.design import BLOCK, BandedDesign, DenseDesign, Design
+from fastlap._core.design import BLOCK, BandedDesign, DenseDesign
 from fastlap._core.log_density import Partition
 from fastlap._types import Array, Chunks
 from fastlap.bases.axes import Axis, PeriodicAxis
@@ -112,7 +112,7 @@ class Basis(ABC):
 
     def partition(self, rule: Rule) -> Partition:
         """The compiled log-partition function on this rule, by whatever structure the basis has."""
-        return partition_of(DenseDesign(self._table(rule)), rule.weights)
+        return Partition(DenseDesign(self._table(rule)), rule.weights)
 
     def band(self, rule: PanelRule) -> BandedDesign:
         """The functions at the nodes, panel by panel."""
@@ -125,11 +125,6 @@ class Basis(ABC):
     def _blocks(self, n: int) -> Iterator[slice]:
         step = BLOCK_ENTRIES // self.size
         return (slice(start, start + step) for start in range(0, n, step))
-
-
-def partition_of(design: Design, weights: Array) -> Partition:
-    with np.errstate(divide="ignore"):
-        return Partition(design, np.log(weights))
 
 
 def refuse_large_table(nodes: int, columns: int, remedy: str) -> None:

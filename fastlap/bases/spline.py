@@ -10,7 +10,7 @@ from fastlap import _checks
 from fastlap._core.design import BLOCK, BandedDesign
 from fastlap._core.log_density import Partition
 from fastlap._types import Array, Chunks, Indices
-from fastlap.bases.base import Basis, Penalty, partition_of
+from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.moments import equivalent_points
 from fastlap.bases.rules import PanelRule, Rule
 
@@ -73,7 +73,7 @@ class BSpline(Basis):
 
     def partition(self, rule: Rule) -> Partition:
         assert isinstance(rule, PanelRule)
-        return partition_of(self.band(rule), rule.weights)
+        return Partition(self.band(rule), rule.weights)
 
     def roughness(self, order: int) -> Penalty:
         if order >= self.size:

@@ -8,7 +8,7 @@ import numpy as np
 from fastlap._core.design import TrigonometricDesign, circle_shape
 from fastlap._core.log_density import Partition
 from fastlap._types import Array, Chunks
-from fastlap.bases.base import Basis, Penalty, partition_of, refuse_large_table
+from fastlap.bases.base import Basis, Penalty, refuse_large_table
 from fastlap.bases.moments import equivalent_points
 from fastlap.bases.rules import MidpointRule, Rule
 
@@ -51,7 +51,7 @@ class _Trigonometric(Basis):
         refuse_large_table(circle_shape(rule.size, top)[1], 4 * top, "Let nodes be a power of two.")
         # Cosines are even, so their midpoints on half a circle mirror onto a whole one, a quarter step along.
         design = TrigonometricDesign(self.size, self.with_sines, rule.size, 0.5 if self.with_sines else 0.25)
-        return partition_of(design, design.occupied / rule.size)
+        return Partition(design, design.occupied / rule.size)
 
 
 class Cosine(_Trigonometric):

@@ -13,7 +13,7 @@ from fastlap.inference.chains import DEFAULT_WARMUP, Chains
 from fastlap.inference.laplace import laplace
 from fastlap.inference.sample import refined_for, seed_from
 from fastlap.models.base import Model
-from fastlap.results import diagnostics
+from fastlap.results.diagnostics import RHAT_LIMIT, Series
 from fastlap.results.draws import Draws
 from fastlap.results.posterior import Posterior
 
@@ -65,7 +65,7 @@ def _sample_until_precise(model: Model, chains: Chains) -> Draws:
         run = chains.result(values)
         errors = _relative_errors(model, values)
         growth = _growth_needed(errors)
-        if growth == 1 and run.rhat.max() <= diagnostics.RHAT_LIMIT:
+        if growth == 1 and run.rhat.max() <= RHAT_LIMIT:
             return run
 
         growth = min(max(1.15 * growth, 1.3), 4, MAX_EVALUATIONS / run.evaluations)
@@ -87,10 +87,9 @@ def _relative_errors(model: Model, values: Array) -> Array:
     """A row for each quantity: the Monte Carlo errors of its mean, its sd and its interval's ends, over its sd."""
     pooled, rows = values.reshape(-1, model.dim), []
     for quantity in itertools.chain(pooled.T, model.derived(pooled)):
-        series = np.ascontiguousarray(quantity).reshape(CHAINS, -1)
-        ends = diagnostics.mcse_quantiles(series, (0.025, 0.975))
+        series = Series(quantity.reshape(CHAINS, -1))
         rows.append(
-            np.array([diagnostics.mcse_mean(series), diagnostics.mcse_sd(series), *ends]) / (series.std() or np.nan)
+            np.array([series.mcse_mean(), series.mcse_sd(), *series.mcse_quantiles(0.025, 0.975)]) / series.sd()
         )
     return np.array(rows)
 

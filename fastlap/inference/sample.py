@@ -54,7 +54,7 @@ def sample(
         with Chains(model, method, chains, gaussian.mode, root, seed, threads, progress) as runner:
             runner.expect(warmup + draws)
             runner.start(None if starts is None else np.broadcast_to(starts, (chains, model.dim)))
-            runner.warm_up(warmup, step_size, refit=cov is None)
+            runner.warm_up(warmup, step_size)
             runner.draw(values)
         run = runner.result(values)
         sampled, model = model, refined_for(model, run)

@@ -11,7 +11,7 @@ import numpy as np
 from fastlap._core import log_density as compiled
 from fastlap._core.target import Target
 from fastlap._types import Array
-from fastlap.bases.base import Basis, partition_of
+from fastlap.bases.base import Basis
 from fastlap.bases.rules import CHECK_FACTOR, PanelRule, Rule
 from fastlap.bases.spline import BSpline
 from fastlap.models.observations import Observations
@@ -115,7 +115,7 @@ class CellLikelihood(Likelihood):
 
     @functools.cached_property
     def partition(self) -> compiled.Partition:
-        return partition_of(self.basis.band(self.rule), self.rule.weights)
+        return compiled.Partition(self.basis.band(self.rule), self.rule.weights)
 
     def _compile(self) -> Target:
         firsts, ends = np.searchsorted(self.rule.breaks, [self._lows, self._highs])

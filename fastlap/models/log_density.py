@@ -89,8 +89,8 @@ class LogDensity(Model):
     def derived(self, points: Array) -> Iterator[Array]:
         """The log density across the support, since bands are read from it."""
         log_partitions = self.likelihood.partition.values(points)
-        for row in self.basis.at((np.arange(25) + 0.5) / 25):
-            yield points @ row - log_partitions
+        for rows in np.split(self.basis.at((np.arange(24) + 0.5) / 24), 3):
+            yield from (curve - log_partitions for curve in rows @ points.T)
 
     def __repr__(self) -> str:
         return f"LogDensity(n={self.n:.10g}, basis={self.basis}, prior={self.prior})"

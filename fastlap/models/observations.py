@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlap import _checks
-from fastlap._types import Array
+from fastlap._types import Array, Mask
 from fastlap.bases.axes import Axis
 
 CHUNK = 2**14  # with its temporaries, it stays in the L2 cache
@@ -63,7 +63,7 @@ class Observations:
                 return None
         return values, counts
 
-    def _refuse(self, bad: NDArray[np.bool_], fault: str, remedy: str) -> None:
+    def _refuse(self, bad: Mask, fault: str, remedy: str) -> None:
         _checks.refuse_entries("x", self._x, bad if self._weights is None else bad & (self._weights > 0), fault, remedy)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.models.log_density import LogDensity
 from fastlap.results import plots
+from fastlap.results.bands import Bands
 from fastlap.results.distribution import Distribution
 from fastlap.results.posterior import Posterior
 from fastlap.results.table import Summary, table
@@ -20,7 +21,7 @@ from fastlap.results.table import Summary, table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BLOCK_ENTRIES = 2**17  # values held at a time, however many x there are
+BLOCK = 2**13  # arguments of cdf or ppf at a time, as each needs a polynomial of its own
 
 
 class DensityFit(Posterior):
@@ -70,15 +71,8 @@ class DensityFit(Posterior):
         curve, across the support, whichever x are asked for.
         """
         level = _checks.between("level", level, 0, 1)
-        stretch = self._simultaneous_stretch(level) if simultaneous else 1.0
-
-        def ends(u: Array) -> Array:
-            quantiles = [_quantiles(curves, level) for curves in self._curves(u)]
-            low, median, high = np.concatenate([np.empty((3, 0)), *quantiles], axis=1)
-            return median + stretch * (np.array([low, high]) - median)
-
-        with np.errstate(over="ignore"):
-            low, high = np.exp(self._log_densities(x, ends, leading=(2,)))
+        in_unit = self._bands.simultaneous if simultaneous else self._bands.pointwise
+        low, high = np.exp(self._log_densities(x, lambda u: in_unit(u, level), leading=(2,)))
         return low, high
 
     def summary(self) -> Summary:
@@ -130,23 +124,6 @@ class DensityFit(Posterior):
         result[..., inside] = in_unit(axis.to_unit(x[inside])) + axis.log_slope(x[inside])
         return result[()]
 
-    def _curves(self, u: Array) -> Iterator[Array]:
-        """The log density of u under every draw, as blocks of shape (some of u, draws)."""
-        step = max(4, BLOCK_ENTRIES // len(self._points))
-        for start in range(0, len(u), step):
-            yield self.model.basis.at(u[start : start + step]) @ self._points.T - self._log_partitions
-
-    def _simultaneous_stretch(self, level: float) -> float:
-        """How far the pointwise band must be stretched about the median to hold `level` of the curves whole."""
-        needed = np.zeros(len(self._points))
-        for curves in self._curves(np.linspace(0, 1, max(257, 4 * self.model.dim + 1))):
-            low, median, high = _quantiles(curves, level)[:, :, None]
-            curves -= median
-            with np.errstate(divide="ignore", invalid="ignore"):
-                reach = np.fmax(curves / (high - median), -curves / (median - low))
-            needed = np.fmax(needed, np.fmax.reduce(reach))
-        return max(1.0, float(np.quantile(needed, level)))
-
     def _cdf_inside(self, x: Array) -> Array:
         return self._distribution.cdf(self.model.basis.axis.to_unit(x))
 
@@ -154,21 +131,13 @@ class DensityFit(Posterior):
         return self.model.basis.axis.from_unit(self._distribution.ppf(q))
 
     @functools.cached_property
-    def _log_partitions(self) -> Array:
-        return self.model.likelihood.partition.values(self._points)
+    def _bands(self) -> Bands:
+        return Bands(self.model.basis, self._points, self.model.likelihood.partition.values(self._points))
 
     @functools.cached_property
     @serial_blas
     def _distribution(self) -> Distribution:
         return Distribution(self.model.basis, self.mode, self.model.likelihood.rule.breaks)
-
-
-def _quantiles(curves: Array, level: float) -> Array:
-    """Rows for the low end, the median and the high end. Sorting is vectorised, and beats np.quantile's selection."""
-    ordered = np.sort(curves, axis=1).T
-    ranks = np.array([1 - level, 1, 1 + level]) / 2 * (len(ordered) - 1)
-    below = np.minimum(ranks.astype(np.intp), len(ordered) - 2)
-    return ordered[below] + (ranks - below)[:, None] * (ordered[below + 1] - ordered[below])
 
 
 def _between(
@@ -178,7 +147,6 @@ def _between(
     flat = x.ravel()
     result = np.select([flat <= ends[0], flat >= ends[1]], beyond, np.nan)
     inside = np.flatnonzero((ends[0] < flat) & (flat < ends[1]))
-    step = BLOCK_ENTRIES // 16
-    for start in range(0, len(inside), step):
-        result[inside[start : start + step]] = function(flat[inside[start : start + step]])
+    for start in range(0, len(inside), BLOCK):
+        result[inside[start : start + BLOCK]] = function(flat[inside[start : start + BLOCK]])
     return result.reshape(x.shape)[()]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlap._threads import serial_blas
 from fastlap._types import Array
-from fastlap.results import diagnostics
+from fastlap.results.diagnostics import MIN_DRAWS, RHAT_LIMIT, Series
 from fastlap.results.table import Summary, table
 
 SAMPLER_NAMES = {"rw": "random-walk Metropolis", "mala": "MALA", "hmc": "split HMC"}
@@ -41,32 +42,32 @@ class Draws:
 
     @functools.cached_property
     def sd(self) -> Array:
-        return self._each(lambda series: float(series.std(ddof=1)))
+        return np.array([column.std(ddof=len(column) > 1) for column in self.pooled.T])
 
     @functools.cached_property
     def rhat(self) -> Array:
         """Rank-normalised split R-hat. Above 1.01, the chains disagree."""
-        return self._each(diagnostics.rhat)
+        return self._each(Series.rhat)
 
     @functools.cached_property
     def ess_bulk(self) -> Array:
         """The rank-normalised effective sample size."""
-        return self._each(diagnostics.ess_bulk)
+        return self._each(Series.ess_bulk)
 
     @functools.cached_property
     def ess_tail(self) -> Array:
         """The effective sample size of the 5% and 95% quantiles."""
-        return self._each(diagnostics.ess_tail)
+        return self._each(Series.ess_tail)
 
     @functools.cached_property
     def mcse_mean(self) -> Array:
         """The Monte Carlo standard error of `mean`."""
-        return self._each(diagnostics.mcse_mean)
+        return self._each(Series.mcse_mean)
 
     @functools.cached_property
     def mcse_sd(self) -> Array:
         """The Monte Carlo standard error of `sd`."""
-        return self._each(diagnostics.mcse_sd)
+        return self._each(Series.mcse_sd)
 
     def summary(self) -> Summary:
         columns = {
@@ -84,16 +85,15 @@ class Draws:
             f"{chains} x {draws} draws by {SAMPLER_NAMES[self.method]}: step size {self.step_size:.3g}, "
             f"{self.acceptance_rate:.0%} accepted, {self.divergences} divergent.",
         ]
-        if not self.rhat.max() <= diagnostics.RHAT_LIMIT:
-            lines.append(
-                f"R-hat is not below {diagnostics.RHAT_LIMIT}: do not rely on these draws. Run longer, or use fl.fit."
-            )
+        if not self.rhat.max() <= RHAT_LIMIT:
+            lines.append(f"R-hat is not below {RHAT_LIMIT}: do not rely on these draws. Run longer, or use fl.fit.")
         return Summary("\n".join(lines))
 
     def __repr__(self) -> str:
         return str(self.summary())
 
-    def _each(self, function: Callable[[Array], float]) -> Array:
-        if self.values.shape[1] < diagnostics.MIN_DRAWS:
+    @serial_blas
+    def _each(self, function: Callable[[Series], float]) -> Array:
+        if self.values.shape[1] < MIN_DRAWS:
             return np.full(len(self.names), np.nan)
-        return np.array([function(np.ascontiguousarray(series)) for series in np.moveaxis(self.values, 2, 0)])
+        return np.array([function(Series(series)) for series in np.moveaxis(self.values, 2, 0)])

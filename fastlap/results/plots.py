@@ -28,7 +28,7 @@ def density(ax: "Axes | None", x: Array, pdf: Array, bands: dict[str, tuple[Arra
     for depth, (label, (low, high)) in enumerate(bands.items(), start=1):
         ax.fill_between(x, low, high, color=line.get_color(), alpha=0.13 * depth, linewidth=0, label=label)
     ax.set(xlabel="x", ylabel="density")
-    ax.use_sticky_edges = True
+    ax.update_datalim([(x[0], 0)])
     line.sticky_edges.y.append(0)
     ax.margins(x=0)
     ax.legend(frameon=False)

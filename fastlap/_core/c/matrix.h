@@ -86,29 +86,31 @@ KERNEL void add_three(const double *x, const double *y, double scale, const doub
 /* A tile of the Gram matrix is TILE_ROWS by three vectors: 24 of AVX-512's 32 registers, 12 of AVX2's 16. */
 #define TILE_ROWS (WIDTH == 8 ? 8 : 4)
 
-/* Packed rows are stored as panels of LANES columns; this is where column j of row 0 lies. */
-INLINE ptrdiff_t packed_column(ptrdiff_t j) { return j / LANES * (LANES * GRAM_ROWS) + j % LANES; }
+/* Packed rows are stored as panels of LANES columns and `depth` rows; this is where column j of row 0 lies. */
+INLINE size_t packed_column(size_t j, size_t depth) { return j / LANES * LANES * depth + j % LANES; }
 
-INLINE void pack_rows(const double *a, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t p, const double *w,
-                      const double *centre, double *plain, double *weighted) {
-    ptrdiff_t whole = p - p % WIDTH;
-    vec centre_tail = centre ? load_part(centre + whole, p - whole, 0) : splat(0);
-    for (ptrdiff_t i = 0; i < rows; i++) {
-        const double *row = a + i * stride;
-        for (size_t j = 0; j < (size_t)p; j += WIDTH) {
-            vec x = j < (size_t)whole ? load(row + j) - (centre ? load(centre + j) : splat(0))
-                                      : load_part(row + whole, p - whole, 0) - centre_tail;
-            store(plain + packed_column(j) + i * LANES, x);
-            store(weighted + packed_column(j) + i * LANES, w[i] * x);
-        }
+/* Packs scales[i] (row i - centre). */
+INLINE void pack_rows(const double *a, ptrdiff_t stride, ptrdiff_t rows, size_t p, const double *scales,
+                      const double *centre, double *packed, size_t depth) {
+    size_t whole = p - p % WIDTH;
+    for (size_t j = 0; j < whole; j += WIDTH) {
+        vec shift = centre ? load(centre + j) : splat(0);
+        double *column = packed + packed_column(j, depth);
+        for (ptrdiff_t i = 0; i < rows; i++) store(column + i * LANES, scales[i] * (load(a + i * stride + j) - shift));
+    }
+    if (whole < p) {
+        vec shift = centre ? load_part(centre + whole, p - whole, 0) : splat(0);
+        double *column = packed + packed_column(whole, depth);
+        for (ptrdiff_t i = 0; i < rows; i++)
+            store(column + i * LANES, scales[i] * (load_part(a + i * stride + whole, p - whole, 0) - shift));
     }
 }
 
-INLINE void gram_tile(int count, const double *plain, const double *weighted, ptrdiff_t rows, ptrdiff_t i, ptrdiff_t j,
-                      double *sums, ptrdiff_t size) {
+INLINE void gram_tile(int count, const double *lefts, const double *rights, size_t depth, ptrdiff_t rows, ptrdiff_t i,
+                      ptrdiff_t j, double *sums, ptrdiff_t size) {
     vec tile[TILE_ROWS][3] = {{{0}}};
-    const double *left = plain + packed_column(i), *right[3];
-    UNROLLED for (int c = 0; c < count; c++) right[c] = weighted + packed_column(j + c * WIDTH);
+    const double *left = lefts + packed_column(i, depth), *right[3];
+    UNROLLED for (int c = 0; c < count; c++) right[c] = rights + packed_column(j + c * WIDTH, depth);
     for (ptrdiff_t k = 0; k < rows * LANES; k += LANES)
         UNROLLED for (int r = 0; r < TILE_ROWS; r++)
             UNROLLED for (int c = 0; c < count; c++) tile[r][c] += left[k + r] * load(right[c] + k);
@@ -121,22 +123,33 @@ INLINE void gram_tile(int count, const double *plain, const double *weighted, pt
 
 KERNEL void gram(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, const double *centre,
                  double *out, double *work) {
-    ptrdiff_t size = padded(p);
-    double *sums = work, *plain = sums + size * size, *weighted = plain + size * GRAM_ROWS;
+    ptrdiff_t size = padded(p), depth = gram_depth(p);
+    double *sums = work, *lefts = sums + size * size, *spare = lefts + size * depth, scales[MAX_GRAM_DEPTH];
     memset(work, 0, size * size * sizeof(double));
     for (ptrdiff_t j = p - p % LANES; j < size; j += LANES) {
-        memset(plain + packed_column(j), 0, LANES * GRAM_ROWS * sizeof(double));
-        memset(weighted + packed_column(j), 0, LANES * GRAM_ROWS * sizeof(double));
+        memset(lefts + j * depth, 0, LANES * depth * sizeof(double));
+        memset(spare + j * depth, 0, LANES * depth * sizeof(double));
     }
-    for (ptrdiff_t first = 0; first < n; first += GRAM_ROWS) {
-        ptrdiff_t rows = smaller(GRAM_ROWS, n - first);
-        pack_rows(a + first * stride, stride, rows, p, w + first, centre, plain, weighted);
+    for (ptrdiff_t first = 0; first < n; first += depth) {
+        ptrdiff_t rows = smaller(depth, n - first);
+        /* Both factors take the root of the weight, so one packed copy serves unless a weight is negative. */
+        int64_t negatives = 0;
+        for (ptrdiff_t i = 0; i < rows; i++) {
+            scales[i] = sqrt(fabs(w[first + i]));
+            negatives += w[first + i] < 0;
+        }
+        pack_rows(a + first * stride, stride, rows, p, scales, centre, lefts, depth);
+        double *rights = negatives ? spare : lefts;
+        if (negatives) {
+            for (ptrdiff_t i = 0; i < rows; i++) scales[i] = copysign(scales[i], w[first + i]);
+            pack_rows(a + first * stride, stride, rows, p, scales, centre, rights, depth);
+        }
         for (ptrdiff_t j = 0; j < p; j += 3 * WIDTH)
             for (ptrdiff_t i = j - j % TILE_ROWS; i < p; i += TILE_ROWS) {
                 ptrdiff_t up_to_diagonal = (i + TILE_ROWS - j) / WIDTH;
-                if (up_to_diagonal >= 3) gram_tile(3, plain, weighted, rows, i, j, sums, size);
-                else if (up_to_diagonal == 2) gram_tile(2, plain, weighted, rows, i, j, sums, size);
-                else gram_tile(1, plain, weighted, rows, i, j, sums, size);
+                if (up_to_diagonal >= 3) gram_tile(3, lefts, rights, depth, rows, i, j, sums, size);
+                else if (up_to_diagonal == 2) gram_tile(2, lefts, rights, depth, rows, i, j, sums, size);
+                else gram_tile(1, lefts, rights, depth, rows, i, j, sums, size);
             }
     }
     for (ptrdiff_t first = 0; first < p; first += LANES)

@@ -10,8 +10,7 @@
 
 #include <stddef.h>
 
-#define LANES 8      /* doubles in the widest vector; padded layouts use it on every path */
-#define GRAM_ROWS 96 /* rows packed at a time: three panels of them stay in the L1 cache */
+#define LANES 8 /* doubles in the widest vector; padded layouts use it on every path */
 
 /* Quadrature nodes in blocks of LANES. Only `width` adjacent basis functions are nonzero in a block. */
 typedef struct {
@@ -65,7 +64,10 @@ typedef struct {
 } Kernels;
 
 static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }
-static inline ptrdiff_t gram_work_size(ptrdiff_t p) { return padded(p) * (padded(p) + 2 * GRAM_ROWS); }
+/* Rows that gram packs at a time. A narrow block fits the L1 cache whole; of a wide one, three panels do. */
+#define MAX_GRAM_DEPTH 152
+static inline ptrdiff_t gram_depth(ptrdiff_t p) { return p <= 96 ? 56 : MAX_GRAM_DEPTH; }
+static inline ptrdiff_t gram_work_size(ptrdiff_t p) { return padded(p) * (padded(p) + 2 * gram_depth(p)); }
 
 /* Fills `tables` with the paths that this CPU can run, fastest last, and returns their number. */
 #define MAX_PATHS 3

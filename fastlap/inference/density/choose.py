@@ -54,7 +54,7 @@ def choose_model(
                 *notes,
                 "The evidence chose the basis and the prior.",
             ]
-        basis = _basis_for(prior, axes[min(1, len(axes) - 1)])
+        basis = _basis_for(prior, axes[0])
     if prior is None:
         best = best_prior(likelihood_of(observations, basis, resolution))
         return LogDensity.from_likelihood(best.likelihood, best.prior), [*notes, "The evidence chose the prior."]
