@@ -32,9 +32,7 @@ def test_halving_a_spline_basis_needs_no_data(degree, rng):
     assert_allclose(statistics, reference.design(coarse, u).sum(axis=0), atol=1e-10)
 
 
-@pytest.mark.parametrize(
-    "warp", [Linear(1, 2), Asinh(np.ones(1), np.ones(1)), Asinh(np.array([0, 2, 5]), np.array([1, 0.1, 2]))]
-)
+@pytest.mark.parametrize("warp", [Linear(1, 2), Asinh(1, 2)])
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (-3.0, np.inf), (-np.inf, 40.0)])
 def test_tailed_axis_is_a_smooth_bijection(bounds, warp):
     axis = TailedAxis(bounds, warp, (-1.0, 6.0), (0.5, 1.5))

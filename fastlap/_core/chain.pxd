@@ -28,8 +28,7 @@ cdef class Chain:
 
     cdef public double step_size
     cdef public double acceptance_sum
-    cdef public long long transitions, evaluations, divergences
-    cdef readonly long long progress
+    cdef public long long transitions, evaluations, divergences, progress
 
     # Completes `state` from its z. False if the point is rejected or the run is to end.
     cdef bint evaluate(self, State* state) noexcept nogil

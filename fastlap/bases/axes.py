@@ -1,7 +1,7 @@
 """Maps from the units of x to u in [0, 1], where bases live. A log density is relative to the uniform law of u."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -55,52 +55,37 @@ class Linear:
     """t = (x - centre) / scale"""
 
     def __init__(self, centre: float, scale: float) -> None:
-        self._centre, self._scale = centre, scale
+        self.centre, self.scale = centre, scale
 
     def __call__(self, x: Array) -> Array:
-        return (x - self._centre) / self._scale
+        return (x - self.centre) / self.scale
 
     def inverse(self, t: Array) -> Array:
-        return self._centre + self._scale * t
+        return self.centre + self.scale * t
 
     def log_slope(self, x: Array) -> Array | float:
-        return -math.log(self._scale)
+        return -math.log(self.scale)
 
     def __repr__(self) -> str:
         return "evenly"
 
 
-class Asinh:
-    """t = asinh((x - centre) / scale) + a constant, for the nearest centre. It draws in long tails and wide gaps.
-
-    The slope is 1 / hypot(x - centre, scale), and one centre hands over to the next where their slopes are equal.
-    Centres ascend, and each lies further from the next than either scale.
-    """
-
-    def __init__(self, centres: Array, scales: Array) -> None:
-        self._centres, self._scales = centres, scales
-        gaps = np.diff(centres)
-        self._joins = centres[:-1] + gaps / 2 + np.diff(scales) / gaps * (scales[:-1] + scales[1:]) / 2
-        before, after = (np.arcsinh((self._joins - centres[k]) / scales[k]) for k in (slice(-1), slice(1, None)))
-        self._offsets = np.append(0, (before - after).cumsum())
-        self._joins_in_t = before + self._offsets[:-1]
+class Asinh(Linear):
+    """t = asinh((x - centre) / scale), which draws in outliers and long tails."""
 
     def __call__(self, x: Array) -> Array:
-        k = _piece(self._joins, x)
-        return np.arcsinh((x - self._centres[k]) / self._scales[k]) + self._offsets[k]
+        return np.arcsinh(super().__call__(x))
 
     def inverse(self, t: Array) -> Array:
-        k = _piece(self._joins_in_t, t)
-        return self._centres[k] + self._scales[k] * np.sinh(t - self._offsets[k])
+        return super().inverse(np.sinh(t))
 
     def log_slope(self, x: Array) -> Array | float:
-        k = _piece(self._joins, x)
-        z = np.abs(x - self._centres[k]) / self._scales[k]
+        z = np.abs(super().__call__(x))
         larger = np.maximum(z, 1)  # so that no square overflows
-        return -np.log(self._scales[k]) - simd.log(larger) - simd.log1p((np.minimum(z, 1) / larger) ** 2) / 2
+        return -math.log(self.scale) - simd.log(larger) - simd.log1p((np.minimum(z, 1) / larger) ** 2) / 2
 
     def __repr__(self) -> str:
-        return f"densest near {', '.join(format(centre, '.4g') for centre in self._centres)}"
+        return f"by asinh around {self.centre:.6g} with scale {self.scale:.3g}"
 
 
 class TailedAxis(Axis):
@@ -111,7 +96,7 @@ class TailedAxis(Axis):
     """
 
     def __init__(
-        self, bounds: tuple[float, float], warp: Linear | Asinh, core: tuple[float, float], widths: tuple[float, float]
+        self, bounds: tuple[float, float], warp: Linear, core: tuple[float, float], widths: tuple[float, float]
     ) -> None:
         super().__init__(*bounds)
         self._warp, self._core, self._widths = warp, core, widths
@@ -153,8 +138,37 @@ class TailedAxis(Axis):
         return f"{super().__repr__()} mapped {self._warp}"
 
 
-def _piece(joins: Array, values: Array) -> Any:
-    return np.searchsorted(joins, values) if len(joins) else 0
+class JoinedAxis(Axis):
+    """Axes whose bounds meet, side by side in [0, 1]. A gap between clusters of data then takes up almost none of it."""
+
+    def __init__(self, pieces: list[TailedAxis], shares: Array) -> None:
+        super().__init__(pieces[0].low, pieces[-1].high)
+        self._pieces, self._shares = pieces, shares / shares.sum()
+        self._joins = np.array([piece.high for piece in pieces[:-1]])
+        self._starts = self._shares.cumsum() - self._shares
+
+    def to_unit(self, x: Array) -> Array:
+        return _by_piece(x, self._joins, lambda k, x: self._starts[k] + self._shares[k] * self._pieces[k].to_unit(x))
+
+    def from_unit(self, u: Array) -> Array:
+        x = _by_piece(
+            u, self._starts[1:], lambda k, u: self._pieces[k].from_unit((u - self._starts[k]) / self._shares[k])
+        )
+        return np.where(u < 1, x, self.high)
+
+    def log_slope(self, x: Array) -> Array | float:
+        return _by_piece(x, self._joins, lambda k, x: math.log(self._shares[k]) + self._pieces[k].log_slope(x))
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()} mapped in {len(self._pieces)} pieces"
+
+
+def _by_piece(values: Array, joins: Array, function: Callable[[int, Array], Array | float]) -> Array:
+    result, pieces = np.empty(len(values)), np.searchsorted(joins, values)
+    for k in range(len(joins) + 1):
+        members = np.flatnonzero(pieces == k)
+        result[members] = function(k, values[members])
+    return result
 
 
 def _log_cosh(t: Array) -> Array:

@@ -15,6 +15,7 @@ from fastlap._types import Array
 from fastlap.inference.progress import Progress
 from fastlap.models.base import Model
 from fastlap.results.draws import Draws
+from fastlap.results.laplace import lower_factor
 
 SAMPLERS: dict[str, type[Chain]] = {"rw": RandomWalk, "mala": Langevin, "hmc": SplitHamiltonian}
 DEFAULT_WARMUP = {"rw": 1000, "mala": 500, "hmc": 150}
@@ -41,9 +42,10 @@ class Chains:
         threads: int,
         progress: bool | None,
     ) -> None:
-        self._names, self._method, self._centre, self._factor = model.names, method, centre, factor
+        self._names, self._method = model.names, method
         self._streams = [np.random.default_rng(child) for child in np.random.SeedSequence(seed).spawn(count)]
-        self._chains = [SAMPLERS[method](model.target, centre, factor, rng.bit_generator) for rng in self._streams]
+        self._target = model.target
+        self._whiten(centre, factor)
         self._progress, self._planned, self._warmup_evaluations = Progress(progress), 0, 0
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="fastlap")
 
@@ -87,6 +89,23 @@ class Chains:
         for chain in self._chains:
             chain.acceptance_sum = chain.transitions = chain.divergences = 0
 
+    def widen(self, values: Array) -> None:
+        """Centre the Gaussian on these draws and stretch it wherever they spread much further. Warm up again after.
+
+        Where the mode rests against a wall, the curvature there says little of how far the posterior reaches.
+        """
+        pooled = values.reshape(-1, len(self._centre))
+        centre = pooled.mean(axis=0)
+        variances, directions = np.linalg.eigh(
+            np.atleast_2d(np.cov(np.linalg.solve(self._factor, (pooled - centre).T)))
+        )
+        stretched = self._factor @ directions * np.sqrt(np.where(variances > 2, variances, 1))
+        step_size, spent = self._chains[0].step_size, [(chain.evaluations, chain.progress) for chain in self._chains]
+        self._whiten(centre, lower_factor(stretched))
+        for chain, (evaluations, progress) in zip(self._chains, spent, strict=True):
+            chain.step_size, chain.evaluations, chain.progress = step_size, evaluations, progress
+        self.start(values[:, -1])
+
     def draw(self, out: Array, thin: int = 1) -> None:
         """Fill `out`, of shape (chains, draws, dim), with every thin-th position."""
         self._in_threads(lambda i, chain: chain.run(out[i], thin))
@@ -103,6 +122,12 @@ class Chains:
             evaluations=self.evaluations - self._warmup_evaluations,
             warmup_evaluations=self._warmup_evaluations,
         )
+
+    def _whiten(self, centre: Array, factor: Array) -> None:
+        self._centre, self._factor = centre, factor
+        self._chains = [
+            SAMPLERS[self._method](self._target, centre, factor, rng.bit_generator) for rng in self._streams
+        ]
 
     def _in_threads(self, job: Callable[[int, Chain], None]) -> None:
         pending = {self._pool.submit(job, i, chain) for i, chain in enumerate(self._chains)}

@@ -24,6 +24,8 @@ RISK = 0.025
 
 CHAINS = 4
 FIRST_DRAWS = 1000
+SLOW_MIXING = 5  # iterations per effective draw
+MAX_WIDENINGS = 2
 MAX_EVALUATIONS = 20_000_000
 MAX_STORED_DRAWS = 50_000  # per chain
 
@@ -55,12 +57,23 @@ def fit(
             return Posterior(gaussian, run, check, seed)
 
 
-def _sample_until_precise(model: Model, chains: Chains) -> Draws:
-    chains.expect(DEFAULT_WARMUP["hmc"] + FIRST_DRAWS)
+def _first_draws(model: Model, chains: Chains) -> Array:
+    """Draws from chains that mix, if widening Laplace's Gaussian a few times can make them."""
+    values = np.empty((CHAINS, FIRST_DRAWS, model.dim))
     chains.start()
-    chains.warm_up(DEFAULT_WARMUP["hmc"])
-    values, thin = np.empty((CHAINS, FIRST_DRAWS, model.dim)), 1
-    chains.draw(values)
+    for widenings in itertools.count():
+        chains.expect(DEFAULT_WARMUP["hmc"] + FIRST_DRAWS)
+        chains.warm_up(DEFAULT_WARMUP["hmc"])
+        chains.draw(values)
+        slowest = CHAINS * FIRST_DRAWS / min(Series(series).ess_mean() for series in np.moveaxis(values, 2, 0))
+        if not slowest > SLOW_MIXING or widenings == MAX_WIDENINGS or chains.evaluations > MAX_EVALUATIONS / 4:
+            break
+        chains.widen(values)
+    return values
+
+
+def _sample_until_precise(model: Model, chains: Chains) -> Draws:
+    values, thin = _first_draws(model, chains), 1
     while True:
         run = chains.result(values)
         errors = _relative_errors(model, values)

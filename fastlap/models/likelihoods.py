@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
@@ -28,6 +29,7 @@ class Likelihood(ABC):
     total: float
     log_constant = 0.0
     resolution: float | None = None
+    cells: float = math.inf  # how many distinct rounded values there are
 
     @functools.cached_property
     def partition(self) -> compiled.Partition:
@@ -103,6 +105,7 @@ class CellLikelihood(Likelihood):
             )
         values, self._counts = distinct
         self.basis, self.total, self.resolution = basis, observations.total, resolution
+        self.cells = len(values)
         self._lows, self._highs = _cell_edges(values, resolution, basis)
         self.statistics = basis.statistics([(basis.axis.to_unit(values), self._counts)])
         self.rule = self._default_rule()

@@ -35,8 +35,11 @@ class Series:
         """The smaller effective size of the 5% and 95% quantiles."""
         return float(np.minimum(*map(self._ess_below, np.quantile(self._values, [0.05, 0.95]))))
 
+    def ess_mean(self) -> float:
+        return effective_size(self._values)
+
     def mcse_mean(self) -> float:
-        return self.sd() / math.sqrt(effective_size(self._values))
+        return self.sd() / math.sqrt(self.ess_mean())
 
     def mcse_sd(self) -> float:
         """By the delta method, from the error of the mean square."""

@@ -22,7 +22,7 @@ class Laplace:
     def __init__(self, model: Model, mode: Array, precision: Array, logp: float) -> None:
         self.model, self.mode, self.precision = model, mode, precision
         root = np.linalg.cholesky(precision)
-        self.factor = _lower_factor(solve_triangular(root, np.eye(model.dim), lower=True).T)
+        self.factor = lower_factor(solve_triangular(root, np.eye(model.dim), lower=True).T)
         self.cov = self.factor @ self.factor.T
         log_volume = model.dim * math.log(2 * math.pi) / 2 - float(np.log(np.diagonal(root)).sum())
         self.log_evidence = logp + log_volume if model.prior_form.proper else None
@@ -43,7 +43,7 @@ class Laplace:
         return f"Laplace(dim={len(self.mode)}, effective_dimension={self.effective_dimension:.3g}, log_evidence={evidence})"
 
 
-def _lower_factor(root: Array) -> Array:
+def lower_factor(root: Array) -> Array:
     """The Cholesky factor of root @ root.T, without squaring the condition number."""
     lower = np.linalg.qr(root.T, mode="r").T
     return lower * np.sign(np.diagonal(lower))

@@ -48,7 +48,7 @@ def choose_model(
             # Knots must not come closer than the step, unless the likelihood knows about it.
             axes = candidate_axes(sketch, support, resolution or 0, (step or 0) * (2 if resolution else 25))
         if prior is None:
-            found = [_best_size(observations, axis, resolution, _finest(sketch, resolution)) for axis in axes]
+            found = [_best_size(observations, axis, resolution, _finest(sketch, axis, resolution)) for axis in axes]
             best = max(found, key=lambda candidate: candidate.log_evidence)
             return LogDensity.from_likelihood(best.likelihood, best.prior), [
                 *notes,
@@ -62,7 +62,7 @@ def choose_model(
 
 
 def _default_basis(axis: Axis, intervals: int) -> Basis:
-    return Fourier(intervals // 2, axis) if axis.periodic else BSpline(intervals + 3, axis)
+    return Fourier(2 * math.ceil(intervals / 4), axis) if axis.periodic else BSpline(intervals + 3, axis)
 
 
 def _basis_for(prior: Prior, axis: Axis) -> Basis:
@@ -85,10 +85,16 @@ def _best_size(observations: Observations, axis: Axis, resolution: float | None,
     return best
 
 
-def _finest(sketch: Sketch, resolution: float | None) -> int:
-    """No more knot intervals than there are, in effect, distinct values: more could only chase the ties."""
-    distinct = sketch.counts.sum() ** 2 / (sketch.counts**2).sum()
-    return FINEST if resolution else int(np.clip(2 ** math.floor(math.log2(distinct) + 1e-9), COARSEST // 2, FINEST))
+def _finest(sketch: Sketch, axis: Axis, resolution: float | None) -> int:
+    """The most knot intervals that the data can speak to."""
+    if resolution:
+        # Knots inside a rounding interval would leave its shape free, on a thin, curved ridge of the posterior.
+        most = 1 / (resolution * np.exp(np.max(axis.log_slope(sketch.values))))
+    else:
+        # More than there are, in effect, distinct values could only chase the ties.
+        most = max(sketch.counts.sum() ** 2 / (sketch.counts**2).sum(), COARSEST / 2)
+    most = int(np.clip(most + 1e-6, 2, FINEST))
+    return most if most < COARSEST else 1 << (most.bit_length() - 1)
 
 
 def _rounding_matters(sketch: Sketch, step: float) -> bool:

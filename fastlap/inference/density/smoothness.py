@@ -22,7 +22,9 @@ MAX_STEPS = 16
 HOPELESS = 10  # nats below the best, past which a scan does not look for a second peak
 # The least mean prior precision of a coefficient. Any less, and the density may drop by dozens of nats from one knot
 # to the next: nothing to the eye, but a posterior of walls to the sampler.
-LEAST_PRECISION = 0.02
+LEAST_PRECISION = 0.1
+# Rounded data leave some directions to the prior alone, on ridges of width n^-1/2. This times n^1/2 keeps them straight.
+LEAST_PRECISION_IF_ROUNDED = 0.005
 
 
 class Candidate(NamedTuple):
@@ -36,7 +38,9 @@ def best_prior(likelihood: Likelihood) -> Candidate:
     """Over the order of the penalty and its weight; for a Dictionary, over the scale of a normal prior."""
     if isinstance(likelihood.basis, Dictionary):
         return _best_weight(likelihood, lambda weight: Normal(weight**-0.5))
-    families = [_roughness(min(order, max(1, likelihood.basis.size - 1))) for order in ORDERS]
+    # The data must pin down the trends that a penalty leaves free: order - 1 of them, with a value to spare.
+    highest = min(likelihood.basis.size, likelihood.cells) - 1
+    families = [_roughness(order) for order in ORDERS if order <= highest] or [_roughness(1)]
     return max((_best_weight(likelihood, family) for family in families), key=lambda found: found.log_evidence)
 
 
@@ -65,7 +69,10 @@ def _best_weight(likelihood: Likelihood, family: Callable[[float], Prior]) -> Ca
     origin = np.zeros(basis.size)
     stiffness = np.trace(family(2).form(basis).precision - family(1).form(basis).precision) / basis.size
     information = likelihood.total * np.trace(likelihood.partition(origin, 2)[2]) / basis.size
-    lowest = math.log(LEAST_PRECISION * min(1, information) / stiffness)
+    least = max(
+        LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(likelihood.total) if likelihood.resolution else 0
+    )
+    lowest = math.log(least * min(1, information) / stiffness)
     middle = lowest + STEP * max(1, round((math.log(10 * information / stiffness) - lowest) / STEP))
     found = {middle: score(likelihood, family(math.exp(middle)), origin)}
 

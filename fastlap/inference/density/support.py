@@ -1,11 +1,12 @@
 """The maps from x to [0, 1] that are worth trying on a sample."""
 
+import itertools
 import math
 
 import numpy as np
 
 from fastlap._types import Array
-from fastlap.bases.axes import Asinh, Axis, Linear, PeriodicAxis, TailedAxis
+from fastlap.bases.axes import Asinh, Axis, JoinedAxis, Linear, PeriodicAxis, TailedAxis
 from fastlap.inference.density.sketch import Sketch
 
 TAIL_COUNT = 10  # the extreme observations whose spacing sets a tail's width
@@ -15,8 +16,9 @@ NEAR = 4  # a bound within this many tail widths of the data is where the densit
 DENSE_PARTS = {0.5: 8, 0.1: 100}
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
-WIDE_GAP = 0.1  # of the range of the central 98%
-LEAST_CLUSTER = 0.01  # of the sample
+WIDE_GAP = 25  # times the spacings on its two sides together, which chance alone all but never gives
+MAX_GAPS = 7
+LEAST_SHARE = 0.05  # of [0, 1] for a cluster, however few data it has
 
 
 def periodic_axis(low: float, high: float, period: float, bounds: tuple[float, float] | None) -> PeriodicAxis:
@@ -31,45 +33,53 @@ def periodic_axis(low: float, high: float, period: float, bounds: tuple[float, f
 
 def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[Axis]:
     """Plainest first. `step` is what the data were rounded to, or zero."""
-    low, high = max(sketch.values[0] - step / 2, bounds[0]), min(sketch.values[-1] + step / 2, bounds[1])
-    if low == high:
+    if len(sketch.values) == 1 and not step:
         return [Axis(*bounds)]
-    warps: list[Linear | Asinh] = []
-    if len(sketch.values) > 2:
-        scales = [high - low]
-        for share, ratio in DENSE_PARTS.items():
-            centre, scale = _densest(sketch, share, least_scale)
-            if high - low > ratio * scale and scale < scales[-1] / 2:
-                warps.append(Asinh(np.array([centre]), np.array([scale])))
-                scales.append(scale)
-    if not warps or high - low < TOO_WIDE * _densest(sketch, 0.5, least_scale)[1]:
-        warps.insert(0, Linear(low + (high - low) / 2, high - low))
-    if len(clusters := _clusters(sketch)) > 1:
-        centres, widths = np.array([_densest(cluster, 0.5, least_scale) for cluster in clusters]).T
-        if (np.diff(centres) > DENSE_PARTS[0.5] * np.maximum(widths[:-1], widths[1:])).all():
-            warps.append(Asinh(centres, widths))
+    axes: list[Axis] = [*_tailed_axes(sketch, bounds, step, least_scale)]
+    if cuts := _cuts(sketch):
+        joins = [bounds[0], *((sketch.values[cut - 1] + sketch.values[cut]) / 2 for cut in cuts), bounds[1]]
+        clusters = list(map(Sketch, np.split(sketch.values, cuts), np.split(sketch.counts, cuts)))
+        pieces = [
+            _tailed_axes(cluster, ends, step, least_scale)[-1]
+            for cluster, ends in zip(clusters, itertools.pairwise(joins), strict=True)
+        ]
+        shares = np.array([cluster.counts.sum() for cluster in clusters]) / sketch.counts.sum()
+        # Exact shares would fit the clusters' masses outside the model, and the bands would miss their uncertainty.
+        axes.append(JoinedAxis(pieces, np.maximum(np.round(shares + 1e-9, 1), LEAST_SHARE)))
+    return axes
+
+
+def _tailed_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[TailedAxis]:
+    low, high = max(sketch.values[0] - step / 2, bounds[0]), min(sketch.values[-1] + step / 2, bounds[1])
+    warps = [Linear(low + (high - low) / 2, high - low)]
+    for share, ratio in DENSE_PARTS.items() if len(sketch.values) > 2 else ():
+        start, end = sketch.shortest_interval(share)
+        scale = max(end - start, least_scale)
+        if high - low > ratio * scale and scale < warps[-1].scale / 2:
+            warps.append(Asinh(start + (end - start) / 2, scale))
+    if len(warps) > 1 and high - low > TOO_WIDE * warps[1].scale:
+        del warps[0]
     return [_tailed_axis(sketch, bounds, (low, high), warp) for warp in warps]
 
 
-def _densest(sketch: Sketch, share: float, least_width: float) -> tuple[float, float]:
-    """The centre and the width of the shortest interval with this share of the sample."""
-    start, end = sketch.shortest_interval(share)
-    return start + (end - start) / 2, max(end - start, least_width)
+def _cuts(sketch: Sketch) -> list[int]:
+    """Where to split the sample: at gaps far wider than the spacing of the values on either side."""
+    values, cuts = sketch.values, [0, len(sketch.values)]
+    gaps, below = np.diff(values), np.append(0, sketch.counts.cumsum())
+    inner = np.flatnonzero(np.minimum(below[1:-1], below[-1] - below[1:-1]) >= TAIL_COUNT) + 1
+    for cut in inner[np.argsort(-gaps[inner - 1], kind="stable")[: 4 * MAX_GAPS]].tolist():
+        start, end = max(c for c in cuts if c < cut), min(c for c in cuts if c > cut)
+        if min(cut - start, end - cut) < 2 or min(below[cut] - below[start], below[end] - below[cut]) < TAIL_COUNT:
+            continue
+        spacing = (
+            gaps[max(start, cut - TAIL_COUNT) : cut - 1].mean() + gaps[cut : min(end, cut + TAIL_COUNT) - 1].mean()
+        )
+        if gaps[cut - 1] > WIDE_GAP * spacing and len(cuts) < MAX_GAPS + 2:
+            cuts.append(cut)
+    return sorted(cuts)[1:-1]
 
 
-def _clusters(sketch: Sketch) -> list[Sketch]:
-    """The sample cut at its wide gaps, without the pieces that are only a few stray values."""
-    shares = sketch.counts.cumsum() / sketch.counts.sum()
-    low, high = sketch.values[np.searchsorted(shares, [LEAST_CLUSTER * (1 - 1e-9), 1 - LEAST_CLUSTER * (1 - 1e-9)])]
-    cuts = np.flatnonzero(np.diff(sketch.values) > WIDE_GAP * (high - low)) + 1
-    pieces = map(Sketch, np.split(sketch.values, cuts), np.split(sketch.counts, cuts))
-    least = max(5, LEAST_CLUSTER * sketch.counts.sum())
-    return [piece for piece in pieces if len(piece.values) > 2 and piece.counts.sum() >= least]
-
-
-def _tailed_axis(
-    sketch: Sketch, bounds: tuple[float, float], data: tuple[float, float], warp: Linear | Asinh
-) -> TailedAxis:
+def _tailed_axis(sketch: Sketch, bounds: tuple[float, float], data: tuple[float, float], warp: Linear) -> TailedAxis:
     with np.errstate(over="ignore"):
         t, ends, limits = warp(sketch.values), warp(np.array(data)), warp(np.array(bounds))
     widths = (
