@@ -86,8 +86,14 @@ def _number(name: str, entry: Any) -> float:
     return float(entry)
 
 
+def for_kernels(array: NDArray[Any]) -> Array:
+    """Aligned, C-ordered float64; copied only if it is not that already."""
+    array = np.asarray(array, dtype=np.float64, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
 def floats(name: str, value: Any) -> Array:
-    return np.asarray(numbers_in(name, value), dtype=np.float64, order="C")
+    return for_kernels(numbers_in(name, value))
 
 
 def refuse_entries(name: str, array: NDArray[Any], bad: Mask, fault: str, remedy: str) -> None:

@@ -29,7 +29,7 @@ def density(
     """Estimate the density of one column of data, with credible bands.
 
     `bounds` is the support; None or an infinity leaves a side open. `period` is for angles and times of day.
-    `weights` are counts. `resolution` is the step that x was rounded to: "auto" looks for one, and None takes x as exact.
+    `weights` are counts. `resolution` is the step that x was rounded to: "auto" looks for one; None means none.
     A given `basis` or `prior` is used unchanged, and the evidence chooses what is not given. Other options go to `fit`.
     """
     support = None if bounds is None else _checks.bounds(bounds, finite=False)

@@ -30,7 +30,7 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
 
     `psi` has shape (nodes, p). The quadrature `weights` are all one unless given; none may be negative.
     """
-    psi = np.ascontiguousarray(_matrix("psi", psi), np.float64)
+    psi = _checks.for_kernels(_matrix("psi", psi))
     weights = np.ones(len(psi)) if weights is None else _checks.shaped("weights", weights, psi.shape[:1])
     result = _evaluate(Partition(DenseDesign(psi), weights), v, order)
     # Whatever is wrong with the entries shows in the result, so they are searched only then.
@@ -72,7 +72,7 @@ def weighted_gram(X: ArrayLike, w: ArrayLike) -> Array:
     step = max(1024, GRAM_CHUNK_ENTRIES // X.shape[1])
     gram = np.zeros((X.shape[1], X.shape[1]))
     for start in range(0, len(X), step):
-        gram += simd.gram(np.ascontiguousarray(X[start : start + step], np.float64), w[start : start + step])
+        gram += simd.gram(_checks.for_kernels(X[start : start + step]), w[start : start + step])
     if not np.isfinite(np.diagonal(gram)).all():
         _checks.refuse_non_finite("X", X)
     return gram

@@ -35,7 +35,7 @@ class GaussianForm:
     log_constant: float
 
     @classmethod
-    def diagonal(cls, scales: Array, mean: ArrayLike = 0.0) -> "GaussianForm":
+    def diagonal(cls, scales: Array, mean: Array | float = 0.0) -> "GaussianForm":
         size, used = len(scales), scales[scales > 0]
         log_constant = float(np.log(used).sum()) - len(used) * LOG_2PI / 2
         return cls(np.zeros(size) + mean, scales, 0, np.empty((0, size)), len(used), log_constant)

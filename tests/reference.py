@@ -51,7 +51,7 @@ def penalised_mle(basis, x, precision, panels=720):
         _, mean, cov = log_partition(psi, v, weights)
         gradient, curvature = sums - len(x) * mean - precision @ v, len(x) * cov + precision
         step = np.linalg.solve(curvature, gradient)
-        if step @ gradient < 1e-16:
+        if step @ gradient < 1e-12:
             return v + step, curvature
         while step @ gradient > 1e-4 and objective(v + step) < objective(v):
             step /= 2

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from test_kernels import BASES, BOUNDS
 
 from fastlap.bases import BSpline, Cosine, Dictionary, Fourier, Legendre
-from fastlap.bases.axes import Asinh, Linear, TailedAxis
+from fastlap.bases.axes import Asinh, JoinedAxis, Linear, TailedAxis
 
 
 @pytest.mark.parametrize("basis", BASES, ids=repr)
@@ -32,10 +32,24 @@ def test_halving_a_spline_basis_needs_no_data(degree, rng):
     assert_allclose(statistics, reference.design(coarse, u).sum(axis=0), atol=1e-10)
 
 
-@pytest.mark.parametrize("warp", [Linear(1, 2), Asinh(1, 2)])
+def joined(bounds):
+    left, right = (
+        TailedAxis((bounds[0], 3), Linear(0, 1), (-1, 1), (1, 1)),
+        TailedAxis((3, bounds[1]), Asinh(5, 1), (4, 6), (1, 1)),
+    )
+    return JoinedAxis([left, right], np.array([1, 3]))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        joined,
+        *(lambda bounds, warp=warp: TailedAxis(bounds, warp(1, 2), (-1, 6), (0.5, 1.5)) for warp in (Linear, Asinh)),
+    ],
+)
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (-3.0, np.inf), (-np.inf, 40.0)])
-def test_tailed_axis_is_a_smooth_bijection(bounds, warp):
-    axis = TailedAxis(bounds, warp, (-1.0, 6.0), (0.5, 1.5))
+def test_an_axis_is_a_bijection_with_the_slope_that_it_reports(bounds, make):
+    axis = make(bounds)
     x = np.linspace(-2.9, 12, 200)
     assert_allclose(axis.to_unit(np.array(bounds)), [0, 1])
     assert_allclose(axis.from_unit(np.array([0.0, 1.0])), bounds)

@@ -1,6 +1,6 @@
 """A basis at its quadrature nodes: dense, banded (B-splines) or trigonometric."""
 
-from libc.math cimport M_SQRT2
+from libc.math cimport M_SQRT2, fabs, sqrt
 from libc.string cimport memset
 
 from fastlap._core.simd cimport LANES, Circle, aligned_copy, gram_work_size, padded, simd
@@ -32,9 +32,15 @@ cdef class DenseDesign(Design):
         simd.dot_rows(&self.psi[0, 0], self.dim, self.nodes, self.dim, v, out)
 
     cdef void moments(self, double* mass, double* mean, double* cov, double* work) noexcept nogil:
+        cdef Py_ssize_t j, k
         simd.combine_rows(&self.psi[0, 0], self.dim, self.nodes, self.dim, mass, mean)
         if cov:
             simd.gram(&self.psi[0, 0], self.dim, self.nodes, self.dim, mass, mean, cov, work)
+            # The rounding error in the mean of a constant column must not pass for curvature.
+            for j in range(self.dim):
+                if sqrt(cov[j * (self.dim + 1)]) < 1e-14 * fabs(mean[j]):
+                    for k in range(self.dim):
+                        cov[j * self.dim + k] = cov[k * self.dim + j] = 0
 
 
 cdef class BandedDesign(Design):

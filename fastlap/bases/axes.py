@@ -139,7 +139,7 @@ class TailedAxis(Axis):
 
 
 class JoinedAxis(Axis):
-    """Axes whose bounds meet, side by side in [0, 1]. A gap between clusters of data then takes up almost none of it."""
+    """Axes whose bounds meet, side by side in [0, 1]. A gap between clusters then takes up almost none of it."""
 
     def __init__(self, pieces: list[TailedAxis], shares: Array) -> None:
         super().__init__(pieces[0].low, pieces[-1].high)

@@ -130,5 +130,5 @@ class Basis(ABC):
 def refuse_large_table(nodes: int, columns: int, remedy: str) -> None:
     if nodes * columns > MAX_TABLE_ENTRIES:
         raise ValueError(
-            f"The quadrature needs a table of {nodes} x {columns} values, past the limit of {MAX_TABLE_ENTRIES}. {remedy}"
+            f"Quadrature needs a table of {nodes} x {columns} values, past the limit of {MAX_TABLE_ENTRIES}. {remedy}"
         )

@@ -49,9 +49,7 @@ class BSpline(Basis):
     def statistics(self, chunks: Chunks) -> Array:
         offsets, weights = equivalent_points(chunks, self.intervals, self.degree)
         by_interval = weights @ _nonzero_splines(offsets, self.degree)
-        return np.bincount(
-            (np.arange(self.intervals)[:, None] + np.arange(self.degree + 1)).ravel(), by_interval.ravel()
-        )
+        return np.sum([np.pad(sums, (d, self.degree - d)) for d, sums in enumerate(by_interval.T)], axis=0)
 
     def halved(self, statistics: Array) -> tuple["BSpline", Array]:
         """The basis with every other knot, and its statistics: each of its splines is a binomial sum of these."""

@@ -12,6 +12,7 @@ from fastlap.models.base import Model
 from fastlap.results.draws import Draws
 
 MAX_CHAINS = 1024
+MAX_VALUES = 2**33  # 64 GiB
 CHECKED_DRAWS = 64
 
 
@@ -30,7 +31,7 @@ def sample(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Draws:
-    """Draw from the posterior by "hmc" (which "auto" means), "mala" or "rw", preconditioned by the Laplace approximation.
+    """Draw from the posterior by "hmc" (which "auto" means), "mala" or "rw", preconditioned by Laplace.
 
     `draws` and `warmup` are per chain. `init` has shape (dim,) or (chains, dim); by default the chains start apart,
     around the mode. `cov` takes the place of Laplace's covariance, and `step_size` is in units of its sds; neither is
@@ -46,6 +47,11 @@ def sample(
     starts = None if init is None else _checks.finite_array("init", init, (model.dim,), (chains, model.dim))
     factor = None if cov is None else _factor(cov, model.dim)
     seed = seed_from(rng)
+    if chains * draws * model.dim > MAX_VALUES:
+        raise ValueError(
+            f"draws={draws} for {chains} chains of {model.dim} coordinates is past the limit of {MAX_VALUES} values. "
+            "Ask for fewer."
+        )
     values = np.empty((chains, draws, model.dim))
 
     while True:  # ends, as refining a model without limit is an error

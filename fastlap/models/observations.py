@@ -36,11 +36,11 @@ class Observations:
 
     def chunks(self) -> Iterator[tuple[Array, Array | None]]:
         for start in range(0, len(self._x), CHUNK):
-            values = np.require(self._x[start : start + CHUNK], np.float64, "CA")
+            values = _checks.for_kernels(self._x[start : start + CHUNK])
             if self._weights is None:
                 yield values, None
                 continue
-            weights = np.require(self._weights[start : start + CHUNK], np.float64, "CA")
+            weights = _checks.for_kernels(self._weights[start : start + CHUNK])
             if weights.all():
                 yield values, weights
             elif weights.any():
@@ -55,16 +55,21 @@ class Observations:
         """The sorted distinct values and their counts, or None if there are more than `limit`."""
         values, counts = np.empty(0), np.empty(0)
         for chunk, weights in self.chunks():
-            if weights is None:
-                chunk, weights = np.unique(chunk, return_counts=True)  # type: ignore[assignment]
-            values, index = np.unique(np.append(values, chunk), return_inverse=True)
-            counts = np.bincount(index, np.append(counts, np.asarray(weights)))
+            values, counts = tally(
+                np.append(values, chunk), np.append(counts, np.ones(len(chunk)) if weights is None else weights)
+            )
             if len(values) > limit:
                 return None
         return values, counts
 
     def _refuse(self, bad: Mask, fault: str, remedy: str) -> None:
         _checks.refuse_entries("x", self._x, bad if self._weights is None else bad & (self._weights > 0), fault, remedy)
+
+
+def tally(values: Array, counts: Array) -> tuple[Array, Array]:
+    """The distinct values, ascending, and the total count of each."""
+    distinct, index = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(index, counts).astype(np.float64)
 
 
 def _column(name: str, value: ArrayLike) -> NDArray[Any]:

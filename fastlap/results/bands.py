@@ -57,8 +57,8 @@ class Bands:
         step = max(8, BLOCK_ENTRIES // len(self._points))
         for start in range(0, len(u), step):
             values = self._basis.at(u[start : start + step])
-            nonzero = values.any(axis=0)  # few, for splines at neighbouring u
-            used = slice(nonzero.argmax(), len(nonzero) - nonzero[::-1].argmax())
+            nonzero = np.flatnonzero(values.any(axis=0))  # few, for splines at neighbouring u
+            used = slice(nonzero.min(initial=self._basis.size), nonzero.max(initial=0) + 1)
             curves = values[:, used] @ self._points[:, used].T
             curves -= self._log_partitions
             yield curves

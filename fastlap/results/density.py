@@ -88,7 +88,7 @@ class DensityFit(Posterior):
             "97.5%": (high, ".4g"),
         }
         lines = [
-            f"Density of {self.model.n:.10g} observations, with {self.laplace.effective_dimension:.1f} effective parameters",
+            f"Density of {self.model.n:.10g} observations (effective dimension {self.laplace.effective_dimension:.1f})",
             table([f"{p:.0%} quantile" for p in probabilities], columns),
             f"Basis: {self.model.basis}",
             f"Prior: {self.model.prior}",

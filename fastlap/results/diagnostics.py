@@ -26,14 +26,14 @@ class Series:
 
     def rhat(self) -> float:
         """The larger of split R-hat for the draws' normal scores, and for those of their distance from the median."""
-        return float(np.maximum(*map(split_rhat, self._normal_scores())))
+        return float(np.max([split_rhat(scores) for scores in self._normal_scores()]))
 
     def ess_bulk(self) -> float:
         return effective_size(self._normal_scores()[0])
 
     def ess_tail(self) -> float:
         """The smaller effective size of the 5% and 95% quantiles."""
-        return float(np.minimum(*map(self._ess_below, np.quantile(self._values, [0.05, 0.95]))))
+        return float(np.min([self._ess_below(quantile) for quantile in np.quantile(self._values, [0.05, 0.95])]))
 
     def ess_mean(self) -> float:
         return effective_size(self._values)

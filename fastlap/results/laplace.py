@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 
 from fastlap import _checks
 from fastlap._threads import serial_blas
@@ -40,10 +40,11 @@ class Laplace:
 
     def __repr__(self) -> str:
         evidence = "None" if self.log_evidence is None else f"{self.log_evidence:.6g}"
-        return f"Laplace(dim={len(self.mode)}, effective_dimension={self.effective_dimension:.3g}, log_evidence={evidence})"
+        dimensions = f"dim={len(self.mode)}, effective_dimension={self.effective_dimension:.3g}"
+        return f"Laplace({dimensions}, log_evidence={evidence})"
 
 
 def lower_factor(root: Array) -> Array:
     """The Cholesky factor of root @ root.T, without squaring the condition number."""
-    lower = np.linalg.qr(root.T, mode="r").T
+    lower = qr(root.T, mode="r")[0].T
     return lower * np.sign(np.diagonal(lower))

@@ -13,6 +13,7 @@ from fastlap.models.likelihoods import Likelihood, likelihood_of
 from fastlap.models.log_density import LogDensity
 from fastlap.models.observations import Observations
 from fastlap.priors import Prior, Sobolev, Truncation
+from fastlap.results.distribution import Distribution
 
 # Knot intervals, or half as many Fourier functions. The size doubles while that gains WORTHWHILE nats of evidence.
 COARSEST, FINEST = 32, 128
@@ -39,26 +40,42 @@ def choose_model(
         _refuse_point_mass(sketch)
 
     notes = [] if resolution is None else [f"Each value stands for an interval of width {resolution:.6g}."]
-    if basis is None:
-        axes: list[Axis]
-        if period:
-            axes = [periodic_axis(observations.low, observations.high, period, bounds)]
-        else:
-            observations.require_within(Axis(*support))
-            # Knots must not come closer than the step, unless the likelihood knows about it.
-            axes = candidate_axes(sketch, support, resolution or 0, (step or 0) * (2 if resolution else 25))
-        if prior is None:
-            found = [_best_size(observations, axis, resolution, _finest(sketch, axis, resolution)) for axis in axes]
-            best = max(found, key=lambda candidate: candidate.log_evidence)
-            return LogDensity.from_likelihood(best.likelihood, best.prior), [
-                *notes,
-                "The evidence chose the basis and the prior.",
-            ]
-        basis = _basis_for(prior, axes[0])
     if prior is None:
-        best = best_prior(likelihood_of(observations, basis, resolution))
-        return LogDensity.from_likelihood(best.likelihood, best.prior), [*notes, "The evidence chose the prior."]
-    return LogDensity.from_likelihood(likelihood_of(observations, prior.restrict(basis), resolution), prior), notes
+        notes.append(f"The evidence chose the {'prior' if basis else 'basis and the prior'}.")
+    if basis:
+        axes = [basis.axis]
+    elif period:
+        axes = [periodic_axis(observations.low, observations.high, period, bounds)]
+    else:
+        observations.require_within(Axis(*support))
+        # Knots must not come closer than the step, unless the likelihood knows about it.
+        axes = candidate_axes(sketch, support, resolution or 0, (step or 0) * (2 if resolution else 25))
+
+    if prior is not None:
+        likelihood = likelihood_of(observations, prior.restrict(basis or _basis_for(prior, axes[0])), resolution)
+    elif basis:
+        _, likelihood, prior, _ = best_prior(likelihood_of(observations, basis, resolution))
+    else:
+        found = (_best_size(observations, axis, resolution, _finest(sketch, axis, resolution)) for axis in axes)
+        _, likelihood, prior, _ = max(found, key=lambda candidate: candidate.log_evidence)
+    model = LogDensity.from_likelihood(likelihood, prior)
+    return model, notes + _misfit(model, sketch)
+
+
+def _misfit(model: LogDensity, sketch: Sketch) -> list[str]:
+    """A warning if the fit is further from the data than chance explains. The bands say nothing of that."""
+    u = model.basis.axis.to_unit(sketch.values)
+    order = np.argsort(u, kind="stable")
+    shares = sketch.counts[order] / model.n
+    fitted = Distribution(model.basis, model.start, model.likelihood.rule.breaks).cdf(u[order])
+    # The sketch places the empirical distribution function only to within its own steps.
+    gaps = np.abs(fitted - (shares.cumsum() - shares / 2)) - 1.5 * shares
+    if gaps.max() < max(2 / math.sqrt(model.n), 0.002):  # Kolmogorov's 99.9% point
+        return []
+    return [
+        f"Take care near x = {sketch.values[order[gaps.argmax()]]:.6g}: the model cannot follow the data there, "
+        f"and its cdf is off by {gaps.max():.2g}. A larger basis, a weaker prior or a transform of x may help."
+    ]
 
 
 def _default_basis(axis: Axis, intervals: int) -> Basis:
@@ -119,7 +136,8 @@ def _require_spread(observations: Observations, bounded: bool, resolution: float
 def _refuse_point_mass(sketch: Sketch) -> None:
     top = sketch.counts.argmax()
     share = sketch.counts[top] / sketch.counts.sum()
-    if share >= 0.2 and sketch.counts[top] >= 10 * max(1, np.median(sketch.counts)):
+    neighbours = np.pad(sketch.counts, 1, constant_values=1)[[top, top + 2]]
+    if share >= 0.2 and sketch.counts[top] >= 10 * neighbours.max() and len(sketch.values) > 1:
         raise ValueError(
             f"x has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can describe. "
             "Fit the other values alone, or give the resolution that x was rounded to."

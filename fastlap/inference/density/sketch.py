@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlap._core.binning import add_extents
 from fastlap._types import Array
-from fastlap.models.observations import Observations
+from fastlap.models.observations import Observations, tally
 
 BINS = 2**13
 CROWDED = 1 / 32  # a bin with more than this share of the sample is binned again, more finely
@@ -24,8 +24,7 @@ class Sketch(NamedTuple):
     @classmethod
     def of(cls, observations: Observations) -> "Sketch":
         table = _bins(observations, observations.low, observations.high)
-        values, index = np.unique(table[:, 1:].ravel(), return_inverse=True)
-        return cls(values, np.bincount(index, table[:, 0].repeat(2) / 2))
+        return cls(*tally(table[:, 1:].ravel(), table[:, 0].repeat(2) / 2))
 
     def shortest_interval(self, share: float) -> tuple[float, float]:
         """The shortest span of two or more values that holds this share of the sample."""

@@ -23,7 +23,7 @@ HOPELESS = 10  # nats below the best, past which a scan does not look for a seco
 # The least mean prior precision of a coefficient. Any less, and the density may drop by dozens of nats from one knot
 # to the next: nothing to the eye, but a posterior of walls to the sampler.
 LEAST_PRECISION = 0.1
-# Rounded data leave some directions to the prior alone, on ridges of width n^-1/2. This times n^1/2 keeps them straight.
+# Rounded data leave some directions to the prior, on ridges of width n^-1/2. This times n^1/2 keeps them straight.
 LEAST_PRECISION_IF_ROUNDED = 0.005
 
 

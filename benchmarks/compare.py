@@ -1,0 +1,95 @@
+"""The headline figures, each a ratio to a peer in the same run. Exits with 1 if a target is missed."""
+
+import subprocess
+import sys
+
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import fastlap as fl
+from benchmarks.timing import side_by_side
+
+SAMPLES = {
+    "normal": "rng.normal(size=N)",
+    "two modes": "rng.normal(size=N) + 4 * (rng.random(N) < 0.4)",
+    "Cauchy": "rng.standard_cauchy(N)",
+}
+MEMORY_SCRIPT = """
+import resource, sys
+import numpy as np, fastlap as fl
+rng, N, x = np.random.default_rng(0), 10**4, np.empty(10**7)
+for block in x.reshape(-1, N):
+    block[:] = {sample}
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+fl.density(x, rng=0).band(np.linspace(-4, 8, 200))
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def numpy_partition(psi, v, weights):
+    heights = psi @ v
+    peak = heights.max()
+    mass = weights * np.exp(heights - peak)
+    total = mass.sum()
+    mass /= total
+    mean = mass @ psi
+    rooted = psi * np.sqrt(mass)[:, None]
+    return peak + np.log(total), mean, rooted.T @ rooted - np.outer(mean, mean)
+
+
+def against_numpy(label, job, psi, v, weights, target):
+    """NumPy gets whichever is faster, one BLAS thread or all. fastlap uses one."""
+    for ours, theirs in zip(job(), numpy_partition(psi, v, weights), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-11)
+    pairs = []
+    for threads in (1, None):
+        with threadpool_limits(threads):
+            pairs.append(side_by_side(job, lambda: numpy_partition(psi, v, weights)))
+    ours, theirs = min(pairs, key=lambda pair: pair[1] / pair[0])
+    detail = f"{ours * 1e6:.0f} us against {theirs * 1e6:.0f} us"
+    return label, f"{theirs / ours:.1f} times as fast", detail, f"at least {target}", theirs / ours >= target
+
+
+def partitions():
+    rng = np.random.default_rng(0)
+    basis, v = fl.bases.Cosine(256, (0, 1)), rng.normal(size=256) / np.arange(1, 257)
+    kernel = fl.kernels.LogPartition(basis, 4096)
+    yield against_numpy("256 cosines, 4096 nodes", lambda: kernel(v), basis(kernel.points), v, kernel.weights, 20)
+    dense = rng.normal(size=(1024, 64)), v[:64], np.full(1024, 1 / 1024)
+    yield against_numpy("dense 1024 x 64", lambda: fl.kernels.log_partition(*dense), *dense, 1.5)
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+
+
+def cold_starts():
+    for name, sample in SAMPLES.items():
+        code = (
+            "import numpy as np, fastlap as fl; rng, N = np.random.default_rng(0), 1000; "
+            f"fl.density({sample}).band(np.linspace(-4, 8, 200))"
+        )
+        ours, theirs = side_by_side(lambda code=code: python(code), lambda: python("import numpy, scipy.linalg"))
+        detail = f"{ours * 1e3:.0f} ms against {theirs * 1e3:.0f} ms"
+        yield f"new process, {name}", f"{ours / theirs:.2f} times as long", detail, "at most 2", ours / theirs <= 2
+
+
+def memory():
+    for name, sample in SAMPLES.items():
+        extra = int(python(MEMORY_SCRIPT.format(sample=sample))) / 1e6
+        yield f"1e7 points, {name}", f"{extra:.0f} MB", "peak beyond the data", "under 50", extra < 50
+
+
+def main():
+    blas = {f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in threadpool_info()}
+    print(f"SIMD path {fl.kernels.simd_path()}; NumPy {np.__version__} on {', '.join(blas)}")
+    all_met = True
+    for rows in (partitions(), cold_starts(), memory()):
+        for label, result, detail, target, met in rows:
+            print(f"{label:26}{result:22}{detail:28}{target:14}{'met' if met else 'MISSED'}", flush=True)
+            all_met &= met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

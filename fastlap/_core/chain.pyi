@@ -1,0 +1,18 @@
+import numpy as np
+
+from fastlap._core.target import Target
+from fastlap._types import Array
+
+class Chain:
+    order: int
+    step_size: float
+    acceptance_sum: float
+    transitions: int
+    evaluations: int
+    divergences: int
+    progress: int
+    def __init__(self, target: Target, centre: Array, factor: Array, bit_generator: np.random.BitGenerator) -> None: ...
+    def move_to(self, z: Array) -> float: ...
+    def stop(self) -> None: ...
+    def adapt(self, iterations: int) -> None: ...
+    def run(self, draws: Array, thin: int) -> None: ...

@@ -1,0 +1,12 @@
+from fastlap._core.design import Design
+from fastlap._core.target import Target
+from fastlap._types import Array, Indices
+
+class Partition(Target):
+    def __init__(self, design: Design, weights: Array) -> None: ...
+
+class PointLikelihood(Target):
+    def __init__(self, partition: Partition, statistics: Array, total: float) -> None: ...
+
+class CellLikelihood(Target):
+    def __init__(self, partition: Partition, firsts: Indices, lengths: Indices, counts: Array) -> None: ...

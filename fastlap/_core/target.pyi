@@ -1,0 +1,21 @@
+from collections.abc import Callable
+from typing import Any
+
+from fastlap._types import Array
+
+class Target:
+    dim: int
+    order: int
+    work_size: int
+    def __call__(self, v: Array, order: int) -> tuple[Any, ...]: ...
+    def values(self, points: Array) -> Array: ...
+
+class Prior:
+    dim: int
+    work_size: int
+
+class Penalised(Target):
+    def __init__(self, likelihood: Target, prior: Prior) -> None: ...
+
+class Callback(Target):
+    def __init__(self, dim: int, *functions: Callable[[Array], Any]) -> None: ...

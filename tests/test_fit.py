@@ -1,0 +1,89 @@
+import pickle
+
+import numpy as np
+import pytest
+import reference
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from test_sample import BASIS, FEW
+
+import fastlap as fl
+from fastlap.inference import fit as fit_module
+from fastlap.inference.chains import Chains
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fl.LogDensity(FEW, basis=BASIS, prior=fl.priors.Normal(3))
+
+
+def keeps_the_promise(post, exact):
+    return (
+        np.all(np.abs(post.mean - exact.mean) < 0.1 * exact.sd)
+        and np.all(np.abs(post.sd / exact.sd - 1) < 0.1)
+        and np.all(np.abs(post.interval() - exact.interval()) < 0.2 * exact.sd[:, None])
+    )
+
+
+def test_auto_keeps_the_promise_where_laplace_breaks_it(model):
+    exact, runs = reference.GridPosterior(BASIS, FEW, 3), 200
+    misses = sum(not keeps_the_promise(fl.fit(model, rng=seed), exact) for seed in range(runs))
+    assert misses <= stats.binom.ppf(0.99, runs, 0.05)
+    assert not keeps_the_promise(fl.fit(model, method="laplace"), exact)
+
+
+def test_laplace_method_is_the_plain_gaussian_and_says_so(model):
+    post, lap = fl.fit(model, method="laplace"), fl.laplace(model)
+    assert (post.method, post.draws) == ("laplace", None)
+    assert_array_equal(post.mean, lap.mode)
+    assert_array_equal(post.cov, lap.cov)
+    assert_allclose(post.interval(0.8), np.transpose(stats.norm.interval(0.8, lap.mode, lap.sd)))
+    assert_array_equal(post.sample(5, rng=1), lap.sample(5, rng=1))
+    assert "unchecked" in str(post)
+
+
+def test_posterior_after_mcmc(model):
+    post = fl.fit(model, rng=0)
+    assert post.method == "mcmc"
+    assert post.model is model
+    assert_allclose(np.sqrt(np.diag(post.cov)), post.sd)
+    draws = post.sample(20_000, rng=0)
+    assert_allclose(draws.mean(axis=0), post.mean, atol=4 * post.sd.max() / np.sqrt(20_000))
+    assert all(text in str(post) for text in ["cosine[2]", "Normal(scale=3", "Checked by MCMC"])
+    assert str(pickle.loads(pickle.dumps(post))) == str(post)
+    assert_allclose(post.plot().lines[0].get_xdata(), post.mean)
+
+
+def test_same_bits_on_any_number_of_threads(model):
+    assert_array_equal(*(fl.fit(model, rng=3, threads=threads).draws.values for threads in (1, 2)))
+
+
+def test_widening_speeds_up_chains_whose_gaussian_is_too_narrow(model):
+    lap, values = fl.laplace(model), np.empty((4, 2000, 2))
+    with Chains(model, "hmc", 4, lap.mode, lap.factor / 8, seed=0, threads=1, progress=False) as chains:
+        chains.start()
+        chains.warm_up(150)
+        chains.draw(values)
+        before = chains.result(values).ess_bulk.min()
+        chains.widen(values)
+        chains.warm_up(150)
+        chains.draw(values)
+        run = chains.result(values)
+    assert run.ess_bulk.min() > 10 * before
+    assert np.all(np.abs(run.mean - reference.GridPosterior(BASIS, FEW, 3).mean) < 4 * run.mcse_mean)
+
+
+def test_running_out_of_budget_is_an_error_that_carries_the_draws(model, monkeypatch):
+    monkeypatch.setattr(fit_module, "TOLERANCES", fit_module.TOLERANCES / 100)
+    with pytest.raises(fl.InferenceError, match="did not reach the promised accuracy") as raised:
+        fl.fit(model, rng=0)
+    assert pickle.loads(pickle.dumps(raised.value)).partial.values.shape[::2] == (4, 2)
+
+
+def test_bad_input(model):
+    with pytest.raises(ValueError, match="method must be one of"):
+        fl.fit(model, method="hmc")
+    with pytest.raises(TypeError, match="model must be a model"):
+        fl.fit(FEW)
+    with pytest.raises(ValueError, match="level must be between 0 and 1, not 95"):
+        fl.fit(model).interval(95)
