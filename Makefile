@@ -31,4 +31,5 @@ clean:
 $(VENV)/.built: pyproject.toml setup.py $(CORE)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[plot,test,lint,bench]"
+	$(BIN)/python -m compileall -q fastlap
 	touch $@

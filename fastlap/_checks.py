@@ -48,6 +48,13 @@ def instance(name: str, value: Any, kind: type, example: str) -> None:
         raise TypeError(f"{name} must be a {kind.__name__.lower()} such as {example}, not {reprlib.repr(value)}.")
 
 
+def generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be None, a whole number from 0 up or a NumPy generator, not {rng!r}.") from None
+
+
 def bounds(value: Any, *, finite: bool) -> tuple[float, float]:
     """(low, high), where None stands for no bound."""
     try:

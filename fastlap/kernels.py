@@ -18,6 +18,7 @@ __all__ = ["LogPartition", "log_partition", "simd_path", "weighted_gram"]
 
 # weighted_gram casts and multiplies this many entries of X at a time, and answers Ctrl-C in between.
 GRAM_CHUNK_ENTRIES = 2**20
+OVERFLOW = "phi is beyond the largest float64 at this v. Scale v or the functions down."
 
 
 def simd_path() -> str:
@@ -40,6 +41,7 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
         _checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")
         if not weights.any():
             raise ValueError("weights are all zero; at least one node needs a positive weight.")
+        raise ValueError(OVERFLOW)
     return result
 
 
@@ -59,7 +61,10 @@ class LogPartition:
         self.points, self.weights = basis.axis.from_unit(rule.points[used]), rule.weights[used]
 
     def __call__(self, v: ArrayLike, order: int = 2) -> tuple[Any, ...]:
-        return _evaluate(self._partition, v, order)
+        result = _evaluate(self._partition, v, order)
+        if not math.isfinite(result[0]):
+            raise ValueError(OVERFLOW)
+        return result
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LogPartition, (self.basis, self._nodes)

@@ -158,6 +158,7 @@ class Normal(Prior):
         self.mean = _parameter("mean", mean, max_rank=1)
         self.scale = None if scale is None else _parameter("scale", scale, max_rank=1)
         self.precision = None if precision is None else _parameter("precision", precision, max_rank=2)
+        self._root: Array
         if self.scale is not None:
             _checks.refuse_entries("scale", self.scale, self.scale <= 0, "not positive", "Give standard deviations.")
             self._root, self._log_determinant = 1 / self.scale, 0.0

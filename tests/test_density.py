@@ -48,6 +48,7 @@ SAMPLES = {
     "two bounds": lambda rng: (rng.beta(0.7, 2, 500), {"bounds": (0, 1)}),
     "distant bounds": lambda rng: (rng.normal(50, 1, 500), {"bounds": (0, 1e6)}),
     "period": lambda rng: (rng.vonmises(3, 4, 300), {"period": 2 * np.pi}),
+    "narrow on a period": lambda rng: (rng.normal(90, 1, 500), {"period": 360}),
     "given basis": lambda rng: (rng.beta(2, 4, 300), {"basis": fl.bases.Legendre(10, (0, 1))}),
     "given prior": lambda rng: (ERUPTIONS, {"prior": fl.priors.Sobolev(2, 20)}),
     "dictionary": lambda rng: (
@@ -181,6 +182,44 @@ def test_rounding_leaves_no_comb_and_no_extra_spread(step, rng):
     low, high = fit.band(grid, level=0.999, simultaneous=True)
     assert np.all((low < stats.norm(40, 3).pdf(grid)) & (stats.norm(40, 3).pdf(grid) < high))
     assert quick(x, resolution=None).model.resolution is None
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng: np.append(rng.poisson(3, 5000), 2.5),
+        lambda rng: rng.zipf(1.5, 10_000),
+        lambda rng: np.round(rng.lognormal(1, 2, 200_000)),
+    ],
+)
+def test_counts_get_their_observed_shares(make, rng):
+    x, k = make(rng), np.arange(1, 5)
+    fit, shares = quick(x), np.mean(x[:, None] == k, axis=0)
+    assert fit.model.resolution == pytest.approx(1)
+    assert np.all(np.abs(fit.cdf(k + 0.5) - fit.cdf(k - 0.5) - shares) < 4 * np.sqrt(shares / len(x)))
+
+
+@pytest.mark.parametrize("bins", range(5, 25))
+def test_bin_midpoints_on_a_period(bins):
+    assert_allclose(quick((np.arange(bins) + 0.5) / bins, weights=np.full(bins, 30), period=1).pdf([0, 0.4]), 1)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1e-3, 0), (1e6, 0), (1, 2000)])
+def test_a_dictionary_may_be_in_any_units(a, b, rng):
+    x = a * rng.normal(5, 1, 500) + b
+    fit = quick(x, basis=fl.bases.Dictionary(lambda x: np.column_stack([x, x**2]), (b, b + 10 * a)))
+    assert_allclose(fit.pdf(x), stats.norm(x.mean(), x.std()).pdf(x), rtol=0.05)  # the prior shrinks by about 2 / n
+
+
+def test_a_dictionary_may_be_infinite_on_its_bounds(rng):
+    x, basis = rng.beta(2, 5, 500), fl.bases.Dictionary(lambda x: np.log([x, 1 - x]).T, (0, 1))
+    fit = fl.density(x, basis=basis, prior=fl.priors.Flat(), rng=0)
+    assert_allclose(fit.mode + 1, stats.beta.fit(x, floc=0, fscale=1)[:2], rtol=1e-6)
+    assert np.isfinite(fit.plot().get_ylim()).all()
+
+
+def test_a_small_point_mass_is_named(rng):
+    assert "15% of it is exactly 0" in str(quick(np.append(np.zeros(150), rng.exponential(size=850))))
 
 
 def test_no_dip_at_a_bound_and_nothing_beyond_it(rng):

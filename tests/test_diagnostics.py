@@ -5,6 +5,8 @@ from scipy import signal
 
 from fastlap.results.diagnostics import Series
 
+az.Numba.disable_numba()  # its compiled mcse fails on NumPy 2.4
+
 
 def autoregressive(rng, correlation, chains=4, draws=1000):
     noise = rng.normal(size=(chains, draws + 500)) * np.sqrt(1 - correlation**2)

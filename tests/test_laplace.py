@@ -83,12 +83,17 @@ class TestQuadratureIsRefined:
         assert distance_in_sds(fl.laplace(model), mode) < 1e-5
         assert model.likelihood.rule.size > basis.rule().size
 
-    def test_around_a_jump(self, rng):
-        x, edge = rng.beta(2, 3, 10_000), 1 / np.pi
-        model = fl.LogDensity(x, basis=Dictionary(lambda x: x > edge, UNIT), prior=Flat())
-        lap = fl.laplace(model)
-        assert distance_in_sds(lap, special.logit(np.mean(x > edge)) - special.logit(1 - edge)) < 1e-2
-        assert model.likelihood.rule.size < 2 * model.basis.rule().size
+    @pytest.mark.parametrize(("low", "high"), [(1 / np.pi, 2), (0.086, 2), (0.3, 0.3002)])
+    def test_around_jumps_and_narrow_bumps(self, low, high, rng):
+        x, length = np.append(rng.beta(2, 3, 10**6), (low + min(high, 1)) / 2), min(high, 1) - low
+        basis = Dictionary(lambda x: (low < x) & (x < high), UNIT)
+        lap = fl.laplace(fl.LogDensity(x, basis=basis, prior=Flat()))
+        assert distance_in_sds(lap, special.logit(basis(x).mean()) - special.logit(length)) < 1e-4
+
+    def test_or_else_it_is_an_error(self):
+        needle = Dictionary(lambda x: x == 0.3, UNIT)
+        with pytest.raises(fl.InferenceError, match="cannot resolve"):
+            fl.laplace(fl.LogDensity([0.1, 0.3, 0.3, 0.9], basis=needle, prior=Normal(10)))
 
     def test_where_the_draws_go_though_the_mode_is_fine(self):
         model = fl.LogDensity([0.3, 0.6], basis=Fourier(2, UNIT), prior=Normal(3))

@@ -25,9 +25,9 @@ def x(rng):
     return 4 * rng.beta(2, 4, 300) - 1
 
 
-def assert_derivatives_match_differences(model, v):
-    assert_allclose(model.grad(v), reference.central_differences(model.logp, v), rtol=1e-6, atol=1e-6)
-    assert_allclose(model.hessian(v), reference.central_differences(model.grad, v), rtol=1e-6, atol=1e-6)
+def assert_derivatives_match_differences(model, v, atol=1e-6):
+    assert_allclose(model.grad(v), reference.central_differences(model.logp, v), rtol=1e-6, atol=atol)
+    assert_allclose(model.hessian(v), reference.central_differences(model.grad, v), rtol=1e-6, atol=atol)
 
 
 @pytest.mark.parametrize("basis", BASES, ids=repr)
@@ -54,6 +54,19 @@ def test_rounded_values_count_as_intervals(simd_path, basis, resolution, x, rng)
     masses = [area(value - resolution / 2, value + resolution / 2) / area(*BOUNDS) for value in values]
     assert model.logp(v) == pytest.approx(counts @ np.log(masses) + stats.norm(0, 2).logpdf(v).sum(), abs=1e-8)
     assert_derivatives_match_differences(model, v)
+
+
+def test_narrow_intervals_count_as_points_times_their_width(x, rng):
+    v, options = rng.normal(size=6), {"basis": BASES[0], "prior": Flat()}
+    exact = fl.LogDensity(x, **options).logp(v)
+    assert fl.LogDensity(x, resolution=1e-9, **options).logp(v) == pytest.approx(exact + len(x) * np.log(1e-9))
+
+
+def test_wide_and_narrow_intervals_together(rng):
+    x = np.round(rng.lognormal(1, 3, 2000))
+    model = fl.density(x, method="laplace").model
+    assert 0 < model.likelihood.cells < len(np.unique(x))
+    assert_derivatives_match_differences(model, model.start + 0.01 * rng.normal(size=model.dim), atol=1e-4)
 
 
 def test_an_interval_across_the_seam_of_a_period_is_whole():
@@ -149,7 +162,7 @@ def build(x=(0, 1, 2), **changes):
         (lambda: build(basis=BASES[3], prior=Truncation(4)), ValueError, "Use Roughness"),
         (lambda: build(basis=BASES[4], prior=Roughness(2, 1)), ValueError, "Use Normal"),
         (lambda: build(resolution=0), ValueError, "resolution must be finite and above 0"),
-        (lambda: build(resolution=1e-30), ValueError, "no usable interval"),
+        (lambda: build([1e16, 1e16 + 2], basis=Cosine(3, (1e16, 1e16 + 4)), resolution=1), ValueError, "an offset"),
         (lambda: build(np.linspace(0, 1, 10**5), resolution=0.1), ValueError, "more than 10000 distinct"),
         (lambda: build().logp([1, 2]), ValueError, r"v must have shape \(3,\)"),
         (lambda: Normal(), ValueError, "either scale or precision"),

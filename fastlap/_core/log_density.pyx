@@ -90,30 +90,30 @@ cdef class PointLikelihood(Target):
 
 
 cdef class CellLikelihood(Target):
-    """sum_k counts_k log P(cell k), for rounded observations.
+    """sum_k counts_k log P(cell k) for rounded observations, plus S . v - exact phi(v) for `exact` more of them.
 
     Cell k is `lengths[k]` blocks of the partition's banded design from `firsts[k]`, and may wrap round.
-    With m_k the mean of psi in cell k, m its overall mean and n = sum(counts), a node i of mass P_i has the
-    residual r_i = P_i (sum of counts_k / P(cell k) over its cells - n). Then
+    With m_k the mean of psi in cell k, m its overall mean and n the number of observations, a node i of mass P_i
+    has the residual r_i = P_i (sum of counts_k / P(cell k) over its cells - n). Then
 
-        gradient = Psi' r,      Hessian = Psi' diag(r) Psi - sum_k counts_k m_k m_k' + n m m'.
+        gradient = S + Psi' r,      Hessian = Psi' diag(r) Psi - sum_k counts_k m_k m_k' + n m m'.
     """
 
     cdef Partition partition
     cdef BandedDesign design
     cdef const Py_ssize_t[::1] firsts, lengths
-    cdef const double[::1] counts
+    cdef const double[::1] counts, statistics
     cdef Py_ssize_t cells
-    cdef double total
+    cdef double exact, total
 
-    def __init__(self, Partition partition not None, firsts, lengths, counts):
+    def __init__(self, Partition partition not None, firsts, lengths, counts, statistics, double exact):
         self.partition, self.design = partition, partition.design
         self.firsts, self.lengths, self.counts = firsts, lengths, counts
         blocks = self.design.blocks
         if not (len(firsts) == len(lengths) == len(counts) and 0 <= firsts.min() and firsts.max() < blocks
-                and lengths.max() <= blocks):
+                and lengths.max() <= blocks and len(statistics) == partition.dim):
             raise ValueError(f"These cells do not fit a rule of {blocks} blocks.")
-        self.cells, self.total = len(counts), np.sum(counts)
+        self.cells, self.statistics, self.exact, self.total = len(counts), statistics, exact, exact + np.sum(counts)
         self.dim, self.order = partition.dim, 2
         self.work_size = (2 * self.design.nodes + padded(2 * blocks) + 2 * padded(self.cells + 1)
                           + padded((self.cells + 1) * self.dim) + partition.work_size + gram_work_size(self.dim))
@@ -128,9 +128,8 @@ cdef class CellLikelihood(Target):
         cdef double* by_cell = cell_mass + padded(cells + 1)
         cdef double* means = by_cell + padded(cells + 1)
         cdef double* rest = means + padded((cells + 1) * dim)
-        cdef double amount
+        cdef double amount, phi = self.partition.normalise(v, mass, rest)
 
-        self.partition.normalise(v, mass, rest)
         simd.lane_sums(mass, blocks, by_block)
         memcpy(by_block + blocks, by_block, blocks * sizeof(double))
         for k in range(cells):
@@ -139,7 +138,7 @@ cdef class CellLikelihood(Target):
                 amount += by_block[b]
             cell_mass[k] = amount
         simd.log(cell_mass, cells, by_cell)
-        value[0] = simd.dot(&self.counts[0], by_cell, cells)
+        value[0] = simd.dot(&self.counts[0], by_cell, cells) + simd.dot(&self.statistics[0], v, dim) - self.exact * phi
         if not isfinite(value[0]):
             return REJECTED
         if grad == NULL:
@@ -156,6 +155,8 @@ cdef class CellLikelihood(Target):
             for i in range(LANES):
                 residuals[b * LANES + i] = amount * mass[b * LANES + i]
         self.design.adjoint(residuals, 0, blocks, grad, rest)
+        for i in range(dim):
+            grad[i] += self.statistics[i]
         if hess == NULL:
             return OK
 

@@ -51,6 +51,35 @@ class PeriodicAxis(Axis):
         return f"{super().__repr__()} repeated"
 
 
+class FocusedAxis(PeriodicAxis):
+    """A smooth map of the period that magnifies by 1 / scale at `centre`: tan(angle / 2) is divided by `scale`."""
+
+    def __init__(self, low: float, high: float, centre: float, scale: float) -> None:
+        super().__init__(low, high)
+        self._centre, self._scale, self._radians = centre, scale, math.pi / (high - low)
+        self._start = _turned(np.array([self._radians * (low - centre)]), 1 / scale)[0]
+
+    def to_unit(self, x: Array) -> Array:
+        return (_turned(self._radians * (x - self._centre), 1 / self._scale) - self._start) / math.pi % 1
+
+    def from_unit(self, u: Array) -> Array:
+        x = self._centre + _turned(self._start + math.pi * u, self._scale) / self._radians
+        return np.select([u <= 0, u >= 1], [self.low, self.high], np.clip(x, self.low, self.high))
+
+    def log_slope(self, x: Array) -> Array | float:
+        half = self._radians * (x - self._centre)
+        return super().log_slope(x) - np.log(self._scale * np.cos(half) ** 2 + np.sin(half) ** 2 / self._scale)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}, magnified {1 / self._scale:.3g} times at {self._centre:.6g}"
+
+
+def _turned(angles: Array, factor: float) -> Array:
+    """arctan(factor tan(angle)), continued so that it keeps rising."""
+    whole = math.pi * np.round(angles / math.pi)
+    return whole + np.arctan2(factor * np.sin(angles - whole), np.cos(angles - whole))
+
+
 class Linear:
     """t = (x - centre) / scale"""
 

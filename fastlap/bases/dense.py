@@ -1,5 +1,6 @@
 """Bases with no structure for the quadrature to use: Legendre polynomials, and the user's own functions."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,9 @@ from fastlap._core.design import BLOCK
 from fastlap._types import Array
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.rules import PanelRule, Rule
+
+PROBED_VALUES = 2**22
+MAX_EXTRA_PANELS = 4096
 
 
 class Legendre(Basis):
@@ -53,11 +57,34 @@ class Dictionary(Basis):
         return self._call(u)[:, : self.size]
 
     def rule(self, nodes: int | None = None) -> Rule:
-        panels = math.ceil(nodes / BLOCK) if nodes else max(64, 2 * self.size)
-        return PanelRule(np.linspace(0, 1, panels + 1), nodes)
+        if nodes:
+            return PanelRule(np.linspace(0, 1, math.ceil(nodes / BLOCK) + 1), nodes)
+        return PanelRule(self._breaks)
 
     def roughness(self, order: int) -> Penalty:
         raise ValueError("Roughness needs derivatives, which a Dictionary does not have. Use Normal or Sobolev.")
+
+    @functools.cached_property
+    def _breaks(self) -> Array:
+        """Panels, halved until the polynomial through each one's nodes follows every function at many points between.
+
+        Two quadrature rules can both miss a narrow bump or a jump near a panel's end, and so agree.
+        """
+        panels, nodes = max(64, self.size), PanelRule(np.array([0.0, 1.0])).points
+        breaks, starts, width, ranges = [np.ones(1)], np.arange(panels) / panels, 1 / panels, None
+        while len(starts) and sum(map(len, breaks)) + len(starts) < panels + MAX_EXTRA_PANELS:
+            breaks.append(starts)
+            probes = np.linspace(1e-13 / width, 1 - 1e-13 / width, 12 + int(width * PROBED_VALUES / panels))
+            values = self.at((starts[:, None] + width * np.append(nodes, probes)).ravel()).reshape(
+                len(starts), -1, self.size
+            )
+            ranges = np.ptp(values, axis=(0, 1)) + 1e-9 * np.abs(values).max(axis=(0, 1)) if ranges is None else ranges
+            interpolate = np.vander(2 * probes - 1, BLOCK) @ np.linalg.inv(np.vander(2 * nodes - 1, BLOCK))
+            errors = np.abs(interpolate @ values[:, :BLOCK] - values[:, BLOCK:]).max(axis=1)
+            rough = starts[(errors > max(1e-4, 1e-10 / width) * ranges).any(axis=1) & (width > 1e-10)]
+            width /= 2
+            starts = np.append(rough, rough + width)
+        return np.unique(np.concatenate(breaks))
 
     def _call(self, u: Array) -> Array:
         x = self.axis.from_unit(u)

@@ -14,7 +14,7 @@ FAILURES = {
     Outcome.BAD_START: "The log posterior or its derivatives are not finite at the starting point. "
     "Check the scale of the prior and of the basis functions.",
     Outcome.SINGULAR: "The posterior has no single mode: it is flat along {direction}, which neither the data nor "
-    "the prior determine. " + PROPER_PRIOR,
+    "the prior determine to within double precision. " + PROPER_PRIOR,
     Outcome.FLATTENS: "The posterior has no mode with curvature: it levels off along {direction}, as it does when the "
     "data push those coefficients to infinity. " + PROPER_PRIOR,
     Outcome.NO_ASCENT: "Newton's method found no higher point along {direction}, though the derivatives promise one. "

@@ -70,7 +70,7 @@ def sample(
 
 def seed_from(rng: Seed) -> int:
     """Entropy drawn from the generator, since not every generator can spawn others."""
-    return int.from_bytes(np.random.default_rng(rng).bytes(16))
+    return int.from_bytes(_checks.generator(rng).bytes(16))
 
 
 def refined_for(model: Model, run: Draws) -> Model:

@@ -16,7 +16,7 @@ from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.models.base import Model
-from fastlap.models.likelihoods import Likelihood, likelihood_of
+from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Observations
 from fastlap.models.refinement import cover, settle
 from fastlap.priors import GaussianForm, Prior
@@ -43,7 +43,7 @@ class LogDensity(Model):
         _checks.instance("basis", basis, Basis, "fl.bases.Cosine(32, (0, 1))")
         _checks.instance("prior", prior, Prior, "fl.priors.Sobolev(2, 10)")
         resolution = None if resolution is None else _checks.between("resolution", resolution, 0)
-        self._assemble(likelihood_of(Observations(x, weights), prior.restrict(basis), resolution), prior)
+        self._assemble(Likelihood(Observations(x, weights), prior.restrict(basis), resolution), prior)
 
     @classmethod
     def from_likelihood(cls, likelihood: Likelihood, prior: Prior) -> Self:
@@ -104,6 +104,6 @@ def identified_form(likelihood: Likelihood, prior: Prior) -> GaussianForm:
     """
     form = prior.form(likelihood.basis)
     if likelihood.basis.sums_to_one and form.ignores_level():
-        pin = likelihood.statistics[None] / math.sqrt(likelihood.total)
+        pin = likelihood.basis_sums[None] / math.sqrt(likelihood.total)
         return form.with_rows(pin, np.ones_like(pin))
     return form

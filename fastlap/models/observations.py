@@ -51,17 +51,6 @@ class Observations:
             fault = f"outside the bounds {(axis.low, axis.high)}"
             self._refuse(axis.outside(self._x.astype(np.float64)), fault, "Widen the bounds or remove those values.")
 
-    def distinct(self, limit: int) -> tuple[Array, Array] | None:
-        """The sorted distinct values and their counts, or None if there are more than `limit`."""
-        values, counts = np.empty(0), np.empty(0)
-        for chunk, weights in self.chunks():
-            values, counts = tally(
-                np.append(values, chunk), np.append(counts, np.ones(len(chunk)) if weights is None else weights)
-            )
-            if len(values) > limit:
-                return None
-        return values, counts
-
     def _refuse(self, bad: Mask, fault: str, remedy: str) -> None:
         _checks.refuse_entries("x", self._x, bad if self._weights is None else bad & (self._weights > 0), fault, remedy)
 

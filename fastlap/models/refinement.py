@@ -58,6 +58,9 @@ def _errors(likelihood: Likelihood, points: Array) -> Array:
 
 def _error_at_mode(likelihood: Likelihood, prior: GaussianPrior, optimum: Optimum) -> float:
     check = maximise(Penalised(likelihood.finer.target, prior), optimum.point, max_iterations=0)
+    # No node's density can pass 1 / its weight. If the data's does, they sit on a peak that both rules miss.
+    if likelihood.target(optimum.point, 0)[0] > -likelihood.total * math.log(likelihood.rule.weights.min()):
+        return math.inf
     shift = math.sqrt(check.decrement) - 10 * math.sqrt(optimum.decrement)
     # The determinant of a stiff Hessian has fewer good digits than the rest.
     volume = abs(check.log_determinant - optimum.log_determinant) / 1000

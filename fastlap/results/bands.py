@@ -41,7 +41,7 @@ class Bands:
 
     def _stretch(self, level: float, tail: float) -> float:
         needed = np.zeros(len(self._points))
-        for curves in self._curves(np.linspace(0, 1, max(129, 4 * self._basis.size + 1))):
+        for curves in self._curves(np.linspace(1e-9, 1 - 1e-9, max(129, 4 * self._basis.size + 1))):
             low, median, high = _quantiles(curves, [tail, 0.5, 1 - tail])[:, :, None]
             curves -= median
             for yardstick in (high - median, low - median):

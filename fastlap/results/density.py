@@ -61,7 +61,7 @@ class DensityFit(Posterior):
     def rvs(self, size: int | tuple[int, ...] | None = None, rng: Seed = None) -> Any:
         """New observations. `sample` draws coefficients instead."""
         shape = () if size is None else tuple(_checks.count("size", n, 0) for n in np.atleast_1d(size).tolist())
-        return self.ppf(np.random.default_rng(rng).uniform(2**-53, 1, shape))
+        return self.ppf(_checks.generator(rng).uniform(2**-53, 1, shape))
 
     @serial_blas
     def band(self, x: ArrayLike, level: float = 0.95, simultaneous: bool = False) -> tuple[Any, Any]:
@@ -108,12 +108,13 @@ class DensityFit(Posterior):
 
     def _plot_grid(self) -> Array:
         """Even in x and in probability, over all but the far tails, and out to a bound that is near."""
-        far_low, low, high, far_high = self.ppf([0.0005, 0.02, 0.98, 0.9995])
+        far_low, low, high, far_high = self.ppf([0.0001, 0.02, 0.98, 0.9999])
         margin = (high - low) / 2
         start = self.bounds[0] if low - margin <= self.bounds[0] else max(far_low, low - margin)
         end = self.bounds[1] if high + margin >= self.bounds[1] else min(far_high, high + margin)
         start, end = self.bounds if self.model.basis.axis.periodic else (start, end)
-        return np.union1d(np.linspace(start, end, 400), self.ppf(np.linspace(0.02, 0.98, 100)))
+        inset = 1e-9 * (end - start)  # a Dictionary may be infinite on a bound
+        return np.union1d(np.linspace(start + inset, end - inset, 400), self.ppf(np.linspace(0.02, 0.98, 100)))
 
     def _log_densities(self, x: ArrayLike, in_unit: Callable[[Array], Array], leading: tuple[int, ...] = ()) -> Any:
         """Log densities of u, made into those of x."""

@@ -35,7 +35,7 @@ class Laplace:
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Independent draws, of shape (size, dim)."""
-        noise = np.random.default_rng(rng).standard_normal((_checks.count("size", size, 0), len(self.mode)))
+        noise = _checks.generator(rng).standard_normal((_checks.count("size", size, 0), len(self.mode)))
         return self.mode + noise @ self.factor.T
 
     def __repr__(self) -> str:

@@ -55,7 +55,7 @@ class Posterior:
         """Draws of shape (size, dim). After MCMC they are picked from `draws`, and repeat only once those run out."""
         if self.draws is None:
             return self.laplace.sample(size, rng)
-        order = np.random.default_rng(rng).permutation(len(self.draws.pooled))
+        order = _checks.generator(rng).permutation(len(self.draws.pooled))
         return self.draws.pooled[np.resize(order, _checks.count("size", size, 0))]
 
     def summary(self) -> Summary:

@@ -8,8 +8,8 @@ from fastlap.bases import Basis, BSpline, Cosine, Fourier
 from fastlap.bases.axes import Axis
 from fastlap.inference.density.sketch import Sketch
 from fastlap.inference.density.smoothness import Candidate, best_prior
-from fastlap.inference.density.support import candidate_axes, periodic_axis
-from fastlap.models.likelihoods import Likelihood, likelihood_of
+from fastlap.inference.density.support import candidate_axes, periodic_axes
+from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
 from fastlap.models.observations import Observations
 from fastlap.priors import Prior, Sobolev, Truncation
@@ -18,7 +18,6 @@ from fastlap.results.distribution import Distribution
 # Knot intervals, or half as many Fourier functions. The size doubles while that gains WORTHWHILE nats of evidence.
 COARSEST, FINEST = 32, 128
 WORTHWHILE = 2.0
-MAX_AUTO_CELLS = 400
 
 
 def choose_model(
@@ -36,25 +35,25 @@ def choose_model(
     step = sketch.rounding_step() if isinstance(resolution, str) else resolution
     if isinstance(resolution, str):
         resolution = step if step and _rounding_matters(sketch, step) else None
-    if resolution is None and basis is None:
-        _refuse_point_mass(sketch)
-
-    notes = [] if resolution is None else [f"Each value stands for an interval of width {resolution:.6g}."]
+    if resolution is None:
+        notes = _point_mass(sketch, refuse=basis is None)
+    else:
+        notes = [f"Each value stands for an interval of width {resolution:.6g}."]
     if prior is None:
         notes.append(f"The evidence chose the {'prior' if basis else 'basis and the prior'}.")
     if basis:
-        axes = [basis.axis]
+        axes: list[Axis] = [basis.axis]
     elif period:
-        axes = [periodic_axis(observations.low, observations.high, period, bounds)]
+        axes = periodic_axes(sketch, period, bounds, resolution or 0)
     else:
         observations.require_within(Axis(*support))
         # Knots must not come closer than the step, unless the likelihood knows about it.
         axes = candidate_axes(sketch, support, resolution or 0, (step or 0) * (2 if resolution else 25))
 
     if prior is not None:
-        likelihood = likelihood_of(observations, prior.restrict(basis or _basis_for(prior, axes[0])), resolution)
+        likelihood = Likelihood(observations, prior.restrict(basis or _basis_for(prior, axes[0])), resolution)
     elif basis:
-        _, likelihood, prior, _ = best_prior(likelihood_of(observations, basis, resolution))
+        _, likelihood, prior, _ = best_prior(Likelihood(observations, basis, resolution))
     else:
         found = (_best_size(observations, axis, resolution, _finest(sketch, axis, resolution)) for axis in axes)
         _, likelihood, prior, _ = max(found, key=lambda candidate: candidate.log_evidence)
@@ -90,7 +89,7 @@ def _basis_for(prior: Prior, axis: Axis) -> Basis:
 
 
 def _best_size(observations: Observations, axis: Axis, resolution: float | None, finest: int) -> Candidate:
-    sizes: list[Likelihood] = [likelihood_of(observations, _default_basis(axis, finest), resolution)]
+    sizes: list[Likelihood] = [Likelihood(observations, _default_basis(axis, finest), resolution)]
     while finest >> len(sizes) >= COARSEST:
         sizes.append(sizes[-1].coarsened())
     best = best_prior(sizes.pop())
@@ -117,7 +116,7 @@ def _finest(sketch: Sketch, axis: Axis, resolution: float | None) -> int:
 def _rounding_matters(sketch: Sketch, step: float) -> bool:
     """Whether knots could come within a few steps of each other. If not, intervals give the same fit more slowly."""
     low, high = sketch.shortest_interval(0.5)
-    return len(sketch.values) <= MAX_AUTO_CELLS and high - low < FINEST * step
+    return high - low < FINEST / 4 * step
 
 
 def _require_spread(observations: Observations, bounded: bool, resolution: float | str | None) -> None:
@@ -133,12 +132,17 @@ def _require_spread(observations: Observations, bounded: bool, resolution: float
         )
 
 
-def _refuse_point_mass(sketch: Sketch) -> None:
+def _point_mass(sketch: Sketch, refuse: bool) -> list[str]:
+    """A sentence on a value that is tied far more often than its neighbours; an error if it dominates."""
     top = sketch.counts.argmax()
     share = sketch.counts[top] / sketch.counts.sum()
     neighbours = np.pad(sketch.counts, 1, constant_values=1)[[top, top + 2]]
-    if share >= 0.2 and sketch.counts[top] >= 10 * neighbours.max() and len(sketch.values) > 1:
-        raise ValueError(
-            f"x has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can describe. "
-            "Fit the other values alone, or give the resolution that x was rounded to."
-        )
+    if share < 0.02 or sketch.counts[top] < 10 * neighbours.max() or len(sketch.values) == 1:
+        return []
+    message = (
+        f"x has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can describe. "
+        "Fit the other values alone, or give the resolution that x was rounded to."
+    )
+    if refuse and share >= 0.2:
+        raise ValueError(message)
+    return [message]

@@ -37,21 +37,29 @@ class Sketch(NamedTuple):
         return float(self.values[firsts[best]]), float(self.values[lasts[best]])
 
     def rounding_step(self) -> float | None:
-        """The spacing of a grid that every value lies on, if there is one and some values are tied."""
-        if len(self.values) < 2 or self.counts.max() <= 1:
+        """The spacing of a grid that nearly all the sample lies on, if there is one and some values are tied."""
+        if self.counts.max() <= 1:
             return None
-        gaps, offsets = np.diff(self.values), self.values - self.values[0]
-        low, high = self.shortest_interval(0.9)
-        smallest = gaps[gaps > 1e-7 * (high - low)].min(initial=np.inf)  # a smaller gap is floating-point noise
-        if not 1e-9 * offsets[-1] < smallest < np.inf:
-            return None
-        # Short gaps fix the step well enough to count the steps in long ones.
-        multiples = np.round(gaps / smallest)
-        short = multiples <= 8
-        multiples = np.round(gaps * multiples[short].sum() / gaps[short].sum())
-        step = offsets[-1] / multiples.sum()
-        on_grid = np.abs(offsets[1:] / step - multiples.cumsum()).max() < 0.05
-        return float(step) if on_grid else None
+        # The common values come first, since one stray 2.5 among counts would halve the step.
+        for values in (self.values[self.counts > max(1, self.counts.max() / 50)], self.values):
+            if step := _grid_step(values):
+                offsets = (self.values - values[0]) / step
+                if self.counts @ (np.abs(offsets - np.round(offsets)) < 0.05) >= 0.98 * self.counts.sum():
+                    return step
+        return None
+
+
+def _grid_step(values: Array) -> float | None:
+    """The step that these ascending values would have if they lay on a grid."""
+    gaps = np.diff(values)
+    gaps = gaps[gaps > 1e-7 * np.quantile(gaps, 0.9)] if len(gaps) else gaps  # a smaller gap is floating-point noise
+    if not len(gaps):
+        return None
+    step = gaps.min()
+    for most in (8, 1000):  # short gaps fix the step well enough to count the steps in longer ones
+        usable = gaps[gaps < most * step]
+        step = usable.sum() / np.round(usable / step).sum()
+    return float(step)
 
 
 def _bins(observations: Observations, low: float, high: float) -> Array:

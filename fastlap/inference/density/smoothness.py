@@ -1,5 +1,6 @@
 """Chooses a roughness penalty by the Laplace approximation of the evidence."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -36,12 +37,26 @@ class Candidate(NamedTuple):
 
 def best_prior(likelihood: Likelihood) -> Candidate:
     """Over the order of the penalty and its weight; for a Dictionary, over the scale of a normal prior."""
-    if isinstance(likelihood.basis, Dictionary):
-        return _best_weight(likelihood, lambda weight: Normal(weight**-0.5))
+    basis = likelihood.basis
+    uniform_cov = likelihood.partition(np.zeros(basis.size), 2)[2]
+    if isinstance(basis, Dictionary):
+        # A prior on the variance of the log density, so that the units and overlaps of the functions do not matter.
+        variances = np.diagonal(uniform_cov)
+        precision = uniform_cov + np.diag(np.where(variances > 0, 1e-10 * variances, 1))
+        return _best_weight(likelihood, lambda weight: Normal(precision=weight * precision), 1e-8, 1)
+
     # The data must pin down the trends that a penalty leaves free: order - 1 of them, with a value to spare.
-    highest = min(likelihood.basis.size, likelihood.cells) - 1
-    families = [_roughness(order) for order in ORDERS if order <= highest] or [_roughness(1)]
-    return max((_best_weight(likelihood, family) for family in families), key=lambda found: found.log_evidence)
+    highest = min(basis.size, likelihood.cells or basis.size) - 1
+    information = likelihood.total * np.trace(uniform_cov) / basis.size
+    least = max(LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(likelihood.total) if likelihood.cells else 0)
+
+    def best_of_order(order: int) -> Candidate:
+        stiffness = np.trace(Roughness(order, 1).form(basis).precision) / basis.size
+        family = functools.partial(Roughness, order, trend_scale=TREND_SCALE)
+        return _best_weight(likelihood, family, least * min(1, information) / stiffness, 10 * information / stiffness)
+
+    orders = [order for order in ORDERS if order <= highest] or [1]
+    return max(map(best_of_order, orders), key=lambda found: found.log_evidence)
 
 
 def score(likelihood: Likelihood, prior: Prior, start: Array) -> Candidate:
@@ -59,22 +74,11 @@ def score(likelihood: Likelihood, prior: Prior, start: Array) -> Candidate:
     )
 
 
-def _roughness(order: int) -> Callable[[float], Prior]:
-    return lambda weight: Roughness(order, weight, trend_scale=TREND_SCALE)
-
-
-def _best_weight(likelihood: Likelihood, family: Callable[[float], Prior]) -> Candidate:
-    """Scan the log weight both ways from where prior and data are about as strong, then close in on the peak."""
-    basis = likelihood.basis
-    origin = np.zeros(basis.size)
-    stiffness = np.trace(family(2).form(basis).precision - family(1).form(basis).precision) / basis.size
-    information = likelihood.total * np.trace(likelihood.partition(origin, 2)[2]) / basis.size
-    least = max(
-        LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(likelihood.total) if likelihood.resolution else 0
-    )
-    lowest = math.log(least * min(1, information) / stiffness)
-    middle = lowest + STEP * max(1, round((math.log(10 * information / stiffness) - lowest) / STEP))
-    found = {middle: score(likelihood, family(math.exp(middle)), origin)}
+def _best_weight(likelihood: Likelihood, family: Callable[[float], Prior], least: float, guess: float) -> Candidate:
+    """Scan the log weight both ways from the guess, then close in on the peak."""
+    lowest = math.log(least)
+    middle = lowest + STEP * max(1, round((math.log(guess) - lowest) / STEP))
+    found = {middle: score(likelihood, family(math.exp(middle)), np.zeros(likelihood.basis.size))}
 
     def visit(log_weight: float, neighbour: float) -> float:
         found[log_weight] = score(found[neighbour].likelihood, family(math.exp(log_weight)), found[neighbour].mode)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from fastlap._types import Array
-from fastlap.bases.axes import Asinh, Axis, JoinedAxis, Linear, PeriodicAxis, TailedAxis
+from fastlap.bases.axes import Asinh, Axis, FocusedAxis, JoinedAxis, Linear, PeriodicAxis, TailedAxis
 from fastlap.inference.density.sketch import Sketch
 
 TAIL_COUNT = 10  # the extreme observations whose spacing sets a tail's width
@@ -18,17 +18,22 @@ DENSE_PARTS = {0.5: 8, 0.1: 100}
 TOO_WIDE = 200
 WIDE_GAP = 25  # times the spacings on its two sides together, which chance alone all but never gives
 MAX_GAPS = 7
+CONCENTRATED = 0.5  # radians; periodic data with a smaller sd are spread out to about this
 LEAST_SHARE = 0.05  # of [0, 1] for a cluster, however few data it has
 
 
-def periodic_axis(low: float, high: float, period: float, bounds: tuple[float, float] | None) -> PeriodicAxis:
-    """One period: `bounds` if given, or else from zero, unless the data are centred on zero."""
+def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float] | None, step: float) -> list[Axis]:
+    """On one period: `bounds` if given, or else from zero, unless the data are centred on zero."""
     if bounds is None:
-        start = -period / 2 if -period / 2 <= low < 0 and high <= period / 2 else 0.0
-        return PeriodicAxis(start, start + period)
-    if not math.isclose(bounds[1] - bounds[0], period):
+        start = -period / 2 if -period / 2 <= sketch.values[0] < 0 and sketch.values[-1] <= period / 2 else 0.0
+        bounds = start, start + period
+    elif not math.isclose(bounds[1] - bounds[0], period):
         raise ValueError(f"bounds={bounds} must span exactly one period={period:g}; or leave bounds out.")
-    return PeriodicAxis(*bounds)
+    resultant = np.average(np.exp(2j * np.pi / period * sketch.values), weights=sketch.counts)
+    spread = max(math.sqrt(max(2 - 2 * abs(resultant), 0)), 2 * np.pi * step / period)  # the sd, in radians
+    if len(sketch.values) == 1 or not 0 < spread < CONCENTRATED:
+        return [PeriodicAxis(*bounds)]
+    return [FocusedAxis(*bounds, centre=period * float(np.angle(resultant)) / (2 * np.pi), scale=spread / CONCENTRATED)]
 
 
 def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[Axis]:
