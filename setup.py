@@ -12,7 +12,7 @@ NUMPY = Path(np.__file__).parent
 
 # No -march: the C kernels name their own targets, so a wheel runs on any CPU of its architecture.
 # No -ffast-math: it breaks NaN tests, and can turn off subnormals in the whole process.
-FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fno-wrapv"]
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fno-wrapv", "-pthread"]
 
 
 def extension(source: Path) -> Extension:
@@ -23,9 +23,10 @@ def extension(source: Path) -> Extension:
         depends=[str(path) for path in sorted(CORE.glob("c/*.h"))],
         include_dirs=[str(CORE / "c"), np.get_include()],
         library_dirs=[str(NUMPY / "random/lib"), str(NUMPY / "_core/lib")],
-        libraries=["npyrandom", "npymath", "m"] if source.stem == "samplers" else ["m"],
+        libraries=["npyrandom", "npymath", "m"] if source.stem in ("samplers", "nuts") else ["m"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS,
+        extra_link_args=["-pthread"],
     )
 
 

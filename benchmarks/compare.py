@@ -1,12 +1,17 @@
 """The headline figures, each a ratio to a peer in the same run. Exits with 1 if a target is missed."""
 
+import functools
 import subprocess
 import sys
 
 import numpy as np
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlap as fl
+from benchmarks.prototype import numpy_mala
+from benchmarks.suite.problems import logistic_data, student_grad, student_logp
 from benchmarks.timing import side_by_side
 
 SAMPLES = {
@@ -59,6 +64,58 @@ def partitions():
     yield against_numpy("dense 1024 x 64", lambda: fl.kernels.log_partition(*dense), *dense, 1.5)
 
 
+def logistic_mode():
+    """From raw arrays to the mode and covariance, at the loosest tolerance that lands each peer within 0.001 sd."""
+    X, y = logistic_data(100_000, 50)
+
+    def ours():
+        return fl.laplace(fl.GLM(X, y, family="binomial", prior=fl.priors.Normal(1), intercept=False))
+
+    def theirs(solver, tol):
+        mode = LogisticRegression(solver=solver, tol=tol, max_iter=10_000, fit_intercept=False).fit(X, y).coef_[0]
+        means = expit(X @ mode)
+        rooted = X * np.sqrt(means * (1 - means))[:, None]
+        return mode, np.linalg.inv(rooted.T @ rooted + np.eye(50))
+
+    lap, peers = ours(), {}
+    for solver in ("lbfgs", "newton-cholesky", "newton-cg", "liblinear"):
+        for tol in 10.0 ** -np.arange(2, 11):
+            mode, cov = theirs(solver, tol)
+            if np.abs((mode - lap.mode) / lap.sd).max() < 1e-3:
+                np.testing.assert_allclose(np.sqrt(np.diag(cov)), lap.sd, rtol=1e-4)
+                peers[solver] = functools.partial(theirs, solver, tol)
+                break
+    races = []
+    for threads in (1, None):
+        with threadpool_limits(threads):
+            own, *times = side_by_side(ours, *peers.values(), rounds=7, rest=0.2)
+        races += [(time / own, own, time, solver) for time, solver in zip(times, peers, strict=True)]
+    ratio, own, time, solver = min(races)
+    detail = f"{own * 1e3:.0f} ms against {time * 1e3:.0f} ms ({solver})"
+    yield "logistic 1e5 x 50", f"{ratio:.1f} times as fast", detail, "at least 3", ratio >= 3
+
+
+def custom_mala():
+    """One chain on one thread, with the same preconditioner, step size and length. Compiling is left out."""
+    args, draws = (np.linspace(0.5, 2, 10), 7.0), 20_000
+    model = fl.Custom(student_logp, np.ones(10), grad=student_grad, args=args)
+    cov = fl.laplace(model).cov
+
+    def ours():
+        return fl.sample(model, method="mala", draws=draws, warmup=0, chains=1, step_size=1, cov=cov, rng=0, threads=1)
+
+    def theirs():
+        return numpy_mala(
+            lambda v: student_logp(v, *args), lambda v: student_grad(v, *args), np.zeros(10), cov, 1, draws
+        )
+
+    run = ours()
+    assert np.all(np.abs(theirs().std(axis=0) - run.sd) < 5 * np.sqrt(2) * run.mcse_sd)
+    own, time = side_by_side(ours, theirs, rounds=7)
+    detail = f"{own / draws * 1e6:.2f} us against {time / draws * 1e6:.1f} us a draw"
+    yield "MALA, Custom, 10-D", f"{time / own:.0f} times as fast", detail, "at least 20", time / own >= 20
+
+
 def python(code):
     return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
 
@@ -84,9 +141,9 @@ def main():
     blas = {f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in threadpool_info()}
     print(f"SIMD path {fl.kernels.simd_path()}; NumPy {np.__version__} on {', '.join(blas)}")
     all_met = True
-    for rows in (partitions(), cold_starts(), memory()):
+    for rows in (partitions(), logistic_mode(), custom_mala(), cold_starts(), memory()):
         for label, result, detail, target, met in rows:
-            print(f"{label:26}{result:22}{detail:28}{target:14}{'met' if met else 'MISSED'}", flush=True)
+            print(f"{label:26}{result:22}{detail:40}{target:14}{'met' if met else 'MISSED'}", flush=True)
             all_met &= met
     return 0 if all_met else 1
 

@@ -21,7 +21,7 @@ def promise_kept(x):
     """The share of fits within every tolerance of a run of a million draws, for the coefficients and the bands."""
     first = fl.density(x, rng=0)
     long_run = fl.sample(first.model, draws=250_000, rng=0, progress=False)
-    exact = fl.DensityFit(fl.Posterior(first.laplace, long_run, "", 0), [])
+    exact = fl.DensityFit(fl.Posterior(first.model, first.laplace, long_run, "", 0), [])
     grid, ends = exact.ppf(np.linspace(0.001, 0.999, 25)), exact.interval()
     band = np.log(exact.band(grid))
     curves = long_run.pooled[::20] @ first.model.basis(grid).T

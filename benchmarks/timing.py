@@ -1,12 +1,20 @@
-"""Timing two jobs against each other on a noisy machine."""
+"""Timing jobs against each other on a noisy machine."""
 
+import time
 import timeit
 
 import numpy as np
 
 
-def side_by_side(*jobs, rounds=21, least_seconds=0.02):
-    """The median seconds per call of each job. They take turns, so that a slow spell hits all alike."""
-    calls = [max(1, int(least_seconds / min(timeit.repeat(job, number=1, repeat=2)))) for job in jobs]
-    times = [[timeit.timeit(job, number=n) / n for job, n in zip(jobs, calls, strict=True)] for _ in range(rounds)]
-    return np.median(times, axis=0)
+def side_by_side(*jobs, rounds=21, least_seconds=0.02, rest=0):
+    """The median seconds per call of each job. They take turns, so that a slow spell hits all alike.
+
+    `rest` is a pause before each turn, in which the last job's BLAS threads stop spinning.
+    """
+
+    def turn(job, calls):
+        time.sleep(rest)
+        return timeit.timeit(job, number=calls) / calls
+
+    calls = [max(1, int(max(least_seconds, rest) / min(turn(job, 1), turn(job, 1)))) for job in jobs]
+    return np.median([list(map(turn, jobs, calls)) for _ in range(rounds)], axis=0)

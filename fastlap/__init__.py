@@ -1,29 +1,37 @@
 """Bayesian posteriors in milliseconds, with no compile wait, and a measure of how far to trust them."""
 
-from fastlap import bases, kernels, priors
-from fastlap.api import density
+from fastlap import bases, families, kernels, priors
+from fastlap.api import density, glm
 from fastlap.errors import InferenceError
 from fastlap.inference.fit import fit
 from fastlap.inference.laplace import laplace
 from fastlap.inference.sample import sample
+from fastlap.models.custom.model import Custom
+from fastlap.models.glm.model import GLM
 from fastlap.models.log_density import LogDensity
 from fastlap.results.density import DensityFit
 from fastlap.results.draws import Draws
+from fastlap.results.glm import GLMFit
 from fastlap.results.laplace import Laplace
 from fastlap.results.posterior import Posterior
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "GLM",
+    "Custom",
     "DensityFit",
     "Draws",
+    "GLMFit",
     "InferenceError",
     "Laplace",
     "LogDensity",
     "Posterior",
     "bases",
     "density",
+    "families",
     "fit",
+    "glm",
     "kernels",
     "laplace",
     "priors",

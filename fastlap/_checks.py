@@ -119,6 +119,12 @@ def refuse_non_finite(name: str, array: NDArray[Any]) -> None:
     refuse_entries(name, array, ~np.isfinite(array), "NaN, missing or infinite", "Remove or replace them.")
 
 
+def refuse_non_counts(name: str, array: Array, remedy: str) -> None:
+    refuse_entries(
+        name, array, ~(np.isfinite(array) & (array >= 0) & (array == np.floor(array))), "not a count", remedy
+    )
+
+
 def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
     """A float64 array of one of these shapes, or of any if none is given."""
     array = floats(name, value)
@@ -139,3 +145,15 @@ def symmetric(name: str, matrix: Array) -> Array:
     uneven = np.abs(matrix - matrix.T) > 1e-6 * np.outer(scales, scales)
     refuse_entries(name, matrix, uneven, "not mirrored across the diagonal", "Pass a symmetric matrix.")
     return (matrix + matrix.T) / 2
+
+
+def cholesky(name: str, matrix: Array) -> Array:
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must be a square matrix, not of shape {matrix.shape}.")
+    try:
+        return np.linalg.cholesky(symmetric(name, matrix))
+    except np.linalg.LinAlgError:
+        lowest = np.linalg.eigvalsh(matrix)[0]
+        raise ValueError(
+            f"{name} must be positive definite, like a covariance, but has the eigenvalue {lowest:.3g}."
+        ) from None

@@ -7,11 +7,14 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._threads import serial_blas
 from fastlap.bases import Basis
+from fastlap.families import Family
 from fastlap.inference.density.choose import choose_model
 from fastlap.inference.fit import fit
+from fastlap.models.glm.model import GLM
 from fastlap.models.observations import Observations
 from fastlap.priors import Prior
 from fastlap.results.density import DensityFit
+from fastlap.results.glm import GLMFit
 
 
 @serial_blas
@@ -47,3 +50,25 @@ def density(
         basis = basis if period is None else basis.repeated(period)
     model, notes = choose_model(Observations(x, weights), support, period, resolution, basis, prior)
     return DensityFit(fit(model, **fit_options), notes)
+
+
+def glm(
+    X: Any,
+    y: Any,
+    *,
+    family: Family | str,
+    prior: Prior | None = None,
+    offset: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
+    intercept: bool = True,
+    **fit_options: Any,
+) -> GLMFit:
+    """Fit a generalised linear model to a matrix or frame `X` and a response `y`, or to a formula and a frame.
+
+    `family` is "gaussian", "binomial", "probit", "poisson", "negative_binomial", or one of `fl.families`. `offset`,
+    `weights` (counts) and `trials` may be column names. See `GLM` for the model; other options go to `fit`.
+    """
+    data = {"offset": offset, "weights": weights, "trials": trials}
+    model = GLM(X, y, family=family, prior=prior, intercept=intercept, threads=fit_options.get("threads"), **data)
+    return GLMFit(fit(model, **fit_options))

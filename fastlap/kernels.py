@@ -10,11 +10,12 @@ from fastlap import _checks
 from fastlap._core import simd
 from fastlap._core.design import DenseDesign
 from fastlap._core.log_density import Partition
+from fastlap._minimize import newton
 from fastlap._types import Array
 from fastlap.bases.base import Basis
 from fastlap.bases.rules import MAX_NODES
 
-__all__ = ["LogPartition", "log_partition", "simd_path", "weighted_gram"]
+__all__ = ["LogPartition", "log_partition", "newton", "simd_path", "weighted_gram"]
 
 # weighted_gram casts and multiplies this many entries of X at a time, and answers Ctrl-C in between.
 GRAM_CHUNK_ENTRIES = 2**20

@@ -9,7 +9,6 @@ from test_sample import BASIS, FEW
 
 import fastlap as fl
 from fastlap.inference import fit as fit_module
-from fastlap.inference.chains import Chains
 
 
 @pytest.fixture(scope="module")
@@ -56,21 +55,6 @@ def test_posterior_after_mcmc(model):
 
 def test_same_bits_on_any_number_of_threads(model):
     assert_array_equal(*(fl.fit(model, rng=3, threads=threads).draws.values for threads in (1, 2)))
-
-
-def test_widening_speeds_up_chains_whose_gaussian_is_too_narrow(model):
-    lap, values = fl.laplace(model), np.empty((4, 2000, 2))
-    with Chains(model, "hmc", 4, lap.mode, lap.factor / 8, seed=0, threads=1, progress=False) as chains:
-        chains.start()
-        chains.warm_up(150)
-        chains.draw(values)
-        before = chains.result(values).ess_bulk.min()
-        chains.widen(values)
-        chains.warm_up(150)
-        chains.draw(values)
-        run = chains.result(values)
-    assert run.ess_bulk.min() > 10 * before
-    assert np.all(np.abs(run.mean - reference.GridPosterior(BASIS, FEW, 3).mean) < 4 * run.mcse_mean)
 
 
 def test_running_out_of_budget_is_an_error_that_carries_the_draws(model, monkeypatch):

@@ -99,7 +99,7 @@ class TestQuadratureIsRefined:
         model = fl.LogDensity([0.3, 0.6], basis=Fourier(2, UNIT), prior=Normal(3))
         sharp = np.array([[4e4, 1e4]])
         exact = np.log(special.i0e(np.sqrt(2) * np.hypot(*sharp[0]))) + np.sqrt(2) * np.hypot(*sharp[0])
-        assert model.refined(np.array([model.start])) is model
+        assert model.refined(np.array([model.start()])) is model
         assert abs(model.likelihood.partition.values(sharp)[0] - exact) > 0.1
         assert model.refined(sharp).likelihood.partition.values(sharp)[0] == pytest.approx(exact, abs=0.01)
 

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
 
+from fastlap._core.foreign import Callback
 from fastlap._core.newton import Outcome, maximise
-from fastlap._core.target import Callback
 
 
 def climb(value, gradient, hessian, start):

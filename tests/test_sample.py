@@ -11,15 +11,17 @@ import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlap as fl
+from fastlap._core.foreign import Callback
+from fastlap._core.nuts import NoUTurn
 from fastlap._core.samplers import Langevin, RandomWalk, SplitHamiltonian
-from fastlap._core.target import Callback
 from fastlap.inference import progress
 from fastlap.results.diagnostics import Series
 
-METHODS = ["rw", "mala", "hmc"]
+METHODS = ["rw", "mala", "hmc", "nuts"]
 FEW = np.array([0.05, 0.12, 0.2, 0.24, 0.31, 0.45])  # so few that the posterior is skewed
 BASIS = fl.bases.Cosine(2, (0, 1))
 
@@ -53,10 +55,10 @@ def test_in_many_dimensions_the_score_has_mean_zero_and_unit_covariance_with_the
     """E[grad] = 0 and E[(v - mode) . grad] = -dim hold for any smooth posterior, by parts."""
     basis = fl.bases.BSpline(size, (0, 1))
     model = fl.LogDensity(rng.beta(2, 3, 300), basis=basis, prior=fl.priors.Roughness(2, size**2 / 50))
-    thin = {"rw": 100, "mala": 10, "hmc": 1}[method]
+    thin = {"rw": 100, "mala": 10, "hmc": 1, "nuts": 1}[method]
     values = fl.sample(model, method=method, draws=400 * thin, warmup=100 * thin, rng=0).values[:, ::thin]
     gradients = np.array([[model.grad(v) for v in chain] for chain in values])
-    for series in [gradients[..., 0], gradients[..., -1], ((values - model.start) * gradients).sum(axis=2) + size]:
+    for series in [gradients[..., 0], gradients[..., -1], ((values - model.start()) * gradients).sum(axis=2) + size]:
         assert abs(series.mean()) < 4 * Series(series).mcse_mean()
 
 
@@ -74,24 +76,24 @@ def test_split_hmc_is_exact_for_a_gaussian_at_any_step_size(step_size):
     assert chain.acceptance_sum == pytest.approx(50, abs=1e-10)
 
 
-@pytest.mark.parametrize("kind", [RandomWalk, Langevin, SplitHamiltonian])
+@pytest.mark.parametrize("kind", [RandomWalk, Langevin, SplitHamiltonian, NoUTurn])
 def test_undefined_points_are_rejected_and_counted(kind):
     chain = chain_on(kind, lambda v: -v @ v / 2 if v[0] > 0 else np.nan, lambda v: -v)
     values = np.empty((8000, 1))
     chain.run(values, 1)
     assert values.min() > 0
-    assert chain.divergences > 0
+    assert chain.undefined > 0
     assert abs(values.mean() - np.sqrt(2 / np.pi)) < 4 * Series(values.T).mcse_mean()
 
 
-@pytest.mark.parametrize("kind", [RandomWalk, Langevin, SplitHamiltonian])
+@pytest.mark.parametrize("kind", [RandomWalk, Langevin, SplitHamiltonian, NoUTurn])
 def test_a_failure_in_the_target_reaches_the_caller(kind):
     chain = chain_on(kind, lambda v: -v @ v / 2 if v[0] < 2 else 1 / 0, lambda v: -v)
     with pytest.raises(ZeroDivisionError):
         chain.run(np.empty((10_000, 1)), 1)
 
 
-@pytest.mark.parametrize(("method", "target"), [("rw", 0.337), ("mala", 0.574), ("hmc", 0.9)])
+@pytest.mark.parametrize(("method", "target"), [("rw", 0.337), ("mala", 0.574), ("hmc", 0.9), ("nuts", 0.8)])
 def test_warm_up_rescues_a_wrong_covariance(method, target, skewed):
     run = fl.sample(skewed, method=method, cov=400 * fl.laplace(skewed).cov, warmup=1000, rng=0)
     assert run.acceptance_rate == pytest.approx(target, abs=0.1)
@@ -104,6 +106,30 @@ def test_given_settings_are_kept(method, skewed):
     assert run.step_size == 1e-9
     assert_allclose(run.values[:, -1], init, atol=1e-4)
     assert "do not rely" in str(run)
+
+
+def test_nuts_keeps_a_skewed_law_exactly_even_with_steps_that_are_too_long(rng):
+    """From an exact draw, a correct kernel gives an exact draw, however badly it mixes."""
+    chain = chain_on(NoUTurn, lambda v: np.sum(2 * v - np.exp(v)), lambda v: 2 - np.exp(v), dim=2)
+    ends, moved = np.empty((10_000, 1, 2)), 0
+    for end in ends:
+        start = np.log(rng.gamma(2, size=2))
+        chain.step_size = rng.choice([0.3, 1.0])
+        chain.move_to(start)
+        chain.run(end)
+        moved += not np.array_equal(end[0], start)
+    assert moved > len(ends) / 2
+    assert stats.kstest(np.exp(ends).ravel(), stats.gamma(2).cdf).pvalue > 1e-3
+    assert stats.kstest(np.exp(ends).sum(axis=2).ravel(), stats.gamma(4).cdf).pvalue > 1e-3
+
+
+def test_nuts_stops_near_half_a_turn_at_every_step_size():
+    """Without the checks across the seam, some step sizes skip over the U-turn and run to the greatest depth."""
+    for step_size in np.linspace(0.1, 0.45, 15):
+        chain = chain_on(NoUTurn, lambda v: -v @ v / 2, lambda v: -v, dim=100)
+        chain.step_size = step_size
+        chain.run(np.empty((30, 100)))
+        assert 0.8 * np.pi < step_size * chain.evaluations / 30 < 2.3 * np.pi
 
 
 def test_a_given_covariance_shapes_the_steps(skewed):
@@ -170,7 +196,7 @@ def test_ctrl_c_ends_a_run_within_a_second(options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "gibbs"}, "method must be one of 'auto', 'rw', 'mala', 'hmc', not 'gibbs'"),
+        ({"method": "gibbs"}, "method must be one of 'auto', 'rw', 'mala', 'hmc', 'nuts', not 'gibbs'"),
         ({"draws": 0}, "draws must be"),
         ({"draws": 10**12}, "past the limit"),
         ({"chains": 1.5}, "chains must be"),

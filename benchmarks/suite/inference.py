@@ -14,7 +14,7 @@ class Newton(Job):
     param_names = ["basis", "p", "n"]
 
     def setup(self, kind, p, n):
-        target = log_density(kind, p, n).target
+        target = log_density(kind, p, n).target()
         self.job = lambda: maximise(target, np.zeros(p))
 
     def track_iterations(self, *_):
@@ -24,7 +24,7 @@ class Newton(Job):
 
 
 class Sampler(Job):
-    params = [["rw", "mala", "hmc"], [8, 32, 128], [10**2, 10**5]]
+    params = [["rw", "mala", "hmc", "nuts"], [8, 32, 128], [10**2, 10**5]]
     param_names = ["method", "p", "n"]
 
     def setup(self, method, p, n):
@@ -34,7 +34,7 @@ class Sampler(Job):
 
     def track_evaluations_per_effective_draw(self, method, *_):
         """For the worst coordinate, over values and squares, warm-up included."""
-        run = self.job(2000 if method == "hmc" else 20_000)
+        run = self.job(2000 if method in ("hmc", "nuts") else 20_000)
         columns = np.moveaxis(run.values - run.mean, 2, 0)
         least = min(Series(column**power).ess_mean() for column in columns for power in (1, 2))
         return (run.evaluations + run.warmup_evaluations) / least

@@ -29,6 +29,26 @@ def log_density(kind, p, n):
     return fl.LogDensity(two_humps(n), basis=BASES[kind](p, (0, 1)), prior=prior)
 
 
+def correlated_predictors(n, p, rng):
+    """Neighbouring columns have correlation 0.5."""
+    return rng.normal(size=(n, p)) @ np.linalg.cholesky(0.5 ** np.abs(np.subtract.outer(range(p), range(p)))).T
+
+
+def logistic_data(n, p):
+    rng = np.random.default_rng(0)
+    X = correlated_predictors(n, p, rng)
+    return X, 1.0 * (rng.logistic(size=n) < X @ rng.normal(size=p) / np.sqrt(p))
+
+
+def student_logp(v, scales, df):
+    """A multivariate t."""
+    return -(df + len(v)) / 2 * np.log1p(np.sum((v / scales) ** 2) / df)
+
+
+def student_grad(v, scales, df):
+    return -(df + len(v)) / (df + np.sum((v / scales) ** 2)) * v / scales**2
+
+
 def peak_bytes(job):
     """What the job itself allocates. asv's peakmem counts the interpreter and the inputs too, which hides it."""
     tracemalloc.start()

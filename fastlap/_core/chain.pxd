@@ -2,6 +2,10 @@ from numpy.random cimport bitgen_t
 
 from fastlap._core.target cimport Target
 
+# A proposal whose log ratio is below minus this has left the posterior, and counts as a divergence.
+cdef enum:
+    DIVERGENCE = 1000
+
 
 ctypedef struct State:
     double value
@@ -14,7 +18,7 @@ cdef class Chain:
     cdef Target target
     cdef Py_ssize_t dim, stride
     cdef readonly int order  # the derivatives that transition() needs
-    cdef double target_acceptance, max_step_size
+    cdef double max_step_size
 
     cdef State current, proposal
     cdef double* momentum
@@ -23,17 +27,22 @@ cdef class Chain:
     cdef double[::1] memory, work
     cdef object bit_generator  # owns *rng
     cdef bitgen_t* rng
-    cdef bint failed
+    cdef bint failed, rejected
+    cdef bint blameless  # the last move met the edge of the support, as it would have at any step size
     cdef volatile bint stopped
 
-    cdef public double step_size
+    cdef public double step_size, target_acceptance
     cdef public double acceptance_sum
-    cdef public long long transitions, evaluations, divergences, progress
+    cdef public long long transitions, evaluations, divergences, undefined
 
     # Completes `state` from its z. False if the point is rejected or the run is to end.
     cdef bint evaluate(self, State* state) noexcept nogil
 
-    # Fills self.proposal and returns the log of its Metropolis ratio. Each sampler defines this alone.
+    # Counts the move that has just been given up: as undefined if the last point was rejected, or else as divergent.
+    cdef void count_failure(self) noexcept nogil
+
+    # Fills self.proposal and returns the log of its Metropolis ratio. A simple sampler defines this alone.
     cdef double propose(self) noexcept nogil
 
-    cdef double transition(self) noexcept nogil
+    # Updates self.current and returns the acceptance probability.
+    cdef double move(self) noexcept nogil

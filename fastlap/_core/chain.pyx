@@ -15,8 +15,6 @@ import numpy as np
 
 # Products with the triangular factor go in strips this wide, and skip most of its zeros.
 cdef Py_ssize_t STRIP = 32
-# A proposal whose log ratio is below minus this has left the posterior, and counts as a divergence.
-cdef double DIVERGENCE = 1000
 # Four times the usual value, since whitening puts the first step size near the right one.
 cdef double SHRINKAGE = 0.2
 
@@ -52,7 +50,7 @@ cdef class Chain:
         return self.current.value if finite else -INFINITY
 
     def stop(self):
-        """End adapt() or run() at its next evaluation, from any thread and for good."""
+        """End run() at its next evaluation, from any thread and for good."""
         self.stopped = True
 
     cdef bint evaluate(self, State* state) noexcept nogil:
@@ -69,6 +67,7 @@ cdef class Chain:
         self.evaluations += 1
         cdef Status status = self.target.evaluate(state.v, &state.value, self.raw_grad if self.order else NULL, NULL,
                                                   &self.work[0])
+        self.rejected = status != OK
         if status == FAILED:
             self.failed = self.stopped = True
         if status != OK or self.stopped:
@@ -84,49 +83,45 @@ cdef class Chain:
     cdef double propose(self) noexcept nogil:
         return -INFINITY
 
-    cdef double transition(self) noexcept nogil:
-        """One Metropolis step. Returns its acceptance probability."""
+    cdef void count_failure(self) noexcept nogil:
+        self.undefined += self.rejected
+        if self.order > 0 and not self.rejected:
+            self.divergences += 1
+
+    cdef double move(self) noexcept nogil:
         cdef double log_ratio = self.propose(), acceptance = 0
         if log_ratio > -DIVERGENCE:
             acceptance = exp(min(log_ratio, 0))
         else:
-            self.divergences += 1
+            self.count_failure()
         if self.rng.next_double(self.rng.state) < acceptance:
             self.current, self.proposal = self.proposal, self.current
-        self.acceptance_sum += acceptance
-        self.transitions += 1
-        self.progress += 1
         return acceptance
 
-    def adapt(self, Py_ssize_t iterations):
-        """Move on while tuning the step size by dual averaging (Hoffman and Gelman 2014, section 3.2)."""
-        cdef Py_ssize_t count
-        cdef double shortfall = 0, anchor = log(self.step_size), average = anchor, log_step
-        with nogil:
-            for count in range(1, iterations + 1):
-                shortfall += (self.target_acceptance - self.transition() - shortfall) / (count + 10)
-                log_step = min(anchor - sqrt(count) * shortfall / SHRINKAGE, log(self.max_step_size))
-                average += pow(count, -0.75) * (log_step - average)
-                self.step_size = exp(log_step)
-                if self.stopped:
-                    break
-        self.step_size = exp(average)
-        if self.failed:
-            self.target.raise_failure()
+    def run(self, double[:, ::1] draws, Py_ssize_t thin=1, bint adapt=False):
+        """Fill `draws` with every thin-th position.
 
-    def run(self, double[:, ::1] draws, Py_ssize_t thin):
-        """Fill `draws` with every thin-th position."""
-        cdef Py_ssize_t i, _
+        `adapt` tunes the step size by dual averaging (Hoffman and Gelman 2014, section 3.2).
+        """
+        cdef Py_ssize_t count = 0, size = self.dim * sizeof(double)
+        cdef double acceptance, shortfall = 0, anchor = log(self.step_size), average = anchor, log_step
         if draws.shape[1] != self.dim:
             raise ValueError(f"draws must have {self.dim} columns, not {draws.shape[1]}.")
         with nogil:
-            for i in range(draws.shape[0]):
-                for _ in range(thin):
-                    self.transition()
-                    if self.stopped:
-                        break
-                if self.stopped:
-                    break
-                memcpy(&draws[i, 0], self.current.v, self.dim * sizeof(double))
+            while count < draws.shape[0] * thin and not self.stopped:
+                acceptance = self.move()
+                self.acceptance_sum += acceptance
+                self.transitions += 1
+                count += 1
+                if count % thin == 0:
+                    memcpy(&draws[count // thin - 1, 0], self.current.v, size)
+                if adapt:
+                    acceptance = self.target_acceptance if self.blameless else acceptance
+                    shortfall += (self.target_acceptance - acceptance - shortfall) / (count + 10)
+                    log_step = min(anchor - sqrt(count) * shortfall / SHRINKAGE, log(self.max_step_size), 50)
+                    average += pow(count, -0.75) * (log_step - average)
+                    self.step_size = exp(max(log_step, -200))
+        if adapt:
+            self.step_size = exp(max(average, -200))
         if self.failed:
             self.target.raise_failure()

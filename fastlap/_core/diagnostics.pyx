@@ -42,19 +42,15 @@ cdef class Halves:
 cdef Halves split(const number[:, ::1] series):
     cdef Halves halves = Halves()
     cdef Py_ssize_t h, i, count = 2 * series.shape[0], length = series.shape[1] // 2
-    halves.count, halves.length, halves.centred, halves.products = count, length, np.empty((count + 1, length)), None
-    cdef double* ones = &halves.centred[count, 0]
+    halves.count, halves.length, halves.centred, halves.products = count, length, np.empty((count, length)), None
     cdef double* row
     cdef const number* source
     cdef double origin = series[0, 0], mean, change, grand_mean = 0, between = 0
-    for i in range(length):
-        ones[i] = 1
-    halves.centred = halves.centred[:count]
     for h in range(count):
         source, row = &series[h // 2, h % 2 * (series.shape[1] - length)], &halves.centred[h, 0]
         for i in range(length):
             row[i] = source[i] - origin  # a constant series becomes exactly zero
-        mean = simd.dot(row, ones, length) / length
+        mean = simd.sum(row, length) / length
         for i in range(length):
             row[i] -= mean
         change = mean - grand_mean

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ class Outcome(IntEnum):
     FLATTENS = 3
     NO_ASCENT = 4
     ITERATION_LIMIT = 5
+    STOPPED = 6
 
 class Optimum(NamedTuple):
     outcome: Outcome
@@ -24,4 +26,10 @@ class Optimum(NamedTuple):
     iterations: int
     evaluations: int
 
-def maximise(target: Target, start: Array, tolerance: float = ..., max_iterations: int = ...) -> Optimum: ...
+def maximise(
+    target: Target,
+    start: Array,
+    tolerance: float = ...,
+    max_iterations: int = ...,
+    callback: Callable[[Array, float], bool] | None = ...,
+) -> Optimum: ...

@@ -25,6 +25,7 @@ cpdef enum Outcome:
     FLATTENS  # the gradient and the curvature fade together along `direction`
     NO_ASCENT  # no point along `direction` is higher, though the derivatives promise one
     ITERATION_LIMIT
+    STOPPED  # by the callback
 
 
 cdef enum Step:
@@ -34,7 +35,7 @@ cdef enum Step:
     NONE
 
 # Curvature below this share of the largest, after scaling to a unit diagonal, is rounding error.
-cdef double NEGLIGIBLE_CURVATURE = 2e-14
+cdef double NEGLIGIBLE_CURVATURE = 1e-13
 # Within this decrement of a mode, rounding error can hide a true gain in the value.
 cdef double NEAR_MODE = 1e-6
 cdef double SUFFICIENT_GAIN = 1e-4
@@ -53,9 +54,10 @@ cdef class Solver:
     cdef double value, decrement, log_determinant
     cdef int iterations, evaluations
     cdef clock_t last_signal_check
+    cdef object callback
 
-    def __init__(self, Target target, start):
-        self.target, self.dim = target, target.dim
+    def __init__(self, Target target, start, callback):
+        self.target, self.dim, self.callback = target, target.dim, callback
         self.point = np.array(start, dtype=np.float64)
         self.grad, self.trial, self.step, self.scales, self.eigenvalues, self.scratch = np.zeros((6, self.dim))
         self.hess, self.factor = np.zeros(self.dim * self.dim), np.empty(self.dim * self.dim)
@@ -161,7 +163,7 @@ cdef class Solver:
         return False
 
     cdef int run(self, double tolerance, int max_iterations) except -1 nogil:
-        cdef Py_ssize_t dim = self.dim
+        cdef Py_ssize_t i, dim = self.dim
         cdef double previous = INFINITY
         cdef bint steady = False
         cdef Step kind
@@ -175,6 +177,8 @@ cdef class Solver:
                 # The last case is rounding error's floor: near the mode, yet no nearer than a step ago.
                 if self.decrement == 0 or steady and (self.decrement <= tolerance
                                                       or previous <= self.decrement < NEAR_MODE):
+                    for i in range(dim):  # the last step is known, and doubles the digits of the mode
+                        self.point[i] += self.step[i]
                     return CONVERGED
                 if max(previous, self.decrement) <= min(tolerance, 1e-14):
                     return FLATTENS
@@ -182,7 +186,12 @@ cdef class Solver:
                 return ITERATION_LIMIT
             self.iterations += 1
             if not self.search_line(kind):
-                return NO_ASCENT
+                # So near a mode, the value is too coarse to show the gain, as it is in single precision.
+                return CONVERGED if kind == NEWTON and self.decrement < 100 * NEAR_MODE else NO_ASCENT
+            if self.callback is not None:
+                with gil:
+                    if self.callback(np.array(self.point), self.value):
+                        return STOPPED
 
             # The decrement also fades on a plateau, as for -exp(-v) or -v^4. Only at a true mode does the
             # curvature along the step, which was the decrement, stay as it was.
@@ -191,11 +200,14 @@ cdef class Solver:
             steady = fabs(simd.dot(&self.scratch[0], &self.step[0], dim) / previous + 1) < 0.1
 
 
-def maximise(Target target not None, start, double tolerance=1e-18, int max_iterations=300):
-    """Climb from `start` until the decrement is below `tolerance`. The result's `outcome` says how it ended."""
+def maximise(Target target not None, start, double tolerance=1e-14, int max_iterations=300, callback=None):
+    """Climb from `start` until the decrement is below `tolerance`. The result's `outcome` says how it ended.
+
+    callback(point, value) is called after each step, and stops the climb by returning true.
+    """
     if target.order < 2 or np.shape(start) != (target.dim,):
         raise ValueError(f"Newton's method needs a Hessian and a start of shape ({target.dim},).")
-    cdef Solver solver = Solver(target, start)
+    cdef Solver solver = Solver(target, start, callback)
     cdef int outcome
     with nogil:
         outcome = solver.run(tolerance, max_iterations)

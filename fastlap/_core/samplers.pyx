@@ -76,12 +76,14 @@ cdef class SplitHamiltonian(Chain):
         cdef double start = self.current.value - 0.5 * simd.dot(momentum, momentum, stride)
         memcpy(z, self.current.z, stride * sizeof(double))
         memcpy(grad, self.current.grad, stride * sizeof(double))
+        self.blameless = False
         for _ in range(<int>steps):
             for i in range(self.dim):
                 kicked = momentum[i] + kick * (grad[i] + z[i])  # grad + z is the gradient of the rest
                 momentum[i] = cosine * kicked - sine * z[i]
                 z[i] = cosine * z[i] + sine * kicked
             if not self.evaluate(&self.proposal):
+                self.blameless = self.rejected and steps >= 8 and simd.dot(momentum, momentum, stride) < 100 * self.dim
                 return -INFINITY
             kick = angle  # the half kicks of two steps together
         for i in range(self.dim):

@@ -22,6 +22,7 @@ cdef extern from "simd.h" nogil:
         void (*log)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         void (*log1p)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         double (*softmax)(double* x, const double* log_weights, Py_ssize_t n) noexcept nogil
+        double (*sum)(const double* x, Py_ssize_t n) noexcept nogil
         double (*dot)(const double* x, const double* y, Py_ssize_t n) noexcept nogil
         void (*dot_rows)(const double* a, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t p, const double* v,
                          double* out) noexcept nogil
@@ -41,6 +42,12 @@ cdef extern from "simd.h" nogil:
                               double* values, double* work) noexcept nogil
         void (*series_moments)(const Circle* circle, double* mass, Py_ssize_t count, double* cosines, double* sines,
                                double* work) noexcept nogil
+        void (*logistic)(const double* eta, const double* successes, const double* failures, Py_ssize_t n,
+                         double* value, double* slope, double* curvature) noexcept nogil
+        void (*chebyshev)(const double* coefficients, Py_ssize_t count, const double* x, Py_ssize_t n,
+                          double* out) noexcept nogil
+        void (*add_pair_products)(const double* a, Py_ssize_t stride, Py_ssize_t p, Py_ssize_t n, const double* w,
+                                  double* out, Py_ssize_t out_stride, double* work) noexcept nogil
 
     Py_ssize_t padded(Py_ssize_t n)
     Py_ssize_t gram_work_size(Py_ssize_t p)

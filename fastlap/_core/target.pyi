@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import Any
 
 from fastlap._types import Array
@@ -13,9 +12,7 @@ class Target:
 class Prior:
     dim: int
     work_size: int
+    def precision(self, v: Array) -> Array: ...
 
 class Penalised(Target):
     def __init__(self, likelihood: Target, prior: Prior) -> None: ...
-
-class Callback(Target):
-    def __init__(self, dim: int, *functions: Callable[[Array], Any]) -> None: ...

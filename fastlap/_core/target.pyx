@@ -1,8 +1,7 @@
-"""The base classes of target.pxd, a likelihood with its prior, and a target written in Python."""
+"""The base classes of target.pxd, and a likelihood with its prior."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isfinite
-from libc.string cimport memcpy
 
 from fastlap._core.simd cimport aligned_empty
 
@@ -59,6 +58,17 @@ cdef class Prior:
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         pass
 
+    def precision(self, const double[::1] v):
+        """Minus the Hessian at v."""
+        if v.shape[0] != self.dim:
+            raise ValueError(f"This prior takes {self.dim} coordinates, not {v.shape[0]}.")
+        result = np.zeros((self.dim, self.dim))
+        cdef double[:, ::1] hess = result
+        cdef double[::1] grad = np.zeros(self.dim), work = aligned_empty(self.work_size)
+        cdef double value = 0
+        self.add(&v[0], &value, &grad[0], &hess[0, 0], &work[0])
+        return -result
+
 
 cdef class Penalised(Target):
     """A log-likelihood plus a log prior."""
@@ -83,39 +93,3 @@ cdef class Penalised(Target):
 
     cdef int raise_failure(self) except -1:
         return self.likelihood.raise_failure()
-
-
-cdef class Callback(Target):
-    """Python functions for the value and its first derivatives, in that order. They run with the GIL."""
-
-    cdef tuple functions
-    cdef object error
-
-    def __init__(self, Py_ssize_t dim, *functions):
-        self.dim, self.order, self.functions = dim, len(functions) - 1, functions
-
-    cdef int call(self, int order, const double* v, double* out) except -1:
-        point = np.array(<const double[:self.dim]>v)
-        result = np.asarray(self.functions[order](point), dtype=np.float64).reshape((self.dim,) * order)
-        cdef const double[::1] flat = result.ravel()
-        memcpy(out, &flat[0], flat.shape[0] * sizeof(double))
-        return 0
-
-    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
-                         double* work) noexcept nogil:
-        with gil:
-            try:
-                self.call(0, v, value)
-                if not isfinite(value[0]):
-                    return REJECTED
-                if grad:
-                    self.call(1, v, grad)
-                if hess:
-                    self.call(2, v, hess)
-                return OK
-            except BaseException as error:
-                self.error = error
-                return FAILED
-
-    cdef int raise_failure(self) except -1:
-        raise self.error

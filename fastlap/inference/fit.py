@@ -6,15 +6,18 @@ import math
 import numpy as np
 
 from fastlap import _checks
-from fastlap._threads import serial_blas, thread_count
+from fastlap._core.diagnostics import effective_size
+from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.errors import InferenceError
-from fastlap.inference.chains import DEFAULT_WARMUP, Chains
-from fastlap.inference.laplace import laplace
+from fastlap.inference.chains import Chains
+from fastlap.inference.laplace import laplace, laplace_if_any
 from fastlap.inference.sample import refined_for, seed_from
-from fastlap.models.base import Model
+from fastlap.inference.warmup import MAX_DIVERGENT_SHARE, Settings, warm_up
+from fastlap.models.base import Model, require_model
 from fastlap.results.diagnostics import RHAT_LIMIT, Series
-from fastlap.results.draws import Draws
+from fastlap.results.draws import SAMPLER_NAMES, Draws
+from fastlap.results.laplace import Laplace
 from fastlap.results.posterior import Posterior
 
 # The promise, in posterior sds: every mean, every sd, and both ends of every 95% interval.
@@ -25,7 +28,8 @@ RISK = 0.025
 CHAINS = 4
 FIRST_DRAWS = 1000
 SLOW_MIXING = 5  # iterations per effective draw
-MAX_WIDENINGS = 2
+# What NUTS aims at, in turn, while it diverges.
+ACCEPTANCES = (0.8, 0.95, 0.99)
 MAX_EVALUATIONS = 20_000_000
 MAX_STORED_DRAWS = 50_000  # per chain
 
@@ -40,42 +44,63 @@ def fit(
     each end of every 95% interval within 0.2 sd; if a fixed budget is not enough, they raise `InferenceError`.
     "laplace" is the Gaussian at the mode, unchecked.
     """
+    require_model(model)
     _checks.choice("method", method, ["auto", "laplace", "mcmc"])
-    threads, seed = min(thread_count(threads), CHAINS), seed_from(rng)
+    threads, seed = model.usable_threads(threads), seed_from(rng)
+    if method == "laplace":
+        check = "This is the Laplace approximation at the mode, unchecked."
+        return Posterior(model, laplace(model, threads=threads), None, check, seed)
     while True:  # ends, as refining a model without limit is an error
-        gaussian = laplace(model)
-        if method == "laplace":
-            return Posterior(gaussian, None, "This is the Laplace approximation at the mode, unchecked.", seed)
-        with Chains(model, "hmc", CHAINS, gaussian.mode, gaussian.factor, seed, threads, progress) as chains:
-            run = _sample_until_precise(model, chains)
+        gaussian = laplace_if_any(model, threads)
+        with Chains(model, CHAINS, seed, threads, progress) as chains:
+            run = _sample_until_precise(chains, _first_draws(chains, gaussian))
         sampled, model = model, refined_for(model, run)
         if model is sampled:
+            divergent = f" ({run.divergences} divergent)" if run.divergences else ""
             check = (
-                f"Checked by MCMC: {len(run.pooled)} draws, R-hat at most {run.rhat.max():.3f}, "
-                "and Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
+                f"Checked by MCMC: {len(run.pooled)} draws of {SAMPLER_NAMES[run.method]}{divergent}, R-hat at most "
+                f"{run.rhat.max():.3f}, and Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
             )
-            return Posterior(gaussian, run, check, seed)
+            return Posterior(model, gaussian, run, check, seed)
 
 
-def _first_draws(model: Model, chains: Chains) -> Array:
-    """Draws from chains that mix, if widening Laplace's Gaussian a few times can make them."""
-    values = np.empty((CHAINS, FIRST_DRAWS, model.dim))
-    chains.start()
-    for widenings in itertools.count():
-        chains.expect(DEFAULT_WARMUP["hmc"] + FIRST_DRAWS)
-        chains.warm_up(DEFAULT_WARMUP["hmc"])
-        chains.draw(values)
-        slowest = CHAINS * FIRST_DRAWS / min(Series(series).ess_mean() for series in np.moveaxis(values, 2, 0))
-        if not slowest > SLOW_MIXING or widenings == MAX_WIDENINGS or chains.evaluations > MAX_EVALUATIONS / 4:
+def _first_draws(chains: Chains, gaussian: Laplace | None) -> Array:
+    """From split HMC if it mixes, and otherwise from NUTS with steps small enough not to diverge."""
+    values = np.empty((CHAINS, FIRST_DRAWS, chains.model.dim))
+    warm_up(chains, "auto", gaussian, Settings(), FIRST_DRAWS)
+    chains.draw(values)
+    slow = chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING
+    for acceptance in ACCEPTANCES[chains.method == "nuts" :]:
+        if not (slow or _diverges(chains)):
             break
-        chains.widen(values)
+        warm_up(chains, "nuts", gaussian, Settings(acceptance=acceptance), FIRST_DRAWS)
+        chains.draw(values)
+        slow = False
     return values
 
 
-def _sample_until_precise(model: Model, chains: Chains) -> Draws:
-    values, thin = _first_draws(model, chains), 1
+def _autocorrelation_time(values: Array) -> float:
+    return values[..., 0].size / min(
+        effective_size(np.ascontiguousarray(series)) for series in np.moveaxis(values, 2, 0)
+    )
+
+
+def _diverges(chains: Chains) -> bool:
+    """Whether the chains may be shut out of a part of the posterior, such as the neck of a funnel."""
+    return not chains.model.funnel_free and chains.divergent_share > MAX_DIVERGENT_SHARE
+
+
+def _sample_until_precise(chains: Chains, values: Array) -> Draws:
+    model, thin = chains.model, 1
     while True:
         run = chains.result(values)
+        if _diverges(chains):
+            raise InferenceError(
+                f"{chains.divergent_share:.1%} of the sampler's moves diverge even with small steps, so the draws may miss "
+                "part of the posterior, such as the neck of a funnel. Write the model in a non-centred form, or use a "
+                "stronger prior. The draws so far are in this error's `partial`.",
+                run,
+            )
         errors = _relative_errors(model, values)
         growth = _growth_needed(errors)
         if growth == 1 and run.rhat.max() <= RHAT_LIMIT:
@@ -83,8 +108,7 @@ def _sample_until_precise(model: Model, chains: Chains) -> Draws:
 
         growth = min(max(1.15 * growth, 1.3), 4, MAX_EVALUATIONS / run.evaluations)
         # Draws that are all correlated can be thinned at little loss, which keeps the memory down.
-        autocorrelation_time = values[..., 0].size * np.nan_to_num(errors[:, 0], nan=1).max() ** 2
-        skip = max(1, min(int(growth), int(autocorrelation_time / 2)))
+        skip = max(1, int(min(growth, _autocorrelation_time(values) / 2)))
         kept, length = values[:, skip - 1 :: skip], min(int(growth * values.shape[1] / skip), MAX_STORED_DRAWS)
         if length < 1.1 * kept.shape[1]:
             raise _out_of_budget(run)
@@ -121,7 +145,7 @@ def _out_of_budget(run: Draws) -> InferenceError:
     return InferenceError(
         f"MCMC did not reach the promised accuracy in {run.evaluations} gradient evaluations: R-hat is up to "
         f"{run.rhat.max():.3f}, and {run.names[worst]} has {run.ess_tail[worst]:.0f} effective draws in its tails. "
-        "The posterior is far from Gaussian, as when a weak prior is all that holds the density where there are no "
-        "data. Use a stronger prior or narrower bounds. The draws so far are in this error's `partial`.",
+        "The posterior may have several modes, tails too heavy for a variance, or walls where only a weak prior holds "
+        "it. Use a stronger prior. The draws so far are in this error's `partial`.",
         run,
     )

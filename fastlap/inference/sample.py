@@ -6,10 +6,12 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
-from fastlap.inference.chains import DEFAULT_WARMUP, SAMPLERS, Chains, threads_for
-from fastlap.inference.laplace import laplace
-from fastlap.models.base import Model
+from fastlap.inference.chains import SAMPLERS, Chains
+from fastlap.inference.laplace import laplace_if_any
+from fastlap.inference.warmup import Settings, warm_up
+from fastlap.models.base import Model, require_model
 from fastlap.results.draws import Draws
+from fastlap.results.laplace import lower_factor
 
 MAX_CHAINS = 1024
 MAX_VALUES = 2**33  # 64 GiB
@@ -31,36 +33,36 @@ def sample(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Draws:
-    """Draw from the posterior by "hmc" (which "auto" means), "mala" or "rw", preconditioned by Laplace.
+    """Draw from the posterior by "rw", "mala", "hmc" or "nuts", preconditioned by the Laplace approximation.
 
-    `draws` and `warmup` are per chain. `init` has shape (dim,) or (chains, dim); by default the chains start apart,
-    around the mode. `cov` takes the place of Laplace's covariance, and `step_size` is in units of its sds; neither is
-    adapted if it is given. The same `rng` gives the same draws on any number of `threads`. `progress=None` shows a bar
-    once the run has taken two seconds.
+    "auto" is split HMC if that mixes well in warm-up, and NUTS otherwise. `draws` and `warmup` are per chain. `init` has
+    shape (dim,) or (chains, dim); by default the chains start apart, around the mode. `cov`, on the unconstrained scale,
+    takes the place of Laplace's covariance, and `step_size` is in units of its sds; neither is adapted if it is given.
+    The same `rng` gives the same draws on any number of `threads`. `progress=None` shows a bar after two seconds.
     """
-    _checks.instance("model", model, Model, "fl.LogDensity(x, basis=..., prior=...)")
-    method = "hmc" if _checks.choice("method", method, ["auto", *SAMPLERS]) == "auto" else method
+    require_model(model)
+    _checks.choice("method", method, ["auto", *SAMPLERS])
     draws, chains = _checks.count("draws", draws, 1), _checks.count("chains", chains, 1, MAX_CHAINS)
-    warmup = DEFAULT_WARMUP[method] if warmup is None else _checks.count("warmup", warmup, 0)
-    step_size = None if step_size is None else _checks.between("step_size", step_size, 0)
-    threads = threads_for(threads, chains, chains * (warmup + draws) * model.dim)
-    starts = None if init is None else _checks.finite_array("init", init, (model.dim,), (chains, model.dim))
-    factor = None if cov is None else _factor(cov, model.dim)
-    seed = seed_from(rng)
     if chains * draws * model.dim > MAX_VALUES:
         raise ValueError(
             f"draws={draws} for {chains} chains of {model.dim} coordinates is past the limit of {MAX_VALUES} values. "
             "Ask for fewer."
         )
+    settings = Settings(
+        iterations=None if warmup is None else _checks.count("warmup", warmup, 0),
+        positions=None if init is None else _positions(model, init, chains),
+        step_size=None if step_size is None else _checks.between("step_size", step_size, 0),
+        factor=None if cov is None else _factor(model, cov),
+    )
+    threads, seed = model.usable_threads(threads), seed_from(rng)
     values = np.empty((chains, draws, model.dim))
+    # With a start and a shape given, a user's own model has no need of a mode.
+    needs_mode = not (model.opaque and init is not None and cov is not None and method in ("rw", "mala", "nuts"))
 
     while True:  # ends, as refining a model without limit is an error
-        gaussian = laplace(model)
-        root = gaussian.factor if factor is None else factor
-        with Chains(model, method, chains, gaussian.mode, root, seed, threads, progress) as runner:
-            runner.expect(warmup + draws)
-            runner.start(None if starts is None else np.broadcast_to(starts, (chains, model.dim)))
-            runner.warm_up(warmup, step_size)
+        gaussian = laplace_if_any(model, threads) if needs_mode else None
+        with Chains(model, chains, seed, threads, progress) as runner:
+            warm_up(runner, method, gaussian, settings, draws)
             runner.draw(values)
         run = runner.result(values)
         sampled, model = model, refined_for(model, run)
@@ -78,12 +80,15 @@ def refined_for(model: Model, run: Draws) -> Model:
     return model.refined(np.ascontiguousarray(run.pooled[:: 1 + len(run.pooled) // CHECKED_DRAWS]))
 
 
-def _factor(cov: ArrayLike, dim: int) -> Array:
-    matrix = _checks.symmetric("cov", _checks.finite_array("cov", cov, (dim, dim)))
-    try:
-        return np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        lowest = np.linalg.eigvalsh(matrix)[0]
-        raise ValueError(
-            f"cov must be positive definite, but has the eigenvalue {lowest:.3g}. Pass a covariance."
-        ) from None
+def _positions(model: Model, init: ArrayLike, chains: int) -> Array:
+    given = np.broadcast_to(_checks.finite_array("init", init, (model.dim,), (chains, model.dim)), (chains, model.dim))
+    positions = model.shear.undo(model.bounds.unconstrain("init", given))
+    finite = np.isfinite(model.target().values(positions))
+    if not finite.all():
+        raise ValueError(f"The log posterior is not finite at init = {given[finite.argmin()]}. Start nearer the mode.")
+    return positions
+
+
+def _factor(model: Model, cov: ArrayLike) -> Array:
+    factor = _checks.cholesky("cov", _checks.finite_array("cov", cov, (model.dim, model.dim)))
+    return lower_factor(model.shear.undo(factor.T).T)

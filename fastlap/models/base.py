@@ -2,58 +2,88 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._core.differences import Differenced
 from fastlap._core.target import Target
+from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
-from fastlap.priors import GaussianForm, Prior
+from fastlap.models.scales import Bounds, Shear
+from fastlap.priors import Prior
 
 
 class Model(ABC):
-    """A log posterior on R^dim, whose coordinates are called `names`."""
+    """A log posterior on R^dim, whose coordinates are called `names`. scales.py explains their three scales."""
 
-    names: list[str]
-    prior: Prior
-    prior_form: GaussianForm
-    log_constant: float  # logp minus the target's value, kept apart so that it costs the target no precision
+    prior: Prior | None
+    proper: bool  # whether the prior is normalised, so that there is an evidence
+    funnel_free = False  # the posterior has a mode if it is proper, and a divergence only means a steep wall
+    opaque = False  # nothing is known of the target but its values
+    rounding = float(np.finfo(np.float64).eps)  # the relative error of those values
 
-    @property
-    def dim(self) -> int:
-        return len(self.names)
+    def __init__(self, names: list[str]) -> None:
+        self.names, self.dim = names, len(names)
+        self.shear, self.bounds = Shear(0, np.zeros(self.dim)), Bounds.none(self.dim)
+        self.units: Array = np.ones(self.dim)  # a change of 1 / units in each coordinate has a like effect
+
+    @abstractmethod
+    def target(self, threads: int = 1) -> Target:
+        """The compiled log posterior on the internal scale, with whatever derivatives the model has."""
+
+    @abstractmethod
+    def start(self, threads: int = 1) -> Array:
+        """Where to begin the search for the mode, on the internal scale."""
+
+    @abstractmethod
+    def prior_precision(self, point: Array) -> Array:
+        """The prior's part of minus the target's Hessian."""
 
     @property
     @abstractmethod
-    def target(self) -> Target:
-        """The compiled log posterior."""
+    def log_constant(self) -> float:
+        """logp minus the target's value, kept apart so that it costs the target no precision."""
 
-    @property
-    @abstractmethod
-    def start(self) -> Array:
-        """Where to begin the search for the mode."""
+    def smooth_target(self, threads: int = 1) -> Target:
+        """The target with a gradient and a Hessian, by differences if need be."""
+        target = self.target(threads)
+        return target if target.order == 2 else Differenced(target, self.rounding)
+
+    def usable_threads(self, threads: int | None) -> int:
+        return thread_count(threads)
 
     def refined(self, points: Array) -> Self:
-        """A model whose target is accurate at these points. That is this one, unless it approximates something."""
+        """A model whose target is accurate at these draws. That is this one, unless it approximates something."""
         return self
 
-    def derived(self, points: Array) -> Any:
-        """Yield, one at a time, further quantities at these points that `fit` must get as right as the coordinates."""
+    def derived(self, points: Array) -> Iterable[Array]:
+        """Further quantities at these draws, one at a time, that `fit` must get as right as the coordinates."""
         return ()
 
+    def notes(self) -> list[str]:
+        """Lines for a printout."""
+        return [f"Prior: {self.prior}"]
+
     def logp(self, v: ArrayLike) -> float:
-        """The log-likelihood plus the log prior, with all their constants."""
+        """The log-likelihood plus the log prior, with their constants, on the unconstrained scale."""
         value = self._evaluate(v, 0)
         return value + self.log_constant if math.isfinite(value) else -np.inf
 
     def grad(self, v: ArrayLike) -> Array:
-        return self._evaluate(v, 1)
+        return self.shear.of_derivative(self._evaluate(v, 1))
 
     def hessian(self, v: ArrayLike) -> Array:
         """Of logp, so negative definite at a mode."""
-        return self._evaluate(v, 2)
+        return self.shear.of_derivative(self._evaluate(v, 2))
 
+    @serial_blas
     def _evaluate(self, v: ArrayLike, order: int) -> Any:
-        return self.target(_checks.finite_array("v", v, (self.dim,)), order)[order]
+        return self.smooth_target()(self.shear.undo(_checks.finite_array("v", v, (self.dim,))), order)[order]
+
+
+def require_model(model: Any) -> None:
+    _checks.instance("model", model, Model, "fl.LogDensity(...), fl.GLM(...) or fl.Custom(...)")

@@ -19,7 +19,8 @@ from fastlap.models.base import Model
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Observations
 from fastlap.models.refinement import cover, settle
-from fastlap.priors import GaussianForm, Prior
+from fastlap.priors.base import Form, Prior
+from fastlap.priors.gaussian import GaussianForm
 
 
 class LogDensity(Model):
@@ -29,6 +30,9 @@ class LogDensity(Model):
     Only sufficient statistics are kept. On first use, the quadrature behind phi is refined until a finer rule
     would not move the mode.
     """
+
+    prior: Prior
+    funnel_free = True
 
     @serial_blas
     def __init__(
@@ -55,15 +59,15 @@ class LogDensity(Model):
     def _assemble(self, likelihood: Likelihood, prior: Prior) -> None:
         self._unchecked, self.prior = likelihood, prior
         self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.resolution
-        self.names = self.basis.names
-        self.prior_form = identified_form(likelihood, prior)
-        self.log_constant = likelihood.log_constant + self.prior_form.log_constant
+        super().__init__(self.basis.names)
+        self._form = identified_form(likelihood, prior)
+        self.proper = self._form.proper
 
     @functools.cached_property
     @serial_blas
     def _settled(self) -> tuple[Likelihood, Array]:
         origin = np.zeros(self.dim)
-        likelihood, optimum = settle(self._unchecked, self.prior_form.compile(), origin)
+        likelihood, optimum = settle(self._unchecked, self._form.compile(), origin)
         return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
 
     @property
@@ -71,19 +75,24 @@ class LogDensity(Model):
         return self._settled[0]
 
     @property
-    def start(self) -> Array:
+    def log_constant(self) -> float:
+        return self._unchecked.log_constant + self._form.log_constant
+
+    def start(self, threads: int = 1) -> Array:
         return self._settled[1]
 
-    @property
-    def target(self) -> Target:
-        return Penalised(self.likelihood.target, self.prior_form.compile())
+    def target(self, threads: int = 1) -> Target:
+        return Penalised(self.likelihood.target, self._form.compile())
+
+    def prior_precision(self, point: Array) -> Array:
+        return self._form.compile().precision(point)
 
     def refined(self, points: Array) -> Self:
         likelihood = cover(self.likelihood, points)
         if likelihood is self.likelihood:
             return self
         model = copy.copy(self)
-        model._settled = likelihood, self.start
+        model._settled = likelihood, self.start()
         return model
 
     def derived(self, points: Array) -> Iterator[Array]:
@@ -96,14 +105,14 @@ class LogDensity(Model):
         return f"LogDensity(n={self.n:.10g}, basis={self.basis}, prior={self.prior})"
 
 
-def identified_form(likelihood: Likelihood, prior: Prior) -> GaussianForm:
+def identified_form(likelihood: Likelihood, prior: Prior) -> Form:
     """The prior, with the level of the coefficients pinned if neither it nor the data say anything about that.
 
     The pin holds the data's mean of basis(x) @ v at 0 +- n^-1/2. It is independent of the density and integrates to
     one, so it changes no band and no evidence, and it is as stiff as the likelihood, which suits a Cholesky factor.
     """
-    form = prior.form(likelihood.basis)
-    if likelihood.basis.sums_to_one and form.ignores_level():
+    form = prior.form(likelihood.basis.names, likelihood.basis)
+    if likelihood.basis.sums_to_one and isinstance(form, GaussianForm) and form.ignores_level():
         pin = likelihood.basis_sums[None] / math.sqrt(likelihood.total)
         return form.with_rows(pin, np.ones_like(pin))
     return form

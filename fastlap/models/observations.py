@@ -2,30 +2,31 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._types import Array, Mask
 from fastlap.bases.axes import Axis
+from fastlap.models.columns import column, require_length, shared_index, total_weight
 
 CHUNK = 2**14  # with its temporaries, it stays in the L2 cache
-# Beyond this, rounding error in the log-likelihood nears the differences that a sampler acts on.
-MAX_TOTAL = 1e12
 
 
 class Observations:
     """`total` counts them, from `low` to `high`. A row of weight zero is not there at all."""
 
     def __init__(self, x: ArrayLike, weights: ArrayLike | None = None) -> None:
-        self._x = _column("x", x)
-        self._weights = None if weights is None else _column("weights", weights)
+        self._x = column("x", x)
+        if not len(self._x):
+            raise ValueError("x is empty; pass at least two observations.")
+        self._weights = None if weights is None else column("weights", weights)
         self.total = float(len(self._x))
         if self._weights is not None:
-            _refuse_misaligned(x, weights)
-            self.total = _total_weight(self._weights, len(self._x))
+            shared_index(x=x, weights=weights)
+            require_length("weights", self._weights, "x", len(self._x))
+            self.total = total_weight(self._weights)
 
         extremes = np.array([(values.min(), values.max()) for values, _ in self.chunks()])
         if not np.isfinite(extremes).all():
@@ -59,36 +60,3 @@ def tally(values: Array, counts: Array) -> tuple[Array, Array]:
     """The distinct values, ascending, and the total count of each."""
     distinct, index = np.unique(values, return_inverse=True)
     return distinct, np.bincount(index, counts).astype(np.float64)
-
-
-def _column(name: str, value: ArrayLike) -> NDArray[Any]:
-    array = _checks.numbers_in(name, value)
-    if array.size == 0:
-        raise ValueError(f"{name} is empty; pass at least two observations.")
-    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"{name} must be one-dimensional, with shape (n,) or (n, 1), not {array.shape}. Pass one column at a time."
-        )
-    return array if array.ndim == 1 else array[:, 0]
-
-
-def _refuse_misaligned(x: Any, weights: Any) -> None:
-    """Rows are paired by position, which is not what two pandas objects with different labels mean."""
-    indexes = [getattr(column, "index", None) for column in (x, weights)]
-    if all(hasattr(index, "equals") for index in indexes) and not x.index.equals(weights.index):
-        raise ValueError("x and weights have different pandas indexes. Align them, as with weights.loc[x.index].")
-
-
-def _total_weight(weights: NDArray[Any], n: int) -> float:
-    if len(weights) != n:
-        raise ValueError(f"weights has {len(weights)} entries, but x has {n}. Give one weight for each value.")
-    total = float(weights.sum(dtype=np.float64))
-    if not (weights.min() >= 0 and math.isfinite(total)):
-        _checks.refuse_non_finite("weights", weights)
-        _checks.refuse_entries("weights", weights, weights < 0, "negative", "Weights are counts of observations.")
-    if not 0 < total <= MAX_TOTAL:
-        raise ValueError(
-            f"weights sum to {total:g}. They are counts of observations, so scale them to sum to the sample size: "
-            f"above zero, and at most {MAX_TOTAL:g}."
-        )
-    return total

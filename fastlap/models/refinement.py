@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from fastlap._core.design import BLOCK
-from fastlap._core.gaussian import GaussianPrior
 from fastlap._core.newton import Optimum, Outcome, maximise
-from fastlap._core.target import Penalised
+from fastlap._core.target import Penalised, Prior
 from fastlap._types import Array
 from fastlap.bases.base import MAX_TABLE_ENTRIES
 from fastlap.bases.rules import CHECK_FACTOR, MAX_NODES, PanelRule
@@ -21,10 +20,10 @@ MAX_ROUNDS = 40
 MAX_ROUNDS_WITHOUT_MODE = 6
 
 
-def settle(likelihood: Likelihood, prior: GaussianPrior, start: Array, aim: float = AIM) -> tuple[Likelihood, Optimum]:
+def settle(likelihood: Likelihood, prior: Prior, start: Array, aim: float = AIM) -> tuple[Likelihood, Optimum]:
     """Find the mode, refining the rule until a finer one would not move it. The search may still have failed."""
     for rounds in range(1, MAX_ROUNDS + 1):
-        optimum = maximise(Penalised(likelihood.target, prior), start, tolerance=aim**3)
+        optimum = maximise(Penalised(likelihood.target, prior), start, tolerance=aim**2 / 100)
         converged = optimum.outcome == Outcome.CONVERGED
         # Too coarse a rule can itself be why there is no mode: the data may lie between its nodes.
         error = _error_at_mode(likelihood, prior, optimum) if converged else _errors(likelihood, optimum.point[None])[0]
@@ -56,7 +55,7 @@ def _errors(likelihood: Likelihood, points: Array) -> Array:
     return np.abs(likelihood.target.values(points) - likelihood.finer.target.values(points)) - rounding
 
 
-def _error_at_mode(likelihood: Likelihood, prior: GaussianPrior, optimum: Optimum) -> float:
+def _error_at_mode(likelihood: Likelihood, prior: Prior, optimum: Optimum) -> float:
     check = maximise(Penalised(likelihood.finer.target, prior), optimum.point, max_iterations=0)
     # No node's density can pass 1 / its weight. If the data's does, they sit on a peak that both rules miss.
     if likelihood.target(optimum.point, 0)[0] > -likelihood.total * math.log(likelihood.rule.weights.min()):

@@ -19,7 +19,7 @@ class Bands:
         self._basis, self._points, self._log_partitions = basis, points, log_partitions
 
     def pointwise(self, u: Array, level: float) -> Array:
-        return self._by_block(u, lambda curves: _quantiles(curves, [(1 - level) / 2, (1 + level) / 2]))
+        return self._by_block(u, lambda curves: quantiles(curves, [(1 - level) / 2, (1 + level) / 2]))
 
     def simultaneous(self, u: Array, level: float) -> Array:
         """A pointwise band that is about wide enough, stretched about the median until it holds `level` of the curves.
@@ -32,7 +32,7 @@ class Bands:
 
         def ends(curves: Array) -> Array:
             wanted = [tail, (1 - level) / 2, 0.5, (1 + level) / 2, 1 - tail, 1]
-            far_low, low, median, high, far_high, highest = _quantiles(curves, wanted)
+            far_low, low, median, high, far_high, highest = quantiles(curves, wanted)
             far_low, far_high = median + stretch * (np.array([far_low, far_high]) - median)
             # Where there are no data the curves spread over hundreds of nats, yet all stop at one ceiling.
             return np.array([np.minimum(low, far_low), np.clip(far_high, high, highest + math.log(2))])
@@ -42,7 +42,7 @@ class Bands:
     def _stretch(self, level: float, tail: float) -> float:
         needed = np.zeros(len(self._points))
         for curves in self._curves(np.linspace(1e-9, 1 - 1e-9, max(129, 4 * self._basis.size + 1))):
-            low, median, high = _quantiles(curves, [tail, 0.5, 1 - tail])[:, :, None]
+            low, median, high = quantiles(curves, [tail, 0.5, 1 - tail])[:, :, None]
             curves -= median
             for yardstick in (high - median, low - median):
                 with np.errstate(divide="ignore", invalid="ignore"):
@@ -64,7 +64,7 @@ class Bands:
             yield curves
 
 
-def _quantiles(curves: Array, probabilities: list[float]) -> Array:
+def quantiles(curves: Array, probabilities: list[float]) -> Array:
     """A row per probability. NumPy's sort is vectorised, and beats the selection in np.quantile."""
     ordered = np.sort(curves, axis=1).T
     ranks = np.array(probabilities) * (len(ordered) - 1)

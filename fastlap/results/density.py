@@ -15,6 +15,7 @@ from fastlap.models.log_density import LogDensity
 from fastlap.results import plots
 from fastlap.results.bands import Bands
 from fastlap.results.distribution import Distribution
+from fastlap.results.laplace import Laplace
 from fastlap.results.posterior import Posterior
 from fastlap.results.table import Summary, table
 
@@ -31,10 +32,12 @@ class DensityFit(Posterior):
     """
 
     model: LogDensity
+    laplace: Laplace
+    mode: Array
 
     def __init__(self, posterior: Posterior, notes: list[str]) -> None:
-        super().__init__(posterior.laplace, posterior.draws, posterior.check, posterior._seed)
-        self._notes = notes
+        vars(self).update(vars(posterior))
+        self._notes = [f"Basis: {self.model.basis}", *self._notes, *notes]
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -90,8 +93,6 @@ class DensityFit(Posterior):
         lines = [
             f"Density of {self.model.n:.10g} observations (effective dimension {self.laplace.effective_dimension:.1f})",
             table([f"{p:.0%} quantile" for p in probabilities], columns),
-            f"Basis: {self.model.basis}",
-            f"Prior: {self.model.prior}",
             *self._notes,
             self.check,
         ]

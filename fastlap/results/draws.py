@@ -11,15 +11,15 @@ from fastlap._types import Array
 from fastlap.results.diagnostics import MIN_DRAWS, RHAT_LIMIT, Series
 from fastlap.results.table import Summary, table
 
-SAMPLER_NAMES = {"rw": "random-walk Metropolis", "mala": "MALA", "hmc": "split HMC"}
+SAMPLER_NAMES = {"rw": "random-walk Metropolis", "mala": "MALA", "hmc": "split HMC", "nuts": "NUTS"}
 
 
 @dataclass(eq=False, repr=False)
 class Draws:
     """`values` has shape (chains, draws, dim). Each diagnostic has an entry per coordinate, and is computed on demand.
 
-    `acceptance_rate`, `divergences` (proposals that left the posterior, and were rejected) and `evaluations` (of the
-    log density, with its gradient unless the method is "rw") cover all chains after warm-up.
+    The counts cover all chains after warm-up. `divergences` are moves given up because the energy error exploded,
+    `undefined` those that met a density of zero or NaN, and `evaluations` those of the log density.
     """
 
     values: Array
@@ -28,8 +28,10 @@ class Draws:
     step_size: float
     acceptance_rate: float
     divergences: int
+    undefined: int
     evaluations: int
     warmup_evaluations: int
+    notes: list[str]
 
     @property
     def pooled(self) -> Array:
@@ -83,8 +85,13 @@ class Draws:
         lines = [
             table(self.names, columns),
             f"{chains} x {draws} draws by {SAMPLER_NAMES[self.method]}: step size {self.step_size:.3g}, "
-            f"{self.acceptance_rate:.0%} accepted, {self.divergences} divergent.",
+            f"{self.acceptance_rate:.0%} accepted, {self.divergences} divergent, {self.undefined} undefined.",
+            *self.notes,
         ]
+        if self.divergences:
+            lines.append(
+                "Divergences can mean that the chains miss a narrow part of the posterior; fl.fit checks that."
+            )
         if not self.rhat.max() <= RHAT_LIMIT:
             lines.append(f"R-hat is not below {RHAT_LIMIT}: do not rely on these draws. Run longer, or use fl.fit.")
         return Summary("\n".join(lines))

@@ -6,27 +6,33 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from fastlap import _checks
+from fastlap._core.newton import Optimum
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.models.base import Model
 
 
 class Laplace:
-    """N(mode, cov), where `precision`, the inverse of `cov`, is minus the Hessian of the model's logp at its mode.
+    """N(mode, cov) on the model's unconstrained scale; `precision`, the inverse of `cov`, is minus logp's Hessian there.
 
-    `factor` is the lower Cholesky factor of `cov`. `log_evidence` approximates the log marginal likelihood, and is
-    None under an improper prior. `effective_dimension` is tr(F cov), with F the likelihood's part of the precision:
-    how many coefficients the data determine.
+    `log_evidence` approximates the log marginal likelihood, and is None under an improper prior.
+    `effective_dimension` is tr(F cov), with F the likelihood's part of the precision: how many coordinates the data
+    determine. `centre` and the lower triangular `factor` give the same Gaussian on the model's internal scale.
     """
 
-    def __init__(self, model: Model, mode: Array, precision: Array, logp: float) -> None:
-        self.model, self.mode, self.precision = model, mode, precision
-        root = np.linalg.cholesky(precision)
-        self.factor = lower_factor(solve_triangular(root, np.eye(model.dim), lower=True).T)
-        self.cov = self.factor @ self.factor.T
-        log_volume = model.dim * math.log(2 * math.pi) / 2 - float(np.log(np.diagonal(root)).sum())
-        self.log_evidence = logp + log_volume if model.prior_form.proper else None
-        self.effective_dimension = float(np.vdot(precision - model.prior_form.precision, self.cov))
+    def __init__(self, model: Model, optimum: Optimum) -> None:
+        self.model, self.centre = model, optimum.point
+        # Factoring from the last coordinate to the first makes the inverse lower triangular.
+        reversed_root = np.linalg.cholesky(-optimum.hessian[::-1, ::-1])
+        self.factor = solve_triangular(reversed_root, np.eye(model.dim), lower=True).T[::-1, ::-1].copy()
+        self._root = model.shear.apply(self.factor.T).T
+        self.mode, self.cov = model.shear.apply(self.centre), self._root @ self._root.T
+        self.precision = -model.shear.of_derivative(optimum.hessian)
+
+        log_volume = (model.dim * math.log(2 * math.pi) - optimum.log_determinant) / 2
+        self.log_evidence = optimum.value + model.log_constant + log_volume if model.proper else None
+        information = -optimum.hessian - model.prior_precision(self.centre)
+        self.effective_dimension = float(np.vdot(information, self.factor @ self.factor.T))
 
     @property
     def sd(self) -> Array:
@@ -36,7 +42,7 @@ class Laplace:
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Independent draws, of shape (size, dim)."""
         noise = _checks.generator(rng).standard_normal((_checks.count("size", size, 0), len(self.mode)))
-        return self.mode + noise @ self.factor.T
+        return self.mode + noise @ self._root.T
 
     def __repr__(self) -> str:
         evidence = "None" if self.log_evidence is None else f"{self.log_evidence:.6g}"

@@ -1,7 +1,5 @@
 /* Products with a Band: a design matrix in which each node sees a few adjacent basis functions. */
 
-#define EACH_VECTOR(lane) UNROLLED for (int lane = 0; lane < LANES; lane += WIDTH)
-
 KERNEL void lane_sums(const double *x, ptrdiff_t n, double *out) {
     for (ptrdiff_t i = 0; i < n; i++) {
         vec sum = {0};

@@ -37,6 +37,20 @@ INLINE vec vec_exp_flushed(vec x) {
     return WHERE(x < -650.0, splat(0), exp_remainder(x, k) * power_of_two(k));
 }
 
+/* 2 atanh(s) = s (2 + tail), with tail = 2 s^2/3 + 2 s^4/5 + ...; exact to rounding for |s| up to 0.18. */
+INLINE vec atanh_tail(vec s) {
+    vec s2 = s * s, tail = splat(0);
+    UNROLLED for (int power = 21; power >= 3; power -= 2) tail = (tail + 2.0 / power) * s2;
+    return tail;
+}
+
+/* log(1 + x) for x in [0, 1], with none of the special cases. Past sqrt(2) - 1 it is log 2 + log((1 + x) / 2). */
+INLINE vec log1p_of_fraction(vec x) {
+    bits high = (bits)(x > 0.4142);
+    vec s = blend(high, x - 1, x) / blend(high, x + 3, x + 2);
+    return s * (2 + atanh_tail(s)) + blend(high, splat(LN2_HIGH + LN2_LOW), splat(0));
+}
+
 /* log(x) + correction, with the correction added before the last rounding. */
 INLINE vec log_plus(vec x, vec correction) {
     bits subnormal = (bits)(x < 0x1p-1022);
@@ -46,10 +60,9 @@ INLINE vec log_plus(vec x, vec correction) {
     vec k = (vec)((shifted >> 52) | (bits)splat(0x1p52)) - blend(subnormal, splat(0x1p52 + 1077), splat(0x1p52 + 1023));
     vec f = (vec)((shifted & mantissa) + sqrt_half) - 1;
 
-    /* log(1 + f) = 2 atanh(s) = f - s (f - tail), with s = f / (2 + f) and tail = 2 s^2/3 + 2 s^4/5 + ... */
-    vec s = f / (2 + f), s2 = s * s, tail = splat(0);
-    UNROLLED for (int power = 21; power >= 3; power -= 2) tail = (tail + 2.0 / power) * s2;
-    vec result = k * LN2_HIGH + (f - (s * (f - tail) - (k * LN2_LOW + correction)));
+    /* log(1 + f) = 2 atanh(s) = f - s (f - tail), with s = f / (2 + f). */
+    vec s = f / (2 + f);
+    vec result = k * LN2_HIGH + (f - (s * (f - atanh_tail(s)) - (k * LN2_LOW + correction)));
 
     result = WHERE(x < (double)INFINITY, result, x);
     result = WHERE(x == 0.0, splat(-INFINITY), result);

@@ -4,6 +4,15 @@
  * The `count` arguments of the inlined helpers are constants at each call, so their sums stay in registers.
  */
 
+KERNEL double sum(const double *x, ptrdiff_t n) {
+    vec even = {0}, odd = {0};
+    ptrdiff_t i = 0;
+    for (; i + 2 * WIDTH <= n; i += 2 * WIDTH) even += load(x + i), odd += load(x + i + WIDTH);
+    double rest = 0;
+    for (; i < n; i++) rest += x[i];
+    return sum_lanes(even + odd) + rest;
+}
+
 KERNEL double dot(const double *x, const double *y, ptrdiff_t n) {
     vec sums[4] = {{0}};
     ptrdiff_t i = 0;

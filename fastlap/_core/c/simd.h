@@ -36,6 +36,7 @@ typedef struct {
     /* Replaces x by exp(x + log_weights) / total and returns log(total). */
     double (*softmax)(double *x, const double *log_weights, ptrdiff_t n);
 
+    double (*sum)(const double *x, ptrdiff_t n);
     double (*dot)(const double *x, const double *y, ptrdiff_t n);
     /* out = A v and out = A' w, for A of shape (n, p) with rows `stride` apart. */
     void (*dot_rows)(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *v, double *out);
@@ -61,6 +62,16 @@ typedef struct {
     /* cosines[j] + i sines[j] = sum of mass exp(i j a), j = 0..count. mass is in that order, and is destroyed. */
     void (*series_moments)(const Circle *circle, double *mass, ptrdiff_t count, double *cosines, double *sines,
                            double *work);
+
+    /* In the rest, n is a multiple of LANES. */
+    /* value = successes log expit(eta) + failures log expit(-eta), and its two derivatives. */
+    void (*logistic)(const double *eta, const double *successes, const double *failures, ptrdiff_t n, double *value,
+                     double *slope, double *curvature);
+    /* out = sum over k < count of coefficients[k] T_k(x) */
+    void (*chebyshev)(const double *coefficients, ptrdiff_t count, const double *x, ptrdiff_t n, double *out);
+    /* The lower triangle of out += A diag(w) A', for A of shape (p, n). work has LANES n entries. */
+    void (*add_pair_products)(const double *a, ptrdiff_t stride, ptrdiff_t p, ptrdiff_t n, const double *w, double *out,
+                              ptrdiff_t out_stride, double *work);
 } Kernels;
 
 static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }

@@ -5,6 +5,7 @@
 #include "band.h"
 #include "elementary.h"
 #include "matrix.h"
+#include "regression.h"
 #include "series.h"
 
 const Kernels TABLE = {
@@ -13,6 +14,7 @@ const Kernels TABLE = {
     .log = log_array,
     .log1p = log1p_array,
     .softmax = softmax,
+    .sum = sum,
     .dot = dot,
     .dot_rows = dot_rows,
     .combine_rows = combine_rows,
@@ -24,4 +26,7 @@ const Kernels TABLE = {
     .band_gram = band_gram,
     .series_values = series_values,
     .series_moments = series_moments,
+    .logistic = logistic,
+    .chebyshev = chebyshev,
+    .add_pair_products = add_pair_products,
 };

@@ -6,6 +6,7 @@
 #define KERNEL static TARGET
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define UNROLLED _Pragma("GCC unroll 16")
+#define EACH_VECTOR(lane) UNROLLED for (int lane = 0; lane < LANES; lane += WIDTH)
 
 typedef double vec __attribute__((vector_size(8 * WIDTH)));
 typedef uint64_t bits __attribute__((vector_size(8 * WIDTH)));

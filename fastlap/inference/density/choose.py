@@ -66,7 +66,7 @@ def _misfit(model: LogDensity, sketch: Sketch) -> list[str]:
     u = model.basis.axis.to_unit(sketch.values)
     order = np.argsort(u, kind="stable")
     shares = sketch.counts[order] / model.n
-    fitted = Distribution(model.basis, model.start, model.likelihood.rule.breaks).cdf(u[order])
+    fitted = Distribution(model.basis, model.start(), model.likelihood.rule.breaks).cdf(u[order])
     # The sketch places the empirical distribution function only to within its own steps.
     gaps = np.abs(fitted - (shares.cumsum() - shares / 2)) - 1.5 * shares
     if gaps.max() < max(2 / math.sqrt(model.n), 0.002):  # Kolmogorov's 99.9% point

@@ -51,7 +51,7 @@ def best_prior(likelihood: Likelihood) -> Candidate:
     least = max(LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(likelihood.total) if likelihood.cells else 0)
 
     def best_of_order(order: int) -> Candidate:
-        stiffness = np.trace(Roughness(order, 1).form(basis).precision) / basis.size
+        stiffness = np.trace(Roughness(order, 1).form(basis.names, basis).precision) / basis.size
         family = functools.partial(Roughness, order, trend_scale=TREND_SCALE)
         return _best_weight(likelihood, family, least * min(1, information) / stiffness, 10 * information / stiffness)
 

@@ -1,27 +1,24 @@
-"""Priors on the coefficients of a model."""
+"""Gaussian priors, the improper ones included."""
 
 import functools
 import itertools
 import math
-import reprlib
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
-from fastlap._core.gaussian import GaussianPrior
+from fastlap._core.priors import GaussianPrior
 from fastlap._types import Array
 from fastlap.bases import Basis
-
-__all__ = ["Flat", "Normal", "Prior", "Roughness", "Sobolev", "Truncation"]
+from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
 
 LOG_2PI = math.log(2 * math.pi)
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianForm:
+class GaussianForm(Form):
     """log_constant - |R (v - mean)|^2 / 2, where R stacks diag(scales) D^order on `rows`, and D takes differences.
 
     `log_constant` normalises it along the `rank` directions that R constrains.
@@ -64,25 +61,22 @@ class GaussianForm:
         log_constant = self.log_constant + float(np.log(slopes).sum()) - len(rows) * LOG_2PI / 2
         return replace(self, rows=np.vstack([self.rows, rows]), rank=self.rank + len(rows), log_constant=log_constant)
 
+    def log_mass(self, lows: Array, highs: Array) -> float | None:
+        from scipy.special import ndtr
+
+        if self.order or len(self.rows) or not self.proper:
+            return None
+        return log_interval_mass(ndtr, (lows - self.mean) * self.scales, (highs - self.mean) * self.scales)
+
     def compile(self) -> GaussianPrior:
         return GaussianPrior(self.mean, self.scales, self.order, np.ascontiguousarray(self.rows), self.precision)
-
-
-class Prior(ABC):
-    def restrict(self, basis: Basis) -> Basis:
-        """The functions whose coefficients may be other than zero."""
-        return basis
-
-    @abstractmethod
-    def form(self, basis: Basis) -> GaussianForm:
-        """The log prior on the coefficients of this basis."""
 
 
 class Flat(Prior):
     """No prior: the mode is the maximum likelihood estimate. Improper, so there is no evidence."""
 
-    def form(self, basis: Basis) -> GaussianForm:
-        return GaussianForm.diagonal(np.zeros(basis.size))
+    def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
+        return GaussianForm.diagonal(np.zeros(len(names)))
 
     def __repr__(self) -> str:
         return "Flat()"
@@ -99,6 +93,9 @@ class Truncation(Flat):
             raise ValueError(f"Truncation({self.m}) keeps more than the {basis.size} functions of the basis; lower m.")
         return basis.truncated(self.m)
 
+    def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
+        return super().form(names, self._require_basis(basis))
+
     def __repr__(self) -> str:
         return f"Truncation({self.m})"
 
@@ -109,8 +106,8 @@ class Sobolev(Prior):
     def __init__(self, s: float, w: float) -> None:
         self.s, self.w = _checks.between("s", s, 0, 32), _checks.between("w", w, 0)
 
-    def form(self, basis: Basis) -> GaussianForm:
-        return GaussianForm.diagonal(np.arange(1.0, basis.size + 1) ** self.s / math.sqrt(self.w))
+    def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
+        return GaussianForm.diagonal(np.arange(1.0, len(names) + 1) ** self.s / math.sqrt(self.w))
 
     def __repr__(self) -> str:
         return f"Sobolev(s={self.s:g}, w={self.w:.4g})"
@@ -130,7 +127,8 @@ class Roughness(Prior):
         self.order, self.weight = _checks.count("order", order, 1, 8), _checks.between("weight", weight, 0)
         self.trend_scale = None if trend_scale is None else _checks.between("trend_scale", trend_scale, 0)
 
-    def form(self, basis: Basis) -> GaussianForm:
+    def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
+        basis = self._require_basis(basis)
         penalty = basis.roughness(self.order)
         rank = int(np.count_nonzero(penalty.scales))
         log_constant = (penalty.log_determinant + rank * (math.log(self.weight) - LOG_2PI)) / 2
@@ -155,12 +153,11 @@ class Normal(Prior):
     ) -> None:
         if (scale is None) == (precision is None):
             raise ValueError("Normal takes either scale or precision, as in Normal(2.5); give exactly one of them.")
-        self.mean = _parameter("mean", mean, max_rank=1)
-        self.scale = None if scale is None else _parameter("scale", scale, max_rank=1)
-        self.precision = None if precision is None else _parameter("precision", precision, max_rank=2)
+        self.mean = parameter("mean", mean, max_rank=1)
+        self.scale = None if scale is None else scale_parameter(scale)
+        self.precision = None if precision is None else parameter("precision", precision, max_rank=2)
         self._root: Array
         if self.scale is not None:
-            _checks.refuse_entries("scale", self.scale, self.scale <= 0, "not positive", "Give standard deviations.")
             self._root, self._log_determinant = 1 / self.scale, 0.0
         elif self.precision is not None and self.precision.ndim < 2:
             _checks.refuse_entries("precision", self.precision, self.precision < 0, "negative", "Give 1 / variance.")
@@ -168,38 +165,17 @@ class Normal(Prior):
         elif self.precision is not None:
             self._root, self._log_determinant = _matrix_root(_checks.symmetric("precision", self.precision))
 
-    def form(self, basis: Basis) -> GaussianForm:
-        size = basis.size
-        for name, value in self._given().items():
-            if value.ndim and len(value) != size:
-                raise ValueError(
-                    f"The prior's {name} has shape {value.shape}, but the model has {size} coefficients: "
-                    f"{reprlib.repr(basis.names)}. Give one entry for each, or a single number."
-                )
+    def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
+        require_size(names, scale=self.scale, mean=self.mean, precision=self.precision)
+        size = len(names)
         if self._root.ndim < 2:
             return GaussianForm.diagonal(np.zeros(size) + self._root, self.mean)
         rank = len(self._root)
         log_constant = (self._log_determinant - rank * LOG_2PI) / 2
         return GaussianForm(np.zeros(size) + self.mean, np.zeros(size), 0, self._root, rank, log_constant)
 
-    def _given(self) -> dict[str, Array]:
-        parameters = {"scale": self.scale, "mean": self.mean, "precision": self.precision}
-        return {name: value for name, value in parameters.items() if value is not None}
-
     def __repr__(self) -> str:
-        shown = (
-            f"{name}={value:.4g}" if value.ndim == 0 else f"{name}=<array of shape {value.shape}>"
-            for name, value in self._given().items()
-        )
-        return f"Normal({', '.join(shown)})"
-
-
-def _parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
-    array = _checks.finite_array(name, value).copy()
-    if array.ndim > max_rank or len(set(array.shape)) > 1 or array.size == 0:
-        forms = "a number or a vector" if max_rank == 1 else "a number, a vector or a square matrix"
-        raise ValueError(f"{name} must be {forms}, not an array of shape {array.shape}.")
-    return array
+        return f"Normal({describe(scale=self.scale, mean=self.mean, precision=self.precision)})"
 
 
 def _matrix_root(precision: Array) -> tuple[Array, float]:

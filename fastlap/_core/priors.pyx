@@ -1,4 +1,6 @@
-"""The Gaussian prior."""
+"""Gaussian and Student-t priors, less their constants."""
+
+from libc.math cimport log1p
 
 from fastlap._core.simd cimport padded, simd
 from fastlap._core.target cimport Prior
@@ -13,11 +15,11 @@ cdef class GaussianPrior(Prior):
     """
 
     cdef const double[::1] mean, scales
-    cdef const double[:, ::1] rows, precision
+    cdef const double[:, ::1] rows, matrix
     cdef int order
 
     def __init__(self, mean, scales, int order, rows, precision):
-        self.mean, self.scales, self.order, self.rows, self.precision = mean, scales, order, rows, precision
+        self.mean, self.scales, self.order, self.rows, self.matrix = mean, scales, order, rows, precision
         self.dim = len(mean)
         shapes = np.shape(scales), np.shape(rows)[1], np.shape(precision)
         if shapes != ((self.dim - order,), self.dim, (self.dim, self.dim)):
@@ -62,7 +64,57 @@ cdef class GaussianPrior(Prior):
         for i in range(dim):
             grad[i] -= other[i]
 
-        cdef const double* precision = &self.precision[0, 0]
+        cdef const double* precision = &self.matrix[0, 0]
         if hess:
             for i in range(dim * dim):
                 hess[i] -= precision[i]
+
+
+cdef class IndependentT(Prior):
+    cdef const double[::1] mean, scales
+    cdef double df
+
+    def __init__(self, double df, mean, scales):
+        if len(scales) != len(mean):
+            raise ValueError(f"There are {len(scales)} scales for {len(mean)} means.")
+        self.df, self.mean, self.scales, self.dim, self.work_size = df, mean, scales, len(mean), len(mean)
+
+    cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double z, pull
+        for i in range(self.dim):
+            z = (v[i] - self.mean[i]) / self.scales[i]
+            work[i], pull = z * z / self.df, (self.df + 1) / (self.df + z * z) / self.scales[i]
+            if grad:
+                grad[i] -= pull * z
+            if hess:
+                hess[i * (self.dim + 1)] -= pull / self.scales[i] * (1 - work[i]) / (1 + work[i])
+        simd.log1p(work, self.dim, work)
+        value[0] -= (self.df + 1) / 2 * simd.sum(work, self.dim)
+
+
+cdef class MultivariateT(Prior):
+    """-(df + dim) / 2 log(1 + q / df), where -q / 2 is the given Gaussian prior."""
+
+    cdef GaussianPrior gaussian
+    cdef double df
+
+    def __init__(self, double df, GaussianPrior gaussian not None):
+        self.df, self.gaussian, self.dim = df, gaussian, gaussian.dim
+        self.work_size = padded(self.dim) + gaussian.work_size
+
+    cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
+        cdef Py_ssize_t i, j, dim = self.dim
+        cdef double half = 0
+        for i in range(dim):
+            work[i] = 0
+        self.gaussian.add(v, &half, work, NULL, work + padded(dim))
+        cdef double spread = self.df - 2 * half, pull = (self.df + dim) / spread
+        value[0] -= (self.df + dim) / 2 * log1p(-2 * half / self.df)
+        if grad:
+            for i in range(dim):
+                grad[i] += pull * work[i]
+        if hess:
+            for i in range(dim):
+                for j in range(dim):
+                    hess[i * dim + j] += pull * (2 / spread * (work[i] * work[j]) - self.gaussian.matrix[i, j])

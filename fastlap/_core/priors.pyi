@@ -3,3 +3,9 @@ from fastlap._types import Array
 
 class GaussianPrior(Prior):
     def __init__(self, mean: Array, scales: Array, order: int, rows: Array, precision: Array) -> None: ...
+
+class IndependentT(Prior):
+    def __init__(self, df: float, mean: Array, scales: Array) -> None: ...
+
+class MultivariateT(Prior):
+    def __init__(self, df: float, gaussian: GaussianPrior) -> None: ...

@@ -1,0 +1,55 @@
+"""GLMs and users' own models, as the number of coefficients p and of rows n grow."""
+
+import numpy as np
+
+import fastlap as fl
+from fastlap._core.newton import maximise
+
+from .problems import Job, logistic_data
+
+
+class GLMMode(Job):
+    """From raw arrays to the Laplace approximation."""
+
+    params = [["gaussian", "binomial", "probit", "poisson", "negative_binomial", "robit"], [5, 50], [10**3, 10**5]]
+    param_names = ["family", "p", "n"]
+
+    def setup(self, family, p, n):
+        X, y = logistic_data(n, p)
+        y = 4 * y if family == "negative_binomial" else y
+        self.build = lambda: fl.GLM(X, y, family=fl.families.Robit(4) if family == "robit" else family)
+        self.job = lambda: fl.laplace(self.build())
+
+    def track_passes_over_x(self, *_):
+        model = self.build()
+        return maximise(model.target(), model.start()).evaluations
+
+    track_passes_over_x.unit = "passes"
+
+
+class GLMFit(Job):
+    params = [[5, 50], [10**2, 10**4]]
+    param_names = ["p", "n"]
+
+    def setup(self, p, n):
+        X, y = logistic_data(n, p)
+        self.job = lambda: fl.glm(X, y, family="binomial", rng=0, progress=False)
+
+
+def logistic_logp(v, X, y):
+    eta = X @ v
+    return y @ eta - np.sum(np.logaddexp(0, eta)) - v @ v / 2
+
+
+def logistic_grad(v, X, y):
+    return (y - 1 / (1 + np.exp(-X @ v))) @ X - v
+
+
+class CustomSample(Job):
+    params = [[True, False], [3, 12], [30, 300]]
+    param_names = ["gradient given", "p", "n"]
+
+    def setup(self, given, p, n):
+        model = fl.Custom(logistic_logp, np.zeros(p), grad=logistic_grad if given else None, args=logistic_data(n, p))
+        fl.laplace(model)
+        self.job = lambda: fl.sample(model, draws=500, rng=0, threads=1, progress=False)

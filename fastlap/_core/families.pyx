@@ -1,0 +1,218 @@
+"""The log-likelihood of a block of rows, given their linear predictors. One class for each family."""
+
+from libc.math cimport M_2_SQRTPI, M_SQRT1_2, M_SQRT2, exp, fabs
+from libc.string cimport memcpy, memset
+
+from fastlap._core.simd cimport aligned_empty, padded, simd
+from fastlap._core.special cimport log_gamma_ratio, log_t_constant, log_t_tail
+
+import numpy as np
+
+
+cdef class Family:
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        pass
+
+    cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
+        pass
+
+    def values(self, const double[:, ::1] eta, const double[:, ::1] data, const double[::1] log_dispersions):
+        """The value for each entry of eta, of shape (draws, rows), given data of shape (columns, rows)."""
+        cdef Py_ssize_t block, column, draw, first, count, n = eta.shape[1]
+        if (data.shape[0], data.shape[1], log_dispersions.shape[0]) != (self.columns, n, eta.shape[0]):
+            raise ValueError(f"These data and dispersions do not fit {eta.shape[0]} draws of {n} rows.")
+        result = np.empty((eta.shape[0], n))
+        cdef double[:, ::1] out = result
+        cdef double[::1] memory = aligned_empty((1 + self.columns + ROW_ARRAYS) * STRIDE)
+        cdef Rows rows
+        rows.eta, rows.data, rows.dispersion_derivatives = &memory[0], &memory[STRIDE], False
+        point_rows_at(&rows, &memory[(1 + self.columns) * STRIDE])
+        with nogil:
+            for block in range((n + BLOCK_ROWS - 1) // BLOCK_ROWS):
+                first = block * BLOCK_ROWS
+                count = min(<Py_ssize_t>BLOCK_ROWS, n - first)
+                rows.n = padded(count)
+                memset(&memory[0], 0, (1 + self.columns) * STRIDE * sizeof(double))
+                for column in range(self.columns):
+                    memcpy(&memory[(1 + column) * STRIDE], &data[column, first], count * sizeof(double))
+                for draw in range(eta.shape[0]):
+                    memcpy(&memory[0], &eta[draw, first], count * sizeof(double))
+                    rows.log_dispersion = log_dispersions[draw]
+                    self.evaluate(&rows)
+                    memcpy(&out[draw, first], rows.value, count * sizeof(double))
+        return result
+
+
+cdef class Gaussian(Family):
+    """Columns: weight, y. The dispersion is the sd."""
+
+    def __init__(self):
+        self.columns = 2
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef const double* weights = rows.data
+        cdef const double* y = rows.data + STRIDE
+        cdef double* residuals = rows.scratch
+        cdef double log_sd = rows.log_dispersion, precision = exp(-2 * log_sd), squares
+        cdef Py_ssize_t i
+        for i in range(rows.n):
+            residuals[i] = y[i] - rows.eta[i]
+            rows.curvature[i] = -precision * weights[i]
+        for i in range(rows.n):
+            rows.slope[i] = -rows.curvature[i] * residuals[i]
+        for i in range(rows.n):
+            rows.value[i] = -0.5 * rows.slope[i] * residuals[i] - log_sd * weights[i]
+        if rows.dispersion_derivatives:
+            squares = simd.dot(rows.slope, residuals, rows.n)
+            rows.dispersion_slope, rows.dispersion_curvature = squares - simd.sum(weights, rows.n), -2 * squares
+            for i in range(rows.n):
+                rows.cross[i] = -2 * rows.slope[i]
+
+
+cdef class Poisson(Family):
+    """Columns: weight, y, log y. The value is relative to the best possible, so that huge counts cost it no digits."""
+
+    def __init__(self):
+        self.columns = 3
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef const double* weights = rows.data
+        cdef const double* y = rows.data + STRIDE
+        cdef const double* log_y = rows.data + 2 * STRIDE
+        cdef double* means = rows.scratch
+        cdef Py_ssize_t i
+        simd.exp(rows.eta, rows.n, means)
+        for i in range(rows.n):
+            rows.slope[i] = weights[i] * (y[i] - means[i])
+            rows.curvature[i] = -weights[i] * means[i]
+        for i in range(rows.n):
+            rows.value[i] = weights[i] * y[i] * (rows.eta[i] - log_y[i]) + rows.slope[i]
+
+
+cdef class NegativeBinomial(Family):
+    """Columns: weight, weight * y. With shape r, it is logistic in eta - log r, with y successes and r failures."""
+
+    cdef const double[::1] counts, frequencies
+
+    def __init__(self, counts, frequencies):
+        """The distinct y, and the total weight of each."""
+        self.columns, self.counts, self.frequencies = 2, counts, frequencies
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef double* logits = rows.scratch
+        cdef double* failures = logits + STRIDE
+        cdef double* zeros = failures + STRIDE
+        cdef double shape = exp(rows.log_dispersion), failure_value = 0
+        cdef Py_ssize_t i, n = rows.n
+        for i in range(n):
+            logits[i] = rows.eta[i] - rows.log_dispersion
+            failures[i] = shape * rows.data[i]
+        if rows.dispersion_derivatives:
+            # The failures' own term and its slope, since their number grows with r.
+            memset(zeros, 0, n * sizeof(double))
+            simd.logistic(logits, zeros, failures, n, rows.value, rows.cross, rows.curvature)
+            failure_value = simd.sum(rows.value, n)
+        simd.logistic(logits, rows.data + STRIDE, failures, n, rows.value, rows.slope, rows.curvature)
+        if rows.dispersion_derivatives:
+            rows.dispersion_slope = failure_value - simd.sum(rows.slope, n)
+            rows.dispersion_curvature = failure_value + simd.sum(rows.curvature, n) - 2 * simd.sum(rows.cross, n)
+            for i in range(n):
+                rows.cross[i] -= rows.curvature[i]
+
+    cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
+        """log Gamma(y + r) - log Gamma(r), less log Gamma(y + 1), once for each distinct y."""
+        cdef double shape = exp(log_dispersion), y
+        cdef double[3] by_shape, by_count, of_shape, of_count
+        cdef Py_ssize_t k
+        log_gamma_ratio(shape, 1 - shape, of_shape)
+        for k in range(self.counts.shape[0]):
+            y = self.counts[k]
+            log_gamma_ratio(shape, y, by_shape)
+            if y < max(shape, 1e4):
+                log_gamma_ratio(1, y, of_count)
+                out[0] += self.frequencies[k] * (by_shape[0] - of_count[0])
+            else:  # pair the two largest terms, which nearly cancel
+                log_gamma_ratio(y + 1, shape - 1, by_count)
+                out[0] += self.frequencies[k] * (by_count[0] + of_shape[0])
+            out[1] += self.frequencies[k] * shape * by_shape[1]
+            out[2] += self.frequencies[k] * shape * (by_shape[1] + shape * by_shape[2])
+
+
+cdef class Logit(Family):
+    """Columns: weight * successes, weight * failures."""
+
+    def __init__(self):
+        self.columns = 2
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        simd.logistic(rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.value, rows.slope, rows.curvature)
+
+
+cdef class SymmetricLink(Family):
+    """P(success) = F(eta) for a law symmetric about zero. Columns as for Logit. A subclass defines tail() alone."""
+
+    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard, double* excess) noexcept nogil:
+        """At x >= 0, with Q = 1 - F and f = F': log Q, f / Q, and f / Q + f' / f."""
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef double* size = rows.scratch
+        cdef double* log_tail = size + STRIDE
+        cdef double* hazard = log_tail + STRIDE
+        cdef double* excess = hazard + STRIDE
+        cdef double* minus_tail = rows.cross
+        cdef double* log_body = size
+        cdef double along, against, body_slope
+        cdef Py_ssize_t i, n = rows.n
+        cdef bint positive
+        for i in range(n):
+            size[i] = fabs(rows.eta[i])
+        self.tail(size, n, log_tail, hazard, excess)
+        simd.exp(log_tail, n, minus_tail)
+        for i in range(n):
+            minus_tail[i] = -minus_tail[i]
+        simd.log1p(minus_tail, n, log_body)
+        for i in range(n):
+            positive = rows.eta[i] > 0
+            along, against = rows.data[i + (1 - positive) * STRIDE], rows.data[i + positive * STRIDE]
+            body_slope = -hazard[i] * minus_tail[i] / (1 + minus_tail[i])
+            rows.value[i] = along * log_body[i] + against * log_tail[i]
+            rows.slope[i] = (2 * positive - 1) * (along * body_slope - against * hazard[i])
+            rows.curvature[i] = (-along * body_slope * (body_slope + hazard[i] - excess[i])
+                                 - against * hazard[i] * excess[i])
+
+
+cdef class Probit(SymmetricLink):
+    """Through erfcx(z) (1 + 2 z), which is smooth and bounded in t = (z - 4) / (z + 4), and given as a series in t."""
+
+    cdef const double[::1] series
+
+    def __init__(self, series):
+        self.columns, self.series = 2, series
+
+    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard, double* excess) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double* half_erfcx = excess
+        for i in range(n):
+            hazard[i] = (x[i] * M_SQRT1_2 - 4) / (x[i] * M_SQRT1_2 + 4)
+        simd.chebyshev(&self.series[0], self.series.shape[0], hazard, n, half_erfcx)
+        for i in range(n):
+            half_erfcx[i] /= 2 + 2 * M_SQRT2 * x[i]
+        simd.log(half_erfcx, n, log_tail)
+        for i in range(n):
+            log_tail[i] -= 0.5 * x[i] * x[i]
+            hazard[i] = M_2_SQRTPI / (2 * M_SQRT2) / half_erfcx[i]
+        for i in range(n):  # far out the difference cancels, and its continued fraction is short
+            excess[i] = hazard[i] - x[i] if x[i] < 100 else 1 / (x[i] + 2 / (x[i] + 3 / (x[i] + 4 / x[i])))
+
+
+cdef class Robit(SymmetricLink):
+    cdef double df, log_constant
+
+    def __init__(self, double df):
+        self.columns, self.df, self.log_constant = 2, df, log_t_constant(df)
+
+    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard, double* excess) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(n):
+            log_tail[i] = log_t_tail(x[i], self.df, self.log_constant, &hazard[i])
+            excess[i] = hazard[i] - (self.df + 1) / (self.df / x[i] + x[i])

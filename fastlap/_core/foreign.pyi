@@ -1,0 +1,18 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastlap._core.target import Target
+from fastlap._types import Array, Indices
+
+class Callback(Target):
+    def __init__(self, dim: int, *functions: Callable[[Array], Any]) -> None: ...
+
+class Compiled(Callback):
+    def __init__(
+        self,
+        dim: int,
+        functions: Sequence[Callable[[Array], Any]],
+        addresses: Sequence[int],
+        arguments: Indices,
+        owners: object,
+    ) -> None: ...

@@ -1,0 +1,70 @@
+"""Users' functions as targets: called through Python, or at the address of their compiled code."""
+
+from libc.math cimport isfinite
+from libc.string cimport memcpy
+
+from fastlap._core.target cimport FAILED, OK, REJECTED, Status, Target
+
+import numpy as np
+
+# Writes the value or a derivative to `out`, and returns zero if it could not. It may overwrite v.
+ctypedef int (*Function)(double* v, Py_ssize_t dim, double* out, const Py_ssize_t* arguments) noexcept nogil
+
+
+cdef class Callback(Target):
+    """Python functions for the value and its first derivatives, in that order. They run with the GIL."""
+
+    cdef tuple functions
+    cdef object error
+
+    def __init__(self, Py_ssize_t dim, *functions):
+        self.dim, self.order, self.functions = dim, len(functions) - 1, functions
+
+    cdef bint call(self, int order, const double* v, double* out, double* work) noexcept nogil:
+        with gil:
+            try:
+                self.call_python(order, v, out)
+                return True
+            except BaseException as error:
+                self.error = error
+                return False
+
+    cdef int call_python(self, int order, const double* v, double* out) except -1:
+        point = np.empty(self.dim)
+        cdef double[::1] copy = point
+        memcpy(&copy[0], v, self.dim * sizeof(double))
+        result = np.asarray(self.functions[order](point), dtype=np.float64).reshape((self.dim,) * order)
+        cdef const double[::1] flat = result.ravel()
+        memcpy(out, &flat[0], flat.shape[0] * sizeof(double))
+        return 0
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        if not self.call(0, v, value, work):
+            return FAILED
+        if not isfinite(value[0]):
+            return REJECTED
+        if (grad and not self.call(1, v, grad, work)) or (hess and not self.call(2, v, hess, work)):
+            return FAILED
+        return OK
+
+    cdef int raise_failure(self) except -1:
+        raise self.error
+
+
+cdef class Compiled(Callback):
+    """The same functions at these addresses. Where one fails, its Python original runs, and raises the real error."""
+
+    cdef Function[3] compiled
+    cdef const Py_ssize_t[::1] arguments
+    cdef object owners  # of the code, and of the data that `arguments` points to
+
+    def __init__(self, Py_ssize_t dim, functions, addresses, arguments, owners):
+        super().__init__(dim, *functions)
+        self.arguments, self.owners, self.work_size = arguments, owners, dim
+        for order in range(self.order + 1):
+            self.compiled[order] = <Function><size_t>addresses[order]
+
+    cdef bint call(self, int order, const double* v, double* out, double* work) noexcept nogil:
+        memcpy(work, v, self.dim * sizeof(double))
+        return self.compiled[order](work, self.dim, out, &self.arguments[0]) or Callback.call(self, order, v, out, work)

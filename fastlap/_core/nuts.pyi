@@ -1,0 +1,3 @@
+from fastlap._core.chain import Chain
+
+class NoUTurn(Chain): ...

@@ -1,0 +1,251 @@
+"""The response distributions of a generalised linear model. Each pairs with a class in _core/families.pyx."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlap import _checks
+from fastlap._core import families as compiled
+from fastlap._core import simd
+from fastlap._types import Array
+
+__all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "Probit", "Robit"]
+
+
+class Response(NamedTuple):
+    y: Array
+    trials: Array
+    weights: Array
+    offset: Array
+
+
+class Guess(NamedTuple):
+    """What the response alone suggests. It scales the default priors, and starts the search for the mode."""
+
+    level: float  # of the linear predictor, less the offset
+    unit: float  # a large effect on the linear predictor
+    dispersion: float = 1.0
+    dispersion_mean: float = 1.0  # of its exponential prior
+
+
+class Family(ABC):
+    takes_trials = False
+    log_concave = True
+    dispersion_name: str | None = None
+    dispersion: float | None = None  # inferred if it has a name and no value
+
+    def check(self, y: Array, trials: Array) -> None:  # noqa: B027
+        """Refuse responses that cannot occur."""
+
+    @abstractmethod
+    def compile(self, response: Response) -> compiled.Family: ...
+
+    @abstractmethod
+    def columns(self, response: Response) -> list[Array]:
+        """The data that the compiled family reads."""
+
+    @abstractmethod
+    def log_constants(self, response: Response, dispersion: Any) -> Any:
+        """What the compiled value leaves out of each row's log-likelihood, before weighting."""
+
+    @abstractmethod
+    def guess(self, response: Response, centred: bool) -> Guess:
+        """`centred` says that the model has an intercept."""
+
+    @abstractmethod
+    def mean(self, eta: Array) -> Array:
+        """E[y] for one trial. It rises with eta."""
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any: ...
+
+    def __repr__(self) -> str:
+        given = f"{self.dispersion_name}={self.dispersion:g}" if self.dispersion else ""
+        return f"{type(self).__name__}({given})"
+
+
+class Gaussian(Family):
+    """y ~ N(eta, sigma^2). `sigma` is inferred unless it is given."""
+
+    dispersion_name = "sigma"
+
+    def __init__(self, sigma: float | None = None) -> None:
+        self.dispersion = None if sigma is None else _checks.between("sigma", sigma, 0)
+
+    def compile(self, response: Response) -> compiled.Family:
+        return compiled.Gaussian()
+
+    def columns(self, response: Response) -> list[Array]:
+        return [response.weights, response.y]
+
+    def log_constants(self, response: Response, dispersion: Any) -> Any:
+        return -math.log(2 * math.pi) / 2
+
+    def guess(self, response: Response, centred: bool) -> Guess:
+        y = response.y - response.offset
+        if y.min() == y.max() and not self.dispersion and (centred or y[0] == 0):
+            raise ValueError(f"y is constant at {y[0]:g}, so sigma cannot be inferred. Give it: Gaussian(sigma=...).")
+        level = float(np.average(y, weights=response.weights)) if centred else 0.0
+        spread = max(math.sqrt(np.average((y - level) ** 2, weights=response.weights)), self.dispersion or 0)
+        return Guess(level, spread, spread, spread)
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        return rng.normal(means, dispersion)
+
+
+class Poisson(Family):
+    """Counts with mean exp(eta)."""
+
+    def check(self, y: Array, trials: Array) -> None:
+        _checks.refuse_non_counts("y", y, "For a rate, pass the counts, with the log of the exposure as offset.")
+
+    def compile(self, response: Response) -> compiled.Family:
+        return compiled.Poisson()
+
+    def columns(self, response: Response) -> list[Array]:
+        return [response.weights, response.y, simd.log(np.maximum(response.y, 1))]
+
+    def log_constants(self, response: Response, dispersion: Any) -> Any:
+        from scipy.special import gammaln, xlogy
+
+        return xlogy(response.y, response.y) - response.y - gammaln(response.y + 1)
+
+    def guess(self, response: Response, centred: bool) -> Guess:
+        events, peak = float(response.weights @ response.y), float(response.offset.max())
+        level = math.log((events + 0.5) / (response.weights @ simd.exp(response.offset - peak))) - peak
+        # A shape far above the mean is all but Poisson; the prior reaches there, and still has every moment.
+        shape_mean = 10 * (1 + events / response.weights.sum())
+        return Guess(level, 1, 1, shape_mean) if centred else Guess(0, max(1, abs(level)), 1, shape_mean)
+
+    def mean(self, eta: Array) -> Array:
+        return simd.exp(eta.ravel()).reshape(eta.shape)
+
+    def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        return rng.poisson(means)
+
+
+class NegativeBinomial(Poisson):
+    """Counts with mean mu = exp(eta) and variance mu + mu^2 / shape. `shape` is inferred unless it is given."""
+
+    dispersion_name = "shape"
+
+    def __init__(self, shape: float | None = None) -> None:
+        self.dispersion = None if shape is None else _checks.between("shape", shape, 0)
+
+    def compile(self, response: Response) -> compiled.Family:
+        counts, index = np.unique(response.y, return_inverse=True)
+        return compiled.NegativeBinomial(counts, np.bincount(index, response.weights).astype(np.float64))
+
+    def columns(self, response: Response) -> list[Array]:
+        return [response.weights, response.weights * response.y]
+
+    def log_constants(self, response: Response, dispersion: Any) -> Any:
+        from scipy.special import betaln
+
+        # With no dispersion given, the compiled family has these terms itself.
+        return 0 if dispersion is None else -betaln(dispersion, response.y + 1) - np.log(dispersion + response.y)
+
+    def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        return rng.poisson(rng.gamma(dispersion, means / dispersion))
+
+
+class Binomial(Family):
+    """Successes out of `trials`, each with probability expit(eta)."""
+
+    takes_trials = True
+
+    def check(self, y: Array, trials: Array) -> None:
+        _checks.refuse_non_counts("y", y, "Code outcomes as 0 and 1, or pass numbers of successes with trials.")
+        _checks.refuse_entries(
+            "y", y, y > trials, "above the number of trials", "Code outcomes as 0 and 1, or give trials."
+        )
+
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        return compiled.Logit()
+
+    def columns(self, response: Response) -> list[Array]:
+        return [response.weights * response.y, response.weights * (response.trials - response.y)]
+
+    def log_constants(self, response: Response, dispersion: Any) -> Any:
+        if response.trials.max() <= 1:
+            return 0
+        from scipy.special import betaln
+
+        return -betaln(response.y + 1, response.trials - response.y + 1) - np.log1p(response.trials)
+
+    def guess(self, response: Response, centred: bool) -> Guess:
+        share = (response.weights @ response.y + 0.5) / (response.weights @ response.trials + 1)
+        level = self._link(float(share)) - float(np.average(response.offset, weights=response.weights))
+        return Guess(level if centred else 0, 1)
+
+    def mean(self, eta: Array) -> Array:
+        one_success = np.repeat([[1.0], [0.0]], eta.size, axis=1)
+        return simd.exp(self.compile().values(eta.reshape(1, -1), one_success, np.zeros(1))[0]).reshape(eta.shape)
+
+    def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        return rng.binomial(trials.astype(np.int64), means)
+
+    def _link(self, share: float) -> float:
+        return math.log(share / (1 - share))
+
+
+class Probit(Binomial):
+    """Successes out of `trials`, each with probability Phi(eta)."""
+
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        return compiled.Probit(_erfcx_series())
+
+    def _link(self, share: float) -> float:
+        return NormalDist().inv_cdf(share)
+
+
+class Robit(Binomial):
+    """Successes out of `trials`, each with the probability that a t variable with `df` degrees is below eta."""
+
+    log_concave = False
+
+    def __init__(self, df: float) -> None:
+        self.df = _checks.between("df", df, 0)
+
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        # Past this, the t's continued fraction loses more to rounding than the normal differs by.
+        return compiled.Robit(self.df) if self.df < 1e9 else Probit().compile()
+
+    def _link(self, share: float) -> float:
+        from scipy.special import stdtrit
+
+        return float(np.clip(stdtrit(self.df, share), -30, 30))
+
+    def __repr__(self) -> str:
+        return f"Robit(df={self.df:g})"
+
+
+BY_NAME: dict[str, type[Family]] = {
+    "gaussian": Gaussian,
+    "binomial": Binomial,
+    "probit": Probit,
+    "poisson": Poisson,
+    "negative_binomial": NegativeBinomial,
+}
+
+
+def as_family(family: Family | str) -> Family:
+    return family if isinstance(family, Family) else BY_NAME[_checks.choice("family", family, BY_NAME)]()
+
+
+@functools.cache
+def _erfcx_series() -> Array:
+    from scipy.special import erfcx
+
+    def scaled(t: Any) -> Any:
+        z = 4 * (1 + t) / (1 - t)
+        return erfcx(z) * (1 + 2 * z)
+
+    return np.polynomial.chebyshev.chebinterpolate(scaled, 24)

@@ -1,0 +1,52 @@
+"""Checks on the columns of a data set, shared by the models that take one."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastlap import _checks
+
+# Beyond this, rounding error in the log-likelihood nears the differences that a sampler acts on.
+MAX_TOTAL = 1e12
+
+
+def column(name: str, value: ArrayLike) -> NDArray[Any]:
+    """A vector in its own dtype."""
+    array = _checks.numbers_in(name, value)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{name} must be one-dimensional, with shape (n,) or (n, 1), not {array.shape}. Pass one column at a time."
+        )
+    return array if array.ndim == 1 else array[:, 0]
+
+
+def shared_index(**columns: Any) -> Any:
+    """The pandas index of those that have one, or None. Rows pair by position, so their labels must agree."""
+    indexes = {name: value.index for name, value in columns.items() if hasattr(getattr(value, "index", 0), "equals")}
+    first = next(iter(indexes), "")
+    for name, index in indexes.items():
+        if not index.equals(indexes[first]):
+            raise ValueError(
+                f"{first} and {name} have different pandas indexes. Align them, as with {name}.loc[{first}.index]."
+            )
+    return indexes.get(first)
+
+
+def require_length(name: str, array: NDArray[Any], owner: str, n: int) -> None:
+    if len(array) != n:
+        raise ValueError(f"{name} has {len(array)} entries, but {owner} has {n}. Give one for each row.")
+
+
+def total_weight(weights: NDArray[Any]) -> float:
+    total = float(weights.sum(dtype=np.float64))
+    if not (weights.min() >= 0 and math.isfinite(total)):
+        _checks.refuse_non_finite("weights", weights)
+        _checks.refuse_entries("weights", weights, weights < 0, "negative", "Weights are counts of observations.")
+    if not 0 < total <= MAX_TOTAL:
+        raise ValueError(
+            f"weights sum to {total:g}. They are counts of observations, so scale them to sum to the sample size: "
+            f"above zero, and at most {MAX_TOTAL:g}."
+        )
+    return total

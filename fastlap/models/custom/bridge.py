@@ -1,0 +1,151 @@
+"""Compiles a user's functions with Numba into the C functions that _core/foreign.pyx calls.
+
+`args` travel as a table of addresses and shapes, so new data of the same types never compile anything.
+"""
+
+import functools
+import re
+import types as python_types
+import warnings
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, is_jitted, overload
+from numba.np.arrayobj import populate_array
+
+from fastlap._core.foreign import Compiled
+from fastlap._types import Array
+from fastlap.models.custom.snapshot import Snapshot
+
+SIGNATURE = types.intc(
+    types.CPointer(types.float64), types.intp, types.CPointer(types.float64), types.CPointer(types.intp)
+)
+
+
+class NotCompiled(Exception):
+    """Says why not."""
+
+
+def compiled_target(
+    functions: list[Any], python: list[Callable[[Array], Any]], args: tuple[Any, ...], x0: Array
+) -> Compiled:
+    """`python` holds the same functions with their args, to raise their errors and to check the result against."""
+    arrays: list[Any] = []
+    kind = _describe(args, arrays)
+    entries = []
+    for order, function in enumerate(functions):
+        if not (isinstance(function, python_types.FunctionType) or is_jitted(function)):
+            raise NotCompiled(f"a {type(function).__name__} is not a plain function.")
+        snapshot = Snapshot(function)
+        entries.append(_entry(_Request(snapshot.key, order, kind, snapshot)))
+        if isinstance(entries[-1], str):
+            raise NotCompiled(entries[-1])
+    table = np.array([0, *(n for array in arrays for n in (array.ctypes.data, *array.shape, *array.strides))], np.intp)
+    target = Compiled(len(x0), python, [entry.address for entry in entries], table, (entries, arrays))
+    if not np.allclose(target(x0, 0)[0], python[0](x0.copy()), rtol=1e-5, atol=1e-5, equal_nan=True):
+        raise NotCompiled("Numba's version of logp gives another value at x0.")
+    return target
+
+
+@dataclass(frozen=True)
+class _Request:
+    key: Hashable
+    order: int
+    args: Any
+    snapshot: Snapshot = field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _entry(request: _Request) -> Any:
+    """The C function, or why there is none."""
+    unpack, order = _unpacker(request.args), request.order
+
+    @numba.njit  # type: ignore[untyped-decorator]
+    def call(v: Any, dim: int, out: Any, table: Any) -> int:
+        return _store(function(numba.carray(v, dim), *unpack(table)), numba.carray(out, dim**order))
+
+    def entry(v: Any, dim: int, out: Any, table: Any) -> int:
+        try:
+            return call(v, dim, out, table)
+        except Exception:
+            return 0
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+            function = request.snapshot.compile()
+            function.compile((types.float64[::1], *request.args))
+            return numba.cfunc(SIGNATURE)(entry)
+    except Exception as error:  # Numba fails in many ways, and each means the same here
+        lines = (line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines())
+        return (
+            "Numba says: "
+            + next((line for line in lines if line and not line.startswith("Failed in")), repr(error))[:200]
+        )
+
+
+def _describe(value: Any, arrays: list[Any]) -> Any:
+    """The Numba type of an argument. Its arrays, and its numbers as arrays, are appended in order."""
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_describe(part, arrays) for part in value], type(value))
+    if value is None:
+        return types.none
+    if type(value) is np.ndarray or isinstance(value, int | float | np.generic):
+        arrays.append(np.asarray(value))
+        if arrays[-1].dtype.kind in "biuf":
+            dtype = numba.from_dtype(arrays[-1].dtype)
+            # Read-only, since chains on other threads share them.
+            return types.Array(dtype, value.ndim, "C", readonly=True) if type(value) is np.ndarray else dtype
+    raise NotCompiled(
+        f"args holds a {type(value).__name__}, and only numbers, their arrays and tuples can be compiled."
+    )
+
+
+def _unpacker(args: Any) -> Any:
+    """A compiled function that reads the table back into a tuple of this type."""
+
+    def load(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            return context.make_tuple(builder, kind, [load(context, builder, part, words) for part in kind])
+        if kind == types.none:
+            return context.get_dummy_value()
+        element = kind.dtype if isinstance(kind, types.Array) else kind
+        data = builder.inttoptr(next(words), context.get_data_type(element).as_pointer())
+        if kind is element:
+            return context.unpack_value(builder, element, data)
+        shape, strides = ([next(words) for _ in range(kind.ndim)] for _ in range(2))
+        array = context.make_array(kind)(context, builder)
+        populate_array(
+            array, data, shape, strides, context.get_abi_sizeof(context.get_data_type(element)), meminfo=None
+        )
+        return array._getvalue()
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = (builder.load(builder.gep(values[0], [context.get_constant(types.intp, i)])) for i in range(1, 2**31))
+        return load(context, builder, args, words)
+
+    return intrinsic(lambda typing_context, table: (args(table), generate))
+
+
+def _store(result: Any, out: Array) -> int:
+    """Copies a number, a sequence or an array into `out`, and returns whether its size was right."""
+    raise NotImplementedError("only compiled code calls this")
+
+
+@overload(_store)
+def _store_for(result: Any, out: Any) -> Any:
+    def number(result: Any, out: Any) -> Any:
+        out[0] = result
+        return out.size == 1
+
+    def several(result: Any, out: Any) -> Any:
+        values = np.asarray(result)
+        if values.size == out.size:
+            for i, value in enumerate(values.flat):
+                out[i] = value
+        return values.size == out.size
+
+    return number if isinstance(result, types.Number) else several

@@ -1,0 +1,183 @@
+"""A model from the user's own log density."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._core.bounded import Bounded
+from fastlap._core.foreign import Callback
+from fastlap._core.target import Penalised, Target
+from fastlap._threads import serial_blas
+from fastlap._types import Array
+from fastlap.models.base import Model
+from fastlap.models.custom.derivatives import check_derivatives
+from fastlap.models.scales import Bounds
+from fastlap.priors import Prior
+
+FUNCTION_NAMES = ("logp", "grad", "hess")
+MAX_DIM = 8192
+
+
+class Custom(Model):
+    """`logp(v, *args)` is the log posterior up to a constant, or the log-likelihood if a `prior` is given.
+
+    `grad` and `hess` take the same arguments, and are checked here against differences. `bounds` has a (low, high) for
+    each coordinate, with None for no bound; the Jacobian is added for you. All of these, and `x0`, are on your scale.
+    Functions that Numba can compile run without the GIL; any others run as they are, on one thread.
+    """
+
+    opaque = True
+
+    @serial_blas
+    def __init__(
+        self,
+        logp: Callable[..., Any],
+        x0: ArrayLike,
+        *,
+        grad: Callable[..., Any] | None = None,
+        hess: Callable[..., Any] | None = None,
+        args: Any = (),
+        prior: Prior | None = None,
+        bounds: Sequence[tuple[float | None, float | None] | None] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        start = np.atleast_1d(_checks.finite_array("x0", x0))
+        if start.ndim != 1 or not 0 < len(start) <= MAX_DIM:
+            raise ValueError(f"x0 must be a vector of 1 to {MAX_DIM} coordinates, not of shape {start.shape}.")
+        super().__init__(_names(names, len(start)))
+        self.bounds = self.bounds if bounds is None else _bounds(bounds, self.dim)
+        self._start, self._x0 = self.bounds.unconstrain("x0", start), start.copy()
+        self._args = _own_copy(args if type(args) is tuple else (args,))
+        self._set_prior(prior)
+
+        given = {
+            order: function for order, function in enumerate([logp, grad, hess]) if function is not None or not order
+        }
+        for order, function in given.items():
+            self._try_at_start(order, function)
+        # A Hessian is of no use without a gradient, but a wrong one is still worth knowing of.
+        self._functions = [logp] if grad is None else list(given.values())
+        python = [self._bound(function) for function in given.values()]
+        check_derivatives(self, dict(zip(given, python, strict=True)), self._start)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether Numba compiles the functions, as their globals now stand."""
+        return self._foreign()[1] is None
+
+    def target(self, threads: int = 1) -> Target:
+        target = self._foreign()[0]
+        return self.on_unconstrained_scale(target if self._form is None else Penalised(target, self._form.compile()))
+
+    def on_unconstrained_scale(self, target: Target) -> Target:
+        return Bounded(target, self.bounds.lows, self.bounds.highs) if len(self.bounds.bounded) else target
+
+    def start(self, threads: int = 1) -> Array:
+        return self._start
+
+    def prior_precision(self, point: Array) -> Array:
+        if self._form is None:
+            return np.zeros((self.dim, self.dim))
+        x = self.bounds.constrain(point.copy())
+        return self._form.compile().precision(x) * np.outer(self.bounds.slopes(x), self.bounds.slopes(x))
+
+    @property
+    def log_constant(self) -> float:
+        return self._log_constant
+
+    def usable_threads(self, threads: int | None) -> int:
+        count = super().usable_threads(threads)
+        return count if self.compiled else 1
+
+    def notes(self) -> list[str]:
+        obstacle = self._foreign()[1]
+        how = "Compiled by Numba." if obstacle is None else f"Not compiled, so run on one thread: {obstacle}"
+        return [f"Prior: {self.prior or 'whatever logp includes'}", how]
+
+    def _set_prior(self, prior: Prior | None) -> None:
+        self.prior, self._form, self.proper, self._log_constant = prior, None, True, 0.0
+        if prior is not None:
+            _checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
+            self._form = form = prior.form(self.names)
+            # Bounds cut the prior off, and what is left must integrate to one for the evidence to mean anything.
+            log_mass = form.log_mass(self.bounds.lows, self.bounds.highs) if len(self.bounds.bounded) else 0.0
+            self.proper = form.proper and log_mass is not None and math.isfinite(log_mass)
+            self._log_constant = form.log_constant - (log_mass if self.proper and log_mass else 0)
+
+    def _try_at_start(self, order: int, function: Any) -> None:
+        name, shape = FUNCTION_NAMES[order], (self.dim,) * order
+        if not callable(function):
+            raise TypeError(f"{name} must be a function of (v, *args), not {function!r}.")
+        result = _checks.numbers_in(f"What {name} returned", self._bound(function)(self._x0.copy()))
+        if result.size != math.prod(shape):
+            wanted = "one number; sum over the data" if order == 0 else f"an array of shape {shape}"
+            raise ValueError(f"{name} returned shape {result.shape} at x0, but must return {wanted}.")
+        if not np.isfinite(result).all():
+            raise ValueError(
+                f"{name} is not finite at x0 = {self._x0}: it gave {result}. Start where the density is positive."
+            )
+        if result.dtype.kind == "f":
+            self.rounding = max(self.rounding, float(np.finfo(result.dtype).eps))
+
+    def _bound(self, function: Callable[..., Any]) -> Callable[[Array], Any]:
+        args = self._args
+
+        @np.errstate(all="ignore")  # a NaN is a rejected point, and no cause for a warning
+        def call(v: Array) -> Any:
+            return function(v, *args)
+
+        return call
+
+    def _foreign(self) -> tuple[Target, str | None]:
+        """The user's functions as a target, and what stopped Numba, if anything did."""
+        from fastlap.models.custom.bridge import NotCompiled, compiled_target
+
+        python = [self._bound(function) for function in self._functions]
+        try:
+            return compiled_target(self._functions, python, self._args, self._x0), None
+        except NotCompiled as obstacle:
+            return Callback(self.dim, *python), str(obstacle)
+
+    def __repr__(self) -> str:
+        return f"Custom({getattr(self._functions[0], '__name__', 'logp')}, dim={self.dim})"
+
+
+def _names(names: Sequence[str] | None, dim: int) -> list[str]:
+    labels = (
+        [f"v[{i}]" for i in range(dim)]
+        if names is None
+        else [names]
+        if isinstance(names, str)
+        else list(map(str, names))
+    )
+    if len(labels) != dim or len(set(labels)) != dim:
+        raise ValueError(f"names must have a different name for each of the {dim} coordinates, not {labels}.")
+    return labels
+
+
+def _bounds(bounds: Any, dim: int) -> Bounds:
+    pairs = list(bounds) if np.iterable(bounds) else []
+    if dim == 1 and len(pairs) == 2 and not any(map(np.iterable, pairs)):
+        pairs = [pairs]
+    if len(pairs) != dim:
+        raise ValueError(f"bounds must have a (low, high) for each of the {dim} coordinates, not {bounds!r}.")
+    lows, highs = np.array([_checks.bounds((None, None) if pair is None else pair, finite=False) for pair in pairs]).T
+    return Bounds(lows.copy(), highs.copy())
+
+
+def _own_copy(value: Any) -> Any:
+    """Arrays are copied, so that later edits leave the model alone, and widened, so that sums lose nothing."""
+    if isinstance(value, tuple):
+        parts = [_own_copy(part) for part in value]
+        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+    if (type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic)) and value.dtype.kind in "biuf":
+        widest = {"b": np.bool_, "f": np.float64}.get(
+            value.dtype.kind, np.uint64 if value.dtype == np.uint64 else np.int64
+        )
+        copy = np.array(value, dtype=widest, order="C")
+        return copy if copy.ndim else copy[()]
+    return value

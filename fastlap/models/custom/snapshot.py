@@ -1,0 +1,97 @@
+"""A user's function with the globals that it reads, as they stand now.
+
+Numba freezes globals into the code that it compiles. A snapshot's `key` changes whenever they do, so that stale code
+is never reused; and it compiles against copies, so that code already made stays true to its key.
+"""
+
+import hashlib
+import sysconfig
+import types
+from collections.abc import Hashable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+
+LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+OPTIONS = {"error_model": "numpy", "boundscheck": True}  # as NumPy behaves: 1 / 0 is infinite, and a bad index raises
+
+
+class Snapshot:
+    def __init__(self, function: Any, callers: tuple[types.CodeType, ...] = ()) -> None:
+        self._jitted = function if is_jitted(function) else None
+        self._function: types.FunctionType = function.py_func if self._jitted else function
+        code = self._function.__code__
+        self._callers, self._names = (*callers, code), _names_in(code)
+        self._globals = {
+            name: self._capture(self._function.__globals__[name])
+            for name in self._names
+            if name in self._function.__globals__
+        }
+        self._cells = [self._capture(cell.cell_contents) for cell in self._function.__closure__ or ()]
+        self._defaults = [self._capture(value) for value in self._function.__defaults__ or ()]
+        captured = (*self._globals.values(), *self._cells, *self._defaults)
+        self.key: Hashable = (code, tuple(self._globals), repr(self._options()), *map(self._key, captured))
+
+    def compile(self) -> Any:
+        """A jitted copy. The user's plain helper functions are jitted too."""
+        function = self._function
+        namespace = {"__name__": function.__module__, **{name: _frozen(value) for name, value in self._globals.items()}}
+        cells = tuple(types.CellType(_frozen(value)) for value in self._cells)
+        copy = types.FunctionType(
+            function.__code__, namespace, None, tuple(map(_frozen, self._defaults)) or None, cells
+        )
+        return numba.njit(**self._options())(copy)
+
+    def _options(self) -> dict[str, Any]:
+        if self._jitted is None:
+            return OPTIONS
+        chosen = self._jitted.targetoptions
+        return {"locals": self._jitted.locals} | {
+            name: chosen[name] for name in (*OPTIONS, "fastmath") if name in chosen
+        }
+
+    def _capture(self, value: Any) -> Any:
+        function = value.py_func if is_jitted(value) else value
+        if not isinstance(function, types.FunctionType) or function.__code__ in self._callers:
+            return value
+        in_library = (
+            function.__code__.co_filename.startswith(LIBRARY_FOLDERS) or function.__module__ == "fastlap.kernels"
+        )
+        return (
+            value
+            if in_library and function.__globals__ is not self._function.__globals__
+            else Snapshot(value, self._callers)
+        )
+
+    def _key(self, value: Any) -> Hashable:
+        if isinstance(value, Snapshot):
+            return value.key
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return value.dtype, value.shape, hashlib.sha256(np.ascontiguousarray(value).view(np.uint8)).digest()
+        if isinstance(value, tuple):
+            return type(value), *map(self._key, value)
+        if isinstance(value, int | float | complex | str | np.generic):
+            return type(value), repr(value)
+        if isinstance(value, types.ModuleType):  # its data are read in place, so it matters which arrays they are
+            members = (vars(value).get(name) for name in self._names)
+            return value, *(
+                (id(member), self._key(member)) for member in members if not isinstance(member, types.ModuleType)
+            )
+        return id(value)  # the snapshot keeps it alive
+
+
+def _names_in(code: types.CodeType) -> list[str]:
+    nested = (
+        name for constant in code.co_consts if isinstance(constant, types.CodeType) for name in _names_in(constant)
+    )
+    return sorted({*code.co_names, *nested})
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, Snapshot):
+        return value.compile()
+    if isinstance(value, tuple):
+        return type(value)(*map(_frozen, value)) if hasattr(value, "_fields") else tuple(map(_frozen, value))
+    return value.copy() if isinstance(value, np.ndarray) else value

@@ -1,0 +1,214 @@
+"""The generalised linear model."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._core.newton import Outcome, maximise
+from fastlap._core.regression import ROWS_PER_BLOCK, Regression, RegressionPrior
+from fastlap._core.target import Penalised, Target
+from fastlap._threads import serial_blas, thread_count
+from fastlap._types import Array
+from fastlap.families import Family, Response, as_family
+from fastlap.models.base import Model
+from fastlap.models.columns import column, shared_index, total_weight
+from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
+from fastlap.models.glm.rows import Rows
+from fastlap.models.scales import Bounds, Shear
+from fastlap.priors import Normal, Prior, StudentT
+
+MAX_COLUMNS = 8192
+DEFAULT_SCALE = 2.5
+# A first search for the mode reads about this many rows per coefficient, if that is a small part of them all.
+PILOT_ROWS = 100
+
+
+class ScaledNormal(Normal):
+    """The default prior. It is set from the data's own units, so that the fit does not depend on them."""
+
+    def __init__(self, rows: Rows, level: float, unit: float) -> None:
+        sizes = np.where(rows.spreads > 1e-7 * np.abs(rows.means - rows.shifts), rows.spreads, np.abs(rows.means))
+        sizes, mean = np.where(sizes > 0, sizes, 1), np.zeros(rows.p)
+        if rows.intercept is not None:
+            sizes[rows.intercept], mean[rows.intercept] = abs(rows.constant), level / rows.constant
+            self.centres = rows.means
+        super().__init__(DEFAULT_SCALE * unit / sizes, mean=mean)
+
+    def __repr__(self) -> str:
+        where = "" if self.centres is None else "; the intercept's is for the predictors at their means"
+        return f"{super().__repr__()}, scaled to the data{where}"
+
+
+class GLM(Model):
+    """y depends on eta = X @ coefficients + offset through a `family`. `X, y` may also be a formula and a frame.
+
+    `weights` are counts. `intercept` puts a column of ones first, unless X has a constant column. `prior` covers the
+    coefficients, and by default is scaled to the data. A dispersion that the family leaves open is the last coordinate.
+    The model keeps one copy of X, which it makes on up to `threads` threads.
+    """
+
+    prior: Prior
+
+    @serial_blas
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        family: Family | str,
+        prior: Prior | None = None,
+        offset: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        intercept: bool = True,
+        threads: int | None = None,
+    ) -> None:
+        self.family, self.has_offset = as_family(family), offset is not None
+        if prior is not None:
+            _checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
+        given = {"offset": offset, "weights": weights, "trials": trials}
+        self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
+        frame = y if isinstance(X, str) else X
+        given |= {name: named_column(name, label, frame) for name, label in self.column_names.items()}
+        shared_index(X=frame, y=y, **given)
+        self.predictors, matrix, y = _read(X, y, intercept)
+        self.response, self.kept = _response(self.family, len(matrix), y, **given)
+        self.n, self.given_rows = float(self.response.weights.sum()), len(matrix)
+
+        others = [self.response.offset, *self.family.columns(self.response)]
+        self.rows = Rows(
+            matrix,
+            self.kept,
+            self.response.weights,
+            others,
+            intercept and not isinstance(X, str),
+            thread_count(threads),
+        )
+        if not self.rows.finite:
+            refuse_non_finite(matrix, self.predictors.names, per_row("weights", given["weights"], len(matrix), 1) > 0)
+            raise ValueError("X has values so large that their squares overflow. Rescale its columns.")
+        self._set_coordinates(prior)
+
+    def _set_coordinates(self, prior: Prior | None) -> None:
+        rows, family = self.rows, self.family
+        coefficients = ["Intercept"] * rows.added + self.predictors.names
+        self.infers_dispersion = family.dispersion_name is not None and family.dispersion is None
+        super().__init__(coefficients + [str(family.dispersion_name)] * self.infers_dispersion)
+        self._guess = family.guess(self.response, centred=rows.intercept is not None)
+        self.prior = prior or ScaledNormal(rows, self._guess.level, self._guess.unit)
+        self._form = self.prior.form(coefficients)
+        self.proper = self._form.proper
+        self.funnel_free = family.log_concave and not self.infers_dispersion and not isinstance(prior, StudentT)
+
+        self.shear = Shear(rows.intercept or 0, np.append(-rows.shifts / rows.constant, [0] * self.infers_dispersion))
+        self.units[: rows.p] = np.where((sizes := np.hypot(rows.means, rows.spreads)) > 0, sizes, 1)
+        if self.infers_dispersion:
+            self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)
+
+    def target(self, threads: int = 1, every: int = 1) -> Target:
+        log_dispersion = None if self.infers_dispersion else math.log(self.family.dispersion or 1)
+        family = self.family.compile(self.response)
+        return Penalised(
+            Regression(self.rows.blocks, self.rows.n, family, log_dispersion, threads, every), self._prior()
+        )
+
+    def start(self, threads: int = 1) -> Array:
+        point = np.zeros(self.dim)
+        if self.rows.intercept is not None:
+            point[self.rows.intercept] = self._guess.level / self.rows.constant
+        if self.infers_dispersion:
+            point[-1] = math.log(self._guess.dispersion)
+        every = self.rows.n // max(PILOT_ROWS * self.dim, 8 * ROWS_PER_BLOCK)
+        if every < 6:
+            return point
+        pilot = maximise(self.target(threads, min(every, 32)), point, tolerance=1, max_iterations=12)
+        return pilot.point if pilot.outcome == Outcome.CONVERGED else point
+
+    def prior_precision(self, point: Array) -> Array:
+        return self._prior().precision(point)
+
+    @functools.cached_property
+    def log_constant(self) -> float:
+        constants = self.family.log_constants(self.response, self.family.dispersion)
+        dispersion_prior = -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
+        of_rows = self.response.weights @ constants if np.ndim(constants) else self.n * constants
+        return float(of_rows) + self._form.log_constant + dispersion_prior
+
+    def derived(self, points: Array) -> Iterator[Array]:
+        """The linear predictor at some rows, since predictions are read from it."""
+        for row in self.rows.sample[:: 1 + len(self.rows.sample) // 12]:
+            if np.count_nonzero(row) > 1:
+                yield points[:, : self.rows.p] @ row
+
+    def notes(self) -> list[str]:
+        lines = [f"Family: {self.family}, on {self.n:.10g} observations", *super().notes()]
+        if self.infers_dispersion:
+            lines.append(f"Prior on {self.names[-1]}: exponential with mean {self._guess.dispersion_mean:.4g}")
+        return lines
+
+    def _prior(self) -> RegressionPrior:
+        rows = self.rows
+        shear = ((0 if self.prior.centres is None else self.prior.centres) - rows.shifts) / rows.constant
+        shear[rows.intercept or 0] = 0
+        dispersion_mean = self._guess.dispersion_mean if self.infers_dispersion else None
+        return RegressionPrior(self._form.compile(), rows.intercept or 0, shear, dispersion_mean)
+
+    def __repr__(self) -> str:
+        return f"GLM(n={self.n:.10g}, dim={self.dim}, family={self.family})"
+
+
+def named_column(name: str, label: str, frame: Any) -> Any:
+    if label not in getattr(frame, "columns", frame if isinstance(frame, dict) else ()):
+        raise ValueError(f"{name}={label!r} names no column of the frame. Add that column, or pass {name} as an array.")
+    return frame[label]
+
+
+def _read(X: Any, y: Any, intercept: bool) -> tuple[Predictors, Any, Any]:
+    predictors: Predictors
+    if isinstance(X, str):
+        from fastlap.models.glm.formula import FormulaPredictors
+
+        formula = FormulaPredictors(X, intercept)
+        predictors, (matrix, y) = formula, formula.learn_both(y)
+    else:
+        predictors = Predictors(X)
+        matrix = predictors.learn(X)
+    if not len(matrix) or not (matrix.shape[1] or (intercept and not isinstance(X, str))):
+        raise ValueError(
+            f"X is empty, with shape {matrix.shape}. Pass at least one row, and a predictor or an intercept."
+        )
+    if matrix.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {matrix.shape[1]} columns, past the limit of {MAX_COLUMNS}. Is it transposed?")
+    return predictors, matrix, y
+
+
+def checked_trials(family: Family, trials: Any, n: int) -> Array:
+    if trials is not None and not family.takes_trials:
+        raise ValueError(f"trials is for the binomial families, not {family}. Use weights or an offset.")
+    return per_row("trials", trials, n, 1)
+
+
+def _response(family: Family, n: int, y: Any, offset: Any, weights: Any, trials: Any) -> tuple[Response, Any]:
+    """The checked response at the rows of positive weight, and their positions unless that is all of them."""
+    response = Response(
+        per_row("y", column("y", y), n, 0),
+        checked_trials(family, trials, n),
+        per_row("weights", weights, n, 1),
+        per_row("offset", offset, n, 0),
+    )
+    total_weight(response.weights)
+    kept = None if response.weights.all() else np.flatnonzero(response.weights)
+    if kept is not None:  # whatever the other rows hold is harmless, and positions in messages stay right
+        response = Response(*(np.where(response.weights > 0, values, 0) for values in response))
+    _checks.refuse_non_finite("y", response.y)
+    if offset is not None:
+        _checks.refuse_non_finite("offset", response.offset)
+    if trials is not None:
+        _checks.refuse_non_counts("trials", response.trials, "Give the number of attempts in each row.")
+    family.check(response.y, response.trials)
+    return Response(*(values.copy() if kept is None else values[kept] for values in response)), kept

@@ -1,0 +1,80 @@
+"""Turns the X that users hold into a matrix, at the fit and again for new rows."""
+
+import collections
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlap import _checks
+from fastlap._types import Array
+from fastlap.models.columns import column, require_length
+
+
+class Predictors:
+    """The columns of an array, by position, or of a pandas or polars frame, by name."""
+
+    def __init__(self, X: Any) -> None:
+        self._labels = list(X.columns) if hasattr(X, "columns") else None
+        repeated = [label for label, times in collections.Counter(self._labels or []).items() if times > 1]
+        if repeated:
+            raise ValueError(f"X has more than one column called {repeated[0]!r}. Rename or drop one.")
+        self.names = [str(label) for label in self._labels] if self._labels is not None else []
+
+    def learn(self, X: Any) -> NDArray[Any]:
+        """The matrix of the fit, in its own dtype where it has one."""
+        matrix = self._read(X)
+        self.names = self.names or [f"x[{j}]" for j in range(matrix.shape[1])]
+        return matrix
+
+    def matrix(self, X: Any) -> Array:
+        """The same columns for new rows."""
+        matrix = self._read(X)
+        if matrix.shape[1] != len(self.names):
+            raise ValueError(
+                f"X has shape {np.shape(X)}, but the model was fitted to {len(self.names)} columns: {self.names}. "
+                "Pass a row for each case."
+            )
+        refuse_non_finite(matrix, self.names)
+        return _checks.for_kernels(matrix)
+
+    def _read(self, X: Any) -> NDArray[Any]:
+        if self._labels is None or not hasattr(X, "columns"):
+            matrix = _checks.numbers_in("X", X)
+            if matrix.ndim not in (1, 2):
+                raise ValueError(
+                    f"X must have a row for each case and a column for each predictor, not shape {matrix.shape}."
+                )
+            return matrix if matrix.ndim == 2 else matrix[:, None]
+        if missing := [label for label in self._labels if label not in X.columns]:
+            raise ValueError(f"X lacks the columns {missing}, which the model was fitted to. Add them.")
+        matrix = np.empty((len(X), len(self._labels)), order="F")
+        for j, label in enumerate(self._labels):
+            matrix[:, j] = _frame_column(label, X[label])
+        return matrix
+
+
+def _frame_column(label: Any, values: Any) -> NDArray[Any]:
+    kind = str(values.dtype).lower()
+    if kind.startswith(("categor", "enum", "str")):
+        raise TypeError(
+            f"Column {label!r} of X is {values.dtype}. Use a formula, which codes its levels, or pass numbers."
+        )
+    return column(f"Column {label!r} of X", values)
+
+
+def per_row(name: str, value: Any, n: int, default: float) -> Array:
+    """A float64 vector with an entry for each row of X, from None or a number too. It may be a view of `value`."""
+    if np.ndim(value) == 0:
+        return np.full(n, default if value is None else _checks.floats(name, value), np.float64)
+    vector = _checks.for_kernels(column(name, value))
+    require_length(name, vector, "X", n)
+    return vector
+
+
+def refuse_non_finite(matrix: NDArray[Any], names: list[str], kept: Any = True) -> None:
+    bad = ~np.isfinite(matrix) & np.reshape(kept, (-1, 1))
+    if bad.any():
+        j = int(bad.any(axis=0).argmax())
+        fault, remedy = "NaN, missing or infinite", "Remove those rows or fill them in."
+        _checks.refuse_entries(f"Column {names[j]!r} of X", matrix[:, j], bad[:, j], fault, remedy)

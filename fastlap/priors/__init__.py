@@ -1,0 +1,7 @@
+"""Priors on the coefficients of a model."""
+
+from fastlap.priors.base import Prior
+from fastlap.priors.gaussian import Flat, Normal, Roughness, Sobolev, Truncation
+from fastlap.priors.student import StudentT
+
+__all__ = ["Flat", "Normal", "Prior", "Roughness", "Sobolev", "StudentT", "Truncation"]

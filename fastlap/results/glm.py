@@ -1,0 +1,132 @@
+"""What `glm` returns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._core.regression import ROWS_PER_BLOCK
+from fastlap._threads import serial_blas
+from fastlap._types import Array, Seed
+from fastlap.families import Response
+from fastlap.models.columns import shared_index
+from fastlap.models.glm.model import GLM, checked_trials, named_column
+from fastlap.models.glm.predictors import per_row
+from fastlap.results.bands import quantiles
+from fastlap.results.posterior import Posterior
+
+BLOCK_ENTRIES = 2**16  # linear predictors held at a time
+
+
+class GLMFit(Posterior):
+    """The posterior of a generalised linear model. New X takes the form that X had: an array, or a frame with its names.
+
+    A model that was fitted with an offset needs one for new rows. An offset or trials that were given by the name of a
+    column are read from that column of the new frame.
+    """
+
+    model: GLM
+
+    def __init__(self, posterior: Posterior) -> None:
+        vars(self).update(vars(posterior))
+
+    @serial_blas
+    def predict(
+        self, X: Any, *, offset: ArrayLike | None = None, trials: ArrayLike | None = None, level: float | None = None
+    ) -> Any:
+        """The posterior mean of E[y] for each row, or (mean, low, high) with a credible `level`.
+
+        Without `trials`, a binomial mean is a probability. Given pandas rows, the results are series with their index.
+        """
+        tails = [] if level is None else [(1 - _checks.between("level", level, 0, 1)) / 2, (1 + level) / 2]
+        matrix, offsets, counts, index = self._new_rows(X, offset, trials)
+        results, family = np.empty((1 + len(tails), len(matrix))), self.model.family
+        for rows, eta in self._linear_predictors(matrix, offsets, self._points):
+            results[0, rows] = family.mean(eta).mean(axis=1)
+            if tails:
+                results[1:, rows] = family.mean(np.ascontiguousarray(quantiles(eta, tails)))
+        labelled = [_labelled(values * counts, index) for values in results]
+        return tuple(labelled) if tails else labelled[0]
+
+    @serial_blas
+    def sample_predictive(
+        self,
+        X: Any,
+        size: int = 1000,
+        *,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        rng: Seed = None,
+    ) -> Any:
+        """New responses, of shape (size, rows). Each of the `size` has its own draw of the coefficients."""
+        matrix, offsets, counts, _ = self._new_rows(X, offset, trials)
+        generator, family = _checks.generator(rng), self.model.family
+        points = self.sample(_checks.count("size", size, 1), generator)
+        result = np.empty((size, len(matrix)))
+        for rows, eta in self._linear_predictors(matrix, offsets, points):
+            result[:, rows] = family.simulate(
+                generator, family.mean(eta), counts[rows, None], self._dispersions(points)
+            ).T
+        return result
+
+    @serial_blas
+    def log_likelihood(self, points: ArrayLike | None = None) -> Array:
+        """The log-likelihood of each fitted row times its weight, of shape (draws, rows).
+
+        It is taken at `points`, rows on the scale of `mean`, or by default at every posterior draw.
+        """
+        model, family = self.model, self.model.family
+        draws = self._points if points is None else np.atleast_2d(_checks.finite_array("points", points))
+        _checks.shaped("points", draws, (len(draws), model.dim))
+        internal = model.shear.undo(model.bounds.unconstrain("points", draws))
+        dispersions = self._dispersions(draws)
+        result, compiled = np.zeros((len(draws), model.given_rows)), family.compile(model.response)
+        for start in range(0, model.rows.n, ROWS_PER_BLOCK):
+            rows = slice(start, start + ROWS_PER_BLOCK)
+            part = Response(*(values[rows] for values in model.response))
+            eta = internal[:, : model.rows.p] @ model.rows.shifted(start // ROWS_PER_BLOCK) + part.offset
+            values = compiled.values(eta, np.array(family.columns(part)), np.log(dispersions))
+            values += part.weights * family.log_constants(part, dispersions[:, None])
+            result[:, rows if model.kept is None else model.kept[rows]] = values
+        return result
+
+    def _dispersions(self, points: Array) -> Array:
+        model = self.model
+        return points[:, -1] if model.infers_dispersion else np.full(len(points), model.family.dispersion or 1.0)
+
+    def _new_rows(self, X: Any, offset: Any, trials: Any) -> tuple[Array, Array, Array, Any]:
+        model = self.model
+        given = {"offset": offset, "trials": trials}
+        for name, value in given.items():
+            if isinstance(label := model.column_names.get(name) if value is None else value, str):
+                given[name] = named_column(name, label, X)
+        if model.has_offset and given["offset"] is None:
+            raise ValueError(
+                "This model was fitted with an offset, so new rows need one too. Pass offset=, even if it is 0."
+            )
+        index, matrix = shared_index(X=X, **given), model.predictors.matrix(X)
+        offsets, counts = (
+            per_row("offset", given["offset"], len(matrix), 0),
+            checked_trials(model.family, given["trials"], len(matrix)),
+        )
+        _checks.refuse_non_finite("offset", offsets)
+        _checks.refuse_non_counts("trials", counts, "Give the number of attempts in each row.")
+        return matrix, offsets, counts, index
+
+    def _linear_predictors(self, matrix: Array, offsets: Array, points: Array) -> Iterator[tuple[slice, Array]]:
+        """Blocks of shape (rows, draws)."""
+        added, coefficients = self.model.rows.added, np.ascontiguousarray(points[:, : self.model.rows.p].T)
+        step = max(8, BLOCK_ENTRIES // len(points))
+        for start in range(0, len(matrix), step):
+            rows = slice(start, start + step)
+            yield rows, matrix[rows] @ coefficients[added:] + offsets[rows, None] + added * coefficients[0]
+
+
+def _labelled(values: Array, index: Any) -> Any:
+    if index is None:
+        return values
+    import pandas as pd
+
+    return pd.Series(values, index)
