@@ -63,11 +63,9 @@ def newton(
         def call(x: Array) -> Any:
             calls[order] += 1
             result = functions[order](x, *args)
-            # A sparse matrix or a LinearOperator becomes dense.
-            return scale * np.asarray(
-                result @ np.eye(len(x)) if order == 2 and hasattr(result, "dot") and np.ndim(result) == 2 else result,
-                np.float64,
-            )
+            if order == 2 and not isinstance(result, np.ndarray) and np.ndim(result) == 2:
+                result = result @ np.eye(len(x))  # a sparse matrix or a LinearOperator
+            return scale * np.asarray(result, np.float64)
 
         return call
 

@@ -73,7 +73,7 @@ def _log_partition(psi: Any, v: Any, weights: Any = None, order: Any = 2) -> Any
     weights_of = register_jitable(
         (lambda weights, n: np.ones(n)) if unweighted else (lambda weights, n: _floats(weights))
     )
-    length = wanted + 1
+    trimmed = register_jitable([lambda parts: parts[:1], lambda parts: parts[:2], lambda parts: parts][wanted])
 
     def implementation(psi: Any, v: Any, weights: Any = None, order: Any = 2) -> Any:
         table, point = _floats(psi), _floats(v)
@@ -87,7 +87,6 @@ def _log_partition(psi: Any, v: Any, weights: Any = None, order: Any = 2) -> Any
         _keep(table, point, masses, work)
         if not finite:
             raise ValueError("phi is not finite. psi and v must be finite, and weights positive or zero.")
-        return _first((out[0], out[1 : 1 + p], out[1 + p :].reshape(side, side)))
+        return trimmed((out[0], out[1 : 1 + p], out[1 + p :].reshape(side, side)))
 
-    _first = register_jitable([lambda all: all[:1], lambda all: all[:2], lambda all: all][length - 1])
     return implementation

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import reference
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from test_density import DATA
@@ -69,7 +70,7 @@ def test_conjugate_evidence(data, rng):
     )
 
 
-@pytest.mark.parametrize(("n", "p"), [(12, 2), (20, 40)])
+@pytest.mark.parametrize(("n", "p"), [(40, 2), (12, 2), (20, 40), (3, 3)])
 def test_an_inferred_sigma_against_quadrature(n, p, rng):
     """Given sigma the coefficients are normal, which leaves one dimension to integrate."""
     X = rng.normal(size=(n, p))
@@ -84,6 +85,18 @@ def test_an_inferred_sigma_against_quadrature(n, p, rng):
     assert np.all(np.abs(fit.mean - mass @ means) < 4 * fit.draws.mcse_mean)
     assert abs(fit.sd[-1] - np.sqrt(mass @ (sigmas - mass @ sigmas) ** 2)) < 4 * fit.draws.mcse_sd[-1]
     assert "Prior on sigma: exponential" in str(fit)
+
+
+def test_both_ways_of_sampling_a_small_gaussian_model_agree(rng):
+    X, y = rng.normal(size=(14, 2)) + np.array([1e3, 0]), rng.normal(size=14)
+    model = fl.GLM(X, y, family="gaussian", weights=rng.integers(1, 5, 14) / 2, offset=rng.normal(size=14))
+    stand_in, v = model.for_sampling(), rng.normal(size=4)
+    assert_allclose(stand_in.grad(v), reference.central_differences(stand_in.logp, v), atol=1e-7)
+    assert_allclose(stand_in.hessian(v), reference.central_differences(stand_in.grad, v), atol=1e-7)
+    decoupled, direct = (fl.sample(model, draws=5000, init=init, rng=0) for init in (None, [0, 0, 0, 1]))
+    assert not np.array_equal(decoupled.values, direct.values)
+    assert np.all(np.abs(decoupled.mean - direct.mean) < 4 * np.hypot(decoupled.mcse_mean, direct.mcse_mean))
+    assert np.all(np.abs(decoupled.sd - direct.sd) < 4 * np.hypot(decoupled.mcse_sd, direct.mcse_sd))
 
 
 def test_poisson_data_under_a_negative_binomial(data, rng):

@@ -27,12 +27,12 @@ cdef class Differenced(Target):
                            double* values, double* gradients, double* work) noexcept nogil:
         """The inner target at v +- (step along i and other_step along j). `work` starts with a copy of v."""
         cdef Status status = OK
-        cdef int side
+        cdef Py_ssize_t side, size = padded(self.dim)
         for side in range(2):
             work[j] = v[j] + (1 - 2 * side) * other_step
             work[i] = v[i] + (1 - 2 * side) * step
-            status = self.inner.evaluate(work, values + side, gradients + side * padded(self.dim) if gradients else NULL,
-                                         NULL, work + padded(self.dim))
+            status = self.inner.evaluate(work, values + side, gradients + side * size if gradients else NULL, NULL,
+                                         work + size)
             if status != OK:
                 break
         work[i], work[j] = v[i], v[j]

@@ -151,7 +151,8 @@ cdef class Logit(Family):
 cdef class SymmetricLink(Family):
     """P(success) = F(eta) for a law symmetric about zero. Columns as for Logit. A subclass defines tail() alone."""
 
-    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard, double* excess) noexcept nogil:
+    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
+                   double* excess) noexcept nogil:
         """At x >= 0, with Q = 1 - F and f = F': log Q, f / Q, and f / Q + f' / f."""
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
@@ -189,7 +190,8 @@ cdef class Probit(SymmetricLink):
     def __init__(self, series):
         self.columns, self.series = 2, series
 
-    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard, double* excess) noexcept nogil:
+    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
+                   double* excess) noexcept nogil:
         cdef Py_ssize_t i
         cdef double* half_erfcx = excess
         for i in range(n):
@@ -211,7 +213,8 @@ cdef class Robit(SymmetricLink):
     def __init__(self, double df):
         self.columns, self.df, self.log_constant = 2, df, log_t_constant(df)
 
-    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard, double* excess) noexcept nogil:
+    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
+                   double* excess) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(n):
             log_tail[i] = log_t_tail(x[i], self.df, self.log_constant, &hazard[i])

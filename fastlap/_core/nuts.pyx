@@ -61,7 +61,7 @@ cdef class NoUTurn(Chain):
                 and simd.dot(end, part, self.stride) + simd.dot(end, rest, self.stride) > 0)
 
     cdef bint merge(self, Span* old, Span* new, bint single_points) noexcept nogil:
-        """Extend `old` by `new`. False on a U-turn over the whole, or over either part and the other's nearest point."""
+        """Extend `old` by `new`. False on a U-turn over both, or over one and the other's nearest point."""
         cdef Py_ssize_t i
         cdef bint open = self.spreading(old.first, new.last, old.total, new.total) and (
             single_points or self.spreading(old.first, new.first, old.total, new.first)

@@ -18,6 +18,9 @@ cdef extern from "parallel.h" nogil:
     ctypedef void (*Task)(void* job, Py_ssize_t index, int worker) noexcept nogil
     void parallel_for(int workers, Py_ssize_t count, Task task, void* job)
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
 ROWS_PER_BLOCK = BLOCK_ROWS
 
 # Sums are formed chunk by chunk and added in order. The chunks depend on the problem alone, and so do the bits.
@@ -54,6 +57,7 @@ cdef void pack_block(void* argument, Py_ssize_t block, int worker) noexcept nogi
     for group in range((count + LANES - 1) // LANES):  # a cache line of each column at a time
         for j in range(job.p):
             entry = job.source + (first + group * LANES) * row_step + j * job.column_step
+            __builtin_prefetch(entry + 3 * LANES * row_step + 7 * j * job.column_step)  # in C order, every line in turn
             out, shift = columns + j * STRIDE + group * LANES, job.shift[j]
             if (group + 1) * LANES <= count:
                 for i in range(LANES):
@@ -141,7 +145,8 @@ cdef class Regression(Target):
         for index in range(chunk * self.used_blocks // self.chunks, (chunk + 1) * self.used_blocks // self.chunks):
             block = index * self.every
             columns = &self.blocks[block, 0, 0]
-            rows.n, rows.data = padded(min(<Py_ssize_t>BLOCK_ROWS, self.n - block * BLOCK_ROWS)), columns + (p + 1) * STRIDE
+            rows.n = padded(min(<Py_ssize_t>BLOCK_ROWS, self.n - block * BLOCK_ROWS))
+            rows.data = columns + (p + 1) * STRIDE
             simd.combine_rows(columns, STRIDE, p, rows.n, job.v, eta)
             for i in range(rows.n):
                 eta[i] += columns[p * STRIDE + i]

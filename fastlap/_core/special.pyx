@@ -63,7 +63,7 @@ cdef double beta_fraction(double a, double b, double x) noexcept nogil:
 
 
 cdef double log_t_tail(double x, double df, double log_constant, double* hazard) noexcept nogil:
-    """log P(T > x) for x >= 0, which is I_v(df / 2, 1 / 2) / 2 at v = df / (df + x^2); and the density over P(T > x)."""
+    """log P(T > x) for x >= 0, which is I_v(df / 2, 1 / 2) / 2 at v = df / (df + x^2); and density / P(T > x)."""
     cdef double ratio = x * x / df, log_spread = log1p(ratio) if ratio < 1e300 else 2 * log(x) - log(df)
     cdef double log_density = log_constant - (df + 1) / 2 * log_spread
     # Each fraction converges quickly on its own side of this point.

@@ -78,9 +78,7 @@ class Chains:
         """The same on the user's scale."""
         self.run(out, thin)
         for chain in out:
-            if self.model.shear.row.any():
-                chain[:] = self.model.shear.apply(chain)
-            self.model.bounds.constrain(chain)
+            self.model.to_user_scale(chain)
 
     def expect(self, iterations: int) -> None:
         """Tell the progress bar how many more iterations each chain will make."""

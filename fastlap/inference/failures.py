@@ -13,8 +13,8 @@ SAMPLE_INSTEAD = "There is no Laplace approximation, but fl.sample and fl.fit wo
 IMPROPER = {
     Outcome.BAD_START: "The log posterior or its derivatives are not finite at the starting point. "
     "Check the scale of the prior and of the data.",
-    Outcome.SINGULAR: "The posterior has no single mode: it is flat along {names}, which neither the data nor the prior "
-    "determine to within double precision, as with collinear columns. It may be improper. " + PROPER_PRIOR,
+    Outcome.SINGULAR: "The posterior has no single mode: it is flat along {names}, which neither the data nor the "
+    "prior determine to within double precision, as with collinear columns. It may be improper. " + PROPER_PRIOR,
     Outcome.FLATTENS: "The posterior has no mode with curvature: it levels off along {names}, as when the data push "
     "coefficients to infinity (separation, or a group with no events). It is improper. " + PROPER_PRIOR,
     Outcome.NO_ASCENT: "Newton's method found no higher point along {names}, though the derivatives promise one. The "
@@ -65,7 +65,7 @@ def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> Inf
         # The coordinates that set the funnel's width run off, while those inside it are pinched.
         return NoMode(SPIKE.format(names=moving(model, (point - start) * (sharpened.all() | ~sharpened))), optimum)
 
-    # Far along the direction of least curvature, or of the last step, a proper density has fallen faster than 1 / distance.
+    # Far along the direction of least curvature, or of the last step, a proper density must have fallen a long way.
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, 1e-40))
     values, vectors = np.linalg.eigh(np.nan_to_num(optimum.hessian) * np.outer(scales, scales))
     weakest = scales * vectors[:, np.abs(values).argmin()]

@@ -51,9 +51,9 @@ def fit(
         check = "This is the Laplace approximation at the mode, unchecked."
         return Posterior(model, laplace(model, threads=threads), None, check, seed)
     while True:  # ends, as refining a model without limit is an error
-        gaussian = laplace_if_any(model, threads)
-        with Chains(model, CHAINS, seed, threads, progress) as chains:
-            run = _sample_until_precise(chains, _first_draws(chains, gaussian))
+        gaussian, stand_in = laplace_if_any(model, threads), model.for_sampling()
+        with Chains(stand_in, CHAINS, seed, threads, progress) as chains:
+            run = _sample_until_precise(model, chains, gaussian if stand_in is model else laplace_if_any(stand_in, 1))
         sampled, model = model, refined_for(model, run)
         if model is sampled:
             divergent = f" ({run.divergences} divergent)" if run.divergences else ""
@@ -71,7 +71,7 @@ def _first_draws(chains: Chains, gaussian: Laplace | None) -> Array:
     chains.draw(values)
     slow = chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING
     for acceptance in ACCEPTANCES[chains.method == "nuts" :]:
-        if not (slow or _diverges(chains)):
+        if not (slow or _diverges(chains, gaussian)):
             break
         warm_up(chains, "nuts", gaussian, Settings(acceptance=acceptance), FIRST_DRAWS)
         chains.draw(values)
@@ -85,18 +85,22 @@ def _autocorrelation_time(values: Array) -> float:
     )
 
 
-def _diverges(chains: Chains) -> bool:
-    """Whether the chains may be shut out of a part of the posterior, such as the neck of a funnel."""
-    return not chains.model.funnel_free and chains.divergent_share > MAX_DIVERGENT_SHARE
+def _diverges(chains: Chains, gaussian: Laplace | None) -> bool:
+    """Whether the chains may be shut out of a part of the posterior, such as the neck of a funnel.
+
+    A posterior with no mode is likely to have one, and there a rare divergence hides far more than its share.
+    """
+    allowed = 0 if gaussian is None else MAX_DIVERGENT_SHARE
+    return not chains.model.funnel_free and chains.divergent_share > allowed
 
 
-def _sample_until_precise(chains: Chains, values: Array) -> Draws:
-    model, thin = chains.model, 1
+def _sample_until_precise(model: Model, chains: Chains, gaussian: Laplace | None) -> Draws:
+    values, thin = _first_draws(chains, gaussian), 1
     while True:
         run = chains.result(values)
-        if _diverges(chains):
+        if _diverges(chains, gaussian):
             raise InferenceError(
-                f"{chains.divergent_share:.1%} of the sampler's moves diverge even with small steps, so the draws may miss "
+                f"{run.divergences} of the sampler's moves diverge even with small steps, so the draws may miss "
                 "part of the posterior, such as the neck of a funnel. Write the model in a non-centred form, or use a "
                 "stronger prior. The draws so far are in this error's `partial`.",
                 run,

@@ -9,7 +9,7 @@ from fastlap.results.laplace import Laplace
 
 @serial_blas
 def laplace(model: Model, *, threads: int | None = None) -> Laplace:
-    """The Gaussian approximation at the posterior mode. Raises `InferenceError`, with the cause, if there is no mode."""
+    """The Gaussian approximation at the posterior mode. If there is none, `InferenceError` gives the cause."""
     require_model(model)
     threads = model.usable_threads(threads)
     target, start = model.smooth_target(threads), model.start(threads)

@@ -35,10 +35,10 @@ def sample(
 ) -> Draws:
     """Draw from the posterior by "rw", "mala", "hmc" or "nuts", preconditioned by the Laplace approximation.
 
-    "auto" is split HMC if that mixes well in warm-up, and NUTS otherwise. `draws` and `warmup` are per chain. `init` has
-    shape (dim,) or (chains, dim); by default the chains start apart, around the mode. `cov`, on the unconstrained scale,
-    takes the place of Laplace's covariance, and `step_size` is in units of its sds; neither is adapted if it is given.
-    The same `rng` gives the same draws on any number of `threads`. `progress=None` shows a bar after two seconds.
+    "auto" is split HMC if that mixes well in warm-up, and NUTS otherwise. `draws` and `warmup` are per chain. `init`
+    has shape (dim,) or (chains, dim); by default the chains start apart, around the mode. `cov`, on the unconstrained
+    scale, takes the place of Laplace's covariance, and `step_size` is in units of its sds; neither is adapted if it is
+    given. The same `rng` gives the same draws on any number of `threads`. `progress=None` shows a bar after 2 seconds.
     """
     require_model(model)
     _checks.choice("method", method, ["auto", *SAMPLERS])
@@ -60,8 +60,9 @@ def sample(
     needs_mode = not (model.opaque and init is not None and cov is not None and method in ("rw", "mala", "nuts"))
 
     while True:  # ends, as refining a model without limit is an error
-        gaussian = laplace_if_any(model, threads) if needs_mode else None
-        with Chains(model, chains, seed, threads, progress) as runner:
+        stand_in = model.for_sampling() if init is None and cov is None else model
+        gaussian = laplace_if_any(stand_in, threads) if needs_mode else None
+        with Chains(stand_in, chains, seed, threads, progress) as runner:
             warm_up(runner, method, gaussian, settings, draws)
             runner.draw(values)
         run = runner.result(values)

@@ -56,6 +56,16 @@ class Model(ABC):
     def usable_threads(self, threads: int | None) -> int:
         return thread_count(threads)
 
+    def to_user_scale(self, points: Array) -> None:
+        """From the internal scale, in place."""
+        if self.shear.row.any():
+            points[:] = self.shear.apply(points)
+        self.bounds.constrain(points)
+
+    def for_sampling(self) -> "Model":
+        """The same posterior on the internal scale that suits a sampler best."""
+        return self
+
     def refined(self, points: Array) -> Self:
         """A model whose target is accurate at these draws. That is this one, unless it approximates something."""
         return self

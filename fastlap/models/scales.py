@@ -6,6 +6,8 @@ The compiled target works on the internal scale. A Shear takes that to the uncon
 
 import numpy as np
 
+from fastlap._core.bounded import Bounded
+from fastlap._core.target import Target
 from fastlap._types import Array
 
 
@@ -66,6 +68,10 @@ class Bounds:
         above, below = (np.where(np.isinf(gap), 1, gap) for gap in (points - self.lows, self.highs - points))
         result[..., self.bounded] = (np.log(above) - np.log(below))[..., self.bounded]
         return result
+
+    def around(self, target: Target) -> Target:
+        """A target on the user's scale, as one on the unconstrained scale."""
+        return Bounded(target, self.lows, self.highs) if len(self.bounded) else target
 
     def slopes(self, x: Array) -> Array:
         """dx/dv, at x."""

@@ -86,6 +86,6 @@ def describe(**parameters: Array | None) -> str:
 
 
 def log_interval_mass(cdf: Callable[[Array], Array], lows: Array, highs: Array) -> float:
-    """For independent variables with this symmetric law. Each interval is mirrored to the left, where cdf is precise."""
+    """For independent variables with this symmetric law. Intervals are mirrored to the left, where cdf is precise."""
     with np.errstate(divide="ignore"):
         return float(np.log(np.where(lows > 0, cdf(-lows) - cdf(-highs), cdf(highs) - cdf(lows))).sum())

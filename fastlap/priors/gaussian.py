@@ -50,6 +50,11 @@ class GaussianForm(Form):
             matrix.ravel()[i * size + j :: size + 1][: len(squares)] += left * right * squares
         return matrix
 
+    def root(self) -> Array:
+        """R, without its rows of zeros."""
+        stacked = np.vstack([self.scales[:, None] * np.diff(np.eye(len(self.mean)), self.order, axis=0), self.rows])
+        return stacked[stacked.any(axis=1)]
+
     def ignores_level(self) -> bool:
         """Whether adding a constant to every coefficient leaves it unchanged."""
         cancels = np.abs(self.rows.sum(axis=1)).sum() <= 1e-6 * np.abs(self.rows).sum()

@@ -21,7 +21,7 @@ BLOCK_ENTRIES = 2**16  # linear predictors held at a time
 
 
 class GLMFit(Posterior):
-    """The posterior of a generalised linear model. New X takes the form that X had: an array, or a frame with its names.
+    """The posterior of a generalised linear model. New X is an array, or a frame with the same names.
 
     A model that was fitted with an offset needs one for new rows. An offset or trials that were given by the name of a
     column are read from that column of the new frame.

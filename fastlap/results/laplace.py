@@ -13,7 +13,7 @@ from fastlap.models.base import Model
 
 
 class Laplace:
-    """N(mode, cov) on the model's unconstrained scale; `precision`, the inverse of `cov`, is minus logp's Hessian there.
+    """N(mode, cov) on the model's unconstrained scale; `precision`, the inverse of `cov`, is minus logp's Hessian.
 
     `log_evidence` approximates the log marginal likelihood, and is None under an improper prior.
     `effective_dimension` is tr(F cov), with F the likelihood's part of the precision: how many coordinates the data

@@ -64,7 +64,7 @@ def _entry(request: _Request) -> Any:
     """The C function, or why there is none."""
     unpack, order = _unpacker(request.args), request.order
 
-    @numba.njit  # type: ignore[untyped-decorator]
+    @numba.njit
     def call(v: Any, dim: int, out: Any, table: Any) -> int:
         return _store(function(numba.carray(v, dim), *unpack(table)), numba.carray(out, dim**order))
 

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
-from fastlap._core.bounded import Bounded
 from fastlap._core.foreign import Callback
 from fastlap._core.target import Penalised, Target
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.base import Model
-from fastlap.models.custom.derivatives import check_derivatives
+from fastlap.models.custom.derivatives import DerivativeCheck
 from fastlap.models.scales import Bounds
 from fastlap.priors import Prior
 
@@ -54,7 +53,7 @@ class Custom(Model):
         self._args = _own_copy(args if type(args) is tuple else (args,))
         self._set_prior(prior)
 
-        given = {
+        given: dict[int, Any] = {
             order: function for order, function in enumerate([logp, grad, hess]) if function is not None or not order
         }
         for order, function in given.items():
@@ -62,7 +61,7 @@ class Custom(Model):
         # A Hessian is of no use without a gradient, but a wrong one is still worth knowing of.
         self._functions = [logp] if grad is None else list(given.values())
         python = [self._bound(function) for function in given.values()]
-        check_derivatives(self, dict(zip(given, python, strict=True)), self._start)
+        DerivativeCheck(self.names, self.bounds, self.rounding, dict(zip(given, python, strict=True))).run(self._start)
 
     @property
     def compiled(self) -> bool:
@@ -71,10 +70,7 @@ class Custom(Model):
 
     def target(self, threads: int = 1) -> Target:
         target = self._foreign()[0]
-        return self.on_unconstrained_scale(target if self._form is None else Penalised(target, self._form.compile()))
-
-    def on_unconstrained_scale(self, target: Target) -> Target:
-        return Bounded(target, self.bounds.lows, self.bounds.highs) if len(self.bounds.bounded) else target
+        return self.bounds.around(target if self._form is None else Penalised(target, self._form.compile()))
 
     def start(self, threads: int = 1) -> Array:
         return self._start
@@ -178,6 +174,6 @@ def _own_copy(value: Any) -> Any:
         widest = {"b": np.bool_, "f": np.float64}.get(
             value.dtype.kind, np.uint64 if value.dtype == np.uint64 else np.int64
         )
-        copy = np.array(value, dtype=widest, order="C")
+        copy: Any = np.array(value, dtype=widest, order="C")
         return copy if copy.ndim else copy[()]
     return value

@@ -69,11 +69,11 @@ class Snapshot:
         if isinstance(value, Snapshot):
             return value.key
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            return value.dtype, value.shape, hashlib.sha256(np.ascontiguousarray(value).view(np.uint8)).digest()
+            return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
         if isinstance(value, tuple):
             return type(value), *map(self._key, value)
         if isinstance(value, int | float | complex | str | np.generic):
-            return type(value), repr(value)
+            return repr((type(value), value))
         if isinstance(value, types.ModuleType):  # its data are read in place, so it matters which arrays they are
             members = (vars(value).get(name) for name in self._names)
             return value, *(

@@ -61,7 +61,7 @@ class FormulaPredictors(Predictors):
                 return spec.get_model_matrix(frame, na_action="raise", output="numpy")
         except (FormulaicError, ValueError, SyntaxError) as error:
             raise ValueError(
-                f"The formula {self._formula!r} cannot be applied to this frame, whose columns are {list(frame.columns)}. "
+                f"{self._formula!r} cannot be applied to a frame with the columns {list(frame.columns)}. "
                 f"No row is ever dropped for you. {error}"
             ) from error
 

@@ -14,13 +14,15 @@ from fastlap._core.regression import ROWS_PER_BLOCK, Regression, RegressionPrior
 from fastlap._core.target import Penalised, Target
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
-from fastlap.families import Family, Response, as_family
+from fastlap.families import Family, Gaussian, Response, as_family
 from fastlap.models.base import Model
 from fastlap.models.columns import column, shared_index, total_weight
+from fastlap.models.glm.decoupled import Decoupled
 from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
 from fastlap.models.glm.rows import Rows
 from fastlap.models.scales import Bounds, Shear
 from fastlap.priors import Normal, Prior, StudentT
+from fastlap.priors.gaussian import GaussianForm
 
 MAX_COLUMNS = 8192
 DEFAULT_SCALE = 2.5
@@ -139,6 +141,12 @@ class GLM(Model):
         of_rows = self.response.weights @ constants if np.ndim(constants) else self.n * constants
         return float(of_rows) + self._form.log_constant + dispersion_prior
 
+    def for_sampling(self) -> Model:
+        few_rows = isinstance(self.family, Gaussian) and self.infers_dispersion and self.rows.n < 2 * self.rows.p + 10
+        if few_rows and isinstance(self._form, GaussianForm) and self.proper:
+            return Decoupled(self, self._form, self._prior_shear(), self._guess.dispersion_mean)
+        return self
+
     def derived(self, points: Array) -> Iterator[Array]:
         """The linear predictor at some rows, since predictions are read from it."""
         for row in self.rows.sample[:: 1 + len(self.rows.sample) // 12]:
@@ -152,11 +160,14 @@ class GLM(Model):
         return lines
 
     def _prior(self) -> RegressionPrior:
-        rows = self.rows
-        shear = ((0 if self.prior.centres is None else self.prior.centres) - rows.shifts) / rows.constant
-        shear[rows.intercept or 0] = 0
         dispersion_mean = self._guess.dispersion_mean if self.infers_dispersion else None
-        return RegressionPrior(self._form.compile(), rows.intercept or 0, shear, dispersion_mean)
+        return RegressionPrior(self._form.compile(), self.rows.intercept or 0, self._prior_shear(), dispersion_mean)
+
+    def _prior_shear(self) -> Array:
+        """What takes the internal intercept to the one that the prior is on."""
+        shear = ((0 if self.prior.centres is None else self.prior.centres) - self.rows.shifts) / self.rows.constant
+        shear[self.rows.intercept or 0] = 0
+        return shear
 
     def __repr__(self) -> str:
         return f"GLM(n={self.n:.10g}, dim={self.dim}, family={self.family})"
