@@ -57,7 +57,9 @@ def newton(
     calls = collections.Counter[int]()
     first = np.asarray(fun(start.copy(), *args))
     # The solver's thresholds suit a log density. A function that is tiny throughout is scaled up to one.
-    scale = -1 / min(1.0, float(np.abs(first).max()) or 1.0)
+    with np.errstate(all="ignore"):
+        nearby = np.nan_to_num(fun(start + 1e-3 * (1 + np.abs(start)), *args))
+    scale = -1 / min(1.0, float(max(np.abs(first).max(), 1e3 * np.abs(nearby - first).max())) or 1.0)
 
     def negated(order: int) -> Callable[[Array], Any]:
         def call(x: Array) -> Any:
@@ -96,5 +98,5 @@ def newton(
         result.hess_inv = np.linalg.inv(result.hess)
     status = 99 if found.outcome == Outcome.STOPPED else int(found.outcome)  # SciPy's own code for that
     result.update(success=success, status=status, message=MESSAGES[found.outcome], nit=found.iterations)
-    result.update(nfev=calls[0] + 1, njev=calls[1], nhev=calls[2])
+    result.update(nfev=calls[0] + 2, njev=calls[1], nhev=calls[2])
     return result

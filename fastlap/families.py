@@ -128,6 +128,8 @@ class Poisson(Family):
         return simd.exp(eta.ravel()).reshape(eta.shape)
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        if means.max() > 1e18:
+            raise ValueError(f"A posterior draw predicts a count of {means.max():.3g} at X. Use a tighter prior.")
         return rng.poisson(means)
 
 
@@ -153,7 +155,7 @@ class NegativeBinomial(Poisson):
         return 0 if dispersion is None else -betaln(dispersion, response.y + 1) - np.log(dispersion + response.y)
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
-        return rng.poisson(rng.gamma(dispersion, means / dispersion))
+        return super().simulate(rng, rng.gamma(dispersion, means / dispersion), trials, dispersion)
 
 
 class Binomial(Family):

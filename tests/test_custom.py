@@ -188,6 +188,35 @@ def test_changed_globals_are_seen(monkeypatch):
     assert model.compiled
 
 
+def test_changed_globals_are_seen_by_jitted_functions_too():
+    helper = types.ModuleType("helper")
+    exec(
+        "import numba, numpy as np\nmean = np.ones(1)\nlogp = numba.njit(lambda v: -(v[0] - mean[0]) ** 2)",
+        vars(helper),
+    )
+    for mean in (1, 5):
+        helper.mean = np.full(1, mean)
+        for logp in (helper.logp, lambda v: helper.logp(v)):
+            assert fl.laplace(fl.Custom(logp, [0])).mode == pytest.approx([mean])
+
+
+@BOTH_WAYS
+def test_a_forgotten_return_is_not_a_density(wrap):
+    with pytest.raises(TypeError, match="returned None"):
+        fl.sample(fl.Custom(wrap(lambda v: -(v[0] ** 2) if v[0] < 1 else None), [0]), rng=0)
+
+
+def test_mass_within_rounding_error_of_a_bound_is_an_error():
+    with pytest.raises(fl.InferenceError, match="rounding error of its bound 1"):
+        fl.fit(fl.Custom(lambda v: -0.98 * np.log(v[0] * (1 - v[0])), [0.5], bounds=[(0, 1)]), rng=0)
+
+
+def test_a_steep_undeclared_edge_is_not_taken_for_a_funnel():
+    model = fl.Custom(lambda v: 2 * np.log(v[0]) - v[0], [1])
+    for seed in range(10):
+        assert_matches(fl.fit(model, rng=seed).draws, stats.gamma(3))
+
+
 class Refused(Exception):
     pass
 

@@ -42,6 +42,10 @@ def test_minimize_with_args_and_a_joint_gradient_at_any_scale(scale):
     assert_allclose(result.x, 1, atol=1e-6)
 
 
+def test_minimize_ignores_an_additive_constant():
+    assert optimize.minimize(lambda x: rosen(x) - 24.2, [-1.2, 1], method=newton).success
+
+
 def test_callbacks_and_limits():
     def run(**options):
         return optimize.minimize(rosen, START, jac=rosen_der, hess=rosen_hess, method=newton, **options)

@@ -99,10 +99,12 @@ def test_both_ways_of_sampling_a_small_gaussian_model_agree(rng):
     assert np.all(np.abs(decoupled.sd - direct.sd) < 4 * np.hypot(decoupled.mcse_sd, direct.mcse_sd))
 
 
-def test_poisson_data_under_a_negative_binomial(data, rng):
-    fit = fl.glm(data[0], rng.poisson(np.exp(1 + data[0][:, 0] / 2)), family="negative_binomial", rng=0)
+@pytest.mark.parametrize("level", [1, 9, 20])
+def test_poisson_data_under_a_negative_binomial(level, data, rng):
+    fit = fl.glm(data[0], rng.poisson(np.exp(level + data[0][:, 0] / 2)), family="negative_binomial", rng=0)
     assert fit.names[-1] == "shape"
-    assert fit.interval()[-1, 0] > 5
+    assert fit.interval()[-1, 0] > 2 * np.exp(level)
+    assert fit.model.logp([0, 0, 0, 300]) < fit.model.logp(fit.laplace.mode)
 
 
 def test_laplace_moments_of_a_dispersion_are_lognormal(data, rng):
@@ -283,6 +285,38 @@ class TestFrames:
         assert_allclose(pickle.loads(pickle.dumps(fit)).predict(BIRTHWT[:3]), fit.predict(BIRTHWT)[:3])
         assert quick("low ~ age - 1", BIRTHWT).names == quick("low ~ age", BIRTHWT, intercept=False).names == ["age"]
 
+    def test_a_column_keeps_its_kind_at_predict(self):
+        fit = quick("low ~ race", BIRTHWT.astype({"race": "category"}))
+        assert_allclose(fit.predict(BIRTHWT), fit.predict(BIRTHWT.astype({"race": "category"})))
+        with pytest.raises(ValueError, match="race has the level 9"):
+            fit.predict({"race": [1, 9]})
+
+    @pytest.mark.parametrize(
+        "convert",
+        [
+            lambda frame: frame.astype({"age": np.int8, "lwt": np.float32}),
+            pd.DataFrame.convert_dtypes,
+            lambda frame: frame.astype(object),
+        ],
+    )
+    def test_formulas_compute_in_double_precision(self, convert):
+        frame, formula = BIRTHWT.assign(g=BIRTHWT.race.map({1: "a", 2: "b", 3: "c"})), "low ~ I(age**2) + log(lwt) + g"
+        assert_array_equal(quick(formula, convert(frame)).mode, quick(formula, frame).mode)
+
+    def test_rows_of_weight_zero_teach_a_formula_nothing(self):
+        kept, formula = BIRTHWT.race < 3, "low ~ scale(age) + C(race)"
+        frame = BIRTHWT.assign(age=BIRTHWT.age.where(kept | (BIRTHWT.age > 20)))
+        assert_allclose(quick(formula, frame, weights=kept).mode, quick(formula, BIRTHWT[kept]).mode)
+
+    def test_a_term_that_depends_on_other_rows_cannot_predict(self):
+        with pytest.raises(ValueError, match="depend on other rows"):
+            quick("low ~ I(age - age.mean())", BIRTHWT).predict(BIRTHWT[:5])
+
+    def test_a_named_column_is_no_predictor(self):
+        frame = INSURANCE[["District", "exposure", "Claims"]]
+        for X, y in [("Claims ~ .", frame), (frame.drop(columns="Claims"), frame.Claims)]:
+            assert quick(X, y, "poisson", offset="exposure").names == ["Intercept", "District"]
+
     def test_summary_and_plot_show_names_as_text(self, data):
         fit = fl.glm(pd.DataFrame(data[0], columns=["$a_$", "b"]), data[1], family="binomial", rng=0)
         assert all(text in str(fit) for text in ["$a_$", "Binomial()", "scaled to the data", "Checked by MCMC"])
@@ -297,6 +331,8 @@ class TestFrames:
             ("low ~ age + offset(lwt)", BIRTHWT, "offset= instead"),
             ("low + ht ~ age", BIRTHWT, "one numeric column"),
             ("split ~ age", PIMA, "one numeric column"),
+            ("low ~ C(race, levels=[1, 2])", BIRTHWT, "outside of the nominated levels"),
+            ("low ~ day", BIRTHWT.assign(day=pd.to_datetime(BIRTHWT.age, unit="D")), "not dates"),
             ("low ~ height", BIRTHWT, "height"),
             ("age + lwt", BIRTHWT, "must have the form"),
         ],

@@ -1,6 +1,6 @@
 """The log-likelihood of a block of rows, given their linear predictors. One class for each family."""
 
-from libc.math cimport M_2_SQRTPI, M_SQRT1_2, M_SQRT2, exp, fabs
+from libc.math cimport M_2_SQRTPI, M_SQRT1_2, M_SQRT2, exp, fabs, lgamma
 from libc.string cimport memcpy, memset
 
 from fastlap._core.simd cimport aligned_empty, padded, simd
@@ -122,9 +122,8 @@ cdef class NegativeBinomial(Family):
     cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
         """log Gamma(y + r) - log Gamma(r), less log Gamma(y + 1), once for each distinct y."""
         cdef double shape = exp(log_dispersion), y
-        cdef double[3] by_shape, by_count, of_shape, of_count
+        cdef double[3] by_shape, by_count, of_count
         cdef Py_ssize_t k
-        log_gamma_ratio(shape, 1 - shape, of_shape)
         for k in range(self.counts.shape[0]):
             y = self.counts[k]
             log_gamma_ratio(shape, y, by_shape)
@@ -133,7 +132,7 @@ cdef class NegativeBinomial(Family):
                 out[0] += self.frequencies[k] * (by_shape[0] - of_count[0])
             else:  # pair the two largest terms, which nearly cancel
                 log_gamma_ratio(y + 1, shape - 1, by_count)
-                out[0] += self.frequencies[k] * (by_count[0] + of_shape[0])
+                out[0] += self.frequencies[k] * (by_count[0] - lgamma(shape))
             out[1] += self.frequencies[k] * shape * by_shape[1]
             out[2] += self.frequencies[k] * shape * (by_shape[1] + shape * by_shape[2])
 

@@ -33,7 +33,10 @@ cdef class Callback(Target):
         point = np.empty(self.dim)
         cdef double[::1] copy = point
         memcpy(&copy[0], v, self.dim * sizeof(double))
-        result = np.asarray(self.functions[order](point), dtype=np.float64).reshape((self.dim,) * order)
+        result = self.functions[order](point)
+        if result is None:  # NumPy would take it for NaN
+            raise TypeError(f"Your function returned None at {point}. For a density of zero, return -np.inf.")
+        result = np.asarray(result, dtype=np.float64).reshape((self.dim,) * order)
         cdef const double[::1] flat = result.ravel()
         memcpy(out, &flat[0], flat.shape[0] * sizeof(double))
         return 0

@@ -18,15 +18,15 @@ cdef inline void add_stirling_terms(double x, double sign, double* out) noexcept
 
 
 cdef void log_gamma_ratio(double a, double b, double* out) noexcept nogil:
-    """out[0] = log Gamma(a + b) - log Gamma(a), for a > 0 and a + b > 0; out[1] and out[2] are derivatives in a."""
+    """out[0] = log Gamma(a + b) - log Gamma(a), for a > 0 and b > -1; out[1] and out[2] are derivatives in a."""
     cdef double product = 1
     out[1] = out[2] = 0
-    while min(a, a + b) < STIRLING_FROM:
+    while a < STIRLING_FROM:
         product *= a / (a + b)
         out[1] += b / (a * (a + b))
         out[2] -= b * (2 * a + b) / (a * (a + b)) ** 2
         a += 1
-    cdef double end = a + b, growth = log1p(b / a) if b > -a / 2 else log(end / a)
+    cdef double end = a + b, growth = log1p(b / a)
     out[0] = (log(product) if product != 1 else 0) + (a - 0.5) * growth + b * (log(end) - 1)
     out[1] += growth + b / (2 * a * end)
     out[2] -= b / (a * end) + b * (a + end) / (2 * (a * end) ** 2)

@@ -90,7 +90,9 @@ class Chains:
 
     @property
     def divergent_share(self) -> float:
-        return sum(chain.divergences for chain in self._chains) / sum(chain.transitions for chain in self._chains)
+        """Less those that the edge of the support explains: a density often falls steeply just before it ends."""
+        excess = sum(chain.divergences - chain.undefined for chain in self._chains)
+        return max(excess, 0) / sum(chain.transitions for chain in self._chains)
 
     def log_densities(self, positions: Array) -> Array:
         return self._target.values(np.ascontiguousarray(positions))

@@ -56,9 +56,12 @@ def fit(
             run = _sample_until_precise(model, chains, gaussian if stand_in is model else laplace_if_any(stand_in, 1))
         sampled, model = model, refined_for(model, run)
         if model is sampled:
-            divergent = f" ({run.divergences} divergent)" if run.divergences else ""
+            _refuse_pile_up(model, run)
+            failures = f" ({run.divergences} divergent, {run.undefined} undefined)" * bool(
+                run.divergences + run.undefined
+            )
             check = (
-                f"Checked by MCMC: {len(run.pooled)} draws of {SAMPLER_NAMES[run.method]}{divergent}, R-hat at most "
+                f"Checked by MCMC: {len(run.pooled)} draws of {SAMPLER_NAMES[run.method]}{failures}, R-hat at most "
                 f"{run.rhat.max():.3f}, and Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
             )
             return Posterior(model, gaussian, run, check, seed)
@@ -142,6 +145,19 @@ def _growth_needed(errors: Array) -> float:
     while growth < 100 and not sum(math.erfc(margin * math.sqrt(growth)) for margin in margins) <= RISK:
         growth *= 1.1
     return growth
+
+
+def _refuse_pile_up(model: Model, run: Draws) -> None:
+    """Mass that lies nearer to a bound than a float can is never drawn. Much mass almost that near gives it away."""
+    for i in model.bounds.bounded:
+        for bound in filter(math.isfinite, (model.bounds.lows[i], model.bounds.highs[i])):
+            share = np.mean(np.abs(run.pooled[:, i] - bound) <= max(1e-13 * abs(bound), 1e-280))
+            if share > 0.01:
+                raise InferenceError(
+                    f"{share:.0%} of the draws of {model.names[i]} are within rounding error of its bound {bound:g}, "
+                    "and more mass lies nearer still. Write the model in its log or logit, without that bound.",
+                    run,
+                )
 
 
 def _out_of_budget(run: Draws) -> InferenceError:

@@ -36,17 +36,19 @@ def compiled_target(
     """`python` holds the same functions with their args, to raise their errors and to check the result against."""
     arrays: list[Any] = []
     kind = _describe(args, arrays)
-    entries = []
+    entries, has_jitted = [], False
     for order, function in enumerate(functions):
         if not (isinstance(function, python_types.FunctionType) or is_jitted(function)):
             raise NotCompiled(f"a {type(function).__name__} is not a plain function.")
         snapshot = Snapshot(function)
+        has_jitted |= snapshot.has_jitted
         entries.append(_entry(_Request(snapshot.key, order, kind, snapshot)))
         if isinstance(entries[-1], str):
             raise NotCompiled(entries[-1])
     table = np.array([0, *(n for array in arrays for n in (array.ctypes.data, *array.shape, *array.strides))], np.intp)
     target = Compiled(len(x0), python, [entry.address for entry in entries], table, (entries, arrays))
-    if not np.allclose(target(x0, 0)[0], python[0](x0.copy()), rtol=1e-5, atol=1e-5, equal_nan=True):
+    # A function that the user jitted is no witness: it may itself hold stale globals.
+    if not has_jitted and not np.allclose(target(x0, 0)[0], python[0](x0.copy()), rtol=1e-5, atol=1e-5, equal_nan=True):
         raise NotCompiled("Numba's version of logp gives another value at x0.")
     return target
 

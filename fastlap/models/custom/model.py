@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -176,4 +177,4 @@ def _own_copy(value: Any) -> Any:
         )
         copy: Any = np.array(value, dtype=widest, order="C")
         return copy if copy.ndim else copy[()]
-    return value
+    return deepcopy(value) if isinstance(value, list | dict) or hasattr(value, "to_numpy") else value

@@ -5,7 +5,7 @@ is never reused; and it compiles against copies, so that code already made stays
 """
 
 import hashlib
-import sysconfig
+import sys
 import types
 from collections.abc import Hashable
 from typing import Any
@@ -14,14 +14,18 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 OPTIONS = {"error_model": "numpy", "boundscheck": True}  # as NumPy behaves: 1 / 0 is infinite, and a bad index raises
+
+
+class _Members(dict[str, Any]):
+    """What a function reads from one of the user's own modules."""
 
 
 class Snapshot:
     def __init__(self, function: Any, callers: tuple[types.CodeType, ...] = ()) -> None:
         self._jitted = function if is_jitted(function) else None
         self._function: types.FunctionType = function.py_func if self._jitted else function
+        self.has_jitted = self._jitted is not None
         code = self._function.__code__
         self._callers, self._names = (*callers, code), _names_in(code)
         self._globals = {
@@ -52,18 +56,18 @@ class Snapshot:
             name: chosen[name] for name in (*OPTIONS, "fastmath") if name in chosen
         }
 
-    def _capture(self, value: Any) -> Any:
+    def _capture(self, value: Any, parents: tuple[types.ModuleType, ...] = ()) -> Any:
+        if isinstance(value, types.ModuleType) and not _in_library(value) and value not in parents:
+            used = {name: member for name, member in vars(value).items() if name in self._names}
+            return _Members({name: self._capture(member, (*parents, value)) for name, member in used.items()})
         function = value.py_func if is_jitted(value) else value
         if not isinstance(function, types.FunctionType) or function.__code__ in self._callers:
             return value
-        in_library = (
-            function.__code__.co_filename.startswith(LIBRARY_FOLDERS) or function.__module__ == "fastlap.kernels"
-        )
-        return (
-            value
-            if in_library and function.__globals__ is not self._function.__globals__
-            else Snapshot(value, self._callers)
-        )
+        if _in_library(sys.modules.get(function.__module__)) and function.__globals__ is not self._function.__globals__:
+            return value
+        snapshot = Snapshot(value, self._callers)
+        self.has_jitted |= snapshot.has_jitted
+        return snapshot
 
     def _key(self, value: Any) -> Hashable:
         if isinstance(value, Snapshot):
@@ -74,12 +78,15 @@ class Snapshot:
             return type(value), *map(self._key, value)
         if isinstance(value, int | float | complex | str | np.generic):
             return repr((type(value), value))
-        if isinstance(value, types.ModuleType):  # its data are read in place, so it matters which arrays they are
-            members = (vars(value).get(name) for name in self._names)
-            return value, *(
-                (id(member), self._key(member)) for member in members if not isinstance(member, types.ModuleType)
-            )
+        if isinstance(value, _Members):
+            return tuple((name, self._key(member)) for name, member in value.items())
         return id(value)  # the snapshot keeps it alive
+
+
+def _in_library(module: types.ModuleType | None) -> bool:
+    package = getattr(module, "__name__", "").partition(".")[0]
+    installed = any(folder in str(getattr(module, "__file__", "")) for folder in ("site-packages", "dist-packages"))
+    return installed or package == "fastlap" or package in sys.stdlib_module_names
 
 
 def _names_in(code: types.CodeType) -> list[str]:
@@ -92,6 +99,10 @@ def _names_in(code: types.CodeType) -> list[str]:
 def _frozen(value: Any) -> Any:
     if isinstance(value, Snapshot):
         return value.compile()
+    if isinstance(value, _Members):
+        module = types.ModuleType("snapshot")
+        vars(module).update({name: _frozen(member) for name, member in value.items()})
+        return module
     if isinstance(value, tuple):
         return type(value)(*map(_frozen, value)) if hasattr(value, "_fields") else tuple(map(_frozen, value))
     return value.copy() if isinstance(value, np.ndarray) else value

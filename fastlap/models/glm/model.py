@@ -78,7 +78,7 @@ class GLM(Model):
         frame = y if isinstance(X, str) else X
         given |= {name: named_column(name, label, frame) for name, label in self.column_names.items()}
         shared_index(X=frame, y=y, **given)
-        self.predictors, matrix, y = _read(X, y, intercept)
+        self.predictors, matrix, y = _read(X, y, intercept, given["weights"], list(self.column_names.values()))
         self.response, self.kept = _response(self.family, len(matrix), y, **given)
         self.n, self.given_rows = float(self.response.weights.sum()), len(matrix)
 
@@ -179,15 +179,15 @@ def named_column(name: str, label: str, frame: Any) -> Any:
     return frame[label]
 
 
-def _read(X: Any, y: Any, intercept: bool) -> tuple[Predictors, Any, Any]:
+def _read(X: Any, y: Any, intercept: bool, weights: Any, reserved: list[str]) -> tuple[Predictors, Any, Any]:
     predictors: Predictors
     if isinstance(X, str):
         from fastlap.models.glm.formula import FormulaPredictors
 
         formula = FormulaPredictors(X, intercept)
-        predictors, (matrix, y) = formula, formula.learn_both(y)
+        predictors, (matrix, y) = formula, formula.learn_both(y, weights, reserved)
     else:
-        predictors = Predictors(X)
+        predictors = Predictors(X, reserved)
         matrix = predictors.learn(X)
     if not len(matrix) or not (matrix.shape[1] or (intercept and not isinstance(X, str))):
         raise ValueError(

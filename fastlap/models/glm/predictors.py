@@ -1,6 +1,7 @@
 """Turns the X that users hold into a matrix, at the fit and again for new rows."""
 
 import collections
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from fastlap.models.columns import column, require_length
 class Predictors:
     """The columns of an array, by position, or of a pandas or polars frame, by name."""
 
-    def __init__(self, X: Any) -> None:
-        self._labels = list(X.columns) if hasattr(X, "columns") else None
+    def __init__(self, X: Any, without: Collection[str]) -> None:
+        """`without` names columns that have another use, such as the offset."""
+        self._labels = [label for label in X.columns if label not in without] if hasattr(X, "columns") else None
         repeated = [label for label, times in collections.Counter(self._labels or []).items() if times > 1]
         if repeated:
             raise ValueError(f"X has more than one column called {repeated[0]!r}. Rename or drop one.")
