@@ -8,7 +8,6 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 CORE = Path("fastlap/_core")
-NUMPY = Path(np.__file__).parent
 
 # No -march: the C kernels name their own targets, so a wheel runs on any CPU of its architecture.
 # No -ffast-math: it breaks NaN tests, and can turn off subnormals in the whole process.
@@ -22,8 +21,7 @@ def extension(source: Path) -> Extension:
         [str(path) for path in [source, *c_sources]],
         depends=[str(path) for path in sorted(CORE.glob("c/*.h"))],
         include_dirs=[str(CORE / "c"), np.get_include()],
-        library_dirs=[str(NUMPY / "random/lib"), str(NUMPY / "_core/lib")],
-        libraries=["npyrandom", "npymath", "m"] if source.stem in ("samplers", "nuts") else ["m"],
+        libraries=["m"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS,
         extra_link_args=["-pthread"],

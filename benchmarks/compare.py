@@ -19,15 +19,17 @@ SAMPLES = {
     "two modes": "rng.normal(size=N) + 4 * (rng.random(N) < 0.4)",
     "Cauchy": "rng.standard_cauchy(N)",
 }
+# Linux only. getrusage would not do: a child's peak there starts from its parent's.
 MEMORY_SCRIPT = """
-import resource, sys
 import numpy as np, fastlap as fl
+def status(name):
+    return 1024 * next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith(name))
 rng, N, x = np.random.default_rng(0), 10**4, np.empty(10**7)
 for block in x.reshape(-1, N):
     block[:] = {sample}
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = status("VmRSS")
 fl.density(x, rng=0).band(np.linspace(-4, 8, 200))
-print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * (1 if sys.platform == "darwin" else 1024))
+print(status("VmHWM") - before)
 """
 
 
@@ -96,13 +98,14 @@ def logistic_mode():
 
 
 def custom_mala():
-    """One chain on one thread, with the same preconditioner, step size and length. Compiling is left out."""
-    args, draws = (np.linspace(0.5, 2, 10), 7.0), 20_000
+    """One chain on one thread, with the same start, preconditioner, step size and length. Compiling is left out."""
+    args, draws = (np.linspace(0.5, 2, 10), 7.0), 50_000
     model = fl.Custom(student_logp, np.ones(10), grad=student_grad, args=args)
     cov = fl.laplace(model).cov
 
     def ours():
-        return fl.sample(model, method="mala", draws=draws, warmup=0, chains=1, step_size=1, cov=cov, rng=0, threads=1)
+        settings = {"init": np.zeros(10), "cov": cov, "step_size": 1, "warmup": 0}
+        return fl.sample(model, method="mala", draws=draws, chains=1, rng=0, threads=1, **settings)
 
     def theirs():
         return numpy_mala(
@@ -138,7 +141,9 @@ def memory():
 
 
 def main():
-    blas = {f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in threadpool_info()}
+    blas = {
+        f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in threadpool_info() if "architecture" in pool
+    }
     print(f"SIMD path {fl.kernels.simd_path()}; NumPy {np.__version__} on {', '.join(blas)}")
     all_met = True
     for rows in (partitions(), logistic_mode(), custom_mala(), cold_starts(), memory()):

@@ -62,6 +62,21 @@ def test_in_many_dimensions_the_score_has_mean_zero_and_unit_covariance_with_the
         assert abs(series.mean()) < 4 * Series(series).mcse_mean()
 
 
+def test_the_noise_is_independent_and_standard_normal(simd_path):
+    """On a flat density a random walk takes every step, so its steps are the noise itself."""
+    chain = RandomWalk(Callback(37, lambda v: 0), np.zeros(37), np.eye(37), np.random.SFC64(0))
+    chain.move_to(np.zeros(37))
+    chain.step_size, positions = 1, np.empty((30_000, 37))
+    chain.run(positions)
+    noise = np.diff(positions, axis=0).ravel()
+    assert stats.kstest(noise, "norm").pvalue > 1e-3
+    assert stats.binomtest(int(np.sum(np.abs(noise) > 3.5)), len(noise), 2 * stats.norm.sf(3.5)).pvalue > 1e-3
+    for series in (noise, noise**2):
+        assert max(abs(np.corrcoef(series[lag:], series[:-lag])[0, 1]) for lag in range(1, 17)) < 4.5 / np.sqrt(
+            len(noise)
+        )
+
+
 def chain_on(kind, value, gradient, dim=1):
     chain = kind(Callback(dim, value, gradient), np.zeros(dim), np.eye(dim), np.random.PCG64(0))
     chain.move_to(np.full(dim, 0.5))

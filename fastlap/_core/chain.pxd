@@ -27,6 +27,8 @@ cdef class Chain:
     cdef double[::1] memory, work
     cdef object bit_generator  # owns *rng
     cdef bitgen_t* rng
+    cdef double[::1] noise
+    cdef Py_ssize_t noise_used
     cdef bint failed, rejected
     cdef bint blameless  # the last move met the edge of the support, as it would have at any step size
     cdef volatile bint stopped
@@ -34,6 +36,9 @@ cdef class Chain:
     cdef public double step_size, target_acceptance
     cdef public double acceptance_sum
     cdef public long long transitions, evaluations, divergences, undefined
+
+    # Fills self.momentum with standard normals.
+    cdef void draw_momentum(self) noexcept nogil
 
     # Completes `state` from its z. False if the point is rejected or the run is to end.
     cdef bint evaluate(self, State* state) noexcept nogil

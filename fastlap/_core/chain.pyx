@@ -15,6 +15,8 @@ import numpy as np
 
 # Products with the triangular factor go in strips this wide, and skip most of its zeros.
 cdef Py_ssize_t STRIP = 32
+# Normals are made about this many at a time.
+cdef Py_ssize_t NOISE = 256
 # Four times the usual value, since whitening puts the first step size near the right one.
 cdef double SHRINKAGE = 0.2
 
@@ -33,6 +35,8 @@ cdef class Chain:
         self.bit_generator = bit_generator
         self.rng = <bitgen_t*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
         self.work, self.memory = aligned_empty(target.work_size), aligned_copy(np.zeros(8 * self.stride))
+        self.noise = aligned_empty(NOISE + 2 * self.stride)[:NOISE + 2 * self.stride]
+        self.noise_used = self.noise.shape[0]
         cdef double* row = &self.memory[0]
         cdef Py_ssize_t stride = self.stride
         self.current = State(0, row, row + stride, row + 2 * stride)
@@ -52,6 +56,17 @@ cdef class Chain:
     def stop(self):
         """End run() at its next evaluation, from any thread and for good."""
         self.stopped = True
+
+    cdef void draw_momentum(self) noexcept nogil:
+        cdef Py_ssize_t i, size = self.noise.shape[0]
+        cdef double* noise = &self.noise[0]
+        if self.noise_used + self.dim > size:
+            for i in range(size):
+                noise[i] = self.rng.next_double(self.rng.state)
+            simd.normals(noise, size)
+            self.noise_used = 0
+        memcpy(self.momentum, noise + self.noise_used, self.dim * sizeof(double))
+        self.noise_used += self.dim
 
     cdef bint evaluate(self, State* state) noexcept nogil:
         cdef Py_ssize_t i, strip, first, size, dim = self.dim, stride = self.stride, strips = (dim - 1) // STRIP + 1

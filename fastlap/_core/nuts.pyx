@@ -2,7 +2,6 @@
 
 from libc.math cimport INFINITY, exp, fabs, log1p
 from libc.string cimport memcpy
-from numpy.random.c_distributions cimport random_standard_normal_fill
 
 from fastlap._core.chain cimport DIVERGENCE, Chain, State
 from fastlap._core.simd cimport aligned_copy, padded, simd
@@ -62,26 +61,21 @@ cdef class NoUTurn(Chain):
 
     cdef bint merge(self, Span* old, Span* new, bint single_points) noexcept nogil:
         """Extend `old` by `new`. False on a U-turn over both, or over one and the other's nearest point."""
-        cdef Py_ssize_t i
         cdef bint open = self.spreading(old.first, new.last, old.total, new.total) and (
             single_points or self.spreading(old.first, new.first, old.total, new.first)
             and self.spreading(old.last, new.last, new.total, old.last)
         )
-        for i in range(self.dim):
-            old.total[i] += new.total[i]
+        simd.add_scaled(old.total, 1, new.total, self.stride, old.total)
         old.last, new.last = new.last, old.last
         return open
 
     cdef double leapfrog(self, State* edge, double* momentum, double step) noexcept nogil:
         """Move the edge on, and return the log weight of where it lands."""
-        cdef Py_ssize_t i
-        for i in range(self.dim):
-            momentum[i] += 0.5 * step * edge.grad[i]
-            edge.z[i] += step * momentum[i]
+        simd.add_scaled(momentum, 0.5 * step, edge.grad, self.stride, momentum)
+        simd.add_scaled(edge.z, step, momentum, self.stride, edge.z)
         if not self.evaluate(edge):
             return -INFINITY
-        for i in range(self.dim):
-            momentum[i] += 0.5 * step * edge.grad[i]
+        simd.add_scaled(momentum, 0.5 * step, edge.grad, self.stride, momentum)
         return self.start_energy + edge.value - 0.5 * simd.dot(momentum, momentum, self.stride)
 
     cdef double build_subtree(self, int depth, int forward) noexcept nogil:
@@ -116,7 +110,7 @@ cdef class NoUTurn(Chain):
         cdef Span* trajectory = &self.spans[0]
         cdef double log_new, log_total = 0
         cdef int depth, forward, last_forward = 1
-        random_standard_normal_fill(self.rng, self.dim, self.momentum)
+        self.draw_momentum()
         self.start_energy = 0.5 * simd.dot(self.momentum, self.momentum, self.stride) - self.current.value
         self.leaves, self.leaf_acceptance = 0, 0
         self.start_span(trajectory, self.momentum)

@@ -2,7 +2,6 @@
 
 from libc.math cimport INFINITY, M_PI_2, ceil, cos, sin
 from libc.string cimport memcpy
-from numpy.random.c_distributions cimport random_standard_normal_fill
 
 from fastlap._core.chain cimport Chain
 from fastlap._core.simd cimport simd
@@ -21,10 +20,8 @@ cdef class RandomWalk(Chain):
         self.step_size, self.target_acceptance = 2.38 * target.dim ** -0.5, 0.234 + 0.206 / target.dim
 
     cdef double propose(self) noexcept nogil:
-        cdef Py_ssize_t i
-        random_standard_normal_fill(self.rng, self.dim, self.momentum)
-        for i in range(self.dim):
-            self.proposal.z[i] = self.current.z[i] + self.step_size * self.momentum[i]
+        self.draw_momentum()
+        simd.add_scaled(self.current.z, self.step_size, self.momentum, self.stride, self.proposal.z)
         return self.proposal.value - self.current.value if self.evaluate(&self.proposal) else -INFINITY
 
 
@@ -36,18 +33,15 @@ cdef class Langevin(Chain):
         self.step_size, self.target_acceptance = 1.65 * target.dim ** (-1.0 / 6), 0.574
 
     cdef double propose(self) noexcept nogil:
-        cdef Py_ssize_t i
         cdef double* momentum = self.momentum
         cdef double step = self.step_size
-        random_standard_normal_fill(self.rng, self.dim, momentum)
+        self.draw_momentum()
         cdef double start = self.current.value - 0.5 * simd.dot(momentum, momentum, self.stride)
-        for i in range(self.dim):
-            momentum[i] += 0.5 * step * self.current.grad[i]
-            self.proposal.z[i] = self.current.z[i] + step * momentum[i]
+        simd.add_scaled(momentum, 0.5 * step, self.current.grad, self.stride, momentum)
+        simd.add_scaled(self.current.z, step, momentum, self.stride, self.proposal.z)
         if not self.evaluate(&self.proposal):
             return -INFINITY
-        for i in range(self.dim):
-            momentum[i] += 0.5 * step * self.proposal.grad[i]
+        simd.add_scaled(momentum, 0.5 * step, self.proposal.grad, self.stride, momentum)
         return self.proposal.value - 0.5 * simd.dot(momentum, momentum, self.stride) - start
 
 
@@ -72,7 +66,7 @@ cdef class SplitHamiltonian(Chain):
         cdef double* grad = self.proposal.grad
         cdef Py_ssize_t i, stride = self.stride
 
-        random_standard_normal_fill(self.rng, self.dim, momentum)
+        self.draw_momentum()
         cdef double start = self.current.value - 0.5 * simd.dot(momentum, momentum, stride)
         memcpy(z, self.current.z, stride * sizeof(double))
         memcpy(grad, self.current.grad, stride * sizeof(double))

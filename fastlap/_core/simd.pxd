@@ -42,6 +42,8 @@ cdef extern from "simd.h" nogil:
                               double* values, double* work) noexcept nogil
         void (*series_moments)(const Circle* circle, double* mass, Py_ssize_t count, double* cosines, double* sines,
                                double* work) noexcept nogil
+        void (*normals)(double* x, Py_ssize_t n) noexcept nogil
+        void (*add_scaled)(const double* x, double scale, const double* y, Py_ssize_t n, double* out) noexcept nogil
         void (*logistic)(const double* eta, const double* successes, const double* failures, Py_ssize_t n,
                          double* value, double* slope, double* curvature) noexcept nogil
         void (*chebyshev)(const double* coefficients, Py_ssize_t count, const double* x, Py_ssize_t n,

@@ -30,7 +30,9 @@ class Chains:
     def __init__(self, model: Model, count: int, seed: int, threads: int, progress: bool | None) -> None:
         self.model, self.count = model, count
         self._target = model.target(max(1, threads // count))
-        self._streams = [np.random.default_rng(child) for child in np.random.SeedSequence(seed).spawn(count)]
+        self._streams = [
+            np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(seed).spawn(count)
+        ]
         self._chains: list[Chain] = []
         self._progress = Progress(progress)
         self._planned = self._past_iterations = self._past_evaluations = 0

@@ -83,6 +83,10 @@ KERNEL void combine_rows(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff
     }
 }
 
+KERNEL void add_scaled(const double *x, double scale, const double *y, ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) store(out + i, load(x + i) + scale * load(y + i));
+}
+
 KERNEL void add_three(const double *x, const double *y, double scale, const double *z, ptrdiff_t n, double *out) {
     ptrdiff_t i = 0;
     for (; i + WIDTH <= n; i += WIDTH) store(out + i, (load(x + i) + load(y + i)) + scale * load(z + i));

@@ -64,6 +64,10 @@ typedef struct {
                            double *work);
 
     /* In the rest, n is a multiple of LANES. */
+    /* Turns uniforms on [0, 1) into standard normals; n is a multiple of 2 LANES. */
+    void (*normals)(double *x, ptrdiff_t n);
+    /* out = x + scale y; out may be x. */
+    void (*add_scaled)(const double *x, double scale, const double *y, ptrdiff_t n, double *out);
     /* value = successes log expit(eta) + failures log expit(-eta), and its two derivatives. */
     void (*logistic)(const double *eta, const double *successes, const double *failures, ptrdiff_t n, double *value,
                      double *slope, double *curvature);

@@ -5,6 +5,7 @@
 #include "band.h"
 #include "elementary.h"
 #include "matrix.h"
+#include "normals.h"
 #include "regression.h"
 #include "series.h"
 
@@ -26,6 +27,8 @@ const Kernels TABLE = {
     .band_gram = band_gram,
     .series_values = series_values,
     .series_moments = series_moments,
+    .normals = normals,
+    .add_scaled = add_scaled,
     .logistic = logistic,
     .chebyshev = chebyshev,
     .add_pair_products = add_pair_products,
