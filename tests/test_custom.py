@@ -287,8 +287,9 @@ def test_a_hierarchical_model_against_quadrature():
     tau = np.linspace(0.005, 200, 20_000)
     log_mass = [stats.multivariate_normal(cov=25 + np.diag(sigma**2 + t**2)).logpdf(y) for t in tau[::10]]
     mass = special.softmax(np.interp(tau, tau[::10], log_mass) - np.log1p((tau / 5) ** 2))
-    run = fl.fit(model, rng=0).draws
-    assert abs(run.mean[1] - mass @ tau) < 4 * run.mcse_mean[1]
+    for seed in range(20):  # some diverge only once the run is extended, and must then go on with smaller steps
+        run = fl.fit(model, rng=seed).draws
+        assert abs(run.mean[1] - mass @ tau) < 4 * run.mcse_mean[1]
 
 
 def test_a_funnel_is_refused_and_its_divergences_are_reported():

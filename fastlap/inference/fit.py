@@ -53,33 +53,42 @@ def fit(
     while True:  # ends, as refining a model without limit is an error
         gaussian, stand_in = laplace_if_any(model, threads), model.for_sampling()
         with Chains(stand_in, CHAINS, seed, threads, progress) as chains:
-            run = _sample_until_precise(model, chains, gaussian if stand_in is model else laplace_if_any(stand_in, 1))
+            run = _sample(model, chains, gaussian if stand_in is model else laplace_if_any(stand_in, 1))
         sampled, model = model, refined_for(model, run)
         if model is sampled:
             _refuse_pile_up(model, run)
-            failures = f" ({run.divergences} divergent, {run.undefined} undefined)" * bool(
-                run.divergences + run.undefined
-            )
-            check = (
-                f"Checked by MCMC: {len(run.pooled)} draws of {SAMPLER_NAMES[run.method]}{failures}, R-hat at most "
-                f"{run.rhat.max():.3f}, and Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
-            )
-            return Posterior(model, gaussian, run, check, seed)
+            return Posterior(model, gaussian, run, _how_checked(run), seed)
 
 
-def _first_draws(chains: Chains, gaussian: Laplace | None) -> Array:
-    """From split HMC if it mixes, and otherwise from NUTS with steps small enough not to diverge."""
-    values = np.empty((CHAINS, FIRST_DRAWS, chains.model.dim))
-    warm_up(chains, "auto", gaussian, Settings(), FIRST_DRAWS)
-    chains.draw(values)
-    slow = chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING
-    for acceptance in ACCEPTANCES[chains.method == "nuts" :]:
-        if not (slow or _diverges(chains, gaussian)):
-            break
-        warm_up(chains, "nuts", gaussian, Settings(acceptance=acceptance), FIRST_DRAWS)
+def _how_checked(run: Draws) -> str:
+    failures = f" ({run.divergences} divergent, {run.undefined} undefined)" if run.divergences or run.undefined else ""
+    return (
+        f"Checked by MCMC: {len(run.pooled)} draws of {SAMPLER_NAMES[run.method]}{failures}, R-hat at most "
+        f"{run.rhat.max():.3f}, and Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
+    )
+
+
+def _sample(model: Model, chains: Chains, gaussian: Laplace | None) -> Draws:
+    """By split HMC if it mixes, and otherwise by NUTS, begun again with smaller steps whenever it diverges."""
+    # A posterior with no mode is likely to have a funnel, and there a rare divergence hides far more than its share.
+    allowed = math.inf if chains.model.funnel_free else 0 if gaussian is None else MAX_DIVERGENT_SHARE
+    values = np.empty((CHAINS, FIRST_DRAWS, model.dim))
+    for method, acceptance in [("auto", None), *(("nuts", acceptance) for acceptance in ACCEPTANCES)]:
+        if acceptance == ACCEPTANCES[0] and chains.method == "nuts":
+            continue  # "auto" has just tried that
+        warm_up(chains, method, gaussian, Settings(acceptance=acceptance), FIRST_DRAWS)
         chains.draw(values)
-        slow = False
-    return values
+        if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING:
+            continue
+        run = _extend_until_precise(model, chains, values, allowed)
+        if chains.divergent_share <= allowed:
+            return run
+    raise InferenceError(
+        f"{run.divergences} of the sampler's moves diverge even with small steps, so the draws may miss part of the "
+        "posterior, such as the neck of a funnel. Write the model in a non-centred form, or use a stronger prior. "
+        "The draws so far are in this error's `partial`.",
+        run,
+    )
 
 
 def _autocorrelation_time(values: Array) -> float:
@@ -88,26 +97,13 @@ def _autocorrelation_time(values: Array) -> float:
     )
 
 
-def _diverges(chains: Chains, gaussian: Laplace | None) -> bool:
-    """Whether the chains may be shut out of a part of the posterior, such as the neck of a funnel.
-
-    A posterior with no mode is likely to have one, and there a rare divergence hides far more than its share.
-    """
-    allowed = 0 if gaussian is None else MAX_DIVERGENT_SHARE
-    return not chains.model.funnel_free and chains.divergent_share > allowed
-
-
-def _sample_until_precise(model: Model, chains: Chains, gaussian: Laplace | None) -> Draws:
-    values, thin = _first_draws(chains, gaussian), 1
+def _extend_until_precise(model: Model, chains: Chains, values: Array, allowed_divergent_share: float) -> Draws:
+    """It stops early if too many moves diverge."""
+    thin = 1
     while True:
         run = chains.result(values)
-        if _diverges(chains, gaussian):
-            raise InferenceError(
-                f"{run.divergences} of the sampler's moves diverge even with small steps, so the draws may miss "
-                "part of the posterior, such as the neck of a funnel. Write the model in a non-centred form, or use a "
-                "stronger prior. The draws so far are in this error's `partial`.",
-                run,
-            )
+        if chains.divergent_share > allowed_divergent_share:
+            return run
         errors = _relative_errors(model, values)
         growth = _growth_needed(errors)
         if growth == 1 and run.rhat.max() <= RHAT_LIMIT:
