@@ -11,6 +11,7 @@ import numpy as np
 from fastlap import _checks
 from fastlap._core import families as compiled
 from fastlap._core import simd
+from fastlap._tally import tally
 from fastlap._types import Array
 
 __all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "Probit", "Robit"]
@@ -142,8 +143,7 @@ class NegativeBinomial(Poisson):
         self.dispersion = None if shape is None else _checks.between("shape", shape, 0)
 
     def compile(self, response: Response) -> compiled.Family:
-        counts, index = np.unique(response.y, return_inverse=True)
-        return compiled.NegativeBinomial(counts, np.bincount(index, response.weights).astype(np.float64))
+        return compiled.NegativeBinomial(*tally(response.y, response.weights))
 
     def columns(self, response: Response) -> list[Array]:
         return [response.weights, response.weights * response.y]

@@ -10,11 +10,12 @@ import numpy as np
 
 from fastlap._core import log_density as compiled
 from fastlap._core.target import Target
+from fastlap._tally import tally
 from fastlap._types import Array
 from fastlap.bases.base import Basis
 from fastlap.bases.rules import CHECK_FACTOR, PanelRule, Rule
 from fastlap.bases.spline import BSpline
-from fastlap.models.observations import Observations, tally
+from fastlap.models.observations import Observations
 
 MAX_CELLS = 10_000
 # An interval that is under this share of 1 / size counts as a point. Its log probability is then off by about

@@ -54,9 +54,3 @@ class Observations:
 
     def _refuse(self, bad: Mask, fault: str, remedy: str) -> None:
         _checks.refuse_entries("x", self._x, bad if self._weights is None else bad & (self._weights > 0), fault, remedy)
-
-
-def tally(values: Array, counts: Array) -> tuple[Array, Array]:
-    """The distinct values, ascending, and the total count of each."""
-    distinct, index = np.unique(values, return_inverse=True)
-    return distinct, np.bincount(index, counts).astype(np.float64)

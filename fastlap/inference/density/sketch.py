@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._core.binning import add_extents
+from fastlap._tally import tally
 from fastlap._types import Array
-from fastlap.models.observations import Observations, tally
+from fastlap.models.observations import Observations
 
 BINS = 2**13
 CROWDED = 1 / 32  # a bin with more than this share of the sample is binned again, more finely

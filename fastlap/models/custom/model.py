@@ -144,13 +144,9 @@ class Custom(Model):
 
 
 def _names(names: Sequence[str] | None, dim: int) -> list[str]:
-    labels = (
-        [f"v[{i}]" for i in range(dim)]
-        if names is None
-        else [names]
-        if isinstance(names, str)
-        else list(map(str, names))
-    )
+    if names is None:
+        return [f"v[{i}]" for i in range(dim)]
+    labels = [names] if isinstance(names, str) else list(map(str, names))
     if len(labels) != dim or len(set(labels)) != dim:
         raise ValueError(f"names must have a different name for each of the {dim} coordinates, not {labels}.")
     return labels

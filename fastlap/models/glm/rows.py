@@ -16,7 +16,7 @@ class Rows:
     """X at the rows `kept` (all if None), with a column of ones put first if that is wanted and none is constant.
 
     The blocks hold X - shifts, then `others`. `intercept` is the index of the constant column or None, and `constant`
-    its value. `means` and `spreads` are weighted; without an intercept, spreads are about zero.
+    its value. `means` and `spreads` are weighted; a spread is an sd, or with no intercept a root mean square.
     """
 
     def __init__(
