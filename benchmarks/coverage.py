@@ -6,6 +6,7 @@ import numpy as np
 from scipy import stats
 
 import fastlap as fl
+from fastlap.results.answers import Sampled
 
 DATA = Path(__file__).parents[1] / "examples" / "data"
 REPEATS = 200
@@ -21,7 +22,7 @@ def promise_kept(x):
     """The share of fits within every tolerance of a run of a million draws, for the coefficients and the bands."""
     first = fl.density(x, rng=0)
     long_run = fl.sample(first.model, draws=250_000, rng=0, progress=False)
-    exact = fl.DensityFit(fl.Posterior(first.model, first.laplace, long_run, "", 0), [])
+    exact = fl.DensityFit(fl.Posterior(first.model, first.laplace, Sampled(long_run), ""), [])
     grid, ends = exact.ppf(np.linspace(0.001, 0.999, 25)), exact.interval()
     band = np.log(exact.band(grid))
     curves = long_run.pooled[::20] @ first.model.basis(grid).T

@@ -1,14 +1,16 @@
 """Bayesian posteriors in milliseconds, with no compile wait, and a measure of how far to trust them."""
 
-from fastlap import bases, families, kernels, priors
+from fastlap import bases, families, kernels, priors, theory
 from fastlap.api import density, glm
 from fastlap.errors import InferenceError
+from fastlap.inference.accuracy.measure import accuracy
 from fastlap.inference.fit import fit
 from fastlap.inference.laplace import laplace
 from fastlap.inference.sample import sample
 from fastlap.models.custom.model import Custom
 from fastlap.models.glm.model import GLM
 from fastlap.models.log_density import LogDensity
+from fastlap.results.accuracy import Accuracy
 from fastlap.results.density import DensityFit
 from fastlap.results.draws import Draws
 from fastlap.results.glm import GLMFit
@@ -19,6 +21,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "GLM",
+    "Accuracy",
     "Custom",
     "DensityFit",
     "Draws",
@@ -27,6 +30,7 @@ __all__ = [
     "Laplace",
     "LogDensity",
     "Posterior",
+    "accuracy",
     "bases",
     "density",
     "families",
@@ -36,4 +40,5 @@ __all__ = [
     "laplace",
     "priors",
     "sample",
+    "theory",
 ]

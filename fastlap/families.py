@@ -36,6 +36,7 @@ class Guess(NamedTuple):
 class Family(ABC):
     takes_trials = False
     log_concave = True
+    cost = 2.0  # nanoseconds a row, roughly
     dispersion_name: str | None = None
     dispersion: float | None = None  # inferred if it has a name and no value
 
@@ -60,6 +61,10 @@ class Family(ABC):
     @abstractmethod
     def mean(self, eta: Array) -> Array:
         """E[y] for one trial. It rises with eta."""
+
+    @abstractmethod
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        """The average of `mean` over a normal eta."""
 
     @abstractmethod
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any: ...
@@ -97,6 +102,9 @@ class Gaussian(Family):
     def mean(self, eta: Array) -> Array:
         return eta
 
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        return centres
+
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return rng.normal(means, dispersion)
 
@@ -127,6 +135,9 @@ class Poisson(Family):
 
     def mean(self, eta: Array) -> Array:
         return simd.exp(eta.ravel()).reshape(eta.shape)
+
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        return self.mean(centres + sds**2 / 2)
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         if means.max() > 1e18:
@@ -191,6 +202,12 @@ class Binomial(Family):
         one_success = np.repeat([[1.0], [0.0]], eta.size, axis=1)
         return simd.exp(self.compile().values(eta.reshape(1, -1), one_success, np.zeros(1))[0]).reshape(eta.shape)
 
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        """By the trapezoid rule, in steps that are short beside both the normal's width and the link's."""
+        scores = np.linspace(-8, 8, 1 + 2 * int(np.clip(20 * sds.max(), 10, 1000)))
+        weights = np.exp(-(scores**2) / 2)
+        return self.mean(centres[:, None] + np.outer(sds, scores)) @ (weights / weights.sum())
+
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return rng.binomial(trials.astype(np.int64), means)
 
@@ -211,7 +228,7 @@ class Probit(Binomial):
 class Robit(Binomial):
     """Successes out of `trials`, each with the probability that a t variable with `df` degrees is below eta."""
 
-    log_concave = False
+    log_concave, cost = False, 100.0
 
     def __init__(self, df: float) -> None:
         self.df = _checks.between("df", df, 0)

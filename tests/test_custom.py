@@ -99,7 +99,7 @@ class Boxed:
 @pytest.mark.parametrize("derivatives", [{}, {"grad": boxed_grad, "hess": boxed_hess}], ids=len)
 def test_bounds_come_with_their_jacobian(derivatives):
     model = fl.Custom(boxed, [1, 2, 0], bounds=Boxed.bounds, names=["a", "b", "c"], **derivatives)
-    post = fl.fit(model, rng=0)
+    post = fl.fit(model, method="mcmc", rng=0)
     assert_allclose(post.laplace.mode, [np.log(3), np.log(2 / 5), np.log(2)], atol=1e-7)
     assert_allclose(post.laplace.precision, np.diag([3, 10 / 7, 1]), atol=1e-6)
     assert_allclose(post.mode, Boxed.mean(), rtol=1e-7)
@@ -117,7 +117,7 @@ def test_a_prior_is_normalised_within_the_bounds(prior, law):
 
 
 def test_scipy_runs_uncompiled_and_says_so():
-    post = fl.fit(fl.Custom(lambda v: special.log_expit(v[0]) + special.log_expit(-v[0]), [0]), rng=0)
+    post = fl.fit(fl.Custom(lambda v: special.log_expit(v[0]) + special.log_expit(-v[0]), [0]), method="mcmc", rng=0)
     assert "Not compiled, so run on one thread" in str(post)
     assert_matches(post.draws, stats.logistic())
 
@@ -214,7 +214,7 @@ def test_mass_within_rounding_error_of_a_bound_is_an_error():
 def test_a_steep_undeclared_edge_is_not_taken_for_a_funnel():
     model = fl.Custom(lambda v: 2 * np.log(v[0]) - v[0], [1])
     for seed in range(10):
-        assert_matches(fl.fit(model, rng=seed).draws, stats.gamma(3))
+        assert_matches(fl.fit(model, method="mcmc", rng=seed).draws, stats.gamma(3))
 
 
 class Refused(Exception):
@@ -288,7 +288,7 @@ def test_a_hierarchical_model_against_quadrature():
     log_mass = [stats.multivariate_normal(cov=25 + np.diag(sigma**2 + t**2)).logpdf(y) for t in tau[::10]]
     mass = special.softmax(np.interp(tau, tau[::10], log_mass) - np.log1p((tau / 5) ** 2))
     for seed in range(20):  # some diverge only once the run is extended, and must then go on with smaller steps
-        run = fl.fit(model, rng=seed).draws
+        run = fl.fit(model, method="mcmc", rng=seed).draws
         assert abs(run.mean[1] - mass @ tau) < 4 * run.mcse_mean[1]
 
 

@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -120,8 +121,10 @@ def test_says_when_the_model_cannot_follow_the_data(faithful):
     assert "Take care near x = " in str(quick(ERUPTIONS, basis=fl.bases.Cosine(1, (1, 6))))
 
 
-def test_bands_against_quadrature():
-    fit = fl.density(FEW, basis=BASIS, prior=fl.priors.Normal(3), rng=0)
+@pytest.mark.parametrize("method", ["auto", "mcmc"])
+def test_bands_against_quadrature(method):
+    fit = fl.density(FEW, basis=BASIS, prior=fl.priors.Normal(3), method=method, rng=0)
+    effective = fit.draws.ess_tail.min() if fit.draws else int(re.search(r"(\d+) effective draws", fit.check)[1])
     exact, x = reference.GridPosterior(BASIS, FEW, 3), np.linspace(0, 1, 101)
     curves = reference.design(BASIS, x) @ exact.points.T - exact.phi
     for curve, ends in zip(curves[::10], np.log(fit.band(x[::10])).T, strict=True):
@@ -130,11 +133,11 @@ def test_bands_against_quadrature():
     for level in (0.5, 0.95):
         low, high = np.log(fit.band(x, level, simultaneous=True))[:, :, None]
         held = exact.mass @ np.all((low <= curves) & (curves <= high), axis=0)
-        assert held == pytest.approx(level, abs=4 * np.sqrt(level * (1 - level) / fit.draws.ess_tail.min()))
+        assert held == pytest.approx(level, abs=4 * np.sqrt(level * (1 - level) / effective))
 
 
 def test_simultaneous_band_holds_fresh_curves_and_stays_bounded_in_gaps():
-    fit, x = fl.density(GALAXIES, rng=0), np.linspace(5000, 40_000, 300)
+    fit, x = fl.density(GALAXIES, method="mcmc", rng=0), np.linspace(5000, 40_000, 300)
     fresh = fl.sample(fit.model, draws=2500, rng=1)
     basis = fit.model.basis
     curves = (
@@ -271,7 +274,7 @@ def test_data_as_users_hold_them(convert):
 
 
 def test_summary_plot_and_pickle(faithful):
-    assert all(text in str(faithful) for text in ["272 observations", "BSpline", "Roughness", "Checked by MCMC"])
+    assert all(text in str(faithful) for text in ["272 observations", "BSpline", "Roughness", "Checked by"])
     ax = faithful.plot()
     x, y = ax.lines[0].get_data()
     assert_array_equal(y, faithful.pdf(x))

@@ -49,10 +49,55 @@ def test_logp_and_its_derivatives(simd_path, case, n, p, rng):
     assert_allclose(model.hessian(v), reference.central_differences(model.grad, v), rtol=1e-7, atol=1e-8 * n)
 
 
+@pytest.mark.parametrize(("n", "p", "count"), [(13, 1, 1), (700, 7, 33), (9001, 26, 130)])
+@pytest.mark.parametrize("case", LAWS)
+def test_many_values_at_once(simd_path, case, n, p, count, rng):
+    X, y, options = simulate(case, rng, n, p)
+    model = fl.GLM(X, y, **options)
+    points = rng.normal(size=(count, model.dim)) * rng.choice([0.01, 1, 30], (count, 1))
+    values = model.target().values(points)
+    assert_allclose(values, [model.target()(point, 0)[0] for point in points], rtol=1e-11)
+    assert_array_equal(values, model.target(2).values(points))
+
+
+@pytest.mark.parametrize(("n", "p"), [(13, 1), (700, 7), (40_001, 26)])
+@pytest.mark.parametrize("case", ["binomial", "poisson"])
+def test_higher_derivatives(simd_path, case, n, p, rng):
+    X, y, options = simulate(case, rng, n, p)
+    X[:, 0] += 100  # so that it is centred inside
+    lap = fl.laplace(fl.GLM(X, y, **options))
+    X = np.insert(X, 0, 1, axis=1)
+    eta, a, terms = X @ lap.mode + options["offset"], X @ lap.root, fl.theory.next_order(lap)
+    if case == "poisson":
+        second = third = options["weights"] * np.exp(eta)
+    else:
+        second = options["weights"] * options["trials"] * special.expit(eta) * special.expit(-eta)
+        third = -second * np.tanh(eta / 2)
+    s = np.linalg.norm(a, axis=1)
+    assert_allclose((terms.mean - lap.mode) / lap.sd, -lap.root @ (third * s**2 @ a) / 2 / lap.sd, atol=1e-8)
+    assert_allclose(terms.skewness, -third @ (a @ lap.root.T / lap.sd) ** 3, atol=1e-8)
+    quartic = a.T * (second * special.hyp1f1(1, 5, 3 * s) * s**2) @ a
+    assert terms.fourth_order == pytest.approx(np.linalg.eigvalsh(quartic)[-1], rel=1e-5)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-7])
+def test_many_gaussian_rows_are_compressed_without_loss(noise, rng):
+    z, weights = rng.normal(size=(5000, 2)), rng.integers(1, 4, 5000) / 2
+    X, y = np.column_stack([z[:, 0], z[:, 0], 1e6 + z[:, 1]]), z.sum(axis=1) + noise * rng.normal(size=5000)
+    model = fl.GLM(X, y, family="gaussian", prior=Normal(1e6), weights=weights)
+    for spread in (noise / 100, 1):
+        v = np.array([0, 0.25, 0.75, 1, np.log(noise)]) + spread * rng.normal(size=5)
+        eta = v[0] + X[:, :2] @ v[1:3] + (X[:, 2] - 1e6) * v[3]
+        v[0] -= 1e6 * v[3]
+        expected = weights @ stats.norm(eta, np.exp(v[4])).logpdf(y) + stats.norm(0, 1e6).logpdf(v[:4]).sum()
+        expected += stats.expon(scale=model._guess.dispersion_mean).logpdf(np.exp(v[4])) + v[4]
+        assert model.logp(v) == pytest.approx(expected, rel=1e-5 if noise < 1 else 1e-9)
+
+
 @pytest.mark.parametrize("case", LAWS)
 def test_predictions_and_row_likelihoods(case, rng):
     X, y, options = simulate(case, rng, 300, 2)
-    fit = fl.glm(X, y, rng=0, **options)
+    fit = fl.glm(X, y, method="mcmc", rng=0, **options)
     draws, new = fit.draws.pooled, {"offset": options["offset"][:4]}
     if options["trials"] is not None:
         new["trials"] = options["trials"][:4]

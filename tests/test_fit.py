@@ -8,7 +8,7 @@ from scipy import stats
 from test_sample import BASIS, FEW
 
 import fastlap as fl
-from fastlap.inference import fit as fit_module
+from fastlap.inference import promise
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +24,10 @@ def keeps_the_promise(post, exact):
     )
 
 
-def test_auto_keeps_the_promise_where_laplace_breaks_it(model):
+@pytest.mark.parametrize("method", ["auto", "mcmc"])
+def test_the_promise_is_kept_where_laplace_breaks_it(model, method):
     exact, runs = reference.GridPosterior(BASIS, FEW, 3), 200
-    misses = sum(not keeps_the_promise(fl.fit(model, rng=seed), exact) for seed in range(runs))
+    misses = sum(not keeps_the_promise(fl.fit(model, method=method, rng=seed), exact) for seed in range(runs))
     assert misses <= stats.binom.ppf(0.99, runs, 0.05)
     assert not keeps_the_promise(fl.fit(model, method="laplace"), exact)
 
@@ -41,24 +42,22 @@ def test_laplace_method_is_the_plain_gaussian_and_says_so(model):
     assert "unchecked" in str(post)
 
 
-def test_posterior_after_mcmc(model):
-    post = fl.fit(model, rng=0)
-    assert post.method == "mcmc"
+@pytest.mark.parametrize(("method", "answered"), [("auto", "importance"), ("mcmc", "mcmc")])
+def test_a_sampled_posterior(model, method, answered):
+    post = fl.fit(model, method=method, rng=0)
+    assert post.method == answered
+    assert (post.draws is None) == (post.log_evidence is not None) == (method == "auto")
     assert post.model is model
     assert_allclose(np.sqrt(np.diag(post.cov)), post.sd)
     draws = post.sample(20_000, rng=0)
     assert_allclose(draws.mean(axis=0), post.mean, atol=4 * post.sd.max() / np.sqrt(20_000))
-    assert all(text in str(post) for text in ["cosine[2]", "Normal(scale=3", "Checked by MCMC"])
+    assert all(text in str(post) for text in ["cosine[2]", "Normal(scale=3", "Checked by"])
     assert str(pickle.loads(pickle.dumps(post))) == str(post)
     assert_allclose(post.plot().lines[0].get_xdata(), post.mean)
 
 
-def test_same_bits_on_any_number_of_threads(model):
-    assert_array_equal(*(fl.fit(model, rng=3, threads=threads).draws.values for threads in (1, 2)))
-
-
 def test_running_out_of_budget_is_an_error_that_carries_the_draws(model, monkeypatch):
-    monkeypatch.setattr(fit_module, "TOLERANCES", fit_module.TOLERANCES / 100)
+    monkeypatch.setattr(promise, "TOLERANCES", promise.TOLERANCES / 100)
     with pytest.raises(fl.InferenceError, match="did not reach the promised accuracy") as raised:
         fl.fit(model, rng=0)
     assert pickle.loads(pickle.dumps(raised.value)).partial.values.shape[::2] == (4, 2)

@@ -75,7 +75,7 @@ def test_an_inferred_sigma_against_quadrature(n, p, rng):
     """Given sigma the coefficients are normal, which leaves one dimension to integrate."""
     X = rng.normal(size=(n, p))
     y = X[:, 0] + 2 * rng.normal(size=n)
-    fit = fl.glm(X, y, family="gaussian", prior=Normal(0.3), intercept=False, rng=0)
+    fit = fl.glm(X, y, family="gaussian", prior=Normal(0.3), intercept=False, method="mcmc", rng=0)
     sigmas = np.linspace(0.001, 12, 3000)
     covs = 0.09 * X @ X.T + sigmas[:, None, None] ** 2 * np.eye(n)
     mass = special.softmax(
@@ -319,7 +319,7 @@ class TestFrames:
 
     def test_summary_and_plot_show_names_as_text(self, data):
         fit = fl.glm(pd.DataFrame(data[0], columns=["$a_$", "b"]), data[1], family="binomial", rng=0)
-        assert all(text in str(fit) for text in ["$a_$", "Binomial()", "scaled to the data", "Checked by MCMC"])
+        assert all(text in str(fit) for text in ["$a_$", "Binomial()", "scaled to the data", "Checked by"])
         fit.plot().figure.canvas.draw()
 
     @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 from numpy.random cimport bitgen_t
 
+from fastlap._core.jumps cimport Jumps
 from fastlap._core.target cimport Target
 
 # A proposal whose log ratio is below minus this has left the posterior, and counts as a divergence.
@@ -33,6 +34,7 @@ cdef class Chain:
     cdef bint blameless  # the last move met the edge of the support, as it would have at any step size
     cdef volatile bint stopped
 
+    cdef public Jumps jumps  # between modes, one after each move; or None
     cdef public double step_size, target_acceptance
     cdef public double acceptance_sum
     cdef public long long transitions, evaluations, divergences, undefined
@@ -51,3 +53,5 @@ cdef class Chain:
 
     # Updates self.current and returns the acceptance probability.
     cdef double move(self) noexcept nogil
+
+    cdef void jump(self) noexcept nogil

@@ -1,5 +1,6 @@
 import numpy as np
 
+from fastlap._core.jumps import Jumps
 from fastlap._core.target import Target
 from fastlap._types import Array
 
@@ -12,6 +13,7 @@ class Chain:
     divergences: int
     undefined: int
     target_acceptance: float
+    jumps: Jumps | None
     def __init__(self, target: Target, centre: Array, factor: Array, bit_generator: np.random.BitGenerator) -> None: ...
     def move_to(self, z: Array) -> float: ...
     def stop(self) -> None: ...

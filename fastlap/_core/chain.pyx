@@ -113,6 +113,14 @@ cdef class Chain:
             self.current, self.proposal = self.proposal, self.current
         return acceptance
 
+    cdef void jump(self) noexcept nogil:
+        cdef double source = self.rng.next_double(self.rng.state), destination = self.rng.next_double(self.rng.state)
+        cdef double log_ratio = self.jumps.propose(self.current.z, source, destination, self.proposal.z)
+        if not self.evaluate(&self.proposal):
+            return
+        if log(self.rng.next_double(self.rng.state)) < log_ratio + self.proposal.value - self.current.value:
+            self.current, self.proposal = self.proposal, self.current
+
     def run(self, double[:, ::1] draws, Py_ssize_t thin=1, bint adapt=False):
         """Fill `draws` with every thin-th position.
 
@@ -125,6 +133,8 @@ cdef class Chain:
         with nogil:
             while count < draws.shape[0] * thin and not self.stopped:
                 acceptance = self.move()
+                if self.jumps is not None and not self.stopped:
+                    self.jump()
                 self.acceptance_sum += acceptance
                 self.transitions += 1
                 count += 1

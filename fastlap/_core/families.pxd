@@ -32,5 +32,8 @@ cdef class Family:
 
     cdef void evaluate(self, Rows* rows) noexcept nogil
 
+    # The sum of evaluate()'s values, which a family may have a shorter way to.
+    cdef double total(self, Rows* rows) noexcept nogil
+
     # Adds the terms that depend on the dispersion and not on eta, and their two derivatives, to out[0..3).
     cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil

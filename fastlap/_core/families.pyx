@@ -13,11 +13,16 @@ cdef class Family:
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         pass
 
+    cdef double total(self, Rows* rows) noexcept nogil:
+        self.evaluate(rows)
+        return simd.sum(rows.value, rows.n)
+
     cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
         pass
 
-    def values(self, const double[:, ::1] eta, const double[:, ::1] data, const double[::1] log_dispersions):
-        """The value for each entry of eta, of shape (draws, rows), given data of shape (columns, rows)."""
+    def values(self, const double[:, ::1] eta, const double[:, ::1] data, const double[::1] log_dispersions,
+               bint slopes=False):
+        """The value, or its slope, at each entry of eta, of shape (draws, rows). `data` has shape (columns, rows)."""
         cdef Py_ssize_t block, column, draw, first, count, n = eta.shape[1]
         if (data.shape[0], data.shape[1], log_dispersions.shape[0]) != (self.columns, n, eta.shape[0]):
             raise ValueError(f"These data and dispersions do not fit {eta.shape[0]} draws of {n} rows.")
@@ -39,7 +44,7 @@ cdef class Family:
                     memcpy(&memory[0], &eta[draw, first], count * sizeof(double))
                     rows.log_dispersion = log_dispersions[draw]
                     self.evaluate(&rows)
-                    memcpy(&out[draw, first], rows.value, count * sizeof(double))
+                    memcpy(&out[draw, first], rows.slope if slopes else rows.value, count * sizeof(double))
         return result
 
 
@@ -145,6 +150,9 @@ cdef class Logit(Family):
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         simd.logistic(rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.value, rows.slope, rows.curvature)
+
+    cdef double total(self, Rows* rows) noexcept nogil:
+        return simd.logistic_sum(rows.eta, rows.data, rows.data + STRIDE, rows.n)
 
 
 cdef class SymmetricLink(Family):

@@ -4,29 +4,25 @@ A block holds BLOCK_ROWS rows, column by column: the predictors, the offset, the
 down the rows however few the predictors are, and a block stays in cache from its linear predictor to its Hessian.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport exp, isfinite
 from libc.string cimport memcpy, memset
 
 from fastlap._core.families cimport BLOCK_ROWS, ROW_ARRAYS, STRIDE, Family, Rows, point_rows_at
+from fastlap._core.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
 from fastlap._core.simd cimport LANES, aligned_empty, padded, simd
 from fastlap._core.target cimport OK, REJECTED, Prior, Status, Target
 
 import numpy as np
 
 
-cdef extern from "parallel.h" nogil:
-    ctypedef void (*Task)(void* job, Py_ssize_t index, int worker) noexcept nogil
-    void parallel_for(int workers, Py_ssize_t count, Task task, void* job)
-
 cdef extern from * nogil:
     void __builtin_prefetch(const void* address)
 
 ROWS_PER_BLOCK = BLOCK_ROWS
 
-# Sums are formed chunk by chunk and added in order. The chunks depend on the problem alone, and so do the bits.
-cdef Py_ssize_t MAX_CHUNKS = 32, MAX_PARTIAL_SUMS = 1 << 24
-# Starting a thread takes about as long as this many entries of X do.
-cdef Py_ssize_t ENTRIES_PER_THREAD = 150_000
+# In a batch, this many points share each read of a block, and Ctrl-C is heard after this many entries of X.
+cdef Py_ssize_t GROUP = 48, ENTRIES_PER_ROUND = 1 << 30
 
 
 def empty_blocks(Py_ssize_t n, Py_ssize_t columns):
@@ -102,6 +98,19 @@ cdef void add_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept nogil
     (<Regression>(<Pass*>argument).regression).add_chunk(<Pass*>argument, chunk, worker)
 
 
+ctypedef struct Batch:
+    void* regression
+    const double* coefficients
+    const double* log_dispersions
+    Py_ssize_t count, first, last  # the number of points, and this round's blocks
+    double* values
+    double* scratch
+
+
+cdef void add_group(void* argument, Py_ssize_t group, int worker) noexcept nogil:
+    (<Regression>(<Batch*>argument).regression).add_group(<Batch*>argument, group, worker)
+
+
 cdef class Regression(Target):
     """The coordinates are the coefficients, then the log dispersion if that is None.
 
@@ -111,7 +120,7 @@ cdef class Regression(Target):
     cdef const double[:, :, ::1] blocks
     cdef Family family
     cdef Py_ssize_t n, p, every, used_blocks, chunks, sums_size, scratch_size
-    cdef int threads
+    cdef int threads, batch_threads
     cdef double log_dispersion
 
     def __init__(self, blocks, Py_ssize_t n, Family family not None, log_dispersion, int threads, Py_ssize_t every=1):
@@ -122,8 +131,8 @@ cdef class Regression(Target):
         self.dim, self.order, self.log_dispersion = self.p + (log_dispersion is None), 2, log_dispersion or 0
         self.used_blocks = (len(blocks) + every - 1) // every
         self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)
-        self.chunks = max(1, min(MAX_CHUNKS, self.used_blocks // 4, MAX_PARTIAL_SUMS // self.sums_size))
-        self.threads = min(threads, self.chunks)
+        self.chunks = chunk_count(self.used_blocks, self.sums_size)
+        self.threads, self.batch_threads = min(threads, self.chunks), threads
         self.scratch_size = (1 + ROW_ARRAYS + LANES) * STRIDE + padded(self.p)
         self.work_size = self.chunks * self.sums_size + self.threads * self.scratch_size
 
@@ -190,6 +199,49 @@ cdef class Regression(Target):
             self.family.add_dispersion_terms(v[self.p], terms)
             add_to_last(terms, dim, value, grad, hess)
         return OK if isfinite(value[0]) else REJECTED
+
+    cdef void add_group(self, Batch* job, Py_ssize_t group, int worker) noexcept nogil:
+        cdef Py_ssize_t k, index, p = self.p, first = group * GROUP, count = min(GROUP, job.count - first)
+        cdef double* etas = job.scratch + worker * (GROUP + ROW_ARRAYS) * STRIDE
+        cdef const double* columns
+        cdef Rows rows
+        point_rows_at(&rows, etas + GROUP * STRIDE)
+        rows.dispersion_derivatives = False
+        for index in range(job.first, job.last):
+            columns = &self.blocks[index * self.every, 0, 0]
+            rows.n = padded(min(<Py_ssize_t>BLOCK_ROWS, self.n - index * self.every * BLOCK_ROWS))
+            rows.data = columns + (p + 1) * STRIDE
+            simd.multiply(job.coefficients + first * (p + 1), count, p + 1, columns, STRIDE, rows.n, etas)
+            for k in range(count):
+                rows.eta, rows.log_dispersion = etas + k * STRIDE, job.log_dispersions[first + k]
+                job.values[first + k] += self.family.total(&rows)
+
+    def values(self, const double[:, ::1] points):
+        """The linear predictors of many points are one matrix product, and X is read once for them all."""
+        cdef Py_ssize_t k, count = points.shape[0], groups = (count + GROUP - 1) // GROUP
+        if points.shape[1] != self.dim or not count:
+            return super().values(points)
+        given, result = np.asarray(points), np.zeros(count)
+        cdef double[:, ::1] coefficients = np.ones((count, self.p + 1))  # the last is the offset's
+        np.asarray(coefficients)[:, :self.p] = given[:, :self.p]
+        cdef double[::1] logs = given[:, self.p].copy() if self.dim > self.p else np.full(count, self.log_dispersion)
+        cdef Py_ssize_t per_block = count * BLOCK_ROWS * (self.p + 8), step = 1 + ENTRIES_PER_ROUND // per_block
+        cdef int workers = min(self.batch_threads, 1 + per_block * self.used_blocks // (8 * ENTRIES_PER_THREAD))
+        cdef double[::1] out = result, scratch = aligned_empty(workers * (GROUP + ROW_ARRAYS) * STRIDE)
+        cdef Batch job = Batch(<void*>self, &coefficients[0, 0], &logs[0], count, 0, 0, &out[0], &scratch[0])
+        while job.last < self.used_blocks:
+            job.first, job.last = job.last, min(job.last + step, self.used_blocks)
+            with nogil:
+                parallel_for(workers, groups, add_group, &job)
+            PyErr_CheckSignals()
+
+        cdef double[3] terms
+        for k in range(count):
+            terms = [0, 0, 0]
+            if self.dim > self.p:
+                self.family.add_dispersion_terms(logs[k], terms)
+            out[k] = out[k] * self.blocks.shape[0] / self.used_blocks + terms[0]
+        return result
 
 
 cdef inline void add_products(const double* columns, Py_ssize_t p, Py_ssize_t n, const double* vector, double* out,

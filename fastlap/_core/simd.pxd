@@ -50,6 +50,12 @@ cdef extern from "simd.h" nogil:
                           double* out) noexcept nogil
         void (*add_pair_products)(const double* a, Py_ssize_t stride, Py_ssize_t p, Py_ssize_t n, const double* w,
                                   double* out, Py_ssize_t out_stride, double* work) noexcept nogil
+        void (*multiply)(const double* matrix, Py_ssize_t m, Py_ssize_t p, const double* a, Py_ssize_t stride,
+                         Py_ssize_t n, double* out) noexcept nogil
+        void (*add_entrywise)(const double* x, const double* y, Py_ssize_t n, double* out) noexcept nogil
+        double (*sum_cubes)(const double* w, const double* x, Py_ssize_t n) noexcept nogil
+        double (*logistic_sum)(const double* eta, const double* successes, const double* failures,
+                               Py_ssize_t n) noexcept nogil
 
     Py_ssize_t padded(Py_ssize_t n)
     Py_ssize_t gram_work_size(Py_ssize_t p)

@@ -12,6 +12,7 @@ class Target:
 class Prior:
     dim: int
     work_size: int
+    def __call__(self, v: Array) -> tuple[float, Array, Array]: ...
     def precision(self, v: Array) -> Array: ...
 
 class Penalised(Target):

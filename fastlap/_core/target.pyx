@@ -2,10 +2,17 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isfinite
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from fastlap._core.simd cimport aligned_empty
 
 import numpy as np
+
+
+cdef inline double seconds() noexcept nogil:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return now.tv_sec + 1e-9 * now.tv_nsec
 
 
 cdef class Target:
@@ -37,18 +44,20 @@ cdef class Target:
         return (value, *derivatives)
 
     def values(self, const double[:, ::1] points):
-        """The value at each row of `points`."""
+        """The value at each row of `points`, which is not finite where a point is rejected."""
         if points.shape[1] != self.dim:
             raise ValueError(f"This target takes {self.dim} coordinates, not {points.shape[1]}.")
         result = np.full(points.shape[0], NAN)
         cdef double[::1] out = result, work = aligned_empty(self.work_size)
         cdef Py_ssize_t i
+        cdef double last_signal_check = seconds()
         with nogil:
             for i in range(points.shape[0]):
                 if self.evaluate(&points[i, 0], &out[i], NULL, NULL, &work[0]) == FAILED:
                     with gil:
                         self.raise_failure()
-                if i % 256 == 255:
+                if seconds() > last_signal_check + 0.05:
+                    last_signal_check = seconds()
                     with gil:
                         PyErr_CheckSignals()
         return result
@@ -58,16 +67,19 @@ cdef class Prior:
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         pass
 
-    def precision(self, const double[::1] v):
-        """Minus the Hessian at v."""
+    def __call__(self, const double[::1] v):
+        """(value, gradient, Hessian)"""
         if v.shape[0] != self.dim:
             raise ValueError(f"This prior takes {self.dim} coordinates, not {v.shape[0]}.")
-        result = np.zeros((self.dim, self.dim))
-        cdef double[:, ::1] hess = result
-        cdef double[::1] grad = np.zeros(self.dim), work = aligned_empty(self.work_size)
+        gradient, hessian = np.zeros(self.dim), np.zeros((self.dim, self.dim))
+        cdef double[:, ::1] hess = hessian
+        cdef double[::1] grad = gradient, work = aligned_empty(self.work_size)
         cdef double value = 0
         self.add(&v[0], &value, &grad[0], &hess[0, 0], &work[0])
-        return -result
+        return value, gradient, hessian
+
+    def precision(self, v):
+        return -self(v)[2]
 
 
 cdef class Penalised(Target):
@@ -93,3 +105,12 @@ cdef class Penalised(Target):
 
     cdef int raise_failure(self) except -1:
         return self.likelihood.raise_failure()
+
+    def values(self, const double[:, ::1] points):
+        result = self.likelihood.values(points)
+        cdef double[::1] out = result, work = aligned_empty(self.prior.work_size)
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(points.shape[0]):
+                self.prior.add(&points[i, 0], &out[i], NULL, NULL, &work[0])
+        return result

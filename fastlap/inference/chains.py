@@ -1,6 +1,7 @@
 """A set of Markov chains on threads. warmup.py tunes them."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from statistics import geometric_mean
 from typing import Self
@@ -9,9 +10,11 @@ import numpy as np
 
 from fastlap._core.chain import Chain
 from fastlap._core.differences import QuickGradient
+from fastlap._core.jumps import Jumps
 from fastlap._core.nuts import NoUTurn
 from fastlap._core.samplers import Langevin, RandomWalk, SplitHamiltonian
 from fastlap._types import Array
+from fastlap.inference.modes import Mode
 from fastlap.inference.progress import Progress
 from fastlap.models.base import Model
 from fastlap.results.draws import Draws
@@ -24,11 +27,14 @@ class Chains:
     """Chains on the model's internal scale. Use it in a `with` block, which ends its threads, and call `use` first.
 
     The calling thread only waits, so that it can always take Ctrl-C. Chain i has stream i of `seed`, and the chains
-    are pooled only at fixed iterations, so the draws do not depend on the number of threads.
+    are pooled only at fixed iterations, so the draws do not depend on the number of threads. Given several
+    `modes`, each iteration also proposes a jump between them.
     """
 
-    def __init__(self, model: Model, count: int, seed: int, threads: int, progress: bool | None) -> None:
-        self.model, self.count = model, count
+    def __init__(
+        self, model: Model, count: int, seed: int, threads: int, progress: bool | None, modes: Sequence[Mode] = ()
+    ) -> None:
+        self.model, self.count, self._modes = model, count, modes
         self._target = model.target(max(1, threads // count))
         self._streams = [
             np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(seed).spawn(count)
@@ -56,6 +62,9 @@ class Chains:
             target = QuickGradient(target, self.model.rounding, conditional_sds)
         self._chains = [SAMPLERS[method](target, centre, factor, rng.bit_generator) for rng in self._streams]
         for i, chain in enumerate(self._chains):
+            if len(self._modes) > 1:
+                centres = np.linalg.solve(factor, np.transpose([mode.centre - centre for mode in self._modes])).T
+                chain.jumps = Jumps(centres, np.linalg.solve(factor, [mode.factor for mode in self._modes]))
             if positions is not None and chain.move_to(np.linalg.solve(factor, positions[i] - centre)) > -math.inf:
                 continue
             _start_near(chain, self._streams[i].standard_normal(len(centre)))

@@ -40,6 +40,10 @@ class NoMode(InferenceError):
     """The posterior may yet be proper, and then it can be sampled."""
 
 
+class Spike(NoMode):
+    """It has no highest point either."""
+
+
 def is_quadratic(model: Model, target: Target, optimum: Optimum, factor: Array) -> bool:
     """Whether the value falls as the Hessian says, a little way along each axis of the Gaussian."""
     least = 30 * (model.rounding * abs(optimum.value)) ** 0.5  # any nearer, and rounding would hide the fall
@@ -63,7 +67,7 @@ def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> Inf
     sharpened = curvatures > 1e8 * (np.abs(first_hessian).max() or np.inf)
     if optimum.value > first_value + 10 and sharpened.any() and not blocked.any():
         # The coordinates that set the funnel's width run off, while those inside it are pinched.
-        return NoMode(SPIKE.format(names=moving(model, (point - start) * (sharpened.all() | ~sharpened))), optimum)
+        return Spike(SPIKE.format(names=moving(model, (point - start) * (sharpened.all() | ~sharpened))), optimum)
 
     # Far along the direction of least curvature, or of the last step, a proper density must have fallen a long way.
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, 1e-40))

@@ -10,8 +10,7 @@ class Progress:
     """`show` is True, False, or None to appear once the run has proved long."""
 
     def __init__(self, show: bool | None) -> None:
-        if show not in (True, False, None):
-            raise TypeError(f"progress must be True, False or None, not {show!r}.")
+        require_switch(show)
         self._due = time.monotonic() + {True: 0, None: LONG_RUN_SECONDS, False: float("inf")}[show]
         self._bar: Any = None
 
@@ -30,3 +29,8 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+def require_switch(show: bool | None) -> None:
+    if show not in (True, False, None):
+        raise TypeError(f"progress must be True, False or None, not {show!r}.")

@@ -66,7 +66,7 @@ def sample(
             warm_up(runner, method, gaussian, settings, draws)
             runner.draw(values)
         run = runner.result(values)
-        sampled, model = model, refined_for(model, run)
+        sampled, model = model, refined_for(model, run.pooled)
         if model is sampled:
             return run
 
@@ -76,9 +76,9 @@ def seed_from(rng: Seed) -> int:
     return int.from_bytes(_checks.generator(rng).bytes(16))
 
 
-def refined_for(model: Model, run: Draws) -> Model:
-    """The model itself if its approximations hold where the chains went, or else a better one to sample again."""
-    return model.refined(np.ascontiguousarray(run.pooled[:: 1 + len(run.pooled) // CHECKED_DRAWS]))
+def refined_for(model: Model, points: Array) -> Model:
+    """The model itself if its approximations hold at these draws, or else a better one to sample again."""
+    return model.refined(np.ascontiguousarray(points[:: 1 + len(points) // CHECKED_DRAWS]))
 
 
 def _positions(model: Model, init: ArrayLike, chains: int) -> Array:

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._core.differences import Differenced
+from fastlap._core.target import Prior as CompiledPrior
 from fastlap._core.target import Target
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
+from fastlap.models.cumulants import CumulantRows
 from fastlap.models.scales import Bounds, Shear
 from fastlap.priors import Prior
 
@@ -23,6 +25,10 @@ class Model(ABC):
     prior: Prior | None
     proper: bool  # whether the prior is normalised, so that there is an evidence
     funnel_free = False  # the posterior has a mode if it is proper, and a divergence only means a steep wall
+    log_concave = False  # known to be, and so to have one mode
+    far_modes = False  # others may lie far out along an axis, as under heavy tails
+    linear_noise = False  # the data enter the log-likelihood through a linear term alone
+    cost = 0.0  # about how many nanoseconds a value takes, if that is known
     opaque = False  # nothing is known of the target but its values
     rounding = float(np.finfo(np.float64).eps)  # the relative error of those values
 
@@ -52,6 +58,26 @@ class Model(ABC):
         """The target with a gradient and a Hessian, by differences if need be."""
         target = self.target(threads)
         return target if target.order == 2 else Differenced(target, self.rounding)
+
+    def gaussian_prior(self) -> CompiledPrior | None:
+        """The log prior on the internal scale, if it is quadratic there."""
+        return None
+
+    def with_prior(self, prior: Prior) -> Self:
+        """The same likelihood under another prior."""
+        raise TypeError(f"The prior of a {type(self).__name__} cannot be changed.")
+
+    def cumulant_rows(self, point: Array) -> CumulantRows | None:
+        """The likelihood's higher derivatives, if it is of a kind that the theory covers and the prior is Gaussian."""
+        return None
+
+    def score_variance(self, point: Array) -> Array | None:
+        """The sandwich estimate of the variance of the likelihood's gradient, if the model keeps its observations."""
+        return None
+
+    def other_starts(self, threads: int = 1) -> list[Array]:
+        """Points that may lead to other modes."""
+        return []
 
     def usable_threads(self, threads: int | None) -> int:
         return thread_count(threads)

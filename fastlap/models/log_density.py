@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._core.newton import Outcome
 from fastlap._core.target import Penalised, Target
+from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.bases import Basis
+from fastlap.bases.base import MAX_TABLE_ENTRIES
 from fastlap.models.base import Model
+from fastlap.models.cumulants import CumulantRows
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Observations
 from fastlap.models.refinement import cover, settle
@@ -61,7 +64,9 @@ class LogDensity(Model):
         self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.resolution
         super().__init__(self.basis.names)
         self._form = identified_form(likelihood, prior)
-        self.proper = self._form.proper
+        self.proper, self.far_modes = self._form.proper, not isinstance(self._form, GaussianForm)
+        self.linear_noise = not likelihood.cells
+        self.log_concave = self.linear_noise and not self.far_modes
 
     @functools.cached_property
     @serial_blas
@@ -86,6 +91,21 @@ class LogDensity(Model):
 
     def prior_precision(self, point: Array) -> Array:
         return self._form.compile().precision(point)
+
+    def gaussian_prior(self) -> CompiledPrior | None:
+        return None if self.far_modes else self.prior.form(self.names, self.basis).compile()
+
+    def with_prior(self, prior: Prior) -> Self:
+        if prior.restrict(self.basis).size != self.dim:
+            raise ValueError(f"{prior} changes the basis, so it needs the data again. Build a new LogDensity.")
+        return self.from_likelihood(self._unchecked, prior)
+
+    def cumulant_rows(self, point: Array) -> CumulantRows | None:
+        rule = self.likelihood.rule
+        if not self.log_concave or rule.size * self.dim > MAX_TABLE_ENTRIES:
+            return None
+        used = rule.weights > 0
+        return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
 
     def refined(self, points: Array) -> Self:
         likelihood = cover(self.likelihood, points)

@@ -17,6 +17,7 @@ class Form(ABC):
     """A prior on a known number of coefficients. Its log density is `log_constant` plus the compiled term."""
 
     log_constant: float
+    mean: Array
 
     @property
     @abstractmethod

@@ -79,7 +79,7 @@ class DensityFit(Posterior):
         return low, high
 
     def summary(self) -> Summary:
-        """The density at a few quantiles, and the choices behind it. `draws.summary()` lists the coefficients."""
+        """The density at a few quantiles, and the choices behind it."""
         probabilities = [0.05, 0.25, 0.5, 0.75, 0.95]
         x = self.ppf(probabilities)
         low, high = self.band(x)
@@ -134,7 +134,8 @@ class DensityFit(Posterior):
 
     @functools.cached_property
     def _bands(self) -> Bands:
-        return Bands(self.model.basis, self._points, self.model.likelihood.partition.values(self._points))
+        points = self._answer.points
+        return Bands(self.model.basis, points, self.model.likelihood.partition.values(points))
 
     @functools.cached_property
     @serial_blas

@@ -49,14 +49,14 @@ class Series:
         )
 
     def mcse_quantiles(self, *probabilities: float) -> list[float]:
-        """A quarter of the distance between the order statistics two standard errors either side of each quantile."""
         ordered = np.sort(self._values, axis=None)
-        last, errors = ordered.size - 1, []
-        for p in probabilities:
-            reach = 2 * math.sqrt(p * (1 - p) / self._ess_below(ordered[int(p * last)]))
-            low, high = max(0, p - reach), min(1, p + reach)  # the whole range if the reach is NaN
-            errors.append(float(ordered[math.ceil(high * last)] - ordered[int(low * last)]) / 4)
-        return errors
+        sizes = [self._ess_below(ordered[int(p * (ordered.size - 1))]) for p in probabilities]
+        spreads = [math.sqrt(p * (1 - p) / size) for p, size in zip(probabilities, sizes, strict=True)]
+        return [quantile_error(ordered, p, spread) for p, spread in zip(probabilities, spreads, strict=True)]
+
+    def tail_shape(self) -> float:
+        """The Pareto k of the squares; 2 / df for a t. It is taken for zero unless the kurtosis is high."""
+        return pareto_k(self._squares.ravel()) if np.mean((self._squares / self._variance) ** 2) > 5 else 0
 
     def _ess_below(self, threshold: float) -> float:
         return indicator_size((self._values <= threshold).view(np.uint8))
@@ -73,3 +73,33 @@ def _scores_by_half_rank(size: int) -> Array:
     shares = (np.arange(size) / 2 + 5 / 8) / (size + 1 / 4)
     lower = np.fromiter(map(NormalDist().inv_cdf, shares.data), np.float64, size)
     return np.append(lower, -lower[-2::-1])
+
+
+def quantile_error(ordered: Array, probability: float, spread: float) -> float:
+    """From the order statistics three standard errors either side, where `spread` is that of the probability.
+
+    If they are lopsided, as in a long tail or beside a gap between modes, the farther one counts for more.
+    """
+    shares = max(0, probability - 3 * spread), probability, min(1, probability + 3 * spread)  # all, if it is NaN
+    low, middle, high = (float(ordered[round(share * (len(ordered) - 1))]) for share in shares)
+    return max((high - low) / 6, (high - middle) / 3.75, (middle - low) / 3.75)
+
+
+def pareto_k(weights: Array) -> float:
+    """The shape of a generalised Pareto law fitted to the largest weights: moments beyond 1 / k do not exist.
+
+    The fit is Zhang and Stephens's (2009), with the tail length and weak prior of Vehtari et al. (2024).
+    """
+    size = math.ceil(min(len(weights) / 5, 3 * math.sqrt(len(weights))))
+    largest = np.sort(weights)[-size - 1 :]
+    tail = largest[1:] - largest[0]
+    quartile = tail[int(size / 4 + 0.5) - 1]
+    if not quartile > 1e-100 * tail[-1]:  # the largest are tied, or else a few hold everything
+        return -math.inf if largest[0] > tail[-1] else math.inf
+    tail = tail / tail[-1]
+    count = 30 + int(math.sqrt(size))
+    rates = 1 + (1 - np.sqrt(count / (np.arange(count) + 0.5))) / (3 * tail[int(size / 4 + 0.5) - 1])
+    shapes = np.log1p(-rates[:, None] * tail).mean(axis=1)
+    log_likelihoods = size * (np.log(-rates / shapes) - shapes - 1)
+    rate = rates @ np.exp(log_likelihoods - np.logaddexp.reduce(log_likelihoods))
+    return float(size * np.log1p(-rate * tail).mean() + 5) / (size + 10)

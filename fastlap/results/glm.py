@@ -1,7 +1,7 @@
 """What `glm` returns."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,14 +10,17 @@ from fastlap import _checks
 from fastlap._core.regression import ROWS_PER_BLOCK
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
-from fastlap.families import Response
 from fastlap.models.columns import shared_index
 from fastlap.models.glm.model import GLM, checked_trials, named_column
 from fastlap.models.glm.predictors import per_row
+from fastlap.results.answers import Gaussian
 from fastlap.results.bands import quantiles
 from fastlap.results.posterior import Posterior
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
+FORMULA_ROWS = 1024
+# Blocks of rows, with the means of E[y] and the ends of the linear predictor's intervals.
+Predictions: TypeAlias = Iterator[tuple[slice, Array, Array | None]]
 
 
 class GLMFit(Posterior):
@@ -40,15 +43,19 @@ class GLMFit(Posterior):
 
         Without `trials`, a binomial mean is a probability. Given pandas rows, the results are series with their index.
         """
-        tails = [] if level is None else [(1 - _checks.between("level", level, 0, 1)) / 2, (1 + level) / 2]
+        tail = None if level is None else (1 - _checks.between("level", level, 0, 1)) / 2
         matrix, offsets, counts, index = self._new_rows(X, offset, trials)
-        results, family = np.empty((1 + len(tails), len(matrix))), self.model.family
-        for rows, eta in self._linear_predictors(matrix, offsets, self._points):
-            results[0, rows] = family.mean(eta).mean(axis=1)
-            if tails:
-                results[1:, rows] = family.mean(np.ascontiguousarray(quantiles(eta, tails)))
+        results, answer = np.empty((1 if tail is None else 3, len(matrix))), self._answer
+        if isinstance(answer, Gaussian):
+            blocks = self._predict_by_formula(answer, matrix, offsets, tail)
+        else:
+            blocks = self._predict_by_draws(matrix, offsets, tail)
+        for rows, means, ends in blocks:
+            results[0, rows] = means
+            if ends is not None:
+                results[1:, rows] = self.model.family.mean(np.ascontiguousarray(ends))
         labelled = [_labelled(values * counts, index) for values in results]
-        return tuple(labelled) if tails else labelled[0]
+        return labelled[0] if tail is None else tuple(labelled)
 
     @serial_blas
     def sample_predictive(
@@ -78,14 +85,14 @@ class GLMFit(Posterior):
         It is taken at `points`, rows on the scale of `mean`, or by default at every posterior draw.
         """
         model, family = self.model, self.model.family
-        draws = self._points if points is None else np.atleast_2d(_checks.finite_array("points", points))
+        draws = self._answer.points if points is None else np.atleast_2d(_checks.finite_array("points", points))
         _checks.shaped("points", draws, (len(draws), model.dim))
         internal = model.shear.undo(model.bounds.unconstrain("points", draws))
         dispersions = self._dispersions(draws)
         result, compiled = np.zeros((len(draws), model.given_rows)), family.compile(model.response)
         for start in range(0, model.rows.n, ROWS_PER_BLOCK):
             rows = slice(start, start + ROWS_PER_BLOCK)
-            part = Response(*(values[rows] for values in model.response))
+            part = model.response_in(start // ROWS_PER_BLOCK)
             eta = internal[:, : model.rows.p] @ model.rows.shifted(start // ROWS_PER_BLOCK) + part.offset
             values = compiled.values(eta, np.array(family.columns(part)), np.log(dispersions))
             values += part.weights * family.log_constants(part, dispersions[:, None])
@@ -114,6 +121,17 @@ class GLMFit(Posterior):
         _checks.refuse_non_finite("offset", offsets)
         _checks.refuse_non_counts("trials", counts, "Give the number of attempts in each row.")
         return matrix, offsets, counts, index
+
+    def _predict_by_draws(self, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
+        for rows, eta in self._linear_predictors(matrix, offsets, self._answer.points):
+            yield rows, self.model.family.mean(eta).mean(axis=1), quantiles(eta, [tail, 1 - tail]) if tail else None
+
+    def _predict_by_formula(self, answer: Gaussian, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
+        for rows in (slice(start, start + FORMULA_ROWS) for start in range(0, len(matrix), FORMULA_ROWS)):
+            design = np.hstack([np.ones((len(offsets[rows]), self.model.rows.added)), matrix[rows]])
+            centres, sds, ends = answer.linear(design, tail)
+            means = self.model.family.normal_mean(centres + offsets[rows], sds)
+            yield rows, means, None if ends is None else ends + offsets[rows]
 
     def _linear_predictors(self, matrix: Array, offsets: Array, points: Array) -> Iterator[tuple[slice, Array]]:
         """Blocks of shape (rows, draws)."""

@@ -17,16 +17,17 @@ class Laplace:
 
     `log_evidence` approximates the log marginal likelihood, and is None under an improper prior.
     `effective_dimension` is tr(F cov), with F the likelihood's part of the precision: how many coordinates the data
-    determine. `centre` and the lower triangular `factor` give the same Gaussian on the model's internal scale.
+    determine. `cov` is root @ root.T. `centre` and the lower triangular `factor` give the same Gaussian on the model's
+    internal scale, where the target has this `value` at the mode.
     """
 
     def __init__(self, model: Model, optimum: Optimum) -> None:
-        self.model, self.centre = model, optimum.point
+        self.model, self.centre, self.value = model, optimum.point, optimum.value
         # Factoring from the last coordinate to the first makes the inverse lower triangular.
         reversed_root = np.linalg.cholesky(-optimum.hessian[::-1, ::-1])
         self.factor = solve_triangular(reversed_root, np.eye(model.dim), lower=True).T[::-1, ::-1].copy()
-        self._root = model.shear.apply(self.factor.T).T
-        self.mode, self.cov = model.shear.apply(self.centre), self._root @ self._root.T
+        self.root = model.shear.apply(self.factor.T).T
+        self.mode, self.cov = model.shear.apply(self.centre), self.root @ self.root.T
         self.precision = -model.shear.of_derivative(optimum.hessian)
 
         log_volume = (model.dim * math.log(2 * math.pi) - optimum.log_determinant) / 2
@@ -42,7 +43,7 @@ class Laplace:
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Independent draws, of shape (size, dim)."""
         noise = _checks.generator(rng).standard_normal((_checks.count("size", size, 0), len(self.mode)))
-        return self.mode + noise @ self._root.T
+        return self.mode + noise @ self.root.T
 
     def __repr__(self) -> str:
         evidence = "None" if self.log_evidence is None else f"{self.log_evidence:.6g}"
@@ -54,3 +55,10 @@ def lower_factor(root: Array) -> Array:
     """The Cholesky factor of root @ root.T, without squaring the condition number."""
     lower = qr(root.T, mode="r")[0].T
     return lower * np.sign(np.diagonal(lower))
+
+
+def require_laplace(lap: object) -> None:
+    if not isinstance(lap, Laplace):
+        raise TypeError(
+            f"lap must be the result of fl.laplace(model), or a fit's .laplace, not a {type(lap).__name__}."
+        )

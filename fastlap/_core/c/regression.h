@@ -56,3 +56,52 @@ KERNEL void add_pair_products(const double *a, ptrdiff_t stride, ptrdiff_t p, pt
         }
     }
 }
+
+INLINE void multiply_tile(int rows, int count, const double *matrix, ptrdiff_t p, const double *a, ptrdiff_t stride,
+                          double *out) {
+    vec tile[PAIR_ROWS][PAIR_COLUMNS] = {{{0}}};
+    for (ptrdiff_t j = 0; j < p; j++)
+        UNROLLED for (int r = 0; r < rows; r++)
+            UNROLLED for (int c = 0; c < count; c++) tile[r][c] += matrix[r * p + j] * load(a + j * stride + c * WIDTH);
+    UNROLLED for (int r = 0; r < rows; r++)
+        UNROLLED for (int c = 0; c < count; c++) store(out + r * stride + c * WIDTH, tile[r][c]);
+}
+
+INLINE void multiply_strip(int count, const double *matrix, ptrdiff_t m, ptrdiff_t p, const double *a, ptrdiff_t stride,
+                           double *out) {
+    ptrdiff_t k = 0;
+    for (; k + PAIR_ROWS <= m; k += PAIR_ROWS)
+        multiply_tile(PAIR_ROWS, count, matrix + k * p, p, a, stride, out + k * stride);
+    for (; k + 2 <= m; k += 2) multiply_tile(2, count, matrix + k * p, p, a, stride, out + k * stride);
+    if (k < m) multiply_tile(1, count, matrix + k * p, p, a, stride, out + k * stride);
+}
+
+KERNEL void multiply(const double *matrix, ptrdiff_t m, ptrdiff_t p, const double *a, ptrdiff_t stride, ptrdiff_t n,
+                     double *out) {
+    ptrdiff_t i = 0;
+    for (; i + PAIR_COLUMNS * WIDTH <= n; i += PAIR_COLUMNS * WIDTH)
+        multiply_strip(PAIR_COLUMNS, matrix, m, p, a + i, stride, out + i);
+    for (; i < n; i += WIDTH) multiply_strip(1, matrix, m, p, a + i, stride, out + i);
+}
+
+KERNEL void add_entrywise(const double *x, const double *y, ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) store(out + i, load(out + i) + load(x + i) * load(y + i));
+}
+
+KERNEL double sum_cubes(const double *w, const double *x, ptrdiff_t n) {
+    vec sums = {0};
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) sums += (load(w + i) * load(x + i)) * (load(x + i) * load(x + i));
+    return sum_lanes(sums);
+}
+
+/* The sum of logistic's values. It takes no slopes, and so one division where that takes two. */
+KERNEL double logistic_sum(const double *eta, const double *successes, const double *failures, ptrdiff_t n) {
+    vec sums = {0};
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) {
+        vec x = load(eta + i), yes = load(successes + i), no = load(failures + i);
+        bits positive = (bits)(x > 0.0);
+        vec size = blend(positive, x, -x);
+        sums += (yes + no) * log1p_of_fraction(vec_exp_flushed(-size)) + blend(positive, no, yes) * size;
+    }
+    return -sum_lanes(sums);
+}

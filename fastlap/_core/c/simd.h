@@ -76,6 +76,15 @@ typedef struct {
     /* The lower triangle of out += A diag(w) A', for A of shape (p, n). work has LANES n entries. */
     void (*add_pair_products)(const double *a, ptrdiff_t stride, ptrdiff_t p, ptrdiff_t n, const double *w, double *out,
                               ptrdiff_t out_stride, double *work);
+    /* out = M A, for M of shape (m, p) and A of shape (p, n). The rows of A and of out are `stride` apart. */
+    void (*multiply)(const double *matrix, ptrdiff_t m, ptrdiff_t p, const double *a, ptrdiff_t stride, ptrdiff_t n,
+                     double *out);
+    /* out += x y, entry by entry */
+    void (*add_entrywise)(const double *x, const double *y, ptrdiff_t n, double *out);
+    /* The sum of w x^3. */
+    double (*sum_cubes)(const double *w, const double *x, ptrdiff_t n);
+    /* The sum of logistic's values. */
+    double (*logistic_sum)(const double *eta, const double *successes, const double *failures, ptrdiff_t n);
 } Kernels;
 
 static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }

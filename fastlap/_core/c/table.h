@@ -32,4 +32,8 @@ const Kernels TABLE = {
     .logistic = logistic,
     .chebyshev = chebyshev,
     .add_pair_products = add_pair_products,
+    .multiply = multiply,
+    .add_entrywise = add_entrywise,
+    .sum_cubes = sum_cubes,
+    .logistic_sum = logistic_sum,
 };

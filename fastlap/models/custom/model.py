@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from copy import deepcopy
-from typing import Any
+from copy import copy, deepcopy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._core.foreign import Callback
 from fastlap._core.target import Penalised, Target
+from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.base import Model
 from fastlap.models.custom.derivatives import DerivativeCheck
 from fastlap.models.scales import Bounds
 from fastlap.priors import Prior
+from fastlap.priors.gaussian import GaussianForm
 
 FUNCTION_NAMES = ("logp", "grad", "hess")
 MAX_DIM = 8192
@@ -30,7 +32,7 @@ class Custom(Model):
     Functions that Numba can compile run without the GIL; any others run as they are, on one thread.
     """
 
-    opaque = True
+    opaque = far_modes = True
 
     @serial_blas
     def __init__(
@@ -81,6 +83,17 @@ class Custom(Model):
             return np.zeros((self.dim, self.dim))
         x = self.bounds.constrain(point.copy())
         return self._form.compile().precision(x) * np.outer(self.bounds.slopes(x), self.bounds.slopes(x))
+
+    def gaussian_prior(self) -> CompiledPrior | None:
+        return self._form.compile() if isinstance(self._form, GaussianForm) and not len(self.bounds.bounded) else None
+
+    def with_prior(self, prior: Prior) -> Self:
+        model = copy(self)
+        model._set_prior(prior)
+        return model
+
+    def other_starts(self, threads: int = 1) -> list[Array]:
+        return [self._start, np.zeros(self.dim)]
 
     @property
     def log_constant(self) -> float:
@@ -171,6 +184,6 @@ def _own_copy(value: Any) -> Any:
         widest = {"b": np.bool_, "f": np.float64}.get(
             value.dtype.kind, np.uint64 if value.dtype == np.uint64 else np.int64
         )
-        copy: Any = np.array(value, dtype=widest, order="C")
-        return copy if copy.ndim else copy[()]
+        widened: Any = np.array(value, dtype=widest, order="C")
+        return widened if widened.ndim else widened[()]
     return deepcopy(value) if isinstance(value, list | dict) or hasattr(value, "to_numpy") else value

@@ -1,9 +1,10 @@
 """The generalised linear model."""
 
+import copy
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +13,19 @@ from fastlap import _checks
 from fastlap._core.newton import Outcome, maximise
 from fastlap._core.regression import ROWS_PER_BLOCK, Regression, RegressionPrior
 from fastlap._core.target import Penalised, Target
+from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
-from fastlap.families import Family, Gaussian, Response, as_family
+from fastlap.families import Binomial, Family, Gaussian, Poisson, Response, as_family
 from fastlap.models.base import Model
 from fastlap.models.columns import column, shared_index, total_weight
+from fastlap.models.cumulants import CumulantRows
+from fastlap.models.glm.compressed import compress
 from fastlap.models.glm.decoupled import Decoupled
 from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
 from fastlap.models.glm.rows import Rows
 from fastlap.models.scales import Bounds, Shear
-from fastlap.priors import Normal, Prior, StudentT
+from fastlap.priors import Flat, Normal, Prior
 from fastlap.priors.gaussian import GaussianForm
 
 MAX_COLUMNS = 8192
@@ -95,6 +99,10 @@ class GLM(Model):
             refuse_non_finite(matrix, self.predictors.names, per_row("weights", given["weights"], len(matrix), 1) > 0)
             raise ValueError("X has values so large that their squares overflow. Rescale its columns.")
         self._set_coordinates(prior)
+        self._blocks, self._block_rows = self.rows.blocks, self.rows.n  # what the target reads
+        if isinstance(self.family, Gaussian) and self.rows.n > max(8 * self.dim, 8 * ROWS_PER_BLOCK):
+            self._blocks, self._block_rows = compress(self.rows, self.n, self._origin(), thread_count(threads))
+        self.cost = self._block_rows * (self.family.cost + self.dim / 30)
 
     def _set_coordinates(self, prior: Prior | None) -> None:
         rows, family = self.rows, self.family
@@ -105,7 +113,9 @@ class GLM(Model):
         self.prior = prior or ScaledNormal(rows, self._guess.level, self._guess.unit)
         self._form = self.prior.form(coefficients)
         self.proper = self._form.proper
-        self.funnel_free = family.log_concave and not self.infers_dispersion and not isinstance(prior, StudentT)
+        self.far_modes = not isinstance(self._form, GaussianForm)
+        self.funnel_free = self.log_concave = family.log_concave and not (self.infers_dispersion or self.far_modes)
+        self.linear_noise = type(family) in (Binomial, Poisson, Gaussian) and not self.infers_dispersion
 
         self.shear = Shear(rows.intercept or 0, np.append(-rows.shifts / rows.constant, [0] * self.infers_dispersion))
         self.units[: rows.p] = np.where((sizes := np.hypot(rows.means, rows.spreads)) > 0, sizes, 1)
@@ -116,16 +126,12 @@ class GLM(Model):
         log_dispersion = None if self.infers_dispersion else math.log(self.family.dispersion or 1)
         family = self.family.compile(self.response)
         return Penalised(
-            Regression(self.rows.blocks, self.rows.n, family, log_dispersion, threads, every), self._prior()
+            Regression(self._blocks, self._block_rows, family, log_dispersion, threads, every), self._prior()
         )
 
     def start(self, threads: int = 1) -> Array:
-        point = np.zeros(self.dim)
-        if self.rows.intercept is not None:
-            point[self.rows.intercept] = self._guess.level / self.rows.constant
-        if self.infers_dispersion:
-            point[-1] = math.log(self._guess.dispersion)
-        every = self.rows.n // max(PILOT_ROWS * self.dim, 8 * ROWS_PER_BLOCK)
+        point = self._origin()
+        every = self._block_rows // max(PILOT_ROWS * self.dim, 8 * ROWS_PER_BLOCK)
         if every < 6:
             return point
         pilot = maximise(self.target(threads, min(every, 32)), point, tolerance=1, max_iterations=12)
@@ -134,12 +140,55 @@ class GLM(Model):
     def prior_precision(self, point: Array) -> Array:
         return self._prior().precision(point)
 
-    @functools.cached_property
+    def gaussian_prior(self) -> CompiledPrior | None:
+        return None if self.far_modes or self.infers_dispersion else self._prior()
+
+    def with_prior(self, prior: Prior) -> Self:
+        model = copy.copy(self)
+        model._set_coordinates(prior)
+        return model
+
+    def cumulant_rows(self, point: Array) -> CumulantRows | None:
+        if type(self.family) not in (Binomial, Poisson) or self.far_modes:
+            return None
+        return CumulantRows(self.rows.blocks, self.rows.n, point, logistic=isinstance(self.family, Binomial))
+
+    def score_variance(self, point: Array) -> Array | None:
+        if self.infers_dispersion:
+            return None
+        family, result = self.family.compile(self.response), np.zeros((self.dim, self.dim))
+        log_dispersion = np.log([self.family.dispersion or 1.0])
+        for block in range(len(self.rows.blocks)):
+            x, part = self.rows.shifted(block), self.response_in(block)
+            eta = point @ x + part.offset
+            slopes = family.values(eta[None], np.array(self.family.columns(part)), log_dispersion, slopes=True)[0]
+            result += (x * (slopes**2 / part.weights)) @ x.T
+        return result
+
+    def response_in(self, block: int) -> Response:
+        return Response(*(values[block * ROWS_PER_BLOCK : (block + 1) * ROWS_PER_BLOCK] for values in self.response))
+
+    def other_starts(self, threads: int = 1) -> list[Array]:
+        """Where the prior and the data conflict, each has a mode: the prior's may blame the misfit on the noise."""
+        if isinstance(self.prior, ScaledNormal):
+            return []
+        by_prior, flat = self._origin(), self.with_prior(Flat())
+        by_prior[: self.rows.p] = self._form.mean
+        by_prior[self.rows.intercept or 0] -= self._form.mean @ self._prior_shear()
+        by_data = maximise(flat.target(threads), flat.start(threads), tolerance=0.01, max_iterations=20).point
+        noisier = [by_prior + np.eye(1, self.dim, self.dim - 1)[0] * step for step in (3, 8) if self.infers_dispersion]
+        return [by_prior, by_data, *noisier]
+
+    @property
     def log_constant(self) -> float:
+        return self._likelihood_constant + self._form.log_constant
+
+    @functools.cached_property
+    def _likelihood_constant(self) -> float:
         constants = self.family.log_constants(self.response, self.family.dispersion)
         dispersion_prior = -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
         of_rows = self.response.weights @ constants if np.ndim(constants) else self.n * constants
-        return float(of_rows) + self._form.log_constant + dispersion_prior
+        return float(of_rows) + dispersion_prior
 
     def for_sampling(self) -> Model:
         few_rows = isinstance(self.family, Gaussian) and self.infers_dispersion and self.rows.n < 2 * self.rows.p + 10
@@ -158,6 +207,15 @@ class GLM(Model):
         if self.infers_dispersion:
             lines.append(f"Prior on {self.names[-1]}: exponential with mean {self._guess.dispersion_mean:.4g}")
         return lines
+
+    def _origin(self) -> Array:
+        """What the response alone suggests."""
+        point = np.zeros(self.dim)
+        if self.rows.intercept is not None:
+            point[self.rows.intercept] = self._guess.level / self.rows.constant
+        if self.infers_dispersion:
+            point[-1] = math.log(self._guess.dispersion)
+        return point
 
     def _prior(self) -> RegressionPrior:
         dispersion_mean = self._guess.dispersion_mean if self.infers_dispersion else None

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from fastlap._core.regression import ROWS_PER_BLOCK, empty_blocks, pack
 from fastlap._types import Array, Indices
+from fastlap.models.blocks import fill
 
 SAMPLE_ROWS = 64
 CHUNK_ENTRIES = 2**21  # of X, cast and packed at a time
@@ -53,9 +54,9 @@ class Rows:
             blocks = self.blocks[start // ROWS_PER_BLOCK :]
             moments[self.added :] += pack(source, self.shifts[self.added :], weights[rows], blocks, self.added, threads)
         for index, values in enumerate(others, start=self.p):
-            self._fill(index, values)
+            fill(self.blocks, index, values)
         if self.added:
-            self._fill(0, np.ones(self.n))
+            fill(self.blocks, 0, np.ones(self.n))
             moments[0] = weights.sum()
 
         self.finite = bool(np.isfinite(moments).all())
@@ -67,11 +68,6 @@ class Rows:
     def shifted(self, block: int) -> Array:
         """One block of X - shifts, transposed."""
         return self.blocks[block, : self.p, : min(ROWS_PER_BLOCK, self.n - block * ROWS_PER_BLOCK)]
-
-    def _fill(self, index: int, values: Array) -> None:
-        whole, rest = divmod(self.n, ROWS_PER_BLOCK)
-        self.blocks[:whole, index, :ROWS_PER_BLOCK] = values[: self.n - rest].reshape(whole, ROWS_PER_BLOCK)
-        self.blocks[whole:, index, :rest] = values[self.n - rest :]
 
 
 def _constant_column(X: NDArray[np.generic], kept: Indices | None, sample: Array) -> tuple[int | None, float]:

@@ -1,0 +1,87 @@
+"""Exact posteriors, and how far a fit is from one in units of the promise."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+import fastlap as fl
+
+TAILS = [0.025, 0.975]
+BAND_POINTS = (np.arange(20) + 0.3) / 20
+
+
+class Exact(NamedTuple):
+    """The coordinates come first in each array; predictions or log densities follow in `sd` and `ends`."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+    ends: np.ndarray
+    rows: np.ndarray | None = None
+
+    def error(self, post):
+        """The worst error as a share of its tolerance, so above one is a miss."""
+        dim, ends = post.model.dim, post.interval()
+        if isinstance(post.model, fl.LogDensity):
+            ends = np.vstack([ends, np.log(fl.DensityFit(post, []).band(BAND_POINTS)).T])
+        elif self.rows is not None:
+            link = special.logit if isinstance(post.model.family, fl.families.Binomial) else np.log
+            ends = np.vstack([ends, link(fl.GLMFit(post).predict(self.rows, level=0.95)[1:]).T])
+        with np.errstate(invalid="ignore"):
+            beyond = np.abs(ends - self.ends) / self.sd[:, None]
+        beyond[np.isinf(ends) & (np.abs(self.ends) > 30)] = 0  # a probability that rounds to 0 or 1
+        means, sds = np.abs(post.mean - self.mean) / self.sd[:dim], np.abs(post.sd / self.sd[:dim] - 1)
+        return max(means.max() / 0.1, sds.max() / 0.1, beyond.max() / 0.2)
+
+
+def from_marginals(laws):
+    """SciPy's frozen distributions, or its random variables."""
+    rows = [
+        (law.mean(), law.std(), law.ppf(TAILS))
+        if hasattr(law, "ppf")
+        else (law.mean(), law.standard_deviation(), law.icdf(TAILS))
+        for law in laws
+    ]
+    return Exact(*map(np.array, zip(*rows, strict=True)))
+
+
+def from_points(model, points, weights=None, rows=None):
+    quantities = points
+    if isinstance(model, fl.LogDensity):
+        curves = points @ model.basis(BAND_POINTS).T - model.likelihood.partition.values(points)[:, None]
+        quantities = np.hstack([points, curves])
+    elif rows is not None:
+        quantities = np.hstack([points, points[:, :1] + points[:, 1 : 1 + rows.shape[1]] @ rows.T])
+    mean = np.average(quantities, axis=0, weights=weights)
+    sd = np.sqrt(np.average((quantities - mean) ** 2, axis=0, weights=weights))
+    ends = [np.quantile(column, TAILS, weights=weights, method="inverted_cdf") for column in quantities.T]
+    return Exact(mean[: model.dim], sd, np.array(ends), rows)
+
+
+def grid(lap, size):
+    """Points on the internal scale out to 700 sds, their log volumes, and their squared distances from the mode.
+
+    The grid is turned, so that no coordinate takes few distinct values.
+    """
+    dim = lap.model.dim
+    u = np.stack(np.meshgrid(*[np.linspace(-6.5, 6.5, size)] * dim), axis=-1).reshape(-1, dim)
+    z = 2 * np.sinh(u) @ (stats.ortho_group(dim, seed=1).rvs() if dim > 1 else np.eye(1))
+    log_volumes = np.log(2 * np.cosh(u) * 13 / (size - 1)).sum(axis=1) + np.log(np.diag(lap.factor)).sum()
+    return lap.centre + z @ lap.factor.T, log_volumes, (z**2).sum(axis=1)
+
+
+def by_quadrature(model, rows=None):
+    """For one or two coordinates."""
+    points, log_volumes, _ = grid(fl.laplace(model), 20_001 if model.dim == 1 else 501)
+    weights = special.softmax(np.nan_to_num(model.target().values(points), nan=-np.inf) + log_volumes)
+    points = points[weights > 1e-15]
+    model.to_user_scale(points)
+    return from_points(model, points, weights[weights > 1e-15], rows)
+
+
+def by_long_run(model, rows=None):
+    """Long enough for its own errors to be about a tenth of the tolerances."""
+    run = fl.sample(model, draws=15_000, rng=0, progress=False)
+    if (least := min(run.ess_tail.min(), run.ess_bulk.min())) < 20_000:
+        run = fl.sample(model, draws=int(min(15_000 * 25_000 / least, 250_000)), rng=0, progress=False)
+    return from_points(model, run.pooled, None, rows)

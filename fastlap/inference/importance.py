@@ -1,0 +1,144 @@
+"""The ladder's middle rung. A few importance draws may vouch for Laplace; more of them may stand in for it."""
+
+import itertools
+import math
+
+import numpy as np
+
+from fastlap._core.target import Target
+from fastlap._types import Array
+from fastlap.inference.modes import Mode
+from fastlap.inference.promise import TAILS, growth_needed
+from fastlap.inference.proposal import Proposal, Weighed
+from fastlap.models.base import Model
+from fastlap.results.answers import Weighted
+from fastlap.results.diagnostics import pareto_k, quantile_error
+from fastlap.results.laplace import Laplace
+
+PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
+FIRST_DRAWS, MAX_DRAWS, MAX_EVEN_DRAWS = 4000, 24_000, 200_000
+MAX_VALUES = 2**22
+# Below these shares of effective draws, MCMC is cheaper: before the proposal is adapted, and after. A user's function
+# may have tails or gradients that make MCMC slow, so the first share serves it throughout.
+HOPELESS, WORTHWHILE = 0.08, 0.25
+GOOD_ENOUGH = 0.55  # above this share, it is left alone
+MAX_PARETO_K = 0.5  # for the central limit theorem to give the errors
+# A far shoulder looks like a heavy tail. But only under a shoulder can an error's estimate rest on this many draws.
+AMPLE_SUPPORT = 30
+
+# If the ratio of the posterior to Laplace has sd chi, then by Cauchy and Schwarz no mean is off by more than chi sds,
+# no sd by more than 0.71 chi, and no end of a 95% interval by more than 2.7 chi.
+MAX_CHI = 0.05
+MAX_BOUNDED_SD = 0.1  # up to which the map through a bound is as good as linear
+
+
+class Importance:
+    """Draws on the model's internal scale. `draws` are the latest."""
+
+    def __init__(self, model: Model, target: Target, modes: list[Mode], rng: np.random.Generator) -> None:
+        self._model, self._target, self._rng = model, target, rng
+        self._proposal = Proposal.around(modes)
+        self.draws = self._draw(PILOT_DRAWS[model.opaque] * math.ceil(len(modes) / 2))
+        self.second_moment_k, self._support = -math.inf, 0.0
+
+    def laplace_error(self, laplace: Laplace) -> float:
+        """chi, with two standard errors added; or infinity if it does not tell the whole story."""
+        draws, (gaussian, squares) = self.draws, self.draws.under(laplace)
+        # chi^2 itself is infinite under any tail that is heavier than a normal's, so far draws are judged apart.
+        near = squares < (math.sqrt(self._model.dim) + 5) ** 2
+        if (
+            draws.weights[~near] @ squares[~near] > 0.01
+            or (laplace.sd[self._model.bounds.bounded] > MAX_BOUNDED_SD).any()
+        ):
+            return math.inf
+        terms = np.divide((draws.weights - gaussian) ** 2, gaussian, out=np.zeros(len(near)), where=near)
+        return math.sqrt(terms.sum() + 2 * draws.standard_error(terms - terms.mean()))
+
+    def answer(self) -> Weighted | None:
+        """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
+        self._find_ridges()
+        for _ in range(2):
+            hopeless = HOPELESS / (3 if self.draws.pareto_k < MAX_PARETO_K else 1)
+            if hopeless < self._efficiency < GOOD_ENOUGH:
+                self._adapt()
+        # One draw far along a ridge that was overlooked is enough to spoil the weights, and to show where it is.
+        return self._enough() or (self._enough() if self._find_ridges() else None)
+
+    def describe(self) -> str:
+        second = f", and {self.second_moment_k:.2f} for second moments" if self.second_moment_k > -math.inf else ""
+        return self.draws.describe() + second
+
+    @property
+    def _efficiency(self) -> float:
+        return self.draws.ess / len(self.draws.points)
+
+    @property
+    def _budget(self) -> int:
+        """If even weights need many draws, then the posterior is hard, and MCMC would need as many."""
+        if self._efficiency > GOOD_ENOUGH:
+            return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_VALUES // self._model.dim))
+        return MAX_DRAWS if self._efficiency > (HOPELESS if self._model.opaque else WORTHWHILE) else 0
+
+    def _enough(self) -> Weighted | None:
+        size, may_adapt = FIRST_DRAWS, True
+        while size <= self._budget:
+            if size > len(self.draws.points):
+                self.draws = self.draws.joined(self._draw(size - len(self.draws.points)))
+            if self.draws.pareto_k > MAX_PARETO_K and self._efficiency < GOOD_ENOUGH:
+                break
+            result, errors = self._weighted()
+            size, excess = len(self.draws.points), max(self.draws.pareto_k, self.second_moment_k) - MAX_PARETO_K
+            if excess <= 0 or self._support >= AMPLE_SUPPORT:
+                growth = growth_needed(errors)
+            elif self._efficiency > GOOD_ENOUGH:  # under a heavy tail the errors are too small more often than not
+                growth = max(growth_needed(errors * (1 + 8 * min(excess, 1))), 2 if size < MAX_DRAWS else 1)
+            else:
+                break
+            if growth == 1:
+                return result
+            if growth > 3 and may_adapt:
+                self._adapt()
+                growth, may_adapt = 2, False
+            size = int(np.clip(1.15 * growth, 1.3, 5) * size)
+        return None
+
+    def _find_ridges(self) -> bool:
+        if self._model.log_concave or not self.draws.ess:
+            return False
+        before, self._proposal = self._proposal, self._proposal.with_ridges(self._target, self.draws)
+        if self._proposal is not before:
+            self.draws = self._draw(FIRST_DRAWS)
+        return self._proposal is not before
+
+    def _adapt(self) -> None:
+        self._proposal = self._proposal.adapted(self.draws)
+        self.draws = self._draw(max(len(self.draws.points), 1024))
+
+    def _draw(self, size: int) -> Weighed:
+        return self._proposal.draw(self._target, size, self._rng)
+
+    def _weighted(self) -> tuple[Weighted, Array]:
+        """The answer, and for each quantity the errors of its mean, its sd and its interval's ends, over its sd."""
+        model, draws, picks = self._model, self.draws, self.draws.resample(self._rng)
+        # A draw of no weight may be anywhere, even at infinity; one that counts takes its place.
+        weights = np.where(draws.weights > 1e-200, draws.weights, 0)
+        points = np.where(weights[:, None] > 0, draws.points, draws.points[weights.argmax()])
+        model.to_user_scale(points)
+        # Bands and predictions come from the resampled draws, whose rounding adds this to each squared weight.
+        rounding = 1 / (6 * len(weights) ** 2)
+        errors, farthest = [], np.zeros(len(weights))
+        for quantity in itertools.chain(points.T, model.derived(points)):
+            z = quantity - weights @ quantity
+            z /= math.sqrt(weights @ (z * z))
+            farthest = np.maximum(farthest, z * z)
+            ordered = np.sort(z[picks])
+            below = [(z <= ordered[int(tail * len(z))]) - tail for tail in TAILS]
+            row = draws.standard_error(weights * np.array([z, (z * z - 1) / 2, *below]))
+            for column, tail in enumerate(TAILS, start=2):
+                spread = math.sqrt(row[column] ** 2 + rounding * len(z) * tail * (1 - tail))
+                row[column] = quantile_error(ordered, tail, spread)
+            errors.append(row)
+        self.second_moment_k = pareto_k(weights * farthest) if np.isfinite(farthest).all() else math.inf
+        self._support = min(np.sum(terms**2) ** 2 / np.sum(terms**4) for terms in (weights, weights * farthest))
+        log_evidence = draws.log_mass + model.log_constant if model.proper else None
+        return Weighted(points, weights, picks, log_evidence), np.array(errors)

@@ -1,0 +1,29 @@
+"""A few rows with the same Gaussian likelihood as many, so that nothing after them costs more as n grows."""
+
+import numpy as np
+
+from fastlap._core.families import Gaussian
+from fastlap._core.regression import Regression
+from fastlap._types import Array
+from fastlap.models.blocks import as_blocks
+from fastlap.models.glm.rows import Rows
+
+
+def compress(rows: Rows, total_weight: float, start: Array, threads: int) -> tuple[Array, int]:
+    """Blocks and their number of rows: a root of X'WX, and one row of zeros that carries what it cannot explain."""
+    squares, point = Regression(rows.blocks, rows.n, Gaussian(), 0.0, threads), start[: rows.p]
+    value, gradient, hessian = squares(point, 2)
+    sizes = np.sqrt(np.where(np.diagonal(hessian) < 0, -np.diagonal(hessian), 1))
+    gains, axes = np.linalg.eigh(-hessian / np.outer(sizes, sizes))
+    seen = gains > 1e-15 * gains[-1]
+    root, inverse = (axes[:, seen] * gains[seen] ** 0.5).T * sizes, (axes[:, seen] / gains[seen] ** 0.5).T / sizes
+    # Only at the least squares fit is the unexplained part free of cancellation. The second step refines the first.
+    for _ in range(2):
+        point = point + inverse @ gradient @ inverse
+        value, gradient = squares(point, 1)
+    explained = inverse @ gradient
+    unexplained = max(-2 * value - explained @ explained, 0)
+    matrix, y = np.vstack([root, np.zeros(rows.p)]), np.append(root @ point + explained, unexplained**0.5)
+    weight = total_weight / len(y)  # the total multiplies log sigma, and so must be kept
+    others = [np.zeros(len(y)), np.full(len(y), weight), y / weight**0.5]
+    return as_blocks(matrix / weight**0.5, np.zeros(rows.p), others), len(y)

@@ -1,0 +1,205 @@
+"""The forms in which a posterior is held, one for each way of finding it. All are on the user's scale."""
+
+import functools
+from abc import ABC, abstractmethod
+from statistics import NormalDist
+
+import numpy as np
+from numpy.polynomial import hermite_e
+
+from fastlap._types import Array, Indices
+from fastlap.results.draws import Draws
+from fastlap.results.laplace import Laplace
+from fastlap.results.next_order import NextOrder, skewed_scores
+
+LAPLACE_POINTS = 4000
+HERMITE_TERMS = 60
+
+
+class Answer(ABC):
+    method: str
+
+    @property
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def cov(self) -> Array: ...
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(np.diagonal(self.cov))
+
+    @property
+    @abstractmethod
+    def log_evidence(self) -> float | None: ...
+
+    @property
+    @abstractmethod
+    def points(self) -> Array:
+        """The draws behind whatever has no closed form; the same ones every time."""
+
+    @abstractmethod
+    def interval(self, tail: float) -> Array:
+        """The quantiles `tail` and 1 - `tail`, of shape (dim, 2)."""
+
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        """Picked from `points`, and repeated only once those run out."""
+        return self.points[np.resize(rng.permutation(len(self.points)), size)]
+
+
+class Gaussian(Answer):
+    """Laplace's, through the model's bounds."""
+
+    def __init__(self, laplace: Laplace, seed: int, method: str = "laplace") -> None:
+        self.laplace, self._seed, self.method = laplace, seed, method
+
+    @property
+    def mean(self) -> Array:
+        return self._moments[0]
+
+    @property
+    def cov(self) -> Array:
+        return self._moments[1]
+
+    @property
+    def log_evidence(self) -> float | None:
+        return self.laplace.log_evidence
+
+    @functools.cached_property
+    def points(self) -> Array:
+        return self.sample(LAPLACE_POINTS, np.random.default_rng(self._seed))
+
+    def interval(self, tail: float) -> Array:
+        return self._at(_scores(tail)).T
+
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        return self.laplace.model.bounds.constrain(self.laplace.sample(size, rng))
+
+    def linear(self, rows: Array, tail: float | None) -> tuple[Array, Array, Array | None]:
+        """For rows @ (the first coordinates, which have no bounds): means, sds and quantiles of shape (2, rows)."""
+        loadings = rows @ self.laplace.root[: rows.shape[1]]
+        means, sds = rows @ self.mean[: rows.shape[1]], np.linalg.norm(loadings, axis=1)
+        if tail is None:
+            return means, sds, None
+        skewness = self._skewness_along(loadings / np.where(sds > 0, sds, 1)[:, None])
+        return means, sds, means + sds * skewed_scores(_scores(tail), skewness)
+
+    def _skewness_along(self, directions: Array) -> Array:
+        return np.zeros(len(directions))
+
+    def _at(self, scores: Array) -> Array:
+        """Each coordinate at these numbers of Laplace's sds from the mode: (scores, dim)."""
+        return self.laplace.model.bounds.constrain(self.laplace.mode + np.outer(scores, self.laplace.sd))
+
+    @functools.cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """By Mehler's formula: if coordinate i is sum_k a_ik h_k(z_i) in orthonormal Hermite polynomials, and z_i and
+        z_j have correlation r, then their covariance is sum_k a_ik a_jk r^k over k >= 1.
+        """
+        if not len(self.laplace.model.bounds.bounded):
+            return self.laplace.mode, self.laplace.cov
+        scores, weights = hermite_e.hermegauss(HERMITE_TERMS)
+        polynomials = hermite_e.hermevander(scores, HERMITE_TERMS - 1) * np.sqrt(weights)[:, None]
+        polynomials /= np.linalg.norm(polynomials, axis=0)
+        middle = self._at(np.zeros(1))
+        terms = (polynomials * polynomials[:, :1]).T @ (self._at(scores) - middle)
+        correlations = self.laplace.cov / np.outer(self.laplace.sd, self.laplace.sd)
+        cov = np.zeros_like(correlations)
+        for term in terms[:0:-1]:
+            cov = (cov + np.outer(term, term)) * correlations
+        return middle[0] + terms[0], cov
+
+
+class Skewed(Gaussian):
+    """Laplace's covariance, with the next order's mean and skewness. Its models have no bounds."""
+
+    def __init__(self, next_order: NextOrder, seed: int) -> None:
+        super().__init__(next_order.laplace, seed, "skew_laplace")
+        self._next_order = next_order
+
+    @property
+    def mean(self) -> Array:
+        return self._next_order.mean
+
+    @property
+    def log_evidence(self) -> float | None:
+        return self._next_order.log_evidence
+
+    def interval(self, tail: float) -> Array:
+        return (self.mean + self.sd * skewed_scores(_scores(tail), self._next_order.skewness)).T
+
+    def sample(self, size: int, rng: np.random.Generator) -> Array:
+        return self._next_order.transform(rng.standard_normal((size, len(self.mean))))
+
+    def _skewness_along(self, directions: Array) -> Array:
+        return self._next_order.skewness_along(directions)
+
+
+class Weighted(Answer):
+    """Importance draws, whose weights sum to one. `picks` index an unweighted sample from them."""
+
+    method = "importance"
+
+    def __init__(self, draws: Array, weights: Array, picks: Indices, log_evidence: float | None) -> None:
+        self._draws, self._weights, self._picks, self._log_evidence = draws, weights, picks, log_evidence
+
+    @functools.cached_property
+    def mean(self) -> Array:
+        return self._draws[0] + self._weights @ (self._draws - self._draws[0])
+
+    @functools.cached_property
+    def cov(self) -> Array:
+        deviations = (self._draws - self.mean) * np.sqrt(self._weights)[:, None]
+        return deviations.T @ deviations
+
+    @property
+    def log_evidence(self) -> float | None:
+        return self._log_evidence
+
+    @functools.cached_property
+    def points(self) -> Array:
+        return self._draws[self._picks]
+
+    def interval(self, tail: float) -> Array:
+        return np.array(
+            [
+                np.quantile(column, [tail, 1 - tail], weights=self._weights, method="inverted_cdf")
+                for column in self._draws.T
+            ]
+        )
+
+
+class Sampled(Answer):
+    method = "mcmc"
+
+    def __init__(self, draws: Draws) -> None:
+        self.draws = draws
+
+    @property
+    def mean(self) -> Array:
+        return self.draws.mean
+
+    @functools.cached_property
+    def cov(self) -> Array:
+        return np.atleast_2d(np.cov(self.points.T))
+
+    @property
+    def sd(self) -> Array:
+        return self.draws.sd
+
+    @property
+    def log_evidence(self) -> None:
+        return None
+
+    @property
+    def points(self) -> Array:
+        return self.draws.pooled
+
+    def interval(self, tail: float) -> Array:
+        return np.array([np.quantile(column, [tail, 1 - tail]) for column in self.points.T])
+
+
+def _scores(tail: float) -> Array:
+    return np.array([1, -1]) * NormalDist().inv_cdf(tail)

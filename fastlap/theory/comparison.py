@@ -1,0 +1,90 @@
+"""Laplace's Gaussian beside others: any that is given, the Bernstein-von Mises limit, and the next order."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._threads import serial_blas
+from fastlap._types import Array
+from fastlap.errors import InferenceError
+from fastlap.inference.laplace import laplace
+from fastlap.priors import Flat
+from fastlap.results.laplace import Laplace, require_laplace
+from fastlap.results.next_order import NextOrder
+from fastlap.theory import parts
+from fastlap.theory.ellipsoids import Ellipsoid, Norm, ellipsoid, norm_matrix
+
+
+class Inexact(NamedTuple):
+    """N(center, cov) in place of Laplace's Gaussian."""
+
+    center: Array
+    cov: Array
+    Q: Array
+    # d of (3.12). Sets |Q (v - center)| <= t err by at most an unknown constant times this, beyond Laplace's own error.
+    distance: float
+    distance_applies: bool  # whether both Q cov Q' are spread over enough directions, as Theorem 3.5 needs
+    tv_bound: float  # on the distance between the two Gaussians over all sets, by Pinsker; add it to `accuracy`'s
+
+    @serial_blas
+    def ellipsoid(self, level: float) -> Ellipsoid:
+        return ellipsoid(self.center, np.linalg.cholesky(self.cov), self.Q, _checks.between("level", level, 0, 1))
+
+
+class BernsteinVonMises(NamedTuple):
+    """How far the prior is from washing out. The first two must be well below one (Remark 3.1)."""
+
+    light_penalty: float  # sqrt(dim) |F_G^-1/2 G^2 F_G^-1/2|
+    light_bias: float  # |G (m - prior mean)|^2 / sqrt(dim), with the mode in place of the truth
+    limit: Inexact | None  # the Gaussian of the likelihood alone, or None if that has no maximum
+
+
+@serial_blas
+def inexact(lap: Laplace, center: ArrayLike, cov: ArrayLike, Q: Norm = None) -> Inexact:
+    """Compares N(center, cov), such as an MCMC run's moments, with Laplace's. `Q` is as for `credible_ellipsoid`."""
+    require_laplace(lap)
+    dim, norm, whitener = lap.model.dim, norm_matrix(lap, Q), norm_matrix(lap, None)
+    point = _checks.finite_array("center", center, (dim,)).copy()
+    matrix = _checks.shaped("cov", np.atleast_2d(_checks.finite_array("cov", cov)), (dim, dim)).copy()
+    root = _checks.cholesky("cov", matrix)
+
+    first, second = ((norm @ factor) @ (norm @ factor).T for factor in (lap.root, root))
+    gap = np.abs(np.linalg.eigvalsh(first - second)).sum() + np.sum((norm @ (point - lap.mode)) ** 2)
+    distance = float(gap * (1 / np.linalg.norm(first) + 1 / np.linalg.norm(second)))
+    applies = all(3 * np.linalg.norm(one, 2) ** 2 <= (1 + 1e-9) * np.sum(one**2) for one in (first, second))
+
+    axes, sds, _ = np.linalg.svd(whitener @ root)
+    shifts = whitener @ (point - lap.mode) @ axes
+    divergences = [np.sum(s**2 - 1 - 2 * np.log(s) + d**2) / 2 for s, d in [(sds, shifts), (1 / sds, shifts / sds)]]
+    return Inexact(point, matrix, norm, distance, applies, min(math.sqrt(max(min(divergences), 0) / 2), 1.0))
+
+
+@serial_blas
+def bvm(lap: Laplace) -> BernsteinVonMises:
+    """The diagnostics of Theorem 3.7, for a model with a Gaussian prior."""
+    require_laplace(lap)
+    value, _, hessian = parts.gaussian_prior(lap.model, "bvm")(lap.centre)
+    root = math.sqrt(lap.model.dim)
+    try:
+        flat = laplace(lap.model.with_prior(Flat()))
+        limit = inexact(lap, flat.mode, flat.cov)
+    except InferenceError:
+        limit = None
+    penalty = float(np.linalg.eigvalsh(parts.whitened(lap, -hessian))[-1])
+    return BernsteinVonMises(root * penalty, -2 * value / root, limit)
+
+
+@serial_blas
+def next_order(lap: Laplace, *, threads: int | None = None) -> NextOrder:
+    """The skew-corrected mean and intervals, and the next-order log evidence, whether or not `fit` would trust them."""
+    require_laplace(lap)
+    rows = lap.model.cumulant_rows(lap.centre)
+    if rows is None:
+        raise ValueError(
+            "next_order needs a Gaussian prior and a logistic, Poisson or log-density likelihood (of data that are not "
+            f"rounded), which {lap.model} has not. Use fl.fit."
+        )
+    return NextOrder(lap, rows, lap.model.usable_threads(threads))

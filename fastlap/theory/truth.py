@@ -1,0 +1,95 @@
+"""The expansions of section 2, which need the truth, and so are for simulations."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap._core.foreign import Callback
+from fastlap._core.newton import Outcome, maximise
+from fastlap._threads import serial_blas
+from fastlap._types import Array
+from fastlap.errors import InferenceError
+from fastlap.inference.accuracy.paper import NU, Smoothness
+from fastlap.inference.accuracy.suprema import Suprema
+from fastlap.models.cumulants import Whitened
+from fastlap.results.laplace import Laplace, require_laplace
+from fastlap.theory import parts
+
+
+class Expansions(NamedTuple):
+    """v* is the truth, and v*_G the maximum of the expected log posterior. Lengths are in the norm of F_G(v*_G)."""
+
+    penalised_truth: Array  # v*_G
+    noise: float  # |xi|, the length of the whitened noise in the gradient
+    fisher_remainder: float  # how far m - v*_G is from the noise's own step, (2.8)
+    wilks_remainder: float  # 2 logp(m) - 2 logp(v*_G) - |xi|^2, Theorem 2.2
+    # Certified limits on the sizes of both, or None if the theorem's condition cannot be shown.
+    fisher_bound: float | None
+    wilks_bound: float | None
+    bias: Array  # v*_G - v*
+    first_order_bias: Array  # -F_G(v*)^-1 G^2 v*, (2.11)
+    loss: float  # the squared length of m - v*
+    risk: float  # its mean to first order: p_G plus the squared length of the first-order bias, (2.17)
+
+
+@serial_blas
+def expansions(lap: Laplace, truth: ArrayLike) -> Expansions:
+    """The Fisher and Wilks expansions, the bias and the risk, if the data came from the model at `truth`.
+
+    The data must enter the log-likelihood linearly, so that its gradient at the truth is all the noise there is. That
+    holds for logistic, Poisson and log-density models, and for a Gaussian one with a given sigma. For a `Custom` model
+    it is taken on trust.
+    """
+    require_laplace(lap)
+    model, point = lap.model, parts.internal_point(lap, "truth", truth)
+    if not (model.linear_noise or model.opaque):
+        raise ValueError(
+            f"expansions needs a likelihood that is linear in the data, which {model} has not. Use a logistic, "
+            "Poisson or log-density model, or a Gaussian one with a given sigma."
+        )
+    target, (_, pull, _) = model.smooth_target(), parts.gaussian_prior(model, "expansions")(point)
+    _, gradient, hessian = target(point, 2)
+    noise = gradient - pull
+    expected = Callback(
+        model.dim,
+        lambda v: target(v, 0)[0] - noise @ (v - point),
+        lambda v: target(v, 1)[1] - noise,
+        lambda v: target(v, 2)[2],
+    )
+    optimum = maximise(expected, point)
+    if optimum.outcome != Outcome.CONVERGED:
+        raise InferenceError(f"The expected log posterior has no maximum that can be found from {truth=}.", optimum)
+
+    centre = Laplace(model, optimum)
+    xi, bias = noise @ centre.factor, np.linalg.solve(-hessian, pull)
+    error, loss, shift = np.linalg.solve(
+        centre.factor, np.transpose([lap.centre - centre.centre, lap.centre - point, bias])
+    ).T
+    excess = 2 * (target(lap.centre, 0)[0] - target(centre.centre, 0)[0])
+    variance = np.trace(parts.whitened(centre, -hessian - model.prior_precision(point)))  # V^2 = F(v*), (4.4)
+    return Expansions(
+        centre.mode,
+        float(np.linalg.norm(xi)),
+        float(np.linalg.norm(error - xi)),
+        float(excess - xi @ xi),
+        *_remainder_bounds(centre, float(np.linalg.norm(xi))),
+        model.shear.apply(centre.centre - point),
+        model.shear.apply(bias),
+        float(loss @ loss),
+        float(variance + shift @ shift),
+    )
+
+
+def _remainder_bounds(centre: Laplace, noise: float) -> tuple[float | None, float | None]:
+    """Theorem 2.2 on the ball of radius |xi| / nu, where it holds with certainty."""
+    rows, radii = centre.model.cumulant_rows(centre.centre), np.array([noise / NU])
+    if rows is None:
+        return None, None
+    omega, tau3, _ = (
+        float(value[0]) for value in Smoothness.of(rows, Suprema.of(Whitened(rows, centre.factor)), radii)
+    )
+    if not tau3 * radii[0] <= 1 - NU:
+        return None, None
+    return math.sqrt(3 * omega) * noise / (1 - omega), omega * noise**2 / (1 - omega)
