@@ -178,6 +178,28 @@ def test_units_and_threads_change_nothing(rng):
     assert rescaled.paper_bound == pytest.approx(first.paper_bound, rel=1e-4)
 
 
+def test_the_bounds_allow_for_the_rounding_of_an_intercept():
+    u = np.linspace(-1, 1, 11)
+    y, x = np.round(1e6 * special.expit(u + 0.3)), 1.7e12 + 10 * u
+    lap, centred = (
+        fl.laplace(fl.GLM(column[:, None], y, trials=1e6, family="binomial", prior=fl.priors.Flat()))
+        for column in (x, x - 1.7e12)
+    )
+    intercept = mpmath.fdot(lap.mode.tolist(), [1, 1.7e12])
+    distance = 2 * stats.norm.cdf(abs(float(intercept) - centred.mode[0]) / centred.sd[0] / 2) - 1
+    found = fl.accuracy(lap, rng=0)
+    assert fl.accuracy(centred, rng=0).certified_bound < distance < min(found.bound, found.paper.symmetric)
+
+
+@pytest.mark.parametrize("count", [1e8, 1e12, 1e16])
+def test_rounding_is_not_passed_off_as_distance(count):
+    """The log of a gamma variable has skewness count^-1/2, and so TV = E|z|^3 / (12 sqrt(count))."""
+    found = fl.accuracy(fl.laplace(fl.GLM([[1]], [count], family="poisson", prior=fl.priors.Flat())), rng=0)
+    exact = np.sqrt(8 / np.pi) / 12 / np.sqrt(count)
+    assert abs(found.tv - exact) < 4 * found.tv_error
+    assert max(exact, found.tv) <= found.certified_bound < 1e-4
+
+
 @pytest.mark.parametrize("shape", [-0.3, 0.2, 0.9])
 def test_pareto_k_against_arviz(shape, rng):
     weights = 1 + stats.genpareto(shape).rvs(5000, rng)

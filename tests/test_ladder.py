@@ -128,6 +128,49 @@ def test_two_modes_are_both_covered(gap, dim, method):
     assert "covers the 2 modes" in str(assert_promise(model, exact, 20, method=method))
 
 
+@pytest.mark.parametrize(
+    ("shares", "means", "sds"),
+    [
+        ([0.999, 0.001], [[0], [0]], [[1], [100]]),
+        ([0.5, 0.5], [[5, 5], [5, 5]], [[1e-4, 1], [1, 1]]),
+        ([0.9, 0.1], np.ones((2, 4)), [[1] * 4, [300] * 4]),
+        ([0.4, 0.6], [[0.05], [0]], [[0.7], [1e-4]]),
+    ],
+    ids=["contaminated", "slab in one coordinate", "slab in all", "spike at zero"],
+)
+def test_spikes_and_slabs(shares, means, sds):
+    means = np.array(means, dtype=float)
+    assert_promise(*problems.mixture(np.array(shares), means, np.array(sds, dtype=float), means[0] + 1e-5), 20)
+
+
+def _labelled(v, centres):
+    """Each cluster of data is explained by some component, with a mean and a second parameter."""
+    means, others, total = v[: len(centres)], v[len(centres) :], 0.0
+    for centre in centres:
+        terms = -((means - centre) ** 2 + (others - centre / 10) ** 2) / 2
+        total += terms.max() + np.log(np.exp(terms - terms.max()).sum())
+    return total
+
+
+def test_labels_switch():
+    centres = np.array([0.0, 20, 50, 200])
+    fit = fl.fit(fl.Custom(_labelled, np.append(centres, centres / 10), args=(centres,)), rng=0)
+    assert "24 modes" in fit.check
+    assert_allclose(fit.mean[:4], centres.mean(), atol=0.1 * centres.std())
+
+
+def test_ripples_are_not_far_modes():
+    model, x = fl.Custom(lambda v: 0.2 * np.cos(40 * v[0]) - v[0] ** 2 / 2, [0.1]), np.linspace(-7, 7, 20_001)
+    assert_promise(model, problems.from_points(model, x[:, None], np.exp(0.2 * np.cos(40 * x) - x**2 / 2)), 3)
+
+
+def test_results_are_copies():
+    fit = fl.fit(glm_on("skew_laplace"))
+    fit.mean[:], fit.cov[:] = 0, 0
+    assert fit.mean.all()
+    assert fit.sd.all()
+
+
 def test_a_t_prior_at_odds_with_the_data():
     y, prior = 1 + stats.norm.ppf(np.arange(0.5, 20) / 20), fl.priors.StudentT(3, 0.03)
     model = fl.GLM(np.ones((20, 1)), y * 1.1, family=fl.families.Gaussian(1), prior=prior)

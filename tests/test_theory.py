@@ -56,6 +56,22 @@ def test_the_sandwich_sees_overdispersion_and_counts_weights_as_rows(rng):
     assert_allclose(*(theory.dimensions(fl.laplace(model)) for model in (weighted, repeated)))
 
 
+def test_the_sandwich_counts_trials_as_rows():
+    grouped = fl.GLM([[0], [1]], [300, 600], trials=1000, family="binomial")
+    weighted = fl.GLM([[0], [0], [1], [1]], [1, 0, 1, 0], weights=[300, 700, 600, 400], family="binomial")
+    for model in (grouped, weighted):
+        assert theory.dimensions(fl.laplace(model)).noise == pytest.approx(2, rel=0.01)
+
+
+def test_the_level_of_a_spline_and_the_origin_of_a_column_change_nothing(rng):
+    t = rng.random(2000)
+    lap = fl.laplace(fl.LogDensity(t, basis=fl.bases.BSpline(6, (0, 1)), prior=fl.priors.Roughness(2, 1)))
+    assert theory.expansions(lap, np.ones(6)).loss == pytest.approx(theory.expansions(lap, np.zeros(6)).loss)
+    y = rng.logistic(size=2000) < t
+    near, far = (theory.bvm(fl.laplace(fl.GLM(x[:, None], y, family="binomial"))) for x in (t, 1.7e9 + 60 * t))
+    assert far.limit.tv_bound == pytest.approx(near.limit.tv_bound, rel=1e-3)
+
+
 def test_the_sandwich_of_a_density(rng):
     x, basis = rng.beta(0.5, 3, 500), fl.bases.Cosine(3, (0, 1))
     lap = fl.laplace(fl.LogDensity(x, basis=basis, prior=fl.priors.Normal(0.1)))

@@ -14,7 +14,7 @@ from fastlap._core.jumps import Jumps
 from fastlap._core.nuts import NoUTurn
 from fastlap._core.samplers import Langevin, RandomWalk, SplitHamiltonian
 from fastlap._types import Array
-from fastlap.inference.modes import Mode
+from fastlap.inference.mode import Mode
 from fastlap.inference.progress import Progress
 from fastlap.models.base import Model
 from fastlap.results.draws import Draws

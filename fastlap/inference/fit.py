@@ -11,6 +11,7 @@ from fastlap.errors import InferenceError
 from fastlap.inference import mcmc
 from fastlap.inference.importance import MAX_CHI, Importance
 from fastlap.inference.laplace import laplace, laplace_if_any
+from fastlap.inference.mode import Shoulder
 from fastlap.inference.modes import MAX_MODES, modes_of
 from fastlap.inference.progress import require_switch
 from fastlap.inference.sample import CHECKED_DRAWS, refined_for, seed_from
@@ -77,7 +78,7 @@ class _Ladder:
         self._model, self._seed, self._threads = model, seed, threads
         self.rng, self._sampled = np.random.default_rng([seed, 1]), model.for_sampling()
         self._modes, self._refusals = modes_of(self._sampled, self.rng, threads), list[str]()
-        self._gaussian = self._modes[0].laplace if self._modes else None
+        self._gaussian = next((mode.laplace for mode in self._modes if not isinstance(mode, Shoulder)), None)
         self.laplace = self._gaussian if self._sampled is model else laplace_if_any(model, threads)
 
     @property
@@ -85,7 +86,8 @@ class _Ladder:
         if len(self._modes) > MAX_MODES:
             return f" The search found more than {MAX_MODES} modes."
         if len(self._modes) > 1:
-            return f" It covers the {len(self._modes)} modes that a search found."
+            kinds = "modes and shoulders" if any(isinstance(mode, Shoulder) for mode in self._modes) else "modes"
+            return f" It covers the {len(self._modes)} {kinds} that a search found."
         return " A search found no other mode that matters." if self._modes and not self._model.log_concave else ""
 
     def skew_correction(self) -> tuple[Answer, str] | None:
@@ -103,7 +105,7 @@ class _Ladder:
 
     @np.errstate(all="ignore")
     def importance(self) -> tuple[Answer, str] | None:
-        if not 0 < len(self._modes) <= MAX_MODES or any(mode.laplace is None for mode in self._modes):
+        if not 0 < len(self._modes) <= MAX_MODES or any(mode.rough for mode in self._modes):
             self._refusals.append("there is no Laplace approximation to start from")
             return None
         try:

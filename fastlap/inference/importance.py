@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlap._core.target import Target
 from fastlap._types import Array
-from fastlap.inference.modes import Mode
+from fastlap.inference.mode import Mode
 from fastlap.inference.promise import TAILS, growth_needed
 from fastlap.inference.proposal import Proposal, Weighed
 from fastlap.models.base import Model
@@ -111,8 +111,11 @@ class Importance:
         return self._proposal is not before
 
     def _adapt(self) -> None:
-        self._proposal = self._proposal.adapted(self.draws)
+        before, efficiency, self._proposal = self._proposal, self._efficiency, self._proposal.adapted(self.draws)
         self.draws = self._draw(max(len(self.draws.points), 1024))
+        if self._efficiency < efficiency / 2:  # as when a spike's tails take in a slab, and widen it
+            self._proposal = before
+            self.draws = self._draw(len(self.draws.points))
 
     def _draw(self, size: int) -> Weighed:
         return self._proposal.draw(self._target, size, self._rng)

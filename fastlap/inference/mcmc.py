@@ -9,7 +9,8 @@ from fastlap._core.diagnostics import effective_size
 from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.inference.chains import Chains
-from fastlap.inference.modes import MAX_MODES, Mode, shares
+from fastlap.inference.mode import Mode, shares
+from fastlap.inference.modes import MAX_MODES
 from fastlap.inference.promise import TAILS, growth_needed
 from fastlap.inference.warmup import MAX_DIVERGENT_SHARE, Settings, warm_up
 from fastlap.models.base import Model
@@ -54,7 +55,8 @@ def precise_run(
                 return run
     raise InferenceError(
         f"{run.divergences} of the sampler's moves diverge even with small steps, so the draws may miss part of the "
-        "posterior, such as the neck of a funnel. Write the model in a non-centred form, or use a stronger prior. "
+        "posterior, such as the neck of a funnel. Write the model in a non-centred form, or use a stronger prior. If "
+        "the mass crowds against a bound, as sigma does when the data fit exactly, fix that parameter or use its log. "
         "The draws so far are in this error's `partial`.",
         run,
     )
@@ -67,8 +69,11 @@ def describe(run: Draws) -> str:
 
 def _least_draws(modes: list[Mode]) -> float:
     """Enough to visit every light, far mode that holds some of the variance. No error estimate sees one unvisited."""
-    influential = [mode.log_influence(modes[0]) > math.log(0.05) for mode in modes]
-    return 30 / max(shares(modes)[influential].min(), 1e-12) if len(modes) > 1 else 0
+    if len(modes) < 2:
+        return 0
+    masses, centres = shares(modes), np.array([mode.centre for mode in modes])
+    squares = masses[:, None] * ((centres - masses @ centres) ** 2 + [np.square(m.factor).sum(axis=1) for m in modes])
+    return 30 / masses[(squares > 0.05 * squares.sum(axis=0)).any(axis=1)].min(initial=1)
 
 
 def _autocorrelation_time(values: Array) -> float:
@@ -90,6 +95,8 @@ def _extend_until_precise(
         if growth == 1 and run.rhat.max() <= RHAT_LIMIT:
             return run
 
+        if run.evaluations > MAX_EVALUATIONS / 10 and growth * run.evaluations > 4 * MAX_EVALUATIONS:
+            raise _out_of_budget(run)
         growth = min(max(1.15 * growth, 1.3), 4, MAX_EVALUATIONS / run.evaluations)
         # Draws that are all correlated can be thinned at little loss, which keeps the memory down.
         skip = max(1, int(min(growth, _autocorrelation_time(values) / 2)))

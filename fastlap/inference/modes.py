@@ -5,14 +5,14 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastlap._core.differences import Differenced, QuickGradient
-from fastlap._core.newton import Outcome, maximise
-from fastlap._types import Array
+from fastlap._core.newton import Optimum, Outcome, maximise
+from fastlap._types import Array, Indices
 from fastlap.inference.climb import climb
 from fastlap.inference.failures import NoMode, Spike, is_quadratic
 from fastlap.inference.laplace import laplace
+from fastlap.inference.mode import Mode, Shoulder, rough_mode
 from fastlap.models.base import Model
 from fastlap.results.laplace import Laplace
 
@@ -22,49 +22,11 @@ MAX_CLIMBS = 1000
 SCATTER = {True: (2, 4, 6, 10, 15, 25, 50, 150), False: (4, 16)}
 CANDIDATES = 96
 RADII = np.geomspace(1.5, 1500, 50)
+SHOULDER_RADII = np.geomspace(1, 1e7, 40)
+MAX_LABELS = 8
 MAX_RAYS, MAX_SCAN_NANOSECONDS = 64, 3e8
 # A mode matters if it would add this share to some variance. That leaves room for Laplace to misjudge its mass.
 LEAST_INFLUENCE = 1e-3
-
-
-class Mode:
-    """A local maximum on the internal scale, with a Gaussian that fits it: Laplace's, unless it has none."""
-
-    def __init__(self, centre: Array, factor: Array, value: float, laplace: Laplace | None = None) -> None:
-        self.centre, self.factor, self.value, self.laplace = centre, factor, value, laplace
-        self.inverse = solve_triangular(factor, np.eye(len(centre)), lower=True)
-        self.log_mass = value + float(np.log(np.diagonal(factor)).sum())
-
-    @classmethod
-    def of(cls, laplace: Laplace) -> "Mode":
-        return cls(laplace.centre, laplace.factor, laplace.value, laplace)
-
-    def distance(self, point: Array) -> float:
-        return float(np.linalg.norm(self.inverse @ (point - self.centre)))
-
-    def log_influence(self, main: "Mode") -> float:
-        """The log of its mass times its mean square distance from the main mode, both in that mode's terms."""
-        spread = main.distance(self.centre) ** 2 + np.square(main.inverse @ self.factor).sum(axis=1).max()
-        return self.log_mass - main.log_mass + math.log1p(spread)
-
-
-def shares(modes: list[Mode]) -> Array:
-    """Of the posterior's mass, by Laplace's estimate."""
-    log_masses = np.array([mode.log_mass for mode in modes])
-    return np.exp(log_masses - np.logaddexp.reduce(log_masses))
-
-
-def rough_mode(model: Model, point: Array) -> Mode:
-    """At a kink, or on the edge of the support. Its sds are where the density has fallen by half a nat."""
-    target = model.target()
-    value, sds = target(point, 0)[0], Differenced(target, model.rounding).scales(point)
-    for _ in range(40):
-        sides = target.values(point + np.vstack([np.diag(sds), -np.diag(sds)])).reshape(2, -1)
-        narrow = np.fmax(*sides) > value - 0.25
-        if not narrow.any():
-            break
-        sds = np.where(narrow, 2 * sds, sds)
-    return Mode(point, np.diag(sds), value)
 
 
 def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Mode]:
@@ -91,7 +53,23 @@ def find_modes(model: Model, first: Mode, rng: np.random.Generator, threads: int
             break
         search.explore(origin, [] if explored else model.other_starts(threads))
         explored.append(origin)
-    return modes
+    for mode in modes:  # which grows
+        if model.opaque and len(modes) <= MAX_MODES:
+            with contextlib.suppress(Exception):
+                modes += search.shoulders(mode, modes)
+    return sorted(modes, key=lambda mode: -mode.log_mass)
+
+
+def _relabellings(dim: int) -> Iterator[Indices]:
+    """Orders that swap two of a mixture's labels, or turn them all, however its parameters are commonly laid out."""
+    for labels in range(2, min(dim, MAX_LABELS) + 1):
+        for size in range(labels, min(dim, 6 * labels) + 1, labels):
+            for block in (np.arange(size), np.arange(dim - size, dim)):
+                for table in (block.reshape(labels, -1), block.reshape(-1, labels).T):
+                    for moved in (np.roll(table, 1, axis=0), table[[1, 0, *range(2, labels)]]):
+                        order = np.arange(dim)
+                        order[table] = moved
+                        yield order
 
 
 class _Search:
@@ -100,7 +78,7 @@ class _Search:
         self._target = self._with_gradient = model.target(threads)
         self._smooth = self._target if self._target.order == 2 else Differenced(self._target, model.rounding)
         if self._target.order == 0:
-            self._with_gradient = QuickGradient(self._target, model.rounding, 1 / np.linalg.norm(first.inverse, axis=0))
+            self._with_gradient = QuickGradient(self._target, model.rounding, first.conditional_sds)
 
     def weighty(self) -> list[Mode]:
         modes = sorted(self.found, key=lambda mode: -mode.log_mass)
@@ -112,6 +90,38 @@ class _Search:
             # will meet the same exception, and pass it on.
             with contextlib.suppress(*(Exception,) * self.model.opaque):
                 self._climb_from(start, origin)
+        if self.model.opaque:
+            with contextlib.suppress(Exception):
+                self._relabel(origin)
+
+    def shoulders(self, origin: Mode, known: list[Mode]) -> list[Mode]:
+        """Where the density only falls along an axis, but the mass per unit of log distance rises again."""
+        found: list[Mode] = []
+        for i in self._rng.permutation(self.model.dim)[:MAX_RAYS]:
+            ray = origin.conditional_sds * (np.arange(self.model.dim) == i)
+            values = self._values(origin.centre + np.outer(SHOULDER_RADII, ray))
+            masses = values + np.log(SHOULDER_RADII)
+            recovered = np.nan_to_num(masses - np.minimum.accumulate(masses), nan=0)
+            peak = int(recovered.argmax())
+            if recovered[peak] < 0.5 or peak == len(values) - 1 or (np.diff(values[: peak + 1]) > 0.1).any():
+                continue
+            point = origin.centre + SHOULDER_RADII[peak] * ray
+            stretches = np.diagonal(rough_mode(self.model, point).factor) / origin.conditional_sds
+            stretches[stretches < 3], stretches[i] = 1, SHOULDER_RADII[peak]
+            shoulder = Shoulder(origin.centre, stretches[:, None] * origin.factor, values[peak] + 0.5)
+            covered = any(m.value - m.distance(point) ** 2 / 2 > values[peak] - 2 for m in known + found)
+            if not covered and shoulder.log_influence(known[0]) > math.log(LEAST_INFLUENCE):
+                found.append(shoulder)
+        return found
+
+    def _relabel(self, origin: Mode) -> None:
+        """Close the modes under whichever changes of label leave this one about as high."""
+        orders = np.unique([np.arange(self.model.dim), *_relabellings(self.model.dim)], axis=0)
+        orders = orders[self._values(origin.centre[orders]) > origin.value - 5]
+        for mode in self.found:  # which grows
+            for start in mode.centre[orders] if len(self.found) <= MAX_MODES else ():
+                if not self._is_known(start) and (other := self._settle(start, origin)):
+                    self.found.append(other)
 
     def _scattered(self, origin: Mode) -> Iterator[Array]:
         for scale in SCATTER[self.model.opaque]:
@@ -135,7 +145,7 @@ class _Search:
         """The highest local maximum on each ray. A coordinate moves alone, or with the others following."""
         if not self.model.far_modes:
             return
-        alone = np.diag(1 / np.linalg.norm(origin.inverse, axis=0))
+        alone = np.diag(origin.conditional_sds)
         followed = origin.factor @ origin.factor.T / np.linalg.norm(origin.factor, axis=1)[:, None]
         count = min(MAX_RAYS, 1 + int(MAX_SCAN_NANOSECONDS / (1 + 2 * len(RADII) * self.model.cost)))
         distinct = np.linalg.norm((followed - alone) @ origin.inverse.T, axis=1) > 0.1
@@ -163,6 +173,9 @@ class _Search:
                 break
             start = (start + origin.centre) / 2
         if self._is_known(start):
+            # A start such as the origin may sit on a spike that is too narrow to be seen from anywhere else.
+            if self._target(start, 0)[0] > max(mode.value for mode in self.found) + 0.5:
+                self.found.append(self._smooth_mode(maximise(self._smooth, start)) or rough_mode(self.model, start))
             return
         self.climbs += 1
         if self.model.opaque:
@@ -178,19 +191,22 @@ class _Search:
         if not all(self._dip(point, value, mode) > 1e-3 for mode in self.found):
             return None
         optimum = maximise(self._smooth, point, max_iterations=30)
-        if optimum.outcome == Outcome.CONVERGED:
-            gaussian = Laplace(self.model, optimum)
-            if self._is_known(gaussian.centre):
-                return None
-            if not self.model.opaque or is_quadratic(self.model, self._smooth, optimum, gaussian.factor):
-                return Mode.of(gaussian)
+        if mode := self._smooth_mode(optimum):
+            return None if self._is_known(mode.centre) else mode
         if not self.model.opaque or not optimum.value < value + 1:
             return None
         # A funnel's neck, or the noise of a function that has lost its digits, is on nothing like the origin's scale.
         mode = rough_mode(self.model, point)
-        ratios = np.diagonal(mode.factor) * np.linalg.norm(origin.inverse, axis=0)
+        ratios = np.diagonal(mode.factor) / origin.conditional_sds
         apart = all(self._dip(point, value, other) > 1 for other in self.found)
         return mode if apart and np.abs(np.log10(ratios)).max() < 2.5 else None
+
+    def _smooth_mode(self, optimum: Optimum) -> Mode | None:
+        if optimum.outcome != Outcome.CONVERGED:
+            return None
+        gaussian = Laplace(self.model, optimum)
+        smooth = not self.model.opaque or is_quadratic(self.model, self._smooth, optimum, gaussian.factor)
+        return Mode.of(gaussian) if smooth else None
 
     def _dip(self, point: Array, value: float, mode: Mode) -> float:
         """How far the density falls below both ends, on the way from a point to a mode."""

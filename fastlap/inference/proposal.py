@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 
 from fastlap._core.target import Target
 from fastlap._types import Array, Indices
-from fastlap.inference.modes import Mode, shares
+from fastlap.inference.mode import Mode, shares
 from fastlap.inference.ridges import ridges
 from fastlap.results.diagnostics import pareto_k
 from fastlap.results.laplace import Laplace, lower_factor

@@ -75,6 +75,10 @@ class Model(ABC):
         """The sandwich estimate of the variance of the likelihood's gradient, if the model keeps its observations."""
         return None
 
+    def identified(self, point: Array) -> Array:
+        """Of the points that have this one's likelihood and prior, the one at which the model holds its posterior."""
+        return point
+
     def other_starts(self, threads: int = 1) -> list[Array]:
         """Points that may lead to other modes."""
         return []

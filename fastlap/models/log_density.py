@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 from collections.abc import Iterator
-from typing import Self
+from typing import Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -107,6 +107,10 @@ class LogDensity(Model):
         used = rule.weights > 0
         return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
 
+    def identified(self, point: Array) -> Array:
+        pinned = _needs_pin(self.prior.form(self.names, self.basis), self.basis)
+        return point - self._unchecked.basis_sums @ point / self.n if pinned else point
+
     def refined(self, points: Array) -> Self:
         likelihood = cover(self.likelihood, points)
         if likelihood is self.likelihood:
@@ -132,7 +136,11 @@ def identified_form(likelihood: Likelihood, prior: Prior) -> Form:
     one, so it changes no band and no evidence, and it is as stiff as the likelihood, which suits a Cholesky factor.
     """
     form = prior.form(likelihood.basis.names, likelihood.basis)
-    if likelihood.basis.sums_to_one and isinstance(form, GaussianForm) and form.ignores_level():
+    if _needs_pin(form, likelihood.basis):
         pin = likelihood.basis_sums[None] / math.sqrt(likelihood.total)
         return form.with_rows(pin, np.ones_like(pin))
     return form
+
+
+def _needs_pin(form: Form, basis: Basis) -> TypeGuard[GaussianForm]:
+    return basis.sums_to_one and isinstance(form, GaussianForm) and form.ignores_level()

@@ -32,17 +32,17 @@ class Posterior:
     @property
     @serial_blas
     def mean(self) -> Array:
-        return self._answer.mean
+        return self._answer.mean.copy()
 
     @property
     @serial_blas
     def sd(self) -> Array:
-        return self._answer.sd
+        return self._answer.sd.copy()
 
     @property
     @serial_blas
     def cov(self) -> Array:
-        return self._answer.cov
+        return self._answer.cov.copy()
 
     @property
     def log_evidence(self) -> float | None:

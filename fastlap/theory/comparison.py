@@ -22,16 +22,21 @@ class Inexact(NamedTuple):
     """N(center, cov) in place of Laplace's Gaussian."""
 
     center: Array
-    cov: Array
+    root: Array  # cov is root @ root.T
     Q: Array
     # d of (3.12). Sets |Q (v - center)| <= t err by at most an unknown constant times this, beyond Laplace's own error.
     distance: float
     distance_applies: bool  # whether both Q cov Q' are spread over enough directions, as Theorem 3.5 needs
     tv_bound: float  # on the distance between the two Gaussians over all sets, by Pinsker; add it to `accuracy`'s
 
+    @property
+    @serial_blas
+    def cov(self) -> Array:
+        return self.root @ self.root.T
+
     @serial_blas
     def ellipsoid(self, level: float) -> Ellipsoid:
-        return ellipsoid(self.center, np.linalg.cholesky(self.cov), self.Q, _checks.between("level", level, 0, 1))
+        return ellipsoid(self.center, self.root, self.Q, level)
 
 
 class BernsteinVonMises(NamedTuple):
@@ -46,11 +51,14 @@ class BernsteinVonMises(NamedTuple):
 def inexact(lap: Laplace, center: ArrayLike, cov: ArrayLike, Q: Norm = None) -> Inexact:
     """Compares N(center, cov), such as an MCMC run's moments, with Laplace's. `Q` is as for `credible_ellipsoid`."""
     require_laplace(lap)
-    dim, norm, whitener = lap.model.dim, norm_matrix(lap, Q), norm_matrix(lap, None)
+    dim = lap.model.dim
     point = _checks.finite_array("center", center, (dim,)).copy()
-    matrix = _checks.shaped("cov", np.atleast_2d(_checks.finite_array("cov", cov)), (dim, dim)).copy()
-    root = _checks.cholesky("cov", matrix)
+    matrix = _checks.shaped("cov", np.atleast_2d(_checks.finite_array("cov", cov)), (dim, dim))
+    return _compared(lap, point, _checks.cholesky("cov", matrix), Q)
 
+
+def _compared(lap: Laplace, point: Array, root: Array, Q: Norm) -> Inexact:
+    norm, whitener = norm_matrix(lap, Q), norm_matrix(lap, None)
     first, second = ((norm @ factor) @ (norm @ factor).T for factor in (lap.root, root))
     gap = np.abs(np.linalg.eigvalsh(first - second)).sum() + np.sum((norm @ (point - lap.mode)) ** 2)
     distance = float(gap * (1 / np.linalg.norm(first) + 1 / np.linalg.norm(second)))
@@ -59,7 +67,7 @@ def inexact(lap: Laplace, center: ArrayLike, cov: ArrayLike, Q: Norm = None) -> 
     axes, sds, _ = np.linalg.svd(whitener @ root)
     shifts = whitener @ (point - lap.mode) @ axes
     divergences = [np.sum(s**2 - 1 - 2 * np.log(s) + d**2) / 2 for s, d in [(sds, shifts), (1 / sds, shifts / sds)]]
-    return Inexact(point, matrix, norm, distance, applies, min(math.sqrt(max(min(divergences), 0) / 2), 1.0))
+    return Inexact(point, root, norm, distance, applies, min(math.sqrt(max(min(divergences), 0) / 2), 1.0))
 
 
 @serial_blas
@@ -70,7 +78,7 @@ def bvm(lap: Laplace) -> BernsteinVonMises:
     root = math.sqrt(lap.model.dim)
     try:
         flat = laplace(lap.model.with_prior(Flat()))
-        limit = inexact(lap, flat.mode, flat.cov)
+        limit = _compared(lap, flat.mode, flat.root, None)
     except InferenceError:
         limit = None
     penalty = float(np.linalg.eigvalsh(parts.whitened(lap, -hessian))[-1])

@@ -43,7 +43,7 @@ def credible_ellipsoid(
     any matrix with dim columns. The default is a root of F_G, which gives the smallest set; "information" is one of F.
     """
     require_laplace(lap)
-    level, norm = _checks.between("level", level, 0, 1), norm_matrix(lap, Q)
+    norm = norm_matrix(lap, Q)
     if isinstance(center, str):
         _checks.choice("center", center, ["mean"])
         center = _posterior_mean(lap, rng)
@@ -53,7 +53,7 @@ def credible_ellipsoid(
 
 def ellipsoid(center: Array, root: Array, norm: Array, level: float) -> Ellipsoid:
     """For the Gaussian with covariance root @ root.T."""
-    sds = np.linalg.svd(norm @ root, compute_uv=False)
+    level, sds = _checks.between("level", level, 1e-20, 1), np.linalg.svd(norm @ root, compute_uv=False)
     return Ellipsoid(center, norm, float(sds[0]) * chi_square.quantile((sds / sds[0]) ** 2, level) ** 0.5, level)
 
 

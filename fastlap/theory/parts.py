@@ -31,7 +31,7 @@ def gaussian_prior(model: Model, purpose: str) -> Prior:
 
 
 def internal_point(lap: Laplace, name: str, value: ArrayLike) -> Array:
-    return lap.model.shear.undo(_checks.finite_array(name, value, (lap.model.dim,)))
+    return lap.model.identified(lap.model.shear.undo(_checks.finite_array(name, value, (lap.model.dim,))))
 
 
 def symmetric_power(matrix: Array, power: float) -> Array:

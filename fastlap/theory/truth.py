@@ -11,6 +11,7 @@ from fastlap._core.newton import Outcome, maximise
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.errors import InferenceError
+from fastlap.inference.accuracy import rounding
 from fastlap.inference.accuracy.paper import NU, Smoothness
 from fastlap.inference.accuracy.suprema import Suprema
 from fastlap.models.cumulants import Whitened
@@ -92,4 +93,5 @@ def _remainder_bounds(centre: Laplace, noise: float) -> tuple[float | None, floa
     )
     if not tau3 * radii[0] <= 1 - NU:
         return None, None
-    return math.sqrt(3 * omega) * noise / (1 - omega), omega * noise**2 / (1 - omega)
+    wilks = omega * noise**2 / (1 - omega) + 2 * rounding.of_values(centre, rows)
+    return math.sqrt(3 * omega) * noise / (1 - omega), wilks

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastlap._core.target import Target
 from fastlap.inference.importance import GOOD_ENOUGH
-from fastlap.inference.modes import MAX_MODES, Mode, find_modes
+from fastlap.inference.mode import Mode
+from fastlap.inference.modes import MAX_MODES, find_modes
 from fastlap.inference.proposal import Proposal, Weighed
 from fastlap.results.laplace import Laplace
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastlap import _checks
-from fastlap._core.target import Target
 from fastlap._threads import serial_blas
 from fastlap._types import Seed
+from fastlap.inference.accuracy import rounding
 from fastlap.inference.accuracy.bounds import SampledBound, certified_bound
 from fastlap.inference.accuracy.envelopes import Envelopes
 from fastlap.inference.accuracy.estimate import total_variation, weighed_draws
@@ -21,7 +21,6 @@ from fastlap.results.laplace import Laplace, require_laplace
 # The default number of draws is what takes about this long, within these limits.
 NANOSECONDS, FEWEST_DRAWS, MOST_DRAWS = 1e9, 2000, 16_000
 MAX_VALUES = 2**28
-EPSILON = float(np.finfo(np.float64).eps)
 
 
 @serial_blas
@@ -40,7 +39,9 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     target = model.target(threads)
     weighed = weighed_draws(lap, target, draws, generator, threads)
     log_evidence = weighed.log_mass + model.log_constant if model.proper else None
-    result = Accuracy(*total_variation(lap, weighed), weighed.pareto_k, weighed.ess, len(weighed.points), log_evidence)
+    tv, error = total_variation(lap, weighed)
+    error += model.rounding * abs(lap.value)
+    result = Accuracy(tv, error, weighed.pareto_k, weighed.ess, len(weighed.points), log_evidence)
 
     rows = model.cumulant_rows(lap.centre)
     if rows is None:
@@ -49,24 +50,16 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     suprema = Suprema.of(whitened)
     if not math.isfinite(sum(suprema)):
         return replace(result, bound=1.0, certified_bound=1.0)
-    rounding, slope = _imprecision(lap, target, whitened)
+    noise, slope, drift = rounding.of_values(lap, rows), rounding.of_slope(lap, rows, target), rounding.of_shear(lap)
     envelopes = Envelopes(whitened, suprema, slope)
-    certified = certified_bound(whitened, suprema, envelopes, slope)
+    certified = min(certified_bound(whitened, suprema, envelopes, slope) + drift, 1.0)
     log_gaussian_mass = lap.value + np.log(np.diagonal(lap.factor)).sum() + model.dim * math.log(2 * math.pi) / 2
-    sampled = SampledBound(lap, target, envelopes, weighed.log_mass - log_gaussian_mass, rounding)
-    bound = min(sampled.at_99_percent(draws // 2, generator), certified)
-    return replace(result, bound=bound, certified_bound=certified, paper=paper_bound(lap, whitened, suprema))
-
-
-def _imprecision(lap: Laplace, target: Target, whitened: Whitened) -> tuple[float, float]:
-    """Allowances for floating point: the error of a difference of values, and the gradient that is left at the mode."""
-    value, gradient, hessian = target(lap.centre, 2)
-    sizes = np.sqrt(np.abs(np.diagonal(hessian)))
-    # The terms of a value are about as large as weight * eta, and eta has the error of a sum of x * coefficient.
-    weight = whitened.rows.weights.second.sum()
-    terms = abs(value) + weight + math.sqrt(weight) * sizes @ np.abs(lap.centre)
-    # The factor whitens the true Hessian only to within its own error times the condition number.
-    condition = float(np.sum((sizes[:, None] * lap.factor) ** 2))
-    mismatch = np.linalg.norm(np.eye(whitened.p) + lap.factor.T @ hessian @ lap.factor) + 4 * EPSILON * condition
-    reach = math.sqrt(whitened.p) + 8
-    return 8 * EPSILON * terms, float(np.linalg.norm(gradient @ lap.factor) + mismatch * reach)
+    sampled = SampledBound(lap, target, envelopes, weighed.log_mass - log_gaussian_mass, noise)
+    return replace(
+        result,
+        tv=min(tv, certified),
+        tv_error=error + min(noise + drift, certified),
+        bound=min(sampled.at_99_percent(draws // 2, generator) + drift, certified),
+        certified_bound=certified,
+        paper=paper_bound(lap, whitened, suprema, slope + drift),
+    )

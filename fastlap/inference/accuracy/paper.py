@@ -42,8 +42,8 @@ def radius(dimension: float, x: Array | float) -> Array:
     return (2 * math.sqrt(dimension) + np.sqrt(2 * x)) / NU
 
 
-def paper_bound(laplace: Laplace, whitened: Whitened, suprema: Suprema) -> PaperBound:
-    """The best over x and the prior's share. `whitened` and `suprema` are in the norm of the whole precision."""
+def paper_bound(laplace: Laplace, whitened: Whitened, suprema: Suprema, allowance: float) -> PaperBound:
+    """The best over x and the prior's share, plus an `allowance` for rounding. The rows are whitened by Laplace."""
     rows, (informed, axes) = whitened.rows, np.linalg.eigh(whitened.information)
     informed = np.clip(informed, 0, 1)
     candidates = [_in_one_norm(rows, suprema, whitened.p, 1)]
@@ -55,7 +55,10 @@ def paper_bound(laplace: Laplace, whitened: Whitened, suprema: Suprema) -> Paper
             in_norm = Suprema.of(Whitened(rows, laplace.factor @ (axes / np.sqrt(curvatures))))
             candidates.append(_in_one_norm(rows, in_norm, curvatures.sum(), share))
     best = min(candidates, key=lambda found: (found.tv or math.inf, found.omega * found.dimension))
-    return best._replace(symmetric=min((found.symmetric for found in candidates if found.symmetric), default=None))
+    if best.tv is None:
+        return best
+    symmetric = min(found.symmetric for found in candidates if found.symmetric)
+    return best._replace(tv=min(best.tv + allowance, 1.0), symmetric=min(symmetric + allowance, 1.0))
 
 
 @np.errstate(all="ignore")

@@ -161,8 +161,15 @@ class GLM(Model):
         for block in range(len(self.rows.blocks)):
             x, part = self.rows.shifted(block), self.response_in(block)
             eta = point @ x + part.offset
-            slopes = family.values(eta[None], np.array(self.family.columns(part)), log_dispersion, slopes=True)[0]
-            result += (x * (slopes**2 / part.weights)) @ x.T
+            ones = np.ones(len(eta))
+            # Each trial is an observation, as it would be in a row of its own.
+            outcomes = (
+                [(ones, part.y), (0 * ones, part.trials - part.y)] if self.family.takes_trials else [(part.y, ones)]
+            )
+            for y, counts in outcomes:
+                data = np.array(self.family.columns(Response(y, ones, ones, part.offset)))
+                slopes = family.values(eta[None], data, log_dispersion, slopes=True)[0]
+                result += (x * (slopes**2 * counts * part.weights)) @ x.T
         return result
 
     def response_in(self, block: int) -> Response:
