@@ -56,6 +56,9 @@ class Importance:
 
     def answer(self) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
+        model = self._model
+        if model.funnel_free and model.dim > 12 and model.cost < 50 * model.dim and self._efficiency < GOOD_ENOUGH:
+            return None  # the target takes less time than the proposal, so MCMC is the cheaper repair
         self._find_ridges()
         for _ in range(2):
             hopeless = HOPELESS / (3 if self.draws.pareto_k < MAX_PARETO_K else 1)
@@ -73,9 +76,13 @@ class Importance:
         return self.draws.ess / len(self.draws.points)
 
     @property
+    def _beats_mcmc(self) -> bool:
+        """If weights this even need many draws, then the posterior is hard, and MCMC would need as many."""
+        return self._efficiency > (GOOD_ENOUGH if self._model.funnel_free else WORTHWHILE)
+
+    @property
     def _budget(self) -> int:
-        """If even weights need many draws, then the posterior is hard, and MCMC would need as many."""
-        if self._efficiency > GOOD_ENOUGH:
+        if self._beats_mcmc:
             return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_VALUES // self._model.dim))
         return MAX_DRAWS if self._efficiency > (HOPELESS if self._model.opaque else WORTHWHILE) else 0
 
@@ -84,13 +91,13 @@ class Importance:
         while size <= self._budget:
             if size > len(self.draws.points):
                 self.draws = self.draws.joined(self._draw(size - len(self.draws.points)))
-            if self.draws.pareto_k > MAX_PARETO_K and self._efficiency < GOOD_ENOUGH:
+            if self.draws.pareto_k > MAX_PARETO_K and not self._beats_mcmc:
                 break
             result, errors = self._weighted()
             size, excess = len(self.draws.points), max(self.draws.pareto_k, self.second_moment_k) - MAX_PARETO_K
             if excess <= 0 or self._support >= AMPLE_SUPPORT:
                 growth = growth_needed(errors)
-            elif self._efficiency > GOOD_ENOUGH:  # under a heavy tail the errors are too small more often than not
+            elif self._beats_mcmc:  # under a heavy tail the errors are too small more often than not
                 growth = max(growth_needed(errors * (1 + 8 * min(excess, 1))), 2 if size < MAX_DRAWS else 1)
             else:
                 break
