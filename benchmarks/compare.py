@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -97,6 +97,29 @@ def logistic_mode():
     yield "logistic 1e5 x 50", f"{ratio:.1f} times as fast", detail, "at least 3", ratio >= 3
 
 
+def checked_fit():
+    """Of a model that is already built, since building it would add the same time to both."""
+    model = fl.GLM(*logistic_data(1_000_000, 20), family="binomial")
+    checked, plain = side_by_side(lambda: fl.fit(model).interval(), lambda: fl.fit(model, method="laplace").interval())
+    detail = f"{checked * 1e3:.0f} ms against {plain * 1e3:.0f} ms unchecked"
+    yield "checked fit, 1e6 x 20", f"{checked / plain:.2f} times as long", detail, "at most 2", checked / plain <= 2
+
+
+def bounds():
+    """The true distance comes from plain NumPy, with a standard error of 1%."""
+    X, y = logistic_data(100_000, 5)
+    lap = fl.laplace(fl.GLM(X, y, family="binomial", prior=fl.priors.Normal(2.5), intercept=False))
+    z, log_ratios = np.random.default_rng(0).normal(size=(20_000, 5)), []
+    for noise, v in zip(z, lap.mode + z @ np.linalg.cholesky(lap.cov).T, strict=True):
+        eta = X @ v
+        log_ratios.append(y @ eta - np.log1p(np.exp(eta)).sum() - v @ v / (2 * 2.5**2) + noise @ noise / 2)
+    truth, found = np.abs(softmax(log_ratios) - 1 / len(z)).sum() / 2, fl.accuracy(lap, rng=0)
+    for name, limit in [("bound", 1.5), ("certified_bound", 5)]:
+        ratio = getattr(found, name) / truth
+        detail = f"{getattr(found, name):.5f} against {truth:.5f}"
+        yield f"{name}, 1e5 x 5", f"{ratio:.2f} times the TV", detail, f"1 to {limit}", 1 <= ratio <= limit
+
+
 def custom_mala():
     """One chain on one thread, with the same start, preconditioner, step size and length. Compiling is left out."""
     args, draws = (np.linspace(0.5, 2, 10), 7.0), 50_000
@@ -140,18 +163,19 @@ def memory():
         yield f"1e7 points, {name}", f"{extra:.0f} MB", "peak beyond the data", "under 50", extra < 50
 
 
-def main():
+def main(*names):
+    """The arguments, if any, name the comparisons to run."""
     blas = {
         f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in threadpool_info() if "architecture" in pool
     }
     print(f"SIMD path {fl.kernels.simd_path()}; NumPy {np.__version__} on {', '.join(blas)}")
     all_met = True
-    for rows in (partitions(), logistic_mode(), custom_mala(), cold_starts(), memory()):
-        for label, result, detail, target, met in rows:
+    for rows in (partitions, logistic_mode, checked_fit, bounds, custom_mala, cold_starts, memory):
+        for label, result, detail, target, met in rows() if not names or rows.__name__ in names else ():
             print(f"{label:26}{result:22}{detail:40}{target:14}{'met' if met else 'MISSED'}", flush=True)
             all_met &= met
     return 0 if all_met else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*sys.argv[1:]))

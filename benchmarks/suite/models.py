@@ -28,12 +28,21 @@ class GLMMode(Job):
 
 
 class GLMFit(Job):
-    params = [[5, 50], [10**2, 10**4]]
+    params = [[5, 50], [10**2, 10**4, 10**5]]
     param_names = ["p", "n"]
 
     def setup(self, p, n):
         X, y = logistic_data(n, p)
         self.job = lambda: fl.glm(X, y, family="binomial", rng=0, progress=False)
+
+
+class Accuracy(Job):
+    params = [[5, 20], [10**3, 10**4]]
+    param_names = ["p", "n"]
+
+    def setup(self, p, n):
+        lap = fl.laplace(fl.GLM(*logistic_data(n, p), family="binomial"))
+        self.job = lambda: fl.accuracy(lap, rng=0)
 
 
 def logistic_logp(v, X, y):
