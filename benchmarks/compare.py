@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import betaln, expit, softmax, stdtr
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -120,6 +120,25 @@ def bounds():
         yield f"{name}, 1e5 x 5", f"{ratio:.2f} times the TV", detail, f"1 to {limit}", 1 <= ratio <= limit
 
 
+def robit_gradient():
+    """The log-likelihood and its gradient in the coefficients, on 5000 distinct rows and one thread."""
+    X, y = logistic_data(5000, 3)
+    signed, v = X * (2 * y[:, None] - 1), np.array([1.5, -2.0, 1.0])
+
+    def theirs(df):
+        eta = signed @ v
+        cdf = stdtr(df, eta)
+        densities = np.exp(-(df + 1) / 2 * np.log1p(eta * eta / df) - betaln(df / 2, 0.5)) / np.sqrt(df)
+        return np.log(cdf).sum(), densities / cdf @ signed
+
+    for df in (0.487, 4.0, 30.5):
+        target = fl.GLM(X, y, family=fl.families.Robit(df), prior=fl.priors.Flat(), intercept=False).target(1)
+        np.testing.assert_allclose(np.hstack(target(v, 1)), np.hstack(theirs(df)), rtol=1e-10)
+        own, time = side_by_side(functools.partial(target, v, 1), functools.partial(theirs, df))
+        detail = f"{own * 1e6:.0f} us against {time * 1e6:.0f} us"
+        yield f"robit 5000 x 3, df {df}", f"{time / own:.1f} times as fast", detail, "at least 10", time / own >= 10
+
+
 def custom_mala():
     """One chain on one thread, with the same start, preconditioner, step size and length. Compiling is left out."""
     args, draws = (np.linspace(0.5, 2, 10), 7.0), 50_000
@@ -170,7 +189,7 @@ def main(*names):
     }
     print(f"SIMD path {fl.kernels.simd_path()}; NumPy {np.__version__} on {', '.join(blas)}")
     all_met = True
-    for rows in (partitions, logistic_mode, checked_fit, bounds, custom_mala, cold_starts, memory):
+    for rows in (partitions, logistic_mode, checked_fit, bounds, robit_gradient, custom_mala, cold_starts, memory):
         for label, result, detail, target, met in rows() if not names or rows.__name__ in names else ():
             print(f"{label:26}{result:22}{detail:40}{target:14}{'met' if met else 'MISSED'}", flush=True)
             all_met &= met

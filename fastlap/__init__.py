@@ -5,14 +5,17 @@ from fastlap.api import density, glm
 from fastlap.errors import InferenceError
 from fastlap.inference.accuracy.measure import accuracy
 from fastlap.inference.fit import fit
+from fastlap.inference.hyper.empirical_bayes import empirical_bayes
 from fastlap.inference.laplace import laplace
 from fastlap.inference.sample import sample
 from fastlap.models.custom.model import Custom
 from fastlap.models.glm.model import GLM
 from fastlap.models.log_density import LogDensity
+from fastlap.priors import Hyper
 from fastlap.results.accuracy import Accuracy
 from fastlap.results.density import DensityFit
 from fastlap.results.draws import Draws
+from fastlap.results.empirical_bayes import EmpiricalBayes
 from fastlap.results.glm import GLMFit
 from fastlap.results.laplace import Laplace
 from fastlap.results.posterior import Posterior
@@ -25,7 +28,9 @@ __all__ = [
     "Custom",
     "DensityFit",
     "Draws",
+    "EmpiricalBayes",
     "GLMFit",
+    "Hyper",
     "InferenceError",
     "Laplace",
     "LogDensity",
@@ -33,6 +38,7 @@ __all__ = [
     "accuracy",
     "bases",
     "density",
+    "empirical_bayes",
     "families",
     "fit",
     "glm",

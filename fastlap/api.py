@@ -10,6 +10,8 @@ from fastlap.bases import Basis
 from fastlap.families import Family
 from fastlap.inference.density.choose import choose_model
 from fastlap.inference.fit import fit
+from fastlap.inference.hyper.peak import Peak
+from fastlap.inference.laplace import laplace
 from fastlap.models.glm.model import GLM
 from fastlap.models.observations import Observations
 from fastlap.priors import Prior
@@ -49,7 +51,11 @@ def density(
             raise ValueError(f"bounds={bounds} differs from the bounds of basis={basis}. Give only the basis.")
         basis = basis if period is None else basis.repeated(period)
     model, notes = choose_model(Observations(x, weights), support, period, resolution, basis, prior)
-    return DensityFit(fit(model, **fit_options), notes)
+    posterior = fit(model, **fit_options)
+    if not model.hypers:
+        return DensityFit(posterior, notes)
+    fitted = laplace(model.at(Peak(model, 1).h))
+    return DensityFit(posterior, [*notes, f"The curve is the mode under {fitted.model.prior}."], fitted)
 
 
 def glm(

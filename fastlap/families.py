@@ -1,10 +1,11 @@
 """The response distributions of a generalised linear model. Each pairs with a class in _core/families.pyx."""
 
+import copy
 import functools
 import math
 from abc import ABC, abstractmethod
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,8 +14,11 @@ from fastlap._core import families as compiled
 from fastlap._core import simd
 from fastlap._tally import tally
 from fastlap._types import Array
+from fastlap.priors.hyper import Hyper, positive
 
 __all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "Probit", "Robit"]
+
+NORMAL_DF = 1e9  # past this, the t's continued fraction loses more to rounding than the normal differs by
 
 
 class Response(NamedTuple):
@@ -38,7 +42,18 @@ class Family(ABC):
     log_concave = True
     cost = 2.0  # nanoseconds a row, roughly
     dispersion_name: str | None = None
-    dispersion: float | None = None  # inferred if it has a name and no value
+    dispersion: float | None = None  # inferred if it has a name, and neither a value nor a Hyper
+    hyper: Hyper | None = None
+
+    def at(self, dispersion: float) -> Self:
+        """With this value in place of its Hyper."""
+        family = copy.copy(self)
+        family.dispersion, family.hyper = dispersion, None
+        return family
+
+    def _set_dispersion(self, value: float | Hyper) -> None:
+        checked = positive(str(self.dispersion_name), value)
+        self.dispersion, self.hyper = (None, checked) if isinstance(checked, Hyper) else (checked, None)
 
     def check(self, y: Array, trials: Array) -> None:  # noqa: B027
         """Refuse responses that cannot occur."""
@@ -62,6 +77,10 @@ class Family(ABC):
     def mean(self, eta: Array) -> Array:
         """E[y] for one trial. It rises with eta."""
 
+    def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
+        """The same for eta of shape (rows, draws), where each draw has its own dispersion."""
+        return self.mean(eta)
+
     @abstractmethod
     def normal_mean(self, centres: Array, sds: Array) -> Array:
         """The average of `mean` over a normal eta."""
@@ -70,7 +89,8 @@ class Family(ABC):
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any: ...
 
     def __repr__(self) -> str:
-        given = f"{self.dispersion_name}={self.dispersion:g}" if self.dispersion else ""
+        value = self.dispersion or self.hyper
+        given = f"{self.dispersion_name}={value:g}" if value else ""
         return f"{type(self).__name__}({given})"
 
 
@@ -79,8 +99,9 @@ class Gaussian(Family):
 
     dispersion_name = "sigma"
 
-    def __init__(self, sigma: float | None = None) -> None:
-        self.dispersion = None if sigma is None else _checks.between("sigma", sigma, 0)
+    def __init__(self, sigma: float | Hyper | None = None) -> None:
+        if sigma is not None:
+            self._set_dispersion(sigma)
 
     def compile(self, response: Response) -> compiled.Family:
         return compiled.Gaussian()
@@ -150,8 +171,9 @@ class NegativeBinomial(Poisson):
 
     dispersion_name = "shape"
 
-    def __init__(self, shape: float | None = None) -> None:
-        self.dispersion = None if shape is None else _checks.between("shape", shape, 0)
+    def __init__(self, shape: float | Hyper | None = None) -> None:
+        if shape is not None:
+            self._set_dispersion(shape)
 
     def compile(self, response: Response) -> compiled.Family:
         return compiled.NegativeBinomial(*tally(response.y, response.weights))
@@ -200,7 +222,8 @@ class Binomial(Family):
 
     def mean(self, eta: Array) -> Array:
         one_success = np.repeat([[1.0], [0.0]], eta.size, axis=1)
-        return simd.exp(self.compile().values(eta.reshape(1, -1), one_success, np.zeros(1))[0]).reshape(eta.shape)
+        log_means = self.compile().values(eta.reshape(1, -1), one_success, np.log([self.dispersion or 1.0]))
+        return simd.exp(log_means[0]).reshape(eta.shape)
 
     def normal_mean(self, centres: Array, sds: Array) -> Array:
         """By the trapezoid rule, in steps that are short beside both the normal's width and the link's."""
@@ -228,22 +251,28 @@ class Probit(Binomial):
 class Robit(Binomial):
     """Successes out of `trials`, each with the probability that a t variable with `df` degrees is below eta."""
 
-    log_concave, cost = False, 100.0
+    log_concave, cost, dispersion_name = False, 15.0, "df"
 
-    def __init__(self, df: float) -> None:
-        self.df = _checks.between("df", df, 0)
+    def __init__(self, df: float | Hyper) -> None:
+        self._set_dispersion(df)
+        if self.hyper and self.hyper.high >= NORMAL_DF:
+            raise ValueError(f"df={df} reaches past {NORMAL_DF:g}. Stop at 1000, which is all but probit.")
+
+    @property
+    def df(self) -> float | Hyper | None:
+        return self.dispersion or self.hyper
 
     def compile(self, response: Response | None = None) -> compiled.Family:
-        # Past this, the t's continued fraction loses more to rounding than the normal differs by.
-        return compiled.Robit(self.df) if self.df < 1e9 else Probit().compile()
+        return compiled.Robit() if (self.dispersion or 0) < NORMAL_DF else Probit().compile()
+
+    def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
+        one_success = np.repeat([[1.0], [0.0]], len(eta), axis=1)
+        return np.exp(self.compile().values(np.ascontiguousarray(eta.T), one_success, np.log(dispersions))).T
 
     def _link(self, share: float) -> float:
         from scipy.special import stdtrit
 
-        return float(np.clip(stdtrit(self.df, share), -30, 30))
-
-    def __repr__(self) -> str:
-        return f"Robit(df={self.df:g})"
+        return float(np.clip(stdtrit(self.dispersion, share), -30, 30)) if self.dispersion else super()._link(share)
 
 
 BY_NAME: dict[str, type[Family]] = {

@@ -159,6 +159,30 @@ def test_links_far_into_both_tails(simd_path, family, functions):
             )
 
 
+@pytest.mark.parametrize("df", [0.1, 0.487, 2.99, 7.99, 24.9, 79.9, 400, 1000])
+def test_the_t_link_and_its_slopes_in_x_and_df(simd_path, df):
+    """Most closely where its two continued fractions meet, and at the largest df for each of their lengths."""
+    joint = fl.GLM([[1]], [1], family=Robit(fl.Hyper(0.01, 1e4)), prior=Flat()).log_joint()
+    meeting = np.sqrt(9 * df / (df + 8)) * np.array([0.9, 0.99, 0.9999, 1.0001, 1.01, 1.1])
+    with mpmath.workdps(60):
+        for x in np.outer([-1, 1], [1e-9, 1e-3, 0.5, *meeting, 6, 30, 1e4, 1e99, 1e200]).ravel():
+            at, up, down = mpmath.mpf(x), 1 + mpmath.mpf(1e-20), 1 - mpmath.mpf(1e-20)
+            log_cdf, density, _ = log_t_cdf(mpmath.mpf(df))
+            by_df = (log_t_cdf(df * up)[0](at) - log_t_cdf(df * down)[0](at)) / (df * (up - down))
+            value, gradient = joint(np.array([x, df]), 1)
+            expected = [float(log_cdf(at)), float(density(at) / mpmath.exp(log_cdf(at))), float(by_df)]
+            assert_allclose([value, *gradient], expected, rtol=1e-10, atol=1e-300)
+
+
+def test_repeated_robit_rows_are_evaluated_once(rng):
+    X, offset = rng.integers(3, size=(4000, 2)) * [1, 1e-17], rng.integers(2, size=4000) / 2
+    y, weights, v = rng.integers(3, size=4000), rng.random(4000), np.array([0.3, -0.5, 1e17])
+    model = fl.GLM(X, y, family=Robit(1.5), trials=2, weights=weights, offset=offset, prior=Flat())
+    expected = weights @ stats.binom(2, special.stdtr(1.5, v[0] + X @ v[1:] + offset)).logpmf(y)
+    assert model.logp(v) == pytest.approx(expected, rel=1e-12)
+    assert model.cost < fl.GLM(rng.normal(size=(20, 2)), y[:20], trials=2, family=Robit(1.5)).cost
+
+
 @pytest.mark.parametrize("shape", [1e-6, 0.5, 30, 1e5, 1e13])
 @pytest.mark.parametrize("y", [0, 3, 20_000, 10**9])
 def test_negative_binomial_at_any_shape_and_count(shape, y):

@@ -45,6 +45,16 @@ class Accuracy(Job):
         self.job = lambda: fl.accuracy(lap, rng=0)
 
 
+class EmpiricalBayes(Job):
+    params = [["df", "scale"], [3, 30], [10**2, 10**3]]
+    param_names = ["unknown", "p", "n"]
+
+    def setup(self, unknown, p, n):
+        df, scale = (fl.Hyper(0.3, 30), 2) if unknown == "df" else (4, fl.Hyper(0.01, 10))
+        model = fl.GLM(*logistic_data(n, p), family=fl.families.Robit(df), prior=fl.priors.Normal(scale))
+        self.job = lambda: fl.empirical_bayes(model, draws=200, rng=0, progress=False)
+
+
 def logistic_logp(v, X, y):
     eta = X @ v
     return y @ eta - np.sum(np.logaddexp(0, eta)) - v @ v / 2

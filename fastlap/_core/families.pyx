@@ -1,15 +1,18 @@
 """The log-likelihood of a block of rows, given their linear predictors. One class for each family."""
 
-from libc.math cimport M_2_SQRTPI, M_SQRT1_2, M_SQRT2, exp, fabs, lgamma
+from libc.math cimport M_2_SQRTPI, M_PI, M_SQRT1_2, M_SQRT2, exp, fabs, lgamma, sqrt
 from libc.string cimport memcpy, memset
 
-from fastlap._core.simd cimport aligned_empty, padded, simd
-from fastlap._core.special cimport log_gamma_ratio, log_t_constant, log_t_tail
+from fastlap._core.simd cimport StudentT, aligned_empty, padded, simd
+from fastlap._core.special cimport log_gamma_ratio
 
 import numpy as np
 
 
 cdef class Family:
+    def __cinit__(self):
+        self.dispersion_order = 2
+
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         pass
 
@@ -155,12 +158,13 @@ cdef class Logit(Family):
         return simd.logistic_sum(rows.eta, rows.data, rows.data + STRIDE, rows.n)
 
 
-cdef class SymmetricLink(Family):
-    """P(success) = F(eta) for a law symmetric about zero. Columns as for Logit. A subclass defines tail() alone."""
+cdef class Probit(Family):
+    """Columns as for Logit. `series` is erfcx(z) (1 + 2 z), which is smooth and bounded in t = (z - 4) / (z + 4)."""
 
-    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
-                   double* excess) noexcept nogil:
-        """At x >= 0, with Q = 1 - F and f = F': log Q, f / Q, and f / Q + f' / f."""
+    cdef const double[::1] series
+
+    def __init__(self, series):
+        self.columns, self.series = 2, series
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         cdef double* size = rows.scratch
@@ -188,17 +192,9 @@ cdef class SymmetricLink(Family):
             rows.curvature[i] = (-along * body_slope * (body_slope + hazard[i] - excess[i])
                                  - against * hazard[i] * excess[i])
 
-
-cdef class Probit(SymmetricLink):
-    """Through erfcx(z) (1 + 2 z), which is smooth and bounded in t = (z - 4) / (z + 4), and given as a series in t."""
-
-    cdef const double[::1] series
-
-    def __init__(self, series):
-        self.columns, self.series = 2, series
-
     cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
                    double* excess) noexcept nogil:
+        """At x >= 0, with tail Q and density f: log Q, f / Q, and f / Q + f' / f."""
         cdef Py_ssize_t i
         cdef double* half_erfcx = excess
         for i in range(n):
@@ -214,15 +210,16 @@ cdef class Probit(SymmetricLink):
             excess[i] = hazard[i] - x[i] if x[i] < 100 else 1 / (x[i] + 2 / (x[i] + 3 / (x[i] + 4 / x[i])))
 
 
-cdef class Robit(SymmetricLink):
-    cdef double df, log_constant
+cdef class Robit(Family):
+    """Columns as for Logit. The dispersion is the df, in which there is a first derivative only."""
 
-    def __init__(self, double df):
-        self.columns, self.df, self.log_constant = 2, df, log_t_constant(df)
+    def __init__(self):
+        self.columns, self.dispersion_order = 2, 1
 
-    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
-                   double* excess) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(n):
-            log_tail[i] = log_t_tail(x[i], self.df, self.log_constant, &hazard[i])
-            excess[i] = hazard[i] - (self.df + 1) / (self.df / x[i] + x[i])
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef double df = exp(rows.log_dispersion)
+        cdef double[3] ratio
+        log_gamma_ratio(df / 2, 0.5, ratio)
+        cdef StudentT t = StudentT(df, rows.log_dispersion, exp(ratio[0]) / sqrt(M_PI * df), (df * ratio[1] - 1) / 2)
+        simd.robit(&t, rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.value, rows.slope, rows.curvature,
+                   &rows.dispersion_slope if rows.dispersion_derivatives else NULL)

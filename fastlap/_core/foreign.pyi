@@ -15,4 +15,6 @@ class Compiled(Callback):
         addresses: Sequence[int],
         arguments: Indices,
         owners: object,
+        size: int,
+        slots: Indices,
     ) -> None: ...

@@ -56,18 +56,30 @@ cdef class Callback(Target):
 
 
 cdef class Compiled(Callback):
-    """The same functions at these addresses. Where one fails, its Python original runs, and raises the real error."""
+    """The same functions at these addresses. Where one fails, its Python original runs, and raises the real error.
+
+    They see the first `size` coordinates as v. The rest are hyperparameters, which they read as arguments: each row of
+    `slots` has an entry of `arguments`, and the coordinate that it is to point to.
+    """
 
     cdef Function[3] compiled
     cdef const Py_ssize_t[::1] arguments
+    cdef const Py_ssize_t[:, ::1] slots
+    cdef Py_ssize_t size
     cdef object owners  # of the code, and of the data that `arguments` points to
 
-    def __init__(self, Py_ssize_t dim, functions, addresses, arguments, owners):
+    def __init__(self, Py_ssize_t dim, functions, addresses, arguments, owners, Py_ssize_t size, slots):
         super().__init__(dim, *functions)
-        self.arguments, self.owners, self.work_size = arguments, owners, dim
+        self.arguments, self.owners, self.size, self.slots = arguments, owners, size, slots
+        self.work_size = dim + len(arguments)
         for order in range(self.order + 1):
             self.compiled[order] = <Function><size_t>addresses[order]
 
     cdef bint call(self, int order, const double* v, double* out, double* work) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef Py_ssize_t* table = <Py_ssize_t*>(work + self.dim)
         memcpy(work, v, self.dim * sizeof(double))
-        return self.compiled[order](work, self.dim, out, &self.arguments[0]) or Callback.call(self, order, v, out, work)
+        memcpy(table, &self.arguments[0], self.arguments.shape[0] * sizeof(Py_ssize_t))
+        for k in range(self.slots.shape[0]):
+            table[self.slots[k, 0]] = <Py_ssize_t>(work + self.slots[k, 1])
+        return self.compiled[order](work, self.size, out, table) or Callback.call(self, order, v, out, work)

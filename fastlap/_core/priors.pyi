@@ -9,3 +9,6 @@ class IndependentT(Prior):
 
 class MultivariateT(Prior):
     def __init__(self, df: float, gaussian: GaussianPrior) -> None: ...
+
+class GammaPrior(Prior):
+    def __init__(self, shape: float, rate: float, dim: int) -> None: ...

@@ -1,6 +1,6 @@
-"""Gaussian and Student-t priors, less their constants."""
+"""Gaussian, Student-t and gamma priors, less their constants."""
 
-from libc.math cimport log1p
+from libc.math cimport log, log1p
 
 from fastlap._core.simd cimport padded, simd
 from fastlap._core.target cimport Prior
@@ -118,3 +118,21 @@ cdef class MultivariateT(Prior):
             for i in range(dim):
                 for j in range(dim):
                     hess[i * dim + j] += pull * (2 / spread * (work[i] * work[j]) - self.gaussian.matrix[i, j])
+
+
+cdef class GammaPrior(Prior):
+    """(shape - 1) log v - rate v, for each coordinate."""
+
+    cdef double shape, rate
+
+    def __init__(self, double shape, double rate, Py_ssize_t dim):
+        self.shape, self.rate, self.dim = shape, rate, dim
+
+    cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            value[0] += (self.shape - 1) * log(v[i]) - self.rate * v[i]
+            if grad:
+                grad[i] += (self.shape - 1) / v[i] - self.rate
+            if hess:
+                hess[i * (self.dim + 1)] -= (self.shape - 1) / (v[i] * v[i])

@@ -129,6 +129,8 @@ cdef class Regression(Target):
         if self.p < 1 or blocks.shape[2] != STRIDE or len(blocks) != (n + BLOCK_ROWS - 1) // BLOCK_ROWS:
             raise ValueError(f"Blocks of shape {blocks.shape} do not hold {n} rows of this family.")
         self.dim, self.order, self.log_dispersion = self.p + (log_dispersion is None), 2, log_dispersion or 0
+        if log_dispersion is None:
+            self.order = family.dispersion_order
         self.used_blocks = (len(blocks) + every - 1) // every
         self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)
         self.chunks = chunk_count(self.used_blocks, self.sums_size)
@@ -216,7 +218,7 @@ cdef class Regression(Target):
                 rows.eta, rows.log_dispersion = etas + k * STRIDE, job.log_dispersions[first + k]
                 job.values[first + k] += self.family.total(&rows)
 
-    def values(self, const double[:, ::1] points):
+    def values(self, const double[:, :] points):
         """The linear predictors of many points are one matrix product, and X is read once for them all."""
         cdef Py_ssize_t k, count = points.shape[0], groups = (count + GROUP - 1) // GROUP
         if points.shape[1] != self.dim or not count:

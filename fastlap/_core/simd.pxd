@@ -16,6 +16,9 @@ cdef extern from "simd.h" nogil:
         const double* root_cos
         const double* root_sin
 
+    ctypedef struct StudentT:
+        double df, log_df, constant, constant_slope
+
     ctypedef struct Kernels:
         const char* name
         void (*exp)(const double* x, Py_ssize_t n, double* out) noexcept nogil
@@ -56,6 +59,8 @@ cdef extern from "simd.h" nogil:
         double (*sum_cubes)(const double* w, const double* x, Py_ssize_t n) noexcept nogil
         double (*logistic_sum)(const double* eta, const double* successes, const double* failures,
                                Py_ssize_t n) noexcept nogil
+        void (*robit)(const StudentT* t, const double* eta, const double* successes, const double* failures,
+                      Py_ssize_t n, double* value, double* slope, double* curvature, double* df_slope) noexcept nogil
 
     Py_ssize_t padded(Py_ssize_t n)
     Py_ssize_t gram_work_size(Py_ssize_t p)

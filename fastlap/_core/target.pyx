@@ -43,8 +43,9 @@ cdef class Target:
                 derivative.fill(NAN)
         return (value, *derivatives)
 
-    def values(self, const double[:, ::1] points):
-        """The value at each row of `points`, which is not finite where a point is rejected."""
+    def values(self, rows):
+        """The value at each row, which is not finite where a point is rejected."""
+        cdef const double[:, ::1] points = np.ascontiguousarray(rows)
         if points.shape[1] != self.dim:
             raise ValueError(f"This target takes {self.dim} coordinates, not {points.shape[1]}.")
         result = np.full(points.shape[0], NAN)
@@ -106,7 +107,8 @@ cdef class Penalised(Target):
     cdef int raise_failure(self) except -1:
         return self.likelihood.raise_failure()
 
-    def values(self, const double[:, ::1] points):
+    def values(self, rows):
+        cdef const double[:, ::1] points = np.ascontiguousarray(rows)
         result = self.likelihood.values(points)
         cdef double[::1] out = result, work = aligned_empty(self.prior.work_size)
         cdef Py_ssize_t i

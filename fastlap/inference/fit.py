@@ -9,9 +9,11 @@ from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.errors import InferenceError
 from fastlap.inference import mcmc
+from fastlap.inference.hyper.guide import Guide
+from fastlap.inference.hyper.transported import Transported
 from fastlap.inference.importance import MAX_CHI, Importance
 from fastlap.inference.laplace import laplace, laplace_if_any
-from fastlap.inference.mode import Shoulder
+from fastlap.inference.mode import Shoulder, main_mode
 from fastlap.inference.modes import MAX_MODES, modes_of
 from fastlap.inference.progress import require_switch
 from fastlap.inference.sample import CHECKED_DRAWS, refined_for, seed_from
@@ -76,10 +78,17 @@ class _Ladder:
 
     def __init__(self, model: Model, seed: int, threads: int) -> None:
         self._model, self._seed, self._threads = model, seed, threads
-        self.rng, self._sampled = np.random.default_rng([seed, 1]), model.for_sampling()
-        self._modes, self._refusals = modes_of(self._sampled, self.rng, threads), list[str]()
-        self._gaussian = next((mode.laplace for mode in self._modes if not isinstance(mode, Shoulder)), None)
-        self.laplace = self._gaussian if self._sampled is model else laplace_if_any(model, threads)
+        self.rng, self._refusals = np.random.default_rng([seed, 1]), list[str]()
+        if model.hypers:
+            self._sampled: Model = (transported := Transported(Guide(model, threads)))
+            self._modes = transported.modes(self.rng, threads)
+        else:
+            self._sampled = model.for_sampling()
+            self._modes = modes_of(self._sampled, self.rng, threads)
+        main = main_mode(self._modes)
+        self.laplace = main.laplace if main and self._sampled is model else None
+        if self._sampled is not model:
+            self.laplace = laplace_if_any(model, threads)
 
     @property
     def about_modes(self) -> str:
@@ -132,7 +141,7 @@ class _Ladder:
 
     def mcmc(self, progress: bool | None) -> tuple[Answer, str]:
         try:
-            run = mcmc.precise_run(self._sampled, self._gaussian, self._modes, self._seed, self._threads, progress)
+            run = mcmc.precise_run(self._sampled, self._modes, self._seed, self._threads, progress)
         except InferenceError as error:
             modes = f" A search found {len(self._modes)} modes." * (len(self._modes) > 1)
             tried = f" MCMC was the last resort{self._why}." * bool(self._refusals)

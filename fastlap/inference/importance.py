@@ -12,7 +12,7 @@ from fastlap.inference.promise import TAILS, growth_needed
 from fastlap.inference.proposal import Proposal, Weighed
 from fastlap.models.base import Model
 from fastlap.results.answers import Weighted
-from fastlap.results.diagnostics import pareto_k, quantile_error
+from fastlap.results.diagnostics import AMPLE_SUPPORT, pareto_k, quantile_error
 from fastlap.results.laplace import Laplace
 
 PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
@@ -23,8 +23,6 @@ MAX_VALUES = 2**22
 HOPELESS, WORTHWHILE = 0.08, 0.25
 GOOD_ENOUGH = 0.55  # above this share, it is left alone
 MAX_PARETO_K = 0.5  # for the central limit theorem to give the errors
-# A far shoulder looks like a heavy tail. But only under a shoulder can an error's estimate rest on this many draws.
-AMPLE_SUPPORT = 30
 
 # If the ratio of the posterior to Laplace has sd chi, then by Cauchy and Schwarz no mean is off by more than chi sds,
 # no sd by more than 0.71 chi, and no end of a 95% interval by more than 2.7 chi.

@@ -11,6 +11,11 @@ from fastlap.results.laplace import Laplace
 def laplace(model: Model, *, threads: int | None = None) -> Laplace:
     """The Gaussian approximation at the posterior mode. If there is none, `InferenceError` gives the cause."""
     require_model(model)
+    if model.hypers:
+        raise ValueError(
+            f"model has the unknown {', '.join(model.names[-len(model.hypers) :])}, over which a Gaussian misleads. "
+            "Fix it with model.at(h), perhaps at fl.empirical_bayes(model).optimum, or use fl.fit."
+        )
     threads = model.usable_threads(threads)
     target, start = model.smooth_target(threads), model.start(threads)
     optimum = maximise(target, start)
@@ -22,8 +27,8 @@ def laplace(model: Model, *, threads: int | None = None) -> Laplace:
 
 
 def laplace_if_any(model: Model, threads: int | None) -> Laplace | None:
-    """None if the posterior has no mode but may be proper."""
+    """None if the posterior has no mode but may be proper, or has Hypers."""
     try:
-        return laplace(model, threads=threads)
+        return None if model.hypers else laplace(model, threads=threads)
     except NoMode:
         return None

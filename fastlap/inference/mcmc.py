@@ -1,7 +1,9 @@
 """The ladder's last rung: MCMC that runs until its own Monte Carlo error is small enough."""
 
+import functools
 import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,14 +11,13 @@ from fastlap._core.diagnostics import effective_size
 from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.inference.chains import Chains
-from fastlap.inference.mode import Mode, shares
+from fastlap.inference.mode import Mode, main_mode, shares
 from fastlap.inference.modes import MAX_MODES
 from fastlap.inference.promise import TAILS, growth_needed
 from fastlap.inference.warmup import MAX_DIVERGENT_SHARE, Settings, warm_up
 from fastlap.models.base import Model
 from fastlap.results.diagnostics import RHAT_LIMIT, Series
 from fastlap.results.draws import SAMPLER_NAMES, Draws
-from fastlap.results.laplace import Laplace
 
 CHAINS = 4
 FIRST_DRAWS = 1000
@@ -30,12 +31,22 @@ FAR_APART = 10
 
 
 def precise_run(
-    model: Model, gaussian: Laplace | None, modes: list[Mode], seed: int, threads: int, progress: bool | None
+    model: Model,
+    modes: list[Mode],
+    seed: int,
+    threads: int,
+    progress: bool | None,
+    growth_of: Callable[[Draws], float] | None = None,
+    first_draws: int = FIRST_DRAWS,
 ) -> Draws:
-    """By split HMC if it mixes, and otherwise by NUTS, begun again with smaller steps whenever it diverges."""
+    """By split HMC if it mixes, and otherwise by NUTS, begun again with smaller steps whenever it diverges.
+
+    `growth_of` says how many times longer a run must be, or one if it will do. By default it must keep the promise.
+    """
+    gaussian, growth_of = main_mode(modes), growth_of or functools.partial(_growth_for_promise, model, modes)
     # A posterior with no mode is likely to have a funnel, and there a rare divergence hides far more than its share.
     allowed = math.inf if model.funnel_free else 0 if gaussian is None else MAX_DIVERGENT_SHARE
-    values, several = np.empty((CHAINS, FIRST_DRAWS, model.dim)), len(modes) > 1
+    values, several = np.empty((CHAINS, first_draws, model.dim)), len(modes) > 1
     settings = Settings()
     if several:
         settings.positions = np.array([modes[i * len(modes) // CHAINS].centre for i in range(CHAINS)])
@@ -46,11 +57,11 @@ def precise_run(
         for method, settings.acceptance in [("nuts" if several else "auto", None), *(("nuts", a) for a in ACCEPTANCES)]:
             if settings.acceptance == ACCEPTANCES[0] and chains.method == "nuts":
                 continue  # that has just been tried
-            warm_up(chains, method, gaussian, settings, FIRST_DRAWS)
+            warm_up(chains, method, gaussian, settings, first_draws)
             chains.draw(values)
-            if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING:
+            if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.patience:
                 continue
-            run = _extend_until_precise(model, chains, values, allowed, _least_draws(modes))
+            run = _extend(chains, values, allowed, growth_of)
             if chains.divergent_share <= allowed:
                 return run
     raise InferenceError(
@@ -65,6 +76,11 @@ def precise_run(
 def describe(run: Draws) -> str:
     failures = f" ({run.divergences} divergent, {run.undefined} undefined)" if run.divergences or run.undefined else ""
     return f"{len(run.pooled)} draws of {SAMPLER_NAMES[run.method]}{failures}, R-hat at most {run.rhat.max():.3f}"
+
+
+def _growth_for_promise(model: Model, modes: list[Mode], run: Draws) -> float:
+    growth = max(growth_needed(_relative_errors(model, run.values)), _least_draws(modes) / len(run.pooled))
+    return growth if growth > 1 or run.rhat.max() <= RHAT_LIMIT else 1.1
 
 
 def _least_draws(modes: list[Mode]) -> float:
@@ -82,8 +98,8 @@ def _autocorrelation_time(values: Array) -> float:
     )
 
 
-def _extend_until_precise(
-    model: Model, chains: Chains, values: Array, allowed_divergent_share: float, least_draws: float
+def _extend(
+    chains: Chains, values: Array, allowed_divergent_share: float, growth_of: Callable[[Draws], float]
 ) -> Draws:
     """It stops early if too many moves diverge."""
     thin = 1
@@ -91,8 +107,7 @@ def _extend_until_precise(
         run = chains.result(values)
         if chains.divergent_share > allowed_divergent_share:
             return run
-        growth = max(growth_needed(_relative_errors(model, values)), least_draws / len(run.pooled))
-        if growth == 1 and run.rhat.max() <= RHAT_LIMIT:
+        if (growth := growth_of(run)) <= 1:
             return run
 
         if run.evaluations > MAX_EVALUATIONS / 10 and growth * run.evaluations > 4 * MAX_EVALUATIONS:
@@ -103,7 +118,7 @@ def _extend_until_precise(
         kept, length = values[:, skip - 1 :: skip], min(int(growth * values.shape[1] / skip), MAX_STORED_DRAWS)
         if length < 1.1 * kept.shape[1]:
             raise _out_of_budget(run)
-        values, thin = np.empty((CHAINS, length, model.dim)), thin * skip
+        values, thin = np.empty((CHAINS, length, chains.model.dim)), thin * skip
         done = kept.shape[1]
         values[:, :done] = kept
         del run, kept

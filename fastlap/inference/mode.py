@@ -61,3 +61,9 @@ def rough_mode(model: Model, point: Array) -> Mode:
 
 class Shoulder(Mode):
     """A much wider lump under a mode, such as the slab under a spike. It has no maximum of its own."""
+
+
+def main_mode(modes: list[Mode]) -> Mode | None:
+    """The heaviest true maximum, unless no Gaussian fits it."""
+    main = next((mode for mode in modes if not isinstance(mode, Shoulder)), None)
+    return None if main is None or main.rough else main

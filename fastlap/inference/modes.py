@@ -181,7 +181,7 @@ class _Search:
         if self.model.opaque:
             end = climb(self._with_gradient, start, origin.factor, self._is_known)
         else:
-            optimum = maximise(self._target, start, 0.01, 40, lambda point, _: self._is_known(point))
+            optimum = maximise(self._smooth, start, 0.01, 40, lambda point, _: self._is_known(point))
             end = optimum.point if optimum.outcome == Outcome.CONVERGED else None
         if end is not None and not self._is_known(end) and (mode := self._settle(end, origin)):
             self.found.append(mode)

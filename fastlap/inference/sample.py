@@ -7,11 +7,14 @@ from fastlap import _checks
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.inference.chains import SAMPLERS, Chains
+from fastlap.inference.hyper.guide import Guide
+from fastlap.inference.hyper.transported import Transported
 from fastlap.inference.laplace import laplace_if_any
+from fastlap.inference.mode import Mode
 from fastlap.inference.warmup import Settings, warm_up
 from fastlap.models.base import Model, require_model
 from fastlap.results.draws import Draws
-from fastlap.results.laplace import lower_factor
+from fastlap.results.laplace import Laplace, lower_factor
 
 MAX_CHAINS = 1024
 MAX_VALUES = 2**33  # 64 GiB
@@ -60,8 +63,13 @@ def sample(
     needs_mode = not (model.opaque and init is not None and cov is not None and method in ("rw", "mala", "nuts"))
 
     while True:  # ends, as refining a model without limit is an error
-        stand_in = model.for_sampling() if init is None and cov is None else model
-        gaussian = laplace_if_any(stand_in, threads) if needs_mode else None
+        gaussian: Laplace | Mode | None
+        if model.hypers and init is None and cov is None:
+            stand_in: Model = (transported := Transported(Guide(model, threads)))
+            gaussian = transported.gaussian()
+        else:
+            stand_in = model.for_sampling() if init is None and cov is None else model
+            gaussian = laplace_if_any(stand_in, threads) if needs_mode else None
         with Chains(stand_in, chains, seed, threads, progress) as runner:
             warm_up(runner, method, gaussian, settings, draws)
             runner.draw(values)

@@ -10,6 +10,7 @@ from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.inference.chains import Chains
 from fastlap.inference.failures import PROPER_PRIOR, moving
+from fastlap.inference.mode import Mode
 from fastlap.results.laplace import Laplace, lower_factor
 
 STEP_WARMUP = {"rw": 1000, "mala": 500, "hmc": 150, "nuts": 150}
@@ -37,7 +38,7 @@ class Settings:
     acceptance: float | None = None
 
 
-def warm_up(chains: Chains, method: str, gaussian: Laplace | None, settings: Settings, draws: int) -> None:
+def warm_up(chains: Chains, method: str, gaussian: Laplace | Mode | None, settings: Settings, draws: int) -> None:
     """Leaves the chains ready for their `draws`."""
     model, positions = chains.model, settings.positions
     if gaussian is not None:
@@ -107,7 +108,8 @@ def _mixes_well(chains: Chains, iterations: int, settings: Settings) -> bool:
     series = np.concatenate([positions, z @ widest], axis=2)
     deviations = series - series.mean(axis=(0, 1))
     slowest = max(_lag_one(deviations).max(), _lag_one(np.abs(deviations)).max())
-    return slowest < MAX_CORRELATION and (chains.model.funnel_free or chains.divergent_share <= MAX_DIVERGENT_SHARE)
+    steady = chains.model.funnel_free or chains.divergent_share <= MAX_DIVERGENT_SHARE
+    return steady and slowest < MAX_CORRELATION ** (1 / chains.model.patience)
 
 
 def _learn_metric(chains: Chains, iterations: int, settings: Settings, must_settle: bool) -> None:

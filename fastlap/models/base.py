@@ -10,17 +10,24 @@ from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._core.differences import Differenced
+from fastlap._core.hyper import Term
+from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
-from fastlap._core.target import Target
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.scales import Bounds, Shear
-from fastlap.priors import Prior
+from fastlap.priors import Hyper, Prior
+from fastlap.priors.hyper import Values
+
+MAX_HYPERS = 3
 
 
 class Model(ABC):
-    """A log posterior on R^dim, whose coordinates are called `names`. scales.py explains their three scales."""
+    """A log posterior on R^dim, whose coordinates are called `names`. scales.py explains their three scales.
+
+    The last coordinates are its `hypers`, if it has any.
+    """
 
     prior: Prior | None
     proper: bool  # whether the prior is normalised, so that there is an evidence
@@ -28,6 +35,7 @@ class Model(ABC):
     log_concave = False  # known to be, and so to have one mode
     far_modes = False  # others may lie far out along an axis, as under heavy tails
     linear_noise = False  # the data enter the log-likelihood through a linear term alone
+    patience = 1.0  # how many times slower than usual split HMC may mix, and still be cheaper than NUTS
     cost = 0.0  # about how many nanoseconds a value takes, if that is known
     opaque = False  # nothing is known of the target but its values
     rounding = float(np.finfo(np.float64).eps)  # the relative error of those values
@@ -36,6 +44,7 @@ class Model(ABC):
         self.names, self.dim = names, len(names)
         self.shear, self.bounds = Shear(0, np.zeros(self.dim)), Bounds.none(self.dim)
         self.units: Array = np.ones(self.dim)  # a change of 1 / units in each coordinate has a like effect
+        self.hypers: tuple[Hyper, ...] = ()
 
     @abstractmethod
     def target(self, threads: int = 1) -> Target:
@@ -53,6 +62,64 @@ class Model(ABC):
     @abstractmethod
     def log_constant(self) -> float:
         """logp minus the target's value, kept apart so that it costs the target no precision."""
+
+    @serial_blas
+    def at(self, h: ArrayLike) -> Self:
+        """The same model with its Hypers fixed at these values, in the order of `names`."""
+        return self._at(dict(zip(self.hypers, self.checked_hypers(h, single=True)[0].tolist(), strict=True)))
+
+    def checked_hypers(self, h: ArrayLike, single: bool = False) -> Array:
+        """Values of the Hypers, as rows."""
+        count, given = len(self.hypers), _checks.finite_array("h", h)
+        if not count:
+            raise ValueError(f"{self} has no hyperparameter. Put fl.Hyper(low, high) in place of a number.")
+        if (count > 1 and given.shape[-1:] != (count,)) or (single and given.size != count):
+            raise ValueError(f"h must have one value for each of {self.names[-count:]}, not the shape {given.shape}.")
+        rows, lows, highs = given.reshape(-1, count), self.bounds.lows[-count:], self.bounds.highs[-count:]
+        outside = ((rows < lows - 1e-12 * np.abs(lows)) | (rows > highs + 1e-12 * np.abs(highs))).reshape(given.shape)
+        _checks.refuse_entries("h", given, outside, f"outside {', '.join(map(str, self.hypers))}", "Widen that range.")
+        return np.clip(rows, lows, highs)
+
+    def log_joint(self, threads: int = 1) -> Target:
+        """log p(data, v | h) up to a constant, at internal coordinates v followed by h on the user's scale."""
+        return self.target(threads)
+
+    def plus_hyperpriors(self, log_joint: Target) -> Target:
+        for index, hyper in enumerate(self.hypers, start=self.dim - len(self.hypers)):
+            log_joint = Penalised(log_joint, Term(hyper.compile(), self.dim, index))
+        return log_joint
+
+    def _at(self, values: Values) -> Self:
+        return self
+
+    def _append_hypers(self, *groups: dict[Hyper, str]) -> None:
+        names: dict[Hyper, str] = {}
+        for group in groups:
+            names |= {hyper: hyper.name or name for hyper, name in group.items() if hyper not in names}
+        if len(names) > MAX_HYPERS:
+            raise ValueError(
+                f"This model has {len(names)} Hypers, past the limit of {MAX_HYPERS}: {', '.join(names.values())}. "
+                "Fix some, or use one object wherever the value is the same."
+            )
+        self.hypers, self.names, self.dim = tuple(names), [*self.names, *names.values()], self.dim + len(names)
+        self.shear = Shear(self.shear.index, np.pad(self.shear.row, (0, len(names))))
+        self.units = np.append(self.units, np.ones(len(names)))
+        self.bounds = self.bounds.followed_by(self.hypers)
+
+    def _over_hypers(self, threads: int) -> Target:
+        """The target of a model that has Hypers."""
+        bounds = Bounds.none(self.dim - len(self.hypers)).followed_by(self.hypers)
+        return bounds.around(self.plus_hyperpriors(self.log_joint(threads)))
+
+    def _start_over_hypers(self, threads: int) -> Array:
+        middle = [hyper.middle for hyper in self.hypers]
+        return np.append(
+            self.at(middle).start(threads), Bounds.none(0).followed_by(self.hypers).unconstrain("h", np.array(middle))
+        )
+
+    @property
+    def _hyperprior_constant(self) -> float:
+        return sum(hyper.log_constant for hyper in self.hypers)
 
     def smooth_target(self, threads: int = 1) -> Target:
         """The target with a gradient and a Hessian, by differences if need be."""
@@ -92,8 +159,8 @@ class Model(ABC):
             points[:] = self.shear.apply(points)
         self.bounds.constrain(points)
 
-    def for_sampling(self) -> "Model":
-        """The same posterior on the internal scale that suits a sampler best."""
+    def for_sampling(self, fixed: "Model | None" = None) -> "Model":
+        """The same posterior on the internal scale that suits a sampler best. With Hypers, judge that by `fixed`."""
         return self
 
     def refined(self, points: Array) -> Self:

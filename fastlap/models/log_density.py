@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._core.hyper import Extended
 from fastlap._core.newton import Outcome
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
@@ -22,8 +23,10 @@ from fastlap.models.cumulants import CumulantRows
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Observations
 from fastlap.models.refinement import cover, settle
+from fastlap.models.scaled_prior import with_prior
 from fastlap.priors.base import Form, Prior
 from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.hyper import Values
 
 
 class LogDensity(Model):
@@ -67,10 +70,13 @@ class LogDensity(Model):
         self.proper, self.far_modes = self._form.proper, not isinstance(self._form, GaussianForm)
         self.linear_noise = not likelihood.cells
         self.log_concave = self.linear_noise and not self.far_modes
+        self._append_hypers(prior.hypers)
 
     @functools.cached_property
     @serial_blas
     def _settled(self) -> tuple[Likelihood, Array]:
+        if self.hypers:
+            return self.at([hyper.middle for hyper in self.hypers])._settled
         origin = np.zeros(self.dim)
         likelihood, optimum = settle(self._unchecked, self._form.compile(), origin)
         return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
@@ -81,13 +87,23 @@ class LogDensity(Model):
 
     @property
     def log_constant(self) -> float:
-        return self._unchecked.log_constant + self._form.log_constant
+        return self._unchecked.log_constant + self._form.log_constant + self._hyperprior_constant
 
     def start(self, threads: int = 1) -> Array:
-        return self._settled[1]
+        return self._start_over_hypers(threads) if self.hypers else self._settled[1]
 
     def target(self, threads: int = 1) -> Target:
-        return Penalised(self.likelihood.target, self._form.compile())
+        return self._over_hypers(threads) if self.hypers else Penalised(self.likelihood.target, self._form.compile())
+
+    def log_joint(self, threads: int = 1) -> Target:
+        likelihood, form_of = (
+            Extended(self.likelihood.target, self.dim),
+            functools.partial(identified_form, self._unchecked),
+        )
+        return with_prior(likelihood, self.hypers, self.prior, self._form, form_of)
+
+    def _at(self, values: Values) -> Self:
+        return self.from_likelihood(self._unchecked, self.prior.at(values))
 
     def prior_precision(self, point: Array) -> Array:
         return self._form.compile().precision(point)
@@ -112,15 +128,20 @@ class LogDensity(Model):
         return point - self._unchecked.basis_sums @ point / self.n if pinned else point
 
     def refined(self, points: Array) -> Self:
-        likelihood = cover(self.likelihood, points)
+        likelihood = cover(self.likelihood, self.coefficients(points))
         if likelihood is self.likelihood:
             return self
         model = copy.copy(self)
-        model._settled = likelihood, self.start()
+        model._settled = likelihood, self._settled[1]
         return model
+
+    def coefficients(self, points: Array) -> Array:
+        """Without the hyperparameters."""
+        return np.ascontiguousarray(points[:, : self.basis.size])
 
     def derived(self, points: Array) -> Iterator[Array]:
         """The log density across the support, since bands are read from it."""
+        points = self.coefficients(points)
         log_partitions = self.likelihood.partition.values(points)
         for rows in np.split(self.basis.at((np.arange(24) + 0.5) / 24), 3):
             yield from (curve - log_partitions for curve in rows @ points.T)

@@ -4,11 +4,14 @@ The compiled target works on the internal scale. A Shear takes that to the uncon
 `Laplace`, and Bounds take that to the user's.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastlap._core.bounded import Bounded
 from fastlap._core.target import Target
 from fastlap._types import Array
+from fastlap.priors import Hyper
 
 
 class Shear:
@@ -43,6 +46,10 @@ class Bounds:
     @classmethod
     def none(cls, dim: int) -> "Bounds":
         return cls(np.full(dim, -np.inf), np.full(dim, np.inf))
+
+    def followed_by(self, hypers: Sequence[Hyper]) -> "Bounds":
+        lows, highs = [hyper.low for hyper in hypers], [hyper.high for hyper in hypers]
+        return Bounds(np.append(self.lows, lows), np.append(self.highs, highs))
 
     @np.errstate(over="ignore")
     def constrain(self, points: Array) -> Array:

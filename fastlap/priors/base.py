@@ -3,6 +3,7 @@
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,9 @@ from fastlap import _checks
 from fastlap._core import target
 from fastlap._types import Array
 from fastlap.bases import Basis
+
+if TYPE_CHECKING:
+    from fastlap.priors.hyper import Hyper, Values
 
 
 class Form(ABC):
@@ -35,6 +39,15 @@ class Prior(ABC):
     # For a GLM: the intercept's prior is on the linear predictor at these values of the predictors, not at zero.
     centres: Array | None = None
 
+    @property
+    def hypers(self) -> dict["Hyper", str]:
+        """Its unknown parameters, with names. In `form` each counts as one."""
+        return {}
+
+    def at(self, values: "Values") -> "Prior":
+        """With these values for its Hypers."""
+        return self
+
     def restrict(self, basis: Basis) -> Basis:
         """The functions whose coefficients may be other than zero."""
         return basis
@@ -42,6 +55,10 @@ class Prior(ABC):
     @abstractmethod
     def form(self, names: list[str], basis: Basis | None = None) -> Form:
         """The prior on these coefficients, which in a log-density model belong to `basis`."""
+
+    def form_above(self, names: list[str], lows: Array) -> Form:
+        """The same on coordinates that have these lower bounds."""
+        return self.form(names)
 
     def _require_basis(self, basis: Basis | None) -> Basis:
         if basis is None:

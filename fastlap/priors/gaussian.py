@@ -3,7 +3,9 @@
 import functools
 import itertools
 import math
+import reprlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +15,11 @@ from fastlap._core.priors import GaussianPrior
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
+from fastlap.priors.hyper import Hyper, Values, known, named, positive
 
 LOG_2PI = math.log(2 * math.pi)
+_SHORT = reprlib.Repr()
+_SHORT.maxother = 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,11 +113,18 @@ class Truncation(Flat):
 class Sobolev(Prior):
     """Independent normals with mean zero; coefficient j = 1, 2, ... has precision j^(2s) / w."""
 
-    def __init__(self, s: float, w: float) -> None:
-        self.s, self.w = _checks.between("s", s, 0, 32), _checks.between("w", w, 0)
+    def __init__(self, s: float, w: float | Hyper) -> None:
+        self.s, self.w = _checks.between("s", s, 0, 32), positive("w", w)
+
+    @property
+    def hypers(self) -> dict[Hyper, str]:
+        return named(prior_w=self.w)
+
+    def at(self, values: Values) -> "Sobolev":
+        return Sobolev(self.s, known(self.w, values))
 
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
-        return GaussianForm.diagonal(np.arange(1.0, len(names) + 1) ** self.s / math.sqrt(self.w))
+        return GaussianForm.diagonal(np.arange(1.0, len(names) + 1) ** self.s / math.sqrt(known(self.w)))
 
     def __repr__(self) -> str:
         return f"Sobolev(s={self.s:g}, w={self.w:.4g})"
@@ -128,16 +140,23 @@ class Roughness(Prior):
     `trend_scale` makes it proper: each such trend gets a normal prior with this sd on its root mean square.
     """
 
-    def __init__(self, order: int, weight: float, *, trend_scale: float | None = None) -> None:
-        self.order, self.weight = _checks.count("order", order, 1, 8), _checks.between("weight", weight, 0)
+    def __init__(self, order: int, weight: float | Hyper, *, trend_scale: float | None = None) -> None:
+        self.order, self.weight = _checks.count("order", order, 1, 8), positive("weight", weight)
         self.trend_scale = None if trend_scale is None else _checks.between("trend_scale", trend_scale, 0)
+
+    @property
+    def hypers(self) -> dict[Hyper, str]:
+        return named(prior_weight=self.weight)
+
+    def at(self, values: Values) -> "Roughness":
+        return Roughness(self.order, known(self.weight, values), trend_scale=self.trend_scale)
 
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         basis = self._require_basis(basis)
-        penalty = basis.roughness(self.order)
+        penalty, weight = basis.roughness(self.order), known(self.weight)
         rank = int(np.count_nonzero(penalty.scales))
-        log_constant = (penalty.log_determinant + rank * (math.log(self.weight) - LOG_2PI)) / 2
-        scales = math.sqrt(self.weight) * penalty.scales
+        log_constant = (penalty.log_determinant + rank * (math.log(weight) - LOG_2PI)) / 2
+        scales = math.sqrt(weight) * penalty.scales
         form = GaussianForm(np.zeros(basis.size), scales, penalty.order, np.empty((0, basis.size)), rank, log_constant)
         return form if self.trend_scale is None else form.with_rows(penalty.trends / self.trend_scale, penalty.trends)
 
@@ -150,17 +169,27 @@ class Normal(Prior):
     """A normal prior on the coefficients, given by either `scale` or `precision`.
 
     `scale` (the sd) and `mean` are numbers or have an entry per coefficient. `precision` may also be a positive
-    semidefinite matrix; if it is singular, the prior is improper.
+    semidefinite matrix; if it is singular, the prior is improper. A number or an entry of a list may be a `Hyper`.
     """
 
-    def __init__(
-        self, scale: ArrayLike | None = None, *, mean: ArrayLike = 0, precision: ArrayLike | None = None
-    ) -> None:
+    def __init__(self, scale: Any = None, *, mean: ArrayLike = 0, precision: Any = None) -> None:
         if (scale is None) == (precision is None):
             raise ValueError("Normal takes either scale or precision, as in Normal(2.5); give exactly one of them.")
         self.mean = parameter("mean", mean, max_rank=1)
-        self.scale = None if scale is None else scale_parameter(scale)
-        self.precision = None if precision is None else parameter("precision", precision, max_rank=2)
+        self._kind, given = ("scale", scale) if precision is None else ("precision", precision)
+        entries = list(given) if isinstance(given, list | tuple) else [given]
+        self._hypers: dict[Hyper, str] = {}
+        for i, entry in enumerate(entries):
+            if isinstance(entry, Hyper):
+                positive(self._kind, entry)
+                self._hypers.setdefault(entry, f"prior_{self._kind}[{i}]")
+        if len(self._hypers) == 1:
+            self._hypers = dict.fromkeys(self._hypers, f"prior_{self._kind}")
+        if self._hypers:
+            self._given = given if isinstance(given, Hyper) else entries
+            given = self._filled({})
+        self.scale = None if scale is None else scale_parameter(given)
+        self.precision = None if precision is None else parameter("precision", given, max_rank=2)
         self._root: Array
         if self.scale is not None:
             self._root, self._log_determinant = 1 / self.scale, 0.0
@@ -169,6 +198,17 @@ class Normal(Prior):
             self._root, self._log_determinant = np.sqrt(self.precision), 0.0
         elif self.precision is not None:
             self._root, self._log_determinant = _matrix_root(_checks.symmetric("precision", self.precision))
+
+    @property
+    def hypers(self) -> dict[Hyper, str]:
+        return self._hypers
+
+    def at(self, values: Values) -> "Normal":
+        return Normal(mean=self.mean, **{self._kind: self._filled(values)}) if self._hypers else self
+
+    def _filled(self, values: Values) -> Any:
+        given = self._given
+        return known(given, values) if isinstance(given, Hyper) else [known(entry, values) for entry in given]
 
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         require_size(names, scale=self.scale, mean=self.mean, precision=self.precision)
@@ -180,6 +220,8 @@ class Normal(Prior):
         return GaussianForm(np.zeros(size) + self.mean, np.zeros(size), 0, self._root, rank, log_constant)
 
     def __repr__(self) -> str:
+        if self._hypers:
+            return f"Normal({self._kind}={_SHORT.repr(self._given)}, {describe(mean=self.mean)})"
         return f"Normal({describe(scale=self.scale, mean=self.mean, precision=self.precision)})"
 
 

@@ -32,11 +32,13 @@ class DensityFit(Posterior):
     """
 
     model: LogDensity
-    laplace: Laplace
-    mode: Array
 
-    def __init__(self, posterior: Posterior, notes: list[str]) -> None:
+    def __init__(self, posterior: Posterior, notes: list[str], fitted: Laplace | None = None) -> None:
+        """With Hypers there is no mode, and that of `fitted` stands in."""
         vars(self).update(vars(posterior))
+        fitted = fitted or posterior.laplace
+        assert fitted is not None
+        self._fitted = fitted
         self._notes = [f"Basis: {self.model.basis}", *self._notes, *notes]
 
     @property
@@ -45,8 +47,8 @@ class DensityFit(Posterior):
         return self.model.basis.bounds
 
     def logpdf(self, x: ArrayLike) -> Any:
-        phi = self.model.likelihood.partition(self.mode, 0)[0]
-        return self._log_densities(x, lambda u: self.model.basis.series(u, self.mode) - phi)
+        phi = self.model.likelihood.partition(self._fitted.mode, 0)[0]
+        return self._log_densities(x, lambda u: self.model.basis.series(u, self._fitted.mode) - phi)
 
     def pdf(self, x: ArrayLike) -> Any:
         return np.exp(self.logpdf(x))
@@ -91,7 +93,7 @@ class DensityFit(Posterior):
             "97.5%": (high, ".4g"),
         }
         lines = [
-            f"Density of {self.model.n:.10g} observations (effective dimension {self.laplace.effective_dimension:.1f})",
+            f"Density of {self.model.n:.10g} observations (effective dimension {self._fitted.effective_dimension:.1f})",
             table([f"{p:.0%} quantile" for p in probabilities], columns),
             *self._notes,
             self.check,
@@ -134,13 +136,13 @@ class DensityFit(Posterior):
 
     @functools.cached_property
     def _bands(self) -> Bands:
-        points = self._answer.points
+        points = self.model.coefficients(self._answer.points)
         return Bands(self.model.basis, points, self.model.likelihood.partition.values(points))
 
     @functools.cached_property
     @serial_blas
     def _distribution(self) -> Distribution:
-        return Distribution(self.model.basis, self.mode, self.model.likelihood.rule.breaks)
+        return Distribution(self.model.basis, self._fitted.mode, self.model.likelihood.rule.breaks)
 
 
 def _between(

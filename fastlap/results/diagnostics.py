@@ -11,6 +11,8 @@ from fastlap._types import Array
 
 MIN_DRAWS = 4
 RHAT_LIMIT = 1.01
+# A far shoulder looks like a heavy tail. But only under a shoulder can an error's estimate rest on this many draws.
+AMPLE_SUPPORT = 30
 
 
 class Series:
@@ -55,8 +57,12 @@ class Series:
         return [quantile_error(ordered, p, spread) for p, spread in zip(probabilities, spreads, strict=True)]
 
     def tail_shape(self) -> float:
-        """The Pareto k of the squares; 2 / df for a t. It is taken for zero unless the kurtosis is high."""
-        return pareto_k(self._squares.ravel()) if np.mean((self._squares / self._variance) ** 2) > 5 else 0
+        """The Pareto k of the squares; 2 / df for a t. It is zero unless the kurtosis is high and ill supported."""
+        fourths = (self._squares / self._variance) ** 2
+        if not (kurtosis := fourths.mean()) > 5:
+            return 0
+        support = kurtosis**2 / np.mean(fourths**2) * effective_size(fourths)
+        return 0 if support > AMPLE_SUPPORT else pareto_k(self._squares.ravel())
 
     def _ess_below(self, threshold: float) -> float:
         return indicator_size((self._values <= threshold).view(np.uint8))

@@ -19,7 +19,7 @@ from fastlap.results.posterior import Posterior
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
 FORMULA_ROWS = 1024
-# Blocks of rows, with the means of E[y] and the ends of the linear predictor's intervals.
+# Blocks of rows, with the means of E[y] and the ends of its intervals.
 Predictions: TypeAlias = Iterator[tuple[slice, Array, Array | None]]
 
 
@@ -53,7 +53,7 @@ class GLMFit(Posterior):
         for rows, means, ends in blocks:
             results[0, rows] = means
             if ends is not None:
-                results[1:, rows] = self.model.family.mean(np.ascontiguousarray(ends))
+                results[1:, rows] = ends
         labelled = [_labelled(values * counts, index) for values in results]
         return labelled[0] if tail is None else tuple(labelled)
 
@@ -71,11 +71,10 @@ class GLMFit(Posterior):
         matrix, offsets, counts, _ = self._new_rows(X, offset, trials)
         generator, family = _checks.generator(rng), self.model.family
         points = self.sample(_checks.count("size", size, 1), generator)
-        result = np.empty((size, len(matrix)))
+        result, dispersions = np.empty((size, len(matrix))), self._dispersions(points)
         for rows, eta in self._linear_predictors(matrix, offsets, points):
-            result[:, rows] = family.simulate(
-                generator, family.mean(eta), counts[rows, None], self._dispersions(points)
-            ).T
+            means = family.mean_by_draw(eta, dispersions)
+            result[:, rows] = family.simulate(generator, means, counts[rows, None], dispersions).T
         return result
 
     @serial_blas
@@ -101,7 +100,9 @@ class GLMFit(Posterior):
 
     def _dispersions(self, points: Array) -> Array:
         model = self.model
-        return points[:, -1] if model.infers_dispersion else np.full(len(points), model.family.dispersion or 1.0)
+        if model.infers_dispersion or model.family.hyper:
+            return points[:, model.rows.p]
+        return np.full(len(points), model.family.dispersion or 1.0)
 
     def _new_rows(self, X: Any, offset: Any, trials: Any) -> tuple[Array, Array, Array, Any]:
         model = self.model
@@ -123,15 +124,18 @@ class GLMFit(Posterior):
         return matrix, offsets, counts, index
 
     def _predict_by_draws(self, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
-        for rows, eta in self._linear_predictors(matrix, offsets, self._answer.points):
-            yield rows, self.model.family.mean(eta).mean(axis=1), quantiles(eta, [tail, 1 - tail]) if tail else None
+        family, points = self.model.family, self._answer.points
+        for rows, eta in self._linear_predictors(matrix, offsets, points):
+            means = family.mean_by_draw(eta, self._dispersions(points))
+            # An infinite mean has no neighbour to interpolate with.
+            yield rows, means.mean(axis=1), quantiles(np.minimum(means, 1e308), [tail, 1 - tail]) if tail else None
 
     def _predict_by_formula(self, answer: Gaussian, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
         for rows in (slice(start, start + FORMULA_ROWS) for start in range(0, len(matrix), FORMULA_ROWS)):
             design = np.hstack([np.ones((len(offsets[rows]), self.model.rows.added)), matrix[rows]])
             centres, sds, ends = answer.linear(design, tail)
             means = self.model.family.normal_mean(centres + offsets[rows], sds)
-            yield rows, means, None if ends is None else ends + offsets[rows]
+            yield rows, means, None if ends is None else self.model.family.mean(ends + offsets[rows])
 
     def _linear_predictors(self, matrix: Array, offsets: Array, points: Array) -> Iterator[tuple[slice, Array]]:
         """Blocks of shape (rows, draws)."""

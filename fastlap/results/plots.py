@@ -35,6 +35,19 @@ def density(ax: "Axes | None", x: Array, pdf: Array, bands: dict[str, tuple[Arra
     return ax
 
 
+def over_hyper(
+    ax: "Axes | None", name: str, logged: bool, h: Array, curves: Array, bands: tuple[Array, Array], label: str
+) -> "Axes":
+    """`curves` and both ends of their simultaneous `bands` have a column for each quantity."""
+    ax = ax or _new_axes(height=4)
+    for i, (curve, low, high) in enumerate(zip(curves.T, bands[0].T, bands[1].T, strict=True)):
+        (line,) = ax.plot(h, curve, label=label if curves.shape[1] == 1 else f"{label} [{i}]")
+        ax.fill_between(h, low, high, where=np.isfinite(high), color=line.get_color(), alpha=0.25, linewidth=0)
+    ax.set_xscale("log" if logged else "linear")
+    ax.set_xlabel(name, parse_math=False)
+    return ax
+
+
 def _new_axes(height: float) -> "Axes":
     import matplotlib.pyplot as plt
 

@@ -22,7 +22,7 @@ def balance(model: Model) -> float:
     from scipy.optimize import brentq
 
     require_model(model)
-    prior, lap = parts.gaussian_prior(model, "balance"), laplace(model)
+    lap, prior = laplace(model), parts.gaussian_prior(model, "balance")
     penalty = parts.whitened(lap, prior.precision(lap.centre))
     if not penalty.any():
         raise ValueError(f"balance has no precision to scale in prior={model.prior}. Use one such as Sobolev(2, 1).")

@@ -51,19 +51,23 @@ INLINE vec log1p_of_fraction(vec x) {
     return s * (2 + atanh_tail(s)) + blend(high, splat(LN2_HIGH + LN2_LOW), splat(0));
 }
 
-/* log(x) + correction, with the correction added before the last rounding. */
-INLINE vec log_plus(vec x, vec correction) {
-    bits subnormal = (bits)(x < 0x1p-1022);
+/* log(x / 2^scale) + correction for a positive, finite and normal x. The correction comes before the last rounding. */
+INLINE vec log_of_normal(vec x, vec correction, vec scale) {
     /* x = 2^k (1 + f) with 1 + f in [sqrt(1/2), sqrt(2)): the offset carries into the exponent at sqrt(2). */
     const uint64_t one = 0x3ff0000000000000, sqrt_half = 0x3fe6a09e667f3bcd, mantissa = 0x000fffffffffffff;
-    bits shifted = (bits)blend(subnormal, x * 0x1p54, x) + (one - sqrt_half);
-    vec k = (vec)((shifted >> 52) | (bits)splat(0x1p52)) - blend(subnormal, splat(0x1p52 + 1077), splat(0x1p52 + 1023));
+    bits shifted = (bits)x + (one - sqrt_half);
+    vec k = (vec)((shifted >> 52) | (bits)splat(0x1p52)) - (scale + (0x1p52 + 1023));
     vec f = (vec)((shifted & mantissa) + sqrt_half) - 1;
 
     /* log(1 + f) = 2 atanh(s) = f - s (f - tail), with s = f / (2 + f). */
     vec s = f / (2 + f);
-    vec result = k * LN2_HIGH + (f - (s * (f - atanh_tail(s)) - (k * LN2_LOW + correction)));
+    return k * LN2_HIGH + (f - (s * (f - atanh_tail(s)) - (k * LN2_LOW + correction)));
+}
 
+/* The same for any x. */
+INLINE vec log_plus(vec x, vec correction) {
+    bits subnormal = (bits)(x < 0x1p-1022);
+    vec result = log_of_normal(blend(subnormal, x * 0x1p54, x), correction, blend(subnormal, splat(54), splat(0)));
     result = WHERE(x < (double)INFINITY, result, x);
     result = WHERE(x == 0.0, splat(-INFINITY), result);
     return WHERE(x < 0.0, splat(NAN), result);

@@ -3,8 +3,7 @@
 KERNEL void normals(double *x, ptrdiff_t n) {
     for (ptrdiff_t i = 0; i < n; i += 2 * LANES)
         EACH_VECTOR(lane) {
-            vec radius = -2 * vec_log(1 - load(x + i + lane));
-            UNROLLED for (int k = 0; k < WIDTH; k++) radius[k] = sqrt(radius[k]);
+            vec radius = vec_sqrt(-2 * vec_log(1 - load(x + i + lane)));
             /* Half the angle, within +-pi/2, where these Taylor series are exact to rounding. */
             vec half = 3.14159265358979323846 * (load(x + i + LANES + lane) - 0.5), square = half * half;
             vec sine = splat(1), cosine = splat(1);

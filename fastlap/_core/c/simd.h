@@ -27,6 +27,11 @@ typedef struct {
     const double *root_cos, *root_sin;   /* [rows / 2]: exp(2 pi i r / rows) */
 } Circle;
 
+/* `constant` is the density at zero, and `constant_slope` the derivative of its log in log df. */
+typedef struct {
+    double df, log_df, constant, constant_slope;
+} StudentT;
+
 typedef struct {
     const char *name;
 
@@ -85,6 +90,9 @@ typedef struct {
     double (*sum_cubes)(const double *w, const double *x, ptrdiff_t n);
     /* The sum of logistic's values. */
     double (*logistic_sum)(const double *eta, const double *successes, const double *failures, ptrdiff_t n);
+    /* As logistic, for a t link. Unless it is NULL, *df_slope is the sum of the values' derivatives in log df. */
+    void (*robit)(const StudentT *t, const double *eta, const double *successes, const double *failures, ptrdiff_t n,
+                  double *value, double *slope, double *curvature, double *df_slope);
 } Kernels;
 
 static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }

@@ -7,6 +7,7 @@
 #include "matrix.h"
 #include "normals.h"
 #include "regression.h"
+#include "robit.h"
 #include "series.h"
 
 const Kernels TABLE = {
@@ -36,4 +37,5 @@ const Kernels TABLE = {
     .add_entrywise = add_entrywise,
     .sum_cubes = sum_cubes,
     .logistic_sum = logistic_sum,
+    .robit = robit,
 };

@@ -31,6 +31,11 @@ INLINE void store_part(double *x, ptrdiff_t n, vec value) {
     UNROLLED for (int i = 0; i < WIDTH - 1; i++) if (i < n) x[i] = value[i];
 }
 
+INLINE vec vec_sqrt(vec x) {
+    UNROLLED for (int i = 0; i < WIDTH; i++) x[i] = sqrt(x[i]);
+    return x;
+}
+
 INLINE double sum_lanes(vec x) {
 #if WIDTH == 8
     typedef double half __attribute__((vector_size(32)));

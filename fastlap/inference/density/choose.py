@@ -58,7 +58,7 @@ def choose_model(
         found = (_best_size(observations, axis, resolution, _finest(sketch, axis, resolution)) for axis in axes)
         _, likelihood, prior, _ = max(found, key=lambda candidate: candidate.log_evidence)
     model = LogDensity.from_likelihood(likelihood, prior)
-    return model, notes + _misfit(model, sketch)
+    return model, notes + ([] if model.hypers else _misfit(model, sketch))
 
 
 def _misfit(model: LogDensity, sketch: Sketch) -> list[str]:

@@ -19,6 +19,7 @@ from numba.np.arrayobj import populate_array
 
 from fastlap._core.foreign import Compiled
 from fastlap._types import Array
+from fastlap.models.custom.arguments import Slot
 from fastlap.models.custom.snapshot import Snapshot
 
 SIGNATURE = types.intc(
@@ -31,11 +32,14 @@ class NotCompiled(Exception):
 
 
 def compiled_target(
-    functions: list[Any], python: list[Callable[[Array], Any]], args: tuple[Any, ...], x0: Array
+    functions: list[Any], python: list[Callable[[Array], Any]], args: tuple[Any, ...], x0: Array, size: int
 ) -> Compiled:
-    """`python` holds the same functions with their args, to raise their errors and to check the result against."""
-    arrays: list[Any] = []
-    kind = _describe(args, arrays)
+    """`python` holds the same functions with their args, to raise their errors and to check the result against.
+
+    Past its first `size`, `x0` has a coordinate for each Slot's index.
+    """
+    leaves: list[Any] = []
+    kind = _describe(args, leaves)
     entries, has_jitted = [], False
     for order, function in enumerate(functions):
         if not (isinstance(function, python_types.FunctionType) or is_jitted(function)):
@@ -45,8 +49,12 @@ def compiled_target(
         entries.append(_entry(_Request(snapshot.key, order, kind, snapshot)))
         if isinstance(entries[-1], str):
             raise NotCompiled(entries[-1])
-    table = np.array([0, *(n for array in arrays for n in (array.ctypes.data, *array.shape, *array.strides))], np.intp)
-    target = Compiled(len(x0), python, [entry.address for entry in entries], table, (entries, arrays))
+    arrays, table, slots = [np.asarray(leaf) for leaf in leaves], [0], []
+    for leaf, array in zip(leaves, arrays, strict=True):
+        slots += [(len(table), size + leaf.index)] if isinstance(leaf, Slot) else []
+        table += [array.ctypes.data, *array.shape, *array.strides]
+    addresses, patches = [entry.address for entry in entries], np.array(slots, np.intp).reshape(-1, 2)
+    target = Compiled(len(x0), python, addresses, np.array(table, np.intp), (entries, arrays), size, patches)
     # A function that the user jitted is no witness: it may itself hold stale globals.
     if not has_jitted and not np.allclose(target(x0, 0)[0], python[0](x0.copy()), rtol=1e-5, atol=1e-5, equal_nan=True):
         raise NotCompiled("Numba's version of logp gives another value at x0.")
@@ -89,16 +97,16 @@ def _entry(request: _Request) -> Any:
         )
 
 
-def _describe(value: Any, arrays: list[Any]) -> Any:
-    """The Numba type of an argument. Its arrays, and its numbers as arrays, are appended in order."""
+def _describe(value: Any, leaves: list[Any]) -> Any:
+    """The Numba type of an argument. Its arrays and numbers are appended in order."""
     if isinstance(value, tuple):
-        return types.BaseTuple.from_types([_describe(part, arrays) for part in value], type(value))
+        return types.BaseTuple.from_types([_describe(part, leaves) for part in value], type(value))
     if value is None:
         return types.none
     if type(value) is np.ndarray or isinstance(value, int | float | np.generic):
-        arrays.append(np.asarray(value))
-        if arrays[-1].dtype.kind in "biuf":
-            dtype = numba.from_dtype(arrays[-1].dtype)
+        leaves.append(value)
+        if np.asarray(value).dtype.kind in "biuf":
+            dtype = numba.from_dtype(np.asarray(value).dtype)
             # Read-only, since chains on other threads share them.
             return types.Array(dtype, value.ndim, "C", readonly=True) if type(value) is np.ndarray else dtype
     raise NotCompiled(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from copy import copy, deepcopy
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +10,19 @@ from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._core.foreign import Callback
+from fastlap._core.hyper import Extended, LastDifferenced
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.base import Model
+from fastlap.models.custom import arguments
 from fastlap.models.custom.derivatives import DerivativeCheck
+from fastlap.models.scaled_prior import with_prior
 from fastlap.models.scales import Bounds
 from fastlap.priors import Prior
 from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.hyper import Values
 
 FUNCTION_NAMES = ("logp", "grad", "hess")
 MAX_DIM = 8192
@@ -30,6 +34,7 @@ class Custom(Model):
     `grad` and `hess` take the same arguments, and are checked here against differences. `bounds` has a (low, high) for
     each coordinate, with None for no bound; the Jacobian is added for you. All of these, and `x0`, are on your scale.
     Functions that Numba can compile run without the GIL; any others run as they are, on one thread.
+    An entry of `args` may be a `Hyper`; `logp` must then include every constant that depends on it.
     """
 
     opaque = far_modes = True
@@ -53,7 +58,8 @@ class Custom(Model):
         super().__init__(_names(names, len(start)))
         self.bounds = self.bounds if bounds is None else _bounds(bounds, self.dim)
         self._start, self._x0 = self.bounds.unconstrain("x0", start), start.copy()
-        self._args = _own_copy(args if type(args) is tuple else (args,))
+        self._own_bounds = self.bounds
+        self._args, self._arg_hypers = arguments.own_copy(args if type(args) is tuple else (args,))
         self._set_prior(prior)
 
         given: dict[int, Any] = {
@@ -65,6 +71,7 @@ class Custom(Model):
         self._functions = [logp] if grad is None else list(given.values())
         python = [self._bound(function) for function in given.values()]
         DerivativeCheck(self.names, self.bounds, self.rounding, dict(zip(given, python, strict=True))).run(self._start)
+        self._append_hypers(self._arg_hypers, prior.hypers if prior else {})
 
     @property
     def compiled(self) -> bool:
@@ -72,11 +79,30 @@ class Custom(Model):
         return self._foreign()[1] is None
 
     def target(self, threads: int = 1) -> Target:
+        if self.hypers:
+            return self._over_hypers(threads)
         target = self._foreign()[0]
         return self.bounds.around(target if self._form is None else Penalised(target, self._form.compile()))
 
+    def log_joint(self, threads: int = 1) -> Target:
+        floors = np.array([0 if hyper.logged else hyper.high - hyper.low for hyper in self._arg_hypers], dtype=float)
+        joint: Target = Extended(LastDifferenced(self._foreign()[0], floors), self.dim)
+        if self.prior is not None and self._form is not None:
+            names = self.names[: len(self._x0)]
+            joint = with_prior(joint, self.hypers, self.prior, self._form, lambda prior: prior.form(names))
+        free = np.full(len(self.hypers), np.inf)
+        return Bounds(np.append(self._own_bounds.lows, -free), np.append(self._own_bounds.highs, free)).around(joint)
+
     def start(self, threads: int = 1) -> Array:
-        return self._start
+        return self._start_over_hypers(threads) if self.hypers else self._start
+
+    def _at(self, values: Values) -> Self:
+        model = copy(self)
+        Model.__init__(model, self.names[: len(self._x0)])
+        model._args = arguments.filled(self._args, [values[hyper] for hyper in self._arg_hypers])
+        model.bounds, model._arg_hypers = self._own_bounds, {}
+        model._set_prior(self.prior and self.prior.at(values))
+        return model
 
     def prior_precision(self, point: Array) -> Array:
         if self._form is None:
@@ -97,7 +123,7 @@ class Custom(Model):
 
     @property
     def log_constant(self) -> float:
-        return self._log_constant
+        return self._log_constant + self._hyperprior_constant
 
     def usable_threads(self, threads: int | None) -> int:
         count = super().usable_threads(threads)
@@ -112,11 +138,17 @@ class Custom(Model):
         self.prior, self._form, self.proper, self._log_constant = prior, None, True, 0.0
         if prior is not None:
             _checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
-            self._form = form = prior.form(self.names)
+            self._form = form = prior.form_above(self.names, self.bounds.lows)
             # Bounds cut the prior off, and what is left must integrate to one for the evidence to mean anything.
             log_mass = form.log_mass(self.bounds.lows, self.bounds.highs) if len(self.bounds.bounded) else 0.0
             self.proper = form.proper and log_mass is not None and math.isfinite(log_mass)
             self._log_constant = form.log_constant - (log_mass if self.proper and log_mass else 0)
+            for hyper in prior.hypers if len(self.bounds.bounded) else ():
+                if prior.at({hyper: 2.0}).form(self.names).log_mass(self.bounds.lows, self.bounds.highs) != log_mass:
+                    raise ValueError(
+                        f"The bounds cut off a part of prior={prior} that changes with its Hyper. Write that prior "
+                        "into logp, with its normalising constant, and pass the Hyper in args."
+                    )
 
     def _try_at_start(self, order: int, function: Any) -> None:
         name, shape = FUNCTION_NAMES[order], (self.dim,) * order
@@ -134,7 +166,7 @@ class Custom(Model):
             self.rounding = max(self.rounding, float(np.finfo(result.dtype).eps))
 
     def _bound(self, function: Callable[..., Any]) -> Callable[[Array], Any]:
-        args = self._args
+        args = arguments.filled(self._args, [hyper.middle for hyper in self._arg_hypers])
 
         @np.errstate(all="ignore")  # a NaN is a rejected point, and no cause for a warning
         def call(v: Array) -> Any:
@@ -142,15 +174,28 @@ class Custom(Model):
 
         return call
 
+    def _with_hypers(self, order: int) -> Callable[[Array], Any]:
+        """Of the coordinates followed by the Hypers in args. Their part of the gradient is left to differences."""
+        function, size = self._functions[order], len(self._x0)
+
+        @np.errstate(all="ignore")
+        def call(v: Array) -> Any:
+            result = function(v[:size], *arguments.filled(self._args, v[size:].tolist()))
+            return np.append(result, 0 * v[size:]) if order and result is not None else result
+
+        return call
+
     def _foreign(self) -> tuple[Target, str | None]:
         """The user's functions as a target, and what stopped Numba, if anything did."""
         from fastlap.models.custom.bridge import NotCompiled, compiled_target
 
-        python = [self._bound(function) for function in self._functions]
+        functions = self._functions[: 2 if self._arg_hypers else 3]
+        python = [self._with_hypers(order) if self._arg_hypers else self._bound(f) for order, f in enumerate(functions)]
+        point = np.append(self._x0, [hyper.middle for hyper in self._arg_hypers])
         try:
-            return compiled_target(self._functions, python, self._args, self._x0), None
+            return compiled_target(functions, python, self._args, point, len(self._x0)), None
         except NotCompiled as obstacle:
-            return Callback(self.dim, *python), str(obstacle)
+            return Callback(len(point), *python), str(obstacle)
 
     def __repr__(self) -> str:
         return f"Custom({getattr(self._functions[0], '__name__', 'logp')}, dim={self.dim})"
@@ -173,17 +218,3 @@ def _bounds(bounds: Any, dim: int) -> Bounds:
         raise ValueError(f"bounds must have a (low, high) for each of the {dim} coordinates, not {bounds!r}.")
     lows, highs = np.array([_checks.bounds((None, None) if pair is None else pair, finite=False) for pair in pairs]).T
     return Bounds(lows.copy(), highs.copy())
-
-
-def _own_copy(value: Any) -> Any:
-    """Arrays are copied, so that later edits leave the model alone, and widened, so that sums lose nothing."""
-    if isinstance(value, tuple):
-        parts = [_own_copy(part) for part in value]
-        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
-    if (type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic)) and value.dtype.kind in "biuf":
-        widest = {"b": np.bool_, "f": np.float64}.get(
-            value.dtype.kind, np.uint64 if value.dtype == np.uint64 else np.int64
-        )
-        widened: Any = np.array(value, dtype=widest, order="C")
-        return widened if widened.ndim else widened[()]
-    return deepcopy(value) if isinstance(value, list | dict) or hasattr(value, "to_numpy") else value

@@ -10,23 +10,29 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._core.hyper import Extended
 from fastlap._core.newton import Outcome, maximise
 from fastlap._core.regression import ROWS_PER_BLOCK, Regression, RegressionPrior
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
-from fastlap.families import Binomial, Family, Gaussian, Poisson, Response, as_family
+from fastlap.families import Binomial, Family, Gaussian, Poisson, Response, Robit, as_family
 from fastlap.models.base import Model
 from fastlap.models.columns import column, shared_index, total_weight
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.glm.compressed import compress
+from fastlap.models.glm.cone import Cone
 from fastlap.models.glm.decoupled import Decoupled
+from fastlap.models.glm.merged import merge_repeats
 from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
 from fastlap.models.glm.rows import Rows
+from fastlap.models.scaled_prior import with_prior
 from fastlap.models.scales import Bounds, Shear
 from fastlap.priors import Flat, Normal, Prior
+from fastlap.priors.base import Form
 from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.hyper import Values
 
 MAX_COLUMNS = 8192
 DEFAULT_SCALE = 2.5
@@ -102,12 +108,14 @@ class GLM(Model):
         self._blocks, self._block_rows = self.rows.blocks, self.rows.n  # what the target reads
         if isinstance(self.family, Gaussian) and self.rows.n > max(8 * self.dim, 8 * ROWS_PER_BLOCK):
             self._blocks, self._block_rows = compress(self.rows, self.n, self._origin(), thread_count(threads))
+        if isinstance(self.family, Robit):
+            self._blocks, self._block_rows = merge_repeats(self.rows)
         self.cost = self._block_rows * (self.family.cost + self.dim / 30)
 
     def _set_coordinates(self, prior: Prior | None) -> None:
         rows, family = self.rows, self.family
         coefficients = ["Intercept"] * rows.added + self.predictors.names
-        self.infers_dispersion = family.dispersion_name is not None and family.dispersion is None
+        self.infers_dispersion = bool(family.dispersion_name and not (family.dispersion or family.hyper))
         super().__init__(coefficients + [str(family.dispersion_name)] * self.infers_dispersion)
         self._guess = family.guess(self.response, centred=rows.intercept is not None)
         self.prior = prior or ScaledNormal(rows, self._guess.level, self._guess.unit)
@@ -121,21 +129,41 @@ class GLM(Model):
         self.units[: rows.p] = np.where((sizes := np.hypot(rows.means, rows.spreads)) > 0, sizes, 1)
         if self.infers_dispersion:
             self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)
+        self._append_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, self.prior.hypers)
 
-    def target(self, threads: int = 1, every: int = 1) -> Target:
-        log_dispersion = None if self.infers_dispersion else math.log(self.family.dispersion or 1)
-        family = self.family.compile(self.response)
-        return Penalised(
-            Regression(self._blocks, self._block_rows, family, log_dispersion, threads, every), self._prior()
-        )
+    def target(self, threads: int = 1) -> Target:
+        return self._over_hypers(threads) if self.hypers else Penalised(self._likelihood(threads), self._prior())
+
+    def log_joint(self, threads: int = 1) -> Target:
+        likelihood = Extended(self._likelihood(threads), self.dim, logged=self.family.hyper is not None)
+        names = self.names[: self.rows.p]
+        return with_prior(likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self._prior)
 
     def start(self, threads: int = 1) -> Array:
+        if self.hypers:
+            return self._start_over_hypers(threads)
         point = self._origin()
         every = self._block_rows // max(PILOT_ROWS * self.dim, 8 * ROWS_PER_BLOCK)
         if every < 6:
             return point
-        pilot = maximise(self.target(threads, min(every, 32)), point, tolerance=1, max_iterations=12)
+        target = Penalised(self._likelihood(threads, min(every, 32)), self._prior())
+        pilot = maximise(target, point, tolerance=1, max_iterations=12)
         return pilot.point if pilot.outcome == Outcome.CONVERGED else point
+
+    def _likelihood(self, threads: int, every: int = 1) -> Regression:
+        free = self.infers_dispersion or self.family.hyper
+        log_dispersion, family = (
+            None if free else math.log(self.family.dispersion or 1),
+            self.family.compile(self.response),
+        )
+        return Regression(self._blocks, self._block_rows, family, log_dispersion, threads, every)
+
+    def _at(self, values: Values) -> Self:
+        model = copy.copy(self)
+        vars(model).pop("_likelihood_constant", None)
+        model.family = self.family.at(values[self.family.hyper]) if self.family.hyper else self.family
+        model._set_coordinates(self.prior.at(values))
+        return model
 
     def prior_precision(self, point: Array) -> Array:
         return self._prior().precision(point)
@@ -188,7 +216,7 @@ class GLM(Model):
 
     @property
     def log_constant(self) -> float:
-        return self._likelihood_constant + self._form.log_constant
+        return self._likelihood_constant + self._form.log_constant + self._hyperprior_constant
 
     @functools.cached_property
     def _likelihood_constant(self) -> float:
@@ -197,9 +225,11 @@ class GLM(Model):
         of_rows = self.response.weights @ constants if np.ndim(constants) else self.n * constants
         return float(of_rows) + dispersion_prior
 
-    def for_sampling(self) -> Model:
+    def for_sampling(self, fixed: Model | None = None) -> Model:
+        if isinstance(self.family, Binomial) and not self.log_concave:
+            return Cone.around(self, fixed or self)
         few_rows = isinstance(self.family, Gaussian) and self.infers_dispersion and self.rows.n < 2 * self.rows.p + 10
-        if few_rows and isinstance(self._form, GaussianForm) and self.proper:
+        if few_rows and isinstance(self._form, GaussianForm) and self.proper and not self.hypers:
             return Decoupled(self, self._form, self._prior_shear(), self._guess.dispersion_mean)
         return self
 
@@ -212,7 +242,7 @@ class GLM(Model):
     def notes(self) -> list[str]:
         lines = [f"Family: {self.family}, on {self.n:.10g} observations", *super().notes()]
         if self.infers_dispersion:
-            lines.append(f"Prior on {self.names[-1]}: exponential with mean {self._guess.dispersion_mean:.4g}")
+            lines.append(f"Prior on {self.names[self.rows.p]}: exponential with mean {self._guess.dispersion_mean:.4g}")
         return lines
 
     def _origin(self) -> Array:
@@ -221,12 +251,12 @@ class GLM(Model):
         if self.rows.intercept is not None:
             point[self.rows.intercept] = self._guess.level / self.rows.constant
         if self.infers_dispersion:
-            point[-1] = math.log(self._guess.dispersion)
+            point[self.rows.p] = math.log(self._guess.dispersion)
         return point
 
-    def _prior(self) -> RegressionPrior:
-        dispersion_mean = self._guess.dispersion_mean if self.infers_dispersion else None
-        return RegressionPrior(self._form.compile(), self.rows.intercept or 0, self._prior_shear(), dispersion_mean)
+    def _prior(self, form: Form | None = None, with_dispersion: bool = True) -> RegressionPrior:
+        mean = self._guess.dispersion_mean if self.infers_dispersion and with_dispersion else None
+        return RegressionPrior((form or self._form).compile(), self.rows.intercept or 0, self._prior_shear(), mean)
 
     def _prior_shear(self) -> Array:
         """What takes the internal intercept to the one that the prior is on."""

@@ -1,0 +1,142 @@
+"""The marginal likelihood over a model's hyperparameters, from one joint run (Doss and Linero)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastlap import _checks
+from fastlap._threads import serial_blas
+from fastlap._types import Array, Seed
+from fastlap.errors import InferenceError
+from fastlap.inference import mcmc
+from fastlap.inference.hyper import estimators, miller
+from fastlap.inference.hyper.guide import Guide
+from fastlap.inference.hyper.maximum import Search
+from fastlap.inference.hyper.transported import Transported, Working
+from fastlap.inference.progress import require_switch
+from fastlap.inference.sample import MAX_VALUES, refined_for, seed_from
+from fastlap.models.base import Model, require_model
+from fastlap.results.curves import Reweighted
+from fastlap.results.draws import Draws
+from fastlap.results.empirical_bayes import EmpiricalBayes
+
+FIRST_DRAWS, FIRST_COSTLY_DRAWS, MOST_DRAWS = 500, 150, 25_000  # per chain
+COSTLY = 3e4  # nanoseconds a value
+RHAT_LIMIT, LEAST_EFFECTIVE = 1.03, 400
+# The working prior lifts values of h by at most this many nats. It is set again while its forecast is this far off.
+MOST_LIFT, MISMATCH, REVISIONS = 12, 2.5, 5
+
+
+@serial_blas
+def empirical_bayes(
+    model: Model,
+    *,
+    method: str = "auto",
+    draws: int | None = None,
+    rng: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> EmpiricalBayes:
+    """The marginal likelihood m(h) of a model that has Hypers, its maximiser, and expectations as functions of h.
+
+    `method` is "rao_blackwell" or "iwmde"; "auto" takes the first for one Hyper and the second for several. `draws`
+    is for each of four chains, and by default is as many as the maximiser's interval needs. The Hypers' priors play no
+    part.
+    """
+    require_model(model)
+    if not model.hypers:
+        raise ValueError(f"model has no hyperparameter: {model}. Put fl.Hyper(low, high) in place of a number.")
+    if _checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"]) == "auto":
+        method = "rao_blackwell" if len(model.hypers) == 1 else "iwmde"
+    draws = None if draws is None else _checks.count("draws", draws, 100, MAX_VALUES // (mcmc.CHAINS * model.dim))
+    require_switch(progress)
+    threads, seed = model.usable_threads(threads), seed_from(rng)
+    while True:  # ends, as refining a model without limit is an error
+        study = _Study(Guide(model, threads), method, draws, seed, threads)
+        result = study.result(study.run(progress))
+        if (model := refined_for(result.model, result.draws.pooled)) is result.model:
+            return result
+
+
+class _Study:
+    """Runs the chains, and keeps the estimate from their latest draws."""
+
+    def __init__(self, guide: Guide, method: str, draws: int | None, seed: int, threads: int) -> None:
+        self.guide, self._method, self._draws, self._seed, self._threads = guide, method, draws, seed, threads
+        self._rng, self._forecast = np.random.default_rng([seed, 1]), guide.forecast
+        self._by_miller = method == "iwmde" and miller.has_gamma_shape(guide.model)
+        self._most_draws = MOST_DRAWS // (1 if self._by_miller else 2 * guide.box.count)
+
+    def run(self, progress: bool | None) -> Draws:
+        self._revisions_left = REVISIONS if self._method == "rao_blackwell" else 0
+        usual = FIRST_DRAWS if self.guide.model.cost < COSTLY else FIRST_COSTLY_DRAWS
+        while True:
+            self._revised = False
+            log_prior = _flattening(self._forecast, self.guide.box.count) * (self._method == "rao_blackwell")
+            self._working = Working(self.guide, self._forecast, log_prior)
+            modes, first = self._working.modes(self._rng, self._threads), self._draws or usual
+            run = mcmc.precise_run(self._working, modes, self._seed, self._threads, progress, self._growth, first)
+            if not self._revised:
+                return run
+
+    def result(self, run: Draws) -> EmpiricalBayes:
+        how = {"rao_blackwell": "Rao-Blackwellisation", "iwmde": "IWMDE"}[self._method]
+        how += " with Miller's approximation" * self._by_miller
+        check = f"By {how}, on {mcmc.describe(run)}."
+        if not _has_mixed(run):
+            if self._draws is None:
+                raise InferenceError(f"The chains do not agree after {mcmc.describe(run)}. Narrow the range.", run)
+            check += " The chains have not mixed, so the errors may be too small: raise draws, or leave it out."
+        guide = self.guide
+        joint = replace(run, values=run.values.copy())
+        Transported.to_user_scale(self._working, joint.pooled)
+        evidence = guide.laplace_evidence(self._threads)
+        laplace = _LaplaceCurve(guide, evidence) if np.isfinite(evidence).all() else None
+        return EmpiricalBayes(guide.model, self._method, self._estimate, self._maximum, laplace, joint, check)
+
+    def _growth(self, run: Draws) -> float:
+        length = run.values.shape[1]
+        last = bool(self._draws) or length > self._most_draws / 1.5
+        if not (last or _has_mixed(run) or length > FIRST_DRAWS):
+            return 2
+        if self._by_miller:
+            self._estimate: Reweighted = miller.Latent(self._working, run.pooled, self._rng)
+        else:
+            estimator = estimators.rao_blackwell if self._method == "rao_blackwell" else estimators.iwmde
+            self._estimate = estimator(self._working, run.pooled, self._threads)
+        search = Search(self._estimate, self.guide, self._forecast)
+        self._maximum = search.maximum
+        if (self._revisions_left and self._revise(search.rough_log_m)) or last:
+            return 1
+        return min(search.growth if _has_mixed(run) else max(search.growth, 2), self._most_draws / length)
+
+    def _revise(self, log_m: Array) -> bool:
+        """Whether the forecast was so far off that the working prior crowds the chains into a part of the range."""
+        gaps = self.guide.filled((log_m - self._forecast)[:, None])[:, 0]
+        forecast, count = self._forecast + gaps, self.guide.box.count
+        changes = _flattening(forecast, count) - _flattening(self._forecast, count)
+        self._revised = bool(np.ptp(changes) > MISMATCH)
+        if self._revised:
+            self._forecast, self._revisions_left = forecast, self._revisions_left - 1
+        return self._revised
+
+
+class _LaplaceCurve:
+    """Between the nodes. Its far falls are shrunk first, or they would make the spline ring."""
+
+    def __init__(self, guide: Guide, log_evidence: Array) -> None:
+        self._spline = guide.interpolant(np.log1p((log_evidence.max() - log_evidence) / 10)[:, None])
+
+    def __call__(self, t: Array) -> Array:
+        return -10 * np.expm1(self._spline(t)[:, 0])
+
+
+def _flattening(log_m: Array, count: int) -> Array:
+    """The log of a working prior that turns a Gaussian peak into a Cauchy's, so that the chains see its flanks too."""
+    falls = log_m.max() - log_m
+    lift = np.maximum(falls - (count + 1) / 2 * np.log1p(2 * falls / (count + 1)), 0)
+    return MOST_LIFT * np.tanh(lift / MOST_LIFT)
+
+
+def _has_mixed(run: Draws) -> bool:
+    return bool(run.rhat.max() <= RHAT_LIMIT and run.ess_bulk.min() >= LEAST_EFFECTIVE)

@@ -1,0 +1,146 @@
+"""How the posterior moves and stretches with its hyperparameters, from Gaussian fits on a grid of them.
+
+Given t, v = centre + axes (m(t) + exp(l(t)) z) makes z about standard normal, and so about independent of t. That
+centres what the data determine and non-centres the rest. Any m and l are valid: poor ones only cost draws.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastlap._core.target import Target
+from fastlap._core.transport import Transport
+from fastlap._types import Array
+from fastlap.errors import InferenceError
+from fastlap.inference.hyper.moments import MomentMatcher
+from fastlap.inference.hyper.peak import Conditional, Peak
+from fastlap.models.base import Model
+from fastlap.models.box import product
+
+NODES = {1: 25, 2: 13, 3: 8}  # on each axis, by the number of hyperparameters
+RELEVANT = 40  # nats below the peak
+
+
+class Guide:
+    """`nodes` are the rows of the product of `grid`, and `forecast` is a rough log m at each.
+
+    v is on the internal scale of `sampled`, which is `model` or a stand-in for it. `fixed` is that at the `peak`.
+    """
+
+    def __init__(self, model: Model, threads: int) -> None:
+        peak = Peak(model, threads)
+        if (sampled := model.for_sampling(model.at(peak.h))) is not model:
+            peak = Peak(sampled, threads)
+        self.box, self.peak, self.widths, self.fixed = peak.box, peak.t, peak.widths, sampled.at(peak.h)
+        self.size, count = self.fixed.dim, self.box.count
+        self.grid = [self.box.nodes(k, peak.t[k], 2 * peak.widths[k], NODES[count]) for k in range(count)]
+        self.nodes = product(self.grid)
+        self._outwards = np.argsort(np.linalg.norm((self.nodes - peak.t) / self.box.lengths, axis=1))
+        self._tabulate(peak)
+
+        relevant = np.flatnonzero(self.forecast > self.forecast.max() - RELEVANT)
+        points = self.centre + self._table[relevant, : self.size] @ self.axes.T
+        self.fixed.to_user_scale(points)
+        self.model = model.refined(np.hstack([points, self.box.to_h(self.nodes[relevant])]))
+        self.sampled = self.model if sampled is model else sampled
+
+    def laplace_evidence(self, threads: int) -> Array:
+        """At the nodes, on the model's own scale and up to a constant. It is NaN where there is no mode."""
+        if self.sampled is self.model:
+            return self._log_evidence
+        result, plain = np.empty(len(self.nodes)), Peak(self.model, threads)
+        for i in self._outwards:
+            result[i] = found.log_evidence if (found := plain.conditional(self.nodes[i])) and found.smooth else np.nan
+        return result
+
+    def filled(self, table: Array) -> Array:
+        """A row for each node. Those that hold a NaN become the nearest that does not."""
+        usable = np.flatnonzero(~np.isnan(table).any(axis=1))
+        if not len(usable):
+            raise InferenceError(f"The log posterior is not finite across the range of {', '.join(self.box.names)}.")
+        scaled = self.nodes / self.box.lengths
+        return table[usable[np.linalg.norm(scaled[:, None] - scaled[usable], axis=2).argmin(axis=1)]]
+
+    def interpolant(self, table: Array) -> Any:
+        """The cubic spline through a row of values at each node."""
+        from scipy.interpolate import NdBSpline, make_interp_spline
+
+        coefficients, knots = table.reshape(*map(len, self.grid), -1), list[Array]()
+        for axis, nodes in enumerate(self.grid):
+            spline = make_interp_spline(nodes, coefficients, axis=axis)
+            coefficients, knots = np.moveaxis(spline.c, 0, axis), [*knots, spline.t]
+        return NdBSpline(tuple(knots), np.ascontiguousarray(coefficients), 3)
+
+    def transport(self, joint: Target, log_weights: Array) -> Transport:
+        """The density of (z, t), from that of (v, h) and a further factor at each node."""
+        weights = log_weights + self._table[:, self.size :].sum(axis=1)
+        spline = self.interpolant(np.column_stack([self._table, weights]))
+        return Transport(joint, self.centre, self.axes, list(spline.t), spline.c, self.box.logged)
+
+    def place(self, z: Array, t: Array) -> tuple[Array, Array]:
+        """v, and the log of its volume per unit of z, up to a constant. One t may serve every row."""
+        means, log_scales = np.split(self._spline(t), 2, axis=-1)
+        return self.centre + (means + np.exp(log_scales) * z) @ self.axes.T, log_scales.sum(axis=-1)
+
+    def _tabulate(self, peak: Peak) -> None:
+        joint, at_peak = peak.model.log_joint(peak.threads), peak.conditional(peak.t)
+        if at_peak is None:
+            raise InferenceError(f"The log posterior is not finite for any value tried in {peak.model.hypers}.")
+        matcher = MomentMatcher(joint, self.size)
+        reference = matcher.matched(at_peak, peak.h)
+        self.centre, self.axes = reference.point, _common_axes(peak, matcher, reference)
+
+        inverse, matched = np.linalg.inv(self.axes), list[tuple[Array, Conditional]]()
+        table, self._log_evidence = (
+            np.full((len(self.nodes), 2 * self.size + 2), np.nan),
+            np.full(len(self.nodes), np.nan),
+        )
+        for i in self._outwards:
+            t, h = self.nodes[i], self.box.to_h(self.nodes[i])
+            if (laplace := peak.conditional(t)) is None:
+                continue
+            nearby = min(matched, key=lambda pair: np.linalg.norm((pair[0] - t) / self.box.lengths), default=(t, None))
+            found = matcher.matched(laplace, h, nearby[1])
+            scales = np.einsum("ij,ij->j", self.axes, found.precision @ self.axes) ** -0.5
+            value = joint(np.append(found.point, h), 0)[0]
+            if found is not laplace:
+                matched.append((t, found))
+            elif self.fixed.opaque:
+                scales = _half_nat_scales(joint, np.append(found.point, h), self.axes, scales)
+            by_scales = value + np.log(scales).sum() if found is laplace else found.log_evidence
+            by_fit = found.log_evidence if found.smooth else np.inf
+            table[i] = *inverse @ (found.point - self.centre), *np.log(scales), by_scales, by_fit
+            self._log_evidence[i] = laplace.log_evidence if laplace.smooth else np.nan
+        table = self.filled(table)
+        self.forecast = table[:, -1] if np.isfinite(table[:, -1]).all() else table[:, -2]
+        self._table, self._spline = table[:, :-2], self.interpolant(table[:, :-2])
+
+
+@np.errstate(all="ignore")
+def _half_nat_scales(joint: Target, centre: Array, axes: Array, scales: Array) -> Array:
+    """Where the density has fallen by half a nat along each axis: one sd of a Gaussian, and as good at a kink."""
+    value, steps = joint(centre, 0)[0], np.pad(axes.T, [(0, 0), (0, len(centre) - len(axes))])
+    for _ in range(10):
+        sides = joint.values(centre + np.vstack([scales[:, None] * steps, -scales[:, None] * steps]))
+        falls = value - np.logaddexp(*np.nan_to_num(sides, nan=-np.inf).reshape(2, -1)) + np.log(2)
+        changes = np.clip(2 * falls, 0.1, 10) ** -0.5
+        scales = scales * changes
+        if np.abs(changes - 1).max() < 0.01:
+            break
+    return scales
+
+
+def _common_axes(peak: Peak, matcher: MomentMatcher, reference: Conditional) -> Array:
+    """They whiten the posterior at the peak, and keep it uncorrelated as the hyperparameters begin to change.
+
+    For one prior scale and a Gaussian likelihood, that holds across the whole range.
+    """
+    factor = np.linalg.inv(np.linalg.cholesky(reference.precision)).T
+    change = np.zeros_like(factor)
+    for axis, step in enumerate(np.diag(peak.inward * peak.widths)):
+        moved = peak.conditional(peak.t + step)
+        moved = moved and matcher.matched(moved, peak.box.to_h(peak.t + step), reference)
+        if moved and moved.smooth and reference.smooth:
+            own = factor.T @ (moved.precision - reference.precision) @ factor
+            change += 0.618**axis * own / (np.linalg.norm(own, 2) + 1e-9)  # unequal, to keep their groups apart
+    return factor @ np.linalg.eigh(change)[1]

@@ -1,0 +1,110 @@
+"""Where an estimated marginal likelihood is highest, and how well the draws settle that."""
+
+import math
+
+import numpy as np
+
+from fastlap._types import Array, Indices
+from fastlap.inference.hyper.guide import Guide
+from fastlap.results.curves import BATCHES, Reweighted, multiplier, standard_errors, stencil, stencil_derivatives
+from fastlap.results.empirical_bayes import LEVEL, Maximum
+
+DIFFERENCE = 2e-3  # in widths of the curve
+NUMERICAL_ERROR = 1e-5  # the same, which matters if the draws leave no error at all
+FLAT = 0.1  # nats, from one end of a range to the other
+
+# A run will do once the interval reaches this many of the curve's widths either way, and log m has this standard
+# error wherever it is within this many nats of the top.
+REACH, CURVE_ERROR, NEAR_TOP = 0.03, 0.05, 4
+# A maximum that cannot be placed is put down to the curve after this many draws, or once log m has this error.
+UNSETTLED_DRAWS, SHARP = 16_000, 0.003
+MOST_NODES = 100
+
+
+class Search:
+    """`growth` is how many times more draws the `maximum` needs. `rough_log_m` is at the guide's nodes, or NaN."""
+
+    def __init__(self, draws: Reweighted, guide: Guide, forecast: Array) -> None:
+        self._guide, box, used = guide, guide.box, np.argsort(-forecast, kind="stable")[:MOST_NODES]
+        nodes, (log_m, shares, reliable) = guide.nodes[used], draws.over(guide.nodes[used])
+        self.rough_log_m = np.full(len(forecast), np.nan)
+        self.rough_log_m[used] = np.where((shares.max(axis=1) < 0.5) | ~reliable.any(), log_m, np.nan)
+
+        t = _climb(draws, guide, nodes[np.where(reliable | ~reliable.any(), log_m, -np.inf).argmax()])
+        top, (slopes, hessian, slope_residuals) = draws.at(t), _derivatives(draws, guide, t)
+        on_edge = (t <= box.lows) | (t >= box.highs)
+        cov, widths, curved = self._spread(np.flatnonzero(~on_edge), hessian, slope_residuals)
+        reach = multiplier(LEVEL) * np.sqrt(np.diagonal(cov))
+        ends = np.array([t - reach, t + reach])
+
+        # The ends hold unless a node well outside them may be as high, or the curve may not be rising at its edge.
+        nodes, residuals, falls = nodes[reliable], shares[reliable] - top.shares, top.log_total - log_m[reliable]
+        errors = standard_errors(residuals)
+        rivals = falls < multiplier(LEVEL, residuals) * errors + 1e-9
+        rivalled = (np.abs(nodes[rivals] - t) > 4 * reach + 1e-9 * box.lengths).any()
+        unsure = (np.abs(slopes) < multiplier(LEVEL) * standard_errors(slope_residuals.T))[on_edge].any()
+        settled = curved and not (unsure or rivalled) and (ends == box.clip(ends)).all()
+        if not settled:
+            ends = np.array([self._node_beyond(np.vstack([ends, nodes[rivals]]), side) for side in (-1, 1)])
+        level = np.array([np.isin(axis, nodes[falls < FLAT, k]).all() for k, axis in enumerate(guide.grid)])
+        ends[:, level] = box.lows[level], box.highs[level]
+        if level.any() or not (settled or (curved and on_edge.any())):
+            status = "flat"
+        else:
+            status = "boundary" if on_edge.any() else "interior"
+        self.maximum = Maximum(t, status, box.clip(ends), cov, widths, top, residuals)
+
+        for_interval = float((reach / (REACH * widths)).max() ** 2)
+        if not settled:
+            blurred = errors[rivals].max(initial=0) > SHARP
+            for_interval = UNSETTLED_DRAWS / len(top.normalised) * blurred
+        for_curve = float(np.quantile(np.append(errors[falls < NEAR_TOP], 0), 0.9) / CURVE_ERROR) ** 2
+        self.growth = max(for_interval, for_curve) if top.reliable else 4.0
+
+    def _spread(self, free: Indices, hessian: Array, slope_residuals: Array) -> tuple[Array, Array, bool]:
+        """The maximiser's covariance and the curve's widths, and whether the curve bends enough for them to exist."""
+        cov, widths, lengths = np.zeros_like(hessian), self._guide.widths.copy(), self._guide.box.lengths[free]
+        bend = -hessian[np.ix_(free, free)]
+        if len(free) and not np.linalg.eigvalsh(bend * np.outer(lengths, lengths))[0] > FLAT:
+            return cov, widths, False
+        inverse = np.linalg.inv(bend)
+        moves = slope_residuals[:, free] @ inverse  # each batch's pull on the maximiser
+        cov[np.ix_(free, free)] = moves.T @ moves * BATCHES / (BATCHES - 1) + NUMERICAL_ERROR**2 * inverse
+        widths[free] = np.sqrt(np.diagonal(inverse))
+        return cov, widths, True
+
+    def _node_beyond(self, points: Array, side: int) -> list[float]:
+        """On each axis, the next node past all the points on that side."""
+        pairs = zip(self._guide.grid, (side * points).max(axis=0), strict=True)
+        return [side * min((side * nodes)[side * nodes > far], default=math.inf) for nodes, far in pairs]
+
+
+def _climb(draws: Reweighted, guide: Guide, start: Array) -> Array:
+    """Newton's method within the range, with steps cut back until they gain."""
+    box, t, height = guide.box, start, draws.at(start).log_total
+    for _ in range(40):
+        slopes, hessian, _ = _derivatives(draws, guide, t)
+        free = np.flatnonzero(~(((t <= box.lows) & (slopes < 0)) | ((t >= box.highs) & (slopes > 0))))
+        scales, step = guide.widths[free], np.zeros(box.count)
+        bends, axes = np.linalg.eigh(-hessian[np.ix_(free, free)] * np.outer(scales, scales))
+        step[free] = scales * (axes @ np.clip(slopes[free] * scales @ axes / np.maximum(np.abs(bends), 1e-9), -3, 3))
+        for _ in range(12):
+            trial = box.clip(t + step)
+            if np.abs((trial - t) / guide.widths).max() < 1e-4:
+                return trial
+            if (gain := draws.at(trial).log_total - height) > 0:
+                break
+            step /= 3
+        else:
+            break
+        t, height = trial, height + gain
+    return t
+
+
+@np.errstate(invalid="ignore")
+def _derivatives(draws: Reweighted, guide: Guide, t: Array) -> tuple[Array, Array, Array]:
+    """The gradient and Hessian of log m, and the gradient's residuals by batch. At an edge, from just inside."""
+    box, steps = guide.box, DIFFERENCE * guide.widths
+    log_m, shares, _ = draws.over(np.clip(t, box.lows + steps, box.highs - steps) + steps * stencil(box.count))
+    slopes, hessian = (np.nan_to_num(part, posinf=0, neginf=0) for part in stencil_derivatives(log_m, box.count))
+    return slopes / steps, hessian / np.outer(steps, steps), stencil_derivatives(shares, box.count)[0] / steps

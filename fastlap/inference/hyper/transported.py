@@ -1,0 +1,103 @@
+"""A stand-in for sampling a model with hyperparameters, in the coordinates of guide.py."""
+
+import copy
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from fastlap._core.differences import QuickGradient
+from fastlap._core.target import Target
+from fastlap._types import Array
+from fastlap.inference.hyper.guide import Guide
+from fastlap.inference.hyper.scores import Scores
+from fastlap.inference.mode import Mode
+from fastlap.inference.modes import modes_of
+from fastlap.models.base import Model
+from fastlap.results.laplace import lower_factor
+
+
+class Transported(Model):
+    """Its coordinates are z, and the normal scores of t. All are about standard normal."""
+
+    def __init__(self, guide: Guide) -> None:
+        priors = [hyper.compile() for hyper in guide.model.hypers]
+        rows, log_slopes = guide.box.to_h(guide.nodes)[:, :, None], guide.nodes @ guide.box.logged  # of h in t
+        log_priors = [sum(prior(h)[0] for prior, h in zip(priors, row, strict=True)) for row in rows]
+        self._prepare(guide, log_slopes, guide.forecast + log_slopes + np.nan_to_num(log_priors, nan=-1e300, posinf=0))
+
+    def _prepare(self, guide: Guide, log_weights: Array, log_marginal: Array) -> None:
+        Model.__init__(self, guide.model.names)
+        self.guide, self._log_weights, self.scores = guide, log_weights, Scores(guide, log_marginal)
+        self.prior, self.proper, self.funnel_free = guide.model.prior, guide.model.proper, guide.fixed.funnel_free
+        self.opaque, self.rounding, self.cost = guide.model.opaque, guide.model.rounding, guide.model.cost
+        self.patience = self.dim**0.25  # as the length of NUTS's paths grows
+
+    def target(self, threads: int = 1) -> Target:
+        return self.scores.around(self.target_in_t(threads))
+
+    def target_in_t(self, threads: int) -> Target:
+        guide, joint = self.guide, self._joint(threads)
+        if joint.order == 0:  # differences after the transport would each cost a product with its axes
+            sds = 1 / np.linalg.norm(np.linalg.inv(guide.axes), axis=0)
+            of_h = np.where(guide.box.logged, guide.box.to_h(guide.box.lows), guide.widths)
+            joint = QuickGradient(joint, self.rounding, np.append(sds, of_h))
+        return guide.transport(joint, self._log_weights)
+
+    def start(self, threads: int = 1) -> Array:
+        return np.zeros(self.dim)
+
+    def prior_precision(self, point: Array) -> Array:
+        return np.zeros((self.dim, self.dim))
+
+    @property
+    def log_constant(self) -> float:
+        return self.guide.sampled.log_constant + float(np.linalg.slogdet(self.guide.axes)[1])
+
+    def gaussian(self) -> Mode:
+        return Mode(self.start(), block_diag(np.eye(self.guide.size), self.scores.factor), 0)
+
+    def split(self, points: Array) -> tuple[Array, Array]:
+        """z and t."""
+        return points[:, : self.guide.size], self.scores.to_t(points[:, self.guide.size :])
+
+    def modes(self, rng: np.random.Generator, threads: int) -> list[Mode]:
+        """Those that a search finds with the hyperparameters at their peak."""
+        guide, own, found = self.guide, self.gaussian(), []
+        origin, *ends = guide.place(np.vstack([np.zeros(guide.size), np.eye(guide.size)]), guide.peak)[0]
+        to_z = np.linalg.inv(np.transpose(ends - origin))
+        modes = modes_of(guide.fixed, rng, threads)
+        for mode in modes if len(modes) > 1 else ():
+            moved = copy.copy(mode)
+            factor = block_diag(lower_factor(to_z @ mode.factor), own.factor[guide.size :, guide.size :])
+            Mode.__init__(moved, np.append(to_z @ (mode.centre - origin), own.centre[guide.size :]), factor, mode.value)
+            found.append(moved)
+        return found or [own]
+
+    def to_user_scale(self, points: Array) -> None:
+        size, (z, t) = self.guide.size, self.split(points)
+        points[:, :size], points[:, size:] = self.guide.place(z, t)[0], self.guide.box.to_h(t)
+        self.guide.fixed.to_user_scale(points[:, :size])
+
+    def derived(self, points: Array) -> Iterable[Array]:
+        return self.guide.model.derived(points)
+
+    def notes(self) -> list[str]:
+        return self.guide.model.notes()
+
+    def _joint(self, threads: int) -> Target:
+        return self.guide.model.plus_hyperpriors(self.guide.sampled.log_joint(threads))
+
+
+class Working(Transported):
+    """Under a working prior with this log density of t at the nodes. Its draws stay on the internal scale."""
+
+    def __init__(self, guide: Guide, forecast: Array, log_prior: Array) -> None:
+        self._prepare(guide, log_prior, forecast + log_prior)
+        self.log_prior = guide.interpolant(log_prior[:, None])
+
+    def to_user_scale(self, points: Array) -> None:
+        pass
+
+    def _joint(self, threads: int) -> Target:
+        return self.guide.sampled.log_joint(threads)

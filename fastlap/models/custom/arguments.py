@@ -1,0 +1,56 @@
+"""A model's own copy of a user's `args`, in which a Slot stands for each Hyper."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from fastlap.priors import Hyper
+
+
+class Slot(float):
+    """Hyperparameter number `index`. As a number it is the middle of its range."""
+
+    index: int
+
+
+def own_copy(args: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[Hyper, str]]:
+    """Also the Hypers among them, with names."""
+    hypers: dict[Hyper, str] = {}
+
+    def copied(value: Any, name: str) -> Any:
+        if not isinstance(value, Hyper):
+            return _widened(value, name)
+        hypers.setdefault(value, name)
+        slot = Slot(value.middle)
+        slot.index = list(hypers).index(value)
+        return slot
+
+    return _each(copied, args, "args"), hypers
+
+
+def filled(args: tuple[Any, ...], h: Sequence[float]) -> tuple[Any, ...]:
+    return _each(lambda value, _: float(h[value.index]) if isinstance(value, Slot) else value, args, "")
+
+
+def _each(function: Callable[[Any, str], Any], value: Any, name: str) -> Any:
+    if not isinstance(value, tuple):
+        return function(value, name)
+    parts = [_each(function, part, name and f"{name}[{i}]") for i, part in enumerate(value)]
+    return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+
+
+def _widened(value: Any, name: str) -> Any:
+    """Arrays are copied, so that later edits leave the model alone, and widened, so that sums lose nothing."""
+    if (type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic)) and value.dtype.kind in "biuf":
+        widest = {"b": np.bool_, "f": np.float64}.get(
+            value.dtype.kind, np.uint64 if value.dtype == np.uint64 else np.int64
+        )
+        widened: Any = np.array(value, dtype=widest, order="C")
+        return widened if widened.ndim else widened[()]
+    if not isinstance(value, list | dict):
+        return deepcopy(value) if hasattr(value, "to_numpy") else value
+    if any(isinstance(entry, Hyper) for entry in (value.values() if isinstance(value, dict) else value)):
+        raise TypeError(f"{name} is a {type(value).__name__} that holds a Hyper. Pass that by itself, or in a tuple.")
+    return deepcopy(value)

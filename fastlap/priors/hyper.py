@@ -1,0 +1,76 @@
+"""An unknown hyperparameter."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastlap import _checks
+from fastlap._core import target
+from fastlap._core.priors import GammaPrior, GaussianPrior
+from fastlap.priors.base import Form, Prior
+
+
+class Hyper:
+    """An unknown number in [low, high], to put where a known one would go: `Robit(Hyper(0.2, 10))`.
+
+    It may be a family's parameter, a Gaussian prior's scale, `w` or `weight`, or one of a `Custom` model's `args`. One
+    object in several places is one unknown. `fit` and `sample` integrate over it under `prior`, cut off at the range.
+    The default is uniform in its log, or in itself if low <= 0. `empirical_bayes` does not depend on the prior.
+    """
+
+    def __init__(self, low: float, high: float, prior: Prior | None = None, *, name: str | None = None) -> None:
+        self.low, self.high = _checks.between("low", low, -1e150, 1e150), _checks.between("high", high, -1e150, 1e150)
+        if not self.high - self.low > 1e-9 * abs(self.low):
+            raise ValueError(f"high={high!r} must be above low={low!r}. For a known value, pass the number itself.")
+        self.prior, self.name, self.logged = prior, None if name is None else str(name), self.low > 0
+        self.middle = math.sqrt(self.low * self.high) if self.logged else (self.low + self.high) / 2
+        self._form: Form | None = None
+        self.log_constant = -math.log(math.log(self.high / self.low) if self.logged else self.high - self.low)
+        if prior is not None:
+            self._set_prior(prior)
+
+    def _set_prior(self, prior: Prior) -> None:
+        _checks.instance("prior", prior, Prior, "fl.priors.Gamma(2, 0.1)")
+        if prior.hypers:
+            raise ValueError(f"A Hyper's prior must be fully known, which {prior} is not. Give it numbers.")
+        lows, highs = np.array([self.low]), np.array([self.high])
+        self._form = form = prior.form_above(["the Hyper"], lows)
+        log_mass = form.log_mass(lows, highs) if form.proper else math.log(self.high - self.low)
+        if log_mass is None or not math.isfinite(log_mass):
+            raise ValueError(f"prior={prior} has no mass that can be computed on [{self.low:g}, {self.high:g}].")
+        self.log_constant = form.log_constant - log_mass
+
+    def compile(self) -> target.Prior:
+        """The log prior, less `log_constant`."""
+        if self._form is not None:
+            return self._form.compile()
+        zero, nothing = np.zeros(1), np.zeros((1, 1))
+        return GammaPrior(0, 0, 1) if self.logged else GaussianPrior(zero, zero, 0, nothing, nothing)
+
+    def __format__(self, _: str) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return f"Hyper({self.low:g}, {self.high:g}{'' if self.prior is None else f', {self.prior}'})"
+
+
+Values: TypeAlias = Mapping[Hyper, float]
+
+
+def positive(name: str, value: Any) -> float | Hyper:
+    if not isinstance(value, Hyper):
+        return _checks.between(name, value, 0)
+    if not value.logged:
+        raise ValueError(f"{name} is positive, so {name}={value} needs a low end above zero, such as 1e-3.")
+    return value
+
+
+def named(**parameters: Any) -> dict[Hyper, str]:
+    return {value: name for name, value in parameters.items() if isinstance(value, Hyper)}
+
+
+def known(value: float | Hyper, values: Values | None = None) -> float:
+    """A parameter as a number. A Hyper without a value counts as one."""
+    return (values or {}).get(value, 1.0) if isinstance(value, Hyper) else value

@@ -1,0 +1,218 @@
+"""What `empirical_bayes` returns."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._threads import serial_blas
+from fastlap._types import Array
+from fastlap.models.base import Model
+from fastlap.models.box import Box
+from fastlap.results import plots
+from fastlap.results.curves import BATCHES, Reweighted, Weights, by_batch, multiplier, standard_errors
+from fastlap.results.draws import Draws
+from fastlap.results.table import Summary, table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Curve: TypeAlias = Callable[[Array], Array]  # of rows of t
+LEVEL = 0.95
+SLICE_POINTS = 41
+SHOWN_NATS = 10
+STATUSES = {
+    "interior": "The interval is Monte Carlo error alone. How well the data determine the value shows in the curve.",
+    "boundary": "The maximum is on the boundary of the range, and the curve may go on rising beyond it.",
+    "flat": "The curve is flat: the data, or these draws, cannot place its maximum anywhere within the interval.",
+}
+
+
+class Maximum(NamedTuple):
+    """On the scale t. `widths` are the curve's own, and `residuals` those of log m across the range."""
+
+    t: Array
+    status: str
+    ends: Array
+    cov: Array
+    widths: Array
+    weights: Weights
+    residuals: Array
+
+
+@dataclass(eq=False)
+class Sensitivity:
+    """E[g | data, h] at each of `h`. With probability `level`, (`low`, `high`) holds all of it at once.
+
+    `error` is the standard error. It is infinite, as the band is, where too few draws bear on h.
+    """
+
+    h: Array
+    estimate: Array
+    error: Array
+    low: Array
+    high: Array
+    level: float
+    _box: Box
+    _axis: int
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Needs matplotlib."""
+        x = self.h.reshape(len(self.h), -1)[:, self._axis]
+        order, name, logged = np.argsort(x), self._box.names[self._axis], bool(self._box.logged[self._axis])
+        curves, low, high = (part.reshape(len(x), -1)[order] for part in (self.estimate, self.low, self.high))
+        ax = plots.over_hyper(ax, name, logged, x[order], np.where(np.isfinite(high), curves, np.nan), (low, high), "g")
+        ax.set_ylabel(f"posterior mean, with a simultaneous {100 * self.level:g}% band")
+        if 1 < curves.shape[1] <= 10:
+            ax.legend(frameon=False)
+        return ax
+
+
+class EmpiricalBayes:
+    """The marginal likelihood m(h) of a model's hyperparameters, which are called `names`.
+
+    `optimum` is its maximiser, and `interval` holds the exact one with 95% confidence: a number and (low, high) for
+    one Hyper, and a row of each for several. `status` is "interior", "boundary" or "flat". With several Hypers, an
+    argument `h` has them along its last axis. `draws` are the joint run's, under a working prior of its own.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        method: str,
+        reweighted: Reweighted,
+        maximum: Maximum,
+        laplace: Curve | None,
+        run: Draws,
+        check: str,
+    ) -> None:
+        self.model, self.method, self.status, self.check = model, method, maximum.status, check
+        self._reweighted, self._maximum, self._laplace, self._box = reweighted, maximum, laplace, Box(model)
+        self.draws = run
+        self.names, optimum, interval = self._box.names, self._box.to_h(maximum.t), self._box.to_h(maximum.ends).T
+        self.optimum: Any = float(optimum[0]) if len(optimum) == 1 else optimum
+        self.interval = interval[0] if len(optimum) == 1 else interval
+
+    @serial_blas
+    def log_marginal(self, h: ArrayLike) -> Any:
+        """log m(h) - log m(optimum)."""
+        t, shape = self._read(h)
+        return (self._reweighted.over(t)[0] - self._maximum.weights.log_total).reshape(shape)[()]
+
+    @serial_blas
+    def band(self, h: ArrayLike, level: float = LEVEL, simultaneous: bool = False) -> tuple[Any, Any]:
+        """(low, high): the Monte Carlo error of `log_marginal`. It is infinite where too few draws bear on h.
+
+        A simultaneous band holds the whole curve, whichever h are asked for.
+        """
+        t, shape = self._read(h)
+        _, low, high = self._curve(t, _checks.between("level", level, 0, 1), simultaneous).reshape(3, *shape)
+        return low, high
+
+    @serial_blas
+    def in_region(self, h: ArrayLike) -> Any:
+        """Whether h is in a 95% confidence region for the exact maximiser: an ellipsoid, if `status` is "interior"."""
+        from scipy.special import fdtri
+
+        (t, shape), count, maximum = self._read(h), self._box.count, self._maximum
+        if self.status != "interior":
+            return ((maximum.ends[0] <= t) & (t <= maximum.ends[1])).all(axis=1).reshape(shape)[()]
+        limit = count * (BATCHES - 1) / (BATCHES - count) * fdtri(count, BATCHES - count, LEVEL)
+        squares = np.einsum("ij,ji->i", t - maximum.t, np.linalg.solve(maximum.cov, (t - maximum.t).T))
+        return (squares <= limit).reshape(shape)[()]
+
+    @serial_blas
+    def sensitivity(
+        self,
+        g: Callable[[Array, Any], ArrayLike],
+        h: ArrayLike | None = None,
+        *,
+        level: float = LEVEL,
+        along: int = 0,
+        vectorized: bool = False,
+    ) -> Sensitivity:
+        """The posterior mean of g(v, h) as h varies, with a simultaneous band. `g` may return a number or an array.
+
+        v has the coordinates of `model.at(h)`; if `vectorized`, it has a row for each draw, and so must the result.
+        By default h crosses the range of Hyper number `along`, with any others at the optimum.
+        """
+        if not callable(g):
+            raise TypeError(f"g must be a function of (v, h), such as lambda v, h: v[0], not {g!r}.")
+        level, along = _checks.between("level", level, 0, 1), _checks.count("along", along, 0, self._box.count - 1)
+        t = self._slice(along) if h is None else self._read(h)[0]
+        if not len(t):
+            raise ValueError("h is empty. Give at least one value, or leave it out.")
+        at = self._box.to_h(t)[:, 0] if self._box.count == 1 else self._box.to_h(t)
+        found = [self._expectation(g, *pair, vectorized) for pair in zip(t, at, strict=True)]
+        estimate, residuals, reliable = (np.array(part) for part in zip(*found, strict=True))
+        error = standard_errors(residuals) + 1e-12 * np.abs(estimate)
+        error[~reliable] = np.inf
+        reach = multiplier(level, residuals[reliable].reshape(-1, BATCHES)) * error
+        return Sensitivity(at, estimate, error, estimate - reach, estimate + reach, level, self._box, along)
+
+    @serial_blas
+    def plot(self, ax: "Axes | None" = None, *, level: float = LEVEL, along: int = 0) -> "Axes":
+        """log m with its simultaneous band, and Laplace's approximation to it. `along` is as for `sensitivity`."""
+        level, along = _checks.between("level", level, 0, 1), _checks.count("along", along, 0, self._box.count - 1)
+        t = self._slice(along, 2 * SLICE_POINTS)
+        x, (curve, low, high) = self._box.to_h(t)[:, along], self._curve(t, level, True)[:, :, None]
+        label = f"estimate and {100 * level:g}% band"
+        ax = plots.over_hyper(ax, self.names[along], bool(self._box.logged[along]), x, curve, (low, high), label)
+        if self._laplace is not None:
+            rough = self._laplace(t)
+            ax.plot(x, rough - rough.max(), "--", color=ax.lines[-1].get_color(), linewidth=1, label="Laplace")
+        ax.axvline(self._box.to_h(self._maximum.t)[along], color="grey", linewidth=0.6)
+        shown = np.flatnonzero(curve > -SHOWN_NATS)
+        ax.set_xlim(x[max(shown.min(initial=len(x)) - 1, 0)], x[min(shown.max(initial=0) + 1, len(x) - 1)])
+        ax.set(
+            ylim=(max(1.1 * curve.min() - 0.1, -SHOWN_NATS), None), ylabel="log marginal likelihood, less its maximum"
+        )
+        ax.legend(frameon=False)
+        return ax
+
+    def summary(self) -> Summary:
+        optimum, (low, high) = self._box.to_h(self._maximum.t), self._box.to_h(self._maximum.ends)
+        columns = {"optimum": (optimum, ".4g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
+        return Summary("\n".join([table(self.names, columns), *self.model.notes(), self.check, STATUSES[self.status]]))
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _read(self, h: ArrayLike) -> tuple[Array, tuple[int, ...]]:
+        """Rows of t, and the shape that a result should have."""
+        t = self._box.clip(self._box.to_t(self.model.checked_hypers(h)))
+        return t, np.shape(h) if self._box.count == 1 else np.shape(h)[:-1]
+
+    def _slice(self, axis: int, count: int = SLICE_POINTS) -> Array:
+        t = np.tile(self._maximum.t, (count, 1))
+        t[:, axis] = self._box.nodes(axis, t[0, axis], 3 * self._maximum.widths[axis], count)
+        return t
+
+    def _curve(self, t: Array, level: float, simultaneous: bool) -> Array:
+        """Rows: the estimate, and the ends of its band."""
+        top, (log_m, shares, reliable) = self._maximum.weights, self._reweighted.over(t)
+        errors = standard_errors(shares - top.shares) + 1e-9 + 1e-14 * abs(top.log_total)
+        reach = multiplier(level, self._maximum.residuals if simultaneous else None) * errors
+        curve = log_m - top.log_total
+        return np.array(
+            [curve, np.where(reliable, curve - reach, -math.inf), np.where(reliable, curve + reach, math.inf)]
+        )
+
+    def _expectation(self, g: Callable[..., Any], t: Array, h: Any, vectorized: bool) -> tuple[Array, Array, bool]:
+        weights = self._reweighted.at(t)
+        used = np.flatnonzero(weights.normalised > 1e-15)
+        points, h = self._reweighted.points(t)[used], h.copy() if np.ndim(h) else float(h)
+        values = _checks.floats("What g returned", g(points, h) if vectorized else [g(point, h) for point in points])
+        if values.shape[:1] != (len(points),):
+            raise ValueError(f"A vectorized g must return a row for each of {len(points)} draws, not {values.shape}.")
+        _checks.refuse_entries(f"At h = {h}, g", values, ~np.isfinite(values), "not finite", "It must have a mean.")
+        estimate, terms = (
+            np.tensordot(weights.normalised[used], values, 1),
+            np.zeros((len(weights.normalised), *values.shape[1:])),
+        )
+        terms[used] = ((values - estimate).T * weights.normalised[used]).T
+        return estimate, np.moveaxis(by_batch(terms), 0, -1), weights.reliable
