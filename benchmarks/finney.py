@@ -1,6 +1,7 @@
 """The whole Finney analysis, beside PyMC sampling the same joint posterior. Needs the `peers` extra.
 
-Each has four chains on two cores. Effective draws are ArviZ's bulk ESS, of the worst coordinate.
+Each has four chains on two cores. Effective draws are ArviZ's bulk ESS, of the worst coordinate. The exact mean
+of df is 3.88; empirical Bayes runs under another prior, and has none to compare.
 """
 
 import logging
@@ -15,7 +16,7 @@ from scipy import special
 import fastlap as fl
 from benchmarks.hypers import finney, finney_data
 
-ROUNDS, DRAWS = 5, 2000
+ROUNDS, DRAWS = 3, 2000
 X, y, scatter = finney_data()
 
 
@@ -53,7 +54,13 @@ def with_pymc(sampler, seed):
             compiled = nutpie.compile_pymc_model(pm.modelcontext(None))
             start = time.perf_counter()
             trace = nutpie.sample(
-                compiled, draws=DRAWS, chains=4, cores=2, seed=seed, progress_bar=False, adaptation="low_rank"
+                compiled,
+                draws=DRAWS,
+                chains=4,
+                cores=2,
+                seed=seed,
+                progress_bar=False,
+                low_rank_modified_mass_matrix=True,
             )
             seconds = time.perf_counter() - start
         else:
@@ -75,8 +82,8 @@ def main():
     results = np.array([[job(seed) for job in jobs.values()] for seed in range(ROUNDS)])
     rates = np.median(results[..., 1] / results[..., 0], axis=0)
     for label, (seconds, ess, mean), rate in zip(jobs, np.median(results, axis=0), rates, strict=True):
-        ratio = rate / rates[2:].max()
-        print(f"{label:26}{seconds:7.2f} s{ess:7.0f} effective{ratio:7.2f} times the best peer; mean df {mean:.2f}")
+        ratios = "{:7.1f} times PyMC,{:6.1f} times nutpie".format(*rate / rates[2:])
+        print(f"{label:26}{seconds:7.2f} s{ess:7.0f} effective draws{ratios}; mean df {mean:.2f}")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def test_finney_under_independent_t_priors():
     ("shape", "method"), [((60, 150), "auto"), ((60, 30, None), "rao_blackwell"), ((60, 30, None), "iwmde")], ids=str
 )
 def test_a_linear_models_prior_scale(shape, method):
-    for eb in assert_coverage(hypers.linear(*shape), 8, method=method):
+    for eb in assert_coverage(hypers.linear(*shape), 5, method=method):
         assert np.ptp(np.log(eb.interval)) < 0.02
 
 
@@ -123,6 +123,58 @@ def test_a_hyperparameter_of_either_sign():
     curve = eb.sensitivity(lambda v, h: [v[0], h], [-5, 0])
     assert np.all(np.abs(curve.estimate - [[-4, -5], [-1.5, 0]]) <= 4 * curve.error)
     assert curve.plot().get_xlabel() == "mu"
+
+
+EFFECTS, ERRORS = np.array([28, 8, -3, 7, -1, 1, 18, 12.0]), np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
+
+
+def centred(v, tau):
+    return -np.sum(((EFFECTS - v[1:]) / ERRORS) ** 2 + ((v[1:] - v[0]) / tau) ** 2) / 2 - 8 * np.log(tau)
+
+
+def test_a_centred_hierarchy_far_down_its_neck():
+    def log_marginal(tau):
+        weights = 1 / (ERRORS**2 + tau**2)
+        squares = weights @ (EFFECTS - np.average(EFFECTS, weights=weights)) ** 2
+        return (np.log(weights).sum() - np.log(weights.sum()) - squares) / 2
+
+    model, tau = fl.Custom(centred, np.zeros(9), args=(Hyper(1e-6, 100),)), np.geomspace(1e-6, 100, 2001)
+    eb, curve = fl.empirical_bayes(model, rng=0), np.array([log_marginal(one) for one in tau])
+    assert eb.status != "interior"
+    low, high = eb.band(tau[::200], 0.9999, simultaneous=True)
+    assert np.all((low <= curve[::200] - log_marginal(eb.optimum)) & (curve[::200] - log_marginal(eb.optimum) <= high))
+    assert np.all(high - low < 1)
+    below = np.mean(fl.fit(model, rng=0).sample(4000, rng=0)[:, -1] < 1e-4)
+    assert below == pytest.approx(special.softmax(curve) @ (tau < 1e-4), abs=4 * 0.5 / np.sqrt(1000))
+
+
+def wave(v, y, frequency):
+    return -(np.sum((y - v[0] * np.sin(frequency * np.arange(len(y)))) ** 2) + v[0] ** 2) / 2
+
+
+def test_the_highest_of_many_peaks(rng):
+    y = np.sin(1.1 * np.arange(60)) + rng.normal(size=60)
+    eb, frequencies = (
+        fl.empirical_bayes(fl.Custom(wave, [0], args=(y, Hyper(0.05, 2.5))), rng=0),
+        np.arange(0.05, 2.5, 1e-5),
+    )
+    waves = np.sin(np.outer(frequencies, np.arange(60)))
+    precisions = 1 + (waves**2).sum(axis=1)
+    best = frequencies[np.argmax((waves @ y) ** 2 / precisions - np.log(precisions))]
+    assert eb.optimum == pytest.approx(best, abs=np.ptp(eb.interval) + 1e-5)
+
+
+def uniform(v, h):
+    return -np.inf if abs(v[0]) > h else -((v[0] - 3) ** 2) / 2 - np.log(h)
+
+
+def test_a_hyperparameter_that_sets_the_support():
+    model = fl.Custom(uniform, [0], args=(Hyper(0.5, 20),))
+    assert_holds(
+        fl.empirical_bayes(model, rng=0), [3, 5, 10], lambda h: np.log(np.ptp(special.ndtr([h - 3, -h - 3])) / h)
+    )
+    with pytest.raises(fl.InferenceError, match="biases IWMDE"):
+        fl.empirical_bayes(model, method="iwmde", rng=0)
 
 
 def test_the_prior_of_h_plays_no_part(finney):

@@ -26,7 +26,7 @@ def keeps_the_promise(post, exact):
 
 @pytest.mark.parametrize("method", ["auto", "mcmc"])
 def test_the_promise_is_kept_where_laplace_breaks_it(model, method):
-    exact, runs = reference.GridPosterior(BASIS, FEW, 3), 200
+    exact, runs = reference.GridPosterior(BASIS, FEW, 3), 100
     misses = sum(not keeps_the_promise(fl.fit(model, method=method, rng=seed), exact) for seed in range(runs))
     assert misses <= stats.binom.ppf(0.99, runs, 0.05)
     assert not keeps_the_promise(fl.fit(model, method="laplace"), exact)

@@ -13,6 +13,7 @@ class Chain:
     divergences: int
     undefined: int
     target_acceptance: float
+    redrawn: int
     jumps: Jumps | None
     def __init__(self, target: Target, centre: Array, factor: Array, bit_generator: np.random.BitGenerator) -> None: ...
     def move_to(self, z: Array) -> float: ...

@@ -19,6 +19,7 @@ cdef Py_ssize_t STRIP = 32
 cdef Py_ssize_t NOISE = 256
 # Four times the usual value, since whitening puts the first step size near the right one.
 cdef double SHRINKAGE = 0.2
+cdef double REDRAWN_SD = 1.3
 
 
 cdef class Chain:
@@ -115,7 +116,21 @@ cdef class Chain:
 
     cdef void jump(self) noexcept nogil:
         cdef double source = self.rng.next_double(self.rng.state), destination = self.rng.next_double(self.rng.state)
-        cdef double log_ratio = self.jumps.propose(self.current.z, source, destination, self.proposal.z)
+        self.consider(self.jumps.propose(self.current.z, source, destination, self.proposal.z))
+
+    cdef void redraw(self) noexcept nogil:
+        """An independence move of the last coordinates, from a normal wider than theirs. It crosses valleys."""
+        cdef Py_ssize_t i
+        cdef double log_ratio = 0
+        self.draw_momentum()
+        memcpy(self.proposal.z, self.current.z, self.dim * sizeof(double))
+        for i in range(max(self.dim - self.redrawn, 0), self.dim):
+            self.proposal.z[i] = REDRAWN_SD * self.momentum[i]
+            log_ratio += (self.momentum[i] ** 2 - (self.current.z[i] / REDRAWN_SD) ** 2) / 2
+        self.consider(log_ratio)
+
+    cdef void consider(self, double log_ratio) noexcept nogil:
+        """The Metropolis test of self.proposal.z, given the log ratio of the proposal's densities."""
         if not self.evaluate(&self.proposal):
             return
         if log(self.rng.next_double(self.rng.state)) < log_ratio + self.proposal.value - self.current.value:
@@ -135,6 +150,8 @@ cdef class Chain:
                 acceptance = self.move()
                 if self.jumps is not None and not self.stopped:
                     self.jump()
+                if self.redrawn and not self.stopped:
+                    self.redraw()
                 self.acceptance_sum += acceptance
                 self.transitions += 1
                 count += 1

@@ -62,6 +62,7 @@ class Chains:
             target = QuickGradient(target, self.model.rounding, conditional_sds)
         self._chains = [SAMPLERS[method](target, centre, factor, rng.bit_generator) for rng in self._streams]
         for i, chain in enumerate(self._chains):
+            chain.redrawn = self.model.redrawn
             if len(self._modes) > 1:
                 centres = np.linalg.solve(factor, np.transpose([mode.centre - centre for mode in self._modes])).T
                 chain.jumps = Jumps(centres, np.linalg.solve(factor, [mode.factor for mode in self._modes]))

@@ -36,6 +36,7 @@ class Model(ABC):
     far_modes = False  # others may lie far out along an axis, as under heavy tails
     linear_noise = False  # the data enter the log-likelihood through a linear term alone
     patience = 1.0  # how many times slower than usual split HMC may mix, and still be cheaper than NUTS
+    redrawn = 0  # how many of the last coordinates are so nearly independent that chains also try fresh values
     cost = 0.0  # about how many nanoseconds a value takes, if that is known
     opaque = False  # nothing is known of the target but its values
     rounding = float(np.finfo(np.float64).eps)  # the relative error of those values

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._types import Array, Mask
+from fastlap._types import Array
+from fastlap.results.diagnostics import pareto_k
 
 BATCHES = 40
 # With fewer effective draws, or more weight on one batch, the batches say too little about the error.
@@ -17,6 +18,8 @@ SIMULATIONS = 4000
 
 class Reweighted(ABC):
     """Draws, chain after chain, whose weights at t sum to the marginal likelihood there, up to a constant."""
+
+    effective = math.inf  # how many independent draws they are worth
 
     @abstractmethod
     def log_weights(self, t: Array) -> Array: ...
@@ -32,21 +35,26 @@ class Reweighted(ABC):
         total = float(weights.sum())
         weights /= total
         shares = by_batch(weights)
-        reliable = math.isfinite(peak) and weights @ weights < 1 / FEWEST_EFFECTIVE and shares.max() < LARGEST_SHARE
-        return Weights(peak + math.log(total), weights, shares, bool(reliable))
+        even = weights @ weights < 1 / FEWEST_EFFECTIVE and shares.max() < LARGEST_SHARE and abs(peak) < 1e13
+        return Weights(peak + math.log(total), weights, shares, self.caution(weights) if even else math.inf)
 
-    def over(self, rows: Array) -> tuple[Array, Array, Mask]:
-        """At each t: log m, the batches' shares in it, and whether it is reliable."""
-        found = [(one.log_total, one.shares, one.reliable) for one in map(self.at, rows)]
-        log_totals, shares, reliable = (np.array([row[k] for row in found]) for k in range(3))
-        return log_totals, shares.reshape(-1, BATCHES), reliable.astype(bool)
+    def caution(self, terms: Array) -> float:
+        """Batch means miss the correlation across batches, and most runs are short of a heavy tail's part in a sum."""
+        heavy = float(np.clip(pareto_k(terms) - 0.2, 0, 0.8)) if terms.any() else 0.0
+        return (1 + 2.5 * heavy) * math.sqrt(1 + 2 * BATCHES / max(self.effective, BATCHES))
+
+    def over(self, rows: Array) -> tuple[Array, Array, Array]:
+        """At each t: log m, the batches' shares in it, and the caution."""
+        found = [(one.log_total, one.shares, one.caution) for one in map(self.at, rows)]
+        log_totals, shares, cautions = (np.array([row[k] for row in found]) for k in range(3))
+        return log_totals, shares.reshape(-1, BATCHES), cautions
 
 
 class Weights(NamedTuple):
     log_total: float
     normalised: Array
     shares: Array  # by batch
-    reliable: bool
+    caution: float  # a factor for the errors; infinite if the weights are too uneven, or lost to rounding
 
 
 def by_batch(terms: Array) -> Array:

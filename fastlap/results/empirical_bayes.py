@@ -1,6 +1,5 @@
 """What `empirical_bayes` returns."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -107,7 +106,7 @@ class EmpiricalBayes:
     def band(self, h: ArrayLike, level: float = LEVEL, simultaneous: bool = False) -> tuple[Any, Any]:
         """(low, high): the Monte Carlo error of `log_marginal`. It is infinite where too few draws bear on h.
 
-        A simultaneous band holds the whole curve, whichever h are asked for.
+        A simultaneous band holds the whole curve at once.
         """
         t, shape = self._read(h)
         _, low, high = self._curve(t, _checks.between("level", level, 0, 1), simultaneous).reshape(3, *shape)
@@ -148,8 +147,9 @@ class EmpiricalBayes:
             raise ValueError("h is empty. Give at least one value, or leave it out.")
         at = self._box.to_h(t)[:, 0] if self._box.count == 1 else self._box.to_h(t)
         found = [self._expectation(g, *pair, vectorized) for pair in zip(t, at, strict=True)]
-        estimate, residuals, reliable = (np.array(part) for part in zip(*found, strict=True))
-        error = standard_errors(residuals) + 1e-12 * np.abs(estimate)
+        estimate, residuals, cautions = (np.array(part) for part in zip(*found, strict=True))
+        reliable = np.isfinite(cautions)
+        error = ((standard_errors(residuals) + 1e-12 * np.abs(estimate)).T * np.where(reliable, cautions, 1)).T
         error[~reliable] = np.inf
         reach = multiplier(level, residuals[reliable].reshape(-1, BATCHES)) * error
         return Sensitivity(at, estimate, error, estimate - reach, estimate + reach, level, self._box, along)
@@ -194,15 +194,14 @@ class EmpiricalBayes:
 
     def _curve(self, t: Array, level: float, simultaneous: bool) -> Array:
         """Rows: the estimate, and the ends of its band."""
-        top, (log_m, shares, reliable) = self._maximum.weights, self._reweighted.over(t)
-        errors = standard_errors(shares - top.shares) + 1e-9 + 1e-14 * abs(top.log_total)
-        reach = multiplier(level, self._maximum.residuals if simultaneous else None) * errors
-        curve = log_m - top.log_total
-        return np.array(
-            [curve, np.where(reliable, curve - reach, -math.inf), np.where(reliable, curve + reach, math.inf)]
-        )
+        top, (log_m, shares, cautions) = self._maximum.weights, self._reweighted.over(t)
+        reliable, residuals, curve = np.isfinite(cautions), shares - top.shares, log_m - top.log_total
+        together = np.vstack([self._maximum.residuals, residuals[reliable]]) if simultaneous else None
+        errors = (standard_errors(residuals) + 1e-9 + 1e-14 * abs(top.log_total)) * cautions
+        reach, centre = multiplier(level, together) * errors, np.where(reliable, curve, 0)
+        return np.array([curve, centre - reach, centre + reach])
 
-    def _expectation(self, g: Callable[..., Any], t: Array, h: Any, vectorized: bool) -> tuple[Array, Array, bool]:
+    def _expectation(self, g: Callable[..., Any], t: Array, h: Any, vectorized: bool) -> tuple[Array, Array, float]:
         weights = self._reweighted.at(t)
         used = np.flatnonzero(weights.normalised > 1e-15)
         points, h = self._reweighted.points(t)[used], h.copy() if np.ndim(h) else float(h)
@@ -215,4 +214,6 @@ class EmpiricalBayes:
             np.zeros((len(weights.normalised), *values.shape[1:])),
         )
         terms[used] = ((values - estimate).T * weights.normalised[used]).T
-        return estimate, np.moveaxis(by_batch(terms), 0, -1), weights.reliable
+        sizes = np.abs(terms).reshape(len(terms), -1)
+        farthest = (sizes / (sizes.sum(axis=0) + 1e-300)).max(axis=1, initial=0)
+        return estimate, np.moveaxis(by_batch(terms), 0, -1), max(weights.caution, self._reweighted.caution(farthest))

@@ -25,6 +25,7 @@ COSTLY = 3e4  # nanoseconds a value
 RHAT_LIMIT, LEAST_EFFECTIVE = 1.03, 400
 # The working prior lifts values of h by at most this many nats. It is set again while its forecast is this far off.
 MOST_LIFT, MISMATCH, REVISIONS = 12, 2.5, 5
+LEAST_MISFIT = 5
 
 
 @serial_blas
@@ -46,8 +47,7 @@ def empirical_bayes(
     require_model(model)
     if not model.hypers:
         raise ValueError(f"model has no hyperparameter: {model}. Put fl.Hyper(low, high) in place of a number.")
-    if _checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"]) == "auto":
-        method = "rao_blackwell" if len(model.hypers) == 1 else "iwmde"
+    _checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"])
     draws = None if draws is None else _checks.count("draws", draws, 100, MAX_VALUES // (mcmc.CHAINS * model.dim))
     require_switch(progress)
     threads, seed = model.usable_threads(threads), seed_from(rng)
@@ -63,8 +63,11 @@ class _Study:
 
     def __init__(self, guide: Guide, method: str, draws: int | None, seed: int, threads: int) -> None:
         self.guide, self._method, self._draws, self._seed, self._threads = guide, method, draws, seed, threads
+        self._asked = method
+        if method == "auto":
+            self._method = "rao_blackwell" if guide.box.count == 1 else "iwmde"
         self._rng, self._forecast = np.random.default_rng([seed, 1]), guide.forecast
-        self._by_miller = method == "iwmde" and miller.has_gamma_shape(guide.model)
+        self._by_miller = self._method == "iwmde" and miller.has_gamma_shape(guide.model)
         self._most_draws = MOST_DRAWS // (1 if self._by_miller else 2 * guide.box.count)
 
     def run(self, progress: bool | None) -> Draws:
@@ -72,7 +75,7 @@ class _Study:
         usual = FIRST_DRAWS if self.guide.model.cost < COSTLY else FIRST_COSTLY_DRAWS
         while True:
             self._revised = False
-            log_prior = _flattening(self._forecast, self.guide.box.count) * (self._method == "rao_blackwell")
+            log_prior = self._flattening(self._forecast) * (self._method == "rao_blackwell")
             self._working = Working(self.guide, self._forecast, log_prior)
             modes, first = self._working.modes(self._rng, self._threads), self._draws or usual
             run = mcmc.precise_run(self._working, modes, self._seed, self._threads, progress, self._growth, first)
@@ -99,12 +102,17 @@ class _Study:
         last = bool(self._draws) or length > self._most_draws / 1.5
         if not (last or _has_mixed(run) or length > FIRST_DRAWS):
             return 2
+        jumps = self.guide.model.opaque and estimators.support_moves(self._working, run.pooled, self._threads)
+        if jumps and self._asked == "iwmde":
+            raise InferenceError('Where the density is zero depends on h, which biases IWMDE. Use method="auto".')
+        self._method = "rao_blackwell" if jumps else self._method
         if self._by_miller:
             self._estimate: Reweighted = miller.Latent(self._working, run.pooled, self._rng)
         else:
             estimator = estimators.rao_blackwell if self._method == "rao_blackwell" else estimators.iwmde
             self._estimate = estimator(self._working, run.pooled, self._threads)
-        search = Search(self._estimate, self.guide, self._forecast)
+        self._estimate.effective = float(np.nan_to_num(run.ess_bulk.min()))
+        search = Search(self._estimate, self.guide, self._forecast, jumps)
         self._maximum = search.maximum
         if (self._revisions_left and self._revise(search.rough_log_m)) or last:
             return 1
@@ -113,12 +121,23 @@ class _Study:
     def _revise(self, log_m: Array) -> bool:
         """Whether the forecast was so far off that the working prior crowds the chains into a part of the range."""
         gaps = self.guide.filled((log_m - self._forecast)[:, None])[:, 0]
-        forecast, count = self._forecast + gaps, self.guide.box.count
-        changes = _flattening(forecast, count) - _flattening(self._forecast, count)
+        forecast = self._forecast + gaps
+        changes = self._flattening(forecast) - self._flattening(self._forecast)
         self._revised = bool(np.ptp(changes) > MISMATCH)
         if self._revised:
             self._forecast, self._revisions_left = forecast, self._revisions_left - 1
         return self._revised
+
+    def _flattening(self, log_m: Array) -> Array:
+        """The log of a working prior under which a peak's flanks fall only as a power, so that the chains see them too.
+
+        It does not draw them to where they would be slow: among ripples, or where the guide fits much worse.
+        """
+        if self.guide.rugged:
+            return np.zeros(len(log_m))
+        falls, power, misfits = log_m.max() - log_m, self.guide.box.count / 2, self.guide.misfits
+        lift = MOST_LIFT * np.tanh((falls - power * np.log1p(falls / power)) / MOST_LIFT)
+        return lift / (1 + (misfits / (LEAST_MISFIT + 5 * misfits[log_m.argmax()])) ** 4)
 
 
 class _LaplaceCurve:
@@ -129,13 +148,6 @@ class _LaplaceCurve:
 
     def __call__(self, t: Array) -> Array:
         return -10 * np.expm1(self._spline(t)[:, 0])
-
-
-def _flattening(log_m: Array, count: int) -> Array:
-    """The log of a working prior that turns a Gaussian peak into a Cauchy's, so that the chains see its flanks too."""
-    falls = log_m.max() - log_m
-    lift = np.maximum(falls - (count + 1) / 2 * np.log1p(2 * falls / (count + 1)), 0)
-    return MOST_LIFT * np.tanh(lift / MOST_LIFT)
 
 
 def _has_mixed(run: Draws) -> bool:

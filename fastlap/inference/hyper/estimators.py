@@ -42,6 +42,14 @@ class Moved(Reweighted):
         return points
 
 
+def support_moves(working: Working, draws: Array, threads: int) -> bool:
+    """Whether many draws have zero density at a nearby h, so that their weights jump."""
+    guide, (z, t) = working.guide, working.split(draws[:: 1 + len(draws) // 1000])
+    steps = np.vstack([np.diag(guide.widths), -np.diag(guide.widths)]) / 2
+    values = [working.target_in_t(threads).values(np.hstack([z, guide.box.clip(t + step)])) for step in steps]
+    return bool(np.mean(~np.isfinite(values)) > 0.001)
+
+
 def rao_blackwell(working: Working, draws: Array, threads: int) -> Moved:
     guide = working.guide
     result = Moved(guide, draws[:, : guide.size], threads)

@@ -12,19 +12,21 @@ from fastlap._core.target import Target
 from fastlap._core.transport import Transport
 from fastlap._types import Array
 from fastlap.errors import InferenceError
+from fastlap.inference.hyper.conditional import Conditional, Conditionals
 from fastlap.inference.hyper.moments import MomentMatcher
-from fastlap.inference.hyper.peak import Conditional, Peak
+from fastlap.inference.hyper.peak import NODES, Peak
 from fastlap.models.base import Model
 from fastlap.models.box import product
 
-NODES = {1: 25, 2: 13, 3: 8}  # on each axis, by the number of hyperparameters
 RELEVANT = 40  # nats below the peak
 
 
 class Guide:
     """`nodes` are the rows of the product of `grid`, and `forecast` is a rough log m at each.
+    That is `rugged` if it took extra nodes to follow.
 
-    v is on the internal scale of `sampled`, which is `model` or a stand-in for it. `fixed` is that at the `peak`.
+    `misfits` say how far z is from standard normal there. v is on the internal scale of `sampled`, which is `model`
+    or a stand-in for it. `fixed` is that at the `peak`.
     """
 
     def __init__(self, model: Model, threads: int) -> None:
@@ -32,9 +34,8 @@ class Guide:
         if (sampled := model.for_sampling(model.at(peak.h))) is not model:
             peak = Peak(sampled, threads)
         self.box, self.peak, self.widths, self.fixed = peak.box, peak.t, peak.widths, sampled.at(peak.h)
-        self.size, count = self.fixed.dim, self.box.count
-        self.grid = [self.box.nodes(k, peak.t[k], 2 * peak.widths[k], NODES[count]) for k in range(count)]
-        self.nodes = product(self.grid)
+        self.size, self.grid = self.fixed.dim, peak.grid()
+        self.nodes, self.rugged = product(self.grid), len(self.grid[0]) > NODES[1] + 4
         self._outwards = np.argsort(np.linalg.norm((self.nodes - peak.t) / self.box.lengths, axis=1))
         self._tabulate(peak)
 
@@ -48,9 +49,9 @@ class Guide:
         """At the nodes, on the model's own scale and up to a constant. It is NaN where there is no mode."""
         if self.sampled is self.model:
             return self._log_evidence
-        result, plain = np.empty(len(self.nodes)), Peak(self.model, threads)
+        result, plain = np.empty(len(self.nodes)), Conditionals(self.model, threads)
         for i in self._outwards:
-            result[i] = found.log_evidence if (found := plain.conditional(self.nodes[i])) and found.smooth else np.nan
+            result[i] = found.log_evidence if (found := plain.at(self.nodes[i])) and found.smooth else np.nan
         return result
 
     def filled(self, table: Array) -> Array:
@@ -83,34 +84,31 @@ class Guide:
         return self.centre + (means + np.exp(log_scales) * z) @ self.axes.T, log_scales.sum(axis=-1)
 
     def _tabulate(self, peak: Peak) -> None:
-        joint, at_peak = peak.model.log_joint(peak.threads), peak.conditional(peak.t)
+        joint, at_peak, count = peak.fits.joint, peak.fits.at(peak.t), len(self.nodes)
         if at_peak is None:
-            raise InferenceError(f"The log posterior is not finite for any value tried in {peak.model.hypers}.")
-        matcher = MomentMatcher(joint, self.size)
+            raise InferenceError(f"The log posterior is not finite for any value tried in {peak.fits.model.hypers}.")
+        matcher, matched = MomentMatcher(joint, self.size), list[tuple[Array, Conditional]]()
         reference = matcher.matched(at_peak, peak.h)
-        self.centre, self.axes = reference.point, _common_axes(peak, matcher, reference)
+        self.centre, self.axes = reference.point, _common_axes(peak, matcher, reference, at_peak.log_evidence)
 
-        inverse, matched = np.linalg.inv(self.axes), list[tuple[Array, Conditional]]()
-        table, self._log_evidence = (
-            np.full((len(self.nodes), 2 * self.size + 2), np.nan),
-            np.full(len(self.nodes), np.nan),
-        )
+        inverse, table = np.linalg.inv(self.axes), np.full((count, 2 * self.size + 2), np.nan)
+        self._log_evidence, self.misfits = np.full(count, np.nan), np.full(count, 1e9)
         for i in self._outwards:
             t, h = self.nodes[i], self.box.to_h(self.nodes[i])
-            if (laplace := peak.conditional(t)) is None:
+            if (laplace := peak.fits.at(t)) is None:
                 continue
             nearby = min(matched, key=lambda pair: np.linalg.norm((pair[0] - t) / self.box.lengths), default=(t, None))
             found = matcher.matched(laplace, h, nearby[1])
-            scales = np.einsum("ij,ij->j", self.axes, found.precision @ self.axes) ** -0.5
-            value = joint(np.append(found.point, h), 0)[0]
+            scales, by_scales = 1 / np.linalg.norm(np.linalg.solve(found.factor, self.axes), axis=0), found.log_evidence
             if found is not laplace:
                 matched.append((t, found))
             elif self.fixed.opaque:
                 scales = _half_nat_scales(joint, np.append(found.point, h), self.axes, scales)
-            by_scales = value + np.log(scales).sum() if found is laplace else found.log_evidence
+                by_scales = joint(np.append(found.point, h), 0)[0] + np.linalg.slogdet(self.axes * scales)[1]
             by_fit = found.log_evidence if found.smooth else np.inf
             table[i] = *inverse @ (found.point - self.centre), *np.log(scales), by_scales, by_fit
             self._log_evidence[i] = laplace.log_evidence if laplace.smooth else np.nan
+            self.misfits[i] = matcher.misfit(found.point, self.axes * scales, h)
         table = self.filled(table)
         self.forecast = table[:, -1] if np.isfinite(table[:, -1]).all() else table[:, -2]
         self._table, self._spline = table[:, :-2], self.interpolant(table[:, :-2])
@@ -130,17 +128,19 @@ def _half_nat_scales(joint: Target, centre: Array, axes: Array, scales: Array) -
     return scales
 
 
-def _common_axes(peak: Peak, matcher: MomentMatcher, reference: Conditional) -> Array:
-    """They whiten the posterior at the peak, and keep it uncorrelated as the hyperparameters begin to change.
+def _common_axes(peak: Peak, matcher: MomentMatcher, reference: Conditional, top: float) -> Array:
+    """They whiten the posterior at the peak, and keep it uncorrelated as the hyperparameters change.
 
     For one prior scale and a Gaussian likelihood, that holds across the whole range.
     """
-    factor = np.linalg.inv(np.linalg.cholesky(reference.precision)).T
-    change = np.zeros_like(factor)
+    factor, change = reference.factor, np.zeros_like(reference.factor)
     for axis, step in enumerate(np.diag(peak.inward * peak.widths)):
-        moved = peak.conditional(peak.t + step)
-        moved = moved and matcher.matched(moved, peak.box.to_h(peak.t + step), reference)
+        for t in peak.box.clip(peak.t + np.outer([1, 2, 4], step)):  # on a plateau the data do not show until its end
+            if (moved := peak.fits.at(t)) is None or moved.log_evidence < top - 0.2:
+                break
+        moved = moved and matcher.matched(moved, peak.box.to_h(t), reference)
         if moved and moved.smooth and reference.smooth:
-            own = factor.T @ (moved.precision - reference.precision) @ factor
-            change += 0.618**axis * own / (np.linalg.norm(own, 2) + 1e-9)  # unequal, to keep their groups apart
+            _, stretches, turn = np.linalg.svd(np.linalg.solve(moved.factor, factor))
+            logs = np.log(stretches) / (np.abs(np.log(stretches)).max() + 1e-9)
+            change += 0.618**axis * (turn.T * logs) @ turn  # unequal, to keep the hyperparameters' groups apart
     return factor @ np.linalg.eigh(change)[1]

@@ -9,7 +9,7 @@ from fastlap.inference.hyper.guide import Guide
 from fastlap.results.curves import BATCHES, Reweighted, multiplier, standard_errors, stencil, stencil_derivatives
 from fastlap.results.empirical_bayes import LEVEL, Maximum
 
-DIFFERENCE = 2e-3  # in widths of the curve
+DIFFERENCE, ACROSS_JUMPS = 2e-3, 0.15  # in widths of the curve
 NUMERICAL_ERROR = 1e-5  # the same, which matters if the draws leave no error at all
 FLAT = 0.1  # nats, from one end of a range to the other
 
@@ -22,16 +22,22 @@ MOST_NODES = 100
 
 
 class Search:
-    """`growth` is how many times more draws the `maximum` needs. `rough_log_m` is at the guide's nodes, or NaN."""
+    """`growth` is how many times more draws the `maximum` needs. `rough_log_m` is at the guide's nodes, or NaN.
 
-    def __init__(self, draws: Reweighted, guide: Guide, forecast: Array) -> None:
+    `jumps` says that the draws' weights are not continuous in h.
+    """
+
+    def __init__(self, draws: Reweighted, guide: Guide, forecast: Array, jumps: bool) -> None:
         self._guide, box, used = guide, guide.box, np.argsort(-forecast, kind="stable")[:MOST_NODES]
-        nodes, (log_m, shares, reliable) = guide.nodes[used], draws.over(guide.nodes[used])
+        nodes, (log_m, shares, cautions) = guide.nodes[used], draws.over(guide.nodes[used])
+        reliable, steps = np.isfinite(cautions), guide.widths * (ACROSS_JUMPS if jumps else DIFFERENCE)
         self.rough_log_m = np.full(len(forecast), np.nan)
-        self.rough_log_m[used] = np.where((shares.max(axis=1) < 0.5) | ~reliable.any(), log_m, np.nan)
+        self.rough_log_m[used] = np.where(
+            ((shares.max(axis=1) < 0.5) & np.isfinite(log_m)) | ~reliable.any(), log_m, np.nan
+        )
 
-        t = _climb(draws, guide, nodes[np.where(reliable | ~reliable.any(), log_m, -np.inf).argmax()])
-        top, (slopes, hessian, slope_residuals) = draws.at(t), _derivatives(draws, guide, t)
+        t = _climb(draws, guide, nodes[np.where(reliable | ~reliable.any(), log_m, -np.inf).argmax()], steps, jumps)
+        top, (slopes, hessian, slope_residuals) = draws.at(t), _derivatives(draws, guide, t, steps)
         on_edge = (t <= box.lows) | (t >= box.highs)
         cov, widths, curved = self._spread(np.flatnonzero(~on_edge), hessian, slope_residuals)
         reach = multiplier(LEVEL) * np.sqrt(np.diagonal(cov))
@@ -39,7 +45,7 @@ class Search:
 
         # The ends hold unless a node well outside them may be as high, or the curve may not be rising at its edge.
         nodes, residuals, falls = nodes[reliable], shares[reliable] - top.shares, top.log_total - log_m[reliable]
-        errors = standard_errors(residuals)
+        errors = standard_errors(residuals) * cautions[reliable]
         rivals = falls < multiplier(LEVEL, residuals) * errors + 1e-9
         rivalled = (np.abs(nodes[rivals] - t) > 4 * reach + 1e-9 * box.lengths).any()
         unsure = (np.abs(slopes) < multiplier(LEVEL) * standard_errors(slope_residuals.T))[on_edge].any()
@@ -59,7 +65,7 @@ class Search:
             blurred = errors[rivals].max(initial=0) > SHARP
             for_interval = UNSETTLED_DRAWS / len(top.normalised) * blurred
         for_curve = float(np.quantile(np.append(errors[falls < NEAR_TOP], 0), 0.9) / CURVE_ERROR) ** 2
-        self.growth = max(for_interval, for_curve) if top.reliable else 4.0
+        self.growth = max(for_interval, for_curve) if math.isfinite(top.caution) else 4.0
 
     def _spread(self, free: Indices, hessian: Array, slope_residuals: Array) -> tuple[Array, Array, bool]:
         """The maximiser's covariance and the curve's widths, and whether the curve bends enough for them to exist."""
@@ -79,11 +85,11 @@ class Search:
         return [side * min((side * nodes)[side * nodes > far], default=math.inf) for nodes, far in pairs]
 
 
-def _climb(draws: Reweighted, guide: Guide, start: Array) -> Array:
-    """Newton's method within the range, with steps cut back until they gain."""
+def _climb(draws: Reweighted, guide: Guide, start: Array, steps: Array, jumps: bool) -> Array:
+    """Newton's method within the range. Steps are cut back until they gain, unless jumps make the heights noisy."""
     box, t, height = guide.box, start, draws.at(start).log_total
-    for _ in range(40):
-        slopes, hessian, _ = _derivatives(draws, guide, t)
+    for _ in range(10 if jumps else 40):
+        slopes, hessian, _ = _derivatives(draws, guide, t, steps)
         free = np.flatnonzero(~(((t <= box.lows) & (slopes < 0)) | ((t >= box.highs) & (slopes > 0))))
         scales, step = guide.widths[free], np.zeros(box.count)
         bends, axes = np.linalg.eigh(-hessian[np.ix_(free, free)] * np.outer(scales, scales))
@@ -92,7 +98,7 @@ def _climb(draws: Reweighted, guide: Guide, start: Array) -> Array:
             trial = box.clip(t + step)
             if np.abs((trial - t) / guide.widths).max() < 1e-4:
                 return trial
-            if (gain := draws.at(trial).log_total - height) > 0:
+            if (gain := draws.at(trial).log_total - height) > -0.1 * jumps:
                 break
             step /= 3
         else:
@@ -102,9 +108,9 @@ def _climb(draws: Reweighted, guide: Guide, start: Array) -> Array:
 
 
 @np.errstate(invalid="ignore")
-def _derivatives(draws: Reweighted, guide: Guide, t: Array) -> tuple[Array, Array, Array]:
+def _derivatives(draws: Reweighted, guide: Guide, t: Array, steps: Array) -> tuple[Array, Array, Array]:
     """The gradient and Hessian of log m, and the gradient's residuals by batch. At an edge, from just inside."""
-    box, steps = guide.box, DIFFERENCE * guide.widths
+    box = guide.box
     log_m, shares, _ = draws.over(np.clip(t, box.lows + steps, box.highs - steps) + steps * stencil(box.count))
     slopes, hessian = (np.nan_to_num(part, posinf=0, neginf=0) for part in stencil_derivatives(log_m, box.count))
     return slopes / steps, hessian / np.outer(steps, steps), stencil_derivatives(shares, box.count)[0] / steps

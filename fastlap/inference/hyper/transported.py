@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from fastlap._core.differences import QuickGradient
+from fastlap._core.hyper import LastDifferenced
 from fastlap._core.target import Target
 from fastlap._types import Array
 from fastlap.inference.hyper.guide import Guide
@@ -15,6 +16,9 @@ from fastlap.inference.mode import Mode
 from fastlap.inference.modes import modes_of
 from fastlap.models.base import Model
 from fastlap.results.laplace import lower_factor
+
+# Differences in z are the more accurate, but past this many coordinates their products with the axes cost too much.
+MANY = 48
 
 
 class Transported(Model):
@@ -31,6 +35,7 @@ class Transported(Model):
         self.guide, self._log_weights, self.scores = guide, log_weights, Scores(guide, log_marginal)
         self.prior, self.proper, self.funnel_free = guide.model.prior, guide.model.proper, guide.fixed.funnel_free
         self.opaque, self.rounding, self.cost = guide.model.opaque, guide.model.rounding, guide.model.cost
+        self.redrawn = guide.box.count
         self.patience = self.dim**0.25  # as the length of NUTS's paths grows
 
     def target(self, threads: int = 1) -> Target:
@@ -38,10 +43,12 @@ class Transported(Model):
 
     def target_in_t(self, threads: int) -> Target:
         guide, joint = self.guide, self._joint(threads)
-        if joint.order == 0:  # differences after the transport would each cost a product with its axes
+        if joint.order == 0 and self.dim > MANY:
             sds = 1 / np.linalg.norm(np.linalg.inv(guide.axes), axis=0)
+            # The steps for h must be relative, so its own differences are taken again.
             of_h = np.where(guide.box.logged, guide.box.to_h(guide.box.lows), guide.widths)
             joint = QuickGradient(joint, self.rounding, np.append(sds, of_h))
+            joint = LastDifferenced(joint, np.where(guide.box.logged, 0, guide.box.lengths))
         return guide.transport(joint, self._log_weights)
 
     def start(self, threads: int = 1) -> Array:

@@ -159,8 +159,10 @@ class Custom(Model):
             wanted = "one number; sum over the data" if order == 0 else f"an array of shape {shape}"
             raise ValueError(f"{name} returned shape {result.shape} at x0, but must return {wanted}.")
         if not np.isfinite(result).all():
+            where = "".join(f" and {label} = {hyper.middle:g}" for hyper, label in self._arg_hypers.items())
             raise ValueError(
-                f"{name} is not finite at x0 = {self._x0}: it gave {result}. Start where the density is positive."
+                f"{name} is not finite at x0 = {self._x0}{where}: it gave {result}. Start where the density is positive"
+                f"{', and narrow each range to where it is' * bool(where)}."
             )
         if result.dtype.kind == "f":
             self.rounding = max(self.rounding, float(np.finfo(result.dtype).eps))
