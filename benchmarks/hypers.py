@@ -73,7 +73,7 @@ def _known(model, posterior, h):
 def linear(n, p, sigma=1.0):
     """A prior scale. Without `sigma`, that is integrated over under its default prior."""
     X, y = linear_data(n, p)
-    sigmas = np.geomspace(0.2, 5, 800) if sigma is None else np.array([sigma])
+    sigmas = np.geomspace(1e-6, 20, 3000) if sigma is None else np.array([sigma])
 
     def posterior(scale):
         log_evidences, firsts = linear_posterior(X, y, scale, sigmas)
@@ -104,24 +104,29 @@ def holds(known, eb):
     return np.all(eb.in_region(known.optimum)), pointwise, np.all((lowest <= truth) & (truth <= highest)), sensitivity
 
 
-def main(runs="200"):
-    print("| Model | Method | Maximiser | Pointwise | Simultaneous | Sensitivity | Sd of the maximiser |")
-    for label, known, method in [
-        ("Finney", finney(), "auto"),
-        ("Finney", finney(), "iwmde"),
-        ("Finney, outliers removed", finney("removed"), "auto"),
-        ("Linear, 150 coefficients, 60 rows", linear(60, 150), "auto"),
-        ("Linear, 30 coefficients, sigma inferred", linear(60, 30, None), "auto"),
-        ("Linear, 30 coefficients, sigma inferred", linear(60, 30, None), "iwmde"),
-        ("Linear, sigma and two scales", grouped(), "auto"),
-    ]:
-        held, optima = [], []
+STUDIES = [
+    ("Finney", finney, {}),
+    ("Finney, by Miller, 2000 draws a chain", finney, {"method": "iwmde", "draws": 2000}),
+    ("Finney, outliers removed", lambda: finney("removed"), {}),
+    ("Linear, 60 x 150", lambda: linear(60, 150), {}),
+    ("Linear, 60 x 20, sigma inferred", lambda: linear(60, 20, None), {}),
+    ("The same by IWMDE", lambda: linear(60, 20, None), {"method": "iwmde"}),
+    ("Linear, 30 x 40, sigma inferred", lambda: linear(30, 40, None), {}),
+    ("Linear, 80 x 20, sigma and two scales", grouped, {}),
+]
+
+
+def main(runs="100", *rows):
+    """The arguments are the number of runs, and then any rows to keep to, counted from zero."""
+    print("| Model | Maximiser | Pointwise | Simultaneous | Sensitivity | Sd of the maximiser |")
+    for label, build, options in [STUDIES[int(row)] for row in rows] or STUDIES:
+        known, held, optima = build(), [], []
         for seed in range(int(runs)):
-            eb = fl.empirical_bayes(known.model, method=method, rng=seed, progress=False)
+            eb = fl.empirical_bayes(known.model, rng=seed, progress=False, **options)
             held, optima = [*held, holds(known, eb)], [*optima, eb.optimum]
         shares = " | ".join(f"{share:.0%}" for share in np.mean(held, axis=0))
         spread = np.max(np.std(optima, axis=0) / known.optimum)
-        print(f"| {label} | {eb.method} | {shares} | {spread:.2%} |", flush=True)
+        print(f"| {label} | {shares} | {spread:.2%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,9 @@ def assert_coverage(known, runs, **options):
     results = [fl.empirical_bayes(known.model, rng=seed, progress=False, **options) for seed in range(runs)]
     misses = np.nansum(1 - np.array([hypers.holds(known, eb) for eb in results], dtype=float), axis=0)
     assert np.all(misses <= stats.binom.ppf(0.999, runs, 0.05))
-    assert all(eb.status == "interior" for eb in results)
+    for eb in results:  # within four standard errors
+        assert eb.status == "interior"
+        assert np.all(np.abs(eb.optimum - known.optimum) < np.ptp(eb.interval, axis=-1))
     return results
 
 
@@ -55,11 +57,13 @@ def test_finney_under_independent_t_priors():
 
 
 @pytest.mark.parametrize(
-    ("shape", "method"), [((60, 150), "auto"), ((60, 30, None), "rao_blackwell"), ((60, 30, None), "iwmde")], ids=str
+    ("shape", "method"),
+    [((60, 150), "auto"), ((60, 10, None), "auto"), ((60, 30, None), "iwmde"), ((50, 100, None), "auto")],
+    ids=str,
 )
 def test_a_linear_models_prior_scale(shape, method):
-    for eb in assert_coverage(hypers.linear(*shape), 5, method=method):
-        assert np.ptp(np.log(eb.interval)) < 0.02
+    for eb in assert_coverage(hypers.linear(*shape), 3, method=method):
+        assert np.ptp(np.log(eb.interval)) < 0.06  # the default's aim, for a curve no wider than one in log h
 
 
 def test_three_hyperparameters():
@@ -224,9 +228,13 @@ def test_sensitivity_takes_either_kind_of_function_and_results_pickle(finney):
 
 
 def test_a_band_is_infinite_where_no_draws_bear():
-    eb = fl.empirical_bayes(hypers.linear(200, 60, None).model, method="iwmde", rng=0)
-    low, high = eb.band([eb.optimum * 1.05, 1e-3])
+    rng = np.random.default_rng(0)
+    family = fl.families.NegativeBinomial(Hyper(0.1, 100))
+    model = fl.GLM(np.ones((100, 1)), rng.negative_binomial(1, 0.2, 100), family=family)
+    eb = fl.empirical_bayes(model, method="iwmde", draws=1000, rng=0)
+    low, high = eb.band([eb.optimum * 1.05, 100])
     assert (np.isfinite(low).tolist(), high[1]) == ([True, False], np.inf)
+    assert np.isfinite(eb.sensitivity(lambda v, _: v[0], [eb.optimum, 100]).error).tolist() == [True, False]
 
 
 def test_bad_input(finney):

@@ -188,3 +188,14 @@ def test_bad_input():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "negative_binomial"])
+def test_a_dispersion_keeps_its_posterior_as_a_hyper(family):
+    model = fl.GLM(X, COUNTS, family=family, prior=Normal(Hyper(0.01, 10)))
+    stand_in, v = model.with_dispersion_as_hyper(), np.array([0.2, 0.1, 0.003, 1.5, 0.7])
+    assert (len(stand_in.hypers), stand_in.names) == (2, model.names)
+    densities = [
+        one.logp(one.bounds.unconstrain("v", v)) - np.log(one.bounds.slopes(v)).sum() for one in (model, stand_in)
+    ]
+    assert densities[0] == pytest.approx(densities[1], abs=1e-9)

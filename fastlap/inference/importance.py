@@ -16,7 +16,7 @@ from fastlap.results.diagnostics import AMPLE_SUPPORT, pareto_k, quantile_error
 from fastlap.results.laplace import Laplace
 
 PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
-FIRST_DRAWS, MAX_DRAWS, MAX_EVEN_DRAWS = 4000, 24_000, 200_000
+FIRST_DRAWS, MAX_DRAWS, MAX_EVEN_DRAWS = 4000, 24_000, 500_000
 MAX_VALUES = 2**22
 # Below these shares of effective draws, MCMC is cheaper: before the proposal is adapted, and after. A user's function
 # may have tails or gradients that make MCMC slow, so the first share serves it throughout.
@@ -104,7 +104,8 @@ class Importance:
             if growth > 3 and may_adapt:
                 self._adapt()
                 growth, may_adapt = 2, False
-            size = int(np.clip(1.15 * growth, 1.3, 5) * size)
+            wanted = int(np.clip(1.15 * growth, 1.3, 5) * size)
+            size = min(wanted, self._budget) if 1.3 * size < self._budget else wanted
         return None
 
     def _find_ridges(self) -> bool:

@@ -164,6 +164,10 @@ class Model(ABC):
         """The same posterior on the internal scale that suits a sampler best. With Hypers, judge that by `fixed`."""
         return self
 
+    def with_dispersion_as_hyper(self) -> "Model":
+        """The same posterior with an inferred dispersion as a first Hyper, so that the rest can move with it."""
+        return self
+
     def refined(self, points: Array) -> Self:
         """A model whose target is accurate at these draws. That is this one, unless it approximates something."""
         return self

@@ -10,6 +10,7 @@ from fastlap._types import Array, Seed
 from fastlap.errors import InferenceError
 from fastlap.inference import mcmc
 from fastlap.inference.hyper import estimators, miller
+from fastlap.inference.hyper.grid import Grid
 from fastlap.inference.hyper.guide import Guide
 from fastlap.inference.hyper.maximum import Search
 from fastlap.inference.hyper.transported import Transported, Working
@@ -65,10 +66,10 @@ class _Study:
         self.guide, self._method, self._draws, self._seed, self._threads = guide, method, draws, seed, threads
         self._asked = method
         if method == "auto":
-            self._method = "rao_blackwell" if guide.box.count == 1 else "iwmde"
-        self._rng, self._forecast = np.random.default_rng([seed, 1]), guide.forecast
+            self._method = "rao_blackwell" if guide.outer.box.count == 1 else "iwmde"
+        self._rng, self._forecast = np.random.default_rng([seed, 1]), guide.outer.forecast
         self._by_miller = self._method == "iwmde" and miller.has_gamma_shape(guide.model)
-        self._most_draws = MOST_DRAWS // (1 if self._by_miller else 2 * guide.box.count)
+        self._most_draws = MOST_DRAWS // (1 if self._by_miller else 2 * guide.outer.box.count)
 
     def run(self, progress: bool | None) -> Draws:
         self._revisions_left = REVISIONS if self._method == "rao_blackwell" else 0
@@ -94,7 +95,7 @@ class _Study:
         joint = replace(run, values=run.values.copy())
         Transported.to_user_scale(self._working, joint.pooled)
         evidence = guide.laplace_evidence(self._threads)
-        laplace = _LaplaceCurve(guide, evidence) if np.isfinite(evidence).all() else None
+        laplace = _LaplaceCurve(guide.outer, evidence) if np.isfinite(evidence).all() else None
         return EmpiricalBayes(guide.model, self._method, self._estimate, self._maximum, laplace, joint, check)
 
     def _growth(self, run: Draws) -> float:
@@ -112,7 +113,7 @@ class _Study:
             estimator = estimators.rao_blackwell if self._method == "rao_blackwell" else estimators.iwmde
             self._estimate = estimator(self._working, run.pooled, self._threads)
         self._estimate.effective = float(np.nan_to_num(run.ess_bulk.min()))
-        search = Search(self._estimate, self.guide, self._forecast, jumps)
+        search = Search(self._estimate, self.guide.outer, self._forecast, jumps)
         self._maximum = search.maximum
         if (self._revisions_left and self._revise(search.rough_log_m)) or last:
             return 1
@@ -120,7 +121,7 @@ class _Study:
 
     def _revise(self, log_m: Array) -> bool:
         """Whether the forecast was so far off that the working prior crowds the chains into a part of the range."""
-        gaps = self.guide.filled((log_m - self._forecast)[:, None])[:, 0]
+        gaps = self.guide.outer.filled((log_m - self._forecast)[:, None])[:, 0]
         forecast = self._forecast + gaps
         changes = self._flattening(forecast) - self._flattening(self._forecast)
         self._revised = bool(np.ptp(changes) > MISMATCH)
@@ -135,7 +136,7 @@ class _Study:
         """
         if self.guide.rugged:
             return np.zeros(len(log_m))
-        falls, power, misfits = log_m.max() - log_m, self.guide.box.count / 2, self.guide.misfits
+        falls, power, misfits = log_m.max() - log_m, self.guide.outer.box.count / 2, self.guide.outer.misfits
         lift = MOST_LIFT * np.tanh((falls - power * np.log1p(falls / power)) / MOST_LIFT)
         return lift / (1 + (misfits / (LEAST_MISFIT + 5 * misfits[log_m.argmax()])) ** 4)
 
@@ -143,8 +144,8 @@ class _Study:
 class _LaplaceCurve:
     """Between the nodes. Its far falls are shrunk first, or they would make the spline ring."""
 
-    def __init__(self, guide: Guide, log_evidence: Array) -> None:
-        self._spline = guide.interpolant(np.log1p((log_evidence.max() - log_evidence) / 10)[:, None])
+    def __init__(self, grid: Grid, log_evidence: Array) -> None:
+        self._spline = grid.interpolant(np.log1p((log_evidence.max() - log_evidence) / 10)[:, None])
 
     def __call__(self, t: Array) -> Array:
         return -10 * np.expm1(self._spline(t)[:, 0])

@@ -10,7 +10,6 @@ import numpy as np
 
 from fastlap._types import Array
 from fastlap.errors import InferenceError
-from fastlap.inference.hyper.guide import Guide
 from fastlap.inference.hyper.transported import Working
 from fastlap.models.box import product
 from fastlap.results.curves import Reweighted, stencil, stencil_derivatives
@@ -23,23 +22,30 @@ NEWTON_STEPS = 5
 
 
 class Moved(Reweighted):
-    """Each draw keeps its z, and so moves with the hyperparameters."""
+    """Each draw keeps its z and any hidden Hyper, and so moves with the model's own."""
 
-    def __init__(self, guide: Guide, z: Array, threads: int) -> None:
-        self._guide, self._z, self._threads = guide, z, threads
-        self.log_constants: Array = np.zeros(len(z))
+    def __init__(self, working: Working, draws: Array, threads: int) -> None:
+        self._guide, self._threads, (self._z, t) = working.guide, threads, working.split(draws)
+        self._hidden = t[:, : working.guide.hidden]
+        self.log_constants: Array = np.zeros(len(draws))
 
     @np.errstate(all="ignore")
     def log_weights(self, t: Array) -> Array:
-        points, log_volume = self._guide.place(self._z, t)
-        rows = np.hstack([points, np.broadcast_to(self._guide.box.to_h(t), (len(points), len(t)))])
-        result = self._guide.sampled.log_joint(self._threads).values(rows) + log_volume + self.log_constants
+        rows, log_volumes = self._rows(t)
+        result = self._guide.sampled.log_joint(self._threads).values(rows) + log_volumes + self.log_constants
         return np.where(np.isfinite(result), result, -np.inf)
 
     def points(self, t: Array) -> Array:
-        points = self._guide.place(self._z, t)[0]
-        self._guide.fixed.to_user_scale(points)
+        points = self._rows(t)[0][:, : -len(t)]
+        self._guide.fixed.to_user_scale(points[:, : self._guide.size])
         return points
+
+    def _rows(self, t: Array) -> tuple[Array, Array]:
+        """(v, h) for each draw, and log volumes."""
+        if self._guide.hidden:
+            t = np.hstack([self._hidden, np.broadcast_to(t, (len(self._z), len(t)))])
+        points, log_volumes = self._guide.place(self._z, t)
+        return np.hstack([points, np.broadcast_to(self._guide.box.to_h(t), (len(points), t.shape[-1]))]), log_volumes
 
 
 def support_moves(working: Working, draws: Array, threads: int) -> bool:
@@ -52,8 +58,8 @@ def support_moves(working: Working, draws: Array, threads: int) -> bool:
 
 def rao_blackwell(working: Working, draws: Array, threads: int) -> Moved:
     guide = working.guide
-    result = Moved(guide, draws[:, : guide.size], threads)
-    rules = [_trapezoid(working, draws, axis, threads) for axis in range(guide.box.count)]
+    result = Moved(working, draws, threads)
+    rules = [_trapezoid(working, draws, axis, threads) for axis in range(guide.hidden, guide.box.count)]
     if (size := math.prod(len(nodes) for nodes, _ in rules)) > MOST_NODES:
         raise InferenceError(
             f"Given a draw, {', '.join(guide.box.names)} are so tightly held that Rao-Blackwellisation needs {size} "
@@ -91,7 +97,8 @@ def iwmde(working: Working, draws: Array, threads: int) -> Moved:
     """w matches two derivatives of each draw's conditional near its mode, which is sought from a common start."""
     from scipy.special import chdtri
 
-    size, count, target = working.guide.size, working.guide.box.count, working.target(threads)
+    count, target = working.guide.outer.box.count, working.target(threads)
+    size = working.dim - count
     # In these units the hyperparameters' marginal is standard, and so a conditional is about that or narrower.
     mean, root = draws[:, size:].mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(draws[:, size:].T)))
     centres, trial = np.zeros((len(draws), count)), draws.copy()
@@ -111,6 +118,8 @@ def iwmde(working: Working, draws: Array, threads: int) -> Moved:
     offsets = np.linalg.solve(root, (draws[:, size:] - mean).T).T - centres
     squares = (curvatures * np.einsum("ijk,ij->ik", axes, offsets) ** 2).sum(axis=1)
     log_w = np.where(squares < chdtri(count, 1 - KEPT), (np.log(curvatures).sum(axis=1) - squares) / 2, -np.inf)
-    result = Moved(working.guide, draws[:, :size], threads)
-    result.log_constants = log_w - target.values(draws)
+    result = Moved(working, draws, threads)
+    # The target has the Jacobian of a hidden Hyper's score, which u has not.
+    above, below = (working.split(draws + side * 1e-5)[1][:, : working.guide.hidden] for side in (1, -1))
+    result.log_constants = log_w - target.values(draws) + np.log(above - below).sum(axis=1)
     return result

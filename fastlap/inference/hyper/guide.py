@@ -4,8 +4,6 @@ Given t, v = centre + axes (m(t) + exp(l(t)) z) makes z about standard normal, a
 centres what the data determine and non-centres the rest. Any m and l are valid: poor ones only cost draws.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastlap._core.target import Target
@@ -13,31 +11,33 @@ from fastlap._core.transport import Transport
 from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.inference.hyper.conditional import Conditional, Conditionals
+from fastlap.inference.hyper.grid import Grid
 from fastlap.inference.hyper.moments import MomentMatcher
 from fastlap.inference.hyper.peak import NODES, Peak
 from fastlap.models.base import Model
-from fastlap.models.box import product
+from fastlap.models.box import Box
 
 RELEVANT = 40  # nats below the peak
 
 
-class Guide:
-    """`nodes` are the rows of the product of `grid`, and `forecast` is a rough log m at each.
-    That is `rugged` if it took extra nodes to follow.
+class Guide(Grid):
+    """v is on the internal scale of `sampled`, which is `model` or a stand-in for it. `fixed` is that at the `peak`.
 
-    `misfits` say how far z is from standard normal there. v is on the internal scale of `sampled`, which is `model`
-    or a stand-in for it. `fixed` is that at the `peak`.
+    The stand-in may have a `hidden` Hyper first, for a coordinate of the model. `outer` is the grid of the model's own.
+    It is `rugged` if it took extra nodes to follow.
     """
 
     def __init__(self, model: Model, threads: int) -> None:
-        peak = Peak(model, threads)
-        if (sampled := model.for_sampling(model.at(peak.h))) is not model:
+        sampled = model.with_dispersion_as_hyper()
+        peak = Peak(sampled, threads)
+        if sampled is model and (sampled := model.for_sampling(model.at(peak.h))) is not model:
             peak = Peak(sampled, threads)
-        self.box, self.peak, self.widths, self.fixed = peak.box, peak.t, peak.widths, sampled.at(peak.h)
-        self.size, self.grid = self.fixed.dim, peak.grid()
-        self.nodes, self.rugged = product(self.grid), len(self.grid[0]) > NODES[1] + 4
+        super().__init__(peak.box, peak.grid(), peak.widths)
+        self.peak, self.fixed, self.hidden = peak.t, sampled.at(peak.h), len(sampled.hypers) - len(model.hypers)
+        self.size, self.rugged = self.fixed.dim, len(self.lines[0]) > NODES[1] + 4
         self._outwards = np.argsort(np.linalg.norm((self.nodes - peak.t) / self.box.lengths, axis=1))
         self._tabulate(peak)
+        self.outer = self.summed_over_first(Box(model)) if self.hidden else self
 
         relevant = np.flatnonzero(self.forecast > self.forecast.max() - RELEVANT)
         points = self.centre + self._table[relevant, : self.size] @ self.axes.T
@@ -46,31 +46,15 @@ class Guide:
         self.sampled = self.model if sampled is model else sampled
 
     def laplace_evidence(self, threads: int) -> Array:
-        """At the nodes, on the model's own scale and up to a constant. It is NaN where there is no mode."""
+        """At the outer nodes, on the model's own scale and up to a constant. It is NaN where there is no mode."""
+        if self.hidden:
+            return self.outer.forecast
         if self.sampled is self.model:
             return self._log_evidence
         result, plain = np.empty(len(self.nodes)), Conditionals(self.model, threads)
         for i in self._outwards:
             result[i] = found.log_evidence if (found := plain.at(self.nodes[i])) and found.smooth else np.nan
         return result
-
-    def filled(self, table: Array) -> Array:
-        """A row for each node. Those that hold a NaN become the nearest that does not."""
-        usable = np.flatnonzero(~np.isnan(table).any(axis=1))
-        if not len(usable):
-            raise InferenceError(f"The log posterior is not finite across the range of {', '.join(self.box.names)}.")
-        scaled = self.nodes / self.box.lengths
-        return table[usable[np.linalg.norm(scaled[:, None] - scaled[usable], axis=2).argmin(axis=1)]]
-
-    def interpolant(self, table: Array) -> Any:
-        """The cubic spline through a row of values at each node."""
-        from scipy.interpolate import NdBSpline, make_interp_spline
-
-        coefficients, knots = table.reshape(*map(len, self.grid), -1), list[Array]()
-        for axis, nodes in enumerate(self.grid):
-            spline = make_interp_spline(nodes, coefficients, axis=axis)
-            coefficients, knots = np.moveaxis(spline.c, 0, axis), [*knots, spline.t]
-        return NdBSpline(tuple(knots), np.ascontiguousarray(coefficients), 3)
 
     def transport(self, joint: Target, log_weights: Array) -> Transport:
         """The density of (z, t), from that of (v, h) and a further factor at each node."""

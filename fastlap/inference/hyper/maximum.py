@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastlap._types import Array, Indices
-from fastlap.inference.hyper.guide import Guide
+from fastlap.inference.hyper.grid import Grid
 from fastlap.results.curves import BATCHES, Reweighted, multiplier, standard_errors, stencil, stencil_derivatives
 from fastlap.results.empirical_bayes import LEVEL, Maximum
 
@@ -22,22 +22,22 @@ MOST_NODES = 100
 
 
 class Search:
-    """`growth` is how many times more draws the `maximum` needs. `rough_log_m` is at the guide's nodes, or NaN.
+    """`growth` is how many times more draws the `maximum` needs. `rough_log_m` is at the grid's nodes, or NaN.
 
     `jumps` says that the draws' weights are not continuous in h.
     """
 
-    def __init__(self, draws: Reweighted, guide: Guide, forecast: Array, jumps: bool) -> None:
-        self._guide, box, used = guide, guide.box, np.argsort(-forecast, kind="stable")[:MOST_NODES]
-        nodes, (log_m, shares, cautions) = guide.nodes[used], draws.over(guide.nodes[used])
-        reliable, steps = np.isfinite(cautions), guide.widths * (ACROSS_JUMPS if jumps else DIFFERENCE)
+    def __init__(self, draws: Reweighted, grid: Grid, forecast: Array, jumps: bool) -> None:
+        self._grid, box, used = grid, grid.box, np.argsort(-forecast, kind="stable")[:MOST_NODES]
+        nodes, (log_m, shares, cautions) = grid.nodes[used], draws.over(grid.nodes[used])
+        reliable, steps = np.isfinite(cautions), grid.widths * (ACROSS_JUMPS if jumps else DIFFERENCE)
         self.rough_log_m = np.full(len(forecast), np.nan)
         self.rough_log_m[used] = np.where(
             ((shares.max(axis=1) < 0.5) & np.isfinite(log_m)) | ~reliable.any(), log_m, np.nan
         )
 
-        t = _climb(draws, guide, nodes[np.where(reliable | ~reliable.any(), log_m, -np.inf).argmax()], steps, jumps)
-        top, (slopes, hessian, slope_residuals) = draws.at(t), _derivatives(draws, guide, t, steps)
+        t = _climb(draws, grid, nodes[np.where(reliable | ~reliable.any(), log_m, -np.inf).argmax()], steps, jumps)
+        top, (slopes, hessian, slope_residuals) = draws.at(t), _derivatives(draws, grid, t, steps)
         on_edge = (t <= box.lows) | (t >= box.highs)
         cov, widths, curved = self._spread(np.flatnonzero(~on_edge), hessian, slope_residuals)
         reach = multiplier(LEVEL) * np.sqrt(np.diagonal(cov))
@@ -52,7 +52,7 @@ class Search:
         settled = curved and not (unsure or rivalled) and (ends == box.clip(ends)).all()
         if not settled:
             ends = np.array([self._node_beyond(np.vstack([ends, nodes[rivals]]), side) for side in (-1, 1)])
-        level = np.array([np.isin(axis, nodes[falls < FLAT, k]).all() for k, axis in enumerate(guide.grid)])
+        level = np.array([np.isin(axis, nodes[falls < FLAT, k]).all() for k, axis in enumerate(grid.lines)])
         ends[:, level] = box.lows[level], box.highs[level]
         if level.any() or not (settled or (curved and on_edge.any())):
             status = "flat"
@@ -69,7 +69,7 @@ class Search:
 
     def _spread(self, free: Indices, hessian: Array, slope_residuals: Array) -> tuple[Array, Array, bool]:
         """The maximiser's covariance and the curve's widths, and whether the curve bends enough for them to exist."""
-        cov, widths, lengths = np.zeros_like(hessian), self._guide.widths.copy(), self._guide.box.lengths[free]
+        cov, widths, lengths = np.zeros_like(hessian), self._grid.widths.copy(), self._grid.box.lengths[free]
         bend = -hessian[np.ix_(free, free)]
         if len(free) and not np.linalg.eigvalsh(bend * np.outer(lengths, lengths))[0] > FLAT:
             return cov, widths, False
@@ -81,22 +81,22 @@ class Search:
 
     def _node_beyond(self, points: Array, side: int) -> list[float]:
         """On each axis, the next node past all the points on that side."""
-        pairs = zip(self._guide.grid, (side * points).max(axis=0), strict=True)
+        pairs = zip(self._grid.lines, (side * points).max(axis=0), strict=True)
         return [side * min((side * nodes)[side * nodes > far], default=math.inf) for nodes, far in pairs]
 
 
-def _climb(draws: Reweighted, guide: Guide, start: Array, steps: Array, jumps: bool) -> Array:
+def _climb(draws: Reweighted, grid: Grid, start: Array, steps: Array, jumps: bool) -> Array:
     """Newton's method within the range. Steps are cut back until they gain, unless jumps make the heights noisy."""
-    box, t, height = guide.box, start, draws.at(start).log_total
+    box, t, height = grid.box, start, draws.at(start).log_total
     for _ in range(10 if jumps else 40):
-        slopes, hessian, _ = _derivatives(draws, guide, t, steps)
+        slopes, hessian, _ = _derivatives(draws, grid, t, steps)
         free = np.flatnonzero(~(((t <= box.lows) & (slopes < 0)) | ((t >= box.highs) & (slopes > 0))))
-        scales, step = guide.widths[free], np.zeros(box.count)
+        scales, step = grid.widths[free], np.zeros(box.count)
         bends, axes = np.linalg.eigh(-hessian[np.ix_(free, free)] * np.outer(scales, scales))
         step[free] = scales * (axes @ np.clip(slopes[free] * scales @ axes / np.maximum(np.abs(bends), 1e-9), -3, 3))
         for _ in range(12):
             trial = box.clip(t + step)
-            if np.abs((trial - t) / guide.widths).max() < 1e-4:
+            if np.abs((trial - t) / grid.widths).max() < 1e-4:
                 return trial
             if (gain := draws.at(trial).log_total - height) > -0.1 * jumps:
                 break
@@ -108,9 +108,9 @@ def _climb(draws: Reweighted, guide: Guide, start: Array, steps: Array, jumps: b
 
 
 @np.errstate(invalid="ignore")
-def _derivatives(draws: Reweighted, guide: Guide, t: Array, steps: Array) -> tuple[Array, Array, Array]:
+def _derivatives(draws: Reweighted, grid: Grid, t: Array, steps: Array) -> tuple[Array, Array, Array]:
     """The gradient and Hessian of log m, and the gradient's residuals by batch. At an edge, from just inside."""
-    box = guide.box
+    box = grid.box
     log_m, shares, _ = draws.over(np.clip(t, box.lows + steps, box.highs - steps) + steps * stencil(box.count))
     slopes, hessian = (np.nan_to_num(part, posinf=0, neginf=0) for part in stencil_derivatives(log_m, box.count))
     return slopes / steps, hessian / np.outer(steps, steps), stencil_derivatives(shares, box.count)[0] / steps

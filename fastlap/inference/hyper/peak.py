@@ -10,7 +10,7 @@ from fastlap.inference.laplace import laplace_if_any
 from fastlap.models.base import Model
 
 SCAN = 7
-NODES = {1: 25, 2: 13, 3: 8}  # on each axis, by the number of hyperparameters
+NODES = {1: 25, 2: 20, 3: 8}  # on each axis, by the number of hyperparameters
 # A user's one Hyper may give any shape. Nodes are added from a finer scan wherever those so far miss it by this much,
 # within this many nats of the top.
 FINE_SCAN, SMALL_DIM, MISFIT, NEAR_TOP = 129, 20, 0.3, 12
@@ -40,6 +40,8 @@ class Peak:
     def grid(self) -> list[Array]:
         box = self.box
         axes = [box.nodes(k, self.t[k], 2 * self.widths[k], NODES[box.count]) for k in range(box.count)]
+        if box.count == 2:
+            axes = [_evened(nodes) if logged else nodes for nodes, logged in zip(axes, box.logged, strict=True)]
         return [self._refined(axes[0])] if self._finely else axes
 
     def _refined(self, nodes: Array) -> Array:
@@ -73,3 +75,11 @@ class Peak:
                 return float(min(step / math.sqrt(2 * max(fall, 0.1)), self.box.lengths[axis] / 4))
             step /= min(math.sqrt(2 * fall), 10)
         return float(step)
+
+
+def _evened(nodes: Array) -> Array:
+    """With the long gaps shortened. Two scales often have a plateau along which the posterior keeps narrowing, and
+    there a spline's error must shrink as fast.
+    """
+    effort = np.append(0, np.cumsum(1 + 2 * np.diff(nodes)))
+    return np.interp(np.linspace(0, effort[-1], len(nodes)), effort, nodes)

@@ -22,10 +22,10 @@ class Scores:
         from scipy.special import exprel, logit, ndtr, ndtri
 
         self._box, self._size = guide.box, guide.size
-        widths = [np.gradient(nodes) for nodes in guide.grid]
+        widths = [np.gradient(nodes) for nodes in guide.lines]
         masses = np.exp(log_densities - log_densities.max()) * product(widths).prod(axis=1)
         table, values, log_slopes, of_nodes = masses.reshape([len(w) for w in widths]), [], [], []
-        for axis, nodes in enumerate(guide.grid):
+        for axis, nodes in enumerate(guide.lines):
             marginal = np.moveaxis(table, axis, 0).reshape(len(nodes), -1).sum(axis=1) / widths[axis]
             t = np.interp(np.arange(FINE * (len(nodes) - 1) + 1) / FINE, np.arange(len(nodes)), nodes)
             density = np.exp(PchipInterpolator(nodes, np.log(marginal + 1e-300))((t[1:] + t[:-1]) / 2))

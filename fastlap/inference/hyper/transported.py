@@ -25,7 +25,7 @@ class Transported(Model):
     """Its coordinates are z, and the normal scores of t. All are about standard normal."""
 
     def __init__(self, guide: Guide) -> None:
-        priors = [hyper.compile() for hyper in guide.model.hypers]
+        priors = [hyper.compile() for hyper in guide.sampled.hypers]
         rows, log_slopes = guide.box.to_h(guide.nodes)[:, :, None], guide.nodes @ guide.box.logged  # of h in t
         log_priors = [sum(prior(h)[0] for prior, h in zip(priors, row, strict=True)) for row in rows]
         self._prepare(guide, log_slopes, guide.forecast + log_slopes + np.nan_to_num(log_priors, nan=-1e300, posinf=0))
@@ -93,15 +93,16 @@ class Transported(Model):
         return self.guide.model.notes()
 
     def _joint(self, threads: int) -> Target:
-        return self.guide.model.plus_hyperpriors(self.guide.sampled.log_joint(threads))
+        return self.guide.sampled.plus_hyperpriors(self.guide.sampled.log_joint(threads))
 
 
 class Working(Transported):
-    """Under a working prior with this log density of t at the nodes. Its draws stay on the internal scale."""
+    """Under a working prior with this log density of t at the outer nodes. Its draws stay on the internal scale."""
 
     def __init__(self, guide: Guide, forecast: Array, log_prior: Array) -> None:
-        self._prepare(guide, log_prior, forecast + log_prior)
-        self.log_prior = guide.interpolant(log_prior[:, None])
+        prior, revision = (np.resize(one, len(guide.nodes)) for one in (log_prior, forecast - guide.outer.forecast))
+        self._prepare(guide, prior, guide.forecast + revision + prior)
+        self.log_prior = guide.outer.interpolant(log_prior[:, None])
 
     def to_user_scale(self, points: Array) -> None:
         pass

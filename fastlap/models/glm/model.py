@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
-from fastlap._core.hyper import Extended
+from fastlap._core.hyper import Extended, Term
 from fastlap._core.newton import Outcome, maximise
+from fastlap._core.priors import GammaPrior
 from fastlap._core.regression import ROWS_PER_BLOCK, Regression, RegressionPrior
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
 from fastlap.families import Binomial, Family, Gaussian, Poisson, Response, Robit, as_family
-from fastlap.models.base import Model
+from fastlap.models.base import MAX_HYPERS, Model
 from fastlap.models.columns import column, shared_index, total_weight
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.glm.compressed import compress
@@ -29,7 +30,7 @@ from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
 from fastlap.models.glm.rows import Rows
 from fastlap.models.scaled_prior import with_prior
 from fastlap.models.scales import Bounds, Shear
-from fastlap.priors import Flat, Normal, Prior
+from fastlap.priors import Flat, Hyper, Normal, Prior
 from fastlap.priors.base import Form
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.hyper import Values
@@ -65,6 +66,7 @@ class GLM(Model):
     """
 
     prior: Prior
+    _dispersion_mean: float | None = None  # of the exponential prior, where a Hyper stands for an inferred dispersion
 
     @serial_blas
     def __init__(
@@ -135,7 +137,9 @@ class GLM(Model):
         return self._over_hypers(threads) if self.hypers else Penalised(self._likelihood(threads), self._prior())
 
     def log_joint(self, threads: int = 1) -> Target:
-        likelihood = Extended(self._likelihood(threads), self.dim, logged=self.family.hyper is not None)
+        likelihood: Target = Extended(self._likelihood(threads), self.dim, logged=self.family.hyper is not None)
+        if self._dispersion_mean:  # times the Hyper's log-uniform prior, this is exponential
+            likelihood = Penalised(likelihood, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.rows.p))
         names = self.names[: self.rows.p]
         return with_prior(likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self._prior)
 
@@ -222,16 +226,43 @@ class GLM(Model):
     def _likelihood_constant(self) -> float:
         constants = self.family.log_constants(self.response, self.family.dispersion)
         dispersion_prior = -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
+        if self._dispersion_mean and self.family.hyper:
+            dispersion_prior = -math.log(self._dispersion_mean) - self.family.hyper.log_constant
         of_rows = self.response.weights @ constants if np.ndim(constants) else self.n * constants
         return float(of_rows) + dispersion_prior
 
     def for_sampling(self, fixed: Model | None = None) -> Model:
         if isinstance(self.family, Binomial) and not self.log_concave:
             return Cone.around(self, fixed or self)
-        few_rows = isinstance(self.family, Gaussian) and self.infers_dispersion and self.rows.n < 2 * self.rows.p + 10
-        if few_rows and isinstance(self._form, GaussianForm) and self.proper and not self.hypers:
+        if self._has_funnel and isinstance(self._form, GaussianForm) and self.proper and not self.hypers:
             return Decoupled(self, self._form, self._prior_shear(), self._guess.dispersion_mean)
         return self
+
+    def with_dispersion_as_hyper(self) -> Model:
+        small = self.infers_dispersion and self.rows.n <= 5000 and self.rows.p <= 300
+        if not (small or self._has_funnel) or len(self.hypers) == MAX_HYPERS:
+            return self
+        model, mean = copy.copy(self), self._guess.dispersion_mean
+        vars(model).pop("_likelihood_constant", None)
+        model.family, model._dispersion_mean = copy.copy(self.family), mean
+        model.family.hyper = Hyper(self._least_dispersion(), 30 * mean)  # next to none of the posterior is outside
+        model._set_coordinates(self.prior)
+        return model
+
+    def _least_dispersion(self) -> float:
+        mean, spare = self._guess.dispersion_mean, self.n - self.rows.p
+        if not isinstance(self.family, Gaussian) or spare < 3:
+            return 1e-4 * (mean if isinstance(self.family, Gaussian) else 1)
+        squares = Regression(self._blocks, self._block_rows, self.family.compile(self.response), 0.0, 1)
+        value, gradient, hessian = squares(self._origin()[: self.rows.p], 2)
+        sizes = np.sqrt(-np.diagonal(hessian)) + 1e-300
+        explained = gradient / sizes @ np.linalg.lstsq(-hessian / sizes / sizes[:, None], gradient / sizes)[0]
+        residual = math.sqrt(max(-2 * value * (1 - 1e-12) - explained, 0) / self.n)
+        return max(min(residual / 30, 1e-2 * mean), 1e-12 * mean)
+
+    @property
+    def _has_funnel(self) -> bool:
+        return isinstance(self.family, Gaussian) and self.infers_dispersion and self.rows.n < 2 * self.rows.p + 10
 
     def derived(self, points: Array) -> Iterator[Array]:
         """The linear predictor at some rows, since predictions are read from it."""
