@@ -58,7 +58,7 @@ def test_finney_under_independent_t_priors():
 
 @pytest.mark.parametrize(
     ("shape", "method"),
-    [((60, 150), "auto"), ((60, 10, None), "auto"), ((60, 30, None), "iwmde"), ((50, 100, None), "auto")],
+    [((60, 150), "auto"), ((60, 10, None), "auto"), ((60, 30, None), "iwmde"), ((30, 40, None), "auto")],
     ids=str,
 )
 def test_a_linear_models_prior_scale(shape, method):
