@@ -13,7 +13,7 @@ from fastlap.models.glm.model import GLM
 from fastlap.models.log_density import LogDensity
 from fastlap.priors import Hyper
 from fastlap.results.accuracy import Accuracy
-from fastlap.results.density import DensityFit
+from fastlap.results.densities.fit import DensityFit
 from fastlap.results.draws import Draws
 from fastlap.results.empirical_bayes import EmpiricalBayes
 from fastlap.results.glm import GLMFit

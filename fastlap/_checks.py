@@ -4,13 +4,14 @@ import math
 import numbers
 import reprlib
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlap._types import Array, Mask
 
+Function = TypeVar("Function")
 NOT_NUMBERS = {
     "c": "complex numbers; pass their real part or their size",
     "M": "dates (datetime64); subtract a start and divide by a unit such as np.timedelta64(1, 'h')",
@@ -48,6 +49,12 @@ def instance(name: str, value: Any, kind: type, example: str) -> None:
         raise TypeError(f"{name} must be a {kind.__name__.lower()} such as {example}, not {reprlib.repr(value)}.")
 
 
+def callback(name: str, value: Function, example: str) -> Function:
+    if not callable(value):
+        raise TypeError(f"{name} must be a callable such as {example}, not {reprlib.repr(value)}.")
+    return value
+
+
 def generator(rng: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)
@@ -67,6 +74,22 @@ def bounds(value: Any, *, finite: bool) -> tuple[float, float]:
     if finite and not math.isfinite(high - low):
         raise ValueError(f"bounds must be finite here, not {value!r}; give an interval that holds the data.")
     return low, high
+
+
+def each(name: str, value: Any, columns: int, single: bool) -> list[Any]:
+    """An option for each column of x, from a sequence of them or from a `single` one that serves them all."""
+    values = [value] * columns if single else list(value)
+    if len(values) != columns:
+        raise ValueError(
+            f"{name}={reprlib.repr(value)} has {len(values)} entries, but x has {columns} column{'s' * (columns > 1)}. "
+            "Give one for each, with None where there is none."
+        )
+    return values
+
+
+def is_pairs(value: Any) -> bool:
+    """Whether these bounds are for several columns: a sequence that holds sequences."""
+    return np.iterable(value) and any(np.iterable(entry) and not isinstance(entry, str) for entry in value)
 
 
 def numbers_in(name: str, value: Any) -> NDArray[Any]:
@@ -101,6 +124,18 @@ def for_kernels(array: NDArray[Any]) -> Array:
 
 def floats(name: str, value: Any) -> Array:
     return for_kernels(numbers_in(name, value))
+
+
+def points(name: str, array: Array, dimensions: int) -> tuple[Array, tuple[int, ...]]:
+    """A vector of numbers or a matrix of rows, and the shape that has an entry for each of them."""
+    if dimensions == 1:
+        return array.ravel(), array.shape
+    if array.shape[-1:] != (dimensions,):
+        raise ValueError(
+            f"{name} must have {dimensions} columns, along its last axis, but has shape {array.shape}. "
+            "Put each point in a row."
+        )
+    return array.reshape(-1, dimensions), array.shape[:-1]
 
 
 def refuse_entries(name: str, array: NDArray[Any], bad: Mask, fault: str, remedy: str) -> None:

@@ -5,7 +5,8 @@ from numpy.testing import assert_allclose
 from test_kernels import BASES, BOUNDS
 
 from fastlap.bases import BSpline, Cosine, Dictionary, Fourier, Legendre
-from fastlap.bases.axes import Asinh, JoinedAxis, Linear, TailedAxis
+from fastlap.bases.axes import JoinedAxis, TailedAxis
+from fastlap.bases.warps import Asinh, Linear, Logarithm
 
 
 @pytest.mark.parametrize("basis", BASES, ids=repr)

@@ -1,5 +1,7 @@
 """Single passes over a chunk of data. Each adds to its output, so chunks merge by calling it again."""
 
+import numpy as np
+
 
 cdef const double* pointer_to(const double[::1] weights):
     if weights is None:
@@ -41,17 +43,44 @@ def add_moments(const double[::1] u, const double[::1] weights, double[:, ::1] m
             add_powers(&u[0], w, u.shape[0], &moments[0, 0], moments.shape[0], 8)
 
 
-def add_extents(const double[::1] x, const double[::1] weights, double low, double high, double[:, ::1] table):
-    """Keep (weight, least, greatest) of the x in each of len(table) equal bins of [low, high]; skip the others."""
+cdef struct Extent:
+    double count, least, greatest, at_least, at_greatest
+
+
+cdef inline Py_ssize_t window_of(double value, const double* lows, Py_ssize_t count) noexcept nogil:
+    """The last window that starts at or below the value, or else the first."""
+    cdef Py_ssize_t half, first = 0
+    while count > 1:
+        half = count >> 1
+        first += half if lows[first + half] <= value else 0
+        count -= half
+    return first
+
+
+def add_extents(const double[::1] x, const double[::1] weights, const double[::1] lows, const double[::1] highs,
+                double[:, :, ::1] table):
+    """Cut each of the ascending windows [lows[k], highs[k]] into equal bins, and skip the x that are in none.
+
+    table[k, b] keeps a bin's weight, its least and greatest x, and the weights of those two values.
+    """
     cdef const double* w = pointer_to(weights)
-    cdef Py_ssize_t i, bins = table.shape[0]
-    cdef double value, scale = bins / (high - low)
-    cdef double* entry
+    cdef Py_ssize_t i, k, windows = table.shape[0], bins = table.shape[1]
+    cdef const double[::1] scales = bins / np.subtract(highs, lows)
+    cdef double value, weight
+    cdef Extent* entry
+    if table.shape[2] != 5 or scales.shape[0] != windows:
+        raise ValueError(f"table needs the shape ({scales.shape[0]}, bins, 5).")
     with nogil:
         for i in range(x.shape[0]):
-            value = x[i]
-            if low <= value <= high:
-                entry = &table[min(max(<Py_ssize_t>((value - low) * scale), 0), bins - 1), 0]
-                entry[0] += w[i] if w else 1
-                entry[1] = min(entry[1], value)
-                entry[2] = max(entry[2], value)
+            value, weight = x[i], w[i] if w else 1
+            k = window_of(value, &lows[0], windows)
+            if not lows[k] <= value <= highs[k]:
+                continue
+            entry = <Extent*>&table[k, min(max(<Py_ssize_t>((value - lows[k]) * scales[k]), 0), bins - 1), 0]
+            entry.count += weight
+            if value <= entry.least:
+                entry.at_least = weight + (entry.at_least if value == entry.least else 0)
+                entry.least = value
+            if value >= entry.greatest:
+                entry.at_greatest = weight + (entry.at_greatest if value == entry.greatest else 0)
+                entry.greatest = value

@@ -1,7 +1,14 @@
-# LAPACK on full, symmetric, row-major matrices. Its column-major order and C int sizes stop here;
+# BLAS and LAPACK on full, row-major matrices. Their column-major order and C int sizes stop here;
 # the limit on the dimension keeps every size within an int.
 
+from scipy.linalg.cython_blas cimport dgemm
 from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, dsyevd
+
+
+cdef inline void times_transposed(const double* a, const double* b, int m, int n, int k, double* out) noexcept nogil:
+    """out = a b', for a of shape (m, k) and b of shape (n, k)."""
+    cdef double one = 1, zero = 0
+    dgemm("T", "N", &n, &m, &k, &one, <double*>b, &k, <double*>a, &k, &zero, out, &n)
 
 
 cdef inline bint cholesky(double* matrix, int n) noexcept nogil:

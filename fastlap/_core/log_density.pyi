@@ -3,6 +3,8 @@ from fastlap._core.target import Target
 from fastlap._types import Array, Indices
 
 class Partition(Target):
+    design: Design
+    weights: Array
     def __init__(self, design: Design, weights: Array) -> None: ...
 
 class PointLikelihood(Target):

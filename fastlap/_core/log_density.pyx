@@ -13,13 +13,14 @@ import numpy as np
 cdef class Partition(Target):
     """phi(v) = log sum_i weights_i exp(psi_i . v). Its derivatives are the mean and covariance of psi."""
 
-    cdef Design design
+    cdef readonly Design design
+    cdef readonly object weights
     cdef double[::1] log_weights
 
     def __init__(self, Design design not None, const double[::1] weights):
         if weights.shape[0] != design.nodes:
             raise ValueError(f"There are {weights.shape[0]} weights for {design.nodes} nodes.")
-        self.design, self.log_weights = design, aligned_empty(design.nodes)
+        self.design, self.weights, self.log_weights = design, weights, aligned_empty(design.nodes)
         simd.log(&weights[0], design.nodes, &self.log_weights[0])
         self.dim, self.order = design.dim, 2
         self.work_size = padded(design.nodes) + padded(design.work_size) + padded(design.dim)

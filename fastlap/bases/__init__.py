@@ -3,6 +3,7 @@
 from fastlap.bases.base import Basis
 from fastlap.bases.dense import Dictionary, Legendre
 from fastlap.bases.spline import BSpline
+from fastlap.bases.tensor import Tensor
 from fastlap.bases.trigonometric import Cosine, Fourier
 
-__all__ = ["BSpline", "Basis", "Cosine", "Dictionary", "Fourier", "Legendre"]
+__all__ = ["BSpline", "Basis", "Cosine", "Dictionary", "Fourier", "Legendre", "Tensor"]

@@ -1,6 +1,7 @@
 """Maps from the units of x to u in [0, 1], where bases live. A log density is relative to the uniform law of u."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,29 +9,75 @@ import numpy as np
 
 from fastlap._core import simd
 from fastlap._types import Array, Mask
+from fastlap.bases.warps import Warp
 
 
-class Axis:
-    """The linear map from [low, high]."""
+class Space(ABC):
+    """A map from x to the unit interval, or from rows of x to the unit cube."""
 
+    dimensions = 1
     periodic = False
+
+    @property
+    @abstractmethod
+    def bounds(self) -> Any:
+        """(low, high), or such a pair for each column."""
+
+    @abstractmethod
+    def outside(self, x: Array) -> Mask:
+        """For each entry."""
+
+    @abstractmethod
+    def to_unit(self, x: Array) -> Array:
+        """For x within the bounds."""
+
+    @abstractmethod
+    def from_unit(self, u: Array) -> Array: ...
+
+    @abstractmethod
+    def log_slope(self, x: Array) -> Array | float:
+        """log |du/dx|"""
+
+    @abstractmethod
+    def repeated(self, periods: list[float | None]) -> "Space":
+        """With a period, or None, for each column."""
+
+    def lattice(self, count: int) -> Array:
+        """This many u, spread evenly. In a cube they step by powers of the generalised golden ratio."""
+        places = (np.arange(count) + 0.5) / count
+        if self.dimensions == 1:
+            return places
+        ratio = max(np.roots([1, *[0] * (self.dimensions - 2), -1, -1]).real)
+        return np.column_stack([places, np.outer(places * count, ratio ** -np.arange(1.0, self.dimensions)) % 1])
+
+
+class Axis(Space):
+    """The linear map from [low, high]."""
 
     def __init__(self, low: float, high: float) -> None:
         self.low, self.high = low, high
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.low, self.high
 
     def outside(self, x: Array) -> Mask:
         return (x < self.low) | (x > self.high) | np.isinf(x)
 
     def to_unit(self, x: Array) -> Array:
-        """For a vector of x within the bounds."""
         return (x - self.low) / (self.high - self.low)
 
     def from_unit(self, u: Array) -> Array:
         return np.where(u < 1, np.minimum(self.low + u * (self.high - self.low), self.high), self.high)
 
     def log_slope(self, x: Array) -> Array | float:
-        """log du/dx"""
         return -math.log(self.high - self.low)
+
+    def repeated(self, periods: list[float | None]) -> "Axis":
+        (period,) = periods
+        if period and not math.isclose(self.high - self.low, period):
+            raise ValueError(f"The bounds of the basis, {self.bounds}, must span exactly one period={period:g}.")
+        return PeriodicAxis(self.low, self.high) if period and not self.periodic else self
 
     def __repr__(self) -> str:
         return f"({self.low:.12g}, {self.high:.12g})"
@@ -80,43 +127,6 @@ def _turned(angles: Array, factor: float) -> Array:
     return whole + np.arctan2(factor * np.sin(angles - whole), np.cos(angles - whole))
 
 
-class Linear:
-    """t = (x - centre) / scale"""
-
-    def __init__(self, centre: float, scale: float) -> None:
-        self.centre, self.scale = centre, scale
-
-    def __call__(self, x: Array) -> Array:
-        return (x - self.centre) / self.scale
-
-    def inverse(self, t: Array) -> Array:
-        return self.centre + self.scale * t
-
-    def log_slope(self, x: Array) -> Array | float:
-        return -math.log(self.scale)
-
-    def __repr__(self) -> str:
-        return "evenly"
-
-
-class Asinh(Linear):
-    """t = asinh((x - centre) / scale), which draws in outliers and long tails."""
-
-    def __call__(self, x: Array) -> Array:
-        return np.arcsinh(super().__call__(x))
-
-    def inverse(self, t: Array) -> Array:
-        return super().inverse(np.sinh(t))
-
-    def log_slope(self, x: Array) -> Array | float:
-        z = np.abs(super().__call__(x))
-        larger = np.maximum(z, 1)  # so that no square overflows
-        return -math.log(self.scale) - simd.log(larger) - simd.log1p((np.minimum(z, 1) / larger) ** 2) / 2
-
-    def __repr__(self) -> str:
-        return f"by asinh around {self.centre:.6g} with scale {self.scale:.3g}"
-
-
 class TailedAxis(Axis):
     """A map that spends [0, 1] on the data and still reaches infinite or distant bounds.
 
@@ -125,7 +135,7 @@ class TailedAxis(Axis):
     """
 
     def __init__(
-        self, bounds: tuple[float, float], warp: Linear, core: tuple[float, float], widths: tuple[float, float]
+        self, bounds: tuple[float, float], warp: Warp, core: tuple[float, float], widths: tuple[float, float]
     ) -> None:
         super().__init__(*bounds)
         self._warp, self._core, self._widths = warp, core, widths
@@ -190,6 +200,49 @@ class JoinedAxis(Axis):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()} mapped in {len(self._pieces)} pieces"
+
+
+class ProductSpace(Space):
+    """An axis for each column of (x - centre) @ mixing.T, or of x itself if there is no mixing.
+
+    Only columns without bounds or a period are mixed, so the bounds of the axes are those of x. `column_axes` suit
+    each column of x itself.
+    """
+
+    def __init__(self, axes: list[Axis], centre: Array | None = None, mixing: Array | None = None, column_axes: list[Axis] | None = None) -> None:
+        self.column_axes = column_axes or axes
+        self.axes, self.dimensions, self.mixed = axes, len(axes), mixing is not None
+        self.centre = np.zeros(len(axes)) if centre is None else centre
+        self.mixing = np.eye(len(axes)) if mixing is None else mixing
+
+    @property
+    def bounds(self) -> tuple[tuple[float, float], ...]:
+        return tuple(axis.bounds for axis in self.axes)
+
+    def outside(self, x: Array) -> Mask:
+        return np.stack([axis.outside(x[..., j]) for j, axis in enumerate(self.axes)], axis=-1)
+
+    def to_unit(self, x: Array) -> Array:
+        return np.column_stack([axis.to_unit(y) for axis, y in zip(self.axes, self._mix(x), strict=True)])
+
+    def from_unit(self, u: Array) -> Array:
+        y = np.column_stack([axis.from_unit(column) for axis, column in zip(self.axes, u.T, strict=True)])
+        return self.centre + y @ np.linalg.inv(self.mixing).T if self.mixed else y
+
+    def log_slope(self, x: Array) -> Array | float:
+        slopes = (axis.log_slope(y) for axis, y in zip(self.axes, self._mix(x), strict=True))
+        return sum(slopes, float(np.linalg.slogdet(self.mixing)[1]))
+
+    def repeated(self, periods: list[float | None]) -> "ProductSpace":
+        axes = [axis.repeated([period]) for axis, period in zip(self.axes, periods, strict=True)]
+        return self if self.mixed else ProductSpace(axes)
+
+    @np.errstate(over="ignore")
+    def _mix(self, x: Array) -> Array:
+        return self.mixing @ (x - self.centre).T if self.mixed else np.ascontiguousarray(x.T)
+
+    def __repr__(self) -> str:
+        return " by ".join(map(repr, self.axes)) + ", along principal axes" * self.mixed
 
 
 def _by_piece(values: Array, joins: Array, function: Callable[[int, Array], Array | float]) -> Array:

@@ -13,15 +13,15 @@ from fastlap import _checks
 from fastlap._core.design import BLOCK, BandedDesign, DenseDesign
 from fastlap._core.log_density import Partition
 from fastlap._types import Array, Chunks
-from fastlap.bases.axes import Axis, PeriodicAxis
-from fastlap.bases.rules import PanelRule, Rule
+from fastlap.bases.axes import Axis, Space
+from fastlap.bases.rules import Nodes, PanelRule, Rule
 
 MAX_TABLE_ENTRIES = 2**27  # 1 GiB of basis values at the nodes
 BLOCK_ENTRIES = 2**17  # of the n x size matrix at a time, which then stays in cache
 
 
 class Penalty(NamedTuple):
-    """Roughness as |scales * (order-th differences of v)|^2.
+    """Roughness as |scales * (order-th differences of v)|^2, or as |scales * (directions @ v)|^2.
 
     `trends` spans what that leaves free, bar a constant: each row maps v to a root mean square amplitude, and the
     rows are orthogonal. `log_determinant` is that of the quadratic form on the remaining directions.
@@ -31,6 +31,12 @@ class Penalty(NamedTuple):
     order: int
     trends: Array
     log_determinant: float
+    directions: Array | None = None
+
+    def root(self) -> Array:
+        """R, where the roughness is |R v|^2, without its rows of zeros."""
+        rows = np.diff(np.eye(len(self.scales) + self.order), self.order, axis=0)
+        return (self.scales[:, None] * (rows if self.directions is None else self.directions))[self.scales > 0]
 
     @classmethod
     def diagonal(cls, scales: Array) -> "Penalty":
@@ -45,25 +51,36 @@ class Basis(ABC):
 
     label: str  # of the coefficients
     max_size = 4096
-    sums_to_one = False
+    tabulated = True  # whether `partition` holds a table that grows as nodes times size
 
     def __init__(self, size: int, bounds: Any) -> None:
         self.size = _checks.count("size", size, 1, self.max_size)
-        self.axis = bounds if isinstance(bounds, Axis) else Axis(*_checks.bounds(bounds, finite=True))
+        self.axis = bounds if isinstance(bounds, Space) else Axis(*_checks.bounds(bounds, finite=True))
 
     @property
-    def bounds(self) -> tuple[float, float]:
-        return self.axis.low, self.axis.high
+    def bounds(self) -> Any:
+        return self.axis.bounds
+
+    @property
+    def level(self) -> Array | None:
+        """The coefficients, each zero or one, of the constant function, if the basis holds it."""
+        return None
+
+    @property
+    def factor_nodes(self) -> int:
+        """How many nodes its axis needs at first, in a Tensor."""
+        return max(20, math.ceil(2.5 * self.size))
 
     @property
     def names(self) -> list[str]:
         return [f"{self.label}[{j}]" for j in range(1, self.size + 1)]
 
     def __call__(self, x: ArrayLike) -> Array:
-        """The functions at each x, along a new last axis. A single x gives one row."""
+        """The functions at each x, or each row of x, along a new last axis. A single x gives one row."""
         x = np.atleast_1d(_checks.finite_array("x", x))
+        points, shape = _checks.points("x", x, self.axis.dimensions)
         _checks.refuse_entries("x", x, self.axis.outside(x), f"outside the bounds {self.bounds}", "Widen the bounds.")
-        return self.at(self.axis.to_unit(x.ravel())).reshape(*x.shape, self.size)
+        return self.at(self.axis.to_unit(points)).reshape(*(shape or (1,)), self.size)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size}, {self.axis})"
@@ -80,18 +97,21 @@ class Basis(ABC):
     def roughness(self, order: int) -> Penalty:
         """The penalty on the order-th derivative."""
 
+    def factor_rule(self, nodes: int) -> Nodes:
+        """The rule along its axis, in a Tensor."""
+        rule = self.rule(nodes)
+        return rule.points[rule.weights > 0], rule.weights[rule.weights > 0]
+
     def truncated(self, size: int) -> Self:
         """The first `size` functions."""
         shorter = copy.copy(self)
         shorter.size = size
         return shorter
 
-    def repeated(self, period: float) -> Self:
-        """The same functions, with x taken modulo the period."""
-        if not math.isclose(self.axis.high - self.axis.low, period):
-            raise ValueError(f"The bounds of basis={self} must span exactly one period={period:g}.")
+    def repeated(self, periods: list[float | None]) -> Self:
+        """The same functions, with each column of x taken modulo its period, if it has one."""
         periodic = copy.copy(self)
-        periodic.axis = PeriodicAxis(*self.bounds)
+        periodic.axis = self.axis.repeated(periods)
         return periodic
 
     def series(self, u: Array, coefficients: Array) -> Array:

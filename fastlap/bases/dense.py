@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._core.design import BLOCK
 from fastlap._types import Array
+from fastlap.bases.axes import Axis, ProductSpace
 from fastlap.bases.base import Basis, Penalty
-from fastlap.bases.rules import PanelRule, Rule
+from fastlap.bases.rules import Nodes, PanelRule, ProductRule, Rule, gauss, per_axis
 
 PROBED_VALUES = 2**22
 MAX_EXTRA_PANELS = 4096
+MAX_COLUMNS = 6  # the grid of nodes grows as a power of this
+FIRST_GRID = 4096
 
 
 class Legendre(Basis):
@@ -32,13 +35,19 @@ class Legendre(Basis):
         panels = math.ceil(nodes / BLOCK) if nodes else self.size + 32
         return PanelRule((1 - np.cos(np.linspace(0, np.pi, panels + 1))) / 2, nodes)
 
+    def factor_rule(self, nodes: int) -> Nodes:
+        return gauss(nodes) if nodes <= 256 else super().factor_rule(nodes)
+
     def roughness(self, order: int) -> Penalty:
         # The integral of (u (1 - u))^k (k-th derivative)^2 is diagonal here, with entries (j + k)! / (j - k)!.
         return Penalty.diagonal(np.sqrt([float(math.perm(j + order, 2 * order)) for j in range(1, self.size + 1)]))
 
 
 class Dictionary(Basis):
-    """Any functions: `function(x)` takes a vector of n values, in the units of x, and returns an (n, size) matrix."""
+    """Any functions: `function(x)` takes a vector of n values, in the units of x, and returns an (n, size) matrix.
+
+    If `bounds` has a pair for each of d columns, at most six, then x has shape (n, d) and the functions must be smooth.
+    """
 
     label = "function"
     max_size = 1024
@@ -46,9 +55,14 @@ class Dictionary(Basis):
     def __init__(self, function: Callable[[Array], ArrayLike], bounds: Any) -> None:
         if not callable(function):
             raise TypeError(f"function must be a callable that maps n values to an (n, size) matrix, not {function!r}.")
+        if _checks.is_pairs(bounds):
+            _checks.count("The number of pairs in bounds", len(bounds), 1, MAX_COLUMNS)
+            axes = [Axis(*_checks.bounds(pair, finite=True)) for pair in bounds]
+            bounds = ProductSpace(axes) if len(axes) > 1 else axes[0]
         super().__init__(1, bounds)
         self.function = function
-        self.size = _checks.count("The number of functions", self._call(np.arange(1, 8) / 8).shape[1], 1, self.max_size)
+        size = self._call((1 + 14 * self.axis.lattice(7)) / 16).shape[1]
+        self.size = _checks.count("The number of functions", size, 1, self.max_size)
 
     def __repr__(self) -> str:
         return f"Dictionary({getattr(self.function, '__name__', 'function')}, {self.axis})"
@@ -57,6 +71,8 @@ class Dictionary(Basis):
         return self._call(u)[:, : self.size]
 
     def rule(self, nodes: int | None = None) -> Rule:
+        if (dimensions := self.axis.dimensions) > 1:
+            return ProductRule([gauss] * dimensions, per_axis(nodes or FIRST_GRID, dimensions))
         if nodes:
             return PanelRule(np.linspace(0, 1, math.ceil(nodes / BLOCK) + 1), nodes)
         return PanelRule(self._breaks)

@@ -1,4 +1,4 @@
-"""B-splines on equally spaced knots."""
+"""B-splines: on equally spaced knots, on any knots, and round a period."""
 
 import functools
 import math
@@ -10,9 +10,11 @@ from fastlap import _checks
 from fastlap._core.design import BLOCK, BandedDesign
 from fastlap._core.log_density import Partition
 from fastlap._types import Array, Chunks, Indices
+from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis, Penalty
+from fastlap.bases.combined import Combined
 from fastlap.bases.moments import equivalent_points
-from fastlap.bases.rules import PanelRule, Rule
+from fastlap.bases.rules import Nodes, PanelRule, Rule
 
 
 class BSpline(Basis):
@@ -22,12 +24,25 @@ class BSpline(Basis):
     """
 
     label = "spline"
-    sums_to_one = True
 
     def __init__(self, size: int, bounds: Any, degree: int = 3) -> None:
         self.degree = _checks.count("degree", degree, 0, 7)
         super().__init__(_checks.count("size", size, max(2, self.degree + 1), self.max_size), bounds)
         self.intervals = self.size - self.degree
+        self.knots = np.arange(-self.degree, self.size + 1) / self.intervals
+
+    @property
+    def breaks(self) -> Array:
+        """The knots from 0 to 1."""
+        return self.knots[self.degree : self.size + 1]
+
+    @property
+    def level(self) -> Array:
+        return np.ones(self.size)
+
+    @property
+    def factor_nodes(self) -> int:
+        return max(4, math.ceil(24 / self.intervals)) * self.intervals
 
     def __repr__(self) -> str:
         return f"BSpline({self.size}, {self.axis}, degree={self.degree})"
@@ -47,22 +62,23 @@ class BSpline(Basis):
         return result
 
     def statistics(self, chunks: Chunks) -> Array:
-        offsets, weights = equivalent_points(chunks, self.intervals, self.degree)
-        by_interval = weights @ _nonzero_splines(offsets, self.degree)
-        return np.sum([np.pad(sums, (d, self.degree - d)) for d, sums in enumerate(by_interval.T)], axis=0)
-
-    def halved(self, statistics: Array) -> tuple["BSpline", Array]:
-        """The basis with every other knot, and its statistics: each of its splines is a binomial sum of these."""
-        degree = self.degree
-        binomials = [math.comb(degree + 1, k) / 2**degree for k in range(degree + 2)]
-        return BSpline(self.intervals // 2 + degree, self.axis, degree), np.convolve(statistics, binomials)[1::2].copy()
+        evened = ((self._evened(u), weights) for u, weights in chunks)
+        offsets, weights = equivalent_points(evened, self.intervals, self.degree)
+        u = self.breaks[:-1, None] + np.diff(self.breaks)[:, None] * offsets
+        pieces = self._pieces(u.ravel(), np.arange(self.intervals).repeat(len(offsets))).reshape(*u.shape, -1)
+        functions = np.add.outer(np.arange(self.intervals), np.arange(self.degree + 1))
+        return np.bincount(functions.ravel(), (weights[:, None] @ pieces).ravel()).astype(np.float64)
 
     def rule(self, nodes: int | None = None) -> PanelRule:
         if nodes is None:
             parts = math.ceil(32 / self.intervals)
         else:
             parts = math.ceil(_checks.count("nodes", nodes, self.intervals) / (BLOCK * self.intervals))
-        return PanelRule(np.linspace(0, 1, self.intervals * parts + 1), nodes)
+        steps = np.arange(self.intervals * parts + 1) / parts
+        return PanelRule(np.interp(steps, np.arange(self.intervals + 1), self.breaks), nodes)
+
+    def factor_rule(self, nodes: int) -> Nodes:
+        return super().factor_rule(math.ceil(nodes / self.intervals) * self.intervals)
 
     def band(self, rule: PanelRule) -> BandedDesign:
         first = self._interval((rule.breaks[:-1] + rule.breaks[1:]) / 2)
@@ -83,22 +99,79 @@ class BSpline(Basis):
             "Truncation would drop the B-splines at one end of the bounds. Use Roughness, or a smaller BSpline."
         )
 
+    def _evened(self, u: Array) -> Array:
+        """u, stretched within each interval so that the knots are equally spaced."""
+        return u
+
     def _interval(self, u: Array) -> Indices:
-        return np.clip((u * self.intervals).astype(np.intp), 0, self.intervals - 1)
+        return np.clip((self._evened(u) * self.intervals).astype(np.intp), 0, self.intervals - 1)
 
     def _pieces(self, u: Array, interval: Indices) -> Array:
-        return _nonzero_splines(u * self.intervals - interval, self.degree)
+        """The degree + 1 splines that are nonzero in each u's interval, by the Cox-de Boor recursion."""
+        degree = self.degree
+        values, distances = np.zeros((degree + 1, len(u))), u - self.knots[interval + np.arange(1, 2 * degree + 1)[:, None]]
+        values[0] = 1
+        for k in range(1, degree + 1):
+            left, right = distances[degree - k : degree], distances[degree : degree + k]
+            rising = values[:k] * left / (left - right)
+            values[:k] -= rising
+            values[1 : k + 1] += rising
+        return values.T
 
 
-def _nonzero_splines(t: Array, degree: int) -> Array:
-    """The degree + 1 splines that are nonzero at t in [0, 1] of an interval, by the Cox-de Boor recursion."""
-    values = np.zeros((degree + 1, len(t)))
-    values[0] = 1
-    for k in range(1, degree + 1):
-        rising = values[:k] * (t + np.arange(k - 1, -1, -1)[:, None]) / k
-        values[:k] -= rising
-        values[1 : k + 1] += rising
-    return values.T
+class AdaptedSpline(BSpline):
+    """Cubic B-splines with knots at any `breaks` from 0 to 1. Beyond the ends they mirror those inside, or repeat."""
+
+    def __init__(self, breaks: Array, axis: Space) -> None:
+        super().__init__(len(breaks) + 2, axis)
+        widths = np.pad(np.diff(breaks), 3, "wrap" if axis.periodic else "symmetric")
+        self.knots = np.concatenate([-widths[2::-1].cumsum()[::-1], breaks, 1 + widths[-3:].cumsum()])
+
+    def __repr__(self) -> str:
+        return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"
+
+    def derivative(self, order: int) -> tuple[Array, Array]:
+        """R such that |R v|^2 is about the integral of the squared derivative, and the u that each row belongs to.
+
+        The derivative of a spline is a spline, whose coefficients are differences over the spans of the knots.
+        """
+        knots, rows = self.knots, np.eye(self.size)
+        for k in range(1, order + 1):
+            starts, ends = knots[k:-4], knots[4:-k]
+            widths = (ends - starts) / (4 - k)
+            rows = np.diff(rows, axis=0) / widths[:, None]
+        return rows * np.sqrt(widths)[:, None], (starts + ends) / 2
+
+    def _evened(self, u: Array) -> Array:
+        return np.interp(u, self.breaks, np.arange(self.intervals + 1) / self.intervals)
+
+
+class PeriodicSpline(Combined):
+    """The same round a period: the last three splines are the first three again."""
+
+    label = "spline"
+    inner: AdaptedSpline
+
+    def __init__(self, breaks: Array, axis: Space) -> None:
+        size = len(breaks) - 1
+        super().__init__(AdaptedSpline(breaks, axis), np.eye(size)[np.arange(size + 3) % size])
+        self.breaks = breaks
+
+    def __repr__(self) -> str:
+        return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"
+
+    @property
+    def level(self) -> Array:
+        return np.ones(self.size)
+
+    def derivative(self, order: int) -> tuple[Array, Array]:
+        rows, places = self.inner.derivative(order)
+        return rows[: self.size] @ self.combinations, places[: self.size]
+
+    def roughness(self, order: int) -> Penalty:
+        _, scales, directions = np.linalg.svd(np.diff(np.eye(self.size)[np.arange(self.size + order) % self.size], order, 0))
+        scales[-1] = 0
+        return Penalty(scales, 0, np.empty((0, self.size)), 2 * float(np.log(scales[:-1]).sum()), directions)
 
 
 @functools.lru_cache(maxsize=32)

@@ -21,7 +21,8 @@ from fastlap.bases.base import MAX_TABLE_ENTRIES
 from fastlap.models.base import Model
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.likelihoods import Likelihood
-from fastlap.models.observations import Observations
+from fastlap.models.observations import read_sample
+from fastlap.models.placement import Rounding
 from fastlap.models.refinement import cover, settle
 from fastlap.models.scaled_prior import with_prior
 from fastlap.priors.base import Form, Prior
@@ -53,7 +54,10 @@ class LogDensity(Model):
         _checks.instance("basis", basis, Basis, "fl.bases.Cosine(32, (0, 1))")
         _checks.instance("prior", prior, Prior, "fl.priors.Sobolev(2, 10)")
         resolution = None if resolution is None else _checks.between("resolution", resolution, 0)
-        self._assemble(Likelihood(Observations(x, weights), prior.restrict(basis), resolution), prior)
+        if resolution and basis.axis.dimensions > 1:
+            raise ValueError(f"resolution={resolution:g} is for one column here. Leave it out, or use fl.density.")
+        sample = read_sample(x, weights, basis)
+        self._assemble(Likelihood.of(sample, prior.restrict(basis), Rounding(resolution)), prior)
 
     @classmethod
     def from_likelihood(cls, likelihood: Likelihood, prior: Prior) -> Self:
@@ -64,7 +68,7 @@ class LogDensity(Model):
 
     def _assemble(self, likelihood: Likelihood, prior: Prior) -> None:
         self._unchecked, self.prior = likelihood, prior
-        self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.resolution
+        self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.placement.resolution
         super().__init__(self.basis.names)
         self._form = identified_form(likelihood, prior)
         self.proper, self.far_modes = self._form.proper, not isinstance(self._form, GaussianForm)
@@ -124,8 +128,9 @@ class LogDensity(Model):
         return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
 
     def identified(self, point: Array) -> Array:
-        pinned = _needs_pin(self.prior.form(self.names, self.basis), self.basis)
-        return point - self._unchecked.basis_sums @ point / self.n if pinned else point
+        if not _needs_pin(self.prior.form(self.names, self.basis), self.basis):
+            return point
+        return point - self._unchecked.basis_sums @ point / self.n * self.basis.level
 
     def refined(self, points: Array) -> Self:
         likelihood = cover(self.likelihood, self.coefficients(points))
@@ -143,7 +148,7 @@ class LogDensity(Model):
         """The log density across the support, since bands are read from it."""
         points = self.coefficients(points)
         log_partitions = self.likelihood.partition.values(points)
-        for rows in np.split(self.basis.at((np.arange(24) + 0.5) / 24), 3):
+        for rows in np.split(self.basis.at(self.basis.axis.lattice(24)), 3):
             yield from (curve - log_partitions for curve in rows @ points.T)
 
     def __repr__(self) -> str:
@@ -158,10 +163,13 @@ def identified_form(likelihood: Likelihood, prior: Prior) -> Form:
     """
     form = prior.form(likelihood.basis.names, likelihood.basis)
     if _needs_pin(form, likelihood.basis):
-        pin = likelihood.basis_sums[None] / math.sqrt(likelihood.total)
-        return form.with_rows(pin, np.ones_like(pin))
+        return form.with_rows(pin(likelihood), np.array([likelihood.basis.level]))
     return form
 
 
+def pin(likelihood: Likelihood) -> Array:
+    return likelihood.basis_sums[None] / math.sqrt(likelihood.total)
+
+
 def _needs_pin(form: Form, basis: Basis) -> TypeGuard[GaussianForm]:
-    return basis.sums_to_one and isinstance(form, GaussianForm) and form.ignores_level()
+    return basis.level is not None and isinstance(form, GaussianForm) and form.ignores(basis.level)

@@ -9,21 +9,27 @@ from fastlap._core.newton import Optimum, Outcome, maximise
 from fastlap._core.target import Penalised, Prior
 from fastlap._types import Array
 from fastlap.bases.base import MAX_TABLE_ENTRIES
-from fastlap.bases.rules import CHECK_FACTOR, MAX_NODES, PanelRule
+from fastlap.bases.rules import CHECK_FACTOR, CHECK_FACTOR_PER_AXIS, MAX_NODES, PanelRule, ProductRule
 from fastlap.errors import InferenceError
 from fastlap.models.likelihoods import Likelihood
 
 # Errors are in posterior sds for the mode, and in nats for the log posterior and the evidence.
 AIM = 1e-6
 HARMLESS = 1e-2  # what may remain at the draws, or at the mode once the rule can grow no more
+# On a grid every further digit multiplies the cost of each draw, so ten times that must do.
+HARMLESS_ON_GRID, ROUGH_ON_GRID = 0.1, 0.5
+MAX_GRID = 2**22
 MAX_ROUNDS = 40
 MAX_ROUNDS_WITHOUT_MODE = 6
 
 
 def settle(likelihood: Likelihood, prior: Prior, start: Array, aim: float = AIM) -> tuple[Likelihood, Optimum]:
     """Find the mode, refining the rule until a finer one would not move it. The search may still have failed."""
+    tolerance, harmless = aim**2 / 100, _harmless(likelihood)
+    if isinstance(likelihood.rule, ProductRule):
+        aim = max(ROUGH_ON_GRID * aim / HARMLESS, min(harmless, 1e-4 * likelihood.total))
     for rounds in range(1, MAX_ROUNDS + 1):
-        optimum = maximise(Penalised(likelihood.target, prior), start, tolerance=aim**2 / 100)
+        optimum = maximise(Penalised(likelihood.target, prior), start, tolerance=tolerance)
         converged = optimum.outcome == Outcome.CONVERGED
         # Too coarse a rule can itself be why there is no mode: the data may lie between its nodes.
         error = _error_at_mode(likelihood, prior, optimum) if converged else _errors(likelihood, optimum.point[None])[0]
@@ -32,7 +38,7 @@ def settle(likelihood: Likelihood, prior: Prior, start: Array, aim: float = AIM)
         if rounds == MAX_ROUNDS or not _can_grow(likelihood):
             break
         likelihood = _refine(likelihood, optimum.point)
-    if converged and not error <= HARMLESS:
+    if converged and not error <= harmless:
         raise _unresolved(likelihood, error)
     return likelihood, optimum
 
@@ -41,12 +47,16 @@ def cover(likelihood: Likelihood, points: Array) -> Likelihood:
     """This likelihood if it is accurate at all these points, or else one that is."""
     for _ in range(MAX_ROUNDS):
         errors = _errors(likelihood, points)
-        if errors.max() <= HARMLESS:
+        if errors.max() <= _harmless(likelihood):
             return likelihood
         if not _can_grow(likelihood):
             break
         likelihood = _refine(likelihood, points[errors.argmax()])
     raise _unresolved(likelihood, errors.max())
+
+
+def _harmless(likelihood: Likelihood) -> float:
+    return HARMLESS_ON_GRID if isinstance(likelihood.rule, ProductRule) else HARMLESS
 
 
 def _errors(likelihood: Likelihood, points: Array) -> Array:
@@ -67,14 +77,21 @@ def _error_at_mode(likelihood: Likelihood, prior: Prior, optimum: Optimum) -> fl
 
 
 def _can_grow(likelihood: Likelihood) -> bool:
-    nodes = 2 * CHECK_FACTOR * likelihood.rule.size
-    return nodes <= MAX_NODES and nodes * likelihood.basis.size <= MAX_TABLE_ENTRIES
+    """Whether there is room for the rule that would check the next one."""
+    basis, rule = likelihood.basis, likelihood.rule
+    if isinstance(rule, ProductRule):
+        nodes, limit = rule.size * CHECK_FACTOR_PER_AXIS ** (2 * basis.axis.dimensions), MAX_GRID
+    else:
+        nodes, limit = 2 * CHECK_FACTOR * rule.size, MAX_NODES
+    return nodes <= limit and not (basis.tabulated and nodes * basis.size > MAX_TABLE_ENTRIES)
 
 
 def _refine(likelihood: Likelihood, v: Array) -> Likelihood:
     """Halve the panels whose mass is most in doubt at v, or else all of them."""
     rule, fine = likelihood.rule, likelihood.finer.rule
-    if isinstance(rule, PanelRule):
+    if isinstance(rule, ProductRule):
+        return likelihood.finer
+    if isinstance(rule, PanelRule) and isinstance(fine, PanelRule):
         heights, fine_heights = likelihood.basis.series(rule.points, v), likelihood.basis.series(fine.points, v)
         peak = max(heights.max(), fine_heights.max())
         masses = (rule.weights * np.exp(heights - peak)).reshape(-1, BLOCK).sum(axis=1)

@@ -42,6 +42,11 @@ class GaussianForm(Form):
         log_constant = float(np.log(used).sum()) - len(used) * LOG_2PI / 2
         return cls(np.zeros(size) + mean, scales, 0, np.empty((0, size)), len(used), log_constant)
 
+    @classmethod
+    def dense(cls, rows: Array, mean: Array | float = 0.0, log_constant: float = 0.0) -> "GaussianForm":
+        size = rows.shape[1]
+        return cls(np.zeros(size) + mean, np.zeros(size), 0, rows, min(rows.shape), log_constant)
+
     @property
     def proper(self) -> bool:
         return self.rank == len(self.mean)
@@ -60,10 +65,10 @@ class GaussianForm(Form):
         stacked = np.vstack([self.scales[:, None] * np.diff(np.eye(len(self.mean)), self.order, axis=0), self.rows])
         return stacked[stacked.any(axis=1)]
 
-    def ignores_level(self) -> bool:
-        """Whether adding a constant to every coefficient leaves it unchanged."""
-        cancels = np.abs(self.rows.sum(axis=1)).sum() <= 1e-6 * np.abs(self.rows).sum()
-        return not self.proper and bool(cancels) and (self.order > 0 or not self.scales.any())
+    def ignores(self, direction: Array) -> bool:
+        """Whether moving the coefficients along this direction leaves it unchanged."""
+        cancels = np.abs(self.rows @ direction).sum() <= 1e-6 * np.abs(self.rows).sum()
+        return not self.proper and bool(cancels) and not (self.scales * np.diff(direction, self.order)).any()
 
     def with_rows(self, rows: Array, directions: Array) -> "GaussianForm":
         """Add a standard normal on each of rows @ v, to constrain these orthogonal directions, so far free."""
@@ -135,6 +140,7 @@ class Roughness(Prior):
 
     Roughness is the sum of squared order-th differences of the coefficients for BSpline; the integral over u of the
     squared order-th derivative for Cosine and Fourier; and that integral weighted by (u (1 - u))^order for Legendre.
+    For a Tensor it is the sum of that along each axis.
 
     For BSpline and Legendre, polynomials of lower degree than `order` have no roughness, and the prior is improper.
     `trend_scale` makes it proper: each such trend gets a normal prior with this sd on its root mean square.
@@ -156,8 +162,11 @@ class Roughness(Prior):
         penalty, weight = basis.roughness(self.order), known(self.weight)
         rank = int(np.count_nonzero(penalty.scales))
         log_constant = (penalty.log_determinant + rank * (math.log(weight) - LOG_2PI)) / 2
-        scales = math.sqrt(weight) * penalty.scales
-        form = GaussianForm(np.zeros(basis.size), scales, penalty.order, np.empty((0, basis.size)), rank, log_constant)
+        scales, rows = penalty.scales, np.empty((0, basis.size))
+        if penalty.directions is not None:
+            scales, rows = np.zeros(basis.size), penalty.root()
+        scales, rows = math.sqrt(weight) * scales, math.sqrt(weight) * rows
+        form = GaussianForm(np.zeros(basis.size), scales, penalty.order, rows, rank, log_constant)
         return form if self.trend_scale is None else form.with_rows(penalty.trends / self.trend_scale, penalty.trends)
 
     def __repr__(self) -> str:
@@ -215,14 +224,26 @@ class Normal(Prior):
         size = len(names)
         if self._root.ndim < 2:
             return GaussianForm.diagonal(np.zeros(size) + self._root, self.mean)
-        rank = len(self._root)
-        log_constant = (self._log_determinant - rank * LOG_2PI) / 2
-        return GaussianForm(np.zeros(size) + self.mean, np.zeros(size), 0, self._root, rank, log_constant)
+        return GaussianForm.dense(self._root, self.mean, (self._log_determinant - len(self._root) * LOG_2PI) / 2)
 
     def __repr__(self) -> str:
         if self._hypers:
             return f"Normal({self._kind}={_SHORT.repr(self._given)}, {describe(mean=self.mean)})"
         return f"Normal({describe(scale=self.scale, mean=self.mean, precision=self.precision)})"
+
+
+class Averaged(Prior):
+    """The normal prior that `density` puts in place of a mixture of roughness penalties, for one sample and basis."""
+
+    def __init__(self, form: GaussianForm, description: str) -> None:
+        self._form, self._description = form, description
+
+    def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
+        require_size(names, mean=self._form.mean)
+        return self._form
+
+    def __repr__(self) -> str:
+        return self._description
 
 
 def _matrix_root(precision: Array) -> tuple[Array, float]:

@@ -21,17 +21,31 @@ def intervals(ax: "Axes | None", names: list[str], means: Array, ends: Array, le
     return ax
 
 
-def density(ax: "Axes | None", x: Array, pdf: Array, bands: dict[str, tuple[Array, Array]]) -> "Axes":
-    """`bands` maps labels to (low, high), widest first."""
+def density(ax: "Axes | None", x: Array, pdf: Array, bands: dict[str, tuple[Array, Array]], name: str, ceiling: float) -> "Axes":
+    """`bands` maps labels to (low, high), widest first. Nothing above `ceiling` is shown."""
     ax = ax or _new_axes(height=4)
     (line,) = ax.plot(x, pdf, label="density at the mode")
     for depth, (label, (low, high)) in enumerate(bands.items(), start=1):
         ax.fill_between(x, low, high, color=line.get_color(), alpha=0.13 * depth, linewidth=0, label=label)
-    ax.set(xlabel="x", ylabel="density")
+    ax.set_xlabel(name, parse_math=False)
+    ax.set_ylabel("density")
     ax.update_datalim([(x[0], 0)])
     line.sticky_edges.y.append(0)
     ax.margins(x=0)
+    if max(high.max() for _, high in bands.values()) > ceiling:
+        ax.set_ylim(0, ceiling)
     ax.legend(frameon=False)
+    return ax
+
+
+def contours(ax: "Axes | None", x: Array, pdf: Array, levels: dict[float, float], names: list[str]) -> "Axes":
+    """`levels` maps probabilities to the ascending heights above which they lie."""
+    ax = ax or _new_axes(height=5)
+    labels = {height: f"{share:.0%}" for share, height in levels.items()}
+    ax.contourf(x[..., 0], x[..., 1], pdf, [*labels, 2 * pdf.max()], colors=[("C0", 0.12 * k) for k in range(1, 5)])
+    ax.clabel(ax.contour(x[..., 0], x[..., 1], pdf, list(labels), colors="C0", linewidths=0.8), fmt=labels, fontsize=7)
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel(names[1], parse_math=False)
     return ax
 
 

@@ -1,4 +1,4 @@
-"""Builds the model behind `density`: whatever the caller left open, the data decide."""
+"""Builds the model behind `density` for one column: whatever the caller left open, the data decide."""
 
 import math
 
@@ -6,117 +6,93 @@ import numpy as np
 
 from fastlap.bases import Basis, BSpline, Cosine, Fourier
 from fastlap.bases.axes import Axis
+from fastlap.bases.rules import ProductRule
+from fastlap.inference.density.adapt import Search, fit_given
 from fastlap.inference.density.sketch import Sketch
-from fastlap.inference.density.smoothness import Candidate, best_prior
+from fastlap.inference.density.smoothness import average, total_evidence
 from fastlap.inference.density.support import candidate_axes, periodic_axes
+from fastlap.inference.density.ties import Ties
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
 from fastlap.models.observations import Observations
 from fastlap.priors import Prior, Sobolev, Truncation
-from fastlap.results.distribution import Distribution
+from fastlap.results.densities.distribution import Distribution
 
-# Knot intervals, or half as many Fourier functions. The size doubles while that gains WORTHWHILE nats of evidence.
-COARSEST, FINEST = 32, 128
-WORTHWHILE = 2.0
+SIZE_FOR_PRIOR = 32
 
 
-def choose_model(
-    observations: Observations,
-    bounds: tuple[float, float] | None,
-    period: float | None,
-    resolution: float | str | None,
-    basis: Basis | None,
-    prior: Prior | None,
-) -> tuple[LogDensity, list[str]]:
-    """The model, and sentences that say what was chosen."""
-    support = basis.bounds if basis else bounds or (-math.inf, math.inf)
-    _require_spread(observations, bounded=math.isfinite(support[1] - support[0]) or bool(period), resolution=resolution)
-    sketch = Sketch.of(observations)
-    step = sketch.rounding_step() if isinstance(resolution, str) else resolution
-    if isinstance(resolution, str):
-        resolution = step if step and _rounding_matters(sketch, step) else None
-    if resolution is None:
-        notes = _point_mass(sketch, refuse=basis is None)
-    else:
-        notes = [f"Each value stands for an interval of width {resolution:.6g}."]
-    if prior is None:
-        notes.append(f"The evidence chose the {'prior' if basis else 'basis and the prior'}.")
-    if basis:
-        axes: list[Axis] = [basis.axis]
-    elif period:
-        axes = periodic_axes(sketch, period, bounds, resolution or 0)
-    else:
-        observations.require_within(Axis(*support))
-        # Knots must not come closer than the step, unless the likelihood knows about it.
-        axes = candidate_axes(sketch, support, resolution or 0, (step or 0) * (2 if resolution else 25))
+class Column:
+    """One column of the data, with what was given for it, what its ties mean and the `axes` that are worth trying."""
 
+    def __init__(
+        self,
+        observations: Observations,
+        bounds: tuple[float, float] | None,
+        period: float | None,
+        resolution: float | str | None,
+        given_basis: bool,
+    ) -> None:
+        support = bounds or (-math.inf, math.inf)
+        _require_spread(observations, math.isfinite(support[1] - support[0]) or bool(period), resolution)
+        self.observations, self.sketch = observations, Sketch.of(observations)
+        self.ties = ties = Ties.of(self.sketch, resolution)
+        self.notes = ties.notes(self.sketch, observations.name)
+        self.notes += ties.point_mass(self.sketch, observations.name, refuse=not given_basis)
+        self.support = (-math.inf, math.inf) if period else support
+        step, heaps = ties.rounding.resolution or 0, ties.rounding.heaps
+        # The length below which the data say nothing of a joint density.
+        self.grain = max([ties.step, *(h.step for h in heaps if h.counts.sum() > 0.05 * observations.total)])
+        if given_basis:
+            self.axes: list[Axis] = []
+        elif period:
+            self.axes = periodic_axes(self.sketch, period, bounds, step)
+        else:
+            observations.require_within(Axis(*support))
+            self.axes = candidate_axes(self.sketch, support, step, ties.least_scale)
+
+
+def choose_model(column: Column, basis: Basis | None, prior: Prior | None) -> LogDensity:
+    observations, ties = column.observations, column.ties
     if prior is not None:
-        likelihood = Likelihood(observations, prior.restrict(basis or _basis_for(prior, axes[0])), resolution)
+        basis = prior.restrict(basis or basis_for(prior, column.axes[0], SIZE_FOR_PRIOR))
+        likelihood = Likelihood.of(observations, basis, ties.rounding)
     elif basis:
-        _, likelihood, prior, _ = best_prior(Likelihood(observations, basis, resolution))
+        likelihood = Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats)
+        likelihood, prior = average(fit_given(likelihood), ties.repeats)
     else:
-        found = (_best_size(observations, axis, resolution, _finest(sketch, axis, resolution)) for axis in axes)
-        _, likelihood, prior, _ = max(found, key=lambda candidate: candidate.log_evidence)
-    model = LogDensity.from_likelihood(likelihood, prior)
-    return model, notes + ([] if model.hypers else _misfit(model, sketch))
+        searches = [Search(observations, axis, column.sketch, ties) for axis in column.axes]
+        for search in searches:
+            search.refine()
+        likelihood, prior = average(max((search.settings for search in searches), key=total_evidence), ties.repeats)
+    return LogDensity.from_likelihood(likelihood, prior)
 
 
-def _misfit(model: LogDensity, sketch: Sketch) -> list[str]:
+def basis_for(prior: Prior, axis: Axis, size: int) -> Basis:
+    """Sobolev and Truncation mean something only for functions in order of frequency."""
+    if isinstance(prior, Sobolev | Truncation):
+        return (Fourier if axis.periodic else Cosine)(prior.m if isinstance(prior, Truncation) else size, axis)
+    return Fourier(size // 2, axis) if axis.periodic else BSpline(size + 3, axis)
+
+
+def misfit(model: LogDensity, column: Column) -> list[str]:
     """A warning if the fit is further from the data than chance explains. The bands say nothing of that."""
+    if model.hypers:
+        return []
+    sketch, rule = column.sketch, model.likelihood.rule
+    assert not isinstance(rule, ProductRule)
     u = model.basis.axis.to_unit(sketch.values)
     order = np.argsort(u, kind="stable")
     shares = sketch.counts[order] / model.n
-    fitted = Distribution(model.basis, model.start(), model.likelihood.rule.breaks).cdf(u[order])
+    fitted = Distribution(model.basis, model.start(), rule.breaks).cdf(u[order])
     # The sketch places the empirical distribution function only to within its own steps.
     gaps = np.abs(fitted - (shares.cumsum() - shares / 2)) - 1.5 * shares
-    if gaps.max() < max(2 / math.sqrt(model.n), 0.002):  # Kolmogorov's 99.9% point
+    heaped = sum(heaps.counts.max() for heaps in column.ties.rounding.heaps) / model.n
+    if gaps.max() < heaped + max(2 * math.sqrt(column.ties.repeats / model.n), 0.002):  # Kolmogorov's 99.9% point
         return []
     return [
         f"Take care near x = {sketch.values[order[gaps.argmax()]]:.6g}: the model cannot follow the data there, "
         f"and its cdf is off by {gaps.max():.2g}. A larger basis, a weaker prior or a transform of x may help."
     ]
-
-
-def _default_basis(axis: Axis, intervals: int) -> Basis:
-    return Fourier(2 * math.ceil(intervals / 4), axis) if axis.periodic else BSpline(intervals + 3, axis)
-
-
-def _basis_for(prior: Prior, axis: Axis) -> Basis:
-    """Sobolev and Truncation mean something only for functions in order of frequency."""
-    if isinstance(prior, Sobolev | Truncation):
-        return (Fourier if axis.periodic else Cosine)(prior.m if isinstance(prior, Truncation) else COARSEST, axis)
-    return _default_basis(axis, COARSEST)
-
-
-def _best_size(observations: Observations, axis: Axis, resolution: float | None, finest: int) -> Candidate:
-    sizes: list[Likelihood] = [Likelihood(observations, _default_basis(axis, finest), resolution)]
-    while finest >> len(sizes) >= COARSEST:
-        sizes.append(sizes[-1].coarsened())
-    best = best_prior(sizes.pop())
-    while sizes:
-        finer = best_prior(sizes.pop())
-        if finer.log_evidence < best.log_evidence + WORTHWHILE:
-            break
-        best = finer
-    return best
-
-
-def _finest(sketch: Sketch, axis: Axis, resolution: float | None) -> int:
-    """The most knot intervals that the data can speak to."""
-    if resolution:
-        # Knots inside a rounding interval would leave its shape free, on a thin, curved ridge of the posterior.
-        most = 1 / (resolution * np.exp(np.max(axis.log_slope(sketch.values))))
-    else:
-        # More than there are, in effect, distinct values could only chase the ties.
-        most = max(sketch.counts.sum() ** 2 / (sketch.counts**2).sum(), COARSEST / 2)
-    most = int(np.clip(most + 1e-6, 2, FINEST))
-    return most if most < COARSEST else 1 << (most.bit_length() - 1)
-
-
-def _rounding_matters(sketch: Sketch, step: float) -> bool:
-    """Whether knots could come within a few steps of each other. If not, intervals give the same fit more slowly."""
-    low, high = sketch.shortest_interval(0.5)
-    return high - low < FINEST / 4 * step
 
 
 def _require_spread(observations: Observations, bounded: bool, resolution: float | str | None) -> None:
@@ -127,22 +103,6 @@ def _require_spread(observations: Observations, bounded: bool, resolution: float
         )
     if observations.low == observations.high and not bounded and not isinstance(resolution, float):
         raise ValueError(
-            f"x is constant: every value is {observations.low!r}, so the data have no spread. "
+            f"{observations.name} is constant: every value is {observations.low!r}, so the data have no spread. "
             "Give bounds, or the resolution that they were rounded to."
         )
-
-
-def _point_mass(sketch: Sketch, refuse: bool) -> list[str]:
-    """A sentence on a value that is tied far more often than its neighbours; an error if it dominates."""
-    top = sketch.counts.argmax()
-    share = sketch.counts[top] / sketch.counts.sum()
-    neighbours = np.pad(sketch.counts, 1, constant_values=1)[[top, top + 2]]
-    if share < 0.02 or sketch.counts[top] < 10 * neighbours.max() or len(sketch.values) == 1:
-        return []
-    message = (
-        f"x has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can describe. "
-        "Fit the other values alone, or give the resolution that x was rounded to."
-    )
-    if refuse and share >= 0.2:
-        raise ValueError(message)
-    return [message]

@@ -5,27 +5,39 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._core.binning import add_extents
-from fastlap._tally import tally
-from fastlap._types import Array
+from fastlap._types import Array, Mask
 from fastlap.models.observations import Observations
 
-BINS = 2**13
+BINS, LEAST_BINS, ALL_BINS = 2**13, 32, 2**15
 CROWDED = 1 / 32  # a bin with more than this share of the sample is binned again, more finely
+# So is one that stands this many sds above both its neighbours, as a heap of tied values does, this many times over.
+OUTSTANDING, MAX_ZOOMS = 5, 4
+COUNT, LEAST, GREATEST, AT_LEAST, AT_GREATEST = range(5)
 
 
 class Sketch(NamedTuple):
-    """Distinct values from the sample, ascending. Each bin's count is shared by its least and its greatest value.
+    """The least and the greatest value of each of many bins, ascending.
 
-    It depends on the weighted sample alone, not on its order or on whether a count came as a weight or as repeats.
+    `ties` is how often each occurs, and `hidden` how many observations lie between it and the next. The sketch depends
+    on the weighted sample alone, not on its order or on whether a count came as a weight or as repeats.
     """
 
     values: Array
-    counts: Array
+    ties: Array
+    hidden: Array
 
     @classmethod
     def of(cls, observations: Observations) -> "Sketch":
-        table = _bins(observations, observations.low, observations.high)
-        return cls(*tally(table[:, 1:].ravel(), table[:, 0].repeat(2) / 2))
+        table = _bins(observations)
+        two = table[:, LEAST] < table[:, GREATEST]
+        kept = np.column_stack([np.ones_like(two), two])
+        hidden = np.column_stack([_inside(table), np.zeros(len(table))])
+        return cls(table[:, [LEAST, GREATEST]][kept], table[:, [AT_LEAST, AT_GREATEST]][kept], hidden[kept])
+
+    @property
+    def counts(self) -> Array:
+        """With the hidden observations shared by the values on either side."""
+        return self.ties + (self.hidden + np.append(0, self.hidden[:-1])) / 2
 
     def shortest_interval(self, share: float) -> tuple[float, float]:
         """The shortest span of two or more values that holds this share of the sample."""
@@ -37,37 +49,34 @@ class Sketch(NamedTuple):
         best = np.argmax(widths <= widths.min() * (1 + 1e-5))  # the first of any ties, whatever the rounding
         return float(self.values[firsts[best]]), float(self.values[lasts[best]])
 
-    def rounding_step(self) -> float | None:
-        """The spacing of a grid that nearly all the sample lies on, if there is one and some values are tied."""
-        if self.counts.max() <= 1:
-            return None
-        # The common values come first, since one stray 2.5 among counts would halve the step.
-        for values in (self.values[self.counts > max(1, self.counts.max() / 50)], self.values):
-            if step := _grid_step(values):
-                offsets = (self.values - values[0]) / step
-                if self.counts @ (np.abs(offsets - np.round(offsets)) < 0.05) >= 0.98 * self.counts.sum():
-                    return step
-        return None
+
+def _bins(observations: Observations) -> Array:
+    """A row for each bin that holds anything, ascending. Each pass over the data looks closer at some of the last."""
+    windows, finished = np.array([[observations.low], [observations.high]]), list[Array]()
+    while windows.size:
+        count = windows.shape[1]
+        table = np.tile([0, np.inf, -np.inf, 0, 0], (count, int(np.clip(ALL_BINS // count, LEAST_BINS, BINS)), 1))
+        with np.errstate(divide="ignore", over="ignore"):
+            for values, weights in observations.chunks():
+                add_extents(values, weights, windows[0], windows[1], table)
+        outstanding = _outstanding(table) & (len(finished) < MAX_ZOOMS)
+        table, outstanding = table[table[..., COUNT] > 0], outstanding[table[..., COUNT] > 0]
+        again = (table[:, COUNT] > CROWDED * observations.total) | outstanding
+        again &= (_inside(table) > 0) & (table[:, GREATEST] - table[:, LEAST] > 1e-300)
+        finished.append(table[~again])
+        windows = np.ascontiguousarray(table[again][:, [LEAST, GREATEST]].T)
+    table = np.vstack(finished)
+    return table[np.argsort(table[:, LEAST])]
 
 
-def _grid_step(values: Array) -> float | None:
-    """The step that these ascending values would have if they lay on a grid."""
-    gaps = np.diff(values)
-    gaps = gaps[gaps > 1e-7 * np.quantile(gaps, 0.9)] if len(gaps) else gaps  # a smaller gap is floating-point noise
-    if not len(gaps):
-        return None
-    step = gaps.min()
-    for most in (8, 1000):  # short gaps fix the step well enough to count the steps in longer ones
-        usable = gaps[gaps < most * step]
-        step = usable.sum() / np.round(usable / step).sum()
-    return float(step)
+def _outstanding(table: Array) -> Mask:
+    counts = np.pad(table[..., COUNT], ((0, 0), (1, 1)))
+    excess = (_inside(table) - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)
+    # Under large weights most bins stand out, and only so many can be looked into.
+    return excess > max(OUTSTANDING, np.sort(excess, axis=None)[-ALL_BINS // LEAST_BINS])
 
 
-def _bins(observations: Observations, low: float, high: float) -> Array:
-    """Rows of (count, least, greatest) for the bins of [low, high] that hold anything."""
-    table = np.tile([0, np.inf, -np.inf], (BINS, 1))
-    for values, weights in observations.chunks():
-        add_extents(values, weights, low, high, table)
-    table = table[table[:, 0] > 0]
-    crowded = (table[:, 0] > CROWDED * observations.total) & (table[:, 2] - table[:, 1] > 1e-300)
-    return np.vstack([table[~crowded], *(_bins(observations, *row[1:]) for row in table[crowded])])
+def _inside(table: Array) -> Array:
+    """The count strictly between a bin's least and greatest values."""
+    rest = table[..., COUNT] - table[..., AT_LEAST] - table[..., AT_GREATEST]
+    return np.where(rest > 1e-9 * table[..., COUNT], rest, 0)

@@ -6,16 +6,18 @@ import math
 import numpy as np
 
 from fastlap._types import Array
-from fastlap.bases.axes import Asinh, Axis, FocusedAxis, JoinedAxis, Linear, PeriodicAxis, TailedAxis
+from fastlap.bases.axes import Axis, FocusedAxis, JoinedAxis, PeriodicAxis, TailedAxis
+from fastlap.bases.warps import Asinh, Linear, Logarithm, Warp
 from fastlap.inference.density.sketch import Sketch
 
 TAIL_COUNT = 10  # the extreme observations whose spacing sets a tail's width
 NEAR = 4  # a bound within this many tail widths of the data is where the density really ends
 # An asinh is tried around the densest part of the data, for each of these shares of them, if the range is more than
 # this many times as wide as that part.
-DENSE_PARTS = {0.5: 8, 0.1: 100}
+DENSE_PARTS = {0.5: 8, 0.1: 300}
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
+CLOSE = 0.2  # a bound is close if the nearest value is within this share of the way to the median
 WIDE_GAP = 25  # times the spacings on its two sides together, which chance alone all but never gives
 MAX_GAPS = 7
 CONCENTRATED = 0.5  # radians; periodic data with a smaller sd are spread out to about this
@@ -41,9 +43,10 @@ def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, lea
     if len(sketch.values) == 1 and not step:
         return [Axis(*bounds)]
     axes: list[Axis] = [*_tailed_axes(sketch, bounds, step, least_scale)]
+    axes += _logarithmic_axes(sketch, bounds, step, least_scale)
     if cuts := _cuts(sketch):
         joins = [bounds[0], *((sketch.values[cut - 1] + sketch.values[cut]) / 2 for cut in cuts), bounds[1]]
-        clusters = list(map(Sketch, np.split(sketch.values, cuts), np.split(sketch.counts, cuts)))
+        clusters = list(map(Sketch, *(np.split(field, cuts) for field in sketch)))
         pieces = [
             _tailed_axes(cluster, ends, step, least_scale)[-1]
             for cluster, ends in zip(clusters, itertools.pairwise(joins), strict=True)
@@ -67,6 +70,22 @@ def _tailed_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least
     return [_tailed_axis(sketch, bounds, (low, high), warp) for warp in warps]
 
 
+def _logarithmic_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[TailedAxis]:
+    """For data that come close to a bound, where the density may have a pole or vanish as a power."""
+    ends, margins = [-math.inf, math.inf], [0.0, 0.0]
+    for side, inwards in enumerate([slice(None), slice(None, None, -1)]):
+        distances, seen = np.abs(sketch.values[inwards] - bounds[side]), sketch.counts[inwards].cumsum()
+        if len(seen) > TAIL_COUNT and distances[0] < CLOSE * distances[np.searchsorted(seen, seen[-1] / 2)]:
+            # The log stops where the data can no longer tell: at the nearest value, or past as many as are on the bound.
+            on_bound = seen[0] * (distances[0] == 0)
+            nearest = min(int(np.searchsorted(seen, 2 * on_bound)), len(seen) - 1)
+            ends[side], margins[side] = bounds[side], max(distances[nearest], least_scale, 1e-290)
+    if not any(margins):
+        return []
+    data = max(sketch.values[0] - step / 2, bounds[0]), min(sketch.values[-1] + step / 2, bounds[1])
+    return [_tailed_axis(sketch, bounds, data, Logarithm((ends[0], ends[1]), (margins[0], margins[1])))]
+
+
 def _cuts(sketch: Sketch) -> list[int]:
     """Where to split the sample: at gaps far wider than the spacing of the values on either side."""
     values, cuts = sketch.values, [0, len(sketch.values)]
@@ -84,7 +103,7 @@ def _cuts(sketch: Sketch) -> list[int]:
     return sorted(cuts)[1:-1]
 
 
-def _tailed_axis(sketch: Sketch, bounds: tuple[float, float], data: tuple[float, float], warp: Linear) -> TailedAxis:
+def _tailed_axis(sketch: Sketch, bounds: tuple[float, float], data: tuple[float, float], warp: Warp) -> TailedAxis:
     with np.errstate(over="ignore"):
         t, ends, limits = warp(sketch.values), warp(np.array(data)), warp(np.array(bounds))
     widths = (

@@ -7,16 +7,24 @@ import numpy as np
 
 from fastlap._types import Array
 from fastlap.bases import Basis
+from fastlap.bases.rules import ProductRule, Rule
+from fastlap.results.quantiles import quantiles
 
 BLOCK_ENTRIES = 2**16  # values of the curves held at a time, however many u there are
+CUBE_POINTS = 2048
 LEAST_BEYOND = 10  # draws beyond the most extreme quantile that is used as a yardstick
 
 
 class Bands:
     """Each method returns an array of shape (2, len(u)): the low ends and the high ends."""
 
-    def __init__(self, basis: Basis, points: Array, log_partitions: Array) -> None:
+    def __init__(self, basis: Basis, rule: Rule, points: Array, log_partitions: Array) -> None:
         self._basis, self._points, self._log_partitions = basis, points, log_partitions
+        if isinstance(rule, ProductRule):
+            self._grid = basis.axis.lattice(CUBE_POINTS)
+        else:  # as uneven as the knots
+            steps = np.linspace(0, len(rule.breaks) - 1, max(129, 4 * basis.size + 1))
+            self._grid = np.clip(np.interp(steps, np.arange(len(rule.breaks)), rule.breaks), 1e-9, 1 - 1e-9)
 
     def pointwise(self, u: Array, level: float) -> Array:
         return self._by_block(u, lambda curves: quantiles(curves, [(1 - level) / 2, (1 + level) / 2]))
@@ -41,7 +49,7 @@ class Bands:
 
     def _stretch(self, level: float, tail: float) -> float:
         needed = np.zeros(len(self._points))
-        for curves in self._curves(np.linspace(1e-9, 1 - 1e-9, max(129, 4 * self._basis.size + 1))):
+        for curves in self._curves(self._grid):
             low, median, high = quantiles(curves, [tail, 0.5, 1 - tail])[:, :, None]
             curves -= median
             for yardstick in (high - median, low - median):
@@ -62,11 +70,3 @@ class Bands:
             curves = values[:, used] @ self._points[:, used].T
             curves -= self._log_partitions
             yield curves
-
-
-def quantiles(curves: Array, probabilities: list[float]) -> Array:
-    """A row per probability. NumPy's sort is vectorised, and beats the selection in np.quantile."""
-    ordered = np.sort(curves, axis=1).T
-    ranks = np.array(probabilities) * (len(ordered) - 1)
-    below = np.minimum(ranks.astype(np.intp), len(ordered) - 2)
-    return ordered[below] + (ranks - below)[:, None] * (ordered[below + 1] - ordered[below])

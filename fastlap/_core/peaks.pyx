@@ -1,0 +1,63 @@
+"""The modes of a density on a grid, judged by the probability that they hold above the pass between them."""
+
+import numpy as np
+
+
+cdef struct Hill:
+    # A connected set of the cells above the current level. `summit` is its highest cell, unless it has modes already.
+    Py_ssize_t parent, summit
+    double mass, volume
+    bint has_modes
+
+
+cdef inline Py_ssize_t root(Hill* hills, Py_ssize_t cell) noexcept nogil:
+    while hills[cell].parent != cell:
+        hills[cell].parent = hills[hills[cell].parent].parent
+        cell = hills[cell].parent
+    return cell
+
+
+cdef void merge(Hill* hills, Py_ssize_t a, Py_ssize_t b, const double* heights, double level, double least,
+                unsigned char* modes) noexcept nogil:
+    """Two hills meet at this level. They are separate modes if each holds `least` above it."""
+    cdef Hill* first = &hills[a]
+    cdef Hill* second = &hills[b]
+    cdef bint first_large = first.mass - level * first.volume >= least
+    cdef bint second_large = second.mass - level * second.volume >= least
+    if first_large and second_large:
+        modes[first.summit] |= not first.has_modes
+        modes[second.summit] |= not second.has_modes
+        first.has_modes = True
+    elif second_large or (not first_large and heights[second.summit] > heights[first.summit]):
+        first.summit, first.has_modes = second.summit, second.has_modes
+    first.mass += second.mass
+    first.volume += second.volume
+    second.parent = a
+
+
+def find_modes(const double[:, ::1] heights, const double[::1] volumes, const Py_ssize_t[:, ::1] neighbours,
+               double least):
+    """Whether each cell is a mode, for each row of densities. `neighbours` lists the cells that touch each cell."""
+    cdef Py_ssize_t row, i, k, cell, other, cells = heights.shape[1]
+    if volumes.shape[0] != cells or neighbours.shape[0] != cells or not 0 <= np.min(neighbours) <= np.max(neighbours) < cells:
+        raise ValueError(f"volumes and neighbours must be for {cells} cells.")
+    cdef const Py_ssize_t[:, ::1] order = np.argsort(heights, axis=1)
+    cdef unsigned char[::1] memory = np.empty(cells * sizeof(Hill), np.uint8)
+    cdef Hill* hills = <Hill*>&memory[0]
+    result = np.zeros((heights.shape[0], cells), np.uint8)
+    cdef unsigned char[:, ::1] modes = result
+    with nogil:
+        for row in range(heights.shape[0]):
+            for cell in range(cells):
+                hills[cell].parent = -1
+            for i in range(cells - 1, -1, -1):
+                cell = order[row, i]
+                hills[cell] = Hill(cell, cell, heights[row, cell] * volumes[cell], volumes[cell], False)
+                for k in range(neighbours.shape[1]):
+                    other = neighbours[cell, k]
+                    if hills[other].parent >= 0 and root(hills, other) != root(hills, cell):
+                        merge(hills, root(hills, other), root(hills, cell), &heights[row, 0], heights[row, cell], least,
+                              &modes[row, 0])
+            cell = root(hills, 0)
+            modes[row, hills[cell].summit] |= not hills[cell].has_modes
+    return result.view(bool)

@@ -1,0 +1,36 @@
+"""Smooth functions in order of frequency that, unlike cosines, begin with a line and a parabola."""
+
+import functools
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from fastlap._types import Array
+from fastlap.bases.axes import Space
+from fastlap.bases.combined import Combined
+from fastlap.bases.dense import Legendre
+
+
+class Waves(Combined):
+    """The orthonormal eigenfunctions of the integrated squared third derivative. They are polynomials, to rounding.
+
+    The j-th has j zeros. Cosines would be flat at both ends, and Legendre's functions resolve least in the middle.
+    """
+
+    def __init__(self, size: int, axis: Space) -> None:
+        combinations = _eigenfunctions(size)
+        super().__init__(Legendre(len(combinations), axis), combinations)
+
+    def __repr__(self) -> str:
+        return f"{self.size} waves on {self.axis}"
+
+
+@functools.lru_cache(maxsize=64)
+def _eigenfunctions(size: int) -> Array:
+    """They are the singular vectors of integrating three times, beyond the parabolas."""
+    degree = 7 * size // 4 + 8
+    norms = np.sqrt(2 * np.arange(degree + 1) + 1)
+    integrals = legendre.legint(np.diag(norms[:-3]), 3) / norms[:, None]
+    combinations = np.eye(degree, size)
+    combinations[2:, 2:] = np.linalg.svd(integrals[3:])[0][:, : max(size - 2, 0)]
+    return combinations

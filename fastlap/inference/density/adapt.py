@@ -1,0 +1,108 @@
+"""Fits a spline on one axis under every family of penalties, and adds knots while the evidence gains by them."""
+
+import math
+
+import numpy as np
+
+from fastlap._tally import tally
+from fastlap._types import Array
+from fastlap.bases import Dictionary
+from fastlap.bases.axes import Axis
+from fastlap.bases.moments import equivalent_points
+from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
+from fastlap.inference.density.knots import FINEST, Mesh
+from fastlap.inference.density.penalties import Differences, Steady, Varying
+from fastlap.inference.density.sketch import Sketch
+from fastlap.inference.density.smoothness import Setting, climb, total_evidence
+from fastlap.inference.density.ties import Ties
+from fastlap.models.likelihoods import Likelihood
+from fastlap.models.observations import Observations
+from fastlap.models.placement import Placement
+
+ORDERS = (1, 2, 3)
+MAX_INTERVALS, MAX_ROUNDS = 320, 10
+WORTHWHILE = 1.0  # nats of evidence, for more knots
+TYPICAL_SIZE = 64  # of a basis, for judging which rounding intervals are narrow
+
+
+class Search:
+    """`settings` are the fits on the best knots so far. The data are read once, whatever the knots."""
+
+    def __init__(self, observations: Observations, axis: Axis, sketch: Sketch, ties: Ties) -> None:
+        self._placement, self._power = Placement(observations, axis, ties.rounding, TYPICAL_SIZE), 1 / ties.repeats
+        offsets, weights = equivalent_points(self._placement, FINEST, degree=3)
+        bins = np.flatnonzero(np.abs(weights).sum(axis=1) > 1e-9)
+        points, weights = (bins[:, None] + offsets) / FINEST, weights[bins]
+        self._points = [(points.ravel(), weights.ravel())] if len(bins) else []
+        self._mesh = Mesh(axis, *self._histogram(points, weights), sketch, ties)
+        self._basis = self._mesh.spline(self._mesh.first())
+        self.settings = self._fit(self._basis, [], np.empty((0, 2)))
+
+    def refine(self) -> None:
+        for _ in range(MAX_ROUNDS if self.settings else 0):
+            best = max(self.settings, key=lambda setting: setting.log_evidence)
+            misfits = self._mesh.misfits(self._basis, best.mode)
+            breaks = self._mesh.refined(self._basis.breaks, _places(best), best.freedom, misfits)
+            while len(breaks) > MAX_INTERVALS and len(misfits):
+                misfits = misfits[: len(misfits) // 2]
+                breaks = self._mesh.refined(self._basis.breaks, _places(best), best.freedom, misfits)
+            if len(breaks) > MAX_INTERVALS or (len(breaks) == len(self._basis.breaks) and not len(misfits)):
+                return
+            basis = self._mesh.spline(breaks)
+            settings = self._fit(basis, self.settings, misfits)
+            if total_evidence(settings) < total_evidence(self.settings) + WORTHWHILE:
+                return
+            self._basis, self.settings = basis, settings
+
+    def _fit(self, basis: AdaptedSpline | PeriodicSpline, earlier: list[Setting], misfits: Array) -> list[Setting]:
+        """Each order starts from its earlier fit, but rough at the misfits, since the evidence has a peak for each."""
+        likelihood = Likelihood(self._placement, basis, basis.statistics(self._points), self._power)
+        probes = basis.rule().points[::2]
+        settings: list[Setting] = []
+        for order in _orders(likelihood):
+            differences = Differences(likelihood, order)
+            start, theta = np.zeros(basis.size), math.log(likelihood.total / basis.size) - differences.offsets
+            if alike := [setting for setting in earlier if setting.family.label.startswith(f"order {order}")]:
+                last = max(alike, key=lambda setting: setting.log_evidence)
+                table = basis.at(probes)
+                start = np.linalg.solve(table.T @ table, last.likelihood.basis.series(probes, last.mode) @ table)
+                theta = np.interp(differences.places, _places(last), np.broadcast_to(last.theta, len(_places(last))))
+            for low, high in misfits:
+                near = np.abs(differences.places - (low + high) / 2) < 1.5 * (high - low)
+                theta[near] = -differences.offsets[near]
+            if varying := climb(Varying(differences, basis.axis.periodic), likelihood, theta, start):
+                settings.append(varying)
+                theta, start = varying.theta, varying.mode
+            if steady := climb(Steady(differences), likelihood, np.median(theta, keepdims=True), start):
+                settings.append(steady)
+        return settings
+
+    def _histogram(self, points: Array, weights: Array) -> tuple[Array, Array]:
+        """Places in u and their counts. Each heap is spread over its interval."""
+        counts, placement = weights.sum(axis=1), self._placement
+        filled = counts > 1e-9
+        places = (points * weights).sum(axis=1)[filled] / counts[filled]
+        return tally(np.append(places, placement.centres), np.append(counts[filled], placement.counts), 1e-9)
+
+
+def fit_given(likelihood: Likelihood) -> list[Setting]:
+    """For a basis that the caller chose: one weight for each order of its own roughness."""
+    settings = []
+    for order in [0] if isinstance(likelihood.basis, Dictionary) else _orders(likelihood):
+        differences = Differences(likelihood, order)
+        theta = np.array([differences.invisible - 3 * order])
+        settings.append(climb(Steady(differences), likelihood, theta, np.zeros(likelihood.basis.size), checked=True))
+    return [setting for setting in settings if setting]
+
+
+def _orders(likelihood: Likelihood) -> list[int]:
+    """The data must pin down the trends that a penalty leaves free: order - 1 of them, with a value to spare."""
+    basis = likelihood.basis
+    sizes = [factor.size for factor in getattr(basis, "factors", [basis])]
+    highest = min(*sizes, likelihood.cells if likelihood.cells and not likelihood.placement.exact else basis.size) - 1
+    return [order for order in ORDERS if order <= max(highest, 1)]
+
+
+def _places(setting: Setting) -> Array:
+    assert isinstance(setting.family, Steady | Varying)
+    return setting.family.differences.places

@@ -1,0 +1,116 @@
+"""Where a spline's knots go: closer where the data are dense, and halved again wherever the fit asks for more."""
+
+import math
+
+import numpy as np
+
+from fastlap._core import simd
+from fastlap._types import Array, Mask
+from fastlap.bases.axes import Axis
+from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
+from fastlap.inference.density.sketch import Sketch
+from fastlap.inference.density.ties import Ties
+
+FINEST = 2**14  # knots are multiples of one over this
+# No interval starts with more than this, as its share of the data plus its share of the axis.
+FIRST_SHARE = 0.2 / math.sqrt(6)
+CROWDED = 0.5  # an interval is halved if the data determine more than this share of a difference beside it
+SURPRISE = 2.0  # nats, beyond the log of the number of places looked at
+# The least knot spacing in rounding steps. Any less would leave the shape within an interval free, on a thin, curved
+# ridge of the posterior; or, for data that are taken as exact, would chase the grid.
+STEPS_IF_ROUNDED, STEPS_IF_EXACT = 0.7, 2.0
+
+
+class Mesh:
+    """Knots in u for data with these `counts` at these ascending `places`. Neighbours differ at most twofold."""
+
+    def __init__(self, axis: Axis, places: Array, counts: Array, sketch: Sketch, ties: Ties) -> None:
+        self._axis, self._places, self._ranks = axis, places, counts.cumsum() - counts / 2
+        self._total, self._repeats = float(counts.sum()), ties.repeats
+        self._least_in_x = _least_spacing(sketch, ties)
+        u = axis.to_unit(sketch.values)
+        if self._least_in_x:
+            self._tied, self._least = u, self._least_in_x * np.exp(axis.log_slope(sketch.values)) * np.ones(len(u))
+        else:  # values that are tied off any grid keep the knots as far apart as they are
+            gaps = np.abs(np.diff(u, prepend=np.inf, append=np.inf))
+            tied = sketch.ties >= 2.5 * ties.repeats
+            self._tied, self._least = u[tied], np.minimum(1.5 * np.minimum(gaps[:-1], gaps[1:]), 1 / 8)[tied]
+
+    def spline(self, breaks: Array) -> AdaptedSpline | PeriodicSpline:
+        return (PeriodicSpline if self._axis.periodic else AdaptedSpline)(breaks, self._axis)
+
+    def first(self) -> Array:
+        breaks = np.linspace(0, 1, 5 if self._axis.periodic else 3)
+        while True:
+            shares = np.diff(np.interp(breaks, self._places, self._ranks, 0, self._total) / self._total + breaks)
+            breaks, before = self._halved(breaks, shares > FIRST_SHARE), len(breaks)
+            if len(breaks) == before:
+                return self._balanced(breaks)
+
+    def refined(self, breaks: Array, places: Array, freedom: Array, misfits: Array) -> Array:
+        """`freedom` is given at `places`. Each row of `misfits` is a stretch of u that needs two intervals or more."""
+        freedom = np.pad(np.interp((breaks[1:] + breaks[:-1]) / 2, places, freedom), 1)
+        breaks = self._halved(breaks, np.max([freedom[:-2], freedom[1:-1], freedom[2:]], axis=0) > CROWDED)
+        low, high = misfits.T[:, :, None]
+        wanted = (high - low) / 2
+        while len(misfits):
+            near = (breaks[1:] > low - wanted) & (breaks[:-1] < high + wanted)
+            breaks, before = self._halved(breaks, (near & (np.diff(breaks) > 1.4 * wanted)).any(axis=0)), len(breaks)
+            if len(breaks) == before:
+                break
+        return self._balanced(breaks)
+
+    def misfits(self, basis: AdaptedSpline | PeriodicSpline, v: Array) -> Array:
+        """Stretches between data, of any length, that hold far more or fewer than this fit expects."""
+        if len(self._places) < 3:
+            return np.empty((0, 2))
+        grid = np.union1d(basis.rule().points, self._places)
+        heights = basis.series(grid, v)
+        density = simd.exp(heights - heights.max())
+        cumulative = np.append(0, (np.diff(grid) * (density[1:] + density[:-1])).cumsum())
+        expected = self._total / cumulative[-1] * np.interp(self._places, grid, cumulative)
+        found = []
+        for lag in 2 ** np.arange(int(math.log2(len(self._places)))):
+            seen, due = ((total[lag:] - total[:-lag]) / self._repeats for total in (self._ranks, expected))
+            due = np.maximum(due, 1e-3)
+            deviances = seen * simd.log(seen / due) - seen + due
+            for first in np.flatnonzero(deviances > math.log(len(seen) / lag) + SURPRISE + math.log(lag) / 2):
+                found.append((deviances[first], self._places[first], self._places[first + lag]))
+        return _strongest_apart(np.array(found).reshape(-1, 3))
+
+    def _balanced(self, breaks: Array) -> Array:
+        while True:
+            widths = np.pad(np.diff(breaks), 1, "wrap" if self._axis.periodic else "edge")
+            breaks, before = self._halved(breaks, widths[1:-1] > 2 * np.minimum(widths[:-2], widths[2:])), len(breaks)
+            if len(breaks) == before:
+                return breaks
+
+    def _halved(self, breaks: Array, wanted: Mask) -> Array:
+        if not wanted.any():
+            return breaks
+        middles, least = (breaks[1:] + breaks[:-1]) / 2, np.full(len(wanted), 1 / FINEST)
+        if self._least_in_x:
+            least = np.maximum(least, self._least_in_x * np.exp(self._axis.log_slope(self._axis.from_unit(middles))))
+        np.maximum.at(least, np.searchsorted(breaks[1:-1], self._tied), self._least)
+        return np.union1d(breaks, middles[wanted & (np.diff(breaks) >= 2 * least)])
+
+
+def _least_spacing(sketch: Sketch, ties: Ties) -> float:
+    """In x, by the finest step that a tenth of the data are known to."""
+    resolution, heaps = ties.rounding
+    spacing, coarser = ties.step * (STEPS_IF_ROUNDED if resolution else STEPS_IF_EXACT), 0.0
+    for level in heaps[::-1]:
+        coarser += level.counts.sum()
+        if coarser > 0.9 * sketch.counts.sum():
+            return max(spacing, STEPS_IF_ROUNDED * level.step)
+    return spacing
+
+
+def _strongest_apart(found: Array) -> Array:
+    """Of rows (strength, low, high), the (low, high) of each that no stronger one comes near."""
+    found, kept = found[np.argsort(-found[:, 0], kind="stable"), 1:], []
+    while len(found):
+        low, high = found[0]
+        kept.append((low, high))
+        found = found[(found[:, 0] > 2 * high - low) | (found[:, 1] < 2 * low - high)]
+    return np.array(kept).reshape(-1, 2)

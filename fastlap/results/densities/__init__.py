@@ -1,0 +1,1 @@
+"""What `density` returns: one density, a posterior over densities, and the questions that it answers."""

@@ -1,0 +1,102 @@
+"""One density of the log-density model, in the units of x."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._threads import serial_blas
+from fastlap._types import Array, Seed
+from fastlap.bases import Basis
+from fastlap.bases.rules import ProductRule, Rule
+from fastlap.models.observations import column_labels
+from fastlap.results.densities.distribution import Distribution, rejection_sample
+
+BLOCK = 2**13  # arguments of cdf or ppf at a time, as each needs a polynomial of its own
+
+
+class Curve:
+    """Its methods work entry by entry and keep the shape of their argument; with several columns, row by row.
+
+    `labels` are the names of those columns, if the data had any. A data frame is then matched to them by name.
+    """
+
+    def __init__(self, basis: Basis, rule: Rule, v: Array, log_partition: float, labels: list[Any]) -> None:
+        self._basis, self._rule, self._v, self._log_partition, self._labels = basis, rule, v, log_partition, labels
+
+    @property
+    def bounds(self) -> Any:
+        """The support, or one period of it. With several columns, a pair for each."""
+        return self._basis.bounds
+
+    @serial_blas
+    def logpdf(self, x: ArrayLike) -> Any:
+        return self._log_densities(x, lambda u: self._basis.series(u, self._v) - self._log_partition)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        return np.exp(self.logpdf(x))
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """With a period, it counts from the start of `bounds`."""
+        self._require_one_column("cdf")
+        to_unit = self._basis.axis.to_unit
+        return _between(self.bounds, (0, 1), _checks.floats("x", x), lambda x: self._distribution.cdf(to_unit(x)))
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The quantile function."""
+        self._require_one_column("ppf")
+        q, from_unit = _checks.floats("q", q), self._basis.axis.from_unit
+        _checks.refuse_entries("q", q, (q < 0) | (q > 1), "outside [0, 1]", "Pass probabilities, not percentages.")
+        return _between((0, 1), self.bounds, q, lambda q: from_unit(self._distribution.ppf(q)))
+
+    @serial_blas
+    def rvs(self, size: int | tuple[int, ...] | None = None, rng: Seed = None) -> Any:
+        """New observations."""
+        shape = () if size is None else tuple(_checks.count("size", n, 0) for n in np.atleast_1d(size).tolist())
+        generator, axis = _checks.generator(rng), self._basis.axis
+        if axis.dimensions == 1:
+            return self.ppf(generator.uniform(2**-53, 1, shape))
+        u = rejection_sample(self._basis, self._v, int(np.prod(shape)), generator)
+        return axis.from_unit(u).reshape(*shape, axis.dimensions)
+
+    def _require_one_column(self, method: str) -> None:
+        if (columns := self._basis.axis.dimensions) > 1:
+            raise TypeError(f"{method} is for one column, and this density has {columns}. Use marginal(column).{method}.")
+
+    def _log_densities(self, x: Any, in_unit: Callable[[Array], Array], leading: tuple[int, ...] = ()) -> Any:
+        """Log densities of u, made into those of x."""
+        axis = self._basis.axis
+        points, shape = _checks.points("x", _checks.floats("x", self._in_order(x)), axis.dimensions)
+        missing, outside = (bad if bad.ndim == 1 else bad.any(axis=1) for bad in (np.isnan(points), axis.outside(points)))
+        result = np.broadcast_to(np.where(missing, np.nan, -np.inf), (*leading, len(points))).copy()
+        inside = ~(missing | outside)
+        result[..., inside] = in_unit(axis.to_unit(points[inside])) + axis.log_slope(points[inside])
+        return result.reshape(leading + shape)[()]
+
+    def _in_order(self, x: Any) -> Any:
+        if len(self._labels) < 2 or column_labels(x) in ([], self._labels):
+            return x
+        if absent := [label for label in self._labels if label not in column_labels(x)]:
+            raise ValueError(f"x lacks the columns {absent} that the density was fitted to. Rename its columns.")
+        return x[self._labels]
+
+    @functools.cached_property
+    @serial_blas
+    def _distribution(self) -> Distribution:
+        assert not isinstance(self._rule, ProductRule)
+        return Distribution(self._basis, self._v, self._rule.breaks)
+
+
+def _between(
+    ends: tuple[float, float], beyond: tuple[float, float], x: Array, function: Callable[[Array], Array]
+) -> Any:
+    """`function` of the x strictly between `ends`, the values `beyond` at and past them, and NaN for NaN."""
+    flat = x.ravel()
+    result = np.select([flat <= ends[0], flat >= ends[1]], beyond, np.nan)
+    inside = np.flatnonzero((ends[0] < flat) & (flat < ends[1]))
+    for start in range(0, len(inside), BLOCK):
+        result[inside[start : start + BLOCK]] = function(flat[inside[start : start + BLOCK]])
+    return result.reshape(x.shape)[()]

@@ -1,0 +1,200 @@
+"""A posterior over densities, and what can be asked of it."""
+
+import functools
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap import _checks
+from fastlap._threads import serial_blas
+from fastlap._types import Array
+from fastlap.bases import Basis
+from fastlap.bases.rules import ProductRule, Rule
+from fastlap.results import plots
+from fastlap.results.densities import estimates, marginals, modes, views
+from fastlap.results.densities.bands import Bands
+from fastlap.results.densities.curve import Curve
+from fastlap.results.densities.ensemble import Ensemble
+from fastlap.results.densities.estimates import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+QUESTION_DRAWS = 2000  # the ends of a 95% interval then have a Monte Carlo error of about 0.06 sd
+
+
+class Density(Curve, ABC):
+    """`pdf`, `logpdf`, `cdf`, `ppf` and `rvs` describe the density at the posterior mode.
+
+    Each question is answered by an `Estimate`: (value, low, high), the value for that density and a credible interval.
+    """
+
+    def __init__(self, basis: Basis, rule: Rule, mode: Array, labels: list[Any]) -> None:
+        self._basis, self._rule = basis, rule
+        super().__init__(basis, rule, mode, float(self._log_partitions(mode[None])[0]), labels)
+
+    @abstractmethod
+    def _draws(self) -> Array:
+        """Of the coefficients."""
+
+    def _log_partitions(self, points: Array) -> Array:
+        return self._basis.partition(self._rule).values(points)
+
+    @serial_blas
+    def band(self, x: ArrayLike, level: float = 0.95, simultaneous: bool = False) -> tuple[Any, Any]:
+        """(low, high): a credible band for the density.
+
+        A pointwise band holds the density at each x with probability `level`. A simultaneous one holds the whole
+        curve, across the support, whichever x are asked for.
+        """
+        level = _level(level)
+        in_unit = self._bands.simultaneous if simultaneous else self._bands.pointwise
+        low, high = np.exp(self._log_densities(x, lambda u: in_unit(u, level), leading=(2,)))
+        return low, high
+
+    @serial_blas
+    def quantile(self, q: ArrayLike, level: float = 0.95) -> Estimate:
+        self._require_one_column("quantile")
+        q, level = _checks.finite_array("q", q), _level(level)
+        _checks.refuse_entries("q", q, (q <= 0) | (q >= 1), "not between 0 and 1", "Pass probabilities, such as 0.9.")
+        u = self._ensemble.quantiles(q.ravel(), self._distribution.ppf)
+        return Estimate.of(self._basis.axis.from_unit(u.ravel()).reshape(len(u), *q.shape), level)
+
+    @serial_blas
+    def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf, level: float = 0.95) -> Estimate:
+        """Of a new observation between `low` and `high`. With a period, the arc runs upwards from `low`."""
+        self._require_one_column("probability")
+        ends, axis = np.array(np.broadcast_arrays(_checks.floats("low", low), _checks.floats("high", high))), self._basis.axis
+        for name, end in zip(("low", "high"), ends, strict=True):
+            _checks.refuse_entries(name, end, np.isnan(end), "NaN", "Use an infinity for an open side.")
+        start, stop = self.bounds
+        if not axis.periodic:
+            _checks.refuse_entries("low", ends[0], ends[0] > ends[1], "above high", "Swap them.")
+        ends = np.where(np.isinf(ends), np.clip(ends, start, stop), ends) if axis.periodic else np.clip(ends, start, stop)
+        below = self._ensemble.cumulative(np.clip(axis.to_unit(ends.ravel()), 0, 1)).reshape(-1, *ends.shape)
+        between = below[:, 1] - below[:, 0]
+        if axis.periodic:
+            between = np.where(ends[1] - ends[0] >= stop - start, 1, between % 1)
+        return Estimate.of(between, _level(level))
+
+    @serial_blas
+    def moments(self, level: float = 0.95) -> dict[str, Estimate]:
+        """The mean, sd, skewness and excess kurtosis; NaN for one that the tails are too heavy to have.
+
+        With a period, the circular mean and sd. With several columns, their means, sds and correlation matrix.
+        """
+        level = _level(level)
+        return {name: Estimate.of(values, level) for name, values in estimates.moments(self._ensemble).items()}
+
+    @serial_blas
+    def entropy(self, level: float = 0.95) -> Estimate:
+        """In nats, for x in its own units."""
+        return Estimate.of(self._ensemble.entropies(), _level(level))
+
+    @serial_blas
+    def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> modes.Modes:
+        """A peak counts if it holds a probability of `prominence` above the pass that joins it to another such peak."""
+        return modes.modes(self._ensemble, _checks.between("prominence", prominence, 0, 0.5), _level(level))
+
+    @serial_blas
+    def expectation(self, function: Callable[[Array], ArrayLike], level: float = 0.95) -> Estimate:
+        """The mean of function(X). It is called once, with many values or rows of x, and returns an entry for each."""
+        x, level = self._ensemble.x, _level(level)
+        values = _checks.floats("function(x)", _checks.callback("function", function, "lambda x: x**2")(x.copy()))
+        if values.shape[:1] != x.shape[:1]:
+            raise ValueError(
+                f"function(x) must have an entry for each of the {len(x)} x, but has shape {values.shape}. "
+                "Write it for arrays, or wrap it in np.vectorize."
+            )
+        if (undefined := np.isnan(values).reshape(len(x), -1).any(axis=1)).any():
+            raise ValueError(f"function(x) is NaN at x = {x[undefined.argmax()]}. Fit with bounds that keep clear of it.")
+        with np.errstate(over="ignore", invalid="ignore"):
+            means = self._ensemble.expectations(values.reshape(len(x), -1))
+        return Estimate.of(means.reshape(-1, *values.shape[1:]), level)
+
+    def estimate(self, function: Callable[[Curve], ArrayLike], level: float = 0.95) -> Estimate:
+        """Any function of the density. It gets each draw as an object with `pdf`, `logpdf`, `cdf`, `ppf` and `rvs`."""
+        function, level = _checks.callback("function", function, "lambda f: f.ppf(0.75) - f.ppf(0.25)"), _level(level)
+        draws = zip(self._ensemble.points, self._ensemble.log_partitions, strict=True)
+        values = [function(Curve(self._basis, self._rule, v, phi, self._labels)) for v, phi in draws]
+        return Estimate.of(_checks.floats("The result of function", values), level)
+
+    @serial_blas
+    def marginal(self, column: Any) -> "Density":
+        """The density of one of several columns, given by name or position, with its own bands and questions."""
+        return Marginal(self, self._position("column", column))
+
+    def plot(self, ax: "Axes | None" = None, *, level: float = 0.95, columns: tuple[Any, Any] | None = None) -> "Axes":
+        """The density with its pointwise and simultaneous bands. Needs matplotlib.
+
+        With several columns, the smallest regions that hold 25, 50, 75 and 95% of two `columns`, by default the first.
+        """
+        if isinstance(self._rule, ProductRule) or columns is not None:
+            pair = [0, 1] if columns is None else [self._position("columns", column) for column in columns]
+            if len(pair) != 2 or pair[0] == pair[1]:
+                raise ValueError(f"columns must name two different columns, not {columns!r}. For one, use marginal.")
+            assert isinstance(self._rule, ProductRule)
+            names = [str(self._labels[j]) if self._labels else f"x[:, {j}]" for j in pair]
+            return plots.contours(ax, *views.regions(self._basis, self._rule, self._v, self._log_partition, pair), names)
+        x = views.plot_grid(self, self._basis.axis.periodic)
+        bands = {
+            f"{kind} {100 * level:g}% band": self.band(x, level, simultaneous=kind == "simultaneous")
+            for kind in ("simultaneous", "pointwise")
+        }
+        ceiling = views.pole_ceiling(self)
+        return plots.density(ax, x, self.pdf(x), bands, str(self._labels[0]) if self._labels else "x", ceiling)
+
+    def _position(self, name: str, column: Any) -> int:
+        count = self._basis.axis.dimensions
+        if count == 1:
+            raise TypeError(f"{name}={column!r} is given, but this density is of one column already.")
+        if column in self._labels:
+            return self._labels.index(column)
+        if not hasattr(column, "__index__") or not -count <= column < count:
+            raise ValueError(f"{name} must be one of {self._labels or list(range(count))}, not {column!r}.")
+        return operator.index(column) % count
+
+    @functools.cached_property
+    def _bands(self) -> Bands:
+        points = self._draws()
+        return Bands(self._basis, self._rule, points, self._log_partitions(points))
+
+    @functools.cached_property
+    @serial_blas
+    def _ensemble(self) -> Ensemble:
+        draws = self._draws()
+        points = np.vstack([self._v, draws[np.linspace(0, len(draws) - 1, min(len(draws), QUESTION_DRAWS)).astype(int)]])
+        return Ensemble(self._basis, self._rule, points, self._log_partitions(points))
+
+
+class Marginal(Density):
+    """One column of a joint density, held as a fine spline."""
+
+    def __init__(self, joint: Density, column: int) -> None:
+        self._joint, self._column = joint, column
+        self._basis = spline = marginals.marginal_spline(joint._basis, column)
+        super().__init__(spline, spline.rule(), self._project(joint._v[None])[0], joint._labels[column : column + 1])
+
+    def __repr__(self) -> str:
+        return f"Marginal({self._labels[0] if self._labels else self._column!r})"
+
+    def _draws(self) -> Array:
+        return self._projected_draws
+
+    @functools.cached_property
+    def _projected_draws(self) -> Array:
+        return self._project(self._joint._ensemble.points[1:])
+
+    def _project(self, points: Array) -> Array:
+        joint = self._joint
+        assert isinstance(joint._rule, ProductRule)
+        return marginals.marginal_coefficients(joint._basis, joint._rule, self._column, self._basis, points)
+
+
+def _level(level: float) -> float:
+    return _checks.between("level", level, 0, 1)

@@ -1,0 +1,85 @@
+"""Integrals of many densities at once: the one at the mode, and posterior draws."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fastlap._core import simd
+from fastlap._core.design import BLOCK
+from fastlap._types import Array
+from fastlap.bases import Basis
+from fastlap.bases.rules import PanelRule, ProductRule, Rule
+
+BLOCK_ENTRIES = 2**20
+PANELS = 256
+# Panels halve towards each end of [0, 1], where x may run off to infinity.
+GRADED = 0.5 ** np.arange(9, 41)
+FAR_TAIL = 1e-7  # in u. An integral of which a hundredth comes from beyond this is a matter of convention
+
+
+class Ensemble:
+    """Every result has a first axis for the rows of `points`, of which the first is the mode."""
+
+    def __init__(self, basis: Basis, rule: Rule, points: Array, log_partitions: Array) -> None:
+        self.basis, self.points, self.log_partitions = basis, points, log_partitions
+        if isinstance(rule, ProductRule):
+            self.rule: PanelRule | ProductRule = rule.finer()
+        else:
+            self.breaks = PanelRule(rule.breaks).split(math.ceil(PANELS / (len(rule.breaks) - 1))).breaks
+            self.rule = PanelRule(functools.reduce(np.union1d, [self.breaks, GRADED, 1 - GRADED]))
+
+    @functools.cached_property
+    def x(self) -> Array:
+        """The nodes."""
+        return self.basis.axis.from_unit(self.rule.points)
+
+    def log_densities(self, u: Array, rows: slice = slice(None)) -> Array:
+        """Of u, in the shape (len(u), rows)."""
+        return self.basis.series(u, np.ascontiguousarray(self.points[rows].T)) - self.log_partitions[rows]
+
+    def expectations(self, values: Array) -> Array:
+        """Of each column of values at the nodes. NaN where the far tails, of which the data say nothing, decide."""
+        weighted = self.rule.weights[:, None] * np.column_stack([values, np.ones(len(values))])
+        sums = sum(weighted[nodes].T @ _exp(heights) for nodes, heights in self._blocks(self.rule.points))
+        result = np.transpose(sums[:-1] / sums[-1])
+        if isinstance(self.rule, PanelRule):
+            u = self.rule.points
+            sizes = np.abs(weighted[:, :-1]) * _exp(self.log_densities(u, slice(1)))
+            far = np.minimum(u, 1 - u) < FAR_TAIL
+            if sizes[~far].any():
+                result[:, ~(sizes[far].sum(axis=0) <= 0.01 * sizes.sum(axis=0))] = np.nan
+        return result
+
+    def entropies(self) -> Array:
+        weights, points = self.rule.weights, self.rule.points
+        slopes = np.broadcast_to(self.basis.axis.log_slope(self.x), len(points))
+        terms = (weights[at] @ (_exp(heights) * (heights + slopes[at, None])) for at, heights in self._blocks(points))
+        return -sum(terms, np.zeros(len(self.points)))
+
+    def cumulative(self, u: Array) -> Array:
+        """The distribution functions at these u, as columns."""
+        breaks = np.union1d(self.breaks, u)
+        rule, wanted, result = PanelRule(breaks), np.searchsorted(breaks, u), np.zeros((len(u), len(self.points)))
+        below = np.zeros(len(self.points))
+        for nodes, heights in self._blocks(rule.points):
+            masses = (rule.weights[nodes, None] * _exp(heights)).reshape(-1, BLOCK, len(below)).sum(axis=1)
+            sums, ends = below + masses.cumsum(axis=0), wanted - 1 - nodes.start // BLOCK
+            here = (ends >= 0) & (ends < len(sums))
+            result[here], below = sums[ends[here]], sums[-1]
+        return (result / below).T
+
+    def quantiles(self, q: Array, exact: Callable[[Array], Array]) -> Array:
+        """In u. The error of interpolation is nearly the same for all, so the mode's `exact` quantiles take it out."""
+        found = np.array([np.interp(q, row, self.breaks) for row in self.cumulative(self.breaks)])
+        return np.clip(found + (exact(q) - found[0]), 0, 1)
+
+    def _blocks(self, u: Array) -> Iterator[tuple[slice, Array]]:
+        step = BLOCK * (1 + BLOCK_ENTRIES // (BLOCK * len(self.points)))
+        for start in range(0, len(u), step):
+            yield slice(start, start + step), self.log_densities(u[start : start + step])
+
+
+def _exp(array: Array) -> Array:
+    return simd.exp(array.ravel()).reshape(array.shape)
