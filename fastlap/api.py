@@ -83,7 +83,7 @@ def _describe(
         own = list(basis.bounds) if count > 1 else [basis.bounds]
         if any(given not in (None, pair) for given, pair in zip(supports, own, strict=True)):
             raise ValueError(f"bounds={bounds} differs from the bounds of basis={basis}. Give only the basis.")
-        supports, basis = own, basis.repeated(periods) if any(periods) else basis
+        supports, basis = own, basis.repeated(*periods) if any(periods) else basis
     return [Column(*options, basis is not None) for options in zip(data, supports, periods, steps, strict=True)], basis
 
 

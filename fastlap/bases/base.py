@@ -108,10 +108,10 @@ class Basis(ABC):
         shorter.size = size
         return shorter
 
-    def repeated(self, periods: list[float | None]) -> Self:
+    def repeated(self, *periods: float | None) -> Self:
         """The same functions, with each column of x taken modulo its period, if it has one."""
         periodic = copy.copy(self)
-        periodic.axis = self.axis.repeated(periods)
+        periodic.axis = self.axis.repeated(list(periods))
         return periodic
 
     def series(self, u: Array, coefficients: Array) -> Array:

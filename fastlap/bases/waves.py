@@ -1,6 +1,7 @@
 """Smooth functions in order of frequency that, unlike cosines, begin with a line and a parabola."""
 
 import functools
+import math
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -9,6 +10,11 @@ from fastlap._types import Array
 from fastlap.bases.axes import Space
 from fastlap.bases.combined import Combined
 from fastlap.bases.dense import Legendre
+from fastlap.bases.rules import Nodes, gauss
+
+MAP_ERROR = 1e-5
+# Only this middle share of their range is used. They swell at its ends, and their products far more so in the corners.
+INNER = 0.85
 
 
 class Waves(Combined):
@@ -20,6 +26,14 @@ class Waves(Combined):
     def __init__(self, size: int, axis: Space) -> None:
         combinations = _eigenfunctions(size)
         super().__init__(Legendre(len(combinations), axis), combinations)
+
+    def factor_rule(self, nodes: int) -> Nodes:
+        """Gauss's rule, evened out by the map of Kosloff and Tal-Ezer (1993). It would crowd the ends otherwise."""
+        points, weights = gauss(nodes)
+        stretch = 1 / math.cosh(-math.log(MAP_ERROR) / (2 * nodes))
+        sines = stretch * (2 * points - 1)
+        weights = weights / np.sqrt(1 - sines**2)
+        return (1 + np.arcsin(sines) / math.asin(stretch)) / 2, weights / weights.sum()
 
     def __repr__(self) -> str:
         return f"{self.size} waves on {self.axis}"
@@ -33,4 +47,6 @@ def _eigenfunctions(size: int) -> Array:
     integrals = legendre.legint(np.diag(norms[:-3]), 3) / norms[:, None]
     combinations = np.eye(degree, size)
     combinations[2:, 2:] = np.linalg.svd(integrals[3:])[0][:, : max(size - 2, 0)]
-    return combinations
+    points, weights = gauss(degree + 1)
+    inner, whole = (legendre.legvander(t, degree) * norms for t in (INNER * (2 * points - 1), 2 * points - 1))
+    return whole[:, 1:].T * weights @ inner[:, 1:] @ combinations

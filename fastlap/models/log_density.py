@@ -60,20 +60,22 @@ class LogDensity(Model):
         self._assemble(Likelihood.of(sample, prior.restrict(basis), Rounding(resolution)), prior)
 
     @classmethod
-    def from_likelihood(cls, likelihood: Likelihood, prior: Prior) -> Self:
-        """For data that are already summarised, on a basis that the prior has already restricted."""
+    def from_likelihood(cls, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> Self:
+        """For data that are already summarised, on a basis that the prior has already restricted; `guess` is at the mode."""
         model = cls.__new__(cls)
-        model._assemble(likelihood, prior)
+        model._assemble(likelihood, prior, guess)
         return model
 
-    def _assemble(self, likelihood: Likelihood, prior: Prior) -> None:
-        self._unchecked, self.prior = likelihood, prior
+    def _assemble(self, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> None:
+        self._unchecked, self.prior, self._guess = likelihood, prior, guess
         self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.placement.resolution
         super().__init__(self.basis.names)
         self._form = identified_form(likelihood, prior)
         self.proper, self.far_modes = self._form.proper, not isinstance(self._form, GaussianForm)
         self.linear_noise = not likelihood.cells
         self.log_concave = self.linear_noise and not self.far_modes
+        # Most of a cube is empty, and its walls slow NUTS as much as they do split HMC.
+        self.patience = 1.0 if self.basis.axis.dimensions == 1 else 3.0
         self._append_hypers(prior.hypers)
 
     @functools.cached_property
@@ -82,7 +84,7 @@ class LogDensity(Model):
         if self.hypers:
             return self.at([hyper.middle for hyper in self.hypers])._settled
         origin = np.zeros(self.dim)
-        likelihood, optimum = settle(self._unchecked, self._form.compile(), origin)
+        likelihood, optimum = settle(self._unchecked, self._form.compile(), origin if self._guess is None else self._guess)
         return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
 
     @property

@@ -47,6 +47,8 @@ def cover(likelihood: Likelihood, points: Array) -> Likelihood:
     """This likelihood if it is accurate at all these points, or else one that is."""
     for _ in range(MAX_ROUNDS):
         errors = _errors(likelihood, points)
+        if isinstance(likelihood.rule, ProductRule):  # an error that all the draws share changes nothing
+            errors = np.full(len(points), np.std(likelihood.target.values(points) - likelihood.finer.target.values(points)))
         if errors.max() <= _harmless(likelihood):
             return likelihood
         if not _can_grow(likelihood):

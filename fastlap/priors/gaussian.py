@@ -45,6 +45,8 @@ class GaussianForm(Form):
     @classmethod
     def dense(cls, rows: Array, mean: Array | float = 0.0, log_constant: float = 0.0) -> "GaussianForm":
         size = rows.shape[1]
+        if rows.shape == (size, size) and np.count_nonzero(rows) == np.count_nonzero(rows.diagonal()) == size:
+            return replace(cls.diagonal(np.abs(rows.diagonal()), mean), log_constant=log_constant)
         return cls(np.zeros(size) + mean, np.zeros(size), 0, rows, min(rows.shape), log_constant)
 
     @property

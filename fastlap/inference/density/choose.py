@@ -8,8 +8,9 @@ from fastlap.bases import Basis, BSpline, Cosine, Fourier
 from fastlap.bases.axes import Axis
 from fastlap.bases.rules import ProductRule
 from fastlap.inference.density.adapt import Search, fit_given
+from fastlap.inference.density.blend import Blend
 from fastlap.inference.density.sketch import Sketch
-from fastlap.inference.density.smoothness import average, total_evidence
+from fastlap.inference.density.smoothness import total_evidence
 from fastlap.inference.density.support import candidate_axes, periodic_axes
 from fastlap.inference.density.ties import Ties
 from fastlap.models.likelihoods import Likelihood
@@ -55,16 +56,15 @@ def choose_model(column: Column, basis: Basis | None, prior: Prior | None) -> Lo
     observations, ties = column.observations, column.ties
     if prior is not None:
         basis = prior.restrict(basis or basis_for(prior, column.axes[0], SIZE_FOR_PRIOR))
-        likelihood = Likelihood.of(observations, basis, ties.rounding)
-    elif basis:
-        likelihood = Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats)
-        likelihood, prior = average(fit_given(likelihood), ties.repeats)
+        return LogDensity.from_likelihood(Likelihood.of(observations, basis, ties.rounding), prior)
+    if basis:
+        settings = fit_given(Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats))
     else:
         searches = [Search(observations, axis, column.sketch, ties) for axis in column.axes]
         for search in searches:
             search.refine()
-        likelihood, prior = average(max((search.settings for search in searches), key=total_evidence), ties.repeats)
-    return LogDensity.from_likelihood(likelihood, prior)
+        settings = max((search.settings for search in searches), key=total_evidence)
+    return Blend.of(settings, ties.repeats).model()
 
 
 def basis_for(prior: Prior, axis: Axis, size: int) -> Basis:

@@ -10,10 +10,11 @@ from fastlap.bases.axes import Axis, ProductSpace
 from fastlap.bases.rules import gauss, grid
 from fastlap.bases.waves import Waves
 from fastlap.inference.density.adapt import fit_given
+from fastlap.inference.density.blend import Blend
 from fastlap.inference.density.choose import Column, basis_for
 from fastlap.inference.density.sketch import Sketch
-from fastlap.inference.density.smoothness import Setting, average, climb, total_evidence
-from fastlap.inference.density.spectrum import Spectrum, reduced
+from fastlap.inference.density.smoothness import Setting, climb, total_evidence
+from fastlap.inference.density.spectrum import Spectrum, reduced, tamed
 from fastlap.inference.density.support import candidate_axes
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
@@ -57,14 +58,14 @@ def choose_joint_model(rows: Rows, columns: list[Column], basis: Basis | None, p
         return LogDensity.from_likelihood(Likelihood.of(sample, prior.restrict(basis), Rounding()), prior)
     if basis:
         likelihood = Likelihood.of(sample, basis, Rounding()).raised_to(1 / repeats)
-        return LogDensity.from_likelihood(*average(fit_given(likelihood), repeats))
+        return Blend.of(fit_given(likelihood), repeats).model()
 
     plain, grains = ProductSpace([_best_axis(column) for column in columns]), np.array([c.grain for c in columns])
     spaces = _spaces(rows, columns, plain, steps)
     searches = [_Search(sample, space, np.linalg.norm(space.mixing * grains, axis=1), repeats) for space in spaces]
     best = max(searches, key=lambda search: total_evidence(search.settings))
     best.refine()
-    return LogDensity.from_likelihood(*average([reduced(setting) for setting in best.settings], repeats))
+    return tamed(Blend.of([reduced(setting) for setting in best.settings], repeats)).model()
 
 
 class _Search:

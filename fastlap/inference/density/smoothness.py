@@ -1,4 +1,4 @@
-"""The posterior of the smoothness, by Laplace's method, and one Gaussian prior that stands for all of it."""
+"""The posterior of the smoothness, by Laplace's method."""
 
 import math
 from typing import NamedTuple
@@ -13,12 +13,9 @@ from fastlap.errors import InferenceError
 from fastlap.inference.density.penalties import Family, Penalised
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.refinement import settle
-from fastlap.priors.gaussian import LOG_2PI, Averaged, GaussianForm
 
 MAX_STEPS, LONGEST_STEP = 40, 3.0
 NEAR_PEAK = 0.02  # the Newton decrement, in squared sds of the parameters
-NEGLIGIBLE = 1e-3  # a share of the evidence
-LEAST_SHARE_OF_PRECISION = 1e-6
 
 
 class Setting(NamedTuple):
@@ -83,46 +80,6 @@ def total_evidence(settings: list[Setting]) -> float:
     return float(np.logaddexp.reduce([setting.log_evidence for setting in settings], initial=-math.inf))
 
 
-def average(settings: list[Setting], repeats: float) -> tuple[Likelihood, Averaged]:
-    """The prior under which Laplace's posterior has the mean of the settings' mixture, and nearly its covariance.
-
-    In coordinates where the settings' mean posterior covariance is the identity, a prior precision P = I - F gives just
-    that, for the likelihood's curvature F. The covariance B of the modes is put down to an uncertain prior mean, which
-    makes it P (P + B)^-1 P. The settings were fitted with each observation counted 1 / `repeats` times.
-    """
-    if not settings:
-        raise InferenceError("No smoothness gives this density a posterior mode. Give a basis and a prior.")
-    log_evidence = total_evidence(settings)
-    settings = [setting for setting in settings if setting.log_evidence > log_evidence + math.log(NEGLIGIBLE)]
-    shares = np.exp([setting.log_evidence - total_evidence(settings) for setting in settings])
-    likelihood = max((setting.likelihood for setting in settings), key=lambda found: found.rule.size)
-    mode = shares @ [setting.mode for setting in settings]
-    value, gradient, hessian = likelihood.target(mode, 2)
-    curvature = _clipped(-hessian, 0) if likelihood.cells else -hessian
-
-    within = sum(share * inverse(curvature + setting.precision) for share, setting in zip(shares, settings, strict=True))
-    factor = np.linalg.cholesky(within)
-    spread = [np.column_stack([setting.mode - mode, setting.shifts]) for setting in settings]
-    between = solve_triangular(factor, np.hstack([*map(np.multiply, np.sqrt(shares), spread)]), lower=True)
-    information = factor.T @ curvature @ factor
-    precision = _clipped(np.eye(len(mode)) - information, LEAST_SHARE_OF_PRECISION)
-    precision = precision @ np.linalg.solve(precision + between @ between.T, precision)
-    root = np.linalg.cholesky(_clipped(precision, LEAST_SHARE_OF_PRECISION))
-
-    # The mean is where the prior's pull balances the likelihood's at this mode, and the constant keeps the evidence.
-    pull = solve_triangular(root, factor.T @ gradient, lower=True)
-    mean = mode - factor @ solve_triangular(root.T, pull)
-    rows = math.sqrt(repeats) * solve_triangular(factor.T, root).T
-    log_determinant = np.linalg.slogdet(repeats * (information + root @ root.T))[1] - 2 * np.log(np.diagonal(factor)).sum()
-    log_evidence += (repeats - 1) * (shares @ [setting.height for setting in settings] + likelihood.log_constant)
-    log_posterior = repeats * (value + likelihood.log_constant - pull @ pull / 2)
-    log_constant = log_evidence - log_posterior + (log_determinant - len(mode) * LOG_2PI) / 2
-    ranked = sorted(zip(shares, (setting.family.label for setting in settings), strict=True), reverse=True)
-    parts = "; ".join(f"{label}: {share:.0%}" for share, label in ranked if share >= 0.005)
-    prior = Averaged(GaussianForm.dense(rows, mean, log_constant), f"roughness, averaged over its weight ({parts})")
-    return likelihood.raised_to(1), prior
-
-
 def inverse(matrix: Array) -> Array:
     """Of a positive definite matrix."""
     lower = lapack.dpotri(np.linalg.cholesky(matrix), lower=True)[0]
@@ -138,8 +95,3 @@ def _mode(likelihood: Likelihood, prior: Penalised, start: Array, checked: bool)
         except InferenceError:
             return likelihood, None
     return likelihood, optimum if optimum.outcome == Outcome.CONVERGED else None
-
-
-def _clipped(matrix: Array, least: float) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, least) @ vectors.T

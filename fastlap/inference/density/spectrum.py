@@ -8,8 +8,9 @@ from fastlap._types import Array
 from fastlap.bases import Basis, Tensor
 from fastlap.bases.combined import Combined
 from fastlap.bases.rules import grid
+from fastlap.inference.density.blend import Blend
 from fastlap.inference.density.penalties import TREND_SCALE, Family, Penalised
-from fastlap.inference.density.smoothness import Setting
+from fastlap.inference.density.smoothness import Setting, inverse
 from fastlap.priors.gaussian import GaussianForm
 
 REFERENCE = 5.0  # the frequency, in half waves across an axis, at which the level is given
@@ -17,7 +18,11 @@ REFERENCE = 5.0  # the frequency, in half waves across an axis, at which the lev
 # the trends, and each axis's log squared stretch.
 PRIORS = np.array([(3, 4), (math.log(3.5), 0.5), (math.log(4), 2), (-2 * math.log(TREND_SCALE), 3), (0, 2)])
 LEAST_INFORMATION = 0.03  # as a share of the prior's precision, for a combination to be kept
-MAX_COMBINATIONS = 300
+MAX_COMBINATIONS = 240
+# Far from the data, the sd of the log density is held to this many nats, or to this share of the way up to a level at
+# which an observation would have been expected.
+FREE_SD, SHARE_OF_DEPTH = 2.0, 0.22
+PROBES, TAMING_ROUNDS = 2000, 12
 
 
 class Spectrum(Family):
@@ -73,3 +78,26 @@ def reduced(setting: Setting) -> Setting:
         mode=coordinates[:, 0].copy(),
         shifts=coordinates[:, 1:],
     )
+
+
+def tamed(blend: Blend) -> Blend:
+    """With the prior tightened where there are no data, in combinations that it makes independent.
+
+    Left alone, the log density in an empty corner swings by hundreds of nats until it meets the likelihood's wall, and
+    a sampler needs as many steps for each draw. The extra precision at each probe is scaled until its sd is allowed.
+    """
+    likelihood, basis = blend.likelihood, blend.likelihood.basis
+    assert isinstance(basis, Combined)
+    phi, mean, cov = likelihood.partition(blend.mode, 2)
+    dimensions = basis.axis.dimensions
+    table = basis.at(grid([np.linspace(0, 1, round(PROBES ** (1 / dimensions)))] * dimensions))
+    depths = phi - table @ blend.mode - math.log(likelihood.total / basis.inner.size)
+    table, allowed = table[depths > 0] - mean, np.maximum(FREE_SD, SHARE_OF_DEPTH * depths[depths > 0]) ** 2
+    precision, amounts = blend.rows.T @ blend.rows, 0.01 / allowed
+    for _ in range(TAMING_ROUNDS):
+        variances = (table @ inverse(likelihood.total * cov + precision + table.T * amounts @ table) * table).sum(axis=1)
+        amounts *= variances / allowed
+    root = np.linalg.cholesky(precision + table.T * amounts @ table).T
+    combinations = np.linalg.inv(root)
+    likelihood = likelihood.recombined(Combined(basis.inner, basis.combinations @ combinations), combinations)
+    return blend._replace(likelihood=likelihood, mode=root @ blend.mode, rows=np.eye(basis.size))
