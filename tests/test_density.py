@@ -149,7 +149,7 @@ def test_simultaneous_band_holds_fresh_curves_and_stays_bounded_in_gaps():
     held = np.all((np.log(low) <= curves) & (curves <= np.log(high)), axis=1).mean()
     error = np.sqrt(0.95 * 0.05 * (1 / fresh.ess_tail.min() + 1 / fit.draws.ess_tail.min()))
     assert held == pytest.approx(0.95, abs=4 * error)
-    assert high.max() < 2 * fit.pdf(x).max()
+    assert high[(x > 11_000) & (x < 15_000) | (x > 28_000)].max() < fit.pdf(x).max() / 2  # where data are scarce
     assert_allclose(fit.band(x[:3], simultaneous=True), [low[:3], high[:3]])
 
 
@@ -211,7 +211,8 @@ def test_bin_midpoints_on_a_period(bins):
 def test_a_dictionary_may_be_in_any_units(a, b, rng):
     x = a * rng.normal(5, 1, 500) + b
     fit = quick(x, basis=fl.bases.Dictionary(lambda x: np.column_stack([x, x**2]), (b, b + 10 * a)))
-    assert_allclose(fit.pdf(x), stats.norm(x.mean(), x.std()).pdf(x), rtol=0.05)  # the prior shrinks by about 2 / n
+    # At the evidence's weight, each of the two functions widens the variance by 2 / n.
+    assert_allclose(fit.pdf(x), stats.norm(x.mean(), x.std() * np.sqrt(1 + 4 / len(x))).pdf(x), rtol=0.02)
 
 
 def test_a_dictionary_may_be_infinite_on_its_bounds(rng):

@@ -27,6 +27,8 @@ class Mixture:
         q = np.concatenate([tail, np.linspace(0.02, 0.98, size // (2 * len(self.laws))), 1 - tail])
         points = np.concatenate([law.ppf(q) for law in self.laws])
         low, high = np.quantile(points, [0.02, 0.98])
+        edges = [end for law in self.laws for end in law.support() if np.isfinite(end)]
+        points = np.append(points, np.add.outer(edges, np.outer([-1, 1], np.geomspace(1e-7, 0.3, 60))))
         return np.union1d(points, np.linspace(low - (high - low) / 4, high + (high - low) / 4, size // 2))
 
     def sample(self, n, rng):

@@ -1,5 +1,6 @@
 """A sample laid on the axis of a basis: as exact points, or as the intervals that its values were rounded from."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,27 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._tally import tally
-from fastlap._types import Array
+from fastlap._types import Array, Mask
 from fastlap.bases.axes import Space
 from fastlap.models.observations import Sample
 
 MAX_CELLS = 10_000
 # An interval that is under this share of 1 / size counts as a point. Its log probability is then off by about
 # 2e-5 times the square of how much the log density changes over 1 / size.
-NARROW = 0.02
+NARROW, NARROW_HEAP = 0.02, 0.25
 
 
 class Heaps(NamedTuple):
-    """At each of `values`, `counts` of the observations were rounded to this coarser `step`."""
+    """At each of `values`, `counts` of the observations were rounded more coarsely, to these `widths`."""
 
-    step: float
-    values: Array
-    counts: Array
+    values: Array = np.empty(0)
+    counts: Array = np.empty(0)
+    widths: Array = np.empty(0)
 
 
 class Rounding(NamedTuple):
     resolution: float | None = None
-    heaps: tuple[Heaps, ...] = ()
+    heaps: Heaps = Heaps()
 
 
 class Placement:
@@ -49,29 +50,33 @@ class Placement:
         return vars(self).pop("_pass")
 
     def _place(self, sample: Sample, axis: Space, rounding: Rounding, size: int) -> Iterator[tuple[Array, Array | None]]:
-        # Heaped observations come with the rest, so they are taken off again at the finest step.
-        removed = [(heaps.values, -heaps.counts) for heaps in rounding.heaps]
-        levels = [(rounding.resolution, (sample.chunks(), removed))]
-        levels += [(heaps.step, ([(heaps.values, heaps.counts)], [])) for heaps in rounding.heaps]
-        for step, sources in levels:
-            centres, counts = np.empty(0), np.empty(0)
-            for x, weights in (chunk for source in sources for chunk in source):
-                log_slopes = np.broadcast_to(axis.log_slope(x), len(x))
-                if step:
-                    log_slopes = log_slopes + math.log(step)
-                    weights = np.ones(len(x)) if weights is None else weights
-                    wide = log_slopes > math.log(NARROW / size)
-                    centres, counts = _tally_cells(np.append(centres, x[wide]), np.append(counts, weights[wide]), step)
-                    x, weights, log_slopes = x[~wide], weights[~wide], log_slopes[~wide]
-                self.exact += len(x) if weights is None else float(weights.sum())
-                self.log_constant += float(log_slopes.sum() if weights is None else weights @ log_slopes)
-                if len(x):
-                    yield axis.to_unit(x), weights
-            if step and (filled := counts > 1e-9).any():
-                self.counts = np.append(self.counts, counts[filled])
-                self.centres = np.append(self.centres, axis.to_unit(centres[filled]))
-                self.edges = np.hstack([self.edges, _cell_edges(axis, centres[filled], step)])
-        self.edges = _shared(self.edges)
+        step, heaps = rounding
+        heaps = Heaps(*(field[wide_heaps(heaps, axis, size)] for field in heaps)) if len(heaps.values) else heaps
+        centres, counts = np.empty(0), np.empty(0)
+        # Heaped observations come with the rest, so they are taken off again.
+        for x, weights in itertools.chain(sample.chunks(), [(heaps.values, -heaps.counts)] * bool(len(heaps.values))):
+            log_slopes = np.broadcast_to(axis.log_slope(x), len(x))
+            if step:
+                log_slopes = log_slopes + math.log(step)
+                weights = np.ones(len(x)) if weights is None else weights
+                wide = log_slopes > math.log(NARROW / size)
+                centres, counts = _tally_cells(np.append(centres, x[wide]), np.append(counts, weights[wide]), step)
+                x, weights, log_slopes = x[~wide], weights[~wide], log_slopes[~wide]
+            self.exact += len(x) if weights is None else float(weights.sum())
+            self.log_constant += float(log_slopes.sum() if weights is None else weights @ log_slopes)
+            if len(x):
+                yield axis.to_unit(x), weights
+        # An interval's probability is its width times a density. This keeps the evidence in one unit on every axis.
+        self.log_constant -= float(heaps.counts @ np.log(heaps.widths / (step or 1)))
+        cells = np.hstack([[centres, counts, np.full(len(counts), step or 0)], heaps])
+        centres, self.counts, widths = np.ascontiguousarray(cells[:, cells[1] > 1e-9])
+        if len(centres):
+            self.centres, self.edges = axis.to_unit(centres), _shared(_cell_edges(axis, centres, widths))
+
+
+def wide_heaps(heaps: Heaps, axis: Space, size: int) -> Mask:
+    """The others count as points, which is far quicker, and leaves it to the knots not to chase them."""
+    return heaps.widths * np.exp(axis.log_slope(heaps.values)) > NARROW_HEAP / size
 
 
 def _tally_cells(x: Array, weights: Array, step: float) -> tuple[Array, Array]:
@@ -84,23 +89,21 @@ def _tally_cells(x: Array, weights: Array, step: float) -> tuple[Array, Array]:
     return centres, counts
 
 
-def _cell_edges(axis: Space, centres: Array, step: float) -> Array:
-    (low, high), lows, highs = axis.bounds, centres - step / 2, centres + step / 2
+def _cell_edges(axis: Space, centres: Array, widths: Array) -> Array:
+    (low, high), lows, highs = axis.bounds, centres - widths / 2, centres + widths / 2
     if (lows == highs).any():
         raise ValueError(
-            f"x is too large for double precision to hold its steps of {step:g}, as at "
+            f"x is too large for double precision to hold its steps of {widths.min():g}, as at "
             f"{lows[(lows == highs).argmax()]}. Subtract an offset from x first."
         )
     if not axis.periodic:
         lows, highs = np.maximum(lows, low), np.minimum(highs, high)
-    elif step >= high - low:
-        raise ValueError(f"resolution={step:g} must be less than the period of {axis}.")
+    elif widths.max() >= high - low:
+        raise ValueError(f"resolution={widths.max():g} must be less than the period of {axis}.")
     return np.clip([axis.to_unit(lows), axis.to_unit(highs)], 0, 1)
 
 
 def _shared(edges: Array) -> Array:
     """Edges that differ by rounding error become one, or the sliver between would cost a panel."""
-    if not edges.size:
-        return edges
     distinct, _ = tally(edges.ravel(), np.ones(edges.size), 1e-5 * (np.diff(edges, axis=0) % 1).min())
     return distinct[np.searchsorted(distinct, edges, side="right") - 1]

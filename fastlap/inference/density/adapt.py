@@ -10,7 +10,7 @@ from fastlap.bases import Dictionary
 from fastlap.bases.axes import Axis
 from fastlap.bases.moments import equivalent_points
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
-from fastlap.inference.density.knots import FINEST, Mesh
+from fastlap.inference.density.knots import FINEST, TYPICAL_SIZE, Mesh
 from fastlap.inference.density.penalties import Differences, Steady, Varying
 from fastlap.inference.density.sketch import Sketch
 from fastlap.inference.density.smoothness import Setting, climb, total_evidence
@@ -22,11 +22,10 @@ from fastlap.models.placement import Placement
 ORDERS = (1, 2, 3)
 MAX_INTERVALS, MAX_ROUNDS = 320, 10
 WORTHWHILE = 1.0  # nats of evidence, for more knots
-TYPICAL_SIZE = 64  # of a basis, for judging which rounding intervals are narrow
 
 
 class Search:
-    """`settings` are the fits on the best knots so far. The data are read once, whatever the knots."""
+    """The data are read once, whatever the knots."""
 
     def __init__(self, observations: Observations, axis: Axis, sketch: Sketch, ties: Ties) -> None:
         self._placement, self._power = Placement(observations, axis, ties.rounding, TYPICAL_SIZE), 1 / ties.repeats
@@ -34,25 +33,27 @@ class Search:
         bins = np.flatnonzero(np.abs(weights).sum(axis=1) > 1e-9)
         points, weights = (bins[:, None] + offsets) / FINEST, weights[bins]
         self._points = [(points.ravel(), weights.ravel())] if len(bins) else []
-        self._mesh = Mesh(axis, *self._histogram(points, weights), sketch, ties)
-        self._basis = self._mesh.spline(self._mesh.first())
-        self.settings = self._fit(self._basis, [], np.empty((0, 2)))
+        self._mesh = Mesh(axis, *self._ranks(points, weights), sketch, ties)
 
-    def refine(self) -> None:
-        for _ in range(MAX_ROUNDS if self.settings else 0):
-            best = max(self.settings, key=lambda setting: setting.log_evidence)
-            misfits = self._mesh.misfits(self._basis, best.mode)
-            breaks = self._mesh.refined(self._basis.breaks, _places(best), best.freedom, misfits)
+    def run(self) -> list[Setting]:
+        """The fits on the best knots."""
+        basis = self._mesh.spline(self._mesh.first())
+        settings = self._fit(basis, [], np.empty((0, 2)))
+        for _ in range(MAX_ROUNDS if settings else 0):
+            best = max(settings, key=lambda setting: setting.log_evidence)
+            misfits = self._mesh.misfits(basis, best.mode)
+            breaks = self._mesh.refined(basis.breaks, _places(best), best.freedom, misfits)
             while len(breaks) > MAX_INTERVALS and len(misfits):
                 misfits = misfits[: len(misfits) // 2]
-                breaks = self._mesh.refined(self._basis.breaks, _places(best), best.freedom, misfits)
-            if len(breaks) > MAX_INTERVALS or (len(breaks) == len(self._basis.breaks) and not len(misfits)):
-                return
+                breaks = self._mesh.refined(basis.breaks, _places(best), best.freedom, misfits)
+            if len(breaks) > MAX_INTERVALS or (len(breaks) == len(basis.breaks) and not len(misfits)):
+                break
             basis = self._mesh.spline(breaks)
-            settings = self._fit(basis, self.settings, misfits)
-            if total_evidence(settings) < total_evidence(self.settings) + WORTHWHILE:
-                return
-            self._basis, self.settings = basis, settings
+            finer = self._fit(basis, settings, misfits)
+            if total_evidence(finer) < total_evidence(settings) + WORTHWHILE:
+                break
+            settings = finer
+        return settings
 
     def _fit(self, basis: AdaptedSpline | PeriodicSpline, earlier: list[Setting], misfits: Array) -> list[Setting]:
         """Each order starts from its earlier fit, but rough at the misfits, since the evidence has a peak for each."""
@@ -77,12 +78,16 @@ class Search:
                 settings.append(steady)
         return settings
 
-    def _histogram(self, points: Array, weights: Array) -> tuple[Array, Array]:
-        """Places in u and their counts. Each heap is spread over its interval."""
-        counts, placement = weights.sum(axis=1), self._placement
-        filled = counts > 1e-9
-        places = (points * weights).sum(axis=1)[filled] / counts[filled]
-        return tally(np.append(places, placement.centres), np.append(counts[filled], placement.counts), 1e-9)
+    def _ranks(self, points: Array, weights: Array) -> tuple[Array, Array]:
+        """Places in u, and how many observations lie below each. Rounded ones are spread over their intervals."""
+        counts, cells = weights.sum(axis=1), self._placement.counts
+        exact = (points * weights).sum(axis=1)[counts > 1e-9] / counts[counts > 1e-9]
+        counts, (lows, highs) = counts[counts > 1e-9], self._placement.edges
+        rates, wrapped = cells / ((highs - lows) % 1 + (highs - lows == 1)), highs < lows
+        rows = [(exact, counts, 0), (lows, 0, rates), (highs, 0, -rates), (0 * lows[wrapped], 0, rates[wrapped])]
+        u, jumps, turns = np.hstack([np.broadcast_arrays(*row) for row in rows])
+        (places, jumps), (_, turns) = tally(u, jumps, 1e-9), tally(u, turns, 1e-9)
+        return places, np.append(0, (turns.cumsum()[:-1] * np.diff(places)).cumsum()) + jumps.cumsum() - jumps / 2
 
 
 def fit_given(likelihood: Likelihood) -> list[Setting]:

@@ -40,11 +40,11 @@ class Column:
         self.notes = ties.notes(self.sketch, observations.name)
         self.notes += ties.point_mass(self.sketch, observations.name, refuse=not given_basis)
         self.support = (-math.inf, math.inf) if period else support
-        step, heaps = ties.rounding.resolution or 0, ties.rounding.heaps
+        step = ties.rounding.resolution or 0
         # The length below which the data say nothing of a joint density.
-        self.grain = max([ties.step, *(h.step for h in heaps if h.counts.sum() > 0.05 * observations.total)])
+        self.grain = ties.width(observations.total, 0.05)
         if given_basis:
-            self.axes: list[Axis] = []
+            self.axes: dict[Axis, float] = {}
         elif period:
             self.axes = periodic_axes(self.sketch, period, bounds, step)
         else:
@@ -55,15 +55,13 @@ class Column:
 def choose_model(column: Column, basis: Basis | None, prior: Prior | None) -> LogDensity:
     observations, ties = column.observations, column.ties
     if prior is not None:
-        basis = prior.restrict(basis or basis_for(prior, column.axes[0], SIZE_FOR_PRIOR))
+        basis = prior.restrict(basis or basis_for(prior, next(iter(column.axes)), SIZE_FOR_PRIOR))
         return LogDensity.from_likelihood(Likelihood.of(observations, basis, ties.rounding), prior)
     if basis:
         settings = fit_given(Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats))
     else:
-        searches = [Search(observations, axis, column.sketch, ties) for axis in column.axes]
-        for search in searches:
-            search.refine()
-        settings = max((search.settings for search in searches), key=total_evidence)
+        fits = {axis: Search(observations, axis, column.sketch, ties).run() for axis in column.axes}
+        settings = fits[max(fits, key=lambda axis: total_evidence(fits[axis]) + column.axes[axis])]
     return Blend.of(settings, ties.repeats).model()
 
 
@@ -86,7 +84,7 @@ def misfit(model: LogDensity, column: Column) -> list[str]:
     fitted = Distribution(model.basis, model.start(), rule.breaks).cdf(u[order])
     # The sketch places the empirical distribution function only to within its own steps.
     gaps = np.abs(fitted - (shares.cumsum() - shares / 2)) - 1.5 * shares
-    heaped = sum(heaps.counts.max() for heaps in column.ties.rounding.heaps) / model.n
+    heaped = 2 * column.ties.rounding.heaps.counts.max(initial=0) / model.n
     if gaps.max() < heaped + max(2 * math.sqrt(column.ties.repeats / model.n), 0.002):  # Kolmogorov's 99.9% point
         return []
     return [

@@ -1,107 +1,115 @@
-"""Finds the round numbers that some observations were rounded to, among others on a finer grid."""
+"""Splits the counts at round numbers into those that belong there and those that were rounded more coarsely."""
 
 import math
 
 import numpy as np
 
 from fastlap._tally import tally
-from fastlap._types import Array, Indices
+from fastlap._types import Array, Indices, Mask
+from fastlap.inference.density.lattices import deviance, find_lattice, stands_alone
 from fastlap.inference.density.sketch import Sketch
 from fastlap.models.placement import Heaps
 
-# What people round to, in steps of the grid: decimal numbers, and parts of dozens, weeks, hours and days.
-MULTIPLES = sorted(
-    {*(m * 10**k for m in (1, 2, 5, 25) for k in range(7)), 3, 4, 6, 7, 8, 12, 14, 15, 16, 24, 30, 60, 120, 300, 600}
-    | {900, 1440, 1800, 3600, 86_400}
-)[1:]
-SURPRISE = 7.0  # nats of evidence for a lattice, beyond the log of its number of phases
-LEAST_EXCESS = 0.03
-MAX_LATTICES = 4
+MAX_LATTICES = 8
+REACH = np.arange(1, 13)  # lattice points to either side, among which two are looked for to interpolate from
+# Off any lattice, three values must stand this many nats above their neighbours. The lesser figure then does for more.
+CLEAR, LIKELY = 8.0, 2.0
+GREATEST_RATIO = 5  # of a heap to the next ones; any more is a lump that belongs where it is
 
 
-def find_heaps(sketch: Sketch, step: float) -> tuple[Heaps, ...]:
-    """Finest first. No origin is assumed, so that a shift of x moves the heaps with it."""
-    values, counts = tally(sketch.values, sketch.ties, 1e-3 * step)
-    offsets = np.round(np.diff(values) / step)
-    if offsets.sum() > 2**52:
-        return ()
-    places = np.append(0, offsets.cumsum()).astype(np.intp)
-    unseen = sketch.hidden[np.searchsorted(sketch.values, values[1:]) - 1] > 0
-    moved: dict[int, Array] = {}
-    _move_heaps(places, counts, unseen, np.arange(len(places)), 1, moved)
-    return tuple(
-        Heaps(multiple * step, values[heaped > 0], heaped[heaped > 0])
-        for multiple, heaped in sorted(moved.items())
-        if heaped.any()
-    )
+def heaps_on_grid(sketch: Sketch, step: float) -> tuple[Array, Array, list[Heaps]]:
+    """The grid's values, the counts that stay at its own step, and the heaps."""
+    offsets = (sketch.values - sketch.values[sketch.ties.argmax()]) / step
+    on_grid = (np.abs(offsets - np.round(offsets)) < 0.05) & (np.abs(offsets) < 2**52)
+    whole, counts = tally(np.round(offsets[on_grid]), sketch.ties[on_grid])
+    values = sketch.values[on_grid][np.searchsorted(np.round(offsets[on_grid]), whole)]
+    places, unseen = whole.astype(np.intp), sketch.hidden[np.searchsorted(sketch.values, values) - 1] > 0
+
+    levels = {(1, 0): counts}
+    while len(levels) <= MAX_LATTICES and (new := _new_lattice(places, levels)):
+        levels = _allocate(places, counts, unseen, sorted([*levels, new]))
+    heaps = []
+    for (multiple, _), amounts in levels.items():
+        heaps += peel(values, amounts, least_width=multiple * step)
+        if multiple > 1:
+            heaps.append(Heaps(values[amounts > 0], amounts[amounts > 0], np.full((amounts > 0).sum(), multiple * step)))
+    return values, levels[1, 0], heaps
 
 
-def _move_heaps(
-    places: Indices, counts: Array, unseen: Array, members: Indices, scale: int, moved: dict[int, Array]
-) -> None:
-    """Take from `counts` whatever stands above its neighbours on a lattice, and look for coarser heaps in that.
+def peel(values: Array, counts: Array, repeats: float = 1.0, least_width: float = 0.0) -> list[Heaps]:
+    """Take heaps that lie on no one lattice out of `counts`, as after a change of units, or if they grow with x.
 
-    `places` are on a grid of `scale` steps. The sketch leaves out the values after those where `unseen` is true.
+    Each stands for the stretch to the nearest other one. Among them there may be coarser heaps still.
     """
-    for _ in range(MAX_LATTICES):
-        if not (lattice := _lattice(places, counts)):
-            return
-        multiple, phase = lattice
-        on = np.flatnonzero(places % multiple == phase)
-        # Beyond the ends there is no telling, and across unseen values the next one seen stands in.
-        adjacent = (np.diff(places) == 1) | unseen
-        sides = np.append(np.nan, counts[:-1] * adjacent), np.append(counts[1:] * adjacent, np.nan)
-        excess = np.maximum(counts - np.nanmean(sides, axis=0), 0)[on]
-        counts[on] -= excess
-        heaped = moved.setdefault(scale * multiple, np.zeros(len(next(iter(moved.values()), counts))))
-        _move_heaps(places[on] // multiple, excess, np.zeros(len(on) - 1, bool), members[on], scale * multiple, moved)
-        heaped[members[on]] += excess
+    used = np.flatnonzero(counts > 0)
+    if len(used) < 7:
+        return []
+    around = np.pad(counts[used], 2, "edge")
+    middle, side, further = around[2:-2], (around[1:-3] + around[3:-1]) / 2, (around[:-4] + around[4:]) / 2
+    strengths = deviance(middle, side) / repeats * stands_alone(middle, side, further)
+    strengths *= middle > np.minimum(around[1:-3], around[3:-1])
+    strengths[[0, -1]] = 0
+    if (strengths > CLEAR).sum() < 3:
+        return []
+    heaped = strengths > LIKELY
+    members, excess = used[heaped], (middle - side)[heaped]
+    beside = np.pad(excess, 1)
+    excess = np.minimum(excess, GREATEST_RATIO * np.maximum(beside[:-2], beside[2:]))
+    counts[members] -= excess
+    gaps = np.abs(np.diff(values[members], prepend=np.inf, append=np.inf))
+    coarser = peel(values[members], excess, repeats)
+    return [Heaps(values[members], excess, np.maximum(np.minimum(gaps[:-1], gaps[1:]), least_width)), *coarser]
 
 
-def _lattice(places: Indices, counts: Array) -> tuple[int, int] | None:
-    """The multiple and phase with the clearest heaps, or a finer lattice through it whose other points have some."""
-    found = {}
-    for multiple in (m for m in MULTIPLES if 3 * m <= places[-1] - places[0]):
-        phases, totals = tally(places % multiple, counts)
-        phase = int(phases[totals.argmax()])
-        if (surprise := _surprise(places, counts, multiple, phase)) > 0:
-            found[multiple, phase] = surprise
-    if not found:
-        return None
-    multiple, phase = max(found, key=lambda lattice: found[lattice])
-    for finer in (m for m in MULTIPLES[::-1] if m < multiple):
-        if multiple % finer == 0:
-            away = np.abs((places - phase + multiple // 2) % multiple - multiple // 2) >= finer / 2
-            if _surprise(places[away], counts[away], finer, phase % finer) > 0:
-                multiple, phase = finer, phase % finer
-    return multiple, phase
+def _new_lattice(places: Indices, levels: dict[tuple[int, int], Array]) -> tuple[int, int] | None:
+    for (multiple, phase), amounts in levels.items():
+        on = places % multiple == phase
+        if found := find_lattice(places[on] // multiple, amounts[on]):
+            lattice = multiple * found[0], phase + multiple * found[1]
+            if lattice not in levels:
+                return lattice
+    return None
 
 
-def _surprise(places: Indices, counts: Array, multiple: int, phase: int) -> float:
-    """By how many nats the lattice's total passes the test of standing above the totals one step to either side.
-
-    It must do so without its two greatest heaps as well, lest one mode or one edge pass for heaping. It must also stand
-    alone, since a row of true peaks would raise its neighbours too.
-    """
-    offsets = (places - phase) % multiple
-    on = np.flatnonzero(offsets == 0)
-    if len(on) < 3:
-        return 0.0
-    totals = np.array([counts[offsets == shift % multiple].sum() for shift in range(-2, 3)])
-    if multiple > 3 and totals[2] - totals[[1, 3]].mean() < 3 * (totals[[1, 3]].mean() - totals[[0, 4]].mean()):
-        return 0.0
-    if (whole := _deviance(*totals[1:4]) - math.log(multiple) - SURPRISE) <= 0:
-        return 0.0
-    around = places[on, None] + [-1, 0, 1]
-    nearest = np.minimum(np.searchsorted(places, around), len(places) - 1)
-    triples = counts[nearest] * (places[nearest] == around)
-    greatest = triples[np.argsort(triples @ [-1, 2, -1], kind="stable")[-2:]]
-    return whole if _deviance(*np.maximum(totals[1:4] - greatest.sum(axis=0), 0)) > SURPRISE / 2 else 0.0
+def _allocate(
+    places: Indices, counts: Array, unseen: Mask, lattices: list[tuple[int, int]]
+) -> dict[tuple[int, int], Array]:
+    """From fine to coarse, a lattice takes all that is left at points of its own, and as much where it shares them."""
+    left, levels = counts.copy(), {}
+    for k, (multiple, phase) in enumerate(lattices):
+        amounts = left * (places % multiple == phase)
+        shared = np.flatnonzero((amounts > 0) & _on_any(places, lattices[k + 1 :]))
+        expected = _interpolate(places, amounts, unseen & (multiple == 1), shared, multiple, lattices[k + 1 :])
+        amounts[shared] = np.clip(expected, 0, left[shared])
+        if k == 0:
+            _keep_end_lumps(places, counts, amounts, lattices[-1][0])
+        levels[multiple, phase], left = amounts, left - amounts
+    return levels
 
 
-def _deviance(left: float, middle: float, right: float) -> float:
-    """The log likelihood ratio for the middle count's being greater than those beside it."""
-    if middle <= (1 + LEAST_EXCESS) * max(left, right):
-        return 0.0
-    mean, side = (left + middle + right) / 3, (left + right) / 2
-    return middle * math.log(middle / mean) + 2 * side * math.log(max(side, 1e-300) / mean)
+def _on_any(places: Indices, lattices: list[tuple[int, int]]) -> Mask:
+    return np.any([places % multiple == phase for multiple, phase in lattices] or [places != places], axis=0)
+
+
+def _interpolate(
+    places: Indices, amounts: Array, unseen: Mask, wanted: Indices, multiple: int, others: list[tuple[int, int]]
+) -> Array:
+    """By the cubic through the nearest two points on each side that are on this lattice and none of the others."""
+    sides = []
+    for sign in (-1, 1):
+        taken = _on_any(places[wanted, None] + sign * multiple * REACH, others)
+        sides.append(sign * REACH[np.argsort(taken, axis=1, kind="stable")[:, :2]])
+    offsets = np.hstack(sides)
+    nodes = places[wanted, None] + multiple * offsets
+    after = np.minimum(np.searchsorted(places, nodes), len(places) - 1)
+    # Where the sketch has left values out, the lesser of those around stands in.
+    counts = np.where(places[after] == nodes, amounts[after], unseen[after] * np.minimum(amounts[after], amounts[after - 1]))
+    return np.linalg.solve(offsets[..., None] ** np.arange(4.0), counts[..., None])[:, 0, 0]
+
+
+def _keep_end_lumps(places: Indices, counts: Array, staying: Array, reach: int) -> None:
+    """An extreme value often holds a true lump, such as zeros. Only as much moves as heaping elsewhere would explain."""
+    odds = (counts - staying)[1:-1].sum() / (staying[1:-1].sum() + 1)
+    for end in (0, -1):
+        nearby = staying[np.abs(places - places[end]) <= reach / 2].sum()
+        staying[end] = max(staying[end], counts[end] - 2 * odds * (nearby + 1 + 2 * math.sqrt(nearby)))

@@ -123,11 +123,11 @@ def _best_axis(column: Column) -> Axis:
     return _best_of(column.axes, column.observations, column.grain)
 
 
-def _best_of(axes: list[Axis], observations: Observations, grain: float) -> Axis:
+def _best_of(axes: dict[Axis, float], observations: Observations, grain: float) -> Axis:
     """The map under which a few waves best describe this column alone."""
     if len(axes) == 1:
-        return axes[0]
-    return max(axes, key=lambda axis: total_evidence(_Search(observations, axis, np.array([grain]), 1).settings))
+        return next(iter(axes))
+    return max(axes, key=lambda axis: axes[axis] + total_evidence(_Search(observations, axis, np.array([grain]), 1).settings))
 
 
 def _spaces(rows: Rows, columns: list[Column], plain: ProductSpace, steps: Array) -> list[ProductSpace]:

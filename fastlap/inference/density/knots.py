@@ -10,10 +10,13 @@ from fastlap.bases.axes import Axis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.inference.density.sketch import Sketch
 from fastlap.inference.density.ties import Ties
+from fastlap.models.placement import wide_heaps
 
 FINEST = 2**14  # knots are multiples of one over this
+TYPICAL_SIZE = 64  # of a basis, for judging which rounding intervals are narrow
 # No interval starts with more than this, as its share of the data plus its share of the axis.
 FIRST_SHARE = 0.2 / math.sqrt(6)
+FEW = 10  # added to the count of the data, so that a handful do not draw the knots to them
 CROWDED = 0.5  # an interval is halved if the data determine more than this share of a difference beside it
 SURPRISE = 2.0  # nats, beyond the log of the number of places looked at
 # The least knot spacing in rounding steps. Any less would leave the shape within an interval free, on a thin, curved
@@ -22,19 +25,14 @@ STEPS_IF_ROUNDED, STEPS_IF_EXACT = 0.7, 2.0
 
 
 class Mesh:
-    """Knots in u for data with these `counts` at these ascending `places`. Neighbours differ at most twofold."""
+    """Knots in u for data of which `ranks` lie below these ascending `places`. Neighbours differ at most twofold."""
 
-    def __init__(self, axis: Axis, places: Array, counts: Array, sketch: Sketch, ties: Ties) -> None:
-        self._axis, self._places, self._ranks = axis, places, counts.cumsum() - counts / 2
-        self._total, self._repeats = float(counts.sum()), ties.repeats
-        self._least_in_x = _least_spacing(sketch, ties)
-        u = axis.to_unit(sketch.values)
-        if self._least_in_x:
-            self._tied, self._least = u, self._least_in_x * np.exp(axis.log_slope(sketch.values)) * np.ones(len(u))
-        else:  # values that are tied off any grid keep the knots as far apart as they are
-            gaps = np.abs(np.diff(u, prepend=np.inf, append=np.inf))
-            tied = sketch.ties >= 2.5 * ties.repeats
-            self._tied, self._least = u[tied], np.minimum(1.5 * np.minimum(gaps[:-1], gaps[1:]), 1 / 8)[tied]
+    def __init__(self, axis: Axis, places: Array, ranks: Array, sketch: Sketch, ties: Ties) -> None:
+        self._axis, self._places, self._ranks = axis, places, ranks
+        self._total, self._repeats = float(sketch.counts.sum()), ties.repeats
+        least_steps = STEPS_IF_ROUNDED if ties.rounding.resolution else STEPS_IF_EXACT
+        self._least_in_x = max(least_steps * ties.step, STEPS_IF_ROUNDED * ties.width(self._total, 0.9))
+        self._tied, self._least = _least_spacings(axis, sketch, ties, self._least_in_x)
 
     def spline(self, breaks: Array) -> AdaptedSpline | PeriodicSpline:
         return (PeriodicSpline if self._axis.periodic else AdaptedSpline)(breaks, self._axis)
@@ -42,7 +40,7 @@ class Mesh:
     def first(self) -> Array:
         breaks = np.linspace(0, 1, 5 if self._axis.periodic else 3)
         while True:
-            shares = np.diff(np.interp(breaks, self._places, self._ranks, 0, self._total) / self._total + breaks)
+            shares = np.diff(np.interp(breaks, self._places, self._ranks) / (self._total + FEW) + breaks)
             breaks, before = self._halved(breaks, shares > FIRST_SHARE), len(breaks)
             if len(breaks) == before:
                 return self._balanced(breaks)
@@ -72,7 +70,7 @@ class Mesh:
         found = []
         for lag in 2 ** np.arange(int(math.log2(len(self._places)))):
             seen, due = ((total[lag:] - total[:-lag]) / self._repeats for total in (self._ranks, expected))
-            due = np.maximum(due, 1e-3)
+            seen, due = np.maximum(seen, 1e-3), np.maximum(due, 1e-3)
             deviances = seen * simd.log(seen / due) - seen + due
             for first in np.flatnonzero(deviances > math.log(len(seen) / lag) + SURPRISE + math.log(lag) / 2):
                 found.append((deviances[first], self._places[first], self._places[first + lag]))
@@ -95,15 +93,18 @@ class Mesh:
         return np.union1d(breaks, middles[wanted & (np.diff(breaks) >= 2 * least)])
 
 
-def _least_spacing(sketch: Sketch, ties: Ties) -> float:
-    """In x, by the finest step that a tenth of the data are known to."""
-    resolution, heaps = ties.rounding
-    spacing, coarser = ties.step * (STEPS_IF_ROUNDED if resolution else STEPS_IF_EXACT), 0.0
-    for level in heaps[::-1]:
-        coarser += level.counts.sum()
-        if coarser > 0.9 * sketch.counts.sum():
-            return max(spacing, STEPS_IF_ROUNDED * level.step)
-    return spacing
+def _least_spacings(axis: Axis, sketch: Sketch, ties: Ties, least_in_x: float) -> tuple[Array, Array]:
+    """Places in u, and how far apart knots must be there: by the rounding, by the gaps between ties, and by heaps."""
+    u, heaps = axis.to_unit(sketch.values), ties.rounding.heaps
+    slopes = np.exp(axis.log_slope(sketch.values)) * np.ones(len(u))
+    gaps_in_x, gaps = (np.abs(np.diff(values, prepend=np.inf, append=np.inf)) for values in (sketch.values, u))
+    heaped = np.searchsorted(sketch.values, heaps.values)
+    tied = sketch.ties - np.bincount(heaped, heaps.counts, len(u)) >= 2.5 * ties.repeats
+    tied &= np.minimum(gaps_in_x[:-1], gaps_in_x[1:]) > 1.5 * ties.step
+    least = np.maximum(least_in_x * slopes, tied * np.minimum(1.5 * np.minimum(gaps[:-1], gaps[1:]), 1 / 8))
+    narrow = ~wide_heaps(heaps, axis, TYPICAL_SIZE)
+    np.maximum.at(least, heaped[narrow], STEPS_IF_EXACT * heaps.widths[narrow] * slopes[heaped[narrow]])
+    return u[least > 0], least[least > 0]
 
 
 def _strongest_apart(found: Array) -> Array:

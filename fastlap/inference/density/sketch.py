@@ -9,6 +9,7 @@ from fastlap._types import Array, Mask
 from fastlap.models.observations import Observations
 
 BINS, LEAST_BINS, ALL_BINS = 2**13, 32, 2**15
+MAX_WINDOWS = ALL_BINS // LEAST_BINS
 CROWDED = 1 / 32  # a bin with more than this share of the sample is binned again, more finely
 # So is one that stands this many sds above both its neighbours, as a heap of tied values does, this many times over.
 OUTSTANDING, MAX_ZOOMS = 5, 4
@@ -70,10 +71,12 @@ def _bins(observations: Observations) -> Array:
 
 
 def _outstanding(table: Array) -> Mask:
+    if table[..., AT_LEAST:].max() > 1 and (_inside(table) > 0).sum() <= MAX_WINDOWS:
+        return _inside(table) > 0  # there are ties, and it is cheap to find them all
     counts = np.pad(table[..., COUNT], ((0, 0), (1, 1)))
     excess = (_inside(table) - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)
     # Under large weights most bins stand out, and only so many can be looked into.
-    return excess > max(OUTSTANDING, np.sort(excess, axis=None)[-ALL_BINS // LEAST_BINS])
+    return excess > max(OUTSTANDING, np.sort(excess, axis=None)[-MAX_WINDOWS])
 
 
 def _inside(table: Array) -> Array:

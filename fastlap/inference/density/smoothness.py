@@ -15,7 +15,7 @@ from fastlap.models.likelihoods import Likelihood
 from fastlap.models.refinement import settle
 
 MAX_STEPS, LONGEST_STEP = 40, 3.0
-NEAR_PEAK = 0.02  # the Newton decrement, in squared sds of the parameters
+NEAR_PEAK = 0.02  # the Newton decrement, in squared sds, for ten parameters or more
 
 
 class Setting(NamedTuple):
@@ -64,7 +64,7 @@ def climb(family: Family, likelihood: Likelihood, theta: Array, start: Array, ch
         turn = np.linalg.solve((information + curvature + scaled.T @ learnt @ scaled / 2) / 2, gradient)
         best = value, prior, optimum, information, np.diagonal(learnt), responses, scaled
         damping = damping / 2 if gradient @ step < 0 else min(1.5 * damping, 1)  # the last step went past the peak
-        if damping * (turn @ gradient) < NEAR_PEAK:
+        if damping * (turn @ gradient) < NEAR_PEAK * min(len(theta) / 10, 1):
             break
         step = turn * min(damping, LONGEST_STEP / np.abs(turn).max())
     if not best:

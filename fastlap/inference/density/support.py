@@ -1,4 +1,4 @@
-"""The maps from x to [0, 1] that are worth trying on a sample."""
+"""The maps from x to [0, 1] that are worth trying on a sample, each with the log of its prior odds."""
 
 import itertools
 import math
@@ -18,13 +18,16 @@ DENSE_PARTS = {0.5: 8, 0.1: 300}
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
 CLOSE = 0.2  # a bound is close if the nearest value is within this share of the way to the median
+# The 10th value from an end lies at a quarter of the depth of the 40th at an edge, and at two thirds of it in a tail.
+ABRUPT = 0.36
+EDGE_COST = 4.0  # nats. Any sample gains some evidence from a map that stops where it happens to
 WIDE_GAP = 25  # times the spacings on its two sides together, which chance alone all but never gives
 MAX_GAPS = 7
 CONCENTRATED = 0.5  # radians; periodic data with a smaller sd are spread out to about this
 LEAST_SHARE = 0.05  # of [0, 1] for a cluster, however few data it has
 
 
-def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float] | None, step: float) -> list[Axis]:
+def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float] | None, step: float) -> dict[Axis, float]:
     """On one period: `bounds` if given, or else from zero, unless the data are centred on zero."""
     if bounds is None:
         start = -period / 2 if -period / 2 <= sketch.values[0] < 0 and sketch.values[-1] <= period / 2 else 0.0
@@ -34,30 +37,30 @@ def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float] | N
     resultant = np.average(np.exp(2j * np.pi / period * sketch.values), weights=sketch.counts)
     spread = max(math.sqrt(max(2 - 2 * abs(resultant), 0)), 2 * np.pi * step / period)  # the sd, in radians
     if len(sketch.values) == 1 or not 0 < spread < CONCENTRATED:
-        return [PeriodicAxis(*bounds)]
-    return [FocusedAxis(*bounds, centre=period * float(np.angle(resultant)) / (2 * np.pi), scale=spread / CONCENTRATED)]
+        return {PeriodicAxis(*bounds): 0}
+    return {FocusedAxis(*bounds, period * float(np.angle(resultant)) / (2 * np.pi), spread / CONCENTRATED): 0}
 
 
-def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[Axis]:
+def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> dict[Axis, float]:
     """Plainest first. `step` is what the data were rounded to, or zero."""
     if len(sketch.values) == 1 and not step:
-        return [Axis(*bounds)]
-    axes: list[Axis] = [*_tailed_axes(sketch, bounds, step, least_scale)]
-    axes += _logarithmic_axes(sketch, bounds, step, least_scale)
+        return {Axis(*bounds): 0}
+    warps = [*_even_and_asinh(sketch, bounds, step, least_scale), *_logarithms(sketch, bounds, least_scale)]
+    axes: dict[Axis, float] = dict(option for warp in warps for option in _with_tails(sketch, bounds, step, warp))
     if cuts := _cuts(sketch):
         joins = [bounds[0], *((sketch.values[cut - 1] + sketch.values[cut]) / 2 for cut in cuts), bounds[1]]
         clusters = list(map(Sketch, *(np.split(field, cuts) for field in sketch)))
         pieces = [
-            _tailed_axes(cluster, ends, step, least_scale)[-1]
+            _with_tails(cluster, ends, step, _even_and_asinh(cluster, ends, step, least_scale)[-1])[0][0]
             for cluster, ends in zip(clusters, itertools.pairwise(joins), strict=True)
         ]
         shares = np.array([cluster.counts.sum() for cluster in clusters]) / sketch.counts.sum()
         # Exact shares would fit the clusters' masses outside the model, and the bands would miss their uncertainty.
-        axes.append(JoinedAxis(pieces, np.maximum(np.round(shares + 1e-9, 1), LEAST_SHARE)))
+        axes[JoinedAxis(pieces, np.maximum(np.round(shares + 1e-9, 1), LEAST_SHARE))] = 0
     return axes
 
 
-def _tailed_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[TailedAxis]:
+def _even_and_asinh(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[Linear]:
     low, high = max(sketch.values[0] - step / 2, bounds[0]), min(sketch.values[-1] + step / 2, bounds[1])
     warps = [Linear(low + (high - low) / 2, high - low)]
     for share, ratio in DENSE_PARTS.items() if len(sketch.values) > 2 else ():
@@ -65,25 +68,19 @@ def _tailed_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least
         scale = max(end - start, least_scale)
         if high - low > ratio * scale and scale < warps[-1].scale / 2:
             warps.append(Asinh(start + (end - start) / 2, scale))
-    if len(warps) > 1 and high - low > TOO_WIDE * warps[1].scale:
-        del warps[0]
-    return [_tailed_axis(sketch, bounds, (low, high), warp) for warp in warps]
+    return warps[1:] if len(warps) > 1 and high - low > TOO_WIDE * warps[1].scale else warps
 
 
-def _logarithmic_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[TailedAxis]:
+def _logarithms(sketch: Sketch, bounds: tuple[float, float], least_scale: float) -> list[Logarithm]:
     """For data that come close to a bound, where the density may have a pole or vanish as a power."""
     ends, margins = [-math.inf, math.inf], [0.0, 0.0]
     for side, inwards in enumerate([slice(None), slice(None, None, -1)]):
         distances, seen = np.abs(sketch.values[inwards] - bounds[side]), sketch.counts[inwards].cumsum()
         if len(seen) > TAIL_COUNT and distances[0] < CLOSE * distances[np.searchsorted(seen, seen[-1] / 2)]:
-            # The log stops where the data can no longer tell: at the nearest value, or past as many as are on the bound.
-            on_bound = seen[0] * (distances[0] == 0)
-            nearest = min(int(np.searchsorted(seen, 2 * on_bound)), len(seen) - 1)
+            # The log stops where the data can no longer tell: at the nearest value, or past as many as the bound has.
+            nearest = min(int(np.searchsorted(seen, 2 * seen[0] * (distances[0] == 0))), len(seen) - 1)
             ends[side], margins[side] = bounds[side], max(distances[nearest], least_scale, 1e-290)
-    if not any(margins):
-        return []
-    data = max(sketch.values[0] - step / 2, bounds[0]), min(sketch.values[-1] + step / 2, bounds[1])
-    return [_tailed_axis(sketch, bounds, data, Logarithm((ends[0], ends[1]), (margins[0], margins[1])))]
+    return [Logarithm((ends[0], ends[1]), (margins[0], margins[1]))] if any(margins) else []
 
 
 def _cuts(sketch: Sketch) -> list[int]:
@@ -103,15 +100,28 @@ def _cuts(sketch: Sketch) -> list[int]:
     return sorted(cuts)[1:-1]
 
 
-def _tailed_axis(sketch: Sketch, bounds: tuple[float, float], data: tuple[float, float], warp: Warp) -> TailedAxis:
+def _with_tails(sketch: Sketch, bounds: tuple[float, float], step: float, warp: Warp) -> list[tuple[TailedAxis, float]]:
+    """A map with tails as wide as the last spacings of the data; and if they seem to end abruptly, one that does too."""
     with np.errstate(over="ignore"):
-        t, ends, limits = warp(sketch.values), warp(np.array(data)), warp(np.array(bounds))
-    widths = (
-        _tail_width(t - ends[0], sketch.counts, ends[1] - ends[0]),
-        _tail_width(ends[1] - t[::-1], sketch.counts[::-1], ends[1] - ends[0]),
-    )
-    low, high = np.where(np.abs(limits - ends) <= NEAR * np.array(widths), bounds, data)
-    return TailedAxis(bounds, warp, (low, high), widths)
+        lows, highs = np.clip([sketch.values - step / 2, sketch.values + step / 2], *bounds)
+        t, limits, lows_in_t, highs_in_t = warp(sketch.values), warp(np.array(bounds)), warp(lows), warp(highs)
+    ends, counts = np.array([lows_in_t[0], highs_in_t[-1]]), sketch.counts
+    span = ends[1] - ends[0]
+    widths = np.array([_tail_width(t - ends[0], counts, span), _tail_width(ends[1] - t[::-1], counts[::-1], span)])
+    reached = np.abs(limits - ends) <= NEAR * widths
+    low, high = np.where(reached, bounds, (lows[0], highs[-1]))
+    edges = [_edge_width(highs_in_t - ends[0], counts), _edge_width(ends[1] - lows_in_t[::-1], counts[::-1])]
+    abrupt = np.where(reached, widths, np.clip(edges, 1e-9 * span, widths))
+    sharpened = int((abrupt < widths / 2).sum())
+    choices = [(widths, 0.0), (abrupt, -EDGE_COST * sharpened)][: 1 + bool(sharpened)]
+    return [(TailedAxis(bounds, warp, (low, high), (left, right)), odds) for (left, right), odds in choices]
+
+
+def _edge_width(depths: Array, counts: Array) -> float:
+    """The spacing of the most extreme observations if they do not thin out, and otherwise infinity."""
+    seen = np.append(0, counts.cumsum())
+    near, far = np.interp([TAIL_COUNT, 4 * TAIL_COUNT], seen, np.append(0, depths))
+    return near / TAIL_COUNT if near < ABRUPT * far and seen[-1] >= 5 * TAIL_COUNT else math.inf
 
 
 def _tail_width(depths: Array, counts: Array, span: float) -> float:

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._tally import tally
 from fastlap._types import Array
-from fastlap.inference.density.heaps import find_heaps
+from fastlap.inference.density.heaps import CLEAR, heaps_on_grid, peel
 from fastlap.inference.density.sketch import Sketch
 from fastlap.models.placement import Heaps, Rounding
 
@@ -33,21 +32,35 @@ class Ties(NamedTuple):
             return cls(Rounding(), step, 1.0 if step else _repeats(sketch))
         if step:
             low, high = sketch.shortest_interval(0.5)
-            return cls(Rounding(step if high - low < FINE_ROUNDING * step else None, find_heaps(sketch, step)), step, 1.0)
-        heaps = _heaps_among_exact(sketch)
-        return cls(Rounding(None, heaps), 0.0, 1.0 if heaps else _repeats(sketch))
+            heaps = _joined(heaps_on_grid(sketch, step)[2])
+            return cls(Rounding(step if high - low < FINE_ROUNDING * step else None, heaps), step, 1.0)
+        ties, repeats = sketch.ties.copy(), _repeats(sketch)
+        if found := _heaps_among_exact(sketch):
+            return cls(Rounding(None, _joined(found)), 0.0, 1.0)
+        found = peel(sketch.values, ties, repeats) if ties.max() > CLEAR else []
+        return cls(Rounding(None, _joined(found)), 0.0, _repeats(sketch._replace(ties=ties)) if found else repeats)
+
+    def width(self, total: float, share: float) -> float:
+        """The greatest step to which this share of all the observations were rounded."""
+        heaps = self.rounding.heaps
+        order = np.argsort(-heaps.widths)
+        return float(heaps.widths[order][heaps.counts[order].cumsum() > share * total].max(initial=self.step))
 
     @property
     def least_scale(self) -> float:
         """The narrowest feature that a map may magnify. Any less, and it would fit the grid."""
-        return max([self.step * (2 if self.rounding.resolution else 25), *(h.step for h in self.rounding.heaps[:1])])
+        widths = self.rounding.heaps.widths
+        return max(self.step * (2 if self.rounding.resolution else 25), widths.min() if len(widths) else 0)
 
     def notes(self, sketch: Sketch, name: str) -> list[str]:
         resolution, heaps = self.rounding
         notes = [f"Each value of {name} stands for an interval of width {resolution:.6g}."] if resolution else []
-        if heaps:
-            shares = (f"{h.counts.sum() / sketch.counts.sum():.0%} to {h.step:.6g}" for h in heaps)
-            notes.append(f"{name} is heaped, and some of it is taken as rounded more coarsely: {', '.join(shares)}.")
+        if len(heaps.values):
+            steps = np.quantile(heaps.widths, [0.05, 0.95], weights=heaps.counts, method="inverted_cdf")
+            notes.append(
+                f"{name} is heaped: {heaps.counts.sum() / sketch.counts.sum():.0%} of it is taken as rounded more "
+                f"coarsely, to steps of {' to '.join(dict.fromkeys(f'{step:.4g}' for step in steps))}."
+            )
         if self.repeats > 1.2:
             notes.append(
                 f"Values of {name} repeat {self.repeats:.3g} times on average, without lying on a grid. The repeats "
@@ -57,14 +70,15 @@ class Ties(NamedTuple):
 
     def point_mass(self, sketch: Sketch, name: str, refuse: bool) -> list[str]:
         """A sentence on a value that is tied far more often than its neighbours; an error if it dominates."""
-        ties = sketch.ties.copy()
-        for heaps in self.rounding.heaps:
-            np.subtract.at(ties, np.searchsorted(sketch.values, heaps.values), heaps.counts)
+        ties, heaps = sketch.ties.copy(), self.rounding.heaps
+        np.subtract.at(ties, np.searchsorted(sketch.values, heaps.values), heaps.counts)
         top = ties.argmax()
         share = ties[top] / sketch.counts.sum()
         neighbours = np.pad(sketch.ties, 1, constant_values=1)[[top, top + 2]]
-        if self.rounding.resolution or share < 0.02 or ties[top] < 10 * neighbours.max() or len(ties) == 1:
+        if share < 0.02 or ties[top] < 10 * neighbours.max() or len(ties) <= (8 if self.rounding.resolution else 1):
             return []
+        if self.rounding.resolution:
+            return [f"{name} may have a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}."]
         message = (
             f"{name} has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can "
             f"describe. Fit the other values alone, or give the resolution that {name} was rounded to."
@@ -100,7 +114,7 @@ def _grid_step(values: Array) -> float:
     return float(step)
 
 
-def _heaps_among_exact(sketch: Sketch) -> tuple[Heaps, ...]:
+def _heaps_among_exact(sketch: Sketch) -> list[Heaps]:
     """Where some observations are exact and others are rounded, the tied values alone lie on a grid."""
     usual = np.quantile(sketch.ties, 0.1)
     for least in (1.5 * usual, max(sketch.ties.max() / 10, 2.5 * usual)):  # the second overlooks chance ties
@@ -111,12 +125,14 @@ def _heaps_among_exact(sketch: Sketch) -> tuple[Heaps, ...]:
         errors = np.abs(offsets - np.round(offsets))
         if errors[tied].max() < 1e-3 and np.ptp(offsets[tied]) < 50 * tied.sum():
             on_grid = errors <= max(2 * errors[tied].max(), 1e-9)
-            values, counts = tally(sketch.values[on_grid], sketch.ties[on_grid], 0.01 * step)
-            coarser = find_heaps(Sketch(values, counts, 0 * counts), step)
-            for heaps in coarser:
-                np.subtract.at(counts, np.searchsorted(values, heaps.values), heaps.counts)
-            return Heaps(step, values, counts), *coarser
-    return ()
+            ties = sketch.ties[on_grid]
+            values, counts, coarser = heaps_on_grid(Sketch(sketch.values[on_grid], ties, 0 * ties), step)
+            return [Heaps(values, counts, np.full(len(values), step)), *coarser]
+    return []
+
+
+def _joined(levels: list[Heaps]) -> Heaps:
+    return Heaps(*map(np.concatenate, zip(Heaps(), *levels, strict=True)))
 
 
 def _repeats(sketch: Sketch) -> float:

@@ -146,7 +146,7 @@ class Density(Curve, ABC):
             f"{kind} {100 * level:g}% band": self.band(x, level, simultaneous=kind == "simultaneous")
             for kind in ("simultaneous", "pointwise")
         }
-        ceiling = views.pole_ceiling(self)
+        ceiling = views.pole_ceiling(self, x)
         return plots.density(ax, x, self.pdf(x), bands, str(self._labels[0]) if self._labels else "x", ceiling)
 
     def _position(self, name: str, column: Any) -> int:

@@ -23,9 +23,10 @@ def plot_grid(curve: Curve, periodic: bool) -> Array:
     return np.union1d(np.linspace(start + inset, end - inset, 400), quantiles[(start < quantiles) & (quantiles < end)])
 
 
-def pole_ceiling(curve: Curve) -> float:
-    """The greatest density worth showing. A pole or a point mass would otherwise flatten all the rest."""
-    return 8 * float(np.quantile(curve.pdf(curve.ppf(np.linspace(0.01, 0.99, 99))), 0.7))
+def pole_ceiling(curve: Curve, x: Array) -> float:
+    """The greatest density worth showing on this grid. A pole or a point mass would otherwise flatten all the rest."""
+    edges = np.linspace(x[0], x[-1], 101)
+    return 3 * float(np.max(np.diff(curve.cdf(edges)) / np.diff(edges)))
 
 
 def regions(
