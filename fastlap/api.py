@@ -21,7 +21,6 @@ from fastlap.priors import Prior
 from fastlap.results.densities.fit import DensityFit
 from fastlap.results.glm import GLMFit
 
-
 Bounds: TypeAlias = tuple[float | None, float | None] | None
 Resolution: TypeAlias = float | Literal["auto"] | None
 
@@ -50,7 +49,9 @@ def density(
     if basis is not None:
         _checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
     sample = read_sample(x, weights, basis)
-    columns, basis = _describe(sample.columns if isinstance(sample, Rows) else [sample], bounds, period, resolution, basis)
+    columns, basis = _describe(
+        sample.columns if isinstance(sample, Rows) else [sample], bounds, period, resolution, basis
+    )
     notes = [note for column in columns for note in column.notes]
     if isinstance(sample, Rows):
         model, labels = choose_joint_model(sample, columns, basis, prior), sample.labels
@@ -73,7 +74,9 @@ def _describe(
     supports = [None if pair is None else _checks.bounds(pair, finite=False) for pair in supports]
     periods = _checks.each("period", period, count, single=isinstance(period, str) or not np.iterable(period))
     periods = [None if length is None else _checks.between("period", length, 0) for length in periods]
-    steps = _checks.each("resolution", resolution, count, single=isinstance(resolution, str) or not np.iterable(resolution))
+    steps = _checks.each(
+        "resolution", resolution, count, single=isinstance(resolution, str) or not np.iterable(resolution)
+    )
     for j, step in enumerate(steps):
         if isinstance(step, str):
             _checks.choice("resolution", step, ["auto"])

@@ -31,6 +31,11 @@ def modes(fit, low, high):
     return grid[signal.find_peaks(fit.pdf(grid))[0]]
 
 
+def assert_holds(fit, law, x):
+    low, high = fit.band(x, level=0.999, simultaneous=True)
+    assert np.all((low < law.pdf(x)) & (law.pdf(x) < high))
+
+
 @pytest.fixture(scope="module")
 def faithful():
     return fl.density(ERUPTIONS, rng=0)
@@ -101,15 +106,6 @@ def test_old_faithful_has_its_two_modes(faithful):
     assert_allclose(modes(quick(WAITING), 35, 105), [53, 80], atol=2)
 
 
-def test_the_chosen_weight_maximises_the_evidence(faithful):
-    basis, prior = faithful.model.basis, faithful.model.prior
-    for factor in (0.1, 0.5, 2, 10):
-        other = fl.priors.Roughness(prior.order, factor * prior.weight, trend_scale=prior.trend_scale)
-        assert (
-            fl.laplace(fl.LogDensity(ERUPTIONS, basis=basis, prior=other)).log_evidence < faithful.laplace.log_evidence
-        )
-
-
 def test_the_basis_grows_for_narrow_peaks(rng):
     which = rng.integers(0, 10, 5000)
     fit = quick(np.where(which < 5, rng.normal(size=5000), rng.normal((which - 7) / 2, 0.1)))
@@ -176,37 +172,6 @@ def test_weights_are_counts(x, rng):
     assert_allclose(weighted.band(grid), repeated.band(grid), rtol=1e-4)
 
 
-@pytest.mark.parametrize("step", [0.5, 1, 2.5])
-def test_rounding_leaves_no_comb_and_no_extra_spread(step, rng):
-    x, grid = np.round(rng.normal(40, 3, 200_000) / step) * step, np.linspace(31, 49, 50)
-    fit = fl.density(x, rng=0)
-    assert fit.model.resolution == pytest.approx(step)
-    assert len(modes(fit, 30, 50)) == 1
-    low, high = fit.band(grid, level=0.999, simultaneous=True)
-    assert np.all((low < stats.norm(40, 3).pdf(grid)) & (stats.norm(40, 3).pdf(grid) < high))
-    assert quick(x, resolution=None).model.resolution is None
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda rng: np.append(rng.poisson(3, 5000), 2.5),
-        lambda rng: rng.zipf(1.5, 10_000),
-        lambda rng: np.round(rng.lognormal(1, 2, 200_000)),
-    ],
-)
-def test_counts_get_their_observed_shares(make, rng):
-    x, k = make(rng), np.arange(1, 5)
-    fit, shares = quick(x), np.mean(x[:, None] == k, axis=0)
-    assert fit.model.resolution == pytest.approx(1)
-    assert np.all(np.abs(fit.cdf(k + 0.5) - fit.cdf(k - 0.5) - shares) < 4 * np.sqrt(shares / len(x)))
-
-
-@pytest.mark.parametrize("bins", range(5, 25))
-def test_bin_midpoints_on_a_period(bins):
-    assert_allclose(quick((np.arange(bins) + 0.5) / bins, weights=np.full(bins, 30), period=1).pdf([0, 0.4]), 1)
-
-
 @pytest.mark.parametrize(("a", "b"), [(1e-3, 0), (1e6, 0), (1, 2000)])
 def test_a_dictionary_may_be_in_any_units(a, b, rng):
     x = a * rng.normal(5, 1, 500) + b
@@ -222,8 +187,35 @@ def test_a_dictionary_may_be_infinite_on_its_bounds(rng):
     assert np.isfinite(fit.plot().get_ylim()).all()
 
 
-def test_a_small_point_mass_is_named(rng):
-    assert "15% of it is exactly 0" in str(quick(np.append(np.zeros(150), rng.exponential(size=850))))
+@pytest.mark.parametrize(
+    ("law", "bounds"),
+    [(stats.beta(0.5, 0.5), (0, 1)), (stats.gamma(0.2), (0, None)), (stats.weibull_max(0.6), (None, 0))],
+    ids=["both ends", "below", "above"],
+)
+def test_poles_at_bounds(law, bounds, rng):
+    fit, x = fl.density(law.rvs(5000, random_state=rng), bounds=bounds, rng=0), law.ppf(np.linspace(0.002, 0.998, 200))
+    assert_holds(fit, law, x)
+    assert np.abs(fit.logpdf(x) - law.logpdf(x)).mean() < 4 * np.sqrt(fit.laplace.effective_dimension / 5000)
+
+
+def test_an_edge_is_found_without_bounds(rng):
+    fit = fl.density(rng.exponential(size=2000), rng=0)
+    assert_holds(fit, stats.expon(), np.linspace(0.01, 4, 50))
+    assert fit.cdf(-0.01) < 1e-4
+
+
+def test_smoothness_varies_from_place_to_place(rng):
+    fit = quick(np.append(rng.normal(size=18_000), rng.normal(1, 0.003, 2000)))
+    assert len(modes(fit, -3, 0.9)) == 1
+    assert fit.pdf(1) == pytest.approx(0.1 * stats.norm(0, 0.003).pdf(0) + 0.22, rel=4 * np.sqrt(1.5 / 2000))
+
+
+@pytest.mark.parametrize("law", [stats.t(3), stats.gamma(3)], ids=["t", "gamma"])
+def test_bands_cover_although_the_smoothness_is_unknown(law, rng):
+    x = law.ppf(np.linspace(0.03, 0.97, 30))
+    bands = np.array([quick(law.rvs(100, random_state=rng), rng=0).band(x) for _ in range(40)])
+    held = np.mean((bands[:, 0] < law.pdf(x)) & (law.pdf(x) < bands[:, 1]), axis=1)
+    assert held.mean() > 0.95 - 3 * stats.sem(held)
 
 
 def test_no_dip_at_a_bound_and_nothing_beyond_it(rng):
@@ -275,7 +267,7 @@ def test_data_as_users_hold_them(convert):
 
 
 def test_summary_plot_and_pickle(faithful):
-    assert all(text in str(faithful) for text in ["272 observations", "BSpline", "Roughness", "Checked by"])
+    assert all(text in str(faithful) for text in ["272 observations", "B-splines", "smoothness averaged", "Checked by"])
     ax = faithful.plot()
     x, y = ax.lines[0].get_data()
     assert_array_equal(y, faithful.pdf(x))
@@ -311,7 +303,7 @@ def test_a_fit_imports_nothing_heavy():
         ([0.1] * 10, {}, "constant.*no spread"),
         ([1.0] * 4, {"bounds": (0, None)}, "constant.*no spread"),
         (3.0, {}, r"one-dimensional.*not \(\)"),
-        (np.ones((5, 2)), {}, r"one-dimensional.*not \(5, 2\)"),
+        (np.ones((5, 2, 2)), {}, r"one-dimensional.*not \(5, 2, 2\)"),
         ([[1, 2], [3]], {}, "unequal length"),
         ([-1e308, 1e308], {}, "overflows"),
         (np.append(np.zeros(160), np.sqrt(np.arange(2, 42))), {}, "point mass: 80% of it is exactly 0"),

@@ -66,7 +66,7 @@ def test_wide_and_narrow_intervals_together(rng):
     x = np.round(rng.lognormal(1, 3, 2000))
     model = fl.density(x, method="laplace").model
     assert 0 < model.likelihood.cells < len(np.unique(x))
-    assert_derivatives_match_differences(model, model.start() + 0.01 * rng.normal(size=model.dim), atol=1e-4)
+    assert_derivatives_match_differences(model, fl.laplace(model).sample(1, rng)[0], atol=1e-4)
 
 
 def test_an_interval_across_the_seam_of_a_period_is_whole():

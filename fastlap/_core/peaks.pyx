@@ -39,7 +39,7 @@ def find_modes(const double[:, ::1] heights, const double[::1] volumes, const Py
                double least):
     """Whether each cell is a mode, for each row of densities. `neighbours` lists the cells that touch each cell."""
     cdef Py_ssize_t row, i, k, cell, other, cells = heights.shape[1]
-    if volumes.shape[0] != cells or neighbours.shape[0] != cells or not 0 <= np.min(neighbours) <= np.max(neighbours) < cells:
+    if not (volumes.shape[0] == neighbours.shape[0] == cells > np.max(neighbours) and np.min(neighbours) >= 0):
         raise ValueError(f"volumes and neighbours must be for {cells} cells.")
     cdef const Py_ssize_t[:, ::1] order = np.argsort(heights, axis=1)
     cdef unsigned char[::1] memory = np.empty(cells * sizeof(Hill), np.uint8)

@@ -15,6 +15,7 @@ from fastlap.bases.warps import Warp
 class Space(ABC):
     """A map from x to the unit interval, or from rows of x to the unit cube."""
 
+    axes: list["Axis"]  # one for each column
     dimensions = 1
     periodic = False
 
@@ -55,7 +56,7 @@ class Axis(Space):
     """The linear map from [low, high]."""
 
     def __init__(self, low: float, high: float) -> None:
-        self.low, self.high = low, high
+        self.low, self.high, self.axes = low, high, [self]
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -209,7 +210,13 @@ class ProductSpace(Space):
     each column of x itself.
     """
 
-    def __init__(self, axes: list[Axis], centre: Array | None = None, mixing: Array | None = None, column_axes: list[Axis] | None = None) -> None:
+    def __init__(
+        self,
+        axes: list[Axis],
+        centre: Array | None = None,
+        mixing: Array | None = None,
+        column_axes: list[Axis] | None = None,
+    ) -> None:
         self.column_axes = column_axes or axes
         self.axes, self.dimensions, self.mixed = axes, len(axes), mixing is not None
         self.centre = np.zeros(len(axes)) if centre is None else centre

@@ -109,7 +109,10 @@ class BSpline(Basis):
     def _pieces(self, u: Array, interval: Indices) -> Array:
         """The degree + 1 splines that are nonzero in each u's interval, by the Cox-de Boor recursion."""
         degree = self.degree
-        values, distances = np.zeros((degree + 1, len(u))), u - self.knots[interval + np.arange(1, 2 * degree + 1)[:, None]]
+        values, distances = (
+            np.zeros((degree + 1, len(u))),
+            u - self.knots[interval + np.arange(1, 2 * degree + 1)[:, None]],
+        )
         values[0] = 1
         for k in range(1, degree + 1):
             left, right = distances[degree - k : degree], distances[degree : degree + k]
@@ -169,7 +172,9 @@ class PeriodicSpline(Combined):
         return rows[: self.size] @ self.combinations, places[: self.size]
 
     def roughness(self, order: int) -> Penalty:
-        _, scales, directions = np.linalg.svd(np.diff(np.eye(self.size)[np.arange(self.size + order) % self.size], order, 0))
+        _, scales, directions = np.linalg.svd(
+            np.diff(np.eye(self.size)[np.arange(self.size + order) % self.size], order, 0)
+        )
         scales[-1] = 0
         return Penalty(scales, 0, np.empty((0, self.size)), 2 * float(np.log(scales[:-1]).sum()), directions)
 

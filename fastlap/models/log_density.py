@@ -61,7 +61,7 @@ class LogDensity(Model):
 
     @classmethod
     def from_likelihood(cls, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> Self:
-        """For data that are already summarised, on a basis that the prior has already restricted; `guess` is at the mode."""
+        """For summarised data, on a basis that the prior has already restricted. `guess` is near the mode."""
         model = cls.__new__(cls)
         model._assemble(likelihood, prior, guess)
         return model
@@ -84,7 +84,9 @@ class LogDensity(Model):
         if self.hypers:
             return self.at([hyper.middle for hyper in self.hypers])._settled
         origin = np.zeros(self.dim)
-        likelihood, optimum = settle(self._unchecked, self._form.compile(), origin if self._guess is None else self._guess)
+        likelihood, optimum = settle(
+            self._unchecked, self._form.compile(), origin if self._guess is None else self._guess
+        )
         return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
 
     @property
@@ -130,9 +132,10 @@ class LogDensity(Model):
         return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
 
     def identified(self, point: Array) -> Array:
-        if not _needs_pin(self.prior.form(self.names, self.basis), self.basis):
+        level = self.basis.level
+        if level is None or not _needs_pin(self.prior.form(self.names, self.basis), self.basis):
             return point
-        return point - self._unchecked.basis_sums @ point / self.n * self.basis.level
+        return point - self._unchecked.basis_sums @ point / self.n * level
 
     def refined(self, points: Array) -> Self:
         likelihood = cover(self.likelihood, self.coefficients(points))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlap import _checks
 from fastlap._types import Array, Mask
-from fastlap.bases.axes import ProductSpace, Space
+from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis
 from fastlap.bases.tensor import MAX_FACTORS
 from fastlap.models.columns import column, require_length, shared_index, total_weight
@@ -70,11 +70,10 @@ class Rows:
         self.total = self.columns[0].total
 
     def chunks(self) -> Iterator[tuple[Array, Array | None]]:
-        for pieces in zip(*(column.chunks() for column in self.columns), strict=True):
+        for pieces in zip(*(observations.chunks() for observations in self.columns), strict=True):
             yield np.column_stack([values for values, _ in pieces]), pieces[0][1]
 
     def require_within(self, axis: Space) -> None:
-        assert isinstance(axis, ProductSpace)
         for observations, factor in zip(self.columns, axis.axes, strict=True):
             observations.require_within(factor)
 

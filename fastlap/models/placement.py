@@ -26,9 +26,25 @@ class Heaps(NamedTuple):
     widths: Array = np.empty(0)
 
 
+class Intervals(NamedTuple):
+    """`counts` observations at each of `values` lie anywhere from this far `below` it to this far `above`."""
+
+    values: Array = np.empty(0)
+    counts: Array = np.empty(0)
+    below: Array = np.empty(0)
+    above: Array = np.empty(0)
+
+    @property
+    def widths(self) -> Array:
+        return self.below + self.above
+
+
 class Rounding(NamedTuple):
+    """To one step, or to the uneven `steps` of a grid; and for some observations more coarsely."""
+
     resolution: float | None = None
     heaps: Heaps = Heaps()
+    steps: Intervals = Intervals()
 
 
 class Placement:
@@ -49,12 +65,17 @@ class Placement:
     def __iter__(self) -> Iterator[tuple[Array, Array | None]]:
         return vars(self).pop("_pass")
 
-    def _place(self, sample: Sample, axis: Space, rounding: Rounding, size: int) -> Iterator[tuple[Array, Array | None]]:
-        step, heaps = rounding
-        heaps = Heaps(*(field[wide_heaps(heaps, axis, size)] for field in heaps)) if len(heaps.values) else heaps
-        centres, counts = np.empty(0), np.empty(0)
-        # Heaped observations come with the rest, so they are taken off again.
-        for x, weights in itertools.chain(sample.chunks(), [(heaps.values, -heaps.counts)] * bool(len(heaps.values))):
+    def _place(
+        self, sample: Sample, axis: Space, rounding: Rounding, size: int
+    ) -> Iterator[tuple[Array, Array | None]]:
+        step, heaps, steps = rounding
+        apart = np.hstack([[heaps.values, heaps.counts, heaps.widths / 2, heaps.widths / 2], steps])
+        if apart.size:
+            apart = apart[:, are_wide(apart[0], apart[2] + apart[3], axis, size)]
+        coarse = Intervals(*np.ascontiguousarray(apart))
+        centres, counts = self.centres, self.counts
+        # Those that have intervals of their own come with the rest, so they are taken off again.
+        for x, weights in itertools.chain(sample.chunks(), [(coarse.values, -coarse.counts)] * bool(apart.size)):
             log_slopes = np.broadcast_to(axis.log_slope(x), len(x))
             if step:
                 log_slopes = log_slopes + math.log(step)
@@ -67,16 +88,16 @@ class Placement:
             if len(x):
                 yield axis.to_unit(x), weights
         # An interval's probability is its width times a density. This keeps the evidence in one unit on every axis.
-        self.log_constant -= float(heaps.counts @ np.log(heaps.widths / (step or 1)))
-        cells = np.hstack([[centres, counts, np.full(len(counts), step or 0)], heaps])
-        centres, self.counts, widths = np.ascontiguousarray(cells[:, cells[1] > 1e-9])
-        if len(centres):
-            self.centres, self.edges = axis.to_unit(centres), _shared(_cell_edges(axis, centres, widths))
+        self.log_constant -= float(coarse.counts @ np.log(coarse.widths / (step or 1)))
+        table = np.hstack([[centres, counts, *np.full((2, len(counts)), (step or 0) / 2)], coarse])
+        cells = Intervals(*np.ascontiguousarray(table[:, table[1] > 1e-9]))
+        if len(cells.values):
+            self.counts, self.centres, self.edges = cells.counts, axis.to_unit(cells.values), _edges(axis, cells)
 
 
-def wide_heaps(heaps: Heaps, axis: Space, size: int) -> Mask:
-    """The others count as points, which is far quicker, and leaves it to the knots not to chase them."""
-    return heaps.widths * np.exp(axis.log_slope(heaps.values)) > NARROW_HEAP / size
+def are_wide(values: Array, widths: Array, axis: Space, size: int) -> Mask:
+    """Of heaps and uneven steps. The others count as points, which is far quicker; the knots must not chase them."""
+    return widths * np.exp(axis.log_slope(values)) > NARROW_HEAP / size
 
 
 def _tally_cells(x: Array, weights: Array, step: float) -> tuple[Array, Array]:
@@ -89,8 +110,8 @@ def _tally_cells(x: Array, weights: Array, step: float) -> tuple[Array, Array]:
     return centres, counts
 
 
-def _cell_edges(axis: Space, centres: Array, widths: Array) -> Array:
-    (low, high), lows, highs = axis.bounds, centres - widths / 2, centres + widths / 2
+def _edges(axis: Space, cells: Intervals) -> Array:
+    (low, high), lows, highs, widths = axis.bounds, cells.values - cells.below, cells.values + cells.above, cells.widths
     if (lows == highs).any():
         raise ValueError(
             f"x is too large for double precision to hold its steps of {widths.min():g}, as at "
@@ -100,7 +121,7 @@ def _cell_edges(axis: Space, centres: Array, widths: Array) -> Array:
         lows, highs = np.maximum(lows, low), np.minimum(highs, high)
     elif widths.max() >= high - low:
         raise ValueError(f"resolution={widths.max():g} must be less than the period of {axis}.")
-    return np.clip([axis.to_unit(lows), axis.to_unit(highs)], 0, 1)
+    return _shared(np.clip([axis.to_unit(lows), axis.to_unit(highs)], 0, 1))
 
 
 def _shared(edges: Array) -> Array:

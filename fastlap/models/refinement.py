@@ -48,7 +48,9 @@ def cover(likelihood: Likelihood, points: Array) -> Likelihood:
     for _ in range(MAX_ROUNDS):
         errors = _errors(likelihood, points)
         if isinstance(likelihood.rule, ProductRule):  # an error that all the draws share changes nothing
-            errors = np.full(len(points), np.std(likelihood.target.values(points) - likelihood.finer.target.values(points)))
+            errors = np.full(
+                len(points), np.std(likelihood.target.values(points) - likelihood.finer.target.values(points))
+            )
         if errors.max() <= _harmless(likelihood):
             return likelihood
         if not _can_grow(likelihood):

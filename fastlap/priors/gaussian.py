@@ -164,7 +164,8 @@ class Roughness(Prior):
         penalty, weight = basis.roughness(self.order), known(self.weight)
         rank = int(np.count_nonzero(penalty.scales))
         log_constant = (penalty.log_determinant + rank * (math.log(weight) - LOG_2PI)) / 2
-        scales, rows = penalty.scales, np.empty((0, basis.size))
+        scales = penalty.scales
+        rows: Array = np.empty((0, basis.size))
         if penalty.directions is not None:
             scales, rows = np.zeros(basis.size), penalty.root()
         scales, rows = math.sqrt(weight) * scales, math.sqrt(weight) * rows

@@ -14,8 +14,8 @@ from fastlap.models.columns import shared_index
 from fastlap.models.glm.model import GLM, checked_trials, named_column
 from fastlap.models.glm.predictors import per_row
 from fastlap.results.answers import Gaussian
-from fastlap.results.quantiles import quantiles
 from fastlap.results.posterior import Posterior
+from fastlap.results.quantiles import quantiles
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
 FORMULA_ROWS = 1024

@@ -21,7 +21,9 @@ def intervals(ax: "Axes | None", names: list[str], means: Array, ends: Array, le
     return ax
 
 
-def density(ax: "Axes | None", x: Array, pdf: Array, bands: dict[str, tuple[Array, Array]], name: str, ceiling: float) -> "Axes":
+def density(
+    ax: "Axes | None", x: Array, pdf: Array, bands: dict[str, tuple[Array, Array]], name: str, ceiling: float
+) -> "Axes":
     """`bands` maps labels to (low, high), widest first. Nothing above `ceiling` is shown."""
     ax = ax or _new_axes(height=4)
     (line,) = ax.plot(x, pdf, label="density at the mode")

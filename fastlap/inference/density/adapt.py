@@ -62,7 +62,8 @@ class Search:
         settings: list[Setting] = []
         for order in _orders(likelihood):
             differences = Differences(likelihood, order)
-            start, theta = np.zeros(basis.size), math.log(likelihood.total / basis.size) - differences.offsets
+            start: Array = np.zeros(basis.size)
+            theta = math.log(likelihood.total / basis.size) - differences.offsets
             if alike := [setting for setting in earlier if setting.family.label.startswith(f"order {order}")]:
                 last = max(alike, key=lambda setting: setting.log_evidence)
                 table = basis.at(probes)

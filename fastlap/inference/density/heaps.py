@@ -14,7 +14,7 @@ MAX_LATTICES = 8
 REACH = np.arange(1, 13)  # lattice points to either side, among which two are looked for to interpolate from
 # Off any lattice, three values must stand this many nats above their neighbours. The lesser figure then does for more.
 CLEAR, LIKELY = 8.0, 2.0
-GREATEST_RATIO = 5  # of a heap to the next ones; any more is a lump that belongs where it is
+GREATEST_RATIO = 5  # between neighbouring heaps. One far less than both is chance; one far greater, a true lump
 
 
 def heaps_on_grid(sketch: Sketch, step: float) -> tuple[Array, Array, list[Heaps]]:
@@ -32,11 +32,13 @@ def heaps_on_grid(sketch: Sketch, step: float) -> tuple[Array, Array, list[Heaps
     for (multiple, _), amounts in levels.items():
         heaps += peel(values, amounts, least_width=multiple * step)
         if multiple > 1:
-            heaps.append(Heaps(values[amounts > 0], amounts[amounts > 0], np.full((amounts > 0).sum(), multiple * step)))
+            heaps.append(
+                Heaps(values[amounts > 0], amounts[amounts > 0], np.full((amounts > 0).sum(), multiple * step))
+            )
     return values, levels[1, 0], heaps
 
 
-def peel(values: Array, counts: Array, repeats: float = 1.0, least_width: float = 0.0) -> list[Heaps]:
+def peel(values: Array, counts: Array, least_width: float = 0.0) -> list[Heaps]:
     """Take heaps that lie on no one lattice out of `counts`, as after a change of units, or if they grow with x.
 
     Each stands for the stretch to the nearest other one. Among them there may be coarser heaps still.
@@ -46,7 +48,7 @@ def peel(values: Array, counts: Array, repeats: float = 1.0, least_width: float 
         return []
     around = np.pad(counts[used], 2, "edge")
     middle, side, further = around[2:-2], (around[1:-3] + around[3:-1]) / 2, (around[:-4] + around[4:]) / 2
-    strengths = deviance(middle, side) / repeats * stands_alone(middle, side, further)
+    strengths = deviance(middle, side) * stands_alone(middle, side, further)
     strengths *= middle > np.minimum(around[1:-3], around[3:-1])
     strengths[[0, -1]] = 0
     if (strengths > CLEAR).sum() < 3:
@@ -54,10 +56,12 @@ def peel(values: Array, counts: Array, repeats: float = 1.0, least_width: float 
     heaped = strengths > LIKELY
     members, excess = used[heaped], (middle - side)[heaped]
     beside = np.pad(excess, 1)
+    real = excess > np.minimum(beside[:-2], beside[2:]) / GREATEST_RATIO
+    members, excess, beside = members[real], excess[real], np.pad(excess[real], 1)
     excess = np.minimum(excess, GREATEST_RATIO * np.maximum(beside[:-2], beside[2:]))
     counts[members] -= excess
     gaps = np.abs(np.diff(values[members], prepend=np.inf, append=np.inf))
-    coarser = peel(values[members], excess, repeats)
+    coarser = peel(values[members], excess)
     return [Heaps(values[members], excess, np.maximum(np.minimum(gaps[:-1], gaps[1:]), least_width)), *coarser]
 
 
@@ -103,12 +107,14 @@ def _interpolate(
     nodes = places[wanted, None] + multiple * offsets
     after = np.minimum(np.searchsorted(places, nodes), len(places) - 1)
     # Where the sketch has left values out, the lesser of those around stands in.
-    counts = np.where(places[after] == nodes, amounts[after], unseen[after] * np.minimum(amounts[after], amounts[after - 1]))
+    counts = np.where(
+        places[after] == nodes, amounts[after], unseen[after] * np.minimum(amounts[after], amounts[after - 1])
+    )
     return np.linalg.solve(offsets[..., None] ** np.arange(4.0), counts[..., None])[:, 0, 0]
 
 
 def _keep_end_lumps(places: Indices, counts: Array, staying: Array, reach: int) -> None:
-    """An extreme value often holds a true lump, such as zeros. Only as much moves as heaping elsewhere would explain."""
+    """An extreme value often holds a true lump, such as zeros. Only as much moves as other heaps would explain."""
     odds = (counts - staying)[1:-1].sum() / (staying[1:-1].sum() + 1)
     for end in (0, -1):
         nearby = staying[np.abs(places - places[end]) <= reach / 2].sum()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastlap._types import Array
+from fastlap._types import Array, Indices
 from fastlap.bases import Basis, Fourier, Tensor
 from fastlap.bases.axes import Axis, ProductSpace
 from fastlap.bases.rules import gauss, grid
@@ -76,11 +76,13 @@ class _Search:
 
     def __init__(self, sample: Sample, space: Axis | ProductSpace, grains: Array, repeats: float) -> None:
         self._space, self._power = space, 1 / repeats
-        axes = space.axes if isinstance(space, ProductSpace) else [space]
+        axes = space.axes
         slopes = [np.exp(np.max(axis.log_slope(axis.from_unit(axis.lattice(64))))) for axis in axes]
         self._limits = np.clip(1.001 / np.maximum(grains * slopes, 1e-9), 2, MAX_SIZE[len(axes)]).astype(int)
         self._limits -= self._limits % 2 * [axis.periodic for axis in axes]  # a sine for each cosine
-        self._factors = [(Fourier if a.periodic else Waves)(size, a) for a, size in zip(axes, self._limits, strict=True)]
+        self._factors = [
+            (Fourier if a.periodic else Waves)(size, a) for a, size in zip(axes, self._limits, strict=True)
+        ]
         self._placement = Placement(sample, space, Rounding(), 1)
         self._sums = np.append(0, self._basis(self._limits).statistics(self._placement)).reshape(self._limits + 1)
         self._sizes = np.minimum(FIRST_SIZE[len(axes)], self._limits)
@@ -104,11 +106,11 @@ class _Search:
                 return
             self._sizes, self.settings = sizes, settings
 
-    def _basis(self, sizes: Array) -> Basis:
+    def _basis(self, sizes: Indices) -> Basis:
         factors = [factor.truncated(int(size)) for factor, size in zip(self._factors, sizes, strict=True)]
         return Tensor(*factors).on(self._space) if isinstance(self._space, ProductSpace) else factors[0]
 
-    def _fit(self, sizes: Array, earlier: Setting | None) -> list[Setting]:
+    def _fit(self, sizes: Indices, earlier: Setting | None) -> list[Setting]:
         basis, start = self._basis(sizes), np.zeros(sizes + 1)
         sums = self._sums[tuple(slice(size + 1) for size in sizes)].ravel()[1:].copy()
         family = Spectrum(basis)
@@ -127,7 +129,9 @@ def _best_of(axes: dict[Axis, float], observations: Observations, grain: float) 
     """The map under which a few waves best describe this column alone."""
     if len(axes) == 1:
         return next(iter(axes))
-    return max(axes, key=lambda axis: axes[axis] + total_evidence(_Search(observations, axis, np.array([grain]), 1).settings))
+    return max(
+        axes, key=lambda axis: axes[axis] + total_evidence(_Search(observations, axis, np.array([grain]), 1).settings)
+    )
 
 
 def _spaces(rows: Rows, columns: list[Column], plain: ProductSpace, steps: Array) -> list[ProductSpace]:
@@ -153,9 +157,11 @@ def _spaces(rows: Rows, columns: list[Column], plain: ProductSpace, steps: Array
     return [plain] * bool(values[0] > THIN) + [ProductSpace(axes, shift, mixing, plain.axes)]
 
 
-def _robust_moments(rows: Rows, columns: list[Column], which: Array, steps: Array) -> tuple[Array, Array, Array]:
+def _robust_moments(rows: Rows, columns: list[Column], which: Indices, steps: Array) -> tuple[Array, Array, Array]:
     """Means, sds and correlations, with the variance of rounding."""
-    lows, highs = np.transpose([c.sketch.shortest_interval(0.5) if len(c.sketch.values) > 1 else (0, 1) for c in columns])
+    lows, highs = np.transpose(
+        [c.sketch.shortest_interval(0.5) if len(c.sketch.values) > 1 else (0, 1) for c in columns]
+    )
     middles, widths = lows + (highs - lows) / 2, highs - lows
     sums = np.zeros((len(which) + 1,) * 2)
     for x, weights in rows.chunks():

@@ -9,8 +9,8 @@ from fastlap._types import Array, Mask
 from fastlap.bases.axes import Axis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.inference.density.sketch import Sketch
-from fastlap.inference.density.ties import Ties
-from fastlap.models.placement import wide_heaps
+from fastlap.inference.density.ties import Ties, grid_gaps
+from fastlap.models.placement import are_wide
 
 FINEST = 2**14  # knots are multiples of one over this
 TYPICAL_SIZE = 64  # of a basis, for judging which rounding intervals are narrow
@@ -22,6 +22,7 @@ SURPRISE = 2.0  # nats, beyond the log of the number of places looked at
 # The least knot spacing in rounding steps. Any less would leave the shape within an interval free, on a thin, curved
 # ridge of the posterior; or, for data that are taken as exact, would chase the grid.
 STEPS_IF_ROUNDED, STEPS_IF_EXACT = 0.7, 2.0
+STEPS_IF_HEAPED, MAJOR_HEAP = 0.3, 0.1  # for a heap that holds this share of the data in its interval
 
 
 class Mesh:
@@ -38,9 +39,11 @@ class Mesh:
         return (PeriodicSpline if self._axis.periodic else AdaptedSpline)(breaks, self._axis)
 
     def first(self) -> Array:
-        breaks = np.linspace(0, 1, 5 if self._axis.periodic else 3)
+        breaks: Array = np.linspace(0, 1, 5 if self._axis.periodic else 3)
         while True:
-            shares = np.diff(np.interp(breaks, self._places, self._ranks) / (self._total + FEW) + breaks)
+            shares = np.diff(
+                np.interp(breaks, self._places, self._ranks) / (self._total + FEW * self._repeats) + breaks
+            )
             breaks, before = self._halved(breaks, shares > FIRST_SHARE), len(breaks)
             if len(breaks) == before:
                 return self._balanced(breaks)
@@ -94,17 +97,35 @@ class Mesh:
 
 
 def _least_spacings(axis: Axis, sketch: Sketch, ties: Ties, least_in_x: float) -> tuple[Array, Array]:
-    """Places in u, and how far apart knots must be there: by the rounding, by the gaps between ties, and by heaps."""
-    u, heaps = axis.to_unit(sketch.values), ties.rounding.heaps
-    slopes = np.exp(axis.log_slope(sketch.values)) * np.ones(len(u))
-    gaps_in_x, gaps = (np.abs(np.diff(values, prepend=np.inf, append=np.inf)) for values in (sketch.values, u))
-    heaped = np.searchsorted(sketch.values, heaps.values)
-    tied = sketch.ties - np.bincount(heaped, heaps.counts, len(u)) >= 2.5 * ties.repeats
-    tied &= np.minimum(gaps_in_x[:-1], gaps_in_x[1:]) > 1.5 * ties.step
-    least = np.maximum(least_in_x * slopes, tied * np.minimum(1.5 * np.minimum(gaps[:-1], gaps[1:]), 1 / 8))
-    narrow = ~wide_heaps(heaps, axis, TYPICAL_SIZE)
-    np.maximum.at(least, heaped[narrow], STEPS_IF_EXACT * heaps.widths[narrow] * slopes[heaped[narrow]])
-    return u[least > 0], least[least > 0]
+    """Places in u, and how far apart knots must be there if they are to chase neither the rounding nor any tie."""
+    values, heaps, below = sketch.values, ties.rounding.heaps, sketch.counts.cumsum()
+    heaped = np.searchsorted(values, heaps.values)
+    least = np.maximum(least_in_x, _around_ties(sketch, ties))
+    np.maximum.at(
+        least, heaped, STEPS_IF_EXACT * heaps.widths * ~are_wide(heaps.values, heaps.widths, axis, TYPICAL_SIZE)
+    )
+    # The split of a heap's count is only estimated, and the fit could hide the error inside its interval.
+    ends = np.clip(heaps.values + np.outer([-0.4, 0.4], heaps.widths), values[0], values[-1])
+    major = heaps.counts > MAJOR_HEAP * np.diff(np.interp(ends, values, below), axis=0)[0]
+    x = np.concatenate([values, heaps.values[major], *ends[:, major]])
+    least = np.append(least, np.tile(STEPS_IF_HEAPED * heaps.widths[major], 3))
+    x, least = x[least > 0], least[least > 0]
+    return axis.to_unit(x), np.minimum(least * np.exp(axis.log_slope(x)), np.where(least > least_in_x, 1 / 8, 1))
+
+
+def _around_ties(sketch: Sketch, ties: Ties) -> Array:
+    """In x: past the gaps beside each tied value, and if it stands out, far enough for it to be lost in noise."""
+    values, counts = sketch.values, ties.unheaped(sketch) / ties.repeats
+    if len(values) < 2 or counts.max() < 2.5:
+        return np.zeros(len(values))
+    gaps, beside = grid_gaps(values, counts).max(axis=0), np.pad(counts, 1)
+    least = np.where((counts >= 2.5) & (gaps > 1.5 * ties.step), 1.5 * gaps, 0)
+    below, excess = sketch.counts.cumsum(), counts - np.maximum(beside[:-2], beside[2:])
+    lone = np.flatnonzero((excess >= np.maximum(2.5, 0.8 * counts)) & ~ties.point_masses(sketch))
+    reach = np.minimum(excess[lone] ** 2 * ties.repeats / 8, np.maximum(below[-1] / 40, 2 * sketch.ties[lone]))
+    low, high = np.interp([below[lone] - sketch.counts[lone] - reach, below[lone] + reach], below, values)
+    least[lone] = np.maximum(least[lone], high - low)
+    return least
 
 
 def _strongest_apart(found: Array) -> Array:

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from fastlap._tally import tally
-from fastlap._types import Array, Indices
+from fastlap._types import Array, Indices, Mask
 
 # What people round to, in steps of the grid: decimal numbers, and parts of dozens, weeks, hours and days.
 MULTIPLES = sorted(
-    {*(m * 10**k for m in (1, 2, 5, 25) for k in range(7)), 3, 4, 6, 7, 8, 12, 14, 15, 16, 24, 30, 60, 120, 300, 600}
-    | {900, 1440, 1800, 3600, 86_400}
+    {*(m * 10**k for m in (1, 2, 5, 25) for k in range(5)), 3, 4, 6, 7, 8, 12, 14, 15, 16, 24, 30, 60, 120, 300, 600}
+    | {900, 1440, 1800, 3600, 86_400, 100_000, 500_000, 1_000_000}
 )[1:]
 SURPRISE = 7.0  # nats of evidence for a lattice, beyond the log of its number of phases
 LEAST_EXCESS = 0.03
@@ -20,8 +19,10 @@ def find_lattice(places: Indices, counts: Array) -> tuple[int, int] | None:
     """The multiple and phase with the clearest heaps, or a finer lattice through it whose other points have some."""
     found = {}
     for multiple in (m for m in MULTIPLES if 3 * m <= places[-1] - places[0]):
-        phases, totals = tally(places % multiple, counts)
-        phase = int(phases[totals.argmax()])
+        totals = np.bincount(places % multiple, counts, multiple)
+        phase = int(totals.argmax())
+        if deviance(totals[phase], max(totals[phase - 1], totals[(phase + 1) % multiple])) < SURPRISE:
+            continue
         if (surprise := _surprise(places, counts, multiple, phase)) > 0:
             found[multiple, phase] = surprise
     if not found:
@@ -42,7 +43,7 @@ def deviance(middle: Array, side: Array) -> Array:
     return np.where(middle > (1 + LEAST_EXCESS) * side, ratio, 0)
 
 
-def stands_alone(middle: Array, side: Array, further: Array) -> Array:
+def stands_alone(middle: Array, side: Array, further: Array) -> Mask:
     """A true peak raises its neighbours too, above those `further` out."""
     return middle - side >= 3 * (side - further)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._types import Array
-from fastlap.bases import Dictionary
+from fastlap.bases import Basis, Dictionary
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import pin
@@ -61,26 +61,16 @@ class Differences:
 
     def __init__(self, likelihood: Likelihood, order: int) -> None:
         basis, n = likelihood.basis, likelihood.total
-        self.order, self.places = order, np.empty(0)
         uniform_cov = likelihood.partition(np.zeros(basis.size), 2)[2]
-        least = max(LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(n) * bool(likelihood.cells))
-        trends = shapes = np.empty((0, basis.size))
-        if isinstance(basis, AdaptedSpline | PeriodicSpline):
-            rows, self.places = basis.derivative(order)
-            if isinstance(basis, AdaptedSpline):
-                trends, shapes = _trends(basis, order)
-        elif isinstance(basis, Dictionary):
-            # A prior on the variance of the log density, so that the units and overlaps of the functions do not matter.
-            variances = np.diagonal(uniform_cov)
-            rows, least = np.linalg.cholesky(uniform_cov + np.diag(np.where(variances > 0, 1e-10 * variances, 1))).T, 0
-        else:
-            penalty = basis.roughness(order)
-            rows, trends = penalty.root(), penalty.trends
-            least *= min(1, n * np.trace(uniform_cov) / basis.size)
+        self.order, (rows, trends, shapes, self.places) = order, _roughness(basis, order, uniform_cov)
         squares = np.square(rows).sum(axis=1)
         self.rows, self.offsets = rows / np.sqrt(squares)[:, None], np.log(squares)
-        self.floors = np.full(len(rows), least) if len(self.places) else max(least / squares.mean(), 1e-8 * (not least)) * squares
-        self._ceiling = math.inf if isinstance(basis, Dictionary) else MOST_PRECISION * n
+        least = max(LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(n) * bool(likelihood.cells))
+        self._floors, self._ceiling = np.full(len(rows), least), MOST_PRECISION * n
+        if isinstance(basis, Dictionary):  # whose coefficients may be in any units
+            self._floors, self._ceiling = 1e-8 * squares, math.inf
+        elif not len(self.places):  # the rows of a series stiffen with frequency, and only their mean is held up
+            self._floors *= min(1, n * np.trace(uniform_cov) / basis.size) * squares / squares.mean()
         self._fixed = np.vstack([trends / TREND_SCALE, *([] if basis.level is None else [pin(likelihood)])])
         self._shapes = TREND_SCALE * self.rows @ shapes.T
 
@@ -92,13 +82,13 @@ class Differences:
         # At this log weight, what the penalty lets the log density do is just too little for n observations to see.
         responses = np.linalg.solve(triangle[: basis.size], orthogonal[: len(rows), : basis.size].T) / np.sqrt(squares)
         self.invisible = math.log(max(n * np.vdot(responses, uniform_cov @ responses), 1e-300))
-        self.slack = float(np.mean(np.log(self.floors) - self.offsets)) - 3
+        self._slack = float(np.mean(np.log(self._floors) - self.offsets)) - 3
 
     def at(self, log_weights: Array, jacobian: Array) -> Penalised:
         """Each row's precision is exp(offset + log weight), eased into its limits."""
         asked = np.exp(np.clip(self.offsets + log_weights, -500, 500))
         eased = 1 / (1 + asked / self._ceiling)
-        precisions = self.floors + asked * eased
+        precisions = self._floors + asked * eased
         scales, cov = np.sqrt(precisions), np.eye(len(asked))
         root = rows = scales[:, None] * self.rows
         log_determinant = self._log_volume + float(np.log(precisions).sum())
@@ -109,7 +99,10 @@ class Differences:
             rows, log_determinant = half @ root, log_determinant - float(np.log1p(sizes**2).sum())
         if self._cycle.size:
             cycle = self._cycle[:, 0] / scales
-            cov, log_determinant = cov - np.outer(cycle, cycle) / (cycle @ cycle), log_determinant + math.log(cycle @ cycle)
+            cov, log_determinant = (
+                cov - np.outer(cycle, cycle) / (cycle @ cycle),
+                log_determinant + math.log(cycle @ cycle),
+            )
         form = GaussianForm.dense(np.vstack([root, self._fixed]))
         return Penalised(form, log_determinant, rows, cov, (asked * eased**2 / precisions)[:, None] * jacobian)
 
@@ -118,7 +111,7 @@ class Differences:
 
         A prior that stayed flat in the log would give most of its mass to a curve that is exactly a trend.
         """
-        beyond, barrier = (level - self.invisible) / 2, math.exp(min(self.slack - level, 50))
+        beyond, barrier = (level - self.invisible) / 2, math.exp(min(self._slack - level, 50))
         share = (1 + math.tanh(beyond / 2)) / 2
         value = -float(np.logaddexp(0, beyond)) - barrier - math.log(LEVEL_RANGE / math.sqrt(2 * math.pi))
         return value, barrier - share / 2, barrier + max(share * (1 - share), 0.1) / 4
@@ -144,7 +137,7 @@ class Varying(Family):
     def __init__(self, differences: Differences, periodic: bool) -> None:
         self.differences, self.label = differences, f"order {differences.order}, varying"
         self._identity = np.eye(size := len(differences.rows))
-        steps = np.diff(self._identity, axis=0, **({"append": self._identity[:1]} if periodic else {})) / WANDER
+        steps = (np.roll(self._identity, 1, axis=1) - self._identity)[: size if periodic else -1] / WANDER
         self._precision = steps.T @ steps
         self._log_constant = math.log(size) / 2 * periodic - (size - 1) * math.log(WANDER)
 
@@ -154,7 +147,24 @@ class Varying(Family):
     def log_prior(self, theta: Array) -> tuple[float, Array, Array]:
         value, slope, curvature = self.differences.level_prior(float(theta.mean()))
         pull, size = self._precision @ theta, len(theta)
-        return self._log_constant + value - theta @ pull / 2, slope / size - pull, self._precision + curvature / size**2
+        value += self._log_constant - float(theta @ pull) / 2
+        return value, slope / size - pull, self._precision + curvature / size**2
+
+
+def _roughness(basis: Basis, order: int, uniform_cov: Array) -> tuple[Array, Array, Array, Array]:
+    """Rows that measure roughness, rows that measure trends, shapes to add, and the u of each row if it has one."""
+    none, nowhere = np.empty((0, basis.size)), np.empty(0)
+    if isinstance(basis, AdaptedSpline | PeriodicSpline):
+        rows, places = basis.derivative(order)
+        trends, shapes = _trends(basis, order) if isinstance(basis, AdaptedSpline) else (none, none)
+        return rows, trends, shapes, places
+    if isinstance(basis, Dictionary):
+        # The variance of the log density, so that the units and overlaps of the functions do not matter.
+        variances = np.diagonal(uniform_cov)
+        ridge = np.diag(np.where(variances > 0, 1e-10 * variances, 1))
+        return np.linalg.cholesky(uniform_cov + ridge).T, none, none, nowhere
+    penalty = basis.roughness(order)
+    return penalty.root(), penalty.trends, none, nowhere
 
 
 def _trends(basis: AdaptedSpline, order: int) -> tuple[Array, Array]:

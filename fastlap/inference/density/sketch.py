@@ -11,8 +11,9 @@ from fastlap.models.observations import Observations
 BINS, LEAST_BINS, ALL_BINS = 2**13, 32, 2**15
 MAX_WINDOWS = ALL_BINS // LEAST_BINS
 CROWDED = 1 / 32  # a bin with more than this share of the sample is binned again, more finely
-# So is one that stands this many sds above both its neighbours, as a heap of tied values does, this many times over.
-OUTSTANDING, MAX_ZOOMS = 5, 4
+# So is one that stands this many sds above both its neighbours, by whether any ties are in sight. If there are, and
+# the bins hide few observations, all are. Either is done this many times over.
+OUTSTANDING, FEW_HIDDEN, MAX_ZOOMS = {False: 5, True: 3}, 2**16, 4
 COUNT, LEAST, GREATEST, AT_LEAST, AT_GREATEST = range(5)
 
 
@@ -40,11 +41,11 @@ class Sketch(NamedTuple):
         """With the hidden observations shared by the values on either side."""
         return self.ties + (self.hidden + np.append(0, self.hidden[:-1])) / 2
 
-    def shortest_interval(self, share: float) -> tuple[float, float]:
-        """The shortest span of two or more values that holds this share of the sample."""
+    def shortest_interval(self, share: float, least: int = 2) -> tuple[float, float]:
+        """The shortest span of `least` values or more that holds this share of the sample."""
         below = np.append(0, self.counts.cumsum())
         firsts = np.arange(len(self.values))
-        lasts = np.maximum(np.searchsorted(below, below[:-1] + (share - 1e-9) * below[-1]) - 1, firsts + 1)
+        lasts = np.maximum(np.searchsorted(below, below[:-1] + (share - 1e-9) * below[-1]) - 1, firsts + least - 1)
         firsts, lasts = firsts[lasts < len(firsts)], lasts[lasts < len(firsts)]
         widths = self.values[lasts] - self.values[firsts]
         best = np.argmax(widths <= widths.min() * (1 + 1e-5))  # the first of any ties, whatever the rounding
@@ -71,12 +72,15 @@ def _bins(observations: Observations) -> Array:
 
 
 def _outstanding(table: Array) -> Mask:
-    if table[..., AT_LEAST:].max() > 1 and (_inside(table) > 0).sum() <= MAX_WINDOWS:
-        return _inside(table) > 0  # there are ties, and it is cheap to find them all
+    """The bins that may hide a heap."""
+    inside = _inside(table)
+    tied = table[..., AT_LEAST:].max() > 1
+    if tied and (inside.sum() <= FEW_HIDDEN or np.count_nonzero(inside) <= MAX_WINDOWS):
+        return inside > 0
     counts = np.pad(table[..., COUNT], ((0, 0), (1, 1)))
-    excess = (_inside(table) - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)
+    excess = (inside - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)
     # Under large weights most bins stand out, and only so many can be looked into.
-    return excess > max(OUTSTANDING, np.sort(excess, axis=None)[-MAX_WINDOWS])
+    return excess > max(OUTSTANDING[bool(tied)], np.sort(excess, axis=None)[-MAX_WINDOWS])
 
 
 def _inside(table: Array) -> Array:

@@ -48,7 +48,9 @@ def climb(family: Family, likelihood: Likelihood, theta: Array, start: Array, ch
         prior = family.at(theta + step)
         likelihood, optimum = _mode(likelihood, prior, start, checked)
         log_prior, gradient, curvature = family.log_prior(theta + step)
-        value = optimum.value + (prior.log_determinant - optimum.log_determinant) / 2 + log_prior if optimum else -math.inf
+        value = (
+            optimum.value + (prior.log_determinant - optimum.log_determinant) / 2 + log_prior if optimum else -math.inf
+        )
         if optimum is None or (best and value < best[0] - 1):
             step /= 4
             if not best or np.abs(step).max() < 0.05:

@@ -52,7 +52,11 @@ class Spectrum(Family):
         scales = 1 / np.sqrt(variances + trend_variance)
         log_determinant = 2 * float(np.log(scales).sum())
         return Penalised(
-            GaussianForm.diagonal(scales), log_determinant, scales, np.eye(len(scales)), np.insert(jacobian, 3, 1 - shares, 1)
+            GaussianForm.diagonal(scales),
+            log_determinant,
+            scales,
+            np.eye(len(scales)),
+            np.insert(jacobian, 3, 1 - shares, 1),
         )
 
     def log_prior(self, theta: Array) -> tuple[float, Array, Array]:
@@ -95,7 +99,9 @@ def tamed(blend: Blend) -> Blend:
     table, allowed = table[depths > 0] - mean, np.maximum(FREE_SD, SHARE_OF_DEPTH * depths[depths > 0]) ** 2
     precision, amounts = blend.rows.T @ blend.rows, 0.01 / allowed
     for _ in range(TAMING_ROUNDS):
-        variances = (table @ inverse(likelihood.total * cov + precision + table.T * amounts @ table) * table).sum(axis=1)
+        variances = (table @ inverse(likelihood.total * cov + precision + table.T * amounts @ table) * table).sum(
+            axis=1
+        )
         amounts *= variances / allowed
     root = np.linalg.cholesky(precision + table.T * amounts @ table).T
     combinations = np.linalg.inv(root)

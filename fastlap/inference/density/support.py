@@ -12,9 +12,9 @@ from fastlap.inference.density.sketch import Sketch
 
 TAIL_COUNT = 10  # the extreme observations whose spacing sets a tail's width
 NEAR = 4  # a bound within this many tail widths of the data is where the density really ends
-# An asinh is tried around the densest part of the data, for each of these shares of them, if the range is more than
-# this many times as wide as that part.
-DENSE_PARTS = {0.5: 8, 0.1: 300}
+# An asinh is tried around the densest part of the data that has this share of them and this many distinct values, if
+# the range is more than this many times as wide as that part.
+DENSE_PARTS = ((0.5, 2, 8), (0.1, 6, 300))
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
 CLOSE = 0.2  # a bound is close if the nearest value is within this share of the way to the median
@@ -45,7 +45,7 @@ def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, lea
     """Plainest first. `step` is what the data were rounded to, or zero."""
     if len(sketch.values) == 1 and not step:
         return {Axis(*bounds): 0}
-    warps = [*_even_and_asinh(sketch, bounds, step, least_scale), *_logarithms(sketch, bounds, least_scale)]
+    warps: list[Warp] = [*_even_and_asinh(sketch, bounds, step, least_scale), *_logarithms(sketch, bounds, least_scale)]
     axes: dict[Axis, float] = dict(option for warp in warps for option in _with_tails(sketch, bounds, step, warp))
     if cuts := _cuts(sketch):
         joins = [bounds[0], *((sketch.values[cut - 1] + sketch.values[cut]) / 2 for cut in cuts), bounds[1]]
@@ -63,8 +63,8 @@ def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, lea
 def _even_and_asinh(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[Linear]:
     low, high = max(sketch.values[0] - step / 2, bounds[0]), min(sketch.values[-1] + step / 2, bounds[1])
     warps = [Linear(low + (high - low) / 2, high - low)]
-    for share, ratio in DENSE_PARTS.items() if len(sketch.values) > 2 else ():
-        start, end = sketch.shortest_interval(share)
+    for share, least, ratio in (part for part in DENSE_PARTS if len(sketch.values) > part[1]):
+        start, end = sketch.shortest_interval(share, least)
         scale = max(end - start, least_scale)
         if high - low > ratio * scale and scale < warps[-1].scale / 2:
             warps.append(Asinh(start + (end - start) / 2, scale))
@@ -101,7 +101,7 @@ def _cuts(sketch: Sketch) -> list[int]:
 
 
 def _with_tails(sketch: Sketch, bounds: tuple[float, float], step: float, warp: Warp) -> list[tuple[TailedAxis, float]]:
-    """A map with tails as wide as the last spacings of the data; and if they seem to end abruptly, one that does too."""
+    """A map with tails as wide as the data's last spacings; and if those seem to end abruptly, one that does too."""
     with np.errstate(over="ignore"):
         lows, highs = np.clip([sketch.values - step / 2, sketch.values + step / 2], *bounds)
         t, limits, lows_in_t, highs_in_t = warp(sketch.values), warp(np.array(bounds)), warp(lows), warp(highs)

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._types import Array
-from fastlap.inference.density.heaps import CLEAR, heaps_on_grid, peel
+from fastlap._types import Array, Mask
+from fastlap.inference.density.heaps import heaps_on_grid, peel
 from fastlap.inference.density.sketch import Sketch
-from fastlap.models.placement import Heaps, Rounding
+from fastlap.models.placement import Heaps, Intervals, Rounding
 
 # If the densest half of the data spans more steps than this, intervals give the same fit as points, more slowly.
 FINE_ROUNDING = 32
+POINT_MASS, DOMINANT = 0.02, 0.2  # shares of the data at one value, for it to be named, and refused
+UNEVEN_WEIGHTS = 1.5  # with more repeats than this, a value that stands out is put down to its weight
+FINEST_HEAP = 1e-3  # as a share of the densest half. Single precision has finer ones
 
 
 class Ties(NamedTuple):
@@ -27,18 +30,28 @@ class Ties(NamedTuple):
     def of(cls, sketch: Sketch, resolution: float | str | None) -> "Ties":
         if isinstance(resolution, float):
             return cls(Rounding(resolution), resolution, 1.0)
+        if sketch.ties.max() <= 1 or len(sketch.values) == 1:
+            return cls(Rounding(), 0.0, 1.0)
         step = _rounding_step(sketch)
+        uneven = _is_uneven_grid(sketch, step)
+        step, repeats = step * (not uneven), 1.0 if step or uneven else _repeats(sketch.ties)
         if resolution is None:
-            return cls(Rounding(), step, 1.0 if step else _repeats(sketch))
+            return cls(Rounding(), step, repeats)
+        low, high = sketch.shortest_interval(0.5)
         if step:
-            low, high = sketch.shortest_interval(0.5)
-            heaps = _joined(heaps_on_grid(sketch, step)[2])
-            return cls(Rounding(step if high - low < FINE_ROUNDING * step else None, heaps), step, 1.0)
-        ties, repeats = sketch.ties.copy(), _repeats(sketch)
-        if found := _heaps_among_exact(sketch):
-            return cls(Rounding(None, _joined(found)), 0.0, 1.0)
-        found = peel(sketch.values, ties, repeats) if ties.max() > CLEAR else []
-        return cls(Rounding(None, _joined(found)), 0.0, _repeats(sketch._replace(ties=ties)) if found else repeats)
+            coarse = high - low < FINE_ROUNDING * step or _has_crowded_step(sketch)
+            return cls(
+                Rounding(step if coarse else None, _joined(heaps_on_grid(sketch, step)[2], high - low)), step, 1.0
+            )
+        if not uneven and (found := _heaps_among_exact(sketch)):
+            return cls(Rounding(None, _joined(found, high - low)), 0.0, 1.0)
+        left = sketch.ties.copy()
+        heaps = _joined(peel(sketch.values, left) if repeats < UNEVEN_WEIGHTS else [], high - low)
+        if not uneven:
+            return cls(Rounding(None, heaps), 0.0, repeats)
+        below, above = grid_gaps(sketch.values, left)[:, left >= 2] / 2
+        steps = Intervals(sketch.values[left >= 2], left[left >= 2], below, above)
+        return cls(Rounding(None, heaps, steps), 0.0, 1.0)
 
     def width(self, total: float, share: float) -> float:
         """The greatest step to which this share of all the observations were rounded."""
@@ -53,13 +66,15 @@ class Ties(NamedTuple):
         return max(self.step * (2 if self.rounding.resolution else 25), widths.min() if len(widths) else 0)
 
     def notes(self, sketch: Sketch, name: str) -> list[str]:
-        resolution, heaps = self.rounding
+        resolution, heaps, steps = self.rounding
         notes = [f"Each value of {name} stands for an interval of width {resolution:.6g}."] if resolution else []
+        if len(steps.values):
+            notes.append(f"{name} lies on a grid of changing step, and each tied value stands for its interval.")
         if len(heaps.values):
-            steps = np.quantile(heaps.widths, [0.05, 0.95], weights=heaps.counts, method="inverted_cdf")
+            widths = np.quantile(heaps.widths, [0.05, 0.95], weights=heaps.counts, method="inverted_cdf")
             notes.append(
                 f"{name} is heaped: {heaps.counts.sum() / sketch.counts.sum():.0%} of it is taken as rounded more "
-                f"coarsely, to steps of {' to '.join(dict.fromkeys(f'{step:.4g}' for step in steps))}."
+                f"coarsely, to steps of {' to '.join(dict.fromkeys(f'{width:.6g}' for width in widths))}."
             )
         if self.repeats > 1.2:
             notes.append(
@@ -68,30 +83,45 @@ class Ties(NamedTuple):
             )
         return notes
 
-    def point_mass(self, sketch: Sketch, name: str, refuse: bool) -> list[str]:
-        """A sentence on a value that is tied far more often than its neighbours; an error if it dominates."""
-        ties, heaps = sketch.ties.copy(), self.rounding.heaps
-        np.subtract.at(ties, np.searchsorted(sketch.values, heaps.values), heaps.counts)
-        top = ties.argmax()
-        share = ties[top] / sketch.counts.sum()
-        neighbours = np.pad(sketch.ties, 1, constant_values=1)[[top, top + 2]]
-        if share < 0.02 or ties[top] < 10 * neighbours.max() or len(ties) <= (8 if self.rounding.resolution else 1):
+    def unheaped(self, sketch: Sketch) -> Array:
+        """The ties, less those that were rounded more coarsely."""
+        heaps = self.rounding.heaps
+        return sketch.ties - np.bincount(np.searchsorted(sketch.values, heaps.values), heaps.counts, len(sketch.ties))
+
+    def point_masses(self, sketch: Sketch) -> Mask:
+        """The values that hold a fair share of the data, and are tied far more often than their neighbours."""
+        ties, beside = self.unheaped(sketch), np.pad(sketch.ties, 1)
+        usual = np.maximum(np.maximum(beside[:-2], beside[2:]), max(min(self.repeats, np.sort(ties)[-2:][0]), 1))
+        enough = len(ties) > (8 if self.rounding.resolution else 1)
+        return (ties >= POINT_MASS * sketch.counts.sum()) & (ties >= 10 * usual) & enough
+
+    def point_mass_note(self, sketch: Sketch, name: str, refuse: bool) -> list[str]:
+        """On the greatest one. It is an error if that dominates."""
+        if not (found := self.point_masses(sketch)).any():
             return []
+        top = (sketch.ties * found).argmax()
+        share = sketch.ties[top] / sketch.counts.sum()
         if self.rounding.resolution:
             return [f"{name} may have a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}."]
         message = (
             f"{name} has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can "
             f"describe. Fit the other values alone, or give the resolution that {name} was rounded to."
         )
-        if refuse and share >= 0.2:
+        if refuse and share >= DOMINANT:
             raise ValueError(message)
         return [message]
 
 
+def grid_gaps(values: Array, counts: Array) -> Array:
+    """The gaps below and above each value if it and its neighbours look like a grid, or else the lesser one twice."""
+    gaps, beside = np.pad(np.diff(values), 1, "edge"), np.pad(counts, 1)
+    both = np.array([gaps[:-1], gaps[1:]])
+    on_grid = (np.minimum(beside[:-2], beside[2:]) >= 1.5) & (both.max(axis=0) < 11 * both.min(axis=0))
+    return np.where(on_grid, both, both.min(axis=0))  # a step may grow tenfold
+
+
 def _rounding_step(sketch: Sketch) -> float:
-    """The spacing of a grid that nearly all the sample lies on, if there is one and some values are tied."""
-    if sketch.ties.max() <= 1:
-        return 0.0
+    """The spacing of a grid that nearly all the sample lies on, or zero."""
     # The common values come first, since one stray 2.5 among counts would halve the step.
     for values in (sketch.values[sketch.ties > max(1, sketch.ties.max() / 50)], sketch.values):
         if step := _grid_step(values):
@@ -131,18 +161,29 @@ def _heaps_among_exact(sketch: Sketch) -> list[Heaps]:
     return []
 
 
-def _joined(levels: list[Heaps]) -> Heaps:
-    return Heaps(*map(np.concatenate, zip(Heaps(), *levels, strict=True)))
+def _joined(levels: list[Heaps], densest_half: float) -> Heaps:
+    heaps = Heaps(*map(np.concatenate, zip(Heaps(), *levels, strict=True)))
+    return Heaps(*(field[(heaps.widths > FINEST_HEAP * densest_half) & (heaps.counts > 0)] for field in heaps))
 
 
-def _repeats(sketch: Sketch) -> float:
-    """The mean multiplicity of an observation, point masses aside. One if the values are a grid of changing step."""
-    ties, gaps = sketch.ties, np.diff(sketch.values)
-    if ties.max() <= 1:
-        return 1.0
-    if len(ties) >= 5:  # as the logs of rounded data are; 29% of neighbouring gaps are this alike by chance
-        alike = np.abs(np.diff(np.log(gaps))) < 0.6
-        if not sketch.hidden.any() and np.average(alike, weights=ties[1:-1]) > 0.8:
-            return 1.0
+def _is_uneven_grid(sketch: Sketch, step: float) -> bool:
+    """Whether the step changes along the data, as with significant digits, or the logs of rounded values."""
+    gaps, ties = np.diff(sketch.values), sketch.ties[1:-1]
+    if len(ties) < 3 or sketch.hidden.sum() > 0.1 * ties.sum():
+        return False
+    alike = np.abs(np.diff(np.log(gaps))) < 0.6  # as 29% of neighbouring gaps are by chance
+    on_step = np.minimum(gaps[:-1], gaps[1:]) < 1.5 * step
+    return bool(np.average(alike, weights=ties) > 0.8 and np.average(on_step, weights=ties) < 0.7)
+
+
+def _has_crowded_step(sketch: Sketch) -> bool:
+    """Whether a narrow peak or a pole, and not a point mass, puts much of the data in one step."""
+    top = int(sketch.ties.argmax())
+    beside = np.pad(sketch.ties, 1)[[top, top + 2]].max()
+    return bool(max(sketch.counts.sum() / FINE_ROUNDING, 20) < sketch.ties[top] < 10 * beside)
+
+
+def _repeats(ties: Array) -> float:
+    """The mean multiplicity of an observation, point masses aside."""
     usual = ties[ties <= 10 * np.quantile(ties, 0.9, method="lower")]
     return max(float(usual @ usual / usual.sum()), 1.0)

@@ -64,13 +64,17 @@ class Curve:
 
     def _require_one_column(self, method: str) -> None:
         if (columns := self._basis.axis.dimensions) > 1:
-            raise TypeError(f"{method} is for one column, and this density has {columns}. Use marginal(column).{method}.")
+            raise TypeError(
+                f"{method} is for one column, and this density has {columns}. Use marginal(column).{method}."
+            )
 
     def _log_densities(self, x: Any, in_unit: Callable[[Array], Array], leading: tuple[int, ...] = ()) -> Any:
         """Log densities of u, made into those of x."""
         axis = self._basis.axis
         points, shape = _checks.points("x", _checks.floats("x", self._in_order(x)), axis.dimensions)
-        missing, outside = (bad if bad.ndim == 1 else bad.any(axis=1) for bad in (np.isnan(points), axis.outside(points)))
+        missing, outside = (
+            bad if bad.ndim == 1 else bad.any(axis=1) for bad in (np.isnan(points), axis.outside(points))
+        )
         result = np.broadcast_to(np.where(missing, np.nan, -np.inf), (*leading, len(points))).copy()
         inside = ~(missing | outside)
         result[..., inside] = in_unit(axis.to_unit(points[inside])) + axis.log_slope(points[inside])

@@ -69,13 +69,18 @@ class Density(Curve, ABC):
     def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf, level: float = 0.95) -> Estimate:
         """Of a new observation between `low` and `high`. With a period, the arc runs upwards from `low`."""
         self._require_one_column("probability")
-        ends, axis = np.array(np.broadcast_arrays(_checks.floats("low", low), _checks.floats("high", high))), self._basis.axis
+        ends, axis = (
+            np.array(np.broadcast_arrays(_checks.floats("low", low), _checks.floats("high", high))),
+            self._basis.axis,
+        )
         for name, end in zip(("low", "high"), ends, strict=True):
             _checks.refuse_entries(name, end, np.isnan(end), "NaN", "Use an infinity for an open side.")
         start, stop = self.bounds
         if not axis.periodic:
             _checks.refuse_entries("low", ends[0], ends[0] > ends[1], "above high", "Swap them.")
-        ends = np.where(np.isinf(ends), np.clip(ends, start, stop), ends) if axis.periodic else np.clip(ends, start, stop)
+        ends = (
+            np.where(np.isinf(ends), np.clip(ends, start, stop), ends) if axis.periodic else np.clip(ends, start, stop)
+        )
         below = self._ensemble.cumulative(np.clip(axis.to_unit(ends.ravel()), 0, 1)).reshape(-1, *ends.shape)
         between = below[:, 1] - below[:, 0]
         if axis.periodic:
@@ -112,7 +117,9 @@ class Density(Curve, ABC):
                 "Write it for arrays, or wrap it in np.vectorize."
             )
         if (undefined := np.isnan(values).reshape(len(x), -1).any(axis=1)).any():
-            raise ValueError(f"function(x) is NaN at x = {x[undefined.argmax()]}. Fit with bounds that keep clear of it.")
+            raise ValueError(
+                f"function(x) is NaN at x = {x[undefined.argmax()]}. Fit with bounds that keep clear of it."
+            )
         with np.errstate(over="ignore", invalid="ignore"):
             means = self._ensemble.expectations(values.reshape(len(x), -1))
         return Estimate.of(means.reshape(-1, *values.shape[1:]), level)
@@ -140,7 +147,9 @@ class Density(Curve, ABC):
                 raise ValueError(f"columns must name two different columns, not {columns!r}. For one, use marginal.")
             assert isinstance(self._rule, ProductRule)
             names = [str(self._labels[j]) if self._labels else f"x[:, {j}]" for j in pair]
-            return plots.contours(ax, *views.regions(self._basis, self._rule, self._v, self._log_partition, pair), names)
+            return plots.contours(
+                ax, *views.regions(self._basis, self._rule, self._v, self._log_partition, pair), names
+            )
         x = views.plot_grid(self, self._basis.axis.periodic)
         bands = {
             f"{kind} {100 * level:g}% band": self.band(x, level, simultaneous=kind == "simultaneous")
@@ -168,7 +177,9 @@ class Density(Curve, ABC):
     @serial_blas
     def _ensemble(self) -> Ensemble:
         draws = self._draws()
-        points = np.vstack([self._v, draws[np.linspace(0, len(draws) - 1, min(len(draws), QUESTION_DRAWS)).astype(int)]])
+        points = np.vstack(
+            [self._v, draws[np.linspace(0, len(draws) - 1, min(len(draws), QUESTION_DRAWS)).astype(int)]]
+        )
         return Ensemble(self._basis, self._rule, points, self._log_partitions(points))
 
 

@@ -68,7 +68,9 @@ def rejection_sample(basis: Basis, v: Array, size: int, rng: np.random.Generator
     while done < size:
         chances, count = np.exp(heights - heights.max()), min(2 * (size - done) + 100, MAX_PROPOSALS)
         chosen = rng.choice(len(heights), count, p=chances / chances.sum())
-        u = (np.transpose(np.unravel_index(chosen, envelope.shape)) + rng.uniform(2**-40, 1, (count, dimensions))) / cells
+        u = (
+            np.transpose(np.unravel_index(chosen, envelope.shape)) + rng.uniform(2**-40, 1, (count, dimensions))
+        ) / cells
         excess = basis.series(u, v) - heights[chosen]
         if excess.max() > 0:
             np.maximum.at(heights, chosen, heights[chosen] + np.where(excess > 0, excess + 0.5, 0))

@@ -42,7 +42,7 @@ class Ensemble:
     def expectations(self, values: Array) -> Array:
         """Of each column of values at the nodes. NaN where the far tails, of which the data say nothing, decide."""
         weighted = self.rule.weights[:, None] * np.column_stack([values, np.ones(len(values))])
-        sums = sum(weighted[nodes].T @ _exp(heights) for nodes, heights in self._blocks(self.rule.points))
+        sums = np.sum([weighted[nodes].T @ _exp(heights) for nodes, heights in self._blocks(self.rule.points)], axis=0)
         result = np.transpose(sums[:-1] / sums[-1])
         if isinstance(self.rule, PanelRule):
             u = self.rule.points

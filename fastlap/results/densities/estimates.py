@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlap._types import Array
+from fastlap._types import Array, Indices
 from fastlap.results.densities.ensemble import Ensemble
 
 
@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
     high: Any
 
     @classmethod
-    def of(cls, values: Array, level: float) -> "Estimate":
+    def of(cls, values: Array | Indices, level: float) -> "Estimate":
         """From the mode's value, followed by those of the draws."""
         low, high = np.quantile(values[1:], [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")
         return cls(*(part.item() if part.ndim == 0 else part for part in (values[0], low, high)))

@@ -20,7 +20,7 @@ class DensityFit(Density, Posterior):
     """A posterior over densities, which is also a `Posterior` of their coefficients.
 
     `pdf`, `logpdf`, `cdf`, `ppf` and `rvs` describe the density at its mode, in the units of x. `band` gives credible
-    bands, and `quantile`, `probability`, `moments`, `entropy`, `modes`, `expectation` and `estimate` credible intervals.
+    bands; `quantile`, `probability`, `moments`, `entropy`, `modes`, `expectation` and `estimate` give intervals.
     """
 
     model: LogDensity

@@ -57,5 +57,7 @@ def marginal_coefficients(basis: Basis, rule: ProductRule, column: int, spline: 
     """The spline that best follows the log marginal, for each row of `points`."""
     u = spline.axis.lattice(3 * spline.size // 2)
     x = spline.axis.from_unit(u)
-    heights = log_marginal(basis, rule, [column], x[:, None], np.ascontiguousarray(points.T)).T - spline.axis.log_slope(x)
+    heights = log_marginal(basis, rule, [column], x[:, None], np.ascontiguousarray(points.T)).T - spline.axis.log_slope(
+        x
+    )
     return (heights - heights.max(axis=1)[:, None]) @ np.linalg.pinv(spline.at(u)).T

@@ -1,13 +1,12 @@
 """How many modes a density has, and where."""
 
 import itertools
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastlap._core.peaks import find_modes
 from fastlap._types import Array, Indices
-from fastlap.bases.axes import ProductSpace
 from fastlap.bases.rules import PanelRule, grid
 from fastlap.results.densities.ensemble import Ensemble
 from fastlap.results.densities.estimates import Estimate
@@ -16,7 +15,8 @@ CELLS = 2**13  # in all, for several columns
 BLOCK_ENTRIES = 2**21
 
 
-class Modes(NamedTuple):
+@dataclass(frozen=True)
+class Modes:
     """`count` is the number of modes, and `probabilities` has the posterior probability of each possible number.
 
     `places` are the modes of the fitted density, ascending. `support` is the probability that there is a mode nearer
@@ -33,16 +33,20 @@ class _Cells:
     """A grid in u, with the cells that touch each one. At an end that is not periodic, a cell touches itself."""
 
     def __init__(self, ensemble: Ensemble) -> None:
-        space = ensemble.basis.axis
-        if isinstance(space, ProductSpace):
-            axes, breaks = space.axes, [np.linspace(0, 1, round(CELLS ** (1 / space.dimensions)) + 1)] * space.dimensions
-        else:
-            axes, breaks = [space], [PanelRule(ensemble.breaks).split(4).breaks]
-        self.periodic, self.bounds = np.array([axis.periodic for axis in axes]), np.array([axis.bounds for axis in axes])
+        axes = ensemble.basis.axis.axes
+        breaks: list[Array] = [np.linspace(0, 1, round(CELLS ** (1 / len(axes))) + 1)] * len(axes)
+        if len(axes) == 1:
+            breaks = [PanelRule(ensemble.breaks).split(4).breaks]
+        self.periodic, self.bounds = (
+            np.array([axis.periodic for axis in axes]),
+            np.array([axis.bounds for axis in axes]),
+        )
         self.u, self.widths = grid([(b[1:] + b[:-1]) / 2 for b in breaks]), grid([np.diff(b) for b in breaks])
         self._shape = [len(b) - 1 for b in breaks]
         self._indices = np.array(np.unravel_index(np.arange(len(self.u)), self._shape))
-        self.neighbours = np.column_stack([self.moved(step) for step in itertools.product((-1, 0, 1), repeat=len(axes))])
+        self.neighbours = np.column_stack(
+            [self.moved(step) for step in itertools.product((-1, 0, 1), repeat=len(axes))]
+        )
 
     def moved(self, step: tuple[int, ...]) -> Indices:
         modes = ["wrap" if periodic else "clip" for periodic in self.periodic]
@@ -90,7 +94,10 @@ def _peaks(ensemble: Ensemble, cells: _Cells, prominence: float) -> tuple[Indice
         for j, unit in enumerate(np.eye(space.dimensions, dtype=int)):
             before, after = cells.moved(tuple(-unit))[tops], cells.moved(tuple(unit))[tops]
             left, right = ((cells.widths[side, j] + cells.widths[tops, j]) / 2 for side in (before, after))
-            rise, fall = (heights[rows, tops] - heights[rows, before]) / left, (heights[rows, tops] - heights[rows, after]) / right
+            rise, fall = (
+                (heights[rows, tops] - heights[rows, before]) / left,
+                (heights[rows, tops] - heights[rows, after]) / right,
+            )
             share = np.divide(rise, rise + fall, out=np.full(len(u), 0.5), where=np.minimum(rise, fall) > 0)
             u[:, j] += (left + right) / 2 * share - left / 2
             for end, beside in enumerate((before, after)):  # where the curve still rises at a bound, that is the mode

@@ -34,7 +34,10 @@ def regions(
 ) -> tuple[Array, Array, dict[float, float]]:
     """A grid for two columns, their density on it, and the heights above which lie each of the shares in REGIONS."""
     space = basis.axis
-    nodes, masses = space.from_unit(rule.points)[:, pair], rule.weights * np.exp(basis.series(rule.points, v) - log_partition)
+    nodes, masses = (
+        space.from_unit(rule.points)[:, pair],
+        rule.weights * np.exp(basis.series(rule.points, v) - log_partition),
+    )
     bounds = np.array(space.bounds)[pair]
     # The grid leans with the data, so that a thin ridge is still resolved.
     cov, lean = np.cov((nodes - nodes.mean(axis=0)).T, aweights=masses, ddof=0), np.eye(2)
