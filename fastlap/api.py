@@ -70,6 +70,8 @@ def _describe(
 ) -> tuple[list[Column], Basis | None]:
     """Each column with its options checked, and the basis with any periods."""
     count = len(data)
+    if count > 1 and np.iterable(bounds) and all(entry is None for entry in bounds):
+        bounds = None
     supports = _checks.each("bounds", bounds, count, single=not _checks.is_pairs(bounds))
     supports = [None if pair is None else _checks.bounds(pair, finite=False) for pair in supports]
     periods = _checks.each("period", period, count, single=isinstance(period, str) or not np.iterable(period))

@@ -139,14 +139,14 @@ class TailedAxis(Axis):
         self, bounds: tuple[float, float], warp: Warp, core: tuple[float, float], widths: tuple[float, float]
     ) -> None:
         super().__init__(*bounds)
-        self._warp, self._core, self._widths = warp, core, widths
+        self.warp, self._core, self._widths = warp, core, widths
         self._core_in_t = warp(np.array(core))
         self._start, end = self._levelled(np.array(bounds))
         self._span = end - self._start
 
     @np.errstate(over="ignore")
     def _levelled(self, x: Array) -> Array:
-        t = self._warp(x)
+        t = self.warp(x)
         for inside, start, width in self._tails(t, self._core_in_t):
             t[inside] = start + width * np.tanh((t[inside] - start) / width)
         return t
@@ -159,14 +159,14 @@ class TailedAxis(Axis):
         t = self._start + u * self._span
         for inside, start, width in self._tails(t, self._core_in_t):
             t[inside] = start + width * np.arctanh(np.clip((t[inside] - start) / width, -1 + 2e-16, 1 - 2e-16))
-        return np.select([u <= 0, u >= 1], [self.low, self.high], np.clip(self._warp.inverse(t), self.low, self.high))
+        return np.select([u <= 0, u >= 1], [self.low, self.high], np.clip(self.warp.inverse(t), self.low, self.high))
 
     @np.errstate(over="ignore")
     def log_slope(self, x: Array) -> Array | float:
-        result = self._warp.log_slope(x) - math.log(self._span)
+        result = self.warp.log_slope(x) - math.log(self._span)
         for inside, start, width in self._tails(x, self._core):
             result = np.full(x.shape, result)
-            result[inside] -= 2 * _log_cosh((self._warp(x[inside]) - start) / width)
+            result[inside] -= 2 * _log_cosh((self.warp(x[inside]) - start) / width)
         return result
 
     def _tails(self, values: Array, core: Any) -> Iterator[tuple[Mask, float, float]]:
@@ -175,7 +175,7 @@ class TailedAxis(Axis):
         return (tail for tail in tails if tail[0].any())
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()} mapped {self._warp}"
+        return f"{super().__repr__()} mapped {self.warp}"
 
 
 class JoinedAxis(Axis):
@@ -201,55 +201,6 @@ class JoinedAxis(Axis):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()} mapped in {len(self._pieces)} pieces"
-
-
-class ProductSpace(Space):
-    """An axis for each column of (x - centre) @ mixing.T, or of x itself if there is no mixing.
-
-    Only columns without bounds or a period are mixed, so the bounds of the axes are those of x. `column_axes` suit
-    each column of x itself.
-    """
-
-    def __init__(
-        self,
-        axes: list[Axis],
-        centre: Array | None = None,
-        mixing: Array | None = None,
-        column_axes: list[Axis] | None = None,
-    ) -> None:
-        self.column_axes = column_axes or axes
-        self.axes, self.dimensions, self.mixed = axes, len(axes), mixing is not None
-        self.centre = np.zeros(len(axes)) if centre is None else centre
-        self.mixing = np.eye(len(axes)) if mixing is None else mixing
-
-    @property
-    def bounds(self) -> tuple[tuple[float, float], ...]:
-        return tuple(axis.bounds for axis in self.axes)
-
-    def outside(self, x: Array) -> Mask:
-        return np.stack([axis.outside(x[..., j]) for j, axis in enumerate(self.axes)], axis=-1)
-
-    def to_unit(self, x: Array) -> Array:
-        return np.column_stack([axis.to_unit(y) for axis, y in zip(self.axes, self._mix(x), strict=True)])
-
-    def from_unit(self, u: Array) -> Array:
-        y = np.column_stack([axis.from_unit(column) for axis, column in zip(self.axes, u.T, strict=True)])
-        return self.centre + y @ np.linalg.inv(self.mixing).T if self.mixed else y
-
-    def log_slope(self, x: Array) -> Array | float:
-        slopes = (axis.log_slope(y) for axis, y in zip(self.axes, self._mix(x), strict=True))
-        return sum(slopes, float(np.linalg.slogdet(self.mixing)[1]))
-
-    def repeated(self, periods: list[float | None]) -> "ProductSpace":
-        axes = [axis.repeated([period]) for axis, period in zip(self.axes, periods, strict=True)]
-        return self if self.mixed else ProductSpace(axes)
-
-    @np.errstate(over="ignore")
-    def _mix(self, x: Array) -> Array:
-        return self.mixing @ (x - self.centre).T if self.mixed else np.ascontiguousarray(x.T)
-
-    def __repr__(self) -> str:
-        return " by ".join(map(repr, self.axes)) + ", along principal axes" * self.mixed
 
 
 def _by_piece(values: Array, joins: Array, function: Callable[[int, Array], Array | float]) -> Array:

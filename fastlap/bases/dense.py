@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._core.design import BLOCK
 from fastlap._types import Array
-from fastlap.bases.axes import Axis, ProductSpace
+from fastlap.bases.axes import Axis
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.rules import Nodes, PanelRule, ProductRule, Rule, gauss, per_axis
+from fastlap.bases.spaces import ProductSpace
 
 PROBED_VALUES = 2**22
 MAX_EXTRA_PANELS = 4096

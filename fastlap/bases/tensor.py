@@ -11,9 +11,10 @@ from fastlap import _checks
 from fastlap._core.composite import TensorDesign
 from fastlap._core.log_density import Partition
 from fastlap._types import Array, Chunks
-from fastlap.bases.axes import Axis, ProductSpace
+from fastlap.bases.axes import Axis
 from fastlap.bases.base import Basis, Penalty, refuse_large_table
 from fastlap.bases.rules import ProductRule, Rule, per_axis
+from fastlap.bases.spaces import ProductSpace
 
 MAX_FACTORS = 3
 BLOCK_ROWS = 2048

@@ -126,7 +126,8 @@ class LogDensity(Model):
 
     def cumulant_rows(self, point: Array) -> CumulantRows | None:
         rule = self.likelihood.rule
-        if not self.log_concave or rule.size * self.dim > MAX_TABLE_ENTRIES:
+        # On a large grid these terms would cost more than sampling, and its empty corners make them large anyway.
+        if not self.log_concave or rule.size * self.dim > MAX_TABLE_ENTRIES // (1 if self.basis.tabulated else 32):
             return None
         used = rule.weights > 0
         return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)

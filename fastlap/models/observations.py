@@ -11,6 +11,7 @@ from fastlap import _checks
 from fastlap._types import Array, Mask
 from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis
+from fastlap.bases.spaces import ProductSpace
 from fastlap.bases.tensor import MAX_FACTORS
 from fastlap.models.columns import column, require_length, shared_index, total_weight
 
@@ -74,7 +75,8 @@ class Rows:
             yield np.column_stack([values for values, _ in pieces]), pieces[0][1]
 
     def require_within(self, axis: Space) -> None:
-        for observations, factor in zip(self.columns, axis.axes, strict=True):
+        assert isinstance(axis, ProductSpace)
+        for observations, factor in zip(self.columns, axis.column_axes, strict=True):
             observations.require_within(factor)
 
 

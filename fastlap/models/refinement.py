@@ -23,7 +23,9 @@ MAX_ROUNDS = 40
 MAX_ROUNDS_WITHOUT_MODE = 6
 
 
-def settle(likelihood: Likelihood, prior: Prior, start: Array, aim: float = AIM) -> tuple[Likelihood, Optimum]:
+def settle(
+    likelihood: Likelihood, prior: Prior, start: Array, aim: float = AIM, most_nodes: float = math.inf
+) -> tuple[Likelihood, Optimum]:
     """Find the mode, refining the rule until a finer one would not move it. The search may still have failed."""
     tolerance, harmless = aim**2 / 100, _harmless(likelihood)
     if isinstance(likelihood.rule, ProductRule):
@@ -35,7 +37,11 @@ def settle(likelihood: Likelihood, prior: Prior, start: Array, aim: float = AIM)
         error = _error_at_mode(likelihood, prior, optimum) if converged else _errors(likelihood, optimum.point[None])[0]
         if error <= aim or (not converged and rounds >= MAX_ROUNDS_WITHOUT_MODE):
             return likelihood, optimum
-        if rounds == MAX_ROUNDS or not _can_grow(likelihood):
+        if (
+            rounds == MAX_ROUNDS
+            or not _can_grow(likelihood)
+            or CHECK_FACTOR_PER_AXIS * likelihood.rule.size > most_nodes
+        ):
             break
         likelihood = _refine(likelihood, optimum.point)
     if converged and not error <= harmless:

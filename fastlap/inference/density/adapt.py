@@ -9,6 +9,7 @@ from fastlap._types import Array
 from fastlap.bases import Dictionary
 from fastlap.bases.axes import Axis
 from fastlap.bases.moments import equivalent_points
+from fastlap.bases.rules import MAX_NODES
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.inference.density.knots import FINEST, TYPICAL_SIZE, Mesh
 from fastlap.inference.density.penalties import Differences, Steady, Varying
@@ -97,7 +98,7 @@ def fit_given(likelihood: Likelihood) -> list[Setting]:
     for order in [0] if isinstance(likelihood.basis, Dictionary) else _orders(likelihood):
         differences = Differences(likelihood, order)
         theta = np.array([differences.invisible - 3 * order])
-        settings.append(climb(Steady(differences), likelihood, theta, np.zeros(likelihood.basis.size), checked=True))
+        settings.append(climb(Steady(differences), likelihood, theta, np.zeros(likelihood.basis.size), MAX_NODES))
     return [setting for setting in settings if setting]
 
 

@@ -43,14 +43,13 @@ class Column:
         step = ties.rounding.resolution or 0
         # The length below which the data say nothing of a joint density.
         self.grain = ties.width(observations.total, 0.05)
-        distinct = Sketch(self.sketch.values, self.sketch.ties / ties.repeats, self.sketch.hidden / ties.repeats)
         if given_basis:
             self.axes: dict[Axis, float] = {}
         elif period:
             self.axes = periodic_axes(self.sketch, period, bounds, step)
         else:
             observations.require_within(Axis(*support))
-            self.axes = candidate_axes(distinct, support, step, ties.least_scale)
+            self.axes = candidate_axes(self.sketch.thinned(ties.repeats), support, step, ties.least_scale)
 
 
 def choose_model(column: Column, basis: Basis | None, prior: Prior | None) -> LogDensity:

@@ -41,6 +41,10 @@ class Sketch(NamedTuple):
         """With the hidden observations shared by the values on either side."""
         return self.ties + (self.hidden + np.append(0, self.hidden[:-1])) / 2
 
+    def thinned(self, repeats: float) -> "Sketch":
+        """As if each observation had not been repeated this many times."""
+        return Sketch(self.values, self.ties / repeats, self.hidden / repeats)
+
     def shortest_interval(self, share: float, least: int = 2) -> tuple[float, float]:
         """The shortest span of `least` values or more that holds this share of the sample."""
         below = np.append(0, self.counts.cumsum())

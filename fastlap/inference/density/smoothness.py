@@ -9,6 +9,7 @@ from scipy.linalg import lapack, solve_triangular
 from fastlap._core import target
 from fastlap._core.newton import Optimum, Outcome, maximise
 from fastlap._types import Array
+from fastlap.bases.rules import MAX_NODES
 from fastlap.errors import InferenceError
 from fastlap.inference.density.penalties import Family, Penalised
 from fastlap.models.likelihoods import Likelihood
@@ -36,17 +37,17 @@ class Setting(NamedTuple):
     shifts: Array
 
 
-def climb(family: Family, likelihood: Likelihood, theta: Array, start: Array, checked: bool = False) -> Setting | None:
+def climb(family: Family, likelihood: Likelihood, theta: Array, start: Array, most_nodes: int = 0) -> Setting | None:
     """Newton's method on the log evidence, with the likelihood's curvature held fixed in each step.
 
     With z the standardised differences at the mode, and N their prior covariance less their posterior one, the gradient
-    in rho is (diag N - z^2) / 2 and the Fisher information N^2 / 2, entry by entry. None if there is no mode. `checked`
-    refines the quadrature on the way.
+    in rho is (diag N - z^2) / 2 and the Fisher information N^2 / 2, entry by entry. None if there is no mode.
+    Given `most_nodes`, the quadrature is refined on the way, and a prior that needs more than that is out of bounds.
     """
     best, step, damping = None, np.zeros(len(theta)), 1.0
     for _ in range(MAX_STEPS):
         prior = family.at(theta + step)
-        likelihood, optimum = _mode(likelihood, prior, start, checked)
+        likelihood, optimum = _mode(likelihood, prior, start, most_nodes)
         log_prior, gradient, curvature = family.log_prior(theta + step)
         value = (
             optimum.value + (prior.log_determinant - optimum.log_determinant) / 2 + log_prior if optimum else -math.inf
@@ -88,12 +89,12 @@ def inverse(matrix: Array) -> Array:
     return lower + np.tril(lower, -1).T
 
 
-def _mode(likelihood: Likelihood, prior: Penalised, start: Array, checked: bool) -> tuple[Likelihood, Optimum | None]:
+def _mode(likelihood: Likelihood, prior: Penalised, start: Array, most_nodes: int) -> tuple[Likelihood, Optimum | None]:
     compiled = prior.form.compile()
-    optimum = None if checked else maximise(target.Penalised(likelihood.target, compiled), start, 1e-4)
+    optimum = None if most_nodes else maximise(target.Penalised(likelihood.target, compiled), start, 1e-4)
     if optimum is None or optimum.outcome != Outcome.CONVERGED:
         try:
-            likelihood, optimum = settle(likelihood, compiled, start, aim=1e-2)
+            likelihood, optimum = settle(likelihood, compiled, start, 1e-2, most_nodes or MAX_NODES)
         except InferenceError:
             return likelihood, None
     return likelihood, optimum if optimum.outcome == Outcome.CONVERGED else None

@@ -59,6 +59,10 @@ class Spectrum(Family):
             np.insert(jacobian, 3, 1 - shares, 1),
         )
 
+    def stiffened(self, theta: Array, amount: float) -> Array:
+        """With every log precision greater by this amount."""
+        return theta + amount * np.isin(np.arange(len(theta)), (0, 3))
+
     def log_prior(self, theta: Array) -> tuple[float, Array, Array]:
         z = (theta - self.means) / self._sds
         return -float(z @ z / 2 + np.log(self._sds).sum()), -z / self._sds, np.diag(self._sds**-2)

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlap._types import Array
 from fastlap.bases import Basis
-from fastlap.bases.axes import ProductSpace
 from fastlap.bases.rules import ProductRule, grid
+from fastlap.bases.spaces import ProductSpace
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 
 INTERVALS = {2: 128, 3: 64}  # of the spline that holds a marginal, by the number of columns; 32 for more
@@ -17,7 +17,7 @@ BLOCK_ENTRIES = 2**20
 def log_marginal(basis: Basis, rule: ProductRule, columns: list[int], x: Array, coefficients: Array) -> Array:
     """Of these columns at the rows of x, before normalising, for each column of `coefficients`.
 
-    With x - centre = A y and the model's axes along y, the integral runs over some of the y, and x fixes the others.
+    With warp(x) = A y and the model's axes along y, the integral runs over some of the y, and x fixes the others.
     Those are the ones that x depends on most, so that the integrand is no narrower than the rule was made for.
     """
     space = basis.axis
@@ -30,9 +30,11 @@ def log_marginal(basis: Basis, rule: ProductRule, columns: list[int], x: Array, 
     nodes, weights = (grid([rule.factors[j][part] for j in free]) for part in (0, 1))
     y_free = np.column_stack([space.axes[j].from_unit(nodes[:, k].copy()) for k, j in enumerate(free)])
 
+    warps = [(space.warps[j], x[:, k].copy()) for k, j in enumerate(columns)]
+    t, log_slopes = np.column_stack([warp(v) for warp, v in warps]), sum(warp.log_slope(v) for warp, v in warps)
     results, step = [], 1 + BLOCK_ENTRIES // (len(nodes) * max(coefficients.shape[1], 16))
     for start in range(0, len(x), step):
-        rest = (x[start : start + step, None] - space.centre[columns]) - y_free @ loadings[:, free].T
+        rest = t[start : start + step, None] - y_free @ loadings[:, free].T
         y_fixed = np.linalg.inv(loadings[:, fixed]) @ rest.reshape(-1, len(columns)).T
         u, log_weights = np.empty((y_fixed.shape[1], space.dimensions)), np.tile(np.log(weights).sum(axis=1), len(rest))
         u[:, free] = np.tile(nodes, (len(rest), 1))
@@ -42,7 +44,7 @@ def log_marginal(basis: Basis, rule: ProductRule, columns: list[int], x: Array, 
         heights = (basis.series(u, coefficients) + log_weights[:, None]).reshape(len(rest), len(nodes), -1)
         peaks = heights.max(axis=1)
         results.append(peaks + np.log(np.exp(heights - peaks[:, None]).sum(axis=1)))
-    return np.vstack(results) - np.linalg.slogdet(loadings[:, fixed])[1]
+    return np.vstack(results) + np.reshape(log_slopes, (-1, 1)) - np.linalg.slogdet(loadings[:, fixed])[1]
 
 
 def marginal_spline(basis: Basis, column: int) -> Basis:

@@ -7,6 +7,7 @@ import numpy as np
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, grid
+from fastlap.bases.spaces import ProductSpace
 from fastlap.results.densities.curve import Curve
 from fastlap.results.densities.marginals import log_marginal
 
@@ -34,26 +35,28 @@ def regions(
 ) -> tuple[Array, Array, dict[float, float]]:
     """A grid for two columns, their density on it, and the heights above which lie each of the shares in REGIONS."""
     space = basis.axis
+    assert isinstance(space, ProductSpace)
     nodes, masses = (
         space.from_unit(rule.points)[:, pair],
         rule.weights * np.exp(basis.series(rule.points, v) - log_partition),
     )
-    bounds = np.array(space.bounds)[pair]
+    bounds, spans = np.array([space.bounds] * 2)[:, pair]
     # The grid leans with the data, so that a thin ridge is still resolved.
     cov, lean = np.cov((nodes - nodes.mean(axis=0)).T, aweights=masses, ddof=0), np.eye(2)
-    if np.isinf(bounds).all() and cov[0, 1] ** 2 > 0.8 * cov[0, 0] * cov[1, 1]:
-        lean[1, 0] = cov[0, 1] / cov[0, 0]
+    if (np.isinf(bounds[1]).all() or space.mixed) and cov[0, 1] ** 2 > 0.8 * cov[0, 0] * cov[1, 1]:
+        lean[1, 0], spans[1] = cov[0, 1] / cov[0, 0], (-np.inf, np.inf)
     quantiles = np.quantile(nodes @ np.linalg.inv(lean).T, SHOWN, axis=0, weights=masses, method="inverted_cdf")
-    extents = np.array([_extent(*arguments) for arguments in zip(quantiles.T, bounds, strict=True)])
-    x = grid([np.linspace(start, end, GRID) for start, end in extents]) @ lean.T
+    extents = np.array([_extent(*arguments) for arguments in zip(quantiles.T, spans, strict=True)])
+    x = grid([start + (end - start) * (np.arange(GRID) + 0.5) / GRID for start, end in extents]) @ lean.T
+    inside, heights = ((bounds[:, 0] < x) & (x < bounds[:, 1])).all(axis=1), np.full(len(x), -np.inf)
     if space.dimensions == 2:
-        ordered = x[:, np.argsort(pair)]
-        heights = basis.series(space.to_unit(ordered), v) + space.log_slope(ordered)
+        ordered = x[inside][:, np.argsort(pair)]
+        heights[inside] = basis.series(space.to_unit(ordered), v) + space.log_slope(ordered)
     else:
-        heights = log_marginal(basis, rule, pair, x, v[:, None])[:, 0]
+        heights[inside] = log_marginal(basis, rule, pair, x[inside], v[:, None])[:, 0]
     density = np.exp(heights - log_partition)
     descending = np.sort(density)[::-1]
-    held = descending.cumsum() * math.prod(np.diff(extents)[:, 0] / (GRID - 1))
+    held = descending.cumsum() * math.prod(np.diff(extents)[:, 0] / GRID)
     levels = {share: float(np.interp(share, held, descending)) for share in REGIONS if share < held[-1]}
     return x.reshape(GRID, GRID, 2), density.reshape(GRID, GRID), levels
 
