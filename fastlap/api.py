@@ -10,7 +10,8 @@ from fastlap import _checks
 from fastlap._threads import serial_blas
 from fastlap.bases import Basis
 from fastlap.families import Family
-from fastlap.inference.density.choose import Column, choose_model, misfit
+from fastlap.inference.density.choose import choose_model, misfit
+from fastlap.inference.density.column import Column
 from fastlap.inference.density.joint import choose_joint_model
 from fastlap.inference.fit import fit
 from fastlap.inference.hyper.peak import Peak
@@ -52,7 +53,7 @@ def density(
     columns, basis = _describe(
         sample.columns if isinstance(sample, Rows) else [sample], bounds, period, resolution, basis
     )
-    notes = [note for column in columns for note in column.notes]
+    notes = [note for column in columns for note in column.notes(prior is not None)]
     if isinstance(sample, Rows):
         model, labels = choose_joint_model(sample, columns, basis, prior), sample.labels
     else:

@@ -77,6 +77,34 @@ def test_modes_and_bands_of_marginals(faithful):
     assert_allclose(mean, [part[1] for part in faithful.moments()["mean"]], rtol=1e-3)
 
 
+@pytest.mark.parametrize(("thickness", "outlier"), [(0.3, [100, 0]), (0.05, [30, -30]), (0.3, [1e6, 1e6])])
+def test_an_outlier_leaves_the_marginals_right(thickness, outlier, rng):
+    fit = quick(np.vstack([rng.normal(size=(500, 2)) @ [[1, 1], [0, thickness]], outlier]))
+    draws = fit.rvs(5000, rng)
+    assert all(stats.kstest(draws[:, j], fit.marginal(j).cdf).pvalue > 1e-4 for j in (0, 1))
+
+
+def test_boxes_and_steps(faithful):
+    assert_allclose(faithful.probability([3, -np.inf]), faithful.marginal(0).probability(3), atol=1e-3)
+    xs, ys = np.linspace(4, 4.2, 21), np.linspace(78, 80, 21)
+    exact = integrate.simpson(integrate.simpson(on_grid(faithful, xs, ys), x=ys), x=xs)
+    assert faithful.probability([4, 78], [4.2, 80]).value == pytest.approx(exact, abs=3e-4)
+
+
+def test_joint_moments_respect_periods_and_heavy_tails(rng):
+    x = np.column_stack([rng.vonmises(0.1, 4, 600) % (2 * np.pi), rng.standard_cauchy(600)])
+    found = quick(x, period=(2 * np.pi, None)).moments()
+    assert found["mean"].value[0] == pytest.approx(stats.circmean(x[:, 0]), abs=0.54 / np.sqrt(600))
+    assert np.isnan(found["sd"].value).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("law", [stats.gamma(0.4), stats.lognorm(2)], ids=["pole", "skewed"])
+def test_contours_hold_their_probabilities(law, rng):
+    fit = quick(law.rvs((600, 2), random_state=rng), bounds=(0, None))
+    draws, levels = fit.pdf(fit.rvs(10_000, rng)), fit.plot().collections[-1].levels
+    assert_allclose([np.mean(draws > level) for level in levels], [0.95, 0.75, 0.5, 0.25], atol=0.025)
+
+
 def test_units_order_and_weights_do_not_matter(rng):
     x, counts = FAITHFUL.to_numpy(), rng.integers(1, 3, len(FAITHFUL))
     scales, shifts = np.array([1e-9, -1e9]), np.array([1e-3, 0])
@@ -87,6 +115,7 @@ def test_units_order_and_weights_do_not_matter(rng):
 
 def test_frames_are_matched_by_name(faithful):
     assert_array_equal(faithful.pdf(FAITHFUL[["waiting", "eruptions"]]), faithful.pdf(FAITHFUL.to_numpy()))
+    assert faithful.pdf(FAITHFUL.iloc[0, ::-1]) == faithful.pdf(FAITHFUL.to_numpy()[0])
     with pytest.raises(ValueError, match=r"lacks the columns \['waiting'\]"):
         faithful.pdf(FAITHFUL.rename(columns={"waiting": "wait"}))
 

@@ -33,6 +33,7 @@ def test_probabilities(fit):
     assert_estimates(fit.probability(x), LAW.sf(x), np.sqrt(LAW.sf(x) * LAW.cdf(x) / N))
     assert fit.probability(1005, 1012).value == pytest.approx(fit.cdf(1012) - fit.cdf(1005))
     assert fit.probability() == (1, 1, 1)
+    assert fit.probability([]).low.shape == (0,)
 
 
 def test_moments_and_entropy(fit):

@@ -28,6 +28,10 @@ TIED = {
     "faint": lambda x, rng: heaped(x, [1, 5], [0.95, 0.05], rng),
     "among exact values": lambda x, rng: heaped(x, [0, 0.5, 5], [0.6, 0.2, 0.2], rng),
     "in other units": lambda x, rng: np.round(heaped(x / 0.4536, [1, 5, 10], [0.4, 0.4, 0.2], rng) * 0.4536, 1),
+    "differences in single precision": lambda x, rng: (
+        np.float32(np.round(x) + (a := 1e3 * rng.random(len(x)))) - np.float32(a)
+    ),
+    "with outliers": lambda x, rng: np.round(np.append(x, [1e4, 2e4, 9e9]), 1),
     "three decimals": lambda x, rng: np.round(x, 3),
     "significant digits": lambda x, rng: significant(2.5 * x, 2) / 2.5,
     "rounded logs": lambda x, rng: np.exp(np.round(np.log(x), 2)),
@@ -48,7 +52,28 @@ def test_heaps_are_named_with_their_share_and_move_with_the_units(rng):
     share = float(re.search(r"heaped: (\d+)% .* steps of 5 to 10", str(fit))[1])
     assert share == pytest.approx(50, abs=3)
     assert_allclose(0.37 * quick(1e3 - 0.37 * x).pdf(1e3 - 0.37 * grid), fit.pdf(grid), rtol=1e-4)
-    assert "heaped" not in str(quick(x, resolution=1))
+    assert_allclose(quick(x, resolution=1).pdf(grid), fit.pdf(grid))
+
+
+@pytest.mark.parametrize("north", [0, 180, 360])
+def test_heaps_at_the_seam_of_a_period(north, rng):
+    law, x = stats.vonmises(2, scale=180 / np.pi), np.linspace(-179, 179, 100)
+    angles = heaped(np.degrees(rng.vonmises(0, 2, 20_000)), [1, 45], [0.5, 0.5], rng)
+    fit = fl.density((angles + north) % 360, period=360, bounds=(north - 180, north + 180), rng=0)
+    assert not any(text in str(fit) for text in ("point mass", "Take care"))
+    assert np.abs(fit.cdf(x + north) - law.cdf(x)).max() < stats.kstwobign.ppf(0.999) / np.sqrt(20_000)
+
+
+def test_a_point_mass_leaves_its_surroundings_alone(rng):
+    fit, x = quick(np.append(np.zeros(500), rng.exponential(size=4500)), bounds=(0, None)), np.linspace(0.02, 3, 50)
+    assert np.abs(fit.cdf(x) - 0.1 - 0.9 * stats.expon.cdf(x)).max() < stats.kstwobign.ppf(0.999) / np.sqrt(5000)
+    assert fit.pdf(np.linspace(0, 0.05, 500)).min() > 0.3
+
+
+def test_very_uneven_weights_make_no_spikes(rng):
+    x, weights = rng.normal(size=2000), rng.lognormal(5, 2, 2000)
+    fit, effective = quick(x, weights=weights), weights.sum() ** 2 / (weights @ weights)
+    assert np.mean(stats.norm.logpdf(x) - fit.logpdf(x)) < 2 * fit.laplace.effective_dimension / effective
 
 
 def test_true_peaks_on_a_grid_are_not_heaps(rng):

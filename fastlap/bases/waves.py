@@ -12,7 +12,7 @@ from fastlap.bases.combined import Combined
 from fastlap.bases.dense import Legendre
 from fastlap.bases.rules import Nodes, gauss
 
-MAP_ERROR = 1e-5
+MAP_ERROR = 4.0  # over the fourth power of the number of nodes
 # Only this middle share of their range is used. They swell at its ends, and their products far more so in the corners.
 INNER = 0.85
 
@@ -30,7 +30,7 @@ class Waves(Combined):
     def factor_rule(self, nodes: int) -> Nodes:
         """Gauss's rule, evened out by the map of Kosloff and Tal-Ezer (1993). It would crowd the ends otherwise."""
         points, weights = gauss(nodes)
-        stretch = 1 / math.cosh(-math.log(MAP_ERROR) / (2 * nodes))
+        stretch = 1 / math.cosh(-math.log(MAP_ERROR / (nodes + 2) ** 4) / (2 * nodes))
         sines = stretch * (2 * points - 1)
         weights = weights / np.sqrt(1 - sines**2)
         return (1 + np.arcsin(sines) / math.asin(stretch)) / 2, weights / weights.sum()

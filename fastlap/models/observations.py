@@ -1,7 +1,9 @@
 """Columns of data with their count weights: checked once, then read in chunks and never copied whole."""
 
+import copy
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,14 +33,29 @@ class Observations:
             require_length("weights", self._weights, "x", len(self._x))
             self.total = total_weight(self._weights)
 
+        self._maps: tuple[Callable[[Array], Array], ...] = ()
+        self._find_range()
+
+    def through(self, function: Callable[[Array], Array]) -> "Observations":
+        """The same, with this applied to each chunk as it is read."""
+        other = copy.copy(self)
+        other._maps = (*self._maps, function)
+        other._find_range()
+        return other
+
+    def _find_range(self) -> None:
         extremes = np.array([(values.min(), values.max()) for values, _ in self.chunks()])
         if not np.isfinite(extremes).all():
             self._refuse(~np.isfinite(self._x), "NaN, missing or infinite", "Remove or replace them.")
         self.low, self.high = float(extremes.min()), float(extremes.max())
         if not math.isfinite(self.high - self.low):
-            raise ValueError(f"{name} runs from {self.low} to {self.high}, a range that overflows. Rescale it.")
+            raise ValueError(f"{self.name} runs from {self.low} to {self.high}, a range that overflows. Rescale it.")
 
     def chunks(self) -> Iterator[tuple[Array, Array | None]]:
+        for values, weights in self._stored_chunks():
+            yield functools.reduce(lambda x, function: function(x), self._maps, values), weights
+
+    def _stored_chunks(self) -> Iterator[tuple[Array, Array | None]]:
         for start in range(0, len(self._x), CHUNK):
             values = _checks.for_kernels(self._x[start : start + CHUNK])
             if self._weights is None:

@@ -16,6 +16,7 @@ MAX_CELLS = 10_000
 # An interval that is under this share of 1 / size counts as a point. Its log probability is then off by about
 # 2e-5 times the square of how much the log density changes over 1 / size.
 NARROW, NARROW_HEAP = 0.02, 0.25
+HEAVY = 0.01  # a heap with this share of the data is an interval however narrow, or the fit would pile up on it
 
 
 class Heaps(NamedTuple):
@@ -71,7 +72,7 @@ class Placement:
         step, heaps, steps = rounding
         apart = np.hstack([[heaps.values, heaps.counts, heaps.widths / 2, heaps.widths / 2], steps])
         if apart.size:
-            apart = apart[:, are_wide(apart[0], apart[2] + apart[3], axis, size)]
+            apart = apart[:, are_wide(apart[0], apart[2] + apart[3], axis, size) | (apart[1] > HEAVY * self.total)]
         coarse = Intervals(*np.ascontiguousarray(apart))
         centres, counts = self.centres, self.counts
         # Those that have intervals of their own come with the rest, so they are taken off again.

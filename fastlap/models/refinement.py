@@ -18,6 +18,7 @@ AIM = 1e-6
 HARMLESS = 1e-2  # what may remain at the draws, or at the mode once the rule can grow no more
 # On a grid every further digit multiplies the cost of each draw, so ten times that must do.
 HARMLESS_ON_GRID, ROUGH_ON_GRID = 0.1, 0.5
+GRID_OFFSET = 1e-5  # an error in phi that leaves the mode where it is
 MAX_GRID = 2**22
 MAX_ROUNDS = 40
 MAX_ROUNDS_WITHOUT_MODE = 6
@@ -72,6 +73,8 @@ def _harmless(likelihood: Likelihood) -> float:
 def _errors(likelihood: Likelihood, points: Array) -> Array:
     """How far the log-likelihood is from the finer rule's, beyond what rounding explains."""
     rounding = 4e-15 * likelihood.total * (1 + np.abs(points).sum(axis=1))
+    if isinstance(likelihood.rule, ProductRule):
+        rounding += GRID_OFFSET * likelihood.total
     return np.abs(likelihood.target.values(points) - likelihood.finer.target.values(points)) - rounding
 
 

@@ -9,47 +9,14 @@ from fastlap.bases.axes import Axis
 from fastlap.bases.rules import ProductRule
 from fastlap.inference.density.adapt import Search, fit_given
 from fastlap.inference.density.blend import Blend
-from fastlap.inference.density.sketch import Sketch
+from fastlap.inference.density.column import Column
 from fastlap.inference.density.smoothness import total_evidence
-from fastlap.inference.density.support import candidate_axes, periodic_axes
-from fastlap.inference.density.ties import Ties
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
-from fastlap.models.observations import Observations
 from fastlap.priors import Prior, Sobolev, Truncation
 from fastlap.results.densities.distribution import Distribution
 
 SIZE_FOR_PRIOR = 32
-
-
-class Column:
-    """One column of the data, with what was given for it, what its ties mean and the `axes` that are worth trying."""
-
-    def __init__(
-        self,
-        observations: Observations,
-        bounds: tuple[float, float] | None,
-        period: float | None,
-        resolution: float | str | None,
-        given_basis: bool,
-    ) -> None:
-        support = bounds or (-math.inf, math.inf)
-        _require_spread(observations, math.isfinite(support[1] - support[0]) or bool(period), resolution)
-        self.observations, self.sketch = observations, Sketch.of(observations)
-        self.ties = ties = Ties.of(self.sketch, resolution)
-        self.notes = ties.notes(self.sketch, observations.name)
-        self.notes += ties.point_mass_note(self.sketch, observations.name, refuse=not given_basis)
-        self.support = (-math.inf, math.inf) if period else support
-        step = ties.rounding.resolution or 0
-        # The length below which the data say nothing of a joint density.
-        self.grain = ties.width(observations.total, 0.05)
-        if given_basis:
-            self.axes: dict[Axis, float] = {}
-        elif period:
-            self.axes = periodic_axes(self.sketch, period, bounds, step)
-        else:
-            observations.require_within(Axis(*support))
-            self.axes = candidate_axes(self.sketch.thinned(ties.repeats), support, step, ties.least_scale)
 
 
 def choose_model(column: Column, basis: Basis | None, prior: Prior | None) -> LogDensity:
@@ -83,7 +50,8 @@ def misfit(model: LogDensity, column: Column) -> list[str]:
     shares = sketch.counts[order] / model.n
     fitted = Distribution(model.basis, model.start(), rule.breaks).cdf(u[order])
     # The sketch places the empirical distribution function only to within its own steps.
-    gaps = np.abs(fitted - (shares.cumsum() - shares / 2)) - 1.5 * shares
+    errors = fitted - (shares.cumsum() - shares / 2)
+    gaps = np.abs(errors - (np.median(errors) if column.period else 0)) - 1.5 * shares  # a circle has no start
     heaped = 2 * column.ties.rounding.heaps.counts.max(initial=0) / model.n
     if gaps.max() < heaped + max(2 * math.sqrt(column.ties.repeats / model.n), 0.002):  # Kolmogorov's 99.9% point
         return []
@@ -91,16 +59,3 @@ def misfit(model: LogDensity, column: Column) -> list[str]:
         f"Take care near x = {sketch.values[order[gaps.argmax()]]:.6g}: the model cannot follow the data there, "
         f"and its cdf is off by {gaps.max():.2g}. A larger basis, a weaker prior or a transform of x may help."
     ]
-
-
-def _require_spread(observations: Observations, bounded: bool, resolution: float | str | None) -> None:
-    if observations.total < 2 - 1e-9:
-        raise ValueError(
-            f"x has {observations.total:g} observation in all, and a density needs at least two. "
-            "If there are weights, they are counts: scale them to sum to the sample size."
-        )
-    if observations.low == observations.high and not bounded and not isinstance(resolution, float):
-        raise ValueError(
-            f"{observations.name} is constant: every value is {observations.low!r}, so the data have no spread. "
-            "Give bounds, or the resolution that they were rounded to."
-        )

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlap._tally import tally
 from fastlap._types import Array, Indices, Mask
+from fastlap.inference.density.grids import grid_step
 from fastlap.inference.density.lattices import deviance, find_lattice, stands_alone
 from fastlap.inference.density.sketch import Sketch
 from fastlap.models.placement import Heaps
@@ -119,3 +120,20 @@ def _keep_end_lumps(places: Indices, counts: Array, staying: Array, reach: int) 
     for end in (0, -1):
         nearby = staying[np.abs(places - places[end]) <= reach / 2].sum()
         staying[end] = max(staying[end], counts[end] - 2 * odds * (nearby + 1 + 2 * math.sqrt(nearby)))
+
+
+def heaps_among_exact(sketch: Sketch) -> list[Heaps]:
+    """Where some observations are exact and others are rounded, the tied values alone lie on a grid."""
+    usual = np.quantile(sketch.ties, 0.1)
+    for least in (1.5 * usual, max(sketch.ties.max() / 10, 2.5 * usual)):  # the second overlooks chance ties
+        tied = sketch.ties > least
+        if tied.sum() < 4 or not (step := grid_step(sketch.values[tied])):
+            continue
+        offsets = (sketch.values - sketch.values[tied][0]) / step
+        errors = np.abs(offsets - np.round(offsets))
+        if errors[tied].max() < 1e-3 and np.ptp(offsets[tied]) < 50 * tied.sum():
+            on_grid = errors <= max(2 * errors[tied].max(), 1e-9)
+            ties = sketch.ties[on_grid]
+            values, counts, coarser = heaps_on_grid(Sketch(sketch.values[on_grid], ties, 0 * ties), step)
+            return [Heaps(values, counts, np.full(len(values), step)), *coarser]
+    return []

@@ -9,7 +9,8 @@ from fastlap.bases import Basis, Tensor
 from fastlap.bases.rules import gauss, grid
 from fastlap.inference.density.adapt import fit_given
 from fastlap.inference.density.blend import Blend
-from fastlap.inference.density.choose import Column, basis_for
+from fastlap.inference.density.choose import basis_for
+from fastlap.inference.density.column import Column
 from fastlap.inference.density.mixing import candidate_spaces
 from fastlap.inference.density.smoothness import total_evidence
 from fastlap.inference.density.spectrum import reduced, tamed

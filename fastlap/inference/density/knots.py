@@ -8,8 +8,9 @@ from fastlap._core import simd
 from fastlap._types import Array, Mask
 from fastlap.bases.axes import Axis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
+from fastlap.inference.density.grids import grid_gaps
 from fastlap.inference.density.sketch import Sketch
-from fastlap.inference.density.ties import Ties, grid_gaps
+from fastlap.inference.density.ties import Ties
 from fastlap.models.placement import are_wide
 
 FINEST = 2**14  # knots are multiples of one over this
@@ -121,7 +122,7 @@ def _around_ties(sketch: Sketch, ties: Ties) -> Array:
     gaps, beside = grid_gaps(values, counts).max(axis=0), np.pad(counts, 1)
     least = np.where((counts >= 2.5) & (gaps > 1.5 * ties.step), 1.5 * gaps, 0)
     below, excess = sketch.counts.cumsum(), counts - np.maximum(beside[:-2], beside[2:])
-    lone = np.flatnonzero((excess >= np.maximum(2.5, 0.8 * counts)) & ~ties.point_masses(sketch))
+    lone = np.setdiff1d(np.flatnonzero(excess >= np.maximum(2.5, 0.8 * counts)), ties.point_masses)
     reach = np.minimum(excess[lone] ** 2 * ties.repeats / 8, np.maximum(below[-1] / 40, 2 * sketch.ties[lone]))
     low, high = np.interp([below[lone] - sketch.counts[lone] - reach, below[lone] + reach], below, values)
     least[lone] = np.maximum(least[lone], high - low)

@@ -6,7 +6,7 @@ from fastlap._types import Array
 from fastlap.bases.axes import Axis, TailedAxis
 from fastlap.bases.spaces import UNCHANGED, MixedSpace, ProductSpace
 from fastlap.bases.warps import Asinh, Linear, Logarithm, Warp
-from fastlap.inference.density.choose import Column
+from fastlap.inference.density.column import Column
 from fastlap.inference.density.sketch import Sketch
 from fastlap.inference.density.support import candidate_axes
 from fastlap.inference.density.tensor_search import best_axis

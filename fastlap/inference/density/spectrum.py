@@ -21,7 +21,7 @@ LEAST_INFORMATION = 0.03  # as a share of the prior's precision, for a combinati
 MAX_COMBINATIONS = 240
 # Far from the data, the sd of the log density is held to this many nats, or to this share of the way up to a level at
 # which an observation would have been expected.
-FREE_SD, SHARE_OF_DEPTH = 2.0, 0.22
+FREE_SD, SHARE_OF_DEPTH = 3.0, 0.22
 PROBES, TAMING_ROUNDS = 2000, 12
 
 

@@ -13,7 +13,7 @@ from fastlap.inference.density.sketch import Sketch
 TAIL_COUNT = 10  # the extreme observations whose spacing sets a tail's width
 NEAR = 4  # a bound within this many tail widths of the data is where the density really ends
 # An asinh is tried around the densest part of the data that has this share of them and this many distinct values, if
-# the range is more than this many times as wide as that part.
+# the range is more than this many times as wide as that part; more so in a small sample, where it is noisy.
 DENSE_PARTS = ((0.5, 2, 8), (0.1, 6, 300))
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
@@ -27,12 +27,8 @@ CONCENTRATED = 0.5  # radians; periodic data with a smaller sd are spread out to
 LEAST_SHARE = 0.05  # of [0, 1] for a cluster, however few data it has
 
 
-def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float] | None, step: float) -> dict[Axis, float]:
-    """On one period: `bounds` if given, or else from zero, unless the data are centred on zero."""
-    if bounds is None:
-        start = -period / 2 if -period / 2 <= sketch.values[0] < 0 and sketch.values[-1] <= period / 2 else 0.0
-        bounds = start, start + period
-    elif not math.isclose(bounds[1] - bounds[0], period):
+def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float], step: float) -> dict[Axis, float]:
+    if not math.isclose(bounds[1] - bounds[0], period):
         raise ValueError(f"bounds={bounds} must span exactly one period={period:g}; or leave bounds out.")
     resultant = np.average(np.exp(2j * np.pi / period * sketch.values), weights=sketch.counts)
     spread = max(math.sqrt(max(2 - 2 * abs(resultant), 0)), 2 * np.pi * step / period)  # the sd, in radians
@@ -66,7 +62,7 @@ def _even_and_asinh(sketch: Sketch, bounds: tuple[float, float], step: float, le
     for share, least, ratio in (part for part in DENSE_PARTS if len(sketch.values) > part[1]):
         start, end = sketch.shortest_interval(share, least)
         scale = max(end - start, least_scale)
-        if high - low > ratio * scale and scale < warps[-1].scale / 2:
+        if high - low > ratio * scale * (1 + 20 / sketch.counts.sum()) and scale < warps[-1].scale / 2:
             warps.append(Asinh(start + (end - start) / 2, scale))
     return warps[1:] if len(warps) > 1 and high - low > TOO_WIDE * warps[1].scale else warps
 

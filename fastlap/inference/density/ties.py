@@ -1,61 +1,94 @@
 """Why values are tied: rounding, heaping, a point mass, or rows that were repeated."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._types import Array, Mask
-from fastlap.inference.density.heaps import heaps_on_grid, peel
+from fastlap._types import Array, Indices
+from fastlap.inference.density.grids import grid_gaps, is_uneven_grid, rounding_step
+from fastlap.inference.density.heaps import heaps_among_exact, heaps_on_grid, peel
 from fastlap.inference.density.sketch import Sketch
 from fastlap.models.placement import Heaps, Intervals, Rounding
 
 # If the densest half of the data spans more steps than this, intervals give the same fit as points, more slowly.
 FINE_ROUNDING = 32
-POINT_MASS, DOMINANT = 0.02, 0.2  # shares of the data at one value, for it to be named, and refused
 UNEVEN_WEIGHTS = 1.5  # with more repeats than this, a value that stands out is put down to its weight
 FINEST_HEAP = 1e-3  # as a share of the densest half. Single precision has finer ones
+POINT_MASS = 0.02  # the least share of the data for one value to be named
+POINT_MASS_REACH = 0.005  # it is spread as far as this share of the others lie from it
 
 
 class Ties(NamedTuple):
     """`step` is that of the grid that the data lie on, or zero, whether or not `rounding` makes intervals of it.
 
-    If nothing else explains the ties, each distinct observation counts as `repeats` of them.
+    If nothing else explains the ties, each distinct observation counts as `repeats` of them. `point_masses` index the
+    sketch, and end the heaps in `rounding` unless it has a resolution.
     """
 
     rounding: Rounding
-    step: float
-    repeats: float
+    step: float = 0.0
+    repeats: float = 1.0
+    point_masses: Indices = np.empty(0, np.intp)
 
     @classmethod
     def of(cls, sketch: Sketch, resolution: float | str | None) -> "Ties":
-        if isinstance(resolution, float):
-            return cls(Rounding(resolution), resolution, 1.0)
+        given = resolution if isinstance(resolution, float) else None
         if sketch.ties.max() <= 1 or len(sketch.values) == 1:
-            return cls(Rounding(), 0.0, 1.0)
-        step = _rounding_step(sketch)
-        uneven = _is_uneven_grid(sketch, step)
+            return cls(Rounding(given), given or 0.0)
+        ties = cls._rounded(sketch, given, resolution is not None)
+        atoms = ties._point_masses(sketch)
+        if ties.rounding.resolution or not len(atoms):
+            return ties._replace(point_masses=atoms)
+        spread = Heaps(sketch.values[atoms], ties.unheaped(sketch)[atoms], _reach(sketch, atoms))
+        return ties._replace(
+            rounding=ties.rounding._replace(heaps=_joined([ties.rounding.heaps, spread])), point_masses=atoms
+        )
+
+    @classmethod
+    def _rounded(cls, sketch: Sketch, given: float | None, modelled: bool) -> "Ties":
+        step, (low, high) = rounding_step(sketch), sketch.shortest_interval(0.5)
+        finest, uneven = FINEST_HEAP * (high - low), not given and is_uneven_grid(sketch, step)
+        if given and not math.isclose(step, given, rel_tol=1e-3):
+            return cls(Rounding(given), given)
         step, repeats = step * (not uneven), 1.0 if step or uneven else _repeats(sketch.ties)
-        if resolution is None:
+        if not modelled:
             return cls(Rounding(), step, repeats)
-        low, high = sketch.shortest_interval(0.5)
         if step:
             coarse = high - low < FINE_ROUNDING * step or _has_crowded_step(sketch)
-            return cls(
-                Rounding(step if coarse else None, _joined(heaps_on_grid(sketch, step)[2], high - low)), step, 1.0
-            )
-        if not uneven and (found := _heaps_among_exact(sketch)):
-            return cls(Rounding(None, _joined(found, high - low)), 0.0, 1.0)
+            heaps = _joined(heaps_on_grid(sketch, step)[2], finest)
+            return cls(Rounding(given or (step if coarse else None), heaps), step)
+        if not uneven and (found := heaps_among_exact(sketch)):
+            return cls(Rounding(None, _joined(found, finest)))
         left = sketch.ties.copy()
-        heaps = _joined(peel(sketch.values, left) if repeats < UNEVEN_WEIGHTS else [], high - low)
+        heaps = _joined(peel(sketch.values, left) if repeats < UNEVEN_WEIGHTS else [], finest)
         if not uneven:
             return cls(Rounding(None, heaps), 0.0, repeats)
         below, above = grid_gaps(sketch.values, left)[:, left >= 2] / 2
-        steps = Intervals(sketch.values[left >= 2], left[left >= 2], below, above)
-        return cls(Rounding(None, heaps, steps), 0.0, 1.0)
+        return cls(Rounding(None, heaps, Intervals(sketch.values[left >= 2], left[left >= 2], below, above)))
+
+    def _point_masses(self, sketch: Sketch) -> Indices:
+        """The values that hold a fair share of the data, and are tied far more often than their neighbours."""
+        ties, beside = self.unheaped(sketch), np.pad(sketch.ties, 1)
+        weight = min(self.repeats, np.sort(ties)[-2]) * (3 if self.repeats > UNEVEN_WEIGHTS else 1)
+        usual = np.maximum(np.maximum(beside[:-2], beside[2:]), max(weight, 1))
+        enough = len(ties) > 8 or not self.rounding.resolution
+        return np.flatnonzero((ties >= POINT_MASS * sketch.counts.sum()) & (ties >= 10 * usual) & enough)
+
+    @property
+    def heaps(self) -> Heaps:
+        """Without the point masses."""
+        count = len(self.rounding.heaps.values) - len(self.point_masses) * (not self.rounding.resolution)
+        return Heaps(*(field[:count] for field in self.rounding.heaps))
+
+    def unheaped(self, sketch: Sketch) -> Array:
+        """The ties, less those that were rounded more coarsely."""
+        heaps = self.rounding.heaps
+        return sketch.ties - np.bincount(np.searchsorted(sketch.values, heaps.values), heaps.counts, len(sketch.ties))
 
     def width(self, total: float, share: float) -> float:
         """The greatest step to which this share of all the observations were rounded."""
-        heaps = self.rounding.heaps
+        heaps = self.heaps
         order = np.argsort(-heaps.widths)
         return float(heaps.widths[order][heaps.counts[order].cumsum() > share * total].max(initial=self.step))
 
@@ -64,116 +97,6 @@ class Ties(NamedTuple):
         """The narrowest feature that a map may magnify. Any less, and it would fit the grid."""
         widths = self.rounding.heaps.widths
         return max(self.step * (2 if self.rounding.resolution else 25), widths.min() if len(widths) else 0)
-
-    def notes(self, sketch: Sketch, name: str) -> list[str]:
-        resolution, heaps, steps = self.rounding
-        notes = [f"Each value of {name} stands for an interval of width {resolution:.6g}."] if resolution else []
-        if len(steps.values):
-            notes.append(f"{name} lies on a grid of changing step, and each tied value stands for its interval.")
-        if len(heaps.values):
-            widths = np.quantile(heaps.widths, [0.05, 0.95], weights=heaps.counts, method="inverted_cdf")
-            notes.append(
-                f"{name} is heaped: {heaps.counts.sum() / sketch.counts.sum():.0%} of it is taken as rounded more "
-                f"coarsely, to steps of {' to '.join(dict.fromkeys(f'{width:.6g}' for width in widths))}."
-            )
-        if self.repeats > 1.2:
-            notes.append(
-                f"Values of {name} repeat {self.repeats:.3g} times on average, without lying on a grid. The repeats "
-                "narrow the bands, but add no detail to the curve."
-            )
-        return notes
-
-    def unheaped(self, sketch: Sketch) -> Array:
-        """The ties, less those that were rounded more coarsely."""
-        heaps = self.rounding.heaps
-        return sketch.ties - np.bincount(np.searchsorted(sketch.values, heaps.values), heaps.counts, len(sketch.ties))
-
-    def point_masses(self, sketch: Sketch) -> Mask:
-        """The values that hold a fair share of the data, and are tied far more often than their neighbours."""
-        ties, beside = self.unheaped(sketch), np.pad(sketch.ties, 1)
-        usual = np.maximum(np.maximum(beside[:-2], beside[2:]), max(min(self.repeats, np.sort(ties)[-2:][0]), 1))
-        enough = len(ties) > (8 if self.rounding.resolution else 1)
-        return (ties >= POINT_MASS * sketch.counts.sum()) & (ties >= 10 * usual) & enough
-
-    def point_mass_note(self, sketch: Sketch, name: str, refuse: bool) -> list[str]:
-        """On the greatest one. It is an error if that dominates."""
-        if not (found := self.point_masses(sketch)).any():
-            return []
-        top = (sketch.ties * found).argmax()
-        share = sketch.ties[top] / sketch.counts.sum()
-        if self.rounding.resolution:
-            return [f"{name} may have a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}."]
-        message = (
-            f"{name} has a point mass: {share:.0%} of it is exactly {sketch.values[top]:g}, which no density can "
-            f"describe. Fit the other values alone, or give the resolution that {name} was rounded to."
-        )
-        if refuse and share >= DOMINANT:
-            raise ValueError(message)
-        return [message]
-
-
-def grid_gaps(values: Array, counts: Array) -> Array:
-    """The gaps below and above each value if it and its neighbours look like a grid, or else the lesser one twice."""
-    gaps, beside = np.pad(np.diff(values), 1, "edge"), np.pad(counts, 1)
-    both = np.array([gaps[:-1], gaps[1:]])
-    on_grid = (np.minimum(beside[:-2], beside[2:]) >= 1.5) & (both.max(axis=0) < 11 * both.min(axis=0))
-    return np.where(on_grid, both, both.min(axis=0))  # a step may grow tenfold
-
-
-def _rounding_step(sketch: Sketch) -> float:
-    """The spacing of a grid that nearly all the sample lies on, or zero."""
-    # The common values come first, since one stray 2.5 among counts would halve the step.
-    for values in (sketch.values[sketch.ties > max(1, sketch.ties.max() / 50)], sketch.values):
-        if step := _grid_step(values):
-            offsets = (sketch.values - values[0]) / step
-            if sketch.counts @ (np.abs(offsets - np.round(offsets)) < 0.05) >= 0.98 * sketch.counts.sum():
-                return step
-    return 0.0
-
-
-def _grid_step(values: Array) -> float:
-    """The step that these ascending values would have if they lay on a grid."""
-    gaps = np.diff(values)
-    gaps = gaps[gaps > 1e-7 * np.quantile(gaps, 0.9)] if len(gaps) else gaps  # a smaller gap is floating-point noise
-    if not len(gaps):
-        return 0.0
-    step = gaps.min()
-    for most in (8, 1000):  # short gaps fix the step well enough to count the steps in longer ones
-        usable = gaps[gaps < most * step]
-        step = usable.sum() / np.round(usable / step).sum()
-    return float(step)
-
-
-def _heaps_among_exact(sketch: Sketch) -> list[Heaps]:
-    """Where some observations are exact and others are rounded, the tied values alone lie on a grid."""
-    usual = np.quantile(sketch.ties, 0.1)
-    for least in (1.5 * usual, max(sketch.ties.max() / 10, 2.5 * usual)):  # the second overlooks chance ties
-        tied = sketch.ties > least
-        if tied.sum() < 4 or not (step := _grid_step(sketch.values[tied])):
-            continue
-        offsets = (sketch.values - sketch.values[tied][0]) / step
-        errors = np.abs(offsets - np.round(offsets))
-        if errors[tied].max() < 1e-3 and np.ptp(offsets[tied]) < 50 * tied.sum():
-            on_grid = errors <= max(2 * errors[tied].max(), 1e-9)
-            ties = sketch.ties[on_grid]
-            values, counts, coarser = heaps_on_grid(Sketch(sketch.values[on_grid], ties, 0 * ties), step)
-            return [Heaps(values, counts, np.full(len(values), step)), *coarser]
-    return []
-
-
-def _joined(levels: list[Heaps], densest_half: float) -> Heaps:
-    heaps = Heaps(*map(np.concatenate, zip(Heaps(), *levels, strict=True)))
-    return Heaps(*(field[(heaps.widths > FINEST_HEAP * densest_half) & (heaps.counts > 0)] for field in heaps))
-
-
-def _is_uneven_grid(sketch: Sketch, step: float) -> bool:
-    """Whether the step changes along the data, as with significant digits, or the logs of rounded values."""
-    gaps, ties = np.diff(sketch.values), sketch.ties[1:-1]
-    if len(ties) < 3 or sketch.hidden.sum() > 0.1 * ties.sum():
-        return False
-    alike = np.abs(np.diff(np.log(gaps))) < 0.6  # as 29% of neighbouring gaps are by chance
-    on_step = np.minimum(gaps[:-1], gaps[1:]) < 1.5 * step
-    return bool(np.average(alike, weights=ties) > 0.8 and np.average(on_step, weights=ties) < 0.7)
 
 
 def _has_crowded_step(sketch: Sketch) -> bool:
@@ -184,6 +107,26 @@ def _has_crowded_step(sketch: Sketch) -> bool:
 
 
 def _repeats(ties: Array) -> float:
-    """The mean multiplicity of an observation, point masses aside."""
-    usual = ties[ties <= 10 * np.quantile(ties, 0.9, method="lower")]
+    """The mean multiplicity of an observation. Heaps among single values, and point masses, are left out."""
+    ordered = np.sort(ties)
+    if np.quantile(ordered, 0.9, method="lower") <= 2 * ordered[0]:
+        usual = ordered[ordered <= 20 * ordered[0]]
+    else:
+        leaps = np.flatnonzero(ordered[1:] >= 10 * ordered[:-1])
+        usual = ordered[: 1 + leaps[leaps >= 0.9 * len(ties) - 1].min(initial=len(ties))]
     return max(float(usual @ usual / usual.sum()), 1.0)
+
+
+def _reach(sketch: Sketch, atoms: Indices) -> Array:
+    """How wide each point mass is taken to be. A spline would otherwise chase it without end, and ring around it."""
+    counts = sketch.counts.copy()
+    counts[atoms] = 0
+    below, share = counts.cumsum() - counts / 2, max(POINT_MASS_REACH * counts.sum(), 5)
+    ends = np.interp(np.add.outer([-share, share], below[atoms]), below, sketch.values, -np.inf, np.inf)
+    widths = 2 * np.abs(ends - sketch.values[atoms]).min(axis=0)
+    return np.minimum(widths, np.ptp(sketch.values[counts > 0] if np.count_nonzero(counts) > 1 else sketch.values) / 20)
+
+
+def _joined(levels: list[Heaps], finest: float = 0.0) -> Heaps:
+    heaps = Heaps(*map(np.concatenate, zip(Heaps(), *levels, strict=True)))
+    return Heaps(*(field[(heaps.widths > finest) & (heaps.counts > 0)] for field in heaps))

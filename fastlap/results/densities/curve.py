@@ -81,9 +81,11 @@ class Curve:
         return result.reshape(leading + shape)[()]
 
     def _in_order(self, x: Any) -> Any:
-        if len(self._labels) < 2 or column_labels(x) in ([], self._labels):
+        """A data frame, or one of its rows, with the columns as they were fitted."""
+        labels = column_labels(x) or (list(x.index) if hasattr(x, "iloc") and np.ndim(x) == 1 else [])
+        if len(self._labels) < 2 or labels in ([], self._labels):
             return x
-        if absent := [label for label in self._labels if label not in column_labels(x)]:
+        if absent := [label for label in self._labels if label not in labels]:
             raise ValueError(f"x lacks the columns {absent} that the density was fitted to. Rename its columns.")
         return x[self._labels]
 

@@ -67,25 +67,24 @@ class Density(Curve, ABC):
 
     @serial_blas
     def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf, level: float = 0.95) -> Estimate:
-        """Of a new observation between `low` and `high`. With a period, the arc runs upwards from `low`."""
-        self._require_one_column("probability")
-        ends, axis = (
-            np.array(np.broadcast_arrays(_checks.floats("low", low), _checks.floats("high", high))),
-            self._basis.axis,
-        )
-        for name, end in zip(("low", "high"), ends, strict=True):
+        """Of a new observation between `low` and `high`; with several columns, in the box with those corners.
+
+        With a period, the arc runs upwards from `low`.
+        """
+        axis, level = self._basis.axis, _level(level)
+        given = {
+            "low": _checks.floats("low", self._in_order(low)),
+            "high": _checks.floats("high", self._in_order(high)),
+        }
+        for name, end in given.items():
             _checks.refuse_entries(name, end, np.isnan(end), "NaN", "Use an infinity for an open side.")
-        start, stop = self.bounds
-        if not axis.periodic:
-            _checks.refuse_entries("low", ends[0], ends[0] > ends[1], "above high", "Swap them.")
-        ends = (
-            np.where(np.isinf(ends), np.clip(ends, start, stop), ends) if axis.periodic else np.clip(ends, start, stop)
-        )
-        below = self._ensemble.cumulative(np.clip(axis.to_unit(ends.ravel()), 0, 1)).reshape(-1, *ends.shape)
-        between = below[:, 1] - below[:, 0]
-        if axis.periodic:
-            between = np.where(ends[1] - ends[0] >= stop - start, 1, between % 1)
-        return Estimate.of(between, _level(level))
+        periodic, bounds = np.array([one.periodic for one in axis.axes]).squeeze(), np.transpose(self.bounds)
+        ends = np.array(np.broadcast_arrays(*given.values(), periodic)[:2])
+        _checks.refuse_entries("low", ends[0], (ends[0] > ends[1]) & ~periodic, "above high", "Swap them.")
+        ends = np.where(periodic & np.isfinite(ends), ends, np.clip(ends, *bounds))
+        if axis.dimensions > 1:
+            return Estimate.of(estimates.box_probabilities(self._ensemble.for_steps, ends), level)
+        return Estimate.of(estimates.probabilities(self._ensemble, ends), level)
 
     @serial_blas
     def moments(self, level: float = 0.95) -> dict[str, Estimate]:
@@ -94,7 +93,15 @@ class Density(Curve, ABC):
         With a period, the circular mean and sd. With several columns, their means, sds and correlation matrix.
         """
         level = _level(level)
-        return {name: Estimate.of(values, level) for name, values in estimates.moments(self._ensemble).items()}
+        found = estimates.moments(self._ensemble)
+        for j in range(len(self.bounds)) if "correlation" in found else ():  # a grid cannot see that far into the tails
+            one = Marginal(self, j)
+            own = estimates.moments(Ensemble(one._basis, one._rule, one._v[None], np.array([one._log_partition])))
+            if np.isnan(own["mean"]):
+                found["mean"][:, j] = np.nan
+            if np.isnan(own["sd"]):
+                found["sd"][:, j] = found["correlation"][:, j] = found["correlation"][:, :, j] = np.nan
+        return {name: Estimate.of(values, level) for name, values in found.items()}
 
     @serial_blas
     def entropy(self, level: float = 0.95) -> Estimate:
@@ -109,7 +116,7 @@ class Density(Curve, ABC):
     @serial_blas
     def expectation(self, function: Callable[[Array], ArrayLike], level: float = 0.95) -> Estimate:
         """The mean of function(X). It is called once, with many values or rows of x, and returns an entry for each."""
-        x, level = self._ensemble.x, _level(level)
+        x, level = self._ensemble.for_steps.x, _level(level)
         values = _checks.floats("function(x)", _checks.callback("function", function, "lambda x: x**2")(x.copy()))
         if values.shape[:1] != x.shape[:1]:
             raise ValueError(
@@ -121,7 +128,7 @@ class Density(Curve, ABC):
                 f"function(x) is NaN at x = {x[undefined.argmax()]}. Fit with bounds that keep clear of it."
             )
         with np.errstate(over="ignore", invalid="ignore"):
-            means = self._ensemble.expectations(values.reshape(len(x), -1))
+            means = self._ensemble.for_steps.expectations(values.reshape(len(x), -1))
         return Estimate.of(means.reshape(-1, *values.shape[1:]), level)
 
     def estimate(self, function: Callable[[Curve], ArrayLike], level: float = 0.95) -> Estimate:
@@ -188,7 +195,8 @@ class Marginal(Density):
 
     def __init__(self, joint: Density, column: int) -> None:
         self._joint, self._column = joint, column
-        self._basis = spline = marginals.marginal_spline(joint._basis, column)
+        assert isinstance(joint._rule, ProductRule)
+        self._spline = spline = marginals.marginal_spline(joint._basis, joint._rule, column, joint._v)
         super().__init__(spline, spline.rule(), self._project(joint._v[None])[0], joint._labels[column : column + 1])
 
     def __repr__(self) -> str:
@@ -204,7 +212,7 @@ class Marginal(Density):
     def _project(self, points: Array) -> Array:
         joint = self._joint
         assert isinstance(joint._rule, ProductRule)
-        return marginals.marginal_coefficients(joint._basis, joint._rule, self._column, self._basis, points)
+        return marginals.marginal_coefficients(joint._basis, joint._rule, self._column, self._spline, points)
 
 
 def _level(level: float) -> float:

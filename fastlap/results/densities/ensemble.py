@@ -11,9 +11,10 @@ from fastlap._core.design import BLOCK
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import PanelRule, ProductRule, Rule
+from fastlap.results.densities.marginals import axis_shares
 
 BLOCK_ENTRIES = 2**20
-PANELS = 256
+PANELS, LATTICE_POINTS = 256, 2**16
 # Panels halve towards each end of [0, 1], where x may run off to infinity.
 GRADED = 0.5 ** np.arange(9, 41)
 FAR_TAIL = 1e-7  # in u. An integral of which a hundredth comes from beyond this is a matter of convention
@@ -23,17 +24,31 @@ class Ensemble:
     """Every result has a first axis for the rows of `points`, of which the first is the mode."""
 
     def __init__(self, basis: Basis, rule: Rule, points: Array, log_partitions: Array) -> None:
-        self.basis, self.points, self.log_partitions = basis, points, log_partitions
+        self.basis, self.points, self.log_partitions, self._rule = basis, points, log_partitions, rule
         if isinstance(rule, ProductRule):
-            self.rule: PanelRule | ProductRule = rule.finer()
+            nodes: Rule = rule.finer()
         else:
             self.breaks = PanelRule(rule.breaks).split(math.ceil(PANELS / (len(rule.breaks) - 1))).breaks
-            self.rule = PanelRule(functools.reduce(np.union1d, [self.breaks, GRADED, 1 - GRADED]))
+            nodes = PanelRule(functools.reduce(np.union1d, [self.breaks, GRADED, 1 - GRADED]))
+        self.u, self.weights = nodes.points, nodes.weights
+
+    @functools.cached_property
+    def for_steps(self) -> "Ensemble":
+        """On nodes that also suit functions with jumps. A cube gets a lattice for that, drawn towards the mass."""
+        if not isinstance(self._rule, ProductRule):
+            return self
+        other = Ensemble(self.basis, self._rule, self.points, self.log_partitions)
+        other.u, other.weights = self.basis.axis.lattice(LATTICE_POINTS), np.ones(LATTICE_POINTS)
+        for j, (breaks, below) in enumerate(axis_shares(self.basis, self._rule, self.points[0])):
+            evened = 0.75 * below + 0.25 * breaks
+            other.weights *= (np.diff(breaks) / np.diff(evened))[np.searchsorted(evened[1:-1], other.u[:, j])]
+            other.u[:, j] = np.interp(other.u[:, j], evened, breaks)
+        return other
 
     @functools.cached_property
     def x(self) -> Array:
         """The nodes."""
-        return self.basis.axis.from_unit(self.rule.points)
+        return self.basis.axis.from_unit(self.u)
 
     def log_densities(self, u: Array, rows: slice = slice(None)) -> Array:
         """Of u, in the shape (len(u), rows)."""
@@ -41,11 +56,11 @@ class Ensemble:
 
     def expectations(self, values: Array) -> Array:
         """Of each column of values at the nodes. NaN where the far tails, of which the data say nothing, decide."""
-        weighted = self.rule.weights[:, None] * np.column_stack([values, np.ones(len(values))])
-        sums = np.sum([weighted[nodes].T @ _exp(heights) for nodes, heights in self._blocks(self.rule.points)], axis=0)
+        weighted = self.weights[:, None] * np.column_stack([values, np.ones(len(values))])
+        sums = np.sum([weighted[nodes].T @ _exp(heights) for nodes, heights in self._blocks(self.u)], axis=0)
         result = np.transpose(sums[:-1] / sums[-1])
-        if isinstance(self.rule, PanelRule):
-            u = self.rule.points
+        if self.u.ndim == 1:
+            u = self.u
             sizes = np.abs(weighted[:, :-1]) * _exp(self.log_densities(u, slice(1)))
             far = np.minimum(u, 1 - u) < FAR_TAIL
             if sizes[~far].any():
@@ -53,7 +68,7 @@ class Ensemble:
         return result
 
     def entropies(self) -> Array:
-        weights, points = self.rule.weights, self.rule.points
+        weights, points = self.weights, self.u
         slopes = np.broadcast_to(self.basis.axis.log_slope(self.x), len(points))
         terms = (weights[at] @ (_exp(heights) * (heights + slopes[at, None])) for at, heights in self._blocks(points))
         return -sum(terms, np.zeros(len(self.points)))

@@ -23,17 +23,32 @@ class Estimate(NamedTuple):
         return cls(*(part.item() if part.ndim == 0 else part for part in (values[0], low, high)))
 
 
+def probabilities(ensemble: Ensemble, ends: Array) -> Array:
+    """Between ends[0] and ends[1], which are finite or on the bounds."""
+    axis = ensemble.basis.axis
+    below = ensemble.cumulative(np.clip(axis.to_unit(ends.ravel()), 0, 1)).reshape(len(ensemble.points), *ends.shape)
+    between = below[:, 1] - below[:, 0]
+    return np.where(ends[1] - ends[0] >= np.ptp(axis.bounds), 1, between % 1) if axis.periodic else between
+
+
+def box_probabilities(ensemble: Ensemble, corners: Array) -> Array:
+    """The same for boxes, whose corners are along the last axis."""
+    axes, inside = ensemble.basis.axis.axes, np.ones((len(ensemble.x), corners[0, ..., 0].size), bool)
+    for axis, x, (low, high) in zip(axes, ensemble.x.T[..., None], np.moveaxis(corners, -1, 0), strict=True):
+        low, high, period = low.ravel(), high.ravel(), axis.high - axis.low
+        if axis.periodic:
+            inside &= ((x - low) % period <= (high - low) % period) | (high - low >= period)
+        else:
+            inside &= (low <= x) & (x <= high)
+    return ensemble.expectations(inside.astype(np.float64)).reshape(len(ensemble.points), *corners.shape[1:-1])
+
+
 def moments(ensemble: Ensemble) -> dict[str, Array]:
     axis = ensemble.basis.axis
     if axis.dimensions > 1:
         return _joint_moments(ensemble)
     if axis.periodic:
-        start, period = axis.bounds[0], axis.bounds[1] - axis.bounds[0]
-        angles = 2 * math.pi / period * (ensemble.x - start)
-        resultants = ensemble.expectations(np.column_stack([np.cos(angles), np.sin(angles)])) @ [1, 1j]
-        means = np.angle(resultants[0]) % (2 * math.pi) + np.angle(resultants * resultants[0].conjugate())
-        sds = np.sqrt(-2 * np.log(np.clip(np.abs(resultants), 1e-300, 1)))
-        return {"mean": start + period / (2 * math.pi) * means, "sd": period / (2 * math.pi) * sds}
+        return dict(zip(("mean", "sd"), _circular(ensemble, ensemble.x, axis.bounds), strict=True))
     centre, scale = _location(ensemble)
     with np.errstate(over="ignore", invalid="ignore"):
         first, second, third, fourth = ensemble.expectations(np.vander((ensemble.x - centre) / scale, 5)[:, 3::-1]).T
@@ -46,19 +61,37 @@ def moments(ensemble: Ensemble) -> dict[str, Array]:
     }
 
 
+def _circular(ensemble: Ensemble, x: Array, bounds: tuple[float, float]) -> tuple[Array, Array]:
+    """The mean direction, continuous about the mode's, and the circular sd."""
+    radians = 2 * math.pi / (bounds[1] - bounds[0])
+    angles = radians * (x - bounds[0])
+    resultants = ensemble.expectations(np.column_stack([np.cos(angles), np.sin(angles)])) @ [1, 1j]
+    means = np.angle(resultants[0]) % (2 * math.pi) + np.angle(resultants * resultants[0].conjugate())
+    return bounds[0] + means / radians, np.sqrt(-2 * np.log(np.clip(np.abs(resultants), 1e-300, 1))) / radians
+
+
 def _joint_moments(ensemble: Ensemble) -> dict[str, Array]:
+    """In the correlations, a periodic column counts as the sine of its angle from its mean direction."""
     centre, scale = _location(ensemble)
-    z = (ensemble.x - centre) / scale
+    x, z, bounds = ensemble.x, (ensemble.x - centre) / scale, ensemble.basis.bounds
+    circular = {
+        j: _circular(ensemble, x[:, j], bounds[j]) for j, a in enumerate(ensemble.basis.axis.axes) if a.periodic
+    }
+    for j, (directions, _) in circular.items():
+        z[:, j] = np.sin(2 * math.pi * (x[:, j] - directions[0]) / np.ptp(bounds[j]))
     columns = z.shape[1]
     found = ensemble.expectations(np.column_stack([z, (z[:, :, None] * z[:, None]).reshape(len(z), -1)]))
     means = found[:, :columns]
     covs = found[:, columns:].reshape(-1, columns, columns) - means[:, :, None] * means[:, None]
     sds = np.sqrt(np.diagonal(covs, axis1=1, axis2=2))
-    return {"mean": centre + scale * means, "sd": scale * sds, "correlation": covs / (sds[:, :, None] * sds[:, None])}
+    result = {"mean": centre + scale * means, "sd": scale * sds, "correlation": covs / (sds[:, :, None] * sds[:, None])}
+    for j, pair in circular.items():
+        result["mean"][:, j], result["sd"][:, j] = pair
+    return result
 
 
 def _location(ensemble: Ensemble) -> tuple[Array, Array]:
     """A rough centre and scale, about which moments neither cancel nor overflow."""
-    masses = ensemble.rule.weights * np.exp(ensemble.log_densities(ensemble.rule.points, slice(1))[:, 0])
+    masses = ensemble.weights * np.exp(ensemble.log_densities(ensemble.u, slice(1))[:, 0])
     low, centre, high = np.quantile(ensemble.x, [0.05, 0.5, 0.95], axis=0, weights=masses, method="inverted_cdf")
     return centre, np.where(high > low, high - low, 1)

@@ -12,6 +12,22 @@ from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 
 INTERVALS = {2: 128, 3: 64}  # of the spline that holds a marginal, by the number of columns; 32 for more
 BLOCK_ENTRIES = 2**20
+DEEPEST = 30  # nats below the peak
+
+
+def node_masses(basis: Basis, rule: ProductRule, v: Array) -> Array:
+    heights = basis.series(rule.points, v)
+    masses = rule.weights * np.exp(heights - heights.max())
+    return masses / masses.sum()
+
+
+def axis_shares(basis: Basis, rule: ProductRule, v: Array) -> list[tuple[Array, Array]]:
+    """For each axis of the cube, some u from 0 to 1 and roughly the share of the mass below each."""
+    masses = node_masses(basis, rule, v).reshape([len(points) for points, _ in rule.factors])
+    sums = (np.moveaxis(masses, j, 0).reshape(masses.shape[j], -1).sum(axis=1) for j in range(masses.ndim))
+    return [
+        (np.append(0, w.cumsum()), np.append(0, mass.cumsum())) for (_, w), mass in zip(rule.factors, sums, strict=True)
+    ]
 
 
 def log_marginal(basis: Basis, rule: ProductRule, columns: list[int], x: Array, coefficients: Array) -> Array:
@@ -23,7 +39,9 @@ def log_marginal(basis: Basis, rule: ProductRule, columns: list[int], x: Array, 
     space = basis.axis
     assert isinstance(space, ProductSpace)
     loadings = np.linalg.inv(space.mixing)[columns]
-    spreads = np.array([np.diff(axis.from_unit(np.array([0.25, 0.75])))[0] for axis in space.axes])
+    shares = axis_shares(basis, rule, coefficients[:, 0])
+    middles = (np.interp([0.2, 0.8], below, breaks) for breaks, below in shares)
+    spreads = np.array([np.diff(axis.from_unit(u))[0] for axis, u in zip(space.axes, middles, strict=True)])
     choices = map(list, itertools.combinations(range(space.dimensions), len(columns)))
     fixed = max(choices, key=lambda some: np.linalg.slogdet(loadings[:, some] * spreads[some])[1])
     free = [j for j in range(space.dimensions) if j not in fixed]
@@ -47,19 +65,31 @@ def log_marginal(basis: Basis, rule: ProductRule, columns: list[int], x: Array, 
     return np.vstack(results) + np.reshape(log_slopes, (-1, 1)) - np.linalg.slogdet(loadings[:, fixed])[1]
 
 
-def marginal_spline(basis: Basis, column: int) -> Basis:
+def marginal_spline(basis: Basis, rule: ProductRule, column: int, v: Array) -> AdaptedSpline | PeriodicSpline:
+    """If the columns are mixed, half of its knots follow the mass, which may fill little of the column's own axis."""
     space = basis.axis
     assert isinstance(space, ProductSpace)
-    axis = space.column_axes[column]
-    breaks = np.linspace(0, 1, INTERVALS.get(space.dimensions, 32) + 1)
+    axis, breaks = space.column_axes[column], np.linspace(0, 1, INTERVALS.get(space.dimensions, 32) + 1)
+    if space.mixed:
+        u = axis.to_unit(space.from_unit(rule.points)[:, column].copy())
+        shares = np.linspace(0, 1, 18)[1:-1]
+        coarse = np.quantile(u, shares, weights=node_masses(basis, rule, v), method="inverted_cdf")
+        coarse = np.concatenate([[0], coarse, [1]])
+        breaks = np.interp(breaks, (coarse + np.linspace(0, 1, len(coarse))) / 2, coarse)
+        breaks = np.union1d(np.round(breaks, 9), [0, 1])
     return (PeriodicSpline if axis.periodic else AdaptedSpline)(breaks, axis)
 
 
-def marginal_coefficients(basis: Basis, rule: ProductRule, column: int, spline: Basis, points: Array) -> Array:
+def marginal_coefficients(
+    basis: Basis, rule: ProductRule, column: int, spline: AdaptedSpline | PeriodicSpline, points: Array
+) -> Array:
     """The spline that best follows the log marginal, for each row of `points`."""
-    u = spline.axis.lattice(3 * spline.size // 2)
-    x = spline.axis.from_unit(u)
+    steps = np.linspace(0, len(spline.breaks) - 1, 3 * spline.size // 2)
+    u = np.interp(np.clip(steps, 0.02, steps[-1] - 0.02), np.arange(len(spline.breaks)), spline.breaks)
+    x, table = spline.axis.from_unit(u), spline.at(u)
     heights = log_marginal(basis, rule, [column], x[:, None], np.ascontiguousarray(points.T)).T - spline.axis.log_slope(
         x
     )
-    return (heights - heights.max(axis=1)[:, None]) @ np.linalg.pinv(spline.at(u)).T
+    # Far tails are jagged, and would make the spline ring. Nothing is asked of them but to stay low.
+    heights = np.maximum(heights - heights.max(axis=1)[:, None], -DEEPEST)
+    return heights @ np.linalg.pinv(table).T

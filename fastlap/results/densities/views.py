@@ -1,7 +1,5 @@
 """Where to evaluate a density in order to draw it."""
 
-import math
-
 import numpy as np
 
 from fastlap._types import Array
@@ -9,11 +7,12 @@ from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, grid
 from fastlap.bases.spaces import ProductSpace
 from fastlap.results.densities.curve import Curve
+from fastlap.results.densities.distribution import rejection_sample
 from fastlap.results.densities.marginals import log_marginal
 
 SHOWN = np.array([0.0001, 0.02, 0.98, 0.9999])
 REGIONS = (0.95, 0.75, 0.5, 0.25)
-GRID = 120
+GRID, DRAWS = 90, 20_000
 
 
 def plot_grid(curve: Curve, periodic: bool) -> Array:
@@ -33,32 +32,39 @@ def pole_ceiling(curve: Curve, x: Array) -> float:
 def regions(
     basis: Basis, rule: ProductRule, v: Array, log_partition: float, pair: list[int]
 ) -> tuple[Array, Array, dict[float, float]]:
-    """A grid for two columns, their density on it, and the heights above which lie each of the shares in REGIONS."""
+    """A grid for two columns, their density on it, and the heights above which lie the REGIONS."""
     space = basis.axis
     assert isinstance(space, ProductSpace)
-    nodes, masses = (
-        space.from_unit(rule.points)[:, pair],
-        rule.weights * np.exp(basis.series(rule.points, v) - log_partition),
-    )
     bounds, spans = np.array([space.bounds] * 2)[:, pair]
+
+    def log_density(x: Array) -> Array:
+        inside, heights = ((bounds[:, 0] < x) & (x < bounds[:, 1])).all(axis=1), np.full(len(x), -np.inf)
+        if space.dimensions == 2:
+            ordered = x[inside][:, np.argsort(pair)]
+            heights[inside] = basis.series(space.to_unit(ordered), v) + space.log_slope(ordered)
+        else:
+            heights[inside] = log_marginal(basis, rule, pair, x[inside], v[:, None])[:, 0]
+        return heights
+
+    draws = space.from_unit(rejection_sample(basis, v, DRAWS, np.random.default_rng(0)))[:, pair]
     # The grid leans with the data, so that a thin ridge is still resolved.
-    cov, lean = np.cov((nodes - nodes.mean(axis=0)).T, aweights=masses, ddof=0), np.eye(2)
-    if (np.isinf(bounds[1]).all() or space.mixed) and cov[0, 1] ** 2 > 0.8 * cov[0, 0] * cov[1, 1]:
-        lean[1, 0], spans[1] = cov[0, 1] / cov[0, 0], (-np.inf, np.inf)
-    quantiles = np.quantile(nodes @ np.linalg.inv(lean).T, SHOWN, axis=0, weights=masses, method="inverted_cdf")
-    extents = np.array([_extent(*arguments) for arguments in zip(quantiles.T, spans, strict=True)])
-    x = grid([start + (end - start) * (np.arange(GRID) + 0.5) / GRID for start, end in extents]) @ lean.T
-    inside, heights = ((bounds[:, 0] < x) & (x < bounds[:, 1])).all(axis=1), np.full(len(x), -np.inf)
-    if space.dimensions == 2:
-        ordered = x[inside][:, np.argsort(pair)]
-        heights[inside] = basis.series(space.to_unit(ordered), v) + space.log_slope(ordered)
-    else:
-        heights[inside] = log_marginal(basis, rule, pair, x[inside], v[:, None])[:, 0]
-    density = np.exp(heights - log_partition)
-    descending = np.sort(density)[::-1]
-    held = descending.cumsum() * math.prod(np.diff(extents)[:, 0] / GRID)
-    levels = {share: float(np.interp(share, held, descending)) for share in REGIONS if share < held[-1]}
-    return x.reshape(GRID, GRID, 2), density.reshape(GRID, GRID), levels
+    low, middle, high = np.quantile(draws, [0.1, 0.5, 0.9], axis=0)
+    correlation, lean = np.corrcoef(np.clip((draws - middle) / (high - low), -2, 2).T)[0, 1], np.eye(2)
+    if abs(correlation) > 0.9:
+        lean[1, 0], spans[1] = correlation * (high - low)[1] / (high - low)[0], (-np.inf, np.inf)
+    lines = []
+    for values, span in zip((draws[:, 0], draws[:, 1] - lean[1, 0] * draws[:, 0]), spans, strict=True):
+        start, end = _extent(np.quantile(values, SHOWN), span)
+        even, by_mass = (
+            start + (end - start) * np.linspace(1e-6, 1 - 1e-6, GRID),
+            np.quantile(values, np.linspace(0, 1, GRID)),
+        )
+        lines.append(np.union1d(even, by_mass[(start < by_mass) & (by_mass < end)]))
+    x, at_draws = grid(lines) @ lean.T, log_density(draws)
+    unit = log_partition if abs(np.median(at_draws) - log_partition) < 600 else np.median(at_draws)  # lest it overflow
+    levels = np.exp(np.quantile(at_draws, 1 - np.array(REGIONS)) - unit)
+    density = np.exp(np.minimum(log_density(x) - unit, 700)).reshape([len(line) for line in lines])
+    return x.reshape(*density.shape, 2), density, dict(zip(REGIONS, levels.tolist(), strict=True))
 
 
 def _extent(quantiles: Array, bounds: tuple[float, float]) -> tuple[float, float]:
