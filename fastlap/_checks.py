@@ -142,12 +142,15 @@ def refuse_entries(name: str, array: NDArray[Any], bad: Mask, fault: str, remedy
     """Raise if any entry is `bad`, with their number and the first of them."""
     if bad.any():
         first = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
-        total = np.count_nonzero(bad)
-        where = f" at position {first[0] if len(first) == 1 else first}" if first else ""
-        raise ValueError(
-            f"{name} has {total} {'value that is' if total == 1 else 'values that are'} {fault}; "
-            f"the first is {array[first]}{where}. {remedy}"
-        )
+        raise refusal(name, int(np.count_nonzero(bad)), array[first], first, fault, remedy)
+
+
+def refusal(name: str, total: int, value: Any, position: tuple[int, ...], fault: str, remedy: str) -> ValueError:
+    where = f" at position {position[0] if len(position) == 1 else position}" if position else ""
+    return ValueError(
+        f"{name} has {total} {'value that is' if total == 1 else 'values that are'} {fault}; "
+        f"the first is {value}{where}. {remedy}"
+    )
 
 
 def refuse_non_finite(name: str, array: NDArray[Any]) -> None:

@@ -49,7 +49,7 @@ def density(
         _checks.instance("prior", prior, Prior, "fl.priors.Roughness(2, 10)")
     if basis is not None:
         _checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
-    sample = read_sample(x, weights, basis)
+    sample = read_sample(x, weights, basis, fit_options.get("threads"))
     columns, basis = _describe(
         sample.columns if isinstance(sample, Rows) else [sample], bounds, period, resolution, basis
     )

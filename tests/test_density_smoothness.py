@@ -15,7 +15,7 @@ from fastlap.inference.density.penalties import Differences, Steady, Varying
 from fastlap.inference.density.smoothness import climb
 from fastlap.inference.density.spectrum import Spectrum
 from fastlap.models.likelihoods import Likelihood
-from fastlap.models.observations import Observations
+from fastlap.models.observations import read_sample
 from fastlap.models.placement import Rounding
 
 BREAKS = np.array([0, 1, 2, 3, 3.5, 4, 4.5, 5, 6, 7, 8]) / 8
@@ -23,7 +23,7 @@ BREAKS = np.array([0, 1, 2, 3, 3.5, 4, 4.5, 5, 6, 7, 8]) / 8
 
 def likelihood_of(rng, periodic=False, n=3000):
     basis = PeriodicSpline(BREAKS, PeriodicAxis(0, 1)) if periodic else AdaptedSpline(BREAKS, Axis(0, 1))
-    return Likelihood.of(Observations(np.append(rng.random(n), rng.beta(12, 12, n // 2))), basis, Rounding())
+    return Likelihood.of(read_sample(np.append(rng.random(n), rng.beta(12, 12, n // 2)), None, None), basis, Rounding())
 
 
 def assert_consistent(family, theta, v):

@@ -21,7 +21,6 @@ DATA = Path(__file__).parents[2] / "examples" / "data"
 LAWS = TUNING | HELD_OUT
 SAMPLES = {200: 60, 2000: 30, 50_000: 10}
 COVERAGE_SAMPLES = {100: 100, 2000: 100}
-FRESH = 500
 LEAST_DENSITY = 1e-12  # in the log score, since a kernel estimate is zero far from the data
 FOLDS = 10
 
@@ -34,14 +33,15 @@ def accuracy_of(name, n):
     """Our MISE over the best peer's, that peer, and our mean log score less the best peer's."""
     law, rng = LAWS[name], np.random.default_rng([list(LAWS).index(name), n])
     samples, grid = np.array([law.sample(n, rng) for _ in range(SAMPLES[n])]), law.grid(2000)
-    # Fresh values, one from each of many equally likely strata, so that the score has little noise.
-    fresh = law.ppf((np.arange(FRESH) + rng.random(FRESH)) / FRESH)
-    errors, scores = {}, {}
+    truth, errors, scores = law.pdf(grid), {}, {}
     for label, estimator in {"ours": ours, **PEERS}.items():
-        with warnings.catch_warnings(action="ignore"):  # a peer is judged on the samples that it can fit
-            on_grid, on_fresh = np.split(estimator(samples, np.append(grid, fresh)), [len(grid)], axis=1)
-            errors[label] = np.nanmean(np.trapezoid((on_grid - law.pdf(grid)) ** 2, grid))
-            scores[label] = np.nanmean(np.log(np.maximum(on_fresh, LEAST_DENSITY)))
+        with warnings.catch_warnings(action="ignore"):
+            found = estimator(samples, grid)
+            found = found[np.isfinite(found).all(axis=1)]  # a peer is judged on the samples that it can fit
+            assert label != "ours" or len(found) == len(samples)
+            errors[label] = np.mean(np.trapezoid((found - truth) ** 2, grid))
+            # The mean log score of a held-out value, by quadrature and so without the noise of a test sample.
+            scores[label] = np.mean(np.trapezoid(truth * np.log(np.maximum(found, LEAST_DENSITY)), grid))
     best = min(PEERS, key=lambda peer: np.nan_to_num(errors[peer], nan=np.inf))
     return errors["ours"] / errors[best], best, scores["ours"] - np.nanmax([scores[peer] for peer in PEERS])
 

@@ -14,6 +14,7 @@ cdef class Design:
 
 cdef class BandedDesign(Design):
     cdef Band band
+    cdef bint averages  # whether the functions are nonnegative and sum to one
     cdef Py_ssize_t blocks
     cdef const double[::1] values
     cdef const Py_ssize_t[::1] offsets

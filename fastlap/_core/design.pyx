@@ -52,6 +52,7 @@ cdef class BandedDesign(Design):
             raise ValueError(f"A band of shape {values.shape} at these offsets does not fit {dim} functions.")
         self.values, self.offsets = aligned_copy(values.transpose(0, 2, 1)), offsets
         self.band.values, self.band.offsets, self.band.width = &self.values[0], &self.offsets[0], width
+        self.averages = values.min() > -1e-12 and np.abs(values.sum(axis=2) - 1).max() < 1e-12
         self.blocks, self.nodes, self.dim, self.work_size = blocks, blocks * LANES, dim, dim * LANES
 
     cdef void apply(self, const double* v, double* out, double* work) noexcept nogil:

@@ -58,6 +58,36 @@ cdef class Partition(Target):
             self.design.moments(work, grad, hess, rest)
         return OK
 
+    def values(self, rows):
+        """Splines take several points at once. Their curves stay below their greatest coefficient."""
+        cdef BandedDesign design = self.design if isinstance(self.design, BandedDesign) else None
+        cdef const double[:, ::1] points = np.ascontiguousarray(rows)
+        cdef Py_ssize_t j, k, group, count = points.shape[0], dim = self.dim
+        if design is None or not design.averages or points.shape[1] != dim or count < LANES:
+            return super().values(rows)
+        cdef const double[::1] weights = self.weights
+        cdef double[::1] lanes = aligned_empty(dim * LANES), sums = np.empty(padded(count))
+        cdef double[::1] peaks = np.empty(padded(count))
+        cdef const double* point
+        cdef double peak
+        with nogil:
+            for group in range((count + LANES - 1) // LANES):
+                for k in range(LANES):
+                    point, peak = &points[min(group * LANES + k, count - 1), 0], -INFINITY
+                    for j in range(dim):
+                        peak = max(peak, point[j])
+                    for j in range(dim):
+                        lanes[j * LANES + k] = point[j] - peak
+                    peaks[group * LANES + k] = peak
+                simd.band_exp_sums(&design.band, design.blocks, &weights[0], &lanes[0], &sums[group * LANES])
+        result = np.asarray(sums[:count])
+        lost = np.flatnonzero(~(result > 1e-200))  # a coefficient far above the curve, or one that is not finite
+        simd.log(&sums[0], count, &sums[0])
+        for k in range(count):
+            sums[k] += peaks[k]
+        result[lost] = super().values(np.asarray(points)[lost])
+        return result
+
 
 cdef class PointLikelihood(Target):
     """S . v - n phi(v), for n exact observations whose basis values sum to S."""
@@ -88,6 +118,11 @@ cdef class PointLikelihood(Target):
             for i in range(self.dim * self.dim):
                 hess[i] *= -total
         return OK
+
+    def values(self, rows):
+        log_partitions = self.partition.values(rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.dot(rows, self.statistics) - self.total * log_partitions
 
 
 cdef class CellLikelihood(Target):

@@ -61,6 +61,8 @@ cdef extern from "simd.h" nogil:
                                Py_ssize_t n) noexcept nogil
         void (*robit)(const StudentT* t, const double* eta, const double* successes, const double* failures,
                       Py_ssize_t n, double* value, double* slope, double* curvature, double* df_slope) noexcept nogil
+        void (*band_exp_sums)(const Band* band, Py_ssize_t blocks, const double* weights, const double* points,
+                              double* out) noexcept nogil
 
     Py_ssize_t padded(Py_ssize_t n)
     Py_ssize_t gram_work_size(Py_ssize_t p)

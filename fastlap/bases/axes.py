@@ -43,6 +43,10 @@ class Space(ABC):
     def repeated(self, periods: list[float | None]) -> "Space":
         """With a period, or None, for each column."""
 
+    def between(self, low: float, high: float) -> "Space":
+        """The same map for x in this range, by a shorter way if there is one."""
+        return self
+
     def lattice(self, count: int) -> Array:
         """This many u, spread evenly. In a cube they step by powers of the generalised golden ratio."""
         places = (np.arange(count) + 0.5) / count
@@ -144,6 +148,10 @@ class TailedAxis(Axis):
         self._start, end = self._levelled(np.array(bounds))
         self._span = end - self._start
 
+    def between(self, low: float, high: float) -> Axis:
+        inside = self._core[0] <= low and high <= self._core[1]
+        return _Core(self.bounds, self.warp, self._start, self._span) if inside else self
+
     @np.errstate(over="ignore")
     def _levelled(self, x: Array) -> Array:
         t = self.warp(x)
@@ -176,6 +184,23 @@ class TailedAxis(Axis):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()} mapped {self.warp}"
+
+
+class _Core(Axis):
+    """A TailedAxis short of its tails."""
+
+    def __init__(self, bounds: tuple[float, float], warp: Warp, start: float, span: float) -> None:
+        super().__init__(*bounds)
+        self._warp, self._start, self._span = warp, start, span
+
+    def to_unit(self, x: Array) -> Array:
+        t = self._warp(x)
+        t -= self._start
+        t *= 1 / self._span
+        return t
+
+    def log_slope(self, x: Array) -> Array | float:
+        return self._warp.log_slope(x) - math.log(self._span)
 
 
 class JoinedAxis(Axis):

@@ -1,20 +1,32 @@
 """A sample compressed to a few weighted points per bin, in one pass, whatever the size of the basis."""
 
+import functools
+
 import numpy as np
 
 from fastlap._core.binning import add_moments
 from fastlap._types import Array, Chunks
 
 
-def equivalent_points(chunks: Chunks, bins: int, degree: int) -> tuple[Array, Array]:
-    """(offsets, weights): point k of bin b lies at (b + offsets[k]) / bins and has weights[b, k].
-
-    A function that is a polynomial of `degree` (at most 7) in each bin has the same sum over these points as over
-    the sample. They are Chebyshev points, so a smooth function loses little. Weights may be negative.
-    """
-    count = 4 if degree < 4 else 8
-    moments = np.zeros((bins, count))
+def bin_moments(bins: int, degree: int, chunks: Chunks) -> Array:
+    """A row for each bin. Those of two samples add."""
+    moments = np.zeros((bins, 4 if degree < 4 else 8))
     for u, weights in chunks:
         add_moments(u, weights, moments)
+    return moments
+
+
+def equivalent_points(moments: Array) -> tuple[Array, Array]:
+    """(offsets, weights): point k of a bin lies at offsets[k] of the way across it, and has weights[bin, k].
+
+    A function that is a polynomial of the moments' degree (at most 7) in each bin has the same sum over these points as
+    over the sample. They are Chebyshev points, so a smooth function loses little. Weights may be negative.
+    """
+    offsets, inverse = _chebyshev_points(moments.shape[1])
+    return offsets, moments @ inverse
+
+
+@functools.cache
+def _chebyshev_points(count: int) -> tuple[Array, Array]:
     t = np.cos(np.pi * (np.arange(count) + 0.5) / count)
-    return (t + 1) / 2, np.linalg.solve(np.vander(t, increasing=True).T, moments.T).T
+    return (t + 1) / 2, np.linalg.inv(np.vander(t, increasing=True))

@@ -13,7 +13,7 @@ from fastlap._types import Array, Chunks, Indices
 from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.combined import Combined
-from fastlap.bases.moments import equivalent_points
+from fastlap.bases.moments import bin_moments, equivalent_points
 from fastlap.bases.rules import Nodes, PanelRule, Rule
 
 
@@ -63,7 +63,7 @@ class BSpline(Basis):
 
     def statistics(self, chunks: Chunks) -> Array:
         evened = ((self._evened(u), weights) for u, weights in chunks)
-        offsets, weights = equivalent_points(evened, self.intervals, self.degree)
+        offsets, weights = equivalent_points(bin_moments(self.intervals, self.degree, evened))
         u = self.breaks[:-1, None] + np.diff(self.breaks)[:, None] * offsets
         pieces = self._pieces(u.ravel(), np.arange(self.intervals).repeat(len(offsets))).reshape(*u.shape, -1)
         functions = np.add.outer(np.arange(self.intervals), np.arange(self.degree + 1))

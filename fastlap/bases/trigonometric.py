@@ -9,7 +9,7 @@ from fastlap._core.design import TrigonometricDesign, circle_shape
 from fastlap._core.log_density import Partition
 from fastlap._types import Array, Chunks
 from fastlap.bases.base import Basis, Penalty, refuse_large_table
-from fastlap.bases.moments import equivalent_points
+from fastlap.bases.moments import bin_moments, equivalent_points
 from fastlap.bases.rules import MidpointRule, Rule
 
 
@@ -40,7 +40,7 @@ class _Trigonometric(Basis):
     def statistics(self, chunks: Chunks) -> Array:
         # With 16 bins to a half wave, a polynomial of degree 7 follows the top frequency to 2e-15.
         bins = _power_of_two(16 * (self.size + 1))
-        offsets, weights = equivalent_points(chunks, bins, degree=7)
+        offsets, weights = equivalent_points(bin_moments(bins, 7, chunks))
         period = 2 * bins // self._per_frequency
         spectra = np.fft.rfft(weights, period, axis=0)[self._frequencies].conj()
         sums = (spectra * np.exp(2j * np.pi / period * np.outer(self._frequencies, offsets))).sum(axis=1)

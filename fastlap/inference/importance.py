@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from fastlap._core.order import weighted_errors
 from fastlap._core.target import Target
 from fastlap._types import Array
 from fastlap.inference.mode import Mode
@@ -12,7 +13,7 @@ from fastlap.inference.promise import TAILS, growth_needed
 from fastlap.inference.proposal import Proposal, Weighed
 from fastlap.models.base import Model
 from fastlap.results.answers import Weighted
-from fastlap.results.diagnostics import AMPLE_SUPPORT, pareto_k, quantile_error
+from fastlap.results.diagnostics import AMPLE_SUPPORT, pareto_k
 from fastlap.results.laplace import Laplace
 
 PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
@@ -133,21 +134,10 @@ class Importance:
         weights = np.where(draws.weights > 1e-200, draws.weights, 0)
         points = np.where(weights[:, None] > 0, draws.points, draws.points[weights.argmax()])
         model.to_user_scale(points)
-        # Bands and predictions come from the resampled draws, whose rounding adds this to each squared weight.
-        rounding = 1 / (6 * len(weights) ** 2)
         errors, farthest = [], np.zeros(len(weights))
-        for quantity in itertools.chain(points.T, model.derived(points)):
-            z = quantity - weights @ quantity
-            z /= math.sqrt(weights @ (z * z))
-            farthest = np.maximum(farthest, z * z)
-            ordered = np.sort(z[picks])
-            below = [(z <= ordered[int(tail * len(z))]) - tail for tail in TAILS]
-            row = draws.standard_error(weights * np.array([z, (z * z - 1) / 2, *below]))
-            for column, tail in enumerate(TAILS, start=2):
-                spread = math.sqrt(row[column] ** 2 + rounding * len(z) * tail * (1 - tail))
-                row[column] = quantile_error(ordered, tail, spread)
-            errors.append(row)
+        for quantities in itertools.chain([np.ascontiguousarray(points.T)], model.derived(points)):
+            errors.append(weighted_errors(quantities, weights, picks, TAILS[0], farthest))
         self.second_moment_k = pareto_k(weights * farthest) if np.isfinite(farthest).all() else math.inf
         self._support = min(np.sum(terms**2) ** 2 / np.sum(terms**4) for terms in (weights, weights * farthest))
         log_evidence = draws.log_mass + model.log_constant if model.proper else None
-        return Weighted(points, weights, picks, log_evidence), np.array(errors)
+        return Weighted(points, weights, picks, log_evidence), np.vstack(errors)

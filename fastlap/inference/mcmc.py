@@ -129,7 +129,7 @@ def _extend(
 def _relative_errors(model: Model, values: Array) -> Array:
     """A row for each quantity: the Monte Carlo errors of its mean, its sd and its interval's ends, over its sd."""
     pooled, rows = values.reshape(-1, model.dim), []
-    for quantity in itertools.chain(pooled.T, model.derived(pooled)):
+    for quantity in itertools.chain(pooled.T, *model.derived(pooled)):
         series = Series(quantity.reshape(CHAINS, -1))
         # A run that has yet to meet the far end of a heavy tail is short of both the sd and its error.
         caution = 1 + 5 * float(np.clip(series.tail_shape() - 0.3, 0, 0.5))

@@ -173,7 +173,7 @@ class Model(ABC):
         return self
 
     def derived(self, points: Array) -> Iterable[Array]:
-        """Further quantities at these draws, one at a time, that `fit` must get as right as the coordinates."""
+        """Matrices whose rows are further quantities at these draws, which `fit` must get as right as the rest."""
         return ()
 
     def notes(self) -> list[str]:

@@ -44,6 +44,10 @@ def total_weight(weights: NDArray[Any]) -> float:
     if not (weights.min() >= 0 and math.isfinite(total)):
         _checks.refuse_non_finite("weights", weights)
         _checks.refuse_entries("weights", weights, weights < 0, "negative", "Weights are counts of observations.")
+    return require_total(total)
+
+
+def require_total(total: float) -> float:
     if not 0 < total <= MAX_TOTAL:
         raise ValueError(
             f"weights sum to {total:g}. They are counts of observations, so scale them to sum to the sample size: "

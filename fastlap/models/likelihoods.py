@@ -12,7 +12,7 @@ from fastlap._types import Array
 from fastlap.bases.base import Basis
 from fastlap.bases.rules import MidpointRule, PanelRule, Rule
 from fastlap.models.observations import Sample
-from fastlap.models.placement import Placement, Rounding
+from fastlap.models.placement import Placement, Rounding, place
 
 
 class Likelihood:
@@ -30,8 +30,8 @@ class Likelihood:
 
     @classmethod
     def of(cls, sample: Sample, basis: Basis, rounding: Rounding) -> Self:
-        placement = Placement(sample, basis.axis, rounding, basis.size)
-        return cls(placement, basis, basis.statistics(placement))
+        placement, statistics = place(sample, basis.axis, rounding, basis.size, basis.statistics)
+        return cls(placement, basis, statistics)
 
     @property
     def statistics(self) -> Array:

@@ -153,9 +153,8 @@ class LogDensity(Model):
     def derived(self, points: Array) -> Iterator[Array]:
         """The log density across the support, since bands are read from it."""
         points = self.coefficients(points)
-        log_partitions = self.likelihood.partition.values(points)
-        for rows in np.split(self.basis.at(self.basis.axis.lattice(24)), 3):
-            yield from (curve - log_partitions for curve in rows @ points.T)
+        curves = self.basis.at(self.basis.axis.lattice(24)) @ points.T
+        yield np.subtract(curves, self.likelihood.partition.values(points), out=curves)
 
     def __repr__(self) -> str:
         return f"LogDensity(n={self.n:.10g}, basis={self.basis}, prior={self.prior})"

@@ -3,93 +3,88 @@
 import copy
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlap import _checks
-from fastlap._types import Array, Mask
+from fastlap._threads import thread_count
+from fastlap._types import Array, Chunks, Mask
 from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis
 from fastlap.bases.spaces import ProductSpace
 from fastlap.bases.tensor import MAX_FACTORS
-from fastlap.models.columns import column, require_length, shared_index, total_weight
+from fastlap.models.columns import column, require_length, require_total, shared_index
+from fastlap.models.sources import InMemory, OnDask, Source, T, is_dask
 
 CHUNK = 2**14  # with its temporaries, it stays in the L2 cache
 
+Stage: TypeAlias = Callable[[Array, Array | None], Chunks]  # makes one chunk into others
 
-class Observations:
-    """One column. `total` counts them, from `low` to `high`. A row of weight zero is not there at all."""
 
-    def __init__(self, x: ArrayLike, weights: ArrayLike | None = None, name: str = "x") -> None:
-        self._x, self.name = column("x", x), name
-        if not len(self._x):
-            raise ValueError("x is empty; pass at least two observations.")
-        self._weights = None if weights is None else column("weights", weights)
-        self.total = float(len(self._x))
-        if self._weights is not None:
-            require_length("weights", self._weights, "x", len(self._x))
-            self.total = total_weight(self._weights)
+class Sample:
+    """Values or rows, `total` of them by their weights. A row of weight zero is not there at all."""
 
-        self._maps: tuple[Callable[[Array], Array], ...] = ()
-        self._find_range()
+    def __init__(self, source: Source, total: float, stages: tuple[Stage, ...] = ()) -> None:
+        self._source, self.total, self._stages = source, total, stages
 
-    def through(self, function: Callable[[Array], Array]) -> "Observations":
-        """The same, with this applied to each chunk as it is read."""
+    def reduce(self, task: Callable[[Chunks], T], merge: Callable[[T, T], T] = operator.add) -> T:
+        """One pass: the task's results for each part of the data, merged. A part may have no chunks."""
+        return self._source.reduce(functools.partial(_read, task, self._stages), merge)
+
+    def mapped(self, function: Callable[[Array], Array], name: str) -> "Observations":
+        """The column that this makes of each chunk."""
+        return Observations(
+            self._source, self.total, name, (*self._stages, lambda x, weights: [(function(x), weights)])
+        )
+
+    def staged(self, stage: Stage) -> Self:
         other = copy.copy(self)
-        other._maps = (*self._maps, function)
-        other._find_range()
+        other._stages = (*self._stages, stage)
         return other
 
-    def _find_range(self) -> None:
-        extremes = np.array([(values.min(), values.max()) for values, _ in self.chunks()])
-        if not np.isfinite(extremes).all():
-            self._refuse(~np.isfinite(self._x), "NaN, missing or infinite", "Remove or replace them.")
-        self.low, self.high = float(extremes.min()), float(extremes.max())
+    def require_within(self, axis: Space) -> None:
+        raise NotImplementedError
+
+
+class Observations(Sample):
+    """One column, from `low` to `high`. `index` says which of the source's it is, so that errors can point into it."""
+
+    def __init__(self, source: Source, total: float, name: str, stages: tuple[Stage, ...] = (), index: int = 0) -> None:
+        super().__init__(source, total, stages)
+        self.name, self._index = name, index
+        self.high, self.low = map(float, self.reduce(_extremes, lambda a, b: np.maximum(a, b)) * [1, -1])
+        if not (math.isfinite(self.low) and math.isfinite(self.high)):
+            self._refuse(lambda x: ~np.isfinite(x), "NaN, missing or infinite", "Remove or replace them.")
         if not math.isfinite(self.high - self.low):
-            raise ValueError(f"{self.name} runs from {self.low} to {self.high}, a range that overflows. Rescale it.")
-
-    def chunks(self) -> Iterator[tuple[Array, Array | None]]:
-        for values, weights in self._stored_chunks():
-            yield functools.reduce(lambda x, function: function(x), self._maps, values), weights
-
-    def _stored_chunks(self) -> Iterator[tuple[Array, Array | None]]:
-        for start in range(0, len(self._x), CHUNK):
-            values = _checks.for_kernels(self._x[start : start + CHUNK])
-            if self._weights is None:
-                yield values, None
-                continue
-            weights = _checks.for_kernels(self._weights[start : start + CHUNK])
-            if weights.all():
-                yield values, weights
-            elif weights.any():
-                yield values[weights > 0], weights[weights > 0]
+            raise ValueError(f"{name} runs from {self.low} to {self.high}, a range that overflows. Rescale it.")
 
     def require_within(self, axis: Space) -> None:
         if axis.outside(np.array([self.low, self.high])).any():
-            fault = f"outside the bounds {axis.bounds}"
-            self._refuse(axis.outside(self._x.astype(np.float64)), fault, "Widen the bounds or remove those values.")
+            self._refuse(axis.outside, f"outside the bounds {axis.bounds}", "Widen the bounds or remove those values.")
 
-    def _refuse(self, bad: Mask, fault: str, remedy: str) -> None:
-        bad = bad if self._weights is None else bad & (self._weights > 0)
-        _checks.refuse_entries(self.name, self._x, bad, fault, remedy)
+    def _refuse(self, test: Callable[[Array], Mask], fault: str, remedy: str) -> None:
+        index = self._index
+
+        def find(x: Any, weights: Any) -> _Found:
+            values = _numbers(x).reshape(len(x), -1)[:, index] if len(x) else np.empty(0)
+            present = True if weights is None else column("weights", weights) > 0
+            return _Found(values, test(values.astype(np.float64)) & present)
+
+        self._source.reduce(find, operator.add).refuse(self.name, fault, remedy)
 
 
-class Rows:
+class Rows(Sample):
     """Several `columns` side by side. `labels` are a data frame's names for them."""
 
-    def __init__(self, x: Any, matrix: NDArray[Any], weights: ArrayLike | None) -> None:
-        shared_index(x=x, weights=weights)
-        self.labels = column_labels(x)
-        names = [f"x[{label!r}]" for label in self.labels] or [f"x[:, {j}]" for j in range(matrix.shape[1])]
-        self.columns = [Observations(values, weights, name) for values, name in zip(matrix.T, names, strict=True)]
-        self.total = self.columns[0].total
-
-    def chunks(self) -> Iterator[tuple[Array, Array | None]]:
-        for pieces in zip(*(observations.chunks() for observations in self.columns), strict=True):
-            yield np.column_stack([values for values, _ in pieces]), pieces[0][1]
+    def __init__(self, source: Source, total: float, labels: list[Any], count: int) -> None:
+        super().__init__(source, total)
+        self.labels = labels
+        names = [f"x[{label!r}]" for label in labels] or [f"x[:, {j}]" for j in range(count)]
+        self.columns = [Observations(source, total, name, (_selection(j),), j) for j, name in enumerate(names)]
 
     def require_within(self, axis: Space) -> None:
         assert isinstance(axis, ProductSpace)
@@ -97,27 +92,121 @@ class Rows:
             observations.require_within(factor)
 
 
-Sample: TypeAlias = Observations | Rows
+class _Found:
+    """How many of some values are bad, and the first of them. Those of adjoining runs of rows add."""
+
+    def __init__(self, values: NDArray[Any], bad: Mask) -> None:
+        self.rows, self.count = len(values), int(bad.sum())
+        self.first = (int(bad.argmax()), values[bad.argmax()]) if self.count else None
+
+    def __add__(self, later: "_Found") -> "_Found":
+        both = copy.copy(self)
+        both.rows, both.count = self.rows + later.rows, self.count + later.count
+        both.first = self.first or (later.first and (self.rows + later.first[0], later.first[1]))
+        return both
+
+    def refuse(self, name: str, fault: str, remedy: str) -> None:
+        if self.first:
+            raise _checks.refusal(name, self.count, self.first[1], self.first[:1], fault, remedy)
 
 
-def read_sample(x: Any, weights: ArrayLike | None, basis: Basis | None) -> Sample:
-    array = _checks.numbers_in("x", x)
-    columns = array.shape[1] if array.ndim == 2 else 1
+def read_sample(
+    x: Any, weights: ArrayLike | None, basis: Basis | None, threads: int | None = None
+) -> Observations | Rows:
+    source: Source
+    if is_dask(x):
+        shape = (math.inf, *x.shape[1:])
+        source = OnDask.aligned(x=x, weights=weights)
+    else:
+        shared_index(x=x, weights=weights)
+        array, weights = _checks.numbers_in("x", x), None if weights is None else column("weights", weights)
+        shape = array.shape
+    if len(shape) not in (1, 2):
+        raise ValueError(f"x must be one-dimensional, or have a column for each variable, not {shape}. Reshape it.")
+    columns = int(shape[1]) if len(shape) == 2 else 1
     limit = MAX_FACTORS if basis is None else basis.axis.dimensions
-    if array.ndim == 2 and len(array) <= limit < columns:
-        raise ValueError(f"x has the shape {array.shape}, but must have a row for each observation. Pass x.T.")
+    if shape[0] <= limit < columns:
+        raise ValueError(f"x has the shape {shape}, but must have a row for each observation. Pass x.T.")
     if basis is not None and columns != limit:
-        raise ValueError(f"x has the shape {array.shape}, but basis={basis} is for {limit} column{'s' * (limit > 1)}.")
+        raise ValueError(
+            f"x has {columns} column{'s' * (columns > 1)}, but basis={basis} is for {limit} column{'s' * (limit > 1)}."
+        )
     if columns > limit:
         raise ValueError(
             f"x has {columns} columns, and a density of free shape can have at most {limit}. Fit fewer at a time, or "
             "choose the terms of the log density yourself with basis=fl.bases.Dictionary(function, bounds)."
         )
-    if columns > 1:
-        return Rows(x, array, weights)
-    shared_index(x=x, weights=weights)
-    return Observations(array, weights)
+    if not is_dask(x):
+        if weights is not None:
+            require_length("weights", np.asarray(weights), "x", len(array))
+        source = InMemory([array, weights], thread_count(threads))
+    total = _total(source, weighted=weights is not None) if columns else 0
+    if not total:
+        raise ValueError("x is empty; pass at least two observations.")
+    return Rows(source, total, column_labels(x), columns) if columns > 1 else Observations(source, total, "x")
 
 
 def column_labels(x: Any) -> list[Any]:
     return list(getattr(x, "columns", []))
+
+
+def _total(source: Source, weighted: bool) -> float:
+    """Of the weights, once they are checked; zero if there are no rows."""
+
+    def sums(x: Any, weights: Any) -> Array:
+        if weights is None:
+            return np.array([len(x), len(x), 0.0])
+        weights = column("weights", weights)
+        require_length("weights", weights, "x", len(x))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.array([len(x), weights.sum(dtype=np.float64), not weights.min(initial=0) >= 0])
+
+    rows, total, faulty = source.reduce(sums, operator.add)
+    if faulty or not math.isfinite(total):
+        for test, fault, remedy in [
+            (lambda w: ~np.isfinite(w), "NaN, missing or infinite", "Remove or replace them."),
+            (lambda w: w < 0, "negative", "Weights are counts of observations."),
+        ]:
+            find = functools.partial(_bad_weights, test)
+            source.reduce(find, operator.add).refuse("weights", fault, remedy)
+    return require_total(total) if rows and weighted else float(total)
+
+
+def _bad_weights(test: Callable[[Array], Mask], _: Any, weights: Any) -> _Found:
+    values = column("weights", weights)
+    return _Found(values, test(values))
+
+
+def _numbers(x: Any) -> NDArray[Any]:
+    array = _checks.numbers_in("x", x)
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _selection(j: int) -> Stage:
+    return lambda x, weights: [(np.ascontiguousarray(x[:, j]), weights)]
+
+
+def _read(task: Callable[[Chunks], T], stages: tuple[Stage, ...], x: Any, weights: Any) -> T:
+    chunks = _chunks(_numbers(x), None if weights is None else column("weights", weights))
+    for stage in stages:
+        chunks = _through(stage, chunks)
+    return task(chunks)
+
+
+def _through(stage: Stage, chunks: Chunks) -> Iterator[tuple[Array, Array | None]]:
+    return (result for chunk in chunks for result in stage(*chunk))
+
+
+def _chunks(x: NDArray[Any], all_weights: NDArray[Any] | None) -> Iterator[tuple[Array, Array | None]]:
+    for start in range(0, len(x), CHUNK):
+        values = _checks.for_kernels(x[start : start + CHUNK])
+        weights = None if all_weights is None else _checks.for_kernels(all_weights[start : start + CHUNK])
+        if weights is None or weights.all():
+            yield values, weights
+        elif weights.any():
+            yield values[weights > 0], weights[weights > 0]
+
+
+def _extremes(chunks: Chunks) -> Array:
+    """The greatest value, and minus the least."""
+    return np.max([(-np.inf, -np.inf), *((values.max(), -values.min()) for values, _ in chunks)], axis=0)

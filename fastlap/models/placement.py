@@ -1,16 +1,16 @@
 """A sample laid on the axis of a basis: as exact points, or as the intervals that its values were rounded from."""
 
-import itertools
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlap._tally import tally
-from fastlap._types import Array, Mask
+from fastlap._types import Array, Chunks, Mask
 from fastlap.bases.axes import Space
-from fastlap.models.observations import Sample
+from fastlap.models.observations import Observations, Sample
 
 MAX_CELLS = 10_000
 # An interval that is under this share of 1 / size counts as a point. Its log probability is then off by about
@@ -48,52 +48,87 @@ class Rounding(NamedTuple):
     steps: Intervals = Intervals()
 
 
-class Placement:
-    """Iterate once for the u of the observations that count as points, in chunks.
+class Placement(NamedTuple):
+    """`exact` of the `total` observations count as points, and their log Jacobians sum to `log_constant`.
 
-    That pass also counts them (`exact`), sums their log Jacobian (`log_constant`), and fills the intervals (cells)
-    that are wide enough for `size` functions to tell: their `counts`, their `centres` and both `edges` in u.
+    The others lie in intervals (cells), which have `counts`, and `centres` and both `edges` in u.
     """
 
-    def __init__(self, sample: Sample, axis: Space, rounding: Rounding, size: int) -> None:
-        sample.require_within(axis)
-        self.resolution, self.total, self.exact, self.log_constant = rounding.resolution, sample.total, 0.0, 0.0
-        self.counts: Array = np.empty(0)
-        self.centres: Array = np.empty(0)
-        self.edges: Array = np.empty((2, 0))
-        self._pass = self._place(sample, axis, rounding, size)
+    resolution: float | None
+    total: float
+    exact: float
+    log_constant: float
+    counts: Array
+    centres: Array
+    edges: Array
 
-    def __iter__(self) -> Iterator[tuple[Array, Array | None]]:
-        return vars(self).pop("_pass")
 
-    def _place(
-        self, sample: Sample, axis: Space, rounding: Rounding, size: int
-    ) -> Iterator[tuple[Array, Array | None]]:
-        step, heaps, steps = rounding
-        apart = np.hstack([[heaps.values, heaps.counts, heaps.widths / 2, heaps.widths / 2], steps])
-        if apart.size:
-            apart = apart[:, are_wide(apart[0], apart[2] + apart[3], axis, size) | (apart[1] > HEAVY * self.total)]
-        coarse = Intervals(*np.ascontiguousarray(apart))
-        centres, counts = self.centres, self.counts
-        # Those that have intervals of their own come with the rest, so they are taken off again.
-        for x, weights in itertools.chain(sample.chunks(), [(coarse.values, -coarse.counts)] * bool(apart.size)):
-            log_slopes = np.broadcast_to(axis.log_slope(x), len(x))
+class _Part(NamedTuple):
+    """What a part of the data adds. `values` are those of its cells of one step."""
+
+    summary: Array
+    exact: float
+    log_constant: float
+    values: Array
+    counts: Array
+
+
+def place(
+    sample: Sample, axis: Space, rounding: Rounding, size: int, summarise: Callable[[Chunks], Array]
+) -> tuple[Placement, Array]:
+    """In one pass. Cells are kept if `size` functions can tell them from points. The u of the points are summarised."""
+    sample.require_within(axis)
+    step, heaps, steps = rounding
+    apart = np.hstack([[heaps.values, heaps.counts, heaps.widths / 2, heaps.widths / 2], steps])
+    if apart.size:
+        apart = apart[:, are_wide(apart[0], apart[2] + apart[3], axis, size) | (apart[1] > HEAVY * sample.total)]
+    coarse = Intervals(*np.ascontiguousarray(apart))
+    quicker = axis.between(sample.low, sample.high) if isinstance(sample, Observations) else axis
+    task, merge = functools.partial(_part, quicker, step, size, summarise), functools.partial(_merged, step)
+    whole = sample.reduce(task, merge)
+    if apart.size:  # those that have intervals of their own came with the rest, so they are taken off again
+        whole = merge(whole, task([(coarse.values, -coarse.counts)]))
+
+    # An interval's probability is its width times a density. This keeps the evidence in one unit on every axis.
+    log_constant = whole.log_constant - float(coarse.counts @ np.log(coarse.widths / (step or 1)))
+    table = np.hstack([[whole.values, whole.counts, *np.full((2, len(whole.counts)), (step or 0) / 2)], coarse])
+    cells = Intervals(*np.ascontiguousarray(table[:, table[1] > 1e-9]))
+    in_unit = (
+        (axis.to_unit(cells.values), _edges(axis, cells)) if len(cells.values) else (np.empty(0), np.empty((2, 0)))
+    )
+    return Placement(step, sample.total, whole.exact, log_constant, cells.counts, *in_unit), whole.summary
+
+
+def _part(axis: Space, step: float | None, size: int, summarise: Callable[[Chunks], Array], chunks: Chunks) -> _Part:
+    exact = log_constant = 0.0
+    cells: tuple[Array, Array] = np.empty(0), np.empty(0)
+
+    def points() -> Iterator[tuple[Array, Array | None]]:
+        nonlocal exact, log_constant, cells
+        for x, weights in chunks:
+            log_slopes = axis.log_slope(x)
             if step:
-                log_slopes = log_slopes + math.log(step)
+                log_slopes = np.broadcast_to(log_slopes + math.log(step), len(x))
                 weights = np.ones(len(x)) if weights is None else weights
                 wide = log_slopes > math.log(NARROW / size)
-                centres, counts = _tally_cells(np.append(centres, x[wide]), np.append(counts, weights[wide]), step)
+                cells = _tally_cells(np.append(cells[0], x[wide]), np.append(cells[1], weights[wide]), step)
                 x, weights, log_slopes = x[~wide], weights[~wide], log_slopes[~wide]
-            self.exact += len(x) if weights is None else float(weights.sum())
-            self.log_constant += float(log_slopes.sum() if weights is None else weights @ log_slopes)
+            count = len(x) if weights is None else float(weights.sum())
+            exact += count
+            if isinstance(log_slopes, np.ndarray):
+                log_constant += float(log_slopes.sum() if weights is None else weights @ log_slopes)
+            else:
+                log_constant += count * log_slopes
             if len(x):
                 yield axis.to_unit(x), weights
-        # An interval's probability is its width times a density. This keeps the evidence in one unit on every axis.
-        self.log_constant -= float(coarse.counts @ np.log(coarse.widths / (step or 1)))
-        table = np.hstack([[centres, counts, *np.full((2, len(counts)), (step or 0) / 2)], coarse])
-        cells = Intervals(*np.ascontiguousarray(table[:, table[1] > 1e-9]))
-        if len(cells.values):
-            self.counts, self.centres, self.edges = cells.counts, axis.to_unit(cells.values), _edges(axis, cells)
+
+    summary = summarise(points())
+    return _Part(summary, exact, log_constant, *cells)
+
+
+def _merged(step: float | None, a: _Part, b: _Part) -> _Part:
+    cells = _tally_cells(np.append(a.values, b.values), np.append(a.counts, b.counts), step or 0)
+    return _Part(a.summary + b.summary, a.exact + b.exact, a.log_constant + b.log_constant, *cells)
 
 
 def are_wide(values: Array, widths: Array, axis: Space, size: int) -> Mask:

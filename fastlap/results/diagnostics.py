@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from fastlap._core.diagnostics import effective_size, indicator_size, rank_scores, split_rhat
+from fastlap._core.order import quantile_errors
 from fastlap._types import Array
 
 MIN_DRAWS = 4
@@ -51,10 +52,9 @@ class Series:
         )
 
     def mcse_quantiles(self, *probabilities: float) -> list[float]:
-        ordered = np.sort(self._values, axis=None)
-        sizes = [self._ess_below(ordered[int(p * (ordered.size - 1))]) for p in probabilities]
-        spreads = [math.sqrt(p * (1 - p) / size) for p, size in zip(probabilities, sizes, strict=True)]
-        return [quantile_error(ordered, p, spread) for p, spread in zip(probabilities, spreads, strict=True)]
+        return quantile_errors(
+            self._values.ravel(), probabilities, lambda quantile, p: math.sqrt(p * (1 - p) / self._ess_below(quantile))
+        )
 
     def tail_shape(self) -> float:
         """The Pareto k of the squares; 2 / df for a t. It is zero unless the kurtosis is high and ill supported."""
@@ -79,16 +79,6 @@ def _scores_by_half_rank(size: int) -> Array:
     shares = (np.arange(size) / 2 + 5 / 8) / (size + 1 / 4)
     lower = np.fromiter(map(NormalDist().inv_cdf, shares.data), np.float64, size)
     return np.append(lower, -lower[-2::-1])
-
-
-def quantile_error(ordered: Array, probability: float, spread: float) -> float:
-    """From the order statistics three standard errors either side, where `spread` is that of the probability.
-
-    If they are lopsided, as in a long tail or beside a gap between modes, the farther one counts for more.
-    """
-    shares = max(0, probability - 3 * spread), probability, min(1, probability + 3 * spread)  # all, if it is NaN
-    low, middle, high = (float(ordered[round(share * (len(ordered) - 1))]) for share in shares)
-    return max((high - low) / 6, (high - middle) / 3.75, (middle - low) / 3.75)
 
 
 def pareto_k(weights: Array) -> float:

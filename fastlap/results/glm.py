@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._core.order import quantiles
 from fastlap._core.regression import ROWS_PER_BLOCK
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
@@ -15,7 +16,6 @@ from fastlap.models.glm.model import GLM, checked_trials, named_column
 from fastlap.models.glm.predictors import per_row
 from fastlap.results.answers import Gaussian
 from fastlap.results.posterior import Posterior
-from fastlap.results.quantiles import quantiles
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
 FORMULA_ROWS = 1024
@@ -128,7 +128,11 @@ class GLMFit(Posterior):
         for rows, eta in self._linear_predictors(matrix, offsets, points):
             means = family.mean_by_draw(eta, self._dispersions(points))
             # An infinite mean has no neighbour to interpolate with.
-            yield rows, means.mean(axis=1), quantiles(np.minimum(means, 1e308), [tail, 1 - tail]) if tail else None
+            yield (
+                rows,
+                means.mean(axis=1),
+                quantiles(np.minimum(means, 1e308, order="C"), [tail, 1 - tail]) if tail else None,
+            )
 
     def _predict_by_formula(self, answer: Gaussian, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
         for rows in (slice(start, start + FORMULA_ROWS) for start in range(0, len(matrix), FORMULA_ROWS)):

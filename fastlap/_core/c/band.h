@@ -60,3 +60,20 @@ KERNEL void band_gram(const Band *band, ptrdiff_t blocks, const double *w, ptrdi
             }
     }
 }
+
+/* The points run along the vectors, so every lane is busy and nothing is stored. */
+KERNEL void band_exp_sums(const Band *band, ptrdiff_t blocks, const double *weights, const double *points, double *out) {
+    ptrdiff_t width = band->width;
+    EACH_VECTOR(lane) {
+        vec sums = {0};
+        for (ptrdiff_t b = 0; b < blocks; b++) {
+            const double *values = band->values + b * width * LANES, *coefficients = points + band->offsets[b] * LANES;
+            vec heights[LANES] = {{0}};
+            for (ptrdiff_t d = 0; d < width; d++)
+                UNROLLED for (int i = 0; i < LANES; i++)
+                    heights[i] += values[d * LANES + i] * load(coefficients + d * LANES + lane);
+            UNROLLED for (int i = 0; i < LANES; i++) sums += weights[b * LANES + i] * vec_exp_flushed(heights[i]);
+        }
+        store(out + lane, sums);
+    }
+}

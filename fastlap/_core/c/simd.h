@@ -93,6 +93,8 @@ typedef struct {
     /* As logistic, for a t link. Unless it is NULL, *df_slope is the sum of the values' derivatives in log df. */
     void (*robit)(const StudentT *t, const double *eta, const double *successes, const double *failures, ptrdiff_t n,
                   double *value, double *slope, double *curvature, double *df_slope);
+    /* out[k] = sum of weights exp(Psi v_k) for LANES points, held as [function][k], at which Psi v is at most zero. */
+    void (*band_exp_sums)(const Band *band, ptrdiff_t blocks, const double *weights, const double *points, double *out);
 } Kernels;
 
 static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }

@@ -2,8 +2,9 @@
 #include "simd.h"
 #include "vector.h"
 
-#include "band.h"
 #include "elementary.h"
+
+#include "band.h"
 #include "matrix.h"
 #include "normals.h"
 #include "regression.h"
@@ -38,4 +39,5 @@ const Kernels TABLE = {
     .sum_cubes = sum_cubes,
     .logistic_sum = logistic_sum,
     .robit = robit,
+    .band_exp_sums = band_exp_sums,
 };

@@ -1,5 +1,6 @@
 """Fits a spline on one axis under every family of penalties, and adds knots while the evidence gains by them."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,7 +9,7 @@ from fastlap._tally import tally
 from fastlap._types import Array
 from fastlap.bases import Dictionary
 from fastlap.bases.axes import Axis
-from fastlap.bases.moments import equivalent_points
+from fastlap.bases.moments import bin_moments, equivalent_points
 from fastlap.bases.rules import MAX_NODES
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.inference.density.knots import FINEST, TYPICAL_SIZE, Mesh
@@ -18,7 +19,7 @@ from fastlap.inference.density.smoothness import Setting, climb, total_evidence
 from fastlap.inference.density.ties import Ties
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Observations
-from fastlap.models.placement import Placement
+from fastlap.models.placement import place
 
 ORDERS = (1, 2, 3)
 MAX_INTERVALS, MAX_ROUNDS = 320, 10
@@ -29,10 +30,11 @@ class Search:
     """The data are read once, whatever the knots."""
 
     def __init__(self, observations: Observations, axis: Axis, sketch: Sketch, ties: Ties) -> None:
-        self._placement, self._power = Placement(observations, axis, ties.rounding, TYPICAL_SIZE), 1 / ties.repeats
-        offsets, weights = equivalent_points(self._placement, FINEST, degree=3)
-        bins = np.flatnonzero(np.abs(weights).sum(axis=1) > 1e-9)
-        points, weights = (bins[:, None] + offsets) / FINEST, weights[bins]
+        summarise, self._power = functools.partial(bin_moments, FINEST, 3), 1 / ties.repeats
+        self._placement, moments = place(observations, axis, ties.rounding, TYPICAL_SIZE, summarise)
+        bins = np.flatnonzero(moments[:, 0] > 1e-9)
+        offsets, weights = equivalent_points(moments[bins])
+        points = (bins[:, None] + offsets) / FINEST
         self._points = [(points.ravel(), weights.ravel())] if len(bins) else []
         self._mesh = Mesh(axis, *self._ranks(points, weights), sketch, ties)
 

@@ -86,7 +86,7 @@ def _tidied(observations: Observations, period: float | None, rounded: bool) -> 
     sketch = Sketch.of(observations)
     if period:
         cut = _emptiest_place(sketch, period)
-        observations = observations.through(lambda x: x - period * np.floor((x - cut) / period))
+        observations = observations.mapped(lambda x: x - period * np.floor((x - cut) / period), observations.name)
         sketch = Sketch.of(observations)
     if rounded and (found := noisy_grid(sketch)):
         (origin, step), low, high = found, observations.low, observations.high
@@ -95,7 +95,7 @@ def _tidied(observations: Observations, period: float | None, rounded: bool) -> 
             nearest = np.clip(origin + step * np.round((x - origin) / step), low, high)
             return np.where(np.abs(x - nearest) < 0.05 * step, nearest, x)
 
-        observations = observations.through(snapped)
+        observations = observations.mapped(snapped, observations.name)
         sketch = Sketch.of(observations)
     return observations, sketch
 

@@ -35,17 +35,28 @@ def grid_step(values: Array) -> float:
 
 
 def noisy_grid(sketch: Sketch) -> tuple[float, float] | None:
-    """A point and the step of a grid that the values lie very near, as differences of rounded numbers do."""
-    gaps = np.sort(np.diff(sketch.values))
-    for jump in np.flatnonzero(gaps[1:] > gaps[:-1] / (2 * NOISE))[::-1][:4]:
-        values, counts = tally(sketch.values, sketch.counts, gaps[jump])
-        merged = sketch.counts[:-1] @ (np.diff(sketch.values) <= gaps[jump]) / counts.sum()
+    """A point and the step of a grid on which distinct values coincide, as differences of rounded numbers do."""
+    gaps = np.diff(sketch.values)
+    ordered = np.sort(gaps)
+    for jump in np.flatnonzero(ordered[1:] > ordered[:-1] / (2 * NOISE))[::-1][:4]:
+        values, counts = tally(sketch.values, sketch.counts, ordered[jump])
+        merged = sketch.counts[:-1] @ (gaps <= ordered[jump]) / counts.sum()
         convincing = len(values) >= 4 and counts.sum() ** 2 >= LEAST_LEVELS * (counts @ counts)
         if convincing and merged > 0.02 and (step := rounding_step(Sketch(values, counts, 0 * counts))):
-            offsets = (sketch.values - values[counts.argmax()]) / step
-            if np.average(np.abs(offsets - np.round(offsets)) < 2 * NOISE, weights=sketch.counts) >= 0.98:
-                return float(values[counts.argmax()]), step
+            offsets = (sketch.values - _origin(sketch, step)) / step
+            if np.average(np.abs(offsets - np.round(offsets)) < NOISE, weights=sketch.counts) >= 0.98:
+                return _origin(sketch, step), step
+    # So do seconds that were written as minutes to three decimals, now rounded and now cut short.
+    if sketch.ties.max() > 1 and (step := rounding_step(sketch)) and gaps.min() < 0.1 * step:
+        return _origin(sketch, step), step
     return None
+
+
+def _origin(sketch: Sketch, step: float) -> float:
+    """A point of the grid with this step that the values lie nearest to."""
+    middle = sketch.values[sketch.ties.argmax()]
+    turns = sketch.counts @ np.exp(2j * np.pi * (sketch.values - middle) / step)
+    return float(middle + step * np.angle(turns) / (2 * np.pi))
 
 
 def is_uneven_grid(sketch: Sketch, step: float) -> bool:

@@ -1,5 +1,6 @@
 """Builds the model behind `density` for two or three columns."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,24 +25,17 @@ from fastlap.priors import Prior
 SIZE_FOR_PRIOR = {2: 10, 3: 5}  # functions per axis, by the number of columns
 
 
-class Spread(Rows):
-    """The same rows, with each coarsely rounded value spread evenly over its interval by a three-point rule."""
-
-    def __init__(self, rows: Rows, steps: Array, bounds: Array) -> None:
-        vars(self).update(vars(rows))
-        self._steps, self._bounds = steps, bounds
-
-    def chunks(self) -> Iterator[tuple[Array, Array | None]]:
-        places, shares = (grid([gauss(3 if step else 1)[part] for step in self._steps]) for part in (0, 1))
-        for x, weights in super().chunks():
-            low, high = (np.clip(x + side * self._steps / 2, *self._bounds.T) for side in (-1, 1))
-            for place, share in zip(places, shares.prod(axis=1), strict=True):
-                yield low + place * (high - low), share * (np.ones(len(x)) if weights is None else weights)
+def _spread(steps: Array, bounds: Array, x: Array, weights: Array | None) -> Iterator[tuple[Array, Array | None]]:
+    """Each coarsely rounded value, spread evenly over its interval by a three-point rule."""
+    places, shares = (grid([gauss(3 if step else 1)[part] for step in steps]) for part in (0, 1))
+    low, high = (np.clip(x + side * steps / 2, *bounds.T) for side in (-1, 1))
+    for place, share in zip(places, shares.prod(axis=1), strict=True):
+        yield low + place * (high - low), share * (np.ones(len(x)) if weights is None else weights)
 
 
 def choose_joint_model(rows: Rows, columns: list[Column], basis: Basis | None, prior: Prior | None) -> LogDensity:
     steps = np.array([column.ties.rounding.resolution or 0 for column in columns])
-    sample = Spread(rows, steps, np.array([column.support for column in columns]))
+    sample = rows.staged(functools.partial(_spread, steps, np.array([column.support for column in columns])))
     repeats = min(column.ties.repeats for column in columns)
     axes = [best_axis(c.axes, c.observations, c.grain, repeats) for c in columns if basis is None]
     if prior is not None:

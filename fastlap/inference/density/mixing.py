@@ -1,8 +1,10 @@
 """The spaces that are worth trying on several columns: as they are, and along their principal axes."""
 
+import functools
+
 import numpy as np
 
-from fastlap._types import Array
+from fastlap._types import Array, Chunks
 from fastlap.bases.axes import Axis, TailedAxis
 from fastlap.bases.spaces import UNCHANGED, MixedSpace, ProductSpace
 from fastlap.bases.warps import Asinh, Linear, Logarithm, Warp
@@ -10,7 +12,7 @@ from fastlap.inference.density.column import Column
 from fastlap.inference.density.sketch import Sketch
 from fastlap.inference.density.support import candidate_axes
 from fastlap.inference.density.tensor_search import best_axis
-from fastlap.models.observations import Observations, Rows
+from fastlap.models.observations import Rows
 
 CORRELATED = 0.3  # above this, principal axes are tried
 THIN = 0.04  # and the columns as they are are not, if the correlations have an eigenvalue below this
@@ -69,12 +71,17 @@ def _warpings(columns: list[Column], axes: list[Axis], halves: Array) -> list[li
 def _robust_moments(rows: Rows, warps: list[Warp], free: list[int], halves: Array) -> tuple[Array, Array]:
     """The sds and correlations of these columns, once warped."""
     lows, highs = np.transpose([warps[j](halves[j]) for j in free])
-    sums = np.zeros((len(free) + 1,) * 2)
-    for x, weights in rows.chunks():
-        t = np.column_stack([warps[j](x[:, j]) for j in free])
-        z = np.column_stack([np.ones(len(x)), (t - (lows + highs) / 2) / (highs - lows)])
-        near = (np.abs(z) < OUTLYING).all(axis=1)
-        sums += z[near].T * (1 if weights is None else weights[near]) @ z[near]
+
+    def products(chunks: Chunks) -> Array:
+        sums = np.zeros((len(free) + 1,) * 2)
+        for x, weights in chunks:
+            t = np.column_stack([warps[j](x[:, j]) for j in free])
+            z = np.column_stack([np.ones(len(x)), (t - (lows + highs) / 2) / (highs - lows)])
+            near = (np.abs(z) < OUTLYING).all(axis=1)
+            sums += z[near].T * (1 if weights is None else weights[near]) @ z[near]
+        return sums
+
+    sums = rows.reduce(products)
     if sums[0, 0] <= len(free) + 1:
         return highs - lows, np.eye(len(free))
     cov = sums[1:, 1:] / sums[0, 0] - np.outer(sums[0, 1:], sums[0, 1:]) / sums[0, 0] ** 2
@@ -83,9 +90,11 @@ def _robust_moments(rows: Rows, warps: list[Warp], free: list[int], halves: Arra
 
 
 def _choose_axes(space: MixedSpace, rows: Rows, free: list[int], grains: Array, repeats: float) -> None:
-    chunks = [(space.along_axes(x)[free], np.ones(len(x)) if w is None else w) for x, w in rows.chunks()]
-    mixed, weights = (np.concatenate(parts, axis=-1) for parts in zip(*chunks, strict=True))
-    for j, values in zip(free, mixed, strict=True):
-        observations = Observations(values, weights)
+    for j in free:
+        observations = rows.mapped(functools.partial(_along, space, j), "A combination of the columns of x")
         axes = candidate_axes(Sketch.of(observations).thinned(repeats), (-np.inf, np.inf), 0, 2 * grains[j])
         space.axes[j] = best_axis(axes, observations, grains[j], repeats)
+
+
+def _along(space: MixedSpace, j: int, x: Array) -> Array:
+    return space.along_axes(x)[j]

@@ -1,11 +1,12 @@
 """A small, sorted stand-in for a sample of any size, to read its shape from."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlap._core.binning import add_extents
-from fastlap._types import Array, Mask
+from fastlap._types import Array, Chunks, Mask
 from fastlap.models.observations import Observations
 
 BINS, LEAST_BINS, ALL_BINS = 2**13, 32, 2**15
@@ -61,10 +62,8 @@ def _bins(observations: Observations) -> Array:
     windows, finished = np.array([[observations.low], [observations.high]]), list[Array]()
     while windows.size:
         count = windows.shape[1]
-        table = np.tile([0, np.inf, -np.inf, 0, 0], (count, int(np.clip(ALL_BINS // count, LEAST_BINS, BINS)), 1))
-        with np.errstate(divide="ignore", over="ignore"):
-            for values, weights in observations.chunks():
-                add_extents(values, weights, windows[0], windows[1], table)
+        bins = int(np.clip(ALL_BINS // count, LEAST_BINS, BINS))
+        table = observations.reduce(functools.partial(_extents, windows, bins), _merged)
         outstanding = _outstanding(table) & (len(finished) < MAX_ZOOMS)
         table, outstanding = table[table[..., COUNT] > 0], outstanding[table[..., COUNT] > 0]
         again = (table[:, COUNT] > CROWDED * observations.total) | outstanding
@@ -73,6 +72,23 @@ def _bins(observations: Observations) -> Array:
         windows = np.ascontiguousarray(table[again][:, [LEAST, GREATEST]].T)
     table = np.vstack(finished)
     return table[np.argsort(table[:, LEAST])]
+
+
+@np.errstate(divide="ignore", over="ignore")
+def _extents(windows: Array, bins: int, chunks: Chunks) -> Array:
+    table = np.tile([0, np.inf, -np.inf, 0, 0], (windows.shape[1], bins, 1))
+    for values, weights in chunks:
+        add_extents(values, weights, windows[0], windows[1], table)
+    return table
+
+
+def _merged(a: Array, b: Array) -> Array:
+    both = np.empty_like(a)
+    both[..., COUNT] = a[..., COUNT] + b[..., COUNT]
+    for end, ties, extreme in ((LEAST, AT_LEAST, np.minimum), (GREATEST, AT_GREATEST, np.maximum)):
+        both[..., end] = extreme(a[..., end], b[..., end])
+        both[..., ties] = sum(part[..., ties] * (part[..., end] == both[..., end]) for part in (a, b))
+    return both
 
 
 def _outstanding(table: Array) -> Mask:

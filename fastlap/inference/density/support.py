@@ -18,7 +18,7 @@ DENSE_PARTS = ((0.5, 2, 8), (0.1, 6, 300))
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
 CLOSE = 0.2  # a bound is close if the nearest value is within this share of the way to the median
-# The 10th value from an end lies at a quarter of the depth of the 40th at an edge, and at two thirds of it in a tail.
+# The k-th value from an end lies at a quarter of the depth of the 4k-th at an edge, and at two thirds of it in a tail.
 ABRUPT = 0.36
 EDGE_COST = 4.0  # nats. Any sample gains some evidence from a map that stops where it happens to
 WIDE_GAP = 25  # times the spacings on its two sides together, which chance alone all but never gives
@@ -116,8 +116,9 @@ def _with_tails(sketch: Sketch, bounds: tuple[float, float], step: float, warp: 
 def _edge_width(depths: Array, counts: Array) -> float:
     """The spacing of the most extreme observations if they do not thin out, and otherwise infinity."""
     seen = np.append(0, counts.cumsum())
-    near, far = np.interp([TAIL_COUNT, 4 * TAIL_COUNT], seen, np.append(0, depths))
-    return near / TAIL_COUNT if near < ABRUPT * far and seen[-1] >= 5 * TAIL_COUNT else math.inf
+    count = float(np.clip(math.sqrt(seen[-1]) / 2, TAIL_COUNT, 10 * TAIL_COUNT))
+    near, far = np.interp([count, 4 * count], seen, np.append(0, depths))
+    return near / count if near < ABRUPT * far and seen[-1] >= 5 * TAIL_COUNT else math.inf
 
 
 def _tail_width(depths: Array, counts: Array, span: float) -> float:

@@ -11,7 +11,7 @@ from fastlap.inference.density.smoothness import Setting, climb, total_evidence
 from fastlap.inference.density.spectrum import Spectrum
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Sample
-from fastlap.models.placement import Placement, Rounding
+from fastlap.models.placement import Rounding, place
 
 # By the number of columns: functions per axis, and the nodes that a fit may need before it counts as too sharp.
 FIRST_SIZE, MAX_SIZE = {1: 16, 2: 10, 3: 6}, {1: 16, 2: 48, 3: 15}
@@ -38,8 +38,8 @@ class TensorSearch:
         self._factors = [
             (Fourier if a.periodic else Waves)(size, a) for a, size in zip(axes, self._limits, strict=True)
         ]
-        self._placement = Placement(sample, space, Rounding(), 1)
-        self._sums = np.append(0, self._basis(self._limits).statistics(self._placement)).reshape(self._limits + 1)
+        self._placement, sums = place(sample, space, Rounding(), 1, self._basis(self._limits).statistics)
+        self._sums = np.append(0, sums).reshape(self._limits + 1)
         self._sizes = np.minimum(FIRST_SIZE[len(axes)], self._limits)
         self.settings = self._fit(self._sizes, None)
 

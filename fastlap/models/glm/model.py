@@ -266,9 +266,8 @@ class GLM(Model):
 
     def derived(self, points: Array) -> Iterator[Array]:
         """The linear predictor at some rows, since predictions are read from it."""
-        for row in self.rows.sample[:: 1 + len(self.rows.sample) // 12]:
-            if np.count_nonzero(row) > 1:
-                yield points[:, : self.rows.p] @ row
+        rows = self.rows.sample[:: 1 + len(self.rows.sample) // 12]
+        yield rows[np.count_nonzero(rows, axis=1) > 1] @ points[:, : self.rows.p].T
 
     def notes(self) -> list[str]:
         lines = [f"Family: {self.family}, on {self.n:.10g} observations", *super().notes()]

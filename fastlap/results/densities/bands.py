@@ -1,41 +1,71 @@
 """Credible bands for a log density in u, from draws of its coefficients."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+from numpy.polynomial import polynomial
 
+from fastlap._core.order import quantiles
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, Rule
-from fastlap.results.quantiles import quantiles
+from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 
 BLOCK_ENTRIES = 2**16  # values of the curves held at a time, however many u there are
-CUBE_POINTS = 2048
+BLOCK_POINTS, CUBE_POINTS = 256, 2048
+CUBIC_NODES = np.array([0, 0.3, 0.7, 1])
 LEAST_BEYOND = 10  # draws beyond the most extreme quantile that is used as a yardstick
 
 
 class Bands:
-    """Each method returns an array of shape (2, len(u)): the low ends and the high ends."""
-
     def __init__(self, basis: Basis, rule: Rule, points: Array, log_partitions: Array) -> None:
-        self._basis, self._points, self._log_partitions = basis, points, log_partitions
+        self._basis, self._count = basis, len(points)
+        self._table = np.vstack([points.T, log_partitions])  # each draw is a column
+        self._known: dict[tuple[bool, float], Callable[[Array], Array]] = {}
         if isinstance(rule, ProductRule):
             self._grid = basis.axis.lattice(CUBE_POINTS)
         else:  # as uneven as the knots
             steps = np.linspace(0, len(rule.breaks) - 1, max(129, 4 * basis.size + 1))
             self._grid = np.clip(np.interp(steps, np.arange(len(rule.breaks)), rule.breaks), 1e-9, 1 - 1e-9)
 
-    def pointwise(self, u: Array, level: float) -> Array:
-        return self._by_block(u, lambda curves: quantiles(curves, [(1 - level) / 2, (1 + level) / 2]))
+    def at(self, u: Array, level: float, simultaneous: bool) -> Array:
+        """Of shape (2, len(u)): the low ends and the high ends."""
+        if (simultaneous, level) not in self._known:
+            ends = self._simultaneous(level) if simultaneous else _pointwise(level)
+            self._known[simultaneous, level] = self._interpolated(functools.partial(self._by_block, ends))
+        if not simultaneous:
+            return self._known[False, level](u)
+        (low, high), (lowest, highest) = self.at(u, level, False), self._known[True, level](u)
+        return np.array([np.minimum(low, lowest), np.maximum(high, highest)])
 
-    def simultaneous(self, u: Array, level: float) -> Array:
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_known": {}}
+
+    def _interpolated(self, direct: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        """Between knots every draw is a cubic, and a quantile is so nearly one that four values of it will do."""
+        if not isinstance(self._basis, AdaptedSpline | PeriodicSpline):
+            return direct
+        breaks = self._basis.breaks
+        values = direct(np.append((breaks[:-1, None] + np.outer(np.diff(breaks), CUBIC_NODES[:3])).ravel(), 1))
+        by_interval = np.lib.stride_tricks.sliding_window_view(values, 4, axis=1)[:, ::3]
+        powers = np.moveaxis(by_interval @ np.linalg.inv(np.vander(CUBIC_NODES, increasing=True)).T, 2, 0)
+
+        def ends(u: Array) -> Array:
+            k = np.searchsorted(breaks[1:-1], u, side="right")
+            return polynomial.polyval((u - breaks[k]) / np.diff(breaks)[k], powers[..., k], tensor=False)
+
+        return ends
+
+    def _simultaneous(self, level: float) -> Callable[[Array], Array]:
         """A pointwise band that is about wide enough, stretched about the median until it holds `level` of the curves.
 
         Starting far out in the tails gives it the shape of a skewed posterior. The stretch is found on a grid over
         the whole support, so it does not depend on u.
         """
-        tail = max((1 - level) / 20, LEAST_BEYOND / len(self._points))
+        tail = max((1 - level) / 20, LEAST_BEYOND / self._count)
         stretch = self._stretch(level, tail)
 
         def ends(curves: Array) -> Array:
@@ -45,10 +75,10 @@ class Bands:
             # Where there are no data the curves spread over hundreds of nats, yet all stop at one ceiling.
             return np.array([np.minimum(low, far_low), np.clip(far_high, high, highest + math.log(2))])
 
-        return self._by_block(u, ends)
+        return ends
 
     def _stretch(self, level: float, tail: float) -> float:
-        needed = np.zeros(len(self._points))
+        needed = np.zeros(self._count)
         for curves in self._curves(self._grid):
             low, median, high = quantiles(curves, [tail, 0.5, 1 - tail])[:, :, None]
             curves -= median
@@ -57,16 +87,21 @@ class Bands:
                     needed = np.fmax(needed, np.fmax.reduce(curves * (1 / yardstick)))
         return float(np.quantile(needed, level))
 
-    def _by_block(self, u: Array, ends: Callable[[Array], Array]) -> Array:
+    def _by_block(self, ends: Callable[[Array], Array], u: Array) -> Array:
         return np.concatenate([np.empty((2, 0)), *map(ends, self._curves(u))], axis=1)
 
     def _curves(self, u: Array) -> Iterator[Array]:
         """The log density under every draw, as blocks of shape (some of u, draws)."""
-        step = max(8, BLOCK_ENTRIES // len(self._points))
-        for start in range(0, len(u), step):
-            values = self._basis.at(u[start : start + step])
-            nonzero = np.flatnonzero(values.any(axis=0))  # few, for splines at neighbouring u
-            used = slice(nonzero.min(initial=self._basis.size), nonzero.max(initial=0) + 1)
-            curves = values[:, used] @ self._points[:, used].T
-            curves -= self._log_partitions
-            yield curves
+        step = max(8, BLOCK_ENTRIES // self._count)
+        for first in range(0, len(u), BLOCK_POINTS):
+            table = self._basis.at(u[first : first + BLOCK_POINTS])
+            for values in (table[start : start + step] for start in range(0, len(table), step)):
+                nonzero = np.flatnonzero(values.any(axis=0))  # few, for splines at neighbouring u
+                used = slice(nonzero.min(initial=self._basis.size), nonzero.max(initial=0) + 1)
+                curves = values[:, used] @ self._table[used]
+                curves -= self._table[-1]
+                yield curves
+
+
+def _pointwise(level: float) -> Callable[[Array], Array]:
+    return lambda curves: quantiles(curves, [(1 - level) / 2, (1 + level) / 2])

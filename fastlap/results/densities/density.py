@@ -53,8 +53,7 @@ class Density(Curve, ABC):
         curve, across the support, whichever x are asked for.
         """
         level = _level(level)
-        in_unit = self._bands.simultaneous if simultaneous else self._bands.pointwise
-        low, high = np.exp(self._log_densities(x, lambda u: in_unit(u, level), leading=(2,)))
+        low, high = np.exp(self._log_densities(x, lambda u: self._bands.at(u, level, bool(simultaneous)), leading=(2,)))
         return low, high
 
     @serial_blas

@@ -1,0 +1,28 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fastlap._types import Array, Indices
+
+ROWS_PER_BLOCK: int
+
+def empty_blocks(n: int, columns: int) -> Array: ...
+def pack(
+    source: Array, shift: Array, weights: Array, blocks: Array | None, first_column: int, threads: int
+) -> Array: ...
+
+class Matrix:
+    n: int
+    p: int
+    others: int
+    blocks: int
+    entries: float
+    packed: Array | None
+    def __init__(self, blocks: Array, n: int, p: int) -> None: ...
+    def read(self, first: int, last: int) -> Array: ...
+
+class InPlace(Matrix):
+    def __init__(self, others: Array, source: Array, shift: Array, added: int) -> None: ...
+
+class Sparse(Matrix):
+    def __init__(self, others: Array, values: Array, indices: NDArray[Any], starts: Indices, p: int) -> None: ...

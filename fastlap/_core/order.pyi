@@ -1,0 +1,9 @@
+from collections.abc import Callable, Sequence
+
+from fastlap._types import Array, Indices
+
+def quantiles(rows: Array, probabilities: Sequence[float]) -> Array: ...
+def quantile_errors(
+    values: Array, probabilities: Sequence[float], spread_below: Callable[[float, float], float]
+) -> list[float]: ...
+def weighted_errors(quantities: Array, weights: Array, picks: Indices, tail: float, farthest: Array) -> Array: ...

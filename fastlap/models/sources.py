@@ -1,0 +1,102 @@
+"""Where the rows of a data set lie: in this process, or in Dask's blocks. Each is read by mapping and merging."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from fastlap._threads import serial_blas
+
+PART_ROWS = 2**20  # the parts depend on the data alone, and so do the bits of a sum over them
+FAN_IN = 8
+
+T = TypeVar("T")
+
+
+class Source(Protocol):
+    def reduce(self, task: Callable[..., T], merge: Callable[[T, T], T]) -> T:
+        """task(*arrays) for each run of rows, merged in their order."""
+
+
+class InMemory:
+    """Arrays of one length, of which any but the first may be None."""
+
+    def __init__(self, arrays: Sequence[Any], threads: int) -> None:
+        starts = range(0, max(len(arrays[0]), 1), PART_ROWS)
+        self._parts = [[None if array is None else array[s : s + PART_ROWS] for array in arrays] for s in starts]
+        self._threads = min(threads, len(self._parts))
+
+    def reduce(self, task: Callable[..., T], merge: Callable[[T, T], T]) -> T:
+        if self._threads == 1:
+            return functools.reduce(merge, (task(*part) for part in self._parts))
+        pool = ThreadPoolExecutor(self._threads, thread_name_prefix="fastlap")
+        try:
+            return functools.reduce(merge, pool.map(lambda part: task(*part), self._parts))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+class OnDask:
+    """Each of `parts` is a list of delayed objects. Only the results of tasks ever leave the workers."""
+
+    def __init__(self, parts: list[Any]) -> None:
+        self._parts = parts
+
+    @classmethod
+    def aligned(cls, **columns: Any) -> "OnDask":
+        """Dask arrays, series or frames, and beside them None, numbers or arrays in memory, split at the same rows."""
+        first, *others = (value for value in columns.values() if is_dask(value))
+        lazy = [value for value in columns.values() if is_dask(value) or np.ndim(value)]
+        if all(hasattr(value, "divisions") for value in lazy) and all(o.divisions == first.divisions for o in others):
+            blocks = [
+                value.to_delayed() if is_dask(value) else [value] * first.npartitions for value in columns.values()
+            ]
+        else:
+            blocks = _array_blocks(columns, lazy)
+        return cls([list(part) for part in zip(*blocks, strict=True)])
+
+    def reduce(self, task: Callable[..., T], merge: Callable[[T, T], T]) -> T:
+        import dask
+
+        results = self._mapped(task)
+        while len(results) > 1:
+            groups = (results[start : start + FAN_IN] for start in range(0, len(results), FAN_IN))
+            results = [dask.delayed(functools.reduce)(merge, group) for group in groups]
+        return dask.compute(results[0], optimize_graph=False)[0]
+
+    def kept(self, task: Callable[..., Any]) -> "OnDask":
+        """The results of the task, left on the workers. Dask computes them again if a worker is lost."""
+        import dask
+
+        return OnDask([[part] for part in dask.persist(*self._mapped(task))])
+
+    def _mapped(self, task: Callable[..., Any]) -> list[Any]:
+        import dask
+
+        call = dask.delayed(serial_blas(functools.partial(task)), name="fastlap", pure=False)
+        return [call(*part) for part in self._parts]
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__")
+
+
+def _array_blocks(columns: dict[str, Any], lazy: list[Any]) -> list[Iterable[Any]]:
+    import dask.array as da
+
+    arrays = {}
+    for name, value in columns.items():
+        if any(value is other for other in lazy):
+            array = value.to_dask_array(lengths=True) if hasattr(value, "divisions") else da.asarray(value)
+            arrays[name] = array.compute_chunk_sizes() if len(lazy) > 1 and array.shape[0] != array.shape[0] else array
+    owner = next(name for name in columns if is_dask(columns[name]))
+    rows = arrays[owner].chunks[0]
+    for name, array in arrays.items():
+        if name != owner and len(array) != len(arrays[owner]):
+            raise ValueError(f"{name} has {len(array)} entries, but {owner} has {sum(rows)}. Give one for each row.")
+        arrays[name] = array.rechunk({0: None if name == owner else rows} | dict.fromkeys(range(1, array.ndim), -1))
+    return [
+        arrays[name].to_delayed().ravel() if name in arrays else [value] * len(rows) for name, value in columns.items()
+    ]
