@@ -17,7 +17,9 @@ lint: $(VENV)/.built
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlap/_core/*.pyx fastlap/_core/*.pxd
 	$(BIN)/mypy
 
+# It also needs Rscript with the logspline package.
 bench: $(VENV)/.built
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks.compare
 
 # Runs every benchmark once, to show that it works. The timings mean nothing.
@@ -30,6 +32,6 @@ clean:
 
 $(VENV)/.built: pyproject.toml setup.py $(CORE)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[plot,test,lint,bench]"
+	$(BIN)/python -m pip install --quiet --editable ".[plot,test,lint,asv]"
 	$(BIN)/python -m compileall -q fastlap
 	touch $@

@@ -1,4 +1,4 @@
-"""The whole Finney analysis, beside PyMC sampling the same joint posterior. Needs the `peers` extra.
+"""The whole Finney analysis, beside PyMC sampling the same joint posterior. Needs the `bench` extra.
 
 Each has four chains on two cores. Effective draws are ArviZ's bulk ESS, of the worst coordinate. The exact mean
 of df is 3.88; empirical Bayes runs under another prior, and has none to compare.

@@ -73,6 +73,12 @@ class Family(ABC):
     def guess(self, response: Response, centred: bool) -> Guess:
         """`centred` says that the model has an intercept."""
 
+    def summarise(self, response: Response) -> Response:
+        """A row or two from which `guess` learns as much, even when they are joined to those of other data."""
+        total = response.weights.sum()
+        y, trials, _, offset = (np.average(values, weights=response.weights, keepdims=True) for values in response)
+        return Response(y, trials, np.array([total]), offset)
+
     @abstractmethod
     def mean(self, eta: Array) -> Array:
         """E[y] for one trial. It rises with eta."""
@@ -120,6 +126,14 @@ class Gaussian(Family):
         spread = max(math.sqrt(np.average((y - level) ** 2, weights=response.weights)), self.dispersion or 0)
         return Guess(level, spread, spread, spread)
 
+    def summarise(self, response: Response) -> Response:
+        y = response.y - response.offset
+        level = y[0] + np.average(y - y[0], weights=response.weights)
+        spread = math.sqrt(np.average((y - level) ** 2, weights=response.weights))
+        return Response(
+            np.array([level - spread, level + spread]), np.ones(2), np.full(2, response.weights.sum() / 2), np.zeros(2)
+        )
+
     def mean(self, eta: Array) -> Array:
         return eta
 
@@ -149,10 +163,15 @@ class Poisson(Family):
 
     def guess(self, response: Response, centred: bool) -> Guess:
         events, peak = float(response.weights @ response.y), float(response.offset.max())
-        level = math.log((events + 0.5) / (response.weights @ simd.exp(response.offset - peak))) - peak
+        level = math.log((events + 0.5) / (response.weights @ np.exp(response.offset - peak))) - peak
         # A shape far above the mean is all but Poisson; the prior reaches there, and still has every moment.
         shape_mean = 10 * (1 + events / response.weights.sum())
         return Guess(level, 1, 1, shape_mean) if centred else Guess(0, max(1, abs(level)), 1, shape_mean)
+
+    def summarise(self, response: Response) -> Response:
+        peak = response.offset.max()
+        exposure = np.average(np.exp(response.offset - peak), weights=response.weights, keepdims=True)
+        return super().summarise(response)._replace(offset=peak + np.log(exposure))
 
     def mean(self, eta: Array) -> Array:
         return simd.exp(eta.ravel()).reshape(eta.shape)
@@ -216,8 +235,8 @@ class Binomial(Family):
         return -betaln(response.y + 1, response.trials - response.y + 1) - np.log1p(response.trials)
 
     def guess(self, response: Response, centred: bool) -> Guess:
-        share = (response.weights @ response.y + 0.5) / (response.weights @ response.trials + 1)
-        level = self._link(float(share)) - float(np.average(response.offset, weights=response.weights))
+        successes, trials, _, offset = (np.einsum("i,i", response.weights, values) for values in response)
+        level = self._link(float((successes + 0.5) / (trials + 1))) - float(offset / response.weights.sum())
         return Guess(level if centred else 0, 1)
 
     def mean(self, eta: Array) -> Array:

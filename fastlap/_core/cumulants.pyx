@@ -1,14 +1,14 @@
-"""The third and fourth derivatives of a logistic or Poisson likelihood, in one pass over regression.pyx's blocks.
+"""The third and fourth derivatives of a logistic or Poisson likelihood, in one pass over the rows.
 
 Row i adds -b(eta_i) to the log-likelihood, beside a linear term. Below w = b'', c = b''' / w and s is the sd of eta.
 """
 
 from libc.math cimport copysign, exp, fabs, sqrt
-from libc.string cimport memset
 
 from fastlap._core.families cimport BLOCK_ROWS, STRIDE
+from fastlap._core.matrix cimport Matrix
 from fastlap._core.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
-from fastlap._core.simd cimport LANES, aligned_empty, padded, simd
+from fastlap._core.simd cimport aligned_empty, simd
 
 import numpy as np
 
@@ -29,23 +29,25 @@ cdef void survey_chunk(void* job, Py_ssize_t chunk, int worker) noexcept nogil:
 cdef class Cumulants:
     """The rows at `point`. The first of the family's columns counts a Poisson row, and the first two a logistic one."""
 
-    cdef const double[:, :, ::1] blocks
+    cdef Matrix matrix
     cdef const double[::1] point
     cdef Py_ssize_t n, p
     cdef bint logistic
 
-    def __init__(self, blocks, Py_ssize_t n, bint logistic, point):
-        self.blocks, self.n, self.logistic, self.point, self.p = blocks, n, logistic, np.append(point, 1), len(point)
-        if blocks.shape[1] < self.p + 2 + logistic or blocks.shape[::2] != ((n + BLOCK_ROWS - 1) // BLOCK_ROWS, STRIDE):
-            raise ValueError(f"Blocks of shape {blocks.shape} do not hold {n} rows of {self.p} predictors.")
+    def __init__(self, Matrix matrix not None, bint logistic, point):
+        self.matrix, self.n, self.p, self.logistic, self.point = matrix, matrix.n, matrix.p, logistic, point
+        if matrix.others < 2 + logistic or len(point) != matrix.p:
+            raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
 
     cdef Py_ssize_t weigh(self, Py_ssize_t block, double* log_counts, double* log_weights, double* skews,
                           double* work) noexcept nogil:
-        """Fill in the rows of one block, and return their padded number. Weights are logs, as they can underflow."""
-        cdef Py_ssize_t i, n = padded(min(<Py_ssize_t>BLOCK_ROWS, self.n - block * BLOCK_ROWS))
-        cdef const double* counts = &self.blocks[block, self.p + 1, 0]
+        """Open one block, fill in its rows, and return their padded number. Weights are logs, as they can underflow."""
+        cdef Py_ssize_t i, n = self.matrix.length(block)
+        cdef const double* offsets = self.matrix.open(block, work + STRIDE)
+        cdef const double* counts = offsets + STRIDE
         cdef double* eta = skews
-        simd.multiply(&self.point[0], 1, self.p + 1, &self.blocks[block, 0, 0], STRIDE, n, eta)
+        self.matrix.times(block, &self.point[0], 1, eta, work + STRIDE)
+        simd.add_scaled(offsets, 1, eta, n, eta)
         simd.add_scaled(counts, self.logistic, counts + self.logistic * STRIDE, n, log_counts)
         simd.log(log_counts, n, log_counts)
         if not self.logistic:
@@ -65,12 +67,12 @@ cdef class Cumulants:
 
     def rows(self):
         """The log of each row's count, log w and c."""
-        result = np.zeros((3, self.blocks.shape[0] * BLOCK_ROWS))
+        result = np.zeros((3, self.matrix.blocks * BLOCK_ROWS))
         cdef double[:, ::1] out = result
-        cdef double[::1] work = aligned_empty(STRIDE)
+        cdef double[::1] work = aligned_empty(STRIDE + self.matrix.work_size)
         cdef Py_ssize_t block, first
         with nogil:
-            for block in range(self.blocks.shape[0]):
+            for block in range(self.matrix.blocks):
                 first = block * BLOCK_ROWS
                 self.weigh(block, &out[0, first], &out[1, first], &out[2, first], &work[0])
         return result[:, :self.n]
@@ -100,29 +102,26 @@ cdef class Survey:
 
     def __init__(self, Cumulants rows, cov, int workers):
         self.rows, self.cov = rows, cov
-        self.sums = np.zeros((chunk_count(rows.blocks.shape[0], rows.p * (rows.p + 2)), rows.p + 2, rows.p + 1))
-        self.scratch_size = (VECTORS + LANES + rows.p + 1) * STRIDE
+        self.sums = np.zeros((chunk_count(rows.matrix.blocks, rows.p * (rows.p + 2)), rows.p + 2, rows.p + 1))
+        self.scratch_size = (VECTORS + rows.p + 2) * STRIDE + rows.matrix.work_size
         self.scratch = aligned_empty(workers * self.scratch_size)
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
-        cdef Py_ssize_t i, j, n, block, p = self.rows.p, blocks = self.rows.blocks.shape[0], chunks = self.sums.shape[0]
+        cdef Py_ssize_t i, j, n, block, p = self.rows.p, blocks = self.rows.matrix.blocks, chunks = self.sums.shape[0]
         cdef double* weights = &self.scratch[worker * self.scratch_size]
         cdef double* log_weights = weights + STRIDE
         cdef double* thirds = weights + 2 * STRIDE
         cdef double* variances = weights + 3 * STRIDE
         cdef double* reaches = weights + 4 * STRIDE
         cdef double* fourths = weights + 5 * STRIDE
-        cdef double* work = weights + VECTORS * STRIDE
-        cdef double* covariances = work + LANES * STRIDE
-        cdef const double* columns
+        cdef double* covariances = weights + VECTORS * STRIDE
+        cdef double* work = covariances + (p + 2) * STRIDE
         cdef double y
         for block in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
-            columns, n = &self.rows.blocks[block, 0, 0], self.rows.weigh(block, weights, log_weights, thirds, work)
+            n = self.rows.weigh(block, weights, log_weights, thirds, work - STRIDE)
             simd.exp(log_weights, n, weights)
-            simd.multiply(&self.cov[0, 0], p + 1, p, columns, STRIDE, n, covariances)
-            memset(variances, 0, n * sizeof(double))
-            for j in range(p):
-                simd.add_entrywise(columns + j * STRIDE, covariances + j * STRIDE, n, variances)
+            self.rows.matrix.times(block, &self.cov[0, 0], p + 1, covariances, work)
+            self.rows.matrix.row_products(block, covariances, variances, work)
 
             for i in range(n):
                 y = reaches[i] = REACH * sqrt(fabs(variances[i]))
@@ -135,8 +134,7 @@ cdef class Survey:
                 fourths[i] *= variances[i]
                 variances[i] *= thirds[i]
 
-            for j in range(p):
-                self.sums[chunk, 0, j] += simd.dot(columns + j * STRIDE, variances, n)
+            self.rows.matrix.add_sums(block, variances, &self.sums[chunk, 0, 0], work)
             for j in range(p + 1):
                 self.sums[chunk, 1, j] += simd.sum_cubes(thirds, covariances + j * STRIDE, n)
-            simd.add_pair_products(columns, STRIDE, p, n, fourths, &self.sums[chunk, 2, 0], p + 1, work)
+            self.rows.matrix.add_pairs(block, fourths, &self.sums[chunk, 2, 0], p + 1, work)

@@ -18,3 +18,8 @@ class Compiled(Callback):
         size: int,
         slots: Indices,
     ) -> None: ...
+
+class Summed(Callback):
+    def __init__(
+        self, dim: int, order: int, evaluate: Callable[[Array, int], Any], values: Callable[[Array], Array]
+    ) -> None: ...

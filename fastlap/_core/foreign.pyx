@@ -83,3 +83,31 @@ cdef class Compiled(Callback):
         for k in range(self.slots.shape[0]):
             table[self.slots[k, 0]] = <Py_ssize_t>(work + self.slots[k, 1])
         return self.compiled[order](work, self.size, out, table) or Callback.call(self, order, v, out, work)
+
+
+cdef class Summed(Callback):
+    """A target that is computed elsewhere: evaluate(v, order) and values(points) answer as a target's own do."""
+
+    def __init__(self, Py_ssize_t dim, int order, evaluate, values):
+        self.dim, self.order, self.functions = dim, order, (evaluate, values)
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        with gil:
+            try:
+                self.fetch(v, value, grad, hess)
+            except BaseException as error:
+                self.error = error
+                return FAILED
+        return OK if isfinite(value[0]) else REJECTED
+
+    cdef int fetch(self, const double* v, double* value, double* grad, double* hess) except -1:
+        cdef const double[::1] flat
+        results = self.functions[0](np.array(<double[:self.dim]><double*>v), 2 if hess else 1 if grad else 0)
+        for order, result in enumerate(results):
+            flat = np.reshape(result, self.dim ** order)
+            memcpy(hess if order == 2 else grad if order else value, &flat[0], flat.shape[0] * sizeof(double))
+        return 0
+
+    def values(self, rows):
+        return self.functions[1](np.ascontiguousarray(rows))

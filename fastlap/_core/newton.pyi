@@ -32,4 +32,5 @@ def maximise(
     tolerance: float = ...,
     max_iterations: int = ...,
     callback: Callable[[Array, float], bool] | None = ...,
+    has_mode: bool = ...,
 ) -> Optimum: ...

@@ -38,6 +38,8 @@ cdef enum Step:
 cdef double NEGLIGIBLE_CURVATURE = 1e-13
 # Within this decrement of a mode, rounding error can hide a true gain in the value.
 cdef double NEAR_MODE = 1e-6
+# Where a mode is known to exist, one step from within this decrement leaves an error of about as many sds.
+cdef double LAST_STEP = 1e-10
 cdef double SUFFICIENT_GAIN = 1e-4
 cdef int MAX_BACKTRACKS = 200
 
@@ -162,7 +164,7 @@ cdef class Solver:
         self.evaluate(&self.point[0], &self.value, True)
         return False
 
-    cdef int run(self, double tolerance, int max_iterations) except -1 nogil:
+    cdef int run(self, double tolerance, int max_iterations, bint has_mode) except -1 nogil:
         cdef Py_ssize_t i, dim = self.dim
         cdef double previous = INFINITY
         cdef bint steady = False
@@ -175,8 +177,8 @@ cdef class Solver:
                 return SINGULAR
             if kind == NEWTON:
                 # The last case is rounding error's floor: near the mode, yet no nearer than a step ago.
-                if self.decrement == 0 or steady and (self.decrement <= tolerance
-                                                      or previous <= self.decrement < NEAR_MODE):
+                if self.decrement <= LAST_STEP * has_mode or steady and (self.decrement <= tolerance
+                                                                         or previous <= self.decrement < NEAR_MODE):
                     for i in range(dim):  # the last step is known, and doubles the digits of the mode
                         self.point[i] += self.step[i]
                     return CONVERGED
@@ -200,17 +202,19 @@ cdef class Solver:
             steady = fabs(simd.dot(&self.scratch[0], &self.step[0], dim) / previous + 1) < 0.1
 
 
-def maximise(Target target not None, start, double tolerance=1e-14, int max_iterations=300, callback=None):
+def maximise(Target target not None, start, double tolerance=1e-14, int max_iterations=300, callback=None,
+             bint has_mode=False):
     """Climb from `start` until the decrement is below `tolerance`. The result's `outcome` says how it ended.
 
-    callback(point, value) is called after each step, and stops the climb by returning true.
+    callback(point, value) is called after each step, and stops the climb by returning true. `has_mode` says that
+    the target is concave and falls away in every direction, so that no step need be spent on ruling out a plateau.
     """
     if target.order < 2 or np.shape(start) != (target.dim,):
         raise ValueError(f"Newton's method needs a Hessian and a start of shape ({target.dim},).")
     cdef Solver solver = Solver(target, start, callback)
     cdef int outcome
     with nogil:
-        outcome = solver.run(tolerance, max_iterations)
+        outcome = solver.run(tolerance, max_iterations, has_mode)
     return Optimum(
         Outcome(outcome), np.asarray(solver.point), solver.value, np.asarray(solver.grad),
         np.asarray(solver.hess).reshape(target.dim, target.dim), solver.log_determinant, solver.decrement,

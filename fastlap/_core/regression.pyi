@@ -1,15 +1,11 @@
 from fastlap._core.families import Family
+from fastlap._core.matrix import Matrix
 from fastlap._core.target import Prior, Target
 from fastlap._types import Array
 
-ROWS_PER_BLOCK: int
-
-def empty_blocks(n: int, columns: int) -> Array: ...
-def pack(source: Array, shift: Array, weights: Array, blocks: Array, first_column: int, threads: int) -> Array: ...
-
 class Regression(Target):
     def __init__(
-        self, blocks: Array, n: int, family: Family, log_dispersion: float | None, threads: int, every: int = ...
+        self, matrix: Matrix, family: Family, log_dispersion: float | None, threads: int, every: int = ...
     ) -> None: ...
 
 class RegressionPrior(Prior):

@@ -1,89 +1,19 @@
-"""The likelihood of a generalised linear model, in one pass over blocks of rows.
-
-A block holds BLOCK_ROWS rows, column by column: the predictors, the offset, then the family's data. Vectors so run
-down the rows however few the predictors are, and a block stays in cache from its linear predictor to its Hessian.
-"""
+"""The likelihood of a generalised linear model, in one pass over blocks of rows."""
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport exp, isfinite
 from libc.string cimport memcpy, memset
 
 from fastlap._core.families cimport BLOCK_ROWS, ROW_ARRAYS, STRIDE, Family, Rows, point_rows_at
+from fastlap._core.matrix cimport Matrix
 from fastlap._core.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
 from fastlap._core.simd cimport LANES, aligned_empty, padded, simd
 from fastlap._core.target cimport OK, REJECTED, Prior, Status, Target
 
 import numpy as np
 
-
-cdef extern from * nogil:
-    void __builtin_prefetch(const void* address)
-
-ROWS_PER_BLOCK = BLOCK_ROWS
-
 # In a batch, this many points share each read of a block, and Ctrl-C is heard after this many entries of X.
 cdef Py_ssize_t GROUP = 48, ENTRIES_PER_ROUND = 1 << 30
-
-
-def empty_blocks(Py_ssize_t n, Py_ssize_t columns):
-    shape = (n + BLOCK_ROWS - 1) // BLOCK_ROWS, columns, STRIDE
-    blocks = np.asarray(aligned_empty(shape[0] * columns * STRIDE))[:shape[0] * columns * STRIDE].reshape(shape)
-    blocks[shape[0] - 1] = 0
-    return blocks
-
-
-ctypedef struct Packing:
-    const char* source
-    Py_ssize_t n, p, row_step, column_step, block_size
-    const double* shift
-    const double* weights
-    double* blocks
-    double* moments
-
-
-cdef void pack_block(void* argument, Py_ssize_t block, int worker) noexcept nogil:
-    cdef Packing* job = <Packing*>argument
-    cdef Py_ssize_t i, j, group, first = block * BLOCK_ROWS, count = min(<Py_ssize_t>BLOCK_ROWS, job.n - first)
-    cdef Py_ssize_t row_step = job.row_step
-    cdef double* columns = job.blocks + block * job.block_size
-    cdef double* out
-    cdef const char* entry
-    cdef double[BLOCK_ROWS] weighted
-    cdef double shift
-    for group in range((count + LANES - 1) // LANES):  # a cache line of each column at a time
-        for j in range(job.p):
-            entry = job.source + (first + group * LANES) * row_step + j * job.column_step
-            __builtin_prefetch(entry + 3 * LANES * row_step + 7 * j * job.column_step)  # in C order, every line in turn
-            out, shift = columns + j * STRIDE + group * LANES, job.shift[j]
-            if (group + 1) * LANES <= count:
-                for i in range(LANES):
-                    out[i] = (<const double*>(entry + i * row_step))[0] - shift
-            else:
-                for i in range(count - group * LANES):
-                    out[i] = (<const double*>(entry + i * row_step))[0] - shift
-    for j in range(job.p):
-        out = columns + j * STRIDE
-        for i in range(count):
-            weighted[i] = job.weights[first + i] * out[i]
-        job.moments[2 * (block * job.p + j)] = simd.sum(weighted, count)
-        job.moments[2 * (block * job.p + j) + 1] = simd.dot(weighted, out, count)
-
-
-def pack(const double[:, :] source, const double[::1] shift, const double[::1] weights, double[:, :, ::1] blocks,
-         Py_ssize_t first_column, int threads):
-    """Write source - shift into the blocks. Returns its weighted sums and sums of squares, of shape (columns, 2)."""
-    cdef Py_ssize_t n = source.shape[0], p = source.shape[1], count = (n + BLOCK_ROWS - 1) // BLOCK_ROWS
-    if shift.shape[0] != p or weights.shape[0] != n or blocks.shape[0] < count or blocks.shape[1] < first_column + p:
-        raise ValueError(f"A matrix of shape ({n}, {p}) does not fit these blocks, weights and shifts.")
-    moments = np.zeros((count, p, 2))
-    cdef double[:, :, ::1] out = moments
-    cdef Packing job = Packing(
-        <const char*>&source[0, 0], n, p, source.strides[0], source.strides[1], blocks.shape[1] * STRIDE,
-        &shift[0], &weights[0], &blocks[0, first_column, 0], &out[0, 0, 0],
-    )
-    with nogil:
-        parallel_for(min(threads, 1 + n * p // ENTRIES_PER_THREAD), count, pack_block, &job)
-    return moments.sum(axis=0)
 
 
 ctypedef struct Pass:
@@ -117,36 +47,34 @@ cdef class Regression(Target):
     With `every` above one it reads only every so-manyth block, and scales up: a cheap stand-in for the whole.
     """
 
-    cdef const double[:, :, ::1] blocks
+    cdef Matrix matrix
     cdef Family family
-    cdef Py_ssize_t n, p, every, used_blocks, chunks, sums_size, scratch_size
+    cdef Py_ssize_t p, every, used_blocks, chunks, sums_size, scratch_size
     cdef int threads, batch_threads
     cdef double log_dispersion
 
-    def __init__(self, blocks, Py_ssize_t n, Family family not None, log_dispersion, int threads, Py_ssize_t every=1):
-        self.blocks, self.n, self.family, self.every = blocks, n, family, every
-        self.p = blocks.shape[1] - 1 - family.columns
-        if self.p < 1 or blocks.shape[2] != STRIDE or len(blocks) != (n + BLOCK_ROWS - 1) // BLOCK_ROWS:
-            raise ValueError(f"Blocks of shape {blocks.shape} do not hold {n} rows of this family.")
+    def __init__(self, Matrix matrix not None, Family family not None, log_dispersion, int threads, Py_ssize_t every=1):
+        self.matrix, self.p, self.family, self.every = matrix, matrix.p, family, every
+        if self.p < 1 or matrix.others != 1 + family.columns:
+            raise ValueError(f"{self.p} predictors and {matrix.others} other columns do not fit this family.")
         self.dim, self.order, self.log_dispersion = self.p + (log_dispersion is None), 2, log_dispersion or 0
         if log_dispersion is None:
             self.order = family.dispersion_order
-        self.used_blocks = (len(blocks) + every - 1) // every
+        self.used_blocks = (matrix.blocks + every - 1) // every
         self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)
         self.chunks = chunk_count(self.used_blocks, self.sums_size)
         self.threads, self.batch_threads = min(threads, self.chunks), threads
-        self.scratch_size = (1 + ROW_ARRAYS + LANES) * STRIDE + padded(self.p)
+        self.scratch_size = (1 + ROW_ARRAYS) * STRIDE + matrix.work_size
         self.work_size = self.chunks * self.sums_size + self.threads * self.scratch_size
 
     cdef void add_chunk(self, Pass* job, Py_ssize_t chunk, int worker) noexcept nogil:
-        cdef Py_ssize_t i, index, block, p = self.p, dim = self.dim
+        cdef Py_ssize_t index, block, p = self.p, dim = self.dim
         cdef double* value = job.partial_sums + chunk * self.sums_size
         cdef double* grad = value + LANES
         cdef double* hess = grad + padded(dim)
         cdef double* eta = job.scratch + worker * self.scratch_size
-        cdef double* pair_work = eta + (1 + ROW_ARRAYS) * STRIDE
-        cdef double* products = pair_work + LANES * STRIDE
-        cdef const double* columns
+        cdef double* work = eta + (1 + ROW_ARRAYS) * STRIDE
+        cdef const double* offsets
         cdef Rows rows
         point_rows_at(&rows, eta + STRIDE)
         rows.eta, rows.log_dispersion = eta, job.v[p] if dim > p else self.log_dispersion
@@ -155,35 +83,34 @@ cdef class Regression(Target):
 
         for index in range(chunk * self.used_blocks // self.chunks, (chunk + 1) * self.used_blocks // self.chunks):
             block = index * self.every
-            columns = &self.blocks[block, 0, 0]
-            rows.n = padded(min(<Py_ssize_t>BLOCK_ROWS, self.n - block * BLOCK_ROWS))
-            rows.data = columns + (p + 1) * STRIDE
-            simd.combine_rows(columns, STRIDE, p, rows.n, job.v, eta)
-            for i in range(rows.n):
-                eta[i] += columns[p * STRIDE + i]
+            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            rows.data = offsets + STRIDE
+            self.matrix.times(block, job.v, 1, eta, work)
+            simd.add_scaled(offsets, 1, eta, rows.n, eta)
             self.family.evaluate(&rows)
             value[0] += simd.sum(rows.value, rows.n)
             if job.order == 0:
                 continue
-            add_products(columns, p, rows.n, rows.slope, grad, products)
+            self.matrix.add_sums(block, rows.slope, grad, work)
             if dim > p:
                 grad[p] += rows.dispersion_slope
             if job.order == 1:
                 continue
-            simd.add_pair_products(columns, STRIDE, p, rows.n, rows.curvature, hess, dim, pair_work)
+            self.matrix.add_pairs(block, rows.curvature, hess, dim, work)
             if dim > p:
-                add_products(columns, p, rows.n, rows.cross, hess + p * dim, products)
+                self.matrix.add_sums(block, rows.cross, hess + p * dim, work)
                 hess[p * dim + p] += rows.dispersion_curvature
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
         cdef Py_ssize_t i, j, chunk, dim = self.dim
         cdef Pass job = Pass(<void*>self, v, 2 if hess else 1 if grad else 0, work, work + self.chunks * self.sums_size)
-        cdef Py_ssize_t entries = self.used_blocks * BLOCK_ROWS * (self.p + 8) * (1 + self.p // 16 if hess else 1)
+        cdef Py_ssize_t width = <Py_ssize_t>self.matrix.entries
+        cdef Py_ssize_t entries = self.used_blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16 if hess else 1)
         parallel_for(min(self.threads, 1 + entries // ENTRIES_PER_THREAD), self.chunks, add_chunk, &job)
 
         cdef Py_ssize_t size = self.sums_size if hess else LANES + dim
-        cdef double scale = self.blocks.shape[0] / <double>self.used_blocks
+        cdef double scale = self.matrix.blocks / <double>self.used_blocks
         for chunk in range(1, self.chunks):
             for i in range(size):
                 work[i] += work[chunk * self.sums_size + i]
@@ -203,18 +130,20 @@ cdef class Regression(Target):
         return OK if isfinite(value[0]) else REJECTED
 
     cdef void add_group(self, Batch* job, Py_ssize_t group, int worker) noexcept nogil:
-        cdef Py_ssize_t k, index, p = self.p, first = group * GROUP, count = min(GROUP, job.count - first)
-        cdef double* etas = job.scratch + worker * (GROUP + ROW_ARRAYS) * STRIDE
-        cdef const double* columns
+        cdef Py_ssize_t k, index, block, first = group * GROUP, count = min(GROUP, job.count - first)
+        cdef double* etas = job.scratch + worker * (GROUP * STRIDE + self.scratch_size)
+        cdef double* work = etas + (GROUP + ROW_ARRAYS) * STRIDE
+        cdef const double* offsets
         cdef Rows rows
         point_rows_at(&rows, etas + GROUP * STRIDE)
         rows.dispersion_derivatives = False
         for index in range(job.first, job.last):
-            columns = &self.blocks[index * self.every, 0, 0]
-            rows.n = padded(min(<Py_ssize_t>BLOCK_ROWS, self.n - index * self.every * BLOCK_ROWS))
-            rows.data = columns + (p + 1) * STRIDE
-            simd.multiply(job.coefficients + first * (p + 1), count, p + 1, columns, STRIDE, rows.n, etas)
+            block = index * self.every
+            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            rows.data = offsets + STRIDE
+            self.matrix.times(block, job.coefficients + first * self.p, count, etas, work)
             for k in range(count):
+                simd.add_scaled(offsets, 1, etas + k * STRIDE, rows.n, etas + k * STRIDE)
                 rows.eta, rows.log_dispersion = etas + k * STRIDE, job.log_dispersions[first + k]
                 job.values[first + k] += self.family.total(&rows)
 
@@ -224,12 +153,12 @@ cdef class Regression(Target):
         if points.shape[1] != self.dim or not count:
             return super().values(points)
         given, result = np.asarray(points), np.zeros(count)
-        cdef double[:, ::1] coefficients = np.ones((count, self.p + 1))  # the last is the offset's
-        np.asarray(coefficients)[:, :self.p] = given[:, :self.p]
+        cdef double[:, ::1] coefficients = given[:, :self.p].copy()
         cdef double[::1] logs = given[:, self.p].copy() if self.dim > self.p else np.full(count, self.log_dispersion)
-        cdef Py_ssize_t per_block = count * BLOCK_ROWS * (self.p + 8), step = 1 + ENTRIES_PER_ROUND // per_block
+        cdef Py_ssize_t per_block = count * BLOCK_ROWS * (<Py_ssize_t>self.matrix.entries + 8)
+        cdef Py_ssize_t step = 1 + ENTRIES_PER_ROUND // per_block
         cdef int workers = min(self.batch_threads, 1 + per_block * self.used_blocks // (8 * ENTRIES_PER_THREAD))
-        cdef double[::1] out = result, scratch = aligned_empty(workers * (GROUP + ROW_ARRAYS) * STRIDE)
+        cdef double[::1] out = result, scratch = aligned_empty(workers * (GROUP * STRIDE + self.scratch_size))
         cdef Batch job = Batch(<void*>self, &coefficients[0, 0], &logs[0], count, 0, 0, &out[0], &scratch[0])
         while job.last < self.used_blocks:
             job.first, job.last = job.last, min(job.last + step, self.used_blocks)
@@ -242,16 +171,8 @@ cdef class Regression(Target):
             terms = [0, 0, 0]
             if self.dim > self.p:
                 self.family.add_dispersion_terms(logs[k], terms)
-            out[k] = out[k] * self.blocks.shape[0] / self.used_blocks + terms[0]
+            out[k] = out[k] * self.matrix.blocks / self.used_blocks + terms[0]
         return result
-
-
-cdef inline void add_products(const double* columns, Py_ssize_t p, Py_ssize_t n, const double* vector, double* out,
-                              double* work) noexcept nogil:
-    cdef Py_ssize_t j
-    simd.dot_rows(columns, STRIDE, p, n, vector, work)
-    for j in range(p):
-        out[j] += work[j]
 
 
 cdef inline void add_to_last(const double* terms, Py_ssize_t dim, double* value, double* grad,

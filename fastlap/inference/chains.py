@@ -14,6 +14,7 @@ from fastlap._core.jumps import Jumps
 from fastlap._core.nuts import NoUTurn
 from fastlap._core.samplers import Langevin, RandomWalk, SplitHamiltonian
 from fastlap._types import Array
+from fastlap.errors import InferenceError
 from fastlap.inference.mode import Mode
 from fastlap.inference.progress import Progress
 from fastlap.models.base import Model
@@ -34,6 +35,11 @@ class Chains:
     def __init__(
         self, model: Model, count: int, seed: int, threads: int, progress: bool | None, modes: Sequence[Mode] = ()
     ) -> None:
+        if model.remote:
+            raise InferenceError(
+                "MCMC would pass over the rows on Dask's workers tens of thousands of times. Fit X.compute() instead, "
+                'or use method="laplace".'
+            )
         self.model, self.count, self._modes = model, count, modes
         self._target = model.target(max(1, threads // count))
         self._streams = [

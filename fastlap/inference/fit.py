@@ -100,7 +100,7 @@ class _Ladder:
         return " A search found no other mode that matters." if self._modes and not self._model.log_concave else ""
 
     def skew_correction(self) -> tuple[Answer, str] | None:
-        rows = None if self.laplace is None else self._model.cumulant_rows(self.laplace.centre)
+        rows = None if self.laplace is None else self._model.higher_terms(self.laplace.centre)
         if rows is None or self.laplace is None:
             return None
         terms = NextOrder(self.laplace, rows, self._threads)

@@ -18,7 +18,7 @@ def laplace(model: Model, *, threads: int | None = None) -> Laplace:
         )
     threads = model.usable_threads(threads)
     target, start = model.smooth_target(threads), model.start(threads)
-    optimum = maximise(target, start)
+    optimum = maximise(target, start, has_mode=model.log_concave and model.proper)
     if optimum.outcome == Outcome.CONVERGED:
         result = Laplace(model, optimum)
         if not model.opaque or is_quadratic(model, target, optimum, result.factor):

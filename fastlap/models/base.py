@@ -15,7 +15,7 @@ from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
-from fastlap.models.cumulants import CumulantRows
+from fastlap.models.cumulants import CumulantRows, SummedCumulants
 from fastlap.models.scales import Bounds, Shear
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.hyper import Values
@@ -38,6 +38,7 @@ class Model(ABC):
     patience = 1.0  # how many times slower than usual split HMC may mix, and still be cheaper than NUTS
     redrawn = 0  # how many of the last coordinates are so nearly independent that chains also try fresh values
     cost = 0.0  # about how many nanoseconds a value takes, if that is known
+    remote = False  # each evaluation is a round trip to other machines
     opaque = False  # nothing is known of the target but its values
     rounding = float(np.finfo(np.float64).eps)  # the relative error of those values
 
@@ -138,6 +139,10 @@ class Model(ABC):
     def cumulant_rows(self, point: Array) -> CumulantRows | None:
         """The likelihood's higher derivatives, if it is of a kind that the theory covers and the prior is Gaussian."""
         return None
+
+    def higher_terms(self, point: Array) -> CumulantRows | SummedCumulants | None:
+        """As much of them as the skew correction needs, which rows on other machines can give too."""
+        return self.cumulant_rows(point)
 
     def score_variance(self, point: Array) -> Array | None:
         """The sandwich estimate of the variance of the likelihood's gradient, if the model keeps its observations."""

@@ -1,9 +1,7 @@
 """Checks on the columns of a data set, shared by the models that take one."""
 
-import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlap import _checks
@@ -39,12 +37,9 @@ def require_length(name: str, array: NDArray[Any], owner: str, n: int) -> None:
         raise ValueError(f"{name} has {len(array)} entries, but {owner} has {n}. Give one for each row.")
 
 
-def total_weight(weights: NDArray[Any]) -> float:
-    total = float(weights.sum(dtype=np.float64))
-    if not (weights.min() >= 0 and math.isfinite(total)):
-        _checks.refuse_non_finite("weights", weights)
-        _checks.refuse_entries("weights", weights, weights < 0, "negative", "Weights are counts of observations.")
-    return require_total(total)
+def refuse_bad_weights(weights: NDArray[Any]) -> None:
+    _checks.refuse_non_finite("weights", weights)
+    _checks.refuse_entries("weights", weights, weights < 0, "negative", "Weights are counts of observations.")
 
 
 def require_total(total: float) -> float:

@@ -60,6 +60,10 @@ class OnDask:
     def reduce(self, task: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         import dask
 
+        if not self._parts:
+            raise ValueError(
+                "This model's rows stayed on Dask's workers when it was pickled. Fit it again to use them."
+            )
         results = self._mapped(task)
         while len(results) > 1:
             groups = (results[start : start + FAN_IN] for start in range(0, len(results), FAN_IN))
@@ -75,8 +79,20 @@ class OnDask:
     def _mapped(self, task: Callable[..., Any]) -> list[Any]:
         import dask
 
-        call = dask.delayed(serial_blas(functools.partial(task)), name="fastlap", pure=False)
+        call = dask.delayed(functools.partial(_serially, task), pure=False)
         return [call(*part) for part in self._parts]
+
+
+def _serially(task: Callable[..., T], *arguments: Any) -> T:
+    with serial_blas:
+        return task(*arguments)
+
+
+def added(a: Any, b: Any) -> Any:
+    """The sum of two results, or of tuples of them entry by entry. None is that of a part with no rows."""
+    if a is None or b is None:
+        return b if a is None else a
+    return tuple(map(added, a, b)) if type(a) is tuple else a + b
 
 
 def is_dask(value: Any) -> bool:

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._core.matrix import ROWS_PER_BLOCK
 from fastlap._core.order import quantiles
-from fastlap._core.regression import ROWS_PER_BLOCK
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.models.columns import shared_index
-from fastlap.models.glm.model import GLM, checked_trials, named_column
-from fastlap.models.glm.predictors import per_row
+from fastlap.models.glm.model import GLM, named_column
+from fastlap.models.glm.predictors import is_sparse, per_row
+from fastlap.models.glm.rows import checked_trials
 from fastlap.results.answers import Gaussian
 from fastlap.results.posterior import Posterior
 
@@ -45,7 +46,7 @@ class GLMFit(Posterior):
         """
         tail = None if level is None else (1 - _checks.between("level", level, 0, 1)) / 2
         matrix, offsets, counts, index = self._new_rows(X, offset, trials)
-        results, answer = np.empty((1 if tail is None else 3, len(matrix))), self._answer
+        results, answer = np.empty((1 if tail is None else 3, matrix.shape[0])), self._answer
         if isinstance(answer, Gaussian):
             blocks = self._predict_by_formula(answer, matrix, offsets, tail)
         else:
@@ -71,7 +72,7 @@ class GLMFit(Posterior):
         matrix, offsets, counts, _ = self._new_rows(X, offset, trials)
         generator, family = _checks.generator(rng), self.model.family
         points = self.sample(_checks.count("size", size, 1), generator)
-        result, dispersions = np.empty((size, len(matrix))), self._dispersions(points)
+        result, dispersions = np.empty((size, matrix.shape[0])), self._dispersions(points)
         for rows, eta in self._linear_predictors(matrix, offsets, points):
             means = family.mean_by_draw(eta, dispersions)
             result[:, rows] = family.simulate(generator, means, counts[rows, None], dispersions).T
@@ -88,20 +89,20 @@ class GLMFit(Posterior):
         _checks.shaped("points", draws, (len(draws), model.dim))
         internal = model.shear.undo(model.bounds.unconstrain("points", draws))
         dispersions = self._dispersions(draws)
-        result, compiled = np.zeros((len(draws), model.given_rows)), family.compile(model.response)
-        for start in range(0, model.rows.n, ROWS_PER_BLOCK):
-            rows = slice(start, start + ROWS_PER_BLOCK)
-            part = model.response_in(start // ROWS_PER_BLOCK)
-            eta = internal[:, : model.rows.p] @ model.rows.shifted(start // ROWS_PER_BLOCK) + part.offset
+        data = model.local_rows("log_likelihood")
+        result, compiled = np.zeros((len(draws), data.given)), family.compile(model.response)
+        for block in range(data.matrix.blocks):
+            (x, part), rows = data.block(block), slice(block * ROWS_PER_BLOCK, (block + 1) * ROWS_PER_BLOCK)
+            eta = internal[:, : model.layout.p] @ x + part.offset
             values = compiled.values(eta, np.array(family.columns(part)), np.log(dispersions))
             values += part.weights * family.log_constants(part, dispersions[:, None])
-            result[:, rows if model.kept is None else model.kept[rows]] = values
+            result[:, rows if data.kept is None else data.kept[rows]] = values
         return result
 
     def _dispersions(self, points: Array) -> Array:
         model = self.model
         if model.infers_dispersion or model.family.hyper:
-            return points[:, model.rows.p]
+            return points[:, model.layout.p]
         return np.full(len(points), model.family.dispersion or 1.0)
 
     def _new_rows(self, X: Any, offset: Any, trials: Any) -> tuple[Array, Array, Array, Any]:
@@ -116,8 +117,8 @@ class GLMFit(Posterior):
             )
         index, matrix = shared_index(X=X, **given), model.predictors.matrix(X)
         offsets, counts = (
-            per_row("offset", given["offset"], len(matrix), 0),
-            checked_trials(model.family, given["trials"], len(matrix)),
+            per_row("offset", given["offset"], matrix.shape[0], 0),
+            checked_trials(model.family, given["trials"], matrix.shape[0]),
         )
         _checks.refuse_non_finite("offset", offsets)
         _checks.refuse_non_counts("trials", counts, "Give the number of attempts in each row.")
@@ -134,18 +135,19 @@ class GLMFit(Posterior):
                 quantiles(np.minimum(means, 1e308, order="C"), [tail, 1 - tail]) if tail else None,
             )
 
-    def _predict_by_formula(self, answer: Gaussian, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
-        for rows in (slice(start, start + FORMULA_ROWS) for start in range(0, len(matrix), FORMULA_ROWS)):
-            design = np.hstack([np.ones((len(offsets[rows]), self.model.rows.added)), matrix[rows]])
+    def _predict_by_formula(self, answer: Gaussian, matrix: Any, offsets: Array, tail: float | None) -> Predictions:
+        for rows in (slice(start, start + FORMULA_ROWS) for start in range(0, matrix.shape[0], FORMULA_ROWS)):
+            some = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
+            design = np.hstack([np.ones((len(some), self.model.layout.added)), some])
             centres, sds, ends = answer.linear(design, tail)
             means = self.model.family.normal_mean(centres + offsets[rows], sds)
             yield rows, means, None if ends is None else self.model.family.mean(ends + offsets[rows])
 
     def _linear_predictors(self, matrix: Array, offsets: Array, points: Array) -> Iterator[tuple[slice, Array]]:
         """Blocks of shape (rows, draws)."""
-        added, coefficients = self.model.rows.added, np.ascontiguousarray(points[:, : self.model.rows.p].T)
+        added, coefficients = self.model.layout.added, np.ascontiguousarray(points[:, : self.model.layout.p].T)
         step = max(8, BLOCK_ENTRIES // len(points))
-        for start in range(0, len(matrix), step):
+        for start in range(0, matrix.shape[0], step):
             rows = slice(start, start + step)
             yield rows, matrix[rows] @ coefficients[added:] + offsets[rows, None] + added * coefficients[0]
 

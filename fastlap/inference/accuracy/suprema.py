@@ -38,7 +38,7 @@ class Suprema(NamedTuple):
         if pairs <= MAX_PAIRS and whitened.rows.n * pairs**2 / 2 <= MAX_COST:
             fourth = min(fourth, _tight_fourth(whitened))
         third_squared = fourth
-        if whitened.third_gram_cost <= MAX_COST:
+        if whitened.rows.third_gram_cost <= MAX_COST:
             gram, centre = whitened.third_gram(), whitened.trace / p
             values, vectors = np.linalg.eigh(gram - p * np.outer(centre, centre))
             dual = _dual_bound(centre @ centre, np.maximum(values, 0) * (centre @ vectors) ** 2, values, p)

@@ -66,7 +66,8 @@ class Latent(Reweighted):
 def _latent_sums(model: GLM, points: Array, shapes: Array, rng: np.random.Generator) -> Array:
     """T for each draw, from latents drawn given the data."""
     response, copies = model.response, model.response.weights.astype(np.intp)
-    eta = points @ np.hstack([model.rows.shifted(block) for block in range(len(model.rows.blocks))]) + response.offset
+    matrix = model.local_rows("Miller's approximation").matrix
+    eta = points @ matrix.read(0, matrix.blocks) + response.offset
     if isinstance(model.family, Robit):
         outcomes = (copies * np.array([response.y, response.trials - response.y])).astype(np.intp)
         signed = np.repeat(np.hstack([eta, -eta]), outcomes.ravel(), axis=1)

@@ -35,7 +35,7 @@ class Transported(Model):
         self.guide, self._log_weights, self.scores = guide, log_weights, Scores(guide, log_marginal)
         self.prior, self.proper, self.funnel_free = guide.model.prior, guide.model.proper, guide.fixed.funnel_free
         self.opaque, self.rounding, self.cost = guide.model.opaque, guide.model.rounding, guide.model.cost
-        self.redrawn = guide.box.count
+        self.redrawn, self.remote = guide.box.count, guide.model.remote
         self.patience = self.dim**0.25  # as the length of NUTS's paths grows
 
     def target(self, threads: int = 1) -> Target:

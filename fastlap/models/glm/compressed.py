@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from fastlap._core.families import Gaussian
-from fastlap._core.regression import Regression
 from fastlap._types import Array
-from fastlap.models.blocks import as_blocks
+from fastlap.families import Gaussian
+from fastlap.models.blocks import as_matrix
 from fastlap.models.glm.rows import Rows
+from fastlap.models.glm.shards import Shards
 
 
-def compress(rows: Rows, total_weight: float, start: Array, threads: int) -> tuple[Array, int]:
-    """Blocks and their number of rows: a root of X'WX, and one row of zeros that carries what it cannot explain."""
-    squares, point = Regression(rows.blocks, rows.n, Gaussian(), 0.0, threads), start[: rows.p]
+def compress(rows: Rows | Shards, start: Array, total_weight: float, threads: int) -> Rows:
+    """A root of X'WX, and one row of zeros that carries what it cannot explain."""
+    squares, point, p = rows.likelihood(Gaussian(), 0.0, threads), start, len(start)
     value, gradient, hessian = squares(point, 2)
     sizes = np.sqrt(np.where(np.diagonal(hessian) < 0, -np.diagonal(hessian), 1))
     gains, axes = np.linalg.eigh(-hessian / np.outer(sizes, sizes))
@@ -23,7 +23,7 @@ def compress(rows: Rows, total_weight: float, start: Array, threads: int) -> tup
         value, gradient = squares(point, 1)
     explained = inverse @ gradient
     unexplained = max(-2 * value - explained @ explained, 0)
-    matrix, y = np.vstack([root, np.zeros(rows.p)]), np.append(root @ point + explained, unexplained**0.5)
+    matrix, y = np.vstack([root, np.zeros(p)]), np.append(root @ point + explained, unexplained**0.5)
     weight = total_weight / len(y)  # the total multiplies log sigma, and so must be kept
     others = [np.zeros(len(y)), np.full(len(y), weight), y / weight**0.5]
-    return as_blocks(matrix / weight**0.5, np.zeros(rows.p), others), len(y)
+    return Rows(as_matrix(matrix / weight**0.5, np.zeros(p), others), rows.response)

@@ -29,7 +29,7 @@ class Cone(Model):
         super().__init__(model.names)
         self._model, self._axes, self._powers, self._mode = model, axes, powers, mode
         self.prior, self.proper, self.cost, self.far_modes = model.prior, model.proper, model.cost, model.far_modes
-        self.hypers, self.bounds = model.hypers, model.bounds
+        self.hypers, self.bounds, self.remote = model.hypers, model.bounds, model.remote
 
     @classmethod
     def around(cls, model: Model, fixed: Model) -> Model:

@@ -25,18 +25,18 @@ class Decoupled(Model):
     def __init__(self, model: "GLM", form: GaussianForm, prior_shear: Array, prior_mean_of_sigma: float) -> None:
         super().__init__(model.names)
         self._model, self.prior = model, model.prior
-        rows, response, p = model.rows, model.response, model.rows.p
+        matrix, response, p = model.local_rows("Sampling").matrix, model.response, model.layout.p
         # The prior's own coordinates differ from the internal ones in the intercept alone.
         mean_and_root = np.vstack([form.mean, np.linalg.inv(form.root()).T])
-        mean_and_root[:, rows.intercept or 0] -= mean_and_root @ prior_shear
+        mean_and_root[:, model.layout.intercept or 0] -= mean_and_root @ prior_shear
         self._mean, root = mean_and_root[0], mean_and_root[1:].T
 
         scales = np.sqrt(response.weights)
-        design = np.hstack([rows.shifted(block) for block in range(len(rows.blocks))]).T * scales[:, None]
+        design = matrix.read(0, matrix.blocks).T * scales[:, None]
         residuals = scales * (response.y - response.offset) - design @ self._mean
-        left, gains, right = np.linalg.svd(design @ root, full_matrices=rows.n < p)
+        left, gains, right = np.linalg.svd(design @ root, full_matrices=matrix.n < p)
         seen = residuals @ left
-        unseen = float(np.sum((residuals - left @ seen) ** 2)) if rows.n > p else 0.0
+        unseen = float(np.sum((residuals - left @ seen) ** 2)) if matrix.n > p else 0.0
         self._target = DecoupledGaussian(p + 1, gains**2, seen**2, model.n - len(gains), unseen, prior_mean_of_sigma)
         self._axes = root @ right.T
         self._gains, self._seen = (np.pad(values, (0, p - len(gains))) for values in (gains, seen))

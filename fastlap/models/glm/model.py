@@ -11,25 +11,30 @@ from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._core.hyper import Extended, Term
-from fastlap._core.newton import Outcome, maximise
+from fastlap._core.matrix import ROWS_PER_BLOCK
+from fastlap._core.newton import maximise
 from fastlap._core.priors import GammaPrior
-from fastlap._core.regression import ROWS_PER_BLOCK, Regression, RegressionPrior
+from fastlap._core.regression import RegressionPrior
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
-from fastlap.families import Binomial, Family, Gaussian, Poisson, Response, Robit, as_family
+from fastlap.families import Binomial, Family, Gaussian, Poisson, Robit, as_family
 from fastlap.models.base import MAX_HYPERS, Model
-from fastlap.models.columns import column, shared_index, total_weight
-from fastlap.models.cumulants import CumulantRows
+from fastlap.models.columns import shared_index
+from fastlap.models.cumulants import CumulantRows, SummedCumulants
+from fastlap.models.glm.approach import approach
 from fastlap.models.glm.compressed import compress
 from fastlap.models.glm.cone import Cone
 from fastlap.models.glm.decoupled import Decoupled
+from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.merged import merge_repeats
-from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
-from fastlap.models.glm.rows import Rows
+from fastlap.models.glm.predictors import Predictors
+from fastlap.models.glm.rows import Rows, read_rows
+from fastlap.models.glm.shards import Shards, read_shards
 from fastlap.models.scaled_prior import with_prior
 from fastlap.models.scales import Bounds, Shear
+from fastlap.models.sources import is_dask
 from fastlap.priors import Flat, Hyper, Normal, Prior
 from fastlap.priors.base import Form
 from fastlap.priors.gaussian import GaussianForm
@@ -37,19 +42,19 @@ from fastlap.priors.hyper import Values
 
 MAX_COLUMNS = 8192
 DEFAULT_SCALE = 2.5
-# A first search for the mode reads about this many rows per coefficient, if that is a small part of them all.
-PILOT_ROWS = 100
 
 
 class ScaledNormal(Normal):
     """The default prior. It is set from the data's own units, so that the fit does not depend on them."""
 
-    def __init__(self, rows: Rows, level: float, unit: float) -> None:
-        sizes = np.where(rows.spreads > 1e-7 * np.abs(rows.means - rows.shifts), rows.spreads, np.abs(rows.means))
-        sizes, mean = np.where(sizes > 0, sizes, 1), np.zeros(rows.p)
-        if rows.intercept is not None:
-            sizes[rows.intercept], mean[rows.intercept] = abs(rows.constant), level / rows.constant
-            self.centres = rows.means
+    def __init__(self, layout: Layout, level: float, unit: float) -> None:
+        sizes = np.where(
+            layout.spreads > 1e-7 * np.abs(layout.means - layout.shifts), layout.spreads, np.abs(layout.means)
+        )
+        sizes, mean = np.where(sizes > 0, sizes, 1), np.zeros(layout.p)
+        if layout.intercept is not None:
+            sizes[layout.intercept], mean[layout.intercept] = abs(layout.constant), level / layout.constant
+            self.centres = layout.means
         super().__init__(DEFAULT_SCALE * unit / sizes, mean=mean)
 
     def __repr__(self) -> str:
@@ -62,7 +67,8 @@ class GLM(Model):
 
     `weights` are counts. `intercept` puts a column of ones first, unless X has a constant column. `prior` covers the
     coefficients, and by default is scaled to the data. A dispersion that the family leaves open is the last coordinate.
-    The model keeps one copy of X, which it makes on up to `threads` threads.
+    The model keeps one copy of X, which it makes on up to `threads` threads. A sparse X stays sparse, a large float64
+    memmap is read where it lies, and a Dask array or frame stays on the workers.
     """
 
     prior: Prior
@@ -89,46 +95,51 @@ class GLM(Model):
         self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
         frame = y if isinstance(X, str) else X
         given |= {name: named_column(name, label, frame) for name, label in self.column_names.items()}
-        shared_index(X=frame, y=y, **given)
-        self.predictors, matrix, y = _read(X, y, intercept, given["weights"], list(self.column_names.values()))
-        self.response, self.kept = _response(self.family, len(matrix), y, **given)
-        self.n, self.given_rows = float(self.response.weights.sum()), len(matrix)
-
-        others = [self.response.offset, *self.family.columns(self.response)]
-        self.rows = Rows(
-            matrix,
-            self.kept,
-            self.response.weights,
-            others,
-            intercept and not isinstance(X, str),
-            thread_count(threads),
-        )
-        if not self.rows.finite:
-            refuse_non_finite(matrix, self.predictors.names, per_row("weights", given["weights"], len(matrix), 1) > 0)
-            raise ValueError("X has values so large that their squares overflow. Rescale its columns.")
+        threads, reserved = thread_count(threads), list(self.column_names.values())
+        self.rows: Rows | Shards
+        if is_dask(frame):
+            self.predictors = _read_lazily(X, reserved)
+            self.rows, self.layout = read_shards(X, y, given, self.predictors, self.family, intercept)
+        else:
+            shared_index(X=frame, y=y, **given)
+            self.predictors, matrix, y = _read(X, y, intercept, given["weights"], reserved)
+            ones = intercept and not isinstance(X, str)  # a formula makes its own
+            _require_size(matrix, ones)
+            self.rows, self.layout = read_rows(matrix, y, given, self.predictors.names, self.family, ones, threads)
+        self.response, self.n = self.rows.response, float(self.rows.response.weights.sum())
         self._set_coordinates(prior)
-        self._blocks, self._block_rows = self.rows.blocks, self.rows.n  # what the target reads
-        if isinstance(self.family, Gaussian) and self.rows.n > max(8 * self.dim, 8 * ROWS_PER_BLOCK):
-            self._blocks, self._block_rows = compress(self.rows, self.n, self._origin(), thread_count(threads))
+
+        self._read = self.rows  # what the target reads: the rows, or fewer that have the same likelihood
+        if isinstance(self.family, Gaussian) and (
+            self.rows.remote or self.rows.n > max(8 * self.dim, 8 * ROWS_PER_BLOCK)
+        ):
+            self._read = compress(self.rows, self._origin()[: self.layout.p], self.n, threads)
         if isinstance(self.family, Robit):
-            self._blocks, self._block_rows = merge_repeats(self.rows)
-        self.cost = self._block_rows * (self.family.cost + self.dim / 30)
+            self._read = merge_repeats(self.rows, self.layout.spreads)
+        self.cost, self.remote = self._read.n * (self.family.cost + self.dim / 30), self._read.remote
+
+    def local_rows(self, purpose: str) -> Rows:
+        if not isinstance(self.rows, Rows):
+            raise ValueError(f"{purpose} needs every row, and X is on Dask's workers. Fit X.compute() instead.")
+        return self.rows
 
     def _set_coordinates(self, prior: Prior | None) -> None:
-        rows, family = self.rows, self.family
-        coefficients = ["Intercept"] * rows.added + self.predictors.names
+        layout, family = self.layout, self.family
+        coefficients = ["Intercept"] * layout.added + self.predictors.names
         self.infers_dispersion = bool(family.dispersion_name and not (family.dispersion or family.hyper))
         super().__init__(coefficients + [str(family.dispersion_name)] * self.infers_dispersion)
-        self._guess = family.guess(self.response, centred=rows.intercept is not None)
-        self.prior = prior or ScaledNormal(rows, self._guess.level, self._guess.unit)
+        self._guess = family.guess(self.response, centred=layout.intercept is not None)
+        self.prior = prior or ScaledNormal(layout, self._guess.level, self._guess.unit)
         self._form = self.prior.form(coefficients)
         self.proper = self._form.proper
         self.far_modes = not isinstance(self._form, GaussianForm)
         self.funnel_free = self.log_concave = family.log_concave and not (self.infers_dispersion or self.far_modes)
         self.linear_noise = type(family) in (Binomial, Poisson, Gaussian) and not self.infers_dispersion
 
-        self.shear = Shear(rows.intercept or 0, np.append(-rows.shifts / rows.constant, [0] * self.infers_dispersion))
-        self.units[: rows.p] = np.where((sizes := np.hypot(rows.means, rows.spreads)) > 0, sizes, 1)
+        self.shear = Shear(
+            layout.intercept or 0, np.append(-layout.shifts / layout.constant, [0] * self.infers_dispersion)
+        )
+        self.units[: layout.p] = np.where((sizes := np.hypot(layout.means, layout.spreads)) > 0, sizes, 1)
         if self.infers_dispersion:
             self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)
         self._append_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, self.prior.hypers)
@@ -139,28 +150,27 @@ class GLM(Model):
     def log_joint(self, threads: int = 1) -> Target:
         likelihood: Target = Extended(self._likelihood(threads), self.dim, logged=self.family.hyper is not None)
         if self._dispersion_mean:  # times the Hyper's log-uniform prior, this is exponential
-            likelihood = Penalised(likelihood, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.rows.p))
-        names = self.names[: self.rows.p]
+            likelihood = Penalised(
+                likelihood, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.layout.p)
+            )
+        names = self.names[: self.layout.p]
         return with_prior(likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self._prior)
 
     def start(self, threads: int = 1) -> Array:
         if self.hypers:
             return self._start_over_hypers(threads)
-        point = self._origin()
-        every = self._block_rows // max(PILOT_ROWS * self.dim, 8 * ROWS_PER_BLOCK)
-        if every < 6:
-            return point
-        target = Penalised(self._likelihood(threads, min(every, 32)), self._prior())
-        pilot = maximise(target, point, tolerance=1, max_iterations=12)
-        return pilot.point if pilot.outcome == Outcome.CONVERGED else point
-
-    def _likelihood(self, threads: int, every: int = 1) -> Regression:
-        free = self.infers_dispersion or self.family.hyper
-        log_dispersion, family = (
-            None if free else math.log(self.family.dispersion or 1),
-            self.family.compile(self.response),
+        return approach(
+            lambda every: Penalised(self._likelihood(threads, every), self._prior()),
+            self._origin(),
+            self._read.n,
+            self.log_concave and self.proper,
         )
-        return Regression(self._blocks, self._block_rows, family, log_dispersion, threads, every)
+
+    def _likelihood(self, threads: int, every: int = 1) -> Target:
+        free = self.infers_dispersion or self.family.hyper
+        return self._read.likelihood(
+            self.family, None if free else math.log(self.family.dispersion or 1), threads, every
+        )
 
     def _at(self, values: Values) -> Self:
         model = copy.copy(self)
@@ -181,39 +191,24 @@ class GLM(Model):
         return model
 
     def cumulant_rows(self, point: Array) -> CumulantRows | None:
+        found = self.higher_terms(point)
+        return found if isinstance(found, CumulantRows) else None
+
+    def higher_terms(self, point: Array) -> CumulantRows | SummedCumulants | None:
         if type(self.family) not in (Binomial, Poisson) or self.far_modes:
             return None
-        return CumulantRows(self.rows.blocks, self.rows.n, point, logistic=isinstance(self.family, Binomial))
+        return self.rows.cumulants(point, logistic=isinstance(self.family, Binomial))
 
     def score_variance(self, point: Array) -> Array | None:
-        if self.infers_dispersion:
-            return None
-        family, result = self.family.compile(self.response), np.zeros((self.dim, self.dim))
-        log_dispersion = np.log([self.family.dispersion or 1.0])
-        for block in range(len(self.rows.blocks)):
-            x, part = self.rows.shifted(block), self.response_in(block)
-            eta = point @ x + part.offset
-            ones = np.ones(len(eta))
-            # Each trial is an observation, as it would be in a row of its own.
-            outcomes = (
-                [(ones, part.y), (0 * ones, part.trials - part.y)] if self.family.takes_trials else [(part.y, ones)]
-            )
-            for y, counts in outcomes:
-                data = np.array(self.family.columns(Response(y, ones, ones, part.offset)))
-                slopes = family.values(eta[None], data, log_dispersion, slopes=True)[0]
-                result += (x * (slopes**2 * counts * part.weights)) @ x.T
-        return result
-
-    def response_in(self, block: int) -> Response:
-        return Response(*(values[block * ROWS_PER_BLOCK : (block + 1) * ROWS_PER_BLOCK] for values in self.response))
+        return None if self.infers_dispersion else self.rows.score_variance(self.family, point)
 
     def other_starts(self, threads: int = 1) -> list[Array]:
         """Where the prior and the data conflict, each has a mode: the prior's may blame the misfit on the noise."""
         if isinstance(self.prior, ScaledNormal):
             return []
         by_prior, flat = self._origin(), self.with_prior(Flat())
-        by_prior[: self.rows.p] = self._form.mean
-        by_prior[self.rows.intercept or 0] -= self._form.mean @ self._prior_shear()
+        by_prior[: self.layout.p] = self._form.mean
+        by_prior[self.layout.intercept or 0] -= self._form.mean @ self._prior_shear()
         by_data = maximise(flat.target(threads), flat.start(threads), tolerance=0.01, max_iterations=20).point
         noisier = [by_prior + np.eye(1, self.dim, self.dim - 1)[0] * step for step in (3, 8) if self.infers_dispersion]
         return [by_prior, by_data, *noisier]
@@ -224,12 +219,10 @@ class GLM(Model):
 
     @functools.cached_property
     def _likelihood_constant(self) -> float:
-        constants = self.family.log_constants(self.response, self.family.dispersion)
         dispersion_prior = -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
         if self._dispersion_mean and self.family.hyper:
             dispersion_prior = -math.log(self._dispersion_mean) - self.family.hyper.log_constant
-        of_rows = self.response.weights @ constants if np.ndim(constants) else self.n * constants
-        return float(of_rows) + dispersion_prior
+        return self.rows.log_constant(self.family) + dispersion_prior
 
     def for_sampling(self, fixed: Model | None = None) -> Model:
         if isinstance(self.family, Binomial) and not self.log_concave:
@@ -239,7 +232,7 @@ class GLM(Model):
         return self
 
     def with_dispersion_as_hyper(self) -> Model:
-        small = self.infers_dispersion and self.rows.n <= 5000 and self.rows.p <= 300
+        small = self.infers_dispersion and self.rows.n <= 5000 and self.layout.p <= 300
         if not (small or self._has_funnel) or len(self.hypers) == MAX_HYPERS:
             return self
         model, mean = copy.copy(self), self._guess.dispersion_mean
@@ -250,11 +243,11 @@ class GLM(Model):
         return model
 
     def _least_dispersion(self) -> float:
-        mean, spare = self._guess.dispersion_mean, self.n - self.rows.p
+        mean, spare = self._guess.dispersion_mean, self.n - self.layout.p
         if not isinstance(self.family, Gaussian) or spare < 3:
             return 1e-4 * (mean if isinstance(self.family, Gaussian) else 1)
-        squares = Regression(self._blocks, self._block_rows, self.family.compile(self.response), 0.0, 1)
-        value, gradient, hessian = squares(self._origin()[: self.rows.p], 2)
+        squares = self._read.likelihood(self.family, 0.0, 1)
+        value, gradient, hessian = squares(self._origin()[: self.layout.p], 2)
         sizes = np.sqrt(-np.diagonal(hessian)) + 1e-300
         explained = gradient / sizes @ np.linalg.lstsq(-hessian / sizes / sizes[:, None], gradient / sizes)[0]
         residual = math.sqrt(max(-2 * value * (1 - 1e-12) - explained, 0) / self.n)
@@ -262,36 +255,39 @@ class GLM(Model):
 
     @property
     def _has_funnel(self) -> bool:
-        return isinstance(self.family, Gaussian) and self.infers_dispersion and self.rows.n < 2 * self.rows.p + 10
+        few = self.rows.n < 2 * self.layout.p + 10 and not self.rows.remote
+        return isinstance(self.family, Gaussian) and self.infers_dispersion and few
 
     def derived(self, points: Array) -> Iterator[Array]:
         """The linear predictor at some rows, since predictions are read from it."""
-        rows = self.rows.sample[:: 1 + len(self.rows.sample) // 12]
-        yield rows[np.count_nonzero(rows, axis=1) > 1] @ points[:, : self.rows.p].T
+        rows = self.layout.sample[:: 1 + len(self.layout.sample) // 12]
+        yield rows[np.count_nonzero(rows, axis=1) > 1] @ points[:, : self.layout.p].T
 
     def notes(self) -> list[str]:
         lines = [f"Family: {self.family}, on {self.n:.10g} observations", *super().notes()]
         if self.infers_dispersion:
-            lines.append(f"Prior on {self.names[self.rows.p]}: exponential with mean {self._guess.dispersion_mean:.4g}")
+            lines.append(
+                f"Prior on {self.names[self.layout.p]}: exponential with mean {self._guess.dispersion_mean:.4g}"
+            )
         return lines
 
     def _origin(self) -> Array:
         """What the response alone suggests."""
         point = np.zeros(self.dim)
-        if self.rows.intercept is not None:
-            point[self.rows.intercept] = self._guess.level / self.rows.constant
+        if self.layout.intercept is not None:
+            point[self.layout.intercept] = self._guess.level / self.layout.constant
         if self.infers_dispersion:
-            point[self.rows.p] = math.log(self._guess.dispersion)
+            point[self.layout.p] = math.log(self._guess.dispersion)
         return point
 
     def _prior(self, form: Form | None = None, with_dispersion: bool = True) -> RegressionPrior:
         mean = self._guess.dispersion_mean if self.infers_dispersion and with_dispersion else None
-        return RegressionPrior((form or self._form).compile(), self.rows.intercept or 0, self._prior_shear(), mean)
+        return RegressionPrior((form or self._form).compile(), self.layout.intercept or 0, self._prior_shear(), mean)
 
     def _prior_shear(self) -> Array:
         """What takes the internal intercept to the one that the prior is on."""
-        shear = ((0 if self.prior.centres is None else self.prior.centres) - self.rows.shifts) / self.rows.constant
-        shear[self.rows.intercept or 0] = 0
+        shear = ((0 if self.prior.centres is None else self.prior.centres) - self.layout.shifts) / self.layout.constant
+        shear[self.layout.intercept or 0] = 0
         return shear
 
     def __repr__(self) -> str:
@@ -314,37 +310,24 @@ def _read(X: Any, y: Any, intercept: bool, weights: Any, reserved: list[str]) ->
     else:
         predictors = Predictors(X, reserved)
         matrix = predictors.learn(X)
-    if not len(matrix) or not (matrix.shape[1] or (intercept and not isinstance(X, str))):
+    return predictors, matrix, y
+
+
+def _read_lazily(X: Any, reserved: list[str]) -> Predictors:
+    if isinstance(X, str):
+        raise ValueError(
+            f"The formula {X!r} is given with a Dask frame, whose levels cannot be known block by block. "
+            "Pass X and y instead, with numeric columns, as from dask.dataframe.get_dummies."
+        )
+    predictors = Predictors(X, reserved)
+    _require_size(np.empty((1, predictors.learn(X).shape[1])), True)
+    return predictors
+
+
+def _require_size(matrix: Any, ones: bool) -> None:
+    if not matrix.shape[0] or not (matrix.shape[1] or ones):
         raise ValueError(
             f"X is empty, with shape {matrix.shape}. Pass at least one row, and a predictor or an intercept."
         )
     if matrix.shape[1] > MAX_COLUMNS:
         raise ValueError(f"X has {matrix.shape[1]} columns, past the limit of {MAX_COLUMNS}. Is it transposed?")
-    return predictors, matrix, y
-
-
-def checked_trials(family: Family, trials: Any, n: int) -> Array:
-    if trials is not None and not family.takes_trials:
-        raise ValueError(f"trials is for the binomial families, not {family}. Use weights or an offset.")
-    return per_row("trials", trials, n, 1)
-
-
-def _response(family: Family, n: int, y: Any, offset: Any, weights: Any, trials: Any) -> tuple[Response, Any]:
-    """The checked response at the rows of positive weight, and their positions unless that is all of them."""
-    response = Response(
-        per_row("y", column("y", y), n, 0),
-        checked_trials(family, trials, n),
-        per_row("weights", weights, n, 1),
-        per_row("offset", offset, n, 0),
-    )
-    total_weight(response.weights)
-    kept = None if response.weights.all() else np.flatnonzero(response.weights)
-    if kept is not None:  # whatever the other rows hold is harmless, and positions in messages stay right
-        response = Response(*(np.where(response.weights > 0, values, 0) for values in response))
-    _checks.refuse_non_finite("y", response.y)
-    if offset is not None:
-        _checks.refuse_non_finite("offset", response.offset)
-    if trials is not None:
-        _checks.refuse_non_counts("trials", response.trials, "Give the number of attempts in each row.")
-    family.check(response.y, response.trials)
-    return Response(*(values.copy() if kept is None else values[kept] for values in response)), kept

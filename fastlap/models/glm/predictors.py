@@ -1,6 +1,7 @@
 """Turns the X that users hold into a matrix, at the fit and again for new rows."""
 
 import collections
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from fastlap import _checks
 from fastlap._types import Array
 from fastlap.models.columns import column, require_length
+from fastlap.models.sources import is_dask
 
 
 class Predictors:
@@ -23,26 +25,29 @@ class Predictors:
             raise ValueError(f"X has more than one column called {repeated[0]!r}. Rename or drop one.")
         self.names = [str(label) for label in self._labels] if self._labels is not None else []
 
-    def learn(self, X: Any) -> NDArray[Any]:
-        """The matrix of the fit, in its own dtype where it has one."""
-        matrix = self._read(X)
+    def learn(self, X: Any) -> Any:
+        """The matrix of the fit, in its own dtype where it has one. Of Dask's, only the columns are looked at."""
+        matrix = np.empty((0, len(self.names) or math.prod(X.shape[1:]))) if is_dask(X) else self.read(X)
         self.names = self.names or [f"x[{j}]" for j in range(matrix.shape[1])]
         return matrix
 
-    def matrix(self, X: Any) -> Array:
+    def matrix(self, X: Any) -> Any:
         """The same columns for new rows."""
-        matrix = self._read(X)
+        matrix = self.read(X)
         if matrix.shape[1] != len(self.names):
             raise ValueError(
                 f"X has shape {np.shape(X)}, but the model was fitted to {len(self.names)} columns: {self.names}. "
                 "Pass a row for each case."
             )
         refuse_non_finite(matrix, self.names)
-        return _checks.for_kernels(matrix)
+        return matrix.astype(np.float64) if is_sparse(matrix) else _checks.for_kernels(matrix)
 
-    def _read(self, X: Any) -> NDArray[Any]:
+    def read(self, X: Any) -> Any:
+        if is_sparse(X):
+            return _compressed_rows(X)
         if self._labels is None or not hasattr(X, "columns"):
             matrix = _checks.numbers_in("X", X)
+            matrix = X if isinstance(X, np.memmap) else matrix
             if matrix.ndim not in (1, 2):
                 raise ValueError(
                     f"X must have a row for each case and a column for each predictor, not shape {matrix.shape}."
@@ -56,6 +61,18 @@ class Predictors:
         return matrix
 
 
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")  # without importing scipy.sparse
+
+
+def _compressed_rows(X: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(X if X.ndim == 2 else X.reshape(-1, 1))
+    _checks.numbers_in("X", matrix.data)
+    return matrix
+
+
 def _frame_column(label: Any, values: Any) -> NDArray[Any]:
     kind = str(values.dtype).lower()
     if kind.startswith(("categor", "enum", "str")):
@@ -66,15 +83,19 @@ def _frame_column(label: Any, values: Any) -> NDArray[Any]:
 
 
 def per_row(name: str, value: Any, n: int, default: float) -> Array:
-    """A float64 vector with an entry for each row of X, from None or a number too. It may be a view of `value`."""
+    """A float64 vector with an entry for each row of X, from None or a number too. It may be a read-only view."""
     if np.ndim(value) == 0:
-        return np.full(n, default if value is None else _checks.floats(name, value), np.float64)
+        return np.broadcast_to(float(default if value is None else _checks.floats(name, value)), n)
     vector = _checks.for_kernels(column(name, value))
     require_length(name, vector, "X", n)
     return vector
 
 
-def refuse_non_finite(matrix: NDArray[Any], names: list[str], kept: Any = True) -> None:
+def refuse_non_finite(matrix: Any, names: list[str], kept: Any = True) -> None:
+    if is_sparse(matrix):
+        for j in np.unique(matrix.indices[~np.isfinite(matrix.data)]).tolist():
+            refuse_non_finite(matrix[:, j : j + 1].toarray(), names[j : j + 1], kept)
+        return
     bad = ~np.isfinite(matrix) & np.reshape(kept, (-1, 1))
     if bad.any():
         j = int(bad.any(axis=0).argmax())

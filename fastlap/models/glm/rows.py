@@ -1,77 +1,111 @@
-"""The model's one copy of X, in the blocks that the compiled likelihood reads."""
+"""The rows of a GLM that lie in this process, and what can be computed from them. shards.py does so over Dask."""
+
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastlap._core.regression import ROWS_PER_BLOCK, empty_blocks, pack
+from fastlap import _checks
+from fastlap._core.matrix import ROWS_PER_BLOCK, Matrix
+from fastlap._core.regression import Regression
+from fastlap._core.target import Target
 from fastlap._types import Array, Indices
-from fastlap.models.blocks import fill
-
-SAMPLE_ROWS = 64
-CHUNK_ENTRIES = 2**21  # of X, cast and packed at a time
-# A column this many times further from zero than it is wide is centred, or its Gram matrix would lose the digits.
-FAR = 30
+from fastlap.families import Family, Response
+from fastlap.models.columns import column, refuse_bad_weights, require_total
+from fastlap.models.cumulants import CumulantRows
+from fastlap.models.glm.layout import Layout
+from fastlap.models.glm.predictors import per_row, refuse_non_finite
+from fastlap.models.glm.storage import store, survey
 
 
 class Rows:
-    """X at the rows `kept` (all if None), with a column of ones put first if that is wanted and none is constant.
+    """`response` is that of the rows of positive weight, which are those `kept` of the `given`, or all if None."""
 
-    The blocks hold X - shifts, then `others`. `intercept` is the index of the constant column or None, and `constant`
-    its value. `means` and `spreads` are weighted; a spread is an sd, or with no intercept a root mean square.
-    """
+    remote = False
 
-    def __init__(
-        self,
-        X: NDArray[np.generic],
-        kept: Indices | None,
-        weights: Array,
-        others: list[Array],
-        intercept: bool,
-        threads: int,
-    ) -> None:
-        self.n = len(weights)
-        picks = np.unique(np.linspace(0, self.n - 1, SAMPLE_ROWS).astype(np.intp))
-        sample = X[picks if kept is None else kept[picks]].astype(np.float64)
-        self.intercept, self.constant = _constant_column(X, kept, sample)
-        self.added = int(intercept and self.intercept is None)
-        if self.added:
-            self.intercept, sample = 0, np.column_stack([np.ones(len(sample)), sample])
-        self.sample, self.p = sample, sample.shape[1]
+    def __init__(self, matrix: Matrix, response: Response, kept: Indices | None = None, given: int = 0) -> None:
+        self.matrix, self.response, self.kept, self.given, self.n = matrix, response, kept, given, matrix.n
 
-        self.shifts = np.zeros(self.p)
-        if self.intercept is not None:
-            middles = np.sort(sample, axis=0)[len(sample) // 2]  # a value of the column, so that dummies stay exact
-            with np.errstate(invalid="ignore"):
-                self.shifts = np.where(np.abs(middles) > FAR * np.abs(sample - middles).mean(axis=0), middles, 0)
-            self.shifts[self.intercept] = 0
+    def likelihood(self, family: Family, log_dispersion: float | None, threads: int, every: int = 1) -> Target:
+        return Regression(self.matrix, family.compile(self.response), log_dispersion, threads, every)
 
-        self.blocks = empty_blocks(self.n, self.p + len(others))
-        moments = np.zeros((self.p, 2))
-        step = ROWS_PER_BLOCK * (1 + CHUNK_ENTRIES // (ROWS_PER_BLOCK * self.p))
-        for start in range(0, self.n if X.shape[1] else 0, step):
-            rows = slice(start, start + step)
-            source = np.require(X[rows if kept is None else kept[rows]], np.float64, ["ALIGNED"])
-            blocks = self.blocks[start // ROWS_PER_BLOCK :]
-            moments[self.added :] += pack(source, self.shifts[self.added :], weights[rows], blocks, self.added, threads)
-        for index, values in enumerate(others, start=self.p):
-            fill(self.blocks, index, values)
-        if self.added:
-            fill(self.blocks, 0, np.ones(self.n))
-            moments[0] = weights.sum()
+    def cumulants(self, point: Array, logistic: bool) -> CumulantRows:
+        return CumulantRows(self.matrix, point, logistic)
 
-        self.finite = bool(np.isfinite(moments).all())
-        with np.errstate(all="ignore"):
-            offsets, squares = moments.T / weights.sum()
-            variances = squares if self.intercept is None else np.maximum(squares - offsets**2, 0)
-        self.means, self.spreads = self.shifts + offsets, np.sqrt(variances)
+    def log_constant(self, family: Family) -> float:
+        constants = family.log_constants(self.response, family.dispersion)
+        return float(np.sum(self.response.weights * constants))
 
-    def shifted(self, block: int) -> Array:
-        """One block of X - shifts, transposed."""
-        return self.blocks[block, : self.p, : min(ROWS_PER_BLOCK, self.n - block * ROWS_PER_BLOCK)]
+    def block(self, index: int) -> tuple[Array, Response]:
+        """Some rows' predictors, shifted and transposed, and their response."""
+        rows = slice(index * ROWS_PER_BLOCK, (index + 1) * ROWS_PER_BLOCK)
+        return self.matrix.read(index, index + 1), Response(*(values[rows] for values in self.response))
+
+    def score_variance(self, family: Family, point: Array) -> Array:
+        compiled, result = family.compile(self.response), np.zeros((len(point), len(point)))
+        log_dispersion = np.log([family.dispersion or 1.0])
+        for x, part in map(self.block, range(self.matrix.blocks)):
+            eta = point @ x + part.offset
+            ones = np.ones(len(eta))
+            # Each trial is an observation, as it would be in a row of its own.
+            outcomes = [(ones, part.y), (0 * ones, part.trials - part.y)] if family.takes_trials else [(part.y, ones)]
+            for y, counts in outcomes:
+                data = np.array(family.columns(Response(y, ones, ones, part.offset)))
+                slopes = compiled.values(eta[None], data, log_dispersion, slopes=True)[0]
+                result += (x * (slopes**2 * counts * part.weights)) @ x.T
+        return result
 
 
-def _constant_column(X: NDArray[np.generic], kept: Indices | None, sample: Array) -> tuple[int | None, float]:
-    for j in np.flatnonzero((sample == sample[0]).all(axis=0) & (sample[0] != 0)):
-        if (X[slice(None) if kept is None else kept, j] == sample[0, j]).all():
-            return int(j), float(sample[0, j])
-    return None, 1.0
+def read_rows(
+    X: Any, y: Any, given: dict[str, Any], names: list[str], family: Family, intercept: bool, threads: int
+) -> tuple[Rows, Layout]:
+    """`given` has the offset, the weights and the trials."""
+    response, kept = checked_response(family, X.shape[0], y, **given)
+    total = require_total(float(response.weights.sum()))
+    layout = Layout(*survey(X, kept), intercept)
+    rows, moments = stored_rows(X, response, kept, names, family, layout, threads)
+    layout.measure(rows.n, total, moments)
+    return rows, layout
+
+
+def stored_rows(
+    X: Any, response: Response, kept: Indices | None, names: list[str], family: Family, layout: Layout, threads: int
+) -> tuple[Rows, Array]:
+    """With the moments that the layout is measured by."""
+    matrix, moments = store(X, kept, response.weights, [response.offset, *family.columns(response)], layout, threads)
+    if not np.isfinite(moments).all():
+        refuse_non_finite(X, names, True if kept is None else np.isin(np.arange(X.shape[0]), kept))
+        raise ValueError("X has values so large that their squares overflow. Rescale its columns.")
+    return Rows(matrix, response, kept, X.shape[0]), moments
+
+
+def checked_trials(family: Family, trials: Any, n: int) -> Array:
+    if trials is not None and not family.takes_trials:
+        raise ValueError(f"trials is for the binomial families, not {family}. Use weights or an offset.")
+    return per_row("trials", trials, n, 1)
+
+
+def checked_response(
+    family: Family, n: int, y: Any, offset: Any, weights: Any, trials: Any
+) -> tuple[Response, Indices | None]:
+    """A copy of the response at the rows of positive weight, and their positions unless that is all of them."""
+    response = Response(
+        per_row("y", column("y", y), n, 0),
+        checked_trials(family, trials, n),
+        per_row("weights", weights, n, 1),
+        per_row("offset", offset, n, 0),
+    )
+    kept = None
+    if weights is not None:
+        refuse_bad_weights(response.weights)
+        kept = None if response.weights.all() else np.flatnonzero(response.weights)
+    if kept is not None:  # whatever the other rows hold is harmless, and positions in messages stay right
+        response = Response(*(np.where(response.weights > 0, values, 0) for values in response))
+    _checks.refuse_non_finite("y", response.y)
+    if offset is not None:
+        _checks.refuse_non_finite("offset", response.offset)
+    if trials is not None:
+        _checks.refuse_non_counts("trials", response.trials, "Give the number of attempts in each row.")
+    family.check(response.y, response.trials)
+    if kept is not None:
+        return Response(*(values[kept] for values in response)), kept
+    return Response(*(values.copy() if values.strides[0] else values for values in response)), None

@@ -1,0 +1,53 @@
+"""Gets near the mode of a large GLM cheaply, so that Newton's method needs only the one Hessian that Laplace does."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from fastlap._core.newton import Outcome, maximise
+from fastlap._core.target import Target
+from fastlap._types import Array
+
+# A first search reads about this many rows per coefficient, or failing that at least the second figure.
+PILOT_ROWS, FEWEST_PILOT_ROWS, SPARSEST = 100, 15, 32
+LEAST_ROWS = 2048
+NEAR = 2e-11  # a decrement from which Newton's method ends in one step
+MAX_STEPS = 25
+
+
+def approach(target_on: Callable[[int], Target], point: Array, rows: int, concave: bool) -> Array:
+    """`target_on(every)` reads one block of rows in so many. Its mode is a start, and its Hessian a metric for BFGS."""
+    every = min(max(rows // max(PILOT_ROWS * len(point), LEAST_ROWS), 4), SPARSEST)
+    if rows < every * max(FEWEST_PILOT_ROWS * len(point), LEAST_ROWS):
+        return point
+    pilot = maximise(target_on(every), point, tolerance=len(point), max_iterations=12)
+    if pilot.outcome != Outcome.CONVERGED:
+        return point
+    return _quasi_newton(target_on(1), pilot.point, -pilot.hessian) if concave else pilot.point
+
+
+def _quasi_newton(target: Target, point: Array, metric: Array) -> Array:
+    """It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians."""
+    factor, history = cho_factor(metric, check_finite=False), list[tuple[Array, Array]]()
+    value, gradient = target(point, 1)
+    decrements = [np.inf] * 3
+    for _ in range(MAX_STEPS):
+        step, amounts = gradient, []
+        for move, change in reversed(history):
+            amounts.append(move @ step / (move @ change))
+            step = step - amounts[-1] * change
+        step = cho_solve(factor, step, check_finite=False)
+        for (move, change), amount in zip(history, reversed(amounts), strict=True):
+            step = step + (amount - change @ step / (move @ change)) * move
+        decrements.append(step @ gradient)
+        if decrements[-1] ** 2 < NEAR * min(decrements[-2], 1000 * decrements[-1]):  # at this rate, the step gets there
+            return point + step
+        if not decrements[-1] < decrements[-4] / 10:
+            return point
+        next_value, next_gradient = target(point + step, 1)
+        if not next_value >= value - 1e-12 * abs(value) or not step @ (gradient - next_gradient) > 0:
+            return point
+        history.append((step, gradient - next_gradient))
+        point, value, gradient = point + step, next_value, next_gradient
+    return point

@@ -1,0 +1,40 @@
+"""How a model's columns relate to those of X."""
+
+import numpy as np
+
+from fastlap._types import Array
+
+# A column this many times further from zero than it is wide is centred, or its Gram matrix would lose the digits.
+FAR = 30
+
+
+class Layout:
+    """The model's p columns are X - shifts, after a column of ones if one is `added`: if wanted, and none is constant.
+
+    `intercept` is the index of the constant column or None, and `constant` its value. `sample` holds some rows, without
+    their shifts. Once `measure` has run there are `n` rows, with weighted `means` and `spreads`; a spread is an sd, or
+    with no intercept a root mean square.
+    """
+
+    def __init__(self, sample: Array, constant_columns: list[int], intercept: bool) -> None:
+        self.intercept = constant_columns[0] if constant_columns else None
+        self.constant = 1.0 if self.intercept is None else float(sample[0, self.intercept])
+        self.added = int(intercept and self.intercept is None)
+        if self.added:
+            self.intercept, sample = 0, np.column_stack([np.ones(len(sample)), sample])
+        self.sample, self.p = sample, sample.shape[1]
+
+        self.shifts = np.zeros(self.p)
+        if self.intercept is not None:
+            middles = np.sort(sample, axis=0)[len(sample) // 2]  # a value of the column, so that dummies stay exact
+            with np.errstate(invalid="ignore"):
+                self.shifts = np.where(np.abs(middles) > FAR * np.abs(sample - middles).mean(axis=0), middles, 0)
+            self.shifts[self.intercept] = 0
+
+    def measure(self, n: int, total_weight: float, moments: Array) -> None:
+        """From each column's weighted sum and sum of squares."""
+        self.n = n
+        with np.errstate(all="ignore"):
+            offsets, squares = moments.T / total_weight
+            variances = squares if self.intercept is None else np.maximum(squares - offsets**2, 0)
+        self.means, self.spreads = self.shifts + offsets, np.sqrt(variances)

@@ -1,0 +1,107 @@
+"""The rows of a GLM on Dask's workers. Each holds Rows of its own, and only sums over them come back."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlap._core.foreign import Summed
+from fastlap._core.target import Target
+from fastlap._types import Array
+from fastlap.families import Family, Response, Robit
+from fastlap.models.columns import require_total
+from fastlap.models.cumulants import SummedCumulants
+from fastlap.models.glm.layout import Layout
+from fastlap.models.glm.predictors import Predictors
+from fastlap.models.glm.rows import Rows, checked_response, stored_rows
+from fastlap.models.glm.storage import SAMPLE_ROWS, survey
+from fastlap.models.sources import OnDask, T, added
+
+
+class _Survey(NamedTuple):
+    """What some blocks show of themselves. `response` is a few rows that stand for theirs."""
+
+    rows: int
+    sample: Array
+    constants: list[int]
+    response: Response
+
+    def merged(self, other: "_Survey") -> "_Survey":
+        if not (self.rows and other.rows):
+            return self if self.rows else other
+        constants = [j for j in self.constants if j in other.constants and self.sample[0, j] == other.sample[0, j]]
+        sample = np.vstack([self.sample, other.sample])
+        picks = np.unique(np.linspace(0, len(sample) - 1, SAMPLE_ROWS).astype(np.intp))
+        response = Response(*map(np.append, self.response, other.response))
+        return _Survey(self.rows + other.rows, sample[picks], constants, response)
+
+
+class Shards:
+    """It answers as Rows does, wherever the answer is a sum. `response` stands for the data in a family's guess."""
+
+    remote = True
+
+    def __init__(self, parts: OnDask, response: Response, n: int, p: int) -> None:
+        self._parts, self.response, self.n, self._p = parts, response, n, p
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has no hold on the workers' memory."""
+        return Shards, (OnDask([]), self.response, self.n, self._p)
+
+    def likelihood(self, family: Family, log_dispersion: float | None, threads: int, every: int = 1) -> Target:
+        def own(rows: Rows) -> Target:
+            return rows.likelihood(family, log_dispersion, 1, every)
+
+        def evaluate(v: Array, order: int) -> tuple[Any, ...]:
+            return self._sum(lambda rows: own(rows)(v, order))
+
+        def values(points: Array) -> Array:
+            return self._sum(lambda rows: own(rows).values(points))
+
+        order = 1 if log_dispersion is None and isinstance(family, Robit) else 2  # as Regression's
+        return Summed(self._p + (log_dispersion is None), order, evaluate, values)
+
+    def cumulants(self, point: Array, logistic: bool) -> SummedCumulants:
+        return SummedCumulants(functools.partial(_over_cumulants, self, point, logistic), self.n, self._p)
+
+    def log_constant(self, family: Family) -> float:
+        return self._sum(lambda rows: rows.log_constant(family))
+
+    def score_variance(self, family: Family, point: Array) -> Array:
+        return self._sum(lambda rows: rows.score_variance(family, point))
+
+    def _sum(self, function: Callable[[Rows], T]) -> T:
+        return self._parts.reduce(lambda part: part and function(part[0]), added)
+
+
+def read_shards(
+    X: Any, y: Any, given: dict[str, Any], predictors: Predictors, family: Family, intercept: bool
+) -> tuple[Shards, Layout]:
+    """In two passes: one to check the data and lay out the columns, and one to store them."""
+    source, names = OnDask.aligned(X=X, y=y, **given), predictors.names
+
+    def read(X: Any, y: Any, *others: Any) -> tuple[Any, Response, Any]:
+        matrix = predictors.read(X)
+        return matrix, *checked_response(family, matrix.shape[0], y, **dict(zip(given, others, strict=True)))
+
+    def surveyed(*blocks: Any) -> _Survey:
+        matrix, response, kept = read(*blocks)
+        if not len(response.y):
+            return _Survey(0, np.empty(0), [], response)
+        return _Survey(len(response.y), *survey(matrix, kept), family.summarise(response))
+
+    whole = source.reduce(surveyed, _Survey.merged)
+    total, layout = require_total(float(whole.response.weights.sum())), Layout(whole.sample, whole.constants, intercept)
+
+    def stored(*blocks: Any) -> tuple[Rows, Array] | None:
+        matrix, response, kept = read(*blocks)
+        return stored_rows(matrix, response, kept, names, family, layout, 1) if len(response.y) else None
+
+    parts = source.kept(stored)
+    layout.measure(whole.rows, total, parts.reduce(lambda part: part and part[1], added))
+    return Shards(parts, whole.response, whole.rows, layout.p), layout
+
+
+def _over_cumulants(shards: Shards, point: Array, logistic: bool, function: Callable[[Any], T]) -> T:
+    return shards._sum(lambda rows: function(rows.cumulants(point, logistic)))

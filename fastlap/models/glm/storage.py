@@ -1,0 +1,67 @@
+"""Puts X where the compiled likelihood can read it: in one packed copy, in a sparse one, or in its own file."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlap._core.matrix import ROWS_PER_BLOCK, InPlace, Matrix, Sparse, empty_blocks, pack
+from fastlap._types import Array, Indices
+from fastlap.models.blocks import fill
+from fastlap.models.glm.layout import Layout
+from fastlap.models.glm.predictors import is_sparse
+
+SAMPLE_ROWS = 64
+SMALL_FILE = 2**20  # entries. A memmap of no more is copied, which frees the model from the file
+CHUNK_ENTRIES = 2**22  # of X, cast and packed at a time
+
+
+def survey(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
+    """Some of the rows `kept` (all if None), and the columns that are a constant other than zero in all of them."""
+    count = X.shape[0] if kept is None else len(kept)
+    picks = np.unique(np.linspace(0, count - 1, SAMPLE_ROWS).astype(np.intp))
+    sample = _dense(X[picks if kept is None else kept[picks]]).astype(np.float64)
+    candidates = np.flatnonzero((sample == sample[0]).all(axis=0) & (sample[0] != 0)).tolist()
+    rows = slice(None) if kept is None else kept
+    return sample, [j for j in candidates if (_dense(X[:, j : j + 1])[rows] == sample[0, j]).all()]
+
+
+def store(
+    X: Any, kept: Indices | None, weights: Array, others: list[Array], layout: Layout, threads: int
+) -> tuple[Matrix, Array]:
+    """The matrix, and the weighted sum and sum of squares of each of its predictors."""
+    n, p, added = len(weights), layout.p, layout.added
+    if is_sparse(X):
+        return _sparse(X if kept is None else X[kept], weights, fill(empty_blocks(n, len(others)), 0, others), layout)
+    in_place = (
+        isinstance(X, np.memmap) and X.dtype == np.float64 and X.flags.aligned and X.size > SMALL_FILE and kept is None
+    )
+    blocks, moments = empty_blocks(n, p * (not in_place) + len(others)), np.zeros((p, 2))
+    step = ROWS_PER_BLOCK * (1 + CHUNK_ENTRIES // (ROWS_PER_BLOCK * p))
+    for start in range(0, n if X.shape[1] else 0, step):
+        rows = slice(start, start + step)
+        source = np.require(X[rows if kept is None else kept[rows]], np.float64, ["ALIGNED"])
+        out = None if in_place else blocks[start // ROWS_PER_BLOCK :]
+        moments[added:] += pack(source, layout.shifts[added:], weights[rows], out, added, threads)
+    moments[:added] = weights.sum()
+    if in_place:
+        return InPlace(fill(blocks, 0, others), X, layout.shifts[added:], added), moments
+    fill(blocks, 0, [np.broadcast_to(1.0, n)] * added)
+    return Matrix(fill(blocks, p, others), n, p), moments
+
+
+def _sparse(X: Any, weights: Array, others: Array, layout: Layout) -> tuple[Matrix, Array]:
+    """A column that is shifted is far from zero, and so was all but full already."""
+    from scipy import sparse
+
+    ones = sparse.csr_array(np.ones((len(weights), 1)))
+    X = sparse.hstack([ones] * layout.added + [X], format="csr", dtype=np.float64)
+    if layout.shifts.any():
+        X = X - ones @ sparse.csr_array(layout.shifts[None])
+    X.sum_duplicates()
+    matrix = Sparse(others, X.data, X.indices.astype(np.intc, copy=False), X.indptr.astype(np.intp), layout.p)
+    squares = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
+    return matrix, np.column_stack([X.T @ weights, squares.T @ weights])
+
+
+def _dense(X: Any) -> Array:
+    return X.toarray() if is_sparse(X) else np.asarray(X)
