@@ -25,7 +25,7 @@ bench: $(VENV)/.built
 # Runs every benchmark once, to show that it works. The timings mean nothing.
 asv-quick: $(VENV)/.built
 	$(BIN)/asv machine --yes
-	$(BIN)/asv run --python=same --quick --dry-run --show-stderr
+	FASTLAP_QUICK=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
 
 clean:
 	rm -rf $(VENV) .asv build *.egg-info fastlap/_core/*.so

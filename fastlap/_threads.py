@@ -23,8 +23,8 @@ def thread_count(threads: int | None) -> int:
 
 
 @functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _SerialBlas(ContextDecorator):
@@ -36,20 +36,23 @@ class _SerialBlas(ContextDecorator):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: list[int] = []
-        self._limit: Any = None
+        self._before: list[int] = []  # each library's threads, while they are limited
 
     def __enter__(self) -> None:
         with self._lock:
-            if self._limit is None:
-                self._limit = _blas().limit(limits=1)
+            if not self._before:  # `limit` would take a tenth as long as a small fit does
+                self._before = [library.get_num_threads() for library in _blas()]
+                for library in _blas():
+                    library.set_num_threads(1)
             self._holders.append(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders.remove(threading.get_ident())
             if not self._holders:
-                self._limit.restore_original_limits()
-                self._limit = None
+                for library, threads in zip(_blas(), self._before, strict=True):
+                    library.set_num_threads(threads)
+                self._before = []
 
     def forget_other_threads(self) -> None:
         """After a fork they are gone, and will never release the lock or the limit."""

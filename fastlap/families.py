@@ -225,7 +225,8 @@ class Binomial(Family):
         return compiled.Logit()
 
     def columns(self, response: Response) -> list[Array]:
-        return [response.weights * response.y, response.weights * (response.trials - response.y)]
+        outcomes = [response.y, response.trials - response.y]
+        return outcomes if _is_repeat(response.weights, 1) else [response.weights * counts for counts in outcomes]
 
     def log_constants(self, response: Response, dispersion: Any) -> Any:
         if response.trials.max() <= 1:
@@ -235,7 +236,9 @@ class Binomial(Family):
         return -betaln(response.y + 1, response.trials - response.y + 1) - np.log1p(response.trials)
 
     def guess(self, response: Response, centred: bool) -> Guess:
-        successes, trials, _, offset = (np.einsum("i,i", response.weights, values) for values in response)
+        successes, trials, offset = (
+            _weighted_sum(response.weights, v) for v in (response.y, response.trials, response.offset)
+        )
         level = self._link(float((successes + 0.5) / (trials + 1))) - float(offset / response.weights.sum())
         return Guess(level if centred else 0, 1)
 
@@ -305,6 +308,17 @@ BY_NAME: dict[str, type[Family]] = {
 
 def as_family(family: Family | str) -> Family:
     return family if isinstance(family, Family) else BY_NAME[_checks.choice("family", family, BY_NAME)]()
+
+
+def _is_repeat(values: Array, value: float) -> bool:
+    """Whether it is this default, repeated in no memory."""
+    return values.strides == (0,) and values[0] == value
+
+
+def _weighted_sum(weights: Array, values: Array) -> float:
+    if not _is_repeat(weights, 1):
+        return float(weights @ values)
+    return len(values) * float(values[0]) if values.strides == (0,) else float(values.sum())
 
 
 @functools.cache

@@ -36,5 +36,8 @@ cdef class Family:
     # The sum of evaluate()'s values, which a family may have a shorter way to.
     cdef double total(self, Rows* rows) noexcept nogil
 
+    # The same, with the slopes and any dispersion derivatives filled in.
+    cdef double total_with_slopes(self, Rows* rows) noexcept nogil
+
     # Adds the terms that depend on the dispersion and not on eta, and their two derivatives, to out[0..3).
     cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil

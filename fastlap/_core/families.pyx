@@ -20,6 +20,9 @@ cdef class Family:
         self.evaluate(rows)
         return simd.sum(rows.value, rows.n)
 
+    cdef double total_with_slopes(self, Rows* rows) noexcept nogil:
+        return Family.total(self, rows)
+
     cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
         pass
 
@@ -156,6 +159,9 @@ cdef class Logit(Family):
 
     cdef double total(self, Rows* rows) noexcept nogil:
         return simd.logistic_sum(rows.eta, rows.data, rows.data + STRIDE, rows.n)
+
+    cdef double total_with_slopes(self, Rows* rows) noexcept nogil:
+        return simd.logistic_slopes(rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.slope)
 
 
 cdef class Probit(Family):

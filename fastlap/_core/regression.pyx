@@ -87,8 +87,11 @@ cdef class Regression(Target):
             rows.data = offsets + STRIDE
             self.matrix.times(block, job.v, 1, eta, work)
             simd.add_scaled(offsets, 1, eta, rows.n, eta)
-            self.family.evaluate(&rows)
-            value[0] += simd.sum(rows.value, rows.n)
+            if job.order == 1:
+                value[0] += self.family.total_with_slopes(&rows)
+            else:
+                self.family.evaluate(&rows)
+                value[0] += simd.sum(rows.value, rows.n)
             if job.order == 0:
                 continue
             self.matrix.add_sums(block, rows.slope, grad, work)

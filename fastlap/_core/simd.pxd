@@ -59,6 +59,8 @@ cdef extern from "simd.h" nogil:
         double (*sum_cubes)(const double* w, const double* x, Py_ssize_t n) noexcept nogil
         double (*logistic_sum)(const double* eta, const double* successes, const double* failures,
                                Py_ssize_t n) noexcept nogil
+        double (*logistic_slopes)(const double* eta, const double* successes, const double* failures, Py_ssize_t n,
+                                  double* slope) noexcept nogil
         void (*robit)(const StudentT* t, const double* eta, const double* successes, const double* failures,
                       Py_ssize_t n, double* value, double* slope, double* curvature, double* df_slope) noexcept nogil
         void (*band_exp_sums)(const Band* band, Py_ssize_t blocks, const double* weights, const double* points,

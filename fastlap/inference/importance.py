@@ -19,6 +19,7 @@ from fastlap.results.laplace import Laplace
 PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
 FIRST_DRAWS, MAX_DRAWS, MAX_EVEN_DRAWS = 4000, 24_000, 500_000
 MAX_VALUES = 2**22
+MANY, USUALLY_NEEDED = 12, 3600  # coordinates, and the effective draws that they take
 # Below these shares of effective draws, MCMC is cheaper: before the proposal is adapted, and after. A user's function
 # may have tails or gradients that make MCMC slow, so the first share serves it throughout.
 HOPELESS, WORTHWHILE = 0.08, 0.25
@@ -56,7 +57,7 @@ class Importance:
     def answer(self) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
         model = self._model
-        if model.funnel_free and model.dim > 12 and model.cost < 50 * model.dim and self._efficiency < GOOD_ENOUGH:
+        if model.funnel_free and model.dim > MANY and model.cost < 50 * model.dim and self._efficiency < GOOD_ENOUGH:
             return None  # the target takes less time than the proposal, so MCMC is the cheaper repair
         self._find_ridges()
         for _ in range(2):
@@ -87,6 +88,8 @@ class Importance:
 
     def _enough(self) -> Weighted | None:
         size, may_adapt = FIRST_DRAWS, True
+        if self._model.funnel_free and self._model.dim > MANY and self._efficiency > WORTHWHILE:
+            size = max(size, int(USUALLY_NEEDED / self._efficiency))  # which spares a first look that would fail
         while size <= self._budget:
             if size > len(self.draws.points):
                 self.draws = self.draws.joined(self._draw(size - len(self.draws.points)))

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from fastlap._core import simd
 from fastlap._core.target import Target
 from fastlap._types import Array, Indices
 from fastlap.inference.mode import Mode, shares
@@ -81,7 +82,9 @@ class Component:
         normal = -(dim * math.log(2 * math.pi) + squares) / 2
         radial = math.lgamma((dim + 1) / 2) - (dim + 1) / 2 * np.log(math.pi * (1 + squares))
         farthest = along.max(axis=0)
-        ratios = self._chances @ (np.exp((along - farthest) / 2) / (AXIAL_SCALE**2 + along))
+        ratios = self._chances @ (
+            simd.exp(((along - farthest) / 2).ravel()).reshape(along.shape) / (AXIAL_SCALE**2 + along)
+        )
         axial = normal + farthest / 2 + np.log(AXIAL * AXIAL_SCALE * math.sqrt(2 / math.pi) * ratios)
         round_parts = np.logaddexp(normal + math.log(1 - AXIAL - self._radial), radial + math.log(self._radial))
         return np.array([normal, np.logaddexp(round_parts, axial), radial]) - np.log(np.diagonal(self.factor)).sum()
@@ -143,7 +146,10 @@ class Proposal:
             offsets = component.offsets(count, rng)
             parts.append(component.centre + np.stack([offsets, -offsets], axis=1).reshape(-1, target.dim))
         points = np.vstack(parts)
-        normal, whole, _ = np.logaddexp.reduce(self._log_densities(points))
+        if len(self._components) == 1:  # mirror images then have one density
+            normal, whole, _ = self._components[0].log_densities(points[::2]).repeat(2, axis=1)
+        else:
+            normal, whole, _ = np.logaddexp.reduce(self._log_densities(points))
         return Weighed(points, _values_outwards(target, points, whole), whole, np.exp(normal - whole))
 
     def adapted(self, draws: "Weighed") -> "Proposal":

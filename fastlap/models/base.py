@@ -98,6 +98,8 @@ class Model(ABC):
         names: dict[Hyper, str] = {}
         for group in groups:
             names |= {hyper: hyper.name or name for hyper, name in group.items() if hyper not in names}
+        if not names:
+            return
         if len(names) > MAX_HYPERS:
             raise ValueError(
                 f"This model has {len(names)} Hypers, past the limit of {MAX_HYPERS}: {', '.join(names.values())}. "

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import lapack, qr
 
 from fastlap import _checks
 from fastlap._core.newton import Optimum
@@ -25,7 +25,7 @@ class Laplace:
         self.model, self.centre, self.value = model, optimum.point, optimum.value
         # Factoring from the last coordinate to the first makes the inverse lower triangular.
         reversed_root = np.linalg.cholesky(-optimum.hessian[::-1, ::-1])
-        self.factor = solve_triangular(reversed_root, np.eye(model.dim), lower=True).T[::-1, ::-1].copy()
+        self.factor = lapack.dtrtri(reversed_root, lower=True)[0].T[::-1, ::-1].copy()
         self.root = model.shear.apply(self.factor.T).T
         self.mode, self.cov = model.shear.apply(self.centre), self.root @ self.root.T
         self.precision = -model.shear.of_derivative(optimum.hessian)

@@ -105,3 +105,21 @@ KERNEL double logistic_sum(const double *eta, const double *successes, const dou
     }
     return -sum_lanes(sums);
 }
+
+/* logistic's slopes, and the sum of its values. If every row is one trial, the logs are those of a few products. */
+KERNEL double logistic_slopes(const double *eta, const double *successes, const double *failures, ptrdiff_t n,
+                              double *slope) {
+    vec sums = {0}, products = splat(1);
+    bits counted = {0};
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) {
+        vec x = load(eta + i), yes = load(successes + i), no = load(failures + i), trials = yes + no;
+        bits positive = (bits)(x > 0.0);
+        vec size = blend(positive, x, -x), odds = vec_exp_flushed(-size), against = blend(positive, no, yes);
+        vec outward = (blend(positive, yes, no) * odds - against) / (1 + odds);
+        store(slope + i, blend(positive, outward, -outward));
+        sums += against * size, products += products * (trials * odds);
+        counted |= (bits)(trials * (trials - 1) != 0.0);
+    }
+    if (sum_lanes(blend(counted, splat(1), splat(0))) > 0) return logistic_sum(eta, successes, failures, n);
+    return -sum_lanes(sums + vec_log(products));
+}

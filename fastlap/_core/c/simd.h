@@ -90,6 +90,9 @@ typedef struct {
     double (*sum_cubes)(const double *w, const double *x, ptrdiff_t n);
     /* The sum of logistic's values. */
     double (*logistic_sum)(const double *eta, const double *successes, const double *failures, ptrdiff_t n);
+    /* The same sum, and the slopes, for n of at most 1000. */
+    double (*logistic_slopes)(const double *eta, const double *successes, const double *failures, ptrdiff_t n,
+                              double *slope);
     /* As logistic, for a t link. Unless it is NULL, *df_slope is the sum of the values' derivatives in log df. */
     void (*robit)(const StudentT *t, const double *eta, const double *successes, const double *failures, ptrdiff_t n,
                   double *value, double *slope, double *curvature, double *df_slope);

@@ -39,5 +39,6 @@ const Kernels TABLE = {
     .sum_cubes = sum_cubes,
     .logistic_sum = logistic_sum,
     .robit = robit,
+    .logistic_slopes = logistic_slopes,
     .band_exp_sums = band_exp_sums,
 };

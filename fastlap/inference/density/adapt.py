@@ -23,6 +23,7 @@ from fastlap.models.placement import place
 
 ORDERS = (1, 2, 3)
 MAX_INTERVALS, MAX_ROUNDS = 320, 10
+HOPELESS, HOPE_PER_MISFIT = 30.0, 15.0  # nats behind the best, at which a family is not tried on more knots
 WORTHWHILE = 1.0  # nats of evidence, for more knots
 
 
@@ -45,10 +46,10 @@ class Search:
         for _ in range(MAX_ROUNDS if settings else 0):
             best = max(settings, key=lambda setting: setting.log_evidence)
             misfits = self._mesh.misfits(basis, best.mode)
-            breaks = self._mesh.refined(basis.breaks, _places(best), best.freedom, misfits)
+            breaks = self._mesh.refined(basis.breaks, _differences(best).places, best.freedom, misfits)
             while len(breaks) > MAX_INTERVALS and len(misfits):
                 misfits = misfits[: len(misfits) // 2]
-                breaks = self._mesh.refined(basis.breaks, _places(best), best.freedom, misfits)
+                breaks = self._mesh.refined(basis.breaks, _differences(best).places, best.freedom, misfits)
             if len(breaks) > MAX_INTERVALS or (len(breaks) == len(basis.breaks) and not len(misfits)):
                 break
             basis = self._mesh.spline(breaks)
@@ -63,21 +64,35 @@ class Search:
         likelihood = Likelihood(self._placement, basis, basis.statistics(self._points), self._power)
         probes = basis.rule().points[::2]
         settings: list[Setting] = []
+        hopeless = total_evidence(earlier) - HOPELESS - HOPE_PER_MISFIT * len(misfits)
         for order in _orders(likelihood):
+            alike = [setting for setting in earlier if _differences(setting).order == order]
+            if earlier and not total_evidence(alike) > hopeless:
+                continue
             differences = Differences(likelihood, order)
             start: Array = np.zeros(basis.size)
             theta = math.log(likelihood.total / basis.size) - differences.offsets
-            if alike := [setting for setting in earlier if setting.family.label.startswith(f"order {order}")]:
+            if alike:
                 last = max(alike, key=lambda setting: setting.log_evidence)
                 table = basis.at(probes)
                 start = np.linalg.solve(table.T @ table, last.likelihood.basis.series(probes, last.mode) @ table)
-                theta = np.interp(differences.places, _places(last), np.broadcast_to(last.theta, len(_places(last))))
+                theta = np.interp(
+                    differences.places,
+                    _differences(last).places,
+                    np.broadcast_to(last.theta, len(_differences(last).places)),
+                )
             for low, high in misfits:
                 near = np.abs(differences.places - (low + high) / 2) < 1.5 * (high - low)
                 theta[near] = -differences.offsets[near]
             if varying := climb(Varying(differences, basis.axis.periodic), likelihood, theta, start):
                 settings.append(varying)
                 theta, start = varying.theta, varying.mode
+            if (
+                earlier
+                and not total_evidence([s for s in alike if isinstance(s.family, Steady)])
+                > total_evidence(earlier) - HOPELESS
+            ):
+                continue
             if steady := climb(Steady(differences), likelihood, np.median(theta, keepdims=True), start):
                 settings.append(steady)
         return settings
@@ -112,6 +127,6 @@ def _orders(likelihood: Likelihood) -> list[int]:
     return [order for order in ORDERS if order <= max(highest, 1)]
 
 
-def _places(setting: Setting) -> Array:
+def _differences(setting: Setting) -> Differences:
     assert isinstance(setting.family, Steady | Varying)
-    return setting.family.differences.places
+    return setting.family.differences

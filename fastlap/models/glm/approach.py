@@ -1,9 +1,9 @@
 """Gets near the mode of a large GLM cheaply, so that Newton's method needs only the one Hessian that Laplace does."""
 
+import math
 from collections.abc import Callable
 
-import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import lapack
 
 from fastlap._core.newton import Outcome, maximise
 from fastlap._core.target import Target
@@ -21,6 +21,9 @@ def approach(target_on: Callable[[int], Target], point: Array, rows: int, concav
     every = min(max(rows // max(PILOT_ROWS * len(point), LEAST_ROWS), 4), SPARSEST)
     if rows < every * max(FEWEST_PILOT_ROWS * len(point), LEAST_ROWS):
         return point
+    if concave and rows < every * PILOT_ROWS * len(point):  # so few rows' mode is not worth their Hessians
+        pilot = maximise(target_on(every), point, max_iterations=0)
+        return _quasi_newton(target_on(1), point, -pilot.hessian) if math.isfinite(pilot.log_determinant) else point
     pilot = maximise(target_on(every), point, tolerance=len(point), max_iterations=12)
     if pilot.outcome != Outcome.CONVERGED:
         return point
@@ -29,15 +32,15 @@ def approach(target_on: Callable[[int], Target], point: Array, rows: int, concav
 
 def _quasi_newton(target: Target, point: Array, metric: Array) -> Array:
     """It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians."""
-    factor, history = cho_factor(metric, check_finite=False), list[tuple[Array, Array]]()
+    factor, history = lapack.dpotrf(metric)[0], list[tuple[Array, Array]]()
     value, gradient = target(point, 1)
-    decrements = [np.inf] * 3
+    decrements, scale = [math.inf] * 3, 1.0
     for _ in range(MAX_STEPS):
         step, amounts = gradient, []
         for move, change in reversed(history):
             amounts.append(move @ step / (move @ change))
             step = step - amounts[-1] * change
-        step = cho_solve(factor, step, check_finite=False)
+        step = scale * lapack.dpotrs(factor, step)[0]
         for (move, change), amount in zip(history, reversed(amounts), strict=True):
             step = step + (amount - change @ step / (move @ change)) * move
         decrements.append(step @ gradient)
@@ -49,5 +52,6 @@ def _quasi_newton(target: Target, point: Array, metric: Array) -> Array:
         if not next_value >= value - 1e-12 * abs(value) or not step @ (gradient - next_gradient) > 0:
             return point
         history.append((step, gradient - next_gradient))
+        scale = step @ history[-1][1] / (history[-1][1] @ lapack.dpotrs(factor, history[-1][1])[0])
         point, value, gradient = point + step, next_value, next_gradient
     return point

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastlap import _checks
 from fastlap._types import Array
-from fastlap.models.columns import column, require_length
+from fastlap.models.columns import column, repeated, require_length
 from fastlap.models.sources import is_dask
 
 
@@ -20,9 +20,9 @@ class Predictors:
     def __init__(self, X: Any, without: Collection[str]) -> None:
         """`without` names columns that have another use, such as the offset."""
         self._labels = [label for label in X.columns if label not in without] if hasattr(X, "columns") else None
-        repeated = [label for label, times in collections.Counter(self._labels or []).items() if times > 1]
-        if repeated:
-            raise ValueError(f"X has more than one column called {repeated[0]!r}. Rename or drop one.")
+        twice = [label for label, times in collections.Counter(self._labels or []).items() if times > 1]
+        if twice:
+            raise ValueError(f"X has more than one column called {twice[0]!r}. Rename or drop one.")
         self.names = [str(label) for label in self._labels] if self._labels is not None else []
 
     def learn(self, X: Any) -> Any:
@@ -84,8 +84,8 @@ def _frame_column(label: Any, values: Any) -> NDArray[Any]:
 
 def per_row(name: str, value: Any, n: int, default: float) -> Array:
     """A float64 vector with an entry for each row of X, from None or a number too. It may be a read-only view."""
-    if np.ndim(value) == 0:
-        return np.broadcast_to(float(default if value is None else _checks.floats(name, value)), n)
+    if value is None or np.ndim(value) == 0:
+        return repeated(float(default if value is None else _checks.floats(name, value)), n)
     vector = _checks.for_kernels(column(name, value))
     require_length(name, vector, "X", n)
     return vector

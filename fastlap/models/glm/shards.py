@@ -15,7 +15,7 @@ from fastlap.models.cumulants import SummedCumulants
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import Predictors
 from fastlap.models.glm.rows import Rows, checked_response, stored_rows
-from fastlap.models.glm.storage import SAMPLE_ROWS, survey
+from fastlap.models.glm.storage import evenly, survey
 from fastlap.models.sources import OnDask, T, added
 
 
@@ -32,9 +32,8 @@ class _Survey(NamedTuple):
             return self if self.rows else other
         constants = [j for j in self.constants if j in other.constants and self.sample[0, j] == other.sample[0, j]]
         sample = np.vstack([self.sample, other.sample])
-        picks = np.unique(np.linspace(0, len(sample) - 1, SAMPLE_ROWS).astype(np.intp))
         response = Response(*map(np.append, self.response, other.response))
-        return _Survey(self.rows + other.rows, sample[picks], constants, response)
+        return _Survey(self.rows + other.rows, sample[evenly(len(sample))], constants, response)
 
 
 class Shards:

@@ -7,6 +7,7 @@ import numpy as np
 from fastlap._core.matrix import ROWS_PER_BLOCK, InPlace, Matrix, Sparse, empty_blocks, pack
 from fastlap._types import Array, Indices
 from fastlap.models.blocks import fill
+from fastlap.models.columns import repeated
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import is_sparse
 
@@ -18,11 +19,17 @@ CHUNK_ENTRIES = 2**22  # of X, cast and packed at a time
 def survey(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
     """Some of the rows `kept` (all if None), and the columns that are a constant other than zero in all of them."""
     count = X.shape[0] if kept is None else len(kept)
-    picks = np.unique(np.linspace(0, count - 1, SAMPLE_ROWS).astype(np.intp))
+    picks = evenly(count)
     sample = _dense(X[picks if kept is None else kept[picks]]).astype(np.float64)
     candidates = np.flatnonzero((sample == sample[0]).all(axis=0) & (sample[0] != 0)).tolist()
     rows = slice(None) if kept is None else kept
     return sample, [j for j in candidates if (_dense(X[:, j : j + 1])[rows] == sample[0, j]).all()]
+
+
+def evenly(count: int) -> Indices:
+    """Positions from first to last, for a sample of rows."""
+    size = min(count, SAMPLE_ROWS)
+    return np.arange(size) * (count - 1) // max(size - 1, 1)
 
 
 def store(
@@ -42,10 +49,11 @@ def store(
         source = np.require(X[rows if kept is None else kept[rows]], np.float64, ["ALIGNED"])
         out = None if in_place else blocks[start // ROWS_PER_BLOCK :]
         moments[added:] += pack(source, layout.shifts[added:], weights[rows], out, added, threads)
-    moments[:added] = weights.sum()
+    if added:
+        moments[0] = weights.sum()
     if in_place:
         return InPlace(fill(blocks, 0, others), X, layout.shifts[added:], added), moments
-    fill(blocks, 0, [np.broadcast_to(1.0, n)] * added)
+    fill(blocks, 0, [repeated(1.0, n)] * added)
     return Matrix(fill(blocks, p, others), n, p), moments
 
 

@@ -1,0 +1,52 @@
+"""How often default densities keep the promise of `fit`, against long runs."""
+
+from pathlib import Path
+
+import numpy as np
+
+import fastlap as fl
+from fastlap.results.answers import Sampled
+
+DATA = Path(__file__).parents[2] / "examples" / "data"
+REPEATS = 100
+
+
+def promise_kept(x, draws):
+    """The share of fits within every tolerance of a run of `draws` a chain, for the coefficients and the bands."""
+    first = fl.density(x, rng=0)
+    long_run = fl.sample(first.model, draws=draws, rng=0, progress=False)
+    exact = fl.DensityFit(fl.Posterior(first.model, first.laplace, Sampled(long_run), ""), [])
+    ends = exact.interval()
+    grid = exact.ppf(np.linspace(0.001, 0.999, 25)) if np.ndim(x) == 1 else exact.rvs(25, 0)
+    band = np.log(exact.band(grid))
+    curves = long_run.pooled[::20] @ first.model.basis(grid).T
+    curve_sd = (curves - first.model.likelihood.partition.values(long_run.pooled[::20].copy())[:, None]).std(axis=0)
+    kept = 0
+    for seed in range(1, REPEATS + 1):
+        fit = fl.DensityFit(fl.fit(first.model, rng=seed, progress=False), [])
+        kept += bool(
+            np.all(np.abs(fit.mean - exact.mean) < 0.1 * exact.sd)
+            and np.all(np.abs(fit.sd / exact.sd - 1) < 0.1)
+            and np.all(np.abs(fit.interval() - ends) < 0.2 * exact.sd[:, None])
+            and np.all(np.abs(np.log(fit.band(grid)) - band) < 0.2 * curve_sd)
+        )
+    return kept / REPEATS
+
+
+def main():
+    rng = np.random.default_rng(0)
+    eruptions, waiting = np.loadtxt(DATA / "faithful.csv", delimiter=",", skiprows=1).T
+    samples = {
+        "eruptions": eruptions,
+        "waiting (rounded)": waiting,
+        "galaxies": np.loadtxt(DATA / "galaxies.csv", skiprows=1),
+        "both columns": np.column_stack([eruptions, waiting]),
+        "five points": [1, 2, 4, 7, 9],
+        "200 normals and 1e6": np.append(rng.normal(size=200), 1e6),
+    }
+    for name, x in samples.items():
+        print(f"promise kept, {name}: {promise_kept(x, 100_000):.1%}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
