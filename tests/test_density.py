@@ -279,7 +279,7 @@ def test_memory_does_not_grow_with_the_data(rng):
     x, peaks = rng.normal(size=12_000_000).astype(np.float32), []
     for part in (x[:3_000_000], x):
         tracemalloc.start()
-        fl.density(part, weights=np.broadcast_to(1, part.shape), rng=0).band([0, 1])
+        quick(part, weights=np.broadcast_to(1, part.shape), rng=0).band([0, 1])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 9_000_000 / 2  # less than half a byte for each further point

@@ -38,7 +38,7 @@ cdef enum Step:
 cdef double NEGLIGIBLE_CURVATURE = 1e-13
 # Within this decrement of a mode, rounding error can hide a true gain in the value.
 cdef double NEAR_MODE = 1e-6
-# Where a mode is known to exist, one step from within this decrement leaves an error of about as many sds.
+# Where a mode is known to exist, one step from a start within this decrement leaves about as many sds.
 cdef double LAST_STEP = 1e-10
 cdef double SUFFICIENT_GAIN = 1e-4
 cdef int MAX_BACKTRACKS = 200
@@ -173,6 +173,7 @@ cdef class Solver:
             return BAD_START
         while True:
             kind = self.choose_step()
+            has_mode &= self.iterations == 0
             if kind == NONE:
                 return SINGULAR
             if kind == NEWTON:
@@ -207,7 +208,7 @@ def maximise(Target target not None, start, double tolerance=1e-14, int max_iter
     """Climb from `start` until the decrement is below `tolerance`. The result's `outcome` says how it ended.
 
     callback(point, value) is called after each step, and stops the climb by returning true. `has_mode` says that
-    the target is concave and falls away in every direction, so that no step need be spent on ruling out a plateau.
+    the target is concave and falls away in every direction, so that a start at the mode needs no second look.
     """
     if target.order < 2 or np.shape(start) != (target.dim,):
         raise ValueError(f"Newton's method needs a Hessian and a start of shape ({target.dim},).")

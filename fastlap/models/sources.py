@@ -1,8 +1,9 @@
 """Where the rows of a data set lie: in this process, or in Dask's blocks. Each is read by mapping and merging."""
 
+import collections
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -31,11 +32,18 @@ class InMemory:
     def reduce(self, task: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         if self._threads == 1:
             return functools.reduce(merge, (task(*part) for part in self._parts))
-        pool = ThreadPoolExecutor(self._threads, thread_name_prefix="fastlap")
-        try:
-            return functools.reduce(merge, pool.map(lambda part: task(*part), self._parts))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(self._threads, thread_name_prefix="fastlap") as pool:
+            return functools.reduce(merge, self._in_order(pool, task))
+
+    def _in_order(self, pool: ThreadPoolExecutor, task: Callable[..., T]) -> Iterator[T]:
+        """Few are under way at a time, so that results do not pile up and Ctrl-C has little to wait for."""
+        pending = collections.deque[Future[T]]()
+        for part in self._parts:
+            pending.append(pool.submit(task, *part))
+            if len(pending) > self._threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 class OnDask:
