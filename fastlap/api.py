@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
@@ -11,13 +10,13 @@ from fastlap._threads import serial_blas
 from fastlap.bases import Basis
 from fastlap.families import Family
 from fastlap.inference.density.choose import choose_model, misfit
-from fastlap.inference.density.column import Column
+from fastlap.inference.density.column import describe
 from fastlap.inference.density.joint import choose_joint_model
 from fastlap.inference.fit import fit
 from fastlap.inference.hyper.peak import Peak
 from fastlap.inference.laplace import laplace
 from fastlap.models.glm.model import GLM
-from fastlap.models.observations import Observations, Rows, read_sample
+from fastlap.models.observations import Rows, read_sample
 from fastlap.priors import Prior
 from fastlap.results.densities.fit import DensityFit
 from fastlap.results.glm import GLMFit
@@ -50,7 +49,7 @@ def density(
     if basis is not None:
         _checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
     sample = read_sample(x, weights, basis, fit_options.get("threads"))
-    columns, basis = _describe(
+    columns, basis = describe(
         sample.columns if isinstance(sample, Rows) else [sample], bounds, period, resolution, basis
     )
     notes = [note for column in columns for note in column.notes(prior is not None)]
@@ -64,33 +63,6 @@ def density(
         fitted = laplace(model.at(Peak(model, 1).h))
         notes.append(f"The curve is the mode under {fitted.model.prior}.")
     return DensityFit(posterior, notes, fitted, labels)
-
-
-def _describe(
-    data: list[Observations], bounds: Any, period: Any, resolution: Any, basis: Basis | None
-) -> tuple[list[Column], Basis | None]:
-    """Each column with its options checked, and the basis with any periods."""
-    count = len(data)
-    if count > 1 and np.iterable(bounds) and all(entry is None for entry in bounds):
-        bounds = None
-    supports = _checks.each("bounds", bounds, count, single=not _checks.is_pairs(bounds))
-    supports = [None if pair is None else _checks.bounds(pair, finite=False) for pair in supports]
-    periods = _checks.each("period", period, count, single=isinstance(period, str) or not np.iterable(period))
-    periods = [None if length is None else _checks.between("period", length, 0) for length in periods]
-    steps = _checks.each(
-        "resolution", resolution, count, single=isinstance(resolution, str) or not np.iterable(resolution)
-    )
-    for j, step in enumerate(steps):
-        if isinstance(step, str):
-            _checks.choice("resolution", step, ["auto"])
-        elif step is not None:
-            steps[j] = _checks.between("resolution", step, 0)
-    if basis is not None:
-        own = list(basis.bounds) if count > 1 else [basis.bounds]
-        if any(given not in (None, pair) for given, pair in zip(supports, own, strict=True)):
-            raise ValueError(f"bounds={bounds} differs from the bounds of basis={basis}. Give only the basis.")
-        supports, basis = own, basis.repeated(*periods) if any(periods) else basis
-    return [Column(*options, basis is not None) for options in zip(data, supports, periods, steps, strict=True)], basis
 
 
 def glm(

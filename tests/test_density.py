@@ -276,13 +276,13 @@ def test_summary_plot_and_pickle(faithful):
 
 
 def test_memory_does_not_grow_with_the_data(rng):
-    x, peaks = rng.normal(size=12_000_000).astype(np.float32), []
-    for part in (x[:3_000_000], x):
+    x, peaks = rng.normal(size=24_000_000).astype(np.float32), []
+    for part in (x[:8_000_000], x):
         tracemalloc.start()
         quick(part, weights=np.broadcast_to(1, part.shape), rng=0).band([0, 1])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] - peaks[0] < 9_000_000 / 2  # less than half a byte for each further point
+    assert peaks[1] - peaks[0] < 16_000_000 / 2  # less than half a byte for each further point
 
 
 def test_a_fit_imports_nothing_heavy():

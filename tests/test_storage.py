@@ -115,7 +115,7 @@ def test_a_glm_on_dask(client, family, rng):
     expected = fl.glm(X, y, weights=weights, **options)
     assert_same(fit, expected, 1e-4)
     assert_allclose(fit.predict(X[:5], offset=0, level=0.9), expected.predict(X[:5], offset=0, level=0.9), rtol=1e-5)
-    assert_array_equal(pickle.loads(pickle.dumps(fit)).interval(), fit.interval())
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).sample(5, 0), fit.sample(5, 0))
 
 
 def test_a_dask_frame(rng):

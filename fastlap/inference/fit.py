@@ -108,6 +108,8 @@ class _Ladder:
         limit = MAX_FOURTH_ORDER_OF_DENSITY if rows.observations else MAX_FOURTH_ORDER
         if terms.fourth_order <= limit and terms.fourth_order * terms.shift <= MAX_NEXT_SHIFT:
             check = f"Checked by its higher derivatives, which are small ({sizes}): Laplace with the skew correction."
+            if self._model.remote:
+                _ = terms.third  # now, so that draws and predictions outlast the cluster
             return Skewed(terms, self._seed), check
         self._refusals.append(f"Laplace's higher derivatives are large ({sizes})")
         return None

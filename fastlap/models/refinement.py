@@ -38,11 +38,8 @@ def settle(
         error = _error_at_mode(likelihood, prior, optimum) if converged else _errors(likelihood, optimum.point[None])[0]
         if error <= aim or (not converged and rounds >= MAX_ROUNDS_WITHOUT_MODE):
             return likelihood, optimum
-        if (
-            rounds == MAX_ROUNDS
-            or not _can_grow(likelihood)
-            or CHECK_FACTOR_PER_AXIS * likelihood.rule.size > most_nodes
-        ):
+        full = not _can_grow(likelihood) or CHECK_FACTOR_PER_AXIS * likelihood.rule.size > most_nodes
+        if rounds == MAX_ROUNDS or full:
             break
         likelihood = _refine(likelihood, optimum.point)
     if converged and not error <= harmless:
@@ -54,16 +51,14 @@ def cover(likelihood: Likelihood, points: Array) -> Likelihood:
     """This likelihood if it is accurate at all these points, or else one that is."""
     for _ in range(MAX_ROUNDS):
         errors = _errors(likelihood, points)
-        if isinstance(likelihood.rule, ProductRule):  # an error that all the draws share changes nothing
-            errors = np.full(
-                len(points), np.std(likelihood.target.values(points) - likelihood.finer.target.values(points))
-            )
-        if errors.max() <= _harmless(likelihood):
+        on_grid = isinstance(likelihood.rule, ProductRule)  # where an error that all the draws share is let pass
+        error = float(np.std(_differences(likelihood, points)) if on_grid else errors.max())
+        if error <= _harmless(likelihood):
             return likelihood
         if not _can_grow(likelihood):
             break
         likelihood = _refine(likelihood, points[errors.argmax()])
-    raise _unresolved(likelihood, errors.max())
+    raise _unresolved(likelihood, error)
 
 
 def _harmless(likelihood: Likelihood) -> float:
@@ -75,7 +70,11 @@ def _errors(likelihood: Likelihood, points: Array) -> Array:
     rounding = 4e-15 * likelihood.total * (1 + np.abs(points).sum(axis=1))
     if isinstance(likelihood.rule, ProductRule):
         rounding += GRID_OFFSET * likelihood.total
-    return np.abs(likelihood.target.values(points) - likelihood.finer.target.values(points)) - rounding
+    return np.abs(_differences(likelihood, points)) - rounding
+
+
+def _differences(likelihood: Likelihood, points: Array) -> Array:
+    return likelihood.target.values(points) - likelihood.finer.target.values(points)
 
 
 def _error_at_mode(likelihood: Likelihood, prior: Prior, optimum: Optimum) -> float:

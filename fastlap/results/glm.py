@@ -12,8 +12,9 @@ from fastlap._core.order import quantiles
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.models.columns import shared_index
-from fastlap.models.glm.model import GLM, named_column
+from fastlap.models.glm.model import GLM
 from fastlap.models.glm.predictors import is_sparse, per_row
+from fastlap.models.glm.reading import named_column
 from fastlap.models.glm.rows import checked_trials
 from fastlap.results.answers import Gaussian
 from fastlap.results.posterior import Posterior

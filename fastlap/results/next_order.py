@@ -65,15 +65,15 @@ class NextOrder:
 
     def transform(self, noise: Array) -> Array:
         """Standard normal rows, made into draws with this mean and these third cumulants."""
-        third = self._third
+        third = self.third
         return self.mean + (noise - (third.twice(noise) - third.trace) / 6) @ self.laplace.root.T
 
     def skewness_along(self, directions: Array) -> Array:
         """Of u . z, for each unit row u."""
-        return -np.einsum("ij,ij->i", self._third.twice(directions), directions)
+        return -np.einsum("ij,ij->i", self.third.twice(directions), directions)
 
     @functools.cached_property
-    def _third(self) -> ThirdDerivative:
+    def third(self) -> ThirdDerivative:
         return self._rows.third(self.laplace.factor, SLIGHT * (self._rows.n * self._rows.p > MAX_ENTRIES))
 
     def __repr__(self) -> str:

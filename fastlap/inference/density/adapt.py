@@ -12,10 +12,11 @@ from fastlap.bases.axes import Axis
 from fastlap.bases.moments import bin_moments, equivalent_points
 from fastlap.bases.rules import MAX_NODES
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
-from fastlap.inference.density.knots import FINEST, TYPICAL_SIZE, Mesh
+from fastlap.inference.density.knots import FINEST, Mesh
 from fastlap.inference.density.penalties import Differences, Steady, Varying
 from fastlap.inference.density.sketch import Sketch
 from fastlap.inference.density.smoothness import Setting, climb, total_evidence
+from fastlap.inference.density.spacing import TYPICAL_SIZE
 from fastlap.inference.density.ties import Ties
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Observations

@@ -1,10 +1,13 @@
 """One column of the data, with what was given for it, what its ties mean, and the maps that are worth trying."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from fastlap import _checks
 from fastlap._types import Array
+from fastlap.bases import Basis
 from fastlap.bases.axes import Axis
 from fastlap.inference.density.grids import noisy_grid
 from fastlap.inference.density.sketch import Sketch
@@ -79,6 +82,33 @@ class Column:
             f"{name} has a point mass: {found}, which no density can describe. "
             f"Fit the other values alone, or give the resolution that {name} was rounded to."
         )
+
+
+def describe(
+    data: list[Observations], bounds: Any, period: Any, resolution: Any, basis: Basis | None
+) -> tuple[list[Column], Basis | None]:
+    """Each column with its options checked, and the basis with any periods."""
+    count = len(data)
+    if count > 1 and np.iterable(bounds) and all(entry is None for entry in bounds):
+        bounds = None
+    supports = _checks.each("bounds", bounds, count, single=not _checks.is_pairs(bounds))
+    supports = [None if pair is None else _checks.bounds(pair, finite=False) for pair in supports]
+    periods = _checks.each("period", period, count, single=isinstance(period, str) or not np.iterable(period))
+    periods = [None if length is None else _checks.between("period", length, 0) for length in periods]
+    steps = _checks.each(
+        "resolution", resolution, count, single=isinstance(resolution, str) or not np.iterable(resolution)
+    )
+    for j, step in enumerate(steps):
+        if isinstance(step, str):
+            _checks.choice("resolution", step, ["auto"])
+        elif step is not None:
+            steps[j] = _checks.between("resolution", step, 0)
+    if basis is not None:
+        own = list(basis.bounds) if count > 1 else [basis.bounds]
+        if any(given not in (None, pair) for given, pair in zip(supports, own, strict=True)):
+            raise ValueError(f"bounds={bounds} differs from the bounds of basis={basis}. Give only the basis.")
+        supports, basis = own, basis.repeated(*periods) if any(periods) else basis
+    return [Column(*options, basis is not None) for options in zip(data, supports, periods, steps, strict=True)], basis
 
 
 def _tidied(observations: Observations, period: float | None, rounded: bool) -> tuple[Observations, Sketch]:

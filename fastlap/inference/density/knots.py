@@ -8,22 +8,16 @@ from fastlap._core import simd
 from fastlap._types import Array, Mask
 from fastlap.bases.axes import Axis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
-from fastlap.inference.density.grids import grid_gaps
 from fastlap.inference.density.sketch import Sketch
+from fastlap.inference.density.spacing import least_everywhere, least_spacings
 from fastlap.inference.density.ties import Ties
-from fastlap.models.placement import are_wide
 
 FINEST = 2**14  # knots are multiples of one over this
-TYPICAL_SIZE = 64  # of a basis, for judging which rounding intervals are narrow
 # No interval starts with more than this, as its share of the data plus its share of the axis.
 FIRST_SHARE = 0.2 / math.sqrt(6)
 FEW = 10  # added to the count of the data, so that a handful do not draw the knots to them
 CROWDED = 0.5  # an interval is halved if the data determine more than this share of a difference beside it
 SURPRISE = 2.0  # nats, beyond the log of the number of places looked at
-# The least knot spacing in rounding steps. Any less would leave the shape within an interval free, on a thin, curved
-# ridge of the posterior; or, for data that are taken as exact, would chase the grid.
-STEPS_IF_ROUNDED, STEPS_IF_EXACT = 0.7, 2.0
-STEPS_IF_HEAPED, MAJOR_HEAP = 0.3, 0.1  # for a heap that holds this share of the data in its interval
 
 
 class Mesh:
@@ -32,9 +26,8 @@ class Mesh:
     def __init__(self, axis: Axis, places: Array, ranks: Array, sketch: Sketch, ties: Ties) -> None:
         self._axis, self._places, self._ranks = axis, places, ranks
         self._total, self._repeats = float(sketch.counts.sum()), ties.repeats
-        least_steps = STEPS_IF_ROUNDED if ties.rounding.resolution else STEPS_IF_EXACT
-        self._least_in_x = max(least_steps * ties.step, STEPS_IF_ROUNDED * ties.width(self._total, 0.9))
-        self._tied, self._least = _least_spacings(axis, sketch, ties, self._least_in_x)
+        self._least_in_x = least_everywhere(sketch, ties)
+        self._tied, self._least = least_spacings(axis, sketch, ties, self._least_in_x)
 
     def spline(self, breaks: Array) -> AdaptedSpline | PeriodicSpline:
         return (PeriodicSpline if self._axis.periodic else AdaptedSpline)(breaks, self._axis)
@@ -95,38 +88,6 @@ class Mesh:
             least = np.maximum(least, self._least_in_x * np.exp(self._axis.log_slope(self._axis.from_unit(middles))))
         np.maximum.at(least, np.searchsorted(breaks[1:-1], self._tied), self._least)
         return np.union1d(breaks, middles[wanted & (np.diff(breaks) >= 2 * least)])
-
-
-def _least_spacings(axis: Axis, sketch: Sketch, ties: Ties, least_in_x: float) -> tuple[Array, Array]:
-    """Places in u, and how far apart knots must be there if they are to chase neither the rounding nor any tie."""
-    values, heaps, below = sketch.values, ties.rounding.heaps, sketch.counts.cumsum()
-    heaped = np.searchsorted(values, heaps.values)
-    least = np.maximum(least_in_x, _around_ties(sketch, ties))
-    np.maximum.at(
-        least, heaped, STEPS_IF_EXACT * heaps.widths * ~are_wide(heaps.values, heaps.widths, axis, TYPICAL_SIZE)
-    )
-    # The split of a heap's count is only estimated, and the fit could hide the error inside its interval.
-    ends = np.clip(heaps.values + np.outer([-0.4, 0.4], heaps.widths), values[0], values[-1])
-    major = heaps.counts > MAJOR_HEAP * np.diff(np.interp(ends, values, below), axis=0)[0]
-    x = np.concatenate([values, heaps.values[major], *ends[:, major]])
-    least = np.append(least, np.tile(STEPS_IF_HEAPED * heaps.widths[major], 3))
-    x, least = x[least > 0], least[least > 0]
-    return axis.to_unit(x), np.minimum(least * np.exp(axis.log_slope(x)), np.where(least > least_in_x, 1 / 8, 1))
-
-
-def _around_ties(sketch: Sketch, ties: Ties) -> Array:
-    """In x: past the gaps beside each tied value, and if it stands out, far enough for it to be lost in noise."""
-    values, counts = sketch.values, ties.unheaped(sketch) / ties.repeats
-    if len(values) < 2 or counts.max() < 2.5:
-        return np.zeros(len(values))
-    gaps, beside = grid_gaps(values, counts).max(axis=0), np.pad(counts, 1)
-    least = np.where((counts >= 2.5) & (gaps > 1.5 * ties.step), 1.5 * gaps, 0)
-    below, excess = sketch.counts.cumsum(), counts - np.maximum(beside[:-2], beside[2:])
-    lone = np.setdiff1d(np.flatnonzero(excess >= np.maximum(2.5, 0.8 * counts)), ties.point_masses)
-    reach = np.minimum(excess[lone] ** 2 * ties.repeats / 8, np.maximum(below[-1] / 40, 2 * sketch.ties[lone]))
-    low, high = np.interp([below[lone] - sketch.counts[lone] - reach, below[lone] + reach], below, values)
-    least[lone] = np.maximum(least[lone], high - low)
-    return least
 
 
 def _strongest_apart(found: Array) -> Array:

@@ -64,7 +64,7 @@ def _bins(observations: Observations) -> Array:
         count = windows.shape[1]
         bins = int(np.clip(ALL_BINS // count, LEAST_BINS, BINS))
         table = observations.reduce(functools.partial(_extents, windows, bins), _merged)
-        outstanding = _outstanding(table) & (len(finished) < MAX_ZOOMS)
+        outstanding = _outstanding(table, first=not finished) & (len(finished) < MAX_ZOOMS)
         table, outstanding = table[table[..., COUNT] > 0], outstanding[table[..., COUNT] > 0]
         again = (table[:, COUNT] > CROWDED * observations.total) | outstanding
         again &= (_inside(table) > 0) & (table[:, GREATEST] - table[:, LEAST] > 1e-300)
@@ -91,11 +91,11 @@ def _merged(a: Array, b: Array) -> Array:
     return both
 
 
-def _outstanding(table: Array) -> Mask:
+def _outstanding(table: Array, first: bool) -> Mask:
     """The bins that may hide a heap."""
     inside = _inside(table)
     tied = table[..., AT_LEAST:].max() > 1
-    if tied and (inside.sum() <= FEW_HIDDEN or np.count_nonzero(inside) <= MAX_WINDOWS):
+    if tied and ((first and inside.sum() <= FEW_HIDDEN) or np.count_nonzero(inside) <= MAX_WINDOWS):
         return inside > 0
     counts = np.pad(table[..., COUNT], ((0, 0), (1, 1)))
     excess = (inside - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)

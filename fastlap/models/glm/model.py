@@ -21,45 +21,21 @@ from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
 from fastlap.families import Binomial, Family, Gaussian, Poisson, Robit, as_family
 from fastlap.models.base import MAX_HYPERS, Model
-from fastlap.models.columns import shared_index
 from fastlap.models.cumulants import CumulantRows, SummedCumulants
 from fastlap.models.glm.approach import approach
 from fastlap.models.glm.compressed import compress
 from fastlap.models.glm.cone import Cone
 from fastlap.models.glm.decoupled import Decoupled
-from fastlap.models.glm.layout import Layout
+from fastlap.models.glm.default_prior import ScaledNormal
 from fastlap.models.glm.merged import merge_repeats
-from fastlap.models.glm.predictors import Predictors
-from fastlap.models.glm.rows import Rows, read_rows
-from fastlap.models.glm.shards import Shards, read_shards
+from fastlap.models.glm.reading import read
+from fastlap.models.glm.rows import Rows
 from fastlap.models.scaled_prior import with_prior
 from fastlap.models.scales import Bounds, Shear
-from fastlap.models.sources import is_dask
-from fastlap.priors import Flat, Hyper, Normal, Prior
+from fastlap.priors import Flat, Hyper, Prior
 from fastlap.priors.base import Form
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.hyper import Values
-
-MAX_COLUMNS = 8192
-DEFAULT_SCALE = 2.5
-
-
-class ScaledNormal(Normal):
-    """The default prior. It is set from the data's own units, so that the fit does not depend on them."""
-
-    def __init__(self, layout: Layout, level: float, unit: float) -> None:
-        sizes = np.where(
-            layout.spreads > 1e-7 * np.abs(layout.means - layout.shifts), layout.spreads, np.abs(layout.means)
-        )
-        sizes, mean = np.where(sizes > 0, sizes, 1), np.zeros(layout.p)
-        if layout.intercept is not None:
-            sizes[layout.intercept], mean[layout.intercept] = abs(layout.constant), level / layout.constant
-            self.centres = layout.means
-        super().__init__(DEFAULT_SCALE * unit / sizes, mean=mean)
-
-    def __repr__(self) -> str:
-        where = "" if self.centres is None else "; the intercept's is for the predictors at their means"
-        return f"{super().__repr__()}, scaled to the data{where}"
 
 
 class GLM(Model):
@@ -93,26 +69,14 @@ class GLM(Model):
             _checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         given = {"offset": offset, "weights": weights, "trials": trials}
         self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
-        frame = y if isinstance(X, str) else X
-        given |= {name: named_column(name, label, frame) for name, label in self.column_names.items()}
-        threads, reserved = thread_count(threads), list(self.column_names.values())
-        self.rows: Rows | Shards
-        if is_dask(frame):
-            self.predictors = _read_lazily(X, reserved)
-            self.rows, self.layout = read_shards(X, y, given, self.predictors, self.family, intercept)
-        else:
-            shared_index(X=frame, y=y, **given)
-            self.predictors, matrix, y = _read(X, y, intercept, given["weights"], reserved)
-            ones = intercept and not isinstance(X, str)  # a formula makes its own
-            _require_size(matrix, ones)
-            self.rows, self.layout = read_rows(matrix, y, given, self.predictors.names, self.family, ones, threads)
+        threads = thread_count(threads)
+        self.predictors, self.rows, self.layout = read(X, y, given, self.family, intercept, threads)
         self.response, self.n = self.rows.response, float(self.rows.response.weights.sum())
         self._set_coordinates(prior)
 
         self._read = self.rows  # what the target reads: the rows, or fewer that have the same likelihood
-        if isinstance(self.family, Gaussian) and (
-            self.rows.remote or self.rows.n > max(8 * self.dim, 8 * ROWS_PER_BLOCK)
-        ):
+        many = self.rows.remote or self.rows.n > 8 * max(self.dim, ROWS_PER_BLOCK)
+        if isinstance(self.family, Gaussian) and many:
             self._read = compress(self.rows, self._origin()[: self.layout.p], self.n, threads)
         if isinstance(self.family, Robit):
             self._read = merge_repeats(self.rows, self.layout.spreads)
@@ -173,10 +137,15 @@ class GLM(Model):
         )
 
     def _at(self, values: Values) -> Self:
+        family = self.family.at(values[self.family.hyper]) if self.family.hyper else self.family
+        return self._with(family, self.prior.at(values), self._dispersion_mean)
+
+    def _with(self, family: Family, prior: Prior, dispersion_mean: float | None) -> Self:
+        """Another model of the same rows."""
         model = copy.copy(self)
         vars(model).pop("_likelihood_constant", None)
-        model.family = self.family.at(values[self.family.hyper]) if self.family.hyper else self.family
-        model._set_coordinates(self.prior.at(values))
+        model.family, model._dispersion_mean = family, dispersion_mean
+        model._set_coordinates(prior)
         return model
 
     def prior_precision(self, point: Array) -> Array:
@@ -235,12 +204,9 @@ class GLM(Model):
         small = self.infers_dispersion and self.rows.n <= 5000 and self.layout.p <= 300
         if not (small or self._has_funnel) or len(self.hypers) == MAX_HYPERS:
             return self
-        model, mean = copy.copy(self), self._guess.dispersion_mean
-        vars(model).pop("_likelihood_constant", None)
-        model.family, model._dispersion_mean = copy.copy(self.family), mean
-        model.family.hyper = Hyper(self._least_dispersion(), 30 * mean)  # next to none of the posterior is outside
-        model._set_coordinates(self.prior)
-        return model
+        family, mean = copy.copy(self.family), self._guess.dispersion_mean
+        family.hyper = Hyper(self._least_dispersion(), 30 * mean)  # next to none of the posterior is outside
+        return self._with(family, self.prior, mean)
 
     def _least_dispersion(self) -> float:
         mean, spare = self._guess.dispersion_mean, self.n - self.layout.p
@@ -292,42 +258,3 @@ class GLM(Model):
 
     def __repr__(self) -> str:
         return f"GLM(n={self.n:.10g}, dim={self.dim}, family={self.family})"
-
-
-def named_column(name: str, label: str, frame: Any) -> Any:
-    if label not in getattr(frame, "columns", frame if isinstance(frame, dict) else ()):
-        raise ValueError(f"{name}={label!r} names no column of the frame. Add that column, or pass {name} as an array.")
-    return frame[label]
-
-
-def _read(X: Any, y: Any, intercept: bool, weights: Any, reserved: list[str]) -> tuple[Predictors, Any, Any]:
-    predictors: Predictors
-    if isinstance(X, str):
-        from fastlap.models.glm.formula import FormulaPredictors
-
-        formula = FormulaPredictors(X, intercept)
-        predictors, (matrix, y) = formula, formula.learn_both(y, weights, reserved)
-    else:
-        predictors = Predictors(X, reserved)
-        matrix = predictors.learn(X)
-    return predictors, matrix, y
-
-
-def _read_lazily(X: Any, reserved: list[str]) -> Predictors:
-    if isinstance(X, str):
-        raise ValueError(
-            f"The formula {X!r} is given with a Dask frame, whose levels cannot be known block by block. "
-            "Pass X and y instead, with numeric columns, as from dask.dataframe.get_dummies."
-        )
-    predictors = Predictors(X, reserved)
-    _require_size(np.empty((1, predictors.learn(X).shape[1])), True)
-    return predictors
-
-
-def _require_size(matrix: Any, ones: bool) -> None:
-    if not matrix.shape[0] or not (matrix.shape[1] or ones):
-        raise ValueError(
-            f"X is empty, with shape {matrix.shape}. Pass at least one row, and a predictor or an intercept."
-        )
-    if matrix.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {matrix.shape[1]} columns, past the limit of {MAX_COLUMNS}. Is it transposed?")

@@ -1,0 +1,60 @@
+"""Takes the data of a GLM in whatever form they come, to rows in this process or on Dask's workers."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlap.families import Family
+from fastlap.models.columns import shared_index
+from fastlap.models.glm.layout import Layout
+from fastlap.models.glm.predictors import Predictors
+from fastlap.models.glm.rows import Rows, read_rows
+from fastlap.models.glm.shards import Shards, read_shards
+from fastlap.models.sources import is_dask
+
+MAX_COLUMNS = 8192
+
+
+def read(
+    X: Any, y: Any, given: dict[str, Any], family: Family, intercept: bool, threads: int
+) -> tuple[Predictors, Rows | Shards, Layout]:
+    """`X, y` may be a formula and a frame. `given` has the offset, weights and trials, or their columns' names."""
+    frame = y if isinstance(X, str) else X
+    reserved = [label for label in given.values() if isinstance(label, str)]
+    given = {name: named_column(name, v, frame) if isinstance(v, str) else v for name, v in given.items()}
+    if is_dask(frame):
+        if isinstance(X, str):
+            raise ValueError(
+                f"The formula {X!r} is given with a Dask frame, whose levels cannot be known block by block. "
+                "Pass X and y instead, with numeric columns, as from dask.dataframe.get_dummies."
+            )
+        predictors = Predictors(X, reserved)
+        _require_size(np.empty((1, predictors.learn(X).shape[1])), intercept)
+        return predictors, *read_shards(X, y, given, predictors, family, intercept)
+
+    shared_index(X=frame, y=y, **given)
+    if isinstance(X, str):
+        from fastlap.models.glm.formula import FormulaPredictors
+
+        predictors = formula = FormulaPredictors(X, intercept)
+        (matrix, y), intercept = formula.learn_both(y, given["weights"], reserved), False  # it makes its own
+    else:
+        predictors = Predictors(X, reserved)
+        matrix = predictors.learn(X)
+    _require_size(matrix, intercept)
+    return predictors, *read_rows(matrix, y, given, predictors.names, family, intercept, threads)
+
+
+def named_column(name: str, label: str, frame: Any) -> Any:
+    if label not in getattr(frame, "columns", frame if isinstance(frame, dict) else ()):
+        raise ValueError(f"{name}={label!r} names no column of the frame. Add that column, or pass {name} as an array.")
+    return frame[label]
+
+
+def _require_size(matrix: Any, ones: bool) -> None:
+    if not matrix.shape[0] or not (matrix.shape[1] or ones):
+        raise ValueError(
+            f"X is empty, with shape {matrix.shape}. Pass at least one row, and a predictor or an intercept."
+        )
+    if matrix.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {matrix.shape[1]} columns, past the limit of {MAX_COLUMNS}. Is it transposed?")
