@@ -10,7 +10,7 @@ import fastlap as fl
 from fastlap.bases.axes import Axis, PeriodicAxis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.bases.waves import Waves
-from fastlap.inference.density.blend import Blend
+from fastlap.inference.density.blend import CAUTION, Blend
 from fastlap.inference.density.penalties import Differences, Steady, Varying
 from fastlap.inference.density.smoothness import climb
 from fastlap.inference.density.spectrum import Spectrum
@@ -56,7 +56,7 @@ def test_the_spectrum(rng):
     assert_consistent(family, family.means + rng.normal(size=6) / 2, rng.normal(size=basis.size) / 10)
 
 
-def test_the_blend_has_the_moments_and_evidence_of_the_mixture_over_orders_and_weights(rng):
+def test_the_blend_has_the_mean_evidence_and_cautious_covariance_of_the_mixture(rng):
     likelihood = likelihood_of(rng)
     families, start = [Steady(Differences(likelihood, order)) for order in (1, 2, 3)], np.zeros(likelihood.basis.size)
     settings = [climb(family, likelihood, -family.differences.offsets[:1], start) for family in families]
@@ -64,7 +64,8 @@ def test_the_blend_has_the_moments_and_evidence_of_the_mixture_over_orders_and_w
     def exact(family, level):
         form = family.at(np.array([level])).form
         lap = fl.laplace(fl.LogDensity.from_likelihood(likelihood, fl.priors.Normal(precision=form.precision)))
-        return lap.log_evidence + family.log_prior(np.array([level]))[0] - np.log(2 * np.pi) / 2, lap.mode, lap.cov
+        log_evidence = lap.log_evidence + family.log_prior(np.array([level]))[0] - np.log(2 * np.pi) / 2
+        return log_evidence, lap.mode, np.linalg.inv(np.linalg.inv(lap.cov) - (1 - CAUTION) * form.precision)
 
     for setting in settings:
         peak = optimize.minimize_scalar(
@@ -74,7 +75,9 @@ def test_the_blend_has_the_moments_and_evidence_of_the_mixture_over_orders_and_w
     grid = [exact(setting.family, setting.theta[0] + step) for setting in settings for step in np.arange(-4, 4, 0.25)]
     logs, means, covs = map(np.array, zip(*grid, strict=True))
     weights = special.softmax(logs)
-    cov = np.tensordot(weights, covs, 1) + np.cov(means.T, aweights=weights, ddof=0)
+    shares = weights.reshape(len(settings), -1).sum(axis=1).repeat(len(grid) // len(settings))
+    tempered, gaps = weights * shares ** (CAUTION - 1), means - weights @ means
+    cov = np.average(covs + gaps[:, :, None] * gaps[:, None, :], axis=0, weights=tempered)
 
     lap = fl.laplace(Blend.of(settings, 1).model())
     assert lap.log_evidence == pytest.approx(special.logsumexp(logs) + np.log(0.25), abs=0.1)

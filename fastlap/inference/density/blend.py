@@ -13,7 +13,10 @@ from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
 from fastlap.priors.gaussian import LOG_2PI, Averaged, GaussianForm
 
-NEGLIGIBLE = 1e-3  # a share of the evidence
+NEGLIGIBLE = 1e-4  # a share of the evidence
+# The smoothness that estimates best leaves a bias that its own posterior understates, most of all in small samples. So
+# the covariance takes each penalty at this share of its weight, and each setting's evidence to this power.
+CAUTION = 0.5
 LEAST_SHARE_OF_PRECISION = 1e-6
 
 
@@ -28,7 +31,7 @@ class Blend(NamedTuple):
 
     @classmethod
     def of(cls, settings: list[Setting], repeats: float) -> Self:
-        """Laplace's posterior gets the mean of the settings' mixture, and nearly its covariance.
+        """Laplace's posterior gets the mean of the settings' mixture, and a cautious form of its covariance.
 
         Where the settings' mean posterior covariance is the identity and the likelihood's curvature is F, the prior
         precision P = I - F gives just that. The covariance B of the modes is put down to an uncertain prior mean, which
@@ -43,9 +46,11 @@ class Blend(NamedTuple):
         mode = shares @ [setting.mode for setting in settings]
         curvature = _curvature(likelihood, mode)
 
-        factor = np.linalg.cholesky(np.tensordot(shares, [inverse(curvature + s.precision) for s in settings], 1))
+        tempered = shares**CAUTION / np.sum(shares**CAUTION)
+        covariances = [inverse(curvature + CAUTION * setting.precision) for setting in settings]
+        factor = np.linalg.cholesky(np.tensordot(tempered, covariances, 1))
         spread = [np.column_stack([setting.mode - mode, setting.shifts]) for setting in settings]
-        between = solve_triangular(factor, np.hstack([*map(np.multiply, np.sqrt(shares), spread)]), lower=True)
+        between = solve_triangular(factor, np.hstack([*map(np.multiply, np.sqrt(tempered), spread)]), lower=True)
         precision = _clipped(np.eye(len(mode)) - factor.T @ curvature @ factor, LEAST_SHARE_OF_PRECISION)
         precision = precision @ np.linalg.solve(precision + between @ between.T, precision)
         root = np.linalg.cholesky(repeats * _clipped(precision, LEAST_SHARE_OF_PRECISION))
