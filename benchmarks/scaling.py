@@ -28,6 +28,8 @@ def curves():
         slope = np.log(seconds[-1] / seconds[-2]) / np.log(suite.params[-1] / suite.params[-2])
         print(f"{suite.__doc__} Seconds {np.round(seconds, 3)}, last slope {slope:.2f}")
         ax.loglog(suite.params, seconds, "o-")
+        ax.tick_params(which="minor", labelbottom=False)
+        ax.set_xticks(suite.params, [f"{size:.4g}".replace("e+0", "e") for size in suite.params])
         ax.set(title=suite.__doc__.rstrip("."), xlabel=suite.param_names[0], ylabel="seconds")
     figure.savefig("scaling.png", dpi=80)
 

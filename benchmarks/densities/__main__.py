@@ -37,7 +37,8 @@ def accuracy_of(name, n):
     for label, estimator in {"ours": ours, **PEERS}.items():
         with warnings.catch_warnings(action="ignore"):
             found = estimator(samples, grid)
-            found = found[np.isfinite(found).all(axis=1)]  # a peer is judged on the samples that it can fit
+            # A peer is judged on the samples that it can fit. On heavy tails logspline may return a mass of 1e200.
+            found = found[np.trapezoid(found, grid) < 2]
             assert label != "ours" or len(found) == len(samples)
             errors[label] = np.mean(np.trapezoid((found - truth) ** 2, grid))
             # The mean log score of a held-out value, by quadrature and so without the noise of a test sample.

@@ -45,9 +45,8 @@ class Column:
         self.axes: dict[Axis, float] = {}
         if period and not given_basis:
             centred = -period / 2 <= observations.low < 0 and observations.high <= period / 2
-            self.axes = periodic_axes(
-                self.sketch, period, bounds or (-period / 2 * centred, period - period / 2 * centred), step
-            )
+            turn = bounds or ((-period / 2, period / 2) if centred else (0.0, period))
+            self.axes = periodic_axes(self.sketch, period, turn, step)
         elif not given_basis:
             self.axes = candidate_axes(self.sketch.thinned(ties.repeats), support, step, ties.least_scale)
 
