@@ -1,4 +1,4 @@
-"""The true densities of the comparison. None of the laws in HELD_OUT was looked at while the estimator was tuned."""
+"""The true densities of the comparison. None of the laws in HELD_OUT was used to tune the estimator."""
 
 import numpy as np
 from scipy import stats
