@@ -50,9 +50,9 @@ def settle(
 def cover(likelihood: Likelihood, points: Array) -> Likelihood:
     """This likelihood if it is accurate at all these points, or else one that is."""
     for _ in range(MAX_ROUNDS):
-        errors = _errors(likelihood, points)
         on_grid = isinstance(likelihood.rule, ProductRule)  # where an error that all the draws share is let pass
-        error = float(np.std(_differences(likelihood, points)) if on_grid else errors.max())
+        errors = _differences(likelihood, points) if on_grid else _errors(likelihood, points)
+        error = float(errors.std() if on_grid else errors.max())
         if error <= _harmless(likelihood):
             return likelihood
         if not _can_grow(likelihood):

@@ -152,7 +152,7 @@ class Density(Curve, ABC):
             if len(pair) != 2 or pair[0] == pair[1]:
                 raise ValueError(f"columns must name two different columns, not {columns!r}. For one, use marginal.")
             assert isinstance(self._rule, ProductRule)
-            names = [str(self._labels[j]) if self._labels else f"x[:, {j}]" for j in pair]
+            names = [self._column_name(j) for j in pair]
             return plots.contours(
                 ax, *views.regions(self._basis, self._rule, self._v, self._log_partition, pair), names
             )
@@ -163,6 +163,9 @@ class Density(Curve, ABC):
         }
         ceiling = views.pole_ceiling(self, x)
         return plots.density(ax, x, self.pdf(x), bands, str(self._labels[0]) if self._labels else "x", ceiling)
+
+    def _column_name(self, position: int) -> str:
+        return str(self._labels[position]) if self._labels else f"x[:, {position}]"
 
     def _position(self, name: str, column: Any) -> int:
         count = self._basis.axis.dimensions

@@ -39,7 +39,7 @@ class DensityFit(Density, Posterior):
     def summary(self) -> Summary:
         """The density at a few quantiles, or the quantiles of each of several columns; and the choices behind it."""
         if (count := self._basis.axis.dimensions) > 1:
-            quantiles = {str(self._labels[j]) if self._labels else f"x[:, {j}]": self.marginal(j) for j in range(count)}
+            quantiles = {self._column_name(j): self.marginal(j) for j in range(count)}
             columns = {name: _with_format(marginal.ppf(PROBABILITIES)) for name, marginal in quantiles.items()}
         else:
             x = self.ppf(PROBABILITIES)
