@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlap._core import simd
 from fastlap._types import Array, Mask
 
 Function = TypeVar("Function")
@@ -140,7 +141,7 @@ def points(name: str, array: Array, dimensions: int) -> tuple[Array, tuple[int, 
 
 def refuse_entries(name: str, array: NDArray[Any], bad: Mask, fault: str, remedy: str) -> None:
     """Raise if any entry is `bad`, with their number and the first of them."""
-    if bad.any():
+    if np.count_nonzero(bad):
         first = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
         raise refusal(name, int(np.count_nonzero(bad)), array[first], first, fault, remedy)
 
@@ -154,13 +155,14 @@ def refusal(name: str, total: int, value: Any, position: tuple[int, ...], fault:
 
 
 def refuse_non_finite(name: str, array: NDArray[Any]) -> None:
-    refuse_entries(name, array, ~np.isfinite(array), "NaN, missing or infinite", "Remove or replace them.")
+    if np.count_nonzero(finite := np.isfinite(array)) < array.size:
+        refuse_entries(name, array, ~finite, "NaN, missing or infinite", "Remove or replace them.")
 
 
 def refuse_non_counts(name: str, array: Array, remedy: str) -> None:
-    refuse_entries(
-        name, array, ~(np.isfinite(array) & (array >= 0) & (array == np.floor(array))), "not a count", remedy
-    )
+    if not simd.are_counts(for_kernels(array).ravel()):
+        counts = np.isfinite(array) & (array >= 0) & (array == np.floor(array))
+        refuse_entries(name, array, ~counts, "not a count", remedy)
 
 
 def shaped(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:

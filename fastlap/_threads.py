@@ -3,14 +3,19 @@
 import functools
 import os
 import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from fastlap import _checks
 
 MAX_THREADS = 32  # OpenBLAS aborts the process when too many threads call it at once
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def thread_count(threads: int | None) -> int:
@@ -20,6 +25,14 @@ def thread_count(threads: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
     return max(1, min(cores, int(limit) if limit.isdigit() else cores, MAX_THREADS))
+
+
+def in_parallel(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """In order. It pays only if the function spends milliseconds at a stretch without the GIL."""
+    if min(threads, len(items)) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(min(threads, len(items)), thread_name_prefix="fastlap") as pool:
+        return list(pool.map(function, items))
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
-from fastlap._threads import serial_blas
+from fastlap._threads import serial_blas, thread_count
 from fastlap.bases import Basis
 from fastlap.families import Family
 from fastlap.inference.density.choose import choose_model, misfit
@@ -48,7 +48,8 @@ def density(
         _checks.instance("prior", prior, Prior, "fl.priors.Roughness(2, 10)")
     if basis is not None:
         _checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
-    sample = read_sample(x, weights, basis, fit_options.get("threads"))
+    threads = thread_count(fit_options.get("threads"))
+    sample = read_sample(x, weights, basis, threads)
     columns, basis = describe(
         sample.columns if isinstance(sample, Rows) else [sample], bounds, period, resolution, basis
     )
@@ -56,7 +57,7 @@ def density(
     if isinstance(sample, Rows):
         model, labels = choose_joint_model(sample, columns, basis, prior), sample.labels
     else:
-        model, labels = choose_model(columns[0], basis, prior), []
+        model, labels = choose_model(columns[0], basis, prior, threads), []
         notes += misfit(model, columns[0])
     posterior, fitted = fit(model, **fit_options), None
     if model.hypers:

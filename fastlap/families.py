@@ -12,6 +12,7 @@ import numpy as np
 from fastlap import _checks
 from fastlap._core import families as compiled
 from fastlap._core import simd
+from fastlap._repeats import column_sum, is_repeat, weighted_sum
 from fastlap._tally import tally
 from fastlap._types import Array
 from fastlap.priors.hyper import Hyper, positive
@@ -162,8 +163,8 @@ class Poisson(Family):
         return xlogy(response.y, response.y) - response.y - gammaln(response.y + 1)
 
     def guess(self, response: Response, centred: bool) -> Guess:
-        events, peak = float(response.weights @ response.y), float(response.offset.max())
-        level = math.log((events + 0.5) / (response.weights @ np.exp(response.offset - peak))) - peak
+        events, peak = weighted_sum(response.weights, response.y), float(response.offset.max())
+        level = math.log((events + 0.5) / weighted_sum(response.weights, np.exp(response.offset - peak))) - peak
         # A shape far above the mean is all but Poisson; the prior reaches there, and still has every moment.
         shape_mean = 10 * (1 + events / response.weights.sum())
         return Guess(level, 1, 1, shape_mean) if centred else Guess(0, max(1, abs(level)), 1, shape_mean)
@@ -226,7 +227,7 @@ class Binomial(Family):
 
     def columns(self, response: Response) -> list[Array]:
         outcomes = [response.y, response.trials - response.y]
-        return outcomes if _is_repeat(response.weights, 1) else [response.weights * counts for counts in outcomes]
+        return outcomes if is_repeat(response.weights, 1) else [response.weights * counts for counts in outcomes]
 
     def log_constants(self, response: Response, dispersion: Any) -> Any:
         if response.trials.max() <= 1:
@@ -236,10 +237,8 @@ class Binomial(Family):
         return -betaln(response.y + 1, response.trials - response.y + 1) - np.log1p(response.trials)
 
     def guess(self, response: Response, centred: bool) -> Guess:
-        successes, trials, offset = (
-            _weighted_sum(response.weights, v) for v in (response.y, response.trials, response.offset)
-        )
-        level = self._link(float((successes + 0.5) / (trials + 1))) - float(offset / response.weights.sum())
+        successes, trials, offset = (weighted_sum(response.weights, v) for v in (response.y, response.trials, response.offset))
+        level = self._link((successes + 0.5) / (trials + 1)) - (offset and offset / column_sum(response.weights))
         return Guess(level if centred else 0, 1)
 
     def mean(self, eta: Array) -> Array:
@@ -308,17 +307,6 @@ BY_NAME: dict[str, type[Family]] = {
 
 def as_family(family: Family | str) -> Family:
     return family if isinstance(family, Family) else BY_NAME[_checks.choice("family", family, BY_NAME)]()
-
-
-def _is_repeat(values: Array, value: float) -> bool:
-    """Whether it is this default, repeated in no memory."""
-    return values.strides == (0,) and values[0] == value
-
-
-def _weighted_sum(weights: Array, values: Array) -> float:
-    if not _is_repeat(weights, 1):
-        return float(weights @ values)
-    return len(values) * float(values[0]) if values.strides == (0,) else float(values.sum())
 
 
 @functools.cache

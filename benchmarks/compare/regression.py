@@ -44,7 +44,8 @@ def race(X, y):
     """From raw arrays to the mode and covariance, at the loosest tolerance that lands each peer within 0.001 sd."""
 
     def ours():
-        return fl.laplace(fl.GLM(X, y, family="binomial", prior=fl.priors.Normal(1), intercept=False))
+        lap = fl.laplace(fl.GLM(X, y, family="binomial", prior=fl.priors.Normal(1), intercept=False))
+        return lap.mode, lap.cov
 
     def theirs(solver, tol):
         with warnings.catch_warnings(action="ignore"):
@@ -53,13 +54,14 @@ def race(X, y):
         rooted = X * np.sqrt(means * (1 - means))[:, None]
         return mode, np.linalg.inv(rooted.T @ rooted + np.eye(len(mode)))
 
-    lap, peers = ours(), {}
+    peers = {}
+    exact, sds = ours()[0], np.sqrt(np.diag(ours()[1]))
     for solver in SOLVERS:
         before = None
         for tol in 10.0 ** -np.arange(2, 11):
             mode, cov = theirs(solver, tol)
-            if np.abs((mode - lap.mode) / lap.sd).max() < 1e-3:
-                np.testing.assert_allclose(np.sqrt(np.diag(cov)), lap.sd, rtol=1e-4)
+            if np.abs((mode - exact) / sds).max() < 1e-3:
+                np.testing.assert_allclose(np.sqrt(np.diag(cov)), sds, rtol=1e-4)
                 peers[solver] = functools.partial(theirs, solver, tol)
                 break
             if solver == "statsmodels" and np.array_equal(mode, before):  # its ridge fit has a tolerance of its own

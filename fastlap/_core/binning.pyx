@@ -1,6 +1,16 @@
 """Single passes over a chunk of data. Each adds to its output, so chunks merge by calling it again."""
 
+from fastlap._core.search cimport last_at_or_below
+from fastlap._core.simd cimport Line, aligned_empty, simd
+
 import numpy as np
+
+cdef enum:
+    BATCH = 256
+
+
+cdef struct Extent:
+    double count, least, greatest, at_least, at_greatest
 
 
 cdef const double* pointer_to(const double[::1] weights):
@@ -9,27 +19,10 @@ cdef const double* pointer_to(const double[::1] weights):
     return &weights[0]
 
 
-cdef inline void add_powers(const double* u, const double* weights, Py_ssize_t n, double* moments, Py_ssize_t bins,
-                            int count) noexcept nogil:
-    cdef Py_ssize_t i, index
-    cdef double position, t, square, even, odd
-    cdef int power
-    for i in range(n):
-        position = u[i] * bins
-        index = min(max(<Py_ssize_t>position, 0), bins - 1)
-        t = 2 * (position - index) - 1
-        square = t * t
-        even = weights[i] if weights else 1
-        odd = even * t
-        for power in range(0, count, 2):
-            moments[index * count + power] += even
-            moments[index * count + power + 1] += odd
-            even *= square
-            odd *= square
-
-
-def add_moments(const double[::1] u, const double[::1] weights, double[:, ::1] moments):
-    """moments[b, k] += sum of weight t^k over the u in bin b of [0, 1], where t runs from -1 to 1 across a bin.
+def add_moments(const double[::1] x, const double[::1] weights, double centre, double scale, double shift,
+                double[:, ::1] moments):
+    """moments[b, k] += sum of weight t^k over the (x - centre) scale + shift in bin b of [0, 1], where t runs from -1
+    to 1 across a bin.
 
     There are 4 or 8 moments. `weights` may be None.
     """
@@ -37,50 +30,71 @@ def add_moments(const double[::1] u, const double[::1] weights, double[:, ::1] m
     if moments.shape[1] not in (4, 8):
         raise ValueError(f"moments needs 4 or 8 columns, not {moments.shape[1]}.")
     with nogil:
-        if moments.shape[1] == 4:
-            add_powers(&u[0], w, u.shape[0], &moments[0, 0], moments.shape[0], 4)
-        else:
-            add_powers(&u[0], w, u.shape[0], &moments[0, 0], moments.shape[0], 8)
+        simd.add_powers(&x[0], w, x.shape[0], Line(centre, scale, shift), moments.shape[0], moments.shape[1],
+                        &moments[0, 0])
 
 
-cdef struct Extent:
-    double count, least, greatest, at_least, at_greatest
-
-
-cdef inline Py_ssize_t window_of(double value, const double* lows, Py_ssize_t count) noexcept nogil:
-    """The last window that starts at or below the value, or else the first."""
-    cdef Py_ssize_t half, first = 0
-    while count > 1:
-        half = count >> 1
-        first += half if lows[first + half] <= value else 0
-        count -= half
-    return first
+def empty_moments(Py_ssize_t bins, Py_ssize_t count):
+    """With no row across two cache lines."""
+    moments = np.asarray(aligned_empty(bins * count))[:bins * count].reshape(bins, count)
+    moments.fill(0)
+    return moments
 
 
 def add_extents(const double[::1] x, const double[::1] weights, const double[::1] lows, const double[::1] highs,
-                double[:, :, ::1] table):
-    """Cut each of the ascending windows [lows[k], highs[k]] into equal bins, and skip the x that are in none.
+                bint within_first, double[:, :, ::1] table):
+    """Cut each of the ascending windows [lows[k], highs[k]] into equal bins, and skip the x that are in none, unless
+    all are known to be `within_first`.
 
     table[k, b] keeps a bin's weight, its least and greatest x, and the weights of those two values.
     """
     cdef const double* w = pointer_to(weights)
-    cdef Py_ssize_t i, k, windows = table.shape[0], bins = table.shape[1]
+    cdef Py_ssize_t i, k, batch, first, count, kept, windows = table.shape[0], bins = table.shape[1]
     cdef const double[::1] scales = bins / np.subtract(highs, lows)
-    cdef double value, weight
-    cdef Extent* entry
+    cdef double[BATCH] values, counts
+    cdef int[BATCH] places
     if table.shape[2] != 5 or scales.shape[0] != windows:
         raise ValueError(f"table needs the shape ({scales.shape[0]}, bins, 5).")
     with nogil:
-        for i in range(x.shape[0]):
-            value, weight = x[i], w[i] if w else 1
-            k = window_of(value, &lows[0], windows)
-            if not lows[k] <= value <= highs[k]:
+        for batch in range((x.shape[0] + BATCH - 1) // BATCH):
+            first = batch * BATCH
+            count, kept = min(<Py_ssize_t>BATCH, x.shape[0] - first), 0
+            if within_first:
+                simd.find_bins(&x[first], count, lows[0], scales[0], bins, places)
+                simd.add_extents(&x[first], w + first if w else NULL, places, count, &table[0, 0, 0])
                 continue
-            entry = <Extent*>&table[k, min(max(<Py_ssize_t>((value - lows[k]) * scales[k]), 0), bins - 1), 0]
-            entry.count += weight
-            if value <= entry.least:
-                entry.at_least = weight + (entry.at_least if value == entry.least else 0)
-                entry.least = value
-            if value >= entry.greatest:
-                entry.at_greatest = weight + (entry.at_greatest if value == entry.greatest else 0)
-                entry.greatest = value
+            for i in range(first, first + count):
+                k = last_at_or_below(x[i], &lows[0], windows)
+                if lows[k] <= x[i] <= highs[k]:
+                    values[kept], counts[kept] = x[i], w[i] if w else 1
+                    places[kept] = k * bins + min(max(<Py_ssize_t>((x[i] - lows[k]) * scales[k]), 0), bins - 1)
+                    kept += 1
+            simd.add_extents(values, counts, places, kept, &table[0, 0, 0])
+
+
+def empty_extents(Py_ssize_t windows, Py_ssize_t bins):
+    result = np.zeros((windows, bins, 5))
+    result[..., 1], result[..., 2] = np.inf, -np.inf
+    return result
+
+
+def merged_extents(const double[:, :, ::1] table, const double[:, :, ::1] other):
+    """The table of both samples together."""
+    if np.shape(table) != np.shape(other) or table.shape[2] != 5:
+        raise ValueError(f"Tables of the shapes {np.shape(table)} and {np.shape(other)} do not match.")
+    result = np.empty(np.shape(table))
+    cdef double[:, :, ::1] merged = result
+    cdef const Extent* a = <const Extent*>&table[0, 0, 0]
+    cdef const Extent* b = <const Extent*>&other[0, 0, 0]
+    cdef Extent* both = <Extent*>&merged[0, 0, 0]
+    cdef Py_ssize_t i
+    cdef double least, greatest
+    with nogil:
+        for i in range(table.shape[0] * table.shape[1]):
+            least, greatest = min(a[i].least, b[i].least), max(a[i].greatest, b[i].greatest)
+            both[i] = Extent(
+                a[i].count + b[i].count, least, greatest,
+                a[i].at_least * (a[i].least == least) + b[i].at_least * (b[i].least == least),
+                a[i].at_greatest * (a[i].greatest == greatest) + b[i].at_greatest * (b[i].greatest == greatest),
+            )
+    return result

@@ -1,13 +1,50 @@
 """The log-partition function, and the log-density likelihoods built on it."""
 
 from libc.math cimport INFINITY, fabs, isfinite
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastlap._core.design cimport BandedDesign, Design
-from fastlap._core.simd cimport LANES, aligned_empty, gram_work_size, padded, simd
+from fastlap._core.parallel cimport ENTRIES_PER_THREAD, parallel_for
+from fastlap._core.simd cimport LANES, Band, aligned_empty, gram_work_size, padded, simd
 from fastlap._core.target cimport OK, REJECTED, Status, Target
 
 import numpy as np
+
+cdef enum:
+    GROUPS_PER_TASK = 16
+
+cdef double FARTHEST_MIRROR = 300  # nats; past this, a node whose mass at the centre underflowed could matter
+
+
+ctypedef struct Mirrors:
+    const Band* band
+    Py_ssize_t blocks, dim, count
+    const double* masses
+    const double* offsets
+    double* scratch
+    double* out
+    double phi
+
+
+cdef void mirror_groups(void* argument, Py_ssize_t task, int worker) noexcept nogil:
+    cdef Mirrors* job = <Mirrors*>argument
+    cdef Py_ssize_t j, k, group, first, count
+    cdef double* lanes = job.scratch + worker * job.dim * LANES
+    cdef double[LANES] reach
+    cdef double[2 * LANES] sums
+    for group in range(task * GROUPS_PER_TASK, min((task + 1) * GROUPS_PER_TASK, (job.count + LANES - 1) // LANES)):
+        first = group * LANES
+        count = min(<Py_ssize_t>LANES, job.count - first)
+        memset(reach, 0, sizeof(reach))
+        for j in range(job.dim):
+            for k in range(LANES):
+                lanes[j * LANES + k] = job.offsets[j * job.count + first + k] if k < count else 0
+                reach[k] = max(reach[k], fabs(lanes[j * LANES + k]))
+        simd.band_mirrored_sums(job.band, job.blocks, job.masses, lanes, sums, sums + LANES)
+        simd.log(sums, 2 * LANES, sums)
+        for k in range(count):
+            if reach[k] < FARTHEST_MIRROR:
+                job.out[2 * (first + k)], job.out[2 * (first + k) + 1] = job.phi + sums[k], job.phi + sums[LANES + k]
 
 
 cdef class Partition(Target):
@@ -86,6 +123,28 @@ cdef class Partition(Target):
         for k in range(count):
             sums[k] += peaks[k]
         result[lost] = super().values(np.asarray(points)[lost])
+        return result
+
+    def mirrored(self, const double[::1] centre, const double[:, ::1] offsets, int threads):
+        """phi at centre + offset and at centre - offset, side by side, for each column of `offsets`.
+
+        Splines get both from one exponential. It is NaN where that shortcut does not serve, as for any other basis.
+        """
+        cdef BandedDesign design = self.design if isinstance(self.design, BandedDesign) else None
+        cdef Py_ssize_t count = offsets.shape[1], groups = (count + LANES - 1) // LANES
+        if not centre.shape[0] == offsets.shape[0] == self.dim:
+            raise ValueError(f"This target takes {self.dim} coordinates.")
+        result = np.full(2 * count, np.nan)
+        if design is None or not design.averages or not count:
+            return result
+        cdef int workers = min(threads, 1 + count * design.nodes // (2 * ENTRIES_PER_THREAD))
+        cdef double[::1] out = result, work = aligned_empty(self.work_size + workers * self.dim * LANES)
+        cdef Mirrors job = Mirrors(
+            &design.band, design.blocks, self.dim, count, &work[0], &offsets[0, 0], &work[self.work_size], &out[0],
+            self.normalise(&centre[0], &work[0], &work[design.nodes]),
+        )
+        with nogil:
+            parallel_for(workers, (groups + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK, mirror_groups, &job)
         return result
 
 

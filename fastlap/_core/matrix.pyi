@@ -8,7 +8,13 @@ ROWS_PER_BLOCK: int
 
 def empty_blocks(n: int, columns: int) -> Array: ...
 def pack(
-    source: Array, shift: Array, weights: Array, blocks: Array | None, first_column: int, threads: int
+    source: Array,
+    shift: Array,
+    weights: Array,
+    blocks: Array,
+    first_column: int | None,
+    extras: dict[int, Array],
+    threads: int,
 ) -> Array: ...
 
 class Matrix:

@@ -12,11 +12,12 @@ from fastlap._core.simd cimport LANES, aligned_empty, padded, simd
 
 import numpy as np
 
-
-cdef extern from * nogil:
-    void __builtin_prefetch(const void* address)
-
 ROWS_PER_BLOCK = BLOCK_ROWS
+
+cdef enum:
+    MAX_EXTRAS = 8
+
+cdef double NO_SHIFT = 0
 
 
 def empty_blocks(Py_ssize_t n, Py_ssize_t columns):
@@ -39,65 +40,61 @@ cdef inline Strided strided(const double[:, :] source, const double[::1] shift):
 
 
 cdef void transpose_block(const Strided* source, Py_ssize_t block, double* columns) noexcept nogil:
-    cdef Py_ssize_t i, j, group, first = block * BLOCK_ROWS, count = min(<Py_ssize_t>BLOCK_ROWS, source.n - first)
-    cdef Py_ssize_t row_step = source.row_step, column_step = source.column_step
-    cdef double* out
-    cdef const char* entry
-    cdef double shift
-    for group in range((count + LANES - 1) // LANES):  # a cache line of each column at a time
-        for j in range(source.p):
-            entry = source.entries + (first + group * LANES) * row_step + j * column_step
-            __builtin_prefetch(entry + 3 * LANES * row_step + 7 * j * column_step)  # in C order, every line in turn
-            out, shift = columns + j * STRIDE + group * LANES, source.shift[j]
-            if (group + 1) * LANES <= count:
-                for i in range(LANES):
-                    out[i] = (<const double*>(entry + i * row_step))[0] - shift
-            else:
-                for i in range(LANES):
-                    out[i] = (<const double*>(entry + i * row_step))[0] - shift if group * LANES + i < count else 0
+    cdef Py_ssize_t first = block * BLOCK_ROWS, count = min(<Py_ssize_t>BLOCK_ROWS, source.n - first)
+    simd.transpose(source.entries + first * source.row_step, source.row_step, source.column_step, count, source.p,
+                   source.shift, columns, STRIDE)
 
 
 ctypedef struct Packing:
-    Strided source
-    Py_ssize_t block_step, worker_step, weight_step
-    const double* weights
-    double* blocks
+    Strided source, weights
+    Strided[MAX_EXTRAS] extras
+    double* extra_columns[MAX_EXTRAS]  # like `columns`, in the first block
+    double* columns
+    Py_ssize_t extra_count, block_size, block_step, worker_step
     double* moments
 
 
 cdef void pack_block(void* argument, Py_ssize_t block, int worker) noexcept nogil:
     cdef Packing* job = <Packing*>argument
-    cdef Py_ssize_t i, j, first = block * BLOCK_ROWS, count = min(<Py_ssize_t>BLOCK_ROWS, job.source.n - first)
-    cdef double* column = job.blocks + block * job.block_step + worker * job.worker_step
-    cdef double* moments = job.moments + 2 * block * job.source.p
-    cdef double[BLOCK_ROWS] weights, weighted
-    transpose_block(&job.source, block, column)
-    for i in range(count):
-        weights[i] = job.weights[(first + i) * job.weight_step]
-    for j in range(job.source.p):
-        for i in range(count):
-            weighted[i] = weights[i] * column[i]
-        moments[2 * j], moments[2 * j + 1] = simd.sum(weighted, count), simd.dot(weighted, column, count)
-        column += STRIDE
+    cdef Py_ssize_t j, p = job.source.p, count = min(<Py_ssize_t>BLOCK_ROWS, job.source.n - block * BLOCK_ROWS)
+    cdef double* columns = job.columns + block * job.block_step + worker * job.worker_step
+    cdef double[BLOCK_ROWS] weights
+    transpose_block(&job.weights, block, weights)
+    transpose_block(&job.source, block, columns)
+    for j in range(p):
+        simd.weighted_sums(columns + j * STRIDE, weights, padded(count), job.moments + 2 * (block * p + j))
+    for j in range(job.extra_count):
+        transpose_block(&job.extras[j], block, job.extra_columns[j] + block * job.block_size)
 
 
-def pack(const double[:, :] source, const double[::1] shift, const double[:] weights, double[:, :, ::1] blocks,
-         Py_ssize_t first_column, int threads):
-    """Write source - shift into the blocks, unless they are None. Returns its weighted sums and sums of squares."""
-    cdef Py_ssize_t n = source.shape[0], p = source.shape[1], count = (n + BLOCK_ROWS - 1) // BLOCK_ROWS
-    cdef bint kept = blocks is not None
-    cdef bint fits = not kept or (blocks.shape[0] >= count and blocks.shape[1] >= first_column + p)
-    if shift.shape[0] != p or weights.shape[0] != n or not fits:
-        raise ValueError(f"A matrix of shape ({n}, {p}) does not fit these blocks, weights and shifts.")
-    if not kept:
-        blocks, first_column = np.empty((threads, p, STRIDE)), 0
-    moments = np.zeros((count, p, 2))
+cdef Strided one_column(const double[:] values, Py_ssize_t n) except *:
+    if values.shape[0] != n:
+        raise ValueError(f"A column of {values.shape[0]} values does not fit {n} rows.")
+    return Strided(<const char*>&values[0], n, 1, values.strides[0], 0, &NO_SHIFT)
+
+
+def pack(const double[:, :] source, const double[::1] shift, weights, double[:, :, ::1] blocks, first_column,
+         dict extras, int threads):
+    """Write source - shift into the blocks from `first_column`, unless that is None, and each of the `extras` into the
+    column that is its key. Returns the weighted sums and sums of squares of source - shift.
+    """
+    cdef Py_ssize_t column, n = source.shape[0], p = source.shape[1], count = (n + BLOCK_ROWS - 1) // BLOCK_ROWS
+    cdef bint kept = first_column is not None
+    columns = [*extras, first_column, first_column + p - 1] if kept and p else extras
+    if (shift.shape[0] != p or blocks.shape[0] < count or blocks.shape[2] != STRIDE or len(extras) > MAX_EXTRAS
+            or min(columns) < 0 or max(columns) >= blocks.shape[1]):
+        raise ValueError(f"A matrix of shape ({n}, {p}) does not fit these blocks and shifts.")
+    moments = np.empty((count, p, 2))
     cdef double[:, :, ::1] out = moments
-    cdef Py_ssize_t size = blocks.shape[1] * STRIDE
-    cdef Packing job = Packing(
-        strided(source, shift), size * kept, size * (not kept), weights.strides[0] // <Py_ssize_t>sizeof(double),
-        &weights[0], &blocks[0, first_column, 0], &out[0, 0, 0],
-    )
+    cdef double[::1] scratch = None if kept else np.empty(threads * p * STRIDE)
+    cdef Packing job
+    job.source, job.weights, job.moments = strided(source, shift), one_column(weights, n), &out[0, 0, 0]
+    job.block_size, job.extra_count = blocks.shape[1] * STRIDE, 0
+    job.columns = &blocks[0, <Py_ssize_t>first_column, 0] if kept else &scratch[0]
+    job.block_step, job.worker_step = job.block_size * kept, p * STRIDE * (not kept)
+    for column, values in extras.items():
+        job.extras[job.extra_count], job.extra_columns[job.extra_count] = one_column(values, n), &blocks[0, column, 0]
+        job.extra_count += 1
     with nogil:
         parallel_for(min(threads, 1 + n * p // ENTRIES_PER_THREAD), count, pack_block, &job)
     return moments.sum(axis=0)

@@ -7,8 +7,8 @@ standard deviations, so it does not depend on units, as the length of a step or 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
-from libc.time cimport CLOCKS_PER_SEC, clock, clock_t
 
+from fastlap._core.clock cimport seconds, signals_due
 from fastlap._core.lapack cimport cholesky, cholesky_solve, eigen, eigen_work_size
 from fastlap._core.simd cimport aligned_empty, simd
 from fastlap._core.target cimport FAILED, OK, Status, Target
@@ -55,22 +55,24 @@ cdef class Solver:
     cdef double[::1] point, grad, hess, trial, step, factor, scales, eigenvalues, scratch, work, eigen_work
     cdef double value, decrement, log_determinant
     cdef int iterations, evaluations
-    cdef clock_t last_signal_check
+    cdef double last_signal_check
     cdef object callback
 
     def __init__(self, Target target, start, callback):
         self.target, self.dim, self.callback = target, target.dim, callback
         self.point = np.array(start, dtype=np.float64)
-        self.grad, self.trial, self.step, self.scales, self.eigenvalues, self.scratch = np.zeros((6, self.dim))
-        self.hess, self.factor = np.zeros(self.dim * self.dim), np.empty(self.dim * self.dim)
-        self.work, self.eigen_work = aligned_empty(target.work_size), np.empty(eigen_work_size(self.dim))
-        self.decrement, self.log_determinant, self.last_signal_check = INFINITY, NAN, clock()
+        cdef double[:, ::1] rows = np.zeros((6, self.dim))
+        self.grad, self.trial, self.step = rows[0], rows[1], rows[2]
+        self.scales, self.eigenvalues, self.scratch = rows[3], rows[4], rows[5]
+        cdef Py_ssize_t end = target.work_size, square = self.dim * self.dim
+        self.hess, self.work = np.zeros(square), aligned_empty(end + square + eigen_work_size(self.dim))
+        self.factor, self.eigen_work = self.work[end:], self.work[end + square:]
+        self.decrement, self.log_determinant, self.last_signal_check = INFINITY, NAN, seconds()
 
     cdef int evaluate(self, const double* v, double* value, bint derivatives) except -1 nogil:
         """Whether everything asked for is finite at v. Derivatives go to self.grad and self.hess."""
         cdef Py_ssize_t i
-        if clock() - self.last_signal_check > CLOCKS_PER_SEC // 20:
-            self.last_signal_check = clock()
+        if signals_due(&self.last_signal_check):
             with gil:
                 PyErr_CheckSignals()
         self.evaluations += 1

@@ -1,98 +1,124 @@
-"""Order statistics without a full sort, and the Monte Carlo errors of importance sampling that rest on them."""
+"""Order statistics without a sort, and the Monte Carlo errors of importance sampling that rest on them."""
 
-from libc.math cimport INFINITY, isfinite, rint, sqrt
+from libc.math cimport INFINITY, isfinite, sqrt
 from libc.string cimport memset
 
-from fastlap._core.simd cimport simd
+from fastlap._core.simd cimport Quantity, simd
 
 import numpy as np
 
 cdef enum:
     BUCKETS = 512
+    PROBES = 64
 
 
 cdef class Ranking:
-    """Values dealt into buckets of equal width. Only a bucket that is asked about is ordered, and only in part."""
+    """Weighted values, dealt into buckets of equal width. Only a bucket that is asked about is looked into."""
 
-    cdef double[::1] values
-    cdef int[::1] buckets
-    cdef Py_ssize_t[BUCKETS + 2] ends
+    cdef const double[::1] weights
+    cdef const double* x
     cdef Py_ssize_t size
+    cdef double total
+    cdef Py_ssize_t[PROBES] probes  # spread evenly by weight
+    cdef double[BUCKETS + 1] below
+    cdef int[BUCKETS] lasts
+    cdef int[::1] buckets, earlier  # each bucket is a list, from its last member back to -1
+    cdef double[::1] values, masses
 
-    def __init__(self, Py_ssize_t size):
-        self.size, self.values, self.buckets = size, np.empty(size), np.empty(size, np.intc)
+    def __init__(self, Py_ssize_t size, weights):
+        self.size, self.weights = size, np.ones(size) if weights is None else weights
+        if not 0 < self.weights.shape[0] == size < 2 ** 31:
+            raise ValueError(f"There are {self.weights.shape[0]} weights for {size} values.")
+        self.buckets, self.earlier = np.empty(size, np.intc), np.empty(size, np.intc)
+        self.values, self.masses = np.empty(size), np.empty(size)
+        self.total = simd.sum(&self.weights[0], size)
+        cdef Py_ssize_t k, i = 0
+        cdef double passed = self.weights[0]
+        for k in range(PROBES):
+            while passed < (k + 0.5) / PROBES * self.total and i < size - 1:
+                i += 1
+                passed += self.weights[i]
+            self.probes[k] = i
 
     cdef void deal(self, const double* x) noexcept nogil:
-        cdef Py_ssize_t i, size = self.size
-        cdef Py_ssize_t* ends = self.ends
+        cdef const double* weights = &self.weights[0]
+        cdef double* below = self.below
+        cdef int* lasts = self.lasts
         cdef int* buckets = &self.buckets[0]
-        cdef double* values = &self.values[0]
-        cdef double low = INFINITY, high = -INFINITY, scale, place
-        for i in range(64):  # a rough range will do, as the end buckets take what lies beyond
-            low, high = min(low, x[i * size // 64]), max(high, x[i * size // 64])
+        cdef int* earlier = &self.earlier[0]
+        cdef double low = INFINITY, high = -INFINITY, scale
+        cdef int i, bucket, size = self.size
+        for i in range(PROBES):  # a rough range will do, as the end buckets take what lies beyond
+            low, high = min(low, x[self.probes[i]]), max(high, x[self.probes[i]])
         scale = BUCKETS / 2 / (high - low) if isfinite(high - low) and high - low > 1e-300 else 0
+        simd.find_bins(x, size, low - (high - low) / 2, scale, BUCKETS, buckets)
+        memset(below, 0, sizeof(self.below))
+        memset(lasts, -1, sizeof(self.lasts))
         for i in range(size):
-            place = (x[i] - low) * scale + BUCKETS // 4
-            place = place if place > 0 else 0
-            buckets[i] = <int>(place if place < BUCKETS - 1 else BUCKETS - 1)
-        memset(ends, 0, sizeof(self.ends))
-        for i in range(size):
-            ends[buckets[i] + 2] += 1
+            bucket = buckets[i]
+            below[bucket + 1] += weights[i]
+            earlier[i], lasts[bucket] = lasts[bucket], i
         for i in range(BUCKETS):
-            ends[i + 2] += ends[i + 1]
-        for i in range(size):
-            values[ends[buckets[i] + 1]] = x[i]
-            ends[buckets[i] + 1] += 1
+            below[i + 1] += below[i]
+        self.x = x
 
-    cdef double at(self, Py_ssize_t rank) noexcept nogil:
-        """Hoare's selection, within the bucket that holds this rank."""
-        cdef Py_ssize_t i, j, left, right, bucket = 0, step = BUCKETS // 2
+    cdef double holding(self, double mass) noexcept nogil:
+        """The least value that has more than this weight at or below it, by Hoare's selection within its bucket."""
+        cdef Py_ssize_t i, kept, count = 0, bucket = 0, step = BUCKETS // 2
         cdef double* values = &self.values[0]
-        cdef double pivot
+        cdef double* masses = &self.masses[0]
+        cdef double pivot = INFINITY, less, up_to
         while step:
-            bucket += step if self.ends[bucket + step] <= rank else 0
+            bucket += step if self.below[bucket + step] <= mass else 0
             step >>= 1
-        left, right = self.ends[bucket], self.ends[bucket + 1] - 1
-        while left < right:
-            i, j, pivot = left, right, values[(left + right) >> 1]
-            while i <= j:
-                while values[i] < pivot:
-                    i += 1
-                while pivot < values[j]:
-                    j -= 1
-                if i <= j:
-                    values[i], values[j] = values[j], values[i]
-                    i, j = i + 1, j - 1
-            left, right = i if j < rank else left, j if rank < i else right
-        return values[rank]
+        i, mass = self.lasts[bucket], mass - self.below[bucket]
+        while i >= 0:
+            values[count], masses[count] = self.x[i], self.weights[i]
+            i, count = self.earlier[i], count + 1
+        while count:
+            pivot, less, up_to, kept = values[count >> 1], 0, 0, 0
+            for i in range(count):
+                less += masses[i] * (values[i] < pivot)
+                up_to += masses[i] * (values[i] <= pivot)
+            if less <= mass < up_to:
+                break
+            for i in range(count):
+                values[kept], masses[kept] = values[i], masses[i]
+                kept += values[i] < pivot if mass < less else values[i] > pivot
+            count, mass = kept, mass if mass < less else mass - up_to
+        return pivot
 
-    cdef double quantile(self, double probability) noexcept nogil:
+    cdef double at(self, double probability) noexcept nogil:
+        """It stays half of an average weight from each end, so that a far draw of no weight is never the answer."""
+        cdef double least = 0.5 / self.size
+        return self.holding(self.total * min(max(least, probability), 1 - least))
+
+    cdef double interpolated(self, double probability) noexcept nogil:
+        """For equal weights."""
         cdef double rank = probability * (self.size - 1)
         cdef Py_ssize_t below = max(min(<Py_ssize_t>rank, self.size - 2), 0)
-        cdef double lower = self.at(below)
-        return lower + (rank - below) * (self.at(min(below + 1, self.size - 1)) - lower)
+        cdef double lower = self.holding(below + 0.5)
+        return lower + (rank - below) * (self.holding(min(below + 1, self.size - 1) + 0.5) - lower)
 
-    cdef double error(self, double probability, double spread) noexcept nogil:
-        cdef double middle = self.at(<Py_ssize_t>rint(probability * (self.size - 1)))
-        cdef double low = self.at(<Py_ssize_t>rint((probability - 3 * spread if 3 * spread < probability else 0)
-                                                   * (self.size - 1)))
-        cdef double high = self.at(<Py_ssize_t>rint((probability + 3 * spread if 3 * spread < 1 - probability else 1)
-                                                    * (self.size - 1)))
-        return max((high - low) / 6, (high - middle) / 3.75, (middle - low) / 3.75)
+    cdef double error(self, double probability, double quantile, double spread) noexcept nogil:
+        cdef double low = self.at(probability - 3 * spread if 3 * spread < probability else 0)
+        cdef double high = self.at(probability + 3 * spread if 3 * spread < 1 - probability else 1)
+        return max((high - low) / 6, (high - quantile) / 3.75, (quantile - low) / 3.75)
 
 
-def quantiles(const double[:, ::1] rows, probabilities):
-    """Of each row, by linear interpolation, with a row of the result for each probability."""
+def quantiles(const double[:, ::1] rows, probabilities, weights=None):
+    """Of each row, with a row of the result for each probability. Without weights, by linear interpolation."""
     cdef const double[::1] wanted = np.clip(np.array(probabilities, np.float64), 0, 1)
     cdef Py_ssize_t i, k
-    cdef Ranking ranking = Ranking(rows.shape[1])
+    cdef Ranking ranking = Ranking(rows.shape[1], weights)
+    cdef bint weighted = weights is not None
     result = np.empty((wanted.shape[0], rows.shape[0]))
     cdef double[:, ::1] out = result
     with nogil:
         for i in range(rows.shape[0]):
             ranking.deal(&rows[i, 0])
             for k in range(wanted.shape[0]):
-                out[k, i] = ranking.quantile(wanted[k])
+                out[k, i] = ranking.at(wanted[k]) if weighted else ranking.interpolated(wanted[k])
     return result
 
 
@@ -102,57 +128,35 @@ def quantile_errors(const double[::1] values, probabilities, spread_below):
     spread_below(quantile, probability) is the standard error of the share of the values below it; NaN takes in all.
     If the two sides are lopsided, as in a long tail or beside a gap between modes, the farther one counts for more.
     """
-    cdef Ranking ranking = Ranking(values.shape[0])
+    cdef Ranking ranking = Ranking(values.shape[0], None)
     ranking.deal(&values[0])
-    return [ranking.error(p, spread_below(ranking.at(int(p * (ranking.size - 1))), p)) for p in probabilities]
+    return [ranking.error(p, ranking.at(p), spread_below(ranking.at(p), p)) for p in probabilities]
 
 
-def weighted_errors(const double[:, ::1] quantities, const double[::1] weights, const Py_ssize_t[::1] picks,
-                    double tail, double[::1] farthest):
+def weighted_errors(const double[:, ::1] quantities, const double[::1] weights, double tail, double added_variance,
+                    double[::1] farthest):
     """For each row, the errors of its mean, its sd and its quantiles `tail` from each end, all over its sd.
 
-    The weights sum to one, mirrored draws adjoin, and `picks` resample them, which the quantiles are read from.
+    The weights sum to one, and mirrored draws adjoin. The share below a quantile is given the `added_variance`.
     `farthest` keeps each draw's greatest squared distance from the mean, in sds.
     """
-    cdef Py_ssize_t row, i, n = weights.shape[0]
-    if not (quantities.shape[1] == picks.shape[0] == farthest.shape[0] == n and n % 2 == 0):
+    cdef Py_ssize_t row, n = weights.shape[0]
+    if not (quantities.shape[1] == farthest.shape[0] == n and n % 2 == 0):
         raise ValueError(f"These arrays are not all for {n} draws, in pairs.")
     result = np.empty((quantities.shape[0], 4))
-    cdef double[:, ::1] out = result, scratch = np.empty((6, n))
-    cdef double* z = &scratch[0, 0]
-    cdef double* terms = &scratch[1, 0]
-    cdef const double* w = &weights[0]
+    cdef double[:, ::1] out = result
     cdef const double* x
-    cdef double mean, scale, low, high, rounding = tail * (1 - tail) / (6 * n)  # resampling adds this variance
-    cdef Ranking ranking = Ranking(n)
+    cdef double[4] variances
+    cdef Quantity q
+    cdef Ranking ranking = Ranking(n, weights)
     with nogil:
         for row in range(quantities.shape[0]):
             x = &quantities[row, 0]
-            mean = simd.dot(w, x, n)
-            for i in range(n):
-                z[i] = x[i] - mean
-                terms[i] = z[i] * z[i]
-            scale = 1 / sqrt(simd.dot(w, terms, n))
-            for i in range(n):
-                z[i] *= scale
-                farthest[i] = z[i] * z[i] if not z[i] * z[i] <= farthest[i] else farthest[i]
-            for i in range(n):
-                terms[i] = z[picks[i]]
-            ranking.deal(terms)
-            low, high = ranking.at(<Py_ssize_t>(tail * n)), ranking.at(<Py_ssize_t>((1 - tail) * n))
-            for i in range(n):
-                terms[i], terms[n + i] = w[i] * z[i], w[i] * (z[i] * z[i] - 1) / 2
-            for i in range(n):
-                terms[2 * n + i] = w[i] * (1 - tail if z[i] <= low else -tail)
-                terms[3 * n + i] = w[i] * (tail if z[i] <= high else tail - 1)
-            out[row, 0], out[row, 1] = sqrt(paired_squares(terms, n)), sqrt(paired_squares(terms + n, n))
-            out[row, 2] = ranking.error(tail, sqrt(paired_squares(terms + 2 * n, n) + rounding))
-            out[row, 3] = ranking.error(1 - tail, sqrt(paired_squares(terms + 3 * n, n) + rounding))
+            ranking.deal(x)
+            q.mean, q.tail, q.low, q.high = simd.dot(&weights[0], x, n), tail, ranking.at(tail), ranking.at(1 - tail)
+            q.inverse_sd = 1 / sqrt(simd.centred_squares(x, &weights[0], n, q.mean))
+            simd.paired_variances(&q, x, &weights[0], n, &farthest[0], variances)
+            out[row, 0], out[row, 1] = sqrt(variances[0]), sqrt(variances[1])
+            out[row, 2] = q.inverse_sd * ranking.error(tail, q.low, sqrt(variances[2] + added_variance))
+            out[row, 3] = q.inverse_sd * ranking.error(1 - tail, q.high, sqrt(variances[3] + added_variance))
     return result
-
-
-cdef inline double paired_squares(double* terms, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n // 2):
-        terms[i] = terms[2 * i] + terms[2 * i + 1]
-    return simd.dot(terms, terms, n // 2)

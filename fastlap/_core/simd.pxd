@@ -19,11 +19,19 @@ cdef extern from "simd.h" nogil:
     ctypedef struct StudentT:
         double df, log_df, constant, constant_slope
 
+    ctypedef struct Line:
+        double centre, scale, shift
+
+    ctypedef struct Quantity:
+        double mean, inverse_sd, tail, low, high
+
     ctypedef struct Kernels:
         const char* name
         void (*exp)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         void (*log)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         void (*log1p)(const double* x, Py_ssize_t n, double* out) noexcept nogil
+        void (*asinh)(const double* x, Py_ssize_t n, double* out) noexcept nogil
+        void (*log_hypot)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         double (*softmax)(double* x, const double* log_weights, Py_ssize_t n) noexcept nogil
         double (*sum)(const double* x, Py_ssize_t n) noexcept nogil
         double (*dot)(const double* x, const double* y, Py_ssize_t n) noexcept nogil
@@ -45,6 +53,23 @@ cdef extern from "simd.h" nogil:
                               double* values, double* work) noexcept nogil
         void (*series_moments)(const Circle* circle, double* mass, Py_ssize_t count, double* cosines, double* sines,
                                double* work) noexcept nogil
+        void (*extremes)(const double* x, Py_ssize_t n, double* least, double* greatest) noexcept nogil
+        bint (*are_counts)(const double* x, Py_ssize_t n) noexcept nogil
+        void (*affine)(const double* x, Py_ssize_t n, double centre, double scale, double shift,
+                       double* out) noexcept nogil
+        void (*find_bins)(const double* x, Py_ssize_t n, double origin, double scale, int bins, int* out) noexcept nogil
+        void (*add_extents)(const double* x, const double* weights, const int* bins, Py_ssize_t n,
+                            double* table) noexcept nogil
+        void (*add_powers)(const double* x, const double* weights, Py_ssize_t n, Line map, int bins, int count,
+                           double* moments) noexcept nogil
+        void (*transpose)(const char* source, Py_ssize_t row_step, Py_ssize_t column_step, Py_ssize_t n, Py_ssize_t p,
+                          const double* shift, double* out, Py_ssize_t stride) noexcept nogil
+        double (*centred_squares)(const double* x, const double* weights, Py_ssize_t n, double centre) noexcept nogil
+        void (*paired_variances)(const Quantity* quantity, const double* x, const double* weights, Py_ssize_t n,
+                                 double* farthest, double* out) noexcept nogil
+        void (*mix_rows)(const double** rows, const double* weights, Py_ssize_t count, Py_ssize_t n,
+                         double* out) noexcept nogil
+        void (*weighted_sums)(const double* x, const double* weights, Py_ssize_t n, double* out) noexcept nogil
         void (*normals)(double* x, Py_ssize_t n) noexcept nogil
         void (*add_scaled)(const double* x, double scale, const double* y, Py_ssize_t n, double* out) noexcept nogil
         void (*logistic)(const double* eta, const double* successes, const double* failures, Py_ssize_t n,
@@ -65,6 +90,8 @@ cdef extern from "simd.h" nogil:
                       Py_ssize_t n, double* value, double* slope, double* curvature, double* df_slope) noexcept nogil
         void (*band_exp_sums)(const Band* band, Py_ssize_t blocks, const double* weights, const double* points,
                               double* out) noexcept nogil
+        void (*band_mirrored_sums)(const Band* band, Py_ssize_t blocks, const double* masses, const double* offsets,
+                                   double* ahead, double* behind) noexcept nogil
 
     Py_ssize_t padded(Py_ssize_t n)
     Py_ssize_t gram_work_size(Py_ssize_t p)

@@ -1,5 +1,7 @@
 """Chooses the vector kernels for this CPU, and offers the plainest of them on arrays."""
 
+from libc.math cimport INFINITY
+
 import os
 
 import numpy as np
@@ -66,6 +68,64 @@ def log(x):
 
 def log1p(x):
     return elementwise(simd.log1p, x)
+
+
+def asinh(x):
+    return elementwise(simd.asinh, x)
+
+
+def log_hypot(x):
+    """log sqrt(1 + x^2), to within rounding of one."""
+    return elementwise(simd.log_hypot, x)
+
+
+def affine(const double[::1] x, double centre, double scale, double shift):
+    """(x - centre) scale + shift"""
+    result = np.empty(x.shape[0])
+    cdef double[::1] out = result
+    if x.shape[0]:
+        with nogil:
+            simd.affine(&x[0], x.shape[0], centre, scale, shift, &out[0])
+    return result
+
+
+def extremes(const double[::1] x):
+    """The least and the greatest, or NaN if any is."""
+    cdef double least = INFINITY, greatest = -INFINITY
+    if x.shape[0]:
+        with nogil:
+            simd.extremes(&x[0], x.shape[0], &least, &greatest)
+    return least, greatest
+
+
+def are_counts(const double[::1] x):
+    return not x.shape[0] or simd.are_counts(&x[0], x.shape[0])
+
+
+def normals(rng, Py_ssize_t size):
+    """Standard normals, in a third of the time that `rng` would take."""
+    result = rng.random(2 * padded((size + 1) // 2))
+    cdef double[::1] out = result
+    if size:
+        with nogil:
+            simd.normals(&out[0], out.shape[0])
+    return result[:size]
+
+
+def mirrored(const double[::1] centre, const double[:, ::1] offsets):
+    """Each row has its centre plus and minus each of its offsets, side by side."""
+    if centre.shape[0] != offsets.shape[0]:
+        raise ValueError(f"There are {centre.shape[0]} centres for {offsets.shape[0]} rows.")
+    result = np.empty((offsets.shape[0], 2 * offsets.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t i, j
+    cdef double middle
+    with nogil:
+        for j in range(offsets.shape[0]):
+            middle = centre[j]
+            for i in range(offsets.shape[1]):
+                out[j, 2 * i], out[j, 2 * i + 1] = middle + offsets[j, i], middle - offsets[j, i]
+    return result
 
 
 def gram(const double[:, ::1] rows, const double[::1] weights):

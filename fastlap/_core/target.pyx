@@ -2,17 +2,11 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isfinite
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from fastlap._core.clock cimport seconds, signals_due
 from fastlap._core.simd cimport aligned_empty
 
 import numpy as np
-
-
-cdef inline double seconds() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec + 1e-9 * now.tv_nsec
 
 
 cdef class Target:
@@ -57,8 +51,7 @@ cdef class Target:
                 if self.evaluate(&points[i, 0], &out[i], NULL, NULL, &work[0]) == FAILED:
                     with gil:
                         self.raise_failure()
-                if seconds() > last_signal_check + 0.05:
-                    last_signal_check = seconds()
+                if signals_due(&last_signal_check):
                     with gil:
                         PyErr_CheckSignals()
         return result

@@ -3,13 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastlap._core import simd
-from fastlap._types import Array, Mask
-from fastlap.bases.warps import Warp
+from fastlap._types import Array, Chunks, Mask
+from fastlap.bases.warps import Linear, Warp
+
+LinearMap: TypeAlias = tuple[float, float, float]  # (centre, scale, shift), for (x - centre) scale + shift
 
 
 class Space(ABC):
@@ -18,6 +20,7 @@ class Space(ABC):
     axes: list["Axis"]  # one for each column
     dimensions = 1
     periodic = False
+    linear: LinearMap | None = None  # if that is all there is to it
 
     @property
     @abstractmethod
@@ -42,6 +45,9 @@ class Space(ABC):
     @abstractmethod
     def repeated(self, periods: list[float | None]) -> "Space":
         """With a period, or None, for each column."""
+
+    def units(self, chunks: Chunks) -> Chunks:
+        return ((self.to_unit(x), weights) for x, weights in chunks)
 
     def between(self, low: float, high: float) -> "Space":
         """The same map for x in this range, by a shorter way if there is one."""
@@ -192,12 +198,11 @@ class _Core(Axis):
     def __init__(self, bounds: tuple[float, float], warp: Warp, start: float, span: float) -> None:
         super().__init__(*bounds)
         self._warp, self._start, self._span = warp, start, span
+        if type(warp) is Linear and warp.scale * span > 1e-300:
+            self.linear = warp.centre, 1 / (warp.scale * span), -start / span
 
     def to_unit(self, x: Array) -> Array:
-        t = self._warp(x)
-        t -= self._start
-        t *= 1 / self._span
-        return t
+        return simd.affine(self._warp(x), self._start, 1 / self._span, 0)
 
     def log_slope(self, x: Array) -> Array | float:
         return self._warp.log_slope(x) - math.log(self._span)

@@ -130,6 +130,10 @@ class Basis(ABC):
                 sums += values.sum(axis=0) if weights is None else weights[rows] @ values
         return sums
 
+    def statistics_on(self, axis: Space, chunks: Chunks) -> Array:
+        """The same over a sample of x."""
+        return self.statistics(axis.units(chunks))
+
     def partition(self, rule: Rule) -> Partition:
         """The compiled log-partition function on this rule, by whatever structure the basis has."""
         return Partition(DenseDesign(self._table(rule)), rule.weights)

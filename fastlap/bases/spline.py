@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from fastlap import _checks
+from fastlap._core import splines
 from fastlap._core.design import BLOCK, BandedDesign
 from fastlap._core.log_density import Partition
-from fastlap._types import Array, Chunks, Indices
+from fastlap._types import Array, Chunks
 from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.combined import Combined
@@ -48,24 +49,20 @@ class BSpline(Basis):
         return f"BSpline({self.size}, {self.axis}, degree={self.degree})"
 
     def at(self, u: Array) -> Array:
-        first = self._interval(u)
+        first, values = splines.pieces(self.knots, self.degree, u, u)
         result = np.zeros((len(u), self.size))
-        np.put_along_axis(result, first[:, None] + np.arange(self.degree + 1), self._pieces(u, first), axis=1)
+        result.ravel()[(first + self.size * np.arange(len(u)))[:, None] + np.arange(self.degree + 1)] = values
         return result
 
     def series(self, u: Array, coefficients: Array) -> Array:
-        result = np.zeros((len(u), *coefficients.shape[1:]))
-        for rows in self._blocks(len(u)):
-            first = self._interval(u[rows])
-            for d, piece in enumerate(self._pieces(u[rows], first).T):
-                result[rows] += (piece * coefficients[first + d].T).T
-        return result
+        columns = np.ascontiguousarray(coefficients).reshape(self.size, -1)
+        return splines.series(self.knots, self.degree, u, columns).reshape(len(u), *coefficients.shape[1:])
 
     def statistics(self, chunks: Chunks) -> Array:
         evened = ((self._evened(u), weights) for u, weights in chunks)
         offsets, weights = equivalent_points(bin_moments(self.intervals, self.degree, evened))
         u = self.breaks[:-1, None] + np.diff(self.breaks)[:, None] * offsets
-        pieces = self._pieces(u.ravel(), np.arange(self.intervals).repeat(len(offsets))).reshape(*u.shape, -1)
+        pieces = splines.pieces(self.knots, self.degree, u.ravel(), u.ravel())[1].reshape(*u.shape, -1)
         functions = np.add.outer(np.arange(self.intervals), np.arange(self.degree + 1))
         return np.bincount(functions.ravel(), (weights[:, None] @ pieces).ravel()).astype(np.float64)
 
@@ -81,9 +78,9 @@ class BSpline(Basis):
         return super().factor_rule(math.ceil(nodes / self.intervals) * self.intervals)
 
     def band(self, rule: PanelRule) -> BandedDesign:
-        first = self._interval((rule.breaks[:-1] + rule.breaks[1:]) / 2)
-        values = self._pieces(rule.points, first.repeat(BLOCK))
-        return BandedDesign(values.reshape(rule.panels, BLOCK, -1), first, self.size)
+        middles = (rule.breaks[:-1] + rule.breaks[1:]) / 2
+        first, values = splines.pieces(self.knots, self.degree, rule.points, middles.repeat(BLOCK))
+        return BandedDesign(values.reshape(rule.panels, BLOCK, -1), first[::BLOCK].copy(), self.size)
 
     def partition(self, rule: Rule) -> Partition:
         assert isinstance(rule, PanelRule)
@@ -103,24 +100,6 @@ class BSpline(Basis):
         """u, stretched within each interval so that the knots are equally spaced."""
         return u
 
-    def _interval(self, u: Array) -> Indices:
-        return np.clip((self._evened(u) * self.intervals).astype(np.intp), 0, self.intervals - 1)
-
-    def _pieces(self, u: Array, interval: Indices) -> Array:
-        """The degree + 1 splines that are nonzero in each u's interval, by the Cox-de Boor recursion."""
-        degree = self.degree
-        values, distances = (
-            np.zeros((degree + 1, len(u))),
-            u - self.knots[interval + np.arange(1, 2 * degree + 1)[:, None]],
-        )
-        values[0] = 1
-        for k in range(1, degree + 1):
-            left, right = distances[degree - k : degree], distances[degree : degree + k]
-            rising = values[:k] * left / (left - right)
-            values[:k] -= rising
-            values[1 : k + 1] += rising
-        return values.T
-
 
 class AdaptedSpline(BSpline):
     """Cubic B-splines with knots at any `breaks` from 0 to 1. Beyond the ends they mirror those inside, or repeat."""
@@ -132,6 +111,11 @@ class AdaptedSpline(BSpline):
 
     def __repr__(self) -> str:
         return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"
+
+    @property
+    def sites(self) -> Array:
+        """A u for each spline, such that the values there determine the coefficients."""
+        return np.insert(self.breaks, [1, -1], [self.breaks[1] / 3, (2 + self.breaks[-2]) / 3])
 
     def derivative(self, order: int) -> tuple[Array, Array]:
         """R such that |R v|^2 is about the integral of the squared derivative, and the u that each row belongs to.
@@ -158,7 +142,7 @@ class PeriodicSpline(Combined):
     def __init__(self, breaks: Array, axis: Space) -> None:
         size = len(breaks) - 1
         super().__init__(AdaptedSpline(breaks, axis), np.eye(size)[np.arange(size + 3) % size])
-        self.breaks = breaks
+        self.breaks, self.sites = breaks, breaks[:-1]
 
     def __repr__(self) -> str:
         return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"

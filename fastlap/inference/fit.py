@@ -16,7 +16,7 @@ from fastlap.inference.laplace import laplace, laplace_if_any
 from fastlap.inference.mode import Shoulder, main_mode
 from fastlap.inference.modes import MAX_MODES, modes_of
 from fastlap.inference.progress import require_switch
-from fastlap.inference.sample import CHECKED_DRAWS, refined_for, seed_from
+from fastlap.inference.sample import CHECKED_DRAWS, seed_from
 from fastlap.models.base import Model, require_model
 from fastlap.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.results.next_order import NextOrder
@@ -53,9 +53,10 @@ def fit(
         ladder = _Ladder(model, seed, threads)
         found = (ladder.skew_correction() or ladder.importance()) if method == "auto" else None
         answer, check = found or ladder.mcmc(progress)
-        points = Gaussian.sample(answer, CHECKED_DRAWS, ladder.rng) if isinstance(answer, Gaussian) else answer.points
-        _refuse_pile_up(model, points, answer)
-        fitted, model = model, refined_for(model, points)
+        few = answer.some(CHECKED_DRAWS, ladder.rng)
+        if len(model.bounds.bounded):
+            _refuse_pile_up(model, few if isinstance(answer, Gaussian) else answer.points, answer)
+        fitted, model = model, model.refined(few)
         if model is fitted:
             return Posterior(model, ladder.laplace, answer, check + ladder.about_modes)
 
@@ -79,6 +80,7 @@ class _Ladder:
     def __init__(self, model: Model, seed: int, threads: int) -> None:
         self._model, self._seed, self._threads = model, seed, threads
         self.rng, self._refusals = np.random.default_rng([seed, 1]), list[str]()
+        self._terms: NextOrder | None = None
         if model.hypers:
             self._sampled: Model = (transported := Transported(Guide(model, threads)))
             self._modes = transported.modes(self.rng, threads)
@@ -103,7 +105,7 @@ class _Ladder:
         rows = None if self.laplace is None else self._model.higher_terms(self.laplace.centre)
         if rows is None or self.laplace is None:
             return None
-        terms = NextOrder(self.laplace, rows, self._threads)
+        self._terms = terms = NextOrder(self.laplace, rows, self._threads)
         sizes = f"fourth-order size {terms.fourth_order:.2g}, mean {terms.shift:.2g} sd from the mode"
         limit = MAX_FOURTH_ORDER_OF_DENSITY if rows.observations else MAX_FOURTH_ORDER
         if terms.fourth_order <= limit and terms.fourth_order * terms.shift <= MAX_NEXT_SHIFT:
@@ -120,8 +122,9 @@ class _Ladder:
             self._refusals.append("there is no Laplace approximation to start from")
             return None
         try:
-            sampler = Importance(self._sampled, self._sampled.target(self._threads), self._modes, self.rng)
-            if self.laplace is not None and self._sampled is self._model and len(self._modes) == 1:
+            sampler = Importance(self._sampled, self._modes, self._terms, self.rng, self._threads)
+            shifted = self._terms and self._terms.shift > 2 * MAX_CHI  # which is at least the shift
+            if self.laplace is not None and self._sampled is self._model and len(self._modes) == 1 and not shifted:
                 if (chi := sampler.laplace_error(self.laplace)) <= MAX_CHI:
                     check = (
                         f"Checked by importance sampling: over {len(sampler.draws.points)} draws the posterior is "

@@ -1,13 +1,12 @@
 """The ladder's middle rung. A few importance draws may vouch for Laplace; more of them may stand in for it."""
 
-import itertools
 import math
 
 import numpy as np
 
 from fastlap._core.order import weighted_errors
-from fastlap._core.target import Target
 from fastlap._types import Array
+from fastlap.inference.components import Tilted
 from fastlap.inference.mode import Mode
 from fastlap.inference.promise import TAILS, growth_needed
 from fastlap.inference.proposal import Proposal, Weighed
@@ -15,10 +14,12 @@ from fastlap.models.base import Model
 from fastlap.results.answers import Weighted
 from fastlap.results.diagnostics import AMPLE_SUPPORT, pareto_k
 from fastlap.results.laplace import Laplace
+from fastlap.results.next_order import NextOrder
 
 PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
 FIRST_DRAWS, MAX_DRAWS, MAX_EVEN_DRAWS = 4000, 24_000, 500_000
 MAX_VALUES = 2**22
+TILTED_DRAWS, MAX_TILTED_ORDER = 5000, 5.0  # past that fourth-order size, the skewnesses are a poor guide
 MANY, USUALLY_NEEDED = 12, 3600  # coordinates, and the effective draws that they take
 # Below these shares of effective draws, MCMC is cheaper: before the proposal is adapted, and after. A user's function
 # may have tails or gradients that make MCMC slow, so the first share serves it throughout.
@@ -33,12 +34,18 @@ MAX_BOUNDED_SD = 0.1  # up to which the map through a bound is as good as linear
 
 
 class Importance:
-    """Draws on the model's internal scale. `draws` are the latest."""
+    """Draws on the model's internal scale. `draws` are the latest. A log density's next-order `terms` aim them."""
 
-    def __init__(self, model: Model, target: Target, modes: list[Mode], rng: np.random.Generator) -> None:
-        self._model, self._target, self._rng = model, target, rng
-        self._proposal = Proposal.around(modes)
-        self.draws = self._draw(PILOT_DRAWS[model.opaque] * math.ceil(len(modes) / 2))
+    def __init__(
+        self, model: Model, modes: list[Mode], terms: NextOrder | None, rng: np.random.Generator, threads: int
+    ) -> None:
+        self._model, self._target, self._pairs, self._rng = model, model.target(threads), model.pairs(threads), rng
+        if terms and self._pairs and terms.fourth_order < MAX_TILTED_ORDER:
+            self._proposal = Proposal([Tilted(terms)], np.ones(1))
+            self.draws = self._draw(TILTED_DRAWS)
+        else:
+            self._proposal = Proposal.around(modes)
+            self.draws = self._draw(PILOT_DRAWS[model.opaque] * math.ceil(len(modes) / 2))
         self.second_moment_k, self._support = -math.inf, 0.0
 
     def laplace_error(self, laplace: Laplace) -> float:
@@ -128,19 +135,28 @@ class Importance:
             self.draws = self._draw(len(self.draws.points))
 
     def _draw(self, size: int) -> Weighed:
-        return self._proposal.draw(self._target, size, self._rng)
+        return self._proposal.draw(self._target, size, self._rng, self._pairs)
 
     def _weighted(self) -> tuple[Weighted, Array]:
         """The answer, and for each quantity the errors of its mean, its sd and its interval's ends, over its sd."""
-        model, draws, picks = self._model, self.draws, self.draws.resample(self._rng)
-        # A draw of no weight may be anywhere, even at infinity; one that counts takes its place.
-        weights = np.where(draws.weights > 1e-200, draws.weights, 0)
-        points = np.where(weights[:, None] > 0, draws.points, draws.points[weights.argmax()])
-        model.to_user_scale(points)
-        errors, farthest = [], np.zeros(len(weights))
-        for quantities in itertools.chain([np.ascontiguousarray(points.T)], model.derived(points)):
-            errors.append(weighted_errors(quantities, weights, picks, TAILS[0], farthest))
-        self.second_moment_k = pareto_k(weights * farthest) if np.isfinite(farthest).all() else math.inf
-        self._support = min(np.sum(terms**2) ** 2 / np.sum(terms**4) for terms in (weights, weights * farthest))
+        model, draws = self._model, self.draws
+        points, weights, log_partitions = draws.points, draws.weights, draws.log_partitions
+        if self._pairs and log_partitions is not None:  # on the user's scale already, and all finite
+            derived, resampling = self._pairs.derived(points, log_partitions), 0.0
+        else:
+            # A draw of no weight may be anywhere, even at infinity; one that counts takes its place.
+            weights, points = np.where(weights > 1e-200, weights, 0), points.copy(order="F")
+            points[weights == 0] = points[weights.argmax()]
+            model.to_user_scale(points)
+            # Predictions come from resampled draws, which adds this variance to the share in a tail.
+            derived, resampling = list(model.derived(points)), TAILS[0] * TAILS[1] / (6 * len(weights))
+        farthest = np.zeros(len(weights))
+        errors = [
+            weighted_errors(np.ascontiguousarray(quantities), weights, TAILS[0], resampling, farthest)
+            for quantities in [points.T, *derived]
+        ]
+        farthest *= weights
+        self.second_moment_k = pareto_k(farthest) if np.isfinite(farthest).all() else math.inf
+        self._support = min(squares.sum() ** 2 / (squares @ squares) for squares in (weights**2, farthest**2))
         log_evidence = draws.log_mass + model.log_constant if model.proper else None
-        return Weighted(points, weights, picks, log_evidence), np.vstack(errors)
+        return Weighted(points, weights, self._rng.uniform(1e-6, 1 - 1e-6), log_evidence, log_partitions), np.vstack(errors)

@@ -16,6 +16,7 @@ from fastlap._core.target import Prior as CompiledPrior
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
 from fastlap.models.cumulants import CumulantRows, SummedCumulants
+from fastlap.models.pairs import Pairs
 from fastlap.models.scales import Bounds, Shear
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.hyper import Values
@@ -163,7 +164,7 @@ class Model(ABC):
 
     def to_user_scale(self, points: Array) -> None:
         """From the internal scale, in place."""
-        if self.shear.row.any():
+        if self.shear.moves:
             points[:] = self.shear.apply(points)
         self.bounds.constrain(points)
 
@@ -182,6 +183,10 @@ class Model(ABC):
     def derived(self, points: Array) -> Iterable[Array]:
         """Matrices whose rows are further quantities at these draws, which `fit` must get as right as the rest."""
         return ()
+
+    def pairs(self, threads: int) -> Pairs | None:
+        """A shorter way to the target and to `derived` at mirrored draws, if there is one."""
+        return None
 
     def notes(self) -> list[str]:
         """Lines for a printout."""

@@ -18,5 +18,5 @@ def as_matrix(predictors: Array, shift: Array, others: list[Array]) -> Matrix:
     """The columns of predictors - shift, and then the others."""
     n, p = predictors.shape
     blocks = empty_blocks(n, p + len(others))
-    pack(predictors, shift, np.ones(n), blocks, 0, 1)
-    return Matrix(fill(blocks, p, others), n, p)
+    pack(predictors, shift, np.ones(n), blocks, 0, dict(enumerate(others, start=p)), 1)
+    return Matrix(blocks, n, p)

@@ -21,11 +21,6 @@ def column(name: str, value: ArrayLike) -> NDArray[Any]:
     return array if array.ndim == 1 else array[:, 0]
 
 
-def repeated(value: float, n: int) -> NDArray[np.float64]:
-    """A read-only vector that takes no memory, and a tenth as long to make as np.broadcast_to does."""
-    return np.ndarray(n, np.float64, np.float64(value).tobytes(), strides=(0,))
-
-
 def shared_index(**columns: Any) -> Any:
     """The pandas index of those that have one, or None. Rows pair by position, so their labels must agree."""
     indexes = {name: value.index for name, value in columns.items() if hasattr(getattr(value, "index", 0), "equals")}

@@ -30,7 +30,7 @@ class Likelihood:
 
     @classmethod
     def of(cls, sample: Sample, basis: Basis, rounding: Rounding) -> Self:
-        placement, statistics = place(sample, basis.axis, rounding, basis.size, basis.statistics)
+        placement, statistics = place(sample, basis.axis, rounding, basis.size, basis.statistics_on)
         return cls(placement, basis, statistics)
 
     @property

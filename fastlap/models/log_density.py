@@ -22,6 +22,7 @@ from fastlap.models.base import Model
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import read_sample
+from fastlap.models.pairs import Pairs, probed_curves
 from fastlap.models.placement import Rounding
 from fastlap.models.refinement import cover, settle
 from fastlap.models.scaled_prior import with_prior
@@ -153,8 +154,12 @@ class LogDensity(Model):
     def derived(self, points: Array) -> Iterator[Array]:
         """The log density across the support, since bands are read from it."""
         points = self.coefficients(points)
-        curves = self.basis.at(self.basis.axis.lattice(24)) @ points.T
-        yield np.subtract(curves, self.likelihood.partition.values(points), out=curves)
+        yield probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
+
+    def pairs(self, threads: int) -> Pairs | None:
+        if isinstance(self._form, GaussianForm) and self.log_concave and not self.hypers:
+            return Pairs(self.likelihood, self._form, threads)
+        return None
 
     def __repr__(self) -> str:
         return f"LogDensity(n={self.n:.10g}, basis={self.basis}, prior={self.prior})"

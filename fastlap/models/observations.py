@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlap import _checks
+from fastlap._core import simd
 from fastlap._threads import thread_count
 from fastlap._types import Array, Chunks, Mask
 from fastlap.bases.axes import Space
@@ -20,7 +21,7 @@ from fastlap.bases.tensor import MAX_FACTORS
 from fastlap.models.columns import column, require_length, require_total, shared_index
 from fastlap.models.sources import InMemory, OnDask, Source, T, is_dask
 
-CHUNK = 2**14  # with its temporaries, it stays in the L2 cache
+CHUNK = 2**17  # small enough for the cache, and large enough that threads seldom wait for the GIL
 
 Stage: TypeAlias = Callable[[Array, Array | None], Chunks]  # makes one chunk into others
 
@@ -56,7 +57,7 @@ class Observations(Sample):
     def __init__(self, source: Source, total: float, name: str, stages: tuple[Stage, ...] = (), index: int = 0) -> None:
         super().__init__(source, total, stages)
         self.name, self._index = name, index
-        self.high, self.low = map(float, self.reduce(_extremes, lambda a, b: np.maximum(a, b)) * [1, -1])
+        self.low, self.high = map(float, self.reduce(_extremes, lambda a, b: np.minimum(a, b)) * [1, -1])
         if not (math.isfinite(self.low) and math.isfinite(self.high)):
             self._refuse(lambda x: ~np.isfinite(x), "NaN, missing or infinite", "Remove or replace them.")
         if not math.isfinite(self.high - self.low):
@@ -208,5 +209,5 @@ def _chunks(x: NDArray[Any], all_weights: NDArray[Any] | None) -> Iterator[tuple
 
 
 def _extremes(chunks: Chunks) -> Array:
-    """The greatest value, and minus the least."""
-    return np.max([(-np.inf, -np.inf), *((values.max(), -values.min()) for values, _ in chunks)], axis=0)
+    """The least value, and minus the greatest."""
+    return np.min(np.array([(np.inf, -np.inf), *(simd.extremes(values) for values, _ in chunks)]) * [1, -1], axis=0)

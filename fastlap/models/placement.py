@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ MAX_CELLS = 10_000
 # 2e-5 times the square of how much the log density changes over 1 / size.
 NARROW, NARROW_HEAP = 0.02, 0.25
 HEAVY = 0.01  # a heap with this share of the data is an interval however narrow, or the fit would pile up on it
+
+Summary: TypeAlias = Callable[[Space, Chunks], Array]  # of some x, on this map. Those of two samples add
 
 
 class Heaps(NamedTuple):
@@ -74,9 +76,9 @@ class _Part(NamedTuple):
 
 
 def place(
-    sample: Sample, axis: Space, rounding: Rounding, size: int, summarise: Callable[[Chunks], Array]
+    sample: Sample, axis: Space, rounding: Rounding, size: int, summarise: Summary
 ) -> tuple[Placement, Array]:
-    """In one pass. Cells are kept if `size` functions can tell them from points. The u of the points are summarised."""
+    """In one pass. Cells are kept if `size` functions can tell them from points. The points are summarised."""
     sample.require_within(axis)
     step, heaps, steps = rounding
     apart = np.hstack([[heaps.values, heaps.counts, heaps.widths / 2, heaps.widths / 2], steps])
@@ -99,7 +101,7 @@ def place(
     return Placement(step, sample.total, whole.exact, log_constant, cells.counts, *in_unit), whole.summary
 
 
-def _part(axis: Space, step: float | None, size: int, summarise: Callable[[Chunks], Array], chunks: Chunks) -> _Part:
+def _part(axis: Space, step: float | None, size: int, summarise: Summary, chunks: Chunks) -> _Part:
     exact = log_constant = 0.0
     cells: tuple[Array, Array] = np.empty(0), np.empty(0)
 
@@ -120,9 +122,9 @@ def _part(axis: Space, step: float | None, size: int, summarise: Callable[[Chunk
             else:
                 log_constant += count * log_slopes
             if len(x):
-                yield axis.to_unit(x), weights
+                yield x, weights
 
-    summary = summarise(points())
+    summary = summarise(axis, points())
     return _Part(summary, exact, log_constant, *cells)
 
 

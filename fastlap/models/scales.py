@@ -4,6 +4,7 @@ The compiled target works on the internal scale. A Shear takes that to the uncon
 `Laplace`, and Bounds take that to the user's.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,11 +19,11 @@ class Shear:
     """Adds row . point to coordinate `index`, where the row itself is zero. It keeps volumes."""
 
     def __init__(self, index: int, row: Array) -> None:
-        self.index, self.row = index, row
+        self.index, self.row, self.moves = index, row, bool(np.count_nonzero(row))
 
     def apply(self, points: Array, sign: int = 1) -> Array:
         result = np.array(points, order="C")
-        if self.row.any():
+        if self.moves:
             result[..., self.index] += sign * (points @ self.row)
         return result
 
@@ -31,7 +32,7 @@ class Shear:
 
     def of_derivative(self, derivative: Array) -> Array:
         """An internal gradient or Hessian, on the unconstrained scale."""
-        for _ in range(derivative.ndim if self.row.any() else 0):
+        for _ in range(derivative.ndim if self.moves else 0):
             derivative = (derivative - derivative[..., self.index, None] * self.row).T
         return derivative
 
@@ -44,6 +45,7 @@ class Bounds:
         self.bounded = np.flatnonzero(np.isfinite(lows) | np.isfinite(highs))
 
     @classmethod
+    @functools.lru_cache(maxsize=16)
     def none(cls, dim: int) -> "Bounds":
         return cls(np.full(dim, -np.inf), np.full(dim, np.inf))
 

@@ -7,7 +7,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.polynomial import hermite_e
 
-from fastlap._types import Array, Indices
+from fastlap._core.order import quantiles
+from fastlap._types import Array
 from fastlap.results.draws import Draws
 from fastlap.results.laplace import Laplace
 from fastlap.results.next_order import NextOrder, skewed_scores
@@ -48,6 +49,10 @@ class Answer(ABC):
         """Picked from `points`, and repeated only once those run out."""
         return self.points[np.resize(rng.permutation(len(self.points)), size)]
 
+    def some(self, size: int, rng: np.random.Generator) -> Array:
+        """About this many typical points, at the least cost."""
+        return np.ascontiguousarray(self.points[:: 1 + len(self.points) // size])
+
 
 class Gaussian(Answer):
     """Laplace's, through the model's bounds."""
@@ -76,6 +81,9 @@ class Gaussian(Answer):
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         return self.laplace.model.bounds.constrain(self.laplace.sample(size, rng))
+
+    def some(self, size: int, rng: np.random.Generator) -> Array:
+        return Gaussian.sample(self, size, rng)
 
     def linear(self, rows: Array, tail: float | None) -> tuple[Array, Array, Array | None]:
         """For rows @ (the first coordinates, which have no bounds): means, sds and quantiles of shape (2, rows)."""
@@ -138,20 +146,27 @@ class Skewed(Gaussian):
 
 
 class Weighted(Answer):
-    """Importance draws, whose weights sum to one. `picks` index an unweighted sample from them."""
+    """Importance `draws`, whose `weights` sum to one. A log density's may come with their `log_partitions`.
+
+    An unweighted sample takes the draws that lie at even steps of weight, starting this `phase` of a step in.
+    """
 
     method = "importance"
 
-    def __init__(self, draws: Array, weights: Array, picks: Indices, log_evidence: float | None) -> None:
-        self._draws, self._weights, self._picks, self._log_evidence = draws, weights, picks, log_evidence
+    def __init__(
+        self, draws: Array, weights: Array, phase: float, log_evidence: float | None, log_partitions: Array | None
+    ) -> None:
+        self.draws, self.weights, self.log_partitions = draws, weights, log_partitions
+        self._phase, self._log_evidence = phase, log_evidence
 
     @functools.cached_property
     def mean(self) -> Array:
-        return self._draws[0] + self._weights @ (self._draws - self._draws[0])
+        heaviest = self.draws[self.weights.argmax()]
+        return heaviest + self.weights @ (self.draws - heaviest)
 
     @functools.cached_property
     def cov(self) -> Array:
-        deviations = (self._draws - self.mean) * np.sqrt(self._weights)[:, None]
+        deviations = (self.draws - self.mean) * np.sqrt(self.weights)[:, None]
         return deviations.T @ deviations
 
     @property
@@ -160,15 +175,17 @@ class Weighted(Answer):
 
     @functools.cached_property
     def points(self) -> Array:
-        return self._draws[self._picks]
+        return self._resampled(len(self.weights))
+
+    def some(self, size: int, rng: np.random.Generator) -> Array:
+        return self._resampled(size)
 
     def interval(self, tail: float) -> Array:
-        return np.array(
-            [
-                np.quantile(column, [tail, 1 - tail], weights=self._weights, method="inverted_cdf")
-                for column in self._draws.T
-            ]
-        )
+        return quantiles(np.ascontiguousarray(self.draws.T), [tail, 1 - tail], self.weights).T
+
+    def _resampled(self, size: int) -> Array:
+        picks = np.searchsorted(self.weights.cumsum(), (np.arange(size) + self._phase) / size)
+        return np.ascontiguousarray(self.draws[picks])
 
 
 class Sampled(Answer):

@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from fastlap._core import simd
 from fastlap._core.diagnostics import effective_size, indicator_size, rank_scores, split_rhat
 from fastlap._core.order import quantile_errors
 from fastlap._types import Array
@@ -87,7 +88,7 @@ def pareto_k(weights: Array) -> float:
     The fit is Zhang and Stephens's (2009), with the tail length and weak prior of Vehtari et al. (2024).
     """
     size = math.ceil(min(len(weights) / 5, 3 * math.sqrt(len(weights))))
-    largest = np.sort(weights)[-size - 1 :]
+    largest = np.sort(np.partition(weights, -size - 1)[-size - 1 :])
     tail = largest[1:] - largest[0]
     quartile = tail[int(size / 4 + 0.5) - 1]
     if not quartile > 1e-100 * tail[-1]:  # the largest are tied, or else a few hold everything
@@ -95,7 +96,7 @@ def pareto_k(weights: Array) -> float:
     tail = tail / tail[-1]
     count = 30 + int(math.sqrt(size))
     rates = 1 + (1 - np.sqrt(count / (np.arange(count) + 0.5))) / (3 * tail[int(size / 4 + 0.5) - 1])
-    shapes = np.log1p(-rates[:, None] * tail).mean(axis=1)
+    shapes = simd.log1p(np.outer(-rates, tail).ravel()).reshape(count, size).sum(axis=1) / size
     log_likelihoods = size * (np.log(-rates / shapes) - shapes - 1)
     rate = rates @ np.exp(log_likelihoods - np.logaddexp.reduce(log_likelihoods))
     return float(size * np.log1p(-rate * tail).mean() + 5) / (size + 10)

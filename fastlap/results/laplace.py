@@ -1,5 +1,6 @@
 """The Laplace approximation."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastlap import _checks
 from fastlap._core.newton import Optimum
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
+from fastlap.errors import InferenceError
 from fastlap.models.base import Model
 
 
@@ -23,17 +25,33 @@ class Laplace:
 
     def __init__(self, model: Model, optimum: Optimum) -> None:
         self.model, self.centre, self.value = model, optimum.point, optimum.value
+        self._hessian, self._log_determinant = optimum.hessian, optimum.log_determinant
         # Factoring from the last coordinate to the first makes the inverse lower triangular.
-        reversed_root = np.linalg.cholesky(-optimum.hessian[::-1, ::-1])
-        self.factor = lapack.dtrtri(reversed_root, lower=True)[0].T[::-1, ::-1].copy()
+        reversed_root, failed = lapack.dpotrf(-optimum.hessian[::-1, ::-1], lower=True)
+        if failed:
+            raise InferenceError("The Hessian at the mode is singular to rounding. Use a stronger prior.")
+        self.factor = lapack.dtrtri(reversed_root, lower=True, overwrite_c=True)[0].T[::-1, ::-1].copy()
         self.root = model.shear.apply(self.factor.T).T
         self.mode, self.cov = model.shear.apply(self.centre), self.root @ self.root.T
-        self.precision = -model.shear.of_derivative(optimum.hessian)
+        if model.remote:
+            _ = self.log_evidence  # now, so that it outlasts the cluster
 
-        log_volume = (model.dim * math.log(2 * math.pi) - optimum.log_determinant) / 2
-        self.log_evidence = optimum.value + model.log_constant + log_volume if model.proper else None
-        information = -optimum.hessian - model.prior_precision(self.centre)
-        self.effective_dimension = float(np.vdot(information, self.factor @ self.factor.T))
+    @functools.cached_property
+    @serial_blas
+    def precision(self) -> Array:
+        return -self.model.shear.of_derivative(self._hessian)
+
+    @functools.cached_property
+    @serial_blas
+    def log_evidence(self) -> float | None:
+        log_volume = (self.model.dim * math.log(2 * math.pi) - self._log_determinant) / 2
+        return self.value + self.model.log_constant + log_volume if self.model.proper else None
+
+    @functools.cached_property
+    @serial_blas
+    def effective_dimension(self) -> float:
+        information = -self._hessian - self.model.prior_precision(self.centre)
+        return float(np.vdot(information, self.factor @ self.factor.T))
 
     @property
     def sd(self) -> Array:

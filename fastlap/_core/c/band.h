@@ -77,3 +77,27 @@ KERNEL void band_exp_sums(const Band *band, ptrdiff_t blocks, const double *weig
         store(out + lane, sums);
     }
 }
+
+/* exp(r) and exp(-r) share the two halves of one series. */
+KERNEL void band_mirrored_sums(const Band *band, ptrdiff_t blocks, const double *masses, const double *offsets,
+                               double *ahead, double *behind) {
+    ptrdiff_t width = band->width;
+    EACH_VECTOR(lane) {
+        vec plus = {0}, minus = {0};
+        for (ptrdiff_t b = 0; b < blocks; b++) {
+            const double *values = band->values + b * width * LANES, *moves = offsets + band->offsets[b] * LANES;
+            vec heights[LANES] = {{0}};
+            for (ptrdiff_t d = 0; d < width; d++)
+                UNROLLED for (int i = 0; i < LANES; i++) heights[i] += values[d * LANES + i] * load(moves + d * LANES + lane);
+            UNROLLED for (int i = 0; i < LANES; i++) {
+                vec rounded = heights[i] * LOG2_E + ROUNDER, mass = splat(masses[b * LANES + i]);
+                Taylor t = exp_series(heights[i], rounded - ROUNDER);
+                vec r2 = t.r * t.r, cosh = 1 + r2 * t.even, sinh_by_r = 1 + r2 * t.odd;
+                bits exponent = (bits)rounded << 52;
+                plus += mass * (vec)((bits)(cosh + t.r * sinh_by_r) + exponent);
+                minus += mass * (vec)((bits)(cosh - t.r * sinh_by_r) - exponent);
+            }
+        }
+        store(ahead + lane, plus), store(behind + lane, minus);
+    }
+}

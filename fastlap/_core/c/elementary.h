@@ -1,4 +1,4 @@
-/* Branch-free exp, log and log1p, good to 2 ulp, and the softmax built on them. */
+/* Branch-free exp, log, log1p and asinh, good to 2 ulp, and the softmax built on them. */
 
 /* log 2 in two parts. The first has 32 significant bits, so its product with an exponent is exact. */
 #define LN2_HIGH 0x1.62e42feep-1
@@ -10,16 +10,24 @@
 INLINE vec nearest_integer(vec x) { return (x + ROUNDER) - ROUNDER; }
 INLINE vec power_of_two(vec k) { return (vec)((bits)(k + (ROUNDER + 1023)) << 52); }
 
-/* exp(x - k log 2) for the nearest k, by Taylor's series: the first term left out is below 5e-18. */
-INLINE vec exp_remainder(vec x, vec k) {
+/* With r = x - k log 2 for the nearest k, exp(r) = 1 + r + r^2 (even + r odd). Taylor's next term is below 5e-18. */
+typedef struct {
+    vec r, even, odd;
+} Taylor;
+
+INLINE Taylor exp_series(vec x, vec k) {
     vec r = (x - k * LN2_HIGH) - k * LN2_LOW, r2 = r * r;
     vec even = splat(1.0 / 479001600), odd = splat(1.0 / 6227020800);
     even = even * r2 + 1.0 / 3628800, odd = odd * r2 + 1.0 / 39916800;
     even = even * r2 + 1.0 / 40320, odd = odd * r2 + 1.0 / 362880;
     even = even * r2 + 1.0 / 720, odd = odd * r2 + 1.0 / 5040;
     even = even * r2 + 1.0 / 24, odd = odd * r2 + 1.0 / 120;
-    even = even * r2 + 1.0 / 2, odd = odd * r2 + 1.0 / 6;
-    return 1 + (r + r2 * (even + r * odd));
+    return (Taylor){r, even * r2 + 1.0 / 2, odd * r2 + 1.0 / 6};
+}
+
+INLINE vec exp_remainder(vec x, vec k) {
+    Taylor t = exp_series(x, k);
+    return 1 + (t.r + t.r * t.r * (t.even + t.r * t.odd));
 }
 
 INLINE vec vec_exp(vec x) {
@@ -81,6 +89,22 @@ INLINE vec vec_log1p(vec x) {
     return WHERE(sum == 1.0, x, log_plus(sum, (x - (sum - 1)) / sum));
 }
 
+/* log1p(a + a^2 / (1 + sqrt(1 + a^2))) for a = |x|, or log 2a where a^2 could overflow. */
+INLINE vec vec_asinh(vec x) {
+    bits sign = (bits)x & (bits)splat(-0.0);
+    vec a = (vec)((bits)x ^ sign), excess = a + a * a / (1 + vec_sqrt(1 + a * a)), sum = 1 + excess;
+    bits large = (bits)(a > 1e8);
+    vec result = log_plus(blend(large, a, sum), blend(large, splat(LN2_HIGH + LN2_LOW), (excess - (sum - 1)) / sum));
+    return (vec)((bits)WHERE(a < 1e-8, a, result) | sign);
+}
+
+/* log sqrt(1 + x^2), to within rounding of one: minus the log of the slope of asinh. */
+INLINE vec vec_log_hypot(vec x) {
+    vec a = greatest_of(-x, x);
+    bits large = (bits)(a > 1e8);
+    return vec_log(blend(large, a, 1 + a * a)) * blend(large, splat(1), splat(0.5));
+}
+
 #define ARRAY_FUNCTION(name, function)                                              \
     KERNEL void name(const double *x, ptrdiff_t n, double *out) {                   \
         ptrdiff_t i = 0;                                                            \
@@ -91,6 +115,8 @@ INLINE vec vec_log1p(vec x) {
 ARRAY_FUNCTION(exp_array, vec_exp)
 ARRAY_FUNCTION(log_array, vec_log)
 ARRAY_FUNCTION(log1p_array, vec_log1p)
+ARRAY_FUNCTION(asinh_array, vec_asinh)
+ARRAY_FUNCTION(log_hypot_array, vec_log_hypot)
 
 KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
     ptrdiff_t whole = n - n % WIDTH, rest = n - whole;

@@ -43,9 +43,9 @@ KERNEL void dot_rows(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p
     /* A row's last vector overlaps the one before it; zeros in v_tail drop what was counted there. */
     vec v_tail = {0};
     for (ptrdiff_t j = p - p % WIDTH; j < p; j++) v_tail[j - (p - WIDTH)] = v[j];
-    ptrdiff_t i = 0;
-    for (; i + 4 <= n; i += 4) dot_some_rows(4, a + i * stride, stride, p, v, v_tail, out + i);
-    for (; i < n; i++) dot_some_rows(1, a + i * stride, stride, p, v, v_tail, out + i);
+    /* From the last row up: after a product in the other direction, those are the ones still in the cache. */
+    for (; n >= 4; n -= 4) dot_some_rows(4, a + (n - 4) * stride, stride, p, v, v_tail, out + n - 4);
+    for (; n > 0; n--) dot_some_rows(1, a + (n - 1) * stride, stride, p, v, v_tail, out + n - 1);
 }
 
 INLINE void combine_some_columns(int count, const double *a, ptrdiff_t stride, ptrdiff_t n, const double *w,
@@ -85,6 +85,24 @@ KERNEL void combine_rows(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff
 
 KERNEL void add_scaled(const double *x, double scale, const double *y, ptrdiff_t n, double *out) {
     for (ptrdiff_t i = 0; i < n; i += WIDTH) store(out + i, load(x + i) + scale * load(y + i));
+}
+
+INLINE void mix_some_rows(ptrdiff_t count, const double *const *rows, const double *weights, ptrdiff_t n, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec sums[LANES / WIDTH] = {{0}};
+        for (ptrdiff_t r = 0; r < count; r++) EACH_VECTOR(lane) sums[lane / WIDTH] += weights[r] * load(rows[r] + i + lane);
+        EACH_VECTOR(lane) store(out + i + lane, sums[lane / WIDTH]);
+    }
+}
+
+/* Up to six rows and their weights stay in registers; the spare ones repeat the first, at weight zero. */
+KERNEL void mix_rows(const double *const *rows, const double *weights, ptrdiff_t count, ptrdiff_t n, double *out) {
+    const double *few[6];
+    double scales[6];
+    UNROLLED for (int r = 0; r < 6; r++) few[r] = rows[r < count ? r : 0], scales[r] = r < count ? weights[r] : 0;
+    if (count <= 4) mix_some_rows(4, few, scales, n, out);
+    else if (count <= 6) mix_some_rows(6, few, scales, n, out);
+    else mix_some_rows(count, rows, weights, n, out);
 }
 
 KERNEL void add_three(const double *x, const double *y, double scale, const double *z, ptrdiff_t n, double *out) {

@@ -34,27 +34,39 @@ KERNEL void chebyshev(const double *coefficients, ptrdiff_t count, const double 
 #define PAIR_ROWS (WIDTH == 8 ? 6 : 4)
 #define PAIR_COLUMNS (WIDTH == 8 ? 4 : 3)
 
+INLINE void add_pair_tile(int rows, int count, const double *scaled, const double *a, ptrdiff_t stride, ptrdiff_t n,
+                          double *out, ptrdiff_t out_stride, ptrdiff_t above) {
+    vec tile[PAIR_ROWS][PAIR_COLUMNS] = {{{0}}};
+    for (ptrdiff_t i = 0; i < n; i += WIDTH)
+        UNROLLED for (int r = 0; r < rows; r++)
+            UNROLLED for (int c = 0; c < count; c++)
+                tile[r][c] += load(scaled + i * rows + r * WIDTH) * load(a + c * stride + i);
+    UNROLLED for (int r = 0; r < rows; r++)
+        UNROLLED for (int c = 0; c < count; c++)
+            if (c + above <= r) out[r * out_stride + c] += sum_lanes(tile[r][c]);
+}
+
+/* These rows of the triangle, from row j. */
+INLINE void add_pair_strip(int rows, ptrdiff_t j, const double *a, ptrdiff_t stride, ptrdiff_t n, const double *w,
+                           double *out, ptrdiff_t out_stride, double *work) {
+    for (ptrdiff_t i = 0; i < n; i += WIDTH)
+        UNROLLED for (int r = 0; r < rows; r++)
+            store(work + i * rows + r * WIDTH, load(w + i) * load(a + (j + r) * stride + i));
+    ptrdiff_t k = 0;
+    out += j * out_stride;
+    for (; k + PAIR_COLUMNS <= j + rows; k += PAIR_COLUMNS)
+        add_pair_tile(rows, PAIR_COLUMNS, work, a + k * stride, stride, n, out + k, out_stride, k - j);
+    for (; k + 2 <= j + rows; k += 2) add_pair_tile(rows, 2, work, a + k * stride, stride, n, out + k, out_stride, k - j);
+    if (k < j + rows) add_pair_tile(rows, 1, work, a + k * stride, stride, n, out + k, out_stride, k - j);
+}
+
+/* The odd rows go first, where the triangle is narrow. */
 KERNEL void add_pair_products(const double *a, ptrdiff_t stride, ptrdiff_t p, ptrdiff_t n, const double *w, double *out,
                               ptrdiff_t out_stride, double *work) {
-    for (ptrdiff_t j = 0; j < p; j += PAIR_ROWS) {
-        /* Past the last row a tile repeats it, and those results are dropped. */
-        for (int r = 0; r < PAIR_ROWS; r++) {
-            const double *row = a + smaller(j + r, p - 1) * stride;
-            for (ptrdiff_t i = 0; i < n; i += WIDTH) store(work + i * PAIR_ROWS + r * WIDTH, load(w + i) * load(row + i));
-        }
-        for (ptrdiff_t k = 0; k < smaller(j + PAIR_ROWS, p); k += PAIR_COLUMNS) {
-            vec tile[PAIR_ROWS][PAIR_COLUMNS] = {{{0}}};
-            const double *others[PAIR_COLUMNS];
-            UNROLLED for (int c = 0; c < PAIR_COLUMNS; c++) others[c] = a + smaller(k + c, p - 1) * stride;
-            for (ptrdiff_t i = 0; i < n; i += WIDTH)
-                UNROLLED for (int r = 0; r < PAIR_ROWS; r++)
-                    UNROLLED for (int c = 0; c < PAIR_COLUMNS; c++)
-                        tile[r][c] += load(work + i * PAIR_ROWS + r * WIDTH) * load(others[c] + i);
-            UNROLLED for (int r = 0; r < PAIR_ROWS; r++)
-                UNROLLED for (int c = 0; c < PAIR_COLUMNS; c++)
-                    if (j + r < p && k + c <= j + r) out[(j + r) * out_stride + k + c] += sum_lanes(tile[r][c]);
-        }
-    }
+    ptrdiff_t j = p % 2;
+    if (j) add_pair_strip(1, 0, a, stride, n, w, out, out_stride, work);
+    for (; (p - j) % PAIR_ROWS; j += 2) add_pair_strip(2, j, a, stride, n, w, out, out_stride, work);
+    for (; j < p; j += PAIR_ROWS) add_pair_strip(PAIR_ROWS, j, a, stride, n, w, out, out_stride, work);
 }
 
 INLINE void multiply_tile(int rows, int count, const double *matrix, ptrdiff_t p, const double *a, ptrdiff_t stride,

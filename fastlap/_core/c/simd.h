@@ -32,12 +32,25 @@ typedef struct {
     double df, log_df, constant, constant_slope;
 } StudentT;
 
+/* The map to (x - centre) scale + shift. */
+typedef struct {
+    double centre, scale, shift;
+} Line;
+
+/* `low` and `high` are its quantiles, `tail` from each end. */
+typedef struct {
+    double mean, inverse_sd, tail, low, high;
+} Quantity;
+
 typedef struct {
     const char *name;
 
     void (*exp)(const double *x, ptrdiff_t n, double *out);
     void (*log)(const double *x, ptrdiff_t n, double *out);
     void (*log1p)(const double *x, ptrdiff_t n, double *out);
+    void (*asinh)(const double *x, ptrdiff_t n, double *out);
+    /* log sqrt(1 + x^2) */
+    void (*log_hypot)(const double *x, ptrdiff_t n, double *out);
     /* Replaces x by exp(x + log_weights) / total and returns log(total). */
     double (*softmax)(double *x, const double *log_weights, ptrdiff_t n);
 
@@ -68,7 +81,36 @@ typedef struct {
     void (*series_moments)(const Circle *circle, double *mass, ptrdiff_t count, double *cosines, double *sines,
                            double *work);
 
+    /* Both are NaN if any x is. */
+    void (*extremes)(const double *x, ptrdiff_t n, double *least, double *greatest);
+    /* Whether every x is whole, finite and not negative. */
+    int (*are_counts)(const double *x, ptrdiff_t n);
+    /* out = (x - centre) scale + shift */
+    void (*affine)(const double *x, ptrdiff_t n, double centre, double scale, double shift, double *out);
+    /* out = (x - origin) scale, rounded down and held within [0, bins). NaN goes to bin 0. */
+    void (*find_bins)(const double *x, ptrdiff_t n, double origin, double scale, int bins, int *out);
+    /* A bin's row has its weight, its least and greatest x, and the weights of those two. weights may be NULL. */
+    void (*add_extents)(const double *x, const double *weights, const int *bins, ptrdiff_t n, double *table);
+    /* moments[b][k] += weight t^k for k < count (4 or 8), where t runs from -1 to 1 as the map of x crosses bin b of
+     * [0, 1]. weights may be NULL. */
+    void (*add_powers)(const double *x, const double *weights, ptrdiff_t n, Line map, int bins, int count,
+                       double *moments);
+    /* out[j][i] = source[i][j] - shift[j], and zero up to padded(n). The steps are in bytes. */
+    void (*transpose)(const char *source, ptrdiff_t row_step, ptrdiff_t column_step, ptrdiff_t n, ptrdiff_t p,
+                      const double *shift, double *out, ptrdiff_t stride);
+
+    /* The sum of weights (x - centre)^2. */
+    double (*centred_squares)(const double *x, const double *weights, ptrdiff_t n, double centre);
+    /* The Monte Carlo variances of the mean and the sd, in sds, and of the shares beyond `low` and `high`, for an even
+     * n. `farthest` keeps each draw's greatest squared distance from the mean, in sds. */
+    void (*paired_variances)(const Quantity *quantity, const double *x, const double *weights, ptrdiff_t n,
+                             double *farthest, double *out);
+
     /* In the rest, n is a multiple of LANES. */
+    /* out = the sum of weights[r] rows[r]; out may be one of them. */
+    void (*mix_rows)(const double *const *rows, const double *weights, ptrdiff_t count, ptrdiff_t n, double *out);
+    /* out = the sums of weights x and of weights x^2 */
+    void (*weighted_sums)(const double *x, const double *weights, ptrdiff_t n, double *out);
     /* Turns uniforms on [0, 1) into standard normals; n is a multiple of 2 LANES. */
     void (*normals)(double *x, ptrdiff_t n);
     /* out = x + scale y; out may be x. */
@@ -98,6 +140,9 @@ typedef struct {
                   double *value, double *slope, double *curvature, double *df_slope);
     /* out[k] = sum of weights exp(Psi v_k) for LANES points, held as [function][k], at which Psi v is at most zero. */
     void (*band_exp_sums)(const Band *band, ptrdiff_t blocks, const double *weights, const double *points, double *out);
+    /* The sums of masses exp(Psi v_k) and of masses exp(-Psi v_k), for such points with |Psi v| below 700. */
+    void (*band_mirrored_sums)(const Band *band, ptrdiff_t blocks, const double *masses, const double *offsets,
+                               double *ahead, double *behind);
 } Kernels;
 
 static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }

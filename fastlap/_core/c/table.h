@@ -5,8 +5,10 @@
 #include "elementary.h"
 
 #include "band.h"
+#include "importance.h"
 #include "matrix.h"
 #include "normals.h"
+#include "passes.h"
 #include "regression.h"
 #include "robit.h"
 #include "series.h"
@@ -16,6 +18,8 @@ const Kernels TABLE = {
     .exp = exp_array,
     .log = log_array,
     .log1p = log1p_array,
+    .asinh = asinh_array,
+    .log_hypot = log_hypot_array,
     .softmax = softmax,
     .sum = sum,
     .dot = dot,
@@ -41,4 +45,16 @@ const Kernels TABLE = {
     .robit = robit,
     .logistic_slopes = logistic_slopes,
     .band_exp_sums = band_exp_sums,
+    .band_mirrored_sums = band_mirrored_sums,
+    .mix_rows = mix_rows,
+    .weighted_sums = weighted_sums,
+    .extremes = extremes,
+    .are_counts = are_counts,
+    .affine = affine,
+    .find_bins = find_bins,
+    .add_extents = add_extents,
+    .add_powers = add_powers,
+    .transpose = transpose,
+    .centred_squares = centred_squares,
+    .paired_variances = paired_variances,
 };

@@ -20,6 +20,16 @@ INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 INLINE vec blend(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes) | (~mask & (bits)no)); }
 #define WHERE(condition, yes, no) blend((bits)(condition), yes, no)
 
+/* Both give `other` where either is NaN. */
+INLINE vec least_of(vec x, vec other) { return WHERE(x < other, x, other); }
+INLINE vec greatest_of(vec x, vec other) { return WHERE(x > other, x, other); }
+
+INLINE int any(bits mask) {
+    uint64_t found = 0;
+    UNROLLED for (int i = 0; i < WIDTH; i++) found |= mask[i];
+    return found != 0;
+}
+
 /* The first n < WIDTH lanes from memory; the others are `fill`. */
 INLINE vec load_part(const double *x, ptrdiff_t n, double fill) {
     vec value = splat(fill);

@@ -2,20 +2,22 @@
 
 import functools
 import math
+import statistics
 
 import numpy as np
 
 from fastlap._tally import tally
+from fastlap._threads import in_parallel
 from fastlap._types import Array
 from fastlap.bases import Dictionary
 from fastlap.bases.axes import Axis
-from fastlap.bases.moments import bin_moments, equivalent_points
-from fastlap.bases.rules import MAX_NODES
+from fastlap.bases.moments import equivalent_points, moments_on_axis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
+from fastlap.inference.density.differences import Differences, SplineDifferences, measures_of
 from fastlap.inference.density.knots import FINEST, Mesh
-from fastlap.inference.density.penalties import Differences, Steady, Varying
+from fastlap.inference.density.penalties import SplineFamily, steady
 from fastlap.inference.density.sketch import Sketch
-from fastlap.inference.density.smoothness import Setting, climb, total_evidence
+from fastlap.inference.density.smoothness import Setting, total_evidence
 from fastlap.inference.density.spacing import TYPICAL_SIZE
 from fastlap.inference.density.ties import Ties
 from fastlap.models.likelihoods import Likelihood
@@ -25,14 +27,16 @@ from fastlap.models.placement import place
 ORDERS = (1, 2, 3)
 MAX_INTERVALS, MAX_ROUNDS = 320, 10
 HOPELESS, HOPE_PER_MISFIT = 30.0, 15.0  # nats behind the best, at which a family is not tried on more knots
+LARGE = 80  # splines, from which threads gain
 WORTHWHILE = 1.0  # nats of evidence, for more knots
 
 
 class Search:
     """The data are read once, whatever the knots."""
 
-    def __init__(self, observations: Observations, axis: Axis, sketch: Sketch, ties: Ties) -> None:
-        summarise, self._power = functools.partial(bin_moments, FINEST, 3), 1 / ties.repeats
+    def __init__(self, observations: Observations, axis: Axis, sketch: Sketch, ties: Ties, threads: int) -> None:
+        self._threads = threads
+        summarise, self._power = functools.partial(moments_on_axis, FINEST, 3), 1 / ties.repeats
         self._placement, moments = place(observations, axis, ties.rounding, TYPICAL_SIZE, summarise)
         bins = np.flatnonzero(moments[:, 0] > 1e-9)
         offsets, weights = equivalent_points(moments[bins])
@@ -47,10 +51,10 @@ class Search:
         for _ in range(MAX_ROUNDS if settings else 0):
             best = max(settings, key=lambda setting: setting.log_evidence)
             misfits = self._mesh.misfits(basis, best.mode)
-            breaks = self._mesh.refined(basis.breaks, _differences(best).places, best.freedom, misfits)
+            breaks = self._mesh.refined(basis.breaks, _family(best).differences.places, best.freedom, misfits)
             while len(breaks) > MAX_INTERVALS and len(misfits):
                 misfits = misfits[: len(misfits) // 2]
-                breaks = self._mesh.refined(basis.breaks, _differences(best).places, best.freedom, misfits)
+                breaks = self._mesh.refined(basis.breaks, _family(best).differences.places, best.freedom, misfits)
             if len(breaks) > MAX_INTERVALS or (len(breaks) == len(basis.breaks) and not len(misfits)):
                 break
             basis = self._mesh.spline(breaks)
@@ -61,42 +65,19 @@ class Search:
         return settings
 
     def _fit(self, basis: AdaptedSpline | PeriodicSpline, earlier: list[Setting], misfits: Array) -> list[Setting]:
-        """Each order starts from its earlier fit, but rough at the misfits, since the evidence has a peak for each."""
         likelihood = Likelihood(self._placement, basis, basis.statistics(self._points), self._power)
-        probes = basis.rule().points[::2]
-        settings: list[Setting] = []
-        hopeless = total_evidence(earlier) - HOPELESS - HOPE_PER_MISFIT * len(misfits)
-        for order in _orders(likelihood):
-            alike = [setting for setting in earlier if _differences(setting).order == order]
-            if earlier and not total_evidence(alike) > hopeless:
-                continue
-            differences = Differences(likelihood, order)
-            start: Array = np.zeros(basis.size)
-            theta = math.log(likelihood.total / basis.size) - differences.offsets
-            if alike:
-                last = max(alike, key=lambda setting: setting.log_evidence)
-                table = basis.at(probes)
-                start = np.linalg.solve(table.T @ table, last.likelihood.basis.series(probes, last.mode) @ table)
-                theta = np.interp(
-                    differences.places,
-                    _differences(last).places,
-                    np.broadcast_to(last.theta, len(_differences(last).places)),
-                )
-            for low, high in misfits:
-                near = np.abs(differences.places - (low + high) / 2) < 1.5 * (high - low)
-                theta[near] = -differences.offsets[near]
-            if varying := climb(Varying(differences, basis.axis.periodic), likelihood, theta, start):
-                settings.append(varying)
-                theta, start = varying.theta, varying.mode
-            if (
-                earlier
-                and not total_evidence([s for s in alike if isinstance(s.family, Steady)])
-                > total_evidence(earlier) - HOPELESS
-            ):
-                continue
-            if steady := climb(Steady(differences), likelihood, np.median(theta, keepdims=True), start):
-                settings.append(steady)
-        return settings
+        best, differences_of = total_evidence(earlier), measures_of(likelihood)
+        alike = {order: [one for one in earlier if _family(one).differences.order == order] for order in _orders(likelihood)}
+        hopeless = best - HOPELESS - HOPE_PER_MISFIT * len(misfits)
+        orders = [order for order in alike if not earlier or total_evidence(alike[order]) > hopeless]
+
+        def fit(order: int) -> list[Setting]:
+            evidence = total_evidence([one for one in alike[order] if not _family(one).varying])
+            with_steady = not earlier or evidence > best - HOPELESS
+            return _fit_order(likelihood, differences_of(order), alike[order], misfits, with_steady)
+
+        found = in_parallel(fit, orders[::-1], self._threads if basis.size > LARGE else 1)  # the slowest first
+        return [setting for settings in found[::-1] for setting in settings]
 
     def _ranks(self, points: Array, weights: Array) -> tuple[Array, Array]:
         """Places in u, and how many observations lie below each. Rounded ones are spread over their intervals."""
@@ -110,13 +91,33 @@ class Search:
         return places, np.append(0, (turns.cumsum()[:-1] * np.diff(places)).cumsum()) + jumps.cumsum() - jumps / 2
 
 
+def _fit_order(
+    likelihood: Likelihood, differences: Differences, earlier: list[Setting], misfits: Array, with_steady: bool
+) -> list[Setting]:
+    """It starts from the best earlier fit, but rough at the misfits, since the evidence has a peak for each."""
+    basis = likelihood.basis
+    assert isinstance(differences, SplineDifferences) and isinstance(basis, AdaptedSpline | PeriodicSpline)
+    theta, start = math.log(likelihood.total / basis.size) - differences.offsets, np.zeros(basis.size)
+    if earlier:
+        last = max(earlier, key=lambda setting: setting.log_evidence)
+        places, start = _family(last).differences.places, _carried(last, basis)
+        theta = np.interp(differences.places, places, np.broadcast_to(last.theta, len(places)))
+    for low, high in misfits:
+        near = np.abs(differences.places - (low + high) / 2) < 1.5 * (high - low)
+        theta[near] = -differences.offsets[near]
+    if varying := SplineFamily(differences, True).climb(likelihood, theta, start):
+        theta, start = varying.theta, varying.mode
+    level = np.array([statistics.median(theta.tolist())])
+    found = varying, with_steady and steady(differences).climb(likelihood, level, start)
+    return [setting for setting in found if setting]
+
+
 def fit_given(likelihood: Likelihood) -> list[Setting]:
     """For a basis that the caller chose: one weight for each order of its own roughness."""
-    settings = []
-    for order in [0] if isinstance(likelihood.basis, Dictionary) else _orders(likelihood):
-        differences = Differences(likelihood, order)
-        theta = np.array([differences.invisible - 3 * order])
-        settings.append(climb(Steady(differences), likelihood, theta, np.zeros(likelihood.basis.size), MAX_NODES))
+    settings, start = [], np.zeros(likelihood.basis.size)
+    for differences in map(measures_of(likelihood), [0] if isinstance(likelihood.basis, Dictionary) else _orders(likelihood)):
+        theta = np.array([differences.weighting.invisible - 3 * differences.order])
+        settings.append(steady(differences).climb(likelihood, theta, start))
     return [setting for setting in settings if setting]
 
 
@@ -128,6 +129,11 @@ def _orders(likelihood: Likelihood) -> list[int]:
     return [order for order in ORDERS if order <= max(highest, 1)]
 
 
-def _differences(setting: Setting) -> Differences:
-    assert isinstance(setting.family, Steady | Varying)
-    return setting.family.differences
+def _carried(setting: Setting, basis: AdaptedSpline | PeriodicSpline) -> Array:
+    """The same curve on more knots, by interpolation."""
+    return np.linalg.solve(basis.at(basis.sites), setting.likelihood.basis.series(basis.sites, setting.mode))
+
+
+def _family(setting: Setting) -> SplineFamily:
+    assert isinstance(setting.family, SplineFamily)
+    return setting.family

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from fastlap._types import Array
 from fastlap.errors import InferenceError
@@ -41,16 +41,19 @@ class Blend(NamedTuple):
             raise InferenceError("No smoothness gives this density a posterior mode. Give a basis and a prior.")
         log_evidence = total_evidence(settings)
         settings = [setting for setting in settings if setting.log_evidence > log_evidence + math.log(NEGLIGIBLE)]
-        shares = np.exp([setting.log_evidence - total_evidence(settings) for setting in settings])
+        shares = np.exp(np.array([setting.log_evidence for setting in settings]) - total_evidence(settings))
         likelihood = max((setting.likelihood for setting in settings), key=lambda found: found.rule.size)
         mode = shares @ [setting.mode for setting in settings]
         curvature = _curvature(likelihood, mode)
 
         tempered = shares**CAUTION / np.sum(shares**CAUTION)
-        covariances = [inverse(curvature + CAUTION * setting.precision) for setting in settings]
+        covariances = [inverse(curvature + CAUTION * setting.precision()) for setting in settings]
         factor = np.linalg.cholesky(np.tensordot(tempered, covariances, 1))
-        spread = [np.column_stack([setting.mode - mode, setting.shifts]) for setting in settings]
-        between = solve_triangular(factor, np.hstack([*map(np.multiply, np.sqrt(tempered), spread)]), lower=True)
+        spread = [np.column_stack([setting.mode - mode, setting.shifts()]) for setting in settings]
+        moves = np.hstack([*map(np.multiply, np.sqrt(tempered), spread)])
+        if (level := likelihood.basis.level) is not None:
+            moves -= np.outer(level, likelihood.basis_sums @ moves / (likelihood.basis_sums @ level))
+        between = solve_triangular(factor, moves, lower=True, check_finite=False)
         precision = _clipped(np.eye(len(mode)) - factor.T @ curvature @ factor, LEAST_SHARE_OF_PRECISION)
         precision = precision @ np.linalg.solve(precision + between @ between.T, precision)
         root = np.linalg.cholesky(repeats * _clipped(precision, LEAST_SHARE_OF_PRECISION))
@@ -80,5 +83,8 @@ def _curvature(likelihood: Likelihood, mode: Array) -> Array:
 
 
 def _clipped(matrix: Array, least: float) -> Array:
+    """With no eigenvalue below `least`."""
+    if not lapack.dpotrf(matrix - least * np.eye(len(matrix)), lower=True)[1]:
+        return matrix
     values, vectors = np.linalg.eigh(matrix)
     return vectors * np.maximum(values, least) @ vectors.T

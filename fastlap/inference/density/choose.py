@@ -14,12 +14,11 @@ from fastlap.inference.density.smoothness import total_evidence
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
 from fastlap.priors import Prior, Sobolev, Truncation
-from fastlap.results.densities.distribution import Distribution
 
 SIZE_FOR_PRIOR = 32
 
 
-def choose_model(column: Column, basis: Basis | None, prior: Prior | None) -> LogDensity:
+def choose_model(column: Column, basis: Basis | None, prior: Prior | None, threads: int) -> LogDensity:
     observations, ties = column.observations, column.ties
     if prior is not None:
         basis = prior.restrict(basis or basis_for(prior, next(iter(column.axes)), SIZE_FOR_PRIOR))
@@ -27,7 +26,7 @@ def choose_model(column: Column, basis: Basis | None, prior: Prior | None) -> Lo
     if basis:
         settings = fit_given(Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats))
     else:
-        fits = {axis: Search(observations, axis, column.sketch, ties).run() for axis in column.axes}
+        fits = {axis: Search(observations, axis, column.sketch, ties, threads).run() for axis in column.axes}
         settings = fits[max(fits, key=lambda axis: total_evidence(fits[axis]) + column.axes[axis])]
     return Blend.of(settings, ties.repeats).model()
 
@@ -43,12 +42,14 @@ def misfit(model: LogDensity, column: Column) -> list[str]:
     """A warning if the fit is further from the data than chance explains. The bands say nothing of that."""
     if model.hypers:
         return []
-    sketch, rule = column.sketch, model.likelihood.rule
+    sketch, rule = column.sketch, model.likelihood.finer.rule
     assert not isinstance(rule, ProductRule)
     u = model.basis.axis.to_unit(sketch.values)
     order = np.argsort(u, kind="stable")
     shares = sketch.counts[order] / model.n
-    fitted = Distribution(model.basis, model.start(), rule.breaks).cdf(u[order])
+    heights = model.basis.series(rule.points, model.start())
+    masses = rule.weights * np.exp(heights - heights.max())
+    fitted = np.interp(u[order], np.append(0, rule.weights.cumsum()), np.append(0, masses.cumsum()) / masses.sum())
     # The sketch places the empirical distribution function only to within its own steps.
     errors = fitted - (shares.cumsum() - shares / 2)
     gaps = np.abs(errors - (np.median(errors) if column.period else 0)) - 1.5 * shares  # a circle has no start

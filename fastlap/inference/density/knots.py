@@ -59,23 +59,24 @@ class Mesh:
         """Stretches between data, of any length, that hold far more or fewer than this fit expects."""
         if len(self._places) < 3:
             return np.empty((0, 2))
-        grid = np.union1d(basis.rule().points, self._places)
+        grid = np.sort(np.concatenate([basis.rule().points, self._places]), kind="stable")
         heights = basis.series(grid, v)
         density = simd.exp(heights - heights.max())
         cumulative = np.append(0, (np.diff(grid) * (density[1:] + density[:-1])).cumsum())
-        expected = self._total / cumulative[-1] * np.interp(self._places, grid, cumulative)
-        found = []
-        for lag in 2 ** np.arange(int(math.log2(len(self._places)))):
-            seen, due = ((total[lag:] - total[:-lag]) / self._repeats for total in (self._ranks, expected))
-            seen, due = np.maximum(seen, 1e-3), np.maximum(due, 1e-3)
-            deviances = seen * simd.log(seen / due) - seen + due
-            for first in np.flatnonzero(deviances > math.log(len(seen) / lag) + SURPRISE + math.log(lag) / 2):
-                found.append((deviances[first], self._places[first], self._places[first + lag]))
-        return _strongest_apart(np.array(found).reshape(-1, 3))
+        expected = self._total / self._repeats / cumulative[-1] * np.interp(self._places, grid, cumulative)
+        found, ranks = [], self._ranks / self._repeats
+        for lag in (2**power for power in range(int(math.log2(len(self._places))))):
+            seen, due = (np.maximum(total[lag:] - total[:-lag], 1e-3) for total in (ranks, expected))
+            least = math.log(len(seen) / lag) + SURPRISE + math.log(lag) / 2
+            firsts = np.flatnonzero(np.square(seen - due) > least * due)  # no deviance exceeds this chi-square
+            seen, due = seen[firsts], due[firsts]
+            deviances = seen * np.log(seen / due) - seen + due
+            found.append(np.array([deviances, self._places[firsts], self._places[firsts + lag]])[:, deviances > least])
+        return _strongest_apart(np.hstack(found).T)
 
     def _balanced(self, breaks: Array) -> Array:
         while True:
-            widths = np.pad(np.diff(breaks), 1, "wrap" if self._axis.periodic else "edge")
+            widths = np.diff(breaks).take(range(-1, len(breaks)), mode="wrap" if self._axis.periodic else "clip")
             breaks, before = self._halved(breaks, widths[1:-1] > 2 * np.minimum(widths[:-2], widths[2:])), len(breaks)
             if len(breaks) == before:
                 return breaks
@@ -87,7 +88,7 @@ class Mesh:
         if self._least_in_x:
             least = np.maximum(least, self._least_in_x * np.exp(self._axis.log_slope(self._axis.from_unit(middles))))
         np.maximum.at(least, np.searchsorted(breaks[1:-1], self._tied), self._least)
-        return np.union1d(breaks, middles[wanted & (np.diff(breaks) >= 2 * least)])
+        return np.sort(np.concatenate([breaks, middles[wanted & (breaks[1:] - breaks[:-1] >= 2 * least)]]))
 
 
 def _strongest_apart(found: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._core.binning import add_extents
+from fastlap._core.binning import add_extents, empty_extents, merged_extents
 from fastlap._types import Array, Chunks, Mask
 from fastlap.models.observations import Observations
 
@@ -63,7 +63,7 @@ def _bins(observations: Observations) -> Array:
     while windows.size:
         count = windows.shape[1]
         bins = int(np.clip(ALL_BINS // count, LEAST_BINS, BINS))
-        table = observations.reduce(functools.partial(_extents, windows, bins), _merged)
+        table = observations.reduce(functools.partial(_extents, windows, bins, not finished), merged_extents)
         outstanding = _outstanding(table, first=not finished) & (len(finished) < MAX_ZOOMS)
         table, outstanding = table[table[..., COUNT] > 0], outstanding[table[..., COUNT] > 0]
         again = (table[:, COUNT] > CROWDED * observations.total) | outstanding
@@ -75,20 +75,11 @@ def _bins(observations: Observations) -> Array:
 
 
 @np.errstate(divide="ignore", over="ignore")
-def _extents(windows: Array, bins: int, chunks: Chunks) -> Array:
-    table = np.tile([0, np.inf, -np.inf, 0, 0], (windows.shape[1], bins, 1))
+def _extents(windows: Array, bins: int, whole: bool, chunks: Chunks) -> Array:
+    table = empty_extents(windows.shape[1], bins)
     for values, weights in chunks:
-        add_extents(values, weights, windows[0], windows[1], table)
+        add_extents(values, weights, windows[0], windows[1], whole, table)
     return table
-
-
-def _merged(a: Array, b: Array) -> Array:
-    both = np.empty_like(a)
-    both[..., COUNT] = a[..., COUNT] + b[..., COUNT]
-    for end, ties, extreme in ((LEAST, AT_LEAST, np.minimum), (GREATEST, AT_GREATEST, np.maximum)):
-        both[..., end] = extreme(a[..., end], b[..., end])
-        both[..., ties] = sum(part[..., ties] * (part[..., end] == both[..., end]) for part in (a, b))
-    return both
 
 
 def _outstanding(table: Array, first: bool) -> Mask:
@@ -97,7 +88,8 @@ def _outstanding(table: Array, first: bool) -> Mask:
     tied = table[..., AT_LEAST:].max() > 1
     if tied and ((first and inside.sum() <= FEW_HIDDEN) or np.count_nonzero(inside) <= MAX_WINDOWS):
         return inside > 0
-    counts = np.pad(table[..., COUNT], ((0, 0), (1, 1)))
+    counts = np.zeros((len(table), table.shape[1] + 2))
+    counts[:, 1:-1] = table[..., COUNT]
     excess = (inside - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)
     # Under large weights most bins stand out, and only so many can be looked into.
     return excess > max(OUTSTANDING[bool(tied)], np.sort(excess, axis=None)[-MAX_WINDOWS])

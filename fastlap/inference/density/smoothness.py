@@ -1,100 +1,112 @@
-"""The posterior of the smoothness, by Laplace's method."""
+"""The posterior of the smoothness, by Laplace's method.
+
+A family of Gaussian priors has the precision diag(exp(rho(theta))) on some differences of the coefficients. Let z be
+those differences at the mode, over their prior sds, and N their prior covariance less their posterior one. With the
+likelihood's curvature held fixed, the log evidence has the gradient (diag N - z^2) / 2 in rho, and the Fisher
+information N^2 / 2, entry by entry. Newton's steps use N (N + z z') / 4, which lies between that and the observed one.
+"""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from fastlap._core import target
 from fastlap._core.newton import Optimum, Outcome, maximise
+from fastlap._core.target import Penalised
 from fastlap._types import Array
 from fastlap.bases.rules import MAX_NODES
 from fastlap.errors import InferenceError
-from fastlap.inference.density.penalties import Family, Penalised
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.refinement import settle
-
-MAX_STEPS, LONGEST_STEP = 40, 3.0
-NEAR_PEAK = 0.02  # the Newton decrement, in squared sds, for ten parameters or more
+from fastlap.priors.gaussian import GaussianForm
 
 
 class Setting(NamedTuple):
     """A family at its most probable parameters `theta`, with the coefficients at their `mode`.
 
-    `log_evidence` integrates over both. `freedom` is the share of each difference that the data determine. The
-    uncertainty in theta gives the mode the covariance shifts @ shifts.T. `height` is the log posterior there.
+    `log_evidence` integrates over both. `freedom` is the share of each difference that the data determine, and `height`
+    the log posterior at the mode. `precision` gives the prior's, and `shifts` a root of the covariance that the
+    uncertainty in theta gives the mode, but for a move of its level.
     """
 
     log_evidence: float
-    family: Family
+    family: "Family"
     theta: Array
     likelihood: Likelihood
-    precision: Array
     mode: Array
     height: float
     freedom: Array
-    shifts: Array
+    precision: Callable[[], Array]
+    shifts: Callable[[], Array]
 
 
-def climb(family: Family, likelihood: Likelihood, theta: Array, start: Array, most_nodes: int = 0) -> Setting | None:
-    """Newton's method on the log evidence, with the likelihood's curvature held fixed in each step.
+class Fit(NamedTuple):
+    """What is known at one theta. `learnt` is N, and `responses` the covariance of each coefficient with z.
 
-    With z the standardised differences at the mode, and N their prior covariance less their posterior one, the gradient
-    in rho is (diag N - z^2) / 2 and the Fisher information N^2 / 2, entry by entry. None if there is no mode.
-    Given `most_nodes`, the quadrature is refined on the way, and a prior that needs more than that is out of bounds.
+    `jacobian` is d rho / d theta, or its diagonal. `curvature` is that of minus theta's log prior, at least in its upper
+    triangle. The `likelihood` may have had its quadrature refined.
     """
-    best, step, damping = None, np.zeros(len(theta)), 1.0
-    for _ in range(MAX_STEPS):
-        prior = family.at(theta + step)
-        likelihood, optimum = _mode(likelihood, prior, start, most_nodes)
-        log_prior, gradient, curvature = family.log_prior(theta + step)
-        value = (
-            optimum.value + (prior.log_determinant - optimum.log_determinant) / 2 + log_prior if optimum else -math.inf
-        )
-        if optimum is None or (best and value < best[0] - 1):
-            step /= 4
-            if not best or np.abs(step).max() < 0.05:
-                break
-            continue
-        theta, start = theta + step, optimum.point
-        responses, z = prior.standardise(inverse(-optimum.hessian)), prior.standardise(start)
-        learnt, jacobian = prior.cov - prior.standardise(responses.T), prior.jacobian
-        gradient = gradient + (np.diagonal(learnt) - z * z) @ jacobian / 2
-        information = curvature + jacobian.T @ (learnt * learnt) @ jacobian / 2
-        scaled = z[:, None] * jacobian
-        # Halfway between the expected information and the average of that and the observed.
-        turn = np.linalg.solve((information + curvature + scaled.T @ learnt @ scaled / 2) / 2, gradient)
-        best = value, prior, optimum, information, np.diagonal(learnt), responses, scaled
-        damping = damping / 2 if gradient @ step < 0 else min(1.5 * damping, 1)  # the last step went past the peak
-        if damping * (turn @ gradient) < NEAR_PEAK * min(len(theta) / 10, 1):
-            break
-        step = turn * min(damping, LONGEST_STEP / np.abs(turn).max())
-    if not best:
-        return None
-    value, prior, optimum, information, freedom, responses, scaled = best
-    factor = np.linalg.cholesky(information)
-    log_evidence = value + likelihood.log_constant - float(np.log(np.diagonal(factor)).sum())
-    shifts = solve_triangular(factor, scaled.T @ responses, lower=True, check_finite=False).T
-    return Setting(log_evidence, family, theta, likelihood, prior.form.precision, start, optimum.value, freedom, shifts)
+
+    likelihood: Likelihood
+    mode: Array
+    height: float
+    z: Array
+    learnt: Array
+    responses: Array
+    jacobian: Array
+    curvature: Array
+    precision: Callable[[], Array]
+
+    def pulled_back(self, derivatives: Array) -> Array:
+        """From rho to theta, along the last axis."""
+        return derivatives @ self.jacobian if self.jacobian.ndim == 2 else derivatives * self.jacobian
+
+    def with_information(self, information: Array) -> Array:
+        """The curvature in theta, given the likelihood's in rho."""
+        return self.curvature + self.pulled_back(self.pulled_back(information).T)
+
+
+class Family(ABC):
+    label: str
+
+    @abstractmethod
+    def climb(self, likelihood: Likelihood, theta: Array, start: Array) -> Setting | None:
+        """From these parameters and coefficients. None if there is no mode."""
+
+    def _setting(self, theta: Array, value: float, fit: Fit) -> Setting:
+        """Laplace's integral about a peak of this value, which leaves out the likelihood's constant."""
+        factor = np.linalg.cholesky(fit.with_information(fit.learnt * fit.learnt / 2).T)
+        log_evidence = value + fit.likelihood.log_constant - float(np.log(factor.diagonal()).sum())
+
+        def shifts() -> Array:
+            return solve_triangular(factor, fit.pulled_back(fit.responses * fit.z).T, lower=True, check_finite=False).T
+
+        freedom = fit.learnt.diagonal()
+        return Setting(log_evidence, self, theta, fit.likelihood, fit.mode, fit.height, freedom, fit.precision, shifts)
 
 
 def total_evidence(settings: list[Setting]) -> float:
     return float(np.logaddexp.reduce([setting.log_evidence for setting in settings], initial=-math.inf))
 
 
-def inverse(matrix: Array) -> Array:
-    """Of a positive definite matrix."""
-    lower = lapack.dpotri(np.linalg.cholesky(matrix), lower=True)[0]
-    return lower + np.tril(lower, -1).T
-
-
-def _mode(likelihood: Likelihood, prior: Penalised, start: Array, most_nodes: int) -> tuple[Likelihood, Optimum | None]:
-    compiled = prior.form.compile()
-    optimum = None if most_nodes else maximise(target.Penalised(likelihood.target, compiled), start, 1e-4)
+def find_mode(
+    likelihood: Likelihood, form: GaussianForm, start: Array, most_nodes: int = 0
+) -> tuple[Likelihood, Optimum | None]:
+    """The quadrature is refined if there seems to be no mode; or in any case, as far as `most_nodes`."""
+    prior = form.compile()
+    optimum = None if most_nodes else maximise(Penalised(likelihood.target, prior), start, 1e-4)
     if optimum is None or optimum.outcome != Outcome.CONVERGED:
         try:
-            likelihood, optimum = settle(likelihood, compiled, start, 1e-2, most_nodes or MAX_NODES)
+            likelihood, optimum = settle(likelihood, prior, start, 1e-2, most_nodes or MAX_NODES)
         except InferenceError:
             return likelihood, None
     return likelihood, optimum if optimum.outcome == Outcome.CONVERGED else None
+
+
+def inverse(matrix: Array) -> Array:
+    """Of a positive definite matrix."""
+    root = lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
+    return root.T @ root

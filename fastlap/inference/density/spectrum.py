@@ -9,7 +9,8 @@ from fastlap.bases import Basis, Tensor
 from fastlap.bases.combined import Combined
 from fastlap.bases.rules import grid
 from fastlap.inference.density.blend import Blend
-from fastlap.inference.density.penalties import TREND_SCALE, Family, Penalised
+from fastlap.inference.density.dense import DenseFamily, Member
+from fastlap.inference.density.differences import TREND_SCALE
 from fastlap.inference.density.smoothness import Setting, inverse
 from fastlap.priors.gaussian import GaussianForm
 
@@ -25,7 +26,7 @@ FREE_SD, SHARE_OF_DEPTH = 3.0, 0.22
 PROBES, TAMING_ROUNDS = 2000, 12
 
 
-class Spectrum(Family):
+class Spectrum(DenseFamily):
     """log precision = level + smoothness * log((corner^2 + sum of (stretch * frequency)^2) / REFERENCE^2).
 
     The terms of a normal law, those of degree one and two, get a variance of their own on top.
@@ -33,7 +34,8 @@ class Spectrum(Family):
 
     label = "Matern spectrum"
 
-    def __init__(self, basis: Basis) -> None:
+    def __init__(self, basis: Basis, most_nodes: int) -> None:
+        self.most_nodes = most_nodes
         factors = basis.factors if isinstance(basis, Tensor) else (basis,)
         self.indices = grid([np.arange(factor.size + 1.0) for factor in factors])[1:]
         periodic = np.array([factor.axis.periodic for factor in factors])
@@ -42,7 +44,7 @@ class Spectrum(Family):
         self._trends = np.where(periodic, waves, self.indices).sum(axis=1) <= 2
         self.means, self._sds = PRIORS[[0, 1, 2, 3, *[4] * len(factors)]].T
 
-    def at(self, theta: Array) -> Penalised:
+    def at(self, theta: Array) -> Member:
         level, smoothness, trend_variance = theta[0], math.exp(theta[1]), math.exp(-theta[3]) * self._trends
         terms = self._squares * np.exp(np.delete(theta[2:], 1))
         logs = np.log(terms.sum(axis=1) / REFERENCE**2)
@@ -51,13 +53,7 @@ class Spectrum(Family):
         jacobian = shares[:, None] * np.column_stack([np.ones(len(logs)), smoothness * logs, slopes])
         scales = 1 / np.sqrt(variances + trend_variance)
         log_determinant = 2 * float(np.log(scales).sum())
-        return Penalised(
-            GaussianForm.diagonal(scales),
-            log_determinant,
-            scales,
-            np.eye(len(scales)),
-            np.insert(jacobian, 3, 1 - shares, 1),
-        )
+        return Member(GaussianForm.diagonal(scales), log_determinant, scales, np.insert(jacobian, 3, 1 - shares, 1))
 
     def stiffened(self, theta: Array, amount: float) -> Array:
         """With every log precision greater by this amount."""
@@ -73,18 +69,18 @@ def reduced(setting: Setting) -> Setting:
 
     The rest would stay as the prior has them, add little to any band where there are data, and slow every draw.
     """
-    likelihood, sds = setting.likelihood, np.diagonal(setting.precision) ** -0.5
+    likelihood, sds = setting.likelihood, np.diagonal(setting.precision()) ** -0.5
     information, vectors = np.linalg.eigh(-likelihood.target(setting.mode, 2)[2] * np.outer(sds, sds))
     kept = vectors[:, -int(np.clip((information > LEAST_INFORMATION).sum(), 1, MAX_COMBINATIONS)) :][:, ::-1]
-    needed = np.column_stack([setting.mode, setting.shifts]) / sds[:, None]
+    needed = np.column_stack([setting.mode, setting.shifts()]) / sds[:, None]
     others, sizes, _ = np.linalg.svd(needed - kept @ (kept.T @ needed), full_matrices=False)
     directions = np.hstack([kept, others[:, sizes > 1e-6]])
     combinations, coordinates = sds[:, None] * directions, directions.T @ needed
     return setting._replace(
         likelihood=likelihood.recombined(Combined(likelihood.basis, combinations), combinations),
-        precision=np.eye(len(coordinates)),
+        precision=lambda: np.eye(len(coordinates)),
         mode=coordinates[:, 0].copy(),
-        shifts=coordinates[:, 1:],
+        shifts=lambda: coordinates[:, 1:],
     )
 
 

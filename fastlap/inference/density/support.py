@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from fastlap._types import Array
+from fastlap._types import Array, Indices
 from fastlap.bases.axes import Axis, FocusedAxis, JoinedAxis, PeriodicAxis, TailedAxis
 from fastlap.bases.warps import Asinh, Linear, Logarithm, Warp
 from fastlap.inference.density.sketch import Sketch
@@ -84,16 +84,20 @@ def _cuts(sketch: Sketch) -> list[int]:
     values, cuts = sketch.values, [0, len(sketch.values)]
     gaps, below = np.diff(values), np.append(0, sketch.counts.cumsum())
     inner = np.flatnonzero(np.minimum(below[1:-1], below[-1] - below[1:-1]) >= TAIL_COUNT) + 1
-    for cut in inner[np.argsort(-gaps[inner - 1], kind="stable")[: 4 * MAX_GAPS]].tolist():
+    for cut in _widest(inner, gaps[inner - 1], 4 * MAX_GAPS):
         start, end = max(c for c in cuts if c < cut), min(c for c in cuts if c > cut)
         if min(cut - start, end - cut) < 2 or min(below[cut] - below[start], below[end] - below[cut]) < TAIL_COUNT:
             continue
-        spacing = (
-            gaps[max(start, cut - TAIL_COUNT) : cut - 1].mean() + gaps[cut : min(end, cut + TAIL_COUNT) - 1].mean()
-        )
+        first, last = max(start, cut - TAIL_COUNT), min(end, cut + TAIL_COUNT) - 1
+        spacing = (values[cut - 1] - values[first]) / (cut - 1 - first) + (values[last] - values[cut]) / (last - cut)
         if gaps[cut - 1] > WIDE_GAP * spacing and len(cuts) < MAX_GAPS + 2:
             cuts.append(cut)
     return sorted(cuts)[1:-1]
+
+
+def _widest(places: Indices, gaps: Array, count: int) -> list[int]:
+    wide = gaps >= (np.partition(gaps, -count)[-count] if len(gaps) > count else 0)
+    return list(places[wide][np.argsort(-gaps[wide], kind="stable")[:count]].tolist())
 
 
 def _with_tails(sketch: Sketch, bounds: tuple[float, float], step: float, warp: Warp) -> list[tuple[TailedAxis, float]]:

@@ -7,7 +7,7 @@ from fastlap.bases import Basis, Fourier, Tensor
 from fastlap.bases.axes import Axis
 from fastlap.bases.spaces import ProductSpace
 from fastlap.bases.waves import Waves
-from fastlap.inference.density.smoothness import Setting, climb, total_evidence
+from fastlap.inference.density.smoothness import Setting, total_evidence
 from fastlap.inference.density.spectrum import Spectrum
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.observations import Sample
@@ -38,7 +38,7 @@ class TensorSearch:
         self._factors = [
             (Fourier if a.periodic else Waves)(size, a) for a, size in zip(axes, self._limits, strict=True)
         ]
-        self._placement, sums = place(sample, space, Rounding(), 1, self._basis(self._limits).statistics)
+        self._placement, sums = place(sample, space, Rounding(), 1, self._basis(self._limits).statistics_on)
         self._sums = np.append(0, sums).reshape(self._limits + 1)
         self._sizes = np.minimum(FIRST_SIZE[len(axes)], self._limits)
         self.settings = self._fit(self._sizes, None)
@@ -68,13 +68,13 @@ class TensorSearch:
     def _fit(self, sizes: Indices, earlier: Setting | None) -> list[Setting]:
         basis, start = self._basis(sizes), np.zeros(sizes + 1)
         sums = self._sums[tuple(slice(size + 1) for size in sizes)].ravel()[1:].copy()
-        family = Spectrum(basis)
+        family = Spectrum(basis, MAX_NODES[len(sizes)])
         if earlier:
             start[tuple(slice(size + 1) for size in self._sizes)].flat[1:] = earlier.mode
         likelihood = Likelihood(self._placement, basis, sums, self._power)
-        theta, most_nodes = earlier.theta if earlier else family.means, MAX_NODES[len(sizes)]
+        theta = earlier.theta if earlier else family.means
         for stiffening in (0, 3, 6, 9, 12, 20):
-            setting = climb(family, likelihood, family.stiffened(theta, stiffening), start.ravel()[1:], most_nodes)
+            setting = family.climb(likelihood, family.stiffened(theta, stiffening), start.ravel()[1:])
             if setting or earlier:
                 break
         return [setting] if setting else []

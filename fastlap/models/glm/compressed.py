@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.families import Gaussian
 from fastlap.models.blocks import as_matrix
@@ -9,6 +10,7 @@ from fastlap.models.glm.rows import Rows
 from fastlap.models.glm.shards import Shards
 
 
+@serial_blas
 def compress(rows: Rows | Shards, start: Array, total_weight: float, threads: int) -> Rows:
     """A root of X'WX, and one row of zeros that carries what it cannot explain."""
     squares, point, p = rows.likelihood(Gaussian(), 0.0, threads), start, len(start)

@@ -34,7 +34,6 @@ class Layout:
     def measure(self, n: int, total_weight: float, moments: Array) -> None:
         """From each column's weighted sum and sum of squares."""
         self.n = n
-        with np.errstate(all="ignore"):
-            offsets, squares = moments.T / total_weight
-            variances = squares if self.intercept is None else np.maximum(squares - offsets**2, 0)
+        offsets, squares = moments[:, 0] / total_weight, moments[:, 1] / total_weight
+        variances = squares if self.intercept is None else np.maximum(squares - offsets**2, 0)
         self.means, self.spreads = self.shifts + offsets, np.sqrt(variances)

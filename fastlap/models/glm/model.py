@@ -17,7 +17,8 @@ from fastlap._core.priors import GammaPrior
 from fastlap._core.regression import RegressionPrior
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
-from fastlap._threads import serial_blas, thread_count
+from fastlap._repeats import column_sum
+from fastlap._threads import thread_count
 from fastlap._types import Array
 from fastlap.families import Binomial, Family, Gaussian, Poisson, Robit, as_family
 from fastlap.models.base import MAX_HYPERS, Model
@@ -50,7 +51,6 @@ class GLM(Model):
     prior: Prior
     _dispersion_mean: float | None = None  # of the exponential prior, where a Hyper stands for an inferred dispersion
 
-    @serial_blas
     def __init__(
         self,
         X: Any,
@@ -71,7 +71,7 @@ class GLM(Model):
         self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
         threads = thread_count(threads)
         self.predictors, self.rows, self.layout = read(X, y, given, self.family, intercept, threads)
-        self.response, self.n = self.rows.response, float(self.rows.response.weights.sum())
+        self.response, self.n = self.rows.response, column_sum(self.rows.response.weights)
         self._set_coordinates(prior)
 
         self._read = self.rows  # what the target reads: the rows, or fewer that have the same likelihood
@@ -100,10 +100,8 @@ class GLM(Model):
         self.funnel_free = self.log_concave = family.log_concave and not (self.infers_dispersion or self.far_modes)
         self.linear_noise = type(family) in (Binomial, Poisson, Gaussian) and not self.infers_dispersion
 
-        self.shear = Shear(
-            layout.intercept or 0, np.append(-layout.shifts / layout.constant, [0] * self.infers_dispersion)
-        )
-        self.units[: layout.p] = np.where((sizes := np.hypot(layout.means, layout.spreads)) > 0, sizes, 1)
+        self.shear = Shear(layout.intercept or 0, np.concatenate([layout.shifts / -layout.constant, self.shear.row[layout.p :]]))
+        np.copyto(self.units[: layout.p], sizes := np.hypot(layout.means, layout.spreads), where=sizes > 0)
         if self.infers_dispersion:
             self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)
         self._append_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, self.prior.hypers)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlap import _checks
+from fastlap._repeats import repeated
 from fastlap._types import Array
-from fastlap.models.columns import column, repeated, require_length
+from fastlap.models.columns import column, require_length
 from fastlap.models.sources import is_dask
 
 
@@ -20,8 +21,7 @@ class Predictors:
     def __init__(self, X: Any, without: Collection[str]) -> None:
         """`without` names columns that have another use, such as the offset."""
         self._labels = [label for label in X.columns if label not in without] if hasattr(X, "columns") else None
-        twice = [label for label, times in collections.Counter(self._labels or []).items() if times > 1]
-        if twice:
+        if self._labels and (twice := [one for one, times in collections.Counter(self._labels).items() if times > 1]):
             raise ValueError(f"X has more than one column called {twice[0]!r}. Rename or drop one.")
         self.names = [str(label) for label in self._labels] if self._labels is not None else []
 

@@ -8,6 +8,7 @@ from fastlap import _checks
 from fastlap._core.matrix import ROWS_PER_BLOCK, Matrix
 from fastlap._core.regression import Regression
 from fastlap._core.target import Target
+from fastlap._repeats import column_sum
 from fastlap._types import Array, Indices
 from fastlap.families import Family, Response
 from fastlap.models.columns import column, refuse_bad_weights, require_total
@@ -60,7 +61,7 @@ def read_rows(
 ) -> tuple[Rows, Layout]:
     """`given` has the offset, the weights and the trials."""
     response, kept = checked_response(family, X.shape[0], y, **given)
-    total = require_total(float(response.weights.sum()))
+    total = require_total(column_sum(response.weights))
     layout = Layout(*survey(X, kept), intercept)
     rows, moments = stored_rows(X, response, kept, names, family, layout, threads)
     layout.measure(rows.n, total, moments)
@@ -72,7 +73,7 @@ def stored_rows(
 ) -> tuple[Rows, Array]:
     """With the moments that the layout is measured by."""
     matrix, moments = store(X, kept, response.weights, [response.offset, *family.columns(response)], layout, threads)
-    if not np.isfinite(moments).all():
+    if np.count_nonzero(np.isfinite(moments)) < moments.size:
         refuse_non_finite(X, names, True if kept is None else np.isin(np.arange(X.shape[0]), kept))
         raise ValueError("X has values so large that their squares overflow. Rescale its columns.")
     return Rows(matrix, response, kept, X.shape[0]), moments

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastlap._core.matrix import ROWS_PER_BLOCK, InPlace, Matrix, Sparse, empty_blocks, pack
+from fastlap._repeats import column_sum, repeated
 from fastlap._types import Array, Indices
 from fastlap.models.blocks import fill
-from fastlap.models.columns import repeated
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import is_sparse
 
@@ -20,8 +20,9 @@ def survey(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
     """Some of the rows `kept` (all if None), and the columns that are a constant other than zero in all of them."""
     count = X.shape[0] if kept is None else len(kept)
     picks = evenly(count)
-    sample = _dense(X[picks if kept is None else kept[picks]]).astype(np.float64)
-    candidates = np.flatnonzero((sample == sample[0]).all(axis=0) & (sample[0] != 0)).tolist()
+    sample = _dense(X[picks if kept is None else kept[picks]]).astype(np.float64, copy=False)
+    candidates = [j for j in (sample[0] == sample[-1]).nonzero()[0].tolist() if sample[0, j]]
+    candidates = [j for j in candidates if not np.count_nonzero(sample[:, j] != sample[0, j])]
     rows = slice(None) if kept is None else kept
     return sample, [j for j in candidates if (_dense(X[:, j : j + 1])[rows] == sample[0, j]).all()]
 
@@ -44,17 +45,18 @@ def store(
     )
     blocks, moments = empty_blocks(n, p * (not in_place) + len(others)), np.zeros((p, 2))
     step = ROWS_PER_BLOCK * (1 + CHUNK_ENTRIES // (ROWS_PER_BLOCK * p))
-    for start in range(0, n if X.shape[1] else 0, step):
-        rows = slice(start, start + step)
-        source = np.require(X[rows if kept is None else kept[rows]], np.float64, ["ALIGNED"])
-        out = None if in_place else blocks[start // ROWS_PER_BLOCK :]
-        moments[added:] += pack(source, layout.shifts[added:], weights[rows], out, added, threads)
+    extras = dict(enumerate(others, start=p * (not in_place)))
     if added:
-        moments[0] = weights.sum()
-    if in_place:
-        return InPlace(fill(blocks, 0, others), X, layout.shifts[added:], added), moments
-    fill(blocks, 0, [repeated(1.0, n)] * added)
-    return Matrix(fill(blocks, p, others), n, p), moments
+        moments[0] = column_sum(weights)
+        extras |= {} if in_place else {0: repeated(1.0, n)}
+    for start in range(0, n, step):
+        rows = slice(start, start + step)
+        source = X[rows if kept is None else kept[rows]]
+        source = source if source.dtype == np.float64 and source.flags.aligned else source.astype(np.float64)
+        out, first = blocks[start // ROWS_PER_BLOCK :], None if in_place else added
+        parts = {column: values[rows] for column, values in extras.items()}
+        moments[added:] += pack(source, layout.shifts[added:], weights[rows], out, first, parts, threads)
+    return InPlace(blocks, X, layout.shifts[added:], added) if in_place else Matrix(blocks, n, p), moments
 
 
 def _sparse(X: Any, weights: Array, others: Array, layout: Layout) -> tuple[Matrix, Array]:

@@ -17,13 +17,16 @@ from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 BLOCK_ENTRIES = 2**16  # values of the curves held at a time, however many u there are
 BLOCK_POINTS, CUBE_POINTS = 256, 2048
 CUBIC_NODES = np.array([0, 0.3, 0.7, 1])
+TO_POWERS = np.linalg.inv(np.vander(CUBIC_NODES, increasing=True))
 LEAST_BEYOND = 10  # draws beyond the most extreme quantile that is used as a yardstick
 
 
 class Bands:
-    def __init__(self, basis: Basis, rule: Rule, points: Array, log_partitions: Array) -> None:
-        self._basis, self._count = basis, len(points)
-        self._table = np.vstack([points.T, log_partitions])  # each draw is a column
+    def __init__(
+        self, basis: Basis, rule: Rule, points: Array, log_partitions: Array, weights: Array | None = None
+    ) -> None:
+        self._basis, self._count, self._weights = basis, len(points), weights
+        self._table, self._log_partitions = np.ascontiguousarray(points.T), log_partitions  # each draw is a column
         self._known: dict[tuple[bool, float], Callable[[Array], Array]] = {}
         if isinstance(rule, ProductRule):
             self._grid = basis.axis.lattice(CUBE_POINTS)
@@ -34,7 +37,7 @@ class Bands:
     def at(self, u: Array, level: float, simultaneous: bool) -> Array:
         """Of shape (2, len(u)): the low ends and the high ends."""
         if (simultaneous, level) not in self._known:
-            ends = self._simultaneous(level) if simultaneous else _pointwise(level)
+            ends = self._simultaneous(level) if simultaneous else self._pointwise(level)
             self._known[simultaneous, level] = self._interpolated(functools.partial(self._by_block, ends))
         if not simultaneous:
             return self._known[False, level](u)
@@ -49,15 +52,22 @@ class Bands:
         if not isinstance(self._basis, AdaptedSpline | PeriodicSpline):
             return direct
         breaks = self._basis.breaks
-        values = direct(np.append((breaks[:-1, None] + np.outer(np.diff(breaks), CUBIC_NODES[:3])).ravel(), 1))
-        by_interval = np.lib.stride_tricks.sliding_window_view(values, 4, axis=1)[:, ::3]
-        powers = np.moveaxis(by_interval @ np.linalg.inv(np.vander(CUBIC_NODES, increasing=True)).T, 2, 0)
+        nodes = np.append((breaks[:-1, None] + np.outer(np.diff(breaks), CUBIC_NODES[:3])).ravel(), 1)
+        values, known = np.empty((2, len(nodes))), np.zeros(len(nodes), bool)
 
         def ends(u: Array) -> Array:
             k = np.searchsorted(breaks[1:-1], u, side="right")
-            return polynomial.polyval((u - breaks[k]) / np.diff(breaks)[k], powers[..., k], tensor=False)
+            hit, index = np.unique(k, return_inverse=True)
+            used = 3 * hit[:, None] + np.arange(4)
+            new = np.unique(used[~known[used]])
+            values[:, new], known[new] = direct(nodes[new]), True
+            powers = np.moveaxis(values[:, used] @ TO_POWERS.T, 2, 0)
+            return polynomial.polyval((u - breaks[k]) / np.diff(breaks)[k], powers[..., index], tensor=False)
 
         return ends
+
+    def _pointwise(self, level: float) -> Callable[[Array], Array]:
+        return lambda curves: quantiles(curves, [(1 - level) / 2, (1 + level) / 2], self._weights)
 
     def _simultaneous(self, level: float) -> Callable[[Array], Array]:
         """A pointwise band that is about wide enough, stretched about the median until it holds `level` of the curves.
@@ -70,7 +80,7 @@ class Bands:
 
         def ends(curves: Array) -> Array:
             wanted = [tail, (1 - level) / 2, 0.5, (1 + level) / 2, 1 - tail, 1]
-            far_low, low, median, high, far_high, highest = quantiles(curves, wanted)
+            far_low, low, median, high, far_high, highest = quantiles(curves, wanted, self._weights)
             far_low, far_high = median + stretch * (np.array([far_low, far_high]) - median)
             # Where there are no data the curves spread over hundreds of nats, yet all stop at one ceiling.
             return np.array([np.minimum(low, far_low), np.clip(far_high, high, highest + math.log(2))])
@@ -80,12 +90,12 @@ class Bands:
     def _stretch(self, level: float, tail: float) -> float:
         needed = np.zeros(self._count)
         for curves in self._curves(self._grid):
-            low, median, high = quantiles(curves, [tail, 0.5, 1 - tail])[:, :, None]
+            low, median, high = quantiles(curves, [tail, 0.5, 1 - tail], self._weights)[:, :, None]
             curves -= median
             for yardstick in (high - median, low - median):
                 with np.errstate(divide="ignore", invalid="ignore"):
                     needed = np.fmax(needed, np.fmax.reduce(curves * (1 / yardstick)))
-        return float(np.quantile(needed, level))
+        return float(quantiles(needed[None], [level], self._weights)[0, 0])
 
     def _by_block(self, ends: Callable[[Array], Array], u: Array) -> Array:
         return np.concatenate([np.empty((2, 0)), *map(ends, self._curves(u))], axis=1)
@@ -99,9 +109,5 @@ class Bands:
                 nonzero = np.flatnonzero(values.any(axis=0))  # few, for splines at neighbouring u
                 used = slice(nonzero.min(initial=self._basis.size), nonzero.max(initial=0) + 1)
                 curves = values[:, used] @ self._table[used]
-                curves -= self._table[-1]
+                curves -= self._log_partitions
                 yield curves
-
-
-def _pointwise(level: float) -> Callable[[Array], Array]:
-    return lambda curves: quantiles(curves, [(1 - level) / 2, (1 + level) / 2])

@@ -1,5 +1,6 @@
 """What `density` returns."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from fastlap._types import Array
 from fastlap.models.log_density import LogDensity
+from fastlap.results.answers import Weighted
+from fastlap.results.densities.bands import Bands
 from fastlap.results.densities.density import Density
 from fastlap.results.laplace import Laplace
 from fastlap.results.posterior import Posterior
@@ -55,6 +58,15 @@ class DensityFit(Density, Posterior):
 
     def _draws(self) -> Array:
         return self.model.coefficients(self._answer.points)
+
+    @functools.cached_property
+    def _bands(self) -> Bands:
+        """Importance draws keep their weights, as resampling would waste those that were aimed at the tails."""
+        if not isinstance(answer := self._answer, Weighted):
+            return super()._bands
+        points, known = answer.draws[:, : self._basis.size], answer.log_partitions
+        log_partitions = self._log_partitions(points) if known is None else known
+        return Bands(self._basis, self._rule, points, log_partitions, answer.weights)
 
     def _log_partitions(self, points: Array) -> Array:
         return self.model.likelihood.partition.values(points)

@@ -1,0 +1,25 @@
+from collections.abc import Callable
+
+from fastlap._core.ascent import Surface
+from fastlap._core.smoothing import Penalty
+from fastlap._types import Array
+
+class Weighting:
+    invisible: float
+    def __init__(self, offsets: Array, floors: Array, ceiling: float, invisible: float) -> None: ...
+    def precisions(self, log_weight: float) -> Array: ...
+    def level_prior(self, level: float) -> tuple[float, float, float]: ...
+
+class SplineEvidence(Surface):
+    height: float
+    def __init__(
+        self,
+        terms: Penalty,
+        weighting: Weighting,
+        varying: bool,
+        cycle: Array,
+        log_volume: float,
+        start: Array,
+        rescue: Callable[[Array, Array], tuple[Penalty, Array] | None],
+    ) -> None: ...
+    def kept(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]: ...

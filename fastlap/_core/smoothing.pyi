@@ -1,0 +1,14 @@
+from fastlap._core.target import Target
+from fastlap._types import Array, Indices
+
+class Penalty:
+    def __init__(
+        self,
+        likelihood: Target,
+        partition: Target,
+        total: float,
+        firsts: Indices,
+        differences: Array,
+        shapes: Array,
+        trends: Array,
+    ) -> None: ...
