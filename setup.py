@@ -16,11 +16,10 @@ FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=f
 
 def extension(source: Path) -> Extension:
     c_sources = sorted(CORE.glob("c/*.c")) if source.stem == "simd" else []
-    headers = CORE.glob("c/*.h") if c_sources else [CORE / "c/simd.h", CORE / "c/parallel.h"]
     return Extension(
         f"fastlap._core.{source.stem}",
         [str(path) for path in [source, *c_sources]],
-        depends=[str(path) for path in sorted(headers)],
+        depends=[str(path) for path in sorted(CORE.glob("c/*.h" if c_sources else "c/simd.h"))],
         include_dirs=[str(CORE / "c"), np.get_include()],
         libraries=["m"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from fastlap import _checks
+from fastlap._core import cores
 
 MAX_THREADS = 32  # OpenBLAS aborts the process when too many threads call it at once
 
@@ -22,16 +23,30 @@ def thread_count(threads: int | None) -> int:
     """What was asked for, or else the cores available, within OMP_NUM_THREADS."""
     if threads is not None:
         return min(_checks.count("threads", threads, 1), MAX_THREADS)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
-    return max(1, min(cores, int(limit) if limit.isdigit() else cores, MAX_THREADS))
+    return max(1, min(count, int(limit) if limit.isdigit() else count, MAX_THREADS))
+
+
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    """For one job: a pool that outlived it would hang after a fork."""
+    taken: set[int] = set()
+
+    def spread() -> None:
+        """Linux often queues new threads on one core for milliseconds, beside an idle one."""
+        if cores.here() in taken - {-1} and (allowed := os.sched_getaffinity(0)) - taken:
+            os.sched_setaffinity(0, allowed - taken)
+            os.sched_setaffinity(0, allowed)
+        taken.add(cores.here())
+
+    return ThreadPoolExecutor(threads, "fastlap", spread)
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     """In order. It pays only if the function spends milliseconds at a stretch without the GIL."""
     if min(threads, len(items)) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(min(threads, len(items)), thread_name_prefix="fastlap") as pool:
+    with thread_pool(min(threads, len(items))) as pool:
         return list(pool.map(function, items))
 
 

@@ -237,7 +237,9 @@ class Binomial(Family):
         return -betaln(response.y + 1, response.trials - response.y + 1) - np.log1p(response.trials)
 
     def guess(self, response: Response, centred: bool) -> Guess:
-        successes, trials, offset = (weighted_sum(response.weights, v) for v in (response.y, response.trials, response.offset))
+        successes, trials, offset = (
+            weighted_sum(response.weights, v) for v in (response.y, response.trials, response.offset)
+        )
         level = self._link((successes + 0.5) / (trials + 1)) - (offset and offset / column_sum(response.weights))
         return Guess(level if centred else 0, 1)
 

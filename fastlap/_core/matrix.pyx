@@ -50,12 +50,19 @@ ctypedef struct Packing:
     Strided[MAX_EXTRAS] extras
     double* extra_columns[MAX_EXTRAS]  # like `columns`, in the first block
     double* columns
-    Py_ssize_t extra_count, block_size, block_step, worker_step
+    Py_ssize_t count, runs, extra_count, block_size, block_step, worker_step
     double* moments
 
 
-cdef void pack_block(void* argument, Py_ssize_t block, int worker) noexcept nogil:
+cdef void pack_run(void* argument, Py_ssize_t run, int worker) noexcept nogil:
+    """Runs are long, as threads that first touch the same huge page would both wait for it to be cleared."""
     cdef Packing* job = <Packing*>argument
+    cdef Py_ssize_t block
+    for block in range(run * job.count // job.runs, (run + 1) * job.count // job.runs):
+        pack_block(job, block, worker)
+
+
+cdef void pack_block(Packing* job, Py_ssize_t block, int worker) noexcept nogil:
     cdef Py_ssize_t j, p = job.source.p, count = min(<Py_ssize_t>BLOCK_ROWS, job.source.n - block * BLOCK_ROWS)
     cdef double* columns = job.columns + block * job.block_step + worker * job.worker_step
     cdef double[BLOCK_ROWS] weights
@@ -95,8 +102,9 @@ def pack(const double[:, :] source, const double[::1] shift, weights, double[:, 
     for column, values in extras.items():
         job.extras[job.extra_count], job.extra_columns[job.extra_count] = one_column(values, n), &blocks[0, column, 0]
         job.extra_count += 1
+    job.count, job.runs = count, min(threads, 1 + n * p // ENTRIES_PER_THREAD)
     with nogil:
-        parallel_for(min(threads, 1 + n * p // ENTRIES_PER_THREAD), count, pack_block, &job)
+        parallel_for(job.runs, job.runs, pack_run, &job)
     return moments.sum(axis=0)
 
 

@@ -12,4 +12,5 @@ cdef enum:
 
 
 cdef inline Py_ssize_t chunk_count(Py_ssize_t blocks, Py_ssize_t sums_size) noexcept nogil:
-    return max(1, min(<Py_ssize_t>MAX_CHUNKS, blocks // 4, MAX_PARTIAL_SUMS // sums_size))
+    """An even number if there are several, so that two threads share them equally."""
+    return max(1, min(<Py_ssize_t>MAX_CHUNKS, blocks // 4, MAX_PARTIAL_SUMS // sums_size) & ~1)

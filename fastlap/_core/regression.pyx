@@ -20,6 +20,7 @@ ctypedef struct Pass:
     void* regression
     const double* v
     int order
+    Py_ssize_t size  # of each chunk's sums
     double* partial_sums
     double* scratch
 
@@ -62,14 +63,15 @@ cdef class Regression(Target):
             self.order = family.dispersion_order
         self.used_blocks = (matrix.blocks + every - 1) // every
         self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)
-        self.chunks = chunk_count(self.used_blocks, self.sums_size)
+        # A wide Hessian leaves the cache, and so takes more blocks to be worth a sum of its own.
+        self.chunks = chunk_count(self.used_blocks // (1 + self.p // 200), self.sums_size)
         self.threads, self.batch_threads = min(threads, self.chunks), threads
         self.scratch_size = (1 + ROW_ARRAYS) * STRIDE + matrix.work_size
         self.work_size = self.chunks * self.sums_size + self.threads * self.scratch_size
 
     cdef void add_chunk(self, Pass* job, Py_ssize_t chunk, int worker) noexcept nogil:
         cdef Py_ssize_t index, block, p = self.p, dim = self.dim
-        cdef double* value = job.partial_sums + chunk * self.sums_size
+        cdef double* value = job.partial_sums + chunk * job.size
         cdef double* grad = value + LANES
         cdef double* hess = grad + padded(dim)
         cdef double* eta = job.scratch + worker * self.scratch_size
@@ -79,7 +81,7 @@ cdef class Regression(Target):
         point_rows_at(&rows, eta + STRIDE)
         rows.eta, rows.log_dispersion = eta, job.v[p] if dim > p else self.log_dispersion
         rows.dispersion_derivatives = dim > p and job.order > 0
-        memset(value, 0, (self.sums_size if job.order == 2 else LANES + dim) * sizeof(double))
+        memset(value, 0, job.size * sizeof(double))
 
         for index in range(chunk * self.used_blocks // self.chunks, (chunk + 1) * self.used_blocks // self.chunks):
             block = index * self.every
@@ -107,16 +109,15 @@ cdef class Regression(Target):
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
         cdef Py_ssize_t i, j, chunk, dim = self.dim
-        cdef Pass job = Pass(<void*>self, v, 2 if hess else 1 if grad else 0, work, work + self.chunks * self.sums_size)
+        cdef Py_ssize_t size = self.sums_size if hess else LANES + padded(dim)
+        cdef Pass job = Pass(<void*>self, v, 2 if hess else 1 if grad else 0, size, work, work + self.chunks * size)
         cdef Py_ssize_t width = <Py_ssize_t>self.matrix.entries
         cdef Py_ssize_t entries = self.used_blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16 if hess else 1)
         parallel_for(min(self.threads, 1 + entries // ENTRIES_PER_THREAD), self.chunks, add_chunk, &job)
 
-        cdef Py_ssize_t size = self.sums_size if hess else LANES + dim
         cdef double scale = self.matrix.blocks / <double>self.used_blocks
         for chunk in range(1, self.chunks):
-            for i in range(size):
-                work[i] += work[chunk * self.sums_size + i]
+            simd.add_scaled(work, 1, work + chunk * size, size, work)
         value[0] = scale * work[0]
         if grad:
             for i in range(dim):

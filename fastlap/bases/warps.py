@@ -56,7 +56,9 @@ class Logarithm:
         self._sides = [side for side in (0, 1) if math.isfinite(bounds[side])]
 
     def __call__(self, x: Array) -> Array:
-        return sum(((1 - 2 * side) * _entrywise(simd.log, self._distance(x, side)) for side in self._sides), np.zeros(x.shape))
+        return sum(
+            ((1 - 2 * side) * _entrywise(simd.log, self._distance(x, side)) for side in self._sides), np.zeros(x.shape)
+        )
 
     def inverse(self, t: Array) -> Array:
         (low, high), (below, above) = self._bounds, self._margins

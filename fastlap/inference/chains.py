@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 from statistics import geometric_mean
 from typing import Self
 
@@ -13,6 +13,7 @@ from fastlap._core.differences import QuickGradient
 from fastlap._core.jumps import Jumps
 from fastlap._core.nuts import NoUTurn
 from fastlap._core.samplers import Langevin, RandomWalk, SplitHamiltonian
+from fastlap._threads import thread_pool
 from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.inference.mode import Mode
@@ -48,7 +49,7 @@ class Chains:
         self._chains: list[Chain] = []
         self._progress = Progress(progress)
         self._planned = self._past_iterations = self._past_evaluations = 0
-        self._pool = ThreadPoolExecutor(min(threads, count), thread_name_prefix="fastlap")
+        self._pool = thread_pool(min(threads, count))
 
     def __enter__(self) -> Self:
         return self

@@ -133,7 +133,11 @@ class Tilted(Component):
         super().__init__(terms.mean, terms.laplace.factor, radial=LOG_CONCAVE_RADIAL)
         skewed = np.argsort(-np.abs(terms.skewness), kind="stable")[:TILTED_AXES]
         sizes = np.clip(np.abs(terms.skewness[skewed]), 0.01, 2)
-        self._axes, self._chances, self._tilts = self._axes[skewed], sizes**2 / (sizes @ sizes), TILT + TILT_PER_SKEWNESS * sizes
+        self._axes, self._chances, self._tilts = (
+            self._axes[skewed],
+            sizes**2 / (sizes @ sizes),
+            TILT + TILT_PER_SKEWNESS * sizes,
+        )
         self._axial = min(SHARE_PER_SKEWNESS * float(np.linalg.norm(sizes)), MOST_TILTED)
 
     def _along(self, chosen: Array, rng: np.random.Generator) -> Array:

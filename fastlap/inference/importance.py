@@ -159,4 +159,6 @@ class Importance:
         self.second_moment_k = pareto_k(farthest) if np.isfinite(farthest).all() else math.inf
         self._support = min(squares.sum() ** 2 / (squares @ squares) for squares in (weights**2, farthest**2))
         log_evidence = draws.log_mass + model.log_constant if model.proper else None
-        return Weighted(points, weights, self._rng.uniform(1e-6, 1 - 1e-6), log_evidence, log_partitions), np.vstack(errors)
+        return Weighted(points, weights, self._rng.uniform(1e-6, 1 - 1e-6), log_evidence, log_partitions), np.vstack(
+            errors
+        )

@@ -75,9 +75,7 @@ class _Part(NamedTuple):
     counts: Array
 
 
-def place(
-    sample: Sample, axis: Space, rounding: Rounding, size: int, summarise: Summary
-) -> tuple[Placement, Array]:
+def place(sample: Sample, axis: Space, rounding: Rounding, size: int, summarise: Summary) -> tuple[Placement, Array]:
     """In one pass. Cells are kept if `size` functions can tell them from points. The points are summarised."""
     sample.require_within(axis)
     step, heaps, steps = rounding

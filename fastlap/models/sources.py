@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fastlap._threads import serial_blas
+from fastlap._threads import serial_blas, thread_pool
 
 PART_ROWS = 2**20  # the parts depend on the data alone, and so do the bits of a sum over them
 FAN_IN = 8
@@ -32,7 +32,7 @@ class InMemory:
     def reduce(self, task: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         if self._threads == 1:
             return functools.reduce(merge, (task(*part) for part in self._parts))
-        with ThreadPoolExecutor(self._threads, thread_name_prefix="fastlap") as pool:
+        with thread_pool(self._threads) as pool:
             return functools.reduce(merge, self._in_order(pool, task))
 
     def _in_order(self, pool: ThreadPoolExecutor, task: Callable[..., T]) -> Iterator[T]:

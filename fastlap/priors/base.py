@@ -1,5 +1,6 @@
 """What a prior must provide, and the checks that priors share."""
 
+import math
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -67,6 +68,8 @@ class Prior(ABC):
 
 
 def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
+    if isinstance(value, int | float) and math.isfinite(value):
+        return np.array(value, np.float64)
     array = _checks.finite_array(name, value).copy()
     if array.ndim > max_rank or len(set(array.shape)) > 1 or array.size == 0:
         forms = "a number or a vector" if max_rank == 1 else "a number, a vector or a square matrix"
@@ -76,8 +79,9 @@ def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
 
 def scale_parameter(value: ArrayLike) -> Array:
     scale = parameter("scale", value, max_rank=1)
-    _checks.refuse_entries("scale", scale, scale <= 0, "not positive", "Give standard deviations.")
-    _checks.refuse_entries("scale", scale, scale < 1e-150, "too small to square", "Rescale the coefficients.")
+    if np.count_nonzero(tiny := scale < 1e-150):
+        _checks.refuse_entries("scale", scale, scale <= 0, "not positive", "Give standard deviations.")
+        _checks.refuse_entries("scale", scale, tiny, "too small to square", "Rescale the coefficients.")
     return scale
 
 

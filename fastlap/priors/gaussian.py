@@ -56,6 +56,9 @@ class GaussianForm(Form):
     @functools.cached_property
     def precision(self) -> Array:
         matrix = self.rows.T @ self.rows if len(self.rows) else np.zeros((len(self.mean),) * 2)
+        if not self.order:
+            matrix.ravel()[:: len(matrix) + 1] += self.scales * self.scales
+            return matrix
         stencil = [(-1) ** k * math.comb(self.order, k) for k in range(self.order + 1)]
         size, squares = len(matrix), self.scales**2
         for (i, left), (j, right) in itertools.product(enumerate(stencil), repeat=2):

@@ -3,6 +3,7 @@
 #define FASTLAP_PARALLEL_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stddef.h>
 
@@ -16,6 +17,9 @@ typedef struct {
     ptrdiff_t count;
     atomic_ptrdiff_t next;
     atomic_int workers;
+#ifdef __GLIBC__
+    cpu_set_t cores;
+#endif
 } Loop;
 
 static inline void *run_tasks(void *argument) {
@@ -25,14 +29,43 @@ static inline void *run_tasks(void *argument) {
     return NULL;
 }
 
+#ifdef __GLIBC__
+#define current_core sched_getcpu
+
+/* Linux often queues a new thread behind its parent for milliseconds, beside an idle core. So it is born elsewhere, and
+ * is then free to move. */
+static inline void start_elsewhere(Loop *loop, pthread_attr_t *attributes) {
+    int here = sched_getcpu();
+    if (sched_getaffinity(0, sizeof loop->cores, &loop->cores) || here < 0 || CPU_COUNT(&loop->cores) < 2) return;
+    cpu_set_t others = loop->cores;
+    CPU_CLR(here, &others);
+    pthread_attr_setaffinity_np(attributes, sizeof others, &others);
+}
+
+static inline void *assist(void *loop) {
+    sched_setaffinity(0, sizeof(cpu_set_t), &((Loop *)loop)->cores);
+    return run_tasks(loop);
+}
+#else
+#define current_core() -1
+#define start_elsewhere(loop, attributes)
+#define assist run_tasks
+#endif
+
 /* Calls task(job, index, worker) for each index below count, with worker below `workers`. The caller is one of them. */
 static inline void parallel_for(int workers, ptrdiff_t count, Task task, void *job) {
-    Loop loop = {task, job, count, 0, 0};
+    Loop loop = {.task = task, .job = job, .count = count};
     pthread_t threads[MAX_WORKERS];
     int started = 0;
-    while (started + 1 < workers && started + 1 < count && started < MAX_WORKERS &&
-           pthread_create(&threads[started], NULL, run_tasks, &loop) == 0)
-        started++;
+    if (workers > 1 && count > 1) {
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        start_elsewhere(&loop, &attributes);
+        while (started + 1 < workers && started + 1 < count && started < MAX_WORKERS &&
+               pthread_create(&threads[started], &attributes, assist, &loop) == 0)
+            started++;
+        pthread_attr_destroy(&attributes);
+    }
     run_tasks(&loop);
     while (started) pthread_join(threads[--started], NULL);
 }

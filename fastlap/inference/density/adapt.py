@@ -67,7 +67,9 @@ class Search:
     def _fit(self, basis: AdaptedSpline | PeriodicSpline, earlier: list[Setting], misfits: Array) -> list[Setting]:
         likelihood = Likelihood(self._placement, basis, basis.statistics(self._points), self._power)
         best, differences_of = total_evidence(earlier), measures_of(likelihood)
-        alike = {order: [one for one in earlier if _family(one).differences.order == order] for order in _orders(likelihood)}
+        alike = {
+            order: [one for one in earlier if _family(one).differences.order == order] for order in _orders(likelihood)
+        }
         hopeless = best - HOPELESS - HOPE_PER_MISFIT * len(misfits)
         orders = [order for order in alike if not earlier or total_evidence(alike[order]) > hopeless]
 
@@ -115,7 +117,9 @@ def _fit_order(
 def fit_given(likelihood: Likelihood) -> list[Setting]:
     """For a basis that the caller chose: one weight for each order of its own roughness."""
     settings, start = [], np.zeros(likelihood.basis.size)
-    for differences in map(measures_of(likelihood), [0] if isinstance(likelihood.basis, Dictionary) else _orders(likelihood)):
+    for differences in map(
+        measures_of(likelihood), [0] if isinstance(likelihood.basis, Dictionary) else _orders(likelihood)
+    ):
         theta = np.array([differences.weighting.invisible - 3 * differences.order])
         settings.append(steady(differences).climb(likelihood, theta, start))
     return [setting for setting in settings if setting]

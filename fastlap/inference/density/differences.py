@@ -120,7 +120,10 @@ def _inverted(matrix: Array) -> tuple[float, Array, Array]:
     """log det(M'M), the pseudo-inverse, and a unit c with c M = 0 if the rows are one too many, as round a period."""
     size = matrix.shape[1]
     factors, swaps, _ = lapack.dgetrf(matrix[:size])
-    inverse, log_volume = lapack.dgetri(factors, swaps, 64 * size)[0], 2 * float(np.log(np.abs(factors.diagonal())).sum())
+    inverse, log_volume = (
+        lapack.dgetri(factors, swaps, 64 * size)[0],
+        2 * float(np.log(np.abs(factors.diagonal())).sum()),
+    )
     if len(matrix) == size:
         return log_volume, inverse, np.empty(0)
     cycle = np.append(-matrix[size] @ inverse, 1)

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlap._core.target import Target
 from fastlap._types import Array
-from fastlap.inference.hyper.conditional import Conditional
 from fastlap.inference.components import finite_values
+from fastlap.inference.hyper.conditional import Conditional
 
 MAX_DIM, DRAWS, TRIAL_DRAWS, ROUNDS, DF = 16, 768, 48, 6, 6
 CLOSE = 0.15  # a misfit that leaves nothing to gain

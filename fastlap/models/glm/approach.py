@@ -10,7 +10,7 @@ from fastlap._core.target import Target
 from fastlap._types import Array
 
 # A first search reads about this many rows per coefficient, or failing that at least the second figure.
-PILOT_ROWS, FEWEST_PILOT_ROWS, SPARSEST = 100, 15, 32
+PILOT_ROWS, FEWEST_PILOT_ROWS, SPARSEST = 100, 15, 16
 LEAST_ROWS = 2048
 NEAR = 2e-11  # a decrement from which Newton's method ends in one step
 MAX_STEPS = 25
@@ -31,27 +31,32 @@ def approach(target_on: Callable[[int], Target], point: Array, rows: int, concav
 
 
 def _quasi_newton(target: Target, point: Array, metric: Array) -> Array:
-    """It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians."""
-    factor, history = lapack.dpotrf(metric)[0], list[tuple[Array, Array]]()
+    """BFGS. It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians."""
+    factor, history = (
+        lapack.dpotrf(metric.T, clean=False, overwrite_a=True)[0],
+        list[tuple[Array, Array, Array, float]](),
+    )
     value, gradient = target(point, 1)
-    decrements, scale = [math.inf] * 3, 1.0
+    solved, decrements, scale = lapack.dpotrs(factor, gradient)[0], [math.inf] * 3, 1.0
     for _ in range(MAX_STEPS):
-        step, amounts = gradient, []
-        for move, change in reversed(history):
-            amounts.append(move @ step / (move @ change))
-            step = step - amounts[-1] * change
-        step = scale * lapack.dpotrs(factor, step)[0]
-        for (move, change), amount in zip(history, reversed(amounts), strict=True):
-            step = step + (amount - change @ step / (move @ change)) * move
+        rest, step, amounts = gradient, solved, []
+        for move, change, solved_change, curvature in reversed(history):
+            amounts.append(move @ rest / curvature)
+            rest, step = rest - amounts[-1] * change, step - amounts[-1] * solved_change
+        step = scale * step
+        for (move, change, _, curvature), amount in zip(history, reversed(amounts), strict=True):
+            step = step + (amount - change @ step / curvature) * move
         decrements.append(step @ gradient)
         if decrements[-1] ** 2 < NEAR * min(decrements[-2], 1000 * decrements[-1]):  # at this rate, the step gets there
             return point + step
         if not decrements[-1] < decrements[-4] / 10:
             return point
         next_value, next_gradient = target(point + step, 1)
-        if not next_value >= value - 1e-12 * abs(value) or not step @ (gradient - next_gradient) > 0:
+        change = gradient - next_gradient
+        if not next_value >= value - 1e-12 * abs(value) or not (curvature := step @ change) > 0:
             return point
-        history.append((step, gradient - next_gradient))
-        scale = step @ history[-1][1] / (history[-1][1] @ lapack.dpotrs(factor, history[-1][1])[0])
-        point, value, gradient = point + step, next_value, next_gradient
+        solved_change = lapack.dpotrs(factor, change)[0]
+        history.append((step, change, solved_change, curvature))
+        scale = curvature / (change @ solved_change)
+        point, value, gradient, solved = point + step, next_value, next_gradient, solved - solved_change
     return point

@@ -100,7 +100,9 @@ class GLM(Model):
         self.funnel_free = self.log_concave = family.log_concave and not (self.infers_dispersion or self.far_modes)
         self.linear_noise = type(family) in (Binomial, Poisson, Gaussian) and not self.infers_dispersion
 
-        self.shear = Shear(layout.intercept or 0, np.concatenate([layout.shifts / -layout.constant, self.shear.row[layout.p :]]))
+        self.shear = Shear(
+            layout.intercept or 0, np.concatenate([layout.shifts / -layout.constant, self.shear.row[layout.p :]])
+        )
         np.copyto(self.units[: layout.p], sizes := np.hypot(layout.means, layout.spreads), where=sizes > 0)
         if self.infers_dispersion:
             self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)

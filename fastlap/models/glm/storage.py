@@ -13,7 +13,7 @@ from fastlap.models.glm.predictors import is_sparse
 
 SAMPLE_ROWS = 64
 SMALL_FILE = 2**20  # entries. A memmap of no more is copied, which frees the model from the file
-CHUNK_ENTRIES = 2**22  # of X, cast and packed at a time
+CHUNK_ENTRIES, CAST_ENTRIES = 2**26, 2**22  # of X, packed at a time; and if they must first be cast or picked out
 
 
 def survey(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
@@ -40,19 +40,17 @@ def store(
     n, p, added = len(weights), layout.p, layout.added
     if is_sparse(X):
         return _sparse(X if kept is None else X[kept], weights, fill(empty_blocks(n, len(others)), 0, others), layout)
-    in_place = (
-        isinstance(X, np.memmap) and X.dtype == np.float64 and X.flags.aligned and X.size > SMALL_FILE and kept is None
-    )
+    ready = X.dtype == np.float64 and X.flags.aligned and kept is None
+    in_place = ready and isinstance(X, np.memmap) and X.size > SMALL_FILE
     blocks, moments = empty_blocks(n, p * (not in_place) + len(others)), np.zeros((p, 2))
-    step = ROWS_PER_BLOCK * (1 + CHUNK_ENTRIES // (ROWS_PER_BLOCK * p))
+    step = ROWS_PER_BLOCK * (1 + (CHUNK_ENTRIES if ready else CAST_ENTRIES) // (ROWS_PER_BLOCK * p))
     extras = dict(enumerate(others, start=p * (not in_place)))
     if added:
         moments[0] = column_sum(weights)
         extras |= {} if in_place else {0: repeated(1.0, n)}
     for start in range(0, n, step):
         rows = slice(start, start + step)
-        source = X[rows if kept is None else kept[rows]]
-        source = source if source.dtype == np.float64 and source.flags.aligned else source.astype(np.float64)
+        source = X[rows] if ready else np.require(X[rows if kept is None else kept[rows]], np.float64, ["ALIGNED"])
         out, first = blocks[start // ROWS_PER_BLOCK :], None if in_place else added
         parts = {column: values[rows] for column, values in extras.items()}
         moments[added:] += pack(source, layout.shifts[added:], weights[rows], out, first, parts, threads)

@@ -1,0 +1,9 @@
+"""Which core a thread is on, where the system says."""
+
+cdef extern from "parallel.h":
+    int current_core()
+
+
+def here():
+    """-1 if it is not known."""
+    return current_core()
