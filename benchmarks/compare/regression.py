@@ -41,7 +41,10 @@ SOLVERS = {
 
 
 def race(X, y):
-    """From raw arrays to the mode and covariance, at the loosest tolerance that lands each peer within 0.001 sd."""
+    """From raw arrays to the mode and covariance, at the loosest tolerance that lands each peer within 0.001 sd.
+
+    Heats find the fastest peer and its better number of threads, and a final times it against fastlap.
+    """
 
     def ours():
         lap = fl.laplace(fl.GLM(X, y, family="binomial", prior=fl.priors.Normal(1), intercept=False))
@@ -67,12 +70,15 @@ def race(X, y):
             if solver == "statsmodels" and np.array_equal(mode, before):  # its ridge fit has a tolerance of its own
                 break
             before = mode
-    races = []
+    heats = []
     for threads in (1, None):
         with threadpool_limits(threads):
-            own, *times = side_by_side(ours, *peers.values(), rounds=5, rest=0.1)
-        races += [(time / own, own, time, solver) for time, solver in zip(times, peers, strict=True)]
-    return min(races)
+            times = side_by_side(*peers.values(), rounds=3, rest=0.1)
+        heats += zip(times, peers, [threads] * len(peers), strict=True)
+    _, solver, threads = min(heats, key=lambda heat: heat[0])
+    with threadpool_limits(threads):
+        own, time = side_by_side(ours, peers[solver], rounds=11, rest=0.1, warm=True)
+    return time / own, own, time, solver
 
 
 def logistic_mode():

@@ -98,8 +98,10 @@ def _fit_order(
 ) -> list[Setting]:
     """It starts from the best earlier fit, but rough at the misfits, since the evidence has a peak for each."""
     basis = likelihood.basis
-    assert isinstance(differences, SplineDifferences) and isinstance(basis, AdaptedSpline | PeriodicSpline)
-    theta, start = math.log(likelihood.total / basis.size) - differences.offsets, np.zeros(basis.size)
+    assert isinstance(differences, SplineDifferences)
+    assert isinstance(basis, AdaptedSpline | PeriodicSpline)
+    theta = math.log(likelihood.total / basis.size) - differences.offsets
+    start: Array = np.zeros(basis.size)
     if earlier:
         last = max(earlier, key=lambda setting: setting.log_evidence)
         places, start = _family(last).differences.places, _carried(last, basis)

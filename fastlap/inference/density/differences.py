@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from fastlap._core.evidence import Weighting
 from fastlap._core.smoothing import Penalty
-from fastlap._types import Array
+from fastlap._types import Array, Indices
 from fastlap.bases import Dictionary
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.models.likelihoods import Likelihood
@@ -80,7 +80,7 @@ class SplineDifferences(Differences):
     A first-order penalty would pay for the fall of the tails, so it is taken about a line and a parabola: the shapes.
     """
 
-    def __init__(self, likelihood: Likelihood, order: int, uniform_cov: Array, trends: Array, firsts: Array) -> None:
+    def __init__(self, likelihood: Likelihood, order: int, uniform_cov: Array, trends: Array, firsts: Indices) -> None:
         basis = likelihood.basis
         assert isinstance(basis, AdaptedSpline | PeriodicSpline)
         rows, self.places = basis.derivative(order)
@@ -107,7 +107,7 @@ class SplineDifferences(Differences):
         return root - vectors * (1 - 1 / np.hypot(1, sizes)) @ (vectors.T @ root)
 
 
-def _band(likelihood: Likelihood, mean: Array, cov: Array) -> Array:
+def _band(likelihood: Likelihood, mean: Array, cov: Array) -> Indices:
     """For each spline, the first one that it overlaps, or that reaches the same rounding interval."""
     products = np.outer(mean, mean)
     overlaps = np.abs(cov + products)

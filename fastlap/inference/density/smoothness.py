@@ -46,8 +46,8 @@ class Setting(NamedTuple):
 class Fit(NamedTuple):
     """What is known at one theta. `learnt` is N, and `responses` the covariance of each coefficient with z.
 
-    `jacobian` is d rho / d theta, or its diagonal. `curvature` is that of minus theta's log prior, at least in its upper
-    triangle. The `likelihood` may have had its quadrature refined.
+    `jacobian` is d rho / d theta, or its diagonal. `curvature` is that of minus theta's log prior, at least in its
+    upper triangle. The `likelihood` may have had its quadrature refined.
     """
 
     likelihood: Likelihood
