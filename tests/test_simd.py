@@ -7,9 +7,11 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import fastlap as fl
 from fastlap._core import simd
+from fastlap._core.order import quantiles
 
 TINY, HUGE = np.finfo(float).smallest_subnormal, np.finfo(float).max
 
@@ -89,3 +91,43 @@ def test_fastest_path_is_the_default_and_the_environment_overrides_it():
     assert path_in_new_process("").stdout.strip() == simd.available_paths()[-1]
     assert path_in_new_process("baseline").stdout.strip() == "baseline"
     assert "'sse9' is not available" in path_in_new_process("sse9").stderr
+
+
+def test_asinh_and_the_log_of_its_slope(simd_path, rng):
+    x = np.append(rng.choice([-1, 1], 3000) * 10 ** rng.uniform(-20, 20, 3000), [0, 1e300, -HUGE])
+    log_hypot = np.log(np.hypot(1, x))
+    assert_allclose(simd.asinh(x), np.arcsinh(x), rtol=5e-16, atol=5e-16)
+    assert_allclose(simd.log_hypot(x), log_hypot, rtol=5e-16, atol=5e-16)
+    for part in (np.argsort(np.abs(x))[:2001], slice(None)):  # products that do not overflow, and some that do
+        assert simd.sum_log_hypot(x[part]) == pytest.approx(log_hypot[part].sum(), rel=1e-13)
+    assert_array_equal(simd.asinh(np.array([np.inf, -np.inf, np.nan])), [np.inf, -np.inf, np.nan])
+
+
+@pytest.mark.parametrize("length", [1, 7, 16, 35])
+def test_a_fault_is_found_at_any_position(simd_path, length, rng):
+    x = rng.integers(1, 2**62, length).astype(float)
+    assert simd.are_counts(x)
+    assert simd.extremes(x) == (x.min(), x.max())
+    for position in range(length):
+        for fault in (-1, 2**51 + 0.5, np.inf, np.nan):
+            faulty = np.where(np.arange(length) == position, fault, x)
+            assert not simd.are_counts(faulty)
+            assert_array_equal(simd.extremes(faulty), [faulty.min(), faulty.max()])
+
+
+def test_weighted_quantiles(simd_path, rng):
+    rows = np.array([rng.standard_cauchy(999), rng.integers(0, 5, 999), np.full(999, 3), rng.random(999) * 1e-320])
+    weights, levels = rng.exponential(size=999) ** 3 * (rng.random(999) < 0.9), [0.003, 0.025, 0.5, 0.9]
+    expected = [np.quantile(row, levels, weights=weights, method="inverted_cdf") for row in rows]
+    assert_array_equal(quantiles(rows, levels, weights).T, expected)
+    assert_allclose(quantiles(rows[:3], [0, *levels, 1]), np.quantile(rows[:3], [0, *levels, 1], axis=1), rtol=1e-12)
+
+
+def test_mirrored_log_partitions(simd_path, rng):
+    basis = fl.bases.BSpline(21, (0, 1))
+    partition, centre = basis.partition(basis.rule()), 30 * rng.normal(size=21)
+    offsets = rng.normal(size=(21, 37)) * np.geomspace(1e-3, 1e3, 37)
+    found, near = partition.mirrored(centre, offsets, 1), np.abs(offsets).max(axis=0).repeat(2) < 300
+    expected = [partition(np.ascontiguousarray(point), 0)[0] for point in simd.mirrored(centre, offsets).T]
+    assert_array_equal(np.isnan(found), ~near)
+    assert_allclose(found[near], np.array(expected)[near], rtol=1e-14, atol=1e-13)

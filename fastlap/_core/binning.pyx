@@ -1,5 +1,7 @@
 """Single passes over a chunk of data. Each adds to its output, so chunks merge by calling it again."""
 
+from libc.string cimport memset
+
 from fastlap._core.search cimport last_at_or_below
 from fastlap._core.simd cimport Line, aligned_empty, simd
 
@@ -7,6 +9,7 @@ import numpy as np
 
 cdef enum:
     BATCH = 256
+    CELLS = 4096
 
 
 cdef struct Extent:
@@ -51,11 +54,22 @@ def add_extents(const double[::1] x, const double[::1] weights, const double[::1
     cdef const double* w = pointer_to(weights)
     cdef Py_ssize_t i, k, batch, first, count, kept, windows = table.shape[0], bins = table.shape[1]
     cdef const double[::1] scales = bins / np.subtract(highs, lows)
-    cdef double[BATCH] values, counts
-    cdef int[BATCH] places
     if table.shape[2] != 5 or scales.shape[0] != windows:
         raise ValueError(f"table needs the shape ({scales.shape[0]}, bins, 5).")
+    cdef double[BATCH] values, counts
+    cdef int[BATCH] places, near
+    # For each of many equal cells, the windows that reach it, which spares most values a search.
+    cdef int[CELLS] firsts, reaching
+    cdef int cell
+    cdef double value, cell_scale = CELLS / (highs[windows - 1] - lows[0])
     with nogil:
+        memset(reaching, 0, sizeof(reaching))
+        for k in range(windows - 1, -1, -1):
+            values[0], values[1] = lows[k], highs[k]
+            simd.find_bins(values, 2, lows[0], cell_scale, CELLS, places)
+            for i in range(places[0], places[1] + 1):
+                firsts[i], reaching[i] = k, reaching[i] + 1
+
         for batch in range((x.shape[0] + BATCH - 1) // BATCH):
             first = batch * BATCH
             count, kept = min(<Py_ssize_t>BATCH, x.shape[0] - first), 0
@@ -63,13 +77,18 @@ def add_extents(const double[::1] x, const double[::1] weights, const double[::1
                 simd.find_bins(&x[first], count, lows[0], scales[0], bins, places)
                 simd.add_extents(&x[first], w + first if w else NULL, places, count, &table[0, 0, 0])
                 continue
-            for i in range(first, first + count):
-                k = last_at_or_below(x[i], &lows[0], windows)
-                if lows[k] <= x[i] <= highs[k]:
-                    values[kept], counts[kept] = x[i], w[i] if w else 1
-                    places[kept] = k * bins + min(max(<Py_ssize_t>((x[i] - lows[k]) * scales[k]), 0), bins - 1)
-                    kept += 1
-            simd.add_extents(values, counts, places, kept, &table[0, 0, 0])
+            simd.find_bins(&x[first], count, lows[0], cell_scale, CELLS, places)
+            for i in range(count):
+                near[kept] = i
+                kept += reaching[places[i]] > 0
+            count, kept = kept, 0
+            for i in range(count):
+                value, cell = x[first + near[i]], places[near[i]]
+                k = firsts[cell] + last_at_or_below(value, &lows[firsts[cell]], reaching[cell])
+                values[kept], counts[kept] = value, w[first + near[i]] if w else 1
+                near[kept] = k * bins + <Py_ssize_t>min(max((value - lows[k]) * scales[k], 0), bins - 1)
+                kept += (lows[k] <= value) & (value <= highs[k])
+            simd.add_extents(values, counts, near, kept, &table[0, 0, 0])
 
 
 def empty_extents(Py_ssize_t windows, Py_ssize_t bins):

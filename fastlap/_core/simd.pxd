@@ -32,6 +32,7 @@ cdef extern from "simd.h" nogil:
         void (*log1p)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         void (*asinh)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         void (*log_hypot)(const double* x, Py_ssize_t n, double* out) noexcept nogil
+        double (*sum_log_hypot)(const double* x, Py_ssize_t n) noexcept nogil
         double (*softmax)(double* x, const double* log_weights, Py_ssize_t n) noexcept nogil
         double (*sum)(const double* x, Py_ssize_t n) noexcept nogil
         double (*dot)(const double* x, const double* y, Py_ssize_t n) noexcept nogil

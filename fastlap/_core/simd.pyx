@@ -71,12 +71,21 @@ def log1p(x):
 
 
 def asinh(x):
+    """To within rounding of one."""
     return elementwise(simd.asinh, x)
 
 
 def log_hypot(x):
     """log sqrt(1 + x^2), to within rounding of one."""
     return elementwise(simd.log_hypot, x)
+
+
+def sum_log_hypot(const double[::1] x):
+    cdef double total = 0
+    if x.shape[0]:
+        with nogil:
+            total = simd.sum_log_hypot(&x[0], x.shape[0])
+    return total
 
 
 def affine(const double[::1] x, double centre, double scale, double shift):

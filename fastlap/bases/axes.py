@@ -46,6 +46,13 @@ class Space(ABC):
     def repeated(self, periods: list[float | None]) -> "Space":
         """With a period, or None, for each column."""
 
+    def log_jacobian(self, x: Array, weights: Array | None) -> float:
+        """The weighted sum of `log_slope`."""
+        log_slopes = self.log_slope(x)
+        if isinstance(log_slopes, np.ndarray):
+            return float(log_slopes.sum() if weights is None else weights @ log_slopes)
+        return log_slopes * (len(x) if weights is None else float(weights.sum()))
+
     def units(self, chunks: Chunks) -> Chunks:
         return ((self.to_unit(x), weights) for x, weights in chunks)
 
@@ -198,11 +205,19 @@ class _Core(Axis):
     def __init__(self, bounds: tuple[float, float], warp: Warp, start: float, span: float) -> None:
         super().__init__(*bounds)
         self._warp, self._start, self._span = warp, start, span
-        if type(warp) is Linear and warp.scale * span > 1e-300:
+        # The usual warps get shorter ways through a large sample, unless their scale cannot be inverted.
+        self._inner = (warp.centre, 1 / warp.scale, 0.0) if isinstance(warp, Linear) and warp.scale > 1e-300 else None
+        if self._inner and type(warp) is Linear:
             self.linear = warp.centre, 1 / (warp.scale * span), -start / span
 
     def to_unit(self, x: Array) -> Array:
-        return simd.affine(self._warp(x), self._start, 1 / self._span, 0)
+        t = simd.asinh(simd.affine(x, *self._inner)) if self._inner and not self.linear else self._warp(x)
+        return simd.affine(t, self._start, 1 / self._span, 0)
+
+    def log_jacobian(self, x: Array, weights: Array | None) -> float:
+        if self._inner and not self.linear and weights is None:
+            return len(x) * math.log(self._inner[1] / self._span) - simd.sum_log_hypot(simd.affine(x, *self._inner))
+        return super().log_jacobian(x, weights)
 
     def log_slope(self, x: Array) -> Array | float:
         return self._warp.log_slope(x) - math.log(self._span)

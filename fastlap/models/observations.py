@@ -21,7 +21,7 @@ from fastlap.bases.tensor import MAX_FACTORS
 from fastlap.models.columns import column, require_length, require_total, shared_index
 from fastlap.models.sources import InMemory, OnDask, Source, T, is_dask
 
-CHUNK = 2**17  # small enough for the cache, and large enough that threads seldom wait for the GIL
+CHUNK = 2**16  # small enough for the cache, and large enough that threads seldom wait for the GIL
 
 Stage: TypeAlias = Callable[[Array, Array | None], Chunks]  # makes one chunk into others
 

@@ -106,19 +106,14 @@ def _part(axis: Space, step: float | None, size: int, summarise: Summary, chunks
     def points() -> Iterator[tuple[Array, Array | None]]:
         nonlocal exact, log_constant, cells
         for x, weights in chunks:
-            log_slopes = axis.log_slope(x)
             if step:
-                log_slopes = np.broadcast_to(log_slopes + math.log(step), len(x))
                 weights = np.ones(len(x)) if weights is None else weights
-                wide = log_slopes > math.log(NARROW / size)
+                wide = np.broadcast_to(axis.log_slope(x) > math.log(NARROW / size) - math.log(step), len(x))
                 cells = _tally_cells(np.append(cells[0], x[wide]), np.append(cells[1], weights[wide]), step)
-                x, weights, log_slopes = x[~wide], weights[~wide], log_slopes[~wide]
+                x, weights = x[~wide], weights[~wide]
             count = len(x) if weights is None else float(weights.sum())
             exact += count
-            if isinstance(log_slopes, np.ndarray):
-                log_constant += float(log_slopes.sum() if weights is None else weights @ log_slopes)
-            else:
-                log_constant += count * log_slopes
+            log_constant += axis.log_jacobian(x, weights) + count * math.log(step or 1)
             if len(x):
                 yield x, weights
 

@@ -8,6 +8,7 @@ from fastlap._types import Array
 
 MAX_TENSOR_DIM = 64
 BLOCK_ENTRIES = 2**18
+NEGLIGIBLE = 1e-12  # in sds. Its cube is still no slow subnormal in single precision
 
 
 class ThirdDerivative:
@@ -17,28 +18,28 @@ class ThirdDerivative:
     """
 
     def __init__(self, a: Array, weights: Array, in_part: bool) -> None:
-        self.trace = a @ (weights * np.einsum("ji,ji->i", a, a))
-        as_tensor = len(a) <= MAX_TENSOR_DIM and (in_part or len(a) ** 2 < a.shape[1])
-        self._first = np.hstack([(a * (weights * row)) @ a.T for row in a]) if as_tensor else a
-        self._second = None if as_tensor else (a * weights).T
+        a = a * np.cbrt(weights)
+        self.trace = a @ np.einsum("ji,ji->i", a, a)
+        self._is_tensor = len(a) <= MAX_TENSOR_DIM and (in_part or len(a) ** 2 < a.shape[1])
+        self._table = np.hstack([(a * row) @ a.T for row in a]) if self._is_tensor else a
 
     def __add__(self, other: "ThirdDerivative") -> "ThirdDerivative":
         both = copy.copy(self)
         both.trace = self.trace + other.trace
-        if self._second is None or other._second is None:
-            both._first = self._first + other._first
-        else:
-            both._first, both._second = np.hstack([self._first, other._first]), np.vstack([self._second, other._second])
+        both._table = self._table + other._table if self._is_tensor else np.hstack([self._table, other._table])
         return both
 
     def twice(self, vectors: Array) -> Array:
-        """T[u, u, .] for each row u."""
+        """T[u, u, .] for each row u, in the precision of the rows."""
         result, dim = np.empty_like(vectors), vectors.shape[1]
-        step = 16 + BLOCK_ENTRIES // (1 + self._first.shape[1])
+        table = self._table
+        if vectors.dtype == np.float32:
+            table = np.where(np.abs(table) > NEGLIGIBLE, table, 0).astype(np.float32)
+        step = 16 + BLOCK_ENTRIES // (1 + table.shape[1])
         for rows in (slice(start, start + step) for start in range(0, len(vectors), step)):
-            once = vectors[rows] @ self._first
-            if self._second is None:
+            once = vectors[rows] @ table
+            if self._is_tensor:
                 result[rows] = np.einsum("ijk,ik->ij", once.reshape(-1, dim, dim), vectors[rows])
             else:
-                result[rows] = np.square(once, out=once) @ self._second
+                result[rows] = np.square(once, out=once) @ table.T
         return result

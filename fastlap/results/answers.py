@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.polynomial import hermite_e
 
+from fastlap._core import simd
 from fastlap._core.order import quantiles
 from fastlap._types import Array
 from fastlap.results.draws import Draws
@@ -134,6 +135,11 @@ class Skewed(Gaussian):
     @property
     def log_evidence(self) -> float | None:
         return self._next_order.log_evidence
+
+    @functools.cached_property
+    def points(self) -> Array:
+        noise = simd.normals(np.random.default_rng(self._seed), LAPLACE_POINTS // 2 * len(self.mean))
+        return self._next_order.transform_mirrored(noise.reshape(-1, len(self.mean)))
 
     def interval(self, tail: float) -> Array:
         return (self.mean + self.sd * skewed_scores(_scores(tail), self._next_order.skewness)).T

@@ -65,8 +65,17 @@ class NextOrder:
 
     def transform(self, noise: Array) -> Array:
         """Standard normal rows, made into draws with this mean and these third cumulants."""
-        third = self.third
-        return self.mean + (noise - (third.twice(noise) - third.trace) / 6) @ self.laplace.root.T
+        return self.mean + (noise - self._bend(noise)) @ self.laplace.root.T
+
+    def transform_mirrored(self, noise: Array) -> Array:
+        """The same for the rows and their negatives, side by side, in half the time."""
+        middles = self.mean - self._bend(noise) @ self.laplace.root.T
+        offsets = noise @ self.laplace.root.T
+        return np.hstack([middles + offsets, middles - offsets]).reshape(2 * len(noise), -1)
+
+    def _bend(self, noise: Array) -> Array:
+        """Single precision is ample for a term that is itself a small correction."""
+        return (self.third.twice(noise.astype(np.float32)) - self.third.trace) / 6
 
     def skewness_along(self, directions: Array) -> Array:
         """Of u . z, for each unit row u."""

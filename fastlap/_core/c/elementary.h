@@ -1,4 +1,4 @@
-/* Branch-free exp, log, log1p and asinh, good to 2 ulp, and the softmax built on them. */
+/* Branch-free exp, log and log1p, good to 2 ulp, and what is built on them. */
 
 /* log 2 in two parts. The first has 32 significant bits, so its product with an exponent is exact. */
 #define LN2_HIGH 0x1.62e42feep-1
@@ -47,9 +47,9 @@ INLINE vec vec_exp_flushed(vec x) {
 
 /* 2 atanh(s) = s (2 + tail), with tail = 2 s^2/3 + 2 s^4/5 + ...; exact to rounding for |s| up to 0.18. */
 INLINE vec atanh_tail(vec s) {
-    vec s2 = s * s, tail = splat(0);
-    UNROLLED for (int power = 21; power >= 3; power -= 2) tail = (tail + 2.0 / power) * s2;
-    return tail;
+    vec s2 = s * s, s4 = s2 * s2, low = splat(2.0 / 19), high = splat(2.0 / 21); /* two chains, for half the latency */
+    UNROLLED for (int power = 15; power >= 3; power -= 4) low = low * s4 + 2.0 / power, high = high * s4 + 2.0 / (power + 2);
+    return s2 * (low + s2 * high);
 }
 
 /* log(1 + x) for x in [0, 1], with none of the special cases. Past sqrt(2) - 1 it is log 2 + log((1 + x) / 2). */
@@ -89,21 +89,18 @@ INLINE vec vec_log1p(vec x) {
     return WHERE(sum == 1.0, x, log_plus(sum, (x - (sum - 1)) / sum));
 }
 
-/* log1p(a + a^2 / (1 + sqrt(1 + a^2))) for a = |x|, or log 2a where a^2 could overflow. */
+/* sqrt(1 + a^2) for a >= 0, with no overflow. */
+INLINE vec hypot_of_one(vec a) { return WHERE(a > 1e8, a, vec_sqrt(1 + a * a)); }
+
+/* Both are good to within rounding of one, which is all that a map to [0, 1] keeps. */
 INLINE vec vec_asinh(vec x) {
     bits sign = (bits)x & (bits)splat(-0.0);
-    vec a = (vec)((bits)x ^ sign), excess = a + a * a / (1 + vec_sqrt(1 + a * a)), sum = 1 + excess;
-    bits large = (bits)(a > 1e8);
-    vec result = log_plus(blend(large, a, sum), blend(large, splat(LN2_HIGH + LN2_LOW), (excess - (sum - 1)) / sum));
-    return (vec)((bits)WHERE(a < 1e-8, a, result) | sign);
+    vec a = (vec)((bits)x ^ sign);
+    vec result = log_of_normal(0.5 * a + 0.5 * hypot_of_one(a), splat(0), splat(-1));
+    return (vec)((bits)WHERE(a < (double)INFINITY, result, a) | sign);
 }
 
-/* log sqrt(1 + x^2), to within rounding of one: minus the log of the slope of asinh. */
-INLINE vec vec_log_hypot(vec x) {
-    vec a = greatest_of(-x, x);
-    bits large = (bits)(a > 1e8);
-    return vec_log(blend(large, a, 1 + a * a)) * blend(large, splat(1), splat(0.5));
-}
+INLINE vec vec_log_hypot(vec x) { return vec_log(hypot_of_one(greatest_of(-x, x))); }
 
 #define ARRAY_FUNCTION(name, function)                                              \
     KERNEL void name(const double *x, ptrdiff_t n, double *out) {                   \
@@ -117,6 +114,20 @@ ARRAY_FUNCTION(log_array, vec_log)
 ARRAY_FUNCTION(log1p_array, vec_log1p)
 ARRAY_FUNCTION(asinh_array, vec_asinh)
 ARRAY_FUNCTION(log_hypot_array, vec_log_hypot)
+
+/* One log serves the product of several terms, unless that overflows. */
+KERNEL double sum_log_hypot(const double *x, ptrdiff_t n) {
+    vec sums = {0};
+    ptrdiff_t i = 0;
+    for (; i + 16 * WIDTH <= n; i += 16 * WIDTH) {
+        vec product = splat(1);
+        UNROLLED for (int k = 0; k < 16 * WIDTH; k += WIDTH) product *= 1 + load(x + i + k) * load(x + i + k);
+        if (!any(~(bits)(product < 1e300))) sums += 0.5 * vec_log(product);
+        else for (int k = 0; k < 16 * WIDTH; k += WIDTH) sums += vec_log_hypot(load(x + i + k));
+    }
+    for (; i < n; i += WIDTH) sums += vec_log_hypot(n - i >= WIDTH ? load(x + i) : load_part(x + i, n - i, 0));
+    return sum_lanes(sums);
+}
 
 KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
     ptrdiff_t whole = n - n % WIDTH, rest = n - whole;

@@ -51,6 +51,7 @@ typedef struct {
     void (*asinh)(const double *x, ptrdiff_t n, double *out);
     /* log sqrt(1 + x^2) */
     void (*log_hypot)(const double *x, ptrdiff_t n, double *out);
+    double (*sum_log_hypot)(const double *x, ptrdiff_t n);
     /* Replaces x by exp(x + log_weights) / total and returns log(total). */
     double (*softmax)(double *x, const double *log_weights, ptrdiff_t n);
 

@@ -20,6 +20,7 @@ const Kernels TABLE = {
     .log1p = log1p_array,
     .asinh = asinh_array,
     .log_hypot = log_hypot_array,
+    .sum_log_hypot = sum_log_hypot,
     .softmax = softmax,
     .sum = sum,
     .dot = dot,
