@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import fastlap as fl
+from benchmarks.suite.problems import two_humps
 from fastlap.results.answers import Sampled
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
@@ -43,9 +44,15 @@ def main():
         "both columns": np.column_stack([eruptions, waiting]),
         "five points": [1, 2, 4, 7, 9],
         "200 normals and 1e6": np.append(rng.normal(size=200), 1e6),
+        "200 normals": rng.normal(size=200),
+        "1000 from two humps": two_humps(1000),
+        "2000 gammas": rng.gamma(3, size=2000),
+        "5000 from a t(3)": rng.standard_t(3, 5000),
+        "1e5 normals": rng.normal(size=10**5),
+        "1e7 from two humps": two_humps(10**7),
     }
     for name, x in samples.items():
-        print(f"promise kept, {name}: {promise_kept(x, 100_000):.1%}", flush=True)
+        print(f"promise kept, {name}: {promise_kept(x, 100_000):.0%} by {fl.density(x, rng=0).method}", flush=True)
 
 
 if __name__ == "__main__":

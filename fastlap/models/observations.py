@@ -21,7 +21,7 @@ from fastlap.bases.tensor import MAX_FACTORS
 from fastlap.models.columns import column, require_length, require_total, shared_index
 from fastlap.models.sources import InMemory, OnDask, Source, T, is_dask
 
-CHUNK = 2**16  # small enough for the cache, and large enough that threads seldom wait for the GIL
+CHUNK, CHUNK_ROWS = 2**18, 2**14  # of one column and of several: within the cache, yet seldom waiting for the GIL
 
 Stage: TypeAlias = Callable[[Array, Array | None], Chunks]  # makes one chunk into others
 
@@ -141,8 +141,8 @@ def read_sample(
         if weights is not None:
             require_length("weights", np.asarray(weights), "x", len(array))
         source = InMemory([array, weights], thread_count(threads))
-    total = _total(source, weighted=weights is not None) if columns else 0
-    if not total:
+    total = float(shape[0]) if weights is None and not is_dask(x) else _total(source, weighted=weights is not None)
+    if not (total and columns):
         raise ValueError("x is empty; pass at least two observations.")
     return Rows(source, total, column_labels(x), columns) if columns > 1 else Observations(source, total, "x")
 
@@ -199,9 +199,10 @@ def _through(stage: Stage, chunks: Chunks) -> Iterator[tuple[Array, Array | None
 
 
 def _chunks(x: NDArray[Any], all_weights: NDArray[Any] | None) -> Iterator[tuple[Array, Array | None]]:
-    for start in range(0, len(x), CHUNK):
-        values = _checks.for_kernels(x[start : start + CHUNK])
-        weights = None if all_weights is None else _checks.for_kernels(all_weights[start : start + CHUNK])
+    step = CHUNK if x.ndim == 1 else CHUNK_ROWS
+    for start in range(0, len(x), step):
+        values = _checks.for_kernels(x[start : start + step])
+        weights = None if all_weights is None else _checks.for_kernels(all_weights[start : start + step])
         if weights is None or weights.all():
             yield values, weights
         elif weights.any():

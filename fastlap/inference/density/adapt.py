@@ -27,7 +27,7 @@ from fastlap.models.placement import place
 ORDERS = (1, 2, 3)
 MAX_INTERVALS, MAX_ROUNDS = 320, 10
 HOPELESS, HOPE_PER_MISFIT = 30.0, 15.0  # nats behind the best, at which a family is not tried on more knots
-LARGE = 80  # splines, from which threads gain
+MANY_SPLINES, MANY_ROWS = 80, 1e5  # past either, an ascent is long enough for threads to gain
 WORTHWHILE = 1.0  # nats of evidence, for more knots
 
 
@@ -78,7 +78,8 @@ class Search:
             with_steady = not earlier or evidence > best - HOPELESS
             return _fit_order(likelihood, differences_of(order), alike[order], misfits, with_steady)
 
-        found = in_parallel(fit, orders[::-1], self._threads if basis.size > LARGE else 1)  # the slowest first
+        large = basis.size > MANY_SPLINES or likelihood.total > MANY_ROWS
+        found = in_parallel(fit, orders[::-1], self._threads if large else 1)  # the slowest first
         return [setting for settings in found[::-1] for setting in settings]
 
     def _ranks(self, points: Array, weights: Array) -> tuple[Array, Array]:

@@ -56,7 +56,7 @@ class Blend(NamedTuple):
         between = solve_triangular(factor, moves, lower=True, check_finite=False)
         precision = _clipped(np.eye(len(mode)) - factor.T @ curvature @ factor, LEAST_SHARE_OF_PRECISION)
         precision = precision @ np.linalg.solve(precision + between @ between.T, precision)
-        root = np.linalg.cholesky(repeats * _clipped(precision, LEAST_SHARE_OF_PRECISION))
+        root = np.linalg.cholesky(repeats * (precision + LEAST_SHARE_OF_PRECISION * np.eye(len(mode))))
 
         log_evidence += (repeats - 1) * (shares @ [setting.height for setting in settings] + likelihood.log_constant)
         ranked = sorted(zip(shares, (setting.family.label for setting in settings), strict=True), reverse=True)

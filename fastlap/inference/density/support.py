@@ -13,7 +13,8 @@ from fastlap.inference.density.sketch import Sketch
 TAIL_COUNT = 10  # the extreme observations whose spacing sets a tail's width
 NEAR = 4  # a bound within this many tail widths of the data is where the density really ends
 # An asinh is tried around the densest part of the data that has this share of them and this many distinct values, if
-# the range is more than this many times as wide as that part; more so in a small sample, where it is noisy.
+# the range is more than this many times as wide as that part; more so in a small sample, where it is noisy, and
+# past 1e5, where even light tails reach that far and the knots can follow them.
 DENSE_PARTS = ((0.5, 2, 8), (0.1, 6, 300))
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
@@ -59,10 +60,12 @@ def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, lea
 def _even_and_asinh(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> list[Linear]:
     low, high = max(sketch.values[0] - step / 2, bounds[0]), min(sketch.values[-1] + step / 2, bounds[1])
     warps = [Linear(low + (high - low) / 2, high - low)]
+    total = float(sketch.counts.sum())
+    caution = max(1 + 20 / total, (math.log10(total) / 5) ** 2)
     for share, least, ratio in (part for part in DENSE_PARTS if len(sketch.values) > part[1]):
         start, end = sketch.shortest_interval(share, least)
         scale = max(end - start, least_scale)
-        if high - low > ratio * scale * (1 + 20 / sketch.counts.sum()) and scale < warps[-1].scale / 2:
+        if high - low > ratio * scale * caution and scale < warps[-1].scale / 2:
             warps.append(Asinh(start + (end - start) / 2, scale))
     return warps[1:] if len(warps) > 1 and high - low > TOO_WIDE * warps[1].scale else warps
 
