@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fastlap.results.table import Summarised, Summary
+
 RELIABLE_K, RELIABLE_ESS = 0.7, 100
 
 
@@ -24,7 +26,7 @@ class PaperBound(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Accuracy:
+class Accuracy(Summarised):
     """The total variation distance of a Laplace approximation from the posterior.
 
     `tv` is an estimate with standard error `tv_error`, from `draws` importance draws whose weights have this `ess` and
@@ -51,24 +53,26 @@ class Accuracy:
         """Whether the weights are even enough for `tv` and its error to mean what they say."""
         return self.pareto_k <= RELIABLE_K and self.ess >= min(RELIABLE_ESS, self.draws / 5)
 
-    def __repr__(self) -> str:
-        lines = [
-            "Total variation distance between the Laplace approximation and the posterior",
-            f"estimate         {self.tv:.3g} +- {self.tv_error:.2g} ({self.ess:.0f} effective draws of {self.draws}, "
-            f"Pareto k {self.pareto_k:.2f})",
+    def summary(self) -> Summary:
+        """The estimate and each bound that applies, with what they mean."""
+        rows = {"estimate": self.tv, "bound": self.bound, "certified_bound": self.certified_bound}
+        shown = {name: value for name, value in (rows | {"paper_bound": self.paper_bound}).items() if value is not None}
+        notes = [
+            f"The estimate is +- {self.tv_error:.2g}, from {self.ess:.0f} effective draws of {self.draws} with Pareto k "
+            f"{self.pareto_k:.2f}."
         ]
         if not self.reliable:
-            lines.append("The weights are too uneven to trust this estimate, and the distance is probably larger.")
+            notes.append("The weights are too uneven to trust this estimate, and the distance is probably larger.")
         if self.bound is None or self.certified_bound is None:
-            lines.append(
+            notes.append(
                 "No bound applies: they need a Gaussian prior, and a logistic, Poisson or log-density likelihood "
                 "(the last of data that are not rounded)."
             )
         else:
-            lines.append(f"bound            {_shown(self.bound)}, with 99% confidence")
-            lines.append(f"certified_bound  {_shown(self.certified_bound)}")
-            lines.append(f"paper_bound      {self._about_paper()}")
-        return "\n".join(lines)
+            vacuous = " A bound of 1 is vacuous." * (max(shown.values()) >= 0.9995)
+            notes += [f"bound holds with 99% confidence.{vacuous}", f"paper_bound is {self._about_paper()}."]
+        title = "Total variation distance between the Laplace approximation and the posterior"
+        return Summary.of(list(shown), {"distance": (shown.values(), ".3g")}, notes, title)
 
     def _about_paper(self) -> str:
         paper = self.paper
@@ -79,11 +83,4 @@ class Accuracy:
                 f"None: Spokoiny's conditions fail at every x. They need omega <= 1/3 and omega p <= 2/3, and omega is "
                 f"only certified to be below {paper.omega:.3g}, with p = {paper.dimension:.3g}"
             )
-        return (
-            f"{_shown(paper.tv)}, by Theorem {paper.theorem} at x = {paper.x:.3g}; "
-            f"on symmetric sets {_shown(paper.symmetric)}"
-        )
-
-
-def _shown(bound: float) -> str:
-    return f"{bound:.3g}" if bound < 0.9995 else "1 (vacuous)"
+        return f"by Theorem {paper.theorem} at x = {paper.x:.3g}, and {paper.symmetric:.3g} on symmetric sets"

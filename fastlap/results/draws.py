@@ -2,20 +2,23 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlap._threads import serial_blas
 from fastlap._types import Array
+from fastlap.results import export
 from fastlap.results.diagnostics import MIN_DRAWS, RHAT_LIMIT, Series
-from fastlap.results.table import Summary, table
+from fastlap.results.table import Summarised, Summary
 
 SAMPLER_NAMES = {"rw": "random-walk Metropolis", "mala": "MALA", "hmc": "split HMC", "nuts": "NUTS"}
 
 
 @dataclass(eq=False, repr=False)
-class Draws:
+class Draws(Summarised):
     """`values` has shape (chains, draws, dim). Each diagnostic has an entry per coordinate, and is computed on demand.
 
     The counts cover all chains after warm-up. `divergences` are moves given up because the energy error exploded,
@@ -32,6 +35,7 @@ class Draws:
     evaluations: int
     warmup_evaluations: int
     notes: list[str]
+    statistics: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     @property
     def pooled(self) -> Array:
@@ -72,6 +76,7 @@ class Draws:
         return self._each(Series.mcse_sd)
 
     def summary(self) -> Summary:
+        """Each mean and sd with its diagnostics, and how the sampler fared."""
         columns = {
             "mean": (self.mean, ".4g"),
             "sd": (self.sd, ".3g"),
@@ -83,7 +88,6 @@ class Draws:
         }
         chains, draws, _ = self.values.shape
         lines = [
-            table(self.names, columns),
             f"{chains} x {draws} draws by {SAMPLER_NAMES[self.method]}: step size {self.step_size:.3g}, "
             f"{self.acceptance_rate:.0%} accepted, {self.divergences} divergent, {self.undefined} undefined.",
             *self.notes,
@@ -94,10 +98,11 @@ class Draws:
             )
         if not self.rhat.max() <= RHAT_LIMIT:
             lines.append(f"R-hat is not below {RHAT_LIMIT}: do not rely on these draws. Run longer, or use fl.fit.")
-        return Summary("\n".join(lines))
+        return Summary.of(self.names, columns, lines)
 
-    def __repr__(self) -> str:
-        return str(self.summary())
+    def to_arviz(self) -> Any:
+        """The chains for ArviZ, as the variable `parameter` along `name`, with the `statistics`. Needs arviz."""
+        return export.to_arviz(self.values, self.names, self.statistics, None, method=self.method)
 
     @serial_blas
     def _each(self, function: Callable[[Series], float]) -> Array:

@@ -15,7 +15,7 @@ from fastlap.models.box import Box
 from fastlap.results import plots
 from fastlap.results.curves import BATCHES, Reweighted, Weights, by_batch, multiplier, standard_errors
 from fastlap.results.draws import Draws
-from fastlap.results.table import Summary, table
+from fastlap.results.table import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +71,7 @@ class Sensitivity:
         return ax
 
 
-class EmpiricalBayes:
+class EmpiricalBayes(Summarised):
     """The marginal likelihood m(h) of a model's hyperparameters, which are called `names`.
 
     `optimum` is its maximiser, and `interval` holds the exact one with 95% confidence: a number and (low, high) for
@@ -175,12 +175,10 @@ class EmpiricalBayes:
         return ax
 
     def summary(self) -> Summary:
+        """Each optimum with its interval, and how they were found."""
         optimum, (low, high) = self._box.to_h(self._maximum.t), self._box.to_h(self._maximum.ends)
         columns = {"optimum": (optimum, ".4g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
-        return Summary("\n".join([table(self.names, columns), *self.model.notes(), self.check, STATUSES[self.status]]))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
+        return Summary.of(self.names, columns, [*self.model.notes(), self.check, STATUSES[self.status]])
 
     def _read(self, h: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         """Rows of t, and the shape that a result should have."""

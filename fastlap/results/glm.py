@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
-from fastlap._core.matrix import ROWS_PER_BLOCK
 from fastlap._core.order import quantiles
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
@@ -17,6 +16,7 @@ from fastlap.models.glm.predictors import is_sparse, per_row
 from fastlap.models.glm.reading import named_column
 from fastlap.models.glm.rows import checked_trials
 from fastlap.results.answers import Gaussian
+from fastlap.results.pointwise import dispersions, row_log_likelihoods
 from fastlap.results.posterior import Posterior
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
@@ -73,10 +73,10 @@ class GLMFit(Posterior):
         matrix, offsets, counts, _ = self._new_rows(X, offset, trials)
         generator, family = _checks.generator(rng), self.model.family
         points = self.sample(_checks.count("size", size, 1), generator)
-        result, dispersions = np.empty((size, matrix.shape[0])), self._dispersions(points)
+        result, scales = np.empty((size, matrix.shape[0])), dispersions(self.model, points)
         for rows, eta in self._linear_predictors(matrix, offsets, points):
-            means = family.mean_by_draw(eta, dispersions)
-            result[:, rows] = family.simulate(generator, means, counts[rows, None], dispersions).T
+            means = family.mean_by_draw(eta, scales)
+            result[:, rows] = family.simulate(generator, means, counts[rows, None], scales).T
         return result
 
     @serial_blas
@@ -85,26 +85,8 @@ class GLMFit(Posterior):
 
         It is taken at `points`, rows on the scale of `mean`, or by default at every posterior draw.
         """
-        model, family = self.model, self.model.family
         draws = self._answer.points if points is None else np.atleast_2d(_checks.finite_array("points", points))
-        _checks.shaped("points", draws, (len(draws), model.dim))
-        internal = model.shear.undo(model.bounds.unconstrain("points", draws))
-        dispersions = self._dispersions(draws)
-        data = model.local_rows("log_likelihood")
-        result, compiled = np.zeros((len(draws), data.given)), family.compile(model.response)
-        for block in range(data.matrix.blocks):
-            (x, part), rows = data.block(block), slice(block * ROWS_PER_BLOCK, (block + 1) * ROWS_PER_BLOCK)
-            eta = internal[:, : model.layout.p] @ x + part.offset
-            values = compiled.values(eta, np.array(family.columns(part)), np.log(dispersions))
-            values += part.weights * family.log_constants(part, dispersions[:, None])
-            result[:, rows if data.kept is None else data.kept[rows]] = values
-        return result
-
-    def _dispersions(self, points: Array) -> Array:
-        model = self.model
-        if model.infers_dispersion or model.family.hyper:
-            return points[:, model.layout.p]
-        return np.full(len(points), model.family.dispersion or 1.0)
+        return row_log_likelihoods(self.model, _checks.shaped("points", draws, (len(draws), self.model.dim)))
 
     def _new_rows(self, X: Any, offset: Any, trials: Any) -> tuple[Array, Array, Array, Any]:
         model = self.model
@@ -128,7 +110,7 @@ class GLMFit(Posterior):
     def _predict_by_draws(self, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
         family, points = self.model.family, self._answer.points
         for rows, eta in self._linear_predictors(matrix, offsets, points):
-            means = family.mean_by_draw(eta, self._dispersions(points))
+            means = family.mean_by_draw(eta, dispersions(self.model, points))
             # An infinite mean has no neighbour to interpolate with.
             yield (
                 rows,

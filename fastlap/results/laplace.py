@@ -12,6 +12,7 @@ from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.errors import InferenceError
 from fastlap.models.base import Model
+from fastlap.results.table import Summary
 
 
 class Laplace:
@@ -62,6 +63,10 @@ class Laplace:
         """Independent draws, of shape (size, dim)."""
         noise = _checks.generator(rng).standard_normal((_checks.count("size", size, 0), len(self.mode)))
         return self.mode + noise @ self.root.T
+
+    def _repr_html_(self) -> str:
+        columns = {"mode": (self.mode, ".4g"), "sd": (self.sd, ".3g")}
+        return Summary.of(self.model.names, columns, ["On the unconstrained scale."], repr(self))._repr_html_()
 
     def __repr__(self) -> str:
         evidence = "None" if self.log_evidence is None else f"{self.log_evidence:.6g}"

@@ -1,21 +1,28 @@
 """What `fit` returns."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from fastlap import _checks
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.models.base import Model
-from fastlap.results import plots
+from fastlap.models.glm.model import GLM
+from fastlap.results import export, plots
 from fastlap.results.answers import Answer, Sampled
 from fastlap.results.laplace import Laplace
-from fastlap.results.table import Summary, table
+from fastlap.results.pointwise import row_log_likelihoods
+from fastlap.results.table import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+CHAINS, EXPORTED_DRAWS = 4, 20_000
+USUAL_LOG_LIKELIHOODS = 2**27  # 1 GiB
 
-class Posterior:
+
+class Posterior(Summarised):
     """A posterior distribution. `check` says in a sentence how it was found and checked.
 
     `method` is "skew_laplace", "checked_laplace", "importance" or "mcmc", or "laplace" if it is unchecked. `draws`
@@ -32,16 +39,19 @@ class Posterior:
     @property
     @serial_blas
     def mean(self) -> Array:
+        """Of each coordinate."""
         return self._answer.mean.copy()
 
     @property
     @serial_blas
     def sd(self) -> Array:
+        """Of each coordinate."""
         return self._answer.sd.copy()
 
     @property
     @serial_blas
     def cov(self) -> Array:
+        """The covariance matrix."""
         return self._answer.cov.copy()
 
     @property
@@ -59,13 +69,43 @@ class Posterior:
         return self._answer.sample(_checks.count("size", size, 0), _checks.generator(rng))
 
     def summary(self) -> Summary:
+        """Each mean, sd and 95% interval, the prior, and how the answer was checked."""
         low, high = self.interval().T
         columns = {"mean": (self.mean, ".4g"), "sd": (self.sd, ".3g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
-        return Summary("\n".join([table(self.names, columns), *self._notes, self.check]))
+        return Summary.of(self.names, columns, [*self._notes, self.check])
 
     def plot(self, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
         """Each coefficient's mean and interval. Needs matplotlib."""
         return plots.intervals(ax, self.names, self.mean, self.interval(level), level)
 
-    def __repr__(self) -> str:
-        return str(self.summary())
+    @serial_blas
+    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
+        """The draws for ArviZ, as the variable `parameter` along `name`. Needs arviz.
+
+        Chains come with their sampler's statistics; other answers give independent draws, as four chains. A GLM also
+        gives the log-likelihood of each row: by default if that is at most 2^27 values, and otherwise on request.
+        """
+        values, model, observed = self._chains(), self.model, None
+        if log_likelihood and not isinstance(model, GLM):
+            raise TypeError(
+                f"log_likelihood=True is for a GLM, and a {type(model).__name__} has no rows. Leave it out."
+            )
+        if isinstance(model, GLM):
+            fits = not model.remote and values[..., 0].size * model.rows.n <= USUAL_LOG_LIKELIHOODS
+            if log_likelihood or (log_likelihood is None and fits):
+                table, kept = row_log_likelihoods(model, values.reshape(-1, model.dim)), model.local_rows("").kept
+                rows, table = (np.arange(table.shape[1]), table) if kept is None else (kept, table[:, kept])
+                observed = export.Observed("y", rows, model.response.y, table)
+        return self._exported(values, observed)
+
+    def _chains(self) -> Array:
+        """The same every time. Draws that came in an order of their own are shuffled."""
+        if self.draws:
+            return self.draws.values
+        points = self._answer.points
+        size = min(len(points), EXPORTED_DRAWS) // CHAINS
+        return points[np.random.default_rng(0).permutation(len(points))[: CHAINS * size]].reshape(CHAINS, size, -1)
+
+    def _exported(self, values: Array, observed: export.Observed | None) -> Any:
+        statistics = self.draws.statistics if self.draws else {}
+        return export.to_arviz(values, self.names, statistics, observed, method=self.method, check=self.check)

@@ -6,20 +6,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fastlap import _checks
+from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.log_density import LogDensity
+from fastlap.results import export
 from fastlap.results.answers import Weighted
 from fastlap.results.densities.bands import Bands
 from fastlap.results.densities.density import Density
+from fastlap.results.densities.kde import KernelStandIn
 from fastlap.results.laplace import Laplace
 from fastlap.results.posterior import Posterior
-from fastlap.results.table import Summary, table
+from fastlap.results.table import Summary
 
 PROBABILITIES = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
-class DensityFit(Density, Posterior):
+class DensityFit(Density, KernelStandIn, Posterior):
     """A posterior over densities, which is also a `Posterior` of their coefficients.
 
     `pdf`, `logpdf`, `cdf`, `ppf` and `rvs` describe the density at its mode, in the units of x. `band` gives credible
@@ -35,7 +40,7 @@ class DensityFit(Density, Posterior):
         vars(self).update(vars(posterior))
         fitted = fitted or posterior.laplace
         assert fitted is not None
-        self._effective_dimension = fitted.effective_dimension
+        self._effective_dimension, self.n = fitted.effective_dimension, self.model.n
         self._notes = [f"Basis: {self.model.basis}", *self._notes, *notes]
         Density.__init__(self, self.model.basis, self.model.likelihood.rule, fitted.mode, list(labels))
 
@@ -48,13 +53,26 @@ class DensityFit(Density, Posterior):
             x = self.ppf(PROBABILITIES)
             values = dict(zip(("density", "2.5%", "97.5%"), (self.pdf(x), *self.band(x)), strict=True))
             columns = {"x": _with_format(x)} | {name: (column, ".4g") for name, column in values.items()}
-        lines = [
-            f"Density of {self.model.n:.10g} observations (effective dimension {self._effective_dimension:.1f})",
-            table([f"{p:.0%} quantile" for p in PROBABILITIES], columns),
-            *self._notes,
-            self.check,
-        ]
-        return Summary("\n".join(lines))
+        title = f"Density of {self.n:.10g} observations (effective dimension {self._effective_dimension:.1f})"
+        return Summary.of([f"{p:.0%} quantile" for p in PROBABILITIES], columns, [*self._notes, self.check], title)
+
+    @serial_blas
+    def to_arviz(self, x: ArrayLike | None = None) -> Any:  # type: ignore[override]
+        """The draws of the coefficients for ArviZ, as for any `Posterior`. Needs arviz.
+
+        A fit does not keep its data. Pass them again as `x` for the log density of each row, which `az.loo` needs.
+        """
+        values = self._chains()
+        if x is None:
+            return self._exported(values, None)
+        axis, draws = self._basis.axis, self.model.coefficients(values.reshape(-1, self.model.dim))
+        given = _checks.finite_array("x", self._in_order(x))
+        _checks.refuse_entries("x", given, axis.outside(given), f"outside the bounds {self.bounds}", "Leave them out.")
+        rows, _ = _checks.points("x", given, axis.dimensions)
+        table = self._basis.series(axis.to_unit(rows), np.ascontiguousarray(draws.T)).T
+        table += axis.log_slope(rows)
+        table -= self._log_partitions(draws)[:, None]
+        return self._exported(values, export.Observed("x", np.arange(len(rows)), rows, table))
 
     def _draws(self) -> Array:
         return self.model.coefficients(self._answer.points)
