@@ -28,6 +28,8 @@ EXACT = 1e-6  # a sigma, as a share of the range of y times n^1/2, whose precisi
 
 
 class _GLMEstimator(BaseEstimator):
+    intercept_: Any
+
     def __init__(
         self,
         family: Family | str,

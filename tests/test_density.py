@@ -333,3 +333,15 @@ def test_bad_values(x, options, message):
 def test_bad_types(x, message):
     with pytest.raises(TypeError, match=message):
         fl.density(x)
+
+
+def test_bands_between_knots_are_the_quantiles_of_the_curves():
+    """Beside a gap, the spread changes a hundredfold within one interval."""
+    fit = fl.density(GALAXIES, method="mcmc", rng=0)
+    x = np.linspace(8000, 36_000, 400)
+    curves = fit.draws.pooled @ fit.model.basis(x).T - fit.model.likelihood.partition.values(fit.draws.pooled)[:, None]
+    expected = np.quantile(curves, [0.025, 0.975], axis=0) + fit.model.basis.axis.log_slope(x)
+    shown = expected > -700  # the rest underflow
+    with np.errstate(divide="ignore"):
+        errors = np.abs(np.log(fit.band(x)) - expected) / curves.std(axis=0)
+    assert errors[shown].max() < 0.1  # half of what `fit` promises

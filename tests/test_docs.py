@@ -1,31 +1,60 @@
+import importlib
+import os
 import re
+import runpy
+import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
 
 import fastlap as fl
+from fastlap.inference.chains import SAMPLERS
 from fastlap.results.diagnostics import Series
 
 ROOT = Path(__file__).parents[1]
-BLOCKS = {
-    page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
-}
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TEXTS = {page.name: page.read_text(encoding="utf-8") for page in PAGES}
+CHECKED_BELOW = ["architecture.md", "porting.md"]
 
 
-def run(page):
-    namespace = {}
-    for block in BLOCKS[page]:
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", TEXTS[page], re.DOTALL)
+
+
+def run(page, **namespace):
+    for block in blocks(page, "python"):
         exec(compile(block, page, "exec"), namespace)
     return namespace
 
 
-@pytest.mark.parametrize("page", BLOCKS)
+@pytest.mark.parametrize("page", [page for page in TEXTS if blocks(page, "python") and page not in CHECKED_BELOW])
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     run(page)
+
+
+def test_the_added_basis_family_and_sampler_give_right_answers(tmp_path):
+    (tmp_path / "added.pyx").write_text("\n".join(blocks("architecture.md", "cython")))
+    folders = np.get_include(), ROOT / "fastlap" / "_core" / "c"
+    environment = os.environ | {"CFLAGS": " ".join(["-O0", *(f"-I{one}" for one in folders)]), "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "Cython.Build.Cythonize", "-3", "-i", "added.pyx"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    with mock.patch.dict(SAMPLERS), mock.patch.object(sys, "path", [str(tmp_path), *sys.path]):
+        page = run("architecture.md", **vars(importlib.import_module("added")))
+
+    low, high = page["by_sines"].band(x := np.linspace(0.1, 0.9, 9), 0.999)
+    assert np.all((low < 6 * x * (1 - x)) & (6 * x * (1 - x) < high))
+    waits, draws = page["waits"], page["run"]
+    exact = stats.expon(scale=np.exp(waits.mean[0] + waits.mean[1] * page["x"])).logpdf(waits.model.response.y)
+    assert_allclose(waits.log_likelihood(waits.mean)[0], exact)
+    assert np.all(np.abs(waits.mean - [1, 0.5]) < 4 * waits.sd)
+    assert np.all(np.abs(draws.mean - waits.mean) < 0.1 * waits.sd + 4 * draws.mcse_mean)
+    assert np.all(np.abs(draws.sd - waits.sd) < 0.1 * waits.sd + 4 * draws.mcse_sd)
 
 
 def test_every_step_of_the_porting_page_gives_the_same_posterior():
@@ -39,3 +68,21 @@ def test_every_step_of_the_porting_page_gives_the_same_posterior():
         draws = page[step]()
         differences = np.array([draws.mean(axis=0) - prototype.mean(axis=0), draws.std(axis=0) - prototype.std(axis=0)])
         assert np.all(np.abs(differences) < 4.5 * np.sqrt(2) * errors)  # 192 comparisons
+
+
+def test_the_api_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run python docs/build_api.py"
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in PAGES:
+        for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(((?!http)[^)]+)\)", prose(page))):
+            assert (path := page.parent / target if target else page).exists(), (page, target)
+            headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+    assert all(f"docs/{page.name}" in prose(PAGES[0]) for page in PAGES[1:])
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)

@@ -46,6 +46,7 @@ class Accuracy(Summarised):
 
     @property
     def paper_bound(self) -> float | None:
+        """Spokoiny's bound over all sets, or None."""
         return self.paper and self.paper.tv
 
     @property
@@ -58,8 +59,8 @@ class Accuracy(Summarised):
         rows = {"estimate": self.tv, "bound": self.bound, "certified_bound": self.certified_bound}
         shown = {name: value for name, value in (rows | {"paper_bound": self.paper_bound}).items() if value is not None}
         notes = [
-            f"The estimate is +- {self.tv_error:.2g}, from {self.ess:.0f} effective draws of {self.draws} with Pareto k "
-            f"{self.pareto_k:.2f}."
+            f"The estimate is +- {self.tv_error:.2g}, from {self.ess:.0f} effective draws of {self.draws} "
+            f"with Pareto k {self.pareto_k:.2f}."
         ]
         if not self.reliable:
             notes.append("The weights are too uneven to trust this estimate, and the distance is probably larger.")

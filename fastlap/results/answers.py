@@ -2,7 +2,6 @@
 
 import functools
 from abc import ABC, abstractmethod
-from statistics import NormalDist
 
 import numpy as np
 from numpy.polynomial import hermite_e
@@ -12,7 +11,7 @@ from fastlap._core.order import quantiles
 from fastlap._types import Array
 from fastlap.results.draws import Draws
 from fastlap.results.laplace import Laplace
-from fastlap.results.next_order import NextOrder, skewed_scores
+from fastlap.results.next_order import NextOrder, skewed_scores, tail_scores
 
 LAPLACE_POINTS = 4000
 HERMITE_TERMS = 60
@@ -78,7 +77,7 @@ class Gaussian(Answer):
         return self.sample(LAPLACE_POINTS, np.random.default_rng(self._seed))
 
     def interval(self, tail: float) -> Array:
-        return self._at(_scores(tail)).T
+        return self._at(tail_scores(tail)).T
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         return self.laplace.model.bounds.constrain(self.laplace.sample(size, rng))
@@ -93,7 +92,7 @@ class Gaussian(Answer):
         if tail is None:
             return means, sds, None
         skewness = self._skewness_along(loadings / np.where(sds > 0, sds, 1)[:, None])
-        return means, sds, means + sds * skewed_scores(_scores(tail), skewness)
+        return means, sds, means + sds * skewed_scores(tail_scores(tail), skewness)
 
     def _skewness_along(self, directions: Array) -> Array:
         return np.zeros(len(directions))
@@ -142,7 +141,7 @@ class Skewed(Gaussian):
         return self._next_order.transform_mirrored(noise.reshape(-1, len(self.mean)))
 
     def interval(self, tail: float) -> Array:
-        return (self.mean + self.sd * skewed_scores(_scores(tail), self._next_order.skewness)).T
+        return self._next_order.beyond(tail)
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         return self._next_order.transform(rng.standard_normal((size, len(self.mean))))
@@ -221,8 +220,4 @@ class Sampled(Answer):
         return self.draws.pooled
 
     def interval(self, tail: float) -> Array:
-        return np.array([np.quantile(column, [tail, 1 - tail]) for column in self.points.T])
-
-
-def _scores(tail: float) -> Array:
-    return np.array([1, -1]) * NormalDist().inv_cdf(tail)
+        return np.quantile(self.points, [tail, 1 - tail], axis=0).T

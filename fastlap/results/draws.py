@@ -44,10 +44,12 @@ class Draws(Summarised):
 
     @functools.cached_property
     def mean(self) -> Array:
+        """Over all chains."""
         return self.pooled.mean(axis=0)
 
     @functools.cached_property
     def sd(self) -> Array:
+        """Over all chains."""
         return np.array([column.std(ddof=len(column) > 1) for column in self.pooled.T])
 
     @functools.cached_property

@@ -16,11 +16,9 @@ from fastlap.results.table import Summary
 
 
 class Laplace:
-    """N(mode, cov) on the model's unconstrained scale; `precision`, the inverse of `cov`, is minus logp's Hessian.
+    """N(mode, cov) on the model's unconstrained scale.
 
-    `log_evidence` approximates the log marginal likelihood, and is None under an improper prior.
-    `effective_dimension` is tr(F cov), with F the likelihood's part of the precision: how many coordinates the data
-    determine. `cov` is root @ root.T. `centre` and the lower triangular `factor` give the same Gaussian on the model's
+    `cov` is root @ root.T. `centre` and the lower triangular `factor` give the same Gaussian on the model's
     internal scale, where the target has this `value` at the mode.
     """
 
@@ -40,22 +38,26 @@ class Laplace:
     @functools.cached_property
     @serial_blas
     def precision(self) -> Array:
+        """The inverse of `cov`: minus logp's Hessian at the mode."""
         return -self.model.shear.of_derivative(self._hessian)
 
     @functools.cached_property
     @serial_blas
     def log_evidence(self) -> float | None:
+        """An approximation of the log marginal likelihood, or None under an improper prior."""
         log_volume = (self.model.dim * math.log(2 * math.pi) - self._log_determinant) / 2
         return self.value + self.model.log_constant + log_volume if self.model.proper else None
 
     @functools.cached_property
     @serial_blas
     def effective_dimension(self) -> float:
+        """tr(F cov), with F the likelihood's part of the precision: how many coordinates the data determine."""
         information = -self._hessian - self.model.prior_precision(self.centre)
         return float(np.vdot(information, self.factor @ self.factor.T))
 
     @property
     def sd(self) -> Array:
+        """Of each coordinate."""
         return np.sqrt(np.diagonal(self.cov))
 
     @serial_blas

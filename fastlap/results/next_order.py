@@ -43,8 +43,11 @@ class NextOrder:
 
     def interval(self, level: float = 0.95) -> Array:
         """Equal-tailed, of shape (dim, 2)."""
-        score = NormalDist().inv_cdf((1 - _checks.between("level", level, 0, 1)) / 2)
-        return (self.mean + self.laplace.sd * skewed_scores(np.array([score, -score]), self.skewness)).T
+        return self.beyond((1 - _checks.between("level", level, 0, 1)) / 2)
+
+    def beyond(self, tail: float) -> Array:
+        """The same, by the probability past each end."""
+        return (self.mean + self.laplace.sd * skewed_scores(tail_scores(tail), self.skewness)).T
 
     @functools.cached_property
     @serial_blas
@@ -87,6 +90,11 @@ class NextOrder:
 
     def __repr__(self) -> str:
         return f"NextOrder(shift={self.shift:.3g}, fourth_order={self.fourth_order:.3g})"
+
+
+def tail_scores(tail: float) -> Array:
+    """The standard normal's quantiles this far from each end."""
+    return np.array([1, -1]) * NormalDist().inv_cdf(tail)
 
 
 def skewed_scores(scores: Array, skewness: Array) -> Array:

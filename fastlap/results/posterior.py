@@ -65,7 +65,9 @@ class Posterior(Summarised):
 
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
-        """Draws of shape (size, dim). After importance sampling or MCMC they are picked from those that were made."""
+        """Draws of shape (size, dim). After importance sampling or MCMC they are picked from those that were made,
+        and repeat once those run out.
+        """
         return self._answer.sample(_checks.count("size", size, 0), _checks.generator(rng))
 
     def summary(self) -> Summary:

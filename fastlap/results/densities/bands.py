@@ -18,6 +18,7 @@ BLOCK_ENTRIES = 2**16  # values of the curves held at a time, however many u the
 BLOCK_POINTS, CUBE_POINTS = 256, 2048
 CUBIC_NODES = np.array([0, 0.3, 0.7, 1])
 TO_POWERS = np.linalg.inv(np.vander(CUBIC_NODES, increasing=True))
+SPREAD_DRAWS = 500
 LEAST_BEYOND = 10  # draws beyond the most extreme quantile that is used as a yardstick
 
 
@@ -48,10 +49,10 @@ class Bands:
         return vars(self) | {"_known": {}}
 
     def _interpolated(self, direct: Callable[[Array], Array]) -> Callable[[Array], Array]:
-        """Between knots every draw is a cubic, and a quantile is so nearly one that four values of it will do."""
+        """Between knots every draw is a cubic, and on each piece a quantile is one to within about 0.02 sd."""
         if not isinstance(self._basis, AdaptedSpline | PeriodicSpline):
             return direct
-        breaks = self._basis.breaks
+        breaks = self._pieces
         nodes = np.append((breaks[:-1, None] + np.outer(np.diff(breaks), CUBIC_NODES[:3])).ravel(), 1)
         values, known = np.empty((2, len(nodes))), np.zeros(len(nodes), bool)
 
@@ -65,6 +66,19 @@ class Bands:
             return polynomial.polyval((u - breaks[k]) / np.diff(breaks)[k], powers[..., index], tensor=False)
 
         return ends
+
+    @functools.cached_property
+    def _pieces(self) -> Array:
+        """The knots, and more where the spread changes fast, as it does beside a gap in the data."""
+        assert isinstance(self._basis, AdaptedSpline | PeriodicSpline)
+        breaks, some = self._basis.breaks, slice(None, None, 1 + self._count // SPREAD_DRAWS)
+        heights, weights = self._table[:, some] - self._log_partitions[some], self._weights
+        weights = np.ones(heights.shape[1]) if weights is None else weights[some]
+        spreads = np.abs(heights - (heights @ weights / weights.sum())[:, None]) @ weights
+        near = spreads.take(np.arange(4)[:, None] + np.arange(len(breaks) - 1), mode="wrap")
+        parts = 2 ** np.searchsorted([2, 4], near.max(axis=0) / near.min(axis=0))
+        ends = np.append(0, parts.cumsum())
+        return np.interp(np.arange(ends[-1] + 1), ends, breaks)
 
     def _pointwise(self, level: float) -> Callable[[Array], Array]:
         return lambda curves: quantiles(curves, [(1 - level) / 2, (1 + level) / 2], self._weights)

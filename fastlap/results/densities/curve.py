@@ -34,9 +34,11 @@ class Curve:
 
     @serial_blas
     def logpdf(self, x: ArrayLike) -> Any:
+        """Minus infinity outside the support."""
         return self._log_densities(x, lambda u: self._basis.series(u, self._v) - self._log_partition)
 
     def pdf(self, x: ArrayLike) -> Any:
+        """Zero outside the support, and NaN for NaN."""
         return np.exp(self.logpdf(x))
 
     def cdf(self, x: ArrayLike) -> Any:

@@ -58,6 +58,7 @@ class Density(Curve, ABC):
 
     @serial_blas
     def quantile(self, q: ArrayLike, level: float = 0.95) -> Estimate:
+        """Of a new observation, for probabilities strictly between 0 and 1."""
         self._require_one_column("quantile")
         q, level = _checks.finite_array("q", q), _level(level)
         _checks.refuse_entries("q", q, (q <= 0) | (q >= 1), "not between 0 and 1", "Pass probabilities, such as 0.9.")
