@@ -9,7 +9,7 @@ demo: $(VENV)/.built
 	$(BIN)/python examples/faithful.py
 
 test: $(VENV)/.built
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.built
 	$(BIN)/ruff check .
