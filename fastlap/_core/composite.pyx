@@ -1,5 +1,6 @@
 """Designs made of others: products of one per axis, and linear combinations of one's functions."""
 
+from libc.limits cimport INT_MAX
 from libc.string cimport memset
 
 from fastlap._core.design cimport Design
@@ -26,6 +27,8 @@ cdef class Kronecker:
             start, size = start + matrix.size, size // columns * rows
         self.entries = aligned_copy(np.concatenate([matrix.ravel() for matrix in matrices[::-1]]))
         self.steps = np.array(steps, dtype=np.intp)
+        if np.max(self.steps[:, 1:]) > INT_MAX:
+            raise ValueError("This tensor product is too large for BLAS. Use fewer functions or nodes.")
 
     cdef void apply(self, const double* x, double* out, double* work) noexcept nogil:
         """Each step contracts the last axis and puts the new one first. `work` holds two buffers."""

@@ -5,6 +5,7 @@ standard deviations, so it does not depend on units, as the length of a step or 
 """
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
@@ -60,6 +61,8 @@ cdef class Solver:
 
     def __init__(self, Target target, start, callback):
         self.target, self.dim, self.callback = target, target.dim, callback
+        if eigen_work_size(self.dim) > INT_MAX:
+            raise ValueError(f"{self.dim} coordinates are too many for Newton's method: LAPACK's sizes would overflow.")
         self.point = np.array(start, dtype=np.float64)
         cdef double[:, ::1] rows = np.zeros((6, self.dim))
         self.grad, self.trial, self.step = rows[0], rows[1], rows[2]

@@ -21,15 +21,16 @@ cdef class Ranking:
     cdef double total
     cdef Py_ssize_t[PROBES] probes  # spread evenly by weight
     cdef double[BUCKETS + 1] below
-    cdef int[BUCKETS] lasts
-    cdef int[::1] buckets, earlier  # each bucket is a list, from its last member back to -1
+    cdef int[::1] buckets
+    cdef Py_ssize_t[BUCKETS] lasts
+    cdef Py_ssize_t[::1] earlier  # each bucket is a list, from its last member back to -1
     cdef double[::1] values, masses
 
     def __init__(self, Py_ssize_t size, weights):
         self.size, self.weights = size, np.ones(size) if weights is None else weights
-        if not 0 < self.weights.shape[0] == size < 2 ** 31:
+        if not 0 < self.weights.shape[0] == size:
             raise ValueError(f"There are {self.weights.shape[0]} weights for {size} values.")
-        self.buckets, self.earlier = np.empty(size, np.intc), np.empty(size, np.intc)
+        self.buckets, self.earlier = np.empty(size, np.intc), np.empty(size, np.intp)
         self.values, self.masses = np.empty(size), np.empty(size)
         self.total = simd.sum(&self.weights[0], size)
         cdef Py_ssize_t k, i = 0
@@ -43,11 +44,11 @@ cdef class Ranking:
     cdef void deal(self, const double* x) noexcept nogil:
         cdef const double* weights = &self.weights[0]
         cdef double* below = self.below
-        cdef int* lasts = self.lasts
+        cdef Py_ssize_t* lasts = self.lasts
         cdef int* buckets = &self.buckets[0]
-        cdef int* earlier = &self.earlier[0]
+        cdef Py_ssize_t* earlier = &self.earlier[0]
         cdef double low = INFINITY, high = -INFINITY, scale
-        cdef int i, bucket, size = self.size
+        cdef Py_ssize_t i, bucket, size = self.size
         for i in range(PROBES):  # a rough range will do, as the end buckets take what lies beyond
             low, high = min(low, x[self.probes[i]]), max(high, x[self.probes[i]])
         scale = BUCKETS / 2 / (high - low) if isfinite(high - low) and high - low > 1e-300 else 0
