@@ -17,7 +17,7 @@ cdef struct Extent:
 
 
 cdef const double* pointer_to(const double[::1] weights):
-    if weights is None:
+    if weights is None or not weights.shape[0]:
         return NULL
     return &weights[0]
 
@@ -32,6 +32,8 @@ def add_moments(const double[::1] x, const double[::1] weights, double centre, d
     cdef const double* w = pointer_to(weights)
     if moments.shape[1] not in (4, 8):
         raise ValueError(f"moments needs 4 or 8 columns, not {moments.shape[1]}.")
+    if not x.shape[0]:
+        return
     with nogil:
         simd.add_powers(&x[0], w, x.shape[0], Line(centre, scale, shift), moments.shape[0], moments.shape[1],
                         &moments[0, 0])
@@ -86,7 +88,7 @@ def add_extents(const double[::1] x, const double[::1] weights, const double[::1
                 value, cell = x[first + near[i]], places[near[i]]
                 k = firsts[cell] + last_at_or_below(value, &lows[firsts[cell]], reaching[cell])
                 values[kept], counts[kept] = value, w[first + near[i]] if w else 1
-                near[kept] = k * bins + <Py_ssize_t>min(max((value - lows[k]) * scales[k], 0), bins - 1)
+                near[kept] = k * bins + <Py_ssize_t>min(max(0, (value - lows[k]) * scales[k]), bins - 1)
                 kept += (lows[k] <= value) & (value <= highs[k])
             simd.add_extents(values, counts, near, kept, &table[0, 0, 0])
 

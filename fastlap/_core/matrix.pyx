@@ -34,6 +34,8 @@ ctypedef struct Strided:
 
 
 cdef inline Strided strided(const double[:, :] source, const double[::1] shift):
+    if not source.shape[1]:  # an intercept alone
+        return Strided(<const char*>&NO_SHIFT, source.shape[0], 0, 0, 0, &NO_SHIFT)
     return Strided(
         <const char*>&source[0, 0], source.shape[0], source.shape[1], source.strides[0], source.strides[1], &shift[0]
     )
@@ -95,7 +97,7 @@ def pack(const double[:, :] source, const double[::1] shift, weights, double[:, 
     cdef double[:, :, ::1] out = moments
     cdef double[::1] scratch = None if kept else np.empty(threads * p * STRIDE)
     cdef Packing job
-    job.source, job.weights, job.moments = strided(source, shift), one_column(weights, n), &out[0, 0, 0]
+    job.source, job.weights, job.moments = strided(source, shift), one_column(weights, n), &out[0, 0, 0] if p else NULL
     job.block_size, job.extra_count = blocks.shape[1] * STRIDE, 0
     job.columns = &blocks[0, <Py_ssize_t>first_column, 0] if kept else &scratch[0]
     job.block_step, job.worker_step = job.block_size * kept, p * STRIDE * (not kept)
@@ -233,8 +235,8 @@ cdef class Sparse(Matrix):
                     double* work) noexcept nogil:
         cdef Py_ssize_t i, e, rows = self.count(block), length = self.length(block)
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
-        cdef const double* values = &self.values[0]
-        cdef const int* indices = &self.indices[0]
+        cdef const double* values = &self.values[0] if self.entries else NULL
+        cdef const int* indices = &self.indices[0] if self.entries else NULL
         cdef double total
         for _ in range(count):
             for i in range(rows):
@@ -257,8 +259,8 @@ cdef class Sparse(Matrix):
                         double* work) noexcept nogil:
         cdef Py_ssize_t i, e, f
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
-        cdef const double* values = &self.values[0]
-        cdef const int* indices = &self.indices[0]
+        cdef const double* values = &self.values[0] if self.entries else NULL
+        cdef const int* indices = &self.indices[0] if self.entries else NULL
         cdef double* row
         cdef double scale
         for i in range(self.count(block)):

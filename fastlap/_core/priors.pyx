@@ -32,7 +32,7 @@ cdef class GaussianPrior(Prior):
         cdef double* other = work + padded(dim + 1)
         cdef double* projections = other + padded(dim + 1)
         cdef const double* mean = &self.mean[0]
-        cdef const double* scales = &self.scales[0]
+        cdef const double* scales = &self.scales[0] if dim > self.order else NULL
 
         for i in range(dim):
             current[i] = v[i] - mean[i]

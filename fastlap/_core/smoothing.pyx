@@ -114,7 +114,7 @@ cdef class Smoother:
         cdef Py_ssize_t j, k, p = self.terms.p, count = self.terms.count
         cdef const Py_ssize_t* columns = &self.terms.columns[0, 0]
         cdef const double* values = &self.terms.values[0, 0]
-        cdef const double* shapes = &self.terms.shapes[0, 0]
+        cdef const double* shapes = &self.terms.shapes[0, 0] if self.terms.shape_count else NULL
         cdef const double* precisions = self.precisions
         cdef double* d = self.differences
         cdef double total = 0, aa = 1, ab = 0, bb = 1, along_a = 0, along_b = 0, a, b, trend
