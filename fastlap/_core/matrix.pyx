@@ -116,6 +116,7 @@ cdef class Matrix:
     def __init__(self, blocks, Py_ssize_t n, Py_ssize_t p):
         if blocks.shape[1] <= p or blocks.shape[::2] != ((n + BLOCK_ROWS - 1) // BLOCK_ROWS, STRIDE):
             raise ValueError(f"Blocks of shape {blocks.shape} do not hold {n} rows of {p} predictors.")
+        blocks = np.require(blocks, requirements="A")  # one that Dask has moved lies at any offset in a message
         self.stored, self.n, self.p, self.others, self.blocks = blocks, n, p, blocks.shape[1] - p, len(blocks)
         self.entries, self.work_size, self.arguments = p, LANES * STRIDE + padded(p), (blocks, n, p)
 
@@ -188,6 +189,7 @@ cdef class InPlace(Matrix):
         if len(shift) != source.shape[1]:
             raise ValueError(f"There are {len(shift)} shifts for {source.shape[1]} columns.")
         super().__init__(others, len(source), 0)
+        source, shift = np.require(source, requirements="A"), np.require(shift, requirements="A")
         self.source, self.added, self.arguments = strided(source, shift), added, (others, source, shift, added)
         self.entries = self.p = added + source.shape[1]
         self.start = LANES * STRIDE + padded(self.p)
@@ -215,6 +217,7 @@ cdef class Sparse(Matrix):
         if not (starts[len(starts) - 1] == len(values) == len(indices) and np.all((indices >= 0) & (indices < p))):
             raise ValueError(f"These are not the compressed rows of {p} columns.")
         super().__init__(others, len(starts) - 1, 0)
+        values, indices, starts = [np.require(array, requirements="A") for array in (values, indices, starts)]
         self.values, self.indices, self.starts, self.p, self.work_size = values, indices, starts, p, p * STRIDE
         self.arguments = others, values, indices, starts, p
         self.entries = 4.0 * len(values) / self.n  # each costs about four dense ones
