@@ -1,7 +1,9 @@
 """Where the rows of a data set lie: in this process, or in Dask's blocks. Each is read by mapping and merging."""
 
 import collections
+import copy
 import functools
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
@@ -75,8 +77,8 @@ class OnDask:
         results = self._mapped(task)
         while len(results) > 1:
             groups = (results[start : start + FAN_IN] for start in range(0, len(results), FAN_IN))
-            results = [dask.delayed(functools.reduce)(merge, group) for group in groups]
-        return dask.compute(results[0], optimize_graph=False)[0]
+            results = [dask.delayed(_merged)(merge, group) for group in groups]
+        return _merged(merge, dask.compute(results[0], optimize_graph=False))
 
     def kept(self, task: Callable[..., Any]) -> "OnDask":
         """The results of the task, left on the workers. Dask computes them again if a worker is lost."""
@@ -87,13 +89,32 @@ class OnDask:
     def _mapped(self, task: Callable[..., Any]) -> list[Any]:
         import dask
 
-        call = dask.delayed(functools.partial(_serially, task), pure=False)
+        call = dask.delayed(_Task(task).run, pure=False)
         return [call(*part) for part in self._parts]
 
 
-def _serially(task: Callable[..., T], *arguments: Any) -> T:
-    with serial_blas:
-        return task(*arguments)
+class _Task:
+    """It travels as plain bytes. Dask would send each array in its closure apart, and leave it unaligned."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def run(self, *arguments: Any) -> Any:
+        with serial_blas:
+            return self._function(*arguments)
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle
+
+        return cloudpickle.dumps(self._function)
+
+    def __setstate__(self, state: bytes) -> None:
+        self._function = pickle.loads(state)
+
+
+def _merged(merge: Callable[[T, T], T], results: Sequence[T]) -> T:
+    """Arrays from another process lie at any offset in its message, and the compiled loops need them aligned."""
+    return functools.reduce(merge, copy.deepcopy(results))
 
 
 def added(a: Any, b: Any) -> Any:
