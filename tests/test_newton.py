@@ -88,3 +88,8 @@ def test_each_failure_is_told_apart(functions, start, outcome):
 def test_a_failure_in_the_target_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         climb(lambda v: -((v - 3) ** 2), lambda v: 1 / 0 if v[0] > 2 else 6 - 2 * v, lambda v: -2, [0])
+
+
+def test_a_dimension_that_would_overflow_lapack_is_refused():
+    with pytest.raises(ValueError, match="32767 coordinates are too many"):
+        climb(np.sum, np.ones_like, np.diag, np.zeros(32767))
