@@ -34,6 +34,8 @@ ctypedef struct Strided:
 
 
 cdef inline Strided strided(const double[:, :] source, const double[::1] shift):
+    if not source.shape[1]:  # an intercept alone
+        return Strided(<const char*>&NO_SHIFT, source.shape[0], 0, 0, 0, &NO_SHIFT)
     return Strided(
         <const char*>&source[0, 0], source.shape[0], source.shape[1], source.strides[0], source.strides[1], &shift[0]
     )
@@ -95,7 +97,7 @@ def pack(const double[:, :] source, const double[::1] shift, weights, double[:, 
     cdef double[:, :, ::1] out = moments
     cdef double[::1] scratch = None if kept else np.empty(threads * p * STRIDE)
     cdef Packing job
-    job.source, job.weights, job.moments = strided(source, shift), one_column(weights, n), &out[0, 0, 0]
+    job.source, job.weights, job.moments = strided(source, shift), one_column(weights, n), &out[0, 0, 0] if p else NULL
     job.block_size, job.extra_count = blocks.shape[1] * STRIDE, 0
     job.columns = &blocks[0, <Py_ssize_t>first_column, 0] if kept else &scratch[0]
     job.block_step, job.worker_step = job.block_size * kept, p * STRIDE * (not kept)
@@ -114,6 +116,7 @@ cdef class Matrix:
     def __init__(self, blocks, Py_ssize_t n, Py_ssize_t p):
         if blocks.shape[1] <= p or blocks.shape[::2] != ((n + BLOCK_ROWS - 1) // BLOCK_ROWS, STRIDE):
             raise ValueError(f"Blocks of shape {blocks.shape} do not hold {n} rows of {p} predictors.")
+        blocks = np.require(blocks, requirements="A")  # one that Dask has moved lies at any offset in a message
         self.stored, self.n, self.p, self.others, self.blocks = blocks, n, p, blocks.shape[1] - p, len(blocks)
         self.entries, self.work_size, self.arguments = p, LANES * STRIDE + padded(p), (blocks, n, p)
 
@@ -186,6 +189,7 @@ cdef class InPlace(Matrix):
         if len(shift) != source.shape[1]:
             raise ValueError(f"There are {len(shift)} shifts for {source.shape[1]} columns.")
         super().__init__(others, len(source), 0)
+        source, shift = np.require(source, requirements="A"), np.require(shift, requirements="A")
         self.source, self.added, self.arguments = strided(source, shift), added, (others, source, shift, added)
         self.entries = self.p = added + source.shape[1]
         self.start = LANES * STRIDE + padded(self.p)
@@ -213,6 +217,7 @@ cdef class Sparse(Matrix):
         if not (starts[len(starts) - 1] == len(values) == len(indices) and np.all((indices >= 0) & (indices < p))):
             raise ValueError(f"These are not the compressed rows of {p} columns.")
         super().__init__(others, len(starts) - 1, 0)
+        values, indices, starts = [np.require(array, requirements="A") for array in (values, indices, starts)]
         self.values, self.indices, self.starts, self.p, self.work_size = values, indices, starts, p, p * STRIDE
         self.arguments = others, values, indices, starts, p
         self.entries = 4.0 * len(values) / self.n  # each costs about four dense ones
@@ -233,8 +238,8 @@ cdef class Sparse(Matrix):
                     double* work) noexcept nogil:
         cdef Py_ssize_t i, e, rows = self.count(block), length = self.length(block)
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
-        cdef const double* values = &self.values[0]
-        cdef const int* indices = &self.indices[0]
+        cdef const double* values = &self.values[0] if self.entries else NULL
+        cdef const int* indices = &self.indices[0] if self.entries else NULL
         cdef double total
         for _ in range(count):
             for i in range(rows):
@@ -257,8 +262,8 @@ cdef class Sparse(Matrix):
                         double* work) noexcept nogil:
         cdef Py_ssize_t i, e, f
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
-        cdef const double* values = &self.values[0]
-        cdef const int* indices = &self.indices[0]
+        cdef const double* values = &self.values[0] if self.entries else NULL
+        cdef const int* indices = &self.indices[0] if self.entries else NULL
         cdef double* row
         cdef double scale
         for i in range(self.count(block)):
