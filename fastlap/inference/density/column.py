@@ -20,7 +20,10 @@ ARCS = 16  # to a period, for judging where it is emptiest
 
 
 class Column:
-    """`grain` is the length below which the data say nothing of a joint density. A given basis needs no `axes`."""
+    """`grain` is the length below which the data say nothing of a joint density. A given basis needs no `axes`.
+
+    Only a column that is `alone` has `piles`, since a joint density spreads each value evenly over its interval.
+    """
 
     def __init__(
         self,
@@ -29,6 +32,7 @@ class Column:
         period: float | None,
         resolution: float | str | None,
         given_basis: bool,
+        alone: bool,
     ) -> None:
         support = bounds or (-math.inf, math.inf)
         _require_spread(observations, math.isfinite(support[1] - support[0]) or bool(period), resolution)
@@ -43,17 +47,20 @@ class Column:
         ):
             raise ValueError(self._point_mass())
         self.axes: dict[Axis, float] = {}
+        self.piles = ties.piles(self.sketch, support) if alone and not (period or given_basis) else []
         if period and not given_basis:
             centred = -period / 2 <= observations.low < 0 and observations.high <= period / 2
             turn = bounds or ((-period / 2, period / 2) if centred else (0.0, period))
             self.axes = periodic_axes(self.sketch, period, turn, step)
         elif not given_basis:
-            self.axes = candidate_axes(self.sketch.thinned(ties.repeats), support, step, ties.least_scale)
+            self.axes = candidate_axes(self.sketch.thinned(ties.repeats), support, step, ties.least_scale, self.piles)
 
     def notes(self, given_prior: bool) -> list[str]:
         ties, name, heaps, notes = self.ties, self.observations.name, self.ties.heaps, []
         if ties.rounding.resolution:
             notes.append(f"Each value of {name} stands for an interval of width {ties.rounding.resolution:.6g}.")
+        for pile in self.piles:
+            notes.append(f"{name} piles up at {pile:.10g}, which is taken as its edge. If it is not, give bounds.")
         if len(ties.rounding.steps.values):
             notes.append(f"{name} lies on a grid of changing step, and each tied value stands for its interval.")
         if len(heaps.values):
@@ -62,7 +69,7 @@ class Column:
                 f"{name} is heaped: {heaps.counts.sum() / self.observations.total:.0%} of it is taken as rounded more "
                 f"coarsely, to steps of {' to '.join(dict.fromkeys(f'{width:.6g}' for width in widths))}."
             )
-        if ties.repeats > 1.2 and not given_prior:
+        if ties.repeats > 1.2 and not (given_prior or ties.step or len(self.sketch.values) == 1):
             notes.append(
                 f"Values of {name} repeat {ties.repeats:.3g} times on average, without lying on a grid. The repeats "
                 "narrow the bands, but add no detail to the curve."
@@ -107,7 +114,8 @@ def describe(
         if any(given not in (None, pair) for given, pair in zip(supports, own, strict=True)):
             raise ValueError(f"bounds={bounds} differs from the bounds of basis={basis}. Give only the basis.")
         supports, basis = own, basis.repeated(*periods) if any(periods) else basis
-    return [Column(*options, basis is not None) for options in zip(data, supports, periods, steps, strict=True)], basis
+    options = zip(data, supports, periods, steps, strict=True)
+    return [Column(*each, given_basis=basis is not None, alone=count == 1) for each in options], basis
 
 
 def _tidied(observations: Observations, period: float | None, rounded: bool) -> tuple[Observations, Sketch]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -38,17 +39,19 @@ def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float], st
     return {FocusedAxis(*bounds, period * float(np.angle(resultant)) / (2 * np.pi), spread / CONCENTRATED): 0}
 
 
-def candidate_axes(sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float) -> dict[Axis, float]:
-    """Plainest first. `step` is what the data were rounded to, or zero."""
+def candidate_axes(
+    sketch: Sketch, bounds: tuple[float, float], step: float, least_scale: float, piles: Sequence[float] = ()
+) -> dict[Axis, float]:
+    """Plainest first. `step` is what the data were rounded to, or zero. Tails start right at any `piles`."""
     if len(sketch.values) == 1 and not step:
         return {Axis(*bounds): 0}
     warps: list[Warp] = [*_even_and_asinh(sketch, bounds, step, least_scale), *_logarithms(sketch, bounds, least_scale)]
-    axes: dict[Axis, float] = dict(option for warp in warps for option in _with_tails(sketch, bounds, step, warp))
+    axes: dict[Axis, float] = dict(one for warp in warps for one in _with_tails(sketch, bounds, step, warp, piles))
     if cuts := _cuts(sketch):
         joins = [bounds[0], *((sketch.values[cut - 1] + sketch.values[cut]) / 2 for cut in cuts), bounds[1]]
         clusters = list(map(Sketch, *(np.split(field, cuts) for field in sketch)))
         pieces = [
-            _with_tails(cluster, ends, step, _even_and_asinh(cluster, ends, step, least_scale)[-1])[0][0]
+            _with_tails(cluster, ends, step, _even_and_asinh(cluster, ends, step, least_scale)[-1], piles)[0][0]
             for cluster, ends in zip(clusters, itertools.pairwise(joins), strict=True)
         ]
         shares = np.array([cluster.counts.sum() for cluster in clusters]) / sketch.counts.sum()
@@ -103,10 +106,14 @@ def _widest(places: Indices, gaps: Array, count: int) -> list[int]:
     return list(places[wide][np.argsort(-gaps[wide], kind="stable")[:count]].tolist())
 
 
-def _with_tails(sketch: Sketch, bounds: tuple[float, float], step: float, warp: Warp) -> list[tuple[TailedAxis, float]]:
+def _with_tails(
+    sketch: Sketch, bounds: tuple[float, float], step: float, warp: Warp, piles: Sequence[float]
+) -> list[tuple[TailedAxis, float]]:
     """A map with tails as wide as the data's last spacings; and if those seem to end abruptly, one that does too."""
     with np.errstate(over="ignore"):
         lows, highs = np.clip([sketch.values - step / 2, sketch.values + step / 2], *bounds)
+        lows[0] = sketch.values[0] if sketch.values[0] in piles else lows[0]
+        highs[-1] = sketch.values[-1] if sketch.values[-1] in piles else highs[-1]
         t, limits, lows_in_t, highs_in_t = warp(sketch.values), warp(np.array(bounds)), warp(lows), warp(highs)
     ends, counts = np.array([lows_in_t[0], highs_in_t[-1]]), sketch.counts
     span = ends[1] - ends[0]

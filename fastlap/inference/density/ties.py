@@ -17,6 +17,9 @@ UNEVEN_WEIGHTS = 1.5  # with more repeats than this, a value that stands out is 
 FINEST_HEAP = 1e-3  # as a share of the densest half. Single precision has finer ones
 POINT_MASS = 0.02  # the least share of the data for one value to be named
 POINT_MASS_REACH = 0.005  # it is spread as far as this share of the others lie from it
+# The smoothness of constant data is chosen as if they had at most this many: more only steepen the walls around them.
+MOST_IF_CONSTANT = 1e6
+PILE, LEAST_PILE = 2, 10  # an extreme value is an edge if it has this many times its neighbour's count, and this many
 
 
 class Ties(NamedTuple):
@@ -33,6 +36,13 @@ class Ties(NamedTuple):
 
     @classmethod
     def of(cls, sketch: Sketch, resolution: float | str | None) -> "Ties":
+        ties, total = cls._found(sketch, resolution), float(sketch.counts.sum())
+        if total > MOST_IF_CONSTANT and total - sketch.ties.max() <= total / MOST_IF_CONSTANT:
+            return ties._replace(repeats=total / MOST_IF_CONSTANT)
+        return ties
+
+    @classmethod
+    def _found(cls, sketch: Sketch, resolution: float | str | None) -> "Ties":
         given = resolution if isinstance(resolution, float) else None
         if sketch.ties.max() <= 1 or len(sketch.values) == 1:
             return cls(Rounding(given), given or 0.0)
@@ -74,6 +84,22 @@ class Ties(NamedTuple):
         usual = np.maximum(np.maximum(beside[:-2], beside[2:]), max(weight, 1))
         enough = len(ties) > 8 or not self.rounding.resolution
         return np.flatnonzero((ties >= POINT_MASS * sketch.counts.sum()) & (ties >= 10 * usual) & enough)
+
+    def piles(self, sketch: Sketch, bounds: tuple[float, float]) -> list[float]:
+        """The extreme values on which rounded data pile up, unless a bound says where in that interval they end.
+
+        The data leave the shape within an interval free, and the curve would go on rising to its outer end.
+        """
+        step, found = self.rounding.resolution, []
+        if not step or len(sketch.values) < 2:
+            return []
+        for end, bound in zip((0, -1), bounds, strict=True):
+            distances = np.abs(sketch.values - sketch.values[end]) / step
+            own, beside = sketch.ties[end], sketch.counts[(distances > 0) & (distances < 1.5)].sum()
+            clear = own - PILE * beside > math.sqrt(own + PILE**2 * beside)  # by more than the sd of chance
+            if clear and own >= LEAST_PILE and abs(bound - sketch.values[end]) > 0.51 * step:
+                found.append(float(sketch.values[end]))
+        return found
 
     @property
     def heaps(self) -> Heaps:
