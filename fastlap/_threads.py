@@ -1,12 +1,11 @@
-"""How many threads to use, and the guard that keeps BLAS to one of them."""
+"""How many threads to use, the guard that keeps BLAS to one of them, and a lock for what they cannot share."""
 
 import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -15,6 +14,7 @@ from fastlap._core import cores
 
 MAX_THREADS = 32  # OpenBLAS aborts the process when too many threads call it at once
 
+P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -55,29 +55,46 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _SerialBlas(ContextDecorator):
-    """Threaded BLAS changes the last bits of a result, and fights our own threads for the cores.
+class _SerialBlas:
+    """A decorator. Threaded BLAS changes the last bits of a result, and fights our own threads for the cores.
 
-    The limit is process-wide, so the first caller in sets it and the last one out lifts it.
+    The limit is process-wide, so the first thread in sets it and the last one out lifts it.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders: list[int] = []
+        self._holders: set[int] = set()
         self._before: list[int] = []  # each library's threads, while they are limited
 
-    def __enter__(self) -> None:
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+            if (thread := threading.get_ident()) in self._holders:
+                return function(*args, **kwargs)
+            try:
+                self._hold(thread)
+                return function(*args, **kwargs)
+            finally:
+                try:
+                    self._release(thread)
+                except BaseException:  # Ctrl-C can land here too
+                    self._release(thread)
+                    raise
+
+        return guarded
+
+    def _hold(self, thread: int) -> None:
         with self._lock:
-            if not self._before:  # `limit` would take a tenth as long as a small fit does
-                self._before = [library.get_num_threads() for library in _blas()]
+            if not self._holders:  # `limit` would take a tenth as long as a small fit does
+                self._before = self._before or [library.get_num_threads() for library in _blas()]
                 for library in _blas():
                     library.set_num_threads(1)
-            self._holders.append(threading.get_ident())
+            self._holders.add(thread)
 
-    def __exit__(self, *_: object) -> None:
+    def _release(self, thread: int) -> None:
         with self._lock:
-            self._holders.remove(threading.get_ident())
-            if not self._holders:
+            self._holders.discard(thread)
+            if self._before and not self._holders:
                 for library, threads in zip(_blas(), self._before, strict=True):
                     library.set_num_threads(threads)
                 self._before = []
@@ -85,8 +102,13 @@ class _SerialBlas(ContextDecorator):
     def forget_other_threads(self) -> None:
         """After a fork they are gone, and will never release the lock or the limit."""
         self._lock = threading.Lock()
-        self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
+        self._holders &= {threading.get_ident()}
 
 
 serial_blas = _SerialBlas()
 os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
+
+# Held while Numba compiles or a formula is evaluated. Both change the process's warning filters, and Numba takes a
+# lock that a forked child could never get back, so a fork waits for them.
+exclusive = threading.RLock()
+os.register_at_fork(before=exclusive.acquire, after_in_parent=exclusive.release, after_in_child=exclusive.release)

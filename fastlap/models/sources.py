@@ -91,9 +91,9 @@ class OnDask:
         return [call(*part) for part in self._parts]
 
 
+@serial_blas
 def _serially(task: Callable[..., T], *arguments: Any) -> T:
-    with serial_blas:
-        return task(*arguments)
+    return task(*arguments)
 
 
 def added(a: Any, b: Any) -> Any:

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, is_jitted, overload
 from numba.np.arrayobj import populate_array
 
 from fastlap._core.foreign import Compiled
+from fastlap._threads import exclusive
 from fastlap._types import Array
 from fastlap.models.custom.arguments import Slot
 from fastlap.models.custom.snapshot import Snapshot
@@ -46,7 +47,8 @@ def compiled_target(
             raise NotCompiled(f"a {type(function).__name__} is not a plain function.")
         snapshot = Snapshot(function)
         has_jitted |= snapshot.has_jitted
-        entries.append(_entry(_Request(snapshot.key, order, kind, snapshot)))
+        with exclusive:
+            entries.append(_entry(_Request(snapshot.key, order, kind, snapshot)))
         if isinstance(entries[-1], str):
             raise NotCompiled(entries[-1])
     arrays, table, slots = [np.asarray(leaf) for leaf in leaves], [0], []

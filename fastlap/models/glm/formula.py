@@ -12,6 +12,7 @@ from formulaic.materializers import PandasMaterializer
 from formulaic.parser.types import Term
 
 from fastlap import _checks
+from fastlap._threads import exclusive
 from fastlap._types import Array
 from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
 
@@ -77,7 +78,7 @@ class FormulaPredictors(Predictors):
             if spec is None:
                 context = PandasMaterializer(frame.drop(columns=self._reserved)).layered_context  # for "."
                 spec = Formula.from_spec(self._formula, ordering="none", context=context)
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with exclusive, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 warnings.simplefilter("error", DataMismatchWarning)  # a value outside the levels given to C()
                 return spec.get_model_matrix(frame, na_action="raise", output="numpy")
         except (FormulaicError, DataMismatchWarning, ValueError, TypeError, SyntaxError) as error:
