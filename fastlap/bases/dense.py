@@ -1,6 +1,5 @@
 """Bases with no structure for the quadrature to use: Legendre polynomials, and the user's own functions."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._core.design import BLOCK
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.bases.axes import Axis
 from fastlap.bases.base import Basis, Penalty
@@ -81,7 +81,7 @@ class Dictionary(Basis):
     def roughness(self, order: int) -> Penalty:
         raise ValueError("Roughness needs derivatives, which a Dictionary does not have. Use Normal or Sobolev.")
 
-    @functools.cached_property
+    @cached_property
     def _breaks(self) -> Array:
         """Panels, halved until the polynomial through each one's nodes follows every function at many points between.
 

@@ -1,6 +1,5 @@
 """The parts of an importance proposal. Each is a Gaussian with heavier tails, and whitens to z, a draw to a column."""
 
-import functools
 import math
 from typing import Self
 
@@ -9,6 +8,7 @@ from scipy.linalg import blas, lapack
 
 from fastlap._core import simd
 from fastlap._core.target import Target
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.inference.ridges import ridges
 from fastlap.results.laplace import lower_factor
@@ -41,7 +41,7 @@ class Component:
         self._axes = axes / np.linalg.norm(axes, axis=1)[:, None]
         self._chances = np.full(len(axes), 1 / len(axes))
 
-    @functools.cached_property
+    @cached_property
     def _inverse(self) -> Array:
         return lapack.dtrtri(self.factor, lower=True)[0]
 

@@ -1,7 +1,6 @@
 """Importance sampling from a mixture with heavy tails."""
 
 import contextlib
-import functools
 import math
 from dataclasses import dataclass, fields
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from fastlap._core import simd
 from fastlap._core.target import Target
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.inference.components import Component, finite_values, log_sum
 from fastlap.inference.mode import Mode, shares
@@ -106,7 +106,7 @@ class Weighed:
         both = {f.name: [getattr(self, f.name), getattr(other, f.name)] for f in fields(self)}
         return Weighed(**{name: np.concatenate(parts) for name, parts in both.items() if parts[0] is not None})
 
-    @functools.cached_property
+    @cached_property
     def log_mass(self) -> float:
         """The log of the target's integral. The controls cancel the noise if the target is nearly normal."""
         log_ratios = self.values - self.log_densities
@@ -115,7 +115,7 @@ class Weighed:
             return -math.inf
         return peak + math.log(simd.exp(log_ratios - peak).sum() / self.controls.sum())
 
-    @functools.cached_property
+    @cached_property
     def weights(self) -> Array:
         """They sum to one, unless no draw is in the support."""
         if self.log_mass == -math.inf:
@@ -123,11 +123,11 @@ class Weighed:
         weights = simd.exp(self.values - self.log_densities - self.log_mass)
         return weights / weights.sum()
 
-    @functools.cached_property
+    @cached_property
     def ess(self) -> float:
         return 1 / float(self.weights @ self.weights) if self.weights.any() else 0.0
 
-    @functools.cached_property
+    @cached_property
     def pareto_k(self) -> float:
         return pareto_k(self.weights)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from fastlap._core.cumulants import Cumulants
 from fastlap._core.matrix import ROWS_PER_BLOCK, Matrix
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.models.blocks import as_matrix
 from fastlap.models.third import ThirdDerivative
@@ -64,7 +65,7 @@ class CumulantRows:
         """In multiplications."""
         return self.n * self.p * min(cost_by_pairs(self.p), 2 * self.n)
 
-    @functools.cached_property
+    @cached_property
     def weights(self) -> "Weights":
         log_counts, log_weights, skews = self.compile().rows()
         weights = np.exp(log_weights)

@@ -1,13 +1,13 @@
 """The log-density likelihood on one quadrature rule, for exact data and for rounded data."""
 
 import copy
-import functools
 from typing import Any, Self
 
 import numpy as np
 
 from fastlap._core import log_density as compiled
 from fastlap._core.target import Target
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.bases.base import Basis
 from fastlap.bases.rules import MidpointRule, PanelRule, Rule
@@ -37,14 +37,14 @@ class Likelihood:
     def statistics(self) -> Array:
         return self._power * self._statistics
 
-    @functools.cached_property
+    @cached_property
     def partition(self) -> compiled.Partition:
         if not self.cells:
             return self.basis.partition(self.rule)
         assert isinstance(self.rule, PanelRule)
         return compiled.Partition(self.basis.band(self.rule), self.rule.weights)
 
-    @functools.cached_property
+    @cached_property
     def target(self) -> Target:
         if not self.cells:
             return compiled.PointLikelihood(self.partition, self.statistics, self.total)
@@ -55,12 +55,12 @@ class Likelihood:
         counts, exact = self._power * placement.counts, self._power * placement.exact
         return compiled.CellLikelihood(self.partition, firsts % panels, lengths, counts, self.statistics, exact)
 
-    @functools.cached_property
+    @cached_property
     def finer(self) -> Self:
         """The same on the rule that checks this one."""
         return self.on(self.rule.finer())
 
-    @functools.cached_property
+    @cached_property
     def basis_sums(self) -> Array:
         """Over all observations, each at the centre of its cell."""
         if not self.cells:

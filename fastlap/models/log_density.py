@@ -14,6 +14,7 @@ from fastlap._core.hyper import Extended
 from fastlap._core.newton import Outcome
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.bases import Basis
@@ -79,7 +80,7 @@ class LogDensity(Model):
         self.patience = 1.0 if self.basis.axis.dimensions == 1 else 3.0
         self._append_hypers(prior.hypers)
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def _settled(self) -> tuple[Likelihood, Array]:
         if self.hypers:

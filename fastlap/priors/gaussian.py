@@ -1,6 +1,5 @@
 """Gaussian priors, the improper ones included."""
 
-import functools
 import itertools
 import math
 import reprlib
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._core.priors import GaussianPrior
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
@@ -53,7 +53,7 @@ class GaussianForm(Form):
     def proper(self) -> bool:
         return self.rank == len(self.mean)
 
-    @functools.cached_property
+    @cached_property
     def precision(self) -> Array:
         matrix = self.rows.T @ self.rows if len(self.rows) else np.zeros((len(self.mean),) * 2)
         if not self.order:

@@ -1,7 +1,6 @@
 """The generalised linear model."""
 
 import copy
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any, Self
@@ -17,6 +16,7 @@ from fastlap._core.priors import GammaPrior
 from fastlap._core.regression import RegressionPrior
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
+from fastlap._lazy import cached_property
 from fastlap._repeats import column_sum
 from fastlap._threads import thread_count
 from fastlap._types import Array
@@ -186,7 +186,7 @@ class GLM(Model):
     def log_constant(self) -> float:
         return self._likelihood_constant + self._form.log_constant + self._hyperprior_constant
 
-    @functools.cached_property
+    @cached_property
     def _likelihood_constant(self) -> float:
         dispersion_prior = -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
         if self._dispersion_mean and self.family.hyper:
