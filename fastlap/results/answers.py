@@ -1,6 +1,5 @@
 """The forms in which a posterior is held, one for each way of finding it. All are on the user's scale."""
 
-import functools
 from abc import ABC, abstractmethod
 from statistics import NormalDist
 
@@ -9,6 +8,7 @@ from numpy.polynomial import hermite_e
 
 from fastlap._core import simd
 from fastlap._core.order import quantiles
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.results.draws import Draws
 from fastlap.results.laplace import Laplace
@@ -73,7 +73,7 @@ class Gaussian(Answer):
     def log_evidence(self) -> float | None:
         return self.laplace.log_evidence
 
-    @functools.cached_property
+    @cached_property
     def points(self) -> Array:
         return self.sample(LAPLACE_POINTS, np.random.default_rng(self._seed))
 
@@ -102,7 +102,7 @@ class Gaussian(Answer):
         """Each coordinate at these numbers of Laplace's sds from the mode: (scores, dim)."""
         return self.laplace.model.bounds.constrain(self.laplace.mode + np.outer(scores, self.laplace.sd))
 
-    @functools.cached_property
+    @cached_property
     def _moments(self) -> tuple[Array, Array]:
         """By Mehler's formula: if coordinate i is sum_k a_ik h_k(z_i) in orthonormal Hermite polynomials, and z_i and
         z_j have correlation r, then their covariance is sum_k a_ik a_jk r^k over k >= 1.
@@ -136,7 +136,7 @@ class Skewed(Gaussian):
     def log_evidence(self) -> float | None:
         return self._next_order.log_evidence
 
-    @functools.cached_property
+    @cached_property
     def points(self) -> Array:
         noise = simd.normals(np.random.default_rng(self._seed), LAPLACE_POINTS // 2 * len(self.mean))
         return self._next_order.transform_mirrored(noise.reshape(-1, len(self.mean)))
@@ -165,12 +165,12 @@ class Weighted(Answer):
         self.draws, self.weights, self.log_partitions = draws, weights, log_partitions
         self._phase, self._log_evidence = phase, log_evidence
 
-    @functools.cached_property
+    @cached_property
     def mean(self) -> Array:
         heaviest = self.draws[self.weights.argmax()]
         return heaviest + self.weights @ (self.draws - heaviest)
 
-    @functools.cached_property
+    @cached_property
     def cov(self) -> Array:
         deviations = (self.draws - self.mean) * np.sqrt(self.weights)[:, None]
         return deviations.T @ deviations
@@ -179,7 +179,7 @@ class Weighted(Answer):
     def log_evidence(self) -> float | None:
         return self._log_evidence
 
-    @functools.cached_property
+    @cached_property
     def points(self) -> Array:
         return self._resampled(len(self.weights))
 
@@ -204,7 +204,7 @@ class Sampled(Answer):
     def mean(self) -> Array:
         return self.draws.mean
 
-    @functools.cached_property
+    @cached_property
     def cov(self) -> Array:
         return np.atleast_2d(np.cov(self.points.T))
 

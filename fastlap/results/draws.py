@@ -1,11 +1,11 @@
 """The output of Markov chains."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.results.diagnostics import MIN_DRAWS, RHAT_LIMIT, Series
@@ -38,35 +38,35 @@ class Draws:
         """All chains together, of shape (chains * draws, dim)."""
         return self.values.reshape(-1, len(self.names))
 
-    @functools.cached_property
+    @cached_property
     def mean(self) -> Array:
         return self.pooled.mean(axis=0)
 
-    @functools.cached_property
+    @cached_property
     def sd(self) -> Array:
         return np.array([column.std(ddof=len(column) > 1) for column in self.pooled.T])
 
-    @functools.cached_property
+    @cached_property
     def rhat(self) -> Array:
         """Rank-normalised split R-hat. Above 1.01, the chains disagree."""
         return self._each(Series.rhat)
 
-    @functools.cached_property
+    @cached_property
     def ess_bulk(self) -> Array:
         """The rank-normalised effective sample size."""
         return self._each(Series.ess_bulk)
 
-    @functools.cached_property
+    @cached_property
     def ess_tail(self) -> Array:
         """The effective sample size of the 5% and 95% quantiles."""
         return self._each(Series.ess_tail)
 
-    @functools.cached_property
+    @cached_property
     def mcse_mean(self) -> Array:
         """The Monte Carlo standard error of `mean`."""
         return self._each(Series.mcse_mean)
 
-    @functools.cached_property
+    @cached_property
     def mcse_sd(self) -> Array:
         """The Monte Carlo standard error of `sd`."""
         return self._each(Series.mcse_sd)

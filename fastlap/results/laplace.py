@@ -1,6 +1,5 @@
 """The Laplace approximation."""
 
-import functools
 import math
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.linalg import lapack, qr
 
 from fastlap import _checks
 from fastlap._core.newton import Optimum
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.errors import InferenceError
@@ -36,18 +36,18 @@ class Laplace:
         if model.remote:
             _ = self.log_evidence  # now, so that it outlasts the cluster
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def precision(self) -> Array:
         return -self.model.shear.of_derivative(self._hessian)
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def log_evidence(self) -> float | None:
         log_volume = (self.model.dim * math.log(2 * math.pi) - self._log_determinant) / 2
         return self.value + self.model.log_constant + log_volume if self.model.proper else None
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def effective_dimension(self) -> float:
         information = -self._hessian - self.model.prior_precision(self.centre)

@@ -1,12 +1,12 @@
 """What the third and fourth derivatives add to the Laplace approximation. These are expansions, and not bounds."""
 
-import functools
 import math
 from statistics import NormalDist
 
 import numpy as np
 
 from fastlap import _checks
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.cumulants import CumulantRows, SummedCumulants
@@ -46,7 +46,7 @@ class NextOrder:
         score = NormalDist().inv_cdf((1 - _checks.between("level", level, 0, 1)) / 2)
         return (self.mean + self.laplace.sd * skewed_scores(np.array([score, -score]), self.skewness)).T
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def log_evidence(self) -> float | None:
         """Laplace's, plus the means of the quartic term and of half the square of the cubic one."""
@@ -81,7 +81,7 @@ class NextOrder:
         """Of u . z, for each unit row u."""
         return -np.einsum("ij,ij->i", self.third.twice(directions), directions)
 
-    @functools.cached_property
+    @cached_property
     def third(self) -> ThirdDerivative:
         return self._rows.third(self.laplace.factor, SLIGHT * (self._rows.n * self._rows.p > MAX_ENTRIES))
 

@@ -1,6 +1,5 @@
 """One density of the log-density model, in the units of x."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.bases import Basis
@@ -89,7 +89,7 @@ class Curve:
             raise ValueError(f"x lacks the columns {absent} that the density was fitted to. Rename its columns.")
         return x[self._labels]
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def _distribution(self) -> Distribution:
         assert not isinstance(self._rule, ProductRule)

@@ -1,6 +1,5 @@
 """A posterior over densities, and what can be asked of it."""
 
-import functools
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.bases import Basis
@@ -177,12 +177,12 @@ class Density(Curve, ABC):
             raise ValueError(f"{name} must be one of {self._labels or list(range(count))}, not {column!r}.")
         return operator.index(column) % count
 
-    @functools.cached_property
+    @cached_property
     def _bands(self) -> Bands:
         points = self._draws()
         return Bands(self._basis, self._rule, points, self._log_partitions(points))
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def _ensemble(self) -> Ensemble:
         draws = self._draws()
@@ -207,7 +207,7 @@ class Marginal(Density):
     def _draws(self) -> Array:
         return self._projected_draws
 
-    @functools.cached_property
+    @cached_property
     def _projected_draws(self) -> Array:
         return self._project(self._joint._ensemble.points[1:])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlap._core import simd
 from fastlap._core.design import BLOCK
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import PanelRule, ProductRule, Rule
@@ -32,7 +33,7 @@ class Ensemble:
             nodes = PanelRule(functools.reduce(np.union1d, [self.breaks, GRADED, 1 - GRADED]))
         self.u, self.weights = nodes.points, nodes.weights
 
-    @functools.cached_property
+    @cached_property
     def for_steps(self) -> "Ensemble":
         """On nodes that also suit functions with jumps. A cube gets a lattice for that, drawn towards the mass."""
         if not isinstance(self._rule, ProductRule):
@@ -45,7 +46,7 @@ class Ensemble:
             other.u[:, j] = np.interp(other.u[:, j], evened, breaks)
         return other
 
-    @functools.cached_property
+    @cached_property
     def x(self) -> Array:
         """The nodes."""
         return self.basis.axis.from_unit(self.u)

@@ -1,12 +1,12 @@
 """What `density` returns."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.models.log_density import LogDensity
 from fastlap.results.answers import Weighted
@@ -59,7 +59,7 @@ class DensityFit(Density, Posterior):
     def _draws(self) -> Array:
         return self.model.coefficients(self._answer.points)
 
-    @functools.cached_property
+    @cached_property
     def _bands(self) -> Bands:
         """Importance draws keep their weights, as resampling would waste those that were aimed at the tails."""
         if not isinstance(answer := self._answer, Weighted):
