@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._core.design import BLOCK
 from fastlap._lazy import cached_property
+from fastlap._portable import Portable
 from fastlap._types import Array
 from fastlap.bases.axes import Axis
 from fastlap.bases.base import Basis, Penalty
@@ -61,12 +62,17 @@ class Dictionary(Basis):
             axes = [Axis(*_checks.bounds(pair, finite=True)) for pair in bounds]
             bounds = ProductSpace(axes) if len(axes) > 1 else axes[0]
         super().__init__(1, bounds)
-        self.function = function
+        self._label = getattr(function, "__name__", "function")
+        self._function = Portable(function, f"the Dictionary's function {self._label}")
         size = self._call((1 + 14 * self.axis.lattice(7)) / 16).shape[1]
         self.size = _checks.count("The number of functions", size, 1, self.max_size)
 
+    @property
+    def function(self) -> Callable[[Array], ArrayLike]:
+        return self._function.get()
+
     def __repr__(self) -> str:
-        return f"Dictionary({getattr(self.function, '__name__', 'function')}, {self.axis})"
+        return f"Dictionary({self._label}, {self.axis})"
 
     def at(self, u: Array) -> Array:
         return self._call(u)[:, : self.size]

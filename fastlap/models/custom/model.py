@@ -13,6 +13,7 @@ from fastlap._core.foreign import Callback
 from fastlap._core.hyper import Extended, LastDifferenced
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
+from fastlap._portable import Portable
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.base import Model
@@ -59,7 +60,10 @@ class Custom(Model):
         self.bounds = self.bounds if bounds is None else _bounds(bounds, self.dim)
         self._start, self._x0 = self.bounds.unconstrain("x0", start), start.copy()
         self._own_bounds = self.bounds
-        self._args, self._arg_hypers = arguments.own_copy(args if type(args) is tuple else (args,))
+        self._label = getattr(logp, "__name__", "logp")
+        own_args, self._arg_hypers = arguments.own_copy(args if type(args) is tuple else (args,))
+        self._given_args = Portable(own_args, f"the args of {self._label}")
+        self._fixed: list[float] | None = None  # the values of the Hypers among them, after `at`
         self._set_prior(prior)
 
         given: dict[int, Any] = {
@@ -68,7 +72,7 @@ class Custom(Model):
         for order, function in given.items():
             self._try_at_start(order, function)
         # A Hessian is of no use without a gradient, but a wrong one is still worth knowing of.
-        self._functions = [logp] if grad is None else list(given.values())
+        self._functions = Portable([logp] if grad is None else list(given.values()), f"your function {self._label}")
         python = [self._bound(function) for function in given.values()]
         DerivativeCheck(self.names, self.bounds, self.rounding, dict(zip(given, python, strict=True))).run(self._start)
         self._append_hypers(self._arg_hypers, prior.hypers if prior else {})
@@ -99,7 +103,7 @@ class Custom(Model):
     def _at(self, values: Values) -> Self:
         model = copy(self)
         Model.__init__(model, self.names[: len(self._x0)])
-        model._args = arguments.filled(self._args, [values[hyper] for hyper in self._arg_hypers])
+        model._fixed = [values[hyper] for hyper in self._arg_hypers]
         model.bounds, model._arg_hypers = self._own_bounds, {}
         model._set_prior(self.prior and self.prior.at(values))
         return model
@@ -133,6 +137,11 @@ class Custom(Model):
         obstacle = self._foreign()[1]
         how = "Compiled by Numba." if obstacle is None else f"Not compiled, so run on one thread: {obstacle}"
         return [f"Prior: {self.prior or 'whatever logp includes'}", how]
+
+    @property
+    def _args(self) -> tuple[Any, ...]:
+        args = self._given_args.get()
+        return arguments.filled(args, self._fixed) if self._fixed else args
 
     def _set_prior(self, prior: Prior | None) -> None:
         self.prior, self._form, self.proper, self._log_constant = prior, None, True, 0.0
@@ -178,11 +187,11 @@ class Custom(Model):
 
     def _with_hypers(self, order: int) -> Callable[[Array], Any]:
         """Of the coordinates followed by the Hypers in args. Their part of the gradient is left to differences."""
-        function, size = self._functions[order], len(self._x0)
+        function, args, size = self._functions.get()[order], self._args, len(self._x0)
 
         @np.errstate(all="ignore")
         def call(v: Array) -> Any:
-            result = function(v[:size], *arguments.filled(self._args, v[size:].tolist()))
+            result = function(v[:size], *arguments.filled(args, v[size:].tolist()))
             return np.append(result, 0 * v[size:]) if order and result is not None else result
 
         return call
@@ -191,7 +200,7 @@ class Custom(Model):
         """The user's functions as a target, and what stopped Numba, if anything did."""
         from fastlap.models.custom.bridge import NotCompiled, compiled_target
 
-        functions = self._functions[: 2 if self._arg_hypers else 3]
+        functions = self._functions.get()[: 2 if self._arg_hypers else 3]
         python = [self._with_hypers(order) if self._arg_hypers else self._bound(f) for order, f in enumerate(functions)]
         point = np.append(self._x0, [hyper.middle for hyper in self._arg_hypers])
         try:
@@ -200,7 +209,7 @@ class Custom(Model):
             return Callback(len(point), *python), str(obstacle)
 
     def __repr__(self) -> str:
-        return f"Custom({getattr(self._functions[0], '__name__', 'logp')}, dim={self.dim})"
+        return f"Custom({self._label}, dim={self.dim})"
 
 
 def _names(names: Sequence[str] | None, dim: int) -> list[str]:
