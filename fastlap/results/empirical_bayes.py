@@ -91,7 +91,7 @@ class EmpiricalBayes:
     ) -> None:
         self.model, self.method, self.status, self.check = model, method, maximum.status, check
         self._reweighted, self._maximum, self._laplace, self._box = reweighted, maximum, laplace, Box(model)
-        self.draws = run
+        self.draws, self._notes = run, model.notes()
         self.names, optimum, interval = self._box.names, self._box.to_h(maximum.t), self._box.to_h(maximum.ends).T
         self.optimum: Any = float(optimum[0]) if len(optimum) == 1 else optimum
         self.interval = interval[0] if len(optimum) == 1 else interval
@@ -177,7 +177,7 @@ class EmpiricalBayes:
     def summary(self) -> Summary:
         optimum, (low, high) = self._box.to_h(self._maximum.t), self._box.to_h(self._maximum.ends)
         columns = {"optimum": (optimum, ".4g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
-        return Summary("\n".join([table(self.names, columns), *self.model.notes(), self.check, STATUSES[self.status]]))
+        return Summary("\n".join([table(self.names, columns), *self._notes, self.check, STATUSES[self.status]]))
 
     def __repr__(self) -> str:
         return str(self.summary())
