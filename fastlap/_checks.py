@@ -13,6 +13,8 @@ from fastlap._core import simd
 from fastlap._types import Array, Mask
 
 Function = TypeVar("Function")
+MAX_DIM = 8192  # of any model, whose Hessian is dense
+MAX_RESULT_VALUES = 2**31  # 16 GiB
 NOT_NUMBERS = {
     "c": "complex numbers; pass their real part or their size",
     "M": "dates (datetime64); subtract a start and divide by a unit such as np.timedelta64(1, 'h')",
@@ -21,12 +23,22 @@ NOT_NUMBERS = {
 
 
 def count(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    whole = isinstance(value, numbers.Real) and not isinstance(value, bool) and float(value).is_integer()
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    whole = real and (isinstance(value, numbers.Integral) or float(value).is_integer())
     if not whole or not least <= value <= most:
         span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         error = ValueError if isinstance(value, numbers.Real) else TypeError
         raise error(f"{name} must be a whole number {span}, not {value!r}.")
     return int(value)
+
+
+def result_shape(asked: str, *shape: int, remedy: str = "Ask for fewer at a time.") -> None:
+    """Refuse a result that would not fit in memory. `asked` names the argument that sets its size."""
+    if math.prod(shape) > MAX_RESULT_VALUES:
+        raise ValueError(
+            f"{asked} would give {' x '.join(map(str, shape))} values, past the limit of {MAX_RESULT_VALUES} "
+            f"for one result. {remedy}"
+        )
 
 
 def between(name: str, value: Any, low: float, high: float = math.inf) -> float:
@@ -114,7 +126,10 @@ def _number(name: str, entry: Any) -> float:
         return math.nan
     if isinstance(entry, str | bytes | complex) or not hasattr(entry, "__float__"):
         raise TypeError(f"{name} holds {reprlib.repr(entry)}, a {type(entry).__name__}; pass an array of numbers.")
-    return float(entry)
+    try:
+        return float(entry)
+    except OverflowError:
+        raise ValueError(f"{name} holds {reprlib.repr(entry)}, too large for double precision. Rescale it.") from None
 
 
 def for_kernels(array: NDArray[Any]) -> Array:
@@ -177,6 +192,13 @@ def finite_array(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
     array = shaped(name, value, *shapes)
     refuse_non_finite(name, array)
     return array
+
+
+def start(x0: Any) -> Array:
+    vector = np.atleast_1d(numbers_in("x0", x0))
+    if vector.ndim != 1 or not 0 < len(vector) <= MAX_DIM:
+        raise ValueError(f"x0 must be a vector of 1 to {MAX_DIM} coordinates, not of shape {vector.shape}.")
+    return finite_array("x0", vector)
 
 
 def symmetric(name: str, matrix: Array) -> Array:

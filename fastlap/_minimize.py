@@ -50,7 +50,7 @@ def newton(
 
     if bounds is not None or constraints:
         raise ValueError("newton takes no bounds or constraints. Transform the variables, or use fl.Custom's bounds.")
-    start = np.atleast_1d(_checks.finite_array("x0", x0))
+    start = _checks.start(x0)
     if not callable(hess) and callable(hessp):
         hess = lambda x, *args: np.array([hessp(x, unit, *args) for unit in np.eye(len(x))])  # noqa: E731
     functions = [fun] if not callable(jac) else [fun, jac, hess] if callable(hess) else [fun, jac]

@@ -19,7 +19,9 @@ __all__ = ["LogPartition", "log_partition", "newton", "simd_path", "weighted_gra
 
 # weighted_gram casts and multiplies this many entries of X at a time, and answers Ctrl-C in between.
 GRAM_CHUNK_ENTRIES = 2**20
-OVERFLOW = "phi is beyond the largest float64 at this v. Scale v or the functions down."
+LONG_HESSIAN = 2**33  # nodes times p^2, past which log_partition does the same
+MAX_SIDE = 2**15  # of a square result: 8 GiB
+OVERFLOW = "phi or a derivative is beyond the largest float64 at this v. Scale v or the functions down."
 
 
 def simd_path() -> str:
@@ -32,11 +34,15 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
 
     `psi` has shape (nodes, p). The quadrature `weights` are all one unless given; none may be negative.
     """
-    psi = _checks.for_kernels(_matrix("psi", psi))
+    order = _checks.count("order", order, 0, 2)
+    psi = _checks.for_kernels(_matrix("psi", psi, squared=order == 2))
     weights = np.ones(len(psi)) if weights is None else _checks.shaped("weights", weights, psi.shape[:1])
-    result = _evaluate(Partition(DenseDesign(psi), weights), v, order)
+    if order == 2 and psi.size * psi.shape[1] > LONG_HESSIAN:
+        result = _in_steps(psi, v, weights)
+    else:
+        result = _evaluate(Partition(DenseDesign(psi), weights), v, order)
     # Whatever is wrong with the entries shows in the result, so they are searched only then.
-    if not math.isfinite(result[1].sum() if order else result[0]):
+    if not math.isfinite(result[order].trace() if order == 2 else result[1].sum() if order else result[0]):
         _checks.refuse_non_finite("psi", psi)
         _checks.refuse_non_finite("weights", weights)
         _checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")
@@ -73,24 +79,40 @@ class LogPartition:
 
 def weighted_gram(X: ArrayLike, w: ArrayLike) -> Array:
     """X' diag(w) X, exactly symmetric, without a copy of X. The weights may have either sign."""
-    X = _matrix("X", X, least_rows=0)
+    X = _matrix("X", X, squared=True, least_rows=0)
     w = _checks.finite_array("w", w, X.shape[:1])
     step = max(1024, GRAM_CHUNK_ENTRIES // X.shape[1])
     gram = np.zeros((X.shape[1], X.shape[1]))
-    for start in range(0, len(X), step):
-        gram += simd.gram(_checks.for_kernels(X[start : start + step]), w[start : start + step])
-    if not np.isfinite(np.diagonal(gram)).all():
+    with np.errstate(all="ignore"):
+        for start in range(0, len(X), step):
+            gram += simd.gram(_checks.for_kernels(X[start : start + step]), w[start : start + step])
+    if not np.isfinite(gram).all():
         _checks.refuse_non_finite("X", X)
+        raise ValueError("X' diag(w) X is beyond the largest float64. Scale X or w down.")
     return gram
 
 
-def _matrix(name: str, value: ArrayLike, least_rows: int = 1) -> NDArray[Any]:
+def _matrix(name: str, value: ArrayLike, squared: bool, least_rows: int = 1) -> NDArray[Any]:
     array = _checks.numbers_in(name, value)
     if array.ndim != 2 or len(array) < least_rows or array.shape[1] == 0:
         raise ValueError(
             f"{name} must be a matrix that is not empty, with a column per function; its shape is {array.shape}."
         )
+    if squared and array.shape[1] > MAX_SIDE:
+        raise ValueError(f"{name} has {array.shape[1]} columns, past the limit of {MAX_SIDE}. Is it transposed?")
     return array
+
+
+@np.errstate(all="ignore")
+def _in_steps(psi: Array, v: ArrayLike, weights: Array) -> tuple[Any, ...]:
+    """The Hessian as a sum over runs of nodes, between which Ctrl-C is heard."""
+    phi, mean = _evaluate(Partition(DenseDesign(psi), weights), v, 1)
+    hessian, step, total = np.zeros((len(mean), len(mean))), max(1024, GRAM_CHUNK_ENTRIES // len(mean)), 0.0
+    for rows in (slice(start, start + step) for start in range(0, len(psi), step)):
+        masses = np.exp(np.einsum("ij,j", psi[rows], _checks.floats("v", v)) - phi + np.log(weights[rows]))
+        hessian += simd.gram(psi[rows] - mean, masses)
+        total += masses.sum()
+    return phi, mean, hessian / total
 
 
 def _evaluate(partition: Partition, v: ArrayLike, order: int) -> tuple[Any, ...]:

@@ -79,6 +79,7 @@ class Basis(ABC):
         """The functions at each x, or each row of x, along a new last axis. A single x gives one row."""
         x = np.atleast_1d(_checks.finite_array("x", x))
         points, shape = _checks.points("x", x, self.axis.dimensions)
+        _checks.result_shape(f"x of shape {x.shape}", len(points), self.size)
         _checks.refuse_entries("x", x, self.axis.outside(x), f"outside the bounds {self.bounds}", "Widen the bounds.")
         return self.at(self.axis.to_unit(points)).reshape(*(shape or (1,)), self.size)
 

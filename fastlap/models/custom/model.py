@@ -26,7 +26,6 @@ from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.hyper import Values
 
 FUNCTION_NAMES = ("logp", "grad", "hess")
-MAX_DIM = 8192
 
 
 class Custom(Model):
@@ -53,9 +52,7 @@ class Custom(Model):
         bounds: Sequence[tuple[float | None, float | None] | None] | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        start = np.atleast_1d(_checks.finite_array("x0", x0))
-        if start.ndim != 1 or not 0 < len(start) <= MAX_DIM:
-            raise ValueError(f"x0 must be a vector of 1 to {MAX_DIM} coordinates, not of shape {start.shape}.")
+        start = _checks.start(x0)
         super().__init__(_names(names, len(start)))
         self.bounds = self.bounds if bounds is None else _bounds(bounds, self.dim)
         self._start, self._x0 = self.bounds.unconstrain("x0", start), start.copy()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelMatrices, ModelMatrix
+from formulaic import Formula, ModelMatrices, ModelMatrix, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.materializers import PandasMaterializer
 from formulaic.parser.types import Term
@@ -78,15 +78,39 @@ class FormulaPredictors(Predictors):
             if spec is None:
                 context = PandasMaterializer(frame.drop(columns=self._reserved)).layered_context  # for "."
                 spec = Formula.from_spec(self._formula, ordering="none", context=context)
+                _require_few_levels(spec, frame)
             with exclusive, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 warnings.simplefilter("error", DataMismatchWarning)  # a value outside the levels given to C()
                 return spec.get_model_matrix(frame, na_action="raise", output="numpy")
+        except _TooWide as error:
+            raise ValueError(*error.args) from None
         except (FormulaicError, DataMismatchWarning, ValueError, TypeError, SyntaxError) as error:
             columns = ", ".join(f"{name} ({dtype})" for name, dtype in frame.dtypes.items())
             raise ValueError(
                 f"{self._formula!r} cannot be applied to the columns {columns}. Terms must be numbers or categories, "
                 f"not dates, and no row is dropped or recoded for you. {error}"
             ) from error
+
+
+class _TooWide(Exception):
+    """Passes the handler of formulaic's own errors."""
+
+
+def _require_few_levels(formula: Any, frame: pd.DataFrame) -> None:
+    """Before the matrix is made, since a column of identifiers would make it square."""
+    for side in (getattr(formula, name, ()) for name in ("lhs", "rhs")):
+        for term in side if isinstance(side, SimpleFormula) else ():
+            columns = 1
+            for factor in term.factors:
+                coded = re.match(r"C\(\s*`?([^`,()]+?)`?\s*[,)]", factor.expr)
+                name = coded[1] if coded else factor.expr
+                if name in frame and (coded or frame[name].dtype.kind == "O"):
+                    columns *= max(frame[name].nunique() - 1, 1)
+            if columns > _checks.MAX_DIM:
+                raise _TooWide(
+                    f"The term {term} has at least {columns} columns, past the limit of {_checks.MAX_DIM}. "
+                    "Merge its levels, or if it is a number held as text, convert it."
+                )
 
 
 def as_frame(data: Any) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlap._checks import MAX_DIM
 from fastlap.families import Family
 from fastlap.models.columns import shared_index
 from fastlap.models.glm.layout import Layout
@@ -11,8 +12,6 @@ from fastlap.models.glm.predictors import Predictors
 from fastlap.models.glm.rows import Rows, read_rows
 from fastlap.models.glm.shards import Shards, read_shards
 from fastlap.models.sources import is_dask
-
-MAX_COLUMNS = 8192
 
 
 def read(
@@ -56,5 +55,5 @@ def _require_size(matrix: Any, ones: bool) -> None:
         raise ValueError(
             f"X is empty, with shape {matrix.shape}. Pass at least one row, and a predictor or an intercept."
         )
-    if matrix.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {matrix.shape[1]} columns, past the limit of {MAX_COLUMNS}. Is it transposed?")
+    if matrix.shape[1] > MAX_DIM:
+        raise ValueError(f"X has {matrix.shape[1]} columns, past the limit of {MAX_DIM}. Is it transposed?")
