@@ -72,7 +72,9 @@ class GLMFit(Posterior):
         """New responses, of shape (size, rows). Each of the `size` has its own draw of the coefficients."""
         matrix, offsets, counts, _ = self._new_rows(X, offset, trials)
         generator, family = _checks.generator(rng), self.model.family
-        points = self.sample(_checks.count("size", size, 1), generator)
+        size = _checks.count("size", size, 1)
+        _checks.result_shape(f"size={size}", size, matrix.shape[0])
+        points = self.sample(size, generator)
         result, dispersions = np.empty((size, matrix.shape[0])), self._dispersions(points)
         for rows, eta in self._linear_predictors(matrix, offsets, points):
             means = family.mean_by_draw(eta, dispersions)
@@ -91,6 +93,8 @@ class GLMFit(Posterior):
         internal = model.shear.undo(model.bounds.unconstrain("points", draws))
         dispersions = self._dispersions(draws)
         data = model.local_rows("log_likelihood")
+        remedy = "Pass fewer points at a time, such as points=fit.sample(100)."
+        _checks.result_shape("log_likelihood", len(draws), data.given, remedy=remedy)
         result, compiled = np.zeros((len(draws), data.given)), family.compile(model.response)
         for block in range(data.matrix.blocks):
             (x, part), rows = data.block(block), slice(block * ROWS_PER_BLOCK, (block + 1) * ROWS_PER_BLOCK)

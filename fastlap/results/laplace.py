@@ -60,7 +60,9 @@ class Laplace:
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Independent draws, of shape (size, dim)."""
-        noise = _checks.generator(rng).standard_normal((_checks.count("size", size, 0), len(self.mode)))
+        shape = _checks.count("size", size, 0), len(self.mode)
+        _checks.result_shape(f"size={size}", *shape)
+        noise = _checks.generator(rng).standard_normal(shape)
         return self.mode + noise @ self.root.T
 
     def __repr__(self) -> str:

@@ -56,7 +56,9 @@ class Posterior:
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Draws of shape (size, dim). After importance sampling or MCMC they are picked from those that were made."""
-        return self._answer.sample(_checks.count("size", size, 0), _checks.generator(rng))
+        size = _checks.count("size", size, 0)
+        _checks.result_shape(f"size={size}", size, len(self.names))
+        return self._answer.sample(size, _checks.generator(rng))
 
     def summary(self) -> Summary:
         low, high = self.interval().T

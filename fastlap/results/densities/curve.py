@@ -57,6 +57,7 @@ class Curve:
         """New observations."""
         shape = () if size is None else tuple(_checks.count("size", n, 0) for n in np.atleast_1d(size).tolist())
         generator, axis = _checks.generator(rng), self._basis.axis
+        _checks.result_shape(f"size={size}", *shape, axis.dimensions)
         if axis.dimensions == 1:
             return self.ppf(generator.uniform(2**-53, 1, shape))
         u = rejection_sample(self._basis, self._v, int(np.prod(shape)), generator)
