@@ -16,6 +16,7 @@ from fastlap.models.observations import column_labels
 from fastlap.results.densities.distribution import Distribution, rejection_sample
 
 BLOCK = 2**13  # arguments of cdf or ppf at a time, as each needs a polynomial of its own
+POINTS = 2**17  # arguments of pdf or band at a time, between which Ctrl-C is heard
 
 
 class Curve:
@@ -73,12 +74,15 @@ class Curve:
         """Log densities of u, made into those of x."""
         axis = self._basis.axis
         points, shape = _checks.points("x", _checks.floats("x", self._in_order(x)), axis.dimensions)
-        missing, outside = (
-            bad if bad.ndim == 1 else bad.any(axis=1) for bad in (np.isnan(points), axis.outside(points))
-        )
-        result = np.broadcast_to(np.where(missing, np.nan, -np.inf), (*leading, len(points))).copy()
-        inside = ~(missing | outside)
-        result[..., inside] = in_unit(axis.to_unit(points[inside])) + axis.log_slope(points[inside])
+        result = np.empty((*leading, len(points)))
+        for start in range(0, len(points), POINTS):
+            some, out = points[start : start + POINTS], result[..., start : start + POINTS]
+            missing, outside = (
+                bad if bad.ndim == 1 else bad.any(axis=1) for bad in (np.isnan(some), axis.outside(some))
+            )
+            out[:] = np.where(missing, np.nan, -np.inf)
+            inside = ~(missing | outside)
+            out[..., inside] = in_unit(axis.to_unit(some[inside])) + axis.log_slope(some[inside])
         return result.reshape(leading + shape)[()]
 
     def _in_order(self, x: Any) -> Any:
