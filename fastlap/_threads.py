@@ -55,6 +55,18 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    """From threadpoolctl 3.8, the first thread to set OpenBLAS's limit owns it, and the others are ignored in silence.
+
+    Fits come and go on any thread, so the claim is given up on both sides.
+    """
+    for library, count in zip(_blas(), counts, strict=True):
+        give_up = getattr(library, "clear_controlling_thread", lambda force: None)
+        give_up(force=True)
+        library.set_num_threads(count)
+        give_up(force=True)
+
+
 class _SerialBlas:
     """A decorator. Threaded BLAS changes the last bits of a result, and fights our own threads for the cores.
 
@@ -65,6 +77,9 @@ class _SerialBlas:
         self._lock = threading.Lock()
         self._holders: set[int] = set()
         self._before: list[int] = []  # each library's threads, while they are limited
+        os.register_at_fork(
+            before=self._lock.acquire, after_in_parent=self._lock.release, after_in_child=self._forget_other_threads
+        )
 
     def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(function)
@@ -87,26 +102,23 @@ class _SerialBlas:
         with self._lock:
             if not self._holders:  # `limit` would take a tenth as long as a small fit does
                 self._before = self._before or [library.get_num_threads() for library in _blas()]
-                for library in _blas():
-                    library.set_num_threads(1)
+                _set_blas_threads([1] * len(self._before))
             self._holders.add(thread)
 
     def _release(self, thread: int) -> None:
         with self._lock:
             self._holders.discard(thread)
             if self._before and not self._holders:
-                for library, threads in zip(_blas(), self._before, strict=True):
-                    library.set_num_threads(threads)
+                _set_blas_threads(self._before)
                 self._before = []
 
-    def forget_other_threads(self) -> None:
-        """After a fork they are gone, and will never release the lock or the limit."""
-        self._lock = threading.Lock()
+    def _forget_other_threads(self) -> None:
+        """After a fork they are gone, and will never release the limit."""
         self._holders &= {threading.get_ident()}
+        self._lock.release()
 
 
 serial_blas = _SerialBlas()
-os.register_at_fork(after_in_child=serial_blas.forget_other_threads)
 
 # Held while Numba compiles or a formula is evaluated. Both change the process's warning filters, and Numba takes a
 # lock that a forked child could never get back, so a fork waits for them.
