@@ -15,6 +15,7 @@ from fastlap._types import Array, Mask
 Function = TypeVar("Function")
 MAX_DIM = 8192  # of any model, whose Hessian is dense
 MAX_RESULT_VALUES = 2**31  # 16 GiB
+LARGEST = 1e100  # of a regression's data, so that the squares of them and of their inverses are far from overflow
 NOT_NUMBERS = {
     "c": "complex numbers; pass their real part or their size",
     "M": "dates (datetime64); subtract a start and divide by a unit such as np.timedelta64(1, 'h')",
@@ -172,6 +173,14 @@ def refusal(name: str, total: int, value: Any, position: tuple[int, ...], fault:
 def refuse_non_finite(name: str, array: NDArray[Any]) -> None:
     if np.count_nonzero(finite := np.isfinite(array)) < array.size:
         refuse_entries(name, array, ~finite, "NaN, missing or infinite", "Remove or replace them.")
+
+
+def refuse_huge(name: str, array: Array) -> None:
+    """Or anything else that is not finite."""
+    low, high = simd.extremes(for_kernels(array).ravel()) if array.size else (0, 0)
+    if not -LARGEST <= low <= high <= LARGEST:
+        refuse_non_finite(name, array)
+        refuse_entries(name, array, np.abs(array) > LARGEST, f"beyond {LARGEST:g} in size", "Change the units.")
 
 
 def refuse_non_counts(name: str, array: Array, remedy: str) -> None:

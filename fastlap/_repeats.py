@@ -17,7 +17,7 @@ def is_repeat(values: Array, value: float) -> bool:
 
 
 def column_sum(values: Array) -> float:
-    return len(values) * values.item(0) if values.strides == (0,) else float(np.add.reduce(values))
+    return len(values) * values.item(0) if values.strides == (0,) and len(values) else float(np.add.reduce(values))
 
 
 def weighted_sum(weights: Array, values: Array) -> float:

@@ -125,6 +125,8 @@ class Gaussian(Family):
             raise ValueError(f"y is constant at {y[0]:g}, so sigma cannot be inferred. Give it: Gaussian(sigma=...).")
         level = float(np.average(y, weights=response.weights)) if centred else 0.0
         spread = max(math.sqrt(np.average((y - level) ** 2, weights=response.weights)), self.dispersion or 0)
+        if spread < 1 / _checks.LARGEST:
+            raise ValueError(f"y has a spread below {1 / _checks.LARGEST:g}, too small to work with. Change its units.")
         return Guess(level, spread, spread, spread)
 
     def summarise(self, response: Response) -> Response:
@@ -240,7 +242,8 @@ class Binomial(Family):
         successes, trials, offset = (
             weighted_sum(response.weights, v) for v in (response.y, response.trials, response.offset)
         )
-        level = self._link((successes + 0.5) / (trials + 1)) - (offset and offset / column_sum(response.weights))
+        share = min((successes + 0.5) / (trials + 1), 1 - 1e-15)
+        level = self._link(share) - (offset and offset / column_sum(response.weights))
         return Guess(level if centred else 0, 1)
 
     def mean(self, eta: Array) -> Array:

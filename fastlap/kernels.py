@@ -42,7 +42,7 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
     else:
         result = _evaluate(Partition(DenseDesign(psi), weights), v, order)
     # Whatever is wrong with the entries shows in the result, so they are searched only then.
-    if not math.isfinite(result[order].trace() if order == 2 else result[1].sum() if order else result[0]):
+    if not (np.isfinite(result[order].diagonal() if order == 2 else result[order]).all() and math.isfinite(result[0])):
         _checks.refuse_non_finite("psi", psi)
         _checks.refuse_non_finite("weights", weights)
         _checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")

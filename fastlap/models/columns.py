@@ -43,7 +43,7 @@ def refuse_bad_weights(weights: NDArray[Any]) -> None:
 
 
 def require_total(total: float) -> float:
-    if not 0 < total <= MAX_TOTAL:
+    if not 1 / _checks.LARGEST < total <= MAX_TOTAL:
         raise ValueError(
             f"weights sum to {total:g}. They are counts of observations, so scale them to sum to the sample size: "
             f"above zero, and at most {MAX_TOTAL:g}."

@@ -16,6 +16,7 @@ from fastlap.inference.density.ties import Ties
 from fastlap.models.observations import Observations
 
 DOMINANT = 0.2  # a point mass with this share of the data is refused
+LARGEST = 1e290  # so that the maps and grids of x have room to spare
 ARCS = 16  # to a period, for judging where it is emptiest
 
 
@@ -153,6 +154,12 @@ def _require_spread(observations: Observations, bounded: bool, resolution: float
         raise ValueError(
             f"x has {observations.total:g} observation in all, and a density needs at least two. "
             "If there are weights, they are counts: scale them to sum to the sample size."
+        )
+    low, high = observations.low, observations.high
+    if max(-low, high) > LARGEST or 0 < high - low < 1 / LARGEST:
+        raise ValueError(
+            f"{observations.name} runs from {low:g} to {high:g}, but its size must be below {LARGEST:g} and its range "
+            f"above {1 / LARGEST:g}. Change its units, or take logs."
         )
     if (
         observations.high - observations.low <= 4 * math.ulp(observations.low)

@@ -10,6 +10,7 @@ NOISE = 2e-3  # of a step. Values that are further from a grid are clusters with
 LEAST_LEVELS = 2.5  # in effect, so that a bulk and its outliers do not pass for a grid
 
 
+@np.errstate(over="ignore", invalid="ignore")  # values may be more steps apart than a float can count
 def rounding_step(sketch: Sketch) -> float:
     """The spacing of a grid that nearly all the sample lies on, or zero."""
     # The common values come first, since one stray 2.5 among counts would halve the step.

@@ -67,7 +67,7 @@ def _even_and_asinh(sketch: Sketch, bounds: tuple[float, float], step: float, le
     caution = max(1 + 20 / total, (math.log10(total) / 5) ** 2)
     for share, least, ratio in (part for part in DENSE_PARTS if len(sketch.values) > part[1]):
         start, end = sketch.shortest_interval(share, least)
-        scale = max(end - start, least_scale)
+        scale = max(end - start, least_scale, 1e-200 * (high - low))  # or x / scale could overflow
         if high - low > ratio * scale * caution and scale < warps[-1].scale / 2:
             warps.append(Asinh(start + (end - start) / 2, scale))
     return warps[1:] if len(warps) > 1 and high - low > TOO_WIDE * warps[1].scale else warps

@@ -71,6 +71,7 @@ class FormulaPredictors(Predictors):
                 )
         matrix = _checks.floats("X", self._evaluate(frame, self._spec).__wrapped__)
         refuse_non_finite(matrix, self.names)
+        _checks.refuse_huge("X", matrix)
         return matrix
 
     def _evaluate(self, frame: pd.DataFrame, spec: Any = None) -> Any:

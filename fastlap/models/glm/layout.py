@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastlap._types import Array
+from fastlap._checks import LARGEST
+from fastlap._types import Array, Mask
 
 # A column this many times further from zero than it is wide is centred, or its Gram matrix would lose the digits.
 FAR = 30
@@ -27,13 +28,24 @@ class Layout:
         self.shifts = np.zeros(self.p)
         if self.intercept is not None:
             middles = np.sort(sample, axis=0)[len(sample) // 2]  # a value of the column, so that dummies stay exact
-            with np.errstate(invalid="ignore"):
+            with np.errstate(invalid="ignore", over="ignore"):
                 self.shifts = np.where(np.abs(middles) > FAR * np.abs(sample - middles).mean(axis=0), middles, 0)
             self.shifts[self.intercept] = 0
 
     def measure(self, n: int, total_weight: float, moments: Array) -> None:
         """From each column's weighted sum and sum of squares."""
         self.n = n
+        if moments[:, 1].max() > total_weight * LARGEST**2:
+            self._refuse(moments[:, 1] > total_weight * LARGEST**2, f"beyond {LARGEST:g}")
         offsets, squares = moments[:, 0] / total_weight, moments[:, 1] / total_weight
         variances = squares if self.intercept is None else np.maximum(squares - offsets**2, 0)
         self.means, self.spreads = self.shifts + offsets, np.sqrt(variances)
+        if squares.min() < LARGEST**-2:  # a column of zeros is harmless, but so small a square may have underflowed
+            if np.abs(self.shifts).max() > LARGEST:
+                self._refuse(np.abs(self.shifts) > LARGEST, f"beyond {LARGEST:g}")
+            seen = (self.means != 0) | self.sample.any(axis=0)
+            if (tiny := seen & (np.hypot(self.means, self.spreads) < 1 / LARGEST)).any():
+                self._refuse(tiny, f"below {1 / LARGEST:g}")
+
+    def _refuse(self, columns: Mask, size: str) -> None:
+        raise ValueError(f"Column {columns.argmax() - self.added} of X has values {size} in size. Change its units.")

@@ -40,7 +40,9 @@ class Predictors:
                 "Pass a row for each case."
             )
         refuse_non_finite(matrix, self.names)
-        return matrix.astype(np.float64) if is_sparse(matrix) else _checks.for_kernels(matrix)
+        matrix = matrix.astype(np.float64) if is_sparse(matrix) else _checks.for_kernels(matrix)
+        _checks.refuse_huge("X", np.asarray(matrix.data) if is_sparse(matrix) else matrix)
+        return matrix
 
     def read(self, X: Any) -> Any:
         if is_sparse(X):

@@ -101,11 +101,12 @@ def checked_response(
         kept = None if response.weights.all() else np.flatnonzero(response.weights)
     if kept is not None:  # whatever the other rows hold is harmless, and positions in messages stay right
         response = Response(*(np.where(response.weights > 0, values, 0) for values in response))
-    _checks.refuse_non_finite("y", response.y)
+    _checks.refuse_huge("y", response.y)
     if offset is not None:
-        _checks.refuse_non_finite("offset", response.offset)
+        _checks.refuse_huge("offset", response.offset)
     if trials is not None:
         _checks.refuse_non_counts("trials", response.trials, "Give the number of attempts in each row.")
+        _checks.refuse_huge("trials", response.trials)
     family.check(response.y, response.trials)
     if kept is not None:
         return Response(*(values[kept] for values in response)), kept
