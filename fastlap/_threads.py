@@ -56,15 +56,11 @@ def _blas() -> list[Any]:
 
 
 def _set_blas_threads(counts: list[int]) -> None:
-    """From threadpoolctl 3.8, the first thread to set OpenBLAS's limit owns it, and the others are ignored in silence.
-
-    Fits come and go on any thread, so the claim is given up on both sides.
+    """From threadpoolctl 3.8, the first thread to call OpenBLAS's `set_num_threads` owns the limit for as long as it
+    lives, and others are ignored in silence. Fits come and go on any thread, so they use the setter beneath it.
     """
     for library, count in zip(_blas(), counts, strict=True):
-        give_up = getattr(library, "clear_controlling_thread", lambda force: None)
-        give_up(force=True)
-        library.set_num_threads(count)
-        give_up(force=True)
+        (getattr(library, "_real_set_num_threads", None) or library.set_num_threads)(count)
 
 
 class _SerialBlas:

@@ -42,7 +42,7 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
     else:
         result = _evaluate(Partition(DenseDesign(psi), weights), v, order)
     # Whatever is wrong with the entries shows in the result, so they are searched only then.
-    if not (np.isfinite(result[order].diagonal() if order == 2 else result[order]).all() and math.isfinite(result[0])):
+    if not math.isfinite(result[0]) or (order and not _is_finite(result[order])):
         _checks.refuse_non_finite("psi", psi)
         _checks.refuse_non_finite("weights", weights)
         _checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")
@@ -68,7 +68,7 @@ class LogPartition:
         self.points, self.weights = basis.axis.from_unit(rule.points[used]), rule.weights[used]
 
     def __call__(self, v: ArrayLike, order: int = 2) -> tuple[Any, ...]:
-        result = _evaluate(self._partition, v, order)
+        result = _evaluate(self._partition, v, _checks.count("order", order, 0, 2))
         if not math.isfinite(result[0]):
             raise ValueError(OVERFLOW)
         return result
@@ -86,10 +86,14 @@ def weighted_gram(X: ArrayLike, w: ArrayLike) -> Array:
     with np.errstate(all="ignore"):
         for start in range(0, len(X), step):
             gram += simd.gram(_checks.for_kernels(X[start : start + step]), w[start : start + step])
-    if not np.isfinite(gram).all():
+    if not _is_finite(gram):
         _checks.refuse_non_finite("X", X)
         raise ValueError("X' diag(w) X is beyond the largest float64. Scale X or w down.")
     return gram
+
+
+def _is_finite(array: Array) -> bool:
+    return all(map(math.isfinite, simd.extremes(array.ravel())))
 
 
 def _matrix(name: str, value: ArrayLike, squared: bool, least_rows: int = 1) -> NDArray[Any]:
@@ -117,7 +121,7 @@ def _in_steps(psi: Array, v: ArrayLike, weights: Array) -> tuple[Any, ...]:
 
 def _evaluate(partition: Partition, v: ArrayLike, order: int) -> tuple[Any, ...]:
     v = _checks.shaped("v", v, (partition.dim,))
-    result = partition(v, _checks.count("order", order, 0, 2))
+    result = partition(v, order)
     if not math.isfinite(result[0]):
         _checks.refuse_non_finite("v", v)
     return result

@@ -35,12 +35,13 @@ class Layout:
     def measure(self, n: int, total_weight: float, moments: Array) -> None:
         """From each column's weighted sum and sum of squares."""
         self.n = n
-        if moments[:, 1].max() > total_weight * LARGEST**2:
+        sums = moments[:, 1].tolist()  # NumPy's reductions would be a noticeable part of a small fit
+        if max(sums) > total_weight * LARGEST**2:
             self._refuse(moments[:, 1] > total_weight * LARGEST**2, f"beyond {LARGEST:g}")
         offsets, squares = moments[:, 0] / total_weight, moments[:, 1] / total_weight
         variances = squares if self.intercept is None else np.maximum(squares - offsets**2, 0)
         self.means, self.spreads = self.shifts + offsets, np.sqrt(variances)
-        if squares.min() < LARGEST**-2:  # a column of zeros is harmless, but so small a square may have underflowed
+        if min(sums) < total_weight * LARGEST**-2:  # a column of zeros is harmless, but squares can underflow
             if np.abs(self.shifts).max() > LARGEST:
                 self._refuse(np.abs(self.shifts) > LARGEST, f"beyond {LARGEST:g}")
             seen = (self.means != 0) | self.sample.any(axis=0)
