@@ -99,9 +99,9 @@ class _Task:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
+    @serial_blas
     def run(self, *arguments: Any) -> Any:
-        with serial_blas:
-            return self._function(*arguments)
+        return self._function(*arguments)
 
     def __getstate__(self) -> bytes:
         import cloudpickle

@@ -72,7 +72,9 @@ class GLMFit(Posterior):
         """New responses, of shape (size, rows). Each of the `size` has its own draw of the coefficients."""
         matrix, offsets, counts, _ = self._new_rows(X, offset, trials)
         generator, family = _checks.generator(rng), self.model.family
-        points = self.sample(_checks.count("size", size, 1), generator)
+        size = _checks.count("size", size, 1)
+        _checks.result_shape(f"size={size}", size, matrix.shape[0])
+        points = self.sample(size, generator)
         result, scales = np.empty((size, matrix.shape[0])), dispersions(self.model, points)
         for rows, eta in self._linear_predictors(matrix, offsets, points):
             means = family.mean_by_draw(eta, scales)

@@ -1,6 +1,5 @@
 """The Laplace approximation."""
 
-import functools
 import math
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.linalg import lapack, qr
 
 from fastlap import _checks
 from fastlap._core.newton import Optimum
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.errors import InferenceError
@@ -35,20 +35,20 @@ class Laplace:
         if model.remote:
             _ = self.log_evidence  # now, so that it outlasts the cluster
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def precision(self) -> Array:
         """The inverse of `cov`: minus logp's Hessian at the mode."""
         return -self.model.shear.of_derivative(self._hessian)
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def log_evidence(self) -> float | None:
         """An approximation of the log marginal likelihood, or None under an improper prior."""
         log_volume = (self.model.dim * math.log(2 * math.pi) - self._log_determinant) / 2
         return self.value + self.model.log_constant + log_volume if self.model.proper else None
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def effective_dimension(self) -> float:
         """tr(F cov), with F the likelihood's part of the precision: how many coordinates the data determine."""
@@ -63,7 +63,9 @@ class Laplace:
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
         """Independent draws, of shape (size, dim)."""
-        noise = _checks.generator(rng).standard_normal((_checks.count("size", size, 0), len(self.mode)))
+        shape = _checks.count("size", size, 0), len(self.mode)
+        _checks.result_shape(f"size={size}", *shape)
+        noise = _checks.generator(rng).standard_normal(shape)
         return self.mode + noise @ self.root.T
 
     def _repr_html_(self) -> str:

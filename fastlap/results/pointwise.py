@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastlap import _checks
 from fastlap._core.matrix import ROWS_PER_BLOCK
 from fastlap._types import Array
 from fastlap.models.glm.model import GLM
@@ -10,6 +11,8 @@ from fastlap.models.glm.model import GLM
 def row_log_likelihoods(model: GLM, draws: Array) -> Array:
     """Of shape (draws, rows), times the rows' weights. The draws are on the user's scale."""
     data, family = model.local_rows("log_likelihood"), model.family
+    remedy = "Pass fewer points at a time to log_likelihood, such as points=fit.sample(100)."
+    _checks.result_shape("log_likelihood", len(draws), data.given, remedy=remedy)
     internal = model.shear.undo(model.bounds.unconstrain("points", draws))
     result, compiled, scales = (
         np.zeros((len(draws), data.given)),

@@ -68,7 +68,9 @@ class Posterior(Summarised):
         """Draws of shape (size, dim). After importance sampling or MCMC they are picked from those that were made,
         and repeat once those run out.
         """
-        return self._answer.sample(_checks.count("size", size, 0), _checks.generator(rng))
+        size = _checks.count("size", size, 0)
+        _checks.result_shape(f"size={size}", size, len(self.names))
+        return self._answer.sample(size, _checks.generator(rng))
 
     def summary(self) -> Summary:
         """Each mean, sd and 95% interval, the prior, and how the answer was checked."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from fastlap._core.order import quantiles
+from fastlap._lazy import cached_property
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, Rule
@@ -67,7 +68,7 @@ class Bands:
 
         return ends
 
-    @functools.cached_property
+    @cached_property
     def _pieces(self) -> Array:
         """The knots, and more where the spread changes fast, as it does beside a gap in the data."""
         assert isinstance(self._basis, AdaptedSpline | PeriodicSpline)

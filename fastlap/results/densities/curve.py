@@ -1,6 +1,5 @@
 """One density of the log-density model, in the units of x."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.bases import Basis
@@ -16,6 +16,7 @@ from fastlap.models.observations import column_labels
 from fastlap.results.densities.distribution import Distribution, rejection_sample
 
 BLOCK = 2**13  # arguments of cdf or ppf at a time, as each needs a polynomial of its own
+POINTS = 2**17  # arguments of pdf or band at a time, between which Ctrl-C is heard
 
 
 class Curve:
@@ -59,6 +60,7 @@ class Curve:
         """New observations."""
         shape = () if size is None else tuple(_checks.count("size", n, 0) for n in np.atleast_1d(size).tolist())
         generator, axis = _checks.generator(rng), self._basis.axis
+        _checks.result_shape(f"size={size}", *shape, axis.dimensions)
         if axis.dimensions == 1:
             return self.ppf(generator.uniform(2**-53, 1, shape))
         u = rejection_sample(self._basis, self._v, int(np.prod(shape)), generator)
@@ -74,12 +76,15 @@ class Curve:
         """Log densities of u, made into those of x."""
         axis = self._basis.axis
         points, shape = _checks.points("x", _checks.floats("x", self._in_order(x)), axis.dimensions)
-        missing, outside = (
-            bad if bad.ndim == 1 else bad.any(axis=1) for bad in (np.isnan(points), axis.outside(points))
-        )
-        result = np.broadcast_to(np.where(missing, np.nan, -np.inf), (*leading, len(points))).copy()
-        inside = ~(missing | outside)
-        result[..., inside] = in_unit(axis.to_unit(points[inside])) + axis.log_slope(points[inside])
+        result = np.empty((*leading, len(points)))
+        for start in range(0, len(points), POINTS):
+            some, out = points[start : start + POINTS], result[..., start : start + POINTS]
+            missing, outside = (
+                bad if bad.ndim == 1 else bad.any(axis=1) for bad in (np.isnan(some), axis.outside(some))
+            )
+            out[:] = np.where(missing, np.nan, -np.inf)
+            inside = ~(missing | outside)
+            out[..., inside] = in_unit(axis.to_unit(some[inside])) + axis.log_slope(some[inside])
         return result.reshape(leading + shape)[()]
 
     def _in_order(self, x: Any) -> Any:
@@ -91,7 +96,7 @@ class Curve:
             raise ValueError(f"x lacks the columns {absent} that the density was fitted to. Rename its columns.")
         return x[self._labels]
 
-    @functools.cached_property
+    @cached_property
     @serial_blas
     def _distribution(self) -> Distribution:
         assert not isinstance(self._rule, ProductRule)

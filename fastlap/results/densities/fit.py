@@ -1,6 +1,5 @@
 """What `density` returns."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.log_density import LogDensity
@@ -69,6 +69,7 @@ class DensityFit(Density, KernelStandIn, Posterior):
         given = _checks.finite_array("x", self._in_order(x))
         _checks.refuse_entries("x", given, axis.outside(given), f"outside the bounds {self.bounds}", "Leave them out.")
         rows, _ = _checks.points("x", given, axis.dimensions)
+        _checks.result_shape("x", len(draws), len(rows), remedy="Pass some of the rows, or none.")
         table = self._basis.series(axis.to_unit(rows), np.ascontiguousarray(draws.T)).T
         table += axis.log_slope(rows)
         table -= self._log_partitions(draws)[:, None]
@@ -77,7 +78,7 @@ class DensityFit(Density, KernelStandIn, Posterior):
     def _draws(self) -> Array:
         return self.model.coefficients(self._answer.points)
 
-    @functools.cached_property
+    @cached_property
     def _bands(self) -> Bands:
         """Importance draws keep their weights, as resampling would waste those that were aimed at the tails."""
         if not isinstance(answer := self._answer, Weighted):
