@@ -1,5 +1,6 @@
 """How many threads to use, the guard that keeps BLAS to one of them, and a lock for what they cannot share."""
 
+import contextlib
 import functools
 import os
 import threading
@@ -35,8 +36,9 @@ def thread_pool(threads: int) -> ThreadPoolExecutor:
     def spread() -> None:
         """Linux often queues new threads on one core for milliseconds, beside an idle one."""
         if cores.here() in taken - {-1} and (allowed := os.sched_getaffinity(0)) - taken:
-            os.sched_setaffinity(0, allowed - taken)
-            os.sched_setaffinity(0, allowed)
+            with contextlib.suppress(OSError):  # a sandbox may forbid it
+                os.sched_setaffinity(0, allowed - taken)
+                os.sched_setaffinity(0, allowed)
         taken.add(cores.here())
 
     return ThreadPoolExecutor(threads, "fastlap", spread)

@@ -16,7 +16,7 @@ from fastlap.inference.fit import fit
 from fastlap.inference.hyper.peak import Peak
 from fastlap.inference.laplace import laplace
 from fastlap.models.glm.model import GLM
-from fastlap.models.observations import Rows, read_sample
+from fastlap.models.observations import Table, own_name, read_sample
 from fastlap.priors import Prior
 from fastlap.results.densities.fit import DensityFit
 from fastlap.results.glm import GLMFit
@@ -51,13 +51,13 @@ def density(
     threads = thread_count(fit_options.get("threads"))
     sample = read_sample(x, weights, basis, threads)
     columns, basis = describe(
-        sample.columns if isinstance(sample, Rows) else [sample], bounds, period, resolution, basis
+        sample.columns if isinstance(sample, Table) else [sample], bounds, period, resolution, basis
     )
     notes = [note for column in columns for note in column.notes(prior is not None)]
-    if isinstance(sample, Rows):
+    if isinstance(sample, Table):
         model, labels = choose_joint_model(sample, columns, basis, prior), sample.labels
     else:
-        model, labels = choose_model(columns[0], basis, prior, threads), []
+        model, labels = choose_model(columns[0], basis, prior, threads), own_name(x)
         notes += misfit(model, columns[0])
     posterior, fitted = fit(model, **fit_options), None
     if model.hypers:

@@ -177,7 +177,7 @@ class Poisson(Family):
         return super().summarise(response)._replace(offset=peak + np.log(exposure))
 
     def mean(self, eta: Array) -> Array:
-        return simd.exp(eta.ravel()).reshape(eta.shape)
+        return simd.exp(eta)
 
     def normal_mean(self, centres: Array, sds: Array) -> Array:
         return self.mean(centres + sds**2 / 2)
@@ -204,10 +204,11 @@ class NegativeBinomial(Poisson):
         return [response.weights, response.weights * response.y]
 
     def log_constants(self, response: Response, dispersion: Any) -> Any:
+        if dispersion is None:  # the compiled family then has these terms itself
+            return 0
         from scipy.special import betaln
 
-        # With no dispersion given, the compiled family has these terms itself.
-        return 0 if dispersion is None else -betaln(dispersion, response.y + 1) - np.log(dispersion + response.y)
+        return -betaln(dispersion, response.y + 1) - np.log(dispersion + response.y)
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return super().simulate(rng, rng.gamma(dispersion, means / dispersion), trials, dispersion)

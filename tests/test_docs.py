@@ -78,7 +78,8 @@ def test_the_api_reference_is_up_to_date():
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in PAGES:
         for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(((?!http)[^)]+)\)", prose(page))):
-            assert (path := page.parent / target if target else page).exists(), (page, target)
+            path = page.parent / target if target else page
+            assert path.exists(), (page, target)
             headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE) if anchor else []
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
     assert all(f"docs/{page.name}" in prose(PAGES[0]) for page in PAGES[1:])

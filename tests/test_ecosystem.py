@@ -142,3 +142,29 @@ def test_plots_draw_on_the_axes_that_they_are_given(rng):
     figure.canvas.draw()
     assert plt.get_fignums() == open_figures
     plt.close(figure)
+
+
+@pytest.mark.parametrize("method", ["rw", "hmc", "nuts"])
+def test_sampler_statistics(method, rng):
+    model = fl.GLM(rng.normal(size=(9, 2)), rng.poisson(0.3, 9), family="poisson", intercept=False)
+    run = fl.sample(model, method=method, step_size=1.5, draws=300, rng=0)
+    found = run.to_arviz().sample_stats
+    assert np.ptp(found["lp"].to_numpy().ravel() - [model.logp(v) for v in run.pooled]) < 1e-10
+    assert (found["n_steps"].sum(), found["diverging"].sum()) == (run.evaluations, run.divergences)
+    assert run.divergences or method == "rw"
+    assert float(found["acceptance_rate"].mean()) == pytest.approx(run.acceptance_rate)
+    assert (found["step_size"] == 1.5).all()
+
+
+def test_statistics_stay_with_their_draws_as_a_run_is_thinned_and_extended(rng):
+    model = fl.LogDensity(rng.beta(9, 9, 40), basis=fl.bases.BSpline(12, (0, 1)), prior=fl.priors.Normal(8))
+    fit = fl.fit(model, method="mcmc", rng=0)
+    lp = fit.to_arviz().sample_stats["lp"].to_numpy()
+    assert lp.shape[1] > 1000
+    assert np.ptp(lp.ravel() - fit.model.target().values(fit.draws.pooled)) < 1e-9
+
+
+def test_a_series_names_its_axis(rng):
+    ax = fl.density(pd.Series(rng.normal(size=50), name=NAME), method="laplace").plot()
+    assert ax.get_xlabel() == NAME
+    plt.close(ax.figure)

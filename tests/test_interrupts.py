@@ -44,6 +44,11 @@ def laplace():
     return lambda: fl.laplace(model, threads=2)
 
 
+def one_wide_hessian():
+    model = fl.GLM(design(30_000, 2600), outcomes(30_000), family="binomial")
+    return lambda: model.hessian(np.zeros(model.dim))
+
+
 def fit_by_importance():
     model = fl.GLM(design(10**6, 4), outcomes(10**6), family=fl.families.Robit(3))
     return lambda: fl.fit(model, threads=2)
@@ -108,6 +113,7 @@ CALLS = [
     density_of_three_columns,
     glm,
     laplace,
+    one_wide_hessian,
     fit_by_importance,
     accuracy,
     empirical_bayes,

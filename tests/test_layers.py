@@ -18,12 +18,17 @@ LAYERS = [
     ["results"],
     ["models"],
     ["priors", "bases", "families", "kernels", "_numba", "_minimize"],
-    ["errors", "_checks", "_repeats", "_tally", "_threads", "_types"],
+    ["errors", "_checks", "_lazy", "_linalg", "_portable", "_repeats", "_tally", "_threads", "_types"],
     ["_core"],
 ]
 DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 # Each optional or slow dependency has its own place.
-OWNERS = {"sklearn": {"sklearn"}, "numba": {"_numba", "models"}, "arviz": {"results"}, "matplotlib": {"results"}}
+OWNERS = {
+    "sklearn": {"sklearn"},
+    "numba": {"_numba", "_portable", "models"},
+    "arviz": {"results"},
+    "matplotlib": {"results"},
+}
 
 
 def imports():

@@ -201,3 +201,31 @@ def test_a_worker_may_die_during_a_fit(client, rng, monkeypatch):
 def test_refusals_on_dask(call, error, message):
     with pytest.raises(error, match=message):
         call(da.arange(100.0, chunks=30))
+
+
+def test_a_copy_of_a_memmap_is_an_ordinary_array(rng, tmp_path):
+    np.save(tmp_path / "X.npy", rng.normal(size=(2**16, 17)))
+    X = np.load(tmp_path / "X.npy", mmap_mode="r").copy()
+    fit = fl.glm(X, X[:, 0] > rng.logistic(size=len(X)), family="binomial", method="laplace")
+    before, X[:] = fit.log_likelihood(fit.mean), 0
+    assert_array_equal(fit.log_likelihood(fit.mean), before)
+
+
+@pytest.mark.parametrize("split", [lambda y: y, lambda y: dd.from_pandas(y, 2, sort=False), "alike"])
+def test_labels_on_dask_must_agree(split, rng):
+    X = pd.DataFrame({"a": rng.normal(size=900)}, index=[f"{k:03}" for k in range(900)])
+    y, lazy = pd.Series(rng.poisson(np.exp(X["a"] / 2)), X.index), dd.from_pandas(X, 3).clear_divisions()
+    split = (lambda y: dd.from_pandas(y, 3, sort=False).clear_divisions()) if split == "alike" else split
+    assert_allclose(fl.glm(lazy, split(y), family="poisson").mean, fl.glm(X, y, family="poisson").mean)
+    with pytest.raises(ValueError, match="X and y have different pandas indexes"):
+        fl.glm(lazy, split(y[::-1]), family="poisson")
+    with pytest.raises(ValueError, match="x and weights have different pandas indexes"):
+        fl.density(lazy["a"], weights=split(y[::-1]))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_laplaces_evidence_outlasts_the_workers(family, rng):
+    X, y = regression(3000, family, rng)
+    lazy = fl.GLM(da.from_array(X, (1000, -1)), y, family=family, offset=da.from_array(y).min() * 0)
+    copy = pickle.loads(pickle.dumps(fl.laplace(lazy)))
+    assert copy.log_evidence == pytest.approx(fl.laplace(fl.GLM(X, y, family=family)).log_evidence, abs=1e-6)

@@ -22,7 +22,7 @@ cdef class Surface:
         pass
 
     def ascend(self, start):
-        """The peak and the value there, which is minus infinity if there is no fit at the start."""
+        """Where the ascent ends and the value there, which is minus infinity if there is no fit at the start."""
         result = np.array(start, np.float64)
         if result.shape != (self.size,):
             raise ValueError(f"start must have the shape ({self.size},).")

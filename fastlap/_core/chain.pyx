@@ -20,6 +20,7 @@ cdef Py_ssize_t NOISE = 256
 # Four times the usual value, since whitening puts the first step size near the right one.
 cdef double SHRINKAGE = 0.2
 cdef double REDRAWN_SD = 1.3
+STATISTICS = 4  # in a row of a trace
 
 
 cdef class Chain:
@@ -136,8 +137,9 @@ cdef class Chain:
         if log(self.rng.next_double(self.rng.state)) < log_ratio + self.proposal.value - self.current.value:
             self.current, self.proposal = self.proposal, self.current
 
-    def run(self, double[:, ::1] draws, Py_ssize_t thin=1, bint adapt=False):
-        """Fill `draws` with every thin-th position.
+    def run(self, double[:, ::1] draws, Py_ssize_t thin=1, bint adapt=False, double[:, ::1] trace=None):
+        """Fill `draws` with every thin-th position. Any `trace` gets the target's value there, the last move's
+        acceptance, and the evaluations and divergences since the draw before.
 
         `adapt` tunes the step size by dual averaging (Hoffman and Gelman 2014, section 3.2).
         """
@@ -145,6 +147,11 @@ cdef class Chain:
         cdef double acceptance, shortfall = 0, anchor = log(self.step_size), average = anchor, log_step
         if draws.shape[1] != self.dim:
             raise ValueError(f"draws must have {self.dim} columns, not {draws.shape[1]}.")
+        cdef bint traced = trace is not None
+        if traced and (trace.shape[0], trace.shape[1]) != (draws.shape[0], STATISTICS):
+            raise ValueError(f"trace must have the shape ({draws.shape[0]}, {STATISTICS}).")
+        cdef long long evaluations = self.evaluations, divergences = self.divergences
+        cdef double* row
         with nogil:
             while count < draws.shape[0] * thin and not self.stopped:
                 acceptance = self.move()
@@ -157,6 +164,11 @@ cdef class Chain:
                 count += 1
                 if count % thin == 0:
                     memcpy(&draws[count // thin - 1, 0], self.current.v, size)
+                    if traced:
+                        row = &trace[count // thin - 1, 0]
+                        row[0], row[1] = self.current.value, acceptance
+                        row[2], row[3] = self.evaluations - evaluations, self.divergences - divergences
+                        evaluations, divergences = self.evaluations, self.divergences
                 if adapt:
                     acceptance = self.target_acceptance if self.blameless else acceptance
                     shortfall += (self.target_acceptance - acceptance - shortfall) / (count + 10)

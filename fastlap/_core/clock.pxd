@@ -1,5 +1,7 @@
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+from fastlap._core.parallel cimport MAX_WORKERS
+
 
 cdef inline double seconds() noexcept nogil:
     cdef timespec now
@@ -13,3 +15,29 @@ cdef inline bint signals_due(double* last_check) noexcept nogil:
         return False
     last_check[0] = seconds()
     return True
+
+
+cdef extern from "Python.h":
+    int check_signals "PyErr_CheckSignals"()  # without a test of its result, so that the exception stays pending
+
+
+ctypedef struct Watch:
+    # For the workers of one long pass. Only the main thread hears signals, and it tells the others.
+    double[MAX_WORKERS] last_checks
+    bint interrupted
+
+
+cdef inline void start_watch(Watch* watch) noexcept nogil:
+    cdef double now = seconds()
+    watch.interrupted = False
+    for worker in range(<int>MAX_WORKERS):
+        watch.last_checks[worker] = now
+
+
+cdef inline bint interrupted(Watch* watch, int worker) noexcept nogil:
+    """If so, the main thread has an exception pending, which its caller must pass on."""
+    if not (<volatile bint*>&watch.interrupted)[0] and signals_due(&watch.last_checks[worker]):
+        with gil:
+            if check_signals():
+                watch.interrupted = True
+    return watch.interrupted

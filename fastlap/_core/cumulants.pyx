@@ -5,6 +5,7 @@ Row i adds -b(eta_i) to the log-likelihood, beside a linear term. Below w = b'',
 
 from libc.math cimport copysign, exp, fabs, sqrt
 
+from fastlap._core.clock cimport Watch, interrupted, start_watch
 from fastlap._core.families cimport BLOCK_ROWS, STRIDE
 from fastlap._core.matrix cimport Matrix
 from fastlap._core.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
@@ -89,6 +90,7 @@ cdef class Cumulants:
         cdef Survey job = Survey(self, cov, workers)
         with nogil:
             parallel_for(workers, job.sums.shape[0], survey_chunk, <void*>job)
+        job.finish()
         sums = np.sum(job.sums, axis=0)
         return sums[0, :p], sums[1], np.tril(sums[2:, :p]) + np.tril(sums[2:, :p], -1).T
 
@@ -99,12 +101,18 @@ cdef class Survey:
     cdef double[:, :, ::1] sums  # by chunk
     cdef double[::1] scratch
     cdef Py_ssize_t scratch_size
+    cdef Watch watch
 
     def __init__(self, Cumulants rows, cov, int workers):
         self.rows, self.cov = rows, cov
         self.sums = np.zeros((chunk_count(rows.matrix.blocks, rows.p * (rows.p + 2)), rows.p + 2, rows.p + 1))
         self.scratch_size = (VECTORS + rows.p + 2) * STRIDE + rows.matrix.work_size
         self.scratch = aligned_empty(workers * self.scratch_size)
+        start_watch(&self.watch)
+
+    cdef int finish(self) except -1:
+        """Passes on Ctrl-C."""
+        return -self.watch.interrupted
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
         cdef Py_ssize_t i, j, n, block, p = self.rows.p, blocks = self.rows.matrix.blocks, chunks = self.sums.shape[0]
@@ -118,6 +126,8 @@ cdef class Survey:
         cdef double* work = covariances + (p + 2) * STRIDE
         cdef double y
         for block in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
+            if interrupted(&self.watch, worker):
+                return
             n = self.rows.weigh(block, weights, log_weights, thirds, work - STRIDE)
             simd.exp(log_weights, n, weights)
             self.rows.matrix.times(block, &self.cov[0, 0], p + 1, covariances, work)

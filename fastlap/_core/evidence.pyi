@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
 from fastlap._core.ascent import Surface
-from fastlap._core.smoothing import Penalty
+from fastlap._core.smoothing import PenaltyTerms
 from fastlap._types import Array
 
 class Weighting:
@@ -14,12 +14,12 @@ class SplineEvidence(Surface):
     height: float
     def __init__(
         self,
-        terms: Penalty,
+        terms: PenaltyTerms,
         weighting: Weighting,
         varying: bool,
         cycle: Array,
         log_volume: float,
         start: Array,
-        rescue: Callable[[Array, Array], tuple[Penalty, Array] | None],
+        rescue: Callable[[Array, Array], tuple[PenaltyTerms, Array] | None],
     ) -> None: ...
     def kept(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]: ...

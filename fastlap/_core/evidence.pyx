@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, M_PI, exp, fabs, log, log1p, sqrt, tanh
 from fastlap._core.ascent cimport Surface
 from fastlap._core.lapack cimport cholesky, cholesky_solve
 from fastlap._core.simd cimport aligned_empty, padded, simd
-from fastlap._core.smoothing cimport Penalty, Smoother
+from fastlap._core.smoothing cimport PenaltyTerms, Smoother
 
 import numpy as np
 
@@ -75,8 +75,8 @@ cdef class SplineEvidence(Surface):
     cdef Py_ssize_t count, width, links
     cdef double[::1] point, mode, precisions, slopes, kept_precisions, kept_slopes, pulls, scratch, z, table, matrix
 
-    def __init__(self, Penalty terms not None, Weighting weighting not None, bint varying, cycle, double log_volume,
-                 start, rescue):
+    def __init__(self, PenaltyTerms terms not None, Weighting weighting not None, bint varying, cycle,
+                 double log_volume, start, rescue):
         self.smoother, self.weighting, self.varying, self.rescue = Smoother(terms), weighting, varying, rescue
         self.cycle, self.log_volume, self.count, self.width = cycle, log_volume, terms.count, padded(terms.count)
         if len(start) != terms.p or weighting.offsets.shape[0] != self.count or len(cycle) not in (0, self.count):

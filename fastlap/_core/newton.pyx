@@ -46,7 +46,8 @@ cdef int MAX_BACKTRACKS = 200
 
 # log_determinant is that of minus the Hessian (NaN unless it is definite), and `direction` the last step tried.
 Optimum = namedtuple(
-    "Optimum", "outcome point value gradient hessian log_determinant decrement direction iterations evaluations"
+    "Optimum", "outcome point value gradient hessian log_determinant decrement direction iterations evaluations",
+    module=__name__,
 )
 
 

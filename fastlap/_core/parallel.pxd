@@ -1,5 +1,8 @@
 # c/parallel.h documents the loop.
 cdef extern from "parallel.h" nogil:
+    enum:
+        MAX_WORKERS
+
     ctypedef void (*Task)(void* job, Py_ssize_t index, int worker) noexcept nogil
     void parallel_for(int workers, Py_ssize_t count, Task task, void* job)
 

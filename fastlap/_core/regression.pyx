@@ -4,11 +4,12 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport exp, isfinite
 from libc.string cimport memcpy, memset
 
+from fastlap._core.clock cimport Watch, interrupted, start_watch
 from fastlap._core.families cimport BLOCK_ROWS, ROW_ARRAYS, STRIDE, Family, Rows, point_rows_at
 from fastlap._core.matrix cimport Matrix
 from fastlap._core.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
 from fastlap._core.simd cimport LANES, aligned_empty, padded, simd
-from fastlap._core.target cimport OK, REJECTED, Prior, Status, Target
+from fastlap._core.target cimport FAILED, OK, REJECTED, Prior, Status, Target
 
 import numpy as np
 
@@ -23,6 +24,7 @@ ctypedef struct Pass:
     Py_ssize_t size  # of each chunk's sums
     double* partial_sums
     double* scratch
+    Watch* watch  # for a Hessian, which can take seconds
 
 
 cdef void add_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept nogil:
@@ -84,6 +86,8 @@ cdef class Regression(Target):
         memset(value, 0, job.size * sizeof(double))
 
         for index in range(chunk * self.used_blocks // self.chunks, (chunk + 1) * self.used_blocks // self.chunks):
+            if job.watch and interrupted(job.watch, worker):
+                return
             block = index * self.every
             offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
             rows.data = offsets + STRIDE
@@ -110,10 +114,17 @@ cdef class Regression(Target):
                          double* work) noexcept nogil:
         cdef Py_ssize_t i, j, chunk, dim = self.dim
         cdef Py_ssize_t size = self.sums_size if hess else LANES + padded(dim)
-        cdef Pass job = Pass(<void*>self, v, 2 if hess else 1 if grad else 0, size, work, work + self.chunks * size)
+        cdef int order = 2 if hess else 1 if grad else 0
+        cdef Pass job = Pass(<void*>self, v, order, size, work, work + self.chunks * size, NULL)
+        cdef Watch watch
+        if hess:
+            job.watch = &watch
+            start_watch(job.watch)
         cdef Py_ssize_t width = <Py_ssize_t>self.matrix.entries
         cdef Py_ssize_t entries = self.used_blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16 if hess else 1)
         parallel_for(min(self.threads, 1 + entries // ENTRIES_PER_THREAD), self.chunks, add_chunk, &job)
+        if hess and watch.interrupted:
+            return FAILED
 
         cdef double scale = self.matrix.blocks / <double>self.used_blocks
         for chunk in range(1, self.chunks):
@@ -132,6 +143,9 @@ cdef class Regression(Target):
             self.family.add_dispersion_terms(v[self.p], terms)
             add_to_last(terms, dim, value, grad, hess)
         return OK if isfinite(value[0]) else REJECTED
+
+    cdef int raise_failure(self) except -1:
+        return -1  # Ctrl-C, whose exception is pending
 
     cdef void add_group(self, Batch* job, Py_ssize_t group, int worker) noexcept nogil:
         cdef Py_ssize_t k, index, block, first = group * GROUP, count = min(GROUP, job.count - first)

@@ -49,9 +49,10 @@ cdef double[::1] aligned_copy(array):
     return copy
 
 
-cdef elementwise(Elementwise function, const double[::1] x):
-    result = np.empty(x.shape[0])
-    cdef double[::1] out = result
+cdef elementwise(Elementwise function, array):
+    result = np.empty(array.shape)
+    cdef const double[::1] x = array.ravel()
+    cdef double[::1] out = result.ravel()
     if x.shape[0]:
         with nogil:
             function(&x[0], x.shape[0], &out[0])

@@ -1,7 +1,7 @@
 from fastlap._core.target cimport Target
 
 
-cdef class Penalty:
+cdef class PenaltyTerms:
     cdef Target likelihood, partition
     cdef double total
     cdef Py_ssize_t p, count, shape_count, size  # of splines, of differences, of shapes, and of the bordered matrix
@@ -12,7 +12,7 @@ cdef class Penalty:
 
 
 cdef class Smoother:
-    cdef Penalty terms
+    cdef PenaltyTerms terms
     cdef const double* precisions
     cdef double height  # the log posterior at the mode
     cdef double log_determinant  # of minus its Hessian there, with the level pinned

@@ -1,7 +1,7 @@
 from fastlap._core.target import Target
 from fastlap._types import Array, Indices
 
-class Penalty:
+class PenaltyTerms:
     def __init__(
         self,
         likelihood: Target,

@@ -26,7 +26,7 @@ cdef enum:
 cdef double NEAR_MODE = 1e-4  # the Newton decrement, in squared sds
 
 
-cdef class Penalty:
+cdef class PenaltyTerms:
     """All that does not depend on the precisions. Row i of the likelihood's band starts at `firsts[i]`.
 
     `partition` has the gradient m. `shapes` has no columns or two.
@@ -60,7 +60,7 @@ cdef class Penalty:
 
 
 cdef class Smoother:
-    def __init__(self, Penalty terms not None):
+    def __init__(self, PenaltyTerms terms not None):
         self.terms = terms
         cdef Py_ssize_t line = padded(max(terms.size, terms.count)), square = line * terms.size
         cdef Py_ssize_t work_size = max(terms.likelihood.work_size, terms.partition.work_size, 2 * (line + TERMS))

@@ -1,7 +1,6 @@
 """Smooth, rising changes of variable from x to t, which spread out the part of a sample that needs room."""
 
 import math
-from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -33,13 +32,13 @@ class Asinh(Linear):
     """t = asinh((x - centre) / scale), which draws in outliers and long tails."""
 
     def __call__(self, x: Array) -> Array:
-        return _entrywise(simd.asinh, super().__call__(x))
+        return simd.asinh(super().__call__(x))
 
     def inverse(self, t: Array) -> Array:
         return super().inverse(np.sinh(t))
 
     def log_slope(self, x: Array) -> Array | float:
-        return -math.log(self.scale) - _entrywise(simd.log_hypot, super().__call__(x))
+        return -math.log(self.scale) - simd.log_hypot(super().__call__(x))
 
     def __repr__(self) -> str:
         return f"by asinh around {self.centre:.6g} with scale {self.scale:.3g}"
@@ -56,9 +55,7 @@ class Logarithm:
         self._sides = [side for side in (0, 1) if math.isfinite(bounds[side])]
 
     def __call__(self, x: Array) -> Array:
-        return sum(
-            ((1 - 2 * side) * _entrywise(simd.log, self._distance(x, side)) for side in self._sides), np.zeros(x.shape)
-        )
+        return sum(((1 - 2 * side) * simd.log(self._distance(x, side)) for side in self._sides), np.zeros(x.shape))
 
     def inverse(self, t: Array) -> Array:
         (low, high), (below, above) = self._bounds, self._margins
@@ -68,7 +65,7 @@ class Logarithm:
         return np.where(t < 0, low + (nearest - below), high - (nearest - above))
 
     def log_slope(self, x: Array) -> Array | float:
-        logs = sum(_entrywise(simd.log, self._distance(x, side)) for side in self._sides)
+        logs = sum(simd.log(self._distance(x, side)) for side in self._sides)
         if len(self._sides) == 1:
             return -logs
         return math.log(self._bounds[1] - self._bounds[0] + sum(self._margins)) - logs  # 1/a + 1/b = (a + b) / (a b)
@@ -78,10 +75,6 @@ class Logarithm:
 
     def __repr__(self) -> str:
         return f"by the log of the distance to {' and to '.join(f'{self._bounds[side]:g}' for side in self._sides)}"
-
-
-def _entrywise(function: Callable[[Array], Array], x: Array) -> Array:
-    return function(x.ravel()).reshape(x.shape)
 
 
 Warp: TypeAlias = Linear | Logarithm

@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
 from statistics import geometric_mean
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastlap._core.chain import Chain
+from fastlap._core.chain import STATISTICS, Chain
 from fastlap._core.differences import QuickGradient
 from fastlap._core.jumps import Jumps
 from fastlap._core.nuts import NoUTurn
 from fastlap._core.samplers import Langevin, RandomWalk, SplitHamiltonian
+from fastlap._linalg import conditional_sds
 from fastlap._threads import thread_pool
 from fastlap._types import Array
 from fastlap.errors import InferenceError
@@ -21,7 +22,22 @@ from fastlap.inference.progress import Progress
 from fastlap.models.base import Model
 from fastlap.results.draws import Draws
 
-SAMPLERS: dict[str, type[Chain]] = {"rw": RandomWalk, "mala": Langevin, "hmc": SplitHamiltonian, "nuts": NoUTurn}
+
+class Sampler(NamedTuple):
+    """With the iterations that it warms up for: to find a step size, and to learn a metric too."""
+
+    chain: type[Chain]
+    label: str
+    step_warmup: int
+    metric_warmup: int
+
+
+SAMPLERS = {
+    "rw": Sampler(RandomWalk, "random-walk Metropolis", 1000, 10_000),
+    "mala": Sampler(Langevin, "MALA", 500, 3000),
+    "hmc": Sampler(SplitHamiltonian, "split HMC", 150, 600),
+    "nuts": Sampler(NoUTurn, "NUTS", 150, 600),
+}
 POLL_SECONDS = 0.05
 
 
@@ -65,9 +81,8 @@ class Chains:
         self.reset_counts()
         self.method, self.centre, self.factor, target = method, centre, factor, self._target
         if method != "rw" and target.order == 0:
-            conditional_sds = 1 / np.linalg.norm(np.linalg.inv(factor), axis=0)
-            target = QuickGradient(target, self.model.rounding, conditional_sds)
-        self._chains = [SAMPLERS[method](target, centre, factor, rng.bit_generator) for rng in self._streams]
+            target = QuickGradient(target, self.model.rounding, conditional_sds(factor))
+        self._chains = [SAMPLERS[method].chain(target, centre, factor, rng.bit_generator) for rng in self._streams]
         for i, chain in enumerate(self._chains):
             chain.redrawn = self.model.redrawn
             if len(self._modes) > 1:
@@ -82,9 +97,13 @@ class Chains:
             chain.step_size = step_size or chain.step_size
             chain.target_acceptance = acceptance or chain.target_acceptance
 
-    def run(self, out: Array, thin: int = 1, adapt: bool = False) -> None:
-        """Fill `out`, of shape (chains, draws, dim), with every thin-th position. Adapted step sizes are averaged."""
-        pending = {self._pool.submit(chain.run, out[i], thin, adapt) for i, chain in enumerate(self._chains)}
+    def run(self, out: Array, thin: int = 1, adapt: bool = False) -> Array:
+        """Fill `out`, of shape (chains, draws, dim), with every thin-th position. Adapted step sizes are averaged.
+
+        It returns the same shape of what Chain.run notes of each draw.
+        """
+        trace = np.empty((*out.shape[:2], STATISTICS))
+        pending = {self._pool.submit(chain.run, out[i], thin, adapt, trace[i]) for i, chain in enumerate(self._chains)}
         while pending:
             finished, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
             for future in finished:
@@ -92,12 +111,14 @@ class Chains:
             self._progress.update(self._iterations, max(self._planned, self._iterations))
         if adapt:
             self.tune(geometric_mean(chain.step_size for chain in self._chains))
+        return trace
 
-    def draw(self, out: Array, thin: int = 1) -> None:
+    def draw(self, out: Array, thin: int = 1) -> Array:
         """The same on the user's scale."""
-        self.run(out, thin)
+        trace = self.run(out, thin)
         for chain in out:
             self.model.to_user_scale(chain)
+        return trace
 
     def expect(self, iterations: int) -> None:
         """Tell the progress bar how many more iterations each chain will make."""
@@ -122,12 +143,13 @@ class Chains:
         for chain in self._chains:
             chain.acceptance_sum = chain.transitions = chain.evaluations = chain.divergences = chain.undefined = 0
 
-    def result(self, values: Array) -> Draws:
-        chains = self._chains
+    def result(self, values: Array, trace: Array) -> Draws:
+        chains, (lp, acceptance, evaluations, divergences) = self._chains, np.moveaxis(trace, 2, 0)
         return Draws(
             values=values,
             names=self.model.names,
             method=self.method,
+            sampler=SAMPLERS[self.method].label,
             step_size=chains[0].step_size,
             acceptance_rate=sum(chain.acceptance_sum for chain in chains) / sum(chain.transitions for chain in chains),
             divergences=sum(chain.divergences for chain in chains),
@@ -135,6 +157,13 @@ class Chains:
             evaluations=self.evaluations - self._past_evaluations,
             warmup_evaluations=self._past_evaluations,
             notes=self.model.notes(),
+            statistics={
+                "lp": lp,
+                "acceptance_rate": acceptance,
+                "n_steps": evaluations.astype(np.int64),
+                "diverging": divergences > 0,
+                "step_size": np.broadcast_to(chains[0].step_size, lp.shape),
+            },
         )
 
     @property

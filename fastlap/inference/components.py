@@ -4,14 +4,14 @@ import math
 from typing import Self
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from fastlap._core import simd
 from fastlap._core.target import Target
 from fastlap._lazy import cached_property
+from fastlap._linalg import LOG_2PI, lower_factor, lower_inverse
 from fastlap._types import Array
 from fastlap.inference.ridges import ridges
-from fastlap.results.laplace import lower_factor
 from fastlap.results.next_order import NextOrder
 
 # The shares of a component that are multivariate Cauchy, and Cauchy along one axis alone; the rest is normal. Those
@@ -22,7 +22,7 @@ AXIAL_SCALE = 2.5
 RIDGE_STARTS = 8
 # The same shares for a log-concave posterior, whose tails are at worst exponential; and how many axes it tilts along.
 LOG_CONCAVE_RADIAL, MOST_TILTED, TILTED_AXES = 0.02, 0.3, 16
-TILT, TILT_PER_SKEWNESS, SHARE_PER_SKEWNESS = 2.4, 1.0, 0.3
+TILT, SHARE_PER_SKEWNESS = 2.4, 0.3  # in sds, plus the skewness, a little past the quantile that is promised
 
 
 def finite_values(target: Target, points: Array) -> Array:
@@ -43,7 +43,7 @@ class Component:
 
     @cached_property
     def _inverse(self) -> Array:
-        return lapack.dtrtri(self.factor, lower=True)[0]
+        return lower_inverse(self.factor)
 
     def whiten(self, points: Array) -> Array:
         return self._inverse @ (points - self.centre).T
@@ -64,7 +64,7 @@ class Component:
     def log_densities(self, z: Array) -> Array:
         """Three rows: of the normal part alone, of the whole, and of the multivariate Cauchy part."""
         dim, squares = len(self.centre), np.einsum("ij,ij->j", z, z)
-        normal = -(dim * math.log(2 * math.pi) + squares) / 2
+        normal = -(dim * LOG_2PI + squares) / 2
         radial = math.lgamma((dim + 1) / 2) - (dim + 1) / 2 * (math.log(math.pi) + simd.log1p(squares))
         parts = normal + math.log(1 - self._axial - self._radial), radial + math.log(self._radial)
         whole = log_sum(np.array([*parts, normal + math.log(self._axial) + self._axial_ratios(self._axes @ z)]))
@@ -78,7 +78,7 @@ class Component:
         """The log of their density over the normal one."""
         squares = np.square(along, out=along)
         farthest = squares.max(axis=0)
-        ratios = simd.exp(((squares - farthest) / 2).ravel()).reshape(along.shape) / (AXIAL_SCALE**2 + squares)
+        ratios = simd.exp((squares - farthest) / 2) / (AXIAL_SCALE**2 + squares)
         return farthest / 2 + simd.log(AXIAL_SCALE * math.sqrt(2 / math.pi) * self._chances @ ratios)
 
     def adapted(self, points: Array, weights: Array) -> "Component":
@@ -133,11 +133,8 @@ class Tilted(Component):
         super().__init__(terms.mean, terms.laplace.factor, radial=LOG_CONCAVE_RADIAL)
         skewed = np.argsort(-np.abs(terms.skewness), kind="stable")[:TILTED_AXES]
         sizes = np.clip(np.abs(terms.skewness[skewed]), 0.01, 2)
-        self._axes, self._chances, self._tilts = (
-            self._axes[skewed],
-            sizes**2 / (sizes @ sizes),
-            TILT + TILT_PER_SKEWNESS * sizes,
-        )
+        self._axes, self._chances = self._axes[skewed], sizes**2 / (sizes @ sizes)
+        self._tilts = TILT + sizes
         self._axial = min(SHARE_PER_SKEWNESS * float(np.linalg.norm(sizes)), MOST_TILTED)
 
     def _along(self, chosen: Array, rng: np.random.Generator) -> Array:
@@ -147,12 +144,12 @@ class Tilted(Component):
     def _axial_ratios(self, along: Array) -> Array:
         """Of both sides together: cosh(tilt along) exp(-tilt^2 / 2)."""
         along *= self._tilts[:, None]
-        growths = simd.exp(np.clip(along, -600, 600, out=along).ravel())  # past that, the Cauchy part is all
+        growths = simd.exp(np.clip(along, -600, 600, out=along))  # past that, the Cauchy part is all
         growths += 1 / growths
-        return simd.log(self._chances * np.exp(-(self._tilts**2) / 2) / 2 @ growths.reshape(along.shape))
+        return simd.log(self._chances * np.exp(-(self._tilts**2) / 2) / 2 @ growths)
 
 
 def log_sum(logs: Array) -> Array:
     """log(sum(exp(logs))) down the columns."""
     peaks = logs.max(axis=0)
-    return peaks + simd.log(simd.exp((logs - peaks).ravel()).reshape(len(logs), -1).sum(axis=0)).reshape(peaks.shape)
+    return peaks + simd.log(simd.exp(logs - peaks).sum(axis=0))

@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from fastlap._core.newton import Optimum, Outcome, maximise
+from fastlap._core.newton import Optimum, Outcome
 from fastlap._core.target import Target
 from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.models.base import Model
-
-# An error carries one as its `partial`. Made in compiled code, the class names a module where pickle cannot find it.
-Optimum.__module__ = maximise.__module__
 
 PROPER_PRIOR = "Use a proper or stronger prior, or fewer coefficients."
 SAMPLE_INSTEAD = "There is no Laplace approximation, but fl.sample and fl.fit work without one."

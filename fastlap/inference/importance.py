@@ -7,9 +7,10 @@ import numpy as np
 from fastlap._core.order import weighted_errors
 from fastlap._types import Array
 from fastlap.inference.components import Tilted
+from fastlap.inference.importance_draws import ImportanceDraws
 from fastlap.inference.mode import Mode
 from fastlap.inference.promise import TAILS, growth_needed
-from fastlap.inference.proposal import Proposal, Weighed
+from fastlap.inference.proposal import Proposal
 from fastlap.models.base import Model
 from fastlap.results.answers import Weighted
 from fastlap.results.diagnostics import AMPLE_SUPPORT, pareto_k
@@ -134,7 +135,7 @@ class Importance:
             self._proposal = before
             self.draws = self._draw(len(self.draws.points))
 
-    def _draw(self, size: int) -> Weighed:
+    def _draw(self, size: int) -> ImportanceDraws:
         return self._proposal.draw(self._target, size, self._rng, self._pairs)
 
     def _weighted(self) -> tuple[Weighted, Array]:

@@ -17,7 +17,7 @@ from fastlap.inference.promise import TAILS, growth_needed
 from fastlap.inference.warmup import MAX_DIVERGENT_SHARE, Settings, warm_up
 from fastlap.models.base import Model
 from fastlap.results.diagnostics import RHAT_LIMIT, Series
-from fastlap.results.draws import SAMPLER_NAMES, Draws
+from fastlap.results.draws import Draws
 
 CHAINS = 4
 FIRST_DRAWS = 1000
@@ -58,10 +58,10 @@ def precise_run(
             if settings.acceptance == ACCEPTANCES[0] and chains.method == "nuts":
                 continue  # that has just been tried
             warm_up(chains, method, gaussian, settings, first_draws)
-            chains.draw(values)
+            trace = chains.draw(values)
             if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.patience:
                 continue
-            run = _extend(chains, values, allowed, growth_of)
+            run = _extend(chains, values, trace, allowed, growth_of)
             if chains.divergent_share <= allowed:
                 return run
     raise InferenceError(
@@ -75,7 +75,7 @@ def precise_run(
 
 def describe(run: Draws) -> str:
     failures = f" ({run.divergences} divergent, {run.undefined} undefined)" if run.divergences or run.undefined else ""
-    return f"{len(run.pooled)} draws of {SAMPLER_NAMES[run.method]}{failures}, R-hat at most {run.rhat.max():.3f}"
+    return f"{len(run.pooled)} draws of {run.sampler}{failures}, R-hat at most {run.rhat.max():.3f}"
 
 
 def _growth_for_promise(model: Model, modes: list[Mode], run: Draws) -> float:
@@ -99,12 +99,12 @@ def _autocorrelation_time(values: Array) -> float:
 
 
 def _extend(
-    chains: Chains, values: Array, allowed_divergent_share: float, growth_of: Callable[[Draws], float]
+    chains: Chains, values: Array, trace: Array, allowed_divergent_share: float, growth_of: Callable[[Draws], float]
 ) -> Draws:
     """It stops early if too many moves diverge."""
     thin = 1
     while True:
-        run = chains.result(values)
+        run = chains.result(values, trace)
         if chains.divergent_share > allowed_divergent_share:
             return run
         if (growth := growth_of(run)) <= 1:
@@ -123,7 +123,7 @@ def _extend(
         values[:, :done] = kept
         del run, kept
         chains.expect((length - done) * thin)
-        chains.draw(values[:, done:], thin)
+        trace = np.concatenate([trace[:, skip - 1 :: skip], chains.draw(values[:, done:], thin)], axis=1)
 
 
 def _relative_errors(model: Model, values: Array) -> Array:

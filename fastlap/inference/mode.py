@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastlap._core.differences import Differenced
+from fastlap._linalg import conditional_sds, lower_inverse
 from fastlap._types import Array
 from fastlap.models.base import Model
 from fastlap.results.laplace import Laplace
@@ -18,7 +18,7 @@ class Mode:
 
     def __init__(self, centre: Array, factor: Array, value: float, laplace: Laplace | None = None) -> None:
         self.centre, self.factor, self.value, self.laplace = centre, factor, value, laplace
-        self.inverse = solve_triangular(factor, np.eye(len(centre)), lower=True)
+        self.inverse = lower_inverse(factor)
         self.log_mass = value + float(np.log(np.diagonal(factor)).sum())
 
     @classmethod
@@ -27,7 +27,7 @@ class Mode:
 
     @property
     def conditional_sds(self) -> Array:
-        return 1 / np.linalg.norm(self.inverse, axis=0)
+        return conditional_sds(self.factor)
 
     def distance(self, point: Array) -> float:
         return float(np.linalg.norm(self.inverse @ (point - self.centre)))

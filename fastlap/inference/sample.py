@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap import _checks
+from fastlap._linalg import lower_factor
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.inference.chains import SAMPLERS, Chains
@@ -14,7 +15,7 @@ from fastlap.inference.mode import Mode
 from fastlap.inference.warmup import Settings, warm_up
 from fastlap.models.base import Model, require_model
 from fastlap.results.draws import Draws
-from fastlap.results.laplace import Laplace, lower_factor
+from fastlap.results.laplace import Laplace
 
 MAX_CHAINS = 1024
 MAX_VALUES = 2**33  # 64 GiB
@@ -72,8 +73,8 @@ def sample(
             gaussian = laplace_if_any(stand_in, threads) if needs_mode else None
         with Chains(stand_in, chains, seed, threads, progress) as runner:
             warm_up(runner, method, gaussian, settings, draws)
-            runner.draw(values)
-        run = runner.result(values)
+            trace = runner.draw(values)
+        run = runner.result(values, trace)
         sampled, model = model, refined_for(model, run.pooled)
         if model is sampled:
             return run

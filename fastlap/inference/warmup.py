@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlap._core.differences import Differenced
+from fastlap._linalg import lower_factor
 from fastlap._types import Array
 from fastlap.errors import InferenceError
-from fastlap.inference.chains import Chains
+from fastlap.inference.chains import SAMPLERS, Chains
 from fastlap.inference.failures import PROPER_PRIOR, moving
 from fastlap.inference.mode import Mode
-from fastlap.results.laplace import Laplace, lower_factor
+from fastlap.results.laplace import Laplace
 
-STEP_WARMUP = {"rw": 1000, "mala": 500, "hmc": 150, "nuts": 150}
-METRIC_WARMUP = {"rw": 10_000, "mala": 3000, "hmc": 600, "nuts": 600}
 # Where each stage ends. All but the first and the last end with a new metric.
 STAGES = (0.08, 0.14, 0.22, 0.32, 0.5, 0.85, 1.0)
 LEAST_METRIC_WARMUP = 100
@@ -60,8 +59,8 @@ def warm_up(chains: Chains, method: str, gaussian: Laplace | Mode | None, settin
     method = "nuts" if method == "auto" else method
 
     learn_metric = settings.factor is None and (method == "nuts" or gaussian is None)
-    iterations = settings.iterations
-    iterations = (METRIC_WARMUP if learn_metric else STEP_WARMUP)[method] if iterations is None else iterations
+    usual = SAMPLERS[method].metric_warmup if learn_metric else SAMPLERS[method].step_warmup
+    iterations = usual if settings.iterations is None else settings.iterations
     chains.expect(iterations + draws)
     _begin(chains, method, centre, factor, positions, settings)
     if learn_metric and iterations >= LEAST_METRIC_WARMUP:

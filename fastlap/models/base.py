@@ -198,6 +198,7 @@ class Model(ABC):
         return value + self.log_constant if math.isfinite(value) else -np.inf
 
     def grad(self, v: ArrayLike) -> Array:
+        """Of logp."""
         return self.shear.of_derivative(self._evaluate(v, 1))
 
     def hessian(self, v: ArrayLike) -> Array:

@@ -34,8 +34,3 @@ class Box:
         first, last = np.arcsinh((np.array([low, high]) - centre) / scale)
         inner = centre + scale * np.sinh(np.linspace(first, last, count))
         return np.concatenate([[low], inner[1:-1], [high]])
-
-
-def product(axes: list[Array]) -> Array:
-    """Every combination as a row, with the last axis running fastest."""
-    return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))

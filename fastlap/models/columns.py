@@ -26,10 +26,14 @@ def shared_index(**columns: Any) -> Any:
     first = next(iter(indexes), "")
     for name, index in indexes.items():
         if not index.equals(indexes[first]):
-            raise ValueError(
-                f"{first} and {name} have different pandas indexes. Align them, as with {name}.loc[{first}.index]."
-            )
+            raise different_indexes(first, name)
     return indexes.get(first)
+
+
+def different_indexes(first: str, name: str) -> ValueError:
+    return ValueError(
+        f"{first} and {name} have different pandas indexes. Align them, as with {name}.loc[{first}.index]."
+    )
 
 
 def require_length(name: str, array: NDArray[Any], owner: str, n: int) -> None:

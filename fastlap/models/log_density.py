@@ -26,7 +26,7 @@ from fastlap.models.observations import read_sample
 from fastlap.models.pairs import Pairs, probed_curves
 from fastlap.models.placement import Rounding
 from fastlap.models.refinement import cover, settle
-from fastlap.models.scaled_prior import with_prior
+from fastlap.models.scaled_prior import plus_prior
 from fastlap.priors.base import Form, Prior
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.hyper import Values
@@ -110,7 +110,7 @@ class LogDensity(Model):
             Extended(self.likelihood.target, self.dim),
             functools.partial(identified_form, self._unchecked),
         )
-        return with_prior(likelihood, self.hypers, self.prior, self._form, form_of)
+        return plus_prior(likelihood, self.hypers, self.prior, self._form, form_of)
 
     def _at(self, values: Values) -> Self:
         return self.from_likelihood(self._unchecked, self.prior.at(values))

@@ -78,7 +78,7 @@ class Observations(Sample):
         self._source.reduce(find, operator.add).refuse(self.name, fault, remedy)
 
 
-class Rows(Sample):
+class Table(Sample):
     """Several `columns` side by side. `labels` are a data frame's names for them."""
 
     def __init__(self, source: Source, total: float, labels: list[Any], count: int) -> None:
@@ -113,7 +113,7 @@ class _Found:
 
 def read_sample(
     x: Any, weights: ArrayLike | None, basis: Basis | None, threads: int | None = None
-) -> Observations | Rows:
+) -> Observations | Table:
     source: Source
     if is_dask(x):
         shape = (math.inf, *x.shape[1:])
@@ -144,11 +144,17 @@ def read_sample(
     total = float(shape[0]) if weights is None and not is_dask(x) else _total(source, weighted=weights is not None)
     if not (total and columns):
         raise ValueError("x is empty; pass at least two observations.")
-    return Rows(source, total, column_labels(x), columns) if columns > 1 else Observations(source, total, "x")
+    return Table(source, total, column_labels(x), columns) if columns > 1 else Observations(source, total, "x")
 
 
 def column_labels(x: Any) -> list[Any]:
     return list(getattr(x, "columns", []))
+
+
+def own_name(x: Any) -> list[Any]:
+    """Of a single column, if it is a named series or a frame."""
+    name = getattr(x, "name", None) if hasattr(x, "value_counts") else None  # a Dask array's name is a token
+    return column_labels(x) or ([name] if name else [])
 
 
 def _total(source: Source, weighted: bool) -> float:

@@ -14,7 +14,7 @@ from fastlap.priors.base import Form
 from fastlap.priors.gaussian import GaussianForm
 
 
-def with_prior(
+def plus_prior(
     likelihood: Target,
     hypers: tuple[Hyper, ...],
     prior: Prior,

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from fastlap._threads import serial_blas, thread_pool
+from fastlap.models.columns import different_indexes, shared_index
 
 PART_ROWS = 2**20  # the parts depend on the data alone, and so do the bits of a sum over them
 FAN_IN = 8
@@ -57,15 +58,17 @@ class OnDask:
     @classmethod
     def aligned(cls, **columns: Any) -> "OnDask":
         """Dask arrays, series or frames, and beside them None, numbers or arrays in memory, split at the same rows."""
+        import dask
+
+        columns = {name: v.compute() if is_dask(v) and not getattr(v, "ndim", 0) else v for name, v in columns.items()}
         first, *others = (value for value in columns.values() if is_dask(value))
         lazy = [value for value in columns.values() if is_dask(value) or np.ndim(value)]
         if all(hasattr(value, "divisions") for value in lazy) and all(o.divisions == first.divisions for o in others):
-            blocks = [
-                value.to_delayed() if is_dask(value) else [value] * first.npartitions for value in columns.values()
-            ]
-        else:
-            blocks = _array_blocks(columns, lazy)
-        return cls([list(part) for part in zip(*blocks, strict=True)])
+            blocks = [v.to_delayed() if is_dask(v) else [v] * first.npartitions for v in columns.values()]
+            parts = zip(*blocks, strict=True)
+            return cls([[dask.delayed(_first_if_aligned)(list(columns), *part), *part[1:]] for part in parts])
+        _require_same_labels(columns)
+        return cls([list(part) for part in zip(*_array_blocks(columns, lazy), strict=True)])
 
     def reduce(self, task: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         import dask
@@ -126,6 +129,35 @@ def added(a: Any, b: Any) -> Any:
 
 def is_dask(value: Any) -> bool:
     return hasattr(value, "__dask_graph__")
+
+
+def _first_if_aligned(names: list[str], *blocks: Any) -> Any:
+    shared_index(**dict(zip(names, blocks, strict=True)))
+    return blocks[0]
+
+
+def _require_same_labels(columns: dict[str, Any]) -> None:
+    """For frames and series that are split differently. Their labels are compared by hash, where they lie."""
+    labelled = {name: value for name, value in columns.items() if hasattr(value, "iloc") or hasattr(value, "divisions")}
+    if len(labelled) < 2:
+        return
+    import dask.array as da
+
+    def hashes(value: Any) -> Any:
+        if is_dask(value):
+            return value.map_partitions(_hashed_labels, meta=(None, "u8")).to_dask_array(lengths=True)
+        return da.asarray(_hashed_labels(value).to_numpy())
+
+    (first, own), *others = zip(labelled, map(hashes, labelled.values()), strict=True)
+    for name, labels in others:
+        if len(labels) == len(own) and (own != labels).any().compute():
+            raise different_indexes(first, name)
+
+
+def _hashed_labels(block: Any) -> Any:
+    from pandas.util import hash_pandas_object
+
+    return hash_pandas_object(block.index)
 
 
 def _array_blocks(columns: dict[str, Any], lazy: list[Any]) -> list[Iterable[Any]]:

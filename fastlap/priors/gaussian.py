@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from fastlap import _checks
 from fastlap._core.priors import GaussianPrior
 from fastlap._lazy import cached_property
+from fastlap._linalg import LOG_2PI
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
 from fastlap.priors.hyper import Hyper, Values, known, named, positive
 
-LOG_2PI = math.log(2 * math.pi)
 _SHORT = reprlib.Repr()
 _SHORT.maxother = 80
 

@@ -67,7 +67,7 @@ class Accuracy(Summarised):
         if self.bound is None or self.certified_bound is None:
             notes.append(
                 "No bound applies: they need a Gaussian prior, and a logistic, Poisson or log-density likelihood "
-                "(the last of data that are not rounded)."
+                "(the last of data that are not rounded), with the data in this process."
             )
         else:
             vacuous = " A bound of 1 is vacuous." * (max(shown.values()) >= 0.9995)

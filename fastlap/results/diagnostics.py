@@ -96,7 +96,7 @@ def pareto_k(weights: Array) -> float:
     tail = tail / tail[-1]
     count = 30 + int(math.sqrt(size))
     rates = 1 + (1 - np.sqrt(count / (np.arange(count) + 0.5))) / (3 * tail[int(size / 4 + 0.5) - 1])
-    shapes = simd.log1p(np.outer(-rates, tail).ravel()).reshape(count, size).sum(axis=1) / size
+    shapes = simd.log1p(np.outer(-rates, tail)).sum(axis=1) / size
     log_likelihoods = size * (np.log(-rates / shapes) - shapes - 1)
     rate = rates @ np.exp(log_likelihoods - np.logaddexp.reduce(log_likelihoods))
     return float(size * np.log1p(-rate * tail).mean() + 5) / (size + 10)

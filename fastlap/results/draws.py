@@ -1,7 +1,7 @@
 """The output of Markov chains."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,20 @@ from fastlap.results import export
 from fastlap.results.diagnostics import MIN_DRAWS, RHAT_LIMIT, Series
 from fastlap.results.table import Summarised, Summary
 
-SAMPLER_NAMES = {"rw": "random-walk Metropolis", "mala": "MALA", "hmc": "split HMC", "nuts": "NUTS"}
-
 
 @dataclass(eq=False, repr=False)
 class Draws(Summarised):
     """`values` has shape (chains, draws, dim). Each diagnostic has an entry per coordinate, and is computed on demand.
 
     The counts cover all chains after warm-up. `divergences` are moves given up because the energy error exploded,
-    `undefined` those that met a density of zero or NaN, and `evaluations` those of the log density.
+    `undefined` those that met a density of zero or NaN, and `evaluations` those of the log density. `statistics`
+    has the like for each draw, under ArviZ's names.
     """
 
     values: Array
     names: list[str]
     method: str
+    sampler: str
     step_size: float
     acceptance_rate: float
     divergences: int
@@ -35,7 +35,7 @@ class Draws(Summarised):
     evaluations: int
     warmup_evaluations: int
     notes: list[str]
-    statistics: dict[str, NDArray[Any]] = field(default_factory=dict)
+    statistics: dict[str, NDArray[Any]]
 
     @property
     def pooled(self) -> Array:
@@ -90,7 +90,7 @@ class Draws(Summarised):
         }
         chains, draws, _ = self.values.shape
         lines = [
-            f"{chains} x {draws} draws by {SAMPLER_NAMES[self.method]}: step size {self.step_size:.3g}, "
+            f"{chains} x {draws} draws by {self.sampler}: step size {self.step_size:.3g}, "
             f"{self.acceptance_rate:.0%} accepted, {self.divergences} divergent, {self.undefined} undefined.",
             *self.notes,
         ]

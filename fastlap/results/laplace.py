@@ -1,13 +1,12 @@
 """The Laplace approximation."""
 
-import math
-
 import numpy as np
-from scipy.linalg import lapack, qr
+from scipy.linalg import lapack
 
 from fastlap import _checks
 from fastlap._core.newton import Optimum
 from fastlap._lazy import cached_property
+from fastlap._linalg import LOG_2PI
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.errors import InferenceError
@@ -45,7 +44,7 @@ class Laplace:
     @serial_blas
     def log_evidence(self) -> float | None:
         """An approximation of the log marginal likelihood, or None under an improper prior."""
-        log_volume = (self.model.dim * math.log(2 * math.pi) - self._log_determinant) / 2
+        log_volume = (self.model.dim * LOG_2PI - self._log_determinant) / 2
         return self.value + self.model.log_constant + log_volume if self.model.proper else None
 
     @cached_property
@@ -76,12 +75,6 @@ class Laplace:
         evidence = "None" if self.log_evidence is None else f"{self.log_evidence:.6g}"
         dimensions = f"dim={len(self.mode)}, effective_dimension={self.effective_dimension:.3g}"
         return f"Laplace({dimensions}, log_evidence={evidence})"
-
-
-def lower_factor(root: Array) -> Array:
-    """The Cholesky factor of root @ root.T, without squaring the condition number."""
-    lower = qr(root.T, mode="r")[0].T
-    return lower * np.sign(np.diagonal(lower))
 
 
 def require_laplace(lap: object) -> None:

@@ -32,10 +32,12 @@ class Inexact(NamedTuple):
     @property
     @serial_blas
     def cov(self) -> Array:
+        """Of this Gaussian."""
         return self.root @ self.root.T
 
     @serial_blas
     def ellipsoid(self, level: float) -> Ellipsoid:
+        """The set about `center` that this Gaussian gives the probability `level`."""
         return ellipsoid(self.center, self.root, self.Q, level)
 
 
@@ -89,7 +91,7 @@ def bvm(lap: Laplace) -> BernsteinVonMises:
 def next_order(lap: Laplace, *, threads: int | None = None) -> NextOrder:
     """The skew-corrected mean and intervals, and the next-order log evidence, whether or not `fit` would trust them."""
     require_laplace(lap)
-    rows = lap.model.cumulant_rows(lap.centre)
+    rows = lap.model.higher_terms(lap.centre)
     if rows is None:
         raise ValueError(
             "next_order needs a Gaussian prior and a logistic, Poisson or log-density likelihood (of data that are not "

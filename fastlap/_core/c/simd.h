@@ -114,7 +114,7 @@ typedef struct {
     void (*weighted_sums)(const double *x, const double *weights, ptrdiff_t n, double *out);
     /* Turns uniforms on [0, 1) into standard normals; n is a multiple of 2 LANES. */
     void (*normals)(double *x, ptrdiff_t n);
-    /* out = x + scale y; out may be x. */
+    /* out = x + scale y; out may be x or y. */
     void (*add_scaled)(const double *x, double scale, const double *y, ptrdiff_t n, double *out);
     /* value = successes log expit(eta) + failures log expit(-eta), and its two derivatives. */
     void (*logistic)(const double *eta, const double *successes, const double *failures, ptrdiff_t n, double *value,

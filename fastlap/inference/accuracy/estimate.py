@@ -6,15 +6,18 @@ import numpy as np
 
 from fastlap._core.target import Target
 from fastlap.inference.importance import GOOD_ENOUGH
+from fastlap.inference.importance_draws import ImportanceDraws
 from fastlap.inference.mode import Mode
 from fastlap.inference.modes import MAX_MODES, find_modes
-from fastlap.inference.proposal import Proposal, Weighed
+from fastlap.inference.proposal import Proposal
 from fastlap.results.laplace import Laplace
 
 ADAPTATIONS = 3
 
 
-def weighed_draws(laplace: Laplace, target: Target, size: int, rng: np.random.Generator, threads: int) -> Weighed:
+def weighed_draws(
+    laplace: Laplace, target: Target, size: int, rng: np.random.Generator, threads: int
+) -> ImportanceDraws:
     """From a proposal that covers both Laplace's Gaussian and every mode of the posterior that a search finds."""
     own = Mode.of(laplace)
     modes = find_modes(laplace.model, own, rng, threads)[:MAX_MODES]
@@ -27,7 +30,7 @@ def weighed_draws(laplace: Laplace, target: Target, size: int, rng: np.random.Ge
     return (proposal.mixed_with(Proposal.around([own])) if moved else proposal).draw(target, size, rng)
 
 
-def total_variation(laplace: Laplace, draws: Weighed) -> tuple[float, float]:
+def total_variation(laplace: Laplace, draws: ImportanceDraws) -> tuple[float, float]:
     """With its standard error. Both laws are weighted from the same draws, so a small distance has a small error."""
     gaussian = draws.under(laplace)[0]
     if not draws.ess:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlap import _checks
+from fastlap._linalg import LOG_2PI
 from fastlap._threads import serial_blas
 from fastlap._types import Seed
 from fastlap.inference.accuracy import rounding
@@ -53,7 +54,7 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     noise, slope, drift = rounding.of_values(lap, rows), rounding.of_slope(lap, rows, target), rounding.of_shear(lap)
     envelopes = Envelopes(whitened, suprema, slope)
     certified = min(certified_bound(whitened, suprema, envelopes, slope) + drift, 1.0)
-    log_gaussian_mass = lap.value + np.log(np.diagonal(lap.factor)).sum() + model.dim * math.log(2 * math.pi) / 2
+    log_gaussian_mass = lap.value + np.log(np.diagonal(lap.factor)).sum() + model.dim * LOG_2PI / 2
     sampled = SampledBound(lap, target, envelopes, weighed.log_mass - log_gaussian_mass, noise)
     return replace(
         result,

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastlap._core.target import Target
+from fastlap._linalg import conditional_sds
 from fastlap._types import Array
 from fastlap.models.cumulants import CumulantRows
 from fastlap.results.laplace import Laplace
@@ -38,4 +39,4 @@ def of_shear(lap: Laplace) -> float:
 
 def _stiffness(lap: Laplace) -> Array:
     """One over each internal coordinate's conditional sd."""
-    return np.linalg.norm(np.linalg.inv(lap.factor), axis=0)
+    return 1 / conditional_sds(lap.factor)

@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from fastlap._linalg import LOG_2PI, inverse
 from fastlap._types import Array
 from fastlap.errors import InferenceError
-from fastlap.inference.density.smoothness import Setting, inverse, total_evidence
+from fastlap.inference.density.smoothness import Setting, total_evidence
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
-from fastlap.priors.gaussian import LOG_2PI, Averaged, GaussianForm
+from fastlap.priors.gaussian import Averaged, GaussianForm
 
 NEGLIGIBLE = 1e-4  # a share of the evidence
 # The smoothness that estimates best leaves a bias that its own posterior understates, most of all in small samples. So

@@ -8,9 +8,10 @@ import numpy as np
 
 from fastlap._core.ascent import Callbacks
 from fastlap._core.newton import Optimum
+from fastlap._linalg import inverse
 from fastlap._types import Array
 from fastlap.bases.rules import MAX_NODES
-from fastlap.inference.density.smoothness import Family, Fit, Setting, find_mode, inverse
+from fastlap.inference.density.smoothness import Fit, PriorFamily, Setting, find_mode
 from fastlap.models.likelihoods import Likelihood
 from fastlap.priors.gaussian import GaussianForm
 
@@ -27,7 +28,7 @@ class Member(NamedTuple):
         return self.rows @ matrix if self.rows.ndim == 2 else (self.rows * matrix.T).T
 
 
-class DenseFamily(Family):
+class DenseFamily(PriorFamily):
     """The quadrature is refined on the way, and a prior that needs more than `most_nodes` is out of bounds."""
 
     most_nodes = MAX_NODES

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastlap._core.evidence import Weighting
-from fastlap._core.smoothing import Penalty
+from fastlap._core.smoothing import PenaltyTerms
 from fastlap._types import Array, Indices
 from fastlap.bases import Dictionary
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
@@ -43,7 +43,7 @@ def measures_of(likelihood: Likelihood) -> Callable[[int], "Differences"]:
 
 
 class Differences:
-    """Rows of unit norm that measure roughness of one order, and the fixed part of the prior on what they leave free.
+    """Table of unit norm that measure roughness of one order, and the fixed part of the prior on what they leave free.
 
     The integrated squared derivative is the sum of their squares, each times exp(offset). `log_volume` is the prior's
     log determinant at unit precisions. Round a period the rows are one too many, and `cycle` @ rows = 0.
@@ -94,9 +94,9 @@ class SplineDifferences(Differences):
             self._shapes = TREND_SCALE * self.rows @ shapes.T
         self._firsts = firsts
 
-    def compile(self, likelihood: Likelihood) -> Penalty:
+    def compile(self, likelihood: Likelihood) -> PenaltyTerms:
         parts = self._firsts, self.rows, self._shapes, self._trends
-        return Penalty(likelihood.target, likelihood.partition, likelihood.total, *parts)
+        return PenaltyTerms(likelihood.target, likelihood.partition, likelihood.total, *parts)
 
     def root(self, precisions: Array) -> Array:
         """Adding the shapes to the curve adds A A' to the covariance of the standardised rows."""

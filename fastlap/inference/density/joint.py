@@ -13,12 +13,12 @@ from fastlap.inference.density.blend import Blend
 from fastlap.inference.density.choose import basis_for
 from fastlap.inference.density.column import Column
 from fastlap.inference.density.mixing import candidate_spaces
+from fastlap.inference.density.reduction import reduced, tamed
 from fastlap.inference.density.smoothness import total_evidence
-from fastlap.inference.density.spectrum import reduced, tamed
 from fastlap.inference.density.tensor_search import TensorSearch, best_axis
 from fastlap.models.likelihoods import Likelihood
 from fastlap.models.log_density import LogDensity
-from fastlap.models.observations import Rows
+from fastlap.models.observations import Table
 from fastlap.models.placement import Rounding
 from fastlap.priors import Prior
 
@@ -33,7 +33,7 @@ def _spread(steps: Array, bounds: Array, x: Array, weights: Array | None) -> Ite
         yield low + place * (high - low), share * (np.ones(len(x)) if weights is None else weights)
 
 
-def choose_joint_model(rows: Rows, columns: list[Column], basis: Basis | None, prior: Prior | None) -> LogDensity:
+def choose_joint_model(rows: Table, columns: list[Column], basis: Basis | None, prior: Prior | None) -> LogDensity:
     steps = np.array([column.ties.rounding.resolution or 0 for column in columns])
     sample = rows.staged(functools.partial(_spread, steps, np.array([column.support for column in columns])))
     repeats = min(column.ties.repeats for column in columns)

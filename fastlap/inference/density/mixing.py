@@ -12,7 +12,7 @@ from fastlap.inference.density.column import Column
 from fastlap.inference.density.sketch import Sketch
 from fastlap.inference.density.support import candidate_axes
 from fastlap.inference.density.tensor_search import best_axis
-from fastlap.models.observations import Rows
+from fastlap.models.observations import Table
 
 CORRELATED = 0.3  # above this, principal axes are tried
 THIN = 0.04  # and the columns as they are are not, if the correlations have an eigenvalue below this
@@ -20,7 +20,7 @@ OUTLYING = 12  # widths of the densest half of a column; rows beyond it do not c
 
 
 def candidate_spaces(
-    rows: Rows, columns: list[Column], axes: list[Axis], repeats: float
+    rows: Table, columns: list[Column], axes: list[Axis], repeats: float
 ) -> list[tuple[ProductSpace, Array]]:
     """Each with the lengths along its axes below which the data say nothing."""
     spaces, thinnest = list[tuple[ProductSpace, Array]](), 1.0
@@ -68,7 +68,7 @@ def _warpings(columns: list[Column], axes: list[Axis], halves: Array) -> list[li
     return [straight] if bent == straight else [straight, bent]
 
 
-def _robust_moments(rows: Rows, warps: list[Warp], free: list[int], halves: Array) -> tuple[Array, Array]:
+def _robust_moments(rows: Table, warps: list[Warp], free: list[int], halves: Array) -> tuple[Array, Array]:
     """The sds and correlations of these columns, once warped."""
     lows, highs = np.transpose([warps[j](halves[j]) for j in free])
 
@@ -89,7 +89,7 @@ def _robust_moments(rows: Rows, warps: list[Warp], free: list[int], halves: Arra
     return (highs - lows) * sds, cov / np.outer(sds, sds)
 
 
-def _choose_axes(space: MixedSpace, rows: Rows, free: list[int], grains: Array, repeats: float) -> None:
+def _choose_axes(space: MixedSpace, rows: Table, free: list[int], grains: Array, repeats: float) -> None:
     for j in free:
         observations = rows.mapped(functools.partial(_along, space, j), "A combination of the columns of x")
         axes = candidate_axes(Sketch.of(observations).thinned(repeats), (-np.inf, np.inf), 0, 2 * grains[j])

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from fastlap._core.evidence import SplineEvidence
-from fastlap._core.smoothing import Penalty
+from fastlap._core.smoothing import PenaltyTerms
 from fastlap._types import Array
 from fastlap.inference.density.dense import DenseFamily, Member
 from fastlap.inference.density.differences import Differences, SplineDifferences
-from fastlap.inference.density.smoothness import Family, Fit, Setting, find_mode
+from fastlap.inference.density.smoothness import Fit, PriorFamily, Setting, find_mode
 from fastlap.models.likelihoods import Likelihood
 
 
@@ -30,7 +30,7 @@ class Steady(DenseFamily):
         return value, np.array([slope]), np.array([[curvature]])
 
 
-class SplineFamily(Family):
+class SplineFamily(PriorFamily):
     """One log weight for a spline; or if `varying`, a random walk over its knots, which so moves fastest where they
     are dense.
     """
@@ -42,7 +42,7 @@ class SplineFamily(Family):
     def climb(self, likelihood: Likelihood, theta: Array, start: Array) -> Setting | None:
         differences = self.differences
 
-        def rescue(precisions: Array, start: Array) -> tuple[Penalty, Array] | None:
+        def rescue(precisions: Array, start: Array) -> tuple[PenaltyTerms, Array] | None:
             """Rounded data are not log-concave, and the quadrature may be too coarse."""
             nonlocal likelihood
             likelihood, optimum = find_mode(likelihood, differences.form(precisions), start)
@@ -60,5 +60,5 @@ class SplineFamily(Family):
         return self._setting(theta, peak, fit)
 
 
-def steady(differences: Differences) -> Family:
+def steady(differences: Differences) -> PriorFamily:
     return SplineFamily(differences, False) if isinstance(differences, SplineDifferences) else Steady(differences)

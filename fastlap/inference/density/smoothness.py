@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
 from fastlap._core.newton import Optimum, Outcome, maximise
 from fastlap._core.target import Penalised
@@ -33,7 +33,7 @@ class Setting(NamedTuple):
     """
 
     log_evidence: float
-    family: "Family"
+    family: "PriorFamily"
     theta: Array
     likelihood: Likelihood
     mode: Array
@@ -69,7 +69,7 @@ class Fit(NamedTuple):
         return self.curvature + self.pulled_back(self.pulled_back(information).T)
 
 
-class Family(ABC):
+class PriorFamily(ABC):
     label: str
 
     @abstractmethod
@@ -104,9 +104,3 @@ def find_mode(
         except InferenceError:
             return likelihood, None
     return likelihood, optimum if optimum.outcome == Outcome.CONVERGED else None
-
-
-def inverse(matrix: Array) -> Array:
-    """Of a positive definite matrix."""
-    root = lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
-    return root.T @ root

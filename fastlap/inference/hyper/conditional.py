@@ -9,6 +9,7 @@ from fastlap._core.differences import Differenced
 from fastlap._core.foreign import Callback
 from fastlap._core.newton import Optimum, Outcome, maximise
 from fastlap._core.target import Target
+from fastlap._linalg import conditional_sds
 from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.inference.failures import is_quadratic
@@ -73,7 +74,7 @@ class Conditionals:
 
 def _thinness(factor: Array) -> float:
     """The largest ratio of a coordinate's sd to its sd given the others."""
-    return float((np.linalg.norm(factor, axis=1) * np.linalg.norm(np.linalg.inv(factor), axis=0)).max())
+    return float((np.linalg.norm(factor, axis=1) / conditional_sds(factor)).max())
 
 
 def _factor(fixed: Model, target: Target, optimum: Optimum) -> Array | None:

@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from fastlap._types import Array
+from fastlap.bases.rules import grid
 from fastlap.errors import InferenceError
 from fastlap.inference.hyper.transported import Working
-from fastlap.models.box import product
 from fastlap.results.curves import Reweighted, stencil, stencil_derivatives
 
 # The trapezoid rule is good to 1e-5 on a Gaussian, in steps of this many sds.
@@ -65,7 +65,7 @@ def rao_blackwell(working: Working, draws: Array, threads: int) -> Moved:
             f"Given a draw, {', '.join(guide.box.names)} are so tightly held that Rao-Blackwellisation needs {size} "
             f'nodes, past the limit of {MOST_NODES}. Use method="iwmde", or narrow the range.'
         )
-    nodes, weights = (product(list(part)) for part in zip(*rules, strict=True))
+    nodes, weights = (grid(list(part)) for part in zip(*rules, strict=True))
     log_integrals = np.full(len(draws), -np.inf)
     for t, log_weight in zip(nodes, np.log(weights).sum(axis=1) + working.log_prior(nodes)[:, 0], strict=True):
         log_integrals = np.logaddexp(log_integrals, result.log_weights(t) + log_weight)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastlap._types import Array
+from fastlap.bases.rules import grid
 from fastlap.errors import InferenceError
-from fastlap.models.box import Box, product
+from fastlap.models.box import Box
 
 
 class Grid:
@@ -19,7 +20,7 @@ class Grid:
     misfits: Array
 
     def __init__(self, box: Box, lines: list[Array], widths: Array) -> None:
-        self.box, self.lines, self.widths, self.nodes = box, lines, widths, product(lines)
+        self.box, self.lines, self.widths, self.nodes = box, lines, widths, grid(lines)
 
     def summed_over_first(self, box: Box) -> "Grid":
         """For the other axes, whose `box` this is."""

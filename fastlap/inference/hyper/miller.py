@@ -21,6 +21,8 @@ ROUNDS = 12
 def has_gamma_shape(model: Model) -> bool:
     if not isinstance(model, GLM) or not isinstance(model.family, Robit | NegativeBinomial) or model.prior.hypers:
         return False
+    if model.rows.remote:
+        return False
     weights, trials = model.response.weights, model.response.trials
     return not (weights % 1).any() and 2 <= float(weights @ trials) <= MAX_LATENTS
 

@@ -5,8 +5,8 @@ import numpy as np
 from fastlap._core.target import Target
 from fastlap._core.transport import Warped
 from fastlap._types import Array
+from fastlap.bases.rules import grid
 from fastlap.inference.hyper.guide import Guide
-from fastlap.models.box import product
 from fastlap.models.scales import Bounds
 
 # The map from a score to the logit of t is tabulated this far out. Beyond, it is linear, in case the forecast is wrong.
@@ -23,7 +23,7 @@ class Scores:
 
         self._box, self._size = guide.box, guide.size
         widths = [np.gradient(nodes) for nodes in guide.lines]
-        masses = np.exp(log_densities - log_densities.max()) * product(widths).prod(axis=1)
+        masses = np.exp(log_densities - log_densities.max()) * grid(widths).prod(axis=1)
         table, values, log_slopes, of_nodes = masses.reshape([len(w) for w in widths]), [], [], []
         for axis, nodes in enumerate(guide.lines):
             marginal = np.moveaxis(table, axis, 0).reshape(len(nodes), -1).sum(axis=1) / widths[axis]
@@ -38,7 +38,7 @@ class Scores:
             log_slopes.append(logs)
             of_nodes.append(ndtri(np.clip(cdf[::FINE] / cdf[-1], 0.01, 0.99)))
         self._values, self._log_slopes = np.array(values), np.array(log_slopes)
-        cov = np.atleast_2d(np.cov(product(of_nodes).T, aweights=masses, ddof=0)) + 0.05 * np.eye(len(values))
+        cov = np.atleast_2d(np.cov(grid(of_nodes).T, aweights=masses, ddof=0)) + 0.05 * np.eye(len(values))
         self.factor = np.linalg.cholesky(cov) / np.sqrt(np.diagonal(cov))[:, None]
 
     def around(self, target: Target) -> Target:

@@ -9,13 +9,13 @@ from scipy.linalg import block_diag
 from fastlap._core.differences import QuickGradient
 from fastlap._core.hyper import LastDifferenced
 from fastlap._core.target import Target
+from fastlap._linalg import conditional_sds, lower_factor
 from fastlap._types import Array
 from fastlap.inference.hyper.guide import Guide
 from fastlap.inference.hyper.scores import Scores
 from fastlap.inference.mode import Mode
 from fastlap.inference.modes import modes_of
 from fastlap.models.base import Model
-from fastlap.results.laplace import lower_factor
 
 # Differences in z are the more accurate, but past this many coordinates their products with the axes cost too much.
 MANY = 48
@@ -44,7 +44,7 @@ class Transported(Model):
     def target_in_t(self, threads: int) -> Target:
         guide, joint = self.guide, self._joint(threads)
         if joint.order == 0 and self.dim > MANY:
-            sds = 1 / np.linalg.norm(np.linalg.inv(guide.axes), axis=0)
+            sds = conditional_sds(guide.axes)
             # The steps for h must be relative, so its own differences are taken again.
             of_h = np.where(guide.box.logged, guide.box.to_h(guide.box.lows), guide.widths)
             joint = QuickGradient(joint, self.rounding, np.append(sds, of_h))

@@ -112,7 +112,8 @@ def _describe(value: Any, leaves: list[Any]) -> Any:
             # Read-only, since chains on other threads share them.
             return types.Array(dtype, value.ndim, "C", readonly=True) if type(value) is np.ndarray else dtype
     raise NotCompiled(
-        f"args holds a {type(value).__name__}, and only numbers, their arrays and tuples can be compiled."
+        f"args holds a {type(value).__name__}, and only numbers, their arrays and tuples can be compiled. "
+        "Convert it with np.asarray."
     )
 
 

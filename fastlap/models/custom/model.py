@@ -19,7 +19,7 @@ from fastlap._types import Array
 from fastlap.models.base import Model
 from fastlap.models.custom import arguments
 from fastlap.models.custom.derivatives import DerivativeCheck
-from fastlap.models.scaled_prior import with_prior
+from fastlap.models.scaled_prior import plus_prior
 from fastlap.models.scales import Bounds
 from fastlap.priors import Prior
 from fastlap.priors.gaussian import GaussianForm
@@ -90,7 +90,7 @@ class Custom(Model):
         joint: Target = Extended(LastDifferenced(self._foreign()[0], floors), self.dim)
         if self.prior is not None and self._form is not None:
             names = self.names[: len(self._x0)]
-            joint = with_prior(joint, self.hypers, self.prior, self._form, lambda prior: prior.form(names))
+            joint = plus_prior(joint, self.hypers, self.prior, self._form, lambda prior: prior.form(names))
         free = np.full(len(self.hypers), np.inf)
         return Bounds(np.append(self._own_bounds.lows, -free), np.append(self._own_bounds.highs, free)).around(joint)
 

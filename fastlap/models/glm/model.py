@@ -31,7 +31,7 @@ from fastlap.models.glm.default_prior import ScaledNormal
 from fastlap.models.glm.merged import merge_repeats
 from fastlap.models.glm.reading import read
 from fastlap.models.glm.rows import Rows
-from fastlap.models.scaled_prior import with_prior
+from fastlap.models.scaled_prior import plus_prior
 from fastlap.models.scales import Bounds, Shear
 from fastlap.priors import Flat, Hyper, Prior
 from fastlap.priors.base import Form
@@ -81,6 +81,8 @@ class GLM(Model):
         if isinstance(self.family, Robit):
             self._read = merge_repeats(self.rows, self.layout.spreads)
         self.cost, self.remote = self._read.n * (self.family.cost + self.dim / 30), self._read.remote
+        if self.rows.remote and not self.remote:
+            _ = self._likelihood_constant  # the last need of the workers
 
     def local_rows(self, purpose: str) -> Rows:
         if not isinstance(self.rows, Rows):
@@ -118,7 +120,7 @@ class GLM(Model):
                 likelihood, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.layout.p)
             )
         names = self.names[: self.layout.p]
-        return with_prior(likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self._prior)
+        return plus_prior(likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self._prior)
 
     def start(self, threads: int = 1) -> Array:
         if self.hypers:

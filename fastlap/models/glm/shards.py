@@ -53,10 +53,10 @@ class Shards:
             return rows.likelihood(family, log_dispersion, 1, every)
 
         def evaluate(v: Array, order: int) -> tuple[Any, ...]:
-            return self._sum(lambda rows: own(rows)(v, order))
+            return self.summed(lambda rows: own(rows)(v, order))
 
         def values(points: Array) -> Array:
-            return self._sum(lambda rows: own(rows).values(points))
+            return self.summed(lambda rows: own(rows).values(points))
 
         order = 1 if log_dispersion is None and isinstance(family, Robit) else 2  # as Regression's
         return Summed(self._p + (log_dispersion is None), order, evaluate, values)
@@ -65,12 +65,12 @@ class Shards:
         return SummedCumulants(functools.partial(_over_cumulants, self, point, logistic), self.n, self._p)
 
     def log_constant(self, family: Family) -> float:
-        return self._sum(lambda rows: rows.log_constant(family))
+        return self.summed(lambda rows: rows.log_constant(family))
 
     def score_variance(self, family: Family, point: Array) -> Array:
-        return self._sum(lambda rows: rows.score_variance(family, point))
+        return self.summed(lambda rows: rows.score_variance(family, point))
 
-    def _sum(self, function: Callable[[Rows], T]) -> T:
+    def summed(self, function: Callable[[Rows], T]) -> T:
         return self._parts.reduce(lambda part: part and function(part[0]), added)
 
 
@@ -91,6 +91,8 @@ def read_shards(
         return _Survey(len(response.y), *survey(matrix, kept), family.summarise(response))
 
     whole = source.reduce(surveyed, _Survey.merged)
+    if not whole.rows:
+        raise ValueError("X has no rows of positive weight. Pass at least one.")
     total, layout = require_total(float(whole.response.weights.sum())), Layout(whole.sample, whole.constants, intercept)
 
     def stored(*blocks: Any) -> tuple[Rows, Array] | None:
@@ -103,4 +105,4 @@ def read_shards(
 
 
 def _over_cumulants(shards: Shards, point: Array, logistic: bool, function: Callable[[Any], T]) -> T:
-    return shards._sum(lambda rows: function(rows.cumulants(point, logistic)))
+    return shards.summed(lambda rows: function(rows.cumulants(point, logistic)))

@@ -41,7 +41,7 @@ def store(
     if is_sparse(X):
         return _sparse(X if kept is None else X[kept], weights, fill(empty_blocks(n, len(others)), 0, others), layout)
     ready = X.dtype == np.float64 and X.flags.aligned and kept is None
-    in_place = ready and isinstance(X, np.memmap) and X.size > SMALL_FILE
+    in_place = ready and isinstance(X, np.memmap) and X.filename is not None and X.size > SMALL_FILE
     blocks, moments = empty_blocks(n, p * (not in_place) + len(others)), np.zeros((p, 2))
     step = ROWS_PER_BLOCK * (1 + (CHUNK_ENTRIES if ready else CAST_ENTRIES) // (ROWS_PER_BLOCK * p))
     extras = dict(enumerate(others, start=p * (not in_place)))

@@ -13,7 +13,8 @@ from fastlap._types import Array, Seed
 from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, Rule
 from fastlap.models.observations import column_labels
-from fastlap.results.densities.distribution import Distribution, rejection_sample
+from fastlap.results.densities.distribution import Distribution
+from fastlap.results.densities.rejection import rejection_sample
 
 BLOCK = 2**13  # arguments of cdf or ppf at a time, as each needs a polynomial of its own
 POINTS = 2**17  # arguments of pdf or band at a time, between which Ctrl-C is heard

@@ -58,11 +58,11 @@ class Ensemble:
     def expectations(self, values: Array) -> Array:
         """Of each column of values at the nodes. NaN where the far tails, of which the data say nothing, decide."""
         weighted = self.weights[:, None] * np.column_stack([values, np.ones(len(values))])
-        sums = np.sum([weighted[nodes].T @ _exp(heights) for nodes, heights in self._blocks(self.u)], axis=0)
+        sums = np.sum([weighted[nodes].T @ simd.exp(heights) for nodes, heights in self._blocks(self.u)], axis=0)
         result = np.transpose(sums[:-1] / sums[-1])
         if self.u.ndim == 1:
             u = self.u
-            sizes = np.abs(weighted[:, :-1]) * _exp(self.log_densities(u, slice(1)))
+            sizes = np.abs(weighted[:, :-1]) * simd.exp(self.log_densities(u, slice(1)))
             far = np.minimum(u, 1 - u) < FAR_TAIL
             if sizes[~far].any():
                 result[:, ~(sizes[far].sum(axis=0) <= 0.01 * sizes.sum(axis=0))] = np.nan
@@ -71,7 +71,9 @@ class Ensemble:
     def entropies(self) -> Array:
         weights, points = self.weights, self.u
         slopes = np.broadcast_to(self.basis.axis.log_slope(self.x), len(points))
-        terms = (weights[at] @ (_exp(heights) * (heights + slopes[at, None])) for at, heights in self._blocks(points))
+        terms = (
+            weights[at] @ (simd.exp(heights) * (heights + slopes[at, None])) for at, heights in self._blocks(points)
+        )
         return -sum(terms, np.zeros(len(self.points)))
 
     def cumulative(self, u: Array) -> Array:
@@ -80,7 +82,7 @@ class Ensemble:
         rule, wanted, result = PanelRule(breaks), np.searchsorted(breaks, u), np.zeros((len(u), len(self.points)))
         below = np.zeros(len(self.points))
         for nodes, heights in self._blocks(rule.points):
-            masses = (rule.weights[nodes, None] * _exp(heights)).reshape(-1, BLOCK, len(below)).sum(axis=1)
+            masses = (rule.weights[nodes, None] * simd.exp(heights)).reshape(-1, BLOCK, len(below)).sum(axis=1)
             sums, ends = below + masses.cumsum(axis=0), wanted - 1 - nodes.start // BLOCK
             here = (ends >= 0) & (ends < len(sums))
             result[here], below = sums[ends[here]], sums[-1]
@@ -95,7 +97,3 @@ class Ensemble:
         step = BLOCK * (1 + BLOCK_ENTRIES // (BLOCK * len(self.points)))
         for start in range(0, len(u), step):
             yield slice(start, start + step), self.log_densities(u[start : start + step])
-
-
-def _exp(array: Array) -> Array:
-    return simd.exp(array.ravel()).reshape(array.shape)

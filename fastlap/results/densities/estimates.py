@@ -22,6 +22,12 @@ class Estimate(NamedTuple):
         low, high = np.quantile(values[1:], [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")
         return cls(*(part.item() if part.ndim == 0 else part for part in (values[0], low, high)))
 
+    def __repr__(self) -> str:
+        shown = (
+            np.array2string(np.asarray(part), separator=", ", formatter={"float": "{:.6g}".format}) for part in self
+        )
+        return "Estimate(value={}, low={}, high={})".format(*shown)
+
 
 def probabilities(ensemble: Ensemble, ends: Array) -> Array:
     """Between ends[0] and ends[1], which are finite or on the bounds."""

@@ -7,8 +7,8 @@ from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, grid
 from fastlap.bases.spaces import ProductSpace
 from fastlap.results.densities.curve import Curve
-from fastlap.results.densities.distribution import rejection_sample
 from fastlap.results.densities.marginals import log_marginal
+from fastlap.results.densities.rejection import rejection_sample
 
 SHOWN = np.array([0.0001, 0.02, 0.98, 0.9999])
 REGIONS = (0.95, 0.75, 0.5, 0.25)
