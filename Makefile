@@ -2,20 +2,61 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 CORE := $(wildcard fastlap/_core/*.pyx fastlap/_core/*.pxd fastlap/_core/c/*)
+PYTEST := -m pytest -q -n 2 --dist loadfile $(TESTS)
+SANITIZED := $(abspath build/sanitize)
+REPORTS := $(SANITIZED)/reports
+WHEEL := build/dist/*.whl
+STRICT := -O3 -Wall -Wextra -Werror
+TRY := PYTHON=$(PYTHON) tools/try-install
 
-.PHONY: demo test lint bench asv-quick clean
+.PHONY: demo test sanitize test-wheel test-install test-clang test-oldest lint warnings bench asv-quick clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/faithful.py
 
 test: $(VENV)/.built
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST)
+
+# Reports go to files, so that one from a child process still fails the run. Beside ASan, GCC's UBSan cannot write one,
+# so it aborts and ASan reports that. CPython leaks by design, and ASan needs libstdc++ to follow LLVM's exceptions.
+sanitize: $(VENV)/.built
+	FASTLAP_SANITIZE=1 CC=gcc $(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
+	rm -rf $(REPORTS)
+	mkdir $(REPORTS)
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:handle_abort=1:log_path=$(REPORTS)/asan \
+	UBSAN_OPTIONS=abort_on_error=1:log_path=$(REPORTS)/ubsan FASTLAP_REPORTS=$(REPORTS) \
+	PYTHONSAFEPATH=1 PYTHONPATH=$(SANITIZED)/lib:$(CURDIR)/tools/sanitize:$(CURDIR) \
+	$(BIN)/python $(PYTEST) -m "not memory" -o pythonpath= -p no:unraisableexception --capture=sys; \
+	status=$$?; ! grep -rh "" $(REPORTS) && exit $$status
+
+test-wheel: build/dist/.built
+	$(TRY) $(WHEEL)
+
+# The clone holds only what is committed.
+test-install: test-wheel
+	$(TRY) build/dist/*.tar.gz
+	$(TRY) "git+file://$(CURDIR)"
+
+test-clang: build/dist/.built
+	CC=clang $(TRY) "$$(echo build/dist/*.tar.gz)[test]" \
+	-- $(patsubst %,tests/test_%.py,simd kernels families density_smoothness)
+
+test-oldest: build/dist/.built
+	$(TRY) "$$(echo $(WHEEL))[test]" $$(sed -n '/^dependencies/ { s/.*\[//; s/[]",]//g; s/>=/==/gp; }' pyproject.toml) \
+	-- $(or $(TESTS),tests)
 
 lint: $(VENV)/.built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlap/_core/*.pyx fastlap/_core/*.pxd
 	$(BIN)/mypy
+
+warnings:
+	mkdir -p build
+	for cc in gcc clang; do for source in fastlap/_core/c/*.c; do \
+	$$cc $(STRICT) -c $$source -o build/warnings.o || exit; done; \
+	echo '#include "fastlap/_core/c/parallel.h"' | $$cc $(STRICT) -D_GNU_SOURCE -fsyntax-only -xc - || exit; done
 
 # It also needs Rscript with the logspline package.
 bench: $(VENV)/.built
@@ -30,8 +71,15 @@ asv-quick: $(VENV)/.built
 clean:
 	rm -rf $(VENV) .asv build *.egg-info fastlap/_core/*.so
 
+# `build` makes the wheel from the sdist, so a file that the sdist lacks is missed here. It would add any that an old
+# SOURCES.txt names.
+build/dist/.built: $(VENV)/.built MANIFEST.in $(shell find fastlap -name "*.py" -o -name "*.pyi")
+	rm -rf build/dist *.egg-info
+	$(BIN)/python -m build --quiet --outdir build/dist
+	touch $@
+
 $(VENV)/.built: pyproject.toml setup.py $(CORE)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[plot,test,lint,asv]"
+	$(BIN)/python -m pip install --quiet --editable ".[plot,test,lint,asv,build]"
 	$(BIN)/python -m compileall -q fastlap
 	touch $@

@@ -13,30 +13,38 @@ CORE = Path("fastlap/_core")
 # No -ffast-math: it breaks NaN tests, and can turn off subnormals in the whole process.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fno-wrapv", "-pthread"]
 
+# Set by `make sanitize`.
+SANITIZE = os.environ.get("FASTLAP_SANITIZE") == "1"
+CHECKS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"] if SANITIZE else []
+if SANITIZE:
+    FLAGS += ["-O1", "-g1", "-fno-omit-frame-pointer"]
+
 
 def extension(source: Path) -> Extension:
     c_sources = sorted(CORE.glob("c/*.c")) if source.stem == "simd" else []
+    headers = sorted(CORE.glob("c/*.h")) if c_sources else [CORE / "c/parallel.h", CORE / "c/simd.h"]
     return Extension(
         f"fastlap._core.{source.stem}",
         [str(path) for path in [source, *c_sources]],
-        depends=[str(path) for path in sorted(CORE.glob("c/*.h" if c_sources else "c/simd.h"))],
+        depends=[str(path) for path in headers],
         include_dirs=[str(CORE / "c"), np.get_include()],
         libraries=["m"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=FLAGS,
-        extra_link_args=["-pthread"],
+        extra_compile_args=[*FLAGS, *CHECKS],
+        extra_link_args=["-pthread", *CHECKS],
     )
 
 
 setup(
     ext_modules=cythonize(
         [extension(source) for source in sorted(CORE.glob("*.pyx"))],
-        build_dir="build",
+        build_dir="build/sanitize" if SANITIZE else "build",
         compiler_directives={
             "language_level": 3,
-            "boundscheck": False,
+            "boundscheck": SANITIZE,
             "wraparound": False,
-            "initializedcheck": False,
+            "initializedcheck": SANITIZE,
+            "show_performance_hints": not SANITIZE,
             "cdivision": True,
             "cpow": True,
             "auto_pickle": False,

@@ -10,6 +10,16 @@ import numpy as np
 cdef extern from "simd.h":
     int supported_kernels(const Kernels** tables)
 
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #define SANITIZED 1
+    #else
+    #define SANITIZED 0
+    #endif
+    """
+    const bint SANITIZED
+
 ctypedef void (*Elementwise)(const double* x, Py_ssize_t n, double* out) noexcept nogil
 
 cdef const Kernels* tables[MAX_PATHS]
@@ -39,6 +49,8 @@ use_path(os.environ.get("FASTLAP_SIMD") or available_paths()[table_count - 1])
 
 cdef double[::1] aligned_empty(Py_ssize_t size):
     """At least `size` doubles that start on a cache line, where vector loads are twice as fast."""
+    if SANITIZED:  # the spare entries would hide an overrun by one vector
+        return np.empty(max(size, 1))
     cdef double[::1] buffer = np.empty(size + LANES)
     return buffer[(-<size_t>&buffer[0] // sizeof(double)) % LANES:]
 
