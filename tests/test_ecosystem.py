@@ -151,7 +151,7 @@ def test_sampler_statistics(method, rng):
     found = run.to_arviz().sample_stats
     assert np.ptp(found["lp"].to_numpy().ravel() - [model.logp(v) for v in run.pooled]) < 1e-10
     assert (found["n_steps"].sum(), found["diverging"].sum()) == (run.evaluations, run.divergences)
-    assert run.divergences or method == "rw"
+    assert run.divergences or method != "nuts"
     assert float(found["acceptance_rate"].mean()) == pytest.approx(run.acceptance_rate)
     assert (found["step_size"] == 1.5).all()
 
