@@ -1,6 +1,7 @@
 """scikit-learn estimators over `glm` and `density`. Importing this needs the `sklearn` extra."""
 
 import math
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -27,20 +28,15 @@ SMALL = 2**16  # entries of X, up to which sorting its rows costs less than samp
 EXACT = 1e-6  # a sigma, as a share of the range of y times n^1/2, whose precision leaves the prior's above rounding
 
 
+@dataclass(eq=False, repr=False)
 class _GLMEstimator(BaseEstimator):
-    intercept_: Any
-
-    def __init__(
-        self,
-        family: Family | str,
-        prior: Prior | None,
-        fit_intercept: bool,
-        method: str,
-        random_state: Any,
-        threads: int | None,
-    ) -> None:
-        self.family, self.prior, self.fit_intercept = family, prior, fit_intercept
-        self.method, self.random_state, self.threads = method, random_state, threads
+    family: Family | str
+    _: KW_ONLY
+    prior: Prior | None = None
+    fit_intercept: bool = True
+    method: str = "auto"
+    random_state: Any = None
+    threads: int | None = None
 
     def _fit(self, X: Any, y: NDArray[Any], weights: Array | None, family: Family | str) -> GLMFit:
         options: dict[str, Any] = {"family": family, "prior": self.prior, "intercept": self.fit_intercept}
@@ -57,7 +53,7 @@ class _GLMEstimator(BaseEstimator):
     def _keep(self, posterior: GLMFit) -> Self:
         layout, means = posterior.model.layout, posterior.mean
         self.posterior_, self.coef_ = posterior, means[layout.added : layout.p]
-        self.intercept_ = float(means[0]) if layout.added else 0.0
+        self.intercept_: Any = float(means[0]) if layout.added else 0.0
         return self
 
     def _rows(self, X: Any) -> Any:
@@ -70,6 +66,7 @@ class _GLMEstimator(BaseEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class GLMClassifier(ClassifierMixin, _GLMEstimator):
     """A Bayesian classifier of two classes. For more, wrap it in `OneVsRestClassifier`.
 
@@ -77,17 +74,7 @@ class GLMClassifier(ClassifierMixin, _GLMEstimator):
     `GLMFit`, and `coef_` and `intercept_` are posterior means. If X has a constant column, that is the intercept.
     """
 
-    def __init__(
-        self,
-        family: Family | str = "binomial",
-        *,
-        prior: Prior | None = None,
-        fit_intercept: bool = True,
-        method: str = "auto",
-        random_state: Any = None,
-        threads: int | None = None,
-    ) -> None:
-        super().__init__(family, prior, fit_intercept, method, random_state, threads)
+    family: Family | str = "binomial"
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` are counts."""
@@ -121,6 +108,7 @@ class GLMClassifier(ClassifierMixin, _GLMEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class GLMRegressor(RegressorMixin, _GLMEstimator):
     """A Bayesian regression.
 
@@ -130,17 +118,7 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
     sigma is fixed near zero.
     """
 
-    def __init__(
-        self,
-        family: Family | str = "gaussian",
-        *,
-        prior: Prior | None = None,
-        fit_intercept: bool = True,
-        method: str = "auto",
-        random_state: Any = None,
-        threads: int | None = None,
-    ) -> None:
-        super().__init__(family, prior, fit_intercept, method, random_state, threads)
+    family: Family | str = "gaussian"
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` are counts."""
@@ -171,23 +149,18 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DensityEstimator(DensityMixin, BaseEstimator):
     """The density of one, two or three features, with the arguments of `density`. `density_` is the `DensityFit`."""
 
-    def __init__(
-        self,
-        *,
-        bounds: Bounds = None,
-        period: float | None = None,
-        resolution: Resolution = "auto",
-        basis: Basis | None = None,
-        prior: Prior | None = None,
-        method: str = "auto",
-        random_state: Any = None,
-        threads: int | None = None,
-    ) -> None:
-        self.bounds, self.period, self.resolution, self.basis, self.prior = bounds, period, resolution, basis, prior
-        self.method, self.random_state, self.threads = method, random_state, threads
+    bounds: Bounds = None
+    period: float | None = None
+    resolution: Resolution = "auto"
+    basis: Basis | None = None
+    prior: Prior | None = None
+    method: str = "auto"
+    random_state: Any = None
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` are counts, and `y` is ignored."""
