@@ -69,7 +69,7 @@ def test_a_tensor_factors_by_axis(basis, rng):
     phi, gradient, hessian = kernel(v)
     assert_allclose(gradient, masses @ table, atol=1e-12)
     assert_allclose(hessian, np.cov(table.T, aweights=masses, ddof=0), atol=1e-12)
-    x = stats.qmc.scale(stats.qmc.Sobol(len(basis.factors), rng=rng).random(2**16), *np.transpose(basis.bounds))
+    x = stats.qmc.scale(stats.qmc.Sobol(len(basis.factors), seed=rng).random(2**16), *np.transpose(basis.bounds))
     assert phi == pytest.approx(np.log(np.exp(basis(x) @ v).mean()), abs=1e-3)
     weights = rng.exponential(size=5000)
     assert_allclose(basis.statistics([(basis.axis.to_unit(x[:5000]), weights)]), weights @ basis(x[:5000]), atol=1e-9)
