@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import fastlap as fl
 
@@ -35,14 +35,22 @@ class Exact(NamedTuple):
 
 
 def from_marginals(laws):
-    """SciPy's frozen distributions, or its random variables."""
-    rows = [
-        (law.mean(), law.std(), law.ppf(TAILS))
-        if hasattr(law, "ppf")
-        else (law.mean(), law.standard_deviation(), law.icdf(TAILS))
-        for law in laws
-    ]
+    """Of SciPy's frozen distributions."""
+    rows = [(law.mean(), law.std(), law.ppf(TAILS)) for law in laws]
     return Exact(*map(np.array, zip(*rows, strict=True)))
+
+
+def from_normals(shares, means, sds):
+    """Of a mixture, with a row of `means` and `sds` for each component."""
+
+    def quantile(q, centres, widths):
+        parts = stats.norm(centres, widths)
+        low, high = parts.ppf(q / 2).min(), parts.isf((1 - q) / 2).max()
+        return optimize.brentq(lambda x: shares @ parts.cdf(x) - q, low, high)
+
+    mean = shares @ means
+    ends = [[quantile(q, *pair) for q in TAILS] for pair in zip(means.T, sds.T, strict=True)]
+    return Exact(mean, np.sqrt(shares @ (sds**2 + (means - mean) ** 2)), np.array(ends))
 
 
 def from_points(model, points, weights=None, rows=None):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 import fastlap as fl
-from benchmarks.promise.exact import by_long_run, by_quadrature, from_marginals, from_points
+from benchmarks.promise.exact import by_long_run, by_quadrature, from_marginals, from_normals, from_points
 
 
 def log_uniform(rng, low, high):
@@ -143,11 +143,7 @@ def independent_t(df):
 
 
 def mixture(shares, means, sds, start):
-    components = [
-        [stats.Normal(mu=m, sigma=s) for m, s in zip(*pair, strict=True)] for pair in zip(means.T, sds.T, strict=True)
-    ]
-    exact = from_marginals([stats.Mixture(parts, weights=shares) for parts in components])
-    return fl.Custom(_mixture, start, args=(shares, means, sds)), exact
+    return fl.Custom(_mixture, start, args=(shares, means, sds)), from_normals(shares, means, sds)
 
 
 def t_coordinates(rng):
