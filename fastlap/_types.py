@@ -1,7 +1,7 @@
 """Type aliases shared by the package."""
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,3 +12,13 @@ Mask: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = "int | np.random.Generator | np.random.BitGenerator | np.random.SeedSequence | None"
 # Data in pieces of bounded size: values, and their weights unless all are one.
 Chunks: TypeAlias = Iterable[tuple[Array, Array | None]]
+
+
+class SimpleMap(NamedTuple):
+    """x to f((x - centre) scale) slope + shift, where f is asinh if it is `curved`, and otherwise nothing."""
+
+    centre: float
+    scale: float
+    slope: float
+    shift: float
+    curved: bool

@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlap as fl
 from fastlap._core import simd
+from fastlap._core.binning import add_moments
 from fastlap._core.order import quantiles
+from fastlap._types import SimpleMap
 
 TINY, HUGE = np.finfo(float).smallest_subnormal, np.finfo(float).max
 
@@ -99,8 +101,21 @@ def test_asinh_and_the_log_of_its_slope(simd_path, rng):
     assert_allclose(simd.asinh(x), np.arcsinh(x), rtol=5e-16, atol=5e-16)
     assert_allclose(simd.log_hypot(x), log_hypot, rtol=5e-16, atol=5e-16)
     for part in (np.argsort(np.abs(x))[:2001], slice(None)):  # products that do not overflow, and some that do
-        assert simd.sum_log_hypot(x[part]) == pytest.approx(log_hypot[part].sum(), rel=1e-13)
+        assert simd.sum_log_hypot(x[part], 0, 1) == pytest.approx(log_hypot[part].sum(), rel=1e-13)
+    assert simd.sum_log_hypot(x[:999], 3, 0.1) == pytest.approx(np.log(np.hypot(1, (x[:999] - 3) / 10)).sum())
     assert_array_equal(simd.asinh(np.array([np.inf, -np.inf, np.nan])), [np.inf, -np.inf, np.nan])
+
+
+@pytest.mark.parametrize("curved", [False, True])
+@pytest.mark.parametrize(("length", "count", "weighted"), [(1, 4, False), (301, 4, False), (301, 8, True)])
+def test_moments_of_bins(simd_path, curved, length, count, weighted, rng):
+    u, weights = rng.random(length), rng.random(length) if weighted else None
+    x = 5 + 3 * (np.sinh if curved else np.positive)(8 * u - 2)
+    moments, expected = np.zeros((2, 7, count))
+    add_moments(x, weights, SimpleMap(5, 1 / 3, 1 / 8, 1 / 4, curved), moments)
+    powers = np.vander(2 * (7 * u % 1) - 1, count, increasing=True)
+    np.add.at(expected, (7 * u).astype(int), powers * weights[:, None] if weighted else powers)
+    assert_allclose(moments, expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("length", [1, 7, 16, 35])

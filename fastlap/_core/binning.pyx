@@ -3,7 +3,7 @@
 from libc.string cimport memset
 
 from fastlap._core.search cimport last_at_or_below
-from fastlap._core.simd cimport Line, aligned_empty, simd
+from fastlap._core.simd cimport Map, aligned_empty, simd
 
 import numpy as np
 
@@ -22,21 +22,20 @@ cdef const double* pointer_to(const double[::1] weights):
     return &weights[0]
 
 
-def add_moments(const double[::1] x, const double[::1] weights, double centre, double scale, double shift,
-                double[:, ::1] moments):
-    """moments[b, k] += sum of weight t^k over the (x - centre) scale + shift in bin b of [0, 1], where t runs from -1
-    to 1 across a bin.
+def add_moments(const double[::1] x, const double[::1] weights, to_unit, double[:, ::1] moments):
+    """moments[b, k] += sum of weight t^k over the x that the SimpleMap `to_unit` takes to bin b of [0, 1], where t runs
+    from -1 to 1 across a bin.
 
     There are 4 or 8 moments. `weights` may be None.
     """
     cdef const double* w = pointer_to(weights)
+    cdef Map mapping = to_unit._asdict()
     if moments.shape[1] not in (4, 8):
         raise ValueError(f"moments needs 4 or 8 columns, not {moments.shape[1]}.")
     if not x.shape[0]:
         return
     with nogil:
-        simd.add_powers(&x[0], w, x.shape[0], Line(centre, scale, shift), moments.shape[0], moments.shape[1],
-                        &moments[0, 0])
+        simd.add_powers(&x[0], w, x.shape[0], mapping, moments.shape[0], moments.shape[1], &moments[0, 0])
 
 
 def empty_moments(Py_ssize_t bins, Py_ssize_t count):

@@ -19,8 +19,9 @@ cdef extern from "simd.h" nogil:
     ctypedef struct StudentT:
         double df, log_df, constant, constant_slope
 
-    ctypedef struct Line:
-        double centre, scale, shift
+    ctypedef struct Map:
+        double centre, scale, slope, shift
+        bint curved
 
     ctypedef struct Quantity:
         double mean, inverse_sd, tail, low, high
@@ -32,7 +33,7 @@ cdef extern from "simd.h" nogil:
         void (*log1p)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         void (*asinh)(const double* x, Py_ssize_t n, double* out) noexcept nogil
         void (*log_hypot)(const double* x, Py_ssize_t n, double* out) noexcept nogil
-        double (*sum_log_hypot)(const double* x, Py_ssize_t n) noexcept nogil
+        double (*sum_log_hypot)(const double* x, Py_ssize_t n, double centre, double scale) noexcept nogil
         double (*softmax)(double* x, const double* log_weights, Py_ssize_t n) noexcept nogil
         double (*sum)(const double* x, Py_ssize_t n) noexcept nogil
         double (*dot)(const double* x, const double* y, Py_ssize_t n) noexcept nogil
@@ -61,7 +62,7 @@ cdef extern from "simd.h" nogil:
         void (*find_bins)(const double* x, Py_ssize_t n, double origin, double scale, int bins, int* out) noexcept nogil
         void (*add_extents)(const double* x, const double* weights, const int* bins, Py_ssize_t n,
                             double* table) noexcept nogil
-        void (*add_powers)(const double* x, const double* weights, Py_ssize_t n, Line map, int bins, int count,
+        void (*add_powers)(const double* x, const double* weights, Py_ssize_t n, Map map, int bins, int count,
                            double* moments) noexcept nogil
         void (*transpose)(const char* source, Py_ssize_t row_step, Py_ssize_t column_step, Py_ssize_t n, Py_ssize_t p,
                           const double* shift, double* out, Py_ssize_t stride) noexcept nogil

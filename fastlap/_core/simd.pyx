@@ -93,22 +93,13 @@ def log_hypot(x):
     return elementwise(simd.log_hypot, x)
 
 
-def sum_log_hypot(const double[::1] x):
+def sum_log_hypot(const double[::1] x, double centre, double scale):
+    """Over the (x - centre) scale."""
     cdef double total = 0
     if x.shape[0]:
         with nogil:
-            total = simd.sum_log_hypot(&x[0], x.shape[0])
+            total = simd.sum_log_hypot(&x[0], x.shape[0], centre, scale)
     return total
-
-
-def affine(const double[::1] x, double centre, double scale, double shift):
-    """(x - centre) scale + shift"""
-    result = np.empty(x.shape[0])
-    cdef double[::1] out = result
-    if x.shape[0]:
-        with nogil:
-            simd.affine(&x[0], x.shape[0], centre, scale, shift, &out[0])
-    return result
 
 
 def extremes(const double[::1] x):

@@ -3,15 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastlap._core import simd
-from fastlap._types import Array, Chunks, Mask
-from fastlap.bases.warps import Linear, Warp
-
-LinearMap: TypeAlias = tuple[float, float, float]  # (centre, scale, shift), for (x - centre) scale + shift
+from fastlap._types import Array, Chunks, Mask, SimpleMap
+from fastlap.bases.warps import Asinh, Linear, Warp
 
 
 class Space(ABC):
@@ -20,7 +18,7 @@ class Space(ABC):
     axes: list["Axis"]  # one for each column
     dimensions = 1
     periodic = False
-    linear: LinearMap | None = None  # if that is all there is to it
+    simple: SimpleMap | None = None  # if that is all there is to it
 
     @property
     @abstractmethod
@@ -206,17 +204,16 @@ class _Core(Axis):
         super().__init__(*bounds)
         self._warp, self._start, self._span = warp, start, span
         # The usual warps get shorter ways through a large sample, unless their scale cannot be inverted.
-        self._inner = (warp.centre, 1 / warp.scale, 0.0) if isinstance(warp, Linear) and warp.scale > 1e-300 else None
-        if self._inner and type(warp) is Linear:
-            self.linear = warp.centre, 1 / (warp.scale * span), -start / span
+        if isinstance(warp, Linear) and warp.scale > 1e-300:
+            self.simple = SimpleMap(warp.centre, 1 / warp.scale, 1 / span, -start / span, isinstance(warp, Asinh))
 
     def to_unit(self, x: Array) -> Array:
-        t = simd.asinh(simd.affine(x, *self._inner)) if self._inner and not self.linear else self._warp(x)
-        return simd.affine(t, self._start, 1 / self._span, 0)
+        return (self._warp(x) - self._start) / self._span
 
     def log_jacobian(self, x: Array, weights: Array | None) -> float:
-        if self._inner and not self.linear and weights is None:
-            return len(x) * math.log(self._inner[1] / self._span) - simd.sum_log_hypot(simd.affine(x, *self._inner))
+        if self.simple and self.simple.curved and weights is None:
+            centre, scale = self.simple.centre, self.simple.scale
+            return len(x) * math.log(scale / self._span) - simd.sum_log_hypot(x, centre, scale)
         return super().log_jacobian(x, weights)
 
     def log_slope(self, x: Array) -> Array | float:

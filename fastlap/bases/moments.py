@@ -5,23 +5,25 @@ import functools
 import numpy as np
 
 from fastlap._core.binning import add_moments, empty_moments
-from fastlap._types import Array, Chunks
-from fastlap.bases.axes import LinearMap, Space
+from fastlap._types import Array, Chunks, SimpleMap
+from fastlap.bases.axes import Space
+
+IDENTITY = SimpleMap(0, 1, 1, 0, curved=False)
 
 
-def bin_moments(bins: int, degree: int, chunks: Chunks, linear: LinearMap = (0, 1, 0)) -> Array:
+def bin_moments(bins: int, degree: int, chunks: Chunks, to_unit: SimpleMap = IDENTITY) -> Array:
     """A row for each bin. Those of two samples add."""
     moments = empty_moments(bins, 4 if degree < 4 else 8)
     for u, weights in chunks:
-        add_moments(u, weights, *linear, moments)
+        add_moments(u, weights, to_unit, moments)
     return moments
 
 
 def moments_on_axis(bins: int, degree: int, axis: Space, chunks: Chunks) -> Array:
-    """The same for chunks of x. A linear map is taken in the same sweep, and so leaves the cache to the bins."""
-    if axis.linear is None:
+    """The same for chunks of x. A simple map is taken in the same sweep, and so leaves the cache to the bins."""
+    if axis.simple is None:
         return bin_moments(bins, degree, axis.units(chunks))
-    return bin_moments(bins, degree, chunks, axis.linear)
+    return bin_moments(bins, degree, chunks, axis.simple)
 
 
 def equivalent_points(moments: Array) -> tuple[Array, Array]:

@@ -43,7 +43,7 @@ class InMemory:
         pending = collections.deque[Future[T]]()
         for part in self._parts:
             pending.append(pool.submit(task, *part))
-            if len(pending) > self._threads:
+            if len(pending) > 2 * self._threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -116,16 +116,20 @@ ARRAY_FUNCTION(asinh_array, vec_asinh)
 ARRAY_FUNCTION(log_hypot_array, vec_log_hypot)
 
 /* One log serves the product of several terms, unless that overflows. */
-KERNEL double sum_log_hypot(const double *x, ptrdiff_t n) {
+KERNEL double sum_log_hypot(const double *x, ptrdiff_t n, double centre, double scale) {
     vec sums = {0};
     ptrdiff_t i = 0;
     for (; i + 16 * WIDTH <= n; i += 16 * WIDTH) {
         vec product = splat(1);
-        UNROLLED for (int k = 0; k < 16 * WIDTH; k += WIDTH) product *= 1 + load(x + i + k) * load(x + i + k);
+        UNROLLED for (int k = 0; k < 16 * WIDTH; k += WIDTH) {
+            vec t = (load(x + i + k) - centre) * scale;
+            product *= 1 + t * t;
+        }
         if (!any(~(bits)(product < 1e300))) sums += 0.5 * vec_log(product);
-        else for (int k = 0; k < 16 * WIDTH; k += WIDTH) sums += vec_log_hypot(load(x + i + k));
+        else for (int k = 0; k < 16 * WIDTH; k += WIDTH) sums += vec_log_hypot((load(x + i + k) - centre) * scale);
     }
-    for (; i < n; i += WIDTH) sums += vec_log_hypot(n - i >= WIDTH ? load(x + i) : load_part(x + i, n - i, 0));
+    for (; i < n; i += WIDTH)
+        sums += vec_log_hypot(((n - i >= WIDTH ? load(x + i) : load_part(x + i, n - i, centre)) - centre) * scale);
     return sum_lanes(sums);
 }
 

@@ -66,31 +66,37 @@ KERNEL void add_extents(const double *x, const double *weights, const int *bins,
 
 #define BATCH 128
 
-INLINE void add_some_powers(int count, const double *x, const double *weights, ptrdiff_t n, Line map, int bins,
+INLINE void add_power(int count, double offset, double weight, double *moments) {
+    quad t = {offset, offset, offset, offset}, square = t * t, *row = (quad *)moments;
+    quad powers = (t * (quad){0, 1, 0, 1} + (quad){1, 0, 1, 0}) * (square * (quad){0, 0, 1, 1} + (quad){1, 1, 0, 0});
+    row[0] += powers * weight;
+    if (count == 8) row[1] += powers * weight * (square * square);
+}
+
+INLINE void add_some_powers(int count, const double *x, const double *weights, ptrdiff_t n, Map map, int bins,
                             double *moments) {
     int places[BATCH];
     double offsets[BATCH];
     for (ptrdiff_t first = 0; first < n; first += BATCH) {
-        ptrdiff_t size = smaller(BATCH, n - first);
-        for (ptrdiff_t i = 0; i < size; i += WIDTH) {
-            vec value = size - i >= WIDTH ? load(x + first + i) : load_part(x + first + i, size - i, 0);
-            vec position = ((value - map.centre) * map.scale + map.shift) * (double)bins;
-            ints bin = *(ints *)(places + i) = bin_of(position, bins);
+        ptrdiff_t size = smaller(BATCH, n - first), i;
+        for (i = 0; i < size; i += WIDTH) {
+            vec value = size - i >= WIDTH ? load(x + first + i) : load_part(x + first + i, size - i, map.centre);
+            vec t = (value - map.centre) * map.scale;
+            vec position = ((map.curved ? vec_asinh(t) : t) * map.slope + map.shift) * (double)bins;
+            ints bin = bin_of(position, bins);
+            *(ints *)(places + i) = bin * count;
             store(offsets + i, 2 * (position - __builtin_convertvector(bin, vec)) - 1);
         }
-        _Pragma("GCC unroll 8") for (ptrdiff_t i = 0; i < size; i++) {
+        for (i = 0; i + LANES <= size; i += LANES) {
             __builtin_prefetch(x + first + i + AHEAD);
-            quad t = {offsets[i], offsets[i], offsets[i], offsets[i]}, square = t * t;
-            quad powers = (t * (quad){0, 1, 0, 1} + (quad){1, 0, 1, 0}) * (square * (quad){0, 0, 1, 1} + (quad){1, 1, 0, 0});
-            quad *row = (quad *)(moments + (ptrdiff_t)places[i] * count);
-            if (weights) powers *= weights[first + i];
-            row[0] += powers;
-            if (count == 8) row[1] += powers * (square * square);
+            UNROLLED for (int k = 0; k < LANES; k++)
+                add_power(count, offsets[i + k], weights ? weights[first + i + k] : 1, moments + places[i + k]);
         }
+        for (; i < size; i++) add_power(count, offsets[i], weights ? weights[first + i] : 1, moments + places[i]);
     }
 }
 
-KERNEL void add_powers(const double *x, const double *weights, ptrdiff_t n, Line map, int bins, int count,
+KERNEL void add_powers(const double *x, const double *weights, ptrdiff_t n, Map map, int bins, int count,
                        double *moments) {
     if (count == 4 && !weights) add_some_powers(4, x, NULL, n, map, bins, moments);
     else add_some_powers(count, x, weights, n, map, bins, moments);

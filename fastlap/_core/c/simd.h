@@ -32,10 +32,11 @@ typedef struct {
     double df, log_df, constant, constant_slope;
 } StudentT;
 
-/* The map to (x - centre) scale + shift. */
+/* The map to f((x - centre) scale) slope + shift, where f is asinh if it is `curved`, and otherwise nothing. */
 typedef struct {
-    double centre, scale, shift;
-} Line;
+    double centre, scale, slope, shift;
+    int curved;
+} Map;
 
 /* `low` and `high` are its quantiles, `tail` from each end. */
 typedef struct {
@@ -51,7 +52,8 @@ typedef struct {
     void (*asinh)(const double *x, ptrdiff_t n, double *out);
     /* log sqrt(1 + x^2) */
     void (*log_hypot)(const double *x, ptrdiff_t n, double *out);
-    double (*sum_log_hypot)(const double *x, ptrdiff_t n);
+    /* Its sum over the (x - centre) scale. */
+    double (*sum_log_hypot)(const double *x, ptrdiff_t n, double centre, double scale);
     /* Replaces x by exp(x + log_weights) / total and returns log(total). */
     double (*softmax)(double *x, const double *log_weights, ptrdiff_t n);
 
@@ -94,7 +96,7 @@ typedef struct {
     void (*add_extents)(const double *x, const double *weights, const int *bins, ptrdiff_t n, double *table);
     /* moments[b][k] += weight t^k for k < count (4 or 8), where t runs from -1 to 1 as the map of x crosses bin b of
      * [0, 1]. weights may be NULL. */
-    void (*add_powers)(const double *x, const double *weights, ptrdiff_t n, Line map, int bins, int count,
+    void (*add_powers)(const double *x, const double *weights, ptrdiff_t n, Map map, int bins, int count,
                        double *moments);
     /* out[j][i] = source[i][j] - shift[j], and zero up to padded(n). The steps are in bytes. */
     void (*transpose)(const char *source, ptrdiff_t row_step, ptrdiff_t column_step, ptrdiff_t n, ptrdiff_t p,
