@@ -31,7 +31,7 @@ def ours(x, grid):
 
 def against_kdepy(x):
     grid = np.linspace(x.min(), x.max(), POINTS)
-    return side_by_side(lambda: ours(x, grid), lambda: FFTKDE(bw="ISJ").fit(x).evaluate(1024), rounds=7)
+    return side_by_side(lambda: ours(x, grid), lambda: FFTKDE(bw="ISJ").fit(x).evaluate(1024), warm=True)
 
 
 def against_logspline(samples):

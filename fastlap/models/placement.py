@@ -122,7 +122,8 @@ def _part(axis: Space, step: float | None, size: int, summarise: Summary, chunks
 
 
 def _merged(step: float | None, a: _Part, b: _Part) -> _Part:
-    cells = _tally_cells(np.append(a.values, b.values), np.append(a.counts, b.counts), step or 0)
+    cells = np.append(a.values, b.values), np.append(a.counts, b.counts)
+    cells = _tally_cells(*cells, step) if step else cells
     return _Part(a.summary + b.summary, a.exact + b.exact, a.log_constant + b.log_constant, *cells)
 
 

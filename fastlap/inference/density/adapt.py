@@ -47,10 +47,12 @@ class Search:
     def run(self) -> list[Setting]:
         """The fits on the best knots."""
         basis = self._mesh.spline(self._mesh.first())
-        settings = self._fit(basis, [], np.empty((0, 2)))
+        settings = self._fit(basis, [], tried := np.empty((0, 2)))
         for _ in range(MAX_ROUNDS if settings else 0):
             best = max(settings, key=lambda setting: setting.log_evidence)
             misfits = self._mesh.misfits(basis, best.mode)
+            # One that outlives its knots and its rough start was put down to chance, and would be again.
+            misfits = misfits[~(misfits[:, None] == tried).all(axis=2).any(axis=1)]
             breaks = self._mesh.refined(basis.breaks, _family(best).differences.places, best.freedom, misfits)
             while len(breaks) > MAX_INTERVALS and len(misfits):
                 misfits = misfits[: len(misfits) // 2]
@@ -61,7 +63,7 @@ class Search:
             finer = self._fit(basis, settings, misfits)
             if total_evidence(finer) < total_evidence(settings) + WORTHWHILE:
                 break
-            settings = finer
+            settings, tried = finer, np.vstack([tried, misfits])
         return settings
 
     def _fit(self, basis: AdaptedSpline | PeriodicSpline, earlier: list[Setting], misfits: Array) -> list[Setting]:
