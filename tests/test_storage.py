@@ -99,6 +99,28 @@ def test_a_memmap_is_not_copied(order, rng, tmp_path):
     assert peak < X.nbytes / 3
 
 
+@pytest.mark.parametrize("change", [np.negative, np.flipud, lambda X: X + (np.arange(X.size) == 5).reshape(X.shape)])
+def test_a_change_to_a_memmap_leaves_the_fit_alone_or_is_refused(change, rng, tmp_path):
+    X = rng.normal(size=(2**16, 17))
+    X[:, 1] = np.arange(len(X)) < 400  # so that some rows shape the draws
+    y = rng.logistic(size=len(X)) < X[:, 0] - 2
+    file = np.memmap(tmp_path / "X", np.float64, "w+", shape=X.shape)
+    file[:] = X
+    fit, kept = (fl.glm(one, y, family="binomial", rng=0) for one in (file, X))
+    assert_allclose(pickle.loads(pickle.dumps(fit)).log_evidence, kept.log_evidence, rtol=1e-12)
+    file[:] = change(X)
+    assert_allclose(fit.sample(100, rng=1), kept.sample(100, rng=1), atol=1e-7)
+    assert_allclose(fit.predict(X[:9], level=0.9), kept.predict(X[:9], level=0.9), atol=1e-9)
+    for call in (
+        lambda: fit.log_evidence,
+        lambda: fit.log_likelihood(fit.mean),
+        lambda: fl.accuracy(fit.laplace),
+        lambda: fl.sample(fit.model),
+    ):
+        with pytest.raises(ValueError, match="file has changed"):
+            call()
+
+
 @pytest.fixture(scope="module")
 def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

@@ -40,6 +40,7 @@ class Model(ABC):
     redrawn = 0  # how many of the last coordinates are so nearly independent that chains also try fresh values
     cost = 0.0  # about how many nanoseconds a value takes, if that is known
     remote = False  # each evaluation is a round trip to other machines
+    borrowed = False  # it reads data that their owner could still change
     opaque = False  # nothing is known of the target but its values
     rounding = float(np.finfo(np.float64).eps)  # the relative error of those values
 
@@ -159,6 +160,10 @@ class Model(ABC):
         """Points that may lead to other modes."""
         return []
 
+    def require_unchanged(self) -> None:
+        """Of any borrowed data."""
+        return
+
     def usable_threads(self, threads: int | None) -> int:
         return thread_count(threads)
 
@@ -212,3 +217,4 @@ class Model(ABC):
 
 def require_model(model: Any) -> None:
     _checks.instance("model", model, Model, "fl.LogDensity(...), fl.GLM(...) or fl.Custom(...)")
+    model.require_unchanged()

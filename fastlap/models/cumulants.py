@@ -49,7 +49,7 @@ class CumulantRows:
         for part, a in self.chunks(factor):
             kept = np.einsum("ji,ji->i", a, a) >= least_sd**2
             columns.append(a[:, kept])
-            weights.append(self.weights.third[part][kept])
+            weights.append(self.weights.third[part][kept] if kept.any() else np.empty(0))  # spares finding them
         return ThirdDerivative(np.hstack(columns), np.concatenate(weights), in_part)
 
     def evidence_terms(self, factor: Array) -> tuple[float, float]:

@@ -82,3 +82,4 @@ def require_laplace(lap: object) -> None:
         raise TypeError(
             f"lap must be the result of fl.laplace(model), or a fit's .laplace, not a {type(lap).__name__}."
         )
+    lap.model.require_unchanged()

@@ -55,6 +55,7 @@ class NextOrder:
         """Laplace's, plus the means of the quartic term and of half the square of the cubic one."""
         if self.laplace.log_evidence is None:
             return None
+        self.laplace.model.require_unchanged()
         rows = self._rows
         if rows.third_gram_cost > MAX_EVIDENCE_COST:
             raise ValueError(

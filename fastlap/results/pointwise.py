@@ -11,6 +11,7 @@ from fastlap.models.glm.model import GLM
 def row_log_likelihoods(model: GLM, draws: Array) -> Array:
     """Of shape (draws, rows), times the rows' weights. The draws are on the user's scale."""
     data, family = model.local_rows("log_likelihood"), model.family
+    model.require_unchanged()
     remedy = "Pass fewer points at a time to log_likelihood, such as points=fit.sample(100)."
     _checks.result_shape("log_likelihood", len(draws), data.given, remedy=remedy)
     internal = model.shear.undo(model.bounds.unconstrain("points", draws))

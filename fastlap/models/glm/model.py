@@ -83,6 +83,11 @@ class GLM(Model):
         self.cost, self.remote = self._read.n * (self.family.cost + self.dim / 30), self._read.remote
         if self.rows.remote and not self.remote:
             _ = self._likelihood_constant  # the last need of the workers
+        self.borrowed = self.rows.loan is not None
+
+    def require_unchanged(self) -> None:
+        if self.rows.loan:
+            self.rows.loan.require_unchanged()
 
     def local_rows(self, purpose: str) -> Rows:
         if not isinstance(self.rows, Rows):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlap import _checks
-from fastlap._core.matrix import ROWS_PER_BLOCK, Matrix
+from fastlap._core.matrix import ROWS_PER_BLOCK, InPlace, Matrix
 from fastlap._core.regression import Regression
 from fastlap._core.target import Target
 from fastlap._repeats import column_sum
@@ -15,13 +15,14 @@ from fastlap.models.columns import column, refuse_bad_weights, require_total
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import per_row, refuse_non_finite
-from fastlap.models.glm.storage import store, survey
+from fastlap.models.glm.storage import Loan, store, survey
 
 
 class Rows:
     """`response` is that of the rows of positive weight, which are those `kept` of the `given`, or all if None."""
 
     remote = False
+    loan: Loan | None = None
 
     def __init__(self, matrix: Matrix, response: Response, kept: Indices | None = None, given: int = 0) -> None:
         self.matrix, self.response, self.kept, self.given, self.n = matrix, response, kept, given, matrix.n
@@ -65,6 +66,8 @@ def read_rows(
     layout = Layout(*survey(X, kept), intercept)
     rows, moments = stored_rows(X, response, kept, names, family, layout, threads)
     layout.measure(rows.n, total, moments)
+    if isinstance(rows.matrix, InPlace):
+        rows.loan = Loan(X, np.hypot(layout.means, layout.spreads)[layout.added :])
     return rows, layout
 
 

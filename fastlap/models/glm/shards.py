@@ -39,7 +39,7 @@ class _Survey(NamedTuple):
 class Shards:
     """It answers as Rows does, wherever the answer is a sum. `response` stands for the data in a family's guess."""
 
-    remote = True
+    remote, loan = True, None
 
     def __init__(self, parts: OnDask, response: Response, n: int, p: int) -> None:
         self._parts, self.response, self.n, self._p = parts, response, n, p

@@ -16,6 +16,26 @@ SMALL_FILE = 2**20  # entries. A memmap of no more is copied, which frees the mo
 CHUNK_ENTRIES, CAST_ENTRIES = 2**26, 2**22  # of X, packed at a time; and if they must first be cast or picked out
 
 
+class Loan:
+    """A memmap that is read where it lies, and so may change. `sizes` are its columns' root mean squares."""
+
+    def __init__(self, X: Array, sizes: Array) -> None:
+        self._X, self._rounding = X, 1e-12 * len(X) ** 2 * sizes
+        self._sums = self._weighed()
+
+    def require_unchanged(self) -> None:
+        if not np.all(np.abs(self._weighed() - self._sums) <= self._rounding):
+            raise ValueError(
+                "X is a memmap whose file has changed since this model was built. Build it again, or on np.array(X) "
+                "to keep a copy."
+            )
+
+    @np.errstate(all="ignore")
+    def _weighed(self) -> Array:
+        """Each row counts by its position, so that a shuffle shows too."""
+        return np.asarray(np.arange(len(self._X), 2.0 * len(self._X)) @ self._X)
+
+
 def survey(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
     """Some of the rows `kept` (all if None), and the columns that are a constant other than zero in all of them."""
     count = X.shape[0] if kept is None else len(kept)
