@@ -76,6 +76,11 @@ def generator(rng: Any) -> np.random.Generator:
         raise type(error)(f"rng must be None, a whole number from 0 up or a NumPy generator, not {rng!r}.") from None
 
 
+def seed(rng: Any) -> int:
+    """Entropy drawn from the generator, since not every generator can spawn others."""
+    return int.from_bytes(generator(rng).bytes(16))
+
+
 def bounds(value: Any, *, finite: bool) -> tuple[float, float]:
     """(low, high), where None stands for no bound."""
     try:

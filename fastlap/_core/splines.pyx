@@ -1,24 +1,12 @@
-"""B-splines at given places, by the Cox-de Boor recursion. The knots run `degree` past each end of [0, 1]."""
+"""B-splines at given places. The knots run `degree` past each end of [0, 1]."""
 
+from fastlap._core.de_boor cimport nonzero_splines
 from fastlap._core.search cimport last_at_or_below
 
 import numpy as np
 
 cdef enum:
     MAX_DEGREE = 7
-
-
-cdef inline void recurse(double u, const double* around, int degree, double* values) noexcept nogil:
-    """u lies between around[0] and around[1]."""
-    cdef int j, k
-    cdef double carried, rising
-    values[0] = 1
-    for k in range(1, degree + 1):
-        carried = 0
-        for j in range(k):
-            rising = values[j] * ((u - around[j + 1 - k]) / (around[j + 1] - around[j + 1 - k]))
-            values[j], carried = values[j] - rising + carried, rising
-        values[k] = carried
 
 
 cdef int require_fit(Py_ssize_t knots, int degree) except -1:
@@ -38,7 +26,7 @@ def pieces(const double[::1] knots, int degree, const double[:] u, const double[
     with nogil:
         for i in range(u.shape[0]):
             firsts[i] = last_at_or_below(inside[i], &knots[degree], knots.shape[0] - 2 * degree - 1)
-            recurse(u[i], &knots[degree + firsts[i]], degree, &values[i, 0])
+            nonzero_splines(u[i], &knots[degree + firsts[i]], degree, &values[i, 0])
     return result
 
 
@@ -55,9 +43,9 @@ def series(const double[::1] knots, int degree, const double[:] u, const double[
         for i in range(u.shape[0]):
             first = last_at_or_below(u[i], &knots[degree], intervals)
             if degree == 3:  # the default gets loops of a known length
-                recurse(u[i], &knots[3 + first], 3, values)
+                nonzero_splines(u[i], &knots[3 + first], 3, values)
             else:
-                recurse(u[i], &knots[degree + first], degree, values)
+                nonzero_splines(u[i], &knots[degree + first], degree, values)
             for d in range(degree + 1):
                 for k in range(count):
                     out[i, k] += values[d] * coefficients[first + d, k]

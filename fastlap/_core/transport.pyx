@@ -3,6 +3,8 @@
 from libc.math cimport exp, expm1
 from libc.string cimport memcpy, memset
 
+from fastlap._core.de_boor cimport nonzero_splines
+from fastlap._core.search cimport last_at_or_below
 from fastlap._core.simd cimport aligned_copy, padded, simd
 from fastlap._core.target cimport OK, Status, Target
 
@@ -14,24 +16,17 @@ cdef enum:
 
 cdef Py_ssize_t cubic_basis(const double* knots, Py_ssize_t size, double t, double* values,
                             double* slopes) noexcept nogil:
-    """The four of `size` cubic B-splines that are not zero at t, by Cox and de Boor. Returns the first one's index."""
-    cdef Py_ssize_t degree, r, span = 3
-    cdef double carried, share
-    while span < size - 1 and t >= knots[span + 1]:
-        span += 1
-    values[0] = 1
+    """The four of `size` cubic B-splines that are not zero at t. Returns the first one's index."""
+    cdef Py_ssize_t r, first = last_at_or_below(t, knots + 3, size - 3)
+    cdef const double* around = knots + 3 + first
+    cdef double share
+    nonzero_splines(t, around, 2, values)
     slopes[0] = 0
-    for degree in range(1, 4):
-        carried = 0
-        for r in range(degree):
-            share = values[r] / (knots[span + r + 1] - knots[span + r + 1 - degree])
-            values[r] = carried + (knots[span + r + 1] - t) * share
-            carried = (t - knots[span + r + 1 - degree]) * share
-            if degree == 3:
-                slopes[r] -= 3 * share
-                slopes[r + 1] = 3 * share
-        values[degree] = carried
-    return span - 3
+    for r in range(3):
+        share = 3 * values[r] / (around[r + 1] - around[r - 2])
+        slopes[r], slopes[r + 1] = slopes[r] - share, share
+    nonzero_splines(t, around, 3, values)
+    return first
 
 
 cdef class Transport(Target):

@@ -16,7 +16,7 @@ from fastlap.inference.laplace import laplace, laplace_if_any
 from fastlap.inference.mode import Shoulder, main_mode
 from fastlap.inference.modes import MAX_MODES, modes_of
 from fastlap.inference.progress import require_switch
-from fastlap.inference.sample import CHECKED_DRAWS, seed_from
+from fastlap.inference.sample import CHECKED_DRAWS
 from fastlap.models.base import Model, require_model
 from fastlap.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.results.next_order import NextOrder
@@ -44,7 +44,7 @@ def fit(
     require_model(model)
     _checks.choice("method", method, ["auto", "laplace", "mcmc"])
     require_switch(progress)
-    threads, seed = model.usable_threads(threads), seed_from(rng)
+    threads, seed = model.usable_threads(threads), _checks.seed(rng)
     if method == "laplace":
         gaussian = laplace(model, threads=threads)
         check = "This is the Laplace approximation at the mode, unchecked."
@@ -110,8 +110,8 @@ class _Ladder:
         limit = MAX_FOURTH_ORDER_OF_DENSITY if rows.observations else MAX_FOURTH_ORDER
         if terms.fourth_order <= limit and terms.fourth_order * terms.shift <= MAX_NEXT_SHIFT:
             check = f"Checked by its higher derivatives, which are small ({sizes}): Laplace with the skew correction."
-            if self._model.remote:
-                _ = terms.third  # now, so that draws and predictions outlast the cluster
+            if self._model.remote or self._model.borrowed:
+                _ = terms.third  # now, so that draws and predictions outlast the cluster or the file
             return Skewed(terms, self._seed), check
         self._refusals.append(f"Laplace's higher derivatives are large ({sizes})")
         return None

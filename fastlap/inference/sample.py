@@ -58,7 +58,7 @@ def sample(
         step_size=None if step_size is None else _checks.between("step_size", step_size, 0),
         factor=None if cov is None else _factor(model, cov),
     )
-    threads, seed = model.usable_threads(threads), seed_from(rng)
+    threads, seed = model.usable_threads(threads), _checks.seed(rng)
     values = np.empty((chains, draws, model.dim))
     # With a start and a shape given, a user's own model has no need of a mode.
     needs_mode = not (model.opaque and init is not None and cov is not None and method in ("rw", "mala", "nuts"))
@@ -78,11 +78,6 @@ def sample(
         sampled, model = model, refined_for(model, run.pooled)
         if model is sampled:
             return run
-
-
-def seed_from(rng: Seed) -> int:
-    """Entropy drawn from the generator, since not every generator can spawn others."""
-    return int.from_bytes(_checks.generator(rng).bytes(16))
 
 
 def refined_for(model: Model, points: Array) -> Model:

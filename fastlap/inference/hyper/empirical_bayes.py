@@ -15,7 +15,7 @@ from fastlap.inference.hyper.guide import Guide
 from fastlap.inference.hyper.maximum import Search
 from fastlap.inference.hyper.transported import Transported, Working
 from fastlap.inference.progress import require_switch
-from fastlap.inference.sample import MAX_VALUES, refined_for, seed_from
+from fastlap.inference.sample import MAX_VALUES, refined_for
 from fastlap.models.base import Model, require_model
 from fastlap.results.curves import Reweighted
 from fastlap.results.draws import Draws
@@ -51,7 +51,7 @@ def empirical_bayes(
     _checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"])
     draws = None if draws is None else _checks.count("draws", draws, 100, MAX_VALUES // (mcmc.CHAINS * model.dim))
     require_switch(progress)
-    threads, seed = model.usable_threads(threads), seed_from(rng)
+    threads, seed = model.usable_threads(threads), _checks.seed(rng)
     while True:  # ends, as refining a model without limit is an error
         study = _Study(Guide(model, threads), method, draws, seed, threads)
         result = study.result(study.run(progress))

@@ -1,7 +1,6 @@
 """A stand-in for sampling a model with hyperparameters, in the coordinates of guide.py."""
 
 import copy
-from collections.abc import Iterable
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -15,13 +14,13 @@ from fastlap.inference.hyper.guide import Guide
 from fastlap.inference.hyper.scores import Scores
 from fastlap.inference.mode import Mode
 from fastlap.inference.modes import modes_of
-from fastlap.models.base import Model
+from fastlap.models.stand_in import StandIn
 
 # Differences in z are the more accurate, but past this many coordinates their products with the axes cost too much.
 MANY = 48
 
 
-class Transported(Model):
+class Transported(StandIn):
     """Its coordinates are z, and the normal scores of t. All are about standard normal."""
 
     def __init__(self, guide: Guide) -> None:
@@ -31,9 +30,9 @@ class Transported(Model):
         self._prepare(guide, log_slopes, guide.forecast + log_slopes + np.nan_to_num(log_priors, nan=-1e300, posinf=0))
 
     def _prepare(self, guide: Guide, log_weights: Array, log_marginal: Array) -> None:
-        Model.__init__(self, guide.model.names)
+        StandIn.__init__(self, guide.model)
         self.guide, self._log_weights, self.scores = guide, log_weights, Scores(guide, log_marginal)
-        self.prior, self.proper, self.funnel_free = guide.model.prior, guide.model.proper, guide.fixed.funnel_free
+        self.funnel_free = guide.fixed.funnel_free
         self.opaque, self.rounding, self.cost = guide.model.opaque, guide.model.rounding, guide.model.cost
         self.redrawn, self.remote = guide.box.count, guide.model.remote
         self.patience = self.dim**0.25  # as the length of NUTS's paths grows
@@ -53,9 +52,6 @@ class Transported(Model):
 
     def start(self, threads: int = 1) -> Array:
         return np.zeros(self.dim)
-
-    def prior_precision(self, point: Array) -> Array:
-        return np.zeros((self.dim, self.dim))
 
     @property
     def log_constant(self) -> float:
@@ -85,12 +81,6 @@ class Transported(Model):
         size, (z, t) = self.guide.size, self.split(points)
         points[:, :size], points[:, size:] = self.guide.place(z, t)[0], self.guide.box.to_h(t)
         self.guide.fixed.to_user_scale(points[:, :size])
-
-    def derived(self, points: Array) -> Iterable[Array]:
-        return self.guide.model.derived(points)
-
-    def notes(self) -> list[str]:
-        return self.guide.model.notes()
 
     def _joint(self, threads: int) -> Target:
         return self.guide.sampled.plus_hyperpriors(self.guide.sampled.log_joint(threads))

@@ -5,7 +5,6 @@ origin. In the log of the distance along it, with the cross-section scaled to ma
 """
 
 import math
-from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -16,19 +15,20 @@ from fastlap._core.newton import Outcome, maximise
 from fastlap._core.target import Target
 from fastlap._types import Array
 from fastlap.models.base import Model
+from fastlap.models.stand_in import StandIn
 from fastlap.priors.hyper import Values
 
 FARTHEST = 10  # sds from the origin to the mode; beyond, the cone is all but a cylinder
 PROBE = 5  # sds past the mode, where the density must have fallen less than half as far as Laplace's
 
 
-class Cone(Model):
+class Cone(StandIn):
     """See _core/cone.pyx for its coordinates."""
 
     def __init__(self, model: Model, axes: Array, powers: Array, mode: Array) -> None:
-        super().__init__(model.names)
-        self._model, self._axes, self._powers, self._mode = model, axes, powers, mode
-        self.prior, self.proper, self.cost, self.far_modes = model.prior, model.proper, model.cost, model.far_modes
+        super().__init__(model)
+        self._axes, self._powers, self._mode = axes, powers, mode
+        self.cost, self.far_modes = model.cost, model.far_modes
         self.hypers, self.bounds, self.remote = model.hypers, model.bounds, model.remote
 
     @classmethod
@@ -52,38 +52,29 @@ class Cone(Model):
         return cls(model, np.column_stack([mode / distance, across @ turns]), np.append(0, powers), mode)
 
     def target(self, threads: int = 1) -> Target:
-        return Straightened(self._model.target(threads), self._axes, self._powers)
+        return Straightened(self._original.target(threads), self._axes, self._powers)
 
     def log_joint(self, threads: int = 1) -> Target:
-        return Straightened(self._model.log_joint(threads), self._axes, self._powers)
+        return Straightened(self._original.log_joint(threads), self._axes, self._powers)
 
     def start(self, threads: int = 1) -> Array:
         return self._straightened(self._mode)
 
     def other_starts(self, threads: int = 1) -> list[Array]:
-        return [self._straightened(point) for point in self._model.other_starts(threads)]
-
-    def prior_precision(self, point: Array) -> Array:
-        return np.zeros((self.dim, self.dim))
+        return [self._straightened(point) for point in self._original.other_starts(threads)]
 
     @property
     def log_constant(self) -> float:
-        return self._model.log_constant + float(np.linalg.slogdet(self._axes)[1])
+        return self._original.log_constant + float(np.linalg.slogdet(self._axes)[1])
 
     def to_user_scale(self, points: Array) -> None:
         x = points * np.cosh(points[:, :1]) ** self._powers
         x[:, 0] = np.sinh(points[:, 0])
         points[:] = x @ self._axes.T
-        self._model.to_user_scale(points)
-
-    def derived(self, points: Array) -> Iterable[Array]:
-        return self._model.derived(points)
-
-    def notes(self) -> list[str]:
-        return self._model.notes()
+        self._original.to_user_scale(points)
 
     def _at(self, values: Values) -> Self:
-        return type(self)(self._model._at(values), self._axes, self._powers, self._mode)
+        return type(self)(self._original._at(values), self._axes, self._powers, self._mode)
 
     def _straightened(self, point: Array) -> Array:
         x = np.linalg.solve(self._axes, point)

@@ -10,21 +10,21 @@ import numpy as np
 
 from fastlap._core.decoupled import DecoupledGaussian
 from fastlap._types import Array
-from fastlap.models.base import Model
+from fastlap.models.stand_in import StandIn
 from fastlap.priors.gaussian import GaussianForm
 
 if TYPE_CHECKING:
     from fastlap.models.glm.model import GLM
 
 
-class Decoupled(Model):
+class Decoupled(StandIn):
     """Coefficients = mean + axes @ a. The prior of a is standard normal, and seen_k ~ N(gains_k a_k, sigma^2)."""
 
-    funnel_free, proper, log_constant = True, False, 0.0
+    funnel_free, log_constant = True, 0.0
 
     def __init__(self, model: "GLM", form: GaussianForm, prior_shear: Array, prior_mean_of_sigma: float) -> None:
-        super().__init__(model.names)
-        self._model, self.prior = model, model.prior
+        super().__init__(model)
+        self.proper = False  # its target leaves out the constant
         matrix, response, p = model.local_rows("Sampling").matrix, model.response, model.layout.p
         # The prior's own coordinates differ from the internal ones in the intercept alone.
         mean_and_root = np.vstack([form.mean, np.linalg.inv(form.root()).T])
@@ -45,10 +45,7 @@ class Decoupled(Model):
         return self._target
 
     def start(self, threads: int = 1) -> Array:
-        return np.append(np.zeros(self.dim - 1), self._model.start()[-1])
-
-    def prior_precision(self, point: Array) -> Array:
-        return np.zeros((self.dim, self.dim))
+        return np.append(np.zeros(self.dim - 1), self._original.start()[-1])
 
     def to_user_scale(self, points: Array) -> None:
         noise = np.exp(2 * points[:, -1:])
@@ -56,7 +53,4 @@ class Decoupled(Model):
         points[:, :-1] = (
             self._mean + (self._gains * self._seen / totals + points[:, :-1] * np.sqrt(noise / totals)) @ self._axes.T
         )
-        self._model.to_user_scale(points)
-
-    def notes(self) -> list[str]:
-        return self._model.notes()
+        self._original.to_user_scale(points)
