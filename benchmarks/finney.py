@@ -83,7 +83,8 @@ def main():
     rates = np.median(results[..., 1] / results[..., 0], axis=0)
     for label, (seconds, ess, mean), rate in zip(jobs, np.median(results, axis=0), rates, strict=True):
         ratios = "{:7.1f} times PyMC,{:6.1f} times nutpie".format(*rate / rates[2:])
-        print(f"{label:26}{seconds:7.2f} s{ess:7.0f} effective draws{ratios}; mean df {mean:.2f}")
+        df = "" if np.isnan(mean) else f"; mean df {mean:.2f}"
+        print(f"{label:26}{seconds:7.2f} s{ess:7.0f} effective draws{ratios}{df}")
 
 
 if __name__ == "__main__":
