@@ -62,24 +62,38 @@ INLINE void combine_some_columns(int count, const double *a, ptrdiff_t stride, p
     UNROLLED for (int k = 0; k < count; k++) store(out + k * WIDTH, load(out + k * WIDTH) + (even[k] + odd[k]));
 }
 
+INLINE void add_combination(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, double *out) {
+    ptrdiff_t j = 0;
+    for (; j + 4 * WIDTH <= p; j += 4 * WIDTH) combine_some_columns(4, a + j, stride, n, w, out + j);
+    for (; j + WIDTH <= p; j += WIDTH) combine_some_columns(1, a + j, stride, n, w, out + j);
+    if (j < p && p >= WIDTH) {
+        double overlapping[WIDTH] = {0};
+        combine_some_columns(1, a + p - WIDTH, stride, n, w, overlapping);
+        for (; j < p; j++) out[j] += overlapping[j - (p - WIDTH)];
+    }
+    for (; j < p; j++) {
+        double sum = 0;
+        for (ptrdiff_t i = 0; i < n; i++) sum += w[i] * a[i * stride + j];
+        out[j] += sum;
+    }
+}
+
+/* Memory is read fastest as a few long streams. So long rows are taken STREAMS at a time and far apart, each starting
+ * where one of the last group's ended. Short rows need larger groups, to be worth a visit to `out`. */
 KERNEL void combine_rows(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, double *out) {
+    enum { STREAMS = 8, LONG_ROW = 128, SHORT_ROWS = 32 };
     memset(out, 0, p * sizeof(double));
-    /* Few enough rows at a time that the prefetcher can follow them all across the columns. */
-    for (ptrdiff_t first = 0; first < n; first += 32) {
-        const double *block = a + first * stride, *weights = w + first;
-        ptrdiff_t rows = smaller(32, n - first), j = 0;
-        for (; j + 4 * WIDTH <= p; j += 4 * WIDTH) combine_some_columns(4, block + j, stride, rows, weights, out + j);
-        for (; j + WIDTH <= p; j += WIDTH) combine_some_columns(1, block + j, stride, rows, weights, out + j);
-        if (j < p && p >= WIDTH) {
-            double overlapping[WIDTH] = {0};
-            combine_some_columns(1, block + p - WIDTH, stride, rows, weights, overlapping);
-            for (; j < p; j++) out[j] += overlapping[j - (p - WIDTH)];
-        }
-        for (; j < p; j++) {
-            double sum = 0;
-            for (ptrdiff_t i = 0; i < rows; i++) sum += weights[i] * block[i * stride + j];
-            out[j] += sum;
-        }
+    if (p < LONG_ROW) {
+        for (ptrdiff_t first = 0; first < n; first += SHORT_ROWS)
+            add_combination(a + first * stride, stride, smaller(SHORT_ROWS, n - first), p, w + first, out);
+        return;
+    }
+    ptrdiff_t groups = (n + STREAMS - 1) / STREAMS;
+    for (ptrdiff_t first = 0; first < groups; first++) {
+        double weights[STREAMS];
+        ptrdiff_t rows = 0;
+        for (ptrdiff_t i = first; i < n; i += groups) weights[rows++] = w[i];
+        add_combination(a + first * stride, groups * stride, rows, p, weights, out);
     }
 }
 
