@@ -108,6 +108,7 @@ def test_a_change_to_a_memmap_leaves_the_fit_alone_or_is_refused(change, rng, tm
     file[:] = X
     fit, kept = (fl.glm(one, y, family="binomial", rng=0) for one in (file, X))
     assert_allclose(pickle.loads(pickle.dumps(fit)).log_evidence, kept.log_evidence, rtol=1e-12)
+    terms = fl.theory.next_order(fit.laplace)
     file[:] = change(X)
     assert_allclose(fit.sample(100, rng=1), kept.sample(100, rng=1), atol=1e-7)
     assert_allclose(fit.predict(X[:9], level=0.9), kept.predict(X[:9], level=0.9), atol=1e-9)
@@ -116,6 +117,7 @@ def test_a_change_to_a_memmap_leaves_the_fit_alone_or_is_refused(change, rng, tm
         lambda: fit.log_likelihood(fit.mean),
         lambda: fl.accuracy(fit.laplace),
         lambda: fl.sample(fit.model),
+        lambda: terms.transform(np.ones((1, 18))),
     ):
         with pytest.raises(ValueError, match="file has changed"):
             call()

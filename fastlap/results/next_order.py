@@ -87,6 +87,7 @@ class NextOrder:
 
     @cached_property
     def third(self) -> ThirdDerivative:
+        self.laplace.model.require_unchanged()
         return self._rows.third(self.laplace.factor, SLIGHT * (self._rows.n * self._rows.p > MAX_ENTRIES))
 
     def __repr__(self) -> str:
