@@ -47,7 +47,8 @@ def test_imports_point_down():
 
 
 def test_the_core_imports_nothing_above_it():
-    lines = [line.split() for path in PACKAGE.glob("_core/*.p[xy][dx]") for line in path.read_text().splitlines()]
+    sources = Path(__file__).parents[1].glob("fastlap/_core/*.p[xy][dx]")  # the checkout's: a build has none
+    lines = [line.split() for path in sources for line in path.read_text().splitlines()]
     modules = {words[1] for words in lines if words[:1] in (["from"], ["import"], ["cimport"]) and len(words) > 1}
     assert "fastlap._core.simd" in modules
     assert [name for name in modules if name.startswith("fastlap") and not name.startswith("fastlap._core")] == []
