@@ -1,3 +1,4 @@
+import importlib
 import pickle
 
 import arviz
@@ -203,7 +204,11 @@ def test_rounding_is_not_passed_off_as_distance(count):
 @pytest.mark.parametrize("shape", [-0.3, 0.2, 0.9])
 def test_pareto_k_against_arviz(shape, rng):
     weights = 1 + stats.genpareto(shape).rvs(5000, rng)
-    assert pareto_k(weights) == pytest.approx(float(arviz.psislw(np.log(weights))[1]), abs=1e-9)
+    if arviz.__version__.startswith("0."):
+        _, theirs = arviz.psislw(np.log(weights))
+    else:  # it takes log-likelihoods
+        _, theirs = importlib.import_module("arviz_stats.base").array_stats.psislw(-np.log(weights))
+    assert pareto_k(weights) == pytest.approx(float(theirs), abs=1e-9)
 
 
 def test_a_function_that_fails_far_out():

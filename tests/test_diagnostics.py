@@ -5,7 +5,8 @@ from scipy import signal
 
 from fastlap.results.diagnostics import Series
 
-az.Numba.disable_numba()  # its compiled mcse fails on NumPy 2.4
+if az.__version__.startswith("0."):
+    az.Numba.disable_numba()  # its compiled mcse fails on NumPy 2.4
 
 
 def autoregressive(rng, correlation, chains=4, draws=1000):

@@ -38,6 +38,7 @@ def test_the_examples_run(page, monkeypatch):
     run(page)
 
 
+@pytest.mark.checkout
 def test_the_added_basis_family_and_sampler_give_right_answers(tmp_path):
     (tmp_path / "added.pyx").write_text("\n".join(blocks("architecture.md", "cython")))
     folders = np.get_include(), ROOT / "fastlap" / "_core" / "c"
@@ -75,6 +76,7 @@ def test_the_api_reference_is_up_to_date():
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run python docs/build_api.py"
 
 
+@pytest.mark.checkout
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in PAGES:
         for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(((?!http)[^)]+)\)", prose(page))):

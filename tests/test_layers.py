@@ -46,8 +46,9 @@ def test_imports_point_down():
     assert [(path, target) for path, part, target in own if DEPTHS[target[1]] < DEPTHS[part]] == []
 
 
+@pytest.mark.checkout
 def test_the_core_imports_nothing_above_it():
-    sources = Path(__file__).parents[1].glob("fastlap/_core/*.p[xy][dx]")  # the checkout's: a build has none
+    sources = Path(__file__).parents[1].glob("fastlap/_core/*.p[xy][dx]")
     lines = [line.split() for path in sources for line in path.read_text().splitlines()]
     modules = {words[1] for words in lines if words[:1] in (["from"], ["import"], ["cimport"]) and len(words) > 1}
     assert "fastlap._core.simd" in modules
