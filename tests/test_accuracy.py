@@ -203,7 +203,7 @@ def test_rounding_is_not_passed_off_as_distance(count):
 
 @pytest.mark.parametrize("shape", [-0.3, 0.2, 0.9])
 def test_pareto_k_against_arviz(shape, rng):
-    weights = 1 + stats.genpareto(shape).rvs(5000, rng)
+    weights = 1 + stats.genpareto(shape).rvs(70**2, rng)  # ArviZ 0 rounds the tail, 3 sqrt(n), up; 1 rounds it down
     if arviz.__version__.startswith("0."):
         _, theirs = arviz.psislw(np.log(weights))
     else:  # it takes log-likelihoods

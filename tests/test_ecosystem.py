@@ -86,7 +86,8 @@ def test_a_density_stands_in_for_gaussian_kde(d, rng):
         assert_allclose(found, stats.norm.pdf(np.reshape(points, (d, -1))).prod(axis=0), atol=0.03)
         assert_array_equal(ours.evaluate(points), found)
     assert (ours.d, ours.n) == (theirs.d, theirs.n)
-    for size in (None, 0, 5):
+    assert ours.resample().shape == x.shape  # an old SciPy rounds its own size down to 1999
+    for size in (0, 5):
         assert ours.resample(size).shape == theirs.resample(size).shape
     assert_array_equal(ours.resample(5, seed=1), ours.resample(5, 1))
     with pytest.raises(ValueError, match=r"points has the shape \(50, 3\)"):
