@@ -38,10 +38,11 @@ def test_a_density_passes_every_check_of_three_features_or_fewer():
 
 
 @pytest.mark.parametrize("rows", [3000, 30_000])  # merged and sorted, and not
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # in 1.10, for an alpha that 1.6 lacks
 def test_a_classifier_agrees_with_scikit_learns(rows, rng):
     X = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["age", "dose", "mass"])
     y = np.where(rng.random(rows) < special.expit(X["dose"] - 0.5), "yes", "no")
-    ours, theirs = GLMClassifier(random_state=0).fit(X, y), LogisticRegression(tol=1e-8).fit(X, y)
+    ours, theirs = GLMClassifier(random_state=0).fit(X, y), LogisticRegression(C=np.inf, tol=1e-8).fit(X, y)
     posterior = ours.posterior_
     assert posterior.names == ["Intercept", "age", "dose", "mass"]
     differences = np.append(ours.intercept_ - theirs.intercept_, ours.coef_ - theirs.coef_)
