@@ -1,5 +1,6 @@
 """Argument checks. Each message names the argument, what was seen and a remedy."""
 
+import contextlib
 import math
 import numbers
 import reprlib
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlap._core import simd
+from fastlap._lock import exclusive
 from fastlap._types import Array, Mask
 
 Function = TypeVar("Function")
@@ -114,7 +116,8 @@ def is_pairs(value: Any) -> bool:
 def numbers_in(name: str, value: Any) -> NDArray[Any]:
     """An array of real numbers in its own dtype, copied only if it must be. Missing entries become NaN."""
     try:
-        array = np.asarray(value)
+        with exclusive() if type(value).__module__.startswith("pandas") else contextlib.nullcontext():
+            array = np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} has rows of unequal length; pass a rectangular array of numbers.") from None
     if array.dtype.kind == "O":

@@ -1,4 +1,4 @@
-"""How many threads to use, the guard that keeps BLAS to one of them, and a lock for what they cannot share."""
+"""How many threads to use, and the guard that keeps BLAS to one of them."""
 
 import contextlib
 import functools
@@ -117,8 +117,3 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
-
-# Held while Numba compiles or a formula is evaluated. Both change the process's warning filters, and Numba takes a
-# lock that a forked child could never get back, so a fork waits for them.
-exclusive = threading.RLock()
-os.register_at_fork(before=exclusive.acquire, after_in_parent=exclusive.release, after_in_child=exclusive.release)

@@ -9,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from children import in_child
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlap as fl
+from fastlap._lock import _lock
 
 
 def cauchy(v, y):
@@ -102,6 +104,28 @@ def test_formulas_on_threads_leave_the_warning_filters_alone(rng):
     finally:
         sys.setswitchinterval(interval)
     assert warnings.filters == filters
+
+
+@pytest.mark.parametrize("dtypes", [{}, {"x": "Float64", "g": "Int64", "s": "category"}])
+def test_pandas_swaps_the_warning_filters_only_under_the_lock(dtypes, rng, monkeypatch):
+    def fits(frame, X, y):
+        fl.glm("y ~ x + C(g) + s", frame, family="gaussian", offset="x", method="laplace").predict(frame, level=0.9)
+        fl.glm(X, y, family="gaussian", method="laplace").predict(X, level=0.9)
+        fl.density(y, method="laplace").pdf(y)
+        fl.density(X, method="laplace")
+
+    def data():
+        frame = pd.DataFrame(columns).astype(dtypes)
+        return frame, frame[["x", "y"]], frame["x"] ** 2
+
+    columns = {"y": rng.normal(size=50), "x": rng.normal(size=50), "g": np.arange(50) % 3, "s": list("ab" * 25)}
+    fits(*data())  # imports swap them too
+    fresh, held, enter = data(), [], warnings.catch_warnings.__enter__
+    monkeypatch.setattr(
+        warnings.catch_warnings, "__enter__", lambda self: held.append(_lock._is_owned()) or enter(self)
+    )
+    fits(*fresh)
+    assert set(held) == {True}
 
 
 def fork_during_fits():

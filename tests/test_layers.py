@@ -18,7 +18,7 @@ LAYERS = [
     ["results"],
     ["models"],
     ["priors", "bases", "families", "kernels", "_numba", "_minimize"],
-    ["errors", "_checks", "_lazy", "_linalg", "_portable", "_repeats", "_tally", "_threads", "_types"],
+    ["errors", "_checks", "_lazy", "_linalg", "_lock", "_portable", "_repeats", "_tally", "_threads", "_types"],
     ["_core"],
 ]
 DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names}

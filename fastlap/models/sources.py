@@ -128,7 +128,7 @@ def added(a: Any, b: Any) -> Any:
 
 
 def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__")
+    return hasattr(type(value), "__dask_graph__")  # a frame would search its labels
 
 
 def _first_if_aligned(names: list[str], *blocks: Any) -> Any:

@@ -18,7 +18,7 @@ from numba.extending import intrinsic, is_jitted, overload
 from numba.np.arrayobj import populate_array
 
 from fastlap._core.foreign import Compiled
-from fastlap._threads import exclusive
+from fastlap._lock import exclusive
 from fastlap._types import Array
 from fastlap.models.custom.arguments import Slot
 from fastlap.models.custom.snapshot import Snapshot
@@ -47,7 +47,7 @@ def compiled_target(
             raise NotCompiled(f"a {type(function).__name__} is not a plain function.")
         snapshot = Snapshot(function)
         has_jitted |= snapshot.has_jitted
-        with exclusive:
+        with exclusive():
             entries.append(_entry(_Request(snapshot.key, order, kind, snapshot)))
         if isinstance(entries[-1], str):
             raise NotCompiled(entries[-1])

@@ -13,8 +13,9 @@ from fastlap._core.foreign import Callback
 from fastlap._core.hyper import Extended, LastDifferenced
 from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
+from fastlap._lock import exclusive
 from fastlap._portable import Portable
-from fastlap._threads import exclusive, serial_blas
+from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.models.base import Model
 from fastlap.models.custom import arguments
@@ -195,7 +196,7 @@ class Custom(Model):
 
     def _foreign(self) -> tuple[Target, str | None]:
         """The user's functions as a target, and what stopped Numba, if anything did."""
-        with exclusive:  # a child forked halfway through importing Numba could never finish doing so
+        with exclusive():  # a child forked halfway through importing Numba could never finish doing so
             from fastlap.models.custom.bridge import NotCompiled, compiled_target
 
         functions = self._functions.get()[: 2 if self._arg_hypers else 3]

@@ -12,7 +12,7 @@ from formulaic.materializers import PandasMaterializer
 from formulaic.parser.types import Term
 
 from fastlap import _checks
-from fastlap._threads import exclusive
+from fastlap._lock import exclusive
 from fastlap._types import Array
 from fastlap.models.glm.predictors import Predictors, per_row, refuse_non_finite
 
@@ -27,6 +27,7 @@ class FormulaPredictors(Predictors):
             )
         self._formula = formula if intercept else f"{formula} - 1"
 
+    @exclusive()
     def learn_both(self, data: Any, weights: Any, reserved: list[str]) -> tuple[Array, Array]:
         """X and y. Rows of weight zero teach the formula nothing, and come back as zeros. "." skips `reserved`."""
         frame, self._reserved = as_frame(data), reserved
@@ -54,6 +55,7 @@ class FormulaPredictors(Predictors):
         padded[kept] = np.column_stack([y, matrix])
         return padded[:, 1:], padded[:, 0]
 
+    @exclusive()
     def matrix(self, X: Any) -> Array:
         if self._not_row_wise:
             raise ValueError(
@@ -80,7 +82,7 @@ class FormulaPredictors(Predictors):
                 context = PandasMaterializer(frame.drop(columns=self._reserved)).layered_context  # for "."
                 spec = Formula.from_spec(self._formula, ordering="none", context=context)
                 _require_few_levels(spec, frame)
-            with exclusive, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
                 warnings.simplefilter("error", DataMismatchWarning)  # a value outside the levels given to C()
                 return spec.get_model_matrix(frame, na_action="raise", output="numpy")
         except _TooWide as error:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlap import _checks
+from fastlap._lock import exclusive
 from fastlap._repeats import repeated
 from fastlap._types import Array
 from fastlap.models.columns import column, require_length
@@ -55,16 +56,21 @@ class Predictors:
                     f"X must have a row for each case and a column for each predictor, not shape {matrix.shape}."
                 )
             return matrix if matrix.ndim == 2 else matrix[:, None]
-        if missing := [label for label in self._labels if label not in X.columns]:
+        return self._from_frame(X, self._labels)
+
+    @staticmethod
+    @exclusive()
+    def _from_frame(X: Any, labels: list[Any]) -> NDArray[Any]:
+        if missing := [label for label in labels if label not in X.columns]:
             raise ValueError(f"X lacks the columns {missing}, which the model was fitted to. Add them.")
-        matrix = np.empty((len(X), len(self._labels)), order="F")
-        for j, label in enumerate(self._labels):
+        matrix = np.empty((len(X), len(labels)), order="F")
+        for j, label in enumerate(labels):
             matrix[:, j] = _frame_column(label, X[label])
         return matrix
 
 
 def is_sparse(X: Any) -> bool:
-    return hasattr(X, "tocsr")  # without importing scipy.sparse
+    return hasattr(type(X), "tocsr")  # without importing scipy.sparse
 
 
 def _compressed_rows(X: Any) -> Any:

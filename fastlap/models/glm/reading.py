@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlap._checks import MAX_DIM
+from fastlap._lock import exclusive
 from fastlap.families import Family
 from fastlap.models.columns import shared_index
 from fastlap.models.glm.layout import Layout
@@ -44,6 +45,7 @@ def read(
     return predictors, *read_rows(matrix, y, given, predictors.names, family, intercept, threads)
 
 
+@exclusive()
 def named_column(name: str, label: str, frame: Any) -> Any:
     if label not in getattr(frame, "columns", frame if isinstance(frame, dict) else ()):
         raise ValueError(f"{name}={label!r} names no column of the frame. Add that column, or pass {name} as an array.")
