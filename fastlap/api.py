@@ -17,6 +17,7 @@ from fastlap.inference.hyper.peak import Peak
 from fastlap.inference.laplace import laplace
 from fastlap.models.glm.model import GLM
 from fastlap.models.observations import Table, own_name, read_sample
+from fastlap.models.weights import WeightKind
 from fastlap.priors import Prior
 from fastlap.results.densities.fit import DensityFit
 from fastlap.results.glm import GLMFit
@@ -74,6 +75,7 @@ def glm(
     prior: Prior | None = None,
     offset: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    weight_kind: WeightKind | None = None,
     trials: ArrayLike | None = None,
     intercept: bool = True,
     **fit_options: Any,
@@ -81,8 +83,9 @@ def glm(
     """Fit a generalised linear model to a matrix or frame `X` and a response `y`, or to a formula and a frame.
 
     `family` is "gaussian", "binomial", "probit", "poisson", "negative_binomial", or one of `fl.families`. `offset`,
-    `weights` (counts) and `trials` may be column names. See `GLM` for the model; other options go to `fit`.
+    `weights` and `trials` may be column names. `weight_kind` says whether the weights are "counts" or "sampling"
+    weights. See `GLM` for the model; other options go to `fit`.
     """
-    data = {"offset": offset, "weights": weights, "trials": trials}
+    data: dict[str, Any] = {"offset": offset, "weights": weights, "weight_kind": weight_kind, "trials": trials}
     model = GLM(X, y, family=family, prior=prior, intercept=intercept, threads=fit_options.get("threads"), **data)
     return GLMFit(fit(model, **fit_options))

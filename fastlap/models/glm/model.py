@@ -33,6 +33,7 @@ from fastlap.models.glm.reading import read
 from fastlap.models.glm.rows import Rows
 from fastlap.models.scaled_prior import plus_prior
 from fastlap.models.scales import Bounds, Shear
+from fastlap.models.weights import WeightKind, require_weight_kind
 from fastlap.priors import Flat, Hyper, Prior
 from fastlap.priors.base import Form
 from fastlap.priors.gaussian import GaussianForm
@@ -60,11 +61,13 @@ class GLM(Model):
         prior: Prior | None = None,
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        weight_kind: WeightKind | None = None,
         trials: ArrayLike | None = None,
         intercept: bool = True,
         threads: int | None = None,
     ) -> None:
         self.family, self.has_offset = as_family(family), offset is not None
+        require_weight_kind(weight_kind, weights is not None)
         if prior is not None:
             _checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         given = {"offset": offset, "weights": weights, "trials": trials}
