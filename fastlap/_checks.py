@@ -1,6 +1,7 @@
 """Argument checks. Each message names the argument, what was seen and a remedy."""
 
 import contextlib
+import datetime
 import math
 import numbers
 import reprlib
@@ -133,7 +134,11 @@ def numbers_in(name: str, value: Any) -> NDArray[Any]:
 def _number(name: str, entry: Any) -> float:
     if entry is None or type(entry).__name__ in ("NAType", "NaTType"):
         return math.nan
-    if isinstance(entry, str | bytes | complex) or not hasattr(entry, "__float__"):
+    if isinstance(entry, str | bytes):
+        raise TypeError(f"{name} holds text, such as {reprlib.repr(entry)}; convert it to numbers.")
+    if isinstance(entry, datetime.date | np.datetime64):
+        raise TypeError(f"{name} holds dates, such as {entry}; convert them to numbers, such as days since a start.")
+    if isinstance(entry, complex | np.timedelta64) or not hasattr(entry, "__float__"):
         raise TypeError(f"{name} holds {reprlib.repr(entry)}, a {type(entry).__name__}; pass an array of numbers.")
     try:
         return float(entry)

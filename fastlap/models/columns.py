@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastlap import _checks
@@ -18,6 +19,20 @@ def column(name: str, value: ArrayLike) -> NDArray[Any]:
             f"{name} must be one-dimensional, with shape (n,) or (n, 1), not {array.shape}. Pass one column at a time."
         )
     return array if array.ndim == 1 else array[:, 0]
+
+
+def column_labels(data: Any) -> list[Any] | None:
+    """Those of a pandas, polars or Dask frame, a pyarrow table or a record array. None for anything else."""
+    kind = type(data)  # a pandas frame would offer its columns as attributes
+    if hasattr(kind, "collect"):
+        raise TypeError(f"The data are a {kind.__name__}, whose rows are not computed yet. Pass frame.collect().")
+    if hasattr(kind, "read_all"):
+        raise TypeError(f"The data are a {kind.__name__}, which can be read only once. Pass reader.read_all().")
+    if hasattr(kind, "column_names"):
+        return list(data.column_names)
+    if isinstance(data, np.ndarray):
+        return None if data.dtype.names is None else list(data.dtype.names)
+    return list(data.columns) if hasattr(data, "columns") else None
 
 
 def shared_index(**columns: Any) -> Any:

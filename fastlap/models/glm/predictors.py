@@ -12,16 +12,17 @@ from fastlap import _checks
 from fastlap._lock import exclusive
 from fastlap._repeats import repeated
 from fastlap._types import Array
-from fastlap.models.columns import column, require_length
+from fastlap.models.columns import column, column_labels, require_length
 from fastlap.models.sources import is_dask
 
 
 class Predictors:
-    """The columns of an array, by position, or of a pandas or polars frame, by name."""
+    """The columns of an array, by position, or of a pandas, polars or pyarrow frame, by name."""
 
     def __init__(self, X: Any, without: Collection[str]) -> None:
         """`without` names columns that have another use, such as the offset."""
-        self._labels = [label for label in X.columns if label not in without] if hasattr(X, "columns") else None
+        labels = column_labels(X)
+        self._labels = None if labels is None else [label for label in labels if label not in without]
         if self._labels and (twice := [one for one, times in collections.Counter(self._labels).items() if times > 1]):
             raise ValueError(f"X has more than one column called {twice[0]!r}. Rename or drop one.")
         self.names = [str(label) for label in self._labels] if self._labels is not None else []
@@ -48,7 +49,7 @@ class Predictors:
     def read(self, X: Any) -> Any:
         if is_sparse(X):
             return _compressed_rows(X)
-        if self._labels is None or not hasattr(X, "columns"):
+        if (present := column_labels(X)) is None or self._labels is None:
             matrix = _checks.numbers_in("X", X)
             matrix = X if isinstance(X, np.memmap) else matrix
             if matrix.ndim not in (1, 2):
@@ -56,13 +57,13 @@ class Predictors:
                     f"X must have a row for each case and a column for each predictor, not shape {matrix.shape}."
                 )
             return matrix if matrix.ndim == 2 else matrix[:, None]
+        if missing := sorted(set(self._labels).difference(present), key=self._labels.index):
+            raise ValueError(f"X lacks the columns {missing}, which the model was fitted to. Add them.")
         return self._from_frame(X, self._labels)
 
     @staticmethod
     @exclusive()
     def _from_frame(X: Any, labels: list[Any]) -> NDArray[Any]:
-        if missing := [label for label in labels if label not in X.columns]:
-            raise ValueError(f"X lacks the columns {missing}, which the model was fitted to. Add them.")
         matrix = np.empty((len(X), len(labels)), order="F")
         for j, label in enumerate(labels):
             matrix[:, j] = _frame_column(label, X[label])
@@ -82,10 +83,11 @@ def _compressed_rows(X: Any) -> Any:
 
 
 def _frame_column(label: Any, values: Any) -> NDArray[Any]:
-    kind = str(values.dtype).lower()
-    if kind.startswith(("categor", "enum", "str")):
+    dtype = str(values.dtype if hasattr(values, "dtype") else values.type)  # pyarrow has the latter
+    if dtype.lower().startswith(("categor", "enum", "dictionary", "str", "large_str")):
         raise TypeError(
-            f"Column {label!r} of X is {values.dtype}. Use a formula, which codes its levels, or pass numbers."
+            f"Column {label!r} of X holds text or categories (dtype {dtype}). Use a formula, which codes levels, "
+            "or convert it to numbers."
         )
     return column(f"Column {label!r} of X", values)
 

@@ -1,5 +1,6 @@
 """Takes the data of a GLM in whatever form they come, to rows in this process or on Dask's workers."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,21 +8,27 @@ import numpy as np
 from fastlap._checks import MAX_DIM
 from fastlap._lock import exclusive
 from fastlap.families import Family
-from fastlap.models.columns import shared_index
+from fastlap.models.columns import column_labels, shared_index
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import Predictors
 from fastlap.models.glm.rows import Rows, read_rows
 from fastlap.models.glm.shards import Shards, read_shards
 from fastlap.models.sources import is_dask
 
+PER_ROW = ("offset", "weights", "trials")  # the arguments that may name a column
+
 
 def read(
     X: Any, y: Any, given: dict[str, Any], family: Family, intercept: bool, threads: int
 ) -> tuple[Predictors, Rows | Shards, Layout]:
-    """`X, y` may be a formula and a frame. `given` has the offset, weights and trials, or their columns' names."""
+    """`X, y` may be a formula and a frame. `given` has the offset, weights and trials, or their columns' names.
+
+    Its other entries are passed on as they are.
+    """
     frame = y if isinstance(X, str) else X
-    reserved = [label for label in given.values() if isinstance(label, str)]
-    given = {name: named_column(name, v, frame) if isinstance(v, str) else v for name, v in given.items()}
+    labels = {name: given[name] for name in PER_ROW if isinstance(given[name], str)}
+    reserved = list(labels.values())
+    given = given | {name: named_column(name, label, frame) for name, label in labels.items()}
     if is_dask(frame):
         if isinstance(X, str):
             raise ValueError(
@@ -32,7 +39,7 @@ def read(
         _require_size(np.empty((1, predictors.learn(X).shape[1])), intercept)
         return predictors, *read_shards(X, y, given, predictors, family, intercept)
 
-    shared_index(X=frame, y=y, **given)
+    shared_index(X=frame, y=y, **{name: given[name] for name in PER_ROW})
     if isinstance(X, str):
         from fastlap.models.glm.formula import FormulaPredictors
 
@@ -47,7 +54,7 @@ def read(
 
 @exclusive()
 def named_column(name: str, label: str, frame: Any) -> Any:
-    if label not in getattr(frame, "columns", frame if isinstance(frame, dict) else ()):
+    if label not in (frame if isinstance(frame, Mapping) else column_labels(frame) or ()):
         raise ValueError(f"{name}={label!r} names no column of the frame. Add that column, or pass {name} as an array.")
     return frame[label]
 

@@ -1,0 +1,72 @@
+"""The error of a formula, and what to write in place of R's functions and operators."""
+
+import difflib
+from collections.abc import Collection
+
+import numpy as np
+
+SHOWN = 8  # columns or levels that a message lists
+
+SPELLINGS = {
+    ("factor", "as.factor", "ordered", "as.ordered", "as.character"): "Write C(g).",
+    ("relevel",): "Write C(g, Treatment('b')) to make 'b' the reference level.",
+    ("ns", "rcs"): "For a natural cubic spline, write cr(x, df=4, constraints='center').",
+    ("s", "te", "ti", "lo"): "For a spline of fixed size, write cr(x, df=4, constraints='center') or bs(x, df=4).",
+    ("cbind",): "Write successes ~ ..., and pass the number of attempts as trials=.",
+    ("trials",): "Pass that as the argument trials= instead.",
+    ("weights",): "Pass that as the argument weights= instead.",
+    ("offset",): "Pass that as the argument offset= instead.",
+    ("Surv",): "The response must be one numeric column.",
+    ("ifelse", "if_else"): "Write np.where(condition, a, b).",
+    ("pmax",): "Write np.maximum(a, b).",
+    ("pmin",): "Write np.minimum(a, b).",
+    ("cut", "pd.cut", "findInterval"): "Write C(np.digitize(x, [10, 20], right=True)), with your own breaks.",
+    ("pd.qcut", "ntile"): "Write C(np.digitize(x, [10, 20], right=True)), with the quantiles as numbers.",
+    ("as.numeric", "as.double", "as.integer"): "Write x.astype(float) or x.astype(int).",
+    ("is.na",): "Write x.isna().",
+    ("interaction",): "Write a:b.",
+    ("mean", "sd", "var"): "Write center(x) or scale(x), which remember the fit's mean and sd.",
+    ("ceiling",): "Write np.ceil(x).",
+    ("ln",): "Write log(x).",
+    ("T", "F"): "For R's constant, write True or False.",
+}
+OPERATORS = {
+    "%%": "Write % for the remainder, as in I(k % 2).",
+    "%/%": "Write // for whole division, as in I(k // 10).",
+    "::": "Name the function alone, without its package.",
+    "$": "Name the column alone, without its frame.",
+}
+
+
+class FormulaError(ValueError):
+    """Its message already states the cause, unlike those that NumPy and pandas raise inside a term."""
+
+
+def listed(values: Collection[object]) -> str:
+    shown = ", ".join(map(repr, list(values)[:SHOWN]))
+    return shown if len(values) <= SHOWN else f"{shown} and {len(values) - SHOWN} more"
+
+
+def unknown_column(name: str, columns: Collection[str]) -> FormulaError:
+    by_lower_case = {column.lower(): column for column in columns}
+    if name in ("T", "F", "pi"):
+        remedy = _spelling(name)
+    elif close := difflib.get_close_matches(name.lower(), by_lower_case, 1):
+        remedy = f"Did you mean `{by_lower_case[close[0]]}`?"
+    else:
+        remedy = f"It has {listed(columns)}. A formula does not see your variables, so add any as a column."
+    return FormulaError(f"The frame has no column `{name}`. {remedy}")
+
+
+def unknown_function(name: str) -> FormulaError:
+    return FormulaError(f"{name}() is not a function that formulas have here. {_spelling(name)}")
+
+
+def _spelling(name: str) -> str:
+    for names, spelling in SPELLINGS.items():
+        if name in names:
+            return spelling
+    bare = name.removeprefix("numpy.").removeprefix("math.")
+    if bare in np.__all__:
+        return f"Write np.{bare}."
+    return "Use NumPy's functions, as np.sqrt(x), or compute the term as a column."
