@@ -27,6 +27,14 @@ def inverse(matrix: Array) -> Array:
     return root.T @ root
 
 
+def solve_definite(matrix: Array, right: Array) -> Array:
+    """matrix^-1 right, for a positive definite matrix. Cholesky's method is not affected by its rows' scales."""
+    _, solution, failed = lapack.dposv(matrix, right)
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return solution
+
+
 def conditional_sds(root: Array) -> Array:
     """Of each coordinate given the others, under the covariance root @ root.T."""
     return 1 / np.linalg.norm(np.linalg.inv(root), axis=0)

@@ -40,7 +40,7 @@ class Guess(NamedTuple):
 
 class Family(ABC):
     takes_trials = False
-    log_concave = True
+    log_concave = False  # in eta. A family that claims it is spared the search for other modes
     cost = 2.0  # nanoseconds a row, roughly
     dispersion_name: str | None = None
     dispersion: float | None = None  # inferred if it has a name, and neither a value nor a Hyper
@@ -64,7 +64,9 @@ class Family(ABC):
 
     @abstractmethod
     def columns(self, response: Response) -> list[Array]:
-        """The data that the compiled family reads."""
+        """The data that the compiled family reads. The first is the weight, or with trials the first two add up to
+        the weight times the trials.
+        """
 
     @abstractmethod
     def log_constants(self, response: Response, dispersion: Any) -> Any:
@@ -73,6 +75,14 @@ class Family(ABC):
     @abstractmethod
     def guess(self, response: Response, centred: bool) -> Guess:
         """`centred` says that the model has an intercept."""
+
+    def sample_size(self, response: Response) -> float:
+        """How many observations the coefficients have to share."""
+        return weighted_sum(response.weights, response.trials)
+
+    def rough_dispersion(self, guess: Guess) -> float:
+        """A value at which to fit the coefficients while the default prior is placed."""
+        return self.dispersion or (self.hyper.middle if self.hyper else guess.dispersion)
 
     def summarise(self, response: Response) -> Response:
         """A row or two from which `guess` learns as much, even when they are joined to those of other data."""
@@ -104,7 +114,7 @@ class Family(ABC):
 class Gaussian(Family):
     """y ~ N(eta, sigma^2). `sigma` is inferred unless it is given."""
 
-    dispersion_name = "sigma"
+    log_concave, dispersion_name = True, "sigma"
 
     def __init__(self, sigma: float | Hyper | None = None) -> None:
         if sigma is not None:
@@ -129,6 +139,10 @@ class Gaussian(Family):
             raise ValueError(f"y has a spread below {1 / _checks.LARGEST:g}, too small to work with. Change its units.")
         return Guess(level, spread, spread, spread)
 
+    def rough_dispersion(self, guess: Guess) -> float:
+        """Leverages do not depend on sigma. At this one the prior moves no fitted value by more than 2%."""
+        return guess.unit / 3
+
     def summarise(self, response: Response) -> Response:
         y = response.y - response.offset
         level = y[0] + np.average(y - y[0], weights=response.weights)
@@ -150,6 +164,8 @@ class Gaussian(Family):
 class Poisson(Family):
     """Counts with mean exp(eta)."""
 
+    log_concave = True
+
     def check(self, y: Array, trials: Array) -> None:
         _checks.refuse_non_counts("y", y, "For a rate, pass the counts, with the log of the exposure as offset.")
 
@@ -170,6 +186,10 @@ class Poisson(Family):
         # A shape far above the mean is all but Poisson; the prior reaches there, and still has every moment.
         shape_mean = 10 * (1 + events / response.weights.sum())
         return Guess(level, 1, 1, shape_mean) if centred else Guess(0, max(1, abs(level)), 1, shape_mean)
+
+    def sample_size(self, response: Response) -> float:
+        """Each event counts, so that a table of large counts determines as many coefficients as it has cells."""
+        return max(super().sample_size(response), weighted_sum(response.weights, response.y))
 
     def summarise(self, response: Response) -> Response:
         peak = response.offset.max()
@@ -217,7 +237,7 @@ class NegativeBinomial(Poisson):
 class Binomial(Family):
     """Successes out of `trials`, each with probability expit(eta)."""
 
-    takes_trials = True
+    takes_trials = log_concave = True
 
     def check(self, y: Array, trials: Array) -> None:
         _checks.refuse_non_counts("y", y, "Code outcomes as 0 and 1, or pass numbers of successes with trials.")
@@ -245,7 +265,8 @@ class Binomial(Family):
         )
         share = min((successes + 0.5) / (trials + 1), 1 - 1e-15)
         level = self._link(share) - (offset and offset / column_sum(response.weights))
-        return Guess(level if centred else 0, 1)
+        # The unit does to a probability of one half what a unit of the logit does.
+        return Guess(level if centred else 0, self._link(0.75) / math.log(3))
 
     def mean(self, eta: Array) -> Array:
         one_success = np.repeat([[1.0], [0.0]], eta.size, axis=1)
@@ -299,7 +320,7 @@ class Robit(Binomial):
     def _link(self, share: float) -> float:
         from scipy.special import stdtrit
 
-        return float(np.clip(stdtrit(self.dispersion, share), -30, 30)) if self.dispersion else super()._link(share)
+        return float(np.clip(stdtrit(self.hyper.middle if self.hyper else self.dispersion, share), -30, 30))
 
 
 BY_NAME: dict[str, type[Family]] = {

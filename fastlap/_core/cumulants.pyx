@@ -81,10 +81,10 @@ cdef class Cumulants:
     def survey(self, const double[:, ::1] cov, int threads):
         """With s^2 = x' cov x, the sums over rows of w c s^2 x, w c (cov x)^3 and w E_4(3 s) s^2 x x'.
 
-        `cov` has one more row at its end, for the second sum alone: the covariances of some other linear quantity.
+        `cov` may have more rows at its end, for the second sum alone: the covariances of other linear quantities.
         """
-        if (cov.shape[0], cov.shape[1]) != (self.p + 1, self.p):
-            raise ValueError(f"cov must be {self.p + 1} by {self.p}.")
+        if not self.p == cov.shape[1] <= cov.shape[0]:
+            raise ValueError(f"cov must have {self.p} columns and at least as many rows.")
         cdef Py_ssize_t p = self.p, entries = self.n * (p + 8) * (1 + p // 8)
         cdef int workers = min(threads, 1 + entries // ENTRIES_PER_THREAD)
         cdef Survey job = Survey(self, cov, workers)
@@ -105,8 +105,8 @@ cdef class Survey:
 
     def __init__(self, Cumulants rows, cov, int workers):
         self.rows, self.cov = rows, cov
-        self.sums = np.zeros((chunk_count(rows.matrix.blocks, rows.p * (rows.p + 2)), rows.p + 2, rows.p + 1))
-        self.scratch_size = (VECTORS + rows.p + 2) * STRIDE + rows.matrix.work_size
+        self.sums = np.zeros((chunk_count(rows.matrix.blocks, rows.p * (rows.p + 2)), rows.p + 2, len(cov)))
+        self.scratch_size = (VECTORS + len(cov) + 1) * STRIDE + rows.matrix.work_size
         self.scratch = aligned_empty(workers * self.scratch_size)
         start_watch(&self.watch)
 
@@ -116,6 +116,7 @@ cdef class Survey:
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
         cdef Py_ssize_t i, j, n, block, p = self.rows.p, blocks = self.rows.matrix.blocks, chunks = self.sums.shape[0]
+        cdef Py_ssize_t quantities = self.cov.shape[0]
         cdef double* weights = &self.scratch[worker * self.scratch_size]
         cdef double* log_weights = weights + STRIDE
         cdef double* thirds = weights + 2 * STRIDE
@@ -123,14 +124,14 @@ cdef class Survey:
         cdef double* reaches = weights + 4 * STRIDE
         cdef double* fourths = weights + 5 * STRIDE
         cdef double* covariances = weights + VECTORS * STRIDE
-        cdef double* work = covariances + (p + 2) * STRIDE
+        cdef double* work = covariances + (quantities + 1) * STRIDE
         cdef double y
         for block in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
             if interrupted(&self.watch, worker):
                 return
             n = self.rows.weigh(block, weights, log_weights, thirds, work - STRIDE)
             simd.exp(log_weights, n, weights)
-            self.rows.matrix.times(block, &self.cov[0, 0], p + 1, covariances, work)
+            self.rows.matrix.times(block, &self.cov[0, 0], quantities, covariances, work)
             self.rows.matrix.row_products(block, covariances, variances, work)
 
             for i in range(n):
@@ -145,6 +146,6 @@ cdef class Survey:
                 variances[i] *= thirds[i]
 
             self.rows.matrix.add_sums(block, variances, &self.sums[chunk, 0, 0], work)
-            for j in range(p + 1):
+            for j in range(quantities):
                 self.sums[chunk, 1, j] += simd.sum_cubes(thirds, covariances + j * STRIDE, n)
-            self.rows.matrix.add_pairs(block, fourths, &self.sums[chunk, 2, 0], p + 1, work)
+            self.rows.matrix.add_pairs(block, fourths, &self.sums[chunk, 2, 0], quantities, work)

@@ -30,3 +30,7 @@ cdef class Matrix:
 
     # out = the sums over j of X[:, j] * other[j], where other is laid out as the result of times().
     cdef void row_products(self, Py_ssize_t block, const double* other, double* out, double* work) noexcept nogil
+
+    # out = x' S x for each row x, where `folded` is fold(S). `spare` has room for p rows, STRIDE apart.
+    cdef void quadratic_forms(self, Py_ssize_t block, const double* folded, double* out, double* spare,
+                              double* work) noexcept nogil

@@ -7,6 +7,7 @@ from fastlap._types import Array, Indices
 ROWS_PER_BLOCK: int
 
 def empty_blocks(n: int, columns: int) -> Array: ...
+def fold(symmetric: Array) -> Array: ...
 def pack(
     source: Array,
     shift: Array,
@@ -30,5 +31,9 @@ class Matrix:
 class InPlace(Matrix):
     def __init__(self, others: Array, source: Array, shift: Array, added: int) -> None: ...
 
+class Recoded(Matrix):
+    def __init__(self, base: Matrix, replaced: Indices, combinations: Array) -> None: ...
+
 class Sparse(Matrix):
+    parts: tuple[Array, Array, NDArray[Any], Indices]
     def __init__(self, others: Array, values: Array, indices: NDArray[Any], starts: Indices, p: int) -> None: ...

@@ -4,7 +4,7 @@ In a block, vectors run down the rows however few the predictors are, and all of
 predictor to its Hessian.
 """
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastlap._core.families cimport BLOCK_ROWS, STRIDE
 from fastlap._core.parallel cimport ENTRIES_PER_THREAD, parallel_for
@@ -25,6 +25,32 @@ def empty_blocks(Py_ssize_t n, Py_ssize_t columns):
     blocks = np.asarray(aligned_empty(shape[0] * columns * STRIDE))[:shape[0] * columns * STRIDE].reshape(shape)
     blocks[shape[0] - 1] = 0
     return blocks
+
+
+cdef inline Py_ssize_t folded_row(Py_ssize_t i, Py_ssize_t p) noexcept nogil:
+    """Where row i starts in the result of fold()."""
+    cdef Py_ssize_t height = panel_height(p), first = i - i % height
+    return first * (first + height) // 2 + (i - first) * min(first + height, p)
+
+
+cdef inline Py_ssize_t panel_height(Py_ssize_t p) noexcept nogil:
+    """Low panels skip more of the zeros above the diagonal, and high ones read a wide block less often."""
+    return 4 * (1 + p // 32)
+
+
+def fold(const double[:, :] symmetric):
+    """The lower triangular L with x'Lx = x'Sx, which takes half the work. Its rows are stored in panels, each cut off
+    after its last diagonal entry.
+    """
+    cdef Py_ssize_t i, j, p = symmetric.shape[0]
+    if symmetric.shape[1] != p or not p:
+        raise ValueError(f"A matrix of shape ({p}, {symmetric.shape[1]}) is not square.")
+    result = np.zeros(folded_row(p - 1, p) + p)
+    cdef double[::1] out = result
+    for i in range(p):
+        for j in range(i + 1):
+            out[folded_row(i, p) + j] = symmetric[i, j] if i == j else 2 * symmetric[i, j]
+    return result
 
 
 ctypedef struct Strided:
@@ -178,6 +204,18 @@ cdef class Matrix:
         for j in range(self.p):
             simd.add_entrywise(columns + j * STRIDE, other + j * STRIDE, n, out)
 
+    cdef void quadratic_forms(self, Py_ssize_t block, const double* folded, double* out, double* spare,
+                              double* work) noexcept nogil:
+        cdef Py_ssize_t j, first = 0, last, n = self.length(block)
+        cdef const double* columns = self.predictors(block, work)
+        memset(out, 0, n * sizeof(double))
+        while first < self.p:
+            last = min(first + panel_height(self.p), self.p)
+            simd.multiply(folded + folded_row(first, self.p), last - first, last, columns, STRIDE, n, spare)
+            for j in range(first, last):
+                simd.add_entrywise(columns + j * STRIDE, spare + (j - first) * STRIDE, n, out)
+            first = last
+
 
 cdef class InPlace(Matrix):
     """source - shift, after a column of ones if one is `added`. Each block is transposed whenever it is read."""
@@ -206,6 +244,41 @@ cdef class InPlace(Matrix):
         return work + self.start
 
 
+cdef class Recoded(Matrix):
+    """A dense matrix in which column replaced[k] is base @ combinations[k]. It is formed whenever a block is read."""
+
+    cdef Matrix base
+    cdef const Py_ssize_t[::1] replaced
+    cdef const double[:, ::1] combinations
+    cdef const unsigned char[::1] is_zero
+    cdef Py_ssize_t start
+
+    def __init__(self, Matrix base not None, replaced, combinations):
+        if np.shape(combinations) != (len(replaced), base.p) or not np.all((replaced >= 0) & (replaced < base.p)):
+            raise ValueError(f"These combinations do not fit {base.p} columns.")
+        self.replaced, self.combinations = [np.require(array, requirements="AC") for array in (replaced, combinations)]
+        self.base, self.is_zero = base, (~combinations.any(axis=1)).astype(np.uint8)
+        self.stored, self.n, self.p, self.others, self.blocks = base.stored, base.n, base.p, base.others, base.blocks
+        self.entries, self.start, self.arguments = base.entries, padded(base.work_size), (base, replaced, combinations)
+        self.work_size = self.start + self.p * STRIDE
+
+    cdef const double* open(self, Py_ssize_t block, double* work) noexcept nogil:
+        cdef const double* others = self.base.open(block, work)
+        cdef double* column
+        cdef Py_ssize_t k
+        memcpy(work + self.start, self.base.predictors(block, work), self.p * STRIDE * sizeof(double))
+        for k in range(self.replaced.shape[0]):
+            column = work + self.start + self.replaced[k] * STRIDE
+            if self.is_zero[k]:
+                memset(column, 0, STRIDE * sizeof(double))
+            else:
+                self.base.times(block, &self.combinations[k, 0], 1, column, work)
+        return others
+
+    cdef const double* predictors(self, Py_ssize_t block, double* work) noexcept nogil:
+        return work + self.start
+
+
 cdef class Sparse(Matrix):
     """Compressed rows, whose column indices ascend. Every product costs as many entries as it touches."""
 
@@ -221,6 +294,11 @@ cdef class Sparse(Matrix):
         self.values, self.indices, self.starts, self.p, self.work_size = values, indices, starts, p, p * STRIDE
         self.arguments = others, values, indices, starts, p
         self.entries = 4.0 * len(values) / self.n  # each costs about four dense ones
+
+    @property
+    def parts(self):
+        """The other columns, and the values, indices and starts of the compressed rows."""
+        return self.arguments[:4]
 
     cdef inline Py_ssize_t count(self, Py_ssize_t block) noexcept nogil:
         return min(<Py_ssize_t>BLOCK_ROWS, self.n - block * BLOCK_ROWS)
@@ -279,3 +357,15 @@ cdef class Sparse(Matrix):
         for i in range(self.count(block)):
             for e in range(starts[i], starts[i + 1]):
                 out[i] += self.values[e] * other[self.indices[e] * STRIDE + i]
+
+    cdef void quadratic_forms(self, Py_ssize_t block, const double* folded, double* out, double* spare,
+                              double* work) noexcept nogil:
+        cdef Py_ssize_t i, e, f
+        cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
+        cdef const double* row
+        memset(out, 0, self.length(block) * sizeof(double))
+        for i in range(self.count(block)):
+            for e in range(starts[i], starts[i + 1]):
+                row = folded + folded_row(self.indices[e], self.p)
+                for f in range(starts[i], e + 1):
+                    out[i] += self.values[e] * self.values[f] * row[self.indices[f]]

@@ -46,7 +46,7 @@ class Model(ABC):
 
     def __init__(self, names: list[str]) -> None:
         self.names, self.dim = names, len(names)
-        self.shear, self.bounds = Shear(0, np.zeros(self.dim)), Bounds.none(self.dim)
+        self.shear, self.bounds = Shear(), Bounds.none(self.dim)
         self.units: Array = np.ones(self.dim)  # a change of 1 / units in each coordinate has a like effect
         self.hypers: tuple[Hyper, ...] = ()
 
@@ -108,7 +108,6 @@ class Model(ABC):
                 "Fix some, or use one object wherever the value is the same."
             )
         self.hypers, self.names, self.dim = tuple(names), [*self.names, *names.values()], self.dim + len(names)
-        self.shear = Shear(self.shear.index, np.pad(self.shear.row, (0, len(names))))
         self.units = np.append(self.units, np.ones(len(names)))
         self.bounds = self.bounds.followed_by(self.hypers)
 

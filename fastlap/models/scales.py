@@ -6,35 +6,78 @@ The compiled target works on the internal scale. A Shear takes that to the uncon
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlap._core.bounded import Bounded
 from fastlap._core.target import Target
-from fastlap._types import Array
+from fastlap._types import Array, Indices
 from fastlap.priors import Hyper
 
 
+class Step(NamedTuple):
+    """Adds `matrix` times the coordinates `sources` to the coordinates `targets`, which are others."""
+
+    targets: Indices
+    sources: Indices
+    matrix: Array
+
+
 class Shear:
-    """Adds row . point to coordinate `index`, where the row itself is zero. It keeps volumes."""
+    """A linear map that keeps volumes, made of `steps` that are taken in order. With none it is the identity."""
 
-    def __init__(self, index: int, row: Array) -> None:
-        self.index, self.row, self.moves = index, row, bool(np.count_nonzero(row))
+    def __init__(self, steps: tuple[Step, ...] = ()) -> None:
+        self.steps, self.moves = steps, bool(steps)
 
-    def apply(self, points: Array, sign: int = 1) -> Array:
+    def after(self, targets: Indices, sources: Indices, matrix: Array) -> "Shear":
+        """The map that takes this step first."""
+        used = matrix.any(axis=1)
+        return Shear((Step(targets[used], sources, matrix[used]), *self.steps)) if used.any() else self
+
+    def followed_by(self, other: "Shear") -> "Shear":
+        return Shear(self.steps + other.steps)
+
+    @property
+    def moved(self) -> list[int]:
+        """The coordinates that it changes."""
+        return sorted({i for step in self.steps for i in step.targets.tolist()})
+
+    def apply(self, points: Array) -> Array:
         result = np.array(points, order="C")
-        if self.moves:
-            result[..., self.index] += sign * (points @ self.row)
+        for targets, sources, matrix in self.steps:
+            result[..., targets] += result[..., sources] @ matrix.T
         return result
 
     def undo(self, points: Array) -> Array:
-        return self.apply(points, -1)
+        result = np.array(points, order="C")
+        for targets, sources, matrix in reversed(self.steps):
+            result[..., targets] -= result[..., sources] @ matrix.T
+        return result
+
+    def of_rows(self, rows: Array) -> Array:
+        """Linear functions of the internal coordinates, as functions of the unconstrained ones."""
+        result = np.array(rows, order="C")
+        for targets, sources, matrix in self.steps:
+            result[..., sources] -= result[..., targets] @ matrix
+        return result
 
     def of_derivative(self, derivative: Array) -> Array:
         """An internal gradient or Hessian, on the unconstrained scale."""
         for _ in range(derivative.ndim if self.moves else 0):
-            derivative = (derivative - derivative[..., self.index, None] * self.row).T
+            derivative = self.of_rows(derivative).T
         return derivative
+
+    def rounding(self, sizes: Array) -> Array:
+        """The most that `apply` can lose at a point whose coordinates have these sizes, on the internal scale."""
+        sizes, losses, total = sizes.copy(), [], np.zeros(len(sizes))
+        for targets, sources, matrix in self.steps:
+            terms = np.abs(matrix) @ sizes[sources]
+            losses.append(np.count_nonzero(matrix, axis=1) * np.finfo(np.float64).eps * terms)
+            sizes[targets] += terms
+        for (targets, sources, matrix), loss in zip(reversed(self.steps), reversed(losses), strict=True):
+            total[targets] += loss + np.abs(matrix) @ total[sources]
+        return total
 
 
 class Bounds:

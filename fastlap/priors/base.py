@@ -37,9 +37,6 @@ class Form(ABC):
 
 
 class Prior(ABC):
-    # For a GLM: the intercept's prior is on the linear predictor at these values of the predictors, not at zero.
-    centres: Array | None = None
-
     @property
     def hypers(self) -> dict["Hyper", str]:
         """Its unknown parameters, with names. In `form` each counts as one."""

@@ -31,12 +31,13 @@ class NextOrder:
     @np.errstate(all="ignore")
     def __init__(self, laplace: Laplace, rows: CumulantRows | SummedCumulants, threads: int) -> None:
         self.laplace, self._rows, factor, shear = laplace, rows, laplace.factor, laplace.model.shear
-        cov = factor @ factor.T
-        pull, cubes, quartic = rows.survey(np.vstack([cov, shear.apply(cov)[:, shear.index]]), threads)
-        cubes[shear.index] = cubes[-1]
+        cov, moved = factor @ factor.T, shear.moved
+        # The skewness of a coordinate that the shear moves needs its covariances with the internal ones.
+        pull, cubes, quartic = rows.survey(np.vstack([cov, laplace.root[moved] @ factor.T]), threads)
+        cubes[moved] = cubes[len(cov) :]
         self._trace, quartic = pull @ factor, factor.T @ quartic @ factor
         self.mean = laplace.mode - laplace.root @ self._trace / 2
-        self.skewness = -cubes[:-1] / laplace.sd**3
+        self.skewness = -cubes[: len(cov)] / laplace.sd**3
         self.shift = float(np.linalg.norm(self._trace)) / 2
         finite = np.isfinite(quartic).all() and np.isfinite(self.skewness).all()
         self.fourth_order = float(np.linalg.eigvalsh(quartic)[-1]) if finite else math.inf

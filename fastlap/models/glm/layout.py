@@ -4,6 +4,7 @@ import numpy as np
 
 from fastlap._checks import LARGEST
 from fastlap._types import Array, Mask
+from fastlap.models.scales import Shear
 
 # A column this many times further from zero than it is wide is centred, or its Gram matrix would lose the digits.
 FAR = 30
@@ -14,7 +15,7 @@ class Layout:
 
     `intercept` is the index of the constant column or None, and `constant` its value. `sample` holds some rows, without
     their shifts. Once `measure` has run there are `n` rows, with weighted `means` and `spreads`; a spread is an sd, or
-    with no intercept a root mean square.
+    with no intercept a root mean square. `sizes` are the root mean squares.
     """
 
     def __init__(self, sample: Array, constant_columns: list[int], intercept: bool) -> None:
@@ -41,12 +42,21 @@ class Layout:
         offsets, squares = moments[:, 0] / total_weight, moments[:, 1] / total_weight
         variances = squares if self.intercept is None else np.maximum(squares - offsets**2, 0)
         self.means, self.spreads = self.shifts + offsets, np.sqrt(variances)
+        self.sizes = np.hypot(self.means, self.spreads) if self.intercept is not None else self.spreads
         if min(sums) < total_weight * LARGEST**-2:  # a column of zeros is harmless, but squares can underflow
             if np.abs(self.shifts).max() > LARGEST:
                 self._refuse(np.abs(self.shifts) > LARGEST, f"beyond {LARGEST:g}")
             seen = (self.means != 0) | self.sample.any(axis=0)
-            if (tiny := seen & (np.hypot(self.means, self.spreads) < 1 / LARGEST)).any():
+            if (tiny := seen & (self.sizes < 1 / LARGEST)).any():
                 self._refuse(tiny, f"below {1 / LARGEST:g}")
+
+    @property
+    def shear(self) -> Shear:
+        """From the coefficients of the shifted columns to those of X, which differ in the intercept."""
+        shifted = self.shifts.nonzero()[0]
+        if not len(shifted):
+            return Shear()
+        return Shear().after(np.array([self.intercept]), shifted, self.shifts[None, shifted] / -self.constant)
 
     def _refuse(self, columns: Mask, size: str) -> None:
         raise ValueError(f"Column {columns.argmax() - self.added} of X has values {size} in size. Change its units.")

@@ -18,7 +18,7 @@ from fastlap._core.target import Penalised, Target
 from fastlap._core.target import Prior as CompiledPrior
 from fastlap._lazy import cached_property
 from fastlap._repeats import column_sum
-from fastlap._threads import thread_count
+from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
 from fastlap.families import Binomial, Family, Gaussian, Poisson, Robit, as_family
 from fastlap.models.base import MAX_HYPERS, Model
@@ -27,10 +27,12 @@ from fastlap.models.glm.approach import approach
 from fastlap.models.glm.compressed import compress
 from fastlap.models.glm.cone import Cone
 from fastlap.models.glm.decoupled import Decoupled
-from fastlap.models.glm.default_prior import ScaledNormal
+from fastlap.models.glm.default_prior import DefaultPrior, Pilot, is_wide, leverage_prior, ridge_prior
 from fastlap.models.glm.merged import merge_repeats
 from fastlap.models.glm.reading import read
+from fastlap.models.glm.recoding import recode
 from fastlap.models.glm.rows import Rows
+from fastlap.models.glm.shards import Shards
 from fastlap.models.scaled_prior import plus_prior
 from fastlap.models.scales import Bounds, Shear
 from fastlap.models.weights import WeightKind, require_weight_kind
@@ -50,8 +52,10 @@ class GLM(Model):
     """
 
     prior: Prior
+    _default: DefaultPrior | None = None  # the prior, if it is this model's own default
     _dispersion_mean: float | None = None  # of the exponential prior, where a Hyper stands for an inferred dispersion
 
+    @serial_blas
     def __init__(
         self,
         X: Any,
@@ -73,20 +77,41 @@ class GLM(Model):
         given = {"offset": offset, "weights": weights, "trials": trials}
         self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
         threads = thread_count(threads)
-        self.predictors, self.rows, self.layout = read(X, y, given, self.family, intercept, threads)
-        self.response, self.n = self.rows.response, column_sum(self.rows.response.weights)
+        self.predictors, self._given_rows, self.layout = read(X, y, given, self.family, intercept, threads)
+        self.response = self._given_rows.response
+        self.n, self.borrowed = column_sum(self.response.weights), self._given_rows.loan is not None
+        self._guess = self.family.guess(self.response, centred=self.layout.intercept is not None)
+        if prior is None:
+            prior = self._default = self._place_default_prior(threads)
+        else:
+            self._use_rows(self._given_rows, Shear(), threads)
         self._set_coordinates(prior)
-
-        self._read = self.rows  # what the target reads: the rows, or fewer that have the same likelihood
-        many = self.rows.remote or self.rows.n > 8 * max(self.dim, ROWS_PER_BLOCK)
-        if isinstance(self.family, Gaussian) and many:
-            self._read = compress(self.rows, self._origin()[: self.layout.p], self.n, threads)
-        if isinstance(self.family, Robit):
-            self._read = merge_repeats(self.rows, self.layout.spreads)
-        self.cost, self.remote = self._read.n * (self.family.cost + self.dim / 30), self._read.remote
         if self.rows.remote and not self.remote:
             _ = self._likelihood_constant  # the last need of the workers
-        self.borrowed = self.rows.loan is not None
+
+    def _use_rows(self, rows: Rows | Shards, recoding: Shear, threads: int) -> None:
+        """`recoding` takes the coefficients of these rows to those of the given ones."""
+        self.rows, self._recoding, p = rows, recoding, self.layout.p
+        self._read = rows  # what the target reads: the rows, or fewer that have the same likelihood
+        if isinstance(self.family, Gaussian) and (rows.remote or rows.n > 8 * max(p + 1, ROWS_PER_BLOCK)):
+            self._read = compress(rows, self._intercept_only(), self.n, threads)
+        if isinstance(self.family, Robit):
+            self._read = merge_repeats(rows, self.layout.spreads)
+        self.cost, self.remote = self._read.n * (self.family.cost + p / 30), self._read.remote
+
+    def _place_default_prior(self, threads: int) -> DefaultPrior:
+        """It also chooses the rows, whose columns are recoded if they are nearly collinear."""
+        layout, family, centre = self.layout, self.family, self._intercept_only()
+        if is_wide(family, self.response, layout):
+            self._use_rows(self._given_rows, Shear(), threads)
+            return ridge_prior(Pilot(self.rows, self._read, family, self._guess, threads), layout, centre, layout.shear)
+        recoded = recode(self._given_rows, family, layout, threads)
+        if layout.intercept is None and (constant := recoded.constant()) is not None:  # as in y ~ 0 + group
+            self._guess = family.guess(self.response, centred=True)
+            centre = self._guess.level * constant
+        self._use_rows(recoded.rows, recoded.shear, threads)
+        pilot = Pilot(self.rows, self._read, family, self._guess, threads)
+        return leverage_prior(pilot, recoded, layout, centre, recoded.shear.followed_by(layout.shear))
 
     def require_unchanged(self) -> None:
         if self.rows.loan:
@@ -97,23 +122,20 @@ class GLM(Model):
             raise ValueError(f"{purpose} needs every row, and X is on Dask's workers. Fit X.compute() instead.")
         return self.rows
 
-    def _set_coordinates(self, prior: Prior | None) -> None:
+    def _set_coordinates(self, prior: Prior) -> None:
         layout, family = self.layout, self.family
         coefficients = ["Intercept"] * layout.added + self.predictors.names
         self.infers_dispersion = bool(family.dispersion_name and not (family.dispersion or family.hyper))
         super().__init__(coefficients + [str(family.dispersion_name)] * self.infers_dispersion)
-        self._guess = family.guess(self.response, centred=layout.intercept is not None)
-        self.prior = prior or ScaledNormal(layout, self._guess.level, self._guess.unit)
-        self._form = self.prior.form(coefficients)
+        self.prior = prior
+        self._form = self._default.internal if self._default else prior.form(coefficients)
         self.proper = self._form.proper
         self.far_modes = not isinstance(self._form, GaussianForm)
         self.funnel_free = self.log_concave = family.log_concave and not (self.infers_dispersion or self.far_modes)
         self.linear_noise = type(family) in (Binomial, Poisson, Gaussian) and not self.infers_dispersion
 
-        self.shear = Shear(
-            layout.intercept or 0, np.concatenate([layout.shifts / -layout.constant, self.shear.row[layout.p :]])
-        )
-        np.copyto(self.units[: layout.p], sizes := np.hypot(layout.means, layout.spreads), where=sizes > 0)
+        self.shear = self._recoding.followed_by(layout.shear)
+        np.copyto(self.units[: layout.p], layout.sizes, where=layout.sizes > 0)
         if self.infers_dispersion:
             self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)
         self._append_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, self.prior.hypers)
@@ -133,9 +155,14 @@ class GLM(Model):
     def start(self, threads: int = 1) -> Array:
         if self.hypers:
             return self._start_over_hypers(threads)
+        point = self._origin()
+        if self._default:
+            point[: self.layout.p] = self._default.start
+            if self.family.dispersion_name is None:  # placing the prior has found this very mode
+                return point
         return approach(
             lambda every: Penalised(self._likelihood(threads, every), self._prior()),
-            self._origin(),
+            point,
             self._read.n,
             self.log_concave and self.proper,
         )
@@ -166,6 +193,9 @@ class GLM(Model):
 
     def with_prior(self, prior: Prior) -> Self:
         model = copy.copy(self)
+        model._default = None
+        if self.rows is not self._given_rows:
+            model._use_rows(self._given_rows, Shear(), 1)
         model._set_coordinates(prior)
         return model
 
@@ -183,7 +213,7 @@ class GLM(Model):
 
     def other_starts(self, threads: int = 1) -> list[Array]:
         """Where the prior and the data conflict, each has a mode: the prior's may blame the misfit on the noise."""
-        if isinstance(self.prior, ScaledNormal):
+        if self._default:
             return []
         by_prior, flat = self._origin(), self.with_prior(Flat())
         by_prior[: self.layout.p] = self._form.mean
@@ -250,11 +280,16 @@ class GLM(Model):
     def _origin(self) -> Array:
         """What the response alone suggests."""
         point = np.zeros(self.dim)
-        if self.layout.intercept is not None:
-            point[self.layout.intercept] = self._guess.level / self.layout.constant
+        point[: self.layout.p] = self._intercept_only()
         if self.infers_dispersion:
             point[self.layout.p] = math.log(self._guess.dispersion)
         return point
+
+    def _intercept_only(self) -> Array:
+        coefficients = np.zeros(self.layout.p)
+        if self.layout.intercept is not None:
+            coefficients[self.layout.intercept] = self._guess.level / self.layout.constant
+        return coefficients
 
     def _prior(self, form: Form | None = None, with_dispersion: bool = True) -> RegressionPrior:
         mean = self._guess.dispersion_mean if self.infers_dispersion and with_dispersion else None
@@ -262,9 +297,7 @@ class GLM(Model):
 
     def _prior_shear(self) -> Array:
         """What takes the internal intercept to the one that the prior is on."""
-        shear = ((0 if self.prior.centres is None else self.prior.centres) - self.layout.shifts) / self.layout.constant
-        shear[self.layout.intercept or 0] = 0
-        return shear
+        return np.zeros(self.layout.p) if self._default else self.layout.shifts / -self.layout.constant
 
     def __repr__(self) -> str:
         return f"GLM(n={self.n:.10g}, dim={self.dim}, family={self.family})"

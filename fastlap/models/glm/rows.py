@@ -1,10 +1,12 @@
 """The rows of a GLM that lie in this process, and what can be computed from them. shards.py does so over Dask."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlap import _checks
+from fastlap._core.families import Family as CompiledFamily
+from fastlap._core.information import Counts, Expected, information, pseudo_observations
 from fastlap._core.matrix import ROWS_PER_BLOCK, InPlace, Matrix
 from fastlap._core.regression import Regression
 from fastlap._core.target import Target
@@ -15,7 +17,26 @@ from fastlap.models.columns import column, refuse_bad_weights, require_total
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import per_row, refuse_non_finite
-from fastlap.models.glm.storage import Loan, store, survey
+from fastlap.models.glm.storage import Loan, recoded, store, survey
+
+
+class Information(NamedTuple):
+    """Sums over rows, each weighted by its information W about its own linear predictor."""
+
+    matrix: Array  # X'WX
+    column_sums: Array  # X'W
+    score: Array  # the likelihood's gradient
+    total: float  # of W
+
+
+class PseudoLaw(NamedTuple):
+    """Of a pseudo-observation's linear predictor: normal about `level`, with an sd that is at least `least_sd`, and
+    leaves the row's fitted value at most `most_sds` away.
+    """
+
+    level: float
+    least_sd: float
+    most_sds: float
 
 
 class Rows:
@@ -29,6 +50,31 @@ class Rows:
 
     def likelihood(self, family: Family, log_dispersion: float | None, threads: int, every: int = 1) -> Target:
         return Regression(self.matrix, family.compile(self.response), log_dispersion, threads, every)
+
+    def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
+        return Information(*information(self.matrix, self._informing(family), log_dispersion, point, threads))
+
+    def gram(self, family: Family, threads: int) -> Information:
+        """The same sums, where W counts a row's observations."""
+        counts = Counts(self.matrix.others - 1, 2 if family.takes_trials else 1)
+        return Information(*information(self.matrix, counts, 0, np.zeros(self.matrix.p), threads))
+
+    def pseudo_observations(
+        self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoLaw, threads: int
+    ) -> Array:
+        """The default prior's precision. See default_prior.py."""
+        return pseudo_observations(self.matrix, self._informing(family), log_dispersion, point, cov, *law, threads)
+
+    def _informing(self, family: Family) -> CompiledFamily:
+        """One whose curvature is the information of a row."""
+        compiled = family.compile(self.response)
+        return Expected(compiled) if family.takes_trials and not family.log_concave else compiled
+
+    def recoded(self, replaced: Indices, combinations: Array) -> "Rows":
+        """The rows in which column replaced[k] is X @ combinations[k]."""
+        rows = Rows(recoded(self.matrix, replaced, combinations), self.response, self.kept, self.given)
+        rows.loan = self.loan
+        return rows
 
     def cumulants(self, point: Array, logistic: bool) -> CumulantRows:
         return CumulantRows(self.matrix, point, logistic)
@@ -67,7 +113,7 @@ def read_rows(
     rows, moments = stored_rows(X, response, kept, names, family, layout, threads)
     layout.measure(rows.n, total, moments)
     if isinstance(rows.matrix, InPlace):
-        rows.loan = Loan(X, np.hypot(layout.means, layout.spreads)[layout.added :])
+        rows.loan = Loan(X, layout.sizes[layout.added :])
     return rows, layout
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from fastlap._core.foreign import Summed
 from fastlap._core.target import Target
-from fastlap._types import Array
+from fastlap._types import Array, Indices
 from fastlap.families import Family, Response, Robit
 from fastlap.models.columns import require_total
 from fastlap.models.cumulants import SummedCumulants
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import Predictors
-from fastlap.models.glm.rows import Rows, checked_response, stored_rows
+from fastlap.models.glm.rows import Information, PseudoLaw, Rows, checked_response, stored_rows
 from fastlap.models.glm.storage import evenly, survey
 from fastlap.models.sources import OnDask, T, added
 
@@ -60,6 +60,21 @@ class Shards:
 
         order = 1 if log_dispersion is None and isinstance(family, Robit) else 2  # as Regression's
         return Summed(self._p + (log_dispersion is None), order, evaluate, values)
+
+    def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
+        return Information(*self.summed(lambda rows: tuple(rows.information(family, log_dispersion, point, 1))))
+
+    def gram(self, family: Family, threads: int) -> Information:
+        return Information(*self.summed(lambda rows: tuple(rows.gram(family, 1))))
+
+    def pseudo_observations(
+        self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoLaw, threads: int
+    ) -> Array:
+        return self.summed(lambda rows: rows.pseudo_observations(family, log_dispersion, point, cov, law, 1))
+
+    def recoded(self, replaced: Indices, combinations: Array) -> "Shards":
+        parts = self._parts.kept(lambda part: part and (part[0].recoded(replaced, combinations), None))
+        return Shards(parts, self.response, self.n, self._p)
 
     def cumulants(self, point: Array, logistic: bool) -> SummedCumulants:
         return SummedCumulants(functools.partial(_over_cumulants, self, point, logistic), self.n, self._p)

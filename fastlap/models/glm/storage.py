@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlap._core.matrix import ROWS_PER_BLOCK, InPlace, Matrix, Sparse, empty_blocks, pack
+from fastlap._core.matrix import ROWS_PER_BLOCK, InPlace, Matrix, Recoded, Sparse, empty_blocks, pack
 from fastlap._repeats import column_sum, repeated
 from fastlap._types import Array, Indices
 from fastlap.models.blocks import fill
@@ -85,10 +85,26 @@ def _sparse(X: Any, weights: Array, others: Array, layout: Layout) -> tuple[Matr
     X = sparse.hstack([ones] * layout.added + [X], format="csr", dtype=np.float64)
     if layout.shifts.any():
         X = X - ones @ sparse.csr_array(layout.shifts[None])
-    X.sum_duplicates()
-    matrix = Sparse(others, X.data, X.indices.astype(np.intc, copy=False), X.indptr.astype(np.intp), layout.p)
+    matrix = _compiled(X, others)
     squares = sparse.csr_array((X.data**2, X.indices, X.indptr), X.shape)
     return matrix, np.column_stack([X.T @ weights, squares.T @ weights])
+
+
+def recoded(matrix: Matrix, replaced: Indices, combinations: Array) -> Matrix:
+    """The matrix whose column replaced[k] is matrix @ combinations[k]. A dense one shares its memory."""
+    if not isinstance(matrix, Sparse):
+        return Recoded(matrix, replaced, combinations)
+    from scipy import sparse
+
+    others, values, indices, starts = matrix.parts
+    columns = sparse.eye_array(matrix.p, format="lil")
+    columns[replaced] = combinations
+    return _compiled(sparse.csr_array((values, indices, starts), (matrix.n, matrix.p)) @ columns.T.tocsr(), others)
+
+
+def _compiled(X: Any, others: Array) -> Sparse:
+    X.sum_duplicates()
+    return Sparse(others, X.data, X.indices.astype(np.intc, copy=False), X.indptr.astype(np.intp), X.shape[1])
 
 
 def _dense(X: Any) -> Array:

@@ -1,0 +1,170 @@
+"""How often a default GLM's 95% intervals hold the coefficients that made the data.
+
+Arguments: the number of regressions for each design and family, and a seed.
+"""
+
+import sys
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+import fastlap as fl
+
+LOW, HIGH = 0.92, 0.98
+ROWS = 40, 10_000
+# The sd of the linear predictor, on the logit's scale. Counts get a third of it, as exp(12) has left all data behind.
+EFFECTS = {"null": 0, "weak": 0.3, "strong": 2, "very strong": 6}
+# Maximum likelihood is called regular if every direction rests on the information of about this many events.
+LEAST_EVENTS = 5
+
+
+def plain(rng, n):
+    return rng.normal(size=(n, rng.choice([1, 3, 8])))
+
+
+def uncentred(rng, n):
+    """A calendar year, a timestamp and a pressure in pascals."""
+    return np.column_stack([rng.integers(2015, 2025, n), 1.7e9 + 1e5 * rng.random(n), rng.normal(101_325, 700, n)])
+
+
+def skewed(rng, n):
+    return np.column_stack([rng.lognormal(0, 2, n), rng.pareto(1.5, n), rng.exponential(size=n) ** 2])
+
+
+def rare(rng, n):
+    """Two dummies, each for between 1 and 10 rows in 100."""
+    sizes = np.maximum(n * 10 ** rng.uniform(-2, -1, 2), 2)
+    return np.column_stack([rng.normal(size=n), *(rng.permutation(n) < size for size in sizes)])
+
+
+def correlated(rng, n):
+    return rng.normal(size=(n, 1)) + 10 ** rng.uniform(-3, -0.5) * rng.normal(size=(n, 3))
+
+
+def interacting(rng, n):
+    year, group = rng.integers(2015, 2025, n), rng.permutation(n) % 2
+    return np.column_stack([year, group, year * group])
+
+
+def polynomial(rng, n):
+    return rng.integers(2000, 2025, n)[:, None] ** np.arange(1.0, rng.choice([3, 4]))
+
+
+def factor(rng, n):
+    levels = rng.choice([3, 6, 12])
+    return np.eye(levels)[rng.permutation(n) % levels][:, 1:]
+
+
+def many_columns(rng, n):
+    return rng.normal(size=(n, min(n // 8, 30)))
+
+
+DESIGNS = [plain, uncentred, skewed, rare, correlated, interacting, polynomial, factor, many_columns]
+LINKS = {"binomial": stats.logistic, "probit": stats.norm, "robit": stats.t(3)}
+FAMILIES = ["gaussian", *LINKS, "poisson", "negative_binomial"]
+
+
+class Problem(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    truth: np.ndarray  # the coefficients, and then any dispersion
+    effect: str
+    regular: bool
+
+
+class Outcome(NamedTuple):
+    design: str
+    family: str
+    effect: str
+    rows: int
+    regular: bool
+    covered: np.ndarray  # for each coefficient
+    dispersion_covered: np.ndarray  # of length zero or one
+
+
+def simulate(design, family, rng, rows=ROWS):
+    """The effect points along a random direction of the orthogonalised design, so that every column has its part."""
+    n, effect = int(np.exp(rng.uniform(*np.log(rows)))), str(rng.choice(list(EFFECTS)))
+    X = design(rng, n).astype(float)
+    axes, triangle = np.linalg.qr(X - X.mean(axis=0))
+    direction = rng.normal(size=X.shape[1])
+    effects = axes @ direction
+    if family in LINKS:
+        size, level = EFFECTS[effect] / effects.std(), rng.uniform(-2.5, 1)
+        size, level = (value * stats.logistic.pdf(0) / LINKS[family].pdf(0) for value in (size, level))
+    elif family == "gaussian":
+        size, level = EFFECTS[effect] ** 2 / effects.std(), rng.normal(0, 100)
+    else:
+        size, level = min(EFFECTS[effect] / 3 / effects.std(), 12 / effects.max()), rng.uniform(-1.5, 4)
+    slopes, eta = np.linalg.solve(triangle, size * direction), level + size * effects
+    y, weights, dispersion = respond(family, eta, rng)
+    regular = family == "gaussian" or least_events(np.column_stack([np.ones(n), axes]), weights) >= LEAST_EVENTS
+    return Problem(X, y, np.array([level - X.mean(axis=0) @ slopes, *slopes, *dispersion]), effect, regular)
+
+
+def respond(family, eta, rng):
+    """The responses, Fisher's information in each, and any dispersion."""
+    if family in LINKS:
+        link = LINKS[family]
+        weights = np.exp(2 * link.logpdf(eta) - link.logcdf(eta) - link.logsf(eta))
+        return rng.random(len(eta)) < link.cdf(eta), weights, []
+    if family == "gaussian":
+        return eta + rng.normal(size=len(eta)), None, [1.0]
+    means = np.exp(eta)
+    if family == "poisson":
+        return rng.poisson(means), means, []
+    shape = 10 ** rng.uniform(-0.7, 1)
+    return rng.poisson(rng.gamma(shape, means / shape)), means / (1 + means / shape), [shape]
+
+
+def least_events(X, weights):
+    """One over the largest mean, along any direction, of the variances of the linear predictors that inform it.
+
+    For a group with a coefficient of its own, that is the number of events to be expected in it.
+    """
+    axes = np.linalg.svd(X * np.sqrt(weights)[:, None], full_matrices=False)[0]
+    variances = np.sum(axes**2, axis=1) / np.maximum(weights, 1e-300)
+    return 1 / np.linalg.eigvalsh(axes.T * np.minimum(variances, 1e100) @ axes)[-1]
+
+
+def outcomes(design, family, count, seed, rows=ROWS, only_regular=False):
+    for index in range(count):
+        rng = np.random.default_rng([seed, DESIGNS.index(design), FAMILIES.index(family), index])
+        X, y, truth, effect, regular = simulate(design, family, rng, rows)
+        if regular or not only_regular:
+            given = fl.families.Robit(3) if family == "robit" else family
+            low, high = fl.glm(X, y, family=given, rng=rng, threads=1, progress=False).interval().T
+            covered, p = (low < truth) & (truth < high), 1 + X.shape[1]
+            yield Outcome(design.__name__, family, effect, len(y), regular, covered[:p], covered[p:])
+
+
+def coverage(found, field="covered"):
+    """The mean over regressions, and its standard error."""
+    shares = [getattr(one, field).mean() for one in found if len(getattr(one, field))]
+    return (np.mean(shares), np.std(shares) / np.sqrt(len(shares))) if shares else (np.nan, np.nan)
+
+
+def main(count="100", seed="0"):
+    found = [one for d in DESIGNS for f in FAMILIES for one in outcomes(d, f, int(count), int(seed))]
+    groups = {
+        **{d.__name__.replace("_", " "): [one for one in found if one.design == d.__name__] for d in DESIGNS},
+        **{family: [one for one in found if one.family == family] for family in FAMILIES},
+        **{f"{effect} effects": [one for one in found if one.effect == effect] for effect in EFFECTS},
+        "under 300 rows": [one for one in found if one.rows < 300],
+        "300 rows or more": [one for one in found if one.rows >= 300],
+        "all": found,
+    }
+    print("| kind | regular | coverage | of the dispersion | irregular | coverage |")
+    missed = False
+    for label, group in groups.items():
+        regular, others = [one for one in group if one.regular], [one for one in group if not one.regular]
+        figures = [coverage(regular), coverage(regular, "dispersion_covered"), coverage(others)]
+        cells = [f"{100 * mean:.1f} ± {100 * error:.1f}" if mean == mean else "" for mean, error in figures]
+        print(f"| {label} | {len(regular)} | {cells[0]} | {cells[1]} | {len(others)} | {cells[2]} |")
+        missed |= not LOW <= figures[0][0] <= HIGH
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,96 @@
+"""Recodes nearly collinear columns, so that X'WX keeps its digits, and finds those that are exactly collinear.
+
+A cubic in the calendar year has a Gram matrix that is singular to rounding, though the data identify it well. So each
+column that the others nearly span is replaced by its residual on them, as in Gram and Schmidt's method. The model is
+the same, and a `Shear` takes its coefficients back to those of the given columns.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastlap._linalg import solve_definite
+from fastlap._types import Array, Indices, Mask
+from fastlap.families import Family
+from fastlap.models.glm.layout import Layout
+from fastlap.models.glm.rows import Information, Rows
+from fastlap.models.glm.shards import Shards
+from fastlap.models.scales import Shear
+
+# A column is replaced if the others leave less than this share of its sum of squares. Those that stay then cost X'WX
+# at most five digits, which leaves the rest for the weights W.
+NEARLY_SPANNED = 1e-5
+# A residual this small, beside the terms that it is the difference of, is their rounding error.
+ROUNDING = 1e-14
+# The columns span a constant if they leave less than this share of its sum of squares: X'X's error, with some room.
+SPANS_CONSTANT = 1e-9
+
+
+class Recoded(NamedTuple):
+    """The new `rows`, with their `gram` matrix. Their `aliased` columns are zero: the data say nothing there."""
+
+    rows: Rows | Shards
+    shear: Shear
+    aliased: Mask
+    gram: Information
+
+    def constant(self) -> Array | None:
+        """The coefficients that give every row the value 1, if there are any."""
+        kept, coefficients = ~self.aliased, np.zeros(len(self.aliased))
+        if not kept.any():
+            return None
+        sums = self.gram.column_sums[kept]
+        coefficients[kept] = solve_definite(self.gram.matrix[np.ix_(kept, kept)], sums)
+        return coefficients if sums @ coefficients[kept] > (1 - SPANS_CONSTANT) * self.gram.total else None
+
+
+def recode(given: Rows | Shards, family: Family, layout: Layout, threads: int) -> Recoded:
+    """It takes one pass over well-conditioned rows, and another for each five digits or so that a column lacks."""
+    rows, shear, gram = given, Shear(), given.gram(family, threads)
+    aliased = np.diagonal(gram.matrix) == 0
+    kept = np.arange(layout.p) == layout.intercept
+    replaced = np.zeros(layout.p, bool)
+    while True:
+        kept[_independent(gram.matrix, kept, ~(kept | aliased))] = True
+        sources, targets = np.flatnonzero(~(kept | aliased)), np.flatnonzero(kept)
+        if not len(sources):
+            return Recoded(rows, shear, aliased, gram)
+        shear = shear.after(targets, sources, -_regression(gram.matrix, targets, sources))
+        replaced[sources] = True
+        combinations = shear.apply(np.eye(layout.p)[replaced])
+        rows = given.recoded(np.flatnonzero(replaced), combinations * ~aliased[replaced, None])
+        gram = rows.gram(family, threads)
+
+        # The regression had errors of its own, so judge what is left after a second one.
+        slopes = _regression(gram.matrix, targets, sources)
+        left = np.diagonal(gram.matrix)[sources] - np.sum(slopes * gram.matrix[np.ix_(targets, sources)], axis=0)
+        terms = np.abs(combinations[np.isin(np.flatnonzero(replaced), sources)]) @ layout.sizes
+        if (vanished := left <= gram.total * (ROUNDING * terms) ** 2).any():
+            aliased[sources[vanished]] = True
+            shear = shear.after(targets, sources[vanished], -slopes[:, vanished])
+            rows = given.recoded(np.flatnonzero(replaced), combinations * ~aliased[replaced, None])
+            gram.matrix[aliased] = gram.matrix[:, aliased] = gram.column_sums[aliased] = 0
+
+
+def _independent(gram: Array, kept: Mask, candidates: Mask) -> Indices:
+    """As many of the candidates as can join the kept columns, by Cholesky's method with pivoting."""
+    (old,), (new,) = kept.nonzero(), candidates.nonzero()
+    if not len(new):
+        return new
+    remainder, sizes = gram[new][:, new], np.sqrt(gram[new, new])
+    if len(old):
+        cross = gram[old][:, new]
+        remainder = remainder - cross.T @ solve_definite(gram[old][:, old], cross)
+    remainder /= sizes * sizes[:, None]
+    if remainder.diagonal().max() <= NEARLY_SPANNED:  # LAPACK does not test the first pivot
+        return new[:0]
+    _, pivots, rank, _ = lapack.dpstrf(remainder, tol=NEARLY_SPANNED)
+    return new[pivots[:rank] - 1]
+
+
+def _regression(gram: Array, on: Indices, of: Indices) -> Array:
+    """The slopes of the columns `of` on the columns `on`, less those that are rounding error and would fill a sparse X."""
+    slopes = solve_definite(gram[np.ix_(on, on)], gram[np.ix_(on, of)])
+    sizes = np.sqrt(np.diagonal(gram))
+    return np.where(np.abs(slopes) * sizes[on, None] > 1e-10 * sizes[of], slopes, 0)
