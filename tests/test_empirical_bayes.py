@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 from numpy.testing import assert_allclose
-from scipy import optimize, special, stats
+from scipy import interpolate, optimize, special, stats
 
 import fastlap as fl
 from benchmarks import hypers
@@ -251,3 +251,37 @@ def test_bad_input(finney):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_the_likelihood_interval_against_quadrature(finney):
+    known, fall = hypers.finney(), stats.chi2.ppf(0.95, 1) / 2
+    exact = interpolate.CubicSpline(np.log(known.h), known.log_marginal(known.optimum))
+    ends = finney.likelihood_interval
+    assert np.all(np.abs(exact(np.log(ends)) + fall) < np.ptp(finney.band(ends), axis=0))
+    assert ends[0] < finney.interval[0] < finney.interval[1] < ends[1]
+
+
+def test_each_interval_is_labelled_as_what_it_is(finney):
+    for text in (str(finney), finney._repr_html_()):
+        assert text.index("likelihood interval") < text.index("Monte Carlo interval")
+        assert text.index("{:.4g} to {:.4g}".format(*finney.likelihood_interval)) < text.index(
+            "{:.4g} to {:.4g}".format(*finney.interval)
+        )
+        assert "2.5%" not in text
+    first, second, _ = (label.get_text() for label in finney.plot().get_legend().get_texts())
+    assert "likelihood interval" in first
+    assert "Monte Carlo band" in second
+
+
+def test_likelihood_intervals_are_profiles_and_stop_at_the_range():
+    def logp(v, a, b):
+        return -(v[0] ** 2) - 50 * (v[0] - a - b) ** 2 - (a - b) ** 2 / 20
+
+    eb = fl.empirical_bayes(fl.Custom(logp, [0], args=(Hyper(-9, 9), Hyper(-9, 9))), rng=0)
+    reach = stats.norm.ppf(0.975) * np.sqrt((10 + 0.51) / 4)  # a + b and a - b have the variances 0.51 and 10
+    assert_allclose(eb.likelihood_interval, [[-reach, reach]] * 2, rtol=0.01)
+    assert "cuts short" not in str(eb)
+
+    eb = fl.empirical_bayes(fl.Custom(logp, [0], args=(Hyper(-0.5, 9, name="a"), 0.0)), rng=0)
+    assert_allclose(eb.likelihood_interval, [-0.5, stats.norm.ppf(0.975) / np.sqrt(1 / 0.51 + 0.1)], rtol=0.01)
+    assert "cuts short the likelihood interval of a" in str(eb)

@@ -193,3 +193,59 @@ def test_a_default_density_with_much_data_needs_no_sampling(rng):
     sampled = fl.DensityFit(fl.fit(fit.model, method="mcmc", rng=0), [])
     low, high = np.log(sampled.band(x))
     assert np.all(np.abs(np.log(fit.band(x)) - [low, high]) < 2 * 0.2 * (high - low) / 3.92)
+
+
+class Planted(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "modes.climb",
+        "modes._relabellings",
+        "modes._Search.shoulders",
+        "modes._Search._dip",
+        "proposal.finite_values",
+        "importance.Importance.laplace_error",
+        "improper._is_resolved",
+    ],
+)
+def test_a_bug_in_fastlap_is_not_taken_for_the_users(place, monkeypatch):
+    def bug(*_):
+        raise Planted
+
+    def logp(v):
+        return np.logaddexp(-((v[0] - 20) ** 2), -((v[0] - 20 - 6 * ("dip" in place)) ** 2))
+
+    monkeypatch.setattr(f"fastlap.inference.{place}", bug)
+    with pytest.raises(Planted):
+        fl.fit(fl.Custom(logp.__call__, [20], bounds=[(0, None)]), rng=0)
+
+
+@pytest.mark.parametrize("failure", [lambda: 1 / 0, lambda: None, lambda: [1, 2]], ids=["raise", "None", "shape"])
+def test_the_users_failures_far_from_the_posterior_are_passed_over(failure):
+    model = fl.Custom(lambda v: -(v[0] ** 2) / 2 if abs(v[0]) < 12 else failure(), [0])
+    assert from_marginals([stats.norm()]).error(fl.fit(model, rng=0)) < 1
+    assert fl.accuracy(fl.laplace(model), rng=0).tv < 1e-6
+
+
+def test_each_mcmc_refusal_gives_its_own_cause(monkeypatch):
+    def refusal(model):
+        with pytest.raises(fl.InferenceError) as caught:
+            fl.fit(model, method="mcmc", rng=0, progress=False)
+        return str(caught.value), caught.value.partial
+
+    monkeypatch.setattr(mcmc, "MAX_STORED_DRAWS", 4000)
+    text, run = refusal(problems.independent_t(np.array([1000, 2.0])))
+    assert run.rhat.max() <= 1.01
+    assert "of v[1] still has a Monte Carlo standard error" in text
+    assert "tails are so heavy" in text
+    assert "R-hat" not in text
+
+    light = problems.mixture(np.array([1 - 1e-5, 1e-5]), np.array([[500.0], [0]]), np.ones((2, 1)), [500])[0]
+    assert "a light, far mode" in refusal(light)[0]
+
+    text, run = refusal(fl.Custom(lambda v: 30 * np.cos(v[0]) - (v[0] / 1000) ** 2, [0]))
+    assert run.rhat[0] > 1.01
+    assert "disagree on v[0]" in text

@@ -17,6 +17,7 @@ from fastlap._linalg import conditional_sds
 from fastlap._threads import thread_pool
 from fastlap._types import Array
 from fastlap.errors import InferenceError
+from fastlap.inference.improper import refuse_overflow
 from fastlap.inference.mode import Mode
 from fastlap.inference.progress import Progress
 from fastlap.models.base import Model
@@ -118,6 +119,7 @@ class Chains:
         trace = self.run(out, thin)
         for chain in out:
             self.model.to_user_scale(chain)
+            refuse_overflow(self.model, chain)
         return trace
 
     def expect(self, iterations: int) -> None:

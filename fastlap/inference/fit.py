@@ -7,8 +7,9 @@ import numpy as np
 from fastlap import _checks
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
-from fastlap.errors import InferenceError
+from fastlap.errors import CatchUserError, InferenceError
 from fastlap.inference import mcmc
+from fastlap.inference.funnels import Funnels
 from fastlap.inference.hyper.guide import Guide
 from fastlap.inference.hyper.transported import Transported
 from fastlap.inference.importance import MAX_CHI, Importance
@@ -17,6 +18,7 @@ from fastlap.inference.mode import Shoulder, main_mode
 from fastlap.inference.modes import MAX_MODES, modes_of
 from fastlap.inference.progress import require_switch
 from fastlap.inference.sample import CHECKED_DRAWS
+from fastlap.inference.verification import verified
 from fastlap.models.base import Model, require_model
 from fastlap.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.results.next_order import NextOrder
@@ -26,6 +28,7 @@ from fastlap.results.posterior import Posterior
 # A density's limit is lower, as its bands come from draws, whose noise takes up part of the tolerance.
 MAX_FOURTH_ORDER, MAX_FOURTH_ORDER_OF_DENSITY = 1 / 3, 0.1
 MAX_NEXT_SHIFT = 1 / 4
+VERIFIED_DRAWS = 4000  # from which the most extreme are picked
 
 WITHIN = "Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
 
@@ -44,11 +47,19 @@ def fit(
     require_model(model)
     _checks.choice("method", method, ["auto", "laplace", "mcmc"])
     require_switch(progress)
-    threads, seed = model.usable_threads(threads), _checks.seed(rng)
+    seed = _checks.seed(rng)
     if method == "laplace":
         gaussian = laplace(model, threads=threads)
         check = "This is the Laplace approximation at the mode, unchecked."
         return Posterior(model, gaussian, Gaussian(gaussian, seed), check)
+    return verified(
+        model,
+        lambda: _checked_posterior(model, method, seed, model.usable_threads(threads), progress),
+        lambda posterior: posterior.sample(VERIFIED_DRAWS, seed),
+    )
+
+
+def _checked_posterior(model: Model, method: str, seed: int, threads: int, progress: bool | None) -> Posterior:
     while True:  # ends, as refining a model without limit is an error
         ladder = _Ladder(model, seed, threads)
         found = (ladder.skew_correction() or ladder.importance()) if method == "auto" else None
@@ -121,7 +132,7 @@ class _Ladder:
         if not 0 < len(self._modes) <= MAX_MODES or any(mode.rough for mode in self._modes):
             self._refusals.append("there is no Laplace approximation to start from")
             return None
-        try:
+        with CatchUserError() as caught:
             sampler = Importance(self._sampled, self._modes, self._terms, self.rng, self._threads)
             shifted = self._terms and self._terms.shift > 2 * MAX_CHI  # which is at least the shift
             if self.laplace is not None and self._sampled is self._model and len(self._modes) == 1 and not shifted:
@@ -133,20 +144,21 @@ class _Ladder:
                     return Gaussian(self.laplace, self._seed, "checked_laplace"), check
                 self._refusals = self._refusals or ["Laplace alone could not be shown to be close enough"]
             answer = sampler.answer()
-        except Exception as error:
-            if not self._model.opaque:
-                raise
+        if caught.error is not None:
             # The proposal's tails go far past the posterior's. If MCMC meets the exception too, it is passed on.
-            self._refusals.append(f"your function raised {type(error).__name__} at an importance draw")
+            self._refusals.append(f"your function raised {type(caught.error).__name__} at an importance draw")
             return None
         if answer is None:
             self._refusals.append(f"importance weights are too uneven ({sampler.describe()})")
+            return None
+        if self._model.opaque and (neck := Funnels(self._model, answer.points, self._threads).missed_neck()):
+            self._refusals.append(f"the importance draws miss the neck of a funnel in {neck.name}")
             return None
         return answer, f"Checked by importance sampling{self._why}: {sampler.describe()}, and {WITHIN}"
 
     def mcmc(self, progress: bool | None) -> tuple[Answer, str]:
         try:
-            run = mcmc.precise_run(self._sampled, self._modes, self._seed, self._threads, progress)
+            run = mcmc.precise_run(self._sampled, self._modes, self._seed, self._threads, progress, drawn=self._model)
         except InferenceError as error:
             modes = f" A search found {len(self._modes)} modes." * (len(self._modes) > 1)
             tried = f" MCMC was the last resort{self._why}." * bool(self._refusals)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from fastlap._core.diagnostics import effective_size
 from fastlap._types import Array
 from fastlap.errors import InferenceError
 from fastlap.inference.chains import Chains
+from fastlap.inference.funnels import Funnels, non_centred_advice
 from fastlap.inference.mode import Mode, main_mode, shares
 from fastlap.inference.modes import MAX_MODES
-from fastlap.inference.promise import TAILS, growth_needed
+from fastlap.inference.promise import TAILS, TOLERANCES, growth_needed
 from fastlap.inference.warmup import MAX_DIVERGENT_SHARE, Settings, warm_up
 from fastlap.models.base import Model
 from fastlap.results.diagnostics import RHAT_LIMIT, Series
@@ -28,6 +30,18 @@ MAX_EVALUATIONS = 20_000_000
 MAX_STORED_DRAWS = 50_000  # per chain
 # Modes that are more sds apart than this would stretch a learnt metric across the gap.
 FAR_APART = 10
+# Smaller steps reach only a little further into a funnel, so they are not tried on a miss of this many tolerances.
+HOPELESS_NECK = 3
+# A Pareto k of a quantity's squares above this leaves their mean, the variance, with no standard error.
+HEAVY_TAIL = 0.5
+ESTIMATES = ("mean", "sd", "2.5% quantile", "97.5% quantile")  # as in TOLERANCES
+
+
+class Shortfall(NamedTuple):
+    """A run must be `growth` times longer, which is one if it will do. `cause` gives the reason and a remedy."""
+
+    growth: float
+    cause: str
 
 
 def precise_run(
@@ -36,14 +50,16 @@ def precise_run(
     seed: int,
     threads: int,
     progress: bool | None,
-    growth_of: Callable[[Draws], float] | None = None,
+    shortfall_of: Callable[[Draws], Shortfall] | None = None,
     first_draws: int = FIRST_DRAWS,
+    drawn: Model | None = None,
 ) -> Draws:
-    """By split HMC if it mixes, and otherwise by NUTS, begun again with smaller steps whenever it diverges.
+    """By split HMC if it mixes, and otherwise by NUTS, begun again with smaller steps if it diverges or misses a neck.
 
-    `growth_of` says how many times longer a run must be, or one if it will do. By default it must keep the promise.
+    `shortfall_of` says how much longer a run must be, and why. By default it must keep the promise. Funnels are sought
+    in the `drawn` model, if there is one: `model` itself, or the one whose draws it makes as a stand-in.
     """
-    gaussian, growth_of = main_mode(modes), growth_of or functools.partial(_growth_for_promise, model, modes)
+    gaussian, shortfall_of = main_mode(modes), shortfall_of or functools.partial(_promise_shortfall, model, modes)
     # A posterior with no mode is likely to have a funnel, and there a rare divergence hides far more than its share.
     allowed = math.inf if model.funnel_free else 0 if gaussian is None else MAX_DIVERGENT_SHARE
     values, several = np.empty((CHAINS, first_draws, model.dim)), len(modes) > 1
@@ -61,16 +77,23 @@ def precise_run(
             trace = chains.draw(values)
             if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.patience:
                 continue
-            run = _extend(chains, values, trace, allowed, growth_of)
-            if chains.divergent_share <= allowed:
+            run, unmet = _extend(chains, values, trace, allowed, shortfall_of)
+            diverges = chains.divergent_share > allowed
+            if diverges and settings.acceptance != ACCEPTANCES[-1]:
+                continue
+            funnels = Funnels(drawn, run.pooled, threads) if drawn is not None else None
+            neck = funnels.missed_neck() if funnels else None
+            if not (diverges or unmet or neck):
                 return run
-    raise InferenceError(
-        f"{run.divergences} of the sampler's moves diverge even with small steps, so the draws may miss part of the "
-        "posterior, such as the neck of a funnel. Write the model in a non-centred form, or use a stronger prior. If "
-        "the mass crowds against a bound, as sigma does when the data fit exactly, fix that parameter or use its log. "
-        "The draws so far are in this error's `partial`.",
-        run,
-    )
+            if unmet or (neck and neck.error > HOPELESS_NECK):
+                break
+    if neck:
+        cause = f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}"
+    elif diverges:
+        cause = _divergence_cause(run, funnels.scale_names if funnels else [])
+    else:
+        cause = f"MCMC did not reach the promised accuracy in {run.evaluations} gradient evaluations: {unmet}"
+    raise InferenceError(f"{cause} The draws so far are in this error's `partial`.", run)
 
 
 def describe(run: Draws) -> str:
@@ -78,9 +101,40 @@ def describe(run: Draws) -> str:
     return f"{len(run.pooled)} draws of {run.sampler}{failures}, R-hat at most {run.rhat.max():.3f}"
 
 
-def _growth_for_promise(model: Model, modes: list[Mode], run: Draws) -> float:
-    growth = max(growth_needed(_relative_errors(model, run.values)), _least_draws(modes) / len(run.pooled))
-    return growth if growth > 1 or run.rhat.max() <= RHAT_LIMIT else 1.1
+def _promise_shortfall(model: Model, modes: list[Mode], run: Draws) -> Shortfall:
+    (errors, tail_shapes), least = _relative_errors(model, run.values), _least_draws(modes)
+    for_errors, for_modes = growth_needed(errors), least / len(run.pooled)
+    growth = max(for_errors, for_modes)
+    if not run.rhat.max() <= RHAT_LIMIT:
+        return Shortfall(growth if growth > 1 else 1.1, disagreement(run))
+    if for_modes > for_errors:
+        return Shortfall(
+            growth,
+            f"a light, far mode holds part of the variance, and it takes {least:.2g} draws to visit it often enough. "
+            "If that mode is of no interest, rule it out by bounds or by the prior.",
+        )
+    row, column = np.unravel_index(np.nan_to_num(errors / TOLERANCES, nan=np.inf).argmax(), errors.shape)
+    name = run.names[row] if row < model.dim else "a prediction or band"
+    if tail_shapes[row] > HEAVY_TAIL:
+        remedy = "Its tails are so heavy that it may have no variance. Use a prior with lighter tails, or fit its log."
+    else:
+        remedy = (
+            "The chains agree, but move too slowly. Use a stronger prior, or parameters that depend less on each other."
+        )
+    return Shortfall(
+        growth,
+        f"the {ESTIMATES[column]} of {name} still has a Monte Carlo standard error of {errors[row, column]:.2g} "
+        f"posterior sds, too large to promise {TOLERANCES[column]}. {remedy}",
+    )
+
+
+def disagreement(run: Draws) -> str:
+    """The cause of a refusal, for a run whose R-hat is too high."""
+    worst = int(np.nan_to_num(run.rhat, nan=np.inf).argmax())
+    return (
+        f"the chains disagree on {run.names[worst]}, whose R-hat is {run.rhat[worst]:.3f}. The posterior may have "
+        "several modes, a funnel, or walls where only a weak prior holds it. Use a stronger prior or other parameters."
+    )
 
 
 def _least_draws(modes: list[Mode]) -> float:
@@ -99,25 +153,30 @@ def _autocorrelation_time(values: Array) -> float:
 
 
 def _extend(
-    chains: Chains, values: Array, trace: Array, allowed_divergent_share: float, growth_of: Callable[[Draws], float]
-) -> Draws:
-    """It stops early if too many moves diverge."""
+    chains: Chains,
+    values: Array,
+    trace: Array,
+    allowed_divergent_share: float,
+    shortfall_of: Callable[[Draws], Shortfall],
+) -> tuple[Draws, str | None]:
+    """The run, and the cause of its shortfall if that is past the limits on work. Too many divergences end it early."""
     thin = 1
     while True:
         run = chains.result(values, trace)
         if chains.divergent_share > allowed_divergent_share:
-            return run
-        if (growth := growth_of(run)) <= 1:
-            return run
+            return run, None
+        growth, cause = shortfall_of(run)
+        if growth <= 1:
+            return run, None
 
         if run.evaluations > MAX_EVALUATIONS / 10 and growth * run.evaluations > 4 * MAX_EVALUATIONS:
-            raise _out_of_budget(run)
+            return run, cause
         growth = min(max(1.15 * growth, 1.3), 4, MAX_EVALUATIONS / run.evaluations)
         # Draws that are all correlated can be thinned at little loss, which keeps the memory down.
         skip = max(1, int(min(growth, _autocorrelation_time(values) / 2)))
         kept, length = values[:, skip - 1 :: skip], min(int(growth * values.shape[1] / skip), MAX_STORED_DRAWS)
         if length < 1.1 * kept.shape[1]:
-            raise _out_of_budget(run)
+            return run, cause
         values, thin = np.empty((CHAINS, length, chains.model.dim)), thin * skip
         done = kept.shape[1]
         values[:, :done] = kept
@@ -126,24 +185,29 @@ def _extend(
         trace = np.concatenate([trace[:, skip - 1 :: skip], chains.draw(values[:, done:], thin)], axis=1)
 
 
-def _relative_errors(model: Model, values: Array) -> Array:
-    """A row for each quantity: the Monte Carlo errors of its mean, its sd and its interval's ends, over its sd."""
-    pooled, rows = values.reshape(-1, model.dim), []
+def _relative_errors(model: Model, values: Array) -> tuple[Array, list[float]]:
+    """For each quantity: a row of the Monte Carlo errors of ESTIMATES, over its sd; and the shape of its tail."""
+    pooled, rows, tail_shapes = values.reshape(-1, model.dim), [], []
     for quantity in itertools.chain(pooled.T, *model.derived(pooled)):
         series = Series(quantity.reshape(CHAINS, -1))
+        tail_shapes.append(series.tail_shape())
         # A run that has yet to meet the far end of a heavy tail is short of both the sd and its error.
-        caution = 1 + 5 * float(np.clip(series.tail_shape() - 0.3, 0, 0.5))
+        caution = 1 + 5 * float(np.clip(tail_shapes[-1] - 0.3, 0, 0.5))
         errors = [series.mcse_mean(), caution * series.mcse_sd(), *series.mcse_quantiles(*TAILS)]
         rows.append(np.array(errors) / series.sd())
-    return np.array(rows)
+    return np.array(rows), tail_shapes
 
 
-def _out_of_budget(run: Draws) -> InferenceError:
-    worst = int(np.nan_to_num(run.ess_tail).argmin())
-    return InferenceError(
-        f"MCMC did not reach the promised accuracy in {run.evaluations} gradient evaluations: R-hat is up to "
-        f"{run.rhat.max():.3f}, and {run.names[worst]} has {run.ess_tail[worst]:.0f} effective draws in its tails. "
-        "The posterior may have several modes, tails too heavy for a variance, or walls where only a weak prior holds "
-        "it. Use a stronger prior. The draws so far are in this error's `partial`.",
-        run,
+def _divergence_cause(run: Draws, scales: list[str]) -> str:
+    cause = f"{run.divergences} of the sampler's moves diverge even with small steps, so the draws may miss"
+    if scales:
+        names = " or ".join(scales)
+        return (
+            f"{cause} the neck of a funnel: the width of other parameters depends on {names}. "
+            f"{non_centred_advice(names)} If it is a noise sd and the data fit exactly, fix its value."
+        )
+    return (
+        f"{cause} a narrow part of the posterior, such as a sharp bend, a step or the neck of a funnel. Use a stronger "
+        "prior, or a non-centred form. If the mass crowds against a bound, as sigma does when the data fit exactly, "
+        "fix that parameter or use its log."
     )

@@ -1,6 +1,5 @@
 """The search for other modes: climbs from scattered starts, and from wherever the density rises again along a ray."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 
@@ -9,9 +8,10 @@ import numpy as np
 from fastlap._core.differences import Differenced, QuickGradient
 from fastlap._core.newton import Optimum, Outcome, maximise
 from fastlap._types import Array, Indices
+from fastlap.errors import CatchUserError
 from fastlap.inference.climb import climb
 from fastlap.inference.failures import NoMode, Spike, is_quadratic
-from fastlap.inference.laplace import laplace
+from fastlap.inference.laplace import gaussian_at_mode
 from fastlap.inference.mode import Mode, Shoulder, rough_mode
 from fastlap.models.base import Model
 from fastlap.results.laplace import Laplace
@@ -32,7 +32,7 @@ LEAST_INFLUENCE = 1e-3
 def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Mode]:
     """Heaviest first. There are none if the density has no highest point."""
     try:
-        first = Mode.of(laplace(model, threads=threads))
+        first = Mode.of(gaussian_at_mode(model, threads))
     except Spike:
         return []
     except NoMode as error:
@@ -55,7 +55,7 @@ def find_modes(model: Model, first: Mode, rng: np.random.Generator, threads: int
         explored.append(origin)
     for mode in modes:  # which grows
         if model.opaque and len(modes) <= MAX_MODES:
-            with contextlib.suppress(Exception):
+            with CatchUserError():
                 modes += search.shoulders(mode, modes)
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
@@ -88,10 +88,10 @@ class _Search:
         for start in [*starts, *self._scattered(origin), *self._rises(origin)]:
             # A user's function may well fail this far from the posterior. If the posterior reaches that far, a sampler
             # will meet the same exception, and pass it on.
-            with contextlib.suppress(*(Exception,) * self.model.opaque):
+            with CatchUserError():
                 self._climb_from(start, origin)
         if self.model.opaque:
-            with contextlib.suppress(Exception):
+            with CatchUserError():
                 self._relabel(origin)
 
     def shoulders(self, origin: Mode, known: list[Mode]) -> list[Mode]:
@@ -159,7 +159,7 @@ class _Search:
     def _values(self, points: Array) -> Array:
         """Minus infinity from wherever the user's function first fails."""
         values = np.full(len(points), -np.inf)
-        with contextlib.suppress(*(Exception,) * self.model.opaque):
+        with CatchUserError():
             for part in (slice(0, 10), slice(10, 20), slice(20, None)):
                 values[part] = self._target.values(points[part])
         return np.where(np.isfinite(values), values, -np.inf)

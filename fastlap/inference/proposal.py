@@ -1,13 +1,11 @@
 """Importance sampling from a mixture with heavy tails."""
 
-import contextlib
-import math
-
 import numpy as np
 
 from fastlap._core import simd
 from fastlap._core.target import Target
 from fastlap._types import Array
+from fastlap.errors import CatchUserError
 from fastlap.inference.components import Component, finite_values, log_sum
 from fastlap.inference.importance_draws import ImportanceDraws
 from fastlap.inference.mode import Mode, shares
@@ -18,19 +16,16 @@ def _values_outwards(target: Target, points: Array, log_densities: Array) -> Arr
     """The farthest draws are thousands of sds out, where a user's function may fail. That is passed on unless the
     draws just inside them already have no weight.
     """
-    with contextlib.suppress(Exception):
+    with CatchUserError():
         return finite_values(target, points)
     values, order = np.full(len(points), -np.inf), np.argsort(-log_densities)
-    last = order[:0]
-    for band in np.split(
-        order, (len(order) * (1 - 0.6 ** np.arange(1, math.log(len(order) / 4, 1 / 0.6)))).astype(int)
-    ):
-        try:
-            values[band], last = finite_values(target, points[band]), band
-        except Exception:
-            log_ratios = values - log_densities
-            if not len(last) or log_ratios[last].max() > log_ratios.max() - 20:
-                raise
+    for done, i in enumerate(order):
+        with CatchUserError() as caught:
+            values[i] = finite_values(target, points[i : i + 1])[0]
+        if caught.error is not None:
+            log_ratios, last = values - log_densities, order[:done][-max(8, (len(order) - done) // 4) :]
+            if not done or log_ratios[last].max() > log_ratios.max() - 20:
+                raise caught.error
             break
     return values
 

@@ -10,8 +10,10 @@ from fastlap._types import Array, Seed
 from fastlap.inference.chains import SAMPLERS, Chains
 from fastlap.inference.hyper.guide import Guide
 from fastlap.inference.hyper.transported import Transported
+from fastlap.inference.improper import refuse_improper
 from fastlap.inference.laplace import laplace_if_any
 from fastlap.inference.mode import Mode
+from fastlap.inference.verification import verified
 from fastlap.inference.warmup import Settings, warm_up
 from fastlap.models.base import Model, require_model
 from fastlap.results.draws import Draws
@@ -58,10 +60,29 @@ def sample(
         step_size=None if step_size is None else _checks.between("step_size", step_size, 0),
         factor=None if cov is None else _factor(model, cov),
     )
-    threads, seed = model.usable_threads(threads), _checks.seed(rng)
-    values = np.empty((chains, draws, model.dim))
+    seed = _checks.seed(rng)
+    return verified(
+        model,
+        lambda: _run(model, method, settings, chains, draws, seed, model.usable_threads(threads), progress),
+        lambda run: run.pooled,
+    )
+
+
+def _run(
+    model: Model,
+    method: str,
+    settings: Settings,
+    chains: int,
+    draws: int,
+    seed: int,
+    threads: int,
+    progress: bool | None,
+) -> Draws:
+    values, init, cov = np.empty((chains, draws, model.dim)), settings.positions, settings.factor
     # With a start and a shape given, a user's own model has no need of a mode.
     needs_mode = not (model.opaque and init is not None and cov is not None and method in ("rw", "mala", "nuts"))
+    if model.opaque and init is not None:
+        refuse_improper(model, model.target(threads), init[0])
 
     while True:  # ends, as refining a model without limit is an error
         gaussian: Laplace | Mode | None

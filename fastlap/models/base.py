@@ -184,6 +184,13 @@ class Model(ABC):
         """A model whose target is accurate at these draws. That is this one, unless it approximates something."""
         return self
 
+    def verify_at(self, points: Array) -> bool:
+        """Whether a target compiled from the user's code agrees with that code around these draws, on the user's scale.
+
+        If it does not, the model runs the user's code from then on.
+        """
+        return True
+
     def derived(self, points: Array) -> Iterable[Array]:
         """Matrices whose rows are further quantities at these draws, which `fit` must get as right as the rest."""
         return ()

@@ -15,7 +15,7 @@ from fastlap.models.box import Box
 from fastlap.results import plots
 from fastlap.results.curves import BATCHES, Reweighted, Weights, by_batch, multiplier, standard_errors
 from fastlap.results.draws import Draws
-from fastlap.results.table import Summarised, Summary
+from fastlap.results.table import Columns, Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,10 +24,13 @@ Curve: TypeAlias = Callable[[Array], Array]  # of rows of t
 LEVEL = 0.95
 SLICE_POINTS = 41
 SHOWN_NATS = 10
+INTERVALS = (
+    "The 95% likelihood interval holds the values that the data allow: those within 1.92 of the highest log marginal "
+    "likelihood. The 95% Monte Carlo interval only says how precisely these draws locate the optimum."
+)
 STATUSES = {
-    "interior": "The interval is Monte Carlo error alone. How well the data determine the value shows in the curve.",
     "boundary": "The maximum is on the boundary of the range, and the curve may go on rising beyond it.",
-    "flat": "The curve is flat: the data, or these draws, cannot place its maximum anywhere within the interval.",
+    "flat": "The curve is flat: the data, or these draws, cannot place its maximum within the Monte Carlo interval.",
 }
 
 
@@ -47,7 +50,8 @@ class Maximum(NamedTuple):
 class Sensitivity:
     """E[g | data, h] at each of `h`. With probability `level`, (`low`, `high`) holds all of it at once.
 
-    `error` is the standard error. It is infinite, as the band is, where too few draws bear on h.
+    `error` is the Monte Carlo standard error. It is infinite, as the band is, where too few draws bear on h.
+    Neither says how uncertain g is.
     """
 
     h: Array
@@ -65,7 +69,7 @@ class Sensitivity:
         order, name, logged = np.argsort(x), self._box.names[self._axis], bool(self._box.logged[self._axis])
         curves, low, high = (part.reshape(len(x), -1)[order] for part in (self.estimate, self.low, self.high))
         ax = plots.over_hyper(ax, name, logged, x[order], np.where(np.isfinite(high), curves, np.nan), (low, high), "g")
-        ax.set_ylabel(f"posterior mean, with a simultaneous {100 * self.level:g}% band")
+        ax.set_ylabel(f"posterior mean, with a {100 * self.level:g}% Monte Carlo band")
         if 1 < curves.shape[1] <= 10:
             ax.legend(frameon=False)
         return ax
@@ -74,9 +78,23 @@ class Sensitivity:
 class EmpiricalBayes(Summarised):
     """The marginal likelihood m(h) of a model's hyperparameters, which are called `names`.
 
-    `optimum` is its maximiser, and `interval` holds the exact one with 95% confidence: a number and (low, high) for
-    one Hyper, and a row of each for several. `status` is "interior", "boundary" or "flat". With several Hypers, an
-    argument `h` has them along its last axis. `draws` are the joint run's, under a working prior of its own.
+    With several Hypers, an argument `h` has them along its last axis, and the first three attributes have an entry
+    or a row for each.
+
+    Attributes
+    ----------
+    optimum : float or ndarray
+        The maximiser of m.
+    likelihood_interval : ndarray
+        (low, high): the values that the data allow at the 95% level. It spans every h at which log m, maximised over
+        any other Hypers, is within 1.92 of its maximum. It stops at the ends of the range.
+    interval : ndarray
+        (low, high): Monte Carlo error alone. It holds the exact maximiser with 95% confidence, and shrinks with more
+        draws.
+    status : str
+        "interior", "boundary" or "flat".
+    draws : Draws
+        The joint run, under a working prior of its own.
     """
 
     def __init__(
@@ -85,6 +103,7 @@ class EmpiricalBayes(Summarised):
         method: str,
         reweighted: Reweighted,
         maximum: Maximum,
+        likelihood_ends: Array,
         laplace: Curve | None,
         run: Draws,
         check: str,
@@ -95,6 +114,9 @@ class EmpiricalBayes(Summarised):
         self.names, optimum, interval = self._box.names, self._box.to_h(maximum.t), self._box.to_h(maximum.ends).T
         self.optimum: Any = float(optimum[0]) if len(optimum) == 1 else optimum
         self.interval = interval[0] if len(optimum) == 1 else interval
+        allowed = self._box.to_h(likelihood_ends).T
+        self.likelihood_interval = allowed[0] if len(optimum) == 1 else allowed
+        self._likelihood_ends = likelihood_ends
 
     @serial_blas
     def log_marginal(self, h: ArrayLike) -> Any:
@@ -114,7 +136,7 @@ class EmpiricalBayes(Summarised):
 
     @serial_blas
     def in_region(self, h: ArrayLike) -> Any:
-        """Whether h is in a 95% confidence region for the exact maximiser: an ellipsoid, if `status` is "interior"."""
+        """Whether h is in the 95% Monte Carlo region for the maximiser: an ellipsoid, if `status` is "interior"."""
         from scipy.special import fdtri
 
         (t, shape), count, maximum = self._read(h), self._box.count, self._maximum
@@ -134,8 +156,9 @@ class EmpiricalBayes(Summarised):
         along: int = 0,
         vectorized: bool = False,
     ) -> Sensitivity:
-        """The posterior mean of g(v, h) as h varies, with a simultaneous band. `g` may return a number or an array.
+        """The posterior mean of g(v, h) as h varies, with a simultaneous band for its Monte Carlo error.
 
+        `g` may return a number or an array.
         v has the coordinates of `model.at(h)`; if `vectorized`, it has a row for each draw, and so must the result.
         By default h crosses the range of Hyper number `along`, with any others at the optimum.
         """
@@ -156,29 +179,44 @@ class EmpiricalBayes(Summarised):
 
     @serial_blas
     def plot(self, ax: "Axes | None" = None, *, level: float = LEVEL, along: int = 0) -> "Axes":
-        """log m with its simultaneous band, and Laplace's approximation to it. `along` is as for `sensitivity`."""
+        """log m with its 95% likelihood interval, its simultaneous Monte Carlo band, and Laplace's approximation.
+
+        `level` is that of the band, and `along` is as for `sensitivity`.
+        """
         level, along = _checks.between("level", level, 0, 1), _checks.count("along", along, 0, self._box.count - 1)
         t = self._slice(along, 2 * SLICE_POINTS)
         x, (curve, low, high) = self._box.to_h(t)[:, along], self._curve(t, level, True)[:, :, None]
-        label = f"estimate and {100 * level:g}% band"
+        label = f"estimate, with its {100 * level:g}% Monte Carlo band"
         ax = plots.over_hyper(ax, self.names[along], bool(self._box.logged[along]), x, curve, (low, high), label)
         if self._laplace is not None:
             rough = self._laplace(t)
             ax.plot(x, rough - rough.max(), "--", color=ax.lines[-1].get_color(), linewidth=1, label="Laplace")
         ax.axvline(self._box.to_h(self._maximum.t)[along], color="grey", linewidth=0.6)
         shown = np.flatnonzero(curve > -SHOWN_NATS)
-        ax.set_xlim(x[max(shown.min(initial=len(x)) - 1, 0)], x[min(shown.max(initial=0) + 1, len(x) - 1)])
+        allowed = self._box.to_h(self._likelihood_ends)[:, along]
+        span = ax.axvspan(*allowed, color="grey", alpha=0.15, linewidth=0, label="95% likelihood interval")
+        left, right = x[max(shown.min(initial=len(x)) - 1, 0)], x[min(shown.max(initial=0) + 1, len(x) - 1)]
+        ax.set_xlim(min(left, allowed[0]), max(right, allowed[1]))
         ax.set(
             ylim=(max(1.1 * curve.min() - 0.1, -SHOWN_NATS), None), ylabel="log marginal likelihood, less its maximum"
         )
-        ax.legend(frameon=False)
+        ax.legend(handles=[span, *(one for one in ax.get_legend_handles_labels()[0] if one is not span)], frameon=False)
         return ax
 
     def summary(self) -> Summary:
-        """Each optimum with its interval, and how they were found."""
-        optimum, (low, high) = self._box.to_h(self._maximum.t), self._box.to_h(self._maximum.ends)
-        columns = {"optimum": (optimum, ".4g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
-        return Summary.of(self.names, columns, [*self._notes, self.check, STATUSES[self.status]])
+        """Each optimum with its likelihood interval and its Monte Carlo interval, and how they were found."""
+        box, ends = self._box, self._likelihood_ends
+        columns: Columns = {
+            "optimum": (box.to_h(self._maximum.t), ".4g"),
+            "likelihood interval": (_spans(box.to_h(ends)), "s"),
+            "Monte Carlo interval": (_spans(box.to_h(self._maximum.ends)), "s"),
+        }
+        lines = [*self._notes, self.check, INTERVALS]
+        if self.status in STATUSES:
+            lines.append(STATUSES[self.status])
+        if cut := [self.names[k] for k in np.flatnonzero((ends[0] <= box.lows) | (ends[1] >= box.highs))]:
+            lines.append(f"The range cuts short the likelihood interval of {', '.join(cut)}: the data may allow more.")
+        return Summary.of(self.names, columns, lines)
 
     def _read(self, h: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         """Rows of t, and the shape that a result should have."""
@@ -215,3 +253,7 @@ class EmpiricalBayes(Summarised):
         sizes = np.abs(terms).reshape(len(terms), -1)
         farthest = (sizes / (sizes.sum(axis=0) + 1e-300)).max(axis=1, initial=0)
         return estimate, np.moveaxis(by_batch(terms), 0, -1), max(weights.caution, self._reweighted.caution(farthest))
+
+
+def _spans(ends: Array) -> list[str]:
+    return [f"{low:.4g} to {high:.4g}" for low, high in ends.T]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-Columns: TypeAlias = Mapping[str, tuple[Iterable[float], str]]  # each heading's values, and their format
+Columns: TypeAlias = Mapping[str, tuple[Iterable[float | str], str]]  # each heading's values, and their format
 
 
 class Summary(str):

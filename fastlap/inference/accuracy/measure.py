@@ -6,15 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from fastlap import _checks
+from fastlap._core.target import Target
 from fastlap._linalg import LOG_2PI
 from fastlap._threads import serial_blas
-from fastlap._types import Seed
+from fastlap._types import Array, Seed
 from fastlap.inference.accuracy import rounding
 from fastlap.inference.accuracy.bounds import SampledBound, certified_bound
 from fastlap.inference.accuracy.envelopes import Envelopes
 from fastlap.inference.accuracy.estimate import total_variation, weighed_draws
 from fastlap.inference.accuracy.paper import paper_bound
 from fastlap.inference.accuracy.suprema import Suprema
+from fastlap.inference.importance_draws import ImportanceDraws
+from fastlap.inference.verification import verified
 from fastlap.models.cumulants import Whitened
 from fastlap.results.accuracy import Accuracy
 from fastlap.results.laplace import Laplace, require_laplace
@@ -36,9 +39,16 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     model, generator = lap.model, _checks.generator(rng)
     if draws is None:
         draws = int(np.clip(NANOSECONDS / (1 + model.cost), FEWEST_DRAWS, MOST_DRAWS))
-    draws, threads = _checks.count("draws", draws, 100, MAX_VALUES // model.dim), model.usable_threads(threads)
-    target = model.target(threads)
-    weighed = weighed_draws(lap, target, draws, generator, threads)
+    draws = _checks.count("draws", draws, 100, MAX_VALUES // model.dim)
+    first_state = generator.bit_generator.state
+
+    def weigh() -> tuple[Target, ImportanceDraws]:
+        generator.bit_generator.state = first_state  # so that a second run has the same stream
+        count = model.usable_threads(threads)
+        target = model.target(count)
+        return target, weighed_draws(lap, target, draws, generator, count)
+
+    target, weighed = verified(model, weigh, lambda found: model.bounds.constrain(_resampled(found[1])))
     log_evidence = weighed.log_mass + model.log_constant if model.proper else None
     tv, error = total_variation(lap, weighed)
     error += model.rounding * abs(lap.value)
@@ -64,3 +74,9 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
         certified_bound=certified,
         paper=paper_bound(lap, whitened, suprema, slope + drift),
     )
+
+
+def _resampled(draws: ImportanceDraws) -> Array:
+    """The draws that lie at even steps of weight."""
+    steps = (np.arange(len(draws.weights)) + 0.5) / len(draws.weights)
+    return draws.points[np.searchsorted(draws.weights.cumsum()[:-1], steps)]

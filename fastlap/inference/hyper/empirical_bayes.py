@@ -16,6 +16,7 @@ from fastlap.inference.hyper.maximum import Search
 from fastlap.inference.hyper.transported import Transported, Working
 from fastlap.inference.progress import require_switch
 from fastlap.inference.sample import MAX_VALUES, refined_for
+from fastlap.inference.verification import verified
 from fastlap.models.base import Model, require_model
 from fastlap.results.curves import Reweighted
 from fastlap.results.draws import Draws
@@ -42,8 +43,8 @@ def empirical_bayes(
     """The marginal likelihood m(h) of a model that has Hypers, its maximiser, and expectations as functions of h.
 
     `method` is "rao_blackwell" or "iwmde"; "auto" takes the first for one Hyper and the second for several. `draws`
-    is for each of four chains, and by default is as many as the maximiser's interval needs. The Hypers' priors play no
-    part.
+    is for each of four chains, and by default is as many as make the maximiser's Monte Carlo error small. The
+    Hypers' priors play no part.
     """
     require_model(model)
     if not model.hypers:
@@ -51,7 +52,17 @@ def empirical_bayes(
     _checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"])
     draws = None if draws is None else _checks.count("draws", draws, 100, MAX_VALUES // (mcmc.CHAINS * model.dim))
     require_switch(progress)
-    threads, seed = model.usable_threads(threads), _checks.seed(rng)
+    seed = _checks.seed(rng)
+    return verified(
+        model,
+        lambda: _estimate(model, method, draws, seed, model.usable_threads(threads), progress),
+        lambda result: result.draws.pooled,
+    )
+
+
+def _estimate(
+    model: Model, method: str, draws: int | None, seed: int, threads: int, progress: bool | None
+) -> EmpiricalBayes:
     while True:  # ends, as refining a model without limit is an error
         study = _Study(Guide(model, threads), method, draws, seed, threads)
         result = study.result(study.run(progress))
@@ -79,7 +90,7 @@ class _Study:
             log_prior = self._flattening(self._forecast) * (self._method == "rao_blackwell")
             self._working = Working(self.guide, self._forecast, log_prior)
             modes, first = self._working.modes(self._rng, self._threads), self._draws or usual
-            run = mcmc.precise_run(self._working, modes, self._seed, self._threads, progress, self._growth, first)
+            run = mcmc.precise_run(self._working, modes, self._seed, self._threads, progress, self._shortfall, first)
             if not self._revised:
                 return run
 
@@ -89,14 +100,26 @@ class _Study:
         check = f"By {how}, on {mcmc.describe(run)}."
         if not _has_mixed(run):
             if self._draws is None:
-                raise InferenceError(f"The chains do not agree after {mcmc.describe(run)}. Narrow the range.", run)
+                raise InferenceError(
+                    f"The chains have not mixed after {mcmc.describe(run)}, with as few as {run.ess_bulk.min():.0f} "
+                    f"effective draws. It takes {LEAST_EFFECTIVE}, and an R-hat of at most {RHAT_LIMIT}. "
+                    "Narrow the range.",
+                    run,
+                )
             check += " The chains have not mixed, so the errors may be too small: raise draws, or leave it out."
         guide = self.guide
         joint = replace(run, values=run.values.copy())
         Transported.to_user_scale(self._working, joint.pooled)
         evidence = guide.laplace_evidence(self._threads)
         laplace = _LaplaceCurve(guide.outer, evidence) if np.isfinite(evidence).all() else None
-        return EmpiricalBayes(guide.model, self._method, self._estimate, self._maximum, laplace, joint, check)
+        maximum, ends = self._search.maximum, self._search.likelihood_ends()
+        return EmpiricalBayes(guide.model, self._method, self._estimate, maximum, ends, laplace, joint, check)
+
+    def _shortfall(self, run: Draws) -> mcmc.Shortfall:
+        if not run.rhat.max() <= RHAT_LIMIT:
+            return mcmc.Shortfall(self._growth(run), mcmc.disagreement(run))
+        cause = "the Monte Carlo error of the marginal likelihood is still too large. Narrow the range, or set draws."
+        return mcmc.Shortfall(self._growth(run), cause)
 
     def _growth(self, run: Draws) -> float:
         length = run.values.shape[1]
@@ -113,8 +136,7 @@ class _Study:
             estimator = estimators.rao_blackwell if self._method == "rao_blackwell" else estimators.iwmde
             self._estimate = estimator(self._working, run.pooled, self._threads)
         self._estimate.effective = float(np.nan_to_num(run.ess_bulk.min()))
-        search = Search(self._estimate, self.guide.outer, self._forecast, jumps)
-        self._maximum = search.maximum
+        self._search = search = Search(self._estimate, self.guide.outer, self._forecast, jumps)
         if (self._revisions_left and self._revise(search.rough_log_m)) or last:
             return 1
         return min(search.growth if _has_mixed(run) else max(search.growth, 2), self._most_draws / length)

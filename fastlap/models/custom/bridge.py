@@ -9,7 +9,7 @@ import types as python_types
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -17,7 +17,7 @@ from numba import types
 from numba.extending import intrinsic, is_jitted, overload
 from numba.np.arrayobj import populate_array
 
-from fastlap._core.foreign import Compiled
+from fastlap._core.foreign import Callback, Compiled
 from fastlap._lock import exclusive
 from fastlap._types import Array
 from fastlap.models.custom.arguments import Slot
@@ -32,35 +32,43 @@ class NotCompiled(Exception):
     """Says why not."""
 
 
-def compiled_target(
-    functions: list[Any], python: list[Callable[[Array], Any]], args: tuple[Any, ...], x0: Array, size: int
-) -> Compiled:
-    """`python` holds the same functions with their args, to raise their errors and to check the result against.
+class Translation(NamedTuple):
+    """The `compiled` target, and the `python` one that it should equal. `version` changes when their globals do."""
 
-    Past its first `size`, `x0` has a coordinate for each Slot's index.
+    compiled: Compiled
+    python: Callback
+    version: int
+
+
+def translate(
+    functions: list[Any], bind: Callable[[Any, int], Callable[[Array], Any]], args: tuple[Any, ...], dim: int, size: int
+) -> Translation:
+    """Compile a log density and its derivatives. `bind(function, order)` gives one its args, for Python to call.
+
+    Of the `dim` coordinates, the first `size` are v, and then there is one for each Slot's index.
     """
     leaves: list[Any] = []
     kind = _describe(args, leaves)
-    entries, has_jitted = [], False
+    entries, python, keys = [], [], []
     for order, function in enumerate(functions):
         if not (isinstance(function, python_types.FunctionType) or is_jitted(function)):
             raise NotCompiled(f"a {type(function).__name__} is not a plain function.")
         snapshot = Snapshot(function)
-        has_jitted |= snapshot.has_jitted
         with exclusive():
-            entries.append(_entry(_Request(snapshot.key, order, kind, snapshot)))
-        if isinstance(entries[-1], str):
-            raise NotCompiled(entries[-1])
+            found = _entry(_Request(snapshot.key, order, kind, snapshot))
+        if isinstance(found, str):
+            raise NotCompiled(found)
+        entry, as_written = found
+        entries.append(entry)
+        python.append(bind(as_written if snapshot.has_jitted else function, order))
+        keys.append(snapshot.key)
     arrays, table, slots = [np.asarray(leaf) for leaf in leaves], [0], []
     for leaf, array in zip(leaves, arrays, strict=True):
         slots += [(len(table), size + leaf.index)] if isinstance(leaf, Slot) else []
         table += [array.ctypes.data, *array.shape, *array.strides]
     addresses, patches = [entry.address for entry in entries], np.array(slots, np.intp).reshape(-1, 2)
-    target = Compiled(len(x0), python, addresses, np.array(table, np.intp), (entries, arrays), size, patches)
-    # A function that the user jitted is no witness: it may itself hold stale globals.
-    if not has_jitted and not np.allclose(target(x0, 0)[0], python[0](x0.copy()), rtol=1e-5, atol=1e-5, equal_nan=True):
-        raise NotCompiled("Numba's version of logp gives another value at x0.")
-    return target
+    target = Compiled(dim, python, addresses, np.array(table, np.intp), (entries, arrays), size, patches)
+    return Translation(target, Callback(dim, *python), hash(tuple(keys)))
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class _Request:
 
 @functools.lru_cache(maxsize=64)
 def _entry(request: _Request) -> Any:
-    """The C function, or why there is none."""
+    """The C function and the snapshot as it was written, or why there is no C function."""
     unpack, order = _unpacker(request.args), request.order
 
     @numba.njit
@@ -90,7 +98,7 @@ def _entry(request: _Request) -> Any:
         with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
             function = request.snapshot.compile()
             function.compile((types.float64[::1], *request.args))
-            return numba.cfunc(SIGNATURE)(entry)
+            return numba.cfunc(SIGNATURE)(entry), request.snapshot.as_written()
     except Exception as error:  # Numba fails in many ways, and each means the same here
         lines = (line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines())
         return (

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,8 +18,10 @@ from fastlap._lock import exclusive
 from fastlap._portable import Portable
 from fastlap._threads import serial_blas
 from fastlap._types import Array
+from fastlap.errors import call_user
 from fastlap.models.base import Model
 from fastlap.models.custom import arguments
+from fastlap.models.custom.comparison import FUNCTION_NAMES, Comparison
 from fastlap.models.custom.derivatives import DerivativeCheck
 from fastlap.models.scaled_prior import plus_prior
 from fastlap.models.scales import Bounds
@@ -26,7 +29,8 @@ from fastlap.priors import Prior
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.hyper import Values
 
-FUNCTION_NAMES = ("logp", "grad", "hess")
+if TYPE_CHECKING:
+    from fastlap.models.custom.bridge import Translation
 
 
 class Custom(Model):
@@ -34,11 +38,13 @@ class Custom(Model):
 
     `grad` and `hess` take the same arguments, and are checked here against differences. `bounds` has a (low, high) for
     each coordinate, with None for no bound; the Jacobian is added for you. All of these, and `x0`, are on your scale.
-    Functions that Numba can compile run without the GIL; any others run as they are, on one thread.
+    Functions that Numba can compile run without the GIL. Any others run as they are, on one thread, as do those whose
+    compiled form is found to differ from Python, around `x0` or around the posterior.
     An entry of `args` may be a `Hyper`; `logp` must then include every constant that depends on it.
     """
 
     opaque = far_modes = True
+    _in_python = False  # whether to pass over the compiled functions
 
     @serial_blas
     def __init__(
@@ -62,6 +68,8 @@ class Custom(Model):
         own_args, self._arg_hypers = arguments.own_copy(args if type(args) is tuple else (args,))
         self._given_args = Portable(own_args, f"the args of {self._label}")
         self._fixed: list[float] | None = None  # the values of the Hypers among them, after `at`
+        # How each version of the compiled functions is known to differ from Python, if at all. Copies share it.
+        self._differences: dict[int, str | None] = {}
         self._set_prior(prior)
 
         given: dict[int, Any] = {
@@ -71,13 +79,14 @@ class Custom(Model):
             self._try_at_start(order, function)
         # A Hessian is of no use without a gradient, but a wrong one is still worth knowing of.
         self._functions = Portable([logp] if grad is None else list(given.values()), f"your function {self._label}")
-        python = [self._bound(function) for function in given.values()]
-        DerivativeCheck(self.names, self.bounds, self.rounding, dict(zip(given, python, strict=True))).run(self._start)
+        args = self._args_at_start
+        python = {order: partial(call_user, function, args=args, order=order) for order, function in given.items()}
+        DerivativeCheck(self.names, self.bounds, self.rounding, dict(python)).run(self._start)
         self._append_hypers(self._arg_hypers, prior.hypers if prior else {})
 
     @property
     def compiled(self) -> bool:
-        """Whether Numba compiles the functions, as their globals now stand."""
+        """Whether the functions run compiled, as their globals now stand. A fit may find cause to stop that."""
         return self._foreign()[1] is None
 
     def target(self, threads: int = 1) -> Target:
@@ -136,6 +145,24 @@ class Custom(Model):
         how = "Compiled by Numba." if obstacle is None else f"Not compiled, so run on one thread: {obstacle}"
         return [f"Prior: {self.prior or 'whatever logp includes'}", how]
 
+    def verify_at(self, points: Array) -> bool:
+        translation = self._translation()
+        if isinstance(translation, str) or self._differences[translation.version] is not None:
+            return True
+        if (difference := self._difference(translation, points)) is not None:
+            self._differences[translation.version] = difference
+        return difference is None
+
+    def _evaluate(self, v: ArrayLike, order: int) -> Any:
+        """In Python, since a single value costs no more there than it would to verify."""
+        model = copy(self)
+        model._in_python = True
+        return Model._evaluate(model, v, order)
+
+    @property
+    def _args_at_start(self) -> tuple[Any, ...]:
+        return arguments.filled(self._args, [hyper.middle for hyper in self._arg_hypers])
+
     @property
     def _args(self) -> tuple[Any, ...]:
         args = self._given_args.get()
@@ -161,7 +188,9 @@ class Custom(Model):
         name, shape = FUNCTION_NAMES[order], (self.dim,) * order
         if not callable(function):
             raise TypeError(f"{name} must be a function of (v, *args), not {function!r}.")
-        result = _checks.numbers_in(f"What {name} returned", self._bound(function)(self._x0.copy()))
+        with np.errstate(all="ignore"):
+            returned = function(self._x0.copy(), *self._args_at_start)
+        result = _checks.numbers_in(f"What {name} returned", returned)
         if result.size != math.prod(shape):
             wanted = "one number; sum over the data" if order == 0 else f"an array of shape {shape}"
             raise ValueError(f"{name} returned shape {result.shape} at x0, but must return {wanted}.")
@@ -174,38 +203,49 @@ class Custom(Model):
         if result.dtype.kind == "f":
             self.rounding = max(self.rounding, float(np.finfo(result.dtype).eps))
 
-    def _bound(self, function: Callable[..., Any]) -> Callable[[Array], Any]:
-        args = arguments.filled(self._args, [hyper.middle for hyper in self._arg_hypers])
+    def _bind(self, function: Callable[..., Any], order: int) -> Callable[[Array], Any]:
+        """As a function of the coordinates followed by any Hypers in args, whose gradient is left to differences."""
+        args, size = self._args, len(self._x0)
+        if not self._arg_hypers:
+            return lambda v: call_user(function, v, args, order)
 
-        @np.errstate(all="ignore")  # a NaN is a rejected point, and no cause for a warning
-        def call(v: Array) -> Any:
-            return function(v, *args)
+        def with_hypers(v: Array) -> Array:
+            result = call_user(function, v[:size], arguments.filled(args, v[size:].tolist()), order)
+            return np.append(result, np.zeros(len(v) - size)) if order else result
 
-        return call
+        return with_hypers
 
-    def _with_hypers(self, order: int) -> Callable[[Array], Any]:
-        """Of the coordinates followed by the Hypers in args. Their part of the gradient is left to differences."""
-        function, args, size = self._functions.get()[order], self._args, len(self._x0)
+    @property
+    def _used_functions(self) -> list[Callable[..., Any]]:
+        return self._functions.get()[: 2 if self._arg_hypers else 3]
 
-        @np.errstate(all="ignore")
-        def call(v: Array) -> Any:
-            result = function(v[:size], *arguments.filled(args, v[size:].tolist()))
-            return np.append(result, 0 * v[size:]) if order and result is not None else result
+    def _translation(self) -> "Translation | str":
+        """The compiled functions, or what stopped Numba. A new version is first compared with Python around x0."""
+        with exclusive():  # a child forked halfway through importing Numba could never finish doing so
+            from fastlap.models.custom.bridge import NotCompiled, translate
 
-        return call
+        start = np.append(self._x0, [hyper.middle for hyper in self._arg_hypers])
+        try:
+            translation = translate(self._used_functions, self._bind, self._args, len(start), len(self._x0))
+        except NotCompiled as obstacle:
+            return str(obstacle)
+        if translation.version not in self._differences:
+            self._differences[translation.version] = self._difference(translation, start[None])
+        return translation
+
+    def _difference(self, translation: "Translation", points: Array) -> str | None:
+        bounds = self._own_bounds.followed_by(list(self._arg_hypers))
+        comparison = Comparison(translation.compiled, translation.python, bounds, self.rounding)
+        return comparison.difference(points[:, : translation.compiled.dim])
 
     def _foreign(self) -> tuple[Target, str | None]:
-        """The user's functions as a target, and what stopped Numba, if anything did."""
-        with exclusive():  # a child forked halfway through importing Numba could never finish doing so
-            from fastlap.models.custom.bridge import NotCompiled, compiled_target
-
-        functions = self._functions.get()[: 2 if self._arg_hypers else 3]
-        python = [self._with_hypers(order) if self._arg_hypers else self._bound(f) for order, f in enumerate(functions)]
-        point = np.append(self._x0, [hyper.middle for hyper in self._arg_hypers])
-        try:
-            return compiled_target(functions, python, self._args, point, len(self._x0)), None
-        except NotCompiled as obstacle:
-            return Callback(len(point), *python), str(obstacle)
+        """The user's functions as a target, and why they are not compiled, if they are not."""
+        translation = self._translation()
+        if isinstance(translation, str):
+            python = [self._bind(function, order) for order, function in enumerate(self._used_functions)]
+            return Callback(len(self._x0) + len(self._arg_hypers), *python), translation
+        difference = self._differences[translation.version]
+        return translation.python if difference or self._in_python else translation.compiled, difference
 
     def __repr__(self) -> str:
         return f"Custom({self._label}, dim={self.dim})"

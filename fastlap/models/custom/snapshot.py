@@ -7,7 +7,7 @@ is never reused; and it compiles against copies, so that code already made stays
 import hashlib
 import sys
 import types
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numba
@@ -26,6 +26,7 @@ class Snapshot:
         self._jitted = function if is_jitted(function) else None
         self._function: types.FunctionType = function.py_func if self._jitted else function
         self.has_jitted = self._jitted is not None
+        self._compiled: Any = None
         code = self._function.__code__
         self._callers, self._names = (*callers, code), _names_in(code)
         self._globals = {
@@ -40,13 +41,24 @@ class Snapshot:
 
     def compile(self) -> Any:
         """A jitted copy. The user's plain helper functions are jitted too."""
+        if self._compiled is None:
+            self._compiled = numba.njit(**self._options())(self._copy(Snapshot.compile))
+        return self._compiled
+
+    def as_written(self) -> Any:
+        """A copy in which only what the user jitted is jitted. Unlike the original, that holds no stale globals."""
+        return self._copy(Snapshot.as_written) if self._jitted is None else self.compile()
+
+    def _copy(self, helper: Callable[["Snapshot"], Any]) -> types.FunctionType:
         function = self._function
-        namespace = {"__name__": function.__module__, **{name: _frozen(value) for name, value in self._globals.items()}}
-        cells = tuple(types.CellType(_frozen(value)) for value in self._cells)
+        namespace = {name: _frozen(value, helper) for name, value in self._globals.items()}
+        cells = tuple(types.CellType(_frozen(value, helper)) for value in self._cells)
+        defaults = tuple(_frozen(value, helper) for value in self._defaults) or None
         copy = types.FunctionType(
-            function.__code__, namespace, None, tuple(map(_frozen, self._defaults)) or None, cells
+            function.__code__, {"__name__": function.__module__, **namespace}, None, defaults, cells
         )
-        return numba.njit(**self._options())(copy)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        return copy
 
     def _options(self) -> dict[str, Any]:
         if self._jitted is None:
@@ -96,13 +108,15 @@ def _names_in(code: types.CodeType) -> list[str]:
     return sorted({*code.co_names, *nested})
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: Any, helper: Callable[[Snapshot], Any]) -> Any:
+    """A copy, in which `helper` makes a function of each Snapshot."""
     if isinstance(value, Snapshot):
-        return value.compile()
+        return helper(value)
     if isinstance(value, _Members):
         module = types.ModuleType("snapshot")
-        vars(module).update({name: _frozen(member) for name, member in value.items()})
+        vars(module).update({name: _frozen(member, helper) for name, member in value.items()})
         return module
     if isinstance(value, tuple):
-        return type(value)(*map(_frozen, value)) if hasattr(value, "_fields") else tuple(map(_frozen, value))
+        parts = [_frozen(part, helper) for part in value]
+        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
     return value.copy() if isinstance(value, np.ndarray) else value

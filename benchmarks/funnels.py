@@ -1,0 +1,138 @@
+"""How often `fit` answers a normal hierarchy, refuses it, or breaks the promise. Arguments: a seed and a count.
+
+The exact posterior is a mixture of normals over a fine grid of the group sd tau.
+"""
+
+import sys
+import time
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+import fastlap as fl
+from benchmarks.promise.exact import TAILS, Exact
+
+PRIORS = ("half-normal", "half-Cauchy", "exponential", "inverse-gamma")
+FORMS = ("sd", "log sd", "variance", "precision")
+MEAN_SD = 5.0
+
+
+def log_prior(tau, prior):
+    """The density of tau. The inverse gamma is that of tau^2."""
+    if prior == 0:
+        return -(tau**2) / 18
+    if prior == 1:
+        return -np.log1p((tau / 5) ** 2)
+    if prior == 2:
+        return -tau
+    return -2 * np.log(tau) - 0.05 / tau**2
+
+
+def logp(v, y, sigma, prior, form, centred):
+    """v is mu, the scale in one of FORMS, and the effects."""
+    mu, scale = v[0], v[1]
+    tau = np.exp(scale) if form == 1 else scale ** (1.0, 0.0, 0.5, -0.5)[form]
+    jacobian = (0.0, 1.0, -1.0, 3.0)[form] * np.log(tau)
+    theta, z = (v[2:], (v[2:] - mu) / tau) if centred else (mu + tau * v[2:], v[2:])
+    effects = -0.5 * np.sum(z * z) - centred * len(y) * np.log(tau)
+    return (
+        log_prior(tau, prior)
+        + jacobian
+        - 0.5 * (mu / MEAN_SD) ** 2
+        + effects
+        - 0.5 * np.sum(((y - theta) / sigma) ** 2)
+    )
+
+
+def grad(v, y, sigma, prior, form, centred):
+    mu, scale, step = v[0], v[1], np.zeros(len(v))
+    tau = np.exp(scale) if form == 1 else scale ** (1.0, 0.0, 0.5, -0.5)[form]
+    theta, z = (v[2:], (v[2:] - mu) / tau) if centred else (mu + tau * v[2:], v[2:])
+    pull, result = (y - theta) / sigma**2, np.empty(len(v))
+    step[1] = 1e-6 * (1 if form == 1 else scale)
+    rise = logp(v + step, y, sigma, prior, form, centred) - logp(v - step, y, sigma, prior, form, centred)
+    result[0], result[1] = np.sum(z / tau if centred else pull) - mu / MEAN_SD**2, rise / (2 * step[1])
+    result[2:] = pull - z / tau if centred else tau * pull - z
+    return result
+
+
+class Hierarchy(NamedTuple):
+    y: np.ndarray
+    sigma: np.ndarray
+    prior: int = 1
+    form: int = 0
+    centred: bool = True
+
+    def model(self, wrap=lambda function: function):
+        size = len(self.y)
+        return fl.Custom(
+            wrap(logp),
+            [0, 1, *np.zeros(size)],
+            grad=wrap(grad),
+            args=tuple(self),
+            bounds=[None, None if self.form == 1 else (0, None), *[None] * size],
+            names=["mu", "tau", *(f"effect{j}" for j in range(size))],
+        )
+
+    def exact(self):
+        tau = np.geomspace(1e-7, 300, 3000)[:, None]
+        variances = tau**2 + self.sigma**2
+        mu_variance = 1 / (MEAN_SD**-2 + np.sum(1 / variances, axis=1, keepdims=True))
+        mu = mu_variance * np.sum(self.y / variances, axis=1, keepdims=True)
+        deviance = np.sum(np.log(variances) + self.y**2 / variances, axis=1, keepdims=True)
+        deviance -= np.log(mu_variance) + mu**2 / mu_variance
+        mass = special.softmax(log_prior(tau, self.prior) + np.log(tau) - deviance / 2)[:, 0]
+
+        pooling = self.sigma**2 / variances
+        if self.centred:
+            means, spreads = self.y + pooling * (mu - self.y), pooling * tau**2 + pooling**2 * mu_variance
+        else:
+            means, spreads = tau * (self.y - mu) / variances, pooling + (tau / variances) ** 2 * mu_variance
+        means, sds = np.hstack([mu, means]), np.sqrt(np.hstack([mu_variance, spreads]))
+        mean = mass @ means
+        sd = np.sqrt(mass @ (sds**2 + (means - mean) ** 2))
+        ends, step = np.tile(mean, (2, 1)), 4 * sd
+        for _ in range(14):  # bisection
+            below = mass @ special.ndtr((ends[:, None] - means) / sds) < np.array(TAILS)[:, None]
+            ends, step = ends + np.where(below, step, -step), step / 2
+
+        scale = np.log(tau[:, 0]) if self.form == 1 else tau[:, 0] ** (1, 0, 2, -2)[self.form]
+        scale_ends = np.sort(np.interp(TAILS, mass.cumsum() - mass / 2, scale))
+        scale_sd = np.sqrt(mass @ (scale - mass @ scale) ** 2)
+        return Exact(np.insert(mean, 1, mass @ scale), np.insert(sd, 1, scale_sd), np.insert(ends.T, 1, scale_ends, 0))
+
+
+def random_hierarchy(rng):
+    """The data are placed from where the neck holds most of the mass to where it holds none."""
+    size, form = int(rng.choice([8, 12, 20, 30, 50, 100])), int(rng.integers(4))
+    sigma, noise = np.exp(rng.choice([0, 0.4]) * rng.normal(size=size)), rng.normal(size=size)
+    evidence = np.exp(rng.uniform(np.log(1.5), np.log(30)))  # of tau > 0, in standard errors
+    y = rng.normal() + noise / noise.std() * np.sqrt(sigma**2 + evidence * np.sqrt(2 / size))
+    # Under the other priors a precision has no mean.
+    return Hierarchy(
+        y, sigma, 3 if FORMS[form] == "precision" else int(rng.integers(4)), form, bool(rng.random() < 0.85)
+    )
+
+
+def main(seed="0", count="100"):
+    outcomes = Counter()
+    for index in range(int(count)):
+        rng = np.random.default_rng([int(seed), index])
+        problem, method, start = random_hierarchy(rng), str(rng.choice(["auto", "mcmc"])), time.process_time()
+        try:
+            post = fl.fit(problem.model(), method=method, rng=rng, threads=1, progress=False)
+            error = problem.exact().error(post)
+            outcome, detail = "missed" if error > 1 else "answered", f"{post.method} {error:.2f}"
+        except fl.InferenceError as refusal:
+            outcome, detail = "refused", str(refusal)[:130]
+        outcomes["centred" if problem.centred else "non-centred", outcome] += 1
+        label = f"{len(problem.y)} groups, {PRIORS[problem.prior]}, {FORMS[problem.form]}, centred={problem.centred}"
+        print(f"{index} {label}, {time.process_time() - start:.1f} s: {outcome} {detail}", file=sys.stderr, flush=True)
+    for (form, outcome), number in sorted(outcomes.items()):
+        print(f"{form}, {outcome}: {number}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,61 @@
+"""A missed funnel is never called checked."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import fastlap as fl
+from benchmarks.funnels import Hierarchy
+from fastlap.inference.funnels import Funnels
+
+
+def evenly_spread(size, spread, **options):
+    return Hierarchy(spread * stats.norm.ppf((np.arange(size) + 0.5) / size), np.ones(size), **options)
+
+
+def errors(problem, seeds, **options):
+    """Of the runs that are answered. The others must name the scale and the cure."""
+    model, exact, found, refusals = problem.model(), problem.exact(), [], []
+    for seed in range(seeds):
+        try:
+            found.append(exact.error(fl.fit(model, rng=seed, threads=1, progress=False, **options)))
+        except fl.InferenceError as refusal:
+            refusals.append(str(refusal))
+    assert all("funnel" in text and "tau" in text and "non-centred" in text for text in refusals)
+    return np.array(found)
+
+
+@pytest.mark.parametrize(
+    ("problem", "method"),
+    [
+        (evenly_spread(30, 1.38), "auto"),
+        (evenly_spread(10, 1.9, prior=0, form=1), "mcmc"),
+    ],
+)
+def test_a_neck_is_refused_or_answered_rightly(problem, method):
+    assert np.sum(errors(problem, 4, method=method) > 1) <= stats.binom.ppf(0.95, 4, 0.05)
+
+
+@pytest.mark.parametrize(
+    "problem", [evenly_spread(30, 2.5), evenly_spread(10, 4, prior=0, form=2), evenly_spread(30, 1.38, centred=False)]
+)
+def test_strong_data_and_non_centred_forms_are_answered(problem):
+    found = errors(problem, 4)
+    assert len(found) == 4
+    assert np.sum(found > 1) <= stats.binom.ppf(0.95, 4, 0.05)
+
+
+def neal(v):
+    return -(v[0] ** 2 + np.sum(v[1:] ** 2) * np.exp(2 * v[0])) / 2 + (len(v) - 1) * v[0]
+
+
+@pytest.mark.parametrize("dim", [2, 6, 40])
+def test_the_missed_mass_is_measured(dim, rng):
+    """The neck is at the high end of a standard normal, as that of a log precision is."""
+    draws = rng.normal(size=(20_000, dim))
+    draws[:, 1:] *= np.exp(-draws[:, :1])
+    model = fl.Custom(neal, np.ones(dim))
+    assert Funnels(model, draws, 1).missed_neck() is None
+    neck = Funnels(model, draws[draws[:, 0] < 1.6], 1).missed_neck()
+    assert (neck.name, neck.side) == ("v[0]", "above")
+    assert neck.mass == pytest.approx(stats.norm.sf(neck.edge), rel=0.15)
