@@ -8,6 +8,7 @@ from scipy.linalg import lapack, qr
 from fastlap._types import Array
 
 LOG_2PI = math.log(2 * math.pi)
+JITTER = 1e-13  # of the diagonal: a few hundred rounding errors
 
 
 def lower_factor(root: Array) -> Array:
@@ -33,6 +34,13 @@ def solve_definite(matrix: Array, right: Array) -> Array:
     if failed:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
     return solution
+
+
+def jittered(matrix: Array) -> Array:
+    """A copy of a positive semidefinite matrix that is definite beyond rounding, if its diagonal is positive."""
+    result = matrix.copy()
+    result.ravel()[:: len(result) + 1] *= 1 + JITTER
+    return result
 
 
 def conditional_sds(root: Array) -> Array:

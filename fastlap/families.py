@@ -12,6 +12,7 @@ import numpy as np
 from fastlap import _checks
 from fastlap._core import families as compiled
 from fastlap._core import simd
+from fastlap._core.order import quantiles
 from fastlap._repeats import column_sum, is_repeat, weighted_sum
 from fastlap._tally import tally
 from fastlap._types import Array
@@ -20,6 +21,8 @@ from fastlap.priors.hyper import Hyper, positive
 __all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "Probit", "Robit"]
 
 NORMAL_DF = 1e9  # past this, the t's continued fraction loses more to rounding than the normal differs by
+# Unless some draw is this many times the average of thousands, their tail is too light to need care.
+UNEVEN_DRAWS = 20
 
 
 class Response(NamedTuple):
@@ -45,6 +48,7 @@ class Family(ABC):
     dispersion_name: str | None = None
     dispersion: float | None = None  # inferred if it has a name, and neither a value nor a Hyper
     hyper: Hyper | None = None
+    dispersion_levels_off = False  # the likelihood tends to a constant as the dispersion grows
 
     def at(self, dispersion: float) -> Self:
         """With this value in place of its Hyper."""
@@ -82,7 +86,7 @@ class Family(ABC):
 
     def rough_dispersion(self, guess: Guess) -> float:
         """A value at which to fit the coefficients while the default prior is placed."""
-        return self.dispersion or (self.hyper.middle if self.hyper else guess.dispersion)
+        return 1.0
 
     def summarise(self, response: Response) -> Response:
         """A row or two from which `guess` learns as much, even when they are joined to those of other data."""
@@ -97,6 +101,10 @@ class Family(ABC):
     def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
         """The same for eta of shape (rows, draws), where each draw has its own dispersion."""
         return self.mean(eta)
+
+    def average_of_draws(self, means: Array) -> Array:
+        """The posterior mean of E[y], from its draws of shape (rows, draws)."""
+        return means.mean(axis=1)
 
     @abstractmethod
     def normal_mean(self, centres: Array, sds: Array) -> Array:
@@ -202,6 +210,25 @@ class Poisson(Family):
     def normal_mean(self, centres: Array, sds: Array) -> Array:
         return self.mean(centres + sds**2 / 2)
 
+    def average_of_draws(self, means: Array) -> Array:
+        """Past its 97.5% point, the tail of eta counts as no heavier than a normal's.
+
+        Where few events inform a row, the plain average of exp(eta) is set by its one or two largest draws. These come
+        from where only the prior holds the coefficients, and so say nothing of the data.
+        """
+        averages = means.mean(axis=1)
+        if (uneven := means.max(axis=1) > UNEVEN_DRAWS * averages).any():
+            from scipy.special import log_ndtr
+
+            draws, z = np.minimum(means[uneven], 1e308), NormalDist().inv_cdf(0.975)
+            median, cut = np.maximum(quantiles(draws, [0.5, 0.975]), 1e-300)
+            sd = (np.log(cut) - np.log(median)) / z
+            # E[exp(sd (Z - z)) - 1; Z > z], for a standard normal Z
+            with np.errstate(over="ignore"):
+                excess = cut * (np.exp(sd * (sd / 2 - z) + log_ndtr(sd - z)) - 0.025)
+                averages[uneven] = np.minimum(averages[uneven], np.minimum(draws, cut[:, None]).mean(axis=1) + excess)
+        return averages
+
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         if means.max() > 1e18:
             raise ValueError(f"A posterior draw predicts a count of {means.max():.3g} at X. Use a tighter prior.")
@@ -211,7 +238,7 @@ class Poisson(Family):
 class NegativeBinomial(Poisson):
     """Counts with mean mu = exp(eta) and variance mu + mu^2 / shape. `shape` is inferred unless it is given."""
 
-    dispersion_name = "shape"
+    dispersion_name, dispersion_levels_off = "shape", True
 
     def __init__(self, shape: float | Hyper | None = None) -> None:
         if shape is not None:
@@ -313,6 +340,10 @@ class Robit(Binomial):
     def compile(self, response: Response | None = None) -> compiled.Family:
         return compiled.Robit() if (self.dispersion or 0) < NORMAL_DF else Probit().compile()
 
+    def rough_dispersion(self, guess: Guess | None = None) -> float:
+        """The df sets the scale of the linear predictor, so no other value would do."""
+        return self.hyper.middle if self.hyper else self.dispersion or NORMAL_DF
+
     def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
         one_success = np.repeat([[1.0], [0.0]], len(eta), axis=1)
         return np.exp(self.compile().values(np.ascontiguousarray(eta.T), one_success, np.log(dispersions))).T
@@ -320,7 +351,7 @@ class Robit(Binomial):
     def _link(self, share: float) -> float:
         from scipy.special import stdtrit
 
-        return float(np.clip(stdtrit(self.hyper.middle if self.hyper else self.dispersion, share), -30, 30))
+        return float(np.clip(stdtrit(self.rough_dispersion(), share), -30, 30))
 
 
 BY_NAME: dict[str, type[Family]] = {

@@ -19,6 +19,7 @@ from fastlap.errors import InferenceError
 from fastlap.families import Binomial, Family, Gaussian, Poisson, as_family
 from fastlap.inference.fit import fit
 from fastlap.models.glm.model import GLM
+from fastlap.models.weights import WeightKind
 from fastlap.priors import Prior
 from fastlap.results.glm import GLMFit
 
@@ -34,16 +35,18 @@ class _GLMEstimator(BaseEstimator):
     _: KW_ONLY
     prior: Prior | None = None
     fit_intercept: bool = True
+    weight_kind: WeightKind | None = None
     method: str = "auto"
     random_state: Any = None
     threads: int | None = None
 
     def _fit(self, X: Any, y: NDArray[Any], weights: Array | None, family: Family | str) -> GLMFit:
         options: dict[str, Any] = {"family": family, "prior": self.prior, "intercept": self.fit_intercept}
-        model = sampled = GLM(X, y, weights=weights, threads=self.threads, **options)
-        if math.prod(X.shape) <= SMALL:
+        kind = None if weights is None else self.weight_kind
+        model = sampled = GLM(X, y, weights=weights, weight_kind=kind, threads=self.threads, **options)
+        if math.prod(X.shape) <= SMALL and kind != "sampling":
             rows, counts = _distinct_rows(X, y, weights)
-            sampled = GLM(rows[:, :-1], rows[:, -1], weights=counts, **options)
+            sampled = GLM(rows[:, :-1], rows[:, -1], weights=counts, weight_kind="counts", **options)
         seed = _seed(self.random_state)
         posterior = GLMFit(fit(sampled, method=self.method, rng=seed, threads=self.threads, progress=False))
         posterior.model, added = model, model.layout.added
@@ -77,7 +80,7 @@ class GLMClassifier(ClassifierMixin, _GLMEstimator):
     family: Family | str = "binomial"
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """`sample_weight` are counts."""
+        """`sample_weight` are of the estimator's `weight_kind`."""
         if not isinstance(as_family(self.family), Binomial):
             raise ValueError(f"family={self.family!r} is not for classes. Use 'binomial' or 'probit', or GLMRegressor.")
         X, labels = validate_data(self, X, y, accept_sparse="csr")
@@ -121,12 +124,14 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
     family: Family | str = "gaussian"
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """`sample_weight` are counts."""
+        """`sample_weight` are of the estimator's `weight_kind`."""
         X, response = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
         weights, family = _weights(sample_weight, X), as_family(self.family)
         if not isinstance(family, Gaussian) or family.dispersion or family.hyper:
             return self._keep(self._fit(X, response, weights, family))
-        used, total = slice(None) if weights is None else weights > 0, X.shape[0] if weights is None else weights.sum()
+        used, total = slice(None) if weights is None else weights > 0, X.shape[0]
+        if weights is not None and self.weight_kind != "sampling":
+            total = weights.sum()
         spread = float(np.ptp(response[used]))
         noiseless = Gaussian(sigma := EXACT * math.sqrt(total) * (spread or abs(response[used][0]) or 1))
         try:

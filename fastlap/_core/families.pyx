@@ -27,8 +27,11 @@ cdef class Family:
         pass
 
     def values(self, const double[:, ::1] eta, const double[:, ::1] data, const double[::1] log_dispersions,
-               bint slopes=False):
-        """The value, or its slope, at each entry of eta, of shape (draws, rows). `data` has shape (columns, rows)."""
+               int order=0):
+        """The value, or its first or second derivative, at each entry of eta, of shape (draws, rows).
+
+        `data` has shape (columns, rows).
+        """
         cdef Py_ssize_t block, column, draw, first, count, n = eta.shape[1]
         if (data.shape[0], data.shape[1], log_dispersions.shape[0]) != (self.columns, n, eta.shape[0]):
             raise ValueError(f"These data and dispersions do not fit {eta.shape[0]} draws of {n} rows.")
@@ -38,6 +41,7 @@ cdef class Family:
         cdef Rows rows
         rows.eta, rows.data, rows.dispersion_derivatives = &memory[0], &memory[STRIDE], False
         point_rows_at(&rows, &memory[(1 + self.columns) * STRIDE])
+        cdef const double* wanted = rows.curvature if order == 2 else rows.slope if order == 1 else rows.value
         with nogil:
             for block in range((n + BLOCK_ROWS - 1) // BLOCK_ROWS):
                 first = block * BLOCK_ROWS
@@ -50,7 +54,7 @@ cdef class Family:
                     memcpy(&memory[0], &eta[draw, first], count * sizeof(double))
                     rows.log_dispersion = log_dispersions[draw]
                     self.evaluate(&rows)
-                    memcpy(&out[draw, first], rows.slope if slopes else rows.value, count * sizeof(double))
+                    memcpy(&out[draw, first], wanted, count * sizeof(double))
         return result
 
 

@@ -7,7 +7,7 @@ from libc.math cimport fabs
 from libc.string cimport memset
 
 from fastlap._core.clock cimport Watch, interrupted, start_watch
-from fastlap._core.families cimport ROW_ARRAYS, STRIDE, Family, Rows, point_rows_at
+from fastlap._core.families cimport BLOCK_ROWS, ROW_ARRAYS, STRIDE, Family, Rows, point_rows_at
 from fastlap._core.matrix cimport Matrix
 from fastlap._core.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
 from fastlap._core.simd cimport aligned_empty, simd
@@ -77,9 +77,10 @@ cdef class Expected(Family):
             rows.curvature[i] = products[i]
 
 
-def information(Matrix matrix not None, Family family not None, double log_dispersion, point, int threads):
-    """X'WX, X'W, the likelihood's gradient, and the sum of W."""
-    cdef Pass job = Pass(matrix, family, log_dispersion, point)
+def information(Matrix matrix not None, Family family not None, double log_dispersion, point, int threads,
+                Py_ssize_t every=1):
+    """X'WX, X'W, the likelihood's gradient, and the sum of W, over one block of rows in `every`."""
+    cdef Pass job = Pass(matrix, family, log_dispersion, point, every)
     gram, vectors = job.run(threads)
     return gram, vectors[COLUMN_SUMS], vectors[SCORE], float(vectors[TOTAL, 0])
 
@@ -92,7 +93,7 @@ def pseudo_observations(Matrix matrix not None, Family family not None, double l
     """
     if np.shape(cov) != (matrix.p, matrix.p):
         raise ValueError(f"cov must be {matrix.p} by {matrix.p}.")
-    cdef Pass job = Pass(matrix, family, log_dispersion, point)
+    cdef Pass job = Pass(matrix, family, log_dispersion, point, 1)
     job.by_leverage, job.folded_cov = True, fold(cov)
     job.level, job.least_sd, job.sd_per_distance = level, least_sd, 1 / most_sds
     return job.run(threads)[0]
@@ -106,18 +107,20 @@ cdef class Pass:
     cdef bint by_leverage
     cdef double[:, :, ::1] sums  # by chunk
     cdef double[::1] scratch
-    cdef Py_ssize_t scratch_size
+    cdef Py_ssize_t every, blocks, scratch_size
     cdef Watch watch
 
-    def __init__(self, Matrix matrix, Family family, double log_dispersion, point):
+    def __init__(self, Matrix matrix, Family family, double log_dispersion, point, Py_ssize_t every):
         if len(point) != matrix.p or matrix.others != 1 + family.columns:
             raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
         self.matrix, self.family, self.log_dispersion, self.point = matrix, family, log_dispersion, point
+        self.every, self.blocks = every, (matrix.blocks + every - 1) // every
 
     cdef run(self, int threads):
         cdef Py_ssize_t i, j, p = self.matrix.p, width = <Py_ssize_t>self.matrix.entries
-        cdef Py_ssize_t chunks = chunk_count(self.matrix.blocks // (1 + p // 200), p * (p + VECTOR_SUMS))
-        cdef int workers = min(threads, 1 + self.matrix.n * (width + 8) * (1 + width // 16) // ENTRIES_PER_THREAD)
+        cdef Py_ssize_t chunks = chunk_count(self.blocks // (1 + p // 200), p * (p + VECTOR_SUMS))
+        cdef Py_ssize_t entries = self.blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16)
+        cdef int workers = min(threads, 1 + entries // ENTRIES_PER_THREAD)
         self.sums = np.zeros((chunks, p + VECTOR_SUMS, p))
         self.scratch_size = (ROW_VECTORS + ROW_ARRAYS + p) * STRIDE + self.matrix.work_size
         self.scratch = aligned_empty(workers * self.scratch_size)
@@ -136,7 +139,7 @@ cdef class Pass:
         return -self.watch.interrupted
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
-        cdef Py_ssize_t i, block, p = self.matrix.p, blocks = self.matrix.blocks, chunks = self.sums.shape[0]
+        cdef Py_ssize_t i, index, block, p = self.matrix.p, blocks = self.blocks, chunks = self.sums.shape[0]
         cdef double* linear = &self.scratch[worker * self.scratch_size]
         cdef double* eta = linear + STRIDE
         cdef double* variances = eta + STRIDE
@@ -148,9 +151,10 @@ cdef class Pass:
         cdef Rows rows
         point_rows_at(&rows, linear + ROW_VECTORS * STRIDE)
         rows.eta, rows.log_dispersion, rows.dispersion_derivatives = eta, self.log_dispersion, False
-        for block in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
+        for index in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
             if interrupted(&self.watch, worker):
                 return
+            block = index * self.every
             offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
             rows.data = offsets + STRIDE
             self.matrix.times(block, &self.point[0], 1, linear, work)

@@ -39,6 +39,10 @@ class Shear:
         return Shear(self.steps + other.steps)
 
     @property
+    def inverse(self) -> "Shear":
+        return Shear(tuple(step._replace(matrix=-step.matrix) for step in reversed(self.steps)))
+
+    @property
     def moved(self) -> list[int]:
         """The coordinates that it changes."""
         return sorted({i for step in self.steps for i in step.targets.tolist()})
@@ -50,10 +54,7 @@ class Shear:
         return result
 
     def undo(self, points: Array) -> Array:
-        result = np.array(points, order="C")
-        for targets, sources, matrix in reversed(self.steps):
-            result[..., targets] -= result[..., sources] @ matrix.T
-        return result
+        return self.inverse.apply(points)
 
     def of_rows(self, rows: Array) -> Array:
         """Linear functions of the internal coordinates, as functions of the unconstrained ones."""

@@ -116,7 +116,7 @@ class GLMFit(Posterior):
             # An infinite mean has no neighbour to interpolate with.
             yield (
                 rows,
-                means.mean(axis=1),
+                family.average_of_draws(means),
                 quantiles(np.minimum(means, 1e308, order="C"), [tail, 1 - tail]) if tail else None,
             )
 

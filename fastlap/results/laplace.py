@@ -18,12 +18,12 @@ class Laplace:
     """N(mode, cov) on the model's unconstrained scale.
 
     `cov` is root @ root.T. `centre` and the lower triangular `factor` give the same Gaussian on the model's
-    internal scale, where the target has this `value` at the mode.
+    internal scale, where the target has this `value` and `internal_hessian` at the mode.
     """
 
     def __init__(self, model: Model, optimum: Optimum) -> None:
         self.model, self.centre, self.value = model, optimum.point, optimum.value
-        self._hessian, self._log_determinant = optimum.hessian, optimum.log_determinant
+        self.internal_hessian, self._log_determinant = optimum.hessian, optimum.log_determinant
         # Factoring from the last coordinate to the first makes the inverse lower triangular.
         reversed_root, failed = lapack.dpotrf(-optimum.hessian[::-1, ::-1], lower=True)
         if failed:
@@ -38,7 +38,7 @@ class Laplace:
     @serial_blas
     def precision(self) -> Array:
         """The inverse of `cov`: minus logp's Hessian at the mode."""
-        return -self.model.shear.of_derivative(self._hessian)
+        return -self.model.shear.of_derivative(self.internal_hessian)
 
     @cached_property
     @serial_blas
@@ -51,7 +51,7 @@ class Laplace:
     @serial_blas
     def effective_dimension(self) -> float:
         """tr(F cov), with F the likelihood's part of the precision: how many coordinates the data determine."""
-        information = -self._hessian - self.model.prior_precision(self.centre)
+        information = -self.internal_hessian - self.model.prior_precision(self.centre)
         return float(np.vdot(information, self.factor @ self.factor.T))
 
     @property

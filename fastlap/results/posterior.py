@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastlap import _checks
+from fastlap._lazy import cached_property
 from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.models.base import Model
 from fastlap.models.glm.model import GLM
 from fastlap.results import export, plots
 from fastlap.results.answers import Answer, Sampled
+from fastlap.results.conflict import prior_conflict
 from fastlap.results.laplace import Laplace
-from fastlap.results.pointwise import row_log_likelihoods
+from fastlap.results.pointwise import observation_count, observations
 from fastlap.results.table import Summarised, Summary
 
 if TYPE_CHECKING:
@@ -35,6 +37,15 @@ class Posterior(Summarised):
         self.names, self._notes, self.method = model.names, model.notes(), answer.method
         self.mode = None if laplace is None else model.bounds.constrain(laplace.mode.copy())
         self.draws = answer.draws if isinstance(answer, Sampled) else None
+        if isinstance(model, GLM) and (model.rows.remote or model.borrowed):
+            _ = self._conflict  # now, so that the printout outlasts the cluster or the file
+
+    @cached_property
+    @serial_blas
+    def _conflict(self) -> list[str]:
+        if not isinstance(self.model, GLM) or self.model.has_default_prior:
+            return []
+        return prior_conflict(self.model, self.laplace, self.names, self.mean, self.sd)
 
     @property
     @serial_blas
@@ -76,7 +87,7 @@ class Posterior(Summarised):
         """Each mean, sd and 95% interval, the prior, and how the answer was checked."""
         low, high = self.interval().T
         columns = {"mean": (self.mean, ".4g"), "sd": (self.sd, ".3g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
-        return Summary.of(self.names, columns, [*self._notes, self.check])
+        return Summary.of(self.names, columns, [*self._notes, *self._conflict, self.check])
 
     def plot(self, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
         """Each coefficient's mean and interval. Needs matplotlib."""
@@ -87,7 +98,8 @@ class Posterior(Summarised):
         """The draws for ArviZ, as the variable `parameter` along `name`. Needs arviz.
 
         Chains come with their sampler's statistics; other answers give independent draws, as four chains. A GLM also
-        gives the log-likelihood of each row: by default if that is at most 2^27 values, and otherwise on request.
+        gives the log-likelihood of each observation, with a row repeated as often as its count: by default if that is
+        at most 2^27 values, and otherwise on request.
         """
         values, model, observed = self._chains(), self.model, None
         if log_likelihood and not isinstance(model, GLM):
@@ -95,11 +107,9 @@ class Posterior(Summarised):
                 f"log_likelihood=True is for a GLM, and a {type(model).__name__} has no rows. Leave it out."
             )
         if isinstance(model, GLM):
-            fits = not model.remote and values[..., 0].size * model.rows.n <= USUAL_LOG_LIKELIHOODS
+            fits = not model.rows.remote and values[..., 0].size * observation_count(model) <= USUAL_LOG_LIKELIHOODS
             if log_likelihood or (log_likelihood is None and fits):
-                table, kept = row_log_likelihoods(model, values.reshape(-1, model.dim)), model.local_rows("").kept
-                rows, table = (np.arange(table.shape[1]), table) if kept is None else (kept, table[:, kept])
-                observed = export.Observed("y", rows, model.response.y, table)
+                observed = observations(model, values.reshape(-1, model.dim))
         return self._exported(values, observed)
 
     def _chains(self) -> Array:

@@ -23,14 +23,14 @@ def approach(target_on: Callable[[int], Target], point: Array, rows: int, concav
         return point
     if concave and rows < every * PILOT_ROWS * len(point):  # so few rows' mode is not worth their Hessians
         pilot = maximise(target_on(every), point, max_iterations=0)
-        return _quasi_newton(target_on(1), point, -pilot.hessian) if math.isfinite(pilot.log_determinant) else point
+        return quasi_newton(target_on(1), point, -pilot.hessian) if math.isfinite(pilot.log_determinant) else point
     pilot = maximise(target_on(every), point, tolerance=len(point), max_iterations=12)
     if pilot.outcome != Outcome.CONVERGED:
         return point
-    return _quasi_newton(target_on(1), pilot.point, -pilot.hessian) if concave else pilot.point
+    return quasi_newton(target_on(1), pilot.point, -pilot.hessian) if concave else pilot.point
 
 
-def _quasi_newton(target: Target, point: Array, metric: Array) -> Array:
+def quasi_newton(target: Target, point: Array, metric: Array) -> Array:
     """BFGS. It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians."""
     factor, history = (
         lapack.dpotrf(metric.T, clean=False, overwrite_a=True)[0],

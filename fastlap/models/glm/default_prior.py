@@ -18,17 +18,16 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from fastlap._core.newton import maximise
-from fastlap._core.target import Penalised, Target
-from fastlap._linalg import LOG_2PI, inverse, solve_definite
+from fastlap._linalg import LOG_2PI, inverse, jittered
 from fastlap._repeats import weighted_sum
-from fastlap._types import Array
+from fastlap._types import Array, Mask
 from fastlap.bases import Basis
 from fastlap.families import Family, Guess, Response
-from fastlap.models.glm.approach import approach
+from fastlap.models.glm.design import Design
 from fastlap.models.glm.layout import Layout
-from fastlap.models.glm.recoding import Recoded
-from fastlap.models.glm.rows import Information, PseudoLaw, Rows
+from fastlap.models.glm.pilot import Pilot
+from fastlap.models.glm.recoding import Recoded, recode
+from fastlap.models.glm.rows import PseudoLaw, Rows
 from fastlap.models.glm.shards import Shards
 from fastlap.models.scales import Shear
 from fastlap.priors import Prior
@@ -48,19 +47,14 @@ MOST_SDS = 2
 # digits that the Hessian has.
 FIRST_PRECISION = 1e-11
 HOLDS_BACK = 1e-3  # a share of the data's information, from which the first prior may have decided the fit
-CLEAR_GAIN = 1.0  # in log-likelihood
 # Each prior keeps this share of the last, so that it stays proper along a column whose rows' weights all underflow.
 CARRIED_OVER = 1e-6
-# A precision is definite beyond rounding once its diagonal has grown by this share.
-JITTER = 1e-13
 # The turns end when one has changed the posterior's precision by less than this share, in every direction.
 SETTLED = 0.1
 MAX_TURNS = 12
 # With fewer spare observations than this for each coefficient, a new row's variance under least squares is over ten
 # times the noise's, and the ridge predicts far better. A few coefficients need no spare ones, as in a small table.
 LEAST_SPARE, FEW_COEFFICIENTS = 0.1, 20
-MAX_NEWTON_STEPS = 60  # separated data take about 30 under the first prior
-AT_MODE = 1e-9  # a squared distance in sds, from which one Newton step is as good as several
 
 
 class DefaultPrior(Prior):
@@ -79,95 +73,66 @@ class DefaultPrior(Prior):
         return self._description
 
 
-class Pilot:
-    """The likelihood of the coefficients at a rough, fixed dispersion, which is all that placing the prior needs.
-
-    `summary` has the likelihood of the `rows`, perhaps in fewer of them.
+def place_default_prior(
+    given: Rows | Shards, family: Family, layout: Layout, guess: Guess, threads: int
+) -> tuple[DefaultPrior, Design, Guess]:
+    """With the design on whose coefficients it is, which is recoded if its columns are nearly collinear, and the guess,
+    which is made again if they turn out to span a constant.
     """
-
-    def __init__(self, rows: Rows | Shards, summary: Rows | Shards, family: Family, guess: Guess, threads: int) -> None:
-        self._rows, self._summary, self._family, self._threads = rows, summary, family, threads
-        self._log_dispersion = math.log(family.rough_dispersion(guess))
-        self.level, self.sd, self.binary = guess.level, LARGE_EFFECT * guess.unit, family.takes_trials
-
-    def fit(self, prior: GaussianForm, start: Array, from_afar: bool) -> tuple[Array, Information]:
-        """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there."""
-        compiled = prior.compile()
-
-        def target(every: int) -> Target:
-            return Penalised(self._likelihood(every), compiled)
-
-        point = approach(target, start, self._summary.n, self._family.log_concave) if from_afar else start
-        if point is not start:
-            information = self._information(point)
-            step, gradient = newton_step(point, information, prior)
-            if step @ gradient < AT_MODE:
-                return point, information
-        point = maximise(target(1), point, max_iterations=MAX_NEWTON_STEPS).point
-        return point, self._information(point)
-
-    def released(self, point: Array, information: Information) -> tuple[Array, Information]:
-        """A fit that the first prior has held back, or a clearly better one if there is one without it.
-
-        Separated data gain nothing by that. But a far outlier makes up nearly all of X'X, so that even the first prior
-        can hold its column's slope at zero.
-        """
-        likelihood = self._likelihood()
-        free = maximise(likelihood, point, max_iterations=MAX_NEWTON_STEPS)
-        if free.value > likelihood(point, 0)[0] + CLEAR_GAIN:
-            return free.point, self._information(free.point)
-        return point, information
-
-    def pseudo_observations(self, point: Array, cov: Array, law: PseudoLaw) -> Array:
-        """Their precision, where they are shared by the leverages that this covariance gives."""
-        return self._rows.pseudo_observations(self._family, self._log_dispersion, point, cov, law, self._threads)
-
-    def _likelihood(self, every: int = 1) -> Target:
-        return self._summary.likelihood(self._family, self._log_dispersion, self._threads, every)
-
-    def _information(self, point: Array) -> Information:
-        return self._summary.information(self._family, self._log_dispersion, point, self._threads)
+    centre = layout.intercept_only(guess.level)
+    if is_wide(family, given.response, layout):
+        design = Design.of(given, Shear(), family, layout, guess, threads)
+        return _ridge(Pilot(design, family, guess, threads), layout, centre, LARGE_EFFECT * guess.unit), design, guess
+    recoded = recode(given, family, layout, threads)
+    if layout.intercept is None and (constant := recoded.constant()) is not None:  # as in y ~ 0 + group
+        guess = family.guess(given.response, centred=True)
+        centre = guess.level * constant
+    design = Design.of(recoded.rows, recoded.shear, family, layout, guess, threads)
+    copies = min(max(int(np.count_nonzero(~recoded.aliased)) / INFLATION_FROM, 1), 2) if family.takes_trials else 1
+    law = PseudoLaw(guess.level, LARGE_EFFECT * guess.unit / math.sqrt(copies), MOST_SDS)
+    return _by_leverage(Pilot(design, family, guess, threads), recoded, layout, centre, law), design, guess
 
 
 def is_wide(family: Family, response: Response, layout: Layout) -> bool:
     """Whether the coefficients outnumber the observations, or all but do."""
-    p, rows = np.count_nonzero(layout.sizes), weighted_sum(response.weights, response.trials)
+    p, rows = int(np.count_nonzero(layout.sizes)), weighted_sum(response.weights, response.trials)
     return rows < p or family.sample_size(response) < p + LEAST_SPARE * (p - FEW_COEFFICIENTS)
 
 
-def leverage_prior(pilot: Pilot, recoded: Recoded, layout: Layout, centre: Array, shear: Shear) -> DefaultPrior:
-    """`centre` is the intercept-only fit, and `shear` takes the recoded coefficients to the user's."""
-    copies = min(max(np.count_nonzero(~recoded.aliased) / INFLATION_FROM, 1), 2) if pilot.binary else 1
-    law = PseudoLaw(pilot.level, pilot.sd / math.sqrt(copies), MOST_SDS)
-    free = _aliased_precision(recoded, layout, pilot.sd)
-    precision, point = FIRST_PRECISION / pilot.sd**2 * recoded.gram.matrix, centre
+def _by_leverage(pilot: Pilot, recoded: Recoded, layout: Layout, centre: Array, law: PseudoLaw) -> DefaultPrior:
+    """`centre` is the intercept-only fit."""
+    free = _aliased_precision(recoded, layout, law.least_sd)
+    precision, point = FIRST_PRECISION / law.least_sd**2 * recoded.gram.matrix, centre
     prior = _normal(precision + free, centre)
     for turn in range(MAX_TURNS):
         point, information = pilot.fit(prior, point, from_afar=turn == 0)
         if turn == 0 and not _is_within(precision, HOLDS_BACK * (information.matrix + free)):
             point, information = pilot.released(point, information)
         last, data = precision, information.matrix + free
-        cov = inverse(_definite(data + CARRIED_OVER * last))
+        cov = inverse(jittered(data + CARRIED_OVER * last))
         precision = pilot.pseudo_observations(point, cov, law) + CARRIED_OVER * last
         prior = _normal(precision + free, centre)
-        if _is_within(precision - last, SETTLED * _definite(data + precision)):
+        if _is_within(precision - last, SETTLED * jittered(data + precision)):
             break
     description = (
-        f"normal, scaled to the data and worth one vague observation (sd {law.least_sd:.3g} on the linear predictor) for "
-        "each coefficient"
+        f"normal, scaled to the data and worth one vague observation (sd {law.least_sd:.3g} on the linear predictor) "
+        "for each coefficient"
     )
     if recoded.aliased.any():
         description += f". The columns are collinear, and leave {recoded.aliased.sum()} of their combinations to it"
-    return DefaultPrior(prior, point + newton_step(point, information, prior)[0], shear, description)
+    start = pilot.refitted(prior, point, information)
+    return DefaultPrior(prior, start, recoded.shear.followed_by(layout.shear), description)
 
 
-def ridge_prior(pilot: Pilot, layout: Layout, centre: Array, shear: Shear) -> DefaultPrior:
-    """The slopes together give the linear predictor the sd of a large effect. One that is fitted as larger gets its size as its sd."""
+def _ridge(pilot: Pilot, layout: Layout, centre: Array, effect: float) -> DefaultPrior:
+    """The slopes share one large effect equally. Any that is fitted as larger than its share gets its own size as its
+    sd, so that a few strong effects come through.
+    """
     slopes = np.arange(layout.p) != layout.intercept
-    least = pilot.sd / _column_scales(layout, slopes)
+    least = effect / _column_scales(layout, slopes)
     at_means = np.empty((0, layout.p))
     if layout.intercept is not None:
-        at_means = (layout.means - layout.shifts)[None] / pilot.sd
+        at_means = (layout.means - layout.shifts)[None] / effect
 
     def ridge(sds: Array) -> GaussianForm:
         form = GaussianForm.diagonal(slopes / sds, centre)
@@ -180,16 +145,10 @@ def ridge_prior(pilot: Pilot, layout: Layout, centre: Array, shear: Shear) -> De
         if np.all(np.abs(sds / last - 1) < SETTLED):
             break
     description = (
-        "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that gives the "
-        f"linear predictor an sd of {pilot.sd:.3g}"
+        "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that "
+        f"gives the linear predictor an sd of {effect:.3g}"
     )
-    return DefaultPrior(ridge(sds), point, shear, description)
-
-
-def newton_step(point: Array, information: Information, prior: GaussianForm) -> tuple[Array, Array]:
-    """Towards the posterior's mode, with the gradient that it follows."""
-    gradient = information.score - prior.precision @ (point - prior.mean)
-    return solve_definite(_definite(information.matrix + prior.precision), gradient), gradient
+    return DefaultPrior(ridge(sds), point, layout.shear, description)
 
 
 def _aliased_precision(recoded: Recoded, layout: Layout, sd: float) -> Array | float:
@@ -205,26 +164,20 @@ def _aliased_precision(recoded: Recoded, layout: Layout, sd: float) -> Array | f
     return rows.T @ rows
 
 
-def _column_scales(layout: Layout, sharing: Array) -> Array:
+def _column_scales(layout: Layout, sharing: Mask) -> Array:
     """Slopes with sds of one over these, in as many directions as are `sharing`, add up to an effect of sd 1.
 
     A column of zeros, such as an empty cell's, is taken as a dummy whose slope is a whole effect.
     """
     varies = layout.spreads > 1e-7 * np.abs(layout.means - layout.shifts)
-    count = max(np.count_nonzero(sharing & (layout.sizes > 0)), 1)
+    count = max(int(np.count_nonzero(sharing & (layout.sizes > 0))), 1)
     return np.where(layout.sizes > 0, np.where(varies, layout.spreads, layout.sizes) * math.sqrt(count), 1)
 
 
 def _normal(precision: Array, mean: Array) -> GaussianForm:
-    root = np.linalg.cholesky(_definite(precision)).T
+    root = np.linalg.cholesky(jittered(precision)).T
     log_constant = float(np.log(root.diagonal()).sum()) - len(mean) * LOG_2PI / 2
     return GaussianForm.dense(root, mean, log_constant)
-
-
-def _definite(precision: Array) -> Array:
-    result = precision.copy()
-    result.ravel()[:: len(result) + 1] *= 1 + JITTER
-    return result
 
 
 def _is_within(change: Array, limit: Array) -> bool:

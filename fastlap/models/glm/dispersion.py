@@ -1,9 +1,4 @@
-"""The scale of the exponential prior on a dispersion whose likelihood levels off, as a negative binomial's shape does.
-
-However firmly the data reject the limit, a prior that reaches far towards it leaves the posterior a thin, long tail
-there, which then sets the dispersion's mean and sd. So the prior's mean is the largest value that the data support.
-Near that value it is flat in the log, and so does not move the upper end of an interval.
-"""
+"""Where a GLM's data put its dispersion, found before its posterior is."""
 
 import math
 
@@ -18,7 +13,14 @@ STEPS = np.geomspace(0.1, 30, 16)
 
 
 def upper_limit(likelihood: Target, mode: Array, most: float) -> float:
-    """The log dispersion is the last coordinate. The coefficients, whose fit hardly depends on it, stay at the mode."""
+    """The largest dispersion that the data support, to be the mean of its exponential prior.
+
+    A negative binomial's likelihood levels off as its shape grows. However firmly the data reject that limit, a prior
+    that reaches far towards it leaves the posterior a thin, long tail there, which then sets the shape's mean and sd.
+    This prior stops soon after the data do. Where they stop it is flat in the log, and so does not move an interval.
+
+    The log dispersion is the last coordinate. The coefficients, whose fit hardly depends on it, stay at the mode.
+    """
     if mode[-1] >= math.log(most):
         return most
     logs = np.minimum(mode[-1] + np.append(0, STEPS), math.log(most))
@@ -28,3 +30,12 @@ def upper_limit(likelihood: Target, mode: Array, most: float) -> float:
         return most
     past = int(np.argmax(falls >= SUPPORTED))
     return math.exp(np.interp(math.sqrt(SUPPORTED), np.sqrt(falls[past - 1 : past + 1]), logs[past - 1 : past + 1]))
+
+
+def least_sigma(squares: Target, point: Array, n: float, prior_mean: float) -> float:
+    """A sigma far below any that the posterior holds. `squares` is the Gaussian likelihood at sigma = 1."""
+    value, gradient, hessian = squares(point, 2)
+    sizes = np.sqrt(-np.diagonal(hessian)) + 1e-300
+    explained = gradient / sizes @ np.linalg.lstsq(-hessian / sizes / sizes[:, None], gradient / sizes)[0]
+    residual = math.sqrt(max(-2 * value * (1 - 1e-12) - explained, 0) / n)
+    return max(min(residual / 30, 1e-2 * prior_mean), 1e-12 * prior_mean)

@@ -58,5 +58,12 @@ class Layout:
             return Shear()
         return Shear().after(np.array([self.intercept]), shifted, self.shifts[None, shifted] / -self.constant)
 
+    def intercept_only(self, level: float) -> Array:
+        """The coefficients that put every row's linear predictor at this level, or zeros without an intercept."""
+        coefficients = np.zeros(self.p)
+        if self.intercept is not None:
+            coefficients[self.intercept] = level / self.constant
+        return coefficients
+
     def _refuse(self, columns: Mask, size: str) -> None:
         raise ValueError(f"Column {columns.argmax() - self.added} of X has values {size} in size. Change its units.")

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastlap import _checks
 from fastlap._core.hyper import Extended, Term
-from fastlap._core.matrix import ROWS_PER_BLOCK
-from fastlap._core.newton import maximise
+from fastlap._core.newton import Optimum, maximise
 from fastlap._core.priors import GammaPrior
 from fastlap._core.regression import RegressionPrior
 from fastlap._core.target import Penalised, Target
@@ -20,18 +19,18 @@ from fastlap._lazy import cached_property
 from fastlap._repeats import column_sum
 from fastlap._threads import serial_blas, thread_count
 from fastlap._types import Array
-from fastlap.families import Binomial, Family, Gaussian, Poisson, Robit, as_family
+from fastlap.families import Binomial, Family, Gaussian, Poisson, as_family
 from fastlap.models.base import MAX_HYPERS, Model
 from fastlap.models.cumulants import CumulantRows, SummedCumulants
 from fastlap.models.glm.approach import approach
-from fastlap.models.glm.compressed import compress
 from fastlap.models.glm.cone import Cone
 from fastlap.models.glm.decoupled import Decoupled
-from fastlap.models.glm.default_prior import DefaultPrior, Pilot, is_wide, leverage_prior, ridge_prior
-from fastlap.models.glm.merged import merge_repeats
+from fastlap.models.glm.default_prior import DefaultPrior, place_default_prior
+from fastlap.models.glm.design import Design
+from fastlap.models.glm.dispersion import least_sigma, upper_limit
 from fastlap.models.glm.reading import read
-from fastlap.models.glm.recoding import recode
 from fastlap.models.glm.rows import Rows
+from fastlap.models.glm.sandwich import NormalLikelihood, require_sandwich, sandwich
 from fastlap.models.glm.shards import Shards
 from fastlap.models.scaled_prior import plus_prior
 from fastlap.models.scales import Bounds, Shear
@@ -43,16 +42,32 @@ from fastlap.priors.hyper import Values
 
 
 class GLM(Model):
-    """y depends on eta = X @ coefficients + offset through a `family`. `X, y` may also be a formula and a frame.
+    """A generalised linear model: y depends on eta = X @ coefficients + offset through a family.
 
-    `weights` are counts. `intercept` puts a column of ones first, unless X has a constant column. `prior` covers the
-    coefficients, and by default is scaled to the data. A dispersion that the family leaves open is the last coordinate.
-    The model keeps one copy of X, which it makes on up to `threads` threads. A sparse X stays sparse, a large float64
-    memmap is read where it lies, and a Dask array or frame stays on the workers.
+    Parameters
+    ----------
+    X, y
+        A matrix or frame of predictors and the response, or a formula and a frame. The model keeps one copy of X. A
+        sparse X stays sparse, a large float64 memmap is read where it lies, and Dask's data stay on the workers.
+    family
+        A name such as "binomial", or one of `fl.families`. A dispersion that it leaves open is the last coordinate.
+    prior
+        On the coefficients, intercept included. The default is a normal prior that yields to the data, and does not
+        depend on how the columns are coded. Placing it takes a fit, which happens here.
+    offset, weights, trials
+        Numbers, vectors or the names of columns.
+    weight_kind
+        "counts" if a weight of 3 is three copies of the row, or "sampling" if weights are inverse chances of being
+        sampled, on any scale. None means counts, but refuses fractional weights whose mean is far from 1.
+    intercept
+        Put a column of ones first, unless X has a constant column.
+    threads
+        The most to use while the model is built.
     """
 
     prior: Prior
     _default: DefaultPrior | None = None  # the prior, if it is this model's own default
+    _sandwich: NormalLikelihood | None = None  # which stands in for the rows' likelihood under sampling weights
     _dispersion_mean: float | None = None  # of the exponential prior, where a Hyper stands for an inferred dispersion
 
     @serial_blas
@@ -70,48 +85,65 @@ class GLM(Model):
         intercept: bool = True,
         threads: int | None = None,
     ) -> None:
-        self.family, self.has_offset = as_family(family), offset is not None
+        self.family, self.has_offset, self.weight_kind = as_family(family), offset is not None, weight_kind
         require_weight_kind(weight_kind, weights is not None)
         if prior is not None:
             _checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         given = {"offset": offset, "weights": weights, "trials": trials}
         self.column_names = {name: value for name, value in given.items() if isinstance(value, str)}
         threads = thread_count(threads)
-        self.predictors, self._given_rows, self.layout = read(X, y, given, self.family, intercept, threads)
+        self.predictors, self._given_rows, self.layout = read(X, y, given, weight_kind, self.family, intercept, threads)
         self.response = self._given_rows.response
         self.n, self.borrowed = column_sum(self.response.weights), self._given_rows.loan is not None
         self._guess = self.family.guess(self.response, centred=self.layout.intercept is not None)
         if prior is None:
-            prior = self._default = self._place_default_prior(threads)
+            prior = self._place_default_prior(threads)
         else:
-            self._use_rows(self._given_rows, Shear(), threads)
+            self._design = Design.of(self._given_rows, Shear(), self.family, self.layout, self._guess, threads)
         self._set_coordinates(prior)
+        if self.infers_dispersion and self.family.dispersion_levels_off:
+            self._limit_dispersion_prior(threads)
+        if weight_kind == "sampling":
+            self._use_sandwich(threads)
         if self.rows.remote and not self.remote:
             _ = self._likelihood_constant  # the last need of the workers
 
-    def _use_rows(self, rows: Rows | Shards, recoding: Shear, threads: int) -> None:
-        """`recoding` takes the coefficients of these rows to those of the given ones."""
-        self.rows, self._recoding, p = rows, recoding, self.layout.p
-        self._read = rows  # what the target reads: the rows, or fewer that have the same likelihood
-        if isinstance(self.family, Gaussian) and (rows.remote or rows.n > 8 * max(p + 1, ROWS_PER_BLOCK)):
-            self._read = compress(rows, self._intercept_only(), self.n, threads)
-        if isinstance(self.family, Robit):
-            self._read = merge_repeats(rows, self.layout.spreads)
-        self.cost, self.remote = self._read.n * (self.family.cost + p / 30), self._read.remote
+    @property
+    def rows(self) -> Rows | Shards:
+        """On the internal scale."""
+        return self._design.rows
+
+    @property
+    def has_default_prior(self) -> bool:
+        return self._default is not None
+
+    def default_fit(self, threads: int) -> tuple[Self, Optimum]:
+        """This model under the default prior, with any Hyper of the family's at its middle, and its mode."""
+        model = copy.copy(self)
+        if self.family.hyper:
+            model.family, model._dispersion_mean = self.family.at(self.family.hyper.middle), None
+        model._set_coordinates(self._default or model._place_default_prior(threads))
+        return model, maximise(model.target(threads), model.start(threads))
+
+    def _limit_dispersion_prior(self, threads: int) -> None:
+        reference, optimum = self.default_fit(threads)
+        limit = upper_limit(reference._likelihood(threads), optimum.point, self._guess.dispersion_mean)
+        self._guess = self._guess._replace(dispersion=math.exp(optimum.point[-1]), dispersion_mean=limit)
+
+    def _use_sandwich(self, threads: int) -> None:
+        require_sandwich(self.family, self.rows, self.layout)
+        reference, optimum = self.default_fit(threads)
+        assert reference._default
+        rows, likelihood, prior = reference.rows, reference._likelihood(threads), reference._default.internal
+        normal = sandwich(rows, self.family, likelihood, optimum.point, prior, reference._guess.unit, threads)
+        self._sandwich = normal.through(reference._design.recoding)
+        self._set_coordinates(self.prior)
 
     def _place_default_prior(self, threads: int) -> DefaultPrior:
-        """It also chooses the rows, whose columns are recoded if they are nearly collinear."""
-        layout, family, centre = self.layout, self.family, self._intercept_only()
-        if is_wide(family, self.response, layout):
-            self._use_rows(self._given_rows, Shear(), threads)
-            return ridge_prior(Pilot(self.rows, self._read, family, self._guess, threads), layout, centre, layout.shear)
-        recoded = recode(self._given_rows, family, layout, threads)
-        if layout.intercept is None and (constant := recoded.constant()) is not None:  # as in y ~ 0 + group
-            self._guess = family.guess(self.response, centred=True)
-            centre = self._guess.level * constant
-        self._use_rows(recoded.rows, recoded.shear, threads)
-        pilot = Pilot(self.rows, self._read, family, self._guess, threads)
-        return leverage_prior(pilot, recoded, layout, centre, recoded.shear.followed_by(layout.shear))
+        self._default, self._design, self._guess = place_default_prior(
+            self._given_rows, self.family, self.layout, self._guess, threads
+        )
+        return self._default
 
     def require_unchanged(self) -> None:
         if self.rows.loan:
@@ -129,19 +161,25 @@ class GLM(Model):
         super().__init__(coefficients + [str(family.dispersion_name)] * self.infers_dispersion)
         self.prior = prior
         self._form = self._default.internal if self._default else prior.form(coefficients)
-        self.proper = self._form.proper
+        self.proper = self._form.proper and not self._sandwich  # a sandwich gives the data no probability
         self.far_modes = not isinstance(self._form, GaussianForm)
-        self.funnel_free = self.log_concave = family.log_concave and not (self.infers_dispersion or self.far_modes)
-        self.linear_noise = type(family) in (Binomial, Poisson, Gaussian) and not self.infers_dispersion
+        concave = bool(self._sandwich) or (family.log_concave and not self.infers_dispersion)
+        self.funnel_free = self.log_concave = concave and not self.far_modes
+        canonical = type(family) in (Binomial, Poisson, Gaussian)
+        self.linear_noise = canonical and not (self.infers_dispersion or self._sandwich)
 
-        self.shear = self._recoding.followed_by(layout.shear)
+        read = self._design.summary
+        self.remote = read.remote and not self._sandwich
+        self.cost = (self.dim if self._sandwich else read.n) * (family.cost + layout.p / 30)
+
+        self.shear = self._design.recoding.followed_by(layout.shear)
         np.copyto(self.units[: layout.p], layout.sizes, where=layout.sizes > 0)
         if self.infers_dispersion:
             self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)
         self._append_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, self.prior.hypers)
 
     def target(self, threads: int = 1) -> Target:
-        return self._over_hypers(threads) if self.hypers else Penalised(self._likelihood(threads), self._prior())
+        return self._over_hypers(threads) if self.hypers else Penalised(self._likelihood(threads), self.log_prior())
 
     def log_joint(self, threads: int = 1) -> Target:
         likelihood: Target = Extended(self._likelihood(threads), self.dim, logged=self.family.hyper is not None)
@@ -150,7 +188,9 @@ class GLM(Model):
                 likelihood, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.layout.p)
             )
         names = self.names[: self.layout.p]
-        return plus_prior(likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self._prior)
+        return plus_prior(
+            likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self.log_prior
+        )
 
     def start(self, threads: int = 1) -> Array:
         if self.hypers:
@@ -158,18 +198,20 @@ class GLM(Model):
         point = self._origin()
         if self._default:
             point[: self.layout.p] = self._default.start
-            if self.family.dispersion_name is None:  # placing the prior has found this very mode
-                return point
+        if self._default or self._sandwich:
+            return point
         return approach(
-            lambda every: Penalised(self._likelihood(threads, every), self._prior()),
+            lambda every: Penalised(self._likelihood(threads, every), self.log_prior()),
             point,
-            self._read.n,
+            self._design.summary.n,
             self.log_concave and self.proper,
         )
 
     def _likelihood(self, threads: int, every: int = 1) -> Target:
+        if self._sandwich:
+            return self._sandwich.through(self._design.recoding.inverse).target()
         free = self.infers_dispersion or self.family.hyper
-        return self._read.likelihood(
+        return self._design.summary.likelihood(
             self.family, None if free else math.log(self.family.dispersion or 1), threads, every
         )
 
@@ -186,16 +228,16 @@ class GLM(Model):
         return model
 
     def prior_precision(self, point: Array) -> Array:
-        return self._prior().precision(point)
+        return self.log_prior().precision(point)
 
     def gaussian_prior(self) -> CompiledPrior | None:
-        return None if self.far_modes or self.infers_dispersion else self._prior()
+        return None if self.far_modes or self.infers_dispersion else self.log_prior()
 
     def with_prior(self, prior: Prior) -> Self:
         model = copy.copy(self)
         model._default = None
         if self.rows is not self._given_rows:
-            model._use_rows(self._given_rows, Shear(), 1)
+            model._design = Design.of(self._given_rows, Shear(), self.family, self.layout, self._guess, 1)
         model._set_coordinates(prior)
         return model
 
@@ -204,12 +246,12 @@ class GLM(Model):
         return found if isinstance(found, CumulantRows) else None
 
     def higher_terms(self, point: Array) -> CumulantRows | SummedCumulants | None:
-        if type(self.family) not in (Binomial, Poisson) or self.far_modes:
+        if type(self.family) not in (Binomial, Poisson) or self.far_modes or self._sandwich:
             return None
         return self.rows.cumulants(point, logistic=isinstance(self.family, Binomial))
 
     def score_variance(self, point: Array) -> Array | None:
-        return None if self.infers_dispersion else self.rows.score_variance(self.family, point)
+        return None if self.infers_dispersion or self._sandwich else self.rows.score_variance(self.family, point)
 
     def other_starts(self, threads: int = 1) -> list[Array]:
         """Where the prior and the data conflict, each has a mode: the prior's may blame the misfit on the noise."""
@@ -234,6 +276,8 @@ class GLM(Model):
         return self.rows.log_constant(self.family) + dispersion_prior
 
     def for_sampling(self, fixed: Model | None = None) -> Model:
+        if self._sandwich:
+            return self
         if isinstance(self.family, Binomial) and not self.log_concave:
             return Cone.around(self, fixed or self)
         if self._has_funnel and isinstance(self._form, GaussianForm) and self.proper and not self.hypers:
@@ -242,7 +286,7 @@ class GLM(Model):
 
     def with_dispersion_as_hyper(self) -> Model:
         small = self.infers_dispersion and self.rows.n <= 5000 and self.layout.p <= 300
-        if not (small or self._has_funnel) or len(self.hypers) == MAX_HYPERS:
+        if not (small or self._has_funnel) or len(self.hypers) == MAX_HYPERS or self._sandwich:
             return self
         family, mean = copy.copy(self.family), self._guess.dispersion_mean
         family.hyper = Hyper(self._least_dispersion(), 30 * mean)  # next to none of the posterior is outside
@@ -251,13 +295,9 @@ class GLM(Model):
     def _least_dispersion(self) -> float:
         mean, spare = self._guess.dispersion_mean, self.n - self.layout.p
         if not isinstance(self.family, Gaussian) or spare < 3:
-            return 1e-4 * (mean if isinstance(self.family, Gaussian) else 1)
-        squares = self._read.likelihood(self.family, 0.0, 1)
-        value, gradient, hessian = squares(self._origin()[: self.layout.p], 2)
-        sizes = np.sqrt(-np.diagonal(hessian)) + 1e-300
-        explained = gradient / sizes @ np.linalg.lstsq(-hessian / sizes / sizes[:, None], gradient / sizes)[0]
-        residual = math.sqrt(max(-2 * value * (1 - 1e-12) - explained, 0) / self.n)
-        return max(min(residual / 30, 1e-2 * mean), 1e-12 * mean)
+            return 1e-4 * (mean if isinstance(self.family, Gaussian) else min(mean, 1))
+        squares = self._design.summary.likelihood(self.family, 0.0, 1)
+        return least_sigma(squares, self._origin()[: self.layout.p], self.n, mean)
 
     @property
     def _has_funnel(self) -> bool:
@@ -271,6 +311,8 @@ class GLM(Model):
 
     def notes(self) -> list[str]:
         lines = [f"Family: {self.family}, on {self.n:.10g} observations", *super().notes()]
+        if self._sandwich:
+            lines[0] += " with sampling weights. The likelihood is normal, with the sandwich covariance"
         if self.infers_dispersion:
             lines.append(
                 f"Prior on {self.names[self.layout.p]}: exponential with mean {self._guess.dispersion_mean:.4g}"
@@ -280,18 +322,13 @@ class GLM(Model):
     def _origin(self) -> Array:
         """What the response alone suggests."""
         point = np.zeros(self.dim)
-        point[: self.layout.p] = self._intercept_only()
+        point[: self.layout.p] = self.layout.intercept_only(self._guess.level)
         if self.infers_dispersion:
             point[self.layout.p] = math.log(self._guess.dispersion)
         return point
 
-    def _intercept_only(self) -> Array:
-        coefficients = np.zeros(self.layout.p)
-        if self.layout.intercept is not None:
-            coefficients[self.layout.intercept] = self._guess.level / self.layout.constant
-        return coefficients
-
-    def _prior(self, form: Form | None = None, with_dispersion: bool = True) -> RegressionPrior:
+    def log_prior(self, form: Form | None = None, with_dispersion: bool = True) -> RegressionPrior:
+        """Compiled, on the internal scale and less its constant."""
         mean = self._guess.dispersion_mean if self.infers_dispersion and with_dispersion else None
         return RegressionPrior((form or self._form).compile(), self.layout.intercept or 0, self._prior_shear(), mean)
 

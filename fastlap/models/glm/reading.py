@@ -14,19 +14,15 @@ from fastlap.models.glm.predictors import Predictors
 from fastlap.models.glm.rows import Rows, read_rows
 from fastlap.models.glm.shards import Shards, read_shards
 from fastlap.models.sources import is_dask
-
-PER_ROW = ("offset", "weights", "trials")  # the arguments that may name a column
+from fastlap.models.weights import WeightKind
 
 
 def read(
-    X: Any, y: Any, given: dict[str, Any], family: Family, intercept: bool, threads: int
+    X: Any, y: Any, given: dict[str, Any], weight_kind: WeightKind | None, family: Family, intercept: bool, threads: int
 ) -> tuple[Predictors, Rows | Shards, Layout]:
-    """`X, y` may be a formula and a frame. `given` has the offset, weights and trials, or their columns' names.
-
-    Its other entries are passed on as they are.
-    """
+    """`X, y` may be a formula and a frame. `given` has the offset, weights and trials, or their columns' names."""
     frame = y if isinstance(X, str) else X
-    labels = {name: given[name] for name in PER_ROW if isinstance(given[name], str)}
+    labels = {name: value for name, value in given.items() if isinstance(value, str)}
     reserved = list(labels.values())
     given = given | {name: named_column(name, label, frame) for name, label in labels.items()}
     if is_dask(frame):
@@ -37,9 +33,9 @@ def read(
             )
         predictors = Predictors(X, reserved)
         _require_size(np.empty((1, predictors.learn(X).shape[1])), intercept)
-        return predictors, *read_shards(X, y, given, predictors, family, intercept)
+        return predictors, *read_shards(X, y, given, weight_kind, predictors, family, intercept)
 
-    shared_index(X=frame, y=y, **{name: given[name] for name in PER_ROW})
+    shared_index(X=frame, y=y, **given)
     if isinstance(X, str):
         from fastlap.models.glm.formula import FormulaPredictors
 
@@ -49,7 +45,7 @@ def read(
         predictors = Predictors(X, reserved)
         matrix = predictors.learn(X)
     _require_size(matrix, intercept)
-    return predictors, *read_rows(matrix, y, given, predictors.names, family, intercept, threads)
+    return predictors, *read_rows(matrix, y, given, weight_kind, predictors.names, family, intercept, threads)
 
 
 @exclusive()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from fastlap._core.matrix import ROWS_PER_BLOCK
 from fastlap._linalg import solve_definite
 from fastlap._types import Array, Indices, Mask
 from fastlap.families import Family
@@ -23,12 +24,17 @@ from fastlap.models.scales import Shear
 NEARLY_SPANNED = 1e-5
 # A residual this small, beside the terms that it is the difference of, is their rounding error.
 ROUNDING = 1e-14
+NEGLIGIBLE_SLOPE = 1e-10  # between standardised columns: the error of a regression that has lost those five digits
+SAMPLE_EVERY, SAMPLE_ROWS_PER_COLUMN = 16, 3
 # The columns span a constant if they leave less than this share of its sum of squares: X'X's error, with some room.
 SPANS_CONSTANT = 1e-9
 
 
 class Recoded(NamedTuple):
-    """The new `rows`, with their `gram` matrix. Their `aliased` columns are zero: the data say nothing there."""
+    """The new `rows`, whose `aliased` columns are zero: the data say nothing there.
+
+    With an intercept, their `gram` matrix may be that of a sample of them.
+    """
 
     rows: Rows | Shards
     shear: Shear
@@ -46,7 +52,9 @@ class Recoded(NamedTuple):
 
 
 def recode(given: Rows | Shards, family: Family, layout: Layout, threads: int) -> Recoded:
-    """It takes one pass over well-conditioned rows, and another for each five digits or so that a column lacks."""
+    """It takes at most one pass over well-conditioned rows, and another for each five digits that a column lacks."""
+    if (sampled := _conditioned_sample(given, family, layout, threads)) is not None:
+        return Recoded(given, Shear(), np.zeros(layout.p, bool), sampled)
     rows, shear, gram = given, Shear(), given.gram(family, threads)
     aliased = np.diagonal(gram.matrix) == 0
     kept = np.arange(layout.p) == layout.intercept
@@ -73,6 +81,16 @@ def recode(given: Rows | Shards, family: Family, layout: Layout, threads: int) -
             gram.matrix[aliased] = gram.matrix[:, aliased] = gram.column_sums[aliased] = 0
 
 
+def _conditioned_sample(rows: Rows | Shards, family: Family, layout: Layout, threads: int) -> Information | None:
+    """The sums over some of many rows, if they alone show that no column is nearly spanned. The rest only add."""
+    many = rows.n >= SAMPLE_EVERY * max(SAMPLE_ROWS_PER_COLUMN * layout.p, ROWS_PER_BLOCK)
+    if not (many and isinstance(rows, Rows) and layout.intercept is not None):
+        return None
+    sample = rows.gram(family, threads, SAMPLE_EVERY)
+    whole = SAMPLE_EVERY * sample.total * (layout.spreads**2 + (layout.means - layout.shifts) ** 2)  # X'X's diagonal
+    return None if lapack.dpotrf(sample.matrix - np.diag(NEARLY_SPANNED * whole))[1] else sample
+
+
 def _independent(gram: Array, kept: Mask, candidates: Mask) -> Indices:
     """As many of the candidates as can join the kept columns, by Cholesky's method with pivoting."""
     (old,), (new,) = kept.nonzero(), candidates.nonzero()
@@ -90,7 +108,7 @@ def _independent(gram: Array, kept: Mask, candidates: Mask) -> Indices:
 
 
 def _regression(gram: Array, on: Indices, of: Indices) -> Array:
-    """The slopes of the columns `of` on the columns `on`, less those that are rounding error and would fill a sparse X."""
+    """The slopes of some columns on others, less those that are rounding error and would only fill a sparse X."""
     slopes = solve_definite(gram[np.ix_(on, on)], gram[np.ix_(on, of)])
     sizes = np.sqrt(np.diagonal(gram))
-    return np.where(np.abs(slopes) * sizes[on, None] > 1e-10 * sizes[of], slopes, 0)
+    return np.where(np.abs(slopes) * sizes[on, None] > NEGLIGIBLE_SLOPE * sizes[of], slopes, 0)

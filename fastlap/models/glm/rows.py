@@ -1,5 +1,7 @@
 """The rows of a GLM that lie in this process, and what can be computed from them. shards.py does so over Dask."""
 
+import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from fastlap.models.cumulants import CumulantRows
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import per_row, refuse_non_finite
 from fastlap.models.glm.storage import Loan, recoded, store, survey
+from fastlap.models.sources import T
+from fastlap.models.weights import WeightKind, WeightSums, refuse_unless_counts
 
 
 class Information(NamedTuple):
@@ -52,20 +56,20 @@ class Rows:
         return Regression(self.matrix, family.compile(self.response), log_dispersion, threads, every)
 
     def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
-        return Information(*information(self.matrix, self._informing(family), log_dispersion, point, threads))
+        return Information(*information(self.matrix, self.informing(family), log_dispersion, point, threads))
 
-    def gram(self, family: Family, threads: int) -> Information:
-        """The same sums, where W counts a row's observations."""
+    def gram(self, family: Family, threads: int, every: int = 1) -> Information:
+        """The same sums where W counts a row's observations, over one block of rows in `every`."""
         counts = Counts(self.matrix.others - 1, 2 if family.takes_trials else 1)
-        return Information(*information(self.matrix, counts, 0, np.zeros(self.matrix.p), threads))
+        return Information(*information(self.matrix, counts, 0, np.zeros(self.matrix.p), threads, every))
 
     def pseudo_observations(
         self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoLaw, threads: int
     ) -> Array:
         """The default prior's precision. See default_prior.py."""
-        return pseudo_observations(self.matrix, self._informing(family), log_dispersion, point, cov, *law, threads)
+        return pseudo_observations(self.matrix, self.informing(family), log_dispersion, point, cov, *law, threads)
 
-    def _informing(self, family: Family) -> CompiledFamily:
+    def informing(self, family: Family) -> CompiledFamily:
         """One whose curvature is the information of a row."""
         compiled = family.compile(self.response)
         return Expected(compiled) if family.takes_trials and not family.log_concave else compiled
@@ -83,31 +87,46 @@ class Rows:
         constants = family.log_constants(self.response, family.dispersion)
         return float(np.sum(self.response.weights * constants))
 
-    def block(self, index: int) -> tuple[Array, Response]:
-        """Some rows' predictors, shifted and transposed, and their response."""
-        rows = slice(index * ROWS_PER_BLOCK, (index + 1) * ROWS_PER_BLOCK)
-        return self.matrix.read(index, index + 1), Response(*(values[rows] for values in self.response))
+    def summed(self, function: Callable[["Rows"], T]) -> T:
+        """What Shards adds up over its parts."""
+        return function(self)
+
+    def chunks(self, entries: int = 0) -> Iterator[tuple[Array, Response]]:
+        """Some rows' internal predictors, transposed, and their response: a block at a time, or about this many."""
+        step = 1 + entries // (ROWS_PER_BLOCK * self.matrix.p)
+        for first in range(0, self.matrix.blocks, step):
+            rows = slice(first * ROWS_PER_BLOCK, (first + step) * ROWS_PER_BLOCK)
+            yield self.matrix.read(first, first + step), Response(*(values[rows] for values in self.response))
 
     def score_variance(self, family: Family, point: Array) -> Array:
         compiled, result = family.compile(self.response), np.zeros((len(point), len(point)))
         log_dispersion = np.log([family.dispersion or 1.0])
-        for x, part in map(self.block, range(self.matrix.blocks)):
+        for x, part in self.chunks():
             eta = point @ x + part.offset
             ones = np.ones(len(eta))
             # Each trial is an observation, as it would be in a row of its own.
             outcomes = [(ones, part.y), (0 * ones, part.trials - part.y)] if family.takes_trials else [(part.y, ones)]
             for y, counts in outcomes:
                 data = np.array(family.columns(Response(y, ones, ones, part.offset)))
-                slopes = compiled.values(eta[None], data, log_dispersion, slopes=True)[0]
+                slopes = compiled.values(eta[None], data, log_dispersion, order=1)[0]
                 result += (x * (slopes**2 * counts * part.weights)) @ x.T
         return result
 
 
 def read_rows(
-    X: Any, y: Any, given: dict[str, Any], names: list[str], family: Family, intercept: bool, threads: int
+    X: Any,
+    y: Any,
+    given: dict[str, Any],
+    weight_kind: WeightKind | None,
+    names: list[str],
+    family: Family,
+    intercept: bool,
+    threads: int,
 ) -> tuple[Rows, Layout]:
     """`given` has the offset, the weights and the trials."""
     response, kept = checked_response(family, X.shape[0], y, **given)
+    if given["weights"] is not None:
+        response = reweighted(response, weight_divisor(weight_kind, WeightSums.of(response.weights)))
     total = require_total(column_sum(response.weights))
     layout = Layout(*survey(X, kept), intercept)
     rows, moments = stored_rows(X, response, kept, names, family, layout, threads)
@@ -115,6 +134,21 @@ def read_rows(
     if isinstance(rows.matrix, InPlace):
         rows.loan = Loan(X, layout.sizes[layout.added :])
     return rows, layout
+
+
+def weight_divisor(weight_kind: WeightKind | None, sums: WeightSums) -> float:
+    """Counts stay as they are, and sampling weights are brought to a mean of 1."""
+    if weight_kind is None:
+        refuse_unless_counts(sums)
+    if weight_kind != "sampling" or not sums.rows:
+        return 1.0
+    if not math.isfinite(sums.total):
+        raise ValueError("weights are so large that their sum overflows. Divide them by a constant.")
+    return sums.total / sums.rows
+
+
+def reweighted(response: Response, divisor: float) -> Response:
+    return response if divisor == 1 else response._replace(weights=response.weights / divisor)
 
 
 def stored_rows(

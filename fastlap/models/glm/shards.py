@@ -14,26 +14,35 @@ from fastlap.models.columns import require_total
 from fastlap.models.cumulants import SummedCumulants
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.predictors import Predictors
-from fastlap.models.glm.rows import Information, PseudoLaw, Rows, checked_response, stored_rows
+from fastlap.models.glm.rows import (
+    Information,
+    PseudoLaw,
+    Rows,
+    checked_response,
+    reweighted,
+    stored_rows,
+    weight_divisor,
+)
 from fastlap.models.glm.storage import evenly, survey
 from fastlap.models.sources import OnDask, T, added
+from fastlap.models.weights import WeightKind, WeightSums
 
 
 class _Survey(NamedTuple):
     """What some blocks show of themselves. `response` is a few rows that stand for theirs."""
 
-    rows: int
+    weights: WeightSums
     sample: Array
     constants: list[int]
     response: Response
 
     def merged(self, other: "_Survey") -> "_Survey":
-        if not (self.rows and other.rows):
-            return self if self.rows else other
+        if not (self.weights.rows and other.weights.rows):
+            return self if self.weights.rows else other
         constants = [j for j in self.constants if j in other.constants and self.sample[0, j] == other.sample[0, j]]
         sample = np.vstack([self.sample, other.sample])
         response = Response(*map(np.append, self.response, other.response))
-        return _Survey(self.rows + other.rows, sample[evenly(len(sample))], constants, response)
+        return _Survey(self.weights.merged(other.weights), sample[evenly(len(sample))], constants, response)
 
 
 class Shards:
@@ -62,10 +71,14 @@ class Shards:
         return Summed(self._p + (log_dispersion is None), order, evaluate, values)
 
     def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
-        return Information(*self.summed(lambda rows: tuple(rows.information(family, log_dispersion, point, 1))))
+        return self._informed(lambda rows: rows.information(family, log_dispersion, point, 1))
 
     def gram(self, family: Family, threads: int) -> Information:
-        return Information(*self.summed(lambda rows: tuple(rows.gram(family, 1))))
+        return self._informed(lambda rows: rows.gram(family, 1))
+
+    def _informed(self, function: Callable[[Rows], Information]) -> Information:
+        sums: tuple[Any, ...] = self.summed(lambda rows: tuple(function(rows)))
+        return Information(*sums)
 
     def pseudo_observations(
         self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoLaw, threads: int
@@ -90,7 +103,13 @@ class Shards:
 
 
 def read_shards(
-    X: Any, y: Any, given: dict[str, Any], predictors: Predictors, family: Family, intercept: bool
+    X: Any,
+    y: Any,
+    given: dict[str, Any],
+    weight_kind: WeightKind | None,
+    predictors: Predictors,
+    family: Family,
+    intercept: bool,
 ) -> tuple[Shards, Layout]:
     """In two passes: one to check the data and lay out the columns, and one to store them."""
     source, names = OnDask.aligned(X=X, y=y, **given), predictors.names
@@ -102,21 +121,23 @@ def read_shards(
     def surveyed(*blocks: Any) -> _Survey:
         matrix, response, kept = read(*blocks)
         if not len(response.y):
-            return _Survey(0, np.empty(0), [], response)
-        return _Survey(len(response.y), *survey(matrix, kept), family.summarise(response))
+            return _Survey(WeightSums(), np.empty(0), [], response)
+        return _Survey(WeightSums.of(response.weights), *survey(matrix, kept), family.summarise(response))
 
     whole = source.reduce(surveyed, _Survey.merged)
-    if not whole.rows:
+    if not whole.weights.rows:
         raise ValueError("X has no rows of positive weight. Pass at least one.")
-    total, layout = require_total(float(whole.response.weights.sum())), Layout(whole.sample, whole.constants, intercept)
+    n, divisor = whole.weights.rows, weight_divisor(weight_kind, whole.weights)
+    total, layout = require_total(whole.weights.total / divisor), Layout(whole.sample, whole.constants, intercept)
 
     def stored(*blocks: Any) -> tuple[Rows, Array] | None:
         matrix, response, kept = read(*blocks)
+        response = reweighted(response, divisor)
         return stored_rows(matrix, response, kept, names, family, layout, 1) if len(response.y) else None
 
     parts = source.kept(stored)
-    layout.measure(whole.rows, total, parts.reduce(lambda part: part and part[1], added))
-    return Shards(parts, whole.response, whole.rows, layout.p), layout
+    layout.measure(n, total, parts.reduce(lambda part: part and part[1], added))
+    return Shards(parts, reweighted(whole.response, divisor), n, layout.p), layout
 
 
 def _over_cumulants(shards: Shards, point: Array, logistic: bool, function: Callable[[Any], T]) -> T:

@@ -1,0 +1,80 @@
+"""The fits by which the default prior is placed."""
+
+import math
+
+from fastlap._core.newton import maximise
+from fastlap._core.target import Penalised, Target
+from fastlap._linalg import jittered, solve_definite
+from fastlap._types import Array
+from fastlap.families import Family, Guess
+from fastlap.models.glm.approach import NEAR, approach, quasi_newton
+from fastlap.models.glm.design import Design
+from fastlap.models.glm.rows import Information, PseudoLaw
+from fastlap.priors.gaussian import GaussianForm
+
+CLEAR_GAIN = 1.0  # in log-likelihood
+MAX_NEWTON_STEPS = 60  # separated data take about 30 under the first prior
+COSTLY_HESSIAN = 1e7  # multiplications, from which a few gradients under BFGS cost less than one more Hessian
+AT_MODE = 1e-9  # a squared distance in sds, from which one Newton step is as good as several
+
+
+class Pilot:
+    """The likelihood of the coefficients at a rough, fixed dispersion, which is all that placing the prior needs."""
+
+    def __init__(self, design: Design, family: Family, guess: Guess, threads: int) -> None:
+        self._rows, self._summary, self._family, self._threads = design.rows, design.summary, family, threads
+        self._log_dispersion = math.log(family.rough_dispersion(guess))
+
+    def fit(self, prior: GaussianForm, start: Array, from_afar: bool) -> tuple[Array, Information]:
+        """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there."""
+        compiled = prior.compile()
+
+        def target(every: int) -> Target:
+            return Penalised(self._likelihood(every), compiled)
+
+        point = approach(target, start, self._summary.n, self._family.log_concave) if from_afar else start
+        if point is not start:
+            information = self._information(point)
+            step, gradient = _newton_step(point, information, prior)
+            if step @ gradient < AT_MODE:
+                return point, information
+        point = maximise(target(1), point, max_iterations=MAX_NEWTON_STEPS).point
+        return point, self._information(point)
+
+    def released(self, point: Array, information: Information) -> tuple[Array, Information]:
+        """A fit that the first prior has held back, or a clearly better one if there is one without it.
+
+        Separated data gain nothing by that. But a far outlier makes up nearly all of X'X, so that even the first prior
+        can hold its column's slope at zero.
+        """
+        likelihood = self._likelihood()
+        free = maximise(likelihood, point, max_iterations=MAX_NEWTON_STEPS)
+        if free.value > likelihood(point, 0)[0] + CLEAR_GAIN:
+            return free.point, self._information(free.point)
+        return point, information
+
+    def refitted(self, prior: GaussianForm, point: Array, information: Information) -> Array:
+        """Near the mode under a prior that differs little from the one that gave this fit."""
+        step, gradient = _newton_step(point, information, prior)
+        n, p = self._summary.n, len(point)
+        # What Newton's step leaves is the square of its length, times a skewness of about sqrt(p / n).
+        if n * p**2 < COSTLY_HESSIAN or (step @ gradient) ** 2 * p / n < NEAR or not self._family.log_concave:
+            return point + step
+        target = Penalised(self._likelihood(), prior.compile())
+        return quasi_newton(target, point + step, jittered(information.matrix + prior.precision))
+
+    def pseudo_observations(self, point: Array, cov: Array, law: PseudoLaw) -> Array:
+        """Their precision, where they are shared by the leverages that this covariance gives."""
+        return self._rows.pseudo_observations(self._family, self._log_dispersion, point, cov, law, self._threads)
+
+    def _likelihood(self, every: int = 1) -> Target:
+        return self._summary.likelihood(self._family, self._log_dispersion, self._threads, every)
+
+    def _information(self, point: Array) -> Information:
+        return self._summary.information(self._family, self._log_dispersion, point, self._threads)
+
+
+def _newton_step(point: Array, information: Information, prior: GaussianForm) -> tuple[Array, Array]:
+    """Towards the posterior's mode, with the gradient that it follows."""
+    gradient = information.score - prior.precision @ (point - prior.mean)
+    return solve_definite(jittered(information.matrix + prior.precision), gradient), gradient
