@@ -25,20 +25,24 @@ CASES = {
     "Simulated: 200 normals and 1e6": (np.append(rng.normal(size=200), 1e6), {}),
     "Simulated directions: a period of 360": (rng.normal(355, 25, 300) % 360, {"period": 360}),
     "Five points": (np.array([1, 2, 4, 7, 9]), {}),
+    "Visits to a doctor: discrete": (births.ftv, {}),
+    "Simulated amounts: 60% zeros": (rng.gamma(2, 50, 1000) * (rng.random(1000) < 0.4), {}),
+    "Simulated incomes: top-coded": (np.minimum(rng.lognormal(4, 0.6, 2000), 150), {}),
     "Old Faithful": (faithful, {}),
     "Earthquakes near Fiji": (quakes[["long", "lat"]], {}),
 }
 
-figure, axes = plt.subplots(4, 3, figsize=(13, 12), layout="constrained")
+figure, axes = plt.subplots(5, 3, figsize=(13, 15), layout="constrained")
 for ax, (title, (x, options)) in zip(axes.flat, CASES.items(), strict=True):
-    fl.density(x, rng=0, progress=False, **options).plot(ax)
+    fit = fl.density(x, rng=0, progress=False, **options)
+    fit.plot(ax)
     limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
     if x.ndim == 2:
         ax.plot(*x.to_numpy().T, ".", color="black", markersize=1.5)
     else:
-        counts, edges = np.histogram(x, 120, limits["xlim"])
+        counts, edges = np.histogram(x[fit.pmf(x) == 0], 120, limits["xlim"])
         ax.stairs(counts / (len(x) * np.diff(edges)), edges, fill=True, color="black", alpha=0.15, zorder=0)
-        ax.get_legend().set_visible(ax is axes[0, 1])
+        ax.get_legend().set_visible(ax is axes[0, 1] or bool(fit.atoms()))
         ax.set(xlabel="", ylabel="")
     ax.set(title=title, **limits)
 figure.savefig("gallery.png", dpi=80)

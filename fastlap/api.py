@@ -9,12 +9,9 @@ from fastlap import _checks
 from fastlap._threads import serial_blas, thread_count
 from fastlap.bases import Basis
 from fastlap.families import Family
-from fastlap.inference.density.choose import choose_model, misfit
-from fastlap.inference.density.column import describe
-from fastlap.inference.density.joint import choose_joint_model
+from fastlap.inference.density.column import checked_options
+from fastlap.inference.density.estimate import fit_column, fit_columns
 from fastlap.inference.fit import fit
-from fastlap.inference.hyper.peak import Peak
-from fastlap.inference.laplace import laplace
 from fastlap.models.glm.model import GLM
 from fastlap.models.observations import Table, own_name, read_sample
 from fastlap.models.weights import WeightKind
@@ -23,7 +20,7 @@ from fastlap.results.densities.fit import DensityFit
 from fastlap.results.glm import GLMFit
 
 Bounds: TypeAlias = tuple[float | None, float | None] | None
-Resolution: TypeAlias = float | Literal["auto"] | None
+Resolution: TypeAlias = float | Literal["auto", "discrete"] | None
 
 
 @serial_blas
@@ -33,38 +30,58 @@ def density(
     bounds: Bounds | Sequence[Bounds] = None,
     period: float | Sequence[float | None] | None = None,
     weights: ArrayLike | None = None,
+    weight_kind: WeightKind | None = None,
     resolution: Resolution | Sequence[Resolution] = "auto",
     basis: Basis | None = None,
     prior: Prior | None = None,
     **fit_options: Any,
 ) -> DensityFit:
-    """Estimate the density of one, two or three columns of data, with credible bands.
+    """Estimate the distribution of one, two or three columns of data, with credible bands.
 
-    `bounds` is the support; None or an infinity leaves a side open. `period` is for angles and times of day.
-    `resolution` is the step that x was rounded to: "auto" looks for one, and for heaps; None means none. Each of these
-    serves every column, or is a sequence with an entry for each. `weights` are counts.
-    A given `basis` or `prior` is used unchanged, and the evidence chooses what is not given. Other options go to `fit`.
+    In one column, a point mass becomes an atom beside the density of the rest, and counts or ratings get a probability
+    for each value.
+
+    Parameters
+    ----------
+    x : array_like
+        One value or row for each observation.
+    bounds : (low, high), optional
+        The support. None or an infinity leaves a side open.
+    period : float, optional
+        For angles and times of day.
+    weights : array_like, optional
+        One for each row.
+    weight_kind : {None, "counts", "sampling"}
+        A count of 3 is three copies of the row. Sampling weights are inverse chances of selection, on any scale.
+        None means counts, and refuses weights that are plainly not.
+    resolution : float, "auto", "discrete" or None
+        The step that x was rounded to. "auto" looks for one, and for heaps and discrete data. "discrete" takes the
+        values of x as the only ones, and None takes them as not rounded.
+    basis : Basis, optional
+    prior : Prior, optional
+        Each is used unchanged if given. The evidence chooses what is not.
+    **fit_options
+        Passed to `fit`.
+
+    Returns
+    -------
+    DensityFit
+
+    Notes
+    -----
+    `bounds`, `period` and `resolution` serve every column, or are sequences with an entry for each.
     """
     if prior is not None:
         _checks.instance("prior", prior, Prior, "fl.priors.Roughness(2, 10)")
     if basis is not None:
         _checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
     threads = thread_count(fit_options.get("threads"))
-    sample = read_sample(x, weights, basis, threads)
-    columns, basis = describe(
-        sample.columns if isinstance(sample, Table) else [sample], bounds, period, resolution, basis
-    )
-    notes = [note for column in columns for note in column.notes(prior is not None)]
+    sample = read_sample(x, weights, basis, threads, weight_kind)
+    columns = sample.columns if isinstance(sample, Table) else [sample]
+    options, basis = checked_options(columns, bounds, period, resolution, basis)
     if isinstance(sample, Table):
-        model, labels = choose_joint_model(sample, columns, basis, prior), sample.labels
-    else:
-        model, labels = choose_model(columns[0], basis, prior, threads), own_name(x)
-        notes += misfit(model, columns[0])
-    posterior, fitted = fit(model, **fit_options), None
-    if model.hypers:
-        fitted = laplace(model.at(Peak(model, 1).h))
-        notes.append(f"The curve is the mode under {fitted.model.prior}.")
-    return DensityFit(posterior, notes, fitted, labels)
+        return fit_columns(sample, options, basis, prior, fit_options)
+    return fit_column(sample, options[0], basis, prior, own_name(x), fit_options)
 
 
 def glm(

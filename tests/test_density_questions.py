@@ -52,6 +52,15 @@ def test_moments_that_heavy_tails_lack_are_nan(rng):
     assert np.isnan(fl.density(rng.standard_cauchy(5000), rng=0).moments()["sd"]).all()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_mean_that_one_tail_may_lack_has_an_open_interval(sign):
+    x = stats.pareto(1.1).ppf((np.arange(200) + 0.5) / 200)
+    value, *ends = sign * np.array(fl.density(sign * x, rng=0).moments()["mean"])
+    assert abs(value - x.mean()) < stats.sem(x)
+    assert 1 < min(ends) < x.mean()
+    assert max(ends) == np.inf
+
+
 def test_functions_of_the_caller(fit):
     assert_allclose(fit.expectation(lambda x: x), fit.moments()["mean"], rtol=1e-9)
     assert fit.expectation(lambda x: np.column_stack([np.sin(x), np.cos(x)])).low.shape == (2,)

@@ -72,7 +72,7 @@ def test_a_point_mass_leaves_its_surroundings_alone(rng):
 
 def test_very_uneven_weights_make_no_spikes(rng):
     x, weights = rng.normal(size=2000), rng.lognormal(5, 2, 2000)
-    fit, effective = quick(x, weights=weights), weights.sum() ** 2 / (weights @ weights)
+    fit, effective = quick(x, weights=weights, weight_kind="counts"), weights.sum() ** 2 / (weights @ weights)
     assert np.mean(stats.norm.logpdf(x) - fit.logpdf(x)) < 2 * fit.laplace.effective_dimension / effective
 
 
@@ -112,9 +112,9 @@ def test_rounding_leaves_no_comb_and_no_extra_spread(step, rng):
         lambda rng: np.round(rng.lognormal(1, 2, 200_000)),
     ],
 )
-def test_counts_get_their_observed_shares(make, rng):
+def test_the_intervals_of_a_given_resolution_get_their_observed_shares(make, rng):
     x, k = make(rng), np.arange(1, 5)
-    fit, shares = quick(x), np.mean(x[:, None] == k, axis=0)
+    fit, shares = quick(x, resolution=1), np.mean(x[:, None] == k, axis=0)
     assert fit.model.resolution == pytest.approx(1)
     assert np.all(np.abs(fit.cdf(k + 0.5) - fit.cdf(k - 0.5) - shares) < 4 * np.sqrt(shares / len(x)))
 
@@ -124,5 +124,6 @@ def test_bin_midpoints_on_a_period(bins):
     assert_allclose(quick((np.arange(bins) + 0.5) / bins, weights=np.full(bins, 30), period=1).pdf([0, 0.4]), 1)
 
 
-def test_a_small_point_mass_is_named(rng):
-    assert "15% of it is exactly 0" in str(quick(np.append(np.zeros(150), rng.exponential(size=850))))
+def test_large_counts_on_a_sparse_grid_leave_no_comb(rng):
+    fit = quick(np.round(rng.normal(3000, 700, 189)), weights=rng.integers(500, 3000, 189))
+    assert len(modes(fit, 1500, 4500)) == 1

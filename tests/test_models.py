@@ -64,7 +64,7 @@ def test_narrow_intervals_count_as_points_times_their_width(x, rng):
 
 def test_wide_and_narrow_intervals_together(rng):
     x = np.round(rng.lognormal(1, 3, 2000))
-    model = fl.density(x, method="laplace").model
+    model = fl.density(x, resolution=1, method="laplace").model
     assert 0 < model.likelihood.cells < len(np.unique(x))
     assert_derivatives_match_differences(model, fl.laplace(model).sample(1, rng)[0], atol=1e-4)
 

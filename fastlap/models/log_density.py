@@ -19,29 +19,48 @@ from fastlap._threads import serial_blas
 from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.bases.base import MAX_TABLE_ENTRIES
+from fastlap.errors import InferenceError
 from fastlap.models.base import Model
 from fastlap.models.cumulants import CumulantRows
 from fastlap.models.likelihoods import Likelihood
-from fastlap.models.observations import read_sample
+from fastlap.models.observations import Sample, read_sample
 from fastlap.models.pairs import Pairs, probed_curves
 from fastlap.models.placement import Rounding
 from fastlap.models.refinement import cover, settle
+from fastlap.models.sandwich import with_sandwich_covariance
 from fastlap.models.scaled_prior import plus_prior
+from fastlap.models.weights import WeightKind
 from fastlap.priors.base import Form, Prior
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian import Averaged, GaussianForm
 from fastlap.priors.hyper import Values
 
 
 class LogDensity(Model):
     """Independent observations from the density exp(basis(x) @ v - phi(v)), relative to the uniform on the bounds.
 
-    `weights` are counts. With a `resolution`, each x stands for the interval of that width around it.
     Only sufficient statistics are kept. On first use, the quadrature behind phi is refined until a finer rule
     would not move the mode.
+
+    Parameters
+    ----------
+    x : array_like
+        The observations, with a column for each axis of the basis.
+    basis : Basis
+        The functions that the log density is made of.
+    prior : Prior
+        On their coefficients v.
+    weights : array_like, optional
+        One for each row.
+    weight_kind : {None, "counts", "sampling"}
+        As in `density`. Sampling weights give the posterior the sandwich covariance, and need a normal or flat prior
+        without a `Hyper`.
+    resolution : float, optional
+        Each x then stands for the interval of this width around it.
     """
 
     prior: Prior
     funnel_free = True
+    total_slopes: Array | None = None  # with sampling weights: see `with_sandwich_covariance`
 
     @serial_blas
     def __init__(
@@ -51,6 +70,7 @@ class LogDensity(Model):
         basis: Basis,
         prior: Prior,
         weights: ArrayLike | None = None,
+        weight_kind: WeightKind | None = None,
         resolution: float | None = None,
     ) -> None:
         _checks.instance("basis", basis, Basis, "fl.bases.Cosine(32, (0, 1))")
@@ -58,14 +78,32 @@ class LogDensity(Model):
         resolution = None if resolution is None else _checks.between("resolution", resolution, 0)
         if resolution and basis.axis.dimensions > 1:
             raise ValueError(f"resolution={resolution:g} is for one column here. Leave it out, or use fl.density.")
-        sample = read_sample(x, weights, basis)
+        sample = read_sample(x, weights, basis, weight_kind=weight_kind)
         self._assemble(Likelihood.of(sample, prior.restrict(basis), Rounding(resolution)), prior)
+        if weight_kind == "sampling":
+            vars(self).update(vars(self.for_sampling_weights(sample)))
 
     @classmethod
     def from_likelihood(cls, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> Self:
         """For summarised data, on a basis that the prior has already restricted. `guess` is near the mode."""
         model = cls.__new__(cls)
         model._assemble(likelihood, prior, guess)
+        return model
+
+    def for_sampling_weights(self, sample: Sample) -> Self:
+        """The model with the same mode and the sandwich covariance. `sample` is what this one was built from."""
+        if self.hypers or not isinstance(self._form, GaussianForm):
+            raise ValueError(
+                f"weight_kind='sampling' needs a normal or flat prior without a Hyper, not {self.prior}. "
+                "Give such a prior, or let fl.density choose the smoothness."
+            )
+        likelihood, optimum = settle(self.likelihood, self._form.compile(), self.start())
+        if optimum.outcome != Outcome.CONVERGED:
+            raise InferenceError(f"The weighted data have no posterior mode under {self.prior}. Use a stronger prior.")
+        likelihood, form, slopes = with_sandwich_covariance(likelihood, self._form, optimum.point, sample)
+        prior = Averaged(form, f"{self.prior}, adjusted for sampling weights")
+        model = self.from_likelihood(likelihood, prior, optimum.point)
+        model.proper, model.total_slopes = False, slopes  # a pseudo-likelihood gives no evidence
         return model
 
     def _assemble(self, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> None:
@@ -122,6 +160,8 @@ class LogDensity(Model):
         return None if self.far_modes else self.prior.form(self.names, self.basis).compile()
 
     def with_prior(self, prior: Prior) -> Self:
+        if self.total_slopes is not None:
+            raise ValueError("With sampling weights, another prior needs the data again. Build a new LogDensity.")
         if prior.restrict(self.basis).size != self.dim:
             raise ValueError(f"{prior} changes the basis, so it needs the data again. Build a new LogDensity.")
         return self.from_likelihood(self._unchecked, prior)

@@ -1,11 +1,12 @@
-"""Columns of data with their count weights: checked once, then read in chunks and never copied whole."""
+"""Columns of data with their weights: checked once, then read in chunks and never copied whole."""
 
 import copy
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,17 +21,28 @@ from fastlap.bases.spaces import ProductSpace
 from fastlap.bases.tensor import MAX_FACTORS
 from fastlap.models.columns import column, require_length, require_total, shared_index
 from fastlap.models.sources import InMemory, OnDask, Source, T, is_dask
+from fastlap.models.weights import WeightKind, WeightSums, refuse_unless_counts, require_weight_kind
 
 CHUNK, CHUNK_ROWS = 2**18, 2**14  # of one column and of several: within the cache, yet seldom waiting for the GIL
 
 Stage: TypeAlias = Callable[[Array, Array | None], Chunks]  # makes one chunk into others
 
 
-class Sample:
-    """Values or rows, `total` of them by their weights. A row of weight zero is not there at all."""
+class Weighting(NamedTuple):
+    """How the data as given were weighted: the `kind` of weights, or None without any, and their number of `rows`."""
 
-    def __init__(self, source: Source, total: float, stages: tuple[Stage, ...] = ()) -> None:
-        self._source, self.total, self._stages = source, total, stages
+    kind: WeightKind | None
+    rows: int
+
+
+class Sample:
+    """Values or rows, `total` of them by their weights. A row of weight zero is not there at all.
+
+    Sampling weights are scaled so that `total` is Kish's effective sample size.
+    """
+
+    def __init__(self, source: Source, total: float, weighting: Weighting, stages: tuple[Stage, ...] = ()) -> None:
+        self._source, self.total, self.weighting, self._stages = source, total, weighting, stages
 
     def reduce(self, task: Callable[[Chunks], T], merge: Callable[[T, T], T] = operator.add) -> T:
         """One pass: the task's results for each part of the data, merged. A part may have no chunks."""
@@ -38,9 +50,8 @@ class Sample:
 
     def mapped(self, function: Callable[[Array], Array], name: str) -> "Observations":
         """The column that this makes of each chunk."""
-        return Observations(
-            self._source, self.total, name, (*self._stages, lambda x, weights: [(function(x), weights)])
-        )
+        stages = (*self._stages, lambda x, weights: [(function(x), weights)])
+        return Observations(self._source, self.total, self.weighting, name, stages)
 
     def staged(self, stage: Stage) -> Self:
         other = copy.copy(self)
@@ -54,14 +65,39 @@ class Sample:
 class Observations(Sample):
     """One column, from `low` to `high`. `index` says which of the source's it is, so that errors can point into it."""
 
-    def __init__(self, source: Source, total: float, name: str, stages: tuple[Stage, ...] = (), index: int = 0) -> None:
-        super().__init__(source, total, stages)
+    def __init__(
+        self, source: Source, total: float, weighting: Weighting, name: str, stages: tuple[Stage, ...], index: int = 0
+    ) -> None:
+        super().__init__(source, total, weighting, stages)
         self.name, self._index = name, index
         self.low, self.high = map(float, self.reduce(_extremes, lambda a, b: np.minimum(a, b)) * [1, -1])
         if not (math.isfinite(self.low) and math.isfinite(self.high)):
             self._refuse(lambda x: ~np.isfinite(x), "NaN, missing or infinite", "Remove or replace them.")
         if not math.isfinite(self.high - self.low):
             raise ValueError(f"{name} runs from {self.low} to {self.high}, a range that overflows. Rescale it.")
+
+    def unweighted(self) -> "Observations":
+        """With each row counted once."""
+        rows = self.staged(lambda x, _: [(x, None)])
+        rows.total = rows.reduce(lambda chunks: float(sum(len(x) for x, _ in chunks)))
+        return rows
+
+    def without(self, values: Array, kept: Array) -> "Observations":
+        """With the weight of each of these ascending `values` multiplied by its entry of `kept`, which may be zero."""
+        stage: Stage = functools.partial(_thinned, values, kept)
+        rest = Observations(self._source, 0.0, self.weighting, self.name, (*self._stages, stage), self._index)
+        (rest.total,), (squares,) = rest.weights_around(np.empty(0)).tolist()
+        if self.weighting.kind == "sampling":
+            factor = rest.total / squares
+            rest = rest.staged(_scaling(factor))
+            rest.total *= factor
+        return rest
+
+    def weights_around(self, values: Array) -> Array:
+        """Two rows, the sums of the weights and of their squares: below the first of these ascending values, at it,
+        between it and the next, and so on.
+        """
+        return self.reduce(functools.partial(_weights_around, values))
 
     def require_within(self, axis: Space) -> None:
         if axis.outside(np.array([self.low, self.high])).any():
@@ -81,11 +117,21 @@ class Observations(Sample):
 class Table(Sample):
     """Several `columns` side by side. `labels` are a data frame's names for them."""
 
-    def __init__(self, source: Source, total: float, labels: list[Any], count: int) -> None:
-        super().__init__(source, total)
+    def __init__(
+        self,
+        source: Source,
+        total: float,
+        weighting: Weighting,
+        stages: tuple[Stage, ...],
+        labels: list[Any],
+        count: int,
+    ) -> None:
+        super().__init__(source, total, weighting, stages)
         self.labels = labels
         names = [f"x[{label!r}]" for label in labels] or [f"x[:, {j}]" for j in range(count)]
-        self.columns = [Observations(source, total, name, (_selection(j),), j) for j, name in enumerate(names)]
+        self.columns = [
+            Observations(source, total, weighting, name, (*stages, _selection(j)), j) for j, name in enumerate(names)
+        ]
 
     def require_within(self, axis: Space) -> None:
         assert isinstance(axis, ProductSpace)
@@ -112,8 +158,13 @@ class _Found:
 
 
 def read_sample(
-    x: Any, weights: ArrayLike | None, basis: Basis | None, threads: int | None = None
+    x: Any,
+    weights: ArrayLike | None,
+    basis: Basis | None,
+    threads: int | None = None,
+    weight_kind: WeightKind | None = None,
 ) -> Observations | Table:
+    require_weight_kind(weight_kind, weights is not None)
     source: Source
     if is_dask(x):
         shape = (math.inf, *x.shape[1:])
@@ -141,10 +192,24 @@ def read_sample(
         if weights is not None:
             require_length("weights", np.asarray(weights), "x", len(array))
         source = InMemory([array, weights], thread_count(threads))
-    total = float(shape[0]) if weights is None and not is_dask(x) else _total(source, weighted=weights is not None)
-    if not (total and columns):
+    rows, sums = _sizes(source) if weights is not None or is_dask(x) else (len(array), WeightSums())
+    if not (rows and columns):
         raise ValueError("x is empty; pass at least two observations.")
-    return Table(source, total, column_labels(x), columns) if columns > 1 else Observations(source, total, "x")
+    stages: tuple[Stage, ...] = ()
+    if weights is None:
+        total, weighting = float(rows), Weighting(None, rows)
+    elif weight_kind == "sampling":
+        if not sys.float_info.min < sums.total < math.inf:
+            raise ValueError(f"weights sum to {sums.total:g}. Scale them to a sum that is positive and finite.")
+        total, weighting = sums.effective_rows, Weighting("sampling", sums.rows)
+        stages = (_scaling(total / sums.total),)
+    else:
+        if weight_kind is None:
+            refuse_unless_counts(sums)
+        total, weighting = require_total(sums.total), Weighting("counts", sums.rows)
+    if columns > 1:
+        return Table(source, total, weighting, stages, column_labels(x), columns)
+    return Observations(source, total, weighting, "x", stages)
 
 
 def column_labels(x: Any) -> list[Any]:
@@ -157,26 +222,26 @@ def own_name(x: Any) -> list[Any]:
     return column_labels(x) or ([name] if name else [])
 
 
-def _total(source: Source, weighted: bool) -> float:
-    """Of the weights, once they are checked; zero if there are no rows."""
+def _sizes(source: Source) -> tuple[int, WeightSums]:
+    """The number of rows, and the sums of any weights, which are checked here."""
 
-    def sums(x: Any, weights: Any) -> Array:
+    def sizes(x: Any, weights: Any) -> tuple[int, WeightSums, bool]:
         if weights is None:
-            return np.array([len(x), len(x), 0.0])
-        weights = column("weights", weights)
+            return len(x), WeightSums(), False
+        weights = _checks.for_kernels(column("weights", weights))
         require_length("weights", weights, "x", len(x))
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.array([len(x), weights.sum(dtype=np.float64), not weights.min(initial=0) >= 0])
+        faulty = not 0 <= weights.min(initial=0) <= weights.max(initial=0) < math.inf
+        return len(x), WeightSums() if faulty else WeightSums.of(weights), faulty
 
-    rows, total, faulty = source.reduce(sums, operator.add)
-    if faulty or not math.isfinite(total):
+    rows, sums, faulty = source.reduce(sizes, lambda a, b: (a[0] + b[0], a[1].merged(b[1]), a[2] or b[2]))
+    if faulty:
         for test, fault, remedy in [
             (lambda w: ~np.isfinite(w), "NaN, missing or infinite", "Remove or replace them."),
-            (lambda w: w < 0, "negative", "Weights are counts of observations."),
+            (lambda w: w < 0, "negative", "A weight is a count, or the inverse of a chance of being sampled."),
         ]:
             find = functools.partial(_bad_weights, test)
             source.reduce(find, operator.add).refuse("weights", fault, remedy)
-    return require_total(total) if rows and weighted else float(total)
+    return rows, sums
 
 
 def _bad_weights(test: Callable[[Array], Mask], _: Any, weights: Any) -> _Found:
@@ -191,6 +256,27 @@ def _numbers(x: Any) -> NDArray[Any]:
 
 def _selection(j: int) -> Stage:
     return lambda x, weights: [(np.ascontiguousarray(x[:, j]), weights)]
+
+
+def _scaling(factor: float) -> Stage:
+    return lambda x, weights: [(x, None if weights is None else factor * weights)]
+
+
+def _thinned(values: Array, kept: Array, x: Array, weights: Array | None) -> Chunks:
+    stays = ~np.isin(x, values[kept == 0])
+    x, weights = x[stays], None if weights is None else weights[stays]
+    for value, share in zip(values[kept > 0], kept[kept > 0], strict=True):
+        weights = np.where(x == value, share, 1) * (1 if weights is None else weights)
+    return [(x, weights)] if len(x) else []
+
+
+def _weights_around(values: Array, chunks: Chunks) -> Array:
+    sums = np.zeros((2, 2 * len(values) + 1))
+    for x, given in chunks:
+        weights, after = np.ones(len(x)) if given is None else given, np.searchsorted(values, x)
+        slots = 2 * after + (np.append(values, np.nan)[after] == x)
+        sums += [np.bincount(slots, power, sums.shape[1]) for power in (weights, weights * weights)]
+    return sums
 
 
 def _read(task: Callable[[Chunks], T], stages: tuple[Stage, ...], x: Any, weights: Any) -> T:

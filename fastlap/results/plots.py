@@ -40,6 +40,41 @@ def density(
     return ax
 
 
+def masses(ax: "Axes | None", x: Array, probabilities: Array, ends: Array, name: str, level: float) -> "Axes":
+    """A discrete distribution: a stem at each x, and the interval between the two rows of `ends`."""
+    ax = ax or _new_axes(height=4)
+    size = float(np.clip(150 / len(x), 2, 5))
+    (points,) = ax.plot(x, probabilities, "o", markersize=size, label="probability")
+    ax.vlines(x, 0, probabilities, color=points.get_color(), linewidth=size / 4)
+    ax.vlines(x, *ends, color=points.get_color(), alpha=0.3, linewidth=1.5 * size, label=f"{100 * level:g}% interval")
+    points.sticky_edges.y.append(0)
+    if np.array_equal(x, np.rint(x)):
+        ax.locator_params(axis="x", integer=True)
+    ax.set_xlabel(name, parse_math=False)
+    ax.set_ylabel("probability")
+    ax.legend(frameon=False)
+    return ax
+
+
+def point_masses(ax: "Axes", x: Array, labels: list[str]) -> "Axes":
+    """Arrows on the plot of a density. One too far out to leave room for the curve points off the edge."""
+    left, right = ax.get_xlim()
+    width, place = right - left, ax.get_xaxis_transform()
+    near = x[(left - width < x) & (x < right + width)]
+    left, right = ax.set_xlim(np.min(near - 0.03 * width, initial=left), np.max(near + 0.03 * width, initial=right))
+    for k, (value, label) in enumerate(zip(x, labels, strict=True)):
+        if left <= value <= right:
+            ends, marker = ([value, value], [0, 0.6]), "^"
+        else:
+            edge, inwards, marker = (left, 1, "<") if value < left else (right, -1, ">")
+            ends = [edge + 0.1 * inwards * width, edge + 0.015 * inwards * width], [0.4 - 0.03 * k] * 2
+        ax.plot(
+            *ends, marker=marker, markevery=[1], linewidth=2, transform=place, label=label, scalex=False, scaley=False
+        )
+    ax.legend(frameon=False)
+    return ax
+
+
 def contours(ax: "Axes | None", x: Array, pdf: Array, levels: dict[float, float], names: list[str]) -> "Axes":
     """`levels` maps probabilities to the ascending heights above which they lie."""
     ax = ax or _new_axes(height=5)

@@ -42,19 +42,19 @@ def misfit(model: LogDensity, column: Column) -> list[str]:
     """A warning if the fit is further from the data than chance explains. The bands say nothing of that."""
     if model.hypers:
         return []
-    sketch, rule = column.sketch, model.likelihood.finer.rule
+    sketch, rule, total = column.sketch, model.likelihood.finer.rule, column.observations.total
     assert not isinstance(rule, ProductRule)
     u = model.basis.axis.to_unit(sketch.values)
     order = np.argsort(u, kind="stable")
-    shares = sketch.counts[order] / model.n
+    shares = sketch.counts[order] / total
     heights = model.basis.series(rule.points, model.start())
     masses = rule.weights * np.exp(heights - heights.max())
     fitted = np.interp(u[order], np.append(0, rule.weights.cumsum()), np.append(0, masses.cumsum()) / masses.sum())
     # The sketch places the empirical distribution function only to within its own steps.
     errors = fitted - (shares.cumsum() - shares / 2)
     gaps = np.abs(errors - (np.median(errors) if column.period else 0)) - 1.5 * shares  # a circle has no start
-    heaped = 2 * column.ties.rounding.heaps.counts.max(initial=0) / model.n
-    if gaps.max() < heaped + max(2 * math.sqrt(column.ties.repeats / model.n), 0.002):  # Kolmogorov's 99.9% point
+    heaped = 2 * column.ties.rounding.heaps.counts.max(initial=0) / total
+    if gaps.max() < heaped + max(2 * math.sqrt(column.ties.repeats / total), 0.002):  # Kolmogorov's 99.9% point
         return []
     return [
         f"Take care near x = {sketch.values[order[gaps.argmax()]]:.6g}: the model cannot follow the data there, "

@@ -1,7 +1,7 @@
 """One column of the data, with what was given for it, what its ties mean, and the maps that are worth trying."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,29 @@ from fastlap.inference.density.support import candidate_axes, periodic_axes
 from fastlap.inference.density.ties import Ties
 from fastlap.models.observations import Observations
 
-DOMINANT = 0.2  # a point mass with this share of the data is refused
 LARGEST = 1e290  # so that the maps and grids of x have room to spare
 ARCS = 16  # to a period, for judging where it is emptiest
+
+
+class Options(NamedTuple):
+    """What the caller gave for one column."""
+
+    bounds: tuple[float, float] | None
+    period: float | None
+    resolution: float | str | None
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """Where x may lie, which with a period is anywhere."""
+        return (-math.inf, math.inf) if self.period or not self.bounds else self.bounds
+
+    def turn(self, observations: Observations) -> tuple[float, float]:
+        """The period that results are reported on."""
+        assert self.period
+        if self.bounds and not math.isclose(self.bounds[1] - self.bounds[0], self.period):
+            raise ValueError(f"bounds={self.bounds} must span exactly one period={self.period:g}; or leave bounds out.")
+        centred = -self.period / 2 <= observations.low < 0 and observations.high <= self.period / 2
+        return self.bounds or ((-self.period / 2, self.period / 2) if centred else (0.0, self.period))
 
 
 class Column:
@@ -27,37 +47,24 @@ class Column:
     """
 
     def __init__(
-        self,
-        observations: Observations,
-        bounds: tuple[float, float] | None,
-        period: float | None,
-        resolution: float | str | None,
-        given_basis: bool,
-        alone: bool,
+        self, observations: Observations, sketch: Sketch, options: Options, given_basis: bool, alone: bool
     ) -> None:
-        support = bounds or (-math.inf, math.inf)
-        _require_spread(observations, math.isfinite(support[1] - support[0]) or bool(period), resolution)
-        self.support, self.period = (-math.inf, math.inf) if period else support, period
-        observations.require_within(Axis(*self.support))
-        self.observations, self.sketch = _tidied(observations, period, resolution is not None)
-        self.ties = ties = Ties.of(self.sketch, resolution)
-        self.grain, step = ties.width(observations.total, 0.05), ties.rounding.resolution or 0
-        if (
-            not (given_basis or step)
-            and self.sketch.ties[ties.point_masses].max(initial=0) >= DOMINANT * observations.total
-        ):
-            raise ValueError(self._point_mass())
+        self.support, self.period = support, period = options.support, options.period
+        self.observations, rows = _tidied(observations, sketch, period, options.resolution is not None)
+        self.sketch, self.ties = rows, (ties := Ties.of(rows, options.resolution))
+        if observations.weighting.kind == "sampling":
+            self.sketch = rows.weighted(self.observations)
+            self.ties = ties.reweighted(rows, self.sketch)
+        self.grain, step = self.ties.width(observations.total, 0.05), ties.rounding.resolution or 0
         self.axes: dict[Axis, float] = {}
-        self.piles = ties.piles(self.sketch, support) if alone and not (period or given_basis) else []
+        self.piles = ties.piles(rows, support) if alone and not (period or given_basis) else []
         if period and not given_basis:
-            centred = -period / 2 <= observations.low < 0 and observations.high <= period / 2
-            turn = bounds or ((-period / 2, period / 2) if centred else (0.0, period))
-            self.axes = periodic_axes(self.sketch, period, turn, step)
+            self.axes = periodic_axes(self.sketch, period, options.turn(observations), step)
         elif not given_basis:
-            self.axes = candidate_axes(self.sketch.thinned(ties.repeats), support, step, ties.least_scale, self.piles)
+            self.axes = candidate_axes(rows.thinned(ties.repeats), support, step, ties.least_scale, self.piles)
 
     def notes(self, given_prior: bool) -> list[str]:
-        ties, name, heaps, notes = self.ties, self.observations.name, self.ties.heaps, []
+        ties, name, heaps, notes = self.ties, self.observations.name, self.ties.rounding.heaps, []
         if ties.rounding.resolution:
             notes.append(f"Each value of {name} stands for an interval of width {ties.rounding.resolution:.6g}.")
         for pile in self.piles:
@@ -75,26 +82,13 @@ class Column:
                 f"Values of {name} repeat {ties.repeats:.3g} times on average, without lying on a grid. The repeats "
                 "narrow the bands, but add no detail to the curve."
             )
-        return [*notes, self._point_mass()] if len(ties.point_masses) else notes
-
-    def _point_mass(self) -> str:
-        """A sentence on the greatest."""
-        top = self.ties.point_masses[self.sketch.ties[self.ties.point_masses].argmax()]
-        name, value = self.observations.name, self.sketch.values[top]
-        value = round(value % self.period / self.period, 9) % 1 * self.period if self.period else value
-        found = f"{self.sketch.ties[top] / self.observations.total:.0%} of it is exactly {value:g}"
-        if self.ties.rounding.resolution:
-            return f"{name} may have a point mass: {found}."
-        return (
-            f"{name} has a point mass: {found}, which no density can describe. "
-            f"Fit the other values alone, or give the resolution that {name} was rounded to."
-        )
+        return notes
 
 
-def describe(
+def checked_options(
     data: list[Observations], bounds: Any, period: Any, resolution: Any, basis: Basis | None
-) -> tuple[list[Column], Basis | None]:
-    """Each column with its options checked, and the basis with any periods."""
+) -> tuple[list[Options], Basis | None]:
+    """The options of each column, checked against its data; and the basis with any periods."""
     count = len(data)
     if count > 1 and np.iterable(bounds) and all(entry is None for entry in bounds):
         bounds = None
@@ -107,7 +101,7 @@ def describe(
     )
     for j, step in enumerate(steps):
         if isinstance(step, str):
-            _checks.choice("resolution", step, ["auto"])
+            _checks.choice("resolution", step, ["auto", "discrete"])
         elif step is not None:
             steps[j] = _checks.between("resolution", step, 0)
     if basis is not None:
@@ -115,13 +109,19 @@ def describe(
         if any(given not in (None, pair) for given, pair in zip(supports, own, strict=True)):
             raise ValueError(f"bounds={bounds} differs from the bounds of basis={basis}. Give only the basis.")
         supports, basis = own, basis.repeated(*periods) if any(periods) else basis
-    options = zip(data, supports, periods, steps, strict=True)
-    return [Column(*each, given_basis=basis is not None, alone=count == 1) for each in options], basis
+    options = list(map(Options, supports, periods, steps))
+    for observations, given in zip(data, options, strict=True):
+        _require_spread(
+            observations, math.isfinite(given.support[1] - given.support[0]) or bool(given.period), given.resolution
+        )
+        observations.require_within(Axis(*given.support))
+    return options, basis
 
 
-def _tidied(observations: Observations, period: float | None, rounded: bool) -> tuple[Observations, Sketch]:
+def _tidied(
+    observations: Observations, sketch: Sketch, period: float | None, rounded: bool
+) -> tuple[Observations, Sketch]:
     """On one turn of any period, cut open where that matters least, and without the noise that hides a grid."""
-    sketch = Sketch.of(observations)
     if period:
         cut = _emptiest_place(sketch, period)
         observations = observations.mapped(lambda x: x - period * np.floor((x - cut) / period), observations.name)
@@ -150,10 +150,15 @@ def _emptiest_place(sketch: Sketch, period: float) -> float:
 
 
 def _require_spread(observations: Observations, bounded: bool, resolution: float | str | None) -> None:
+    if observations.total < 2 - 1e-9 and observations.weighting.kind == "sampling":
+        raise ValueError(
+            f"x has an effective sample size of {observations.total:.3g} under these weights, and a density needs at "
+            "least two. Add rows, or trim the largest weight."
+        )
     if observations.total < 2 - 1e-9:
         raise ValueError(
             f"x has {observations.total:g} observation in all, and a density needs at least two. "
-            "If there are weights, they are counts: scale them to sum to the sample size."
+            "If there are weights, they are counts unless weight_kind='sampling' is given."
         )
     low, high = observations.low, observations.high
     if max(-low, high) > LARGEST or 0 < high - low < 1 / LARGEST:
@@ -164,7 +169,7 @@ def _require_spread(observations: Observations, bounded: bool, resolution: float
     if (
         observations.high - observations.low <= 4 * math.ulp(observations.low)
         and not bounded
-        and not isinstance(resolution, float)
+        and resolution in ("auto", None)
     ):
         raise ValueError(
             f"{observations.name} is constant: every value is {observations.low!r}, so the data have no spread. "

@@ -22,7 +22,8 @@ class Sketch(NamedTuple):
     """The least and the greatest value of each of many bins, ascending.
 
     `ties` is how often each occurs, and `hidden` how many observations lie between it and the next. The sketch depends
-    on the weighted sample alone, not on its order or on whether a count came as a weight or as repeats.
+    on the weighted sample alone, not on its order or on whether a count came as a weight or as repeats. Sampling
+    weights are left out of it, as only rows can be tied.
     """
 
     values: Array
@@ -31,11 +32,16 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, observations: Observations) -> "Sketch":
-        table = _bins(observations)
+        table = _bins(observations.unweighted() if observations.weighting.kind == "sampling" else observations)
         two = table[:, LEAST] < table[:, GREATEST]
         kept = np.column_stack([np.ones_like(two), two])
         hidden = np.column_stack([_inside(table), np.zeros(len(table))])
         return cls(table[:, [LEAST, GREATEST]][kept], table[:, [AT_LEAST, AT_GREATEST]][kept], hidden[kept])
+
+    def weighted(self, observations: Observations) -> "Sketch":
+        """The same values, with the weights that these observations have at and between them."""
+        weights = observations.weights_around(self.values)[0]
+        return Sketch(self.values, weights[1::2], weights[2::2])
 
     @property
     def counts(self) -> Array:

@@ -48,7 +48,7 @@ def _around_ties(sketch: Sketch, ties: Ties) -> Array:
     gaps, beside = grid_gaps(values, counts).max(axis=0), np.pad(counts, 1)
     least = np.where((counts >= TIED) & (gaps > 1.5 * ties.step), 1.5 * gaps, 0)
     below, excess = sketch.counts.cumsum(), counts - np.maximum(beside[:-2], beside[2:])
-    lone = np.setdiff1d(np.flatnonzero(excess >= np.maximum(TIED, 0.8 * counts)), ties.point_masses)
+    lone = np.flatnonzero(excess >= np.maximum(TIED, 0.8 * counts))
     reach = np.minimum(excess[lone] ** 2 * ties.repeats / 8, np.maximum(below[-1] / 40, 2 * sketch.ties[lone]))
     low, high = np.interp([below[lone] - sketch.counts[lone] - reach, below[lone] + reach], below, values)
     least[lone] = np.maximum(least[lone], high - low)

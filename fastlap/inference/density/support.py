@@ -30,8 +30,6 @@ LEAST_SHARE = 0.05  # of [0, 1] for a cluster, however few data it has
 
 
 def periodic_axes(sketch: Sketch, period: float, bounds: tuple[float, float], step: float) -> dict[Axis, float]:
-    if not math.isclose(bounds[1] - bounds[0], period):
-        raise ValueError(f"bounds={bounds} must span exactly one period={period:g}; or leave bounds out.")
     resultant = np.average(np.exp(2j * np.pi / period * sketch.values), weights=sketch.counts)
     spread = max(math.sqrt(max(2 - 2 * abs(resultant), 0)), 2 * np.pi * step / period)  # the sd, in radians
     if len(sketch.values) == 1 or not 0 < spread < CONCENTRATED:

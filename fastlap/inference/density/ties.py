@@ -1,11 +1,11 @@
-"""Why values are tied: rounding, heaping, a point mass, or rows that were repeated."""
+"""Why values are tied: rounding, heaping, or rows that were repeated."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._types import Array, Indices
+from fastlap._types import Array
 from fastlap.inference.density.grids import grid_gaps, is_uneven_grid, rounding_step
 from fastlap.inference.density.heaps import heaps_among_exact, heaps_on_grid, peel
 from fastlap.inference.density.sketch import Sketch
@@ -14,9 +14,8 @@ from fastlap.models.placement import Heaps, Intervals, Rounding
 # If the densest half of the data spans more steps than this, intervals give the same fit as points, more slowly.
 FINE_ROUNDING = 32
 UNEVEN_WEIGHTS = 1.5  # with more repeats than this, a value that stands out is put down to its weight
+REPEATED = 5  # copies of a value, which chance does not give on a grid that is half empty
 FINEST_HEAP = 1e-3  # as a share of the densest half. Single precision has finer ones
-POINT_MASS = 0.02  # the least share of the data for one value to be named
-POINT_MASS_REACH = 0.005  # it is spread as far as this share of the others lie from it
 # The smoothness of constant data is chosen as if they had at most this many: more only steepen the walls around them.
 MOST_IF_CONSTANT = 1e6
 PILE, LEAST_PILE = 2, 10  # an extreme value is an edge if it has this many times its neighbour's count, and this many
@@ -25,14 +24,12 @@ PILE, LEAST_PILE = 2, 10  # an extreme value is an edge if it has this many time
 class Ties(NamedTuple):
     """`step` is that of the grid that the data lie on, or zero, whether or not `rounding` makes intervals of it.
 
-    If nothing else explains the ties, each distinct observation counts as `repeats` of them. `point_masses` index the
-    sketch, and end the heaps in `rounding` unless it has a resolution.
+    If nothing else explains the ties, each distinct observation counts as `repeats` of them.
     """
 
     rounding: Rounding
     step: float = 0.0
     repeats: float = 1.0
-    point_masses: Indices = np.empty(0, np.intp)
 
     @classmethod
     def of(cls, sketch: Sketch, resolution: float | str | None) -> "Ties":
@@ -46,14 +43,7 @@ class Ties(NamedTuple):
         given = resolution if isinstance(resolution, float) else None
         if sketch.ties.max() <= 1 or len(sketch.values) == 1:
             return cls(Rounding(given), given or 0.0)
-        ties = cls._rounded(sketch, given, resolution is not None)
-        atoms = ties._point_masses(sketch)
-        if ties.rounding.resolution or not len(atoms):
-            return ties._replace(point_masses=atoms)
-        spread = Heaps(sketch.values[atoms], ties.unheaped(sketch)[atoms], _reach(sketch, atoms))
-        return ties._replace(
-            rounding=ties.rounding._replace(heaps=_joined([ties.rounding.heaps, spread])), point_masses=atoms
-        )
+        return cls._rounded(sketch, given, resolution is not None)
 
     @classmethod
     def _rounded(cls, sketch: Sketch, given: float | None, modelled: bool) -> "Ties":
@@ -61,6 +51,8 @@ class Ties(NamedTuple):
         finest, uneven = FINEST_HEAP * (high - low), not given and is_uneven_grid(sketch, step)
         if given and not math.isclose(step, given, rel_tol=1e-3):
             return cls(Rounding(given), given)
+        if step and not (given or uneven) and _is_repeated(sketch, step, low, high):
+            return cls(Rounding(), 0.0, _repeats(sketch.ties))
         step, repeats = step * (not uneven), 1.0 if step or uneven else _repeats(sketch.ties)
         if not modelled:
             return cls(Rounding(), step, repeats)
@@ -77,13 +69,17 @@ class Ties(NamedTuple):
         below, above = grid_gaps(sketch.values, left)[:, left >= 2] / 2
         return cls(Rounding(None, heaps, Intervals(sketch.values[left >= 2], left[left >= 2], below, above)))
 
-    def _point_masses(self, sketch: Sketch) -> Indices:
-        """The values that hold a fair share of the data, and are tied far more often than their neighbours."""
-        ties, beside = self.unheaped(sketch), np.pad(sketch.ties, 1)
-        weight = min(self.repeats, np.sort(ties)[-2]) * (3 if self.repeats > UNEVEN_WEIGHTS else 1)
-        usual = np.maximum(np.maximum(beside[:-2], beside[2:]), max(weight, 1))
-        enough = len(ties) > 8 or not self.rounding.resolution
-        return np.flatnonzero((ties >= POINT_MASS * sketch.counts.sum()) & (ties >= 10 * usual) & enough)
+    def reweighted(self, rows: Sketch, weighted: Sketch) -> "Ties":
+        """These ties, which were found among unweighted `rows`, with the weights that the same values have."""
+
+        def counts(values: Array, unweighted: Array) -> Array:
+            at = np.searchsorted(rows.values, values)
+            return unweighted * weighted.ties[at] / rows.ties[at]
+
+        resolution, heaps, steps = self.rounding
+        heaps = heaps._replace(counts=counts(heaps.values, heaps.counts))
+        steps = steps._replace(counts=counts(steps.values, steps.counts))
+        return self._replace(rounding=Rounding(resolution, heaps, steps))
 
     def piles(self, sketch: Sketch, bounds: tuple[float, float]) -> list[float]:
         """The extreme values on which rounded data pile up, unless a bound says where in that interval they end.
@@ -101,12 +97,6 @@ class Ties(NamedTuple):
                 found.append(float(sketch.values[end]))
         return found
 
-    @property
-    def heaps(self) -> Heaps:
-        """Without the point masses."""
-        count = len(self.rounding.heaps.values) - len(self.point_masses) * (not self.rounding.resolution)
-        return Heaps(*(field[:count] for field in self.rounding.heaps))
-
     def unheaped(self, sketch: Sketch) -> Array:
         """The ties, less those that were rounded more coarsely."""
         heaps = self.rounding.heaps
@@ -114,7 +104,7 @@ class Ties(NamedTuple):
 
     def width(self, total: float, share: float) -> float:
         """The greatest step to which this share of all the observations were rounded."""
-        heaps = self.heaps
+        heaps = self.rounding.heaps
         order = np.argsort(-heaps.widths)
         return float(heaps.widths[order][heaps.counts[order].cumsum() > share * total].max(initial=self.step))
 
@@ -123,6 +113,12 @@ class Ties(NamedTuple):
         """The narrowest feature that a map may magnify. Any less, and it would fit the grid."""
         widths = self.rounding.heaps.widths
         return max(self.step * (2 if self.rounding.resolution else 25), widths.min() if len(widths) else 0)
+
+
+def _is_repeated(sketch: Sketch, step: float, low: float, high: float) -> bool:
+    """Whether nearly every value is tied although the grid is mostly empty from `low` to `high`."""
+    occupied = np.count_nonzero((low <= sketch.values) & (sketch.values <= high))
+    return bool(occupied < (high - low) / step / 2 and np.quantile(sketch.ties, 0.1) >= REPEATED)
 
 
 def _has_crowded_step(sketch: Sketch) -> bool:
@@ -141,16 +137,6 @@ def _repeats(ties: Array) -> float:
         leaps = np.flatnonzero(ordered[1:] >= 10 * ordered[:-1])
         usual = ordered[: 1 + leaps[leaps >= 0.9 * len(ties) - 1].min(initial=len(ties))]
     return max(float(usual @ usual / usual.sum()), 1.0)
-
-
-def _reach(sketch: Sketch, atoms: Indices) -> Array:
-    """How wide each point mass is taken to be. A spline would otherwise chase it without end, and ring around it."""
-    counts = sketch.counts.copy()
-    counts[atoms] = 0
-    below, share = counts.cumsum() - counts / 2, max(POINT_MASS_REACH * counts.sum(), 5)
-    ends = np.interp(np.add.outer([-share, share], below[atoms]), below, sketch.values, -np.inf, np.inf)
-    widths = 2 * np.abs(ends - sketch.values[atoms]).min(axis=0)
-    return np.minimum(widths, np.ptp(sketch.values[counts > 0] if np.count_nonzero(counts) > 1 else sketch.values) / 20)
 
 
 def _joined(levels: list[Heaps], finest: float = 0.0) -> Heaps:

@@ -28,11 +28,12 @@ class Curve:
 
     def __init__(self, basis: Basis, rule: Rule, v: Array, log_partition: float, labels: list[Any]) -> None:
         self._basis, self._rule, self._v, self._log_partition, self._labels = basis, rule, v, log_partition, labels
+        self._axis = basis.axis
 
     @property
     def bounds(self) -> Any:
         """The support, or one period of it. With several columns, a pair for each."""
-        return self._basis.bounds
+        return self._axis.bounds
 
     @serial_blas
     def logpdf(self, x: ArrayLike) -> Any:
@@ -42,6 +43,10 @@ class Curve:
     def pdf(self, x: ArrayLike) -> Any:
         """Zero outside the support, and NaN for NaN."""
         return np.exp(self.logpdf(x))
+
+    def pmf(self, x: ArrayLike) -> Any:
+        """The probability of exactly x, which is zero unless x is a point mass or a value of discrete data."""
+        return np.where(np.isnan(self.logpdf(x)), np.nan, 0.0)[()]
 
     def cdf(self, x: ArrayLike) -> Any:
         """With a period, it counts from the start of `bounds`."""
@@ -60,7 +65,7 @@ class Curve:
     def rvs(self, size: int | tuple[int, ...] | None = None, rng: Seed = None) -> Any:
         """New observations."""
         shape = () if size is None else tuple(_checks.count("size", n, 0) for n in np.atleast_1d(size).tolist())
-        generator, axis = _checks.generator(rng), self._basis.axis
+        generator, axis = _checks.generator(rng), self._axis
         _checks.result_shape(f"size={size}", *shape, axis.dimensions)
         if axis.dimensions == 1:
             return self.ppf(generator.uniform(2**-53, 1, shape))
@@ -68,7 +73,7 @@ class Curve:
         return axis.from_unit(u).reshape(*shape, axis.dimensions)
 
     def _require_one_column(self, method: str) -> None:
-        if (columns := self._basis.axis.dimensions) > 1:
+        if (columns := self._axis.dimensions) > 1:
             raise TypeError(
                 f"{method} is for one column, and this density has {columns}. Use marginal(column).{method}."
             )

@@ -3,7 +3,7 @@
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,16 +62,21 @@ class Density(Curve, ABC):
         self._require_one_column("quantile")
         q, level = _checks.finite_array("q", q), _level(level)
         _checks.refuse_entries("q", q, (q <= 0) | (q >= 1), "not between 0 and 1", "Pass probabilities, such as 0.9.")
-        u = self._ensemble.quantiles(q.ravel(), self._distribution.ppf)
-        return Estimate.of(self._basis.axis.from_unit(u.ravel()).reshape(len(u), *q.shape), level)
+        x = self._quantiles(q.reshape(1, -1))
+        return Estimate.of(x.reshape(len(x), *q.shape), level)
+
+    def _quantiles(self, q: Array) -> Array:
+        """With a row for the mode and each draw. `q` has one row for them all, or a row for each."""
+        u = self._ensemble.quantiles(q, self._distribution.ppf)
+        return self._axis.from_unit(u.ravel()).reshape(u.shape)
 
     @serial_blas
     def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf, level: float = 0.95) -> Estimate:
         """Of a new observation between `low` and `high`; with several columns, in the box with those corners.
 
-        With a period, the arc runs upwards from `low`.
+        Both ends are included. With a period, the arc runs upwards from `low`.
         """
-        axis, level = self._basis.axis, _level(level)
+        axis, level = self._axis, _level(level)
         given = {
             "low": _checks.floats("low", self._in_order(low)),
             "high": _checks.floats("high", self._in_order(high)),
@@ -81,8 +86,10 @@ class Density(Curve, ABC):
         periodic, bounds = np.array([one.periodic for one in axis.axes]).squeeze(), np.transpose(self.bounds)
         ends = np.array(np.broadcast_arrays(*given.values(), periodic)[:2])
         _checks.refuse_entries("low", ends[0], (ends[0] > ends[1]) & ~periodic, "above high", "Swap them.")
-        ends = np.where(periodic & np.isfinite(ends), ends, np.clip(ends, *bounds))
-        if axis.dimensions > 1:
+        return self._probability(np.where(periodic & np.isinf(ends), np.clip(ends, *bounds), ends), level)
+
+    def _probability(self, ends: Array, level: float) -> Estimate:
+        if self._axis.dimensions > 1:
             return Estimate.of(estimates.box_probabilities(self._ensemble.for_steps, ends), level)
         return Estimate.of(estimates.probabilities(self._ensemble, ends), level)
 
@@ -90,9 +97,17 @@ class Density(Curve, ABC):
     def moments(self, level: float = 0.95) -> dict[str, Estimate]:
         """The mean, sd, skewness and excess kurtosis; NaN for one that the tails are too heavy to have.
 
+        If just one tail may be too heavy for a mean, that end of its interval is infinite.
         With a period, the circular mean and sd. With several columns, their means, sds and correlation matrix.
         """
         level = _level(level)
+        return {name: Estimate.of(values, level) for name, values in self._moments().items()}
+
+    def _moments(self) -> dict[str, Array]:
+        """With a row for the mode and each draw."""
+        return self._integrated_moments()
+
+    def _integrated_moments(self) -> dict[str, Array]:
         found = estimates.moments(self._ensemble)
         for j in range(len(self.bounds)) if "correlation" in found else ():  # a grid cannot see that far into the tails
             one = Marginal(self, j)
@@ -101,7 +116,7 @@ class Density(Curve, ABC):
                 found["mean"][:, j] = np.nan
             if np.isnan(own["sd"]):
                 found["sd"][:, j] = found["correlation"][:, j] = found["correlation"][:, :, j] = np.nan
-        return {name: Estimate.of(values, level) for name, values in found.items()}
+        return found
 
     @serial_blas
     def entropy(self, level: float = 0.95) -> Estimate:
@@ -116,7 +131,7 @@ class Density(Curve, ABC):
     @serial_blas
     def expectation(self, function: Callable[[Array], ArrayLike], level: float = 0.95) -> Estimate:
         """The mean of function(X). It is called once, with many values or rows of x, and returns an entry for each."""
-        x, level = self._ensemble.for_steps.x, _level(level)
+        x, level = self._nodes, _level(level)
         values = _checks.floats("function(x)", _checks.callback("function", function, "lambda x: x**2")(x.copy()))
         if values.shape[:1] != x.shape[:1]:
             raise ValueError(
@@ -128,15 +143,27 @@ class Density(Curve, ABC):
                 f"function(x) is NaN at x = {x[undefined.argmax()]}. Fit with bounds that keep clear of it."
             )
         with np.errstate(over="ignore", invalid="ignore"):
-            means = self._ensemble.for_steps.expectations(values.reshape(len(x), -1))
+            means = self._expectations(values.reshape(len(x), -1))
         return Estimate.of(means.reshape(-1, *values.shape[1:]), level)
+
+    @property
+    def _nodes(self) -> Array:
+        return self._ensemble.for_steps.x
+
+    def _expectations(self, values: Array) -> Array:
+        """Of each column of values at the `_nodes`, with a row for the mode and each draw."""
+        return self._ensemble.for_steps.expectations(values)
 
     def estimate(self, function: Callable[[Curve], ArrayLike], level: float = 0.95) -> Estimate:
         """Any function of the density. It gets each draw as an object with `pdf`, `logpdf`, `cdf`, `ppf` and `rvs`."""
         function, level = _checks.callback("function", function, "lambda f: f.ppf(0.75) - f.ppf(0.25)"), _level(level)
-        draws = zip(self._ensemble.points, self._ensemble.log_partitions, strict=True)
-        values = [function(Curve(self._basis, self._rule, v, phi, self._labels)) for v, phi in draws]
+        values = [function(curve) for curve in self._curves()]
         return Estimate.of(_checks.floats("The result of function", values), level)
+
+    def _curves(self) -> Iterator[Curve]:
+        """The mode, and each draw."""
+        draws = zip(self._ensemble.points, self._ensemble.log_partitions, strict=True)
+        return (Curve(self._basis, self._rule, v, phi, self._labels) for v, phi in draws)
 
     @serial_blas
     def marginal(self, column: Any) -> "Density":
@@ -148,7 +175,7 @@ class Density(Curve, ABC):
 
         With several columns, the smallest regions that hold 25, 50, 75 and 95% of two `columns`, by default the first.
         """
-        if isinstance(self._rule, ProductRule) or columns is not None:
+        if self._axis.dimensions > 1 or columns is not None:
             pair = [0, 1] if columns is None else [self._position("columns", column) for column in columns]
             if len(pair) != 2 or pair[0] == pair[1]:
                 raise ValueError(f"columns must name two different columns, not {columns!r}. For one, use marginal.")
@@ -157,19 +184,24 @@ class Density(Curve, ABC):
             return plots.contours(
                 ax, *views.regions(self._basis, self._rule, self._v, self._log_partition, pair), names
             )
-        x = views.plot_grid(self, self._basis.axis.periodic)
+        return self._plot_column(ax, level)
+
+    def _plot_column(self, ax: "Axes | None", level: float) -> "Axes":
+        x = views.plot_grid(self, self._axis.periodic)
+        return self._plot_curve(ax, level, x, views.pole_ceiling(self, x))
+
+    def _plot_curve(self, ax: "Axes | None", level: float, x: Array, ceiling: float) -> "Axes":
         bands = {
             f"{kind} {100 * level:g}% band": self.band(x, level, simultaneous=kind == "simultaneous")
             for kind in ("simultaneous", "pointwise")
         }
-        ceiling = views.pole_ceiling(self, x)
         return plots.density(ax, x, self.pdf(x), bands, str(self._labels[0]) if self._labels else "x", ceiling)
 
     def _column_name(self, position: int) -> str:
         return str(self._labels[position]) if self._labels else f"x[:, {position}]"
 
     def _position(self, name: str, column: Any) -> int:
-        count = self._basis.axis.dimensions
+        count = self._axis.dimensions
         if count == 1:
             raise TypeError(f"{name}={column!r} is given, but this density is of one column already.")
         if column in self._labels:

@@ -89,9 +89,14 @@ class Ensemble:
         return (result / below).T
 
     def quantiles(self, q: Array, exact: Callable[[Array], Array]) -> Array:
-        """In u. The error of interpolation is nearly the same for all, so the mode's `exact` quantiles take it out."""
-        found = np.array([np.interp(q, row, self.breaks) for row in self.cumulative(self.breaks)])
-        return np.clip(found + (exact(q) - found[0]), 0, 1)
+        """In u, for one row of q or a row for each density.
+
+        The error of interpolation is nearly the same for all, so the mode's `exact` quantiles take it out.
+        """
+        below = self.cumulative(self.breaks)
+        rows = zip(np.broadcast_to(q, (len(below), q.shape[1])), below, strict=True)
+        found = np.array([np.interp(wanted, row, self.breaks) for wanted, row in rows])
+        return np.clip(found + exact(q.ravel()).reshape(q.shape) - np.interp(q, below[0], self.breaks), 0, 1)
 
     def _blocks(self, u: Array) -> Iterator[tuple[slice, Array]]:
         step = BLOCK * (1 + BLOCK_ENTRIES // (BLOCK * len(self.points)))

@@ -1,12 +1,16 @@
 """Answers to questions about a density."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastlap._types import Array, Indices
+from fastlap.bases.axes import Space
 from fastlap.results.densities.ensemble import Ensemble
+
+Expectations: TypeAlias = Callable[[Array], Array]  # of columns of values at some nodes: a row for each density
 
 
 class Estimate(NamedTuple):
@@ -30,8 +34,9 @@ class Estimate(NamedTuple):
 
 
 def probabilities(ensemble: Ensemble, ends: Array) -> Array:
-    """Between ends[0] and ends[1], which are finite or on the bounds."""
+    """Between ends[0] and ends[1], which with a period are finite."""
     axis = ensemble.basis.axis
+    ends = ends if axis.periodic else np.clip(ends, *axis.bounds)
     below = ensemble.cumulative(np.clip(axis.to_unit(ends.ravel()), 0, 1)).reshape(len(ensemble.points), *ends.shape)
     between = below[:, 1] - below[:, 0]
     return np.where(ends[1] - ends[0] >= np.ptp(axis.bounds), 1, between % 1) if axis.periodic else between
@@ -53,11 +58,15 @@ def moments(ensemble: Ensemble) -> dict[str, Array]:
     axis = ensemble.basis.axis
     if axis.dimensions > 1:
         return _joint_moments(ensemble)
+    return column_moments(ensemble.expectations, ensemble.x, axis, *_location(ensemble))
+
+
+def column_moments(expectations: Expectations, x: Array, axis: Space, centre: Any, scale: Any) -> dict[str, Array]:
+    """From the `expectations` of values at the nodes `x`, taken about a rough `centre` and `scale`."""
     if axis.periodic:
-        return dict(zip(("mean", "sd"), _circular(ensemble, ensemble.x, axis.bounds), strict=True))
-    centre, scale = _location(ensemble)
+        return dict(zip(("mean", "sd"), _circular(expectations, x, axis.bounds), strict=True))
     with np.errstate(over="ignore", invalid="ignore"):
-        first, second, third, fourth = ensemble.expectations(np.vander((ensemble.x - centre) / scale, 5)[:, 3::-1]).T
+        first, second, third, fourth = expectations(np.vander((x - centre) / scale, 5)[:, 3::-1]).T
     variance = second - first**2
     return {
         "mean": centre + scale * first,
@@ -67,11 +76,11 @@ def moments(ensemble: Ensemble) -> dict[str, Array]:
     }
 
 
-def _circular(ensemble: Ensemble, x: Array, bounds: tuple[float, float]) -> tuple[Array, Array]:
+def _circular(expectations: Expectations, x: Array, bounds: tuple[float, float]) -> tuple[Array, Array]:
     """The mean direction, continuous about the mode's, and the circular sd."""
     radians = 2 * math.pi / (bounds[1] - bounds[0])
     angles = radians * (x - bounds[0])
-    resultants = ensemble.expectations(np.column_stack([np.cos(angles), np.sin(angles)])) @ [1, 1j]
+    resultants = expectations(np.column_stack([np.cos(angles), np.sin(angles)])) @ [1, 1j]
     means = np.angle(resultants[0]) % (2 * math.pi) + np.angle(resultants * resultants[0].conjugate())
     return bounds[0] + means / radians, np.sqrt(-2 * np.log(np.clip(np.abs(resultants), 1e-300, 1))) / radians
 
@@ -81,7 +90,9 @@ def _joint_moments(ensemble: Ensemble) -> dict[str, Array]:
     centre, scale = _location(ensemble)
     x, z, bounds = ensemble.x, (ensemble.x - centre) / scale, ensemble.basis.bounds
     circular = {
-        j: _circular(ensemble, x[:, j], bounds[j]) for j, a in enumerate(ensemble.basis.axis.axes) if a.periodic
+        j: _circular(ensemble.expectations, x[:, j], bounds[j])
+        for j, a in enumerate(ensemble.basis.axis.axes)
+        if a.periodic
     }
     for j, (directions, _) in circular.items():
         z[:, j] = np.sin(2 * math.pi * (x[:, j] - directions[0]) / np.ptp(bounds[j]))

@@ -18,7 +18,7 @@ class KernelStandIn(Curve):
     @property
     def d(self) -> int:
         """The number of columns."""
-        return self._basis.axis.dimensions
+        return self._axis.dimensions
 
     def evaluate(self, points: ArrayLike) -> Array:
         """As in `gaussian_kde`: the density at the columns of a (d, m) array, or at one point, as a vector."""
@@ -42,6 +42,7 @@ class KernelStandIn(Curve):
         return self.rvs(size, seed).reshape(size, self.d).T
 
     def integrate_box_1d(self, low: float, high: float) -> Any:
-        """As in `gaussian_kde`: the integral of the density from `low` to `high`. With a period, use `probability`."""
+        """As in `gaussian_kde`: the probability from `low` to `high`, inclusive. With a period, use `probability`."""
         self._require_one_column("integrate_box_1d")
-        return self.cdf(high) - self.cdf(low)
+        first, last = np.minimum(low, high), np.maximum(low, high)
+        return np.where(first < low, -1, 1) * (self.cdf(last) - self.cdf(first) + self.pmf(first))
