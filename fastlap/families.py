@@ -48,6 +48,7 @@ class Family(ABC):
     dispersion_name: str | None = None
     dispersion: float | None = None  # inferred if it has a name, and neither a value nor a Hyper
     hyper: Hyper | None = None
+    dispersion_sets_scale = False  # of the linear predictor
     dispersion_levels_off = False  # the likelihood tends to a constant as the dispersion grows
 
     def at(self, dispersion: float) -> Self:
@@ -86,7 +87,7 @@ class Family(ABC):
 
     def rough_dispersion(self, guess: Guess) -> float:
         """A value at which to fit the coefficients while the default prior is placed."""
-        return 1.0
+        return self.dispersion if self.dispersion and self.dispersion_sets_scale else 1.0
 
     def summarise(self, response: Response) -> Response:
         """A row or two from which `guess` learns as much, even when they are joined to those of other data."""
@@ -327,6 +328,7 @@ class Robit(Binomial):
     """Successes out of `trials`, each with the probability that a t variable with `df` degrees is below eta."""
 
     log_concave, cost, dispersion_name = False, 15.0, "df"
+    dispersion_sets_scale = True
 
     def __init__(self, df: float | Hyper) -> None:
         self._set_dispersion(df)
@@ -340,10 +342,6 @@ class Robit(Binomial):
     def compile(self, response: Response | None = None) -> compiled.Family:
         return compiled.Robit() if (self.dispersion or 0) < NORMAL_DF else Probit().compile()
 
-    def rough_dispersion(self, guess: Guess | None = None) -> float:
-        """The df sets the scale of the linear predictor, so no other value would do."""
-        return self.hyper.middle if self.hyper else self.dispersion or NORMAL_DF
-
     def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
         one_success = np.repeat([[1.0], [0.0]], len(eta), axis=1)
         return np.exp(self.compile().values(np.ascontiguousarray(eta.T), one_success, np.log(dispersions))).T
@@ -351,7 +349,7 @@ class Robit(Binomial):
     def _link(self, share: float) -> float:
         from scipy.special import stdtrit
 
-        return float(np.clip(stdtrit(self.rough_dispersion(), share), -30, 30))
+        return float(np.clip(stdtrit(self.hyper.middle if self.hyper else self.dispersion, share), -30, 30))
 
 
 BY_NAME: dict[str, type[Family]] = {

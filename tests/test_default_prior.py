@@ -246,6 +246,13 @@ def test_a_strong_effect_among_more_columns_than_rows(rng):
     assert 0 < low < 5 < high
 
 
+def test_a_robits_unknown_df_is_not_held_up_by_the_prior(rng):
+    x = rng.normal(size=2000)
+    y, family = rng.random(2000) < stats.t(0.5).cdf(10 * x), Robit(fl.Hyper(0.3, 30))
+    default, wide = (fl.glm(x, y, family=family, prior=prior, rng=0) for prior in (None, Normal(1000)))
+    assert np.all(np.abs(default.mean - wide.mean) < 0.5 * wide.sd)
+
+
 def test_a_saturated_table_of_counts_is_reproduced(rng):
     frame = pd.DataFrame({"a": np.arange(36) % 6, "b": np.arange(36) // 6, "y": rng.integers(30, 3000, 36)})
     fit = fl.glm("y ~ C(a)*C(b)", frame, family="poisson", rng=0)

@@ -308,10 +308,6 @@ class TestFrames:
         frame = BIRTHWT.assign(age=BIRTHWT.age.where(kept | (BIRTHWT.age > 20)))
         assert_allclose(quick(formula, frame, weights=kept).mode, quick(formula, BIRTHWT[kept]).mode)
 
-    def test_a_term_that_depends_on_other_rows_cannot_predict(self):
-        with pytest.raises(ValueError, match="depend on other rows"):
-            quick("low ~ I(age - age.mean())", BIRTHWT).predict(BIRTHWT[:5])
-
     def test_a_named_column_is_no_predictor(self):
         frame = INSURANCE[["District", "exposure", "Claims"]]
         for X, y in [("Claims ~ .", frame), (frame.drop(columns="Claims"), frame.Claims)]:

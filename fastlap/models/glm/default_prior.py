@@ -24,13 +24,14 @@ from fastlap._types import Array, Mask
 from fastlap.bases import Basis
 from fastlap.families import Family, Guess, Response
 from fastlap.models.glm.design import Design
+from fastlap.models.glm.dispersion import SUPPORTED
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.pilot import Pilot
 from fastlap.models.glm.recoding import Recoded, recode
 from fastlap.models.glm.rows import PseudoLaw, Rows
 from fastlap.models.glm.shards import Shards
 from fastlap.models.scales import Shear
-from fastlap.priors import Prior
+from fastlap.priors import Hyper, Prior
 from fastlap.priors.base import require_size
 from fastlap.priors.gaussian import GaussianForm
 
@@ -52,6 +53,7 @@ CARRIED_OVER = 1e-6
 # The turns end when one has changed the posterior's precision by less than this share, in every direction.
 SETTLED = 0.1
 MAX_TURNS = 12
+DF_VALUES = 8  # tried for a robit's Hyper: steps of 2 over a range of 100
 # With fewer spare observations than this for each coefficient, a new row's variance under least squares is over ten
 # times the noise's, and the ridge predicts far better. A few coefficients need no spare ones, as in a small table.
 LEAST_SPARE, FEW_COEFFICIENTS = 0.1, 20
@@ -79,6 +81,8 @@ def place_default_prior(
     """With the design on whose coefficients it is, which is recoded if its columns are nearly collinear, and the guess,
     which is made again if they turn out to span a constant.
     """
+    if family.hyper and family.dispersion_sets_scale:
+        return _at_heaviest_tails(given, family, family.hyper, layout, threads)
     centre = layout.intercept_only(guess.level)
     if is_wide(family, given.response, layout):
         design = Design.of(given, Shear(), family, layout, guess, threads)
@@ -91,6 +95,22 @@ def place_default_prior(
     copies = min(max(int(np.count_nonzero(~recoded.aliased)) / INFLATION_FROM, 1), 2) if family.takes_trials else 1
     law = PseudoLaw(guess.level, LARGE_EFFECT * guess.unit / math.sqrt(copies), MOST_SDS)
     return _by_leverage(Pilot(design, family, guess, threads), recoded, layout, centre, law), design, guess
+
+
+def _at_heaviest_tails(
+    given: Rows | Shards, family: Family, df: Hyper, layout: Layout, threads: int
+) -> tuple[DefaultPrior, Design, Guess]:
+    """Coefficients grow without limit as a robit's df falls, and one prior must serve every df. So it is placed at the
+    least that the data support.
+    """
+    placed, fits = [], []
+    for value in np.geomspace(df.low, df.high, DF_VALUES).tolist():
+        fixed = family.at(value)
+        guess = fixed.guess(given.response, centred=layout.intercept is not None)
+        prior, design, guess = place_default_prior(given, fixed, layout, guess, threads)
+        placed.append((prior, design, guess))
+        fits.append(design.summary.likelihood(fixed, math.log(value), threads)(prior.start, 0)[0])
+    return placed[int(np.argmax(np.array(fits) >= np.nanmax(fits) - SUPPORTED))]
 
 
 def is_wide(family: Family, response: Response, layout: Layout) -> bool:

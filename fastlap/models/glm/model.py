@@ -313,6 +313,8 @@ class GLM(Model):
         lines = [f"Family: {self.family}, on {self.n:.10g} observations", *super().notes()]
         if self._sandwich:
             lines[0] += " with sampling weights. The likelihood is normal, with the sandwich covariance"
+        elif self.n != self.rows.n:
+            lines[0] += f", as the weights of {self.rows.n} rows are read as counts"
         if self.infers_dispersion:
             lines.append(
                 f"Prior on {self.names[self.layout.p]}: exponential with mean {self._guess.dispersion_mean:.4g}"
