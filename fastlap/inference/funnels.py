@@ -18,7 +18,7 @@ import numpy as np
 from fastlap._core.target import Target
 from fastlap._types import Array
 from fastlap.errors import CatchUserError
-from fastlap.inference.conditional_mode import conditional_mode
+from fastlap.inference.linearisation import Conditional, Linearisation
 from fastlap.inference.promise import TAILS, TOLERANCES
 from fastlap.models.base import Model
 from fastlap.models.scales import Bounds
@@ -31,7 +31,9 @@ PROBE_SDS, LEAST_NARROWING, LEAST_TOTAL_NARROWING = 1.5, 0.15, 1.0
 
 # Quantiles of the scale, from the neck's end. The draws are trusted above the lowest, and the middle is the anchor.
 TRUSTED, ANCHOR, MEDIAN = 0.15, 0.3, 0.5
-CARRIED_DRAWS = 100
+# The draws nearest the anchor are carried: this share of all, or at least enough to average over, up to a limit.
+CARRIED_SHARE, FEWEST_CARRIED, MOST_CARRIED = 0.15, 100, 2000
+RATIO_ERROR = 0.04  # a relative standard error of the marginal that needs no more of them
 LEAST_TAPER = 0.05  # in log volume per sd of the scale, on each side of the anchor
 # Steps into the neck, in sds of the scale. They end where the density, times the squared distance, is negligible.
 STEPS, NEGLIGIBLE = 0.7 * 1.3 ** np.arange(14), 1e-3
@@ -77,10 +79,12 @@ class Funnels:
     @np.errstate(all="ignore")
     def __init__(self, model: Model, draws: Array, threads: int) -> None:
         self._model, self.scales = model, list[Scale]()
-        if model.opaque and model.dim > 1:
-            inside = np.all((model.bounds.lows < draws) & (draws < model.bounds.highs), axis=1)
-            self._points = model.shear.undo(model.bounds.unconstrain("draws", draws[inside]))
-            self._target, self._smooth = model.target(threads), model.smooth_target(threads)
+        if not model.opaque or model.dim == 1:
+            return
+        inside = draws[np.all((model.bounds.lows < draws) & (draws < model.bounds.highs), axis=1)]
+        self._points = model.shear.undo(model.bounds.unconstrain("draws", inside))
+        if len(inside) > FEWEST_CARRIED and np.ptp(self._points, axis=0).all():
+            self._target = model.target(threads)
             self.scales = self._find_scales()
 
     @property
@@ -130,10 +134,10 @@ class Funnels:
             return None
         nodes = sorted(marginal)
         log_m = PchipInterpolator(nodes, [marginal[node] for node in nodes])
-        (tail, tail_masses), (_, band_masses) = (
-            _cells(log_m, *ends) for ends in [(nodes[0], trusted), (trusted, median)]
-        )
-        tail_masses *= (MEDIAN - TRUSTED) / band_masses.sum()
+        tail, tail_masses = _cells(log_m, nodes[0], trusted)
+        # The draws on either side of the anchor give the marginal its level. Poorly carried draws would raise that.
+        below, above = _cells(log_m, trusted, anchor)[1].sum(), _cells(log_m, anchor, median)[1].sum()
+        tail_masses *= min((ANCHOR - TRUSTED) / below, (MEDIAN - ANCHOR) / above)
         kept = np.sort(t[t >= trusted])
         corrected, weights = np.append(tail, kept), np.append(tail_masses, np.full(len(kept), 1 / len(t)))
         weights /= weights.sum()
@@ -160,26 +164,32 @@ class Funnels:
 
     def _log_marginal(self, scale: Scale, t: Array, anchor: float, first: list[float]) -> Iterator[tuple[float, float]]:
         """(t, log m(t) - log m(anchor)) at the anchor, at the `first` nodes, and from there into the neck."""
-        # Other scales stay where they are, since with them free there may be no conditional mode.
+        # Other scales stay where they are, since with them free the rest would be far from normal.
         free = np.delete(np.arange(self._model.dim), [other.coordinate for other in self.scales])
-        carried = self._points[np.argsort(np.abs(t - anchor))[:CARRIED_DRAWS]]
+        count = int(np.clip(CARRIED_SHARE * len(t), FEWEST_CARRIED, MOST_CARRIED))
+        carried = self._points[np.argsort(np.abs(t - anchor))[:count]]
         along = scale.wide * (np.arange(self._model.dim) == scale.coordinate)
-        if not len(free) or (at_anchor := conditional_mode(self._smooth, carried.mean(axis=0), free)) is None:
+        if not len(free):
+            return
+        fits = Linearisation(self._target, self._model.rounding, free)
+        cov = np.cov(self._points.T)[np.ix_(free, free)]
+        cov += np.diag(1e-10 * np.diagonal(cov))  # in case the draws span too few directions
+        start = Conditional(carried.mean(axis=0), np.linalg.cholesky(cov))
+        if (at_anchor := fits.first_fit(start)) is None:
             return
         yield anchor, 0.0
-        z = (carried - at_anchor.point)[:, free] @ at_anchor.root
+        z = np.linalg.solve(at_anchor.factor, (carried - at_anchor.point)[:, free].T).T
         log_sources = self._target.values(carried) + at_anchor.log_volume
         drawn, latest, place = self._on_user_scale(scale, t), at_anchor, anchor
         for node in [*first, *(first[-1] - t.std() * STEPS.cumsum())]:
-            if (fit := conditional_mode(self._smooth, latest.point + (node - place) * along, free)) is None:
+            if (fit := fits.fit(Conditional(latest.point + (node - place) * along, latest.factor))) is None:
                 return
             # A funnel narrows steadily. Between the modes of a mixture the width only jumps, and draws carry badly.
             if node in first and (fit.log_volume - at_anchor.log_volume) / (node - anchor) * t.std() < LEAST_TAPER:
                 return
             moved = carried + (node - anchor) * along
-            moved[:, free] = fit.point[free] + np.linalg.solve(fit.root.T, z.T).T
-            log_ratios = np.nan_to_num(self._target.values(moved) + fit.log_volume - log_sources, nan=-np.inf)
-            log_density = float(np.logaddexp.reduce(log_ratios) - np.log(len(carried)))
+            moved[:, free] = fit.point[free] + z @ fit.factor.T
+            log_density = _log_mean_ratio(self._target, moved, log_sources - fit.log_volume)
             yield node, max(log_density, -1e3)
             distance = (self._on_user_scale(scale, np.array([node]))[0] - drawn.mean()) / drawn.std()
             if node < first[-1] and not np.exp(log_density) * (1 + distance**2) > NEGLIGIBLE:
@@ -190,6 +200,17 @@ class Funnels:
         """Signed, as t is, so that the neck is at the low end."""
         bounds, k = self._model.bounds, slice(scale.coordinate, scale.coordinate + 1)
         return scale.wide * Bounds(bounds.lows[k], bounds.highs[k]).constrain(scale.wide * t[:, None])[:, 0]
+
+
+def _log_mean_ratio(target: Target, points: Array, log_sources: Array) -> float:
+    """Of the target at the points to their sources. A few of them are enough if the ratios are even."""
+    for used in (slice(None, None, len(points) // FEWEST_CARRIED), slice(None)):
+        log_ratios = np.nan_to_num(target.values(points[used]) - log_sources[used], nan=-np.inf)
+        top = np.sort(log_ratios)[-2]  # the largest is cut to the next, so that one lucky draw cannot decide
+        ratios = np.exp(np.minimum(log_ratios - top, 0))
+        if ratios.std() < RATIO_ERROR * ratios.mean() * np.sqrt(len(ratios)):
+            break
+    return float(top + np.log(ratios.mean()))
 
 
 def _bends(target: Target, point: Array, steps: Array) -> Array:

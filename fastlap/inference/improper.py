@@ -98,8 +98,8 @@ def _own_bounded(model: Model) -> Indices:
 def _improper(model: Model, i: int, side: int) -> InferenceError:
     name, end = model.names[i], (model.bounds.highs if side > 0 else model.bounds.lows)[i]
     return InferenceError(
-        f"The posterior is improper: its density does not fall fast enough to integrate as {name} goes to {end:g}. "
-        f"Check that logp uses {name}, and give it a proper prior; a flat or 1/x prior is not one."
+        f"The posterior is improper, or too nearly so to compute: its density does not fall fast enough as {name} goes "
+        f"to {end:g}. Check that logp uses {name}, and give it a proper prior; a flat or 1/x prior is not one."
     )
 
 

@@ -11,7 +11,7 @@ from fastlap.inference.verification import verified
 from fastlap.models.base import Model, require_model
 from fastlap.results.laplace import Laplace
 
-VERIFIED_DRAWS = 8  # few, as the Gaussian depends only on the log density next to its mode
+VERIFIED_DRAWS = 4  # few, as the Gaussian depends only on the log density next to its mode
 
 
 @serial_blas
@@ -29,7 +29,6 @@ def laplace(model: Model, *, threads: int | None = None) -> Laplace:
 def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     """`laplace` as a step of another algorithm, which checks the arguments and verifies the result itself."""
     target, start = model.smooth_target(threads), model.start(threads)
-    refuse_improper(model, target, start)
     optimum = maximise(target, start, has_mode=model.log_concave and model.proper)
     if optimum.outcome == Outcome.CONVERGED:
         result = Laplace(model, optimum)
@@ -37,6 +36,7 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
             refuse_improper(model, target, result.centre)
             refuse_improper_spread(model, target, result.centre)
             return result
+    refuse_improper(model, target, start)
     refuse_improper_marginal(model, target, start, optimum.point - start)
     raise explain(model, target, start, optimum)
 

@@ -63,7 +63,7 @@ def precise_run(
     # A posterior with no mode is likely to have a funnel, and there a rare divergence hides far more than its share.
     allowed = math.inf if model.funnel_free else 0 if gaussian is None else MAX_DIVERGENT_SHARE
     values, several = np.empty((CHAINS, first_draws, model.dim)), len(modes) > 1
-    settings = Settings()
+    settings, neck = Settings(), None
     if several:
         settings.positions = np.array([modes[i * len(modes) // CHAINS].centre for i in range(CHAINS)])
         if max(modes[0].distance(mode.centre) for mode in modes) > FAR_APART:
@@ -82,13 +82,15 @@ def precise_run(
             if diverges and settings.acceptance != ACCEPTANCES[-1]:
                 continue
             funnels = Funnels(drawn, run.pooled, threads) if drawn is not None else None
-            neck = funnels.missed_neck() if funnels else None
-            if not (diverges or unmet or neck):
+            missed = funnels.missed_neck() if funnels else None
+            if not (diverges or unmet or missed):
                 return run
+            neck = missed or neck
             if unmet or (neck and neck.error > HOPELESS_NECK):
                 break
     if neck:
-        cause = f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}"
+        later = "" if missed else f" With smaller steps, {unmet or 'some moves diverge.'}"
+        cause = f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}{later}"
     elif diverges:
         cause = _divergence_cause(run, funnels.scale_names if funnels else [])
     else:

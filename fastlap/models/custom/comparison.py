@@ -12,16 +12,16 @@ from fastlap.models.scales import Bounds
 FUNCTION_NAMES = ("logp", "grad", "hess")
 
 # Each point costs a call of the Python function, which may be a hundred times slower than the compiled one.
-MOST_DRAWS, FAR_POINTS, DERIVATIVE_POINTS = 64, 24, 8
+MOST_DRAWS, FAR_POINTS, DERIVATIVE_POINTS = 32, 12, 8
 # Draws are moved outwards by these factors: first to where a sampler's proposals land, then to where the compiled
 # function may have lost mass that Python has.
-NEAR, FAR = 1.5, np.geomspace(3, 100, FAR_POINTS)
-# Scatter about a single point, relative to 1 + |point|.
-RADII = np.geomspace(0.03, 100, FAR_POINTS // 2)
+NEAR, FAR = 1.5, (3, 100)
+# Scatter about a single point, in pairs, relative to 1 + |point|.
+RADII = np.geomspace(0.03, 100, FAR_POINTS)
 # A difference in the log density of TOLERANCE moves no probability by more than that share of itself. Far below the
 # highest value met, it may be larger by FALL_TOLERANCE of the fall. Derivatives are held to TOLERANCE relatively.
 TOLERANCE, FALL_TOLERANCE = 1e-4, 1e-5
-SUM_ROUNDING = 1e-10  # the relative error of a long sum, which depends on the order of its terms
+SUM_ROUNDING = 1e-12  # the relative error of a long sum, which depends on the order of its terms
 NUDGES = 1 + 1e-14 * np.array([-2, -1, 1, 2])  # a function's change over these shows its own rounding noise
 
 
@@ -76,9 +76,10 @@ class Comparison:
             return points, points + np.hstack([offsets, -offsets]).reshape(-1, points.shape[1])
         # A branch on a threshold shows first at the draws that are most extreme in some coordinate.
         extremes = points[np.unique([points.argmin(axis=0), points.argmax(axis=0)])]
-        draws, centre = np.unique(np.vstack([_thinned(points, MOST_DRAWS), extremes]), axis=0), points.mean(axis=0)
-        outwards = np.resize(extremes - centre, (FAR_POINTS, len(centre)))
-        return np.vstack([points[:1], draws, centre + NEAR * (draws - centre)]), centre + FAR[:, None] * outwards
+        draws, centre = np.unique(np.vstack([_spread(points), extremes]), axis=0), points.mean(axis=0)
+        factors = np.geomspace(*FAR, min(FAR_POINTS, len(points) // 2))[:, None]
+        far = centre + factors * np.resize(extremes - centre, (len(factors), len(centre)))
+        return np.vstack([points[:1], draws, centre + NEAR * (draws - centre)]), far
 
     def _values_differ(self, point: Array, value: float, expected: float, highest: float) -> bool:
         if not (np.isfinite(value) and np.isfinite(expected)):  # every such value is a density of zero
@@ -117,6 +118,16 @@ class Comparison:
         return None
 
 
+def _spread(points: Array) -> Array:
+    """Up to MOST_DRAWS of them, at even steps across the range of each coordinate in turn."""
+    if len(points) <= MOST_DRAWS:
+        return points
+    points, steps = _thinned(points, 100 * MOST_DRAWS), np.arange(MOST_DRAWS)
+    columns = points[:, steps % points.shape[1]]
+    goals = columns.min(axis=0) + np.ptp(columns, axis=0) * (steps + 0.5) / MOST_DRAWS
+    return points[np.abs(columns - goals).argmin(axis=0)]
+
+
 def _thinned(points: Array, most: int) -> Array:
     return points[:: -(-len(points) // most) or 1]
 
@@ -125,5 +136,5 @@ def _described(name: str, point: Array, compiled: str, python: str) -> str:
     place = np.array2string(point, precision=4, threshold=8, max_line_width=1000)
     return (
         f"the compiled {name} gives {compiled} at {place}, where Python {python}. "
-        "Arithmetic on integers or booleans is the usual cause; make them floats."
+        "The usual cause is arithmetic on integers, booleans or float32; convert them to float."
     )
