@@ -7,6 +7,8 @@ from scipy import stats
 import fastlap as fl
 from benchmarks.funnels import Hierarchy
 from fastlap.inference.funnels import Funnels
+from fastlap.inference.importance import Importance
+from fastlap.results.answers import Weighted
 
 
 def evenly_spread(size, spread, **options):
@@ -45,17 +47,26 @@ def test_strong_data_and_non_centred_forms_are_answered(problem):
     assert np.sum(found > 1) <= stats.binom.ppf(0.95, 4, 0.05)
 
 
-def neal(v):
-    return -(v[0] ** 2 + np.sum(v[1:] ** 2) * np.exp(2 * v[0])) / 2 + (len(v) - 1) * v[0]
+def neal(v, power):
+    return -(v[0] ** 2) / 2 - np.sum(np.abs(v[1:] * np.exp(v[0])) ** power) + (len(v) - 1) * v[0]
 
 
-@pytest.mark.parametrize("dim", [2, 6, 40])
-def test_the_missed_mass_is_measured(dim, rng):
-    """The neck is at the high end of a standard normal, as that of a log precision is."""
-    draws = rng.normal(size=(20_000, dim))
-    draws[:, 1:] *= np.exp(-draws[:, :1])
-    model = fl.Custom(neal, np.ones(dim))
+@pytest.mark.parametrize(("dim", "power"), [(2, 2.0), (40, 2.0), (8, 1.0)])
+def test_the_missed_mass_is_measured(dim, power, rng):
+    """The neck is at the high end of a standard normal, as that of a log precision is. A power of 1 gives kinks."""
+    scale = rng.normal(size=(20_000, 1))
+    draws = np.hstack([scale, np.exp(-scale) * stats.gennorm(power).rvs((20_000, dim - 1), rng)])
+    model = fl.Custom(neal, np.ones(dim), args=(power,))
     assert Funnels(model, draws, 1).missed_neck() is None
     neck = Funnels(model, draws[draws[:, 0] < 1.6], 1).missed_neck()
     assert (neck.name, neck.side) == ("v[0]", "above")
     assert neck.mass == pytest.approx(stats.norm.sf(neck.edge), rel=0.15)
+
+
+def test_importance_draws_that_miss_a_neck_are_not_returned(monkeypatch, rng):
+    scale = stats.truncnorm(-np.inf, 1.5).rvs((8000, 1), rng)
+    draws = np.hstack([scale, np.exp(-scale) * rng.normal(size=(8000, 1)) / 2**0.5])
+    monkeypatch.setattr(Importance, "answer", lambda _: Weighted(draws, np.full(8000, 1 / 8000), 0.5, None, None))
+    post = fl.fit(fl.Custom(neal, np.ones(2), args=(2.0,)), rng=0, progress=False)
+    assert "the importance draws miss the neck of a funnel in v[0]" in post.check
+    assert post.interval()[0, 1] == pytest.approx(stats.norm.ppf(0.975), abs=0.2)
