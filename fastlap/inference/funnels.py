@@ -57,7 +57,8 @@ class Neck(NamedTuple):
     def __str__(self) -> str:
         return (
             f"the draws miss the neck of a funnel in {self.name}, which has about {100 * self.mass:.2g}% of its mass "
-            f"{self.side} {self.edge:.3g} but {100 * self.drawn:.2g}% of its draws"
+            f"{self.side} {self.edge:.3g} but {100 * self.drawn:.2g}% of its draws, "
+            "enough to shift the answer"
         )
 
 
