@@ -27,7 +27,7 @@ CASES = {
     "Five points": (np.array([1, 2, 4, 7, 9]), {}),
     "Visits to a doctor: discrete": (births.ftv, {}),
     "Simulated amounts: 60% zeros": (rng.gamma(2, 50, 1000) * (rng.random(1000) < 0.4), {}),
-    "Simulated incomes: top-coded": (np.minimum(rng.lognormal(4, 0.6, 2000), 150), {}),
+    "Simulated incomes: top-coded": (np.minimum(rng.lognormal(3.6, 0.8, 2000), 200), {}),
     "Old Faithful": (faithful, {}),
     "Earthquakes near Fiji": (quakes[["long", "lat"]], {}),
 }

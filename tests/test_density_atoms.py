@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 from test_density import ERUPTIONS, quick
+from test_density_ties import AGES, heaped
 
 import fastlap as fl
 
@@ -33,6 +34,7 @@ DISCRETE = {
     "almost constant": lambda rng: np.array([7] * 1500 + [8] * 4),
     "binary": lambda rng: rng.random(200) < 0.3,
     "ratings": lambda rng: rng.choice(5, 400, p=[0.1, 0.05, 0.2, 0.4, 0.25]) + 1,
+    "half stars": lambda rng: np.clip(np.round(rng.normal(6.8, 1.6, 500)), 1, 10) / 2,
     "ratings and a code": lambda rng: inflated(rng.integers(1, 6, 500), 0.03, rng, 99),
     "visits": lambda rng: rng.negative_binomial(0.5, 0.1, 3000),
     "few counts": lambda rng: rng.poisson(3, 25),
@@ -112,6 +114,7 @@ MIXED = {
     "nearly all zeros": (lambda rng: rng.lognormal(0, 0.5, 100_000), {0: 0.999}),
     "few rows": (lambda rng: rng.gamma(2, 5, 40), {0: 0.3}),
     "sentinels": (lambda rng: rng.normal(50, 10, 3000), {9999: 0.01}),
+    "zeros and a sentinel": (lambda rng: rng.lognormal(0, 0.5, 500), {-999: 0.07, 0: 0.3}),
     "codes among whole numbers": (lambda rng: rng.normal(500, 80, 3000).round(), {9997: 0.01, 9998: 0.02, 9999: 0.01}),
     "top-coded": (lambda rng: np.minimum(rng.lognormal(size=2000), 4), {4: 0}),
     "top-coded whole numbers": (lambda rng: np.minimum(rng.gamma(9, 20, 5000).round(), 280), {280: 0}),
@@ -172,6 +175,7 @@ def test_ties_that_are_not_atoms(rng):
         assert not quick(ERUPTIONS, weights=rng.integers(1, 4, len(ERUPTIONS))).atoms()
         assert not quick(rng.choice(rng.normal(size=300), 300)).atoms()
         assert not quick(rng.normal(size=60), weights=rng.exponential(size=60)).atoms()
+        assert not quick(heaped(AGES.rvs(200, random_state=rng), [1, 5, 10], [0.5, 0.3, 0.2], rng)).atoms()
         assert not quick(np.round(40 + 3 * rng.normal(size=200))).atoms()
 
 

@@ -155,6 +155,7 @@ def test_a_dictionary_takes_more_columns(rng):
         (lambda x: x[:, [0, 0]] * [1, -3], {}, r"x\[:, 0\] and x\[:, 1\] are exactly collinear"),
         (lambda x: pd.DataFrame(x, columns=["a", "b"]).assign(b=np.nan), {}, r"x\['b'\] has 50 values that are NaN"),
         (np.copy, {"bounds": [None, (0, None)]}, r"x\[:, 1\] has .* outside the bounds"),
+        (np.round, {"resolution": ["auto", "discrete"]}, r"x\[:, 1\] is discrete"),
         (np.copy, {"period": [1, 2, 3]}, "has 3 entries, but x has 2 columns"),
         (np.copy, {"basis": Cosine(3, (-9, 9))}, "is for 1 column"),
     ],

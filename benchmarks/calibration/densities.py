@@ -15,6 +15,7 @@ import fastlap as fl
 
 LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 SIZES, SAMPLES = (100, 3000), 200
+MORE_IF_DISCRETE = 5  # times the samples, as these fits cost next to nothing
 
 
 class Kind(NamedTuple):
@@ -103,6 +104,7 @@ KINDS = {
     "Gamma with 10% zeros": with_atom(stats.gamma(2, scale=5), 0.1),
     "Gamma with 68% zeros": with_atom(stats.gamma(2, scale=5), 0.68),
     "Lognormal in cents with 30% zeros": with_atom(stats.lognorm(0.8, scale=40), 0.3, decimals=2),
+    "Skewed whole amounts with 50% zeros": with_atom(stats.lognorm(1.2, scale=500), 0.5, decimals=0),
     "Normal with 8% at 9999": with_atom(stats.norm(50, 10), 0.08, atom=9999),
     "Lognormal, top 15% coded": top_coded(stats.lognorm(1), 0.15),
     "Sampling: weights unrelated to x": sampled(exact(stats.norm()), lambda x, rng: rng.lognormal(-2, 0.8, len(x))),
@@ -138,8 +140,9 @@ def main():
     samples, wanted = int(sys.argv[1]) if sys.argv[1:] else SAMPLES, sys.argv[2:]
     print("| Data | n | Mean | Quantiles | Probabilities | Band |\n|---|---|---|---|---|---|")
     for name in (name for name in KINDS if not wanted or any(part in name for part in wanted)):
+        count = samples * (MORE_IF_DISCRETE if KINDS[name].densities is None else 1)
         for n in SIZES:
-            cells = [f"{100 * held.mean():.1f}" for held in coverage(name, n, samples).values()]
+            cells = [f"{100 * held.mean():.1f}" for held in coverage(name, n, count).values()]
             print("|", " | ".join([name, str(n), *cells, *[""] * (4 - len(cells))]), "|", flush=True)
 
 

@@ -228,10 +228,14 @@ def _sizes(source: Source) -> tuple[int, WeightSums]:
     def sizes(x: Any, weights: Any) -> tuple[int, WeightSums, bool]:
         if weights is None:
             return len(x), WeightSums(), False
-        weights = _checks.for_kernels(column("weights", weights))
+        weights, sums = column("weights", weights), WeightSums()
         require_length("weights", weights, "x", len(x))
-        faulty = not 0 <= weights.min(initial=0) <= weights.max(initial=0) < math.inf
-        return len(x), WeightSums() if faulty else WeightSums.of(weights), faulty
+        for start in range(0, len(weights), CHUNK_ROWS):
+            some = _checks.for_kernels(weights[start : start + CHUNK_ROWS])
+            if not 0 <= some.min() <= some.max() < math.inf:
+                return len(x), sums, True
+            sums = sums.merged(WeightSums.of(some))
+        return len(x), sums, False
 
     rows, sums, faulty = source.reduce(sizes, lambda a, b: (a[0] + b[0], a[1].merged(b[1]), a[2] or b[2]))
     if faulty:

@@ -16,18 +16,21 @@ SCATTERED, SCATTERED_TIES = 60, 5  # so are this many that fill no grid, such as
 # So is a grid that ends as no smooth tail does: on a value with this share and count, beside another that is as heavy;
 HEAVY_END, HEAVY_END_COUNT = 0.1, 8
 # or on one with this lesser share and count, if the grid is coarse: its densest half spans at most this many steps.
-ABRUPT_END, ABRUPT_END_COUNT, COARSE = 0.003, 15, 3
+ABRUPT_END, ABRUPT_END_COUNT, COARSE = 0.01, 20, 3
 
 # Data are counts from an origin if none is further from it than the top of a rating scale; or if their densest half
 # starts this near to it and their mean is within this many sds. That holds for a Poisson mean up to 17, not for ages.
 TOP_RATING, NEAR_ORIGIN, COUNT_SDS = 12, 15, 5
-COUNT_STEPS = 20  # that half must span at most this many steps, or one step be as crowded
+# That half must also span at most this many steps. Counts that fall away from within `AT_ORIGIN` steps of the origin
+# need only have one value with `CROWDED` of the data.
+COUNT_STEPS, AT_ORIGIN, CROWDED = 10, 2, 0.025
 LEAST_COUNTS = 10  # observations
 
 MOST_ATOMS = 8  # more values than this that stand out are heaps or repeated rows, unless they tower over the others
-TOWERING, TOWERING_SHARE = 4, 0.005
+TOWERING, TOWERING_AT_END = 4, 3  # by these factors, in copies after the first
+TOWERING_SHARE = 0.005  # and inside the data, hold this share of them
 # Where nothing else is tied, this many copies make an atom at an end of the data, and this many inside.
-LEAST_AT_END, LEAST_INSIDE = 3, 5
+LEAST_AT_END, LEAST_INSIDE = 2, 5
 # On a grid it also has this many times the count of its neighbours. Heaping and narrow peaks reach 4 inside.
 RATIO_AT_END, RATIO_INSIDE = 2, 5
 SURPRISE = 5.0  # nats by which it must beat chance; inside, beyond the log of the number of values
@@ -55,7 +58,7 @@ def is_discrete(sketch: Sketch, step: float) -> bool:
     single = np.count_nonzero(ties <= 1)
     if len(values) <= HANDFUL and total >= 2 * len(values) and (single <= 1 or span < FINE_ROUNDING):
         return True
-    scattered = span > 2 * len(values) and single <= len(values) / 10
+    scattered = single <= len(values) / 10 and (not step or np.median(np.diff(values)) > 1.5 * step)
     scattered &= len(values) <= 2 * HANDFUL or not is_uneven_grid(sketch, step)
     if scattered and len(values) <= min(SCATTERED, total / SCATTERED_TIES):
         return True
@@ -92,7 +95,8 @@ def are_counts(sketch: Sketch, step: float, origin: float) -> bool:
     mean = np.average(distances, weights=sketch.counts)
     sd = math.sqrt(np.average((distances - mean) ** 2, weights=sketch.counts))
     start, end = np.sort(np.abs(np.array(sketch.shortest_interval(0.5)) - origin) / step)
-    coarse = end - start < COUNT_STEPS + 0.5 or sketch.ties.max() > max(total / (2 * COUNT_STEPS), COUNT_STEPS)
+    crowded = end - start < 0.5 / CROWDED + 0.5 or sketch.ties.max() > max(CROWDED * total, 2 * LEAST_COUNTS)
+    coarse = end - start < COUNT_STEPS + 0.5 or (crowded and start < AT_ORIGIN + 0.5)
     return bool(distances.max() < TOP_RATING + 0.5 or (coarse and start < NEAR_ORIGIN + 0.5 and mean <= COUNT_SDS * sd))
 
 
@@ -106,21 +110,23 @@ def point_masses(sketch: Sketch, step: float, periodic: bool) -> tuple[Indices, 
     ties, total = sketch.ties, float(sketch.counts.sum())
     ends = np.zeros(len(ties), bool)
     ends[[0, -1]] = not periodic
+    tied, isolated = ties > 1 + 1e-9, np.zeros(len(ties), bool)
     if step:
         background, usual, isolated = _background(sketch, step)
         ends |= isolated
         # On a sparse grid a value is seen only if it occurs, so its first copy is no evidence.
-        spikes = deviance(ties - (background < 1), background) > SURPRISE + np.where(ends, 0, math.log(len(ties)))
-        spikes &= ties >= RATIO_AT_END * background
-        clear = spikes & (ends | (ties >= np.maximum(RATIO_INSIDE * background, TOWERING * usual)))
-        spikes |= (background < 1) & (ties > 1 + 1e-9)
+        sparse, extra = background < 1, np.maximum(ties - 1, background)
+        surprise = np.where(sparse, extra * np.log(extra / background) - extra + background, deviance(ties, background))
+        spikes = tied & (ties >= RATIO_AT_END * background)
+        clear = spikes & (surprise > SURPRISE + np.where(ends, 0, math.log(len(ties))))
+        clear &= ends | (ties >= np.maximum(RATIO_INSIDE * background, TOWERING * usual))
     else:
-        isolated = np.zeros(len(ties), bool)
-        background, spikes, clear = np.zeros(len(ties)), ties > 1 + 1e-9, np.ones(len(ties), bool)
+        background, spikes, clear = np.zeros(len(ties)), tied, tied
     found = np.flatnonzero(clear & (ties >= np.where(ends, LEAST_AT_END, LEAST_INSIDE)))
-    if _is_crowd(sketch, spikes, step):
-        large = found[ends[found] | (ties[found] >= TOWERING_SHARE * total)]
-        found = np.array([j for j in large if _towers(j, ties, spikes & ~isolated, ends[j])], np.intp)
+    # Inside a grid, a spike among others is more likely a heap however few they are.
+    doubted = (_is_crowd(sketch, spikes, step) | (bool(step) & ~ends)) & ~isolated
+    found = found[~doubted[found] | ends[found] | (ties[found] >= TOWERING_SHARE * total)]
+    found = np.array([j for j in found if not doubted[j] or _towers(j, ties, spikes & ~isolated, ends[j])], np.intp)
     return found, np.where(ends, 0, background)[found]
 
 
@@ -150,6 +156,8 @@ def _is_crowd(sketch: Sketch, spikes: Mask, step: float) -> bool:
     gaps = np.diff(sketch.values[spikes])
     even = len(gaps) >= 4 and np.mean(np.abs(gaps / np.median(gaps) - 1) < 0.01) > 0.6 and not spikes[[0, -1]].all()
     most = SCATTERED if not step and np.all(sketch.ties[spikes] >= LEAST_INSIDE) else MOST_ATOMS
+    if np.count_nonzero(sketch.ties[spikes] < LEAST_INSIDE) > 2:  # more small ties than there are ends
+        return True
     return bool(even or spikes.sum() > min(most, max(len(spikes) / 2, 2)))
 
 
@@ -159,5 +167,5 @@ def _towers(j: int, ties: Array, spikes: Mask, at_end: bool) -> bool:
     if len(others) < 2:
         return True
     nearest = others[np.argsort(np.abs(others - j), kind="stable")[:NEIGHBOURS]]
-    usual = np.sort(ties[others])[-min(CODES, (len(others) + 1) // 2)]
-    return bool(ties[j] >= TOWERING * max(np.sort(ties[nearest])[-2], 0 if at_end else usual))
+    local, usual = np.sort(ties[nearest])[-2], np.sort(ties[others])[-min(CODES, (len(others) + 1) // 2)]
+    return bool(ties[j] - 1 >= (TOWERING_AT_END * (local - 1) if at_end else TOWERING * (max(local, usual) - 1)))

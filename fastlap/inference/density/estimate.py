@@ -41,12 +41,12 @@ def fit_column(
     atoms, rest, sketch, options = split(observations, options, basis, prior)
     if rest is None:
         assert atoms is not None
-        return DiscreteFit(atoms, observations, labels, _seed(**fit_options))
+        return DiscreteFit(atoms, observations, labels, _seed_in_fit_options(**fit_options))
     column = Column(rest, sketch, options, given_basis=basis is not None, alone=True)
     model = choose_model(column, basis, prior, thread_count(fit_options.get("threads")))
     notes = column.notes(prior is not None) + misfit(model, column)
     smooth = _fitted(model, column.observations, notes, labels, fit_options)
-    return smooth if atoms is None else MixedFit(atoms, smooth, observations, _seed(**fit_options))
+    return smooth if atoms is None else MixedFit(atoms, smooth, observations, _seed_in_fit_options(**fit_options))
 
 
 def fit_columns(
@@ -80,7 +80,7 @@ def _require_continuous(name: str, parts: Split) -> None:
         return
     if rest is None:
         bell = atoms.step and atoms.bounds[0] != 0 and atoms.shares[[0, -1]].max() < THIN_END
-        if bell or atoms.weights.sum() < FEW_ROWS:
+        if parts.options.resolution != "discrete" and (bell or atoms.weights.sum() < FEW_ROWS):
             return
         raise ValueError(
             f"{name} is discrete, with {len(atoms.values)} distinct values, and a joint density needs continuous "
@@ -97,7 +97,9 @@ def _require_continuous(name: str, parts: Split) -> None:
         )
 
 
-def _seed(*, method: str = "auto", rng: Seed = None, threads: int | None = None, progress: bool | None = None) -> int:
+def _seed_in_fit_options(
+    *, method: str = "auto", rng: Seed = None, threads: int | None = None, progress: bool | None = None
+) -> int:
     """For the draws of the atoms' probabilities. Those are exact, so the other options of `fit` are only checked."""
     _checks.choice("method", method, ["auto", "laplace", "mcmc"])
     require_switch(progress)

@@ -45,7 +45,8 @@ def split(observations: Observations, options: Options, basis: Basis | None, pri
     axis = PeriodicAxis(*options.turn(observations)) if options.period else Axis(*options.support)
     if options.period:
         options = options._replace(bounds=axis.bounds)
-        observations = observations.mapped(functools.partial(on_turn, axis), observations.name)
+        if observations.low < axis.low or observations.high >= axis.high:
+            observations = observations.mapped(functools.partial(on_turn, axis), observations.name)
     sketch, given_model = Sketch.of(observations), basis is not None or prior is not None
     if options.resolution == "discrete":
         _require_listable(observations.name, sketch, given_model)
