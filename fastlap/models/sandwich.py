@@ -20,6 +20,7 @@ BINS = 2**14  # a longer chunk of one column is summed in this many bins first: 
 BLOCK_ROWS = 2**11
 # A direction in which the rows hold less than this share of the precision gets the mean design effect, J = F.
 LEAST_INFORMATION = 1e-3
+STUDENT = 2.42  # (t / z)^2 is about 1 + (z^2 + 1) / (2 df), for z = 1.96
 MARGIN = 0.99  # the likelihood supplies at most this share of any precision, so that the prior stays proper
 
 
@@ -37,6 +38,7 @@ def with_sandwich_covariance(
     curvature = _power(whiten @ -hessian @ whiten.T, 1)
     centre = likelihood.basis_sums / likelihood.total
     sums = sample.reduce(functools.partial(_score_products, likelihood.basis, centre, sample.total))
+    sums[1] *= _student_factor(sample)
     observed, variance = whiten @ sums[:, 1:, 1:] @ whiten.T + LEAST_INFORMATION * identity
     # The rows give the ratio of J to F, and the model gives F, as it also knows of rounding and of empty stretches.
     to_model = _power(curvature, 0.5) @ _power(observed, -0.5)
@@ -48,6 +50,15 @@ def with_sandwich_covariance(
     mean = mode - np.linalg.solve(rows, np.linalg.solve(rows.T, power * gradient))
     with_total = to_model @ whiten @ sums[1, 1:, 0] / np.sqrt(sums[1, 0, 0])
     return likelihood.raised_to(power), GaussianForm.dense(rows, mean), factor @ np.linalg.solve(covariance, with_total)
+
+
+def _student_factor(sample: Sample) -> float:
+    """A few heavy rows make J noisy. This widens a 95% interval as Student's t would, beyond what equal weights need.
+
+    Its degrees of freedom are Satterthwaite's (sum w^2)^2 / sum w^4, where sum w^2 is the effective size.
+    """
+    fourth = sample.reduce(lambda chunks: sum(float(np.sum(w**4)) for _, w in chunks if w is not None))
+    return 1 + STUDENT * max(fourth / sample.total**2 - 1 / sample.total, 0)
 
 
 def _score_products(basis: Basis, centre: Array, total: float, chunks: Chunks) -> Array:

@@ -58,7 +58,7 @@ def is_discrete(sketch: Sketch, step: float) -> bool:
     single = np.count_nonzero(ties <= 1)
     if len(values) <= HANDFUL and total >= 2 * len(values) and (single <= 1 or span < FINE_ROUNDING):
         return True
-    scattered = single <= len(values) / 10 and (not step or np.median(np.diff(values)) > 1.5 * step)
+    scattered = bool(single <= len(values) / 10 and (not step or np.median(np.diff(values)) > 1.5 * step))
     scattered &= len(values) <= 2 * HANDFUL or not is_uneven_grid(sketch, step)
     if scattered and len(values) <= min(SCATTERED, total / SCATTERED_TIES):
         return True
@@ -126,7 +126,9 @@ def point_masses(sketch: Sketch, step: float, periodic: bool) -> tuple[Indices, 
     # Inside a grid, a spike among others is more likely a heap however few they are.
     doubted = (_is_crowd(sketch, spikes, step) | (bool(step) & ~ends)) & ~isolated
     found = found[~doubted[found] | ends[found] | (ties[found] >= TOWERING_SHARE * total)]
-    found = np.array([j for j in found if not doubted[j] or _towers(j, ties, spikes & ~isolated, ends[j])], np.intp)
+    found = np.array(
+        [j for j in found.tolist() if not doubted[j] or _towers(j, ties, spikes & ~isolated, ends[j])], np.intp
+    )
     return found, np.where(ends, 0, background)[found]
 
 

@@ -26,7 +26,7 @@ from fastlap.results.posterior import Posterior
 from fastlap.results.table import Summary
 
 PROBABILITIES = [0.05, 0.25, 0.5, 0.75, 0.95]
-BEYOND_DATA = 0.25  # expected observations beyond the point at which a tail is winsorised
+BEYOND_DATA = 1.0  # observations that are expected beyond the point at which a heavy tail is winsorised
 QUANTILE_LABELS = [f"{p:.0%} quantile" for p in PROBABILITIES]
 
 
@@ -78,7 +78,7 @@ class DensityFit(Density, KernelStandIn, Posterior):
     def _moments(self) -> dict[str, Array]:
         """If only one tail is too heavy for a mean, the data still bound the mean on the other side.
 
-        Its value is then that with the heavy tail winsorised just past the data, and its interval is open that way.
+        Its value then has the heavy tail winsorised at the edge of the data, and its interval is open that way.
         """
         found = self._integrated_moments()
         if self._axis.dimensions > 1 or not np.isnan(found["mean"][0]):
