@@ -37,6 +37,9 @@ RATIO_ERROR = 0.04  # a relative standard error of the marginal that needs no mo
 LEAST_TAPER = 0.05  # in log volume per sd of the scale, on each side of the anchor
 # Steps into the neck, in sds of the scale. They end where the density, times the squared distance, is negligible.
 STEPS, NEGLIGIBLE = 0.7 * 1.3 ** np.arange(14), 1e-3
+# For a bounded scale that distance is taken this much further on, in logs. A precision grows so fast in the neck that
+# a little mass there, as under a Gamma(0.001, 0.001) prior, can hold most of its variance.
+LOOK_AHEAD = 10
 
 # The share of the promised tolerances that the missed mass may take up. The rest allows for this check's own error.
 MOST_ERROR = 0.75
@@ -182,6 +185,7 @@ class Funnels:
         z = np.linalg.solve(at_anchor.factor, (carried - at_anchor.point)[:, free].T).T
         log_sources = self._target.values(carried) + at_anchor.log_volume
         drawn, latest, place = self._on_user_scale(scale, t), at_anchor, anchor
+        ahead = LOOK_AHEAD if scale.coordinate in self._model.bounds.bounded else 0
         for node in [*first, *(first[-1] - t.std() * STEPS.cumsum())]:
             if (fit := fits.fit(Conditional(latest.point + (node - place) * along, latest.factor))) is None:
                 return
@@ -192,7 +196,7 @@ class Funnels:
             moved[:, free] = fit.point[free] + z @ fit.factor.T
             log_density = _log_mean_ratio(self._target, moved, log_sources - fit.log_volume)
             yield node, max(log_density, -1e3)
-            distance = (self._on_user_scale(scale, np.array([node]))[0] - drawn.mean()) / drawn.std()
+            distance = (self._on_user_scale(scale, np.array([node - ahead]))[0] - drawn.mean()) / drawn.std()
             if node < first[-1] and not np.exp(log_density) * (1 + distance**2) > NEGLIGIBLE:
                 return
             latest, place = fit, node

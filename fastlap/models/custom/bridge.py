@@ -83,6 +83,7 @@ class _Request:
 def _entry(request: _Request) -> Any:
     """The C function and the snapshot as it was written, or why there is no C function."""
     unpack, order = _unpacker(request.args), request.order
+    function, as_written = request.snapshot.compile(), request.snapshot.as_written()  # Numba compiles them on first use
 
     @numba.njit
     def call(v: Any, dim: int, out: Any, table: Any) -> int:
@@ -96,9 +97,8 @@ def _entry(request: _Request) -> Any:
 
     try:
         with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
-            function = request.snapshot.compile()
             function.compile((types.float64[::1], *request.args))
-            return numba.cfunc(SIGNATURE)(entry), request.snapshot.as_written()
+            return numba.cfunc(SIGNATURE)(entry), as_written
     except Exception as error:  # Numba fails in many ways, and each means the same here
         lines = (line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines())
         return (
