@@ -6,6 +6,8 @@ from scipy import stats
 
 import fastlap as fl
 from benchmarks.funnels import Hierarchy
+from benchmarks.promise import problems
+from fastlap.inference import mcmc
 from fastlap.inference.funnels import Funnels
 from fastlap.inference.importance import Importance
 from fastlap.results.answers import Weighted
@@ -71,3 +73,9 @@ def test_importance_draws_that_miss_a_neck_are_not_returned(monkeypatch, rng):
     post = fl.fit(model, rng=0, progress=False)
     assert "the importance draws miss the neck of a funnel in v[0]" in post.check
     assert post.interval()[0, 1] == pytest.approx(stats.norm.ppf(0.975), abs=0.2)
+
+
+def test_neals_funnel_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(mcmc, "MAX_EVALUATIONS", 200_000)
+    with pytest.raises(fl.InferenceError, match=r"funnel.*non-centred form.*set by v\[0\]"):
+        fl.fit(fl.Custom(problems._funnel, np.ones(10), args=(3.0,)), rng=0, progress=False)

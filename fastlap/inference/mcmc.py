@@ -95,6 +95,9 @@ def precise_run(
         cause = _divergence_cause(run, funnels.scale_names if funnels else [])
     else:
         cause = f"MCMC did not reach the promised accuracy in {run.evaluations} gradient evaluations: {unmet}"
+        if funnels and funnels.scales:
+            name = funnels.scale_names[0]
+            cause += f" The width of other parameters depends on {name}, as in a funnel. {non_centred_advice(name)}"
     raise InferenceError(f"{cause} The draws so far are in this error's `partial`.", run)
 
 
