@@ -161,6 +161,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
     bounds: Bounds = None
     period: float | None = None
     resolution: Resolution = "auto"
+    weight_kind: WeightKind | None = None
     basis: Basis | None = None
     prior: Prior | None = None
     method: str = "auto"
@@ -168,16 +169,20 @@ class DensityEstimator(DensityMixin, BaseEstimator):
     threads: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """`sample_weight` are counts, and `y` is ignored."""
+        """`sample_weight` are of the estimator's `weight_kind`, and `y` is ignored."""
         X, options = validate_data(self, X, ensure_min_samples=2), self.get_params(deep=False)
         seed = _seed(options.pop("random_state"))
+        if sample_weight is None:
+            del options["weight_kind"]
         self.density_ = density(X, weights=_weights(sample_weight, X), rng=seed, progress=False, **options)
         return self
 
     def score_samples(self, X: Any) -> Array:
-        """The log density at each row."""
+        """The log density at each row. At a point mass or a discrete value, it is the log of the probability."""
         check_is_fitted(self)
-        return self.density_.logpdf(validate_data(self, X, reset=False)).ravel()
+        X = validate_data(self, X, reset=False)
+        masses = self.density_.pmf(X).ravel()
+        return np.log(masses, out=self.density_.logpdf(X).ravel(), where=masses > 0)
 
     def score(self, X: Any, y: Any = None) -> float:
         """The log-likelihood of all the rows, as in `KernelDensity`."""

@@ -9,6 +9,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastlap as fl
 from benchmarks.calibration import regressions
@@ -246,6 +251,40 @@ def test_a_strong_effect_among_more_columns_than_rows(rng):
     assert 0 < low < 5 < high
 
 
+def test_redundant_columns_are_not_taken_for_too_many(rng):
+    X, scaled, eta = calendar_designs(120, rng)["interaction"]
+    person = np.arange(120) // 2
+    y, dummies = eta + rng.normal(size=60)[person] + rng.normal(size=120) / 3, np.eye(60)[person]
+    nested = np.column_stack([X, dummies, np.eye(30)[person // 2], np.eye(30)[person % 30]])
+    lap, flat = laplace(nested, y, "gaussian"), laplace(np.c_[scaled, dummies[:, 1:]], y, "gaussian", prior=Flat())
+    assert lap.mode[3] == pytest.approx(flat.mode[3], abs=0.2 * flat.sd[3])
+    table = laplace(
+        [[2019, 0, 1, 0], [2019, 1, 0, 2019], [2021, 0, 1, 0], [2021, 1, 0, 2021]], [500, 300, 500, 700], "poisson"
+    )
+    assert table.mode[4] == pytest.approx(np.log(7 / 3) / 2, abs=0.05 * table.sd[4])
+
+
+def test_many_columns_that_separate_the_outcomes_predict_as_well_as_a_tuned_ridge():
+    X, y = load_breast_cancer(return_X_y=True)
+    tuned = make_pipeline(StandardScaler(), LogisticRegression())
+    risks = [cross_val_predict(one, X, y, method="predict_proba") for one in (GLMClassifier(random_state=0), tuned)]
+    ours, theirs = (-np.log(risk[np.arange(len(y)), y]) for risk in risks)
+    assert np.mean(ours - theirs) < 3 * np.std(ours - theirs) / np.sqrt(len(y))
+
+
+def test_the_ridge_for_separated_data_leaves_an_uncentred_product_to_the_data(rng):
+    X, _, eta = calendar_designs(150, rng)["interaction"]
+    fit = fl.glm(
+        np.column_stack([X, rng.normal(size=(150, 15))]),
+        eta + rng.normal(size=150) / 99 > 0.25,
+        family="binomial",
+        rng=0,
+    )
+    assert "separate" in str(fit.model.prior)
+    assert fit.interval()[3, 0] > 0
+    assert fit.mean[3] > np.abs(fit.mean[4:]).max()  # a ridge alone would leave it a thousandth of these null slopes
+
+
 def test_a_robits_unknown_df_is_not_held_up_by_the_prior(rng):
     x = rng.normal(size=2000)
     y, family = rng.random(2000) < stats.t(0.5).cdf(10 * x), Robit(fl.Hyper(0.3, 30))
@@ -348,6 +387,12 @@ class TestConflict:
             y = respond("poisson", truth[0] + X @ truth[1:], rng)
             alarms += "conflicts" in str(fl.glm(X, y, family="poisson", prior=Normal(0.3), method="laplace"))
         assert alarms <= stats.binom(150, 0.01).ppf(0.999)
+
+    def test_a_conflict_among_collinear_columns(self, rng):
+        group = rng.integers(3, size=300)
+        y = 3000 + 300 * group + 500 * rng.normal(size=300)
+        fit = fl.glm(np.eye(3)[group], y, family="gaussian", prior=Normal(10), rng=0)
+        assert "conflicts with the data on Intercept" in str(fit)
 
     def test_what_the_data_leave_free_is_no_conflict(self, rng):
         z = rng.normal(size=200)

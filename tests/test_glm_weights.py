@@ -117,11 +117,39 @@ def test_intervals_cover_under_unequal_chances(design, rng):
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 @pytest.mark.parametrize("own_weight", [0.1, 1, 10])
-def test_a_small_group_without_events_is_no_evidence_under_sampling_weights(family, own_weight, rng):
-    group = np.arange(2000) < 5
+@pytest.mark.parametrize(("size", "risk"), [(5, 0.1), (60, 0.01)])
+def test_a_group_that_expects_half_an_event_and_has_none_is_no_evidence(family, own_weight, size, risk, rng):
+    group = np.arange(2000) < size
     weights = rng.uniform(1, 3, 2000) * np.where(group, own_weight, 1)
-    low, high = sampled(group, (rng.random(2000) < 0.1) & ~group, weights, family).interval()[1]
+    low, high = sampled(group, (rng.random(2000) < risk) & ~group, weights, family).interval()[1]
     assert -8 < low < 0 < high
+
+
+@pytest.mark.parametrize("ratio", [1e2, 1e4, 1e7])
+def test_a_stratum_of_very_light_rows(ratio, rng):
+    group = np.repeat([0, 1], 20_000)
+    y = rng.poisson(np.where(group, 0.05, 5))
+    fit, totals = sampled(group, y, np.where(group, 1, ratio), "poisson"), np.bincount(group, y)
+    assert fit.mean[1] == pytest.approx(np.log(totals[1] / totals[0]), abs=0.1 * fit.sd[1])
+    assert fit.sd[1] == pytest.approx(np.sqrt(np.sum(1 / totals)), rel=0.05)
+
+
+@pytest.mark.parametrize("ratio", [10, 1e3, 1e5])
+def test_a_case_control_study_of_a_rare_outcome(ratio):
+    """With one binary exposure, the estimate and its variance are Woolf's at any ratio."""
+    cells = np.array([300, 200, 100, 400])
+    exposed, case = np.repeat([1, 0, 1, 0], cells), np.repeat([1, 1, 0, 0], cells)
+    fit = sampled(exposed, case, np.where(case, 1, ratio), "binomial")
+    assert fit.mean[1] == pytest.approx(np.log(6), abs=0.1 * fit.sd[1])
+    assert fit.sd[1] == pytest.approx(np.sqrt(np.sum(1 / cells)), rel=0.03)
+
+
+def test_an_exact_fit_leaves_no_residuals_to_go_by(rng):
+    x, weights = rng.normal(size=(30, 1)), rng.uniform(1, 9, 30)
+    with pytest.raises(fl.InferenceError, match="fits y exactly"):
+        sampled(x, 2 * x[:, 0] + 1, weights, "gaussian")
+    fitted = GLMRegressor(weight_kind="sampling").fit(x, 2 * x[:, 0] + 1, sample_weight=weights)
+    assert_allclose([fitted.intercept_, *fitted.coef_], [1, 2], rtol=1e-5)
 
 
 def test_uncentred_products_and_collinear_columns_under_sampling_weights(rng):

@@ -13,12 +13,13 @@ FALSE_ALARMS = 0.01  # at most this share of the fits whose prior is right
 # A score statistic below this leaves every coefficient within two standard errors of what the data alone give.
 HARMLESS_SCORE = 4.0
 MOST_NAMED = 8
+LEAST_PART = 0.05  # of the largest, in what moves a linear predictor, for a coefficient to be named
 
 
-def prior_conflict(model: GLM, laplace: Laplace | None, names: list[str], mean: Array, sd: Array) -> list[str]:
+def prior_conflict(model: GLM, laplace: Laplace | None, names: list[str], mean: Array, cov: Array) -> list[str]:
     """A line that names each coefficient whose posterior `mean` lies outside what the data alone allow, if any does.
 
-    The data alone are the Laplace fit under the default prior, for the coefficients that it leaves to them. Under a
+    The data alone are the Laplace fit under the default prior, for whatever it leaves to them. Under a
     prior that is right, the two estimates differ by less than that fit's standard error, in root mean square.
     """
     if laplace is not None and _score_statistic(model, laplace) < HARMLESS_SCORE:
@@ -28,22 +29,39 @@ def prior_conflict(model: GLM, laplace: Laplace | None, names: list[str], mean: 
     if optimum.outcome != Outcome.CONVERGED:
         return []
     alone = Laplace(reference, optimum)
-    estimates, errors = alone.mode[:p], alone.sd[:p]
-    # A coefficient's variance is the sum of a part from the data and a part from the prior.
-    root = alone.root[:p] @ alone.factor.T
-    by_prior = np.sum(root @ reference.prior_precision(alone.centre) * root, axis=1)
-    distances = np.abs(mean[:p] - estimates) / np.maximum(errors, sd[:p]) * (by_prior < errors**2 / 2)
-    overruled = np.flatnonzero(distances > NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * p)))
-    if not len(overruled):
+    # Each coefficient, and then some rows' linear predictors, which show a conflict among collinear columns too.
+    rows = np.vstack([np.eye(p), model.layout.sample])
+    estimates, loadings = rows @ alone.mode[:p], rows @ alone.root[:p]
+    variances, gaps = np.sum(loadings**2, axis=1), rows @ mean[:p] - estimates
+    by_prior = _forms(loadings, alone.factor.T @ reference.prior_precision(alone.centre) @ alone.factor)
+    limit = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * len(rows))) ** 2
+    with np.errstate(invalid="ignore"):  # a row of zeros
+        excesses = gaps**2 / np.maximum(variances, _forms(rows, cov[:p, :p])) / limit
+    excesses[~(by_prior < variances / 2)] = 0
+    if excesses.max() <= 1:
         return []
-    named = np.sort(overruled[np.argsort(-distances[overruled])[:MOST_NAMED]])
-    listed = ", ".join(f"{names[j]} = {estimates[j]:.4g} (sd {errors[j]:.3g})" for j in named)
-    if len(overruled) > len(named):
-        listed += f", and so on for {len(overruled) - len(named)} more"
-    return [
-        f"The prior conflicts with the data, which alone give {listed}. A prior is in the units of the data, and "
-        "covers the intercept too: widen it, or leave it out."
-    ]
+    if excesses[:p].max() > 1:
+        found = [f"{names[j]} = {estimates[j]:.4g} (sd {variances[j] ** 0.5:.3g})" for j in range(p)]
+        conflict = f"The prior conflicts with the data, which alone give {_listed(found, excesses[:p])}."
+    else:
+        worst = int(excesses.argmax())
+        parts = np.abs(rows[worst] * gaps[:p])
+        conflict = (
+            f"The prior conflicts with the data on {_listed(names[:p], parts / (LEAST_PART * parts.max()))}: together "
+            f"these move a row's linear predictor from {estimates[worst]:.4g} to {estimates[worst] + gaps[worst]:.4g}."
+        )
+    return [f"{conflict} A prior is in the units of the data, and covers the intercept too: widen it, or leave it out."]
+
+
+def _forms(rows: Array, matrix: Array) -> Array:
+    return np.sum(rows @ matrix * rows, axis=1)
+
+
+def _listed(texts: list[str], excesses: Array) -> str:
+    """Those whose excess is above 1, or the largest of them, in their own order."""
+    count = int(np.count_nonzero(excesses > 1))
+    listed = ", ".join(texts[j] for j in np.sort(np.argsort(-excesses)[: min(count, MOST_NAMED)]))
+    return listed if count <= MOST_NAMED else f"{listed} and {count - MOST_NAMED} more"
 
 
 def _score_statistic(model: GLM, laplace: Laplace) -> float:

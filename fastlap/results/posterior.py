@@ -45,7 +45,7 @@ class Posterior(Summarised):
     def _conflict(self) -> list[str]:
         if not isinstance(self.model, GLM) or self.model.has_default_prior:
             return []
-        return prior_conflict(self.model, self.laplace, self.names, self.mean, self.sd)
+        return prior_conflict(self.model, self.laplace, self.names, self.mean, self.cov)
 
     @property
     @serial_blas

@@ -9,8 +9,8 @@ effect of any size.
 The fit and the prior depend on each other. They are found in turns, from a prior so wide that the first fit is maximum
 likelihood if that exists. Where the data are plentiful one turn is enough.
 
-With about as many coefficients as observations, or more, only the choice of columns can say which of the perfect fits
-to prefer. The prior is then a ridge on the standardised columns.
+What the data leave free needs more than that, and ridges.py has it: exactly collinear columns, as many columns as
+observations, and many columns that separate binary outcomes.
 """
 
 import math
@@ -20,14 +20,15 @@ from scipy.linalg import lapack
 
 from fastlap._linalg import LOG_2PI, inverse, jittered
 from fastlap._repeats import weighted_sum
-from fastlap._types import Array, Mask
+from fastlap._types import Array
 from fastlap.bases import Basis
 from fastlap.families import Family, Guess, Response
 from fastlap.models.glm.design import Design
 from fastlap.models.glm.dispersion import SUPPORTED
 from fastlap.models.glm.layout import Layout
-from fastlap.models.glm.pilot import Pilot
+from fastlap.models.glm.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.models.glm.recoding import Recoded, recode
+from fastlap.models.glm.ridges import aliased_ridge, separated_ridge, wide_ridge
 from fastlap.models.glm.rows import PseudoLaw, Rows
 from fastlap.models.glm.shards import Shards
 from fastlap.models.scales import Shear
@@ -50,20 +51,24 @@ FIRST_PRECISION = 1e-11
 HOLDS_BACK = 1e-3  # a share of the data's information, from which the first prior may have decided the fit
 # Each prior keeps this share of the last, so that it stays proper along a column whose rows' weights all underflow.
 CARRIED_OVER = 1e-6
-# The turns end when one has changed the posterior's precision by less than this share, in every direction.
-SETTLED = 0.1
-MAX_TURNS = 12
 DF_VALUES = 8  # tried for a robit's Hyper: steps of 2 over a range of 100
-# With fewer spare observations than this for each coefficient, a new row's variance under least squares is over ten
-# times the noise's, and the ridge predicts far better. A few coefficients need no spare ones, as in a small table.
-LEAST_SPARE, FEW_COEFFICIENTS = 0.1, 20
+# Columns that leave at most this many spare observations can fit any data, and the few predict no better by a ridge.
+SPARE_OBSERVATIONS, FEW_COEFFICIENTS = 2, 20
+# Binary outcomes are all but separated if maximum likelihood leaves less information than this for each coefficient,
+# and less than this share of the intercept-only fit's. A rare outcome meets the first alone.
+SEPARATED_INFORMATION, SEPARATED_SHARE = 0.5, 0.25
+# Then the rows that have leverage are those of the widest margins too, so their pseudo-observations keep this weight.
+SEPARATED_WEIGHT = 1 / 16
 
 
 class DefaultPrior(Prior):
-    """The default prior of one GLM. It is `internal` on that model's internal scale, and has its mode near `start`."""
+    """The default prior of one GLM, whose columns have this `rank`.
 
-    def __init__(self, internal: GaussianForm, start: Array, shear: Shear, description: str) -> None:
-        self.internal, self.start, self._shear, self._description = internal, start, shear, description
+    It is `internal` on that model's internal scale, where the posterior has its mode near `start`.
+    """
+
+    def __init__(self, internal: GaussianForm, start: Array, shear: Shear, rank: int, description: str) -> None:
+        self.internal, self.start, self.rank, self._shear, self._description = internal, start, rank, shear, description
 
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         """The same prior on the coefficients as they are named, for another model of the same columns."""
@@ -83,18 +88,20 @@ def place_default_prior(
     """
     if family.hyper and family.dispersion_sets_scale:
         return _at_heaviest_tails(given, family, family.hyper, layout, threads)
-    centre = layout.intercept_only(guess.level)
-    if is_wide(family, given.response, layout):
-        design = Design.of(given, Shear(), family, layout, guess, threads)
-        return _ridge(Pilot(design, family, guess, threads), layout, centre, LARGE_EFFECT * guess.unit), design, guess
-    recoded = recode(given, family, layout, threads)
+    centre, recoded = layout.intercept_only(guess.level), recode(given, family, layout, threads)
+    if _is_wide(family, given.response, layout, recoded.rank):
+        design, effect = Design.of(given, Shear(), family, layout, guess, threads), LARGE_EFFECT * guess.unit
+        form, start = wide_ridge(Pilot(design, family, guess, threads), layout, centre, effect)
+        description = (
+            "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that "
+            f"gives the linear predictor an sd of {effect:.3g}"
+        )
+        return DefaultPrior(form, start, layout.shear, recoded.rank, description), design, guess
     if layout.intercept is None and (constant := recoded.constant()) is not None:  # as in y ~ 0 + group
         guess = family.guess(given.response, centred=True)
         centre = guess.level * constant
     design = Design.of(recoded.rows, recoded.shear, family, layout, guess, threads)
-    copies = min(max(int(np.count_nonzero(~recoded.aliased)) / INFLATION_FROM, 1), 2) if family.takes_trials else 1
-    law = PseudoLaw(guess.level, LARGE_EFFECT * guess.unit / math.sqrt(copies), MOST_SDS)
-    return _by_leverage(Pilot(design, family, guess, threads), recoded, layout, centre, law), design, guess
+    return _by_leverage(Pilot(design, family, guess, threads), recoded, layout, centre, family, guess), design, guess
 
 
 def _at_heaviest_tails(
@@ -113,85 +120,50 @@ def _at_heaviest_tails(
     return placed[int(np.argmax(np.array(fits) >= np.nanmax(fits) - SUPPORTED))]
 
 
-def is_wide(family: Family, response: Response, layout: Layout) -> bool:
-    """Whether the coefficients outnumber the observations, or all but do."""
-    p, rows = int(np.count_nonzero(layout.sizes)), weighted_sum(response.weights, response.trials)
-    return rows < p or family.sample_size(response) < p + LEAST_SPARE * (p - FEW_COEFFICIENTS)
+def _is_wide(family: Family, response: Response, layout: Layout, rank: int) -> bool:
+    """Whether the columns can fit any data. A saturated table of large counts does not need a ridge for that."""
+    redundant = np.count_nonzero(layout.sizes) > rank
+    observations = weighted_sum(response.weights, response.trials) if redundant else family.sample_size(response)
+    return rank > FEW_COEFFICIENTS and observations <= rank + SPARE_OBSERVATIONS
 
 
-def _by_leverage(pilot: Pilot, recoded: Recoded, layout: Layout, centre: Array, law: PseudoLaw) -> DefaultPrior:
+def _by_leverage(
+    pilot: Pilot, recoded: Recoded, layout: Layout, centre: Array, family: Family, guess: Guess
+) -> DefaultPrior:
     """`centre` is the intercept-only fit."""
-    free = _aliased_precision(recoded, layout, law.least_sd)
-    precision, point = FIRST_PRECISION / law.least_sd**2 * recoded.gram.matrix, centre
-    prior = _normal(precision + free, centre)
-    for turn in range(MAX_TURNS):
-        point, information = pilot.fit(prior, point, from_afar=turn == 0)
-        if turn == 0 and not _is_within(precision, HOLDS_BACK * (information.matrix + free)):
-            point, information = pilot.released(point, information)
+    effect, many_binary = LARGE_EFFECT * guess.unit, family.takes_trials and recoded.rank > INFLATION_FROM
+    copies = min(recoded.rank / INFLATION_FROM, 2) if many_binary else 1
+    law, free = PseudoLaw(guess.level, effect / math.sqrt(copies), MOST_SDS), aliased_ridge(recoded, layout, effect)
+    precision = FIRST_PRECISION / effect**2 * recoded.gram.matrix
+    point, information = pilot.fit(_normal(precision + free, centre), centre, from_afar=True)
+    if not _is_within(precision, HOLDS_BACK * (information.matrix + free)):
+        point, information = pilot.released(point, information)
+    scarce = many_binary and information.total * guess.unit**2 < SEPARATED_INFORMATION * recoded.rank
+    separated = scarce and information.total < SEPARATED_SHARE * pilot.information(centre).total
+
+    for _ in range(MAX_TURNS):
         last, data = precision, information.matrix + free
         cov = inverse(jittered(data + CARRIED_OVER * last))
         precision = pilot.pseudo_observations(point, cov, law) + CARRIED_OVER * last
         prior = _normal(precision + free, centre)
         if _is_within(precision - last, SETTLED * jittered(data + precision)):
             break
+        point, information = pilot.fit(prior, point, from_afar=False)
     description = (
         f"normal, scaled to the data and worth one vague observation (sd {law.least_sd:.3g} on the linear predictor) "
         "for each coefficient"
     )
-    if recoded.aliased.any():
-        description += f". The columns are collinear, and leave {recoded.aliased.sum()} of their combinations to it"
+
+    if separated:
+        posterior = information.matrix + precision + free
+        ridge = separated_ridge(recoded, layout, effect, point - centre, posterior, precision)
+        prior = _normal(SEPARATED_WEIGHT * precision + ridge + free, centre)
+        point, information = pilot.fit(prior, point, from_afar=False)
+        description = "normal, scaled to the data. The columns all but separate the outcomes, so it is mostly a ridge"
+    if recoded.rank < layout.p:
+        description += f". The columns are collinear, and leave {layout.p - recoded.rank} of their combinations to it"
     start = pilot.refitted(prior, point, information)
-    return DefaultPrior(prior, start, recoded.shear.followed_by(layout.shear), description)
-
-
-def _ridge(pilot: Pilot, layout: Layout, centre: Array, effect: float) -> DefaultPrior:
-    """The slopes share one large effect equally. Any that is fitted as larger than its share gets its own size as its
-    sd, so that a few strong effects come through.
-    """
-    slopes = np.arange(layout.p) != layout.intercept
-    least = effect / _column_scales(layout, slopes)
-    at_means = np.empty((0, layout.p))
-    if layout.intercept is not None:
-        at_means = (layout.means - layout.shifts)[None] / effect
-
-    def ridge(sds: Array) -> GaussianForm:
-        form = GaussianForm.diagonal(slopes / sds, centre)
-        return form.with_rows(at_means, np.eye(layout.p)[~slopes])
-
-    sds, point = least, centre
-    for turn in range(MAX_TURNS):
-        point = pilot.fit(ridge(sds), point, from_afar=turn == 0)[0]
-        last, sds = sds, np.maximum(least, np.abs(point) * slopes)
-        if np.all(np.abs(sds / last - 1) < SETTLED):
-            break
-    description = (
-        "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that "
-        f"gives the linear predictor an sd of {effect:.3g}"
-    )
-    return DefaultPrior(ridge(sds), point, layout.shear, description)
-
-
-def _aliased_precision(recoded: Recoded, layout: Layout, sd: float) -> Array | float:
-    """A ridge on the standardised slopes, along only the directions that the data leave free.
-
-    It changes no fitted value, and shares an effect equally among columns that are copies of each other.
-    """
-    if not recoded.aliased.any():
-        return 0.0
-    scales = _column_scales(layout, recoded.aliased) * (np.arange(layout.p) != layout.intercept) / sd
-    standardised = recoded.shear.apply(np.eye(layout.p)) * scales  # a row for each recoded coefficient
-    rows = np.linalg.qr(standardised[recoded.aliased].T)[0].T @ standardised.T
-    return rows.T @ rows
-
-
-def _column_scales(layout: Layout, sharing: Mask) -> Array:
-    """Slopes with sds of one over these, in as many directions as are `sharing`, add up to an effect of sd 1.
-
-    A column of zeros, such as an empty cell's, is taken as a dummy whose slope is a whole effect.
-    """
-    varies = layout.spreads > 1e-7 * np.abs(layout.means - layout.shifts)
-    count = max(int(np.count_nonzero(sharing & (layout.sizes > 0))), 1)
-    return np.where(layout.sizes > 0, np.where(varies, layout.spreads, layout.sizes) * math.sqrt(count), 1)
+    return DefaultPrior(prior, start, recoded.shear.followed_by(layout.shear), recoded.rank, description)
 
 
 def _normal(precision: Array, mean: Array) -> GaussianForm:

@@ -30,7 +30,7 @@ from fastlap.models.glm.design import Design
 from fastlap.models.glm.dispersion import least_sigma, upper_limit
 from fastlap.models.glm.reading import read
 from fastlap.models.glm.rows import Rows
-from fastlap.models.glm.sandwich import NormalLikelihood, require_sandwich, sandwich
+from fastlap.models.glm.sandwich import NormalLikelihood, require_no_hyper, sandwich
 from fastlap.models.glm.shards import Shards
 from fastlap.models.scaled_prior import plus_prior
 from fastlap.models.scales import Bounds, Shear
@@ -131,11 +131,11 @@ class GLM(Model):
         self._guess = self._guess._replace(dispersion=math.exp(optimum.point[-1]), dispersion_mean=limit)
 
     def _use_sandwich(self, threads: int) -> None:
-        require_sandwich(self.family, self.rows, self.layout)
+        require_no_hyper(self.family)
         reference, optimum = self.default_fit(threads)
         assert reference._default
-        rows, likelihood, prior = reference.rows, reference._likelihood(threads), reference._default.internal
-        normal = sandwich(rows, self.family, likelihood, optimum.point, prior, reference._guess.unit, threads)
+        rows, likelihood, prior = reference.rows, reference._likelihood(threads), reference._default
+        normal = sandwich(rows, self.family, likelihood, optimum, prior, reference._guess.unit, threads)
         self._sandwich = normal.through(reference._design.recoding)
         self._set_coordinates(self.prior)
 

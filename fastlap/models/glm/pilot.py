@@ -12,6 +12,9 @@ from fastlap.models.glm.design import Design
 from fastlap.models.glm.rows import Information, PseudoLaw
 from fastlap.priors.gaussian import GaussianForm
 
+# Prior and fit are found in turns, until one changes the posterior's precision by less than this share.
+SETTLED = 0.1
+MAX_TURNS = 12
 CLEAR_GAIN = 1.0  # in log-likelihood
 MAX_NEWTON_STEPS = 60  # separated data take about 30 under the first prior
 COSTLY_HESSIAN = 1e7  # multiplications, from which a few gradients under BFGS cost less than one more Hessian
@@ -34,12 +37,12 @@ class Pilot:
 
         point = approach(target, start, self._summary.n, self._family.log_concave) if from_afar else start
         if point is not start:
-            information = self._information(point)
+            information = self.information(point)
             step, gradient = _newton_step(point, information, prior)
             if step @ gradient < AT_MODE:
                 return point, information
         point = maximise(target(1), point, max_iterations=MAX_NEWTON_STEPS).point
-        return point, self._information(point)
+        return point, self.information(point)
 
     def released(self, point: Array, information: Information) -> tuple[Array, Information]:
         """A fit that the first prior has held back, or a clearly better one if there is one without it.
@@ -50,7 +53,7 @@ class Pilot:
         likelihood = self._likelihood()
         free = maximise(likelihood, point, max_iterations=MAX_NEWTON_STEPS)
         if free.value > likelihood(point, 0)[0] + CLEAR_GAIN:
-            return free.point, self._information(free.point)
+            return free.point, self.information(free.point)
         return point, information
 
     def refitted(self, prior: GaussianForm, point: Array, information: Information) -> Array:
@@ -70,7 +73,7 @@ class Pilot:
     def _likelihood(self, every: int = 1) -> Target:
         return self._summary.likelihood(self._family, self._log_dispersion, self._threads, every)
 
-    def _information(self, point: Array) -> Information:
+    def information(self, point: Array) -> Information:
         return self._summary.information(self._family, self._log_dispersion, point, self._threads)
 
 

@@ -41,6 +41,10 @@ class Recoded(NamedTuple):
     aliased: Mask
     gram: Information
 
+    @property
+    def rank(self) -> int:
+        return len(self.aliased) - int(np.count_nonzero(self.aliased))
+
     def constant(self) -> Array | None:
         """The coefficients that give every row the value 1, if there are any."""
         kept, coefficients = ~self.aliased, np.zeros(len(self.aliased))

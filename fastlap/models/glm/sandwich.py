@@ -11,21 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlap._core.newton import Optimum, Outcome
 from fastlap._core.target import Target
-from fastlap._linalg import inverse, lower_inverse
+from fastlap._linalg import inverse, jittered, lower_inverse, solve_definite
 from fastlap._types import Array
+from fastlap.errors import InferenceError
 from fastlap.families import Family, Gaussian, Response
 from fastlap.models.blocks import as_matrix
-from fastlap.models.glm.default_prior import is_wide
-from fastlap.models.glm.layout import Layout
+from fastlap.models.glm.default_prior import SPARE_OBSERVATIONS, DefaultPrior
 from fastlap.models.glm.rows import Rows
 from fastlap.models.glm.shards import Shards
 from fastlap.models.scales import Shear
-from fastlap.priors.gaussian import GaussianForm
 
-MAX_STEPS = 20
-SETTLED = 0.02  # the steps end when they change the estimate by this many sds, and the variances by this share
-LONGEST_STEP = 2.0  # in sds, so that a group with few events is not sent far past its estimate
+MAX_STEPS = 100
+SETTLED = 0.02  # the steps end when they change the estimate by this many sds
+# A step is cut to the longer of these, so that a group with few events is not sent far past its estimate.
+LONGEST_IN_SDS, LONGEST_IN_PRIOR_SDS = 2.0, 0.4
 MOST_LEVERAGE = 0.6  # that a residual is enlarged for; beyond it the model's own variance takes over
 LOG_STEP = 1e-3  # for differences in the log dispersion
 LEAST_CURVATURE = 0.1  # in the log dispersion, whose likelihood may be level or convex. Its prior's is about 1
@@ -49,87 +50,116 @@ class NormalLikelihood(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """What a pass over the rows needs to know. `ratio` is the squared scores' sum over what the model expects."""
+    """Where the rows are evaluated."""
 
     family: Family
     log_dispersion: float
     coefficients: Array
-    inverse_curvature: Array
-    cov: Array
-    ratio: float
-    unit: float
 
 
-def require_sandwich(family: Family, rows: Rows | Shards, layout: Layout) -> None:
+def require_no_hyper(family: Family) -> None:
     if family.hyper:
         raise ValueError(
             f"weight_kind='sampling' leaves {family} no likelihood from which to learn its Hyper. Give "
             f"{family.dispersion_name} a value."
         )
-    if rows.n <= layout.p or is_wide(family, rows.response, layout):
-        raise ValueError(
-            f"weight_kind='sampling' takes its variances from the residuals, and {rows.n} rows leave too few for "
-            f"{layout.p} coefficients. Use fewer columns."
-        )
 
 
 def sandwich(
-    rows: Rows | Shards, family: Family, likelihood: Target, mode: Array, prior: GaussianForm, unit: float, threads: int
+    rows: Rows | Shards,
+    family: Family,
+    likelihood: Target,
+    optimum: Optimum,
+    default: DefaultPrior,
+    unit: float,
+    threads: int,
 ) -> NormalLikelihood:
-    """`mode` is that of the weighted `likelihood` under the `prior`, and the weights have a mean of 1.
+    """`optimum` is that of the weighted `likelihood` under the `default` prior, and the weights have a mean of 1.
 
     The expansion is about the mode that the prior and the normal likelihood itself give. That is next to the weighted
     estimate wherever there is one, and is finite where there is none.
     """
-    p = len(prior.mean)
-    log_dispersion = float(mode[p]) if len(mode) > p else math.log(family.dispersion or 1)
-    point, cov, ratio = mode[:p], None, 1.0
+    if rows.n <= default.rank + SPARE_OBSERVATIONS:
+        raise ValueError(
+            f"weight_kind='sampling' takes its variances from the residuals, and {rows.n} rows leave too few for "
+            f"{default.rank} coefficients. Use fewer columns."
+        )
+    if optimum.outcome != Outcome.CONVERGED:
+        raise InferenceError(
+            "weight_kind='sampling' takes its variances from the residuals, and the weighted fit has no mode, as when "
+            "X fits y exactly. Give the dispersion a value, as in Gaussian(sigma=...)."
+        )
+    prior, p, mode = default.internal, len(default.start), optimum.point
+    fit = _Fit(family, float(mode[p]) if len(mode) > p else math.log(family.dispersion or 1), mode[:p])
     for _ in range(MAX_STEPS):
-        information = rows.information(family, log_dispersion, point, threads)
-        seen = np.ix_(*[np.diagonal(information.matrix) > 0] * 2)
-        inverse_curvature = np.zeros((p, p))
-        inverse_curvature[seen] = inverse(information.matrix[seen])
-        last = inverse_curvature if cov is None else cov
-        fit = _Fit(family, log_dispersion, point, inverse_curvature, last, ratio, unit)
-        variance, observed, expected = rows.summed(functools.partial(_score_variance, fit=fit))
-        cov, ratio = inverse_curvature @ variance @ inverse_curvature, observed / expected
-        whitening = lower_inverse(np.linalg.cholesky(variance[seen]))
-        root = whitening @ information.matrix[seen[0][:, 0]]
-        residuals = whitening @ information.score[seen[0][:, 0]]
-        normal = NormalLikelihood(root, root @ point + residuals)
+        information = rows.information(family, fit.log_dispersion, fit.coefficients, threads)
+        seen, inverse_curvature = np.diagonal(information.matrix) > 0, _inverse_where_seen(information.matrix)
+        sample_information, observed, expected = rows.summed(functools.partial(_sample_information, fit=fit))
+        doubt = _inverse_where_seen(sample_information) / unit**2
+        terms = {"inverse_curvature": inverse_curvature, "doubt": doubt, "ratio": observed / expected}
+        variance = rows.summed(functools.partial(_score_variance, fit=fit, **terms))
 
-        gradient = residuals @ root - prior.precision @ (point - prior.mean)
-        step = inverse(root.T @ root + prior.precision) @ gradient
-        length = math.sqrt(step @ gradient)
-        if length < SETTLED and np.allclose(np.diagonal(cov), np.diagonal(last), rtol=SETTLED, atol=0):
-            break
-        point = point + step / max(length / LONGEST_STEP, 1)
-    return normal if len(mode) == p else _with_dispersion(normal, rows, likelihood, fit)
+        whitening = lower_inverse(np.linalg.cholesky(jittered(variance[np.ix_(seen, seen)])))
+        root, residuals = whitening @ information.matrix[seen], whitening @ information.score[seen]
+        gradient = residuals @ root - prior.precision @ (fit.coefficients - prior.mean)
+        step = solve_definite(jittered(root.T @ root + prior.precision), gradient)
+        length = math.sqrt(abs(step @ gradient))
+        if length < SETTLED:
+            normal = NormalLikelihood(root, root @ fit.coefficients + residuals)
+            return normal if len(mode) == p else _with_dispersion(normal, rows, likelihood, fit, inverse_curvature)
+        excess = min(length / LONGEST_IN_SDS, math.sqrt(step @ prior.precision @ step) / LONGEST_IN_PRIOR_SDS)
+        fit = fit._replace(coefficients=fit.coefficients + step / max(excess, 1))
+    raise InferenceError(
+        "The estimate under these sampling weights does not settle, as when a few rows hold nearly all the weight. "
+        "Trim the weights, or use fewer columns."
+    )
 
 
-def _score_variance(rows: Rows, fit: _Fit) -> tuple[Array, float, float]:
-    """V, the sum of the squared scores, and the sum that the model expects.
+def _inverse_where_seen(matrix: Array) -> Array:
+    """Aliased columns are zero, and stay so."""
+    seen, result = np.ix_(*[np.diagonal(matrix) > 0] * 2), np.zeros_like(matrix)
+    result[seen] = inverse(jittered(matrix[seen]))
+    return result
+
+
+def _sample_information(rows: Rows, fit: _Fit) -> tuple[Array, float, float]:
+    """What the rows hold without their weights: the mean of their squared scores and their information, which for a
+    group is about its number of events. Then the sum of the squared weighted scores, and what the model expects of it.
+    """
+    matrix, observed, expected = np.zeros((len(fit.coefficients),) * 2), 0.0, 0.0
+    for x, response in rows.chunks(CHUNK_ENTRIES):
+        weights = response.weights
+        scores, curvatures = (_derivatives(rows, fit, x, response, order) / weights for order in (1, 2))
+        matrix += (x * ((scores**2 - curvatures) / 2)) @ x.T
+        observed, expected = observed + weights**2 @ scores**2, expected - weights**2 @ curvatures
+    return matrix, observed, expected
+
+
+def _score_variance(rows: Rows, fit: _Fit, inverse_curvature: Array, doubt: Array, ratio: float) -> Array:
+    """V. `ratio` is that of the squared scores to what the model expects, which weights that depend on y can lower.
 
     A residual is shrunk by its row's leverage, and is enlarged again as in the jackknife. Where a coefficient rests on
     one row or on few events the residuals say nothing, so the model's own variance is added. Its share is the square
-    of the leverage or of the linear predictor's variance, which is one over the number of events.
+    of the leverage or of x' doubt x, which is one over the number of events.
     """
-    variance, observed, expected = np.zeros_like(fit.cov), 0.0, 0.0
+    variance = np.zeros_like(doubt)
     for x, response in rows.chunks(CHUNK_ENTRIES):
         scores, curvatures = (_derivatives(rows, fit, x, response, order) for order in (1, 2))
-        leverages = np.clip(-curvatures * _quadratic_forms(fit.inverse_curvature, x), 0, 1)
+        leverages = np.clip(-curvatures * _quadratic_forms(inverse_curvature, x), 0, 1)
         squares, by_model = (scores / (1 - np.minimum(leverages, MOST_LEVERAGE))) ** 2, -curvatures * response.weights
-        doubts = np.clip(_quadratic_forms(fit.cov, x) / fit.unit**2, leverages, 1) ** 2
-        scales = fit.ratio + doubts * max(1 - fit.ratio, 0)
-        variance += (x * (squares + doubts * scales * by_model)) @ x.T
-        observed, expected = observed + squares.sum(), expected + by_model.sum()
-    return variance, observed, expected
+        shares = np.clip(_quadratic_forms(doubt, x), leverages, 1) ** 2
+        variance += (x * (squares + shares * (ratio + shares * max(1 - ratio, 0)) * by_model)) @ x.T
+    return variance
 
 
-def _with_dispersion(normal: NormalLikelihood, rows: Rows | Shards, likelihood: Target, fit: _Fit) -> NormalLikelihood:
+def _with_dispersion(
+    normal: NormalLikelihood, rows: Rows | Shards, likelihood: Target, fit: _Fit, inverse_curvature: Array
+) -> NormalLikelihood:
     """The dispersion is orthogonal to the coefficients, so its own likelihood is only tempered by its design effect."""
     _, gradient, hessian = likelihood(np.append(fit.coefficients, fit.log_dispersion), 2)
-    squares, weighted_squares, squared_weights, adjustment = rows.summed(lambda part: _dispersion_sums(part, fit))
+    squares, weighted_squares, squared_weights, adjustment = rows.summed(
+        lambda part: _dispersion_sums(part, fit, inverse_curvature)
+    )
     design_effect = max(weighted_squares / squares, squared_weights / rows.n)  # by its scores, and by Kish's rule
     curvature = max(-hessian[-1, -1], LEAST_CURVATURE)
     estimate = fit.log_dispersion + (gradient[-1] + adjustment) / curvature
@@ -138,7 +168,7 @@ def _with_dispersion(normal: NormalLikelihood, rows: Rows | Shards, likelihood: 
     return NormalLikelihood(root, np.append(normal.values, root[-1, -1] * estimate))
 
 
-def _dispersion_sums(rows: Rows, fit: _Fit) -> Array:
+def _dispersion_sums(rows: Rows, fit: _Fit, inverse_curvature: Array) -> Array:
     """With s the score in the log dispersion: sum w s^2, sum w^2 s^2 and sum w^2. Then Cox and Reid's adjustment of
     the score, for what fitting the coefficients takes from the residuals.
     """
@@ -155,7 +185,7 @@ def _dispersion_sums(rows: Rows, fit: _Fit) -> Array:
         )
         squares = weights * ((above - below) / (2 * LOG_STEP)) ** 2
         below, above = (_derivatives(rows, side, x, response, 2) for side in sides)
-        adjustments = (above - below) / (2 * LOG_STEP) * _quadratic_forms(fit.inverse_curvature, x) / 2
+        adjustments = (above - below) / (2 * LOG_STEP) * _quadratic_forms(inverse_curvature, x) / 2
         sums += [squares.sum(), weights @ squares, weights @ weights, weights @ adjustments]
     return sums
 
