@@ -52,7 +52,7 @@ def table_and_first_figure():
     left.legend(frameon=False)
 
     exact, grid = np.genfromtxt(DATA / "finney_exact.csv", delimiter=",", names=True), np.linspace(0.1, 10, 200)
-    print("| Prior | Outliers | Optimum | 95% interval | Logistic / robit | Probit / robit |")
+    print("| Prior | Outliers | Optimum | 95% Monte Carlo interval | Logistic / robit | Probit / robit |")
     for prior_of in (printed_prior, independent_prior):
         for name, (rows, outcomes) in VERSIONS.items():
             eb, ratios = analyse(design(rows), outcomes, prior_of(design(rows)))

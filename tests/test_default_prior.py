@@ -204,6 +204,14 @@ def test_skewed_predictors_and_strong_effects_are_covered(make, slope, rng):
     assert covered >= stats.binom(100, 0.95).ppf(0.001)
 
 
+@pytest.mark.parametrize("prior", [None, Normal(10)])
+def test_a_far_row_that_a_subsample_misses(prior, rng):
+    x = np.append(rng.normal(size=20_000), 1e4)
+    y = rng.poisson(np.exp(np.append(x[:-1], 0) / 2))
+    lap = laplace(x, y, "poisson", prior=prior)
+    assert np.abs(lap.model.grad(lap.mode) * lap.sd).max() < 1e-6
+
+
 def test_effects_far_past_the_priors_sd_come_through(rng):
     group = np.arange(200) == 0
     y = rng.normal(size=200) + 40 * group

@@ -90,7 +90,7 @@ def test_predictions_by_formula_are_means_over_laplace(family, rng):
 
 def test_a_group_with_no_failures(rng):
     X = (np.arange(79) < 13)[:, None]
-    model = fl.GLM(X, X[:, 0] | (rng.random(79) < 0.3), family="binomial")
+    model = fl.GLM(X, X[:, 0] | (rng.random(79) < 0.3), family="binomial", prior=fl.priors.Normal(7))
     exact = by_quadrature(model)
     assert assert_promise(model, exact, 40).method in ("importance", "mcmc")
     assert exact.error(fl.fit(model, method="laplace")) > 5

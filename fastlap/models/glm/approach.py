@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from scipy.linalg import lapack
 
@@ -27,16 +28,25 @@ def approach(target_on: Callable[[int], Target], point: Array, rows: int, concav
     pilot = maximise(target_on(every), point, tolerance=len(point), max_iterations=12)
     if pilot.outcome != Outcome.CONVERGED:
         return point
-    return quasi_newton(target_on(1), pilot.point, -pilot.hessian) if concave else pilot.point
+    if not concave:
+        return pilot.point
+    whole = target_on(1)
+    evaluated = whole(pilot.point, 1)
+    if not evaluated[0] > pilot.value - abs(pilot.value) - rows:  # a far row that the pilot missed has blown up
+        return point
+    return quasi_newton(whole, pilot.point, -pilot.hessian, evaluated)
 
 
-def quasi_newton(target: Target, point: Array, metric: Array) -> Array:
-    """BFGS. It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians."""
+def quasi_newton(target: Target, point: Array, metric: Array, evaluated: tuple[Any, ...] | None = None) -> Array:
+    """BFGS. It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians.
+
+    `evaluated` is the value and the gradient at the point, if they are known.
+    """
     factor, history = (
         lapack.dpotrf(metric.T, clean=False, overwrite_a=True)[0],
         list[tuple[Array, Array, Array, float]](),
     )
-    value, gradient = target(point, 1)
+    value, gradient = evaluated or target(point, 1)
     solved, decrements, scale = lapack.dpotrs(factor, gradient)[0], [math.inf] * 3, 1.0
     for _ in range(MAX_STEPS):
         rest, step, amounts = gradient, solved, []

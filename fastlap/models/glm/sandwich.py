@@ -7,10 +7,11 @@ variance of the weighted score, which the rows' own scores give (Binder, 1983).
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlap._checks import LARGEST
 from fastlap._core.newton import Optimum, Outcome
 from fastlap._core.target import Target
 from fastlap._linalg import inverse, jittered, lower_inverse, solve_definite
@@ -91,12 +92,13 @@ def sandwich(
         )
     prior, p, mode = default.internal, len(default.start), optimum.point
     fit = _Fit(family, float(mode[p]) if len(mode) > p else math.log(family.dispersion or 1), mode[:p])
+    damping, last_step = 1.0, np.zeros(p)
     for _ in range(MAX_STEPS):
         information = rows.information(family, fit.log_dispersion, fit.coefficients, threads)
         seen, inverse_curvature = np.diagonal(information.matrix) > 0, _inverse_where_seen(information.matrix)
         sample_information, observed, expected = rows.summed(functools.partial(_sample_information, fit=fit))
         doubt = _inverse_where_seen(sample_information) / unit**2
-        terms = {"inverse_curvature": inverse_curvature, "doubt": doubt, "ratio": observed / expected}
+        terms: dict[str, Any] = {"inverse_curvature": inverse_curvature, "doubt": doubt, "ratio": observed / expected}
         variance = rows.summed(functools.partial(_score_variance, fit=fit, **terms))
 
         whitening = lower_inverse(np.linalg.cholesky(jittered(variance[np.ix_(seen, seen)])))
@@ -108,7 +110,12 @@ def sandwich(
             normal = NormalLikelihood(root, root @ fit.coefficients + residuals)
             return normal if len(mode) == p else _with_dispersion(normal, rows, likelihood, fit, inverse_curvature)
         excess = min(length / LONGEST_IN_SDS, math.sqrt(step @ prior.precision @ step) / LONGEST_IN_PRIOR_SDS)
-        fit = fit._replace(coefficients=fit.coefficients + step / max(excess, 1))
+        # V moves with the estimate, which can make whole steps swing to and fro.
+        damping = damping / 2 if last_step @ gradient < 0 else min(1.2 * damping, 1)
+        last_step = damping * step / max(excess, 1)
+        while not likelihood(np.append(fit.coefficients + last_step, mode[p:]), 0)[0] > -LARGEST:  # a far row overflows
+            last_step /= 2
+        fit = fit._replace(coefficients=fit.coefficients + last_step)
     raise InferenceError(
         "The estimate under these sampling weights does not settle, as when a few rows hold nearly all the weight. "
         "Trim the weights, or use fewer columns."
@@ -131,7 +138,7 @@ def _sample_information(rows: Rows, fit: _Fit) -> tuple[Array, float, float]:
         weights = response.weights
         scores, curvatures = (_derivatives(rows, fit, x, response, order) / weights for order in (1, 2))
         matrix += (x * ((scores**2 - curvatures) / 2)) @ x.T
-        observed, expected = observed + weights**2 @ scores**2, expected - weights**2 @ curvatures
+        observed, expected = observed + float(weights**2 @ scores**2), expected - float(weights**2 @ curvatures)
     return matrix, observed, expected
 
 
