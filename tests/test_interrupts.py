@@ -45,8 +45,13 @@ def laplace():
 
 
 def one_wide_hessian():
-    model = fl.GLM(design(30_000, 2600), outcomes(30_000), family="binomial")
+    model = fl.GLM(design(30_000, 2600), outcomes(30_000), family="binomial", prior=fl.priors.Normal(1))
     return lambda: model.hessian(np.zeros(model.dim))
+
+
+def placing_the_default_prior():
+    X, y = design(60_000, 1000), outcomes(60_000)
+    return lambda: fl.GLM(X, y, family="binomial")
 
 
 def fit_by_importance():
@@ -114,6 +119,7 @@ CALLS = [
     glm,
     laplace,
     one_wide_hessian,
+    placing_the_default_prior,
     fit_by_importance,
     accuracy,
     empirical_bayes,

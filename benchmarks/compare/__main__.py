@@ -14,6 +14,7 @@ COMPARISONS = [
     kernels.machine_limits,
     regression.logistic_mode,
     regression.checked_fit,
+    regression.default_prior,
     regression.two_threads,
     regression.bounds,
     density.densities,

@@ -93,7 +93,11 @@ def logistic_mode():
 
 
 def two_threads():
-    large, small = (fl.GLM(*logistic_data(*shape), family="binomial") for shape in [(1_000_000, 50), (1000, 25)])
+    options = {
+        "family": "binomial",
+        "prior": fl.priors.Normal(2.5),
+    }  # the default would find the mode while it is built
+    large, small = (fl.GLM(*logistic_data(*shape), **options) for shape in [(1_000_000, 50), (1000, 25)])
     jobs = {
         "laplace, 1e6 x 50": lambda threads: fl.laplace(large, threads=threads),
         "4 chains, 1000 x 25": lambda threads: fl.sample(small, draws=4000, rng=0, threads=threads, progress=False),
@@ -106,10 +110,28 @@ def two_threads():
 
 def checked_fit():
     """Of a model that is already built, since building it would add the same time to both."""
-    model = fl.GLM(*logistic_data(1_000_000, 20), family="binomial")
+    model = fl.GLM(*logistic_data(1_000_000, 20), family="binomial", prior=fl.priors.Normal(2.5))
     checked, plain = side_by_side(lambda: fl.fit(model).interval(), lambda: fl.fit(model, method="laplace").interval())
     detail = f"{checked * 1e3:.0f} ms against {plain * 1e3:.0f} ms unchecked"
     yield "checked fit, 1e6 x 20", f"{checked / plain:.2f} times as long", detail, "at most 2", checked / plain <= 2
+
+
+def default_prior():
+    """Whole checked fits from raw arrays. A given prior takes no pass of its own."""
+    X, y = logistic_data(1_000_000, 20)
+    fits = [
+        lambda prior=prior: fl.glm(X, y, family="binomial", prior=prior).interval()
+        for prior in (None, fl.priors.Normal(2.5))
+    ]
+    default, given = side_by_side(*fits, rounds=11, warm=True)
+    detail = f"{default * 1e3:.0f} ms against {given * 1e3:.0f} ms under a given prior"
+    yield (
+        "default prior, 1e6 x 20",
+        f"{default / given:.2f} times as long",
+        detail,
+        "at most 1.5",
+        default / given <= 1.5,
+    )
 
 
 def bounds():

@@ -17,11 +17,12 @@ class GLMMode(Job):
     def setup(self, family, p, n):
         X, y = logistic_data(n, p)
         y = 4 * y if family == "negative_binomial" else y
-        self.build = lambda: fl.GLM(X, y, family=fl.families.Robit(4) if family == "robit" else family)
+        family = fl.families.Robit(4) if family == "robit" else family
+        self.build = lambda prior=None: fl.GLM(X, y, family=family, prior=prior)
         self.job = lambda: fl.laplace(self.build())
 
     def track_passes_over_x(self, *_):
-        model = self.build()
+        model = self.build(fl.priors.Normal(2.5))  # the default would find the mode while it is built
         return maximise(model.target(), model.start()).evaluations
 
     track_passes_over_x.unit = "passes"

@@ -17,14 +17,19 @@ NEAR = 2e-11  # a decrement from which Newton's method ends in one step
 MAX_STEPS = 25
 
 
-def approach(target_on: Callable[[int], Target], point: Array, rows: int, concave: bool) -> Array:
-    """`target_on(every)` reads one block of rows in so many. Its mode is a start, and its Hessian a metric for BFGS."""
+def approach(target_on: Callable[[int], Target], point: Array, rows: int, concave: bool, near: float = NEAR) -> Array:
+    """`target_on(every)` reads one block of rows in so many. Its mode is a start, and its Hessian a metric for BFGS.
+
+    That stops once the decrement is about `near`.
+    """
     every = min(max(rows // max(PILOT_ROWS * len(point), LEAST_ROWS), 4), SPARSEST)
     if rows < every * max(FEWEST_PILOT_ROWS * len(point), LEAST_ROWS):
         return point
     if concave and rows < every * PILOT_ROWS * len(point):  # so few rows' mode is not worth their Hessians
         pilot = maximise(target_on(every), point, max_iterations=0)
-        return quasi_newton(target_on(1), point, -pilot.hessian) if math.isfinite(pilot.log_determinant) else point
+        return (
+            quasi_newton(target_on(1), point, -pilot.hessian, near) if math.isfinite(pilot.log_determinant) else point
+        )
     pilot = maximise(target_on(every), point, tolerance=len(point), max_iterations=12)
     if pilot.outcome != Outcome.CONVERGED:
         return point
@@ -34,10 +39,12 @@ def approach(target_on: Callable[[int], Target], point: Array, rows: int, concav
     evaluated = whole(pilot.point, 1)
     if not evaluated[0] > pilot.value - abs(pilot.value) - rows:  # a far row that the pilot missed has blown up
         return point
-    return quasi_newton(whole, pilot.point, -pilot.hessian, evaluated)
+    return quasi_newton(whole, pilot.point, -pilot.hessian, near, evaluated)
 
 
-def quasi_newton(target: Target, point: Array, metric: Array, evaluated: tuple[Any, ...] | None = None) -> Array:
+def quasi_newton(
+    target: Target, point: Array, metric: Array, near: float, evaluated: tuple[Any, ...] | None = None
+) -> Array:
     """BFGS. It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians.
 
     `evaluated` is the value and the gradient at the point, if they are known.
@@ -57,7 +64,7 @@ def quasi_newton(target: Target, point: Array, metric: Array, evaluated: tuple[A
         for (move, change, _, curvature), amount in zip(history, reversed(amounts), strict=True):
             step = step + (amount - change @ step / curvature) * move
         decrements.append(step @ gradient)
-        if decrements[-1] ** 2 < NEAR * min(decrements[-2], 1000 * decrements[-1]):  # at this rate, the step gets there
+        if decrements[-1] ** 2 < near * min(decrements[-2], 1000 * decrements[-1]):  # at this rate, the step gets there
             return point + step
         if not decrements[-1] < decrements[-4] / 10:
             return point

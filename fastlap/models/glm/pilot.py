@@ -18,7 +18,8 @@ MAX_TURNS = 12
 CLEAR_GAIN = 1.0  # in log-likelihood
 MAX_NEWTON_STEPS = 60  # separated data take about 30 under the first prior
 COSTLY_HESSIAN = 1e7  # multiplications, from which a few gradients under BFGS cost less than one more Hessian
-AT_MODE = 1e-9  # a squared distance in sds, from which one Newton step is as good as several
+# A fit will do for the leverages once its linear predictors are this near the mode's, in root mean square.
+ETA_TOLERANCE = 1e-5
 
 
 class Pilot:
@@ -35,11 +36,12 @@ class Pilot:
         def target(every: int) -> Target:
             return Penalised(self._likelihood(every), compiled)
 
-        point = approach(target, start, self._summary.n, self._family.log_concave) if from_afar else start
+        near = ETA_TOLERANCE**2 * self._summary.n / len(start)  # as a decrement, if a row's information is about 1
+        point = approach(target, start, self._summary.n, self._family.log_concave, near) if from_afar else start
         if point is not start:
             information = self.information(point)
             step, gradient = _newton_step(point, information, prior)
-            if step @ gradient < AT_MODE:
+            if step @ gradient < 50 * near:  # BFGS only predicts its last decrement
                 return point, information
         point = maximise(target(1), point, max_iterations=MAX_NEWTON_STEPS).point
         return point, self.information(point)
@@ -64,7 +66,7 @@ class Pilot:
         if n * p**2 < COSTLY_HESSIAN or (step @ gradient) ** 2 * p / n < NEAR or not self._family.log_concave:
             return point + step
         target = Penalised(self._likelihood(), prior.compile())
-        return quasi_newton(target, point + step, jittered(information.matrix + prior.precision))
+        return quasi_newton(target, point + step, jittered(information.matrix + prior.precision), NEAR)
 
     def pseudo_observations(self, point: Array, cov: Array, law: PseudoLaw) -> Array:
         """Their precision, where they are shared by the leverages that this covariance gives."""

@@ -85,6 +85,8 @@ def sandwich(
             f"weight_kind='sampling' takes its variances from the residuals, and {rows.n} rows leave too few for "
             f"{default.rank} coefficients. Use fewer columns."
         )
+    if not default.rank:
+        raise ValueError("Every column of X is zero, so there is nothing to estimate. Add a predictor or an intercept.")
     if optimum.outcome != Outcome.CONVERGED:
         raise InferenceError(
             "weight_kind='sampling' takes its variances from the residuals, and the weighted fit has no mode, as when "
