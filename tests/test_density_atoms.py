@@ -39,6 +39,7 @@ DISCRETE = {
     "visits": lambda rng: rng.negative_binomial(0.5, 0.1, 3000),
     "few counts": lambda rng: rng.poisson(3, 25),
     "counts clear of zero": lambda rng: rng.poisson(12, 2000),
+    "counts far from zero": lambda rng: rng.poisson(30, 10_000),
     "successes": lambda rng: rng.binomial(10, 0.5, 5000),
     "zero-inflated counts": lambda rng: inflated(rng.poisson(10, 2000), 0.3, rng),
     "a stray value": lambda rng: np.append(rng.poisson(3, 5000), 2.5),
@@ -95,7 +96,7 @@ def test_unseen_values_keep_a_chance_and_impossible_ones_do_not():
 
 
 def test_resolution_settles_whether_data_are_discrete(rng):
-    counts = rng.poisson(60, 3000)
+    counts = np.round(rng.normal(60, 60**0.5, 3000))
     assert not quick(counts).atoms()
     assert quick(counts, resolution="discrete").cdf(55) == pytest.approx(np.mean(counts <= 55))
     assert quick(rng.poisson(4, 3000), resolution=1).model.resolution == 1

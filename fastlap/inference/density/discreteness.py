@@ -25,6 +25,9 @@ TOP_RATING, NEAR_ORIGIN, COUNT_SDS = 12, 15, 5
 # need only have one value with `CROWDED` of the data.
 COUNT_STEPS, AT_ORIGIN, CROWDED = 10, 2, 0.025
 LEAST_COUNTS = 10  # observations
+# Further from zero, counts are known by a variance and a skewness within this many standard errors of a Poisson's,
+# and a skewness this many above zero. Of rounded normals whose variance happens to be their mean, 1 in 100 pass.
+POISSON_ERRORS, CLEAR_SKEWNESS = 3.5, 2.33
 
 MOST_ATOMS = 8  # more values than this that stand out are heaps or repeated rows, unless they tower over the others
 TOWERING, TOWERING_AT_END = 4, 3  # by these factors, in copies after the first
@@ -98,6 +101,18 @@ def are_counts(sketch: Sketch, step: float, origin: float) -> bool:
     crowded = end - start < 0.5 / CROWDED + 0.5 or sketch.ties.max() > max(CROWDED * total, 2 * LEAST_COUNTS)
     coarse = end - start < COUNT_STEPS + 0.5 or (crowded and start < AT_ORIGIN + 0.5)
     return bool(distances.max() < TOP_RATING + 0.5 or (coarse and start < NEAR_ORIGIN + 0.5 and mean <= COUNT_SDS * sd))
+
+
+def are_poisson(sketch: Sketch) -> bool:
+    """Whether whole numbers have a Poisson's variance, and its skewness rather than a rounded normal's.
+
+    That skewness, 1 / sd, shows from about the sample size at which a curve's half step would put a probability off.
+    """
+    total, mean = float(sketch.counts.sum()), float(np.average(sketch.values, weights=sketch.counts))
+    variance, third = (float(np.average((sketch.values - mean) ** k, weights=sketch.counts)) for k in (2, 3))
+    skewness, error = third / variance**1.5, math.sqrt(6 / total)
+    dispersed = abs(variance / mean - 1) < POISSON_ERRORS * math.sqrt(2 / total)
+    return dispersed and CLEAR_SKEWNESS * error < skewness < 1 / math.sqrt(mean) + POISSON_ERRORS * error
 
 
 def are_whole(sketch: Sketch, step: float) -> bool:

@@ -13,6 +13,7 @@ from fastlap.inference.density.discreteness import (
     RATIO_INSIDE,
     TOP_RATING,
     are_counts,
+    are_poisson,
     are_whole,
     grid_of,
     is_discrete,
@@ -105,6 +106,8 @@ def _is_rest_discrete(sketch: Sketch, found: Indices, step: float, periodic: boo
         return True
     if not step or (periodic and len(rest.values) > TOP_RATING):
         return False
+    if are_whole(rest, step) and are_poisson(rest):
+        return True
     origins = [*np.intersect1d(sketch.values[found], sketch.values[[0, -1]]), *[0.0] * may_count_from_zero(rest, step)]
     return any(are_counts(rest, step, origin) for origin in origins)
 
