@@ -330,6 +330,7 @@ def test_the_shapes_prior_reaches_as_far_as_the_data_allow(rng):
     model = fl.GLM(np.empty((150, 0)), y, family="negative_binomial")
     shapes = np.geomspace(0.1, 10, 2000)
     profile = stats.nbinom(shapes[:, None], (shapes / (shapes + y.mean()))[:, None]).logpmf(y).sum(axis=1)
+    profile -= np.log(150 / (1 / y.mean() + 1 / shapes)) / 2  # the intercept is integrated out
     limit = shapes[profile > profile.max() - 2].max()
     assert float(model.notes()[-1].split()[-1]) == pytest.approx(limit, rel=0.02)
     assert fl.GLM(np.empty((150, 0)), y, family="negative_binomial", prior=Normal(0.1)).notes()[-1] == model.notes()[-1]

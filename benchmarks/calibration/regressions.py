@@ -134,7 +134,11 @@ def outcomes(design, family, count, seed, rows=ROWS, only_regular=False):
         X, y, truth, effect, regular = simulate(design, family, rng, rows)
         if regular or not only_regular:
             given = fl.families.Robit(3) if family == "robit" else family
-            low, high = fl.glm(X, y, family=given, rng=rng, threads=1, progress=False).interval().T
+            try:
+                low, high = fl.glm(X, y, family=given, rng=rng, threads=1, progress=False).interval().T
+            except fl.InferenceError as error:  # which counts as a miss
+                print(design.__name__, family, index, error, file=sys.stderr)
+                low = high = truth
             covered, p = (low < truth) & (truth < high), 1 + X.shape[1]
             yield Outcome(design.__name__, family, effect, len(y), regular, covered[:p], covered[p:])
 

@@ -8,28 +8,41 @@ from fastlap._core.target import Target
 from fastlap._types import Array
 
 SUPPORTED = 2.0  # nats below the best likelihood, as at the end of a 95% interval
-# Steps in the log, up from the mode. Where the data rule out even the first, any prior of this width is negligible.
+# Steps in the log, away from the peak. Where the data rule out even the first, any prior of this width is negligible.
 STEPS = np.geomspace(0.1, 30, 16)
 
 
-def upper_limit(likelihood: Target, mode: Array, most: float) -> float:
+def upper_limit(likelihood: Target, prior_precision: Array, mode: Array, most: float) -> float:
     """The largest dispersion that the data support, to be the mean of its exponential prior.
 
     A negative binomial's likelihood levels off as its shape grows. However firmly the data reject that limit, a prior
     that reaches far towards it leaves the posterior a thin, long tail there, which then sets the shape's mean and sd.
     This prior stops soon after the data do. Where they stop it is flat in the log, and so does not move an interval.
 
-    The log dispersion is the last coordinate. The coefficients, whose fit hardly depends on it, stay at the mode.
+    The log dispersion is the last coordinate. The coefficients, whose fit hardly depends on it, stay at the mode, and
+    are integrated out as Cox and Reid do. Without that, many coefficients would make the data look nearer to Poisson.
     """
-    if mode[-1] >= math.log(most):
-        return most
-    logs = np.minimum(mode[-1] + np.append(0, STEPS), math.log(most))
-    values = likelihood.values(np.column_stack([np.tile(mode[:-1], (len(logs), 1)), logs]))
-    falls = np.maximum.accumulate(np.maximum.accumulate(values) - values)
-    if falls[-1] < SUPPORTED:
-        return most
-    past = int(np.argmax(falls >= SUPPORTED))
-    return math.exp(np.interp(math.sqrt(SUPPORTED), np.sqrt(falls[past - 1 : past + 1]), logs[past - 1 : past + 1]))
+
+    def adjusted(log_dispersion: float) -> float:
+        value, _, hessian = likelihood(np.append(mode[:-1], log_dispersion), 2)
+        return value - np.linalg.slogdet(prior_precision - hessian[:-1, :-1])[1] / 2
+
+    top = math.log(most)
+    peak = min(mode[-1], top)
+    best = adjusted(peak)
+    for below in peak - STEPS:
+        if not (value := adjusted(below)) > best:
+            break
+        peak, best = below, value
+    last, last_fall = peak, 0.0
+    for above in np.minimum(peak + STEPS, top):
+        best = max(best, value := adjusted(above))
+        if (fall := best - value) >= SUPPORTED:  # its root is about linear in the log dispersion
+            return math.exp(np.interp(math.sqrt(SUPPORTED), np.sqrt([last_fall, fall]), [last, above]))
+        if above == top:
+            break
+        last, last_fall = above, fall
+    return most
 
 
 def least_sigma(squares: Target, point: Array, n: float, prior_mean: float) -> float:

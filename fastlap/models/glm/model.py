@@ -127,7 +127,8 @@ class GLM(Model):
 
     def _limit_dispersion_prior(self, threads: int) -> None:
         reference, optimum = self.default_fit(threads)
-        limit = upper_limit(reference._likelihood(threads), optimum.point, self._guess.dispersion_mean)
+        precision = reference.prior_precision(optimum.point)[:-1, :-1]
+        limit = upper_limit(reference._likelihood(threads), precision, optimum.point, self._guess.dispersion_mean)
         self._guess = self._guess._replace(dispersion=math.exp(optimum.point[-1]), dispersion_mean=limit)
 
     def _use_sandwich(self, threads: int) -> None:
