@@ -1,4 +1,4 @@
-"""Bayesian posteriors in milliseconds, with no compile wait, and a measure of how far to trust them."""
+"""Bayesian posteriors in milliseconds, and a measure of how far to trust them."""
 
 from fastlap import bases, families, kernels, priors, theory
 from fastlap.api import density, glm

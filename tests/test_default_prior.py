@@ -259,6 +259,15 @@ def test_a_strong_effect_among_more_columns_than_rows(rng):
     assert 0 < low < 5 < high
 
 
+def test_an_uncentred_product_among_more_columns_than_rows(rng):
+    X, _, eta = calendar_designs(100, rng)["interaction"]
+    X = np.column_stack([X, rng.normal(size=(100, 120))])
+    model = fl.GLM(X, 2 * eta + rng.normal(size=100) / 2, family=fl.families.Gaussian(0.5))
+    lap, form = fl.laplace(model), model.prior.form(model.names)
+    assert abs(lap.mode[3] - 1) < 3 * lap.sd[3] < 1
+    assert form.log_constant == pytest.approx(np.linalg.slogdet(form.root())[1] - 62 * np.log(2 * np.pi))
+
+
 def test_redundant_columns_are_not_taken_for_too_many(rng):
     X, scaled, eta = calendar_designs(120, rng)["interaction"]
     person = np.arange(120) // 2

@@ -91,7 +91,9 @@ def place_default_prior(
     centre, recoded = layout.intercept_only(guess.level), recode(given, family, layout, threads)
     if _is_wide(family, given.response, layout, recoded.rank):
         design, effect = Design.of(given, Shear(), family, layout, guess, threads), LARGE_EFFECT * guess.unit
-        form, start = wide_ridge(Pilot(design, family, guess, threads), layout, centre, effect)
+        form, start = wide_ridge(
+            Pilot(design, family, guess, threads), given.gram(family, threads), layout, centre, effect
+        )
         description = (
             "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that "
             f"gives the linear predictor an sd of {effect:.3g}"

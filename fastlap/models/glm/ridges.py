@@ -5,15 +5,17 @@ pseudo-observations, depend on how the columns are coded, though not on their un
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import eigh
 
-from fastlap._linalg import inverse, jittered
-from fastlap._types import Array, Mask
+from fastlap._linalg import LOG_2PI, inverse, jittered
+from fastlap._types import Array, Indices, Mask
 from fastlap.models.glm.layout import Layout
 from fastlap.models.glm.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.models.glm.recoding import Recoded
+from fastlap.models.glm.rows import Information
 from fastlap.priors.gaussian import GaussianForm
 
 # Under separation, a standardised slope's sd as a share of a large effect: 1 for the logit, as in scikit-learn.
@@ -21,32 +23,65 @@ SEPARATED_SLOPE = 0.4
 # A combination of standardised columns with less variance than this is taken to come from their coding, as where a
 # product is not centred. Measurements seldom agree so closely, and the ridge would force its effect to zero.
 CODED_VARIANCE = 1e-3
+ROUNDED_VARIANCE = 1e-11  # below this it is taken as none, since Newton's method could not resolve it
+MOST_TWINS = 12
 CLEAR_EFFECT = 2.0  # sds from zero, from which the ridge yields to an effect
 DUMMY_SPREAD = 0.5  # a balanced dummy's sd. A rare one's own would give it a very wide prior
 
 
-def wide_ridge(pilot: Pilot, layout: Layout, centre: Array, effect: float) -> tuple[GaussianForm, Array]:
+def wide_ridge(
+    pilot: Pilot, gram: Information, layout: Layout, centre: Array, effect: float
+) -> tuple[GaussianForm, Array]:
     """The whole prior where the columns can fit any data, and the mode under it.
 
     The slopes share one large effect equally. Any that is fitted as larger than its share gets its own size as its sd,
     so that a few strong effects come through.
     """
     slopes = np.arange(layout.p) != layout.intercept
-    least = effect / _shared_scales(layout, slopes)
+    scales, (twins, components) = _shared_scales(layout, slopes) / effect, _twin_components(gram, layout)
+    single, log_determinant = slopes.copy(), np.linalg.slogdet(components * scales[twins])[1]
+    single[twins] = False
+    # The rows that are not diagonal: the twins' components, and then the linear predictor at the columns' means.
+    rows = np.zeros((len(twins), layout.p))
+    rows[:, twins] = components * scales[twins]
     at_means = np.empty((0, layout.p))
     if layout.intercept is not None:
         at_means = (layout.means - layout.shifts)[None] / effect
 
-    def ridge(sds: Array) -> GaussianForm:
-        return GaussianForm.diagonal(slopes / sds, centre).with_rows(at_means, np.eye(layout.p)[~slopes])
+    def ridge(widths: Array) -> GaussianForm:
+        form, twin_widths = GaussianForm.diagonal(single * scales / widths, centre), widths[twins]
+        log_constant = form.log_constant + log_determinant - np.log(twin_widths).sum() - len(twins) * LOG_2PI / 2
+        form = replace(form, rows=rows / twin_widths[:, None], rank=form.rank + len(twins), log_constant=log_constant)
+        return form.with_rows(at_means, np.eye(layout.p)[~slopes])
 
-    sds, point = least, centre
+    widths, point = np.ones(layout.p), centre
     for turn in range(MAX_TURNS):
-        point = pilot.fit(ridge(sds), point, from_afar=turn == 0)[0]
-        last, sds = sds, np.maximum(least, np.abs(point) * slopes)
-        if np.all(np.abs(sds / last - 1) < SETTLED):
+        point = pilot.fit(ridge(widths), point, from_afar=turn == 0)[0]
+        scores = single * scales * point
+        scores[twins] = rows @ point
+        last, widths = widths, np.maximum(np.abs(scores), 1)
+        if np.all(np.abs(widths / last - 1) < SETTLED):
             break
-    return ridge(sds), point
+    return ridge(widths), point
+
+
+def _twin_components(gram: Information, layout: Layout) -> tuple[Indices, Array]:
+    """The few columns that all but equal another, and their principal components as rows.
+
+    Those that come from the coding are scaled to a variance of 1, like a column. Where many columns have twins, as in
+    a spectrum, they are measurements, and none is returned.
+    """
+    means = gram.column_sums / gram.total * (layout.intercept is not None)
+    cov = gram.matrix / gram.total - np.outer(means, means)
+    varying = np.flatnonzero(np.diagonal(cov) > ROUNDED_VARIANCE * means**2)
+    sds = np.sqrt(cov[varying, varying])
+    correlations = cov[np.ix_(varying, varying)] / sds / sds[:, None]
+    unshared = 1 - correlations**2
+    has_twin = ((unshared > ROUNDED_VARIANCE) & (unshared < CODED_VARIANCE)).any(axis=0)
+    has_twin &= has_twin.sum() <= MOST_TWINS
+    variances, axes = np.linalg.eigh(correlations[np.ix_(has_twin, has_twin)])
+    coded = (variances > ROUNDED_VARIANCE) & (variances < CODED_VARIANCE)
+    return varying[has_twin], (axes * np.sqrt(np.where(coded, variances, 1))).T
 
 
 def aliased_ridge(recoded: Recoded, layout: Layout, effect: float) -> Array | float:
