@@ -115,7 +115,7 @@ cdef class Survey:
         return -self.watch.interrupted
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
-        cdef Py_ssize_t i, j, n, block, p = self.rows.p, blocks = self.rows.matrix.blocks, chunks = self.sums.shape[0]
+        cdef Py_ssize_t i, j, n, block, blocks = self.rows.matrix.blocks, chunks = self.sums.shape[0]
         cdef Py_ssize_t quantities = self.cov.shape[0]
         cdef double* weights = &self.scratch[worker * self.scratch_size]
         cdef double* log_weights = weights + STRIDE
