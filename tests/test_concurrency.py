@@ -49,7 +49,7 @@ def custom(rng, threads):
 
 
 def sample(rng, threads):
-    model = fl.GLM(*regression(rng, 300, 4), family="probit", threads=threads)
+    model = fl.GLM(*regression(rng, 3000, 4), family="probit", threads=threads)  # long enough to watch
     return (fl.sample(model, draws=300, rng=1, threads=threads).values,)
 
 
