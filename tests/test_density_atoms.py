@@ -102,6 +102,14 @@ def test_resolution_settles_whether_data_are_discrete(rng):
     assert quick(rng.poisson(4, 3000), resolution=1).model.resolution == 1
 
 
+def test_a_baseline_visit_is_an_atom_among_heaped_later_ones(rng):
+    planned = np.repeat([0, 14, 28, 42, 56, 70], 300)
+    days = planned + (planned > 0) * np.round(rng.exponential(5, 1800)) * (rng.random(1800) < 0.5)
+    fit = fl.density(days, rng=0)
+    assert fit.probability(high=0).value == pytest.approx(1 / 6, abs=1 / 1800)
+    assert fit.quantile(0.05).value == 0
+
+
 def test_widely_spread_counts_have_no_negative_quantile(rng):
     fit = fl.density(rng.negative_binomial(1, 0.01, 100), rng=0)
     assert not fit.atoms()

@@ -140,6 +140,10 @@ def point_masses(sketch: Sketch, step: float, periodic: bool) -> tuple[Indices, 
     found = np.flatnonzero(clear & (ties >= np.where(ends, LEAST_AT_END, LEAST_INSIDE)))
     # Inside a grid, a spike among others is more likely a heap however few they are.
     doubted = (_is_crowd(sketch, spikes, step) | (bool(step) & ~ends)) & ~isolated
+    gaps = np.diff(sketch.values)
+    if step and len(gaps) > 2 * NEIGHBOURS and np.median(gaps) < 1.5 * step:
+        # A heap would draw on the values beside it, so a heavy end with none beside it is no heap.
+        doubted[[0, -1]] &= (ties[[0, -1]] < HEAVY_END * total) | (gaps[[0, -1]] < NEIGHBOURS * step) | periodic
     found = found[~doubted[found] | ends[found] | (ties[found] >= TOWERING_SHARE * total)]
     found = np.array(
         [j for j in found.tolist() if not doubted[j] or _towers(j, ties, spikes & ~isolated, ends[j])], np.intp

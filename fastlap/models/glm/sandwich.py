@@ -2,7 +2,7 @@
 
 Weighted log-likelihoods add up to an estimate of the population's, so their maximum is right. Their curvature H is
 not a precision, however, whatever the weights are scaled to. The estimate's covariance is H^-1 V H^-1, where V is the
-variance of the weighted score, which the rows' own scores give (Binder, 1983).
+variance of the weighted score, which the rows' own scores give.
 """
 
 import functools
@@ -115,7 +115,9 @@ def sandwich(
         # V moves with the estimate, which can make whole steps swing to and fro.
         damping = damping / 2 if last_step @ gradient < 0 else min(1.2 * damping, 1)
         last_step = damping * step / max(excess, 1)
-        while not likelihood(np.append(fit.coefficients + last_step, mode[p:]), 0)[0] > -LARGEST:  # a far row overflows
+        for _ in range(MAX_STEPS):  # halved while a far row overflows
+            if likelihood(np.append(fit.coefficients + last_step, mode[p:]), 0)[0] > -LARGEST:
+                break
             last_step /= 2
         fit = fit._replace(coefficients=fit.coefficients + last_step)
     raise InferenceError(
