@@ -102,3 +102,10 @@ def test_heaps_keep_their_weights(rng):
     assert "heaped" in str(fit)
     assert len(modes(fit, grid[0], grid[-1])) == 1
     assert np.abs(fit.cdf(grid) - AGES.cdf(grid)).max() < stats.kstwobign.ppf(0.999) / np.sqrt(fit.n)
+
+
+def test_a_fractional_count_ends_in_a_lighter_copy(rng):
+    x, weights = rng.normal(size=40), np.append([2.5, 0, 0.25], np.ones(37))
+    fit = fl.density(x, weights=weights, rng=0)
+    each, table = (fit.to_arviz(x, given).log_likelihood["x"].values[0, 0] for given in (np.ones(40), weights))
+    assert_allclose(table[:5], each[[0, 0, 0, 2, 3]] * [1, 1, 0.5, 0.25, 1])

@@ -9,6 +9,7 @@ from fastlap import _checks
 
 # Beyond this, rounding error in the log-likelihood nears the differences that a sampler acts on.
 MAX_TOTAL = 1e12
+WHAT_WEIGHTS_ARE = "A weight is a count, or the inverse of a chance of being sampled."
 
 
 def column(name: str, value: ArrayLike) -> NDArray[Any]:
@@ -58,7 +59,7 @@ def require_length(name: str, array: NDArray[Any], owner: str, n: int) -> None:
 
 def refuse_bad_weights(weights: NDArray[Any]) -> None:
     _checks.refuse_non_finite("weights", weights)
-    _checks.refuse_entries("weights", weights, weights < 0, "negative", "Weights are counts of observations.")
+    _checks.refuse_entries("weights", weights, weights < 0, "negative", WHAT_WEIGHTS_ARE)
 
 
 def require_total(total: float) -> float:

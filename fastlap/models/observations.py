@@ -19,7 +19,7 @@ from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis
 from fastlap.bases.spaces import ProductSpace
 from fastlap.bases.tensor import MAX_FACTORS
-from fastlap.models.columns import column, require_length, require_total, shared_index
+from fastlap.models.columns import WHAT_WEIGHTS_ARE, column, column_labels, require_length, require_total, shared_index
 from fastlap.models.sources import InMemory, OnDask, Source, T, is_dask
 from fastlap.models.weights import WeightKind, WeightSums, refuse_unless_counts, require_weight_kind
 
@@ -208,12 +208,8 @@ def read_sample(
             refuse_unless_counts(sums)
         total, weighting = require_total(sums.total), Weighting("counts", sums.rows)
     if columns > 1:
-        return Table(source, total, weighting, stages, column_labels(x), columns)
+        return Table(source, total, weighting, stages, column_labels(x) or [], columns)
     return Observations(source, total, weighting, "x", stages)
-
-
-def column_labels(x: Any) -> list[Any]:
-    return list(getattr(x, "columns", []))
 
 
 def own_name(x: Any) -> list[Any]:
@@ -241,7 +237,7 @@ def _sizes(source: Source) -> tuple[int, WeightSums]:
     if faulty:
         for test, fault, remedy in [
             (lambda w: ~np.isfinite(w), "NaN, missing or infinite", "Remove or replace them."),
-            (lambda w: w < 0, "negative", "A weight is a count, or the inverse of a chance of being sampled."),
+            (lambda w: w < 0, "negative", WHAT_WEIGHTS_ARE),
         ]:
             find = functools.partial(_bad_weights, test)
             source.reduce(find, operator.add).refuse("weights", fault, remedy)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import norm
 
 from fastlap import _checks
-from fastlap._types import Array
+from fastlap._types import Array, Indices
 
 WeightKind: TypeAlias = Literal["counts", "sampling"]
 
@@ -65,3 +65,18 @@ def refuse_unless_counts(sums: WeightSums) -> None:
             f"{sums.total:.3g} observations. Pass weight_kind='sampling' for survey, inverse-probability or other "
             "relative weights, or weight_kind='counts' if they do count observations."
         )
+
+
+def copies_of(weights: Array, weight_kind: WeightKind | None) -> Array:
+    """How many observations each row stands for in cross-validation: its count rounded up, or one if it was sampled."""
+    present = np.sign(weights)
+    return present if weight_kind == "sampling" else np.maximum(np.ceil(weights - WHOLE_WITHIN), present)
+
+
+def split_into_copies(weights: Array, copies: Array) -> tuple[Indices, Array]:
+    """The row and the weight of each observation. All have weight 1 but a row's last, which has what is left."""
+    counts, present = copies.astype(np.intp), copies > 0
+    rows = np.repeat(np.arange(len(counts)), counts)
+    shares = np.ones(len(rows))
+    shares[counts.cumsum()[present] - 1] = (weights - (copies - 1))[present]
+    return rows, shares

@@ -6,7 +6,7 @@ from fastlap import _checks
 from fastlap._core.matrix import ROWS_PER_BLOCK
 from fastlap._types import Array
 from fastlap.models.glm.model import GLM
-from fastlap.models.weights import WHOLE_WITHIN
+from fastlap.models.weights import copies_of, split_into_copies
 from fastlap.results.export import Observed
 
 
@@ -34,31 +34,24 @@ def row_log_likelihoods(model: GLM, draws: Array) -> Array:
 def observations(model: GLM, draws: Array) -> Observed:
     """For cross-validation, which must leave out one observation at a time, and not all that a count stands for.
 
-    If any row is repeated, they are numbered afresh. What a fractional count has left over is a last, lighter copy.
+    If any row is repeated, they are numbered afresh.
     """
     rows, weights = model.local_rows("log_likelihood"), model.response.weights
+    copies = copies_of(weights, model.weight_kind)
     remedy = "Pass log_likelihood=False, or take fit.log_likelihood at fewer points."
-    _checks.result_shape("log_likelihood", len(draws), observation_count(model), remedy=remedy)
-    table, copies = row_log_likelihoods(model, draws), _copies(model).astype(np.intp)
+    _checks.result_shape("log_likelihood", len(draws), int(copies.sum()), remedy=remedy)
+    table = row_log_likelihoods(model, draws)
     positions = np.arange(rows.n) if rows.kept is None else rows.kept
     if copies.max() == 1:
         return Observed("y", positions, model.response.y, table if rows.kept is None else table[:, positions])
-    owners = np.repeat(np.arange(rows.n), copies)
-    shares = np.ones(len(owners))
-    shares[copies.cumsum() - 1] = weights - (copies - 1)
+    owners, shares = split_into_copies(weights, copies)
     table = table[:, positions[owners]]
     table *= shares / weights[owners]
     return Observed("y", np.arange(len(owners)), model.response.y[owners], table)
 
 
 def observation_count(model: GLM) -> int:
-    return int(_copies(model).sum())
-
-
-def _copies(model: GLM) -> Array:
-    if model.weight_kind == "sampling":
-        return np.ones(model.rows.n)
-    return np.maximum(np.ceil(model.response.weights - WHOLE_WITHIN), 1)
+    return int(copies_of(model.response.weights, model.weight_kind).sum())
 
 
 def dispersions(model: GLM, draws: Array) -> Array:

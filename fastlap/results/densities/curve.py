@@ -12,7 +12,7 @@ from fastlap._threads import serial_blas
 from fastlap._types import Array, Seed
 from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, Rule
-from fastlap.models.observations import column_labels
+from fastlap.models.columns import column_labels
 from fastlap.results.densities.distribution import Distribution
 from fastlap.results.densities.rejection import rejection_sample
 

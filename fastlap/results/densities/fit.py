@@ -14,7 +14,7 @@ from fastlap._types import Array, Indices
 from fastlap.models.columns import column, refuse_bad_weights, require_length
 from fastlap.models.log_density import LogDensity
 from fastlap.models.observations import Sample, Weighting
-from fastlap.models.weights import WeightSums
+from fastlap.models.weights import WeightSums, copies_of, split_into_copies
 from fastlap.results import export
 from fastlap.results.answers import Weighted
 from fastlap.results.densities.bands import Bands
@@ -150,14 +150,11 @@ class DensityFit(Density, KernelStandIn, Posterior):
         given = np.ones(len(x)) if weights is None else _checks.for_kernels(column("weights", weights))
         require_length("weights", given, "x", len(x))
         refuse_bad_weights(given)
-        sums = WeightSums.of(given)
-        if kind == "sampling" and sums.rows:
-            given, copies = given * (sums.effective_rows / sums.total), np.sign(given)
-        else:
-            copies = np.ceil(given) if sums.fractional else np.rint(given)
+        if kind == "sampling" and (sums := WeightSums.of(given)).rows:
+            given = given * (sums.effective_rows / sums.total)
+        copies = copies_of(given, kind)
         _checks.result_shape("x", draws, int(copies.sum()), remedy="Pass some of the rows, or none.")
-        picked = np.arange(len(x)).repeat(copies.astype(np.intp))
-        return picked, given[picked] / copies[picked]
+        return split_into_copies(given, copies)
 
     def _log_likelihoods(self, x: Array, draws: Array) -> Array:
         """Of shape (draws, rows of x)."""
