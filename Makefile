@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-CORE := $(wildcard fastlap/_core/*.pyx fastlap/_core/*.pxd fastlap/_core/c/*)
+CORE := $(wildcard fastlap/_core/*/*.pyx fastlap/_core/*/*.pxd fastlap/_core/*/*.h fastlap/_core/simd/c/*)
 PYTEST := -m pytest -q -n 2 --dist loadfile $(TESTS)
 SANITIZED := $(abspath build/sanitize)
 REPORTS := $(SANITIZED)/reports
@@ -40,7 +40,7 @@ test-install: test-wheel
 
 test-clang: build/dist/.built
 	CC=clang $(TRY) "$$(echo build/dist/*.tar.gz)[test]" \
-	-- $(patsubst %,tests/test_%.py,simd kernels families density_smoothness)
+	-- tests/core/test_simd.py tests/kernels tests/families tests/densities/test_smoothness.py
 
 test-oldest: build/dist/.built
 	$(TRY) "$$(echo $(WHEEL))[test]" $$(sed -n '/^dependencies/ { s/.*\[//; s/[]",]//g; s/>=/==/gp; }' pyproject.toml) \
@@ -49,14 +49,14 @@ test-oldest: build/dist/.built
 lint: $(VENV)/.built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlap/_core/*.pyx fastlap/_core/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlap/_core/*/*.pyx fastlap/_core/*/*.pxd
 	$(BIN)/mypy
 
 warnings:
 	mkdir -p build
-	for cc in gcc clang; do for source in fastlap/_core/c/*.c; do \
+	for cc in gcc clang; do for source in fastlap/_core/simd/c/*.c; do \
 	$$cc $(STRICT) -c $$source -o build/warnings.o || exit; done; \
-	echo '#include "fastlap/_core/c/parallel.h"' | $$cc $(STRICT) -D_GNU_SOURCE -fsyntax-only -xc - || exit; done
+	echo '#include "fastlap/_core/util/parallel.h"' | $$cc $(STRICT) -D_GNU_SOURCE -fsyntax-only -xc - || exit; done
 
 # It also needs Rscript with the logspline package.
 bench: $(VENV)/.built
@@ -69,7 +69,7 @@ asv-quick: $(VENV)/.built
 	FASTLAP_QUICK=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
 
 clean:
-	rm -rf $(VENV) .asv build *.egg-info fastlap/_core/*.so
+	rm -rf $(VENV) .asv build *.egg-info fastlap/_core/*/*.so
 
 # `build` makes the wheel from the sdist, so a file that the sdist lacks is missed here. It would add any that an old
 # SOURCES.txt names.

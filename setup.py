@@ -21,13 +21,13 @@ if SANITIZE:
 
 
 def extension(source: Path) -> Extension:
-    c_sources = sorted(CORE.glob("c/*.c")) if source.stem == "simd" else []
-    headers = sorted(CORE.glob("c/*.h")) if c_sources else [CORE / "c/parallel.h", CORE / "c/simd.h"]
+    c_sources = sorted(CORE.glob("simd/c/*.c")) if source.stem == "simd" else []
+    headers = sorted(CORE.glob("simd/c/*.h")) if c_sources else [CORE / "util/parallel.h", CORE / "simd/c/simd.h"]
     return Extension(
-        f"fastlap._core.{source.stem}",
+        ".".join(source.with_suffix("").parts),
         [str(path) for path in [source, *c_sources]],
         depends=[str(path) for path in headers],
-        include_dirs=[str(CORE / "c"), np.get_include()],
+        include_dirs=[str(CORE / "simd/c"), str(CORE / "util"), np.get_include()],
         libraries=["m"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*FLAGS, *CHECKS],
@@ -37,7 +37,7 @@ def extension(source: Path) -> Extension:
 
 setup(
     ext_modules=cythonize(
-        [extension(source) for source in sorted(CORE.glob("*.pyx"))],
+        [extension(source) for source in sorted(CORE.glob("*/*.pyx"))],
         build_dir="build/sanitize" if SANITIZE else "build",
         compiler_directives={
             "language_level": 3,

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 import fastlap as fl
 from benchmarks.suite import growth
 from benchmarks.suite.problems import logistic_data, peak_bytes
-from fastlap.models.sources import OnDask
+from fastlap._util.sources import OnDask
 
 
 def curves():

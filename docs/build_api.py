@@ -8,11 +8,11 @@ from typing import Any
 
 import fastlap as fl
 import fastlap.sklearn
-from fastlap.models.base import Model
-from fastlap.results.densities.density import Marginal
-from fastlap.results.densities.estimates import Estimate
-from fastlap.results.densities.modes import Modes
-from fastlap.results.empirical_bayes import Sensitivity
+from fastlap.densities.results.density import Marginal
+from fastlap.densities.results.estimates import Estimate
+from fastlap.densities.results.modes import Modes
+from fastlap.engine.hyperparameters.result import Sensitivity
+from fastlap.engine.model import Model
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = {"Bases": fl.bases, "Priors": fl.priors, "Families": fl.families, "Kernels": fl.kernels, "Theory": fl.theory}

@@ -1,24 +1,25 @@
 """Bayesian posteriors in milliseconds, and a measure of how far to trust them."""
 
 from fastlap import bases, families, kernels, priors, theory
-from fastlap.api import density, glm
+from fastlap.custom.model import Custom
+from fastlap.densities.api import density
+from fastlap.densities.model.log_density import LogDensity
+from fastlap.densities.results.fit import DensityFit
+from fastlap.engine.accuracy.measure import accuracy
+from fastlap.engine.accuracy.result import Accuracy
+from fastlap.engine.fit import fit
+from fastlap.engine.hyperparameters.empirical_bayes import empirical_bayes
+from fastlap.engine.hyperparameters.result import EmpiricalBayes
+from fastlap.engine.laplace.approximation import laplace
+from fastlap.engine.results.draws import Draws
+from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.posterior import Posterior
+from fastlap.engine.sample import sample
 from fastlap.errors import InferenceError
-from fastlap.inference.accuracy.measure import accuracy
-from fastlap.inference.fit import fit
-from fastlap.inference.hyper.empirical_bayes import empirical_bayes
-from fastlap.inference.laplace import laplace
-from fastlap.inference.sample import sample
-from fastlap.models.custom.model import Custom
-from fastlap.models.glm.model import GLM
-from fastlap.models.log_density import LogDensity
 from fastlap.priors import Hyper
-from fastlap.results.accuracy import Accuracy
-from fastlap.results.densities.fit import DensityFit
-from fastlap.results.draws import Draws
-from fastlap.results.empirical_bayes import EmpiricalBayes
-from fastlap.results.glm import GLMFit
-from fastlap.results.laplace import Laplace
-from fastlap.results.posterior import Posterior
+from fastlap.regression.api import glm
+from fastlap.regression.model.glm import GLM
+from fastlap.regression.results.fit import GLMFit
 
 __version__ = "0.1.0"
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastlap._types import Array
+from fastlap._util.types import Array
 
 
 class InferenceError(RuntimeError):

@@ -11,17 +11,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin, Regressor
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastlap import _checks
-from fastlap._types import Array
-from fastlap.api import Bounds, Resolution, density
+from fastlap._util import checks
+from fastlap._util.types import Array
+from fastlap._util.weights import WeightKind
 from fastlap.bases import Basis
+from fastlap.densities.api import Bounds, Resolution, density
+from fastlap.engine.fit import fit
 from fastlap.errors import InferenceError
 from fastlap.families import Binomial, Family, Gaussian, Poisson, as_family
-from fastlap.inference.fit import fit
-from fastlap.models.glm.model import GLM
-from fastlap.models.weights import WeightKind
 from fastlap.priors import Prior
-from fastlap.results.glm import GLMFit
+from fastlap.regression.model.glm import GLM
+from fastlap.regression.results.fit import GLMFit
 
 __all__ = ["DensityEstimator", "GLMClassifier", "GLMRegressor"]
 
@@ -191,7 +191,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """New observations, as rows."""
         check_is_fitted(self)
-        return self.density_.resample(_checks.count("n_samples", n_samples, 0), _seed(random_state)).T
+        return self.density_.resample(checks.count("n_samples", n_samples, 0), _seed(random_state)).T
 
 
 def _distinct_rows(X: Any, y: NDArray[Any], weights: Array | None) -> tuple[Array, Array]:
@@ -212,9 +212,9 @@ def _seed(random_state: Any) -> Any:
 def _weights(sample_weight: ArrayLike | None, X: Any) -> Array | None:
     if sample_weight is None:
         return None
-    weights = _checks.floats("sample_weight", sample_weight)
+    weights = checks.floats("sample_weight", sample_weight)
     weights = (
-        np.full(X.shape[0], weights) if weights.ndim == 0 else _checks.shaped("sample_weight", weights, X.shape[:1])
+        np.full(X.shape[0], weights) if weights.ndim == 0 else checks.shaped("sample_weight", weights, X.shape[:1])
     )
     if not weights.any():
         raise ValueError("sample_weight is all zero. Give some rows a positive weight.")

@@ -2,7 +2,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from fastlap._core import simd
+from fastlap._core.simd import simd
 
 matplotlib.use("agg")
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from children import in_child
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlap as fl
-from fastlap._lock import _lock
+from fastlap._util.lock import _lock
+from support.children import in_child
 
 
 def cauchy(v, y):

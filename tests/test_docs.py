@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import fastlap as fl
-from fastlap.inference.chains import SAMPLERS
-from fastlap.results.diagnostics import Series
+from fastlap.engine.mcmc.chains import SAMPLERS
+from fastlap.engine.results.diagnostics import Series
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -41,7 +41,7 @@ def test_the_examples_run(page, monkeypatch):
 @pytest.mark.checkout
 def test_the_added_basis_family_and_sampler_give_right_answers(tmp_path):
     (tmp_path / "added.pyx").write_text("\n".join(blocks("architecture.md", "cython")))
-    folders = np.get_include(), ROOT / "fastlap" / "_core" / "c"
+    folders = np.get_include(), ROOT / "fastlap" / "_core" / "simd" / "c"
     environment = os.environ | {"CFLAGS": " ".join(["-O0", *(f"-I{one}" for one in folders)]), "PYTHONPATH": str(ROOT)}
     command = [sys.executable, "-m", "Cython.Build.Cythonize", "-3", "-i", "added.pyx"]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)

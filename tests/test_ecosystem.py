@@ -57,7 +57,7 @@ def test_compare_and_netcdf(rng, tmp_path):
 
 def test_large_log_likelihoods_are_left_out_unless_asked_for(rng, monkeypatch):
     fit = fl.fit(fl.GLM(*frame(rng), family="gaussian"), rng=0)
-    monkeypatch.setattr("fastlap.results.posterior.USUAL_LOG_LIKELIHOODS", 1000)
+    monkeypatch.setattr("fastlap.engine.results.posterior.USUAL_LOG_LIKELIHOODS", 1000)
     assert not hasattr(fit.to_arviz(), "log_likelihood")
     assert fit.to_arviz(log_likelihood=True).log_likelihood["y"].shape[2] == 60
     with pytest.raises(TypeError, match="has no rows"):

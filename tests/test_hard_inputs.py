@@ -5,12 +5,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from children import in_child
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from test_density import modes, quick
 
 import fastlap as fl
+from support.children import in_child
+from support.densities import modes, quick
 
 PILES = {
     "mostly zeros": lambda rng: rng.poisson(0.1, 5000),

@@ -7,11 +7,11 @@ import time
 
 import numpy as np
 import pytest
-from children import command, environment, in_child
 from numpy.lib.stride_tricks import sliding_window_view
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlap as fl
+from support.children import command, environment, in_child
 
 # Each prepares a call that takes many seconds. Overlapping or repeated views keep the data small.
 rng = np.random.default_rng(0)

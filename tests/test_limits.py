@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from children import in_child
 
 import fastlap as fl
 from fastlap.bases import BSpline, Cosine, Dictionary, Fourier, Legendre, Tensor
 from fastlap.priors import Normal, Truncation
+from support.children import in_child
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and needs RLIMIT_AS to be enforced")
 UNIT = (0, 1)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from children import in_child
 from scipy import sparse
 
 import fastlap as fl
 from fastlap.priors import Flat, Normal, Sobolev, StudentT
+from support.children import in_child
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(2000, 2))

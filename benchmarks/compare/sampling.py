@@ -9,7 +9,7 @@ import fastlap as fl
 from benchmarks.prototype import numpy_mala
 from benchmarks.suite.problems import logistic_data, student_grad, student_logp, two_humps
 from benchmarks.timing import side_by_side
-from fastlap.results.diagnostics import Series
+from fastlap.engine.results.diagnostics import Series
 
 CHAINS, DRAWS, ROUNDS = 4, 2000, 3
 WARMUP = 400  # nutpie's own default

@@ -6,7 +6,7 @@ import numpy as np
 
 import fastlap as fl
 from benchmarks.suite.problems import two_humps
-from fastlap.results.answers import Sampled
+from fastlap.engine.results.answers import Sampled
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
 REPEATS = 100

@@ -3,8 +3,8 @@
 import numpy as np
 
 import fastlap as fl
-from fastlap._core.newton import maximise
-from fastlap.results.diagnostics import Series
+from fastlap._core.optimise.newton import maximise
+from fastlap.engine.results.diagnostics import Series
 
 from .problems import Job, log_density, two_humps
 

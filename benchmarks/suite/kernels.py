@@ -3,7 +3,7 @@
 import numpy as np
 
 import fastlap as fl
-from fastlap._core import simd
+from fastlap._core.simd import simd
 
 from .problems import BASES, Job, two_humps
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import fastlap as fl
-from fastlap._core.newton import maximise
+from fastlap._core.optimise.newton import maximise
 
 from .problems import Job, logistic_data
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlap._core import simd
-from fastlap._types import Array, Chunks, Mask, SimpleMap
+from fastlap._core.simd import simd
+from fastlap._util.types import Array, Chunks, Mask, SimpleMap
 from fastlap.bases.warps import Asinh, Linear, Warp
 
 

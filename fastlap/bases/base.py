@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._core.design import BLOCK, BandedDesign, DenseDesign
-from fastlap._core.log_density import Partition
-from fastlap._types import Array, Chunks
+from fastlap._core.density.design import BLOCK, BandedDesign, DenseDesign
+from fastlap._core.density.log_density import Partition
+from fastlap._util import checks
+from fastlap._util.types import Array, Chunks
 from fastlap.bases.axes import Axis, Space
 from fastlap.bases.rules import Nodes, PanelRule, Rule
 
@@ -54,8 +54,8 @@ class Basis(ABC):
     tabulated = True  # whether `partition` holds a table that grows as nodes times size
 
     def __init__(self, size: int, bounds: Any) -> None:
-        self.size = _checks.count("size", size, 1, self.max_size)
-        self.axis = bounds if isinstance(bounds, Space) else Axis(*_checks.bounds(bounds, finite=True))
+        self.size = checks.count("size", size, 1, self.max_size)
+        self.axis = bounds if isinstance(bounds, Space) else Axis(*checks.bounds(bounds, finite=True))
 
     @property
     def bounds(self) -> Any:
@@ -77,10 +77,10 @@ class Basis(ABC):
 
     def __call__(self, x: ArrayLike) -> Array:
         """The functions at each x, or each row of x, along a new last axis. A single x gives one row."""
-        x = np.atleast_1d(_checks.finite_array("x", x))
-        points, shape = _checks.points("x", x, self.axis.dimensions)
-        _checks.result_shape(f"x of shape {x.shape}", len(points), self.size)
-        _checks.refuse_entries("x", x, self.axis.outside(x), f"outside the bounds {self.bounds}", "Widen the bounds.")
+        x = np.atleast_1d(checks.finite_array("x", x))
+        points, shape = checks.points("x", x, self.axis.dimensions)
+        checks.result_shape(f"x of shape {x.shape}", len(points), self.size)
+        checks.refuse_entries("x", x, self.axis.outside(x), f"outside the bounds {self.bounds}", "Widen the bounds.")
         return self.at(self.axis.to_unit(points)).reshape(*(shape or (1,)), self.size)
 
     def __repr__(self) -> str:

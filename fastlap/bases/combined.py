@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from fastlap._core.composite import CombinedDesign
-from fastlap._core.log_density import Partition
-from fastlap._types import Array, Chunks
+from fastlap._core.density.composite import CombinedDesign
+from fastlap._core.density.log_density import Partition
+from fastlap._util.types import Array, Chunks
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.rules import Nodes, Rule
 

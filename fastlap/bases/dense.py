@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._core.design import BLOCK
-from fastlap._lazy import cached_property
-from fastlap._portable import Portable
-from fastlap._types import Array
+from fastlap._core.density.design import BLOCK
+from fastlap._util import checks
+from fastlap._util.lazy import cached_property
+from fastlap._util.portable import Portable
+from fastlap._util.types import Array
 from fastlap.bases.axes import Axis
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.rules import Nodes, PanelRule, ProductRule, Rule, gauss, per_axis
@@ -57,15 +57,15 @@ class Dictionary(Basis):
     def __init__(self, function: Callable[[Array], ArrayLike], bounds: Any) -> None:
         if not callable(function):
             raise TypeError(f"function must be a callable that maps n values to an (n, size) matrix, not {function!r}.")
-        if _checks.is_pairs(bounds):
-            _checks.count("The number of pairs in bounds", len(bounds), 1, MAX_COLUMNS)
-            axes = [Axis(*_checks.bounds(pair, finite=True)) for pair in bounds]
+        if checks.is_pairs(bounds):
+            checks.count("The number of pairs in bounds", len(bounds), 1, MAX_COLUMNS)
+            axes = [Axis(*checks.bounds(pair, finite=True)) for pair in bounds]
             bounds = ProductSpace(axes) if len(axes) > 1 else axes[0]
         super().__init__(1, bounds)
         self._label = getattr(function, "__name__", "function")
         self._function = Portable(function, f"the Dictionary's function {self._label}")
         size = self._call((1 + 14 * self.axis.lattice(7)) / 16).shape[1]
-        self.size = _checks.count("The number of functions", size, 1, self.max_size)
+        self.size = checks.count("The number of functions", size, 1, self.max_size)
 
     @property
     def function(self) -> Callable[[Array], ArrayLike]:
@@ -111,7 +111,7 @@ class Dictionary(Basis):
 
     def _call(self, u: Array) -> Array:
         x = self.axis.from_unit(u)
-        values = _checks.floats("function(x)", self.function(x))
+        values = checks.floats("function(x)", self.function(x))
         if values.ndim not in (1, 2) or len(values) != len(x):
             raise ValueError(
                 f"function(x) must have a row for each of the {len(x)} values of x, but has shape {values.shape}. "

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from fastlap._core.binning import add_moments, empty_moments
-from fastlap._types import Array, Chunks, SimpleMap
+from fastlap._core.density.binning import add_moments, empty_moments
+from fastlap._util.types import Array, Chunks, SimpleMap
 from fastlap.bases.axes import Space
 
 IDENTITY = SimpleMap(0, 1, 1, 0, curved=False)

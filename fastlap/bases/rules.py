@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastlap._core.design import BLOCK
-from fastlap._types import Array, Indices
+from fastlap._core.density.design import BLOCK
+from fastlap._util.types import Array, Indices
 
 MAX_NODES = 2**20
 # How many times finer the rule is that checks another.

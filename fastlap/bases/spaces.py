@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlap._types import Array, Mask
+from fastlap._util.types import Array, Mask
 from fastlap.bases.axes import Axis, Space
 from fastlap.bases.warps import Linear, Warp
 

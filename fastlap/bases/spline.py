@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastlap import _checks
-from fastlap._core import splines
-from fastlap._core.design import BLOCK, BandedDesign
-from fastlap._core.log_density import Partition
-from fastlap._types import Array, Chunks
+from fastlap._core.density import splines
+from fastlap._core.density.design import BLOCK, BandedDesign
+from fastlap._core.density.log_density import Partition
+from fastlap._util import checks
+from fastlap._util.types import Array, Chunks
 from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.combined import Combined
@@ -27,8 +27,8 @@ class BSpline(Basis):
     label = "spline"
 
     def __init__(self, size: int, bounds: Any, degree: int = 3) -> None:
-        self.degree = _checks.count("degree", degree, 0, 7)
-        super().__init__(_checks.count("size", size, max(2, self.degree + 1), self.max_size), bounds)
+        self.degree = checks.count("degree", degree, 0, 7)
+        super().__init__(checks.count("size", size, max(2, self.degree + 1), self.max_size), bounds)
         self.intervals = self.size - self.degree
         self.knots = np.arange(-self.degree, self.size + 1) / self.intervals
 
@@ -70,7 +70,7 @@ class BSpline(Basis):
         if nodes is None:
             parts = math.ceil(32 / self.intervals)
         else:
-            parts = math.ceil(_checks.count("nodes", nodes, self.intervals) / (BLOCK * self.intervals))
+            parts = math.ceil(checks.count("nodes", nodes, self.intervals) / (BLOCK * self.intervals))
         steps = np.arange(self.intervals * parts + 1) / parts
         return PanelRule(np.interp(steps, np.arange(self.intervals + 1), self.breaks), nodes)
 

@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from fastlap import _checks
-from fastlap._core.composite import TensorDesign
-from fastlap._core.log_density import Partition
-from fastlap._types import Array, Chunks
+from fastlap._core.density.composite import TensorDesign
+from fastlap._core.density.log_density import Partition
+from fastlap._util import checks
+from fastlap._util.types import Array, Chunks
 from fastlap.bases.axes import Axis
 from fastlap.bases.base import Basis, Penalty, refuse_large_table
 from fastlap.bases.rules import ProductRule, Rule, per_axis
@@ -36,13 +36,13 @@ class Tensor(Basis):
             raise ValueError(f"Tensor takes 2 or 3 bases, not {len(bases)}. For more columns, use a Dictionary.")
         axes = []
         for basis in bases:
-            _checks.instance("Each argument of Tensor", basis, Basis, "fl.bases.BSpline(10, (0, 1))")
+            checks.instance("Each argument of Tensor", basis, Basis, "fl.bases.BSpline(10, (0, 1))")
             if not isinstance(basis.axis, Axis):
                 raise ValueError(f"Each argument of Tensor must be a basis for one column, not {basis}.")
             axes.append(basis.axis)
         self.factors, self.shape = bases, tuple(basis.size + (basis.level is None) for basis in bases)
         self.skipped = int(all(basis.level is None for basis in bases))
-        size = _checks.count("The number of products", math.prod(self.shape) - self.skipped, 1, self.max_size)
+        size = checks.count("The number of products", math.prod(self.shape) - self.skipped, 1, self.max_size)
         super().__init__(size, ProductSpace(axes))
 
     def __repr__(self) -> str:

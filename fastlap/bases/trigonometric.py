@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastlap._core.design import TrigonometricDesign, circle_shape
-from fastlap._core.log_density import Partition
-from fastlap._types import Array, Chunks
+from fastlap._core.density.design import TrigonometricDesign, circle_shape
+from fastlap._core.density.log_density import Partition
+from fastlap._util.types import Array, Chunks
 from fastlap.bases.base import Basis, Penalty, refuse_large_table
 from fastlap.bases.moments import bin_moments, equivalent_points
 from fastlap.bases.rules import MidpointRule, Rule

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastlap._core import simd
-from fastlap._types import Array
+from fastlap._core.simd import simd
+from fastlap._util.types import Array
 
 
 class Linear:

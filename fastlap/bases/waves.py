@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.polynomial import legendre
 
-from fastlap._types import Array
+from fastlap._util.types import Array
 from fastlap.bases.axes import Space
 from fastlap.bases.combined import Combined
 from fastlap.bases.dense import Legendre

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._core import target
-from fastlap._types import Array
+from fastlap._core.targets import target
+from fastlap._util import checks
+from fastlap._util.types import Array
 from fastlap.bases import Basis
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Prior(ABC):
 def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
     if isinstance(value, int | float) and math.isfinite(value):
         return np.array(value, np.float64)
-    array = _checks.finite_array(name, value).copy()
+    array = checks.finite_array(name, value).copy()
     if array.ndim > max_rank or len(set(array.shape)) > 1 or array.size == 0:
         forms = "a number or a vector" if max_rank == 1 else "a number, a vector or a square matrix"
         raise ValueError(f"{name} must be {forms}, not an array of shape {array.shape}.")
@@ -77,8 +77,8 @@ def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
 def scale_parameter(value: ArrayLike) -> Array:
     scale = parameter("scale", value, max_rank=1)
     if np.count_nonzero(tiny := scale < 1e-150):
-        _checks.refuse_entries("scale", scale, scale <= 0, "not positive", "Give standard deviations.")
-        _checks.refuse_entries("scale", scale, tiny, "too small to square", "Rescale the coefficients.")
+        checks.refuse_entries("scale", scale, scale <= 0, "not positive", "Give standard deviations.")
+        checks.refuse_entries("scale", scale, tiny, "too small to square", "Rescale the coefficients.")
     return scale
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlap import _checks
-from fastlap._core.priors import GammaPrior
-from fastlap._types import Array
+from fastlap._core.targets.priors import GammaPrior
+from fastlap._util import checks
+from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior
 
@@ -16,7 +16,7 @@ class Gamma(Prior):
     """Independent gamma priors with mean shape / rate: for a `Hyper`, or a `Custom` model bounded below by zero."""
 
     def __init__(self, shape: float, rate: float) -> None:
-        self.shape, self.rate = _checks.between("shape", shape, 0), _checks.between("rate", rate, 0)
+        self.shape, self.rate = checks.between("shape", shape, 0), checks.between("rate", rate, 0)
 
     def form(self, names: list[str], basis: Basis | None = None) -> Form:
         return self.form_above(names, np.full(len(names), -np.inf))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._core.priors import GaussianPrior
-from fastlap._lazy import cached_property
-from fastlap._linalg import LOG_2PI
-from fastlap._types import Array
+from fastlap._core.targets.priors import GaussianPrior
+from fastlap._util import checks
+from fastlap._util.lazy import cached_property
+from fastlap._util.linalg import LOG_2PI
+from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
 from fastlap.priors.hyper import Hyper, Values, known, named, positive
@@ -106,7 +106,7 @@ class Truncation(Flat):
     """Keep the first `m` coefficients, with a flat prior, and fix the others at zero. The model has dimension m."""
 
     def __init__(self, m: int) -> None:
-        self.m = _checks.count("m", m, 1)
+        self.m = checks.count("m", m, 1)
 
     def restrict(self, basis: Basis) -> Basis:
         if self.m > basis.size:
@@ -124,7 +124,7 @@ class Sobolev(Prior):
     """Independent normals with mean zero; coefficient j = 1, 2, ... has precision j^(2s) / w."""
 
     def __init__(self, s: float, w: float | Hyper) -> None:
-        self.s, self.w = _checks.between("s", s, 0, 32), positive("w", w)
+        self.s, self.w = checks.between("s", s, 0, 32), positive("w", w)
 
     @property
     def hypers(self) -> dict[Hyper, str]:
@@ -152,8 +152,8 @@ class Roughness(Prior):
     """
 
     def __init__(self, order: int, weight: float | Hyper, *, trend_scale: float | None = None) -> None:
-        self.order, self.weight = _checks.count("order", order, 1, 8), positive("weight", weight)
-        self.trend_scale = None if trend_scale is None else _checks.between("trend_scale", trend_scale, 0)
+        self.order, self.weight = checks.count("order", order, 1, 8), positive("weight", weight)
+        self.trend_scale = None if trend_scale is None else checks.between("trend_scale", trend_scale, 0)
 
     @property
     def hypers(self) -> dict[Hyper, str]:
@@ -209,10 +209,10 @@ class Normal(Prior):
         if self.scale is not None:
             self._root, self._log_determinant = 1 / self.scale, 0.0
         elif self.precision is not None and self.precision.ndim < 2:
-            _checks.refuse_entries("precision", self.precision, self.precision < 0, "negative", "Give 1 / variance.")
+            checks.refuse_entries("precision", self.precision, self.precision < 0, "negative", "Give 1 / variance.")
             self._root, self._log_determinant = np.sqrt(self.precision), 0.0
         elif self.precision is not None:
-            self._root, self._log_determinant = _matrix_root(_checks.symmetric("precision", self.precision))
+            self._root, self._log_determinant = _matrix_root(checks.symmetric("precision", self.precision))
 
     @property
     def hypers(self) -> dict[Hyper, str]:

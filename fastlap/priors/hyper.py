@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastlap import _checks
-from fastlap._core import target
-from fastlap._core.priors import GammaPrior, GaussianPrior
+from fastlap._core.targets import target
+from fastlap._core.targets.priors import GammaPrior, GaussianPrior
+from fastlap._util import checks
 from fastlap.priors.base import Form, Prior
 
 
@@ -21,7 +21,7 @@ class Hyper:
     """
 
     def __init__(self, low: float, high: float, prior: Prior | None = None, *, name: str | None = None) -> None:
-        self.low, self.high = _checks.between("low", low, -1e150, 1e150), _checks.between("high", high, -1e150, 1e150)
+        self.low, self.high = checks.between("low", low, -1e150, 1e150), checks.between("high", high, -1e150, 1e150)
         if not self.high - self.low > 1e-9 * abs(self.low):
             raise ValueError(f"high={high!r} must be above low={low!r}. For a known value, pass the number itself.")
         self.prior, self.name, self.logged = prior, None if name is None else str(name), self.low > 0
@@ -32,7 +32,7 @@ class Hyper:
             self._set_prior(prior)
 
     def _set_prior(self, prior: Prior) -> None:
-        _checks.instance("prior", prior, Prior, "fl.priors.Gamma(2, 0.1)")
+        checks.instance("prior", prior, Prior, "fl.priors.Gamma(2, 0.1)")
         if prior.hypers:
             raise ValueError(f"A Hyper's prior must be fully known, which {prior} is not. Give it numbers.")
         lows, highs = np.array([self.low]), np.array([self.high])
@@ -61,7 +61,7 @@ Values: TypeAlias = Mapping[Hyper, float]
 
 def positive(name: str, value: Any) -> float | Hyper:
     if not isinstance(value, Hyper):
-        return _checks.between(name, value, 0)
+        return checks.between(name, value, 0)
     if not value.logged:
         raise ValueError(f"{name} is positive, so {name}={value} needs a low end above zero, such as 1e-3.")
     return value

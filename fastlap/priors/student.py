@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._core.priors import IndependentT, MultivariateT
-from fastlap._core.special import log_gamma_difference
-from fastlap._types import Array
+from fastlap._core.targets.priors import IndependentT, MultivariateT
+from fastlap._core.util.special import log_gamma_difference
+from fastlap._util import checks
+from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
 from fastlap.priors.gaussian import GaussianForm
@@ -29,11 +29,11 @@ class StudentT(Prior):
             raise ValueError(
                 "StudentT takes either scale or scatter, as in StudentT(3, 2.5); give exactly one of them."
             )
-        self.df, self.mean = _checks.between("df", df, 0), parameter("mean", mean, max_rank=1)
+        self.df, self.mean = checks.between("df", df, 0), parameter("mean", mean, max_rank=1)
         self.scale = None if scale is None else scale_parameter(scale)
         self.scatter = None if scatter is None else parameter("scatter", scatter, max_rank=2)
         if self.scatter is not None:
-            self._factor = _checks.cholesky("scatter", self.scatter)
+            self._factor = checks.cholesky("scatter", self.scatter)
 
     def form(self, names: list[str], basis: Basis | None = None) -> Form:
         require_size(names, scale=self.scale, scatter=self.scatter, mean=self.mean)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastlap._types import Array
+from fastlap._util.types import Array
 
 # The contour is a ray from the saddle point at 60 degrees, along which the integrand falls for any weights. The
 # trapezoid rule in the log of the distance converges geometrically.

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._threads import serial_blas
-from fastlap._types import Array
+from fastlap._util import checks
+from fastlap._util.threads import serial_blas
+from fastlap._util.types import Array
+from fastlap.engine.laplace.approximation import laplace
+from fastlap.engine.results.laplace import Laplace, require_laplace
+from fastlap.engine.results.next_order import NextOrder
 from fastlap.errors import InferenceError
-from fastlap.inference.laplace import laplace
 from fastlap.priors import Flat
-from fastlap.results.laplace import Laplace, require_laplace
-from fastlap.results.next_order import NextOrder
 from fastlap.theory import parts
 from fastlap.theory.ellipsoids import Ellipsoid, Norm, ellipsoid, norm_matrix
 
@@ -54,9 +54,9 @@ def inexact(lap: Laplace, center: ArrayLike, cov: ArrayLike, Q: Norm = None) -> 
     """Compares N(center, cov), such as an MCMC run's moments, with Laplace's. `Q` is as for `credible_ellipsoid`."""
     require_laplace(lap)
     dim = lap.model.dim
-    point = _checks.finite_array("center", center, (dim,)).copy()
-    matrix = _checks.shaped("cov", np.atleast_2d(_checks.finite_array("cov", cov)), (dim, dim))
-    return _compared(lap, point, _checks.cholesky("cov", matrix), Q)
+    point = checks.finite_array("center", center, (dim,)).copy()
+    matrix = checks.shaped("cov", np.atleast_2d(checks.finite_array("cov", cov)), (dim, dim))
+    return _compared(lap, point, checks.cholesky("cov", matrix), Q)
 
 
 def _compared(lap: Laplace, point: Array, root: Array, Q: Norm) -> Inexact:

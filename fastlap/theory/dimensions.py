@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._threads import serial_blas
-from fastlap.inference.accuracy.paper import radius
-from fastlap.results.laplace import Laplace, require_laplace
+from fastlap._util import checks
+from fastlap._util.threads import serial_blas
+from fastlap.engine.accuracy.paper import radius
+from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.theory import parts
 
 
@@ -49,7 +49,7 @@ def dimensions(lap: Laplace, scores: ArrayLike | None = None) -> Dimensions:
         variance = lap.model.score_variance(lap.centre)
         noise = parts.information(lap) if variance is None else parts.whitened(lap, variance)
     else:
-        given = _checks.finite_array("scores", scores)
+        given = checks.finite_array("scores", scores)
         if given.ndim != 2 or given.shape[1] != lap.model.dim or len(given) < 2:
             raise ValueError(f"scores must have shape (observations, {lap.model.dim}), not {given.shape}.")
         centred = (given - given.mean(axis=0)) @ lap.root
@@ -65,13 +65,13 @@ def concentration_radius(lap: Laplace, x: float) -> float:
     It is (2 sqrt(p(m)) + sqrt(2 x)) / nu with nu = 2/3 (Proposition 3.1). `fl.accuracy` certifies omega.
     """
     require_laplace(lap)
-    return float(radius(max(lap.effective_dimension, 0), _checks.between("x", x, 0)))
+    return float(radius(max(lap.effective_dimension, 0), checks.between("x", x, 0)))
 
 
 def estimation_radius(lap: Laplace, x: float, scores: ArrayLike | None = None) -> float:
     """r_G of (2.2), which the whitened noise in the gradient is assumed to pass with probability at most 3 exp(-x)."""
     found = dimensions(lap, scores)
-    return math.sqrt(max(found.noise, 0)) + math.sqrt(2 * _checks.between("x", x, 0) * max(found.noise_norm, 0))
+    return math.sqrt(max(found.noise, 0)) + math.sqrt(2 * checks.between("x", x, 0) * max(found.noise_norm, 0))
 
 
 @serial_blas

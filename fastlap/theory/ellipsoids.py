@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
-from fastlap import _checks
-from fastlap._threads import serial_blas
-from fastlap._types import Array, Mask, Seed
-from fastlap.inference.fit import fit
-from fastlap.results.laplace import Laplace, require_laplace
+from fastlap._util import checks
+from fastlap._util.threads import serial_blas
+from fastlap._util.types import Array, Mask, Seed
+from fastlap.engine.fit import fit
+from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.theory import chi_square, parts
 
 Norm: TypeAlias = ArrayLike | Literal["information"] | None
@@ -28,8 +28,8 @@ class Ellipsoid(NamedTuple):
     @serial_blas
     def contains(self, points: ArrayLike) -> Mask:
         """For a point, or for each along the last axis of an array."""
-        given = _checks.finite_array("points", points)
-        _checks.shaped("points", given, (*given.shape[:-1], len(self.center)))
+        given = checks.finite_array("points", points)
+        checks.shaped("points", given, (*given.shape[:-1], len(self.center)))
         return np.linalg.norm((given - self.center) @ self.Q.T, axis=-1) <= self.radius
 
 
@@ -45,15 +45,15 @@ def credible_ellipsoid(
     require_laplace(lap)
     norm = norm_matrix(lap, Q)
     if isinstance(center, str):
-        _checks.choice("center", center, ["mean"])
+        checks.choice("center", center, ["mean"])
         center = _posterior_mean(lap, rng)
-    point = _checks.finite_array("center", lap.mode if center is None else center, lap.mode.shape)
+    point = checks.finite_array("center", lap.mode if center is None else center, lap.mode.shape)
     return ellipsoid(point.copy(), lap.root, norm, level)
 
 
 def ellipsoid(center: Array, root: Array, norm: Array, level: float) -> Ellipsoid:
     """For the Gaussian with covariance root @ root.T."""
-    level, sds = _checks.between("level", level, 1e-20, 1), np.linalg.svd(norm @ root, compute_uv=False)
+    level, sds = checks.between("level", level, 1e-20, 1), np.linalg.svd(norm @ root, compute_uv=False)
     return Ellipsoid(center, norm, float(sds[0]) * chi_square.quantile((sds / sds[0]) ** 2, level) ** 0.5, level)
 
 
@@ -62,10 +62,10 @@ def norm_matrix(lap: Laplace, Q: Norm) -> Array:
     if Q is None or isinstance(Q, str):
         matrix = solve_triangular(lap.factor, lap.model.shear.undo(np.eye(dim)).T, lower=True)
         if Q is not None:
-            _checks.choice("Q", Q, ["information"])
+            checks.choice("Q", Q, ["information"])
             matrix = parts.symmetric_power(parts.information(lap), 0.5) @ matrix
     else:
-        matrix = np.atleast_2d(_checks.finite_array("Q", Q)).copy()
+        matrix = np.atleast_2d(checks.finite_array("Q", Q)).copy()
     if matrix.ndim != 2 or matrix.shape[1] != dim or not matrix.any():
         raise ValueError(f"Q must be a matrix with {dim} columns that is not all zeros; it has shape {matrix.shape}.")
     return matrix

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap import _checks
-from fastlap._core.target import Prior
-from fastlap._types import Array
-from fastlap.models.base import Model
-from fastlap.results.laplace import Laplace
+from fastlap._core.targets.target import Prior
+from fastlap._util import checks
+from fastlap._util.types import Array
+from fastlap.engine.model import Model
+from fastlap.engine.results.laplace import Laplace
 
 
 def whitened(lap: Laplace, matrix: Array) -> Array:
@@ -31,7 +31,7 @@ def gaussian_prior(model: Model, purpose: str) -> Prior:
 
 
 def internal_point(lap: Laplace, name: str, value: ArrayLike) -> Array:
-    return lap.model.identified(lap.model.shear.undo(_checks.finite_array(name, value, (lap.model.dim,))))
+    return lap.model.identified(lap.model.shear.undo(checks.finite_array(name, value, (lap.model.dim,))))
 
 
 def symmetric_power(matrix: Array, power: float) -> Array:

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap._core.foreign import Callback
-from fastlap._core.newton import Outcome, maximise
-from fastlap._threads import serial_blas
-from fastlap._types import Array
+from fastlap._core.optimise.newton import Outcome, maximise
+from fastlap._core.targets.foreign import Callback
+from fastlap._util.threads import serial_blas
+from fastlap._util.types import Array
+from fastlap.engine.accuracy import rounding
+from fastlap.engine.accuracy.paper import NU, Smoothness
+from fastlap.engine.accuracy.suprema import Suprema
+from fastlap.engine.cumulants.rows import Whitened
+from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.errors import InferenceError
-from fastlap.inference.accuracy import rounding
-from fastlap.inference.accuracy.paper import NU, Smoothness
-from fastlap.inference.accuracy.suprema import Suprema
-from fastlap.models.cumulants import Whitened
-from fastlap.results.laplace import Laplace, require_laplace
 from fastlap.theory import parts
 
 

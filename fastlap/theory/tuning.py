@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastlap import _checks
-from fastlap._threads import serial_blas
-from fastlap.inference.laplace import laplace
-from fastlap.models.base import Model, require_model
+from fastlap._util import checks
+from fastlap._util.threads import serial_blas
+from fastlap.engine.laplace.approximation import laplace
+from fastlap.engine.model import Model, require_model
 from fastlap.priors import Sobolev, Truncation
 from fastlap.theory import parts
 
@@ -41,7 +41,7 @@ def sobolev_w(n: float, s: float, s0: float, w0: float = 1.0) -> float:
 
     The truth is taken to have sum j^(2 s0) v_j^2 <= w0. The paper needs s > 1/2 and s >= s0, and advises 4 or 5.
     """
-    kept, s = _rate_optimal_size(n, s0, w0), _checks.between("s", s, 0.5, 32)
+    kept, s = _rate_optimal_size(n, s0, w0), checks.between("s", s, 0.5, 32)
     if s < s0:
         raise ValueError(f"s={s:g} is below s0={s0:g}, and a prior rougher than the truth loses the rate. Raise s.")
     return kept ** (2 * s) / float(n)
@@ -58,4 +58,4 @@ def truncation_prior(n: float, s0: float, w0: float = 1.0) -> Truncation:
 
 
 def _rate_optimal_size(n: float, s0: float, w0: float) -> float:
-    return (_checks.between("w0", w0, 0) * _checks.between("n", n, 0)) ** (1 / (2 * _checks.between("s0", s0, 0) + 1))
+    return (checks.between("w0", w0, 0) * checks.between("n", n, 0)) ** (1 / (2 * checks.between("s0", s0, 0) + 1))

@@ -1,8 +1,0 @@
-from fastlap._core.design import Design
-from fastlap._types import Array
-
-class TensorDesign(Design):
-    def __init__(self, tables: list[Array], skipped: int) -> None: ...
-
-class CombinedDesign(Design):
-    def __init__(self, inner: Design, combinations: Array) -> None: ...

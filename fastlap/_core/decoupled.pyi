@@ -1,7 +1,0 @@
-from fastlap._core.target import Target
-from fastlap._types import Array
-
-class DecoupledGaussian(Target):
-    def __init__(
-        self, dim: int, variances: Array, squares: Array, spare: float, residual: float, prior_mean: float
-    ) -> None: ...

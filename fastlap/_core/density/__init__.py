@@ -1,0 +1,1 @@
+"""Log-partition functions, log-density likelihoods and the evidence for their smoothness."""

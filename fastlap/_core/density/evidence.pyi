@@ -1,0 +1,25 @@
+from collections.abc import Callable
+
+from fastlap._core.density.smoothing import PenaltyTerms
+from fastlap._core.optimise.ascent import Surface
+from fastlap._util.types import Array
+
+class Weighting:
+    invisible: float
+    def __init__(self, offsets: Array, floors: Array, ceiling: float, invisible: float) -> None: ...
+    def precisions(self, log_weight: float) -> Array: ...
+    def level_prior(self, level: float) -> tuple[float, float, float]: ...
+
+class SplineEvidence(Surface):
+    height: float
+    def __init__(
+        self,
+        terms: PenaltyTerms,
+        weighting: Weighting,
+        varying: bool,
+        cycle: Array,
+        log_volume: float,
+        start: Array,
+        rescue: Callable[[Array, Array], tuple[PenaltyTerms, Array] | None],
+    ) -> None: ...
+    def kept(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]: ...

@@ -1,0 +1,267 @@
+"""The log-partition function, and the log-density likelihoods built on it."""
+
+from libc.math cimport INFINITY, fabs, isfinite
+from libc.string cimport memcpy, memset
+
+from fastlap._core.density.design cimport BandedDesign, Design
+from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, parallel_for
+from fastlap._core.simd.simd cimport LANES, Band, aligned_empty, gram_work_size, padded, simd
+from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
+
+import numpy as np
+
+cdef enum:
+    GROUPS_PER_TASK = 16
+
+cdef double FARTHEST_MIRROR = 300  # nats; past this, a node whose mass at the centre underflowed could matter
+
+
+ctypedef struct Mirrors:
+    const Band* band
+    Py_ssize_t blocks, dim, count
+    const double* masses
+    const double* offsets
+    double* scratch
+    double* out
+    double phi
+
+
+cdef void mirror_groups(void* argument, Py_ssize_t task, int worker) noexcept nogil:
+    cdef Mirrors* job = <Mirrors*>argument
+    cdef Py_ssize_t j, k, group, first, count
+    cdef double* lanes = job.scratch + worker * job.dim * LANES
+    cdef double[LANES] reach
+    cdef double[2 * LANES] sums
+    for group in range(task * GROUPS_PER_TASK, min((task + 1) * GROUPS_PER_TASK, (job.count + LANES - 1) // LANES)):
+        first = group * LANES
+        count = min(<Py_ssize_t>LANES, job.count - first)
+        memset(reach, 0, sizeof(reach))
+        for j in range(job.dim):
+            for k in range(LANES):
+                lanes[j * LANES + k] = job.offsets[j * job.count + first + k] if k < count else 0
+                reach[k] = max(reach[k], fabs(lanes[j * LANES + k]))
+        simd.band_mirrored_sums(job.band, job.blocks, job.masses, lanes, sums, sums + LANES)
+        simd.log(sums, 2 * LANES, sums)
+        for k in range(count):
+            if reach[k] < FARTHEST_MIRROR:
+                job.out[2 * (first + k)], job.out[2 * (first + k) + 1] = job.phi + sums[k], job.phi + sums[LANES + k]
+
+
+cdef class Partition(Target):
+    """phi(v) = log sum_i weights_i exp(psi_i . v). Its derivatives are the mean and covariance of psi."""
+
+    cdef readonly Design design
+    cdef readonly object weights
+    cdef double[::1] log_weights
+
+    def __init__(self, Design design not None, const double[::1] weights):
+        if weights.shape[0] != design.nodes:
+            raise ValueError(f"There are {weights.shape[0]} weights for {design.nodes} nodes.")
+        self.design, self.weights, self.log_weights = design, weights, aligned_empty(design.nodes)
+        simd.log(&weights[0], design.nodes, &self.log_weights[0])
+        self.dim, self.order = design.dim, 2
+        self.work_size = padded(design.nodes) + padded(design.work_size) + padded(design.dim)
+
+    cdef double normalise(self, const double* v, double* mass, double* work) noexcept nogil:
+        """Fill `mass` with each node's share of the sum, and return phi."""
+        self.design.apply(v, mass, work)
+        cdef double phi = simd.softmax(mass, &self.log_weights[0], self.design.nodes)
+        return phi if isfinite(phi) else self.normalise_huge(v, mass, work)
+
+    cdef double normalise_huge(self, const double* v, double* mass, double* work) noexcept nogil:
+        """The same where Psi v overflows: find its peak for a scaled v, and subtract that before scaling back."""
+        cdef double* scaled = work + padded(self.design.work_size)
+        cdef double scale = 1, peak = -INFINITY
+        cdef Py_ssize_t i, nodes = self.design.nodes
+        for i in range(self.dim):
+            scale = max(scale, fabs(v[i]))
+        for i in range(self.dim):
+            scaled[i] = v[i] / scale
+        self.design.apply(scaled, mass, work)
+        for i in range(nodes):
+            if self.log_weights[i] > -INFINITY:
+                peak = max(peak, mass[i])
+        for i in range(nodes):
+            mass[i] = (mass[i] - peak) * scale if self.log_weights[i] > -INFINITY else 0 * mass[i]
+        return peak * scale + simd.softmax(mass, &self.log_weights[0], nodes)
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef double* rest = work + padded(self.design.nodes)
+        value[0] = self.normalise(v, work, rest)
+        if not isfinite(value[0]):
+            return REJECTED
+        if grad:
+            self.design.moments(work, grad, hess, rest)
+        return OK
+
+    def values(self, rows):
+        """Splines take several points at once. Their curves stay below their greatest coefficient."""
+        cdef BandedDesign design = self.design if isinstance(self.design, BandedDesign) else None
+        cdef const double[:, ::1] points = np.ascontiguousarray(rows)
+        cdef Py_ssize_t j, k, group, count = points.shape[0], dim = self.dim
+        if design is None or not design.averages or points.shape[1] != dim or count < LANES:
+            return super().values(rows)
+        cdef const double[::1] weights = self.weights
+        cdef double[::1] lanes = aligned_empty(dim * LANES), sums = np.empty(padded(count))
+        cdef double[::1] peaks = np.empty(padded(count))
+        cdef const double* point
+        cdef double peak
+        with nogil:
+            for group in range((count + LANES - 1) // LANES):
+                for k in range(LANES):
+                    point, peak = &points[min(group * LANES + k, count - 1), 0], -INFINITY
+                    for j in range(dim):
+                        peak = max(peak, point[j])
+                    for j in range(dim):
+                        lanes[j * LANES + k] = point[j] - peak
+                    peaks[group * LANES + k] = peak
+                simd.band_exp_sums(&design.band, design.blocks, &weights[0], &lanes[0], &sums[group * LANES])
+        result = np.asarray(sums[:count])
+        lost = np.flatnonzero(~(result > 1e-200))  # a coefficient far above the curve, or one that is not finite
+        simd.log(&sums[0], count, &sums[0])
+        for k in range(count):
+            sums[k] += peaks[k]
+        result[lost] = super().values(np.asarray(points)[lost])
+        return result
+
+    def mirrored(self, const double[::1] centre, const double[:, ::1] offsets, int threads):
+        """phi at centre + offset and at centre - offset, side by side, for each column of `offsets`.
+
+        Splines get both from one exponential. It is NaN where that shortcut does not serve, as for any other basis.
+        """
+        cdef BandedDesign design = self.design if isinstance(self.design, BandedDesign) else None
+        cdef Py_ssize_t count = offsets.shape[1], groups = (count + LANES - 1) // LANES
+        if not centre.shape[0] == offsets.shape[0] == self.dim:
+            raise ValueError(f"This target takes {self.dim} coordinates.")
+        result = np.full(2 * count, np.nan)
+        if design is None or not design.averages or not count:
+            return result
+        cdef int workers = min(threads, 1 + count * design.nodes // (2 * ENTRIES_PER_THREAD))
+        cdef double[::1] out = result, work = aligned_empty(self.work_size + workers * self.dim * LANES)
+        cdef Mirrors job = Mirrors(
+            &design.band, design.blocks, self.dim, count, &work[0], &offsets[0, 0], &work[self.work_size], &out[0],
+            self.normalise(&centre[0], &work[0], &work[design.nodes]),
+        )
+        with nogil:
+            parallel_for(workers, (groups + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK, mirror_groups, &job)
+        return result
+
+
+cdef class PointLikelihood(Target):
+    """S . v - n phi(v), for n exact observations whose basis values sum to S."""
+
+    cdef Partition partition
+    cdef const double[::1] statistics
+    cdef double total
+
+    def __init__(self, Partition partition not None, statistics, double total):
+        if len(statistics) != partition.dim:
+            raise ValueError(f"There are {len(statistics)} statistics for {partition.dim} basis functions.")
+        self.partition, self.statistics, self.total = partition, statistics, total
+        self.dim, self.order, self.work_size = partition.dim, 2, partition.work_size
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef const double* statistics = &self.statistics[0]
+        cdef double total = self.total
+        cdef Py_ssize_t i
+        self.partition.evaluate(v, value, grad, hess, work)
+        value[0] = simd.dot(statistics, v, self.dim) - total * value[0]
+        if not isfinite(value[0]):
+            return REJECTED
+        if grad:
+            for i in range(self.dim):
+                grad[i] = statistics[i] - total * grad[i]
+        if hess:
+            for i in range(self.dim * self.dim):
+                hess[i] *= -total
+        return OK
+
+    def values(self, rows):
+        log_partitions = self.partition.values(rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.dot(rows, self.statistics) - self.total * log_partitions
+
+
+cdef class CellLikelihood(Target):
+    """sum_k counts_k log P(cell k) for rounded observations, plus S . v - exact phi(v) for `exact` more of them.
+
+    Cell k is `lengths[k]` blocks of the partition's banded design from `firsts[k]`, and may wrap round.
+    With m_k the mean of psi in cell k, m its overall mean and n the number of observations, a node i of mass P_i
+    has the residual r_i = P_i (sum of counts_k / P(cell k) over its cells - n). Then
+
+        gradient = S + Psi' r,      Hessian = Psi' diag(r) Psi - sum_k counts_k m_k m_k' + n m m'.
+    """
+
+    cdef Partition partition
+    cdef BandedDesign design
+    cdef const Py_ssize_t[::1] firsts, lengths
+    cdef const double[::1] counts, statistics
+    cdef Py_ssize_t cells
+    cdef double exact, total
+
+    def __init__(self, Partition partition not None, firsts, lengths, counts, statistics, double exact):
+        self.partition, self.design = partition, partition.design
+        self.firsts, self.lengths, self.counts = firsts, lengths, counts
+        blocks = self.design.blocks
+        if not (len(firsts) == len(lengths) == len(counts) and 0 <= firsts.min() and firsts.max() < blocks
+                and lengths.max() <= blocks and len(statistics) == partition.dim):
+            raise ValueError(f"These cells do not fit a rule of {blocks} blocks.")
+        self.cells, self.statistics, self.exact, self.total = len(counts), statistics, exact, exact + np.sum(counts)
+        self.dim, self.order = partition.dim, 2
+        self.work_size = (2 * self.design.nodes + padded(2 * blocks) + 2 * padded(self.cells + 1)
+                          + padded((self.cells + 1) * self.dim) + partition.work_size + gram_work_size(self.dim))
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef Py_ssize_t b, i, k, blocks = self.design.blocks, cells = self.cells, dim = self.dim
+        cdef double* mass = work
+        cdef double* residuals = mass + self.design.nodes
+        cdef double* by_block = residuals + self.design.nodes  # twice round, so that no loop has to wrap
+        cdef double* cell_mass = by_block + padded(2 * blocks)
+        cdef double* by_cell = cell_mass + padded(cells + 1)
+        cdef double* means = by_cell + padded(cells + 1)
+        cdef double* rest = means + padded((cells + 1) * dim)
+        cdef double amount, phi = self.partition.normalise(v, mass, rest)
+
+        simd.lane_sums(mass, blocks, by_block)
+        memcpy(by_block + blocks, by_block, blocks * sizeof(double))
+        for k in range(cells):
+            amount = 0
+            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
+                amount += by_block[b]
+            cell_mass[k] = amount
+        simd.log(cell_mass, cells, by_cell)
+        value[0] = simd.dot(&self.counts[0], by_cell, cells) + simd.dot(&self.statistics[0], v, dim) - self.exact * phi
+        if not isfinite(value[0]):
+            return REJECTED
+        if grad == NULL:
+            return OK
+
+        for b in range(2 * blocks):
+            by_block[b] = 0
+        for k in range(cells):
+            amount = self.counts[k] / cell_mass[k]
+            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
+                by_block[b] += amount
+        for b in range(blocks):
+            amount = by_block[b] + by_block[b + blocks] - self.total
+            for i in range(LANES):
+                residuals[b * LANES + i] = amount * mass[b * LANES + i]
+        self.design.adjoint(residuals, 0, blocks, grad, rest)
+        for i in range(dim):
+            grad[i] += self.statistics[i]
+        if hess == NULL:
+            return OK
+
+        for k in range(cells):
+            self.design.adjoint(mass, self.firsts[k], self.lengths[k], means + k * dim, rest)
+            for i in range(dim):
+                means[k * dim + i] /= cell_mass[k]
+            by_cell[k] = -self.counts[k]
+        self.design.adjoint(mass, 0, blocks, means + cells * dim, rest)
+        by_cell[cells] = self.total
+        simd.gram(means, dim, cells + 1, dim, by_cell, NULL, hess, rest)
+        simd.band_gram(&self.design.band, blocks, residuals, dim, hess)
+        return OK

@@ -1,0 +1,3 @@
+from fastlap._util.types import Array, Indices, Mask
+
+def find_modes(heights: Array, volumes: Array, neighbours: Indices, least: float) -> Mask: ...

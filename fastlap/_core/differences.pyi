@@ -1,9 +1,0 @@
-from fastlap._core.target import Target
-from fastlap._types import Array
-
-class Differenced(Target):
-    def __init__(self, inner: Target, precision: float) -> None: ...
-    def scales(self, v: Array) -> Array: ...
-
-class QuickGradient(Differenced):
-    def __init__(self, inner: Target, precision: float, scales: Array) -> None: ...

@@ -1,0 +1,1 @@
+"""Markov chains on any target, and their diagnostics."""

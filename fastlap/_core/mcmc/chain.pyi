@@ -1,0 +1,23 @@
+import numpy as np
+
+from fastlap._core.mcmc.jumps import Jumps
+from fastlap._core.targets.target import Target
+from fastlap._util.types import Array
+
+STATISTICS: int
+
+class Chain:
+    order: int
+    step_size: float
+    acceptance_sum: float
+    transitions: int
+    evaluations: int
+    divergences: int
+    undefined: int
+    target_acceptance: float
+    redrawn: int
+    jumps: Jumps | None
+    def __init__(self, target: Target, centre: Array, factor: Array, bit_generator: np.random.BitGenerator) -> None: ...
+    def move_to(self, z: Array) -> float: ...
+    def stop(self) -> None: ...
+    def run(self, draws: Array, thin: int = 1, adapt: bool = False, trace: Array | None = None) -> None: ...

@@ -1,0 +1,3 @@
+from fastlap._core.mcmc.chain import Chain
+
+class NoUTurn(Chain): ...

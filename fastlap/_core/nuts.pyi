@@ -1,3 +1,0 @@
-from fastlap._core.chain import Chain
-
-class NoUTurn(Chain): ...

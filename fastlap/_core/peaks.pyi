@@ -1,3 +1,0 @@
-from fastlap._types import Array, Indices, Mask
-
-def find_modes(heights: Array, volumes: Array, neighbours: Indices, least: float) -> Mask: ...

@@ -1,0 +1,1 @@
+"""The families and the likelihood of a generalised linear model."""

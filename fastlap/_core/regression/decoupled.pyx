@@ -1,0 +1,46 @@
+"""A Gaussian linear model in coordinates that make its coefficients independent of its sd."""
+
+from libc.math cimport exp, isfinite, log
+from libc.string cimport memset
+
+from fastlap._core.simd.simd cimport simd
+from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
+
+
+cdef class DecoupledGaussian(Target):
+    """Standard normal coordinates, then s = log sigma with its marginal posterior.
+
+    Independent N(0, variances + sigma^2) data have these `squares`, and `spare` further N(0, sigma^2) data have squares
+    that sum to `residual`. sigma is exponential with mean `prior_mean`.
+    """
+
+    cdef const double[::1] variances, squares
+    cdef double spare, residual, prior_mean
+
+    def __init__(self, Py_ssize_t dim, variances, squares, double spare, double residual, double prior_mean):
+        if len(variances) != len(squares):
+            raise ValueError(f"There are {len(variances)} variances for {len(squares)} squares.")
+        self.variances, self.squares, self.spare, self.residual = variances, squares, spare, residual
+        self.dim, self.order, self.prior_mean = dim, 2, prior_mean
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef Py_ssize_t k, last = self.dim - 1
+        cdef double noise = exp(2 * v[last]), prior = exp(v[last]) / self.prior_mean, misfit = self.residual / noise
+        cdef double slope = 1 - self.spare - prior + misfit, curvature = -prior - 2 * misfit, total, share
+        value[0] = (1 - self.spare) * v[last] - prior - 0.5 * (misfit + simd.dot(v, v, last))
+        for k in range(self.variances.shape[0]):
+            total = self.variances[k] + noise
+            share, misfit = noise / total, self.squares[k] / total
+            value[0] -= 0.5 * (log(total) + misfit)
+            slope += share * (misfit - 1)
+            curvature += 2 * share * ((1 - share) * (misfit - 1) - share * misfit)
+        if grad:
+            for k in range(last):
+                grad[k] = -v[k]
+            grad[last] = slope
+        if hess:
+            memset(hess, 0, self.dim * self.dim * sizeof(double))
+            for k in range(self.dim):
+                hess[k * (self.dim + 1)] = -1 if k < last else curvature
+        return OK if isfinite(value[0]) else REJECTED

@@ -1,0 +1,44 @@
+from fastlap._core.rows.matrix cimport STRIDE
+
+
+cdef enum:
+    ROW_ARRAYS = 8  # that a Rows needs: four outputs and four of scratch
+
+
+ctypedef struct Rows:
+    Py_ssize_t n  # a multiple of LANES; the padding has zeros for data, and must give zeros
+    const double* eta
+    const double* data  # the family's own columns, STRIDE apart
+    double log_dispersion
+    bint dispersion_derivatives
+
+    # Each row's weighted log-likelihood, less its constant, and its first two derivatives in eta.
+    double* value
+    double* slope
+    double* curvature
+    # Only if dispersion_derivatives: d slope / d log_dispersion by row, and the sums of the value's two derivatives.
+    double* cross
+    double dispersion_slope, dispersion_curvature
+
+    double* scratch  # four arrays, STRIDE apart
+
+
+cdef inline void point_rows_at(Rows* rows, double* memory) noexcept nogil:
+    rows.value, rows.slope, rows.curvature = memory, memory + STRIDE, memory + 2 * STRIDE
+    rows.cross, rows.scratch = memory + 3 * STRIDE, memory + 4 * STRIDE
+
+
+cdef class Family:
+    cdef readonly Py_ssize_t columns
+    cdef int dispersion_order  # the highest derivative in the dispersion
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil
+
+    # The sum of evaluate()'s values, which a family may have a shorter way to.
+    cdef double total(self, Rows* rows) noexcept nogil
+
+    # The same, with the slopes and any dispersion derivatives filled in.
+    cdef double total_with_slopes(self, Rows* rows) noexcept nogil
+
+    # Adds the terms that depend on the dispersion and not on eta, and their two derivatives, to out[0..3).
+    cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil

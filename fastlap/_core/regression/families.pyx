@@ -1,0 +1,236 @@
+"""The log-likelihood of a block of rows, given their linear predictors. One class for each family."""
+
+from libc.math cimport M_2_SQRTPI, M_PI, M_SQRT1_2, M_SQRT2, exp, fabs, lgamma, sqrt
+from libc.string cimport memcpy, memset
+
+from fastlap._core.rows.matrix cimport BLOCK_ROWS, STRIDE
+from fastlap._core.simd.simd cimport StudentT, aligned_empty, padded, simd
+from fastlap._core.util.special cimport log_gamma_ratio
+
+import numpy as np
+
+
+cdef class Family:
+    def __cinit__(self):
+        self.dispersion_order = 2
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        pass
+
+    cdef double total(self, Rows* rows) noexcept nogil:
+        self.evaluate(rows)
+        return simd.sum(rows.value, rows.n)
+
+    cdef double total_with_slopes(self, Rows* rows) noexcept nogil:
+        return Family.total(self, rows)
+
+    cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
+        pass
+
+    def values(self, const double[:, ::1] eta, const double[:, ::1] data, const double[::1] log_dispersions,
+               int order=0):
+        """The value, or its first or second derivative, at each entry of eta, of shape (draws, rows).
+
+        `data` has shape (columns, rows).
+        """
+        cdef Py_ssize_t block, column, draw, first, count, n = eta.shape[1]
+        if (data.shape[0], data.shape[1], log_dispersions.shape[0]) != (self.columns, n, eta.shape[0]):
+            raise ValueError(f"These data and dispersions do not fit {eta.shape[0]} draws of {n} rows.")
+        result = np.empty((eta.shape[0], n))
+        cdef double[:, ::1] out = result
+        cdef double[::1] memory = aligned_empty((1 + self.columns + ROW_ARRAYS) * STRIDE)
+        cdef Rows rows
+        rows.eta, rows.data, rows.dispersion_derivatives = &memory[0], &memory[STRIDE], False
+        point_rows_at(&rows, &memory[(1 + self.columns) * STRIDE])
+        cdef const double* wanted = rows.curvature if order == 2 else rows.slope if order == 1 else rows.value
+        with nogil:
+            for block in range((n + BLOCK_ROWS - 1) // BLOCK_ROWS):
+                first = block * BLOCK_ROWS
+                count = min(<Py_ssize_t>BLOCK_ROWS, n - first)
+                rows.n = padded(count)
+                memset(&memory[0], 0, (1 + self.columns) * STRIDE * sizeof(double))
+                for column in range(self.columns):
+                    memcpy(&memory[(1 + column) * STRIDE], &data[column, first], count * sizeof(double))
+                for draw in range(eta.shape[0]):
+                    memcpy(&memory[0], &eta[draw, first], count * sizeof(double))
+                    rows.log_dispersion = log_dispersions[draw]
+                    self.evaluate(&rows)
+                    memcpy(&out[draw, first], wanted, count * sizeof(double))
+        return result
+
+
+cdef class Gaussian(Family):
+    """Columns: weight, y. The dispersion is the sd."""
+
+    def __init__(self):
+        self.columns = 2
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef const double* weights = rows.data
+        cdef const double* y = rows.data + STRIDE
+        cdef double* residuals = rows.scratch
+        cdef double log_sd = rows.log_dispersion, precision = exp(-2 * log_sd), squares
+        cdef Py_ssize_t i
+        for i in range(rows.n):
+            residuals[i] = y[i] - rows.eta[i]
+            rows.curvature[i] = -precision * weights[i]
+        for i in range(rows.n):
+            rows.slope[i] = -rows.curvature[i] * residuals[i]
+        for i in range(rows.n):
+            rows.value[i] = -0.5 * rows.slope[i] * residuals[i] - log_sd * weights[i]
+        if rows.dispersion_derivatives:
+            squares = simd.dot(rows.slope, residuals, rows.n)
+            rows.dispersion_slope, rows.dispersion_curvature = squares - simd.sum(weights, rows.n), -2 * squares
+            for i in range(rows.n):
+                rows.cross[i] = -2 * rows.slope[i]
+
+
+cdef class Poisson(Family):
+    """Columns: weight, y, log y. The value is relative to the best possible, so that huge counts cost it no digits."""
+
+    def __init__(self):
+        self.columns = 3
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef const double* weights = rows.data
+        cdef const double* y = rows.data + STRIDE
+        cdef const double* log_y = rows.data + 2 * STRIDE
+        cdef double* means = rows.scratch
+        cdef Py_ssize_t i
+        simd.exp(rows.eta, rows.n, means)
+        for i in range(rows.n):
+            rows.slope[i] = weights[i] * (y[i] - means[i])
+            rows.curvature[i] = -weights[i] * means[i]
+        for i in range(rows.n):
+            rows.value[i] = weights[i] * y[i] * (rows.eta[i] - log_y[i]) + rows.slope[i]
+
+
+cdef class NegativeBinomial(Family):
+    """Columns: weight, weight * y. With shape r, it is logistic in eta - log r, with y successes and r failures."""
+
+    cdef const double[::1] counts, frequencies
+
+    def __init__(self, counts, frequencies):
+        """The distinct y, and the total weight of each."""
+        self.columns, self.counts, self.frequencies = 2, counts, frequencies
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef double* logits = rows.scratch
+        cdef double* failures = logits + STRIDE
+        cdef double* zeros = failures + STRIDE
+        cdef double shape = exp(rows.log_dispersion), failure_value = 0
+        cdef Py_ssize_t i, n = rows.n
+        for i in range(n):
+            logits[i] = rows.eta[i] - rows.log_dispersion
+            failures[i] = shape * rows.data[i]
+        if rows.dispersion_derivatives:
+            # The failures' own term and its slope, since their number grows with r.
+            memset(zeros, 0, n * sizeof(double))
+            simd.logistic(logits, zeros, failures, n, rows.value, rows.cross, rows.curvature)
+            failure_value = simd.sum(rows.value, n)
+        simd.logistic(logits, rows.data + STRIDE, failures, n, rows.value, rows.slope, rows.curvature)
+        if rows.dispersion_derivatives:
+            rows.dispersion_slope = failure_value - simd.sum(rows.slope, n)
+            rows.dispersion_curvature = failure_value + simd.sum(rows.curvature, n) - 2 * simd.sum(rows.cross, n)
+            for i in range(n):
+                rows.cross[i] -= rows.curvature[i]
+
+    cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
+        """log Gamma(y + r) - log Gamma(r), less log Gamma(y + 1), once for each distinct y."""
+        cdef double shape = exp(log_dispersion), y
+        cdef double[3] by_shape, by_count, of_count
+        cdef Py_ssize_t k
+        for k in range(self.counts.shape[0]):
+            y = self.counts[k]
+            log_gamma_ratio(shape, y, by_shape)
+            if y < max(shape, 1e4):
+                log_gamma_ratio(1, y, of_count)
+                out[0] += self.frequencies[k] * (by_shape[0] - of_count[0])
+            else:  # pair the two largest terms, which nearly cancel
+                log_gamma_ratio(y + 1, shape - 1, by_count)
+                out[0] += self.frequencies[k] * (by_count[0] - lgamma(shape))
+            out[1] += self.frequencies[k] * shape * by_shape[1]
+            out[2] += self.frequencies[k] * shape * (by_shape[1] + shape * by_shape[2])
+
+
+cdef class Logit(Family):
+    """Columns: weight * successes, weight * failures."""
+
+    def __init__(self):
+        self.columns = 2
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        simd.logistic(rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.value, rows.slope, rows.curvature)
+
+    cdef double total(self, Rows* rows) noexcept nogil:
+        return simd.logistic_sum(rows.eta, rows.data, rows.data + STRIDE, rows.n)
+
+    cdef double total_with_slopes(self, Rows* rows) noexcept nogil:
+        return simd.logistic_slopes(rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.slope)
+
+
+cdef class Probit(Family):
+    """Columns as for Logit. `series` is erfcx(z) (1 + 2 z), which is smooth and bounded in t = (z - 4) / (z + 4)."""
+
+    cdef const double[::1] series
+
+    def __init__(self, series):
+        self.columns, self.series = 2, series
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef double* size = rows.scratch
+        cdef double* log_tail = size + STRIDE
+        cdef double* hazard = log_tail + STRIDE
+        cdef double* excess = hazard + STRIDE
+        cdef double* minus_tail = rows.cross
+        cdef double* log_body = size
+        cdef double along, against, body_slope
+        cdef Py_ssize_t i, n = rows.n
+        cdef bint positive
+        for i in range(n):
+            size[i] = fabs(rows.eta[i])
+        self.tail(size, n, log_tail, hazard, excess)
+        simd.exp(log_tail, n, minus_tail)
+        for i in range(n):
+            minus_tail[i] = -minus_tail[i]
+        simd.log1p(minus_tail, n, log_body)
+        for i in range(n):
+            positive = rows.eta[i] > 0
+            along, against = rows.data[i + (1 - positive) * STRIDE], rows.data[i + positive * STRIDE]
+            body_slope = -hazard[i] * minus_tail[i] / (1 + minus_tail[i])
+            rows.value[i] = along * log_body[i] + against * log_tail[i]
+            rows.slope[i] = (2 * positive - 1) * (along * body_slope - against * hazard[i])
+            rows.curvature[i] = (-along * body_slope * (body_slope + hazard[i] - excess[i])
+                                 - against * hazard[i] * excess[i])
+
+    cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
+                   double* excess) noexcept nogil:
+        """At x >= 0, with tail Q and density f: log Q, f / Q, and f / Q + f' / f."""
+        cdef Py_ssize_t i
+        cdef double* half_erfcx = excess
+        for i in range(n):
+            hazard[i] = (x[i] * M_SQRT1_2 - 4) / (x[i] * M_SQRT1_2 + 4)
+        simd.chebyshev(&self.series[0], self.series.shape[0], hazard, n, half_erfcx)
+        for i in range(n):
+            half_erfcx[i] /= 2 + 2 * M_SQRT2 * x[i]
+        simd.log(half_erfcx, n, log_tail)
+        for i in range(n):
+            log_tail[i] -= 0.5 * x[i] * x[i]
+            hazard[i] = M_2_SQRTPI / (2 * M_SQRT2) / half_erfcx[i]
+        for i in range(n):  # far out the difference cancels, and its continued fraction is short
+            excess[i] = hazard[i] - x[i] if x[i] < 100 else 1 / (x[i] + 2 / (x[i] + 3 / (x[i] + 4 / x[i])))
+
+
+cdef class Robit(Family):
+    """Columns as for Logit. The dispersion is the df, in which there is a first derivative only."""
+
+    def __init__(self):
+        self.columns, self.dispersion_order = 2, 1
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef double df = exp(rows.log_dispersion)
+        cdef double[3] ratio
+        log_gamma_ratio(df / 2, 0.5, ratio)
+        cdef StudentT t = StudentT(df, rows.log_dispersion, exp(ratio[0]) / sqrt(M_PI * df), (df * ratio[1] - 1) / 2)
+        simd.robit(&t, rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.value, rows.slope, rows.curvature,
+                   &rows.dispersion_slope if rows.dispersion_derivatives else NULL)

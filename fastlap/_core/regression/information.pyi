@@ -1,0 +1,24 @@
+from fastlap._core.regression.families import Family
+from fastlap._core.rows.matrix import Matrix
+from fastlap._util.types import Array
+
+class Counts(Family):
+    def __init__(self, columns: int, counted: int) -> None: ...
+
+class Expected(Family):
+    def __init__(self, family: Family) -> None: ...
+
+def information(
+    matrix: Matrix, family: Family, log_dispersion: float, point: Array, threads: int, every: int = ...
+) -> tuple[Array, Array, Array, float]: ...
+def pseudo_observations(
+    matrix: Matrix,
+    family: Family,
+    log_dispersion: float,
+    point: Array,
+    cov: Array,
+    level: float,
+    least_sd: float,
+    most_sds: float,
+    threads: int,
+) -> Array: ...

@@ -1,0 +1,174 @@
+"""Sums over a regression's rows, weighted by their information or by their leverage, in one pass.
+
+A row's information W is minus the curvature of its log-likelihood in eta, or zero where that is convex.
+"""
+
+from libc.math cimport fabs
+from libc.string cimport memset
+
+from fastlap._core.util.clock cimport Watch, interrupted, start_watch
+from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
+from fastlap._core.rows.matrix cimport BLOCK_ROWS, STRIDE, Matrix
+from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
+from fastlap._core.simd.simd cimport aligned_empty, simd
+
+import numpy as np
+
+from fastlap._core.rows.matrix import fold
+
+cdef enum:
+    # Each chunk's sums are p rows for X' diag(k) X, and then these.
+    COLUMN_SUMS = 0
+    SCORE = 1
+    TOTAL = 2
+    VECTOR_SUMS = 3
+    ROW_VECTORS = 4  # of scratch: the linear predictor without and with the offset, its variance, and k
+
+
+cdef void add_chunk(void* job, Py_ssize_t chunk, int worker) noexcept nogil:
+    (<Pass>job).add_chunk(chunk, worker)
+
+
+cdef class Counts(Family):
+    """A stand-in whose information is the sum of the first `counted` of a family's columns, so that X'WX is X'X."""
+
+    cdef Py_ssize_t counted
+
+    def __init__(self, Py_ssize_t columns, Py_ssize_t counted):
+        self.columns, self.counted = columns, min(counted, columns)
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef Py_ssize_t column
+        memset(rows.slope, 0, rows.n * sizeof(double))
+        memset(rows.curvature, 0, rows.n * sizeof(double))
+        for column in range(self.counted):
+            simd.add_scaled(rows.curvature, -1, rows.data + column * STRIDE, rows.n, rows.curvature)
+
+
+cdef class Expected(Family):
+    """A binomial family with Fisher's information in place of its curvature, for a link that is not log-concave.
+
+    For one trial that is minus the product of the slopes at a success and at a failure.
+    """
+
+    cdef Family family
+
+    def __init__(self, Family family not None):
+        if family.columns != 2:
+            raise ValueError(f"A binomial family has two columns, not {family.columns}.")
+        self.family, self.columns = family, 2
+
+    cdef void evaluate(self, Rows* rows) noexcept nogil:
+        cdef double[3 * STRIDE] outcomes  # ones between zeros, so that either pair of its columns is one trial
+        cdef double[STRIDE] products
+        cdef const double* data = rows.data
+        cdef Py_ssize_t i, outcome
+        memset(outcomes, 0, sizeof(outcomes))
+        for i in range(rows.n):
+            outcomes[STRIDE + i], products[i] = 1, data[i] + data[STRIDE + i]
+        for outcome in range(2):
+            rows.data = &outcomes[outcome * STRIDE]
+            self.family.evaluate(rows)
+            for i in range(rows.n):
+                products[i] *= rows.slope[i]
+        rows.data = data
+        self.family.evaluate(rows)
+        for i in range(rows.n):
+            rows.curvature[i] = products[i]
+
+
+def information(Matrix matrix not None, Family family not None, double log_dispersion, point, int threads,
+                Py_ssize_t every=1):
+    """X'WX, X'W, the likelihood's gradient, and the sum of W, over one block of rows in `every`."""
+    cdef Pass job = Pass(matrix, family, log_dispersion, point, every)
+    gram, vectors = job.run(threads)
+    return gram, vectors[COLUMN_SUMS], vectors[SCORE], float(vectors[TOTAL, 0])
+
+
+def pseudo_observations(Matrix matrix not None, Family family not None, double log_dispersion, point, cov,
+                        double level, double least_sd, double most_sds, int threads):
+    """The sum of h x x' / sd^2 over the rows, with the leverages h = W x' cov x.
+
+    A row's sd is `least_sd`, or what it takes to put x . point within `most_sds` of `level`.
+    """
+    if np.shape(cov) != (matrix.p, matrix.p):
+        raise ValueError(f"cov must be {matrix.p} by {matrix.p}.")
+    cdef Pass job = Pass(matrix, family, log_dispersion, point, 1)
+    job.by_leverage, job.folded_cov = True, fold(cov)
+    job.level, job.least_sd, job.sd_per_distance = level, least_sd, 1 / most_sds
+    return job.run(threads)[0]
+
+
+cdef class Pass:
+    cdef Matrix matrix
+    cdef Family family
+    cdef const double[::1] point, folded_cov
+    cdef double log_dispersion, level, least_sd, sd_per_distance
+    cdef bint by_leverage
+    cdef double[:, :, ::1] sums  # by chunk
+    cdef double[::1] scratch
+    cdef Py_ssize_t every, blocks, scratch_size
+    cdef Watch watch
+
+    def __init__(self, Matrix matrix, Family family, double log_dispersion, point, Py_ssize_t every):
+        if len(point) != matrix.p or matrix.others != 1 + family.columns:
+            raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
+        self.matrix, self.family, self.log_dispersion, self.point = matrix, family, log_dispersion, point
+        self.every, self.blocks = every, (matrix.blocks + every - 1) // every
+
+    cdef run(self, int threads):
+        cdef Py_ssize_t i, j, p = self.matrix.p, width = <Py_ssize_t>self.matrix.entries
+        cdef Py_ssize_t chunks = chunk_count(self.blocks // (1 + p // 200), p * (p + VECTOR_SUMS))
+        cdef Py_ssize_t entries = self.blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16)
+        cdef int workers = min(threads, 1 + entries // ENTRIES_PER_THREAD)
+        self.sums = np.zeros((chunks, p + VECTOR_SUMS, p))
+        self.scratch_size = (ROW_VECTORS + ROW_ARRAYS + p) * STRIDE + self.matrix.work_size
+        self.scratch = aligned_empty(workers * self.scratch_size)
+        start_watch(&self.watch)
+        with nogil:
+            parallel_for(workers, chunks, add_chunk, <void*>self)
+        self.pass_on_interrupt()
+        result = np.add.reduce(self.sums)
+        cdef double[:, ::1] total = result
+        for i in range(p):
+            for j in range(i):
+                total[j, i] = total[i, j]
+        return result[:p], result[p:]
+
+    cdef int pass_on_interrupt(self) except -1:
+        return -self.watch.interrupted
+
+    cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
+        cdef Py_ssize_t i, index, block, p = self.matrix.p, blocks = self.blocks, chunks = self.sums.shape[0]
+        cdef double* linear = &self.scratch[worker * self.scratch_size]
+        cdef double* eta = linear + STRIDE
+        cdef double* variances = eta + STRIDE
+        cdef double* weights = variances + STRIDE
+        cdef double* spare = linear + (ROW_VECTORS + ROW_ARRAYS) * STRIDE
+        cdef double* work = spare + p * STRIDE
+        cdef const double* offsets
+        cdef double sd, level = self.level, least_sd = self.least_sd, sd_per_distance = self.sd_per_distance
+        cdef Rows rows
+        point_rows_at(&rows, linear + ROW_VECTORS * STRIDE)
+        rows.eta, rows.log_dispersion, rows.dispersion_derivatives = eta, self.log_dispersion, False
+        for index in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
+            if interrupted(&self.watch, worker):
+                return
+            block = index * self.every
+            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            rows.data = offsets + STRIDE
+            self.matrix.times(block, &self.point[0], 1, linear, work)
+            simd.add_scaled(offsets, 1, linear, rows.n, eta)
+            self.family.evaluate(&rows)
+            for i in range(rows.n):
+                weights[i] = max(-rows.curvature[i], 0.0)
+            if self.by_leverage:
+                self.matrix.quadratic_forms(block, &self.folded_cov[0], variances, spare, work)
+                for i in range(rows.n):
+                    sd = max(fabs(linear[i] - level) * sd_per_distance, least_sd)
+                    weights[i] *= max(variances[i], 0.0) / (sd * sd)
+            else:
+                self.matrix.add_sums(block, weights, &self.sums[chunk, p + COLUMN_SUMS, 0], work)
+                self.matrix.add_sums(block, rows.slope, &self.sums[chunk, p + SCORE, 0], work)
+                self.sums[chunk, p + TOTAL, 0] += simd.sum(weights, rows.n)
+            self.matrix.add_pairs(block, weights, &self.sums[chunk, 0, 0], p, work)

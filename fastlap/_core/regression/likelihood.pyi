@@ -1,0 +1,12 @@
+from fastlap._core.regression.families import Family
+from fastlap._core.rows.matrix import Matrix
+from fastlap._core.targets.target import Prior, Target
+from fastlap._util.types import Array
+
+class Regression(Target):
+    def __init__(
+        self, matrix: Matrix, family: Family, log_dispersion: float | None, threads: int, every: int = ...
+    ) -> None: ...
+
+class RegressionPrior(Prior):
+    def __init__(self, prior: Prior, intercept: int, shear: Array, dispersion_mean: float | None) -> None: ...

@@ -1,0 +1,246 @@
+"""The likelihood of a generalised linear model, in one pass over blocks of rows."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport exp, isfinite
+from libc.string cimport memcpy, memset
+
+from fastlap._core.util.clock cimport Watch, interrupted, start_watch
+from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
+from fastlap._core.rows.matrix cimport BLOCK_ROWS, STRIDE, Matrix
+from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
+from fastlap._core.simd.simd cimport LANES, aligned_empty, padded, simd
+from fastlap._core.targets.target cimport FAILED, OK, REJECTED, Prior, Status, Target
+
+import numpy as np
+
+# In a batch, this many points share each read of a block, and Ctrl-C is heard after this many entries of X.
+cdef Py_ssize_t GROUP = 48, ENTRIES_PER_ROUND = 1 << 30
+
+
+ctypedef struct Pass:
+    void* regression
+    const double* v
+    int order
+    Py_ssize_t size  # of each chunk's sums
+    double* partial_sums
+    double* scratch
+    Watch* watch  # for a Hessian, which can take seconds
+
+
+cdef void add_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept nogil:
+    (<Regression>(<Pass*>argument).regression).add_chunk(<Pass*>argument, chunk, worker)
+
+
+ctypedef struct Batch:
+    void* regression
+    const double* coefficients
+    const double* log_dispersions
+    Py_ssize_t count, first, last  # the number of points, and this round's blocks
+    double* values
+    double* scratch
+
+
+cdef void add_group(void* argument, Py_ssize_t group, int worker) noexcept nogil:
+    (<Regression>(<Batch*>argument).regression).add_group(<Batch*>argument, group, worker)
+
+
+cdef class Regression(Target):
+    """The coordinates are the coefficients, then the log dispersion if that is None.
+
+    With `every` above one it reads only every so-manyth block, and scales up: a cheap stand-in for the whole.
+    """
+
+    cdef Matrix matrix
+    cdef Family family
+    cdef Py_ssize_t p, every, used_blocks, chunks, sums_size, scratch_size
+    cdef int threads, batch_threads
+    cdef double log_dispersion
+
+    def __init__(self, Matrix matrix not None, Family family not None, log_dispersion, int threads, Py_ssize_t every=1):
+        self.matrix, self.p, self.family, self.every = matrix, matrix.p, family, every
+        if self.p < 1 or matrix.others != 1 + family.columns:
+            raise ValueError(f"{self.p} predictors and {matrix.others} other columns do not fit this family.")
+        self.dim, self.order, self.log_dispersion = self.p + (log_dispersion is None), 2, log_dispersion or 0
+        if log_dispersion is None:
+            self.order = family.dispersion_order
+        self.used_blocks = (matrix.blocks + every - 1) // every
+        self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)
+        # A wide Hessian leaves the cache, and so takes more blocks to be worth a sum of its own.
+        self.chunks = chunk_count(self.used_blocks // (1 + self.p // 200), self.sums_size)
+        self.threads, self.batch_threads = min(threads, self.chunks), threads
+        self.scratch_size = (1 + ROW_ARRAYS) * STRIDE + matrix.work_size
+        self.work_size = self.chunks * self.sums_size + self.threads * self.scratch_size
+
+    cdef void add_chunk(self, Pass* job, Py_ssize_t chunk, int worker) noexcept nogil:
+        cdef Py_ssize_t index, block, p = self.p, dim = self.dim
+        cdef double* value = job.partial_sums + chunk * job.size
+        cdef double* grad = value + LANES
+        cdef double* hess = grad + padded(dim)
+        cdef double* eta = job.scratch + worker * self.scratch_size
+        cdef double* work = eta + (1 + ROW_ARRAYS) * STRIDE
+        cdef const double* offsets
+        cdef Rows rows
+        point_rows_at(&rows, eta + STRIDE)
+        rows.eta, rows.log_dispersion = eta, job.v[p] if dim > p else self.log_dispersion
+        rows.dispersion_derivatives = dim > p and job.order > 0
+        memset(value, 0, job.size * sizeof(double))
+
+        for index in range(chunk * self.used_blocks // self.chunks, (chunk + 1) * self.used_blocks // self.chunks):
+            if job.watch and interrupted(job.watch, worker):
+                return
+            block = index * self.every
+            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            rows.data = offsets + STRIDE
+            self.matrix.times(block, job.v, 1, eta, work)
+            simd.add_scaled(offsets, 1, eta, rows.n, eta)
+            if job.order == 1:
+                value[0] += self.family.total_with_slopes(&rows)
+            else:
+                self.family.evaluate(&rows)
+                value[0] += simd.sum(rows.value, rows.n)
+            if job.order == 0:
+                continue
+            self.matrix.add_sums(block, rows.slope, grad, work)
+            if dim > p:
+                grad[p] += rows.dispersion_slope
+            if job.order == 1:
+                continue
+            self.matrix.add_pairs(block, rows.curvature, hess, dim, work)
+            if dim > p:
+                self.matrix.add_sums(block, rows.cross, hess + p * dim, work)
+                hess[p * dim + p] += rows.dispersion_curvature
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef Py_ssize_t i, j, chunk, dim = self.dim
+        cdef Py_ssize_t size = self.sums_size if hess else LANES + padded(dim)
+        cdef int order = 2 if hess else 1 if grad else 0
+        cdef Pass job = Pass(<void*>self, v, order, size, work, work + self.chunks * size, NULL)
+        cdef Watch watch
+        if hess:
+            job.watch = &watch
+            start_watch(job.watch)
+        cdef Py_ssize_t width = <Py_ssize_t>self.matrix.entries
+        cdef Py_ssize_t entries = self.used_blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16 if hess else 1)
+        parallel_for(min(self.threads, 1 + entries // ENTRIES_PER_THREAD), self.chunks, add_chunk, &job)
+        if hess and watch.interrupted:
+            return FAILED
+
+        cdef double scale = self.matrix.blocks / <double>self.used_blocks
+        for chunk in range(1, self.chunks):
+            simd.add_scaled(work, 1, work + chunk * size, size, work)
+        value[0] = scale * work[0]
+        if grad:
+            for i in range(dim):
+                grad[i] = scale * work[LANES + i]
+        if hess:
+            for i in range(dim):
+                for j in range(i + 1):
+                    hess[i * dim + j] = hess[j * dim + i] = scale * work[LANES + padded(dim) + i * dim + j]
+
+        cdef double[3] terms = [0, 0, 0]
+        if dim > self.p:
+            self.family.add_dispersion_terms(v[self.p], terms)
+            add_to_last(terms, dim, value, grad, hess)
+        return OK if isfinite(value[0]) else REJECTED
+
+    cdef int raise_failure(self) except -1:
+        return -1  # Ctrl-C, whose exception is pending
+
+    cdef void add_group(self, Batch* job, Py_ssize_t group, int worker) noexcept nogil:
+        cdef Py_ssize_t k, index, block, first = group * GROUP, count = min(GROUP, job.count - first)
+        cdef double* etas = job.scratch + worker * (GROUP * STRIDE + self.scratch_size)
+        cdef double* work = etas + (GROUP + ROW_ARRAYS) * STRIDE
+        cdef const double* offsets
+        cdef Rows rows
+        point_rows_at(&rows, etas + GROUP * STRIDE)
+        rows.dispersion_derivatives = False
+        for index in range(job.first, job.last):
+            block = index * self.every
+            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            rows.data = offsets + STRIDE
+            self.matrix.times(block, job.coefficients + first * self.p, count, etas, work)
+            for k in range(count):
+                simd.add_scaled(offsets, 1, etas + k * STRIDE, rows.n, etas + k * STRIDE)
+                rows.eta, rows.log_dispersion = etas + k * STRIDE, job.log_dispersions[first + k]
+                job.values[first + k] += self.family.total(&rows)
+
+    def values(self, const double[:, :] points):
+        """The linear predictors of many points are one matrix product, and X is read once for them all."""
+        cdef Py_ssize_t k, count = points.shape[0], groups = (count + GROUP - 1) // GROUP
+        if points.shape[1] != self.dim or not count:
+            return super().values(points)
+        given, result = np.asarray(points), np.zeros(count)
+        cdef double[:, ::1] coefficients = given[:, :self.p].copy()
+        cdef double[::1] logs = given[:, self.p].copy() if self.dim > self.p else np.full(count, self.log_dispersion)
+        cdef Py_ssize_t per_block = count * BLOCK_ROWS * (<Py_ssize_t>self.matrix.entries + 8)
+        cdef Py_ssize_t step = 1 + ENTRIES_PER_ROUND // per_block
+        cdef int workers = min(self.batch_threads, 1 + per_block * self.used_blocks // (8 * ENTRIES_PER_THREAD))
+        cdef double[::1] out = result, scratch = aligned_empty(workers * (GROUP * STRIDE + self.scratch_size))
+        cdef Batch job = Batch(<void*>self, &coefficients[0, 0], &logs[0], count, 0, 0, &out[0], &scratch[0])
+        while job.last < self.used_blocks:
+            job.first, job.last = job.last, min(job.last + step, self.used_blocks)
+            with nogil:
+                parallel_for(workers, groups, add_group, &job)
+            PyErr_CheckSignals()
+
+        cdef double[3] terms
+        for k in range(count):
+            terms = [0, 0, 0]
+            if self.dim > self.p:
+                self.family.add_dispersion_terms(logs[k], terms)
+            out[k] = out[k] * self.matrix.blocks / self.used_blocks + terms[0]
+        return result
+
+
+cdef inline void add_to_last(const double* terms, Py_ssize_t dim, double* value, double* grad,
+                             double* hess) noexcept nogil:
+    """Add a function of the last coordinate, given with its two derivatives."""
+    value[0] += terms[0]
+    if grad:
+        grad[dim - 1] += terms[1]
+    if hess:
+        hess[dim * dim - 1] += terms[2]
+
+
+cdef class RegressionPrior(Prior):
+    """A prior on coefficients that equal the target's, but for the intercept, to which shear . v is added.
+
+    With a `dispersion_mean`, a last coordinate is the log of an exponential variable with that mean, less its constant.
+    """
+
+    cdef Prior prior
+    cdef const double[::1] shear
+    cdef Py_ssize_t intercept
+    cdef double dispersion_mean
+
+    def __init__(self, Prior prior not None, Py_ssize_t intercept, shear, dispersion_mean):
+        if len(shear) != prior.dim or not 0 <= intercept < prior.dim:
+            raise ValueError(f"The shear and the intercept do not fit {prior.dim} coefficients.")
+        self.prior, self.intercept, self.shear, self.dispersion_mean = prior, intercept, shear, dispersion_mean or 0
+        self.dim = prior.dim + (dispersion_mean is not None)
+        self.work_size = 2 * padded(prior.dim) + padded(prior.dim * prior.dim) + prior.work_size
+
+    cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
+        cdef Py_ssize_t i, j, k = self.intercept, p = self.prior.dim
+        cdef const double* shear = &self.shear[0]
+        cdef double* g = work + padded(p)
+        cdef double* h = g + padded(p)
+        memcpy(work, v, p * sizeof(double))
+        work[k] += simd.dot(shear, v, p)
+        memset(g, 0, (padded(p) + (p * p if hess else 0)) * sizeof(double))
+        self.prior.add(work, value, g if grad else NULL, h if hess else NULL, h + padded(p * p))
+        if grad:
+            for i in range(p):
+                grad[i] += g[i] + shear[i] * g[k]
+        if hess:
+            for i in range(p):
+                for j in range(p):
+                    hess[i * self.dim + j] += (h[i * p + j] + shear[i] * shear[j] * h[k * p + k]
+                                               + (shear[i] * h[k * p + j] + shear[j] * h[k * p + i]))
+
+        cdef double[3] terms
+        if self.dim > p:
+            terms[2] = -exp(v[p]) / self.dispersion_mean
+            terms[0], terms[1] = v[p] + terms[2], 1 + terms[2]
+            add_to_last(terms, self.dim, value, grad, hess)

@@ -1,0 +1,1 @@
+"""The vector kernels, compiled once for each instruction set."""

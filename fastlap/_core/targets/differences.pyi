@@ -1,0 +1,9 @@
+from fastlap._core.targets.target import Target
+from fastlap._util.types import Array
+
+class Differenced(Target):
+    def __init__(self, inner: Target, precision: float) -> None: ...
+    def scales(self, v: Array) -> Array: ...
+
+class QuickGradient(Differenced):
+    def __init__(self, inner: Target, precision: float, scales: Array) -> None: ...

@@ -1,0 +1,25 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastlap._core.targets.target import Target
+from fastlap._util.types import Array, Indices
+
+class Callback(Target):
+    def __init__(self, dim: int, *functions: Callable[[Array], Any]) -> None: ...
+
+class Compiled(Callback):
+    def __init__(
+        self,
+        dim: int,
+        functions: Sequence[Callable[[Array], Any]],
+        addresses: Sequence[int],
+        arguments: Indices,
+        owners: object,
+        size: int,
+        slots: Indices,
+    ) -> None: ...
+
+class Summed(Callback):
+    def __init__(
+        self, dim: int, order: int, evaluate: Callable[[Array, int], Any], values: Callable[[Array], Array]
+    ) -> None: ...

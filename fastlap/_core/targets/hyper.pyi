@@ -1,0 +1,13 @@
+from fastlap._core.targets.target import Prior, Target
+from fastlap._util.types import Array
+
+class Extended(Target):
+    def __init__(self, inner: Target, dim: int, logged: bool = ...) -> None: ...
+
+class LastDifferenced(Target):
+    def __init__(self, inner: Target, floors: Array) -> None: ...
+
+class Term(Prior):
+    def __init__(
+        self, prior: Prior, dim: int, first: int = ..., index: int = ..., power: float = ..., rank: float = ...
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""Threads, Ctrl-C, LAPACK, order statistics and special functions."""

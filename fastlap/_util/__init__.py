@@ -1,0 +1,1 @@
+"""Argument checks, threads, data sources and other small tools that know nothing of any model."""

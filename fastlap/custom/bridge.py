@@ -1,0 +1,172 @@
+"""Compiles a user's functions with Numba into the C functions that _core/foreign.pyx calls.
+
+`args` travel as a table of addresses and shapes, so new data of the same types never compile anything.
+"""
+
+import functools
+import re
+import types as python_types
+import warnings
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, is_jitted, overload
+from numba.np.arrayobj import populate_array
+
+from fastlap._core.targets.foreign import Callback, Compiled
+from fastlap._util.lock import exclusive
+from fastlap._util.types import Array
+from fastlap.custom.arguments import Slot
+from fastlap.custom.snapshot import Snapshot
+
+SIGNATURE = types.intc(
+    types.CPointer(types.float64), types.intp, types.CPointer(types.float64), types.CPointer(types.intp)
+)
+
+
+class NotCompiled(Exception):
+    """Says why not."""
+
+
+class Translation(NamedTuple):
+    """The `compiled` target, and the `python` one that it should equal. `version` changes when their globals do."""
+
+    compiled: Compiled
+    python: Callback
+    version: int
+
+
+def translate(
+    functions: list[Any], bind: Callable[[Any, int], Callable[[Array], Any]], args: tuple[Any, ...], dim: int, size: int
+) -> Translation:
+    """Compile a log density and its derivatives. `bind(function, order)` gives one its args, for Python to call.
+
+    Of the `dim` coordinates, the first `size` are v, and then there is one for each Slot's index.
+    """
+    leaves: list[Any] = []
+    kind = _describe(args, leaves)
+    entries, python, keys = [], [], []
+    for order, function in enumerate(functions):
+        if not (isinstance(function, python_types.FunctionType) or is_jitted(function)):
+            raise NotCompiled(f"a {type(function).__name__} is not a plain function.")
+        snapshot = Snapshot(function)
+        with exclusive():
+            found = _entry(_Request(snapshot.key, order, kind, snapshot))
+        if isinstance(found, str):
+            raise NotCompiled(found)
+        entry, as_written = found
+        entries.append(entry)
+        python.append(bind(as_written if snapshot.has_jitted else function, order))
+        keys.append(snapshot.key)
+    arrays, table, slots = [np.asarray(leaf) for leaf in leaves], [0], []
+    for leaf, array in zip(leaves, arrays, strict=True):
+        slots += [(len(table), size + leaf.index)] if isinstance(leaf, Slot) else []
+        table += [array.ctypes.data, *array.shape, *array.strides]
+    addresses, patches = [entry.address for entry in entries], np.array(slots, np.intp).reshape(-1, 2)
+    target = Compiled(dim, python, addresses, np.array(table, np.intp), (entries, arrays), size, patches)
+    return Translation(target, Callback(dim, *python), hash(tuple(keys)))
+
+
+@dataclass(frozen=True)
+class _Request:
+    key: Hashable
+    order: int
+    args: Any
+    snapshot: Snapshot = field(compare=False)
+
+
+@functools.lru_cache(maxsize=64)
+def _entry(request: _Request) -> Any:
+    """The C function and the snapshot as it was written, or why there is no C function."""
+    unpack, order = _unpacker(request.args), request.order
+    function, as_written = request.snapshot.compile(), request.snapshot.as_written()  # Numba compiles them on first use
+
+    @numba.njit
+    def call(v: Any, dim: int, out: Any, table: Any) -> int:
+        return _store(function(numba.carray(v, dim), *unpack(table)), numba.carray(out, dim**order))
+
+    def entry(v: Any, dim: int, out: Any, table: Any) -> int:
+        try:
+            return call(v, dim, out, table)
+        except Exception:
+            return 0
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+            function.compile((types.float64[::1], *request.args))
+            return numba.cfunc(SIGNATURE)(entry), as_written
+    except Exception as error:  # Numba fails in many ways, and each means the same here
+        lines = (line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines())
+        return (
+            "Numba says: "
+            + next((line for line in lines if line and not line.startswith("Failed in")), repr(error))[:200]
+        )
+
+
+def _describe(value: Any, leaves: list[Any]) -> Any:
+    """The Numba type of an argument. Its arrays and numbers are appended in order."""
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_describe(part, leaves) for part in value], type(value))
+    if value is None:
+        return types.none
+    if type(value) is np.ndarray or isinstance(value, int | float | np.generic):
+        leaves.append(value)
+        if np.asarray(value).dtype.kind in "biuf":
+            dtype = numba.from_dtype(np.asarray(value).dtype)
+            # Read-only, since chains on other threads share them.
+            return types.Array(dtype, value.ndim, "C", readonly=True) if type(value) is np.ndarray else dtype
+    raise NotCompiled(
+        f"args holds a {type(value).__name__}, and only numbers, their arrays and tuples can be compiled. "
+        "Convert it with np.asarray."
+    )
+
+
+def _unpacker(args: Any) -> Any:
+    """A compiled function that reads the table back into a tuple of this type."""
+
+    def load(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            return context.make_tuple(builder, kind, [load(context, builder, part, words) for part in kind])
+        if kind == types.none:
+            return context.get_dummy_value()
+        element = kind.dtype if isinstance(kind, types.Array) else kind
+        data = builder.inttoptr(next(words), context.get_data_type(element).as_pointer())
+        if kind is element:
+            return context.unpack_value(builder, element, data)
+        shape, strides = ([next(words) for _ in range(kind.ndim)] for _ in range(2))
+        array = context.make_array(kind)(context, builder)
+        populate_array(
+            array, data, shape, strides, context.get_abi_sizeof(context.get_data_type(element)), meminfo=None
+        )
+        return array._getvalue()
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = (builder.load(builder.gep(values[0], [context.get_constant(types.intp, i)])) for i in range(1, 2**31))
+        return load(context, builder, args, words)
+
+    return intrinsic(lambda typing_context, table: (args(table), generate))
+
+
+def _store(result: Any, out: Array) -> int:
+    """Copies a number, a sequence or an array into `out`, and returns whether its size was right."""
+    raise NotImplementedError("only compiled code calls this")
+
+
+@overload(_store)
+def _store_for(result: Any, out: Any) -> Any:
+    def number(result: Any, out: Any) -> Any:
+        out[0] = result
+        return out.size == 1
+
+    def several(result: Any, out: Any) -> Any:
+        values = np.asarray(result)
+        if values.size == out.size:
+            for i, value in enumerate(values.flat):
+                out[i] = value
+        return values.size == out.size
+
+    return number if isinstance(result, types.Number) else several

@@ -1,0 +1,140 @@
+"""Compares a compiled log density with the Python that it was made from. It assumes nothing about the compiler."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlap._core.targets.target import Target
+from fastlap._util.types import Array, Mask
+from fastlap.engine.coordinates import Bounds
+from fastlap.errors import CatchUserError
+
+FUNCTION_NAMES = ("logp", "grad", "hess")
+
+# Each point costs a call of the Python function, which may be a hundred times slower than the compiled one.
+MOST_DRAWS, FAR_POINTS, DERIVATIVE_POINTS = 32, 12, 8
+# Draws are moved outwards by these factors: first to where a sampler's proposals land, then to where the compiled
+# function may have lost mass that Python has.
+NEAR, FAR = 1.5, (3, 100)
+# Scatter about a single point, in pairs, relative to 1 + |point|.
+RADII = np.geomspace(0.03, 100, FAR_POINTS)
+# A difference in the log density of TOLERANCE moves no probability by more than that share of itself. Far below the
+# highest value met, it may be larger by FALL_TOLERANCE of the fall. Derivatives are held to TOLERANCE relatively.
+TOLERANCE, FALL_TOLERANCE = 1e-4, 1e-5
+SUM_ROUNDING = 1e-12  # the relative error of a long sum, which depends on the order of its terms
+NUDGES = 1 + 1e-14 * np.array([-2, -1, 1, 2])  # a function's change over these shows its own rounding noise
+
+
+@dataclass
+class Comparison:
+    """Both targets, and all points, are on the user's scale. `rounding` is the relative precision of their values."""
+
+    compiled: Target
+    python: Target
+    bounds: Bounds
+    rounding: float
+
+    @np.errstate(all="ignore")
+    def difference(self, points: Array) -> str | None:
+        """Describe the first difference at or around these points, if there is one.
+
+        The points are draws from the posterior, or else a single one, such as the start.
+        """
+        inside = points[self._is_inside(points)]
+        if not len(inside):
+            return None
+        near, far = (self.bounds.constrain(part) for part in self._probes(self.bounds.unconstrain("points", inside)))
+        near, far = near[self._is_inside(near)], far[self._is_inside(far)]
+        highest = -np.inf
+        for index, point in enumerate([*near, *far]):
+            with CatchUserError() as compiled_call:
+                value = self.compiled(point, 0)[0]
+            if compiled_call.error is not None:  # which the Python function raised, as it runs where the other fails
+                continue
+            with CatchUserError() as python_call:
+                expected = self.python(point, 0)[0]
+            if python_call.error is not None:
+                if index < len(near):  # further out, an exception would not have been met
+                    return _described("logp", point, f"{value:.8g}", f"raises {type(python_call.error).__name__}")
+                continue
+            highest = max(highest, expected) if np.isfinite(expected) else highest
+            if self._values_differ(point, value, expected, highest):
+                return _described("logp", point, f"{value:.8g}", f"gives {expected:.8g}")
+        # Derivatives only steer the search and the chains, so they matter near the posterior alone.
+        some = np.vstack([_thinned(near, DERIVATIVE_POINTS), far[:4]])
+        return self._derivative_difference(some) if self.compiled.order else None
+
+    def _is_inside(self, points: Array) -> Mask:
+        return np.all((self.bounds.lows < points) & (points < self.bounds.highs), axis=1)
+
+    def _probes(self, points: Array) -> tuple[Array, Array]:
+        """Points near these and far from them, on the unconstrained scale. Each set starts with its nearest."""
+        if len(points) == 1:
+            noise = np.random.default_rng(0).standard_normal((len(RADII), points.shape[1]))
+            offsets = RADII[:, None] * noise * (1 + np.abs(points))
+            offsets[:, self.bounds.bounded] = np.arcsinh(offsets[:, self.bounds.bounded])  # these are logs already
+            return points, points + np.hstack([offsets, -offsets]).reshape(-1, points.shape[1])
+        # A branch on a threshold shows first at the draws that are most extreme in some coordinate.
+        extremes = points[np.unique([points.argmin(axis=0), points.argmax(axis=0)])]
+        draws, centre = np.unique(np.vstack([_spread(points), extremes]), axis=0), points.mean(axis=0)
+        factors = np.geomspace(*FAR, min(FAR_POINTS, len(points) // 2))[:, None]
+        far = centre + factors * np.resize(extremes - centre, (len(factors), len(centre)))
+        return np.vstack([points[:1], draws, centre + NEAR * (draws - centre)]), far
+
+    def _values_differ(self, point: Array, value: float, expected: float, highest: float) -> bool:
+        if not (np.isfinite(value) and np.isfinite(expected)):  # every such value is a density of zero
+            return bool(np.isfinite(value) or np.isfinite(expected))
+        rounding = max(SUM_ROUNDING, 100 * self.rounding) * abs(expected)
+        excess = abs(value - expected) - TOLERANCE - FALL_TOLERANCE * (highest - expected) - rounding
+        if excess <= 0:
+            return False
+        noise = np.inf
+        with CatchUserError():
+            noise = np.ptp(np.append(self.python.values(np.outer(NUDGES, point)), expected))
+        return bool(excess > 10 * noise)
+
+    def _derivative_difference(self, points: Array) -> str | None:
+        pairs = []
+        for point in points:
+            with CatchUserError():
+                self.python(point, 0)  # an exception in logp itself has been judged already
+                found = self.compiled(point, self.compiled.order)
+                with CatchUserError() as python_call:
+                    pairs.append((point, found, self.python(point, self.compiled.order)))
+                if python_call.error is not None:
+                    return _described("derivative", point, "a value", f"raises {type(python_call.error).__name__}")
+        # A gradient vanishes at the mode, so each entry is judged against its typical size over the points.
+        slopes = np.median(np.nan_to_num(np.abs([expected[1] for *_, expected in pairs])), axis=0) if pairs else 0
+        for point, found, expected in pairs:
+            for order in range(1, self.compiled.order + 1):
+                roots = np.sqrt(np.abs(np.diagonal(expected[2]))) if order == 2 else None
+                sizes = slopes if roots is None else np.outer(roots, roots)
+                tolerance = max(TOLERANCE, 100 * self.rounding)
+                close = np.isclose(found[order], expected[order], tolerance, tolerance * sizes, equal_nan=True)
+                if not close.all():
+                    index = tuple(np.argwhere(~close)[0].tolist())
+                    name = f"{FUNCTION_NAMES[order]}{list(index)}"
+                    return _described(name, point, f"{found[order][index]:.8g}", f"gives {expected[order][index]:.8g}")
+        return None
+
+
+def _spread(points: Array) -> Array:
+    """Up to MOST_DRAWS of them, at even steps across the range of each coordinate in turn."""
+    if len(points) <= MOST_DRAWS:
+        return points
+    points, steps = _thinned(points, 100 * MOST_DRAWS), np.arange(MOST_DRAWS)
+    columns = points[:, steps % points.shape[1]]
+    goals = columns.min(axis=0) + np.ptp(columns, axis=0) * (steps + 0.5) / MOST_DRAWS
+    return points[np.abs(columns - goals).argmin(axis=0)]
+
+
+def _thinned(points: Array, most: int) -> Array:
+    return points[:: -(-len(points) // most) or 1]
+
+
+def _described(name: str, point: Array, compiled: str, python: str) -> str:
+    place = np.array2string(point, precision=4, threshold=8, max_line_width=1000)
+    return (
+        f"the compiled {name} gives {compiled} at {place}, where Python {python}. "
+        "The usual cause is arithmetic on integers, booleans or float32; convert them to float."
+    )

@@ -1,0 +1,1 @@
+"""The log-density model: its likelihood, and the quadrature behind it."""

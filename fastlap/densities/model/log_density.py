@@ -1,0 +1,226 @@
+"""The log-density model of Spokoiny (2023), section 4."""
+
+import copy
+import functools
+import math
+from collections.abc import Iterator
+from typing import Self, TypeGuard
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap._core.optimise.newton import Outcome
+from fastlap._core.targets.hyper import Extended
+from fastlap._core.targets.target import Penalised, Target
+from fastlap._core.targets.target import Prior as CompiledPrior
+from fastlap._util import checks
+from fastlap._util.lazy import cached_property
+from fastlap._util.threads import serial_blas
+from fastlap._util.types import Array
+from fastlap._util.weights import WeightKind
+from fastlap.bases import Basis
+from fastlap.bases.base import MAX_TABLE_ENTRIES
+from fastlap.densities.data.observations import Sample, read_sample
+from fastlap.densities.data.placement import Rounding
+from fastlap.densities.model.likelihoods import Likelihood
+from fastlap.densities.model.pairs import Pairs, probed_curves
+from fastlap.densities.model.refinement import cover, settle
+from fastlap.densities.model.sandwich import with_sandwich_covariance
+from fastlap.engine.cumulants.rows import CumulantRows
+from fastlap.engine.hyperparameters.scaled_prior import plus_prior
+from fastlap.engine.model import Model
+from fastlap.errors import InferenceError
+from fastlap.priors.base import Form, Prior
+from fastlap.priors.gaussian import Averaged, GaussianForm
+from fastlap.priors.hyper import Values
+
+
+class LogDensity(Model):
+    """Independent observations from the density exp(basis(x) @ v - phi(v)), relative to the uniform on the bounds.
+
+    Only sufficient statistics are kept. On first use, the quadrature behind phi is refined until a finer rule
+    would not move the mode.
+
+    Parameters
+    ----------
+    x : array_like
+        The observations, with a column for each axis of the basis.
+    basis : Basis
+        The functions that the log density is made of.
+    prior : Prior
+        On their coefficients v.
+    weights : array_like, optional
+        One for each row.
+    weight_kind : {None, "counts", "sampling"}
+        As in `density`. Sampling weights give the posterior the sandwich covariance, and need a normal or flat prior
+        without a `Hyper`.
+    resolution : float, optional
+        Each x then stands for the interval of this width around it.
+    """
+
+    prior: Prior
+    funnel_free = True
+    total_slopes: Array | None = None  # with sampling weights: see `with_sandwich_covariance`
+
+    @serial_blas
+    def __init__(
+        self,
+        x: ArrayLike,
+        *,
+        basis: Basis,
+        prior: Prior,
+        weights: ArrayLike | None = None,
+        weight_kind: WeightKind | None = None,
+        resolution: float | None = None,
+    ) -> None:
+        checks.instance("basis", basis, Basis, "fl.bases.Cosine(32, (0, 1))")
+        checks.instance("prior", prior, Prior, "fl.priors.Sobolev(2, 10)")
+        resolution = None if resolution is None else checks.between("resolution", resolution, 0)
+        if resolution and basis.axis.dimensions > 1:
+            raise ValueError(f"resolution={resolution:g} is for one column here. Leave it out, or use fl.density.")
+        sample = read_sample(x, weights, basis, weight_kind=weight_kind)
+        self._assemble(Likelihood.of(sample, prior.restrict(basis), Rounding(resolution)), prior)
+        if weight_kind == "sampling":
+            vars(self).update(vars(self.for_sampling_weights(sample)))
+
+    @classmethod
+    def from_likelihood(cls, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> Self:
+        """For summarised data, on a basis that the prior has already restricted. `guess` is near the mode."""
+        model = cls.__new__(cls)
+        model._assemble(likelihood, prior, guess)
+        return model
+
+    def for_sampling_weights(self, sample: Sample) -> Self:
+        """The model with the same mode and the sandwich covariance. `sample` is what this one was built from."""
+        if self.hypers or not isinstance(self._form, GaussianForm):
+            raise ValueError(
+                f"weight_kind='sampling' needs a normal or flat prior without a Hyper, not {self.prior}. "
+                "Give such a prior, or let fl.density choose the smoothness."
+            )
+        likelihood, optimum = settle(self.likelihood, self._form.compile(), self.start())
+        if optimum.outcome != Outcome.CONVERGED:
+            raise InferenceError(f"The weighted data have no posterior mode under {self.prior}. Use a stronger prior.")
+        likelihood, form, slopes = with_sandwich_covariance(likelihood, self._form, optimum.point, sample)
+        prior = Averaged(form, f"{self.prior}, adjusted for sampling weights")
+        model = self.from_likelihood(likelihood, prior, optimum.point)
+        model.proper, model.total_slopes = False, slopes  # a pseudo-likelihood gives no evidence
+        return model
+
+    def _assemble(self, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> None:
+        self._unchecked, self.prior, self._guess = likelihood, prior, guess
+        self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.placement.resolution
+        super().__init__(self.basis.names)
+        self._form = identified_form(likelihood, prior)
+        self.proper, self.far_modes = self._form.proper, not isinstance(self._form, GaussianForm)
+        self.linear_noise = not likelihood.cells
+        self.log_concave = self.linear_noise and not self.far_modes
+        # Most of a cube is empty, and its walls slow NUTS as much as they do split HMC.
+        self.patience = 1.0 if self.basis.axis.dimensions == 1 else 3.0
+        self._append_hypers(prior.hypers)
+
+    @cached_property
+    @serial_blas
+    def _settled(self) -> tuple[Likelihood, Array]:
+        if self.hypers:
+            return self.at([hyper.middle for hyper in self.hypers])._settled
+        origin = np.zeros(self.dim)
+        likelihood, optimum = settle(
+            self._unchecked, self._form.compile(), origin if self._guess is None else self._guess
+        )
+        return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self._settled[0]
+
+    @property
+    def log_constant(self) -> float:
+        return self._unchecked.log_constant + self._form.log_constant + self._hyperprior_constant
+
+    def start(self, threads: int = 1) -> Array:
+        return self._start_over_hypers(threads) if self.hypers else self._settled[1]
+
+    def target(self, threads: int = 1) -> Target:
+        return self._over_hypers(threads) if self.hypers else Penalised(self.likelihood.target, self._form.compile())
+
+    def log_joint(self, threads: int = 1) -> Target:
+        likelihood, form_of = (
+            Extended(self.likelihood.target, self.dim),
+            functools.partial(identified_form, self._unchecked),
+        )
+        return plus_prior(likelihood, self.hypers, self.prior, self._form, form_of)
+
+    def _at(self, values: Values) -> Self:
+        return self.from_likelihood(self._unchecked, self.prior.at(values))
+
+    def prior_precision(self, point: Array) -> Array:
+        return self._form.compile().precision(point)
+
+    def gaussian_prior(self) -> CompiledPrior | None:
+        return None if self.far_modes else self.prior.form(self.names, self.basis).compile()
+
+    def with_prior(self, prior: Prior) -> Self:
+        if self.total_slopes is not None:
+            raise ValueError("With sampling weights, another prior needs the data again. Build a new LogDensity.")
+        if prior.restrict(self.basis).size != self.dim:
+            raise ValueError(f"{prior} changes the basis, so it needs the data again. Build a new LogDensity.")
+        return self.from_likelihood(self._unchecked, prior)
+
+    def cumulant_rows(self, point: Array) -> CumulantRows | None:
+        rule = self.likelihood.rule
+        # On a large grid these terms would cost more than sampling, and its empty corners make them large anyway.
+        if not self.log_concave or rule.size * self.dim > MAX_TABLE_ENTRIES // (1 if self.basis.tabulated else 32):
+            return None
+        used = rule.weights > 0
+        return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
+
+    def identified(self, point: Array) -> Array:
+        level = self.basis.level
+        if level is None or not _needs_pin(self.prior.form(self.names, self.basis), self.basis):
+            return point
+        return point - self._unchecked.basis_sums @ point / self.n * level
+
+    def refined(self, points: Array) -> Self:
+        likelihood = cover(self.likelihood, self.coefficients(points))
+        if likelihood is self.likelihood:
+            return self
+        model = copy.copy(self)
+        model._settled = likelihood, self._settled[1]
+        return model
+
+    def coefficients(self, points: Array) -> Array:
+        """Without the hyperparameters."""
+        return np.ascontiguousarray(points[:, : self.basis.size])
+
+    def derived(self, points: Array) -> Iterator[Array]:
+        """The log density across the support, since bands are read from it."""
+        points = self.coefficients(points)
+        yield probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
+
+    def pairs(self, threads: int) -> Pairs | None:
+        if isinstance(self._form, GaussianForm) and self.log_concave and not self.hypers:
+            return Pairs(self.likelihood, self._form, threads)
+        return None
+
+    def __repr__(self) -> str:
+        return f"LogDensity(n={self.n:.10g}, basis={self.basis}, prior={self.prior})"
+
+
+def identified_form(likelihood: Likelihood, prior: Prior) -> Form:
+    """The prior, with the level of the coefficients pinned if neither it nor the data say anything about that.
+
+    The pin holds the data's mean of basis(x) @ v at 0 +- n^-1/2. It is independent of the density and integrates to
+    one, so it changes no band and no evidence, and it is as stiff as the likelihood, which suits a Cholesky factor.
+    """
+    form = prior.form(likelihood.basis.names, likelihood.basis)
+    if _needs_pin(form, likelihood.basis):
+        return form.with_rows(pin(likelihood), np.array([likelihood.basis.level]))
+    return form
+
+
+def pin(likelihood: Likelihood) -> Array:
+    return likelihood.basis_sums[None] / math.sqrt(likelihood.total)
+
+
+def _needs_pin(form: Form, basis: Basis) -> TypeGuard[GaussianForm]:
+    return basis.level is not None and isinstance(form, GaussianForm) and form.ignores(basis.level)

@@ -1,0 +1,101 @@
+"""A stand-in for sampling a model with hyperparameters, in the coordinates of guide.py."""
+
+import copy
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from fastlap._core.targets.differences import QuickGradient
+from fastlap._core.targets.hyper import LastDifferenced
+from fastlap._core.targets.target import Target
+from fastlap._util.linalg import conditional_sds, lower_factor
+from fastlap._util.types import Array
+from fastlap.engine.hyperparameters.guide import Guide
+from fastlap.engine.hyperparameters.scores import Scores
+from fastlap.engine.laplace.local_gaussian import Mode
+from fastlap.engine.laplace.mode_search import modes_of
+from fastlap.engine.stand_in import StandIn
+
+# Differences in z are the more accurate, but past this many coordinates their products with the axes cost too much.
+MANY = 48
+
+
+class Transported(StandIn):
+    """Its coordinates are z, and the normal scores of t. All are about standard normal."""
+
+    def __init__(self, guide: Guide) -> None:
+        priors = [hyper.compile() for hyper in guide.sampled.hypers]
+        rows, log_slopes = guide.box.to_h(guide.nodes)[:, :, None], guide.nodes @ guide.box.logged  # of h in t
+        log_priors = [sum(prior(h)[0] for prior, h in zip(priors, row, strict=True)) for row in rows]
+        self._prepare(guide, log_slopes, guide.forecast + log_slopes + np.nan_to_num(log_priors, nan=-1e300, posinf=0))
+
+    def _prepare(self, guide: Guide, log_weights: Array, log_marginal: Array) -> None:
+        StandIn.__init__(self, guide.model)
+        self.guide, self._log_weights, self.scores = guide, log_weights, Scores(guide, log_marginal)
+        self.funnel_free = guide.fixed.funnel_free
+        self.opaque, self.rounding, self.cost = guide.model.opaque, guide.model.rounding, guide.model.cost
+        self.redrawn, self.remote = guide.box.count, guide.model.remote
+        self.patience = self.dim**0.25  # as the length of NUTS's paths grows
+
+    def target(self, threads: int = 1) -> Target:
+        return self.scores.around(self.target_in_t(threads))
+
+    def target_in_t(self, threads: int) -> Target:
+        guide, joint = self.guide, self._joint(threads)
+        if joint.order == 0 and self.dim > MANY:
+            sds = conditional_sds(guide.axes)
+            # The steps for h must be relative, so its own differences are taken again.
+            of_h = np.where(guide.box.logged, guide.box.to_h(guide.box.lows), guide.widths)
+            joint = QuickGradient(joint, self.rounding, np.append(sds, of_h))
+            joint = LastDifferenced(joint, np.where(guide.box.logged, 0, guide.box.lengths))
+        return guide.transport(joint, self._log_weights)
+
+    def start(self, threads: int = 1) -> Array:
+        return np.zeros(self.dim)
+
+    @property
+    def log_constant(self) -> float:
+        return self.guide.sampled.log_constant + float(np.linalg.slogdet(self.guide.axes)[1])
+
+    def gaussian(self) -> Mode:
+        return Mode(self.start(), block_diag(np.eye(self.guide.size), self.scores.factor), 0)
+
+    def split(self, points: Array) -> tuple[Array, Array]:
+        """z and t."""
+        return points[:, : self.guide.size], self.scores.to_t(points[:, self.guide.size :])
+
+    def modes(self, rng: np.random.Generator, threads: int) -> list[Mode]:
+        """Those that a search finds with the hyperparameters at their peak."""
+        guide, own, found = self.guide, self.gaussian(), []
+        origin, *ends = guide.place(np.vstack([np.zeros(guide.size), np.eye(guide.size)]), guide.peak)[0]
+        to_z = np.linalg.inv(np.transpose(ends - origin))
+        modes = modes_of(guide.fixed, rng, threads)
+        for mode in modes if len(modes) > 1 else ():
+            moved = copy.copy(mode)
+            factor = block_diag(lower_factor(to_z @ mode.factor), own.factor[guide.size :, guide.size :])
+            Mode.__init__(moved, np.append(to_z @ (mode.centre - origin), own.centre[guide.size :]), factor, mode.value)
+            found.append(moved)
+        return found or [own]
+
+    def to_user_scale(self, points: Array) -> None:
+        size, (z, t) = self.guide.size, self.split(points)
+        points[:, :size], points[:, size:] = self.guide.place(z, t)[0], self.guide.box.to_h(t)
+        self.guide.fixed.to_user_scale(points[:, :size])
+
+    def _joint(self, threads: int) -> Target:
+        return self.guide.sampled.plus_hyperpriors(self.guide.sampled.log_joint(threads))
+
+
+class Working(Transported):
+    """Under a working prior with this log density of t at the outer nodes. Its draws stay on the internal scale."""
+
+    def __init__(self, guide: Guide, forecast: Array, log_prior: Array) -> None:
+        prior, revision = (np.resize(one, len(guide.nodes)) for one in (log_prior, forecast - guide.outer.forecast))
+        self._prepare(guide, prior, guide.forecast + revision + prior)
+        self.log_prior = guide.outer.interpolant(log_prior[:, None])
+
+    def to_user_scale(self, points: Array) -> None:
+        pass
+
+    def _joint(self, threads: int) -> Target:
+        return self.guide.sampled.log_joint(threads)

@@ -1,0 +1,1 @@
+"""Importance sampling, the middle rung of the ladder."""

@@ -1,0 +1,1 @@
+"""Modes, the Gaussian approximation at each, and the reasons why there may be none."""

@@ -1,0 +1,85 @@
+"""The Laplace approximation."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastlap._core.optimise.newton import Optimum
+from fastlap._util import checks
+from fastlap._util.lazy import cached_property
+from fastlap._util.linalg import LOG_2PI
+from fastlap._util.threads import serial_blas
+from fastlap._util.types import Array, Seed
+from fastlap.engine.model import Model
+from fastlap.engine.results.table import Summary
+from fastlap.errors import InferenceError
+
+
+class Laplace:
+    """N(mode, cov) on the model's unconstrained scale.
+
+    `cov` is root @ root.T. `centre` and the lower triangular `factor` give the same Gaussian on the model's
+    internal scale, where the target has this `value` and `internal_hessian` at the mode.
+    """
+
+    def __init__(self, model: Model, optimum: Optimum) -> None:
+        self.model, self.centre, self.value = model, optimum.point, optimum.value
+        self.internal_hessian, self._log_determinant = optimum.hessian, optimum.log_determinant
+        # Factoring from the last coordinate to the first makes the inverse lower triangular.
+        reversed_root, failed = lapack.dpotrf(-optimum.hessian[::-1, ::-1], lower=True)
+        if failed:
+            raise InferenceError("The Hessian at the mode is singular to rounding. Use a stronger prior.")
+        self.factor = lapack.dtrtri(reversed_root, lower=True, overwrite_c=True)[0].T[::-1, ::-1].copy()
+        self.root = model.shear.apply(self.factor.T).T
+        self.mode, self.cov = model.shear.apply(self.centre), self.root @ self.root.T
+        if model.remote:
+            _ = self.log_evidence  # now, so that it outlasts the cluster
+
+    @cached_property
+    @serial_blas
+    def precision(self) -> Array:
+        """The inverse of `cov`: minus logp's Hessian at the mode."""
+        return -self.model.shear.of_derivative(self.internal_hessian)
+
+    @cached_property
+    @serial_blas
+    def log_evidence(self) -> float | None:
+        """An approximation of the log marginal likelihood, or None under an improper prior."""
+        log_volume = (self.model.dim * LOG_2PI - self._log_determinant) / 2
+        return self.value + self.model.log_constant + log_volume if self.model.proper else None
+
+    @cached_property
+    @serial_blas
+    def effective_dimension(self) -> float:
+        """tr(F cov), with F the likelihood's part of the precision: how many coordinates the data determine."""
+        information = -self.internal_hessian - self.model.prior_precision(self.centre)
+        return float(np.vdot(information, self.factor @ self.factor.T))
+
+    @property
+    def sd(self) -> Array:
+        """Of each coordinate."""
+        return np.sqrt(np.diagonal(self.cov))
+
+    @serial_blas
+    def sample(self, size: int, rng: Seed = None) -> Array:
+        """Independent draws, of shape (size, dim)."""
+        shape = checks.count("size", size, 0), len(self.mode)
+        checks.result_shape(f"size={size}", *shape)
+        noise = checks.generator(rng).standard_normal(shape)
+        return self.mode + noise @ self.root.T
+
+    def _repr_html_(self) -> str:
+        columns = {"mode": (self.mode, ".4g"), "sd": (self.sd, ".3g")}
+        return Summary.of(self.model.names, columns, ["On the unconstrained scale."], repr(self))._repr_html_()
+
+    def __repr__(self) -> str:
+        evidence = "None" if self.log_evidence is None else f"{self.log_evidence:.6g}"
+        dimensions = f"dim={len(self.mode)}, effective_dimension={self.effective_dimension:.3g}"
+        return f"Laplace({dimensions}, log_evidence={evidence})"
+
+
+def require_laplace(lap: object) -> None:
+    if not isinstance(lap, Laplace):
+        raise TypeError(
+            f"lap must be the result of fl.laplace(model), or a fit's .laplace, not a {type(lap).__name__}."
+        )
+    lap.model.require_unchanged()

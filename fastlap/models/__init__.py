@@ -1,1 +1,0 @@
-"""What is believed: a log posterior on R^dim, compiled to the target contract."""

@@ -1,0 +1,38 @@
+"""The rows of a GLM, in the coding and the form that its target reads."""
+
+from typing import NamedTuple, Self
+
+from fastlap._core.rows.matrix import ROWS_PER_BLOCK
+from fastlap._util.repeats import column_sum
+from fastlap.engine.coordinates import Shear
+from fastlap.families import Family, Gaussian, Guess, Robit
+from fastlap.regression.data.compressed import compress
+from fastlap.regression.data.layout import Layout
+from fastlap.regression.data.merged import merge_repeats
+from fastlap.regression.data.rows import Rows
+from fastlap.regression.data.shards import Shards
+
+WORTH_COMPRESSING = 8  # rows for each that would be left, or for each of a block
+
+
+class Design(NamedTuple):
+    """`recoding` takes the coefficients of these `rows` to those of the rows as they were stored.
+
+    `summary` has the same likelihood, in fewer rows if the family allows that.
+    """
+
+    rows: Rows | Shards
+    summary: Rows | Shards
+    recoding: Shear
+
+    @classmethod
+    def of(
+        cls, rows: Rows | Shards, recoding: Shear, family: Family, layout: Layout, guess: Guess, threads: int
+    ) -> Self:
+        summary = rows
+        many = rows.remote or rows.n > WORTH_COMPRESSING * max(layout.p + 1, ROWS_PER_BLOCK)
+        if isinstance(family, Gaussian) and many:
+            summary = compress(rows, layout.intercept_only(guess.level), column_sum(rows.response.weights), threads)
+        if isinstance(family, Robit):
+            summary = merge_repeats(rows, layout.spreads)
+        return cls(rows, summary, recoding)

@@ -1,0 +1,113 @@
+"""Turns the X that users hold into a matrix, at the fit and again for new rows."""
+
+import collections
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlap._util import checks
+from fastlap._util.columns import column, column_labels, require_length
+from fastlap._util.lock import exclusive
+from fastlap._util.repeats import repeated
+from fastlap._util.sources import is_dask
+from fastlap._util.types import Array
+
+
+class Predictors:
+    """The columns of an array, by position, or of a pandas, polars or pyarrow frame, by name."""
+
+    def __init__(self, X: Any, without: Collection[str]) -> None:
+        """`without` names columns that have another use, such as the offset."""
+        labels = column_labels(X)
+        self._labels = None if labels is None else [label for label in labels if label not in without]
+        if self._labels and (twice := [one for one, times in collections.Counter(self._labels).items() if times > 1]):
+            raise ValueError(f"X has more than one column called {twice[0]!r}. Rename or drop one.")
+        self.names = [str(label) for label in self._labels] if self._labels is not None else []
+
+    def learn(self, X: Any) -> Any:
+        """The matrix of the fit, in its own dtype where it has one. Of Dask's, only the columns are looked at."""
+        matrix = np.empty((0, len(self.names) or math.prod(X.shape[1:]))) if is_dask(X) else self.read(X)
+        self.names = self.names or [f"x[{j}]" for j in range(matrix.shape[1])]
+        return matrix
+
+    def matrix(self, X: Any) -> Any:
+        """The same columns for new rows."""
+        matrix = self.read(X)
+        if matrix.shape[1] != len(self.names):
+            raise ValueError(
+                f"X has shape {np.shape(X)}, but the model was fitted to {len(self.names)} columns: {self.names}. "
+                "Pass a row for each case."
+            )
+        refuse_non_finite(matrix, self.names)
+        matrix = matrix.astype(np.float64) if is_sparse(matrix) else checks.for_kernels(matrix)
+        checks.refuse_huge("X", np.asarray(matrix.data) if is_sparse(matrix) else matrix)
+        return matrix
+
+    def read(self, X: Any) -> Any:
+        if is_sparse(X):
+            return _compressed_rows(X)
+        if (present := column_labels(X)) is None or self._labels is None:
+            matrix = checks.numbers_in("X", X)
+            matrix = X if isinstance(X, np.memmap) else matrix
+            if matrix.ndim not in (1, 2):
+                raise ValueError(
+                    f"X must have a row for each case and a column for each predictor, not shape {matrix.shape}."
+                )
+            return matrix if matrix.ndim == 2 else matrix[:, None]
+        if missing := sorted(set(self._labels).difference(present), key=self._labels.index):
+            raise ValueError(f"X lacks the columns {missing}, which the model was fitted to. Add them.")
+        return self._from_frame(X, self._labels)
+
+    @staticmethod
+    @exclusive()
+    def _from_frame(X: Any, labels: list[Any]) -> NDArray[Any]:
+        matrix = np.empty((len(X), len(labels)), order="F")
+        for j, label in enumerate(labels):
+            matrix[:, j] = _frame_column(label, X[label])
+        return matrix
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")  # without importing scipy.sparse
+
+
+def _compressed_rows(X: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(X if X.ndim == 2 else X.reshape(-1, 1))
+    checks.numbers_in("X", matrix.data)
+    return matrix
+
+
+def _frame_column(label: Any, values: Any) -> NDArray[Any]:
+    dtype = str(values.dtype if hasattr(values, "dtype") else values.type)  # pyarrow has the latter
+    if dtype.lower().startswith(("categor", "enum", "dictionary", "str", "large_str")):
+        raise TypeError(
+            f"Column {label!r} of X holds text or categories (dtype {dtype}). Use a formula, which codes levels, "
+            "or convert it to numbers."
+        )
+    return column(f"Column {label!r} of X", values)
+
+
+def per_row(name: str, value: Any, n: int, default: float) -> Array:
+    """A float64 vector with an entry for each row of X, from None or a number too. It may be a read-only view."""
+    if value is None or np.ndim(value) == 0:
+        return repeated(float(default if value is None else checks.floats(name, value)), n)
+    vector = checks.for_kernels(column(name, value))
+    require_length(name, vector, "X", n)
+    return vector
+
+
+def refuse_non_finite(matrix: Any, names: list[str], kept: Any = True) -> None:
+    if is_sparse(matrix):
+        for j in np.unique(matrix.indices[~np.isfinite(matrix.data)]).tolist():
+            refuse_non_finite(matrix[:, j : j + 1].toarray(), names[j : j + 1], kept)
+        return
+    bad = ~np.isfinite(matrix) & np.reshape(kept, (-1, 1))
+    if bad.any():
+        j = int(bad.any(axis=0).argmax())
+        fault, remedy = "NaN, missing or infinite", "Remove those rows or fill them in."
+        checks.refuse_entries(f"Column {names[j]!r} of X", matrix[:, j], bad[:, j], fault, remedy)

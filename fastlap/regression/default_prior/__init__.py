@@ -1,0 +1,1 @@
+"""The prior of a regression that is given none."""

@@ -1,0 +1,85 @@
+"""The fits by which the default prior is placed."""
+
+import math
+
+from fastlap._core.optimise.newton import maximise
+from fastlap._core.targets.target import Penalised, Target
+from fastlap._util.linalg import jittered, solve_definite
+from fastlap._util.types import Array
+from fastlap.families import Family, Guess
+from fastlap.priors.gaussian import GaussianForm
+from fastlap.regression.data.design import Design
+from fastlap.regression.data.rows import Information, PseudoLaw
+from fastlap.regression.model.approach import NEAR, approach, quasi_newton
+
+# Prior and fit are found in turns, until one changes the posterior's precision by less than this share.
+SETTLED = 0.1
+MAX_TURNS = 12
+CLEAR_GAIN = 1.0  # in log-likelihood
+MAX_NEWTON_STEPS = 60  # separated data take about 30 under the first prior
+COSTLY_HESSIAN = 1e7  # multiplications, from which a few gradients under BFGS cost less than one more Hessian
+# A fit will do for the leverages once its linear predictors are this near the mode's, in root mean square.
+ETA_TOLERANCE = 1e-5
+
+
+class Pilot:
+    """The likelihood of the coefficients at a rough, fixed dispersion, which is all that placing the prior needs."""
+
+    def __init__(self, design: Design, family: Family, guess: Guess, threads: int) -> None:
+        self._rows, self._summary, self._family, self._threads = design.rows, design.summary, family, threads
+        self._log_dispersion = math.log(family.rough_dispersion(guess))
+
+    def fit(self, prior: GaussianForm, start: Array, from_afar: bool) -> tuple[Array, Information]:
+        """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there."""
+        compiled = prior.compile()
+
+        def target(every: int) -> Target:
+            return Penalised(self._likelihood(every), compiled)
+
+        near = ETA_TOLERANCE**2 * self._summary.n / len(start)  # as a decrement, if a row's information is about 1
+        point = approach(target, start, self._summary.n, self._family.log_concave, near) if from_afar else start
+        if point is not start:
+            information = self.information(point)
+            step, gradient = _newton_step(point, information, prior)
+            if step @ gradient < 50 * near:  # BFGS only predicts its last decrement
+                return point, information
+        point = maximise(target(1), point, max_iterations=MAX_NEWTON_STEPS).point
+        return point, self.information(point)
+
+    def released(self, point: Array, information: Information) -> tuple[Array, Information]:
+        """A fit that the first prior has held back, or a clearly better one if there is one without it.
+
+        Separated data gain nothing by that. But a far outlier makes up nearly all of X'X, so that even the first prior
+        can hold its column's slope at zero.
+        """
+        likelihood = self._likelihood()
+        free = maximise(likelihood, point, max_iterations=MAX_NEWTON_STEPS)
+        if free.value > likelihood(point, 0)[0] + CLEAR_GAIN:
+            return free.point, self.information(free.point)
+        return point, information
+
+    def refitted(self, prior: GaussianForm, point: Array, information: Information) -> Array:
+        """Near the mode under a prior that differs little from the one that gave this fit."""
+        step, gradient = _newton_step(point, information, prior)
+        n, p = self._summary.n, len(point)
+        # What Newton's step leaves is the square of its length, times a skewness of about sqrt(p / n).
+        if n * p**2 < COSTLY_HESSIAN or (step @ gradient) ** 2 * p / n < NEAR or not self._family.log_concave:
+            return point + step
+        target = Penalised(self._likelihood(), prior.compile())
+        return quasi_newton(target, point + step, jittered(information.matrix + prior.precision), NEAR)
+
+    def pseudo_observations(self, point: Array, cov: Array, law: PseudoLaw) -> Array:
+        """Their precision, where they are shared by the leverages that this covariance gives."""
+        return self._rows.pseudo_observations(self._family, self._log_dispersion, point, cov, law, self._threads)
+
+    def _likelihood(self, every: int = 1) -> Target:
+        return self._summary.likelihood(self._family, self._log_dispersion, self._threads, every)
+
+    def information(self, point: Array) -> Information:
+        return self._summary.information(self._family, self._log_dispersion, point, self._threads)
+
+
+def _newton_step(point: Array, information: Information, prior: GaussianForm) -> tuple[Array, Array]:
+    """Towards the posterior's mode, with the gradient that it follows."""
+    gradient = information.score - prior.precision @ (point - prior.mean)
+    return solve_definite(jittered(information.matrix + prior.precision), gradient), gradient

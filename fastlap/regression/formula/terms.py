@@ -1,0 +1,246 @@
+"""Parses a formula to its response and its terms, by Wilkinson and Rogers's operators as R has them.
+
+From the loosest to the tightest: + and -, then * and /, then %in%, then :, then ^ or **.
+"""
+
+import ast
+import functools
+import itertools
+import re
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from fastlap._util.checks import MAX_DIM
+from fastlap.regression.formula.errors import FormulaError
+from fastlap.regression.formula.expressions import Expression, column_expression, parse_expression
+from fastlap.regression.formula.tokens import Token, source, tokenize
+
+Term: TypeAlias = tuple[Expression, ...]  # a product of factors; the intercept has none
+INTERCEPT: Term = ()
+END = Token("end", "", 0, 0)
+
+
+class Formula(NamedTuple):
+    response: Expression
+    terms: tuple[Term, ...]  # as written, but with the intercept first
+
+
+class _Sum(NamedTuple):
+    terms: list[Term]
+    drops_intercept: bool = False
+
+
+def term_name(term: Term) -> str:
+    return ":".join(factor.name for factor in term) or "Intercept"
+
+
+@functools.lru_cache(maxsize=64)  # many small fits share one formula
+def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...], intercept: bool) -> Formula:
+    """`reserved` are columns with another use, such as the offset, which "." leaves out."""
+    tokens = tokenize(text)
+    tildes = [i for i, token in enumerate(tokens) if token.text == "~" and not token.depth]
+    if len(tildes) != 1 or not 0 < tildes[0] < len(tokens) - 1:
+        raise FormulaError(f"The formula must have the form 'y ~ a + b', not {text!r}.")
+    try:
+        response = _response(tokens[: tildes[0]], columns)
+        right = _Parser(tokens[tildes[0] + 1 :], columns, {*reserved, *response.columns.values()}).parse()
+    except FormulaError:
+        _refuse_unquoted(text, columns)
+        raise
+    if (response,) in right.terms:
+        raise FormulaError(f"The response {response.name} is also a predictor in {text!r}. Remove it from the right.")
+    first = [INTERCEPT] if intercept and not right.drops_intercept else []
+    return Formula(response, (*first, *(term for term in right.terms if term)))
+
+
+def _response(tokens: list[Token], columns: tuple[str, ...]) -> Expression:
+    """As in R, the left side is arithmetic. A sum is refused, since statsmodels reads it as two responses."""
+    braced = tokens[0].text == "{" and all(token.depth for token in tokens[1:-1]) and tokens[-1].text == "}"
+    response = parse_expression(tokens[1:-1] if braced else tokens, columns)
+    if not braced and isinstance(response.tree, ast.BinOp) and isinstance(response.tree.op, ast.Add):
+        raise FormulaError(
+            f"The response must be one numeric column, not {source(tokens)}. Write I({source(tokens)}) for the sum, "
+            "or give successes with trials=."
+        )
+    return response
+
+
+def _refuse_unquoted(text: str, columns: tuple[str, ...]) -> None:
+    for column in columns:
+        is_odd = re.search(r"[^\w.]", column) and re.search(r"\w", column)
+        if is_odd and re.search(rf"(?<![\w`'\"]){re.escape(column)}(?![\w`'\"])", text):
+            raise FormulaError(f"The name {column!r} is not one word, so write it in backticks: `{column}`.") from None
+
+
+def _distinct(terms: Iterable[Term]) -> list[Term]:
+    """a:a is a, and b:a is a:b."""
+    found: dict[frozenset[Expression], Term] = {}
+    for term in terms:
+        found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+        if len(found) > MAX_DIM:
+            raise FormulaError(f"The formula has too many terms, past the limit of {MAX_DIM}. Cross fewer variables.")
+    return list(found.values())
+
+
+def _products(left: list[Term], right: list[Term]) -> list[Term]:
+    return _distinct(a + b for a, b in itertools.product(left, right))
+
+
+class _Parser:
+    """Recursive descent, with a method for each level of precedence."""
+
+    def __init__(self, tokens: list[Token], columns: tuple[str, ...], not_in_dot: set[str]) -> None:
+        self.tokens, self.columns, self.not_in_dot = [*tokens, END], columns, not_in_dot
+        self.position, self.has_dot = 0, False
+
+    def parse(self) -> _Sum:
+        result = self._sum()
+        self._expect("")
+        return result
+
+    def _take(self, *symbols: str) -> str:
+        if (text := self.tokens[self.position].text) not in symbols:
+            return ""
+        self.position += 1
+        return text
+
+    def _since(self, start: int) -> str:
+        return source(self.tokens[start : self.position])
+
+    def _expect(self, closing: str) -> None:
+        if self.tokens[self.position].text != closing:
+            raise self._unexpected()
+        self.position += 1
+
+    def _unexpected(self) -> FormulaError:
+        token, whole = self.tokens[self.position], source(self.tokens[:-1])
+        if token is END:
+            return FormulaError(f"The formula ends where a term should follow, after {whole!r}.")
+        if token.text in ("|", "||"):
+            return FormulaError(
+                f"Random effects and formulas in parts are not supported, so | has no meaning in {whole!r}. "
+                "Write C(g) for a coefficient for each group, or I(a | b) for a logical or."
+            )
+        if token.kind == "symbol" and token.text not in "+-*/:^(){}":
+            return FormulaError(
+                f"{token.text} is no operator between terms, in {whole!r}. Join terms with +, and put arithmetic and "
+                "comparisons inside I(), as in I(x > 0)."
+            )
+        return FormulaError(f"{token.text} is out of place in {whole!r}. Join terms with +, * or :.")
+
+    def _sum(self) -> _Sum:
+        terms: list[Term] = []
+        drops_intercept, begin = False, self.position
+        while self.position == begin or self.tokens[self.position].text in ("+", "-"):
+            removes = False
+            while sign := self._take("+", "-"):
+                removes ^= sign == "-"
+            start, part = self.position, self._product()
+            if part.drops_intercept or INTERCEPT in part.terms:
+                drops_intercept = part.drops_intercept != removes
+            if removes:
+                terms = self._without(terms, part.terms, self._since(start))
+            else:
+                terms += part.terms
+        return _Sum(_distinct(terms), drops_intercept)
+
+    def _without(self, terms: list[Term], removed: list[Term], written: str) -> list[Term]:
+        unwanted = set(map(frozenset, removed))
+        rest = [term for term in terms if frozenset(term) not in unwanted]
+        left_out_already = self.has_dot and all(term_name(term) in self.not_in_dot for term in removed)
+        if len(rest) == len(terms) and any(removed) and not left_out_already:
+            raise FormulaError(
+                f"- {written} removes nothing, since no such term comes before it. "
+                f"To subtract, put the arithmetic inside I(), as in I(a - {written})."
+            )
+        return rest
+
+    def _product(self) -> _Sum:
+        start, result = self.position, self._nesting()
+        while operator := self._take("*", "/"):
+            left, right = self._operands(result, self._nesting(), start)
+            if operator == "*":
+                result = _Sum(_distinct([*left, *right, *_products(left, right)]))
+            else:
+                result = _Sum(_distinct([*left, *_products([sum(left, ())], right)]))
+        return result
+
+    def _nesting(self) -> _Sum:
+        start, result = self.position, self._interaction()
+        while self._take("%in%"):
+            inner, outer = self._operands(result, self._interaction(), start)
+            result = _Sum(_products([sum(outer, ())], inner))
+        return result
+
+    def _interaction(self) -> _Sum:
+        start, result = self.position, self._power()
+        while self._take(":"):
+            result = _Sum(_products(*self._operands(result, self._power(), start)))
+        return result
+
+    def _operands(self, left: _Sum, right: _Sum, start: int) -> tuple[list[Term], list[Term]]:
+        written = self._since(start)
+        if any(side.drops_intercept or side.terms == [INTERCEPT] for side in (left, right)):
+            raise FormulaError(
+                f"{written} has a number inside an interaction. Write I({written}) for arithmetic, "
+                "or end the formula with - 1 to drop the intercept."
+            )
+        if left.terms == right.terms and len(left.terms) == 1 and not self.has_dot:
+            name = term_name(left.terms[0])
+            raise FormulaError(f"{written} crosses a term with itself, which gives only {name}. Write I({name}**2).")
+        return left.terms, right.terms
+
+    def _power(self) -> _Sum:
+        start, base = self.position, self._atom()
+        if not self._take("^", "**"):
+            return base
+        is_dot = any(token.text == "." for token in self.tokens[start : self.position])
+        order = self.tokens[self.position].text
+        if not order:
+            raise self._unexpected()
+        self.position += 1
+        written = self._since(start)
+        if not (order.isdecimal() and int(order)):
+            raise FormulaError(f"Outside I(), a power must be 1, 2, 3 and so on. For arithmetic, write I(x**{order}).")
+        if base.drops_intercept or (sum(map(bool, base.terms)) < 2 and not is_dot):
+            raise FormulaError(f"Outside I(), {written} crosses terms and is no power. Write I({written}).")
+        terms = base.terms
+        for _ in range(min(int(order), len(terms)) - 1):
+            terms = _distinct([*terms, *_products(terms, base.terms)])
+        return _Sum(terms)
+
+    def _atom(self) -> _Sum:
+        start, token = self.position, self.tokens[self.position]
+        if self._take("("):
+            result = self._sum()
+            self._expect(")")
+            return result
+        if self._take("."):
+            self.has_dot = True
+            return _Sum([(column_expression(name),) for name in self.columns if name not in self.not_in_dot])
+        if self._take("0", "1"):
+            return _Sum([], drops_intercept=True) if token.text == "0" else _Sum([INTERCEPT])
+        if token.kind in ("number", "text"):
+            raise FormulaError(
+                f"{token.text} is not a term, in {source(self.tokens[:-1])!r}. Put arithmetic inside I(), "
+                "as in I(2 * x), and a column's name in backticks."
+            )
+        if token.text == "{":
+            self._skip_brackets()
+            return _Sum([(parse_expression(self.tokens[start + 1 : self.position - 1], self.columns),)])
+        if token.kind not in ("name", "quoted"):
+            raise self._unexpected()
+        self.position += 1
+        while (after := self.tokens[self.position]).text in ("(", "[") or (after.kind, after.text[:1]) == ("name", "."):
+            if after.kind == "name":
+                self.position += 1
+            else:
+                self._skip_brackets()
+        return _Sum([(parse_expression(self.tokens[start : self.position], self.columns),)])
+
+    def _skip_brackets(self) -> None:
+        depth = self.tokens[self.position].depth
+        self.position += 1
+        while self.tokens[self.position].depth > depth:
+            self.position += 1
+        self.position += 1

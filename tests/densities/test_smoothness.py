@@ -1,0 +1,123 @@
+"""The choice of smoothness, against direct computation."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, special
+
+import fastlap as fl
+from fastlap._core.density.evidence import SplineEvidence
+from fastlap.bases.axes import Axis, PeriodicAxis
+from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
+from fastlap.bases.waves import Waves
+from fastlap.densities.data.observations import read_sample
+from fastlap.densities.data.placement import Rounding
+from fastlap.densities.model.likelihoods import Likelihood
+from fastlap.densities.selection.blend import CAUTION, Blend
+from fastlap.densities.selection.differences import measures_of
+from fastlap.densities.selection.penalties import SplineFamily, Steady
+from fastlap.densities.selection.spectrum import Spectrum
+from support import reference
+
+BREAKS = np.array([0, 1, 2, 3, 3.5, 4, 4.5, 5, 6, 7, 8]) / 8
+
+
+def likelihood_of(rng, periodic=False, n=3000, resolution=None, basis=None):
+    basis = basis or (PeriodicSpline(BREAKS, PeriodicAxis(0, 1)) if periodic else AdaptedSpline(BREAKS, Axis(0, 1)))
+    x = np.append(rng.random(n), rng.beta(12, 12, n // 2))
+    x = x if resolution is None else resolution * np.round(x / resolution)
+    return Likelihood.of(read_sample(x, None, None), basis, Rounding(resolution))
+
+
+def dense_laplace(likelihood, form):
+    return fl.laplace(fl.LogDensity.from_likelihood(likelihood, fl.priors.Normal(precision=form.precision)))
+
+
+def assert_consistent(family, theta, v):
+    """The determinant is the precision's, and the rest gives the derivatives of the log prior of v."""
+    prior = family.at(theta)
+    assert prior.log_determinant == pytest.approx(np.linalg.slogdet(prior.form.precision)[1], abs=1e-6)
+
+    def log_prior(theta):
+        found = family.at(theta)
+        return (found.log_determinant - v @ found.form.precision @ v) / 2
+
+    slopes = (1 - prior.standardised(v) ** 2) @ prior.jacobian / 2
+    assert_allclose(slopes, reference.central_differences(log_prior, theta), rtol=1e-5, atol=1e-5)
+    differences = reference.central_differences(lambda theta: family.log_prior(theta)[0], theta)
+    assert_allclose(family.log_prior(theta)[1], differences, atol=1e-6)
+
+
+@pytest.mark.parametrize("resolution", [None, 1 / 12])
+@pytest.mark.parametrize("periodic", [False, True])
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_the_banded_evidence_against_dense_algebra(order, periodic, resolution, rng):
+    likelihood = likelihood_of(rng, periodic, resolution=resolution)
+    differences = measures_of(likelihood)(order)
+    prior = differences.weighting, True, differences.cycle, differences.log_volume
+    evidence = SplineEvidence(differences.compile(likelihood), *prior, np.zeros(likelihood.basis.size), lambda *_: None)
+    theta, value = evidence.ascend(3 - differences.offsets)
+    mode, precisions, slopes, z, learnt, responses, _ = evidence.kept()
+
+    def log_prior(theta):
+        steps = np.diff(np.append(theta, theta[:1]) if periodic else theta) / 2
+        walk = -steps @ steps / 2 - (len(theta) - 1) * np.log(2) + periodic * np.log(len(theta)) / 2
+        return walk + differences.weighting.level_prior(theta.mean())[0]
+
+    lap = dense_laplace(likelihood, differences.form(precisions))
+    assert value + likelihood.log_constant == pytest.approx(lap.log_evidence + log_prior(theta), abs=0.01)
+    assert np.ptp(mode - lap.mode) < 1e-3 * lap.sd.min()
+
+    # With the likelihood's curvature held fixed, these are the evidence's slopes and the mode's moves.
+    curvature, levelled = -likelihood.target(lap.mode, 2)[2], np.eye(len(mode)) - 1 / len(mode)
+
+    def quadratic(rho):
+        matrix = differences.form(np.exp(rho)).precision
+        peak = np.linalg.solve(curvature + matrix, lap.precision @ lap.mode)
+        volumes = np.linalg.slogdet(matrix)[1] - np.linalg.slogdet(curvature + matrix)[1]
+        return np.append(levelled @ peak, (volumes + peak @ lap.precision @ lap.mode) / 2)
+
+    rho, step = np.log(precisions), 1e-3
+    moves = np.array([quadratic(rho + e) - quadratic(rho - e) for e in step * np.eye(len(rho))]).T / (2 * step)
+    assert_allclose((np.diagonal(learnt) - z * z) / 2, moves[-1], atol=2e-3)
+    assert_allclose(-levelled @ responses * z, moves[:-1], atol=1e-3)
+    gradient = slopes * moves[-1] + reference.central_differences(log_prior, theta)
+    assert np.abs(gradient).max() < 0.15  # the ascent stops at a decrement of 0.02, and no curvature is much above one
+
+
+def test_the_dense_families(rng):
+    basis = fl.bases.Tensor(Waves(5, Axis(0, 1)), fl.bases.Fourier(4, PeriodicAxis(0, 1)))
+    family = Spectrum(basis, 10**4)
+    assert_consistent(family, family.means + rng.normal(size=6) / 2, rng.normal(size=basis.size) / 10)
+    differences = measures_of(likelihood_of(rng, basis=fl.bases.BSpline(9, (0, 1))))(2)
+    assert_consistent(Steady(differences), np.array([1.5]), rng.normal(size=9))
+
+
+def test_the_blend_has_the_mean_evidence_and_cautious_covariance_of_the_mixture(rng):
+    likelihood = likelihood_of(rng)
+    families = [SplineFamily(measures_of(likelihood)(order), varying=False) for order in (1, 2, 3)]
+    start = np.zeros(likelihood.basis.size)
+    settings = [family.climb(likelihood, -family.differences.offsets[:1], start) for family in families]
+
+    def exact(family, level):
+        weighting = family.differences.weighting
+        lap = dense_laplace(likelihood, form := family.differences.form(weighting.precisions(level)[0]))
+        log_evidence = lap.log_evidence + weighting.level_prior(level)[0] - np.log(2 * np.pi) / 2
+        return log_evidence, lap.mode, np.linalg.inv(np.linalg.inv(lap.cov) - (1 - CAUTION) * form.precision)
+
+    for setting in settings:
+        peak = optimize.minimize_scalar(
+            lambda level, f=setting.family: -exact(f, level)[0], setting.theta + np.arange(2)
+        ).x
+        assert setting.theta[0] == pytest.approx(peak, abs=0.1)  # a fifth of its sd
+    grid = [exact(setting.family, setting.theta[0] + step) for setting in settings for step in np.arange(-4, 4, 0.25)]
+    logs, means, covs = map(np.array, zip(*grid, strict=True))
+    weights = special.softmax(logs)
+    shares = weights.reshape(len(settings), -1).sum(axis=1).repeat(len(grid) // len(settings))
+    tempered, gaps = weights * shares ** (CAUTION - 1), means - weights @ means
+    cov = np.average(covs + gaps[:, :, None] * gaps[:, None, :], axis=0, weights=tempered)
+
+    lap = fl.laplace(Blend.of(settings, 1).model())
+    assert lap.log_evidence == pytest.approx(special.logsumexp(logs) + np.log(0.25), abs=0.1)
+    assert np.all(np.abs(lap.mode - weights @ means) < 0.1 * lap.sd)
+    assert_allclose(lap.sd, np.sqrt(np.diagonal(cov)), rtol=0.1)
