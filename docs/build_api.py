@@ -12,7 +12,7 @@ from fastlap.densities.results.density import Marginal
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.modes import Modes
 from fastlap.engine.hyperparameters.result import Sensitivity
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = {"Bases": fl.bases, "Priors": fl.priors, "Families": fl.families, "Kernels": fl.kernels, "Theory": fl.theory}

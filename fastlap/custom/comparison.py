@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
-from fastlap.engine.coordinates import Bounds
+from fastlap.engine.model.coordinates import Bounds
 from fastlap.errors import CatchUserError
 
 FUNCTION_NAMES = ("logp", "grad", "hess")

@@ -10,7 +10,7 @@ from fastlap._core.targets.differences import Differenced, QuickGradient
 from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
-from fastlap.engine.coordinates import Bounds
+from fastlap.engine.model.coordinates import Bounds
 
 
 @dataclass

@@ -21,9 +21,9 @@ from fastlap._util.types import Array
 from fastlap.custom import arguments
 from fastlap.custom.comparison import FUNCTION_NAMES, Comparison
 from fastlap.custom.derivatives import DerivativeCheck
-from fastlap.engine.coordinates import Bounds
-from fastlap.engine.hyperparameters.scaled_prior import plus_prior
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.coordinates import Bounds
+from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.errors import call_user
 from fastlap.priors import Prior
 from fastlap.priors.gaussian import GaussianForm

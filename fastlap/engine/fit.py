@@ -15,7 +15,7 @@ from fastlap.engine.laplace.local_gaussian import Shoulder, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
-from fastlap.engine.model import Model, require_model
+from fastlap.engine.model.contract import Model, require_model
 from fastlap.engine.progress import require_switch
 from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.engine.results.next_order import NextOrder

@@ -14,7 +14,7 @@ from fastlap.engine.laplace.improper import refuse_improper
 from fastlap.engine.laplace.local_gaussian import Mode
 from fastlap.engine.mcmc.chains import SAMPLERS, Chains
 from fastlap.engine.mcmc.warmup import Settings, warm_up
-from fastlap.engine.model import Model, require_model
+from fastlap.engine.model.contract import Model, require_model
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.verification import verified

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util.types import Array
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 

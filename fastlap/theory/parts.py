@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from fastlap._core.targets.target import Prior
 from fastlap._util import checks
 from fastlap._util.types import Array
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results.laplace import Laplace
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap.engine.laplace.approximation import laplace
-from fastlap.engine.model import Model, require_model
+from fastlap.engine.model.contract import Model, require_model
 from fastlap.priors import Sobolev, Truncation
 from fastlap.theory import parts
 

@@ -27,8 +27,8 @@ from fastlap.densities.model.pairs import Pairs, probed_curves
 from fastlap.densities.model.refinement import cover, settle
 from fastlap.densities.model.sandwich import with_sandwich_covariance
 from fastlap.engine.cumulants.rows import CumulantRows
-from fastlap.engine.hyperparameters.scaled_prior import plus_prior
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.errors import InferenceError
 from fastlap.priors.base import Form, Prior
 from fastlap.priors.gaussian import Averaged, GaussianForm

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.coordinates import Bounds
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.coordinates import Bounds
 
 
 class Box:

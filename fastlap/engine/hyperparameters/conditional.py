@@ -14,7 +14,7 @@ from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.box import Box
 from fastlap.engine.laplace.failures import is_quadratic
 from fastlap.engine.laplace.local_gaussian import rough_mode
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.errors import InferenceError
 
 TOLERANCE, MAX_ITERATIONS = 1e-6, 100

@@ -15,7 +15,7 @@ from fastlap.engine.hyperparameters.maximum import Search
 from fastlap.engine.hyperparameters.result import EmpiricalBayes
 from fastlap.engine.hyperparameters.transported import Transported, Working
 from fastlap.engine.mcmc.precise_run import CHAINS, Shortfall, describe, disagreement, precise_run
-from fastlap.engine.model import Model, require_model
+from fastlap.engine.model.contract import Model, require_model
 from fastlap.engine.progress import require_switch
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.sample import MAX_VALUES, refined_for

@@ -14,7 +14,7 @@ from fastlap.engine.hyperparameters.conditional import Conditional, Conditionals
 from fastlap.engine.hyperparameters.grid import Grid
 from fastlap.engine.hyperparameters.moments import MomentMatcher
 from fastlap.engine.hyperparameters.peak import NODES, Peak
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.errors import InferenceError
 
 RELEVANT = 40  # nats below the peak

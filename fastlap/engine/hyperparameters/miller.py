@@ -9,7 +9,7 @@ import numpy as np
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.curves import Reweighted
 from fastlap.engine.hyperparameters.transported import Working
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.families import NegativeBinomial, Robit
 from fastlap.regression.model.glm import GLM
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.conditional import Conditionals
 from fastlap.engine.laplace.approximation import laplace_if_any
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 
 SCAN = 7
 NODES = {1: 25, 2: 20, 3: 8}  # on each axis, by the number of hyperparameters

@@ -12,7 +12,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.box import Box
 from fastlap.engine.hyperparameters.curves import BATCHES, Reweighted, Weights, by_batch, multiplier, standard_errors
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results import plots
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.table import Columns, Summarised, Summary

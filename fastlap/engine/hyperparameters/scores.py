@@ -6,8 +6,8 @@ from fastlap._core.targets.target import Target
 from fastlap._core.targets.transport import Warped
 from fastlap._util.types import Array
 from fastlap.bases.rules import grid
-from fastlap.engine.coordinates import Bounds
 from fastlap.engine.hyperparameters.guide import Guide
+from fastlap.engine.model.coordinates import Bounds
 
 # The map from a score to the logit of t is tabulated this far out. Beyond, it is linear, in case the forecast is wrong.
 STEP, CELLS = 0.25, 26

@@ -14,7 +14,7 @@ from fastlap.engine.hyperparameters.guide import Guide
 from fastlap.engine.hyperparameters.scores import Scores
 from fastlap.engine.laplace.local_gaussian import Mode
 from fastlap.engine.laplace.mode_search import modes_of
-from fastlap.engine.stand_in import StandIn
+from fastlap.engine.model.stand_in import StandIn
 
 # Differences in z are the more accurate, but past this many coordinates their products with the axes cost too much.
 MANY = 48

@@ -10,7 +10,7 @@ from fastlap.engine.importance.components import Tilted
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.laplace.local_gaussian import Mode
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.promise import TAILS, growth_needed
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.diagnostics import AMPLE_SUPPORT, pareto_k

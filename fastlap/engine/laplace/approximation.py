@@ -7,7 +7,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.laplace.failures import NoMode, explain, is_quadratic
 from fastlap.engine.laplace.improper import refuse_improper, refuse_improper_marginal, refuse_improper_spread
-from fastlap.engine.model import Model, require_model
+from fastlap.engine.model.contract import Model, require_model
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.verification import verified
 

@@ -5,7 +5,7 @@ import numpy as np
 from fastlap._core.optimise.newton import Optimum, Outcome
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.errors import InferenceError
 
 PROPER_PRIOR = "Use a proper or stronger prior, or fewer coefficients."

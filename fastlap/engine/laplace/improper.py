@@ -14,7 +14,7 @@ from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
 from fastlap.engine.laplace.conditional_mode import conditional_mode
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.errors import CatchUserError, InferenceError
 
 # Distances on the log scale: twenty factors of 10, and then larger steps up to 1e300. A verdict takes FEWEST of them.

@@ -7,7 +7,7 @@ import numpy as np
 from fastlap._core.targets.differences import Differenced
 from fastlap._util.linalg import conditional_sds, lower_inverse
 from fastlap._util.types import Array
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results.laplace import Laplace
 
 

@@ -12,7 +12,7 @@ from fastlap.engine.laplace.approximation import gaussian_at_mode
 from fastlap.engine.laplace.climb import climb
 from fastlap.engine.laplace.failures import NoMode, Spike, is_quadratic
 from fastlap.engine.laplace.local_gaussian import Mode, Shoulder, rough_mode
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results.laplace import Laplace
 from fastlap.errors import CatchUserError
 

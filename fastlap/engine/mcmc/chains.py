@@ -18,7 +18,7 @@ from fastlap._util.threads import thread_pool
 from fastlap._util.types import Array
 from fastlap.engine.laplace.improper import refuse_overflow
 from fastlap.engine.laplace.local_gaussian import Mode
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.progress import Progress
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError

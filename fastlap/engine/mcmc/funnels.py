@@ -17,9 +17,9 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.engine.coordinates import Bounds
 from fastlap.engine.mcmc.linearisation import Conditional, Linearisation
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.promise import TAILS, TOLERANCES
 from fastlap.errors import CatchUserError
 

@@ -15,7 +15,7 @@ from fastlap.engine.laplace.mode_search import MAX_MODES
 from fastlap.engine.mcmc.chains import Chains
 from fastlap.engine.mcmc.funnels import Funnels, non_centred_advice
 from fastlap.engine.mcmc.warmup import MAX_DIVERGENT_SHARE, Settings, warm_up
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.promise import TAILS, TOLERANCES, growth_needed
 from fastlap.engine.results.diagnostics import RHAT_LIMIT, Series
 from fastlap.engine.results.draws import Draws

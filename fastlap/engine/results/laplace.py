@@ -9,7 +9,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.linalg import LOG_2PI
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results.table import Summary
 from fastlap.errors import InferenceError
 

@@ -8,14 +8,14 @@ from fastlap._util import checks
 from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results import export, plots
 from fastlap.engine.results.answers import Answer, Sampled
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.table import Summarised, Summary
+from fastlap.regression.model.conflict import prior_conflict
 from fastlap.regression.model.glm import GLM
-from fastlap.regression.results.conflict import prior_conflict
-from fastlap.regression.results.pointwise import observation_count, observations
+from fastlap.regression.model.pointwise import observation_count, observations
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

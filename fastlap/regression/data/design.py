@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK
 from fastlap._util.repeats import column_sum
-from fastlap.engine.coordinates import Shear
+from fastlap.engine.model.coordinates import Shear
 from fastlap.families import Family, Gaussian, Guess, Robit
 from fastlap.regression.data.compressed import compress
 from fastlap.regression.data.layout import Layout

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlap._util.checks import LARGEST
 from fastlap._util.types import Array, Mask
-from fastlap.engine.coordinates import Shear
+from fastlap.engine.model.coordinates import Shear
 
 # A column this many times further from zero than it is wide is centred, or its Gram matrix would lose the digits.
 FAR = 30

@@ -22,7 +22,7 @@ from fastlap._util.linalg import LOG_2PI, inverse, jittered
 from fastlap._util.repeats import weighted_sum
 from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.engine.coordinates import Shear
+from fastlap.engine.model.coordinates import Shear
 from fastlap.families import Family, Guess, Response
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.base import require_size

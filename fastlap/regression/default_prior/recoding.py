@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK
 from fastlap._util.linalg import solve_definite
 from fastlap._util.types import Array, Indices, Mask
-from fastlap.engine.coordinates import Shear
+from fastlap.engine.model.coordinates import Shear
 from fastlap.families import Family
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information, Rows

@@ -14,8 +14,8 @@ from fastlap._core.optimise.newton import Outcome, maximise
 from fastlap._core.regression.cone import Straightened
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.engine.model import Model
-from fastlap.engine.stand_in import StandIn
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.stand_in import StandIn
 from fastlap.priors.hyper import Values
 
 FARTHEST = 10  # sds from the origin to the mode; beyond, the cone is all but a cylinder

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlap._core.regression.decoupled import DecoupledGaussian
 from fastlap._util.types import Array
-from fastlap.engine.stand_in import StandIn
+from fastlap.engine.model.stand_in import StandIn
 from fastlap.priors.gaussian import GaussianForm
 
 if TYPE_CHECKING:

@@ -20,10 +20,10 @@ from fastlap._util.repeats import column_sum
 from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.types import Array
 from fastlap._util.weights import WeightKind, require_weight_kind
-from fastlap.engine.coordinates import Bounds, Shear
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
-from fastlap.engine.hyperparameters.scaled_prior import plus_prior
-from fastlap.engine.model import MAX_HYPERS, Model
+from fastlap.engine.model.contract import MAX_HYPERS, Model
+from fastlap.engine.model.coordinates import Bounds, Shear
+from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.families import Binomial, Family, Gaussian, Poisson, as_family
 from fastlap.priors import Flat, Hyper, Prior
 from fastlap.priors.base import Form

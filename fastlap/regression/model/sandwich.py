@@ -16,8 +16,8 @@ from fastlap._core.targets.target import Target
 from fastlap._util.checks import LARGEST
 from fastlap._util.linalg import inverse, jittered, lower_inverse, solve_definite
 from fastlap._util.types import Array
-from fastlap.engine.coordinates import Shear
 from fastlap.engine.cumulants.blocks import as_matrix
+from fastlap.engine.model.coordinates import Shear
 from fastlap.errors import InferenceError
 from fastlap.families import Family, Gaussian, Response
 from fastlap.regression.data.rows import Rows

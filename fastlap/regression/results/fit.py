@@ -17,7 +17,7 @@ from fastlap.regression.data.predictors import is_sparse, per_row
 from fastlap.regression.data.reading import named_column
 from fastlap.regression.data.rows import checked_trials
 from fastlap.regression.model.glm import GLM
-from fastlap.regression.results.pointwise import dispersions, row_log_likelihoods
+from fastlap.regression.model.pointwise import dispersions, row_log_likelihoods
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
 FORMULA_ROWS = 1024

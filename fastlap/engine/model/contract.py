@@ -16,8 +16,8 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.types import Array
 from fastlap.densities.model.pairs import Pairs
-from fastlap.engine.coordinates import Bounds, Shear
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
+from fastlap.engine.model.coordinates import Bounds, Shear
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.hyper import Values
 

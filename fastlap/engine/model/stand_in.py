@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.model import Model
+from fastlap.engine.model.contract import Model
 
 
 class StandIn(Model):
