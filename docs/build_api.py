@@ -12,7 +12,7 @@ from fastlap.densities.results.density import Marginal
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.modes import Modes
 from fastlap.engine.hyperparameters.result import Sensitivity
-from fastlap.engine.model.contract import Model
+from fastlap.engine.model.user_model import UserModel
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = {"Bases": fl.bases, "Priors": fl.priors, "Families": fl.families, "Kernels": fl.kernels, "Theory": fl.theory}
@@ -20,7 +20,7 @@ RESULTS = [fl.Posterior, fl.DensityFit, fl.GLMFit, fl.Laplace, fl.Draws, fl.Accu
 RESULTS += [Marginal, Estimate, Modes, Sensitivity]
 # The other methods of these are hooks for the algorithms; architecture.md has those.
 PARTS = {
-    Model: ["logp", "grad", "hessian", "at"],
+    UserModel: ["logp", "grad", "hessian", "at"],
     fl.bases.Basis: [],
     fl.priors.Prior: [],
     fl.families.Family: [],

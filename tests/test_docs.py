@@ -41,7 +41,7 @@ def test_the_examples_run(page, monkeypatch):
 @pytest.mark.checkout
 def test_the_added_basis_family_and_sampler_give_right_answers(tmp_path):
     (tmp_path / "added.pyx").write_text("\n".join(blocks("architecture.md", "cython")))
-    folders = np.get_include(), ROOT / "fastlap" / "_core" / "simd" / "c"
+    folders = np.get_include(), ROOT / "fastlap" / "_core" / "simd" / "c", ROOT / "fastlap" / "_core" / "util"
     environment = os.environ | {"CFLAGS": " ".join(["-O0", *(f"-I{one}" for one in folders)]), "PYTHONPATH": str(ROOT)}
     command = [sys.executable, "-m", "Cython.Build.Cythonize", "-3", "-i", "added.pyx"]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)

@@ -10,6 +10,7 @@ from hypothesis.extra import numpy as npst
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlap as fl
+from fastlap._util import checks
 
 
 def examples(count):
@@ -194,7 +195,7 @@ def test_a_curve_is_nan_only_where_its_argument_is(which, x):
     fit, joint = CURVES[which], which == len(CURVES) - 1
     with answer_or_refusal():
         found = [fit.pdf(x), *fit.band(x), *([] if joint else [fit.cdf(x)])]
-        missing = np.isnan(fl._checks.floats("x", x))
+        missing = np.isnan(checks.floats("x", x))
         for values in found:
             assert_array_equal(np.isnan(values), missing.any(axis=-1) if joint else missing)
             assert not np.any(values < 0)
@@ -214,7 +215,7 @@ class Uncompiled:
 @given(arrays(2), arrays(5))
 def test_a_custom_model_of_any_arrays(x0, y):
     with answer_or_refusal():
-        y = fl._checks.numbers_in("y", y)
+        y = checks.numbers_in("y", y)
         logp = location if y.ndim == 1 and y.dtype == np.float64 else Uncompiled()
         lap = fl.laplace(fl.Custom(logp, x0, args=(y,)))
         assert_no_nan(lap.mode, lap.cov, lap.log_evidence)

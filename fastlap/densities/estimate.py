@@ -19,6 +19,7 @@ from fastlap.densities.selection.joint import choose_joint_model
 from fastlap.engine.fit import fit
 from fastlap.engine.hyperparameters.peak import Peak
 from fastlap.engine.laplace.approximation import laplace
+from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.engine.progress import require_switch
 from fastlap.priors import Prior
 
@@ -69,8 +70,9 @@ def _fitted(
         model = model.for_sampling_weights(sample)
     posterior, fitted = fit(model, **fit_options), None
     if model.hypers:
-        fitted = laplace(model.at(Peak(model, 1).h))
-        notes.append(f"The curve is the mode under {fitted.model.prior}.")
+        at_peak = model.at(Peak(WithHypers(model), 1).h)
+        fitted = laplace(at_peak)
+        notes.append(f"The curve is the mode under {at_peak.prior}.")
     return DensityFit(posterior, notes, fitted, labels, sample)
 
 

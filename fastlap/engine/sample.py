@@ -12,21 +12,23 @@ from fastlap.engine.hyperparameters.transported import Transported
 from fastlap.engine.laplace.approximation import laplace_if_any
 from fastlap.engine.laplace.improper import refuse_improper
 from fastlap.engine.laplace.local_gaussian import Mode
-from fastlap.engine.mcmc.chains import SAMPLERS, Chains
+from fastlap.engine.mcmc.chains import MAX_VALUES, SAMPLERS, Chains
 from fastlap.engine.mcmc.warmup import Settings, warm_up
-from fastlap.engine.model.contract import Model, require_model
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.protocols import refined_for_run, usable_threads
+from fastlap.engine.model.stand_in import for_sampling
+from fastlap.engine.model.user_model import UserModel, require_model
+from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.verification import verified
 
 MAX_CHAINS = 1024
-MAX_VALUES = 2**33  # 64 GiB
-CHECKED_DRAWS = 64
 
 
 @serial_blas
 def sample(
-    model: Model,
+    model: UserModel,
     *,
     method: str = "auto",
     draws: int = 1000,
@@ -56,20 +58,20 @@ def sample(
         )
     settings = Settings(
         iterations=None if warmup is None else checks.count("warmup", warmup, 0),
-        positions=None if init is None else _positions(model, init, chains),
+        positions=None if init is None else _positions(joint_posterior(model), init, chains),
         step_size=None if step_size is None else checks.between("step_size", step_size, 0),
-        factor=None if cov is None else _factor(model, cov),
+        factor=None if cov is None else _factor(joint_posterior(model), cov),
     )
     seed = checks.seed(rng)
     return verified(
         model,
-        lambda: _run(model, method, settings, chains, draws, seed, model.usable_threads(threads), progress),
+        lambda: _run(model, method, settings, chains, draws, seed, usable_threads(model, threads), progress),
         lambda run: run.pooled,
     )
 
 
 def _run(
-    model: Model,
+    model: UserModel,
     method: str,
     settings: Settings,
     chains: int,
@@ -80,35 +82,37 @@ def _run(
 ) -> Draws:
     values, init, cov = np.empty((chains, draws, model.dim)), settings.positions, settings.factor
     # With a start and a shape given, a user's own model has no need of a mode.
-    needs_mode = not (model.opaque and init is not None and cov is not None and method in ("rw", "mala", "nuts"))
-    if model.opaque and init is not None:
-        refuse_improper(model, model.target(threads), init[0])
+    needs_mode = not (
+        not model.traits.known_shape and init is not None and cov is not None and method in ("rw", "mala", "nuts")
+    )
+    if not model.traits.known_shape and init is not None:
+        joint = joint_posterior(model)
+        refuse_improper(joint, joint.target(threads), init[0])
 
     while True:  # ends, as refining a model without limit is an error
         gaussian: Laplace | Mode | None
-        if model.hypers and init is None and cov is None:
-            stand_in: Model = (transported := Transported(Guide(model, threads)))
+        joint = joint_posterior(model)
+        if isinstance(joint, WithHypers) and init is None and cov is None:
+            stand_in: Model = (transported := Transported(Guide(joint, threads)))
             gaussian = transported.gaussian()
         else:
-            stand_in = model.for_sampling() if init is None and cov is None else model
+            stand_in = for_sampling(model) if init is None and cov is None else joint
             gaussian = laplace_if_any(stand_in, threads) if needs_mode else None
         with Chains(stand_in, chains, seed, threads, progress) as runner:
             warm_up(runner, method, gaussian, settings, draws)
             trace = runner.draw(values)
         run = runner.result(values, trace)
-        sampled, model = model, refined_for(model, run.pooled)
+        sampled, model = model, refined_for_run(model, run.pooled)
         if model is sampled:
             return run
 
 
-def refined_for(model: Model, points: Array) -> Model:
-    """The model itself if its approximations hold at these draws, or else a better one to sample again."""
-    return model.refined(np.ascontiguousarray(points[:: 1 + len(points) // CHECKED_DRAWS]))
-
-
 def _positions(model: Model, init: ArrayLike, chains: int) -> Array:
-    given = np.broadcast_to(checks.finite_array("init", init, (model.dim,), (chains, model.dim)), (chains, model.dim))
-    positions = model.shear.undo(model.bounds.unconstrain("init", given))
+    given = np.broadcast_to(
+        checks.finite_array("init", init, (model.coordinates.dim,), (chains, model.coordinates.dim)),
+        (chains, model.coordinates.dim),
+    )
+    positions = model.coordinates.from_user_scale("init", given)
     finite = np.isfinite(model.target().values(positions))
     if not finite.all():
         raise ValueError(f"The log posterior is not finite at init = {given[finite.argmin()]}. Start nearer the mode.")
@@ -116,5 +120,5 @@ def _positions(model: Model, init: ArrayLike, chains: int) -> Array:
 
 
 def _factor(model: Model, cov: ArrayLike) -> Array:
-    factor = checks.cholesky("cov", checks.finite_array("cov", cov, (model.dim, model.dim)))
-    return lower_factor(model.shear.undo(factor.T).T)
+    factor = checks.cholesky("cov", checks.finite_array("cov", cov, (model.coordinates.dim, model.coordinates.dim)))
+    return lower_factor(model.coordinates.shear.undo(factor.T).T)

@@ -8,6 +8,8 @@ import numpy as np
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.protocols import RunsUserCode
+from fastlap.engine.model.with_hypers import ConditionalModel, joint_posterior
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 
@@ -19,7 +21,7 @@ def verified(model: Model, run: Callable[[], Result], draws_of: Callable[[Result
 
     `draws_of` gives those on the user's scale. A refusal is verified too, at the points that it reached.
     """
-    if not model.opaque:
+    if not isinstance(model, RunsUserCode):
         return run()
     try:
         result = run()
@@ -33,8 +35,11 @@ def verified(model: Model, run: Callable[[], Result], draws_of: Callable[[Result
 
 
 def _points_reached(model: Model, partial: Any) -> Array:
+    coordinates = (joint_posterior(model) if isinstance(model, ConditionalModel) else model).coordinates
     if isinstance(partial, Draws):
         return partial.pooled
-    if isinstance(partial, Optimum) and not model.hypers:
-        return model.bounds.constrain(partial.point[None].copy())
-    return partial if isinstance(partial, np.ndarray) and partial.shape[1] == model.dim else np.empty((0, model.dim))
+    if isinstance(partial, Optimum) and not coordinates.hypers:
+        return coordinates.bounds.constrain(partial.point[None].copy())
+    if isinstance(partial, np.ndarray) and partial.shape[1] == coordinates.dim:
+        return partial
+    return np.empty((0, coordinates.dim))

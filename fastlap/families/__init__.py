@@ -16,7 +16,8 @@ from fastlap._util import checks
 from fastlap._util.repeats import column_sum, is_repeat, weighted_sum
 from fastlap._util.tally import tally
 from fastlap._util.types import Array
-from fastlap.priors.hyper import Hyper, positive
+from fastlap.priors.base import Hyper
+from fastlap.priors.parameters import positive
 
 __all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "Probit", "Robit"]
 

@@ -1,21 +1,26 @@
-"""What a prior must provide, and the checks that priors share."""
+"""What a prior must provide, and the unknown hyperparameter that may stand in one and have a prior of its own."""
 
 import math
-import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastlap._core.targets import target
+from fastlap._core.targets.priors import GammaPrior, GaussianPrior
 from fastlap._util import checks
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 
-if TYPE_CHECKING:
-    from fastlap.priors.hyper import Hyper, Values
+
+class ScaledPart(NamedTuple):
+    """The part of a Gaussian prior whose precision is that of `form` times `hyper` to this `power`."""
+
+    hyper: "Hyper"
+    power: int
+    rank: int
+    form: "Form"
 
 
 class Form(ABC):
@@ -35,6 +40,10 @@ class Form(ABC):
     def log_mass(self, lows: Array, highs: Array) -> float | None:
         """The log probability of a box, or None if the coefficients are not independent."""
 
+    def split_by_hyper(self) -> tuple[list[ScaledPart], "Form"]:
+        """The parts that Hypers scale, and the rest. Their compiled terms add up to this one's."""
+        return [], self
+
 
 class Prior(ABC):
     @property
@@ -45,6 +54,10 @@ class Prior(ABC):
     def at(self, values: "Values") -> "Prior":
         """With these values for its Hypers."""
         return self
+
+    def at_middle(self) -> "Prior":
+        """With each Hyper at the middle of its range."""
+        return self.at({hyper: hyper.middle for hyper in self.hypers}) if self.hypers else self
 
     def restrict(self, basis: Basis) -> Basis:
         """The functions whose coefficients may be other than zero."""
@@ -64,47 +77,48 @@ class Prior(ABC):
         return basis
 
 
-def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
-    if isinstance(value, int | float) and math.isfinite(value):
-        return np.array(value, np.float64)
-    array = checks.finite_array(name, value).copy()
-    if array.ndim > max_rank or len(set(array.shape)) > 1 or array.size == 0:
-        forms = "a number or a vector" if max_rank == 1 else "a number, a vector or a square matrix"
-        raise ValueError(f"{name} must be {forms}, not an array of shape {array.shape}.")
-    return array
+class Hyper:
+    """An unknown number in [low, high], to put where a known one would go: `Robit(Hyper(0.2, 10))`.
+
+    It may be a family's parameter, a Gaussian prior's scale, `w` or `weight`, or one of a `Custom` model's `args`. One
+    object in several places is one unknown. `fit` and `sample` integrate over it under `prior`, cut off at the range.
+    The default is uniform in its log, or in itself if low <= 0. `empirical_bayes` does not depend on the prior.
+    """
+
+    def __init__(self, low: float, high: float, prior: Prior | None = None, *, name: str | None = None) -> None:
+        self.low, self.high = checks.between("low", low, -1e150, 1e150), checks.between("high", high, -1e150, 1e150)
+        if not self.high - self.low > 1e-9 * abs(self.low):
+            raise ValueError(f"high={high!r} must be above low={low!r}. For a known value, pass the number itself.")
+        self.prior, self.name, self.logged = prior, None if name is None else str(name), self.low > 0
+        self.middle = math.sqrt(self.low * self.high) if self.logged else (self.low + self.high) / 2
+        self._form: Form | None = None
+        self.log_constant = -math.log(math.log(self.high / self.low) if self.logged else self.high - self.low)
+        if prior is not None:
+            self._set_prior(prior)
+
+    def _set_prior(self, prior: Prior) -> None:
+        checks.instance("prior", prior, Prior, "fl.priors.Gamma(2, 0.1)")
+        if prior.hypers:
+            raise ValueError(f"A Hyper's prior must be fully known, which {prior} is not. Give it numbers.")
+        lows, highs = np.array([self.low]), np.array([self.high])
+        self._form = form = prior.form_above(["the Hyper"], lows)
+        log_mass = form.log_mass(lows, highs) if form.proper else math.log(self.high - self.low)
+        if log_mass is None or not math.isfinite(log_mass):
+            raise ValueError(f"prior={prior} has no mass that can be computed on [{self.low:g}, {self.high:g}].")
+        self.log_constant = form.log_constant - log_mass
+
+    def compile(self) -> target.Prior:
+        """The log prior, less `log_constant`."""
+        if self._form is not None:
+            return self._form.compile()
+        zero, nothing = np.zeros(1), np.zeros((1, 1))
+        return GammaPrior(0, 0, 1) if self.logged else GaussianPrior(zero, zero, 0, nothing, nothing)
+
+    def __format__(self, _: str) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return f"Hyper({self.low:g}, {self.high:g}{'' if self.prior is None else f', {self.prior}'})"
 
 
-def scale_parameter(value: ArrayLike) -> Array:
-    scale = parameter("scale", value, max_rank=1)
-    if np.count_nonzero(tiny := scale < 1e-150):
-        checks.refuse_entries("scale", scale, scale <= 0, "not positive", "Give standard deviations.")
-        checks.refuse_entries("scale", scale, tiny, "too small to square", "Rescale the coefficients.")
-    return scale
-
-
-def require_size(names: list[str], **parameters: Array | None) -> None:
-    for name, value in parameters.items():
-        if value is not None and value.ndim and len(value) != len(names):
-            shown = names if len(names) <= 50 else reprlib.repr(names)
-            raise ValueError(
-                f"The prior's {name} has shape {value.shape}, but the model has {len(names)} coefficients: {shown}. "
-                "Give one entry for each, or a single number."
-            )
-
-
-def describe(**parameters: Array | None) -> str:
-    """Keyword arguments, with long arrays cut short."""
-    shown = {
-        name: np.array2string(value, 10**6, separator=", ", threshold=12, formatter={"all": "{:.4g}".format})
-        if value.ndim < 2
-        else f"<matrix of shape {value.shape}>"
-        for name, value in parameters.items()
-        if value is not None
-    }
-    return ", ".join(f"{name}={text}" for name, text in shown.items())
-
-
-def log_interval_mass(cdf: Callable[[Array], Array], lows: Array, highs: Array) -> float:
-    """For independent variables with this symmetric law. Intervals are mirrored to the left, where cdf is precise."""
-    with np.errstate(divide="ignore"):
-        return float(np.log(np.where(lows > 0, cdf(-lows) - cdf(-highs), cdf(highs) - cdf(lows))).sum())
+Values: TypeAlias = Mapping[Hyper, float]

@@ -4,7 +4,7 @@ import itertools
 import math
 import reprlib
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,20 +13,39 @@ from fastlap._core.targets.priors import GaussianPrior
 from fastlap._util import checks
 from fastlap._util.lazy import cached_property
 from fastlap._util.linalg import LOG_2PI
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.bases import Basis
-from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
-from fastlap.priors.hyper import Hyper, Values, known, named, positive
+from fastlap.priors.base import Form, Hyper, Prior, ScaledPart, Values
+from fastlap.priors.parameters import (
+    describe,
+    known,
+    log_interval_mass,
+    named,
+    parameter,
+    positive,
+    require_size,
+    scale_parameter,
+)
 
 _SHORT = reprlib.Repr()
 _SHORT.maxother = 80
+
+
+class Scaling(NamedTuple):
+    """A Hyper to this `power` multiplies the squares of the chosen `scales` of a form, and of its first `rows` rows."""
+
+    hyper: Hyper
+    power: int
+    scales: Mask
+    rows: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class GaussianForm(Form):
     """log_constant - |R (v - mean)|^2 / 2, where R stacks diag(scales) D^order on `rows`, and D takes differences.
 
-    `log_constant` normalises it along the `rank` directions that R constrains.
+    `log_constant` normalises it along the `rank` directions that R constrains. The `scalings` say how it depends on
+    any Hypers, each of which counts as one here.
     """
 
     mean: Array
@@ -35,6 +54,7 @@ class GaussianForm(Form):
     rows: Array
     rank: int
     log_constant: float
+    scalings: tuple[Scaling, ...] = ()
 
     @classmethod
     def diagonal(cls, scales: Array, mean: Array | float = 0.0) -> "GaussianForm":
@@ -80,6 +100,21 @@ class GaussianForm(Form):
         slopes = np.abs((rows * directions).sum(axis=1)) / np.linalg.norm(directions, axis=1)
         log_constant = self.log_constant + float(np.log(slopes).sum()) - len(rows) * LOG_2PI / 2
         return replace(self, rows=np.vstack([self.rows, rows]), rank=self.rank + len(rows), log_constant=log_constant)
+
+    def scaled_by(self, value: float | Hyper, power: int, chosen: Mask | bool = True) -> "GaussianForm":
+        """Note that the precision of the chosen scales, and of all rows so far, grows as this power of `value`."""
+        if not isinstance(value, Hyper):
+            return self
+        scaling = Scaling(value, power, chosen & (self.scales > 0), len(self.rows))
+        return replace(self, scalings=(*self.scalings, scaling))
+
+    def split_by_hyper(self) -> tuple[list[ScaledPart], "GaussianForm"]:
+        parts, rest = [], replace(self, scalings=())
+        for hyper, power, chosen, rows in self.scalings:
+            part = replace(rest, scales=np.where(chosen, rest.scales, 0), rows=rest.rows[:rows])
+            parts.append(ScaledPart(hyper, power, int(np.count_nonzero(chosen)) + rows, part))
+            rest = replace(rest, scales=np.where(chosen, 0, rest.scales), rows=rest.rows[rows:])
+        return parts, rest
 
     def log_mass(self, lows: Array, highs: Array) -> float | None:
         from scipy.special import ndtr
@@ -134,7 +169,8 @@ class Sobolev(Prior):
         return Sobolev(self.s, known(self.w, values))
 
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
-        return GaussianForm.diagonal(np.arange(1.0, len(names) + 1) ** self.s / math.sqrt(known(self.w)))
+        scales = np.arange(1.0, len(names) + 1) ** self.s / math.sqrt(known(self.w))
+        return GaussianForm.diagonal(scales).scaled_by(self.w, -1)
 
     def __repr__(self) -> str:
         return f"Sobolev(s={self.s:g}, w={self.w:.4g})"
@@ -173,6 +209,7 @@ class Roughness(Prior):
             scales, rows = np.zeros(basis.size), penalty.root()
         scales, rows = math.sqrt(weight) * scales, math.sqrt(weight) * rows
         form = GaussianForm(np.zeros(basis.size), scales, penalty.order, rows, rank, log_constant)
+        form = form.scaled_by(self.weight, 1)
         return form if self.trend_scale is None else form.with_rows(penalty.trends / self.trend_scale, penalty.trends)
 
     def __repr__(self) -> str:
@@ -228,9 +265,13 @@ class Normal(Prior):
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         require_size(names, scale=self.scale, mean=self.mean, precision=self.precision)
         size = len(names)
-        if self._root.ndim < 2:
-            return GaussianForm.diagonal(np.zeros(size) + self._root, self.mean)
-        return GaussianForm.dense(self._root, self.mean, (self._log_determinant - len(self._root) * LOG_2PI) / 2)
+        if self._root.ndim == 2:
+            return GaussianForm.dense(self._root, self.mean, (self._log_determinant - len(self._root) * LOG_2PI) / 2)
+        form = GaussianForm.diagonal(np.zeros(size) + self._root, self.mean)
+        for hyper in self._hypers:
+            chosen = True if isinstance(self._given, Hyper) else np.array([entry is hyper for entry in self._given])
+            form = form.scaled_by(hyper, -2 if self._kind == "scale" else 1, chosen)
+        return form
 
     def __repr__(self) -> str:
         if self._hypers:

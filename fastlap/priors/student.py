@@ -12,8 +12,9 @@ from fastlap._core.util.special import log_gamma_difference
 from fastlap._util import checks
 from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.priors.base import Form, Prior, describe, log_interval_mass, parameter, require_size, scale_parameter
+from fastlap.priors.base import Form, Prior
 from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.parameters import describe, log_interval_mass, parameter, require_size, scale_parameter
 
 
 class StudentT(Prior):

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.engine.laplace.approximation import laplace
+from fastlap.engine.cumulants.rows import HasCumulants
+from fastlap.engine.laplace.approximation import verified_laplace
+from fastlap.engine.model.protocols import usable_threads
 from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.errors import InferenceError
@@ -53,7 +55,7 @@ class BernsteinVonMises(NamedTuple):
 def inexact(lap: Laplace, center: ArrayLike, cov: ArrayLike, Q: Norm = None) -> Inexact:
     """Compares N(center, cov), such as an MCMC run's moments, with Laplace's. `Q` is as for `credible_ellipsoid`."""
     require_laplace(lap)
-    dim = lap.model.dim
+    dim = lap.coordinates.dim
     point = checks.finite_array("center", center, (dim,)).copy()
     matrix = checks.shaped("cov", np.atleast_2d(checks.finite_array("cov", cov)), (dim, dim))
     return _compared(lap, point, checks.cholesky("cov", matrix), Q)
@@ -77,9 +79,9 @@ def bvm(lap: Laplace) -> BernsteinVonMises:
     """The diagnostics of Theorem 3.7, for a model with a Gaussian prior."""
     require_laplace(lap)
     value, _, hessian = parts.gaussian_prior(lap.model, "bvm")(lap.centre)
-    root = math.sqrt(lap.model.dim)
+    root = math.sqrt(lap.coordinates.dim)
     try:
-        flat = laplace(lap.model.with_prior(Flat()))
+        flat = verified_laplace(parts.with_separate_prior(lap.model).with_prior(Flat()))
         limit = _compared(lap, flat.mode, flat.root, None)
     except InferenceError:
         limit = None
@@ -91,10 +93,10 @@ def bvm(lap: Laplace) -> BernsteinVonMises:
 def next_order(lap: Laplace, *, threads: int | None = None) -> NextOrder:
     """The skew-corrected mean and intervals, and the next-order log evidence, whether or not `fit` would trust them."""
     require_laplace(lap)
-    rows = lap.model.higher_terms(lap.centre)
+    rows = lap.model.cumulants(lap.centre) if isinstance(lap.model, HasCumulants) else None
     if rows is None:
         raise ValueError(
             "next_order needs a Gaussian prior and a logistic, Poisson or log-density likelihood (of data that are not "
             f"rounded), which {lap.model} has not. Use fl.fit."
         )
-    return NextOrder(lap, rows, lap.model.usable_threads(threads))
+    return NextOrder(lap, rows, usable_threads(lap.model, threads))

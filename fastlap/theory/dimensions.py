@@ -46,12 +46,12 @@ def dimensions(lap: Laplace, scores: ArrayLike | None = None) -> Dimensions:
     """
     require_laplace(lap)
     if scores is None:
-        variance = lap.model.score_variance(lap.centre)
+        variance = lap.model.score_variance(lap.centre) if isinstance(lap.model, parts.HasScoreVariance) else None
         noise = parts.information(lap) if variance is None else parts.whitened(lap, variance)
     else:
         given = checks.finite_array("scores", scores)
-        if given.ndim != 2 or given.shape[1] != lap.model.dim or len(given) < 2:
-            raise ValueError(f"scores must have shape (observations, {lap.model.dim}), not {given.shape}.")
+        if given.ndim != 2 or given.shape[1] != lap.coordinates.dim or len(given) < 2:
+            raise ValueError(f"scores must have shape (observations, {lap.coordinates.dim}), not {given.shape}.")
         centred = (given - given.mean(axis=0)) @ lap.root
         variance = noise = centred.T @ centred
     size = 1 / float(np.linalg.norm(lap.root, 2)) ** 2
@@ -84,7 +84,7 @@ def contraction_radius(lap: Laplace, x: float, truth: ArrayLike | None = None) -
     point = lap.centre if truth is None else parts.internal_point(lap, "truth", truth)
     bias = lap.root @ (parts.gaussian_prior(lap.model, "contraction_radius")(point)[1] @ lap.factor)
     # (3.9) divides by the least eigenvalue of F, which may be zero. With the prior counted in F, p(m) is dim.
-    spread = float(radius(lap.model.dim, x)) / math.sqrt(size)
+    spread = float(radius(lap.coordinates.dim, x)) / math.sqrt(size)
     informed, axes = np.linalg.eigh(parts.information(lap))
     if informed[0] > 1e-9:
         widest = float(np.linalg.norm(lap.root @ (axes / np.sqrt(informed)), 2))

@@ -10,6 +10,7 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Mask, Seed
 from fastlap.engine.fit import fit
+from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.theory import chi_square, parts
 
@@ -58,9 +59,9 @@ def ellipsoid(center: Array, root: Array, norm: Array, level: float) -> Ellipsoi
 
 
 def norm_matrix(lap: Laplace, Q: Norm) -> Array:
-    dim = lap.model.dim
+    dim = lap.coordinates.dim
     if Q is None or isinstance(Q, str):
-        matrix = solve_triangular(lap.factor, lap.model.shear.undo(np.eye(dim)).T, lower=True)
+        matrix = solve_triangular(lap.factor, lap.coordinates.shear.undo(np.eye(dim)).T, lower=True)
         if Q is not None:
             checks.choice("Q", Q, ["information"])
             matrix = parts.symmetric_power(parts.information(lap), 0.5) @ matrix
@@ -72,7 +73,8 @@ def norm_matrix(lap: Laplace, Q: Norm) -> Array:
 
 
 def _posterior_mean(lap: Laplace, rng: Seed) -> Array:
-    posterior, bounds = fit(lap.model, rng=rng), lap.model.bounds
+    assert isinstance(lap.model, UserModel)
+    posterior, bounds = fit(lap.model, rng=rng), lap.coordinates.bounds
     if not len(bounds.bounded):
         return posterior.mean
     return bounds.unconstrain("A draw", posterior.sample(MEAN_DRAWS, rng)).mean(axis=0)

@@ -1,5 +1,7 @@
 """A Laplace approximation's precision, split into the likelihood's part and the prior's."""
 
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,7 +9,26 @@ from fastlap._core.targets.target import Prior
 from fastlap._util import checks
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.protocols import HasSeparatePrior
 from fastlap.engine.results.laplace import Laplace
+
+
+@runtime_checkable
+class HasScoreVariance(Protocol):
+    def score_variance(self, point: Array) -> Array | None:
+        """The sandwich estimate of the variance of the likelihood's gradient, if the model has one."""
+
+
+@runtime_checkable
+class HasFreeDirection(Protocol):
+    def identified(self, point: Array) -> Array:
+        """Of the points that have this one's likelihood and prior, the one at which the model holds its posterior."""
+
+
+def with_separate_prior(model: Model) -> HasSeparatePrior:
+    if not isinstance(model, HasSeparatePrior):
+        raise TypeError(f"{model} cannot tell its prior from its likelihood, as the theory needs. Use fl.accuracy.")
+    return model
 
 
 def whitened(lap: Laplace, matrix: Array) -> Array:
@@ -17,11 +38,11 @@ def whitened(lap: Laplace, matrix: Array) -> Array:
 
 def information(lap: Laplace) -> Array:
     """F, whitened."""
-    return np.eye(lap.model.dim) - whitened(lap, lap.model.prior_precision(lap.centre))
+    return np.eye(lap.coordinates.dim) - whitened(lap, with_separate_prior(lap.model).prior_precision(lap.centre))
 
 
 def gaussian_prior(model: Model, purpose: str) -> Prior:
-    prior = model.gaussian_prior()
+    prior = with_separate_prior(model).gaussian_prior()
     if prior is None:
         raise ValueError(
             f"{purpose} needs a Gaussian prior on every coordinate, which {model} has not. Give it one, with no bounds "
@@ -31,7 +52,8 @@ def gaussian_prior(model: Model, purpose: str) -> Prior:
 
 
 def internal_point(lap: Laplace, name: str, value: ArrayLike) -> Array:
-    return lap.model.identified(lap.model.shear.undo(checks.finite_array(name, value, (lap.model.dim,))))
+    point = lap.coordinates.shear.undo(checks.finite_array(name, value, (lap.coordinates.dim,)))
+    return lap.model.identified(point) if isinstance(lap.model, HasFreeDirection) else point
 
 
 def symmetric_power(matrix: Array, power: float) -> Array:

@@ -13,7 +13,8 @@ from fastlap._util.types import Array
 from fastlap.engine.accuracy import rounding
 from fastlap.engine.accuracy.paper import NU, Smoothness
 from fastlap.engine.accuracy.suprema import Suprema
-from fastlap.engine.cumulants.rows import Whitened
+from fastlap.engine.cumulants.rows import Whitened, cumulant_rows
+from fastlap.engine.model.contract import smooth_target
 from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.errors import InferenceError
 from fastlap.theory import parts
@@ -45,16 +46,16 @@ def expansions(lap: Laplace, truth: ArrayLike) -> Expansions:
     """
     require_laplace(lap)
     model, point = lap.model, parts.internal_point(lap, "truth", truth)
-    if not (model.linear_noise or model.opaque):
+    if model.traits.known_shape and not model.traits.linear_noise:
         raise ValueError(
             f"expansions needs a likelihood that is linear in the data, which {model} has not. Use a logistic, "
             "Poisson or log-density model, or a Gaussian one with a given sigma."
         )
-    target, (_, pull, _) = model.smooth_target(), parts.gaussian_prior(model, "expansions")(point)
+    target, (_, pull, _) = smooth_target(model), parts.gaussian_prior(model, "expansions")(point)
     _, gradient, hessian = target(point, 2)
     noise = gradient - pull
     expected = Callback(
-        model.dim,
+        model.coordinates.dim,
         lambda v: target(v, 0)[0] - noise @ (v - point),
         lambda v: target(v, 1)[1] - noise,
         lambda v: target(v, 2)[2],
@@ -69,15 +70,17 @@ def expansions(lap: Laplace, truth: ArrayLike) -> Expansions:
         centre.factor, np.transpose([lap.centre - centre.centre, lap.centre - point, bias])
     ).T
     excess = 2 * (target(lap.centre, 0)[0] - target(centre.centre, 0)[0])
-    variance = np.trace(parts.whitened(centre, -hessian - model.prior_precision(point)))  # V^2 = F(v*), (4.4)
+    variance = np.trace(
+        parts.whitened(centre, -hessian - parts.with_separate_prior(model).prior_precision(point))
+    )  # V^2 = F(v*), (4.4)
     return Expansions(
         centre.mode,
         float(np.linalg.norm(xi)),
         float(np.linalg.norm(error - xi)),
         float(excess - xi @ xi),
         *_remainder_bounds(centre, float(np.linalg.norm(xi))),
-        model.shear.apply(centre.centre - point),
-        model.shear.apply(bias),
+        model.coordinates.shear.apply(centre.centre - point),
+        model.coordinates.shear.apply(bias),
         float(loss @ loss),
         float(variance + shift @ shift),
     )
@@ -85,7 +88,7 @@ def expansions(lap: Laplace, truth: ArrayLike) -> Expansions:
 
 def _remainder_bounds(centre: Laplace, noise: float) -> tuple[float | None, float | None]:
     """Theorem 2.2 on the ball of radius |xi| / nu, where it holds with certainty."""
-    rows, radii = centre.model.cumulant_rows(centre.centre), np.array([noise / NU])
+    rows, radii = cumulant_rows(centre.model, centre.centre), np.array([noise / NU])
     if rows is None:
         return None, None
     omega, tau3, _ = (

@@ -7,13 +7,13 @@ import numpy as np
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap.engine.laplace.approximation import laplace
-from fastlap.engine.model.contract import Model, require_model
+from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.priors import Sobolev, Truncation
 from fastlap.theory import parts
 
 
 @serial_blas
-def balance(model: Model) -> float:
+def balance(model: UserModel) -> float:
     """The w that solves p(w) = w, where p(w) = tr(F (F + w G^2)^-1) and F is taken at the model's own mode.
 
     If the truth has |G v| <= 1, then w times the model's prior precision balances bias and variance, to within a
@@ -33,7 +33,7 @@ def balance(model: Model) -> float:
         w = math.exp(log_w)
         return float(np.sum(informed / (1 - shares + w * shares))) - w
 
-    return math.exp(brentq(excess, -100, math.log(2 * model.dim), xtol=1e-13)) if excess(-100) > 0 else 0.0
+    return math.exp(brentq(excess, -100, math.log(2 * model.coordinates.dim), xtol=1e-13)) if excess(-100) > 0 else 0.0
 
 
 def sobolev_w(n: float, s: float, s0: float, w0: float = 1.0) -> float:

@@ -19,7 +19,7 @@ from support.hard_cases import KINDS, Quadrature, density, hard_case, regression
 
 
 def whitened_at(lap):
-    return Whitened(lap.model.cumulant_rows(lap.centre), lap.factor)
+    return Whitened(lap.model.cumulants(lap.centre), lap.factor)
 
 
 def logistic(rng, n, p, trials=1):

@@ -12,6 +12,7 @@ from benchmarks.promise.exact import Exact
 from fastlap import Hyper
 from fastlap.engine.hyperparameters.guide import Guide
 from fastlap.engine.hyperparameters.transported import Transported
+from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.families import Gaussian, NegativeBinomial, Robit
 from fastlap.priors import Flat, Gamma, Normal, Roughness, Sobolev, StudentT
 from support import reference
@@ -19,6 +20,7 @@ from support.promise import assert_promise
 
 RNG = np.random.default_rng(0)
 X, COUNTS, POINTS = RNG.normal(size=(40, 2)) + np.array([0, 100]), RNG.poisson(2, 40), RNG.beta(2, 4, 200)
+PAIRS, PRODUCT = POINTS.reshape(-1, 2), fl.bases.Tensor(fl.bases.BSpline(4, (0, 1)), fl.bases.BSpline(5, (0, 1)))
 Pair = namedtuple("Pair", "data scale")
 
 
@@ -46,6 +48,11 @@ BUILDERS = {
     "one in two places": (2, lambda a, b, _: fl.GLM(X, COUNTS, family=Gaussian(a), prior=Normal([b, a, a]))),
     "sobolev": (1, lambda a, *_: fl.LogDensity(POINTS, basis=fl.bases.Cosine(6, (0, 1)), prior=Sobolev(2, a))),
     "roughness": (1, lambda a, *_: fl.LogDensity(POINTS, basis=fl.bases.BSpline(7, (0, 1)), prior=Roughness(2, a))),
+    "roughness of a product": (1, lambda a, *_: fl.LogDensity(PAIRS, basis=PRODUCT, prior=Roughness(2, a))),
+    "roughness with trends": (
+        1,
+        lambda a, *_: fl.LogDensity(PAIRS, basis=PRODUCT, prior=Roughness(2, a, trend_scale=3)),
+    ),
     "custom": (3, lambda *h: custom(scaled, *h)),
     "custom with a gradient": (3, lambda *h: custom(scaled, *h, grad=scaled_grad)),
     "custom, not compiled": (3, lambda *h: custom(uncompiled, *h)),
@@ -56,7 +63,7 @@ BUILDERS = {
 def test_the_joint_density_is_the_fixed_one_times_the_prior(case, rng):
     (count, build), priors = BUILDERS[case], [Gamma(2, 0.5), None, StudentT(4, 2)]
     model = build(*(Hyper(0.5, 8, prior) for prior in priors))
-    v = rng.normal(size=model.dim) / 10 * np.append(1 / model.units[:-count], [10] * count)
+    v = rng.normal(size=model.dim) / 10 * np.append(1 / model.coordinates.units, [10] * count)
     h = 0.5 + 7.5 * special.expit(v[-count:])
     laws = stats.gamma(2, scale=2), stats.loguniform(0.5, 8), stats.t(4, scale=2)
     of_h = sum(law.logpdf(one) - np.log(law.cdf(8) - law.cdf(0.5)) for law, one in zip(laws, h, strict=False))
@@ -72,13 +79,13 @@ def test_the_joint_density_is_the_fixed_one_times_the_prior(case, rng):
 @pytest.mark.parametrize("case", ["robit", "roughness", "custom with a gradient", "finney"])
 def test_the_stand_in_has_the_same_density_and_a_right_gradient(simd_path, case, rng):
     model = hypers.finney().model if case == "finney" else BUILDERS[case][1](*(Hyper(0.5, 8) for _ in range(3)))
-    stand_in = Transported(Guide(model, 1))
+    stand_in = Transported(Guide(joint := WithHypers(model), 1))
     target = stand_in.target()
 
     def unconstrained(point):
         point = point[None].copy()
         stand_in.to_user_scale(point)
-        return model.bounds.unconstrain("point", point)[0]
+        return joint.coordinates.bounds.unconstrain("point", point)[0]
 
     for point in rng.normal(size=(4, model.dim)) * [[0.5], [1], [1], [2]]:
         value, gradient = target(point, 1)
@@ -193,9 +200,10 @@ def test_bad_input():
 @pytest.mark.parametrize("family", ["gaussian", "negative_binomial"])
 def test_a_dispersion_keeps_its_posterior_as_a_hyper(family):
     model = fl.GLM(X, COUNTS, family=family, prior=Normal(Hyper(0.01, 10)))
-    stand_in, v = model.with_dispersion_as_hyper(), np.array([0.2, 0.1, 0.003, 1.5, 0.7])
+    stand_in, v = model.with_scale_as_hyper(), np.array([0.2, 0.1, 0.003, 1.5, 0.7])
     assert (len(stand_in.hypers), stand_in.names) == (2, model.names)
-    densities = [
-        one.logp(one.bounds.unconstrain("v", v)) - np.log(one.bounds.slopes(v)).sum() for one in (model, stand_in)
-    ]
+    densities = []
+    for one in (model, stand_in):
+        bounds = WithHypers(one).coordinates.bounds
+        densities.append(one.logp(bounds.unconstrain("v", v)) - np.log(bounds.slopes(v)).sum())
     assert densities[0] == pytest.approx(densities[1], abs=1e-9)

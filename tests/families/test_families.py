@@ -180,7 +180,10 @@ def test_repeated_robit_rows_are_evaluated_once(rng):
     model = fl.GLM(X, y, family=Robit(1.5), trials=2, weights=weights, offset=offset, prior=Flat())
     expected = weights @ stats.binom(2, special.stdtr(1.5, v[0] + X @ v[1:] + offset)).logpmf(y)
     assert model.logp(v) == pytest.approx(expected, rel=1e-12)
-    assert model.cost < fl.GLM(rng.normal(size=(20, 2)), y[:20], trials=2, family=Robit(1.5)).cost
+    assert (
+        model.traits.nanoseconds
+        < fl.GLM(rng.normal(size=(20, 2)), y[:20], trials=2, family=Robit(1.5)).traits.nanoseconds
+    )
 
 
 @pytest.mark.parametrize("shape", [1e-6, 0.5, 30, 1e5, 1e13])
@@ -223,7 +226,7 @@ SCATTER = np.array([[2.0, 0.5, 0], [0.5, 1, 0.2], [0, 0.2, 3]])
 def test_priors_are_on_the_coefficients_as_given_though_a_column_is_centred(prior, logpdf, rng):
     X, y = rng.normal(size=(50, 2)) + np.array([0, 100]), rng.integers(0, 2, 50)
     model, v = fl.GLM(X, y, family="binomial", prior=prior), np.array([-2.5, 0.3, 0.02])
-    assert model.shear.moves
+    assert model.coordinates.shear.moves
     assert model.logp(v) == pytest.approx(stats.bernoulli(special.expit(v[0] + X @ v[1:])).logpmf(y).sum() + logpdf(v))
     assert_allclose(model.grad(v), reference.central_differences(model.logp, v, 1e-7), rtol=1e-6)
     assert_allclose(model.hessian(v), reference.central_differences(model.grad, v, 1e-7), rtol=1e-6)

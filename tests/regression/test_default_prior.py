@@ -104,7 +104,7 @@ def test_an_interaction_with_the_year_through_a_formula_and_an_estimator(rng):
 def test_the_skewness_of_recoded_coefficients_against_mcmc(rng):
     X, _, eta = calendar_designs(300, rng)["square"]
     model = fl.GLM(X, respond("poisson", eta - 1, rng), family="poisson")
-    assert len(model.shear.moved) > 1
+    assert len(model.coordinates.shear.moved) > 1
     found, draws = fl.theory.next_order(fl.laplace(model)), fl.sample(model, draws=50_000, rng=0, progress=False)
     error = np.sqrt(6 / draws.ess_tail.min())
     assert np.all(np.abs(found.skewness) > 5 * error)
@@ -363,7 +363,7 @@ class TestLogConcave:
             log_concave = Family.log_concave
 
         fit = fl.glm(rng.normal(size=50), rng.poisson(2, 50), family=Unclaimed(), rng=0)
-        assert not fit.model.log_concave
+        assert not fit.model.traits.log_concave
         assert "search found no other mode" in fit.check
 
     @pytest.mark.parametrize("family", [*FAMILIES[1:-1], fl.families.Gaussian(2), NegativeBinomial(0.3)], ids=str)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import fastlap as fl
+from fastlap.engine.model.contract import smooth_target
 from fastlap.families import Gaussian, Robit
 from fastlap.priors import Flat, Normal, StudentT, Truncation
 from support import reference
@@ -90,9 +91,10 @@ def test_an_inferred_sigma_against_quadrature(n, p, rng):
 def test_both_ways_of_sampling_a_small_gaussian_model_agree(rng):
     X, y = rng.normal(size=(14, 2)) + np.array([1e3, 0]), rng.normal(size=14)
     model = fl.GLM(X, y, family="gaussian", weights=rng.integers(1, 5, 14) / 2, offset=rng.normal(size=14))
-    stand_in, v = model.for_sampling(), rng.normal(size=4)
-    assert_allclose(stand_in.grad(v), reference.central_differences(stand_in.logp, v), atol=1e-7)
-    assert_allclose(stand_in.hessian(v), reference.central_differences(stand_in.grad, v), atol=1e-7)
+    target, v = smooth_target(model.stand_in(model)), rng.normal(size=4)
+    _, gradient, hessian = target(v, 2)
+    assert_allclose(gradient, reference.central_differences(lambda at: target(at, 0)[0], v), atol=1e-7)
+    assert_allclose(hessian, reference.central_differences(lambda at: target(at, 1)[1], v), atol=1e-7)
     decoupled, direct = (fl.sample(model, draws=5000, init=init, rng=0) for init in (None, [0, 0, 0, 1]))
     assert not np.array_equal(decoupled.values, direct.values)
     assert np.all(np.abs(decoupled.mean - direct.mean) < 4 * np.hypot(decoupled.mcse_mean, direct.mcse_mean))

@@ -1,7 +1,6 @@
 """The log-density model of Spokoiny (2023), section 4."""
 
 import copy
-import functools
 import math
 from collections.abc import Iterator
 from typing import Self, TypeGuard
@@ -26,16 +25,23 @@ from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.pairs import Pairs, probed_curves
 from fastlap.densities.model.refinement import cover, settle
 from fastlap.densities.model.sandwich import with_sandwich_covariance
-from fastlap.engine.cumulants.rows import CumulantRows
-from fastlap.engine.model.contract import Model
+from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants
+from fastlap.engine.importance.mirrored import HasMirroredTarget
+from fastlap.engine.model.contract import Traits
+from fastlap.engine.model.coordinates import Coordinates
+from fastlap.engine.model.protocols import HasSeparatePrior, Refinable
 from fastlap.engine.model.scaled_prior import plus_prior
+from fastlap.engine.model.user_model import UserModel
+from fastlap.engine.model.with_hypers import named_hypers
 from fastlap.errors import InferenceError
-from fastlap.priors.base import Form, Prior
+from fastlap.priors.base import Form, Prior, Values
 from fastlap.priors.gaussian import Averaged, GaussianForm
-from fastlap.priors.hyper import Values
+
+# Most of a cube is empty, and its walls slow NUTS as much as they do split HMC.
+JOINT_HMC_SLOWDOWN = 3.0
 
 
-class LogDensity(Model):
+class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, Refinable):
     """Independent observations from the density exp(basis(x) @ v - phi(v)), relative to the uniform on the bounds.
 
     Only sufficient statistics are kept. On first use, the quadrature behind phi is refined until a finer rule
@@ -59,8 +65,8 @@ class LogDensity(Model):
     """
 
     prior: Prior
-    funnel_free = True
-    total_slopes: Array | None = None  # with sampling weights: see `with_sandwich_covariance`
+    # Lower than usual, since the bands come from draws, whose noise takes up part of the tolerance.
+    max_fourth_order = 0.1
 
     @serial_blas
     def __init__(
@@ -79,19 +85,29 @@ class LogDensity(Model):
         if resolution and basis.axis.dimensions > 1:
             raise ValueError(f"resolution={resolution:g} is for one column here. Leave it out, or use fl.density.")
         sample = read_sample(x, weights, basis, weight_kind=weight_kind)
-        self._assemble(Likelihood.of(sample, prior.restrict(basis), Rounding(resolution)), prior)
+        likelihood = Likelihood.of(sample, prior.restrict(basis), Rounding(resolution))
         if weight_kind == "sampling":
-            vars(self).update(vars(self.for_sampling_weights(sample)))
+            self._assemble(*self.from_likelihood(likelihood, prior)._sandwich_parts(sample))
+        else:
+            self._assemble(likelihood, prior)
 
     @classmethod
-    def from_likelihood(cls, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> Self:
-        """For summarised data, on a basis that the prior has already restricted. `guess` is near the mode."""
+    def from_likelihood(
+        cls, likelihood: Likelihood, prior: Prior, guess: Array | None = None, total_slopes: Array | None = None
+    ) -> Self:
+        """For summarised data, on a basis that the prior has already restricted. `guess` is near the mode.
+
+        `total_slopes` come with sampling weights: see `with_sandwich_covariance`.
+        """
         model = cls.__new__(cls)
-        model._assemble(likelihood, prior, guess)
+        model._assemble(likelihood, prior, guess, total_slopes)
         return model
 
     def for_sampling_weights(self, sample: Sample) -> Self:
         """The model with the same mode and the sandwich covariance. `sample` is what this one was built from."""
+        return self.from_likelihood(*self._sandwich_parts(sample))
+
+    def _sandwich_parts(self, sample: Sample) -> tuple[Likelihood, Prior, Array, Array]:
         if self.hypers or not isinstance(self._form, GaussianForm):
             raise ValueError(
                 f"weight_kind='sampling' needs a normal or flat prior without a Hyper, not {self.prior}. "
@@ -102,28 +118,31 @@ class LogDensity(Model):
             raise InferenceError(f"The weighted data have no posterior mode under {self.prior}. Use a stronger prior.")
         likelihood, form, slopes = with_sandwich_covariance(likelihood, self._form, optimum.point, sample)
         prior = Averaged(form, f"{self.prior}, adjusted for sampling weights")
-        model = self.from_likelihood(likelihood, prior, optimum.point)
-        model.proper, model.total_slopes = False, slopes  # a pseudo-likelihood gives no evidence
-        return model
+        return likelihood, prior, optimum.point, slopes
 
-    def _assemble(self, likelihood: Likelihood, prior: Prior, guess: Array | None = None) -> None:
-        self._unchecked, self.prior, self._guess = likelihood, prior, guess
+    def _assemble(
+        self, likelihood: Likelihood, prior: Prior, guess: Array | None = None, total_slopes: Array | None = None
+    ) -> None:
+        self._unchecked, self.prior, self._guess, self.total_slopes = likelihood, prior, guess, total_slopes
         self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.placement.resolution
-        super().__init__(self.basis.names)
-        self._form = identified_form(likelihood, prior)
-        self.proper, self.far_modes = self._form.proper, not isinstance(self._form, GaussianForm)
-        self.linear_noise = not likelihood.cells
-        self.log_concave = self.linear_noise and not self.far_modes
-        # Most of a cube is empty, and its walls slow NUTS as much as they do split HMC.
-        self.patience = 1.0 if self.basis.axis.dimensions == 1 else 3.0
-        self._append_hypers(prior.hypers)
+        self.coordinates, self.hypers = Coordinates.plain(self.basis.names), named_hypers(prior.hypers)
+        self._form = identified_form(likelihood, prior.at_middle())
+        gaussian_prior, exact_data = isinstance(self._form, GaussianForm), not likelihood.cells
+        self.traits = Traits(
+            proper=self._form.proper and total_slopes is None,  # a pseudo-likelihood gives no evidence
+            known_shape=True,
+            exact_derivatives=True,
+            log_concave=exact_data and gaussian_prior,
+            modes_are_near=gaussian_prior,
+            funnel_free=True,
+            linear_noise=exact_data,
+            hmc_slowdown=1.0 if self.basis.axis.dimensions == 1 else JOINT_HMC_SLOWDOWN,
+        )
 
     @cached_property
     @serial_blas
     def _settled(self) -> tuple[Likelihood, Array]:
-        if self.hypers:
-            return self.at([hyper.middle for hyper in self.hypers])._settled
-        origin = np.zeros(self.dim)
+        origin = np.zeros(self.basis.size)
         likelihood, optimum = settle(
             self._unchecked, self._form.compile(), origin if self._guess is None else self._guess
         )
@@ -135,41 +154,44 @@ class LogDensity(Model):
 
     @property
     def log_constant(self) -> float:
-        return self._unchecked.log_constant + self._form.log_constant + self._hyperprior_constant
+        return self._unchecked.log_constant + self._form.log_constant
 
     def start(self, threads: int = 1) -> Array:
-        return self._start_over_hypers(threads) if self.hypers else self._settled[1]
+        return self._settled[1]
 
     def target(self, threads: int = 1) -> Target:
-        return self._over_hypers(threads) if self.hypers else Penalised(self.likelihood.target, self._form.compile())
+        return Penalised(self.likelihood.target, self._form.compile())
 
     def log_joint(self, threads: int = 1) -> Target:
-        likelihood, form_of = (
-            Extended(self.likelihood.target, self.dim),
-            functools.partial(identified_form, self._unchecked),
-        )
-        return plus_prior(likelihood, self.hypers, self.prior, self._form, form_of)
+        form = identified_form(self._unchecked, self.prior)
+        return plus_prior(Extended(self.likelihood.target, self.dim), list(self.hypers), form)
 
-    def _at(self, values: Values) -> Self:
+    @property
+    def log_joint_constant(self) -> float:
+        return self._unchecked.log_constant + identified_form(self._unchecked, self.prior).log_constant
+
+    def given(self, values: Values) -> Self:
         return self.from_likelihood(self._unchecked, self.prior.at(values))
 
     def prior_precision(self, point: Array) -> Array:
         return self._form.compile().precision(point)
 
     def gaussian_prior(self) -> CompiledPrior | None:
-        return None if self.far_modes else self.prior.form(self.names, self.basis).compile()
+        return self.prior.form(self.names, self.basis).compile() if isinstance(self._form, GaussianForm) else None
 
     def with_prior(self, prior: Prior) -> Self:
         if self.total_slopes is not None:
             raise ValueError("With sampling weights, another prior needs the data again. Build a new LogDensity.")
-        if prior.restrict(self.basis).size != self.dim:
+        if prior.restrict(self.basis).size != self.basis.size:
             raise ValueError(f"{prior} changes the basis, so it needs the data again. Build a new LogDensity.")
         return self.from_likelihood(self._unchecked, prior)
 
-    def cumulant_rows(self, point: Array) -> CumulantRows | None:
+    def cumulants(self, point: Array) -> CumulantRows | None:
         rule = self.likelihood.rule
         # On a large grid these terms would cost more than sampling, and its empty corners make them large anyway.
-        if not self.log_concave or rule.size * self.dim > MAX_TABLE_ENTRIES // (1 if self.basis.tabulated else 32):
+        if not self.traits.log_concave or rule.size * self.basis.size > MAX_TABLE_ENTRIES // (
+            1 if self.basis.tabulated else 32
+        ):
             return None
         used = rule.weights > 0
         return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
@@ -197,8 +219,8 @@ class LogDensity(Model):
         points = self.coefficients(points)
         yield probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
 
-    def pairs(self, threads: int) -> Pairs | None:
-        if isinstance(self._form, GaussianForm) and self.log_concave and not self.hypers:
+    def mirrored_target(self, threads: int) -> Pairs | None:
+        if isinstance(self._form, GaussianForm) and self.traits.log_concave:
             return Pairs(self.likelihood, self._form, threads)
         return None
 

@@ -5,12 +5,17 @@ from scipy.linalg import blas
 
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
+from fastlap.densities.model.tilted import Tilted
+from fastlap.engine.importance.mirrored import MirroredTarget
+from fastlap.engine.results.next_order import NextOrder
 from fastlap.priors.gaussian import GaussianForm
 
+TILTED_DRAWS = 5000  # which usually keep the promise at the first look
+MAX_TILTED_ORDER = 5.0  # past this fourth-order size, the skewnesses are a poor guide to the tails
 PROBES = 24  # places across the support, at which `fit` must get the log density right
 
 
-class Pairs:
+class Pairs(MirroredTarget):
     """For exact data under a Gaussian prior."""
 
     def __init__(self, likelihood: Likelihood, form: GaussianForm, threads: int) -> None:
@@ -33,8 +38,11 @@ class Pairs:
         values = np.array([even + odd, even - odd]).T.ravel() - likelihood.total * log_partitions
         return np.where(np.isfinite(values), values, -np.inf), log_partitions
 
-    def derived(self, points: Array, log_partitions: Array) -> list[Array]:
-        return [probed_curves(self._likelihood, points, log_partitions)]
+    def derived(self, points: Array, by_products: Array) -> list[Array]:
+        return [probed_curves(self._likelihood, points, by_products)]
+
+    def proposal(self, terms: NextOrder) -> tuple[Tilted, int] | None:
+        return (Tilted(terms), TILTED_DRAWS) if terms.fourth_order < MAX_TILTED_ORDER else None
 
 
 def probed_curves(likelihood: Likelihood, points: Array, log_partitions: Array) -> Array:

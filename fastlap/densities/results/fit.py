@@ -51,7 +51,7 @@ class DensityFit(Density, KernelStandIn, Posterior):
         sample: Sample | None = None,
     ) -> None:
         """With Hypers there is no mode, and that of `fitted` stands in. Only the size of the `sample` is kept."""
-        vars(self).update(vars(posterior))
+        Posterior.__init__(self, posterior.model, posterior.laplace, posterior._answer, posterior.check)
         fitted = fitted or posterior.laplace
         assert fitted is not None
         self._effective_dimension = fitted.effective_dimension
@@ -178,7 +178,7 @@ class DensityFit(Density, KernelStandIn, Posterior):
         """
         if not isinstance(answer := self._answer, Weighted):
             return self._draws(), self._log_partitions(self._draws()), None
-        points, known = answer.draws[:, : self._basis.size], answer.log_partitions
+        points, known = answer.draws[:, : self._basis.size], answer.by_products
         return points, self._log_partitions(points) if known is None else known, answer.weights
 
     def _log_partitions(self, points: Array) -> Array:

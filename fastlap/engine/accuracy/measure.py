@@ -17,8 +17,9 @@ from fastlap.engine.accuracy.estimate import total_variation, weighed_draws
 from fastlap.engine.accuracy.paper import paper_bound
 from fastlap.engine.accuracy.result import Accuracy
 from fastlap.engine.accuracy.suprema import Suprema
-from fastlap.engine.cumulants.rows import Whitened
+from fastlap.engine.cumulants.rows import Whitened, cumulant_rows
 from fastlap.engine.importance.draws import ImportanceDraws
+from fastlap.engine.model.protocols import usable_threads
 from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.engine.verification import verified
 
@@ -38,23 +39,23 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     require_laplace(lap)
     model, generator = lap.model, checks.generator(rng)
     if draws is None:
-        draws = int(np.clip(NANOSECONDS / (1 + model.cost), FEWEST_DRAWS, MOST_DRAWS))
-    draws = checks.count("draws", draws, 100, MAX_VALUES // model.dim)
+        draws = int(np.clip(NANOSECONDS / (1 + model.traits.nanoseconds), FEWEST_DRAWS, MOST_DRAWS))
+    draws = checks.count("draws", draws, 100, MAX_VALUES // model.coordinates.dim)
     first_state = generator.bit_generator.state
 
     def weigh() -> tuple[Target, ImportanceDraws]:
         generator.bit_generator.state = first_state  # so that a second run has the same stream
-        count = model.usable_threads(threads)
+        count = usable_threads(model, threads)
         target = model.target(count)
         return target, weighed_draws(lap, target, draws, generator, count)
 
-    target, weighed = verified(model, weigh, lambda found: model.bounds.constrain(_resampled(found[1])))
-    log_evidence = weighed.log_mass + model.log_constant if model.proper else None
+    target, weighed = verified(model, weigh, lambda found: model.coordinates.bounds.constrain(_resampled(found[1])))
+    log_evidence = weighed.log_mass + model.log_constant if model.traits.proper else None
     tv, error = total_variation(lap, weighed)
-    error += model.rounding * abs(lap.value)
+    error += model.traits.relative_error * abs(lap.value)
     result = Accuracy(tv, error, weighed.pareto_k, weighed.ess, len(weighed.points), log_evidence)
 
-    rows = model.cumulant_rows(lap.centre)
+    rows = cumulant_rows(model, lap.centre)
     if rows is None:
         return result
     whitened = Whitened(rows, lap.factor)
@@ -64,7 +65,7 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     noise, slope, drift = rounding.of_values(lap, rows), rounding.of_slope(lap, rows, target), rounding.of_shear(lap)
     envelopes = Envelopes(whitened, suprema, slope)
     certified = min(certified_bound(whitened, suprema, envelopes, slope) + drift, 1.0)
-    log_gaussian_mass = lap.value + np.log(np.diagonal(lap.factor)).sum() + model.dim * LOG_2PI / 2
+    log_gaussian_mass = lap.value + np.log(np.diagonal(lap.factor)).sum() + model.coordinates.dim * LOG_2PI / 2
     sampled = SampledBound(lap, target, envelopes, weighed.log_mass - log_gaussian_mass, noise)
     return replace(
         result,

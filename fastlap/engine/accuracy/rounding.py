@@ -32,7 +32,9 @@ def of_slope(lap: Laplace, rows: CumulantRows, target: Target) -> float:
 
 def of_shear(lap: Laplace) -> float:
     """The distance that the Gaussian moves as it is taken from the internal scale to the user's."""
-    return float(lap.model.shear.rounding(np.abs(lap.centre) + np.linalg.norm(lap.factor, axis=1)) @ _stiffness(lap))
+    return float(
+        lap.coordinates.shear.rounding(np.abs(lap.centre) + np.linalg.norm(lap.factor, axis=1)) @ _stiffness(lap)
+    )
 
 
 def _stiffness(lap: Laplace) -> Array:

@@ -7,6 +7,7 @@ nodes, centred, with w = n P and c = 1.
 
 import functools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.engine.cumulants.blocks import as_matrix
 from fastlap.engine.cumulants.third import ThirdDerivative
+from fastlap.engine.model.contract import Model
 
 CHUNK_ENTRIES = 2**18
 MAX_MATRIX_ENTRIES = 2**26
@@ -101,6 +103,23 @@ class SummedCumulants:
 
         quartic, unfolded = self._summed(terms)
         return quartic, float(np.sum(unfolded**2))
+
+
+class HasCumulants(ABC):
+    """A model whose likelihood may have higher derivatives of this form."""
+
+    # The skew correction keeps the promise up to this fourth-order size, as the promise study shows.
+    max_fourth_order = 1 / 3
+
+    @abstractmethod
+    def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
+        """At a point on the internal scale. None unless the prior is Gaussian and the likelihood of this form."""
+
+
+def cumulant_rows(model: Model, point: Array) -> CumulantRows | None:
+    """A model's higher derivatives row by row, as the error bounds need them, if it has them in this process."""
+    found = model.cumulants(point) if isinstance(model, HasCumulants) else None
+    return found if isinstance(found, CumulantRows) else None
 
 
 class Weights(NamedTuple):

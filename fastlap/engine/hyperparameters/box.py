@@ -3,16 +3,16 @@
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Bounds
+from fastlap.engine.model.with_hypers import WithHypers
 
 
 class Box:
     """Points have the hyperparameters along their last axis."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: WithHypers) -> None:
         self.count, self.logged = len(model.hypers), np.array([hyper.logged for hyper in model.hypers])
-        self.names = model.names[-self.count :]
+        self.names = model.hyper_names
         self._ends = np.array([(hyper.low, hyper.high) for hyper in model.hypers]).T
         self.lows, self.highs = self.to_t(self._ends)
         self.lengths, self.bounds = self.highs - self.lows, Bounds(self.lows, self.highs)

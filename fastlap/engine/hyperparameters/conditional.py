@@ -14,7 +14,8 @@ from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.box import Box
 from fastlap.engine.laplace.failures import is_quadratic
 from fastlap.engine.laplace.local_gaussian import rough_mode
-from fastlap.engine.model.contract import Model
+from fastlap.engine.model.contract import Model, smooth_target
+from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.errors import InferenceError
 
 TOLERANCE, MAX_ITERATIONS = 1e-6, 100
@@ -32,8 +33,13 @@ class Conditional(NamedTuple):
 
 
 class Conditionals:
-    def __init__(self, model: Model, threads: int) -> None:
-        self.model, self.box, self._threads, self.joint = model, Box(model), threads, model.log_joint(threads)
+    def __init__(self, model: WithHypers, threads: int) -> None:
+        self.model, self.box, self._threads, self.joint = (
+            model,
+            Box(model),
+            threads,
+            model.conditional.log_joint(threads),
+        )
         self._places, self._fits = np.empty((0, self.box.count)), list[Conditional]()
 
     @np.errstate(all="ignore")
@@ -54,18 +60,20 @@ class Conditionals:
         return found
 
     def _fit(self, fixed: Model, nearby: Conditional | None) -> tuple[Array, Array, bool]:
-        target = fixed.smooth_target(self._threads)
+        target = smooth_target(fixed, self._threads)
         optimum = maximise(target, nearby.point if nearby else fixed.start(), TOLERANCE, MAX_ITERATIONS)
         if optimum.outcome != Outcome.CONVERGED and nearby:
             again = maximise(target, fixed.start(), TOLERANCE, MAX_ITERATIONS)
             optimum = optimum if again.value < optimum.value else again
         factor = _factor(fixed, target, optimum)
         axes = factor if factor is not None else nearby.factor if nearby and nearby.smooth else None
-        if fixed.opaque and axes is not None and (factor is None or _thinness(factor) > THIN):
+        if not fixed.traits.exact_derivatives and axes is not None and (factor is None or _thinness(factor) > THIN):
             # Differences along the coordinates lose a thin ridge that runs across them. Along its own axes they do not.
             origin = optimum.point
-            along = Differenced(Callback(fixed.dim, lambda z: target(origin + axes @ z, 0)[0]), fixed.rounding)
-            turned = maximise(along, np.zeros(fixed.dim), TOLERANCE, 20)
+            along = Differenced(
+                Callback(fixed.coordinates.dim, lambda z: target(origin + axes @ z, 0)[0]), fixed.traits.relative_error
+            )
+            turned = maximise(along, np.zeros(fixed.coordinates.dim), TOLERANCE, 20)
             if (better := _factor(fixed, along, turned)) is not None:
                 return origin + axes @ turned.point, axes @ better, True
         smooth = factor is not None
@@ -81,4 +89,4 @@ def _factor(fixed: Model, target: Target, optimum: Optimum) -> Array | None:
     if optimum.outcome != Outcome.CONVERGED:
         return None
     factor = np.linalg.inv(np.linalg.cholesky(-optimum.hessian)).T
-    return factor if not fixed.opaque or is_quadratic(fixed, target, optimum, factor) else None
+    return factor if fixed.traits.known_shape or is_quadratic(fixed, target, optimum, factor) else None

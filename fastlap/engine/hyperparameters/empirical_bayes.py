@@ -14,11 +14,13 @@ from fastlap.engine.hyperparameters.guide import Guide
 from fastlap.engine.hyperparameters.maximum import Search
 from fastlap.engine.hyperparameters.result import EmpiricalBayes
 from fastlap.engine.hyperparameters.transported import Transported, Working
+from fastlap.engine.mcmc.chains import MAX_VALUES
 from fastlap.engine.mcmc.precise_run import CHAINS, Shortfall, describe, disagreement, precise_run
-from fastlap.engine.model.contract import Model, require_model
+from fastlap.engine.model.protocols import refined_for_run, usable_threads
+from fastlap.engine.model.user_model import UserModel, require_model
+from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
 from fastlap.engine.progress import require_switch
 from fastlap.engine.results.draws import Draws
-from fastlap.engine.sample import MAX_VALUES, refined_for
 from fastlap.engine.verification import verified
 from fastlap.errors import InferenceError
 
@@ -32,7 +34,7 @@ LEAST_MISFIT = 5
 
 @serial_blas
 def empirical_bayes(
-    model: Model,
+    model: UserModel,
     *,
     method: str = "auto",
     draws: int | None = None,
@@ -55,18 +57,18 @@ def empirical_bayes(
     seed = checks.seed(rng)
     return verified(
         model,
-        lambda: _estimate(model, method, draws, seed, model.usable_threads(threads), progress),
+        lambda: _estimate(model, method, draws, seed, usable_threads(model, threads), progress),
         lambda result: result.draws.pooled,
     )
 
 
 def _estimate(
-    model: Model, method: str, draws: int | None, seed: int, threads: int, progress: bool | None
+    model: ConditionalModel, method: str, draws: int | None, seed: int, threads: int, progress: bool | None
 ) -> EmpiricalBayes:
     while True:  # ends, as refining a model without limit is an error
-        study = _Study(Guide(model, threads), method, draws, seed, threads)
+        study = _Study(Guide(WithHypers(model), threads), method, draws, seed, threads)
         result = study.result(study.run(progress))
-        if (model := refined_for(result.model, result.draws.pooled)) is result.model:
+        if (model := refined_for_run(result.model, result.draws.pooled)) is result.model:
             return result
 
 
@@ -79,12 +81,13 @@ class _Study:
         if method == "auto":
             self._method = "rao_blackwell" if guide.outer.box.count == 1 else "iwmde"
         self._rng, self._forecast = np.random.default_rng([seed, 1]), guide.outer.forecast
-        self._by_miller = self._method == "iwmde" and miller.has_gamma_shape(guide.model)
+        self._latents = miller.few_latent_gammas(guide.model) if self._method == "iwmde" else None
+        self._by_miller = self._latents is not None
         self._most_draws = MOST_DRAWS // (1 if self._by_miller else 2 * guide.outer.box.count)
 
     def run(self, progress: bool | None) -> Draws:
         self._revisions_left = REVISIONS if self._method == "rao_blackwell" else 0
-        usual = FIRST_DRAWS if self.guide.model.cost < COSTLY else FIRST_COSTLY_DRAWS
+        usual = FIRST_DRAWS if self.guide.model.traits.nanoseconds < COSTLY else FIRST_COSTLY_DRAWS
         while True:
             self._revised = False
             log_prior = self._flattening(self._forecast) * (self._method == "rao_blackwell")
@@ -126,12 +129,14 @@ class _Study:
         last = bool(self._draws) or length > self._most_draws / 1.5
         if not (last or _has_mixed(run) or length > FIRST_DRAWS):
             return 2
-        jumps = self.guide.model.opaque and estimators.support_moves(self._working, run.pooled, self._threads)
+        jumps = not self.guide.model.traits.known_shape and estimators.support_moves(
+            self._working, run.pooled, self._threads
+        )
         if jumps and self._asked == "iwmde":
             raise InferenceError('Where the density is zero depends on h, which biases IWMDE. Use method="auto".')
         self._method = "rao_blackwell" if jumps else self._method
-        if self._by_miller:
-            self._estimate: Reweighted = miller.Latent(self._working, run.pooled, self._rng)
+        if self._latents:
+            self._estimate: Reweighted = miller.Latent(self._latents, self._working, run.pooled, self._rng)
         else:
             estimator = estimators.rao_blackwell if self._method == "rao_blackwell" else estimators.iwmde
             self._estimate = estimator(self._working, run.pooled, self._threads)

@@ -32,7 +32,9 @@ class Moved(Reweighted):
     @np.errstate(all="ignore")
     def log_weights(self, t: Array) -> Array:
         rows, log_volumes = self._rows(t)
-        result = self._guide.sampled.log_joint(self._threads).values(rows) + log_volumes + self.log_constants
+        result = (
+            self._guide.sampled.conditional.log_joint(self._threads).values(rows) + log_volumes + self.log_constants
+        )
         return np.where(np.isfinite(result), result, -np.inf)
 
     def points(self, t: Array) -> Array:
@@ -98,7 +100,7 @@ def iwmde(working: Working, draws: Array, threads: int) -> Moved:
     from scipy.special import chdtri
 
     count, target = working.guide.outer.box.count, working.target(threads)
-    size = working.dim - count
+    size = working.coordinates.dim - count
     # In these units the hyperparameters' marginal is standard, and so a conditional is about that or narrower.
     mean, root = draws[:, size:].mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(draws[:, size:].T)))
     centres, trial = np.zeros((len(draws), count)), draws.copy()

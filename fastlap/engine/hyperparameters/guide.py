@@ -4,6 +4,8 @@ Given t, v = centre + axes (m(t) + exp(l(t)) z) makes z about standard normal, a
 centres what the data determine and non-centres the rest. Any m and l are valid: poor ones only cost draws.
 """
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from fastlap._core.targets.target import Target
@@ -14,10 +16,20 @@ from fastlap.engine.hyperparameters.conditional import Conditional, Conditionals
 from fastlap.engine.hyperparameters.grid import Grid
 from fastlap.engine.hyperparameters.moments import MomentMatcher
 from fastlap.engine.hyperparameters.peak import NODES, Peak
-from fastlap.engine.model.contract import Model
+from fastlap.engine.model.protocols import refined
+from fastlap.engine.model.stand_in import for_sampling
+from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
 from fastlap.errors import InferenceError
 
 RELEVANT = 40  # nats below the peak
+
+
+class HasOwnScale(ABC):
+    """A model whose last coordinate may be a scale, with which the others should move as they do with a Hyper."""
+
+    @abstractmethod
+    def with_scale_as_hyper(self) -> ConditionalModel | None:
+        """The same posterior with that coordinate as its first Hyper, or None if that is not worth while."""
 
 
 class Guide(Grid):
@@ -27,14 +39,18 @@ class Guide(Grid):
     It is `rugged` if it took extra nodes to follow.
     """
 
-    def __init__(self, model: Model, threads: int) -> None:
-        sampled = model.with_dispersion_as_hyper()
+    def __init__(self, model: WithHypers, threads: int) -> None:
+        own = model.conditional
+        with_scale = own.with_scale_as_hyper() if isinstance(own, HasOwnScale) else None
+        sampled = WithHypers(with_scale) if with_scale else model
         peak = Peak(sampled, threads)
-        if sampled is model and (sampled := model.for_sampling(model.at(peak.h))) is not model:
+        if sampled is model and (stand_in := for_sampling(own, model.at(peak.h))) is not own:
+            assert isinstance(stand_in, ConditionalModel)
+            sampled = WithHypers(stand_in)
             peak = Peak(sampled, threads)
         super().__init__(peak.box, peak.grid(), peak.widths)
         self.peak, self.fixed, self.hidden = peak.t, sampled.at(peak.h), len(sampled.hypers) - len(model.hypers)
-        self.size, self.rugged = self.fixed.dim, len(self.lines[0]) > NODES[1] + 4
+        self.size, self.rugged = self.fixed.coordinates.dim, len(self.lines[0]) > NODES[1] + 4
         self._outwards = np.argsort(np.linalg.norm((self.nodes - peak.t) / self.box.lengths, axis=1))
         self._tabulate(peak)
         self.outer = self.summed_over_first(Box(model)) if self.hidden else self
@@ -42,7 +58,7 @@ class Guide(Grid):
         relevant = np.flatnonzero(self.forecast > self.forecast.max() - RELEVANT)
         points = self.centre + self._table[relevant, : self.size] @ self.axes.T
         self.fixed.to_user_scale(points)
-        self.model = model.refined(np.hstack([points, self.box.to_h(self.nodes[relevant])]))
+        self.model = WithHypers(refined(own, np.hstack([points, self.box.to_h(self.nodes[relevant])])))
         self.sampled = self.model if sampled is model else sampled
 
     def laplace_evidence(self, threads: int) -> Array:
@@ -86,7 +102,7 @@ class Guide(Grid):
             scales, by_scales = 1 / np.linalg.norm(np.linalg.solve(found.factor, self.axes), axis=0), found.log_evidence
             if found is not laplace:
                 matched.append((t, found))
-            elif self.fixed.opaque:
+            elif not self.fixed.traits.known_shape:
                 scales = _half_nat_scales(joint, np.append(found.point, h), self.axes, scales)
                 by_scales = joint(np.append(found.point, h), 0)[0] + np.linalg.slogdet(self.axes * scales)[1]
             by_fit = found.log_evidence if found.smooth else np.inf

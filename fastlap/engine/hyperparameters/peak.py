@@ -7,7 +7,7 @@ import numpy as np
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.conditional import Conditionals
 from fastlap.engine.laplace.approximation import laplace_if_any
-from fastlap.engine.model.contract import Model
+from fastlap.engine.model.with_hypers import WithHypers
 
 SCAN = 7
 NODES = {1: 25, 2: 20, 3: 8}  # on each axis, by the number of hyperparameters
@@ -19,14 +19,14 @@ FINE_SCAN, SMALL_DIM, MISFIT, NEAR_TOP = 129, 20, 0.3, 12
 class Peak:
     """`t` is near the maximum, from which the evidence falls by about half a nat over each of `widths`."""
 
-    def __init__(self, model: Model, threads: int) -> None:
+    def __init__(self, model: WithHypers, threads: int) -> None:
         from scipy.optimize import minimize
 
         self.fits = Conditionals(model, threads)
         self.box = box = self.fits.box
         t = (box.lows + box.highs) / 2
         smooth = laplace_if_any(model.at(box.to_h(t)), threads) is not None  # it also explains an improper posterior
-        self._finely = box.count == 1 and model.opaque and model.dim <= SMALL_DIM and smooth
+        self._finely = box.count == 1 and not model.traits.known_shape and model.coordinates.dim <= SMALL_DIM and smooth
         count = FINE_SCAN if self._finely else SCAN
         for axis in list(range(box.count)) * min(box.count, 2):
             line = np.where(np.arange(box.count) == axis, np.linspace(box.lows, box.highs, count), t)

@@ -12,7 +12,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.box import Box
 from fastlap.engine.hyperparameters.curves import BATCHES, Reweighted, Weights, by_batch, multiplier, standard_errors
-from fastlap.engine.model.contract import Model
+from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.engine.results import plots
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.table import Columns, Summarised, Summary
@@ -99,7 +99,7 @@ class EmpiricalBayes(Summarised):
 
     def __init__(
         self,
-        model: Model,
+        joint: WithHypers,
         method: str,
         reweighted: Reweighted,
         maximum: Maximum,
@@ -108,9 +108,9 @@ class EmpiricalBayes(Summarised):
         run: Draws,
         check: str,
     ) -> None:
-        self.model, self.method, self.status, self.check = model, method, maximum.status, check
-        self._reweighted, self._maximum, self._laplace, self._box = reweighted, maximum, laplace, Box(model)
-        self.draws, self._notes = run, model.notes()
+        self.model, self.method, self.status, self.check = joint.conditional, method, maximum.status, check
+        self._reweighted, self._maximum, self._laplace, self._box = reweighted, maximum, laplace, Box(joint)
+        self._joint, self.draws, self._notes = joint, run, joint.notes()
         self.names, optimum, interval = self._box.names, self._box.to_h(maximum.t), self._box.to_h(maximum.ends).T
         self.optimum: Any = float(optimum[0]) if len(optimum) == 1 else optimum
         self.interval = interval[0] if len(optimum) == 1 else interval
@@ -220,7 +220,7 @@ class EmpiricalBayes(Summarised):
 
     def _read(self, h: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         """Rows of t, and the shape that a result should have."""
-        t = self._box.clip(self._box.to_t(self.model.checked_hypers(h)))
+        t = self._box.clip(self._box.to_t(self._joint.checked_rows(h)))
         return t, np.shape(h) if self._box.count == 1 else np.shape(h)[:-1]
 
     def _slice(self, axis: int, count: int = SLICE_POINTS) -> Array:

@@ -1,6 +1,7 @@
 """A stand-in for sampling a model with hyperparameters, in the coordinates of guide.py."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -30,28 +31,30 @@ class Transported(StandIn):
         self._prepare(guide, log_slopes, guide.forecast + log_slopes + np.nan_to_num(log_priors, nan=-1e300, posinf=0))
 
     def _prepare(self, guide: Guide, log_weights: Array, log_marginal: Array) -> None:
-        StandIn.__init__(self, guide.model)
+        traits = replace(
+            guide.model.traits,
+            funnel_free=guide.fixed.traits.funnel_free,
+            independent_coordinates=guide.box.count,
+            hmc_slowdown=guide.model.coordinates.dim**0.25,  # as the length of NUTS's paths grows
+        )
+        StandIn.__init__(self, guide.model, traits)
         self.guide, self._log_weights, self.scores = guide, log_weights, Scores(guide, log_marginal)
-        self.funnel_free = guide.fixed.funnel_free
-        self.opaque, self.rounding, self.cost = guide.model.opaque, guide.model.rounding, guide.model.cost
-        self.redrawn, self.remote = guide.box.count, guide.model.remote
-        self.patience = self.dim**0.25  # as the length of NUTS's paths grows
 
     def target(self, threads: int = 1) -> Target:
         return self.scores.around(self.target_in_t(threads))
 
     def target_in_t(self, threads: int) -> Target:
         guide, joint = self.guide, self._joint(threads)
-        if joint.order == 0 and self.dim > MANY:
+        if joint.order == 0 and self.coordinates.dim > MANY:
             sds = conditional_sds(guide.axes)
             # The steps for h must be relative, so its own differences are taken again.
             of_h = np.where(guide.box.logged, guide.box.to_h(guide.box.lows), guide.widths)
-            joint = QuickGradient(joint, self.rounding, np.append(sds, of_h))
+            joint = QuickGradient(joint, self.traits.relative_error, np.append(sds, of_h))
             joint = LastDifferenced(joint, np.where(guide.box.logged, 0, guide.box.lengths))
         return guide.transport(joint, self._log_weights)
 
     def start(self, threads: int = 1) -> Array:
-        return np.zeros(self.dim)
+        return np.zeros(self.coordinates.dim)
 
     @property
     def log_constant(self) -> float:
@@ -83,7 +86,7 @@ class Transported(StandIn):
         self.guide.fixed.to_user_scale(points[:, :size])
 
     def _joint(self, threads: int) -> Target:
-        return self.guide.sampled.plus_hyperpriors(self.guide.sampled.log_joint(threads))
+        return self.guide.sampled.plus_hyperpriors(self.guide.sampled.conditional.log_joint(threads))
 
 
 class Working(Transported):
@@ -98,4 +101,4 @@ class Working(Transported):
         pass
 
     def _joint(self, threads: int) -> Target:
-        return self.guide.sampled.log_joint(threads)
+        return self.guide.sampled.conditional.log_joint(threads)

@@ -12,7 +12,6 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.linalg import LOG_2PI, lower_factor, lower_inverse
 from fastlap._util.types import Array
 from fastlap.engine.importance.ridges import ridges
-from fastlap.engine.results.next_order import NextOrder
 
 # The shares of a component that are multivariate Cauchy, and Cauchy along one axis alone; the rest is normal. Those
 # tails are so heavy that any variance which exists has an estimate of finite variance. With normal draws, a t(3) can
@@ -20,9 +19,6 @@ from fastlap.engine.results.next_order import NextOrder
 RADIAL, MAX_RADIAL, AXIAL = 0.15, 0.7, 0.2
 AXIAL_SCALE = 2.5
 RIDGE_STARTS = 8
-# The same shares for a log-concave posterior, whose tails are at worst exponential; and how many axes it tilts along.
-LOG_CONCAVE_RADIAL, MOST_TILTED, TILTED_AXES = 0.02, 0.3, 16
-TILT, SHARE_PER_SKEWNESS = 2.4, 0.3  # in sds, plus the skewness, a little past the quantile that is promised
 
 
 def finite_values(target: Target, points: Array) -> Array:
@@ -120,33 +116,6 @@ class Component:
         noises = np.square(weights * np.square(self._axes @ self.whiten(points))).sum(axis=1) + 1e-300
         self._chances = (self._chances + noises / noises.sum()) / 2
         return self
-
-
-class Tilted(Component):
-    """For a log density, whose only long tails are those of a few skewed coefficients, where the data run out.
-
-    It is centred on the next-order mean, and its axial draws are normal about a point in each of those tails. Their
-    quantiles then need no more draws than the others do.
-    """
-
-    def __init__(self, terms: NextOrder) -> None:
-        super().__init__(terms.mean, terms.laplace.factor, radial=LOG_CONCAVE_RADIAL)
-        skewed = np.argsort(-np.abs(terms.skewness), kind="stable")[:TILTED_AXES]
-        sizes = np.clip(np.abs(terms.skewness[skewed]), 0.01, 2)
-        self._axes, self._chances = self._axes[skewed], sizes**2 / (sizes @ sizes)
-        self._tilts = TILT + sizes
-        self._axial = min(SHARE_PER_SKEWNESS * float(np.linalg.norm(sizes)), MOST_TILTED)
-
-    def _along(self, chosen: Array, rng: np.random.Generator) -> Array:
-        """On one side, as the mirror images go to the other."""
-        return self._tilts[chosen] + rng.standard_normal(len(chosen))
-
-    def _axial_ratios(self, along: Array) -> Array:
-        """Of both sides together: cosh(tilt along) exp(-tilt^2 / 2)."""
-        along *= self._tilts[:, None]
-        growths = simd.exp(np.clip(along, -600, 600, out=along))  # past that, the Cauchy part is all
-        growths += 1 / growths
-        return simd.log(self._chances * np.exp(-(self._tilts**2) / 2) / 2 @ growths)
 
 
 def log_sum(logs: Array) -> Array:

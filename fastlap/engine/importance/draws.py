@@ -21,7 +21,7 @@ class ImportanceDraws:
     values: Array
     log_densities: Array
     controls: Array  # the weights that the proposal's normal part would have, whose mean is one
-    log_partitions: Array | None = None  # of a log density, if they were found on the way
+    by_products: Array | None = None  # of a MirroredTarget
 
     def joined(self, other: "ImportanceDraws") -> "ImportanceDraws":
         both = {f.name: [getattr(self, f.name), getattr(other, f.name)] for f in fields(self)}

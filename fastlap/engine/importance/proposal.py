@@ -5,9 +5,9 @@ import numpy as np
 from fastlap._core.simd import simd
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.densities.model.pairs import Pairs
 from fastlap.engine.importance.components import Component, finite_values, log_sum
 from fastlap.engine.importance.draws import ImportanceDraws
+from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.laplace.local_gaussian import Mode, shares
 from fastlap.errors import CatchUserError
 
@@ -39,16 +39,18 @@ class Proposal:
         """A light mode gets more than its share, since it may be far out, and hold much of the variance."""
         return cls([Component(mode.centre, mode.factor) for mode in modes], shares(modes) + 0.5 / len(modes))
 
-    def draw(self, target: Target, size: int, rng: np.random.Generator, pairs: Pairs | None = None) -> ImportanceDraws:
-        """In pairs that mirror each other about their component's centre. `pairs` is a shorter way to the target."""
+    def draw(
+        self, target: Target, size: int, rng: np.random.Generator, mirrored: MirroredTarget | None = None
+    ) -> ImportanceDraws:
+        """In pairs that mirror each other about their component's centre. `mirrored` is a shorter way to the target."""
         if len(self._components) == 1:  # mirror images then have one density
             (component,) = self._components
             z = component.draw((size + 1) // 2, rng)
             normal, whole = component.log_densities(z)[:2].repeat(2, axis=1)
             points = _mirrored(component.centre, offsets := component.offsets(z))
-            if pairs:
-                values, log_partitions = pairs.evaluate(component.centre, offsets, points)
-                return ImportanceDraws(points, values, whole, simd.exp(normal - whole), log_partitions)
+            if mirrored:
+                values, by_products = mirrored.evaluate(component.centre, offsets, points)
+                return ImportanceDraws(points, values, whole, simd.exp(normal - whole), by_products)
         else:
             counts = zip(self._components, rng.multinomial((size + 1) // 2, self._portions), strict=True)
             points = np.concatenate([_mirrored(one.centre, one.offsets(one.draw(count, rng))) for one, count in counts])

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlap._core.util.order import weighted_errors
 from fastlap._util.types import Array
-from fastlap.engine.importance.components import Tilted
 from fastlap.engine.importance.draws import ImportanceDraws
+from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.laplace.local_gaussian import Mode
 from fastlap.engine.model.contract import Model
@@ -20,7 +20,6 @@ from fastlap.engine.results.next_order import NextOrder
 PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
 FIRST_DRAWS, MAX_DRAWS, MAX_EVEN_DRAWS = 4000, 24_000, 500_000
 MAX_VALUES = 2**22
-TILTED_DRAWS, MAX_TILTED_ORDER = 5000, 5.0  # past that fourth-order size, the skewnesses are a poor guide
 MANY, USUALLY_NEEDED = 12, 3600  # coordinates, and the effective draws that they take
 # Below these shares of effective draws, MCMC is cheaper: before the proposal is adapted, and after. A user's function
 # may have tails or gradients that make MCMC slow, so the first share serves it throughout.
@@ -35,28 +34,30 @@ MAX_BOUNDED_SD = 0.1  # up to which the map through a bound is as good as linear
 
 
 class Importance:
-    """Draws on the model's internal scale. `draws` are the latest. A log density's next-order `terms` aim them."""
+    """Draws on the model's internal scale. `draws` are the latest. The next-order `terms` may aim them."""
 
     def __init__(
         self, model: Model, modes: list[Mode], terms: NextOrder | None, rng: np.random.Generator, threads: int
     ) -> None:
-        self._model, self._target, self._pairs, self._rng = model, model.target(threads), model.pairs(threads), rng
-        if terms and self._pairs and terms.fourth_order < MAX_TILTED_ORDER:
-            self._proposal = Proposal([Tilted(terms)], np.ones(1))
-            self.draws = self._draw(TILTED_DRAWS)
+        self._model, self._target, self._rng = model, model.target(threads), rng
+        self._mirrored = model.mirrored_target(threads) if isinstance(model, HasMirroredTarget) else None
+        if terms and self._mirrored and (own := self._mirrored.proposal(terms)):
+            component, size = own
+            self._proposal = Proposal([component], np.ones(1))
+            self.draws = self._draw(size)
         else:
             self._proposal = Proposal.around(modes)
-            self.draws = self._draw(PILOT_DRAWS[model.opaque] * math.ceil(len(modes) / 2))
+            self.draws = self._draw(PILOT_DRAWS[not model.traits.known_shape] * math.ceil(len(modes) / 2))
         self.second_moment_k, self._support = -math.inf, 0.0
 
     def laplace_error(self, laplace: Laplace) -> float:
         """chi, with two standard errors added; or infinity if it does not tell the whole story."""
         draws, (gaussian, squares) = self.draws, self.draws.under(laplace)
         # chi^2 itself is infinite under any tail that is heavier than a normal's, so far draws are judged apart.
-        near = squares < (math.sqrt(self._model.dim) + 5) ** 2
+        near = squares < (math.sqrt(self._model.coordinates.dim) + 5) ** 2
         if (
             draws.weights[~near] @ squares[~near] > 0.01
-            or (laplace.sd[self._model.bounds.bounded] > MAX_BOUNDED_SD).any()
+            or (laplace.sd[self._model.coordinates.bounds.bounded] > MAX_BOUNDED_SD).any()
         ):
             return math.inf
         terms = np.divide((draws.weights - gaussian) ** 2, gaussian, out=np.zeros(len(near)), where=near)
@@ -65,7 +66,12 @@ class Importance:
     def answer(self) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
         model = self._model
-        if model.funnel_free and model.dim > MANY and model.cost < 50 * model.dim and self._efficiency < GOOD_ENOUGH:
+        if (
+            model.traits.funnel_free
+            and model.coordinates.dim > MANY
+            and model.traits.nanoseconds < 50 * model.coordinates.dim
+            and self._efficiency < GOOD_ENOUGH
+        ):
             return None  # the target takes less time than the proposal, so MCMC is the cheaper repair
         self._find_ridges()
         for _ in range(2):
@@ -86,17 +92,17 @@ class Importance:
     @property
     def _beats_mcmc(self) -> bool:
         """If weights this even need many draws, then the posterior is hard, and MCMC would need as many."""
-        return self._efficiency > (GOOD_ENOUGH if self._model.funnel_free else WORTHWHILE)
+        return self._efficiency > (GOOD_ENOUGH if self._model.traits.funnel_free else WORTHWHILE)
 
     @property
     def _budget(self) -> int:
         if self._beats_mcmc:
-            return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_VALUES // self._model.dim))
-        return MAX_DRAWS if self._efficiency > (HOPELESS if self._model.opaque else WORTHWHILE) else 0
+            return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_VALUES // self._model.coordinates.dim))
+        return MAX_DRAWS if self._efficiency > (HOPELESS if not self._model.traits.known_shape else WORTHWHILE) else 0
 
     def _enough(self) -> Weighted | None:
         size, may_adapt = FIRST_DRAWS, True
-        if self._model.funnel_free and self._model.dim > MANY and self._efficiency > WORTHWHILE:
+        if self._model.traits.funnel_free and self._model.coordinates.dim > MANY and self._efficiency > WORTHWHILE:
             size = max(size, int(USUALLY_NEEDED / self._efficiency))  # which spares a first look that would fail
         while size <= self._budget:
             if size > len(self.draws.points):
@@ -121,7 +127,7 @@ class Importance:
         return None
 
     def _find_ridges(self) -> bool:
-        if self._model.log_concave or not self.draws.ess:
+        if self._model.traits.log_concave or not self.draws.ess:
             return False
         before, self._proposal = self._proposal, self._proposal.with_ridges(self._target, self.draws)
         if self._proposal is not before:
@@ -136,14 +142,14 @@ class Importance:
             self.draws = self._draw(len(self.draws.points))
 
     def _draw(self, size: int) -> ImportanceDraws:
-        return self._proposal.draw(self._target, size, self._rng, self._pairs)
+        return self._proposal.draw(self._target, size, self._rng, self._mirrored)
 
     def _weighted(self) -> tuple[Weighted, Array]:
         """The answer, and for each quantity the errors of its mean, its sd and its interval's ends, over its sd."""
         model, draws = self._model, self.draws
-        points, weights, log_partitions = draws.points, draws.weights, draws.log_partitions
-        if self._pairs and log_partitions is not None:  # on the user's scale already, and all finite
-            derived, resampling = self._pairs.derived(points, log_partitions), 0.0
+        points, weights, by_products = draws.points, draws.weights, draws.by_products
+        if self._mirrored and by_products is not None:  # on the user's scale already, and all finite
+            derived, resampling = self._mirrored.derived(points, by_products), 0.0
         else:
             # A draw of no weight may be anywhere, even at infinity; one that counts takes its place.
             weights, points = np.where(weights > 1e-200, weights, 0), points.copy(order="F")
@@ -159,7 +165,7 @@ class Importance:
         farthest *= weights
         self.second_moment_k = pareto_k(farthest) if np.isfinite(farthest).all() else math.inf
         self._support = min(squares.sum() ** 2 / (squares @ squares) for squares in (weights**2, farthest**2))
-        log_evidence = draws.log_mass + model.log_constant if model.proper else None
-        return Weighted(points, weights, self._rng.uniform(1e-6, 1 - 1e-6), log_evidence, log_partitions), np.vstack(
+        log_evidence = draws.log_mass + model.log_constant if model.traits.proper else None
+        return Weighted(points, weights, self._rng.uniform(1e-6, 1 - 1e-6), log_evidence, by_products), np.vstack(
             errors
         )

@@ -46,7 +46,9 @@ class Spike(NoMode):
 
 def is_quadratic(model: Model, target: Target, optimum: Optimum, factor: Array) -> bool:
     """Whether the value falls as the Hessian says, a little way along each axis of the Gaussian."""
-    least = 30 * (model.rounding * abs(optimum.value)) ** 0.5  # any nearer, and rounding would hide the fall
+    least = (
+        30 * (model.traits.relative_error * abs(optimum.value)) ** 0.5
+    )  # any nearer, and rounding would hide the fall
     for reach in {max(0.02, least), max(0.002, least)}:
         drops = optimum.value - target.values(optimum.point + reach * np.hstack([factor, -factor]).T.copy())
         ratios = drops.reshape(2, -1).sum(axis=0) / reach**2
@@ -57,7 +59,9 @@ def is_quadratic(model: Model, target: Target, optimum: Optimum, factor: Array) 
 
 def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> InferenceError:
     outcome, point = optimum.outcome, optimum.point
-    if outcome == Outcome.BAD_START or (not model.opaque and (model.funnel_free or not model.proper)):
+    if outcome == Outcome.BAD_START or (
+        model.traits.known_shape and (model.traits.funnel_free or not model.traits.proper)
+    ):
         return InferenceError(IMPROPER[outcome].format(names=moving(model, optimum.direction)), optimum)
 
     curvatures = np.nan_to_num(np.abs(np.diagonal(optimum.hessian)))
@@ -80,12 +84,12 @@ def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> Inf
             kind = Outcome.ITERATION_LIMIT if rise > 1 else outcome if outcome == Outcome.FLATTENS else Outcome.SINGULAR
             return InferenceError(IMPROPER[kind].format(names=moving(model, direction)), optimum)
     if blocked.any():
-        return NoMode(BOUNDARY.format(names=moving(model, blocked / model.units)), optimum)
+        return NoMode(BOUNDARY.format(names=moving(model, blocked / model.coordinates.units)), optimum)
     return NoMode(NOT_QUADRATIC.format(names=moving(model, weakest)), optimum)
 
 
 def moving(model: Model, direction: Array) -> str:
     """The names of the coordinates that change most along an internal direction."""
-    sizes = np.nan_to_num(np.abs(model.shear.apply(direction.astype(np.float64))) * model.units)
-    names = [model.names[i] for i in np.flatnonzero(sizes >= sizes.max() / 30)]
+    sizes = np.nan_to_num(np.abs(model.coordinates.shear.apply(direction.astype(np.float64))) * model.coordinates.units)
+    names = [model.coordinates.names[i] for i in np.flatnonzero(sizes >= sizes.max() / 30)]
     return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

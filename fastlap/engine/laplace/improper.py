@@ -43,11 +43,13 @@ def refuse_improper(model: Model, target: Target, point: Array) -> None:
         return
     with CatchUserError():
         # Step aside, as a proper posterior may have an improper slice: a hierarchy's sd, with all its effects equal.
-        reach = 0.1 * np.minimum(Differenced(target, model.rounding).scales(point), 1 + np.abs(point))
-        point = point + reach * np.sin(1 + np.arange(model.dim))
+        reach = 0.1 * np.minimum(Differenced(target, model.traits.relative_error).scales(point), 1 + np.abs(point))
+        point = point + reach * np.sin(1 + np.arange(model.coordinates.dim))
     for i in own:
         for side in (1, -1):
-            if _never_falls(DISTANCES, _slice(model, target, point, side * (np.arange(model.dim) == i)), LEAST_FALL):
+            if _never_falls(
+                DISTANCES, _slice(model, target, point, side * (np.arange(model.coordinates.dim) == i)), LEAST_FALL
+            ):
                 raise _improper(model, i, side)
 
 
@@ -57,7 +59,7 @@ def refuse_improper_marginal(model: Model, smooth: Target, point: Array, movemen
     It is for a search that ran off and found no mode, as it does along a ridge or into the neck of a funnel.
     """
     own = _own_bounded(model)
-    for i in own[np.argsort(-np.abs(movement[own]))[:MOST_MARGINALS]] if model.dim > 1 else ():
+    for i in own[np.argsort(-np.abs(movement[own]))[:MOST_MARGINALS]] if model.coordinates.dim > 1 else ():
         for side in (1, -1):
             if _never_falls(MARGINAL_DISTANCES, _marginal(model, smooth, point, i, side), MARGINAL_FALL):
                 raise _improper(model, i, side)
@@ -68,35 +70,42 @@ def refuse_improper_spread(model: Model, smooth: Target, mode: Array) -> None:
 
     That is so of a noise sd with a flat prior and one more observation than there are coefficients.
     """
-    own, lows, highs = _own_bounded(model), model.bounds.lows, model.bounds.highs
-    for i in own[np.isinf(highs[own] - lows[own])] if model.dim > 1 else ():
+    own, lows, highs = _own_bounded(model), model.coordinates.bounds.lows, model.coordinates.bounds.highs
+    for i in own[np.isinf(highs[own] - lows[own])] if model.coordinates.dim > 1 else ():
         side, slope = 1 if np.isinf(highs[i]) else -1, -math.inf
         with CatchUserError():
-            ends = smooth.values(mode + np.outer(DISTANCES[2:4], side * (np.arange(model.dim) == i)))
+            ends = smooth.values(mode + np.outer(DISTANCES[2:4], side * (np.arange(model.coordinates.dim) == i)))
             slope = (float(ends[1]) - float(ends[0])) / DISTANCES[1]
         # Each of the others widens at most in proportion, so a steeper fall is proper.
         marginal = _marginal(model, smooth, mode, i, side)
-        if slope > 0.5 - model.dim and _never_falls(MARGINAL_DISTANCES, marginal, MARGINAL_FALL):
+        if slope > 0.5 - model.coordinates.dim and _never_falls(MARGINAL_DISTANCES, marginal, MARGINAL_FALL):
             raise _improper(model, i, side)
 
 
 def refuse_overflow(model: Model, draws: Array) -> None:
     """Raise if draws on the user's scale have gone so far that their moments cannot be computed."""
-    if model.opaque and not (largest := np.abs(draws).max(axis=0)).max() < LARGEST_DRAW:
+    if not model.traits.known_shape and not (largest := np.abs(draws).max(axis=0)).max() < LARGEST_DRAW:
         raise InferenceError(
-            f"The draws of {model.names[largest.argmax()]} reach {largest.max():.1g}. The posterior is improper, or "
-            "its tails are too heavy to sample. Give it a proper prior with lighter tails, or fit its log."
+            f"The draws of {model.coordinates.names[largest.argmax()]} reach {largest.max():.1g}. The posterior is "
+            "improper, or its tails are too heavy to sample. Give it a proper prior with lighter tails, or fit its log."
         )
 
 
 def _own_bounded(model: Model) -> Indices:
     """Of a user's model, less the Hypers, whose priors are proper."""
-    bounded = model.bounds.bounded
-    return bounded[bounded < model.dim - len(model.hypers)] if model.opaque else bounded[:0]
+    bounded = model.coordinates.bounds.bounded
+    return (
+        bounded[bounded < model.coordinates.dim - len(model.coordinates.hypers)]
+        if not model.traits.known_shape
+        else bounded[:0]
+    )
 
 
 def _improper(model: Model, i: int, side: int) -> InferenceError:
-    name, end = model.names[i], (model.bounds.highs if side > 0 else model.bounds.lows)[i]
+    name, end = (
+        model.coordinates.names[i],
+        (model.coordinates.bounds.highs if side > 0 else model.coordinates.bounds.lows)[i],
+    )
     return InferenceError(
         f"The posterior is improper, or too nearly so to compute: its density does not fall fast enough as {name} goes "
         f"to {end:g}. Check that logp uses {name}, and give it a proper prior; a flat or 1/x prior is not one."
@@ -136,8 +145,8 @@ def _slice(model: Model, target: Target, point: Array, direction: Array) -> Iter
 
 def _marginal(model: Model, smooth: Target, point: Array, i: int, side: int) -> Iterator[float]:
     """The same for Laplace's approximation to the marginal density of coordinate i."""
-    free, start, earlier = np.delete(np.arange(model.dim), i), point[i], point
-    end = (model.bounds.highs if side > 0 else model.bounds.lows)[i]
+    free, start, earlier = np.delete(np.arange(model.coordinates.dim), i), point[i], point
+    end = (model.coordinates.bounds.highs if side > 0 else model.coordinates.bounds.lows)[i]
     for count, distance in enumerate(MARGINAL_DISTANCES):
         # Along a ridge the others move as they did over the last step.
         guesses = np.array([point, 2 * point - earlier if count > 1 else point])
@@ -150,7 +159,7 @@ def _marginal(model: Model, smooth: Target, point: Array, i: int, side: int) -> 
                 yield -math.inf
             fit = conditional_mode(smooth, guesses[values.argmax()], free)
         if fit is None or not fit.converged or min(np.diagonal(fit.root) / np.linalg.norm(fit.root, axis=1)) < THINNEST:
-            if abs(model.bounds.constrain(point.copy())[i] - end) > 0.01 * abs(end) > 0:
+            if abs(model.coordinates.bounds.constrain(point.copy())[i] - end) > 0.01 * abs(end) > 0:
                 yield -math.inf  # a log-uniform prior is level until it nears its bound, and this never got that far
             return
         earlier, point = point, fit.point
@@ -158,6 +167,6 @@ def _marginal(model: Model, smooth: Target, point: Array, i: int, side: int) -> 
 
 
 def _is_resolved(model: Model, point: Array) -> bool:
-    x, bounds = model.bounds.constrain(point.copy()), model.bounds
+    x, bounds = model.coordinates.bounds.constrain(point.copy()), model.coordinates.bounds
     gaps = np.minimum(x - bounds.lows, bounds.highs - x)
     return bool(np.all((gaps > LEAST_GAP * np.abs(x))[bounds.bounded]))

@@ -47,7 +47,7 @@ def shares(modes: list[Mode]) -> Array:
 def rough_mode(model: Model, point: Array) -> Mode:
     """At a kink, or on the edge of the support. Its sds are where the density has fallen by half a nat."""
     target = model.target()
-    value, sds = target(point, 0)[0], Differenced(target, model.rounding).scales(point)
+    value, sds = target(point, 0)[0], Differenced(target, model.traits.relative_error).scales(point)
     for _ in range(40):
         sides = target.values(point + np.vstack([np.diag(sds), -np.diag(sds)])).reshape(2, -1)
         narrow = np.fmax(*sides) > value - 0.25

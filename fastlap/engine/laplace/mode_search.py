@@ -1,6 +1,7 @@
 """The search for other modes: climbs from scattered starts, and from wherever the density rises again along a ray."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,6 +30,18 @@ MAX_RAYS, MAX_SCAN_NANOSECONDS = 64, 3e8
 LEAST_INFLUENCE = 1e-3
 
 
+class HasOtherStarts(ABC):
+    """A model that knows where its other modes may lie."""
+
+    @abstractmethod
+    def other_starts(self, threads: int = 1) -> list[Array]:
+        """Points on the internal scale from which to climb."""
+
+
+def other_starts(model: Model, threads: int) -> list[Array]:
+    return model.other_starts(threads) if isinstance(model, HasOtherStarts) else []
+
+
 def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Mode]:
     """Heaviest first. There are none if the density has no highest point."""
     try:
@@ -43,7 +56,7 @@ def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Mode]
 @np.errstate(all="ignore")
 def find_modes(model: Model, first: Mode, rng: np.random.Generator, threads: int) -> list[Mode]:
     """Those that matter, heaviest first. If there are more than MAX_MODES, the search was cut short."""
-    if model.log_concave:
+    if model.traits.log_concave:
         return [first]
     search = _Search(model, first, rng, threads)
     explored: list[Mode] = []
@@ -51,10 +64,10 @@ def find_modes(model: Model, first: Mode, rng: np.random.Generator, threads: int
         origin = next((mode for mode in modes if mode not in explored), None)
         if origin is None:
             break
-        search.explore(origin, [] if explored else model.other_starts(threads))
+        search.explore(origin, [] if explored else other_starts(model, threads))
         explored.append(origin)
     for mode in modes:  # which grows
-        if model.opaque and len(modes) <= MAX_MODES:
+        if not model.traits.known_shape and len(modes) <= MAX_MODES:
             with CatchUserError():
                 modes += search.shoulders(mode, modes)
     return sorted(modes, key=lambda mode: -mode.log_mass)
@@ -76,9 +89,11 @@ class _Search:
     def __init__(self, model: Model, first: Mode, rng: np.random.Generator, threads: int) -> None:
         self.model, self.found, self.climbs, self._rng = model, [first], 0, rng
         self._target = self._with_gradient = model.target(threads)
-        self._smooth = self._target if self._target.order == 2 else Differenced(self._target, model.rounding)
+        self._smooth = (
+            self._target if self._target.order == 2 else Differenced(self._target, model.traits.relative_error)
+        )
         if self._target.order == 0:
-            self._with_gradient = QuickGradient(self._target, model.rounding, first.conditional_sds)
+            self._with_gradient = QuickGradient(self._target, model.traits.relative_error, first.conditional_sds)
 
     def weighty(self) -> list[Mode]:
         modes = sorted(self.found, key=lambda mode: -mode.log_mass)
@@ -90,15 +105,15 @@ class _Search:
             # will meet the same exception, and pass it on.
             with CatchUserError():
                 self._climb_from(start, origin)
-        if self.model.opaque:
+        if not self.model.traits.known_shape:
             with CatchUserError():
                 self._relabel(origin)
 
     def shoulders(self, origin: Mode, known: list[Mode]) -> list[Mode]:
         """Where the density only falls along an axis, but the mass per unit of log distance rises again."""
         found: list[Mode] = []
-        for i in self._rng.permutation(self.model.dim)[:MAX_RAYS]:
-            ray = origin.conditional_sds * (np.arange(self.model.dim) == i)
+        for i in self._rng.permutation(self.model.coordinates.dim)[:MAX_RAYS]:
+            ray = origin.conditional_sds * (np.arange(self.model.coordinates.dim) == i)
             values = self._values(origin.centre + np.outer(SHOULDER_RADII, ray))
             masses = values + np.log(SHOULDER_RADII)
             recovered = np.nan_to_num(masses - np.minimum.accumulate(masses), nan=0)
@@ -116,7 +131,7 @@ class _Search:
 
     def _relabel(self, origin: Mode) -> None:
         """Close the modes under whichever changes of label leave this one about as high."""
-        orders = np.unique([np.arange(self.model.dim), *_relabellings(self.model.dim)], axis=0)
+        orders = np.unique([np.arange(self.model.coordinates.dim), *_relabellings(self.model.coordinates.dim)], axis=0)
         orders = orders[self._values(origin.centre[orders]) > origin.value - 5]
         for mode in self.found:  # which grows
             for start in mode.centre[orders] if len(self.found) <= MAX_MODES else ():
@@ -124,17 +139,20 @@ class _Search:
                     self.found.append(other)
 
     def _scattered(self, origin: Mode) -> Iterator[Array]:
-        for scale in SCATTER[self.model.opaque]:
-            offset = scale * origin.factor @ self._rng.standard_normal(self.model.dim)
+        for scale in SCATTER[not self.model.traits.known_shape]:
+            offset = scale * origin.factor @ self._rng.standard_normal(self.model.coordinates.dim)
             yield from (origin.centre + offset, origin.centre - offset)
-            if self.model.opaque:
+            if not self.model.traits.known_shape:
                 yield from self._promising(origin, scale)
-        if self.model.opaque:  # the usual symmetries: of signs, and of labels
+        if not self.model.traits.known_shape:  # the usual symmetries: of signs, and of labels
             yield from (-origin.centre, origin.centre[::-1].copy())
 
     def _promising(self, origin: Mode, scale: float) -> Iterator[Array]:
         """Of many scattered points, the one that is highest, and the one that the known modes explain least."""
-        points = origin.centre + scale * self._rng.standard_normal((CANDIDATES, self.model.dim)) @ origin.factor.T
+        points = (
+            origin.centre
+            + scale * self._rng.standard_normal((CANDIDATES, self.model.coordinates.dim)) @ origin.factor.T
+        )
         values = self._values(points)
         known = [mode.value - np.square((points - mode.centre) @ mode.inverse.T).sum(axis=1) / 2 for mode in self.found]
         excess = values - np.max(known, axis=0)
@@ -143,11 +161,11 @@ class _Search:
 
     def _rises(self, origin: Mode) -> Iterator[Array]:
         """The highest local maximum on each ray. A coordinate moves alone, or with the others following."""
-        if not self.model.far_modes:
+        if self.model.traits.modes_are_near:
             return
         alone = np.diag(origin.conditional_sds)
         followed = origin.factor @ origin.factor.T / np.linalg.norm(origin.factor, axis=1)[:, None]
-        count = min(MAX_RAYS, 1 + int(MAX_SCAN_NANOSECONDS / (1 + 2 * len(RADII) * self.model.cost)))
+        count = min(MAX_RAYS, 1 + int(MAX_SCAN_NANOSECONDS / (1 + 2 * len(RADII) * self.model.traits.nanoseconds)))
         distinct = np.linalg.norm((followed - alone) @ origin.inverse.T, axis=1) > 0.1
         for ray in self._rng.permutation(np.vstack([alone, followed[distinct]]))[:count]:
             for points in (origin.centre + np.outer(RADII, ray), origin.centre - np.outer(RADII, ray)):
@@ -178,7 +196,7 @@ class _Search:
                 self.found.append(self._smooth_mode(maximise(self._smooth, start)) or rough_mode(self.model, start))
             return
         self.climbs += 1
-        if self.model.opaque:
+        if not self.model.traits.exact_derivatives:
             end = climb(self._with_gradient, start, origin.factor, self._is_known)
         else:
             optimum = maximise(self._smooth, start, 0.01, 40, lambda point, _: self._is_known(point))
@@ -193,7 +211,7 @@ class _Search:
         optimum = maximise(self._smooth, point, max_iterations=30)
         if mode := self._smooth_mode(optimum):
             return None if self._is_known(mode.centre) else mode
-        if not self.model.opaque or not optimum.value < value + 1:
+        if self.model.traits.known_shape or not optimum.value < value + 1:
             return None
         # A funnel's neck, or the noise of a function that has lost its digits, is on nothing like the origin's scale.
         mode = rough_mode(self.model, point)
@@ -205,7 +223,7 @@ class _Search:
         if optimum.outcome != Outcome.CONVERGED:
             return None
         gaussian = Laplace(self.model, optimum)
-        smooth = not self.model.opaque or is_quadratic(self.model, self._smooth, optimum, gaussian.factor)
+        smooth = self.model.traits.known_shape or is_quadratic(self.model, self._smooth, optimum, gaussian.factor)
         return Mode.of(gaussian) if smooth else None
 
     def _dip(self, point: Array, value: float, mode: Mode) -> float:

@@ -39,6 +39,7 @@ SAMPLERS = {
     "hmc": Sampler(SplitHamiltonian, "split HMC", 150, 600),
     "nuts": Sampler(NoUTurn, "NUTS", 150, 600),
 }
+MAX_VALUES = 2**33  # that a run may store: 64 GiB
 POLL_SECONDS = 0.05
 
 
@@ -53,7 +54,7 @@ class Chains:
     def __init__(
         self, model: Model, count: int, seed: int, threads: int, progress: bool | None, modes: Sequence[Mode] = ()
     ) -> None:
-        if model.remote:
+        if model.traits.remote:
             raise InferenceError(
                 "MCMC would pass over the rows on Dask's workers tens of thousands of times. Fit X.compute() instead, "
                 'or use method="laplace".'
@@ -82,10 +83,10 @@ class Chains:
         self.reset_counts()
         self.method, self.centre, self.factor, target = method, centre, factor, self._target
         if method != "rw" and target.order == 0:
-            target = QuickGradient(target, self.model.rounding, conditional_sds(factor))
+            target = QuickGradient(target, self.model.traits.relative_error, conditional_sds(factor))
         self._chains = [SAMPLERS[method].chain(target, centre, factor, rng.bit_generator) for rng in self._streams]
         for i, chain in enumerate(self._chains):
-            chain.redrawn = self.model.redrawn
+            chain.redrawn = self.model.traits.independent_coordinates
             if len(self._modes) > 1:
                 centres = np.linalg.solve(factor, np.transpose([mode.centre - centre for mode in self._modes])).T
                 chain.jumps = Jumps(centres, np.linalg.solve(factor, [mode.factor for mode in self._modes]))
@@ -149,7 +150,7 @@ class Chains:
         chains, (lp, acceptance, evaluations, divergences) = self._chains, np.moveaxis(trace, 2, 0)
         return Draws(
             values=values,
-            names=self.model.names,
+            names=self.model.coordinates.names,
             method=self.method,
             sampler=SAMPLERS[self.method].label,
             step_size=chains[0].step_size,

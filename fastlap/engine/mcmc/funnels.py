@@ -83,27 +83,33 @@ class Funnels:
     @np.errstate(all="ignore")
     def __init__(self, model: Model, draws: Array, threads: int) -> None:
         self._model, self.scales = model, list[Scale]()
-        if not model.opaque or model.dim == 1:
+        if model.traits.known_shape or model.coordinates.dim == 1:
             return
-        inside = draws[np.all((model.bounds.lows < draws) & (draws < model.bounds.highs), axis=1)]
-        self._points = model.shear.undo(model.bounds.unconstrain("draws", inside))
+        inside = draws[
+            np.all((model.coordinates.bounds.lows < draws) & (draws < model.coordinates.bounds.highs), axis=1)
+        ]
+        self._points = model.coordinates.from_user_scale("draws", inside)
         if len(inside) > FEWEST_CARRIED and np.ptp(self._points, axis=0).all():
             self._target = model.target(threads)
             self.scales = self._find_scales()
 
     @property
     def scale_names(self) -> list[str]:
-        return [self._model.names[scale.coordinate] for scale in self.scales]
+        return [self._model.coordinates.names[scale.coordinate] for scale in self.scales]
 
     @np.errstate(all="ignore")
     def missed_neck(self) -> Neck | None:
         """The first one that would break the promise."""
         # A Hyper is sampled in coordinates that move with it, and so has no neck.
-        own = (scale for scale in self.scales if scale.coordinate < self._model.dim - len(self._model.hypers))
+        own = (
+            scale
+            for scale in self.scales
+            if scale.coordinate < self._model.coordinates.dim - len(self._model.coordinates.hypers)
+        )
         return next((neck for scale in own if (neck := self._neck(scale)) and neck.error > MOST_ERROR), None)
 
     def _find_scales(self) -> list[Scale]:
-        points, dim = self._points, self._model.dim
+        points, dim = self._points, self._model.coordinates.dim
         tried = np.arange(dim)
         if dim > MOST_TRIED:  # the log density is higher where the posterior is narrower
             some = points[:: 1 + len(points) // CORRELATION_DRAWS]
@@ -158,7 +164,7 @@ class Funnels:
         ]
         edge = tail[(shortfalls * (sd**2 + (values[: len(tail)] - mean) ** 2)).argmax()]  # where the lack matters most
         return Neck(
-            self._model.names[scale.coordinate],
+            self._model.coordinates.names[scale.coordinate],
             float(np.nan_to_num(np.max(errors), nan=np.inf)),
             float(np.interp(edge, corrected, shares)),
             float(np.mean(t <= edge)),
@@ -169,13 +175,13 @@ class Funnels:
     def _log_marginal(self, scale: Scale, t: Array, anchor: float, first: list[float]) -> Iterator[tuple[float, float]]:
         """(t, log m(t) - log m(anchor)) at the anchor, at the `first` nodes, and from there into the neck."""
         # Other scales stay where they are, since with them free the rest would be far from normal.
-        free = np.delete(np.arange(self._model.dim), [other.coordinate for other in self.scales])
+        free = np.delete(np.arange(self._model.coordinates.dim), [other.coordinate for other in self.scales])
         count = int(np.clip(CARRIED_SHARE * len(t), FEWEST_CARRIED, MOST_CARRIED))
         carried = self._points[np.argsort(np.abs(t - anchor))[:count]]
-        along = scale.wide * (np.arange(self._model.dim) == scale.coordinate)
+        along = scale.wide * (np.arange(self._model.coordinates.dim) == scale.coordinate)
         if not len(free):
             return
-        fits = Linearisation(self._target, self._model.rounding, free)
+        fits = Linearisation(self._target, self._model.traits.relative_error, free)
         cov = np.cov(self._points.T)[np.ix_(free, free)]
         cov += np.diag(1e-10 * np.diagonal(cov))  # in case the draws span too few directions
         start = Conditional(carried.mean(axis=0), np.linalg.cholesky(cov))
@@ -185,7 +191,7 @@ class Funnels:
         z = np.linalg.solve(at_anchor.factor, (carried - at_anchor.point)[:, free].T).T
         log_sources = self._target.values(carried) + at_anchor.log_volume
         drawn, latest, place = self._on_user_scale(scale, t), at_anchor, anchor
-        ahead = LOOK_AHEAD if scale.coordinate in self._model.bounds.bounded else 0
+        ahead = LOOK_AHEAD if scale.coordinate in self._model.coordinates.bounds.bounded else 0
         for node in [*first, *(first[-1] - t.std() * STEPS.cumsum())]:
             if (fit := fits.fit(Conditional(latest.point + (node - place) * along, latest.factor))) is None:
                 return
@@ -203,7 +209,7 @@ class Funnels:
 
     def _on_user_scale(self, scale: Scale, t: Array) -> Array:
         """Signed, as t is, so that the neck is at the low end."""
-        bounds, k = self._model.bounds, slice(scale.coordinate, scale.coordinate + 1)
+        bounds, k = self._model.coordinates.bounds, slice(scale.coordinate, scale.coordinate + 1)
         return scale.wide * Bounds(bounds.lows[k], bounds.highs[k]).constrain(scale.wide * t[:, None])[:, 0]
 
 

@@ -61,8 +61,8 @@ def precise_run(
     """
     gaussian, shortfall_of = main_mode(modes), shortfall_of or functools.partial(_promise_shortfall, model, modes)
     # A posterior with no mode is likely to have a funnel, and there a rare divergence hides far more than its share.
-    allowed = math.inf if model.funnel_free else 0 if gaussian is None else MAX_DIVERGENT_SHARE
-    values, several = np.empty((CHAINS, first_draws, model.dim)), len(modes) > 1
+    allowed = math.inf if model.traits.funnel_free else 0 if gaussian is None else MAX_DIVERGENT_SHARE
+    values, several = np.empty((CHAINS, first_draws, model.coordinates.dim)), len(modes) > 1
     settings, neck = Settings(), None
     if several:
         settings.positions = np.array([modes[i * len(modes) // CHAINS].centre for i in range(CHAINS)])
@@ -75,7 +75,7 @@ def precise_run(
                 continue  # that has just been tried
             warm_up(chains, method, gaussian, settings, first_draws)
             trace = chains.draw(values)
-            if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.patience:
+            if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.traits.hmc_slowdown:
                 continue
             run, unmet = _extend(chains, values, trace, allowed, shortfall_of)
             diverges = chains.divergent_share > allowed
@@ -119,7 +119,7 @@ def _promise_shortfall(model: Model, modes: list[Mode], run: Draws) -> Shortfall
             "If that mode is of no interest, rule it out by bounds or by the prior.",
         )
     row, column = np.unravel_index(np.nan_to_num(errors / TOLERANCES, nan=np.inf).argmax(), errors.shape)
-    name = run.names[row] if row < model.dim else "a prediction or band"
+    name = run.names[row] if row < model.coordinates.dim else "a prediction or band"
     if tail_shapes[row] > HEAVY_TAIL:
         remedy = "Its tails are so heavy that it may have no variance. Use a prior with lighter tails, or fit its log."
     else:
@@ -182,7 +182,7 @@ def _extend(
         kept, length = values[:, skip - 1 :: skip], min(int(growth * values.shape[1] / skip), MAX_STORED_DRAWS)
         if length < 1.1 * kept.shape[1]:
             return run, cause
-        values, thin = np.empty((CHAINS, length, chains.model.dim)), thin * skip
+        values, thin = np.empty((CHAINS, length, chains.model.coordinates.dim)), thin * skip
         done = kept.shape[1]
         values[:, :done] = kept
         del run, kept
@@ -192,7 +192,7 @@ def _extend(
 
 def _relative_errors(model: Model, values: Array) -> tuple[Array, list[float]]:
     """For each quantity: a row of the Monte Carlo errors of ESTIMATES, over its sd; and the shape of its tail."""
-    pooled, rows, tail_shapes = values.reshape(-1, model.dim), [], []
+    pooled, rows, tail_shapes = values.reshape(-1, model.coordinates.dim), [], []
     for quantity in itertools.chain(pooled.T, *model.derived(pooled)):
         series = Series(quantity.reshape(CHAINS, -1))
         tail_shapes.append(series.tail_shape())

@@ -44,7 +44,7 @@ def warm_up(chains: Chains, method: str, gaussian: Laplace | Mode | None, settin
         centre, factor = gaussian.centre, gaussian.factor
     else:
         centre = model.start() if positions is None else positions[0]
-        factor = np.diag(Differenced(model.target(), model.rounding).scales(centre))
+        factor = np.diag(Differenced(model.target(), model.traits.relative_error).scales(centre))
     factor = factor if settings.factor is None else settings.factor
 
     if method == "auto" and gaussian is not None:
@@ -64,7 +64,7 @@ def warm_up(chains: Chains, method: str, gaussian: Laplace | Mode | None, settin
     chains.expect(iterations + draws)
     _begin(chains, method, centre, factor, positions, settings)
     if learn_metric and iterations >= LEAST_METRIC_WARMUP:
-        _learn_metric(chains, iterations, settings, must_settle=model.opaque or gaussian is None)
+        _learn_metric(chains, iterations, settings, must_settle=not model.traits.known_shape or gaussian is None)
     else:
         _stage(chains, iterations, settings)
     chains.reset_counts()
@@ -80,14 +80,14 @@ def _begin(
 def _stage(chains: Chains, iterations: int, settings: Settings, adapt: bool = True) -> Array:
     """Positions along the way."""
     thin = 1 + iterations // (KEPT + 1)
-    positions = np.empty((chains.count, iterations // thin, chains.model.dim))
+    positions = np.empty((chains.count, iterations // thin, chains.model.coordinates.dim))
     if iterations:
         chains.run(positions, thin, adapt and settings.step_size is None)
     return positions
 
 
 def _whitened(chains: Chains, positions: Array) -> Array:
-    pooled = positions.reshape(-1, chains.model.dim)
+    pooled = positions.reshape(-1, chains.model.coordinates.dim)
     return np.linalg.solve(chains.factor, (pooled - chains.centre).T).T.reshape(positions.shape)
 
 
@@ -107,8 +107,8 @@ def _mixes_well(chains: Chains, iterations: int, settings: Settings) -> bool:
     series = np.concatenate([positions, z @ widest], axis=2)
     deviations = series - series.mean(axis=(0, 1))
     slowest = max(_lag_one(deviations).max(), _lag_one(np.abs(deviations)).max())
-    steady = chains.model.funnel_free or chains.divergent_share <= MAX_DIVERGENT_SHARE
-    return steady and slowest < MAX_CORRELATION ** (1 / chains.model.patience)
+    steady = chains.model.traits.funnel_free or chains.divergent_share <= MAX_DIVERGENT_SHARE
+    return steady and slowest < MAX_CORRELATION ** (1 / chains.model.traits.hmc_slowdown)
 
 
 def _learn_metric(chains: Chains, iterations: int, settings: Settings, must_settle: bool) -> None:

@@ -6,7 +6,7 @@ The compiled target works on the internal scale. A Shear takes that to the uncon
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -131,3 +131,39 @@ class Bounds:
         with np.errstate(divide="ignore"):
             slopes = 1 / (1 / (x - self.lows) + 1 / (self.highs - x))
         return np.where(np.isinf(slopes), 1, slopes)
+
+
+class Coordinates(NamedTuple):
+    """The coordinates of a posterior, and the maps between their scales. The last of them are the `hypers`.
+
+    A change of 1 / `units` in each coordinate has a like effect on the model.
+    """
+
+    names: list[str]
+    shear: Shear
+    bounds: Bounds
+    units: Array
+    hypers: tuple[Hyper, ...] = ()
+
+    @classmethod
+    def plain(cls, names: list[str]) -> Self:
+        """Coordinates whose three scales are the same."""
+        return cls(names, Shear(), Bounds.none(len(names)), np.ones(len(names)))
+
+    @property
+    def dim(self) -> int:
+        return len(self.names)
+
+    def followed_by(self, hypers: dict[Hyper, str]) -> "Coordinates":
+        names, units = [*self.names, *hypers.values()], np.append(self.units, np.ones(len(hypers)))
+        return Coordinates(names, self.shear, self.bounds.followed_by(list(hypers)), units, tuple(hypers))
+
+    def to_user_scale(self, points: Array) -> None:
+        """From the internal scale, in place."""
+        if self.shear.moves:
+            points[:] = self.shear.apply(points)
+        self.bounds.constrain(points)
+
+    def from_user_scale(self, name: str, points: Array) -> Array:
+        """To the internal scale. An error calls the points by this `name`."""
+        return self.shear.undo(self.bounds.unconstrain(name, points))

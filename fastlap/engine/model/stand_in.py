@@ -1,25 +1,39 @@
 """A model's posterior in other coordinates, which suit a sampler better."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-import numpy as np
-
 from fastlap._util.types import Array
-from fastlap.engine.model.contract import Model
+from fastlap.engine.model.contract import Model, Traits
+from fastlap.engine.model.coordinates import Coordinates
 
 
 class StandIn(Model):
-    """`to_user_scale` makes its draws those of the `original`."""
+    """A subclass's `to_user_scale` makes its draws those of the `original`."""
 
-    def __init__(self, original: Model) -> None:
-        super().__init__(original.names)
-        self._original, self.prior, self.proper = original, original.prior, original.proper
-
-    def prior_precision(self, point: Array) -> Array:
-        return np.zeros((self.dim, self.dim))
+    def __init__(self, original: Model, traits: Traits) -> None:
+        self._original, self.traits = original, traits
+        self.coordinates = Coordinates.plain(original.coordinates.names)
 
     def derived(self, points: Array) -> Iterable[Array]:
         return self._original.derived(points)
 
     def notes(self) -> list[str]:
         return self._original.notes()
+
+
+class HasStandIn(ABC):
+    """A model that knows better coordinates for some of its posteriors."""
+
+    @abstractmethod
+    def stand_in(self, fixed: Model) -> StandIn | None:
+        """None if its own will do. `fixed` is this model with any Hypers at typical values, to judge that by.
+
+        The stand-in for a model that has Hypers is a `ConditionalModel` with the same Hypers.
+        """
+
+
+def for_sampling(model: Model, fixed: Model | None = None) -> Model:
+    """The same posterior in the coordinates that suit a sampler best."""
+    stand_in = model.stand_in(fixed or model) if isinstance(model, HasStandIn) else None
+    return stand_in or model

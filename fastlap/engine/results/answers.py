@@ -80,7 +80,7 @@ class Gaussian(Answer):
         return self._at(tail_scores(tail)).T
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
-        return self.laplace.model.bounds.constrain(self.laplace.sample(size, rng))
+        return self.laplace.coordinates.bounds.constrain(self.laplace.sample(size, rng))
 
     def some(self, size: int, rng: np.random.Generator) -> Array:
         return Gaussian.sample(self, size, rng)
@@ -99,14 +99,14 @@ class Gaussian(Answer):
 
     def _at(self, scores: Array) -> Array:
         """Each coordinate at these numbers of Laplace's sds from the mode: (scores, dim)."""
-        return self.laplace.model.bounds.constrain(self.laplace.mode + np.outer(scores, self.laplace.sd))
+        return self.laplace.coordinates.bounds.constrain(self.laplace.mode + np.outer(scores, self.laplace.sd))
 
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         """By Mehler's formula: if coordinate i is sum_k a_ik h_k(z_i) in orthonormal Hermite polynomials, and z_i and
         z_j have correlation r, then their covariance is sum_k a_ik a_jk r^k over k >= 1.
         """
-        if not len(self.laplace.model.bounds.bounded):
+        if not len(self.laplace.coordinates.bounds.bounded):
             return self.laplace.mode, self.laplace.cov
         scores, weights = hermite_e.hermegauss(HERMITE_TERMS)
         polynomials = hermite_e.hermevander(scores, HERMITE_TERMS - 1) * np.sqrt(weights)[:, None]
@@ -151,7 +151,7 @@ class Skewed(Gaussian):
 
 
 class Weighted(Answer):
-    """Importance `draws`, whose `weights` sum to one. A log density's may come with their `log_partitions`.
+    """Importance `draws`, whose `weights` sum to one. `by_products` are those of a `MirroredTarget`.
 
     An unweighted sample takes the draws that lie at even steps of weight, starting this `phase` of a step in.
     """
@@ -159,9 +159,9 @@ class Weighted(Answer):
     method = "importance"
 
     def __init__(
-        self, draws: Array, weights: Array, phase: float, log_evidence: float | None, log_partitions: Array | None
+        self, draws: Array, weights: Array, phase: float, log_evidence: float | None, by_products: Array | None
     ) -> None:
-        self.draws, self.weights, self.log_partitions = draws, weights, log_partitions
+        self.draws, self.weights, self.by_products = draws, weights, by_products
         self._phase, self._log_evidence = phase, log_evidence
 
     @cached_property

@@ -11,6 +11,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.engine.cumulants.third import ThirdDerivative
+from fastlap.engine.model.protocols import require_unchanged
 from fastlap.engine.results.laplace import Laplace
 
 MAX_EVIDENCE_COST = 1e13
@@ -30,7 +31,7 @@ class NextOrder:
 
     @np.errstate(all="ignore")
     def __init__(self, laplace: Laplace, rows: CumulantRows | SummedCumulants, threads: int) -> None:
-        self.laplace, self._rows, factor, shear = laplace, rows, laplace.factor, laplace.model.shear
+        self.laplace, self._rows, factor, shear = laplace, rows, laplace.factor, laplace.coordinates.shear
         cov, moved = factor @ factor.T, shear.moved
         # The skewness of a coordinate that the shear moves needs its covariances with the internal ones.
         pull, cubes, quartic = rows.survey(np.vstack([cov, laplace.root[moved] @ factor.T]), threads)
@@ -56,7 +57,7 @@ class NextOrder:
         """Laplace's, plus the means of the quartic term and of half the square of the cubic one."""
         if self.laplace.log_evidence is None:
             return None
-        self.laplace.model.require_unchanged()
+        require_unchanged(self.laplace.model)
         rows = self._rows
         if rows.third_gram_cost > MAX_EVIDENCE_COST:
             raise ValueError(
@@ -88,7 +89,7 @@ class NextOrder:
 
     @cached_property
     def third(self) -> ThirdDerivative:
-        self.laplace.model.require_unchanged()
+        require_unchanged(self.laplace.model)
         return self._rows.third(self.laplace.factor, SLIGHT * (self._rows.n * self._rows.p > MAX_ENTRIES))
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """What `fit` returns."""
 
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,20 +9,38 @@ from fastlap._util import checks
 from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
-from fastlap.engine.model.contract import Model
+from fastlap.engine.model.protocols import owns_data
+from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.results import export, plots
 from fastlap.engine.results.answers import Answer, Sampled
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.table import Summarised, Summary
-from fastlap.regression.model.conflict import prior_conflict
-from fastlap.regression.model.glm import GLM
-from fastlap.regression.model.pointwise import observation_count, observations
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CHAINS, EXPORTED_DRAWS = 4, 20_000
 USUAL_LOG_LIKELIHOODS = 2**27  # 1 GiB
+
+
+class ReviewsPosterior(ABC):
+    """A model that may have something to say of its posterior, for the printout."""
+
+    @abstractmethod
+    def remarks(self, laplace: Laplace | None, answer: Answer) -> list[str]:
+        """Lines of text. They are asked for only when they are needed, as they may take another fit."""
+
+
+class HasObservations(ABC):
+    """A model that keeps its observations, and can give the log-likelihood of each."""
+
+    @abstractmethod
+    def observation_count(self) -> int | None:
+        """None if they are out of reach."""
+
+    @abstractmethod
+    def observations(self, draws: Array) -> export.Observed:
+        """With their log-likelihoods at these rows of coordinates, on the user's scale."""
 
 
 class Posterior(Summarised):
@@ -32,20 +51,18 @@ class Posterior(Summarised):
     and all else on the user's; it and `mode` are None if there is no mode.
     """
 
-    def __init__(self, model: Model, laplace: Laplace | None, answer: Answer, check: str) -> None:
+    def __init__(self, model: UserModel, laplace: Laplace | None, answer: Answer, check: str) -> None:
         self.model, self.laplace, self._answer, self.check = model, laplace, answer, check
         self.names, self._notes, self.method = model.names, model.notes(), answer.method
-        self.mode = None if laplace is None else model.bounds.constrain(laplace.mode.copy())
+        self.mode = None if laplace is None else model.coordinates.bounds.constrain(laplace.mode.copy())
         self.draws = answer.draws if isinstance(answer, Sampled) else None
-        if isinstance(model, GLM) and (model.rows.remote or model.borrowed):
-            _ = self._conflict  # now, so that the printout outlasts the cluster or the file
+        if not owns_data(model):
+            _ = self._remarks  # now, so that the printout outlasts the cluster or the file
 
     @cached_property
     @serial_blas
-    def _conflict(self) -> list[str]:
-        if not isinstance(self.model, GLM) or self.model.has_default_prior:
-            return []
-        return prior_conflict(self.model, self.laplace, self.names, self.mean, self.cov)
+    def _remarks(self) -> list[str]:
+        return self.model.remarks(self.laplace, self._answer) if isinstance(self.model, ReviewsPosterior) else []
 
     @property
     @serial_blas
@@ -87,7 +104,7 @@ class Posterior(Summarised):
         """Each mean, sd and 95% interval, the prior, and how the answer was checked."""
         low, high = self.interval().T
         columns = {"mean": (self.mean, ".4g"), "sd": (self.sd, ".3g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
-        return Summary.of(self.names, columns, [*self._notes, *self._conflict, self.check])
+        return Summary.of(self.names, columns, [*self._notes, *self._remarks, self.check])
 
     def plot(self, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
         """Each coefficient's mean and interval. Needs matplotlib."""
@@ -102,14 +119,15 @@ class Posterior(Summarised):
         at most 2^27 values, and otherwise on request.
         """
         values, model, observed = self._chains(), self.model, None
-        if log_likelihood and not isinstance(model, GLM):
+        if log_likelihood and not isinstance(model, HasObservations):
             raise TypeError(
                 f"log_likelihood=True is for a GLM, and a {type(model).__name__} has no rows. Leave it out."
             )
-        if isinstance(model, GLM):
-            fits = not model.rows.remote and values[..., 0].size * observation_count(model) <= USUAL_LOG_LIKELIHOODS
+        if isinstance(model, HasObservations):
+            count = model.observation_count()
+            fits = count is not None and values[..., 0].size * count <= USUAL_LOG_LIKELIHOODS
             if log_likelihood or (log_likelihood is None and fits):
-                observed = observations(model, values.reshape(-1, model.dim))
+                observed = model.observations(values.reshape(-1, model.dim))
         return self._exported(values, observed)
 
     def _chains(self) -> Array:

@@ -25,8 +25,8 @@ from fastlap.bases import Basis
 from fastlap.engine.model.coordinates import Shear
 from fastlap.families import Family, Guess, Response
 from fastlap.priors import Hyper, Prior
-from fastlap.priors.base import require_size
 from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.parameters import require_size
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import PseudoLaw, Rows

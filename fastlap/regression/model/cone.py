@@ -14,37 +14,40 @@ from fastlap._core.optimise.newton import Outcome, maximise
 from fastlap._core.regression.cone import Straightened
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
+from fastlap.engine.laplace.mode_search import HasOtherStarts, other_starts
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.stand_in import StandIn
-from fastlap.priors.hyper import Values
+from fastlap.engine.model.with_hypers import ConditionalModel
+from fastlap.priors.base import Values
 
 FARTHEST = 10  # sds from the origin to the mode; beyond, the cone is all but a cylinder
 PROBE = 5  # sds past the mode, where the density must have fallen less than half as far as Laplace's
 
 
-class Cone(StandIn):
+class Cone(StandIn, ConditionalModel, HasOtherStarts):
     """See _core/cone.pyx for its coordinates."""
 
-    def __init__(self, model: Model, axes: Array, powers: Array, mode: Array) -> None:
-        super().__init__(model)
+    _original: ConditionalModel
+
+    def __init__(self, model: ConditionalModel, axes: Array, powers: Array, mode: Array) -> None:
+        super().__init__(model, model.traits)
         self._axes, self._powers, self._mode = axes, powers, mode
-        self.cost, self.far_modes = model.cost, model.far_modes
-        self.hypers, self.bounds, self.remote = model.hypers, model.bounds, model.remote
+        self.hypers = model.hypers
 
     @classmethod
-    def around(cls, model: Model, fixed: Model) -> Model:
-        """Or else the model itself, if `fixed`, which is it at some value of any Hypers, shows no cone."""
+    def around(cls, model: ConditionalModel, fixed: Model) -> Self | None:
+        """None if `fixed`, which is the model at some value of any Hypers, shows no cone."""
         target = fixed.target()
         optimum = maximise(target, fixed.start())
         if optimum.outcome != Outcome.CONVERGED:
-            return model
+            return None
         mode, root = optimum.point, np.linalg.cholesky(-optimum.hessian).T
         distance = float(np.linalg.norm(root @ mode))
         if not 0.5 < distance < FARTHEST:
-            return model
+            return None
         value, _, hessian = target(mode * (1 + PROBE / distance), 2)
         if not value > optimum.value - PROBE**2 / 4:
-            return model
+            return None
         across = np.linalg.solve(root, null_space([root @ mode]))
         curvatures, turns = np.linalg.eigh(-across.T @ hessian @ across)
         growth = math.log(math.hypot(1, distance + PROBE) / math.hypot(1, distance))
@@ -61,11 +64,15 @@ class Cone(StandIn):
         return self._straightened(self._mode)
 
     def other_starts(self, threads: int = 1) -> list[Array]:
-        return [self._straightened(point) for point in self._original.other_starts(threads)]
+        return [self._straightened(point) for point in other_starts(self._original, threads)]
 
     @property
     def log_constant(self) -> float:
         return self._original.log_constant + float(np.linalg.slogdet(self._axes)[1])
+
+    @property
+    def log_joint_constant(self) -> float:
+        return self._original.log_joint_constant + float(np.linalg.slogdet(self._axes)[1])
 
     def to_user_scale(self, points: Array) -> None:
         x = points * np.cosh(points[:, :1]) ** self._powers
@@ -73,8 +80,8 @@ class Cone(StandIn):
         points[:] = x @ self._axes.T
         self._original.to_user_scale(points)
 
-    def _at(self, values: Values) -> Self:
-        return type(self)(self._original._at(values), self._axes, self._powers, self._mode)
+    def given(self, values: Values) -> Self:
+        return type(self)(self._original.given(values), self._axes, self._powers, self._mode)
 
     def _straightened(self, point: Array) -> Array:
         x = np.linalg.solve(self._axes, point)

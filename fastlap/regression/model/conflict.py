@@ -1,13 +1,15 @@
 """Says where a GLM's given prior overrules its data."""
 
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
 
-from fastlap._core.optimise.newton import Outcome
+from fastlap._core.targets.target import Prior
 from fastlap._util.types import Array
+from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.laplace import Laplace
-from fastlap.regression.model.glm import GLM
+from fastlap.regression.data.layout import Layout
 
 FALSE_ALARMS = 0.01  # at most this share of the fits whose prior is right
 # A score statistic below this leaves every coefficient within two standard errors of what the data alone give.
@@ -16,24 +18,29 @@ MOST_NAMED = 8
 LEAST_PART = 0.05  # of the largest, in what moves a linear predictor, for a coefficient to be named
 
 
-def prior_conflict(model: GLM, laplace: Laplace | None, names: list[str], mean: Array, cov: Array) -> list[str]:
-    """A line that names each coefficient whose posterior `mean` lies outside what the data alone allow, if any does.
+def prior_conflict(
+    names: list[str],
+    layout: Layout,
+    log_prior: Prior,
+    laplace: Laplace | None,
+    answer: Answer,
+    fit_by_data_alone: Callable[[], tuple[Laplace, Array] | None],
+) -> list[str]:
+    """A line that names each coefficient whose posterior mean lies outside what the data alone allow, if any does.
 
     The data alone are the Laplace fit under the default prior, for whatever it leaves to them. Under a
     prior that is right, the two estimates differ by less than that fit's standard error, in root mean square.
     """
-    if laplace is not None and _score_statistic(model, laplace) < HARMLESS_SCORE:
+    if laplace is not None and _score_statistic(log_prior, layout.p, laplace) < HARMLESS_SCORE:
         return []
-    p = model.layout.p
-    reference, optimum = model.default_fit(1)
-    if optimum.outcome != Outcome.CONVERGED:
+    if (reference := fit_by_data_alone()) is None:
         return []
-    alone = Laplace(reference, optimum)
+    (alone, default_precision), p, mean, cov = reference, layout.p, answer.mean, answer.cov
     # Each coefficient, and then some rows' linear predictors, which show a conflict among collinear columns too.
-    rows = np.vstack([np.eye(p), model.layout.sample])
+    rows = np.vstack([np.eye(p), layout.sample])
     estimates, loadings = rows @ alone.mode[:p], rows @ alone.root[:p]
     variances, gaps = np.sum(loadings**2, axis=1), rows @ mean[:p] - estimates
-    by_prior = _forms(loadings, alone.factor.T @ reference.prior_precision(alone.centre) @ alone.factor)
+    by_prior = _forms(loadings, alone.factor.T @ default_precision @ alone.factor)
     limit = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * len(rows))) ** 2
     with np.errstate(invalid="ignore"):  # a row of zeros
         excesses = gaps**2 / np.maximum(variances, _forms(rows, cov[:p, :p])) / limit
@@ -64,10 +71,9 @@ def _listed(texts: list[str], excesses: Array) -> str:
     return listed if count <= MOST_NAMED else f"{listed} and {count - MOST_NAMED} more"
 
 
-def _score_statistic(model: GLM, laplace: Laplace) -> float:
+def _score_statistic(log_prior: Prior, p: int, laplace: Laplace) -> float:
     """The squared distance from the mode to the likelihood's maximum, in standard errors. It needs no data."""
-    p = model.layout.p
-    _, gradient, hessian = model.log_prior()(laplace.centre)
+    _, gradient, hessian = log_prior(laplace.centre)
     if not gradient[:p].any():
         return 0.0
     information = (hessian - laplace.internal_hessian)[:p, :p]

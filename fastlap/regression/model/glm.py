@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap._core.optimise.newton import Optimum, maximise
+from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.regression.likelihood import RegressionPrior
 from fastlap._core.targets.hyper import Extended, Term
 from fastlap._core.targets.priors import GammaPrior
@@ -19,16 +19,26 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.repeats import column_sum
 from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.types import Array
-from fastlap._util.weights import WeightKind, require_weight_kind
-from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
-from fastlap.engine.model.contract import MAX_HYPERS, Model
-from fastlap.engine.model.coordinates import Bounds, Shear
+from fastlap._util.weights import WeightKind, copies_of, require_weight_kind
+from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants, SummedCumulants
+from fastlap.engine.hyperparameters.guide import HasOwnScale
+from fastlap.engine.hyperparameters.miller import HasLatentGammas, LatentGammas
+from fastlap.engine.laplace.mode_search import HasOtherStarts
+from fastlap.engine.model.contract import Model, Traits
+from fastlap.engine.model.coordinates import Bounds, Coordinates, Shear
+from fastlap.engine.model.protocols import HasSeparatePrior, ReadsOutsideData
 from fastlap.engine.model.scaled_prior import plus_prior
+from fastlap.engine.model.stand_in import HasStandIn, StandIn
+from fastlap.engine.model.user_model import UserModel
+from fastlap.engine.model.with_hypers import MAX_HYPERS, named_hypers
+from fastlap.engine.results.answers import Answer
+from fastlap.engine.results.export import Observed
+from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.posterior import HasObservations, ReviewsPosterior
 from fastlap.families import Binomial, Family, Gaussian, Poisson, as_family
 from fastlap.priors import Flat, Hyper, Prior
-from fastlap.priors.base import Form
+from fastlap.priors.base import Form, Values
 from fastlap.priors.gaussian import GaussianForm
-from fastlap.priors.hyper import Values
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.reading import read
 from fastlap.regression.data.rows import Rows
@@ -36,12 +46,26 @@ from fastlap.regression.data.shards import Shards
 from fastlap.regression.default_prior.placement import DefaultPrior, place_default_prior
 from fastlap.regression.model.approach import approach
 from fastlap.regression.model.cone import Cone
+from fastlap.regression.model.conflict import prior_conflict
 from fastlap.regression.model.decoupled import Decoupled
 from fastlap.regression.model.dispersion import least_sigma, upper_limit
+from fastlap.regression.model.latents import latent_gammas
+from fastlap.regression.model.pointwise import Pointwise
 from fastlap.regression.model.sandwich import NormalLikelihood, require_no_hyper, sandwich
 
 
-class GLM(Model):
+class GLM(
+    UserModel,
+    HasSeparatePrior,
+    HasCumulants,
+    HasOtherStarts,
+    HasStandIn,
+    HasOwnScale,
+    HasLatentGammas,
+    HasObservations,
+    ReviewsPosterior,
+    ReadsOutsideData,
+):
     """A generalised linear model: y depends on eta = X @ coefficients + offset through a family.
 
     Parameters
@@ -94,7 +118,7 @@ class GLM(Model):
         threads = thread_count(threads)
         self.predictors, self._given_rows, self.layout = read(X, y, given, weight_kind, self.family, intercept, threads)
         self.response = self._given_rows.response
-        self.n, self.borrowed = column_sum(self.response.weights), self._given_rows.loan is not None
+        self.n = column_sum(self.response.weights)
         self._guess = self.family.guess(self.response, centred=self.layout.intercept is not None)
         if prior is None:
             prior = self._place_default_prior(threads)
@@ -105,7 +129,7 @@ class GLM(Model):
             self._limit_dispersion_prior(threads)
         if weight_kind == "sampling":
             self._use_sandwich(threads)
-        if self.rows.remote and not self.remote:
+        if self.rows.remote and not self.traits.remote:
             _ = self._likelihood_constant  # the last need of the workers
 
     @property
@@ -120,8 +144,7 @@ class GLM(Model):
     def default_fit(self, threads: int) -> tuple[Self, Optimum]:
         """This model under the default prior, with any Hyper of the family's at its middle, and its mode."""
         model = copy.copy(self)
-        if self.family.hyper:
-            model.family, model._dispersion_mean = self.family.at(self.family.hyper.middle), None
+        model.family, model._dispersion_mean = self._fixed_family, None
         model._set_coordinates(self._default or model._place_default_prior(threads))
         return model, maximise(model.target(threads), model.start(threads))
 
@@ -146,6 +169,10 @@ class GLM(Model):
         )
         return self._default
 
+    @property
+    def owns_data(self) -> bool:
+        return not self.rows.remote and self._given_rows.loan is None
+
     def require_unchanged(self) -> None:
         if self.rows.loan:
             self.rows.loan.require_unchanged()
@@ -159,43 +186,58 @@ class GLM(Model):
         layout, family = self.layout, self.family
         coefficients = ["Intercept"] * layout.added + self.predictors.names
         self.infers_dispersion = bool(family.dispersion_name and not (family.dispersion or family.hyper))
-        super().__init__(coefficients + [str(family.dispersion_name)] * self.infers_dispersion)
         self.prior = prior
-        self._form = self._default.internal if self._default else prior.form(coefficients)
-        self.proper = self._form.proper and not self._sandwich  # a sandwich gives the data no probability
-        self.far_modes = not isinstance(self._form, GaussianForm)
-        concave = bool(self._sandwich) or (family.log_concave and not self.infers_dispersion)
-        self.funnel_free = self.log_concave = concave and not self.far_modes
-        canonical = type(family) in (Binomial, Poisson, Gaussian)
-        self.linear_noise = canonical and not (self.infers_dispersion or self._sandwich)
+        self.hypers = named_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, prior.hypers)
+        self._fixed_family = family.at(family.hyper.middle) if family.hyper else family
+        self._form = self._default.internal if self._default else prior.at_middle().form(coefficients)
 
-        read = self._design.summary
-        self.remote = read.remote and not self._sandwich
-        self.cost = (self.dim if self._sandwich else read.n) * (family.cost + layout.p / 30)
-
-        self.shear = self._design.recoding.followed_by(layout.shear)
-        np.copyto(self.units[: layout.p], layout.sizes, where=layout.sizes > 0)
+        names = [*coefficients, str(family.dispersion_name)] if self.infers_dispersion else coefficients
+        units, bounds = np.ones(len(names)), Bounds.none(len(names))
+        np.copyto(units[: layout.p], layout.sizes, where=layout.sizes > 0)
         if self.infers_dispersion:
-            self.bounds = Bounds(np.append(self.bounds.lows[:-1], 0), self.bounds.highs)
-        self._append_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, self.prior.hypers)
+            bounds = Bounds(np.append(bounds.lows[:-1], 0), bounds.highs)
+        self.coordinates = Coordinates(names, self._design.recoding.followed_by(layout.shear), bounds, units)
 
-    def target(self, threads: int = 1) -> Target:
-        return self._over_hypers(threads) if self.hypers else Penalised(self._likelihood(threads), self.log_prior())
-
-    def log_joint(self, threads: int = 1) -> Target:
-        likelihood: Target = Extended(self._likelihood(threads), self.dim, logged=self.family.hyper is not None)
-        if self._dispersion_mean:  # times the Hyper's log-uniform prior, this is exponential
-            likelihood = Penalised(
-                likelihood, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.layout.p)
-            )
-        names = self.names[: self.layout.p]
-        return plus_prior(
-            likelihood, self.hypers, self.prior, self._form, lambda prior: prior.form(names), self.log_prior
+        gaussian_prior, read = isinstance(self._form, GaussianForm), self._design.summary
+        concave = bool(self._sandwich) or (family.log_concave and not self.infers_dispersion)
+        canonical = type(family) in (Binomial, Poisson, Gaussian)
+        self.traits = Traits(
+            proper=self._form.proper and not self._sandwich,  # a sandwich gives the data no probability
+            known_shape=True,
+            exact_derivatives=True,
+            log_concave=concave and gaussian_prior,
+            modes_are_near=gaussian_prior,
+            funnel_free=concave and gaussian_prior,
+            linear_noise=canonical and not (self.infers_dispersion or self._sandwich),
+            nanoseconds=(len(names) if self._sandwich else read.n) * (family.cost + layout.p / 30),
+            remote=read.remote and not self._sandwich,
         )
 
+    def target(self, threads: int = 1) -> Target:
+        return Penalised(self._likelihood(threads), self.log_prior())
+
+    def log_joint(self, threads: int = 1) -> Target:
+        if self.family.hyper:
+            free = self._design.summary.likelihood(self.family, None, threads)
+            joint: Target = Extended(free, self.dim, logged=True)
+        else:
+            joint = Extended(self._likelihood(threads), self.dim)
+        if self._dispersion_mean:  # times the Hyper's log-uniform prior, this is exponential
+            joint = Penalised(joint, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.layout.p))
+        return plus_prior(joint, list(self.hypers), self._joint_form, self.log_prior, self._coefficient_prior)
+
+    @property
+    def _joint_form(self) -> Form:
+        return self._default.internal if self._default else self.prior.form(self.names[: self.layout.p])
+
+    @property
+    def log_joint_constant(self) -> float:
+        constant = self.rows.log_constant(self.family) + self._joint_form.log_constant + self._dispersion_constant
+        if self._dispersion_mean and self.family.hyper:
+            constant -= math.log(self._dispersion_mean) + self.family.hyper.log_constant
+        return constant
+
     def start(self, threads: int = 1) -> Array:
-        if self.hypers:
-            return self._start_over_hypers(threads)
         point = self._origin()
         if self._default:
             point[: self.layout.p] = self._default.start
@@ -205,18 +247,16 @@ class GLM(Model):
             lambda every: Penalised(self._likelihood(threads, every), self.log_prior()),
             point,
             self._design.summary.n,
-            self.log_concave and self.proper,
+            self.traits.log_concave and self.traits.proper,
         )
 
     def _likelihood(self, threads: int, every: int = 1) -> Target:
         if self._sandwich:
             return self._sandwich.through(self._design.recoding.inverse).target()
-        free = self.infers_dispersion or self.family.hyper
-        return self._design.summary.likelihood(
-            self.family, None if free else math.log(self.family.dispersion or 1), threads, every
-        )
+        log_dispersion = None if self.infers_dispersion else math.log(self._fixed_family.dispersion or 1)
+        return self._design.summary.likelihood(self._fixed_family, log_dispersion, threads, every)
 
-    def _at(self, values: Values) -> Self:
+    def given(self, values: Values) -> Self:
         family = self.family.at(values[self.family.hyper]) if self.family.hyper else self.family
         return self._with(family, self.prior.at(values), self._dispersion_mean)
 
@@ -232,7 +272,7 @@ class GLM(Model):
         return self.log_prior().precision(point)
 
     def gaussian_prior(self) -> CompiledPrior | None:
-        return None if self.far_modes or self.infers_dispersion else self.log_prior()
+        return self.log_prior() if isinstance(self._form, GaussianForm) and not self.infers_dispersion else None
 
     def with_prior(self, prior: Prior) -> Self:
         model = copy.copy(self)
@@ -242,12 +282,8 @@ class GLM(Model):
         model._set_coordinates(prior)
         return model
 
-    def cumulant_rows(self, point: Array) -> CumulantRows | None:
-        found = self.higher_terms(point)
-        return found if isinstance(found, CumulantRows) else None
-
-    def higher_terms(self, point: Array) -> CumulantRows | SummedCumulants | None:
-        if type(self.family) not in (Binomial, Poisson) or self.far_modes or self._sandwich:
+    def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
+        if type(self.family) not in (Binomial, Poisson) or not isinstance(self._form, GaussianForm) or self._sandwich:
             return None
         return self.rows.cumulants(point, logistic=isinstance(self.family, Binomial))
 
@@ -262,33 +298,65 @@ class GLM(Model):
         by_prior[: self.layout.p] = self._form.mean
         by_prior[self.layout.intercept or 0] -= self._form.mean @ self._prior_shear()
         by_data = maximise(flat.target(threads), flat.start(threads), tolerance=0.01, max_iterations=20).point
-        noisier = [by_prior + np.eye(1, self.dim, self.dim - 1)[0] * step for step in (3, 8) if self.infers_dispersion]
+        noisier = [
+            by_prior + np.eye(1, len(by_prior), self.layout.p)[0] * step for step in (3, 8) if self.infers_dispersion
+        ]
         return [by_prior, by_data, *noisier]
 
     @property
     def log_constant(self) -> float:
-        return self._likelihood_constant + self._form.log_constant + self._hyperprior_constant
+        return self._likelihood_constant + self._form.log_constant
 
     @cached_property
     def _likelihood_constant(self) -> float:
-        dispersion_prior = -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
-        if self._dispersion_mean and self.family.hyper:
-            dispersion_prior = -math.log(self._dispersion_mean) - self.family.hyper.log_constant
-        return self.rows.log_constant(self.family) + dispersion_prior
+        return self.rows.log_constant(self._fixed_family) + self._dispersion_constant
 
-    def for_sampling(self, fixed: Model | None = None) -> Model:
+    @property
+    def _dispersion_constant(self) -> float:
+        return -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
+
+    def stand_in(self, fixed: Model) -> StandIn | None:
         if self._sandwich:
-            return self
-        if isinstance(self.family, Binomial) and not self.log_concave:
-            return Cone.around(self, fixed or self)
-        if self._has_funnel and isinstance(self._form, GaussianForm) and self.proper and not self.hypers:
-            return Decoupled(self, self._form, self._prior_shear(), self._guess.dispersion_mean)
-        return self
+            return None
+        if isinstance(self.family, Binomial) and not self.traits.log_concave:
+            return Cone.around(self, fixed)
+        if self._has_funnel and isinstance(self._form, GaussianForm) and self.traits.proper and not self.hypers:
+            rows, sigma_mean = self.local_rows("Sampling"), self._guess.dispersion_mean
+            return Decoupled(self, rows, self.layout, self._form, self._prior_shear(), sigma_mean)
+        return None
 
-    def with_dispersion_as_hyper(self) -> Model:
+    def latent_gammas(self) -> LatentGammas | None:
+        if self.prior.hypers or not isinstance(self.rows, Rows):
+            return None
+        return latent_gammas(self.rows, self.family, self.coordinates.shear)
+
+    def remarks(self, laplace: Laplace | None, answer: Answer) -> list[str]:
+        if self._default:
+            return []
+        return prior_conflict(self.names, self.layout, self.log_prior(), laplace, answer, self._fit_by_data_alone)
+
+    def _fit_by_data_alone(self) -> tuple[Laplace, Array] | None:
+        """The Laplace fit under the default prior, and that prior's precision."""
+        reference, optimum = self.default_fit(1)
+        if optimum.outcome != Outcome.CONVERGED:
+            return None
+        return Laplace(reference, optimum), reference.prior_precision(optimum.point)
+
+    def pointwise(self) -> Pointwise:
+        self.require_unchanged()
+        coordinates = self.coordinates.followed_by(self.hypers)
+        return Pointwise(self.local_rows("log_likelihood"), self.family, coordinates, self.weight_kind)
+
+    def observation_count(self) -> int | None:
+        return None if self.rows.remote else int(copies_of(self.response.weights, self.weight_kind).sum())
+
+    def observations(self, draws: Array) -> Observed:
+        return self.pointwise().observations(draws)
+
+    def with_scale_as_hyper(self) -> Self | None:
         small = self.infers_dispersion and self.rows.n <= 5000 and self.layout.p <= 300
         if not (small or self._has_funnel) or len(self.hypers) == MAX_HYPERS or self._sandwich:
-            return self
+            return None
         family, mean = copy.copy(self.family), self._guess.dispersion_mean
         family.hyper = Hyper(self._least_dispersion(), 30 * mean)  # next to none of the posterior is outside
         return self._with(family, self.prior, mean)
@@ -324,16 +392,20 @@ class GLM(Model):
 
     def _origin(self) -> Array:
         """What the response alone suggests."""
-        point = np.zeros(self.dim)
+        point = np.zeros(self.coordinates.dim)
         point[: self.layout.p] = self.layout.intercept_only(self._guess.level)
         if self.infers_dispersion:
             point[self.layout.p] = math.log(self._guess.dispersion)
         return point
 
-    def log_prior(self, form: Form | None = None, with_dispersion: bool = True) -> RegressionPrior:
+    def log_prior(self, form: Form | None = None) -> RegressionPrior:
         """Compiled, on the internal scale and less its constant."""
-        mean = self._guess.dispersion_mean if self.infers_dispersion and with_dispersion else None
+        mean = self._guess.dispersion_mean if self.infers_dispersion else None
         return RegressionPrior((form or self._form).compile(), self.layout.intercept or 0, self._prior_shear(), mean)
+
+    def _coefficient_prior(self, form: Form) -> RegressionPrior:
+        """The same without the dispersion's."""
+        return RegressionPrior(form.compile(), self.layout.intercept or 0, self._prior_shear(), None)
 
     def _prior_shear(self) -> Array:
         """What takes the internal intercept to the one that the prior is on."""

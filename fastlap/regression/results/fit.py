@@ -17,7 +17,7 @@ from fastlap.regression.data.predictors import is_sparse, per_row
 from fastlap.regression.data.reading import named_column
 from fastlap.regression.data.rows import checked_trials
 from fastlap.regression.model.glm import GLM
-from fastlap.regression.model.pointwise import dispersions, row_log_likelihoods
+from fastlap.regression.model.pointwise import dispersions
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
 FORMULA_ROWS = 1024
@@ -35,7 +35,7 @@ class GLMFit(Posterior):
     model: GLM
 
     def __init__(self, posterior: Posterior) -> None:
-        vars(self).update(vars(posterior))
+        super().__init__(posterior.model, posterior.laplace, posterior._answer, posterior.check)
 
     @serial_blas
     def predict(
@@ -75,7 +75,7 @@ class GLMFit(Posterior):
         size = checks.count("size", size, 1)
         checks.result_shape(f"size={size}", size, matrix.shape[0])
         points = self.sample(size, generator)
-        result, scales = np.empty((size, matrix.shape[0])), dispersions(self.model, points)
+        result, scales = np.empty((size, matrix.shape[0])), dispersions(family, self.model.layout.p, points)
         for rows, eta in self._linear_predictors(matrix, offsets, points):
             means = family.mean_by_draw(eta, scales)
             result[:, rows] = family.simulate(generator, means, counts[rows, None], scales).T
@@ -88,7 +88,7 @@ class GLMFit(Posterior):
         It is taken at `points`, rows on the scale of `mean`, or by default at every posterior draw.
         """
         draws = self._answer.points if points is None else np.atleast_2d(checks.finite_array("points", points))
-        return row_log_likelihoods(self.model, checks.shaped("points", draws, (len(draws), self.model.dim)))
+        return self.model.pointwise().log_likelihoods(checks.shaped("points", draws, (len(draws), self.model.dim)))
 
     def _new_rows(self, X: Any, offset: Any, trials: Any) -> tuple[Array, Array, Array, Any]:
         model = self.model
@@ -112,7 +112,7 @@ class GLMFit(Posterior):
     def _predict_by_draws(self, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
         family, points = self.model.family, self._answer.points
         for rows, eta in self._linear_predictors(matrix, offsets, points):
-            means = family.mean_by_draw(eta, dispersions(self.model, points))
+            means = family.mean_by_draw(eta, dispersions(family, self.model.layout.p, points))
             # An infinite mean has no neighbour to interpolate with.
             yield (
                 rows,

@@ -1,0 +1,92 @@
+"""What only some models offer, and several algorithms use. Each comes with what to do for a model that lacks it."""
+
+from abc import ABC, abstractmethod
+from typing import Self, TypeVar
+
+import numpy as np
+
+from fastlap._core.targets.target import Prior as CompiledPrior
+from fastlap._util.threads import thread_count
+from fastlap._util.types import Array
+from fastlap.engine.model.contract import Model
+from fastlap.priors import Prior
+
+SomeModel = TypeVar("SomeModel", bound=Model)
+
+CHECKED_DRAWS = 64  # at which an approximate target is checked; each costs a finer evaluation
+
+
+class HasSeparatePrior(Model):
+    """A model that can tell its prior from its likelihood, as effective dimensions and the theory need."""
+
+    @abstractmethod
+    def prior_precision(self, point: Array) -> Array:
+        """The prior's part of minus the target's Hessian."""
+
+    @abstractmethod
+    def gaussian_prior(self) -> CompiledPrior | None:
+        """The log prior on the internal scale, or None unless it is quadratic there."""
+
+    @abstractmethod
+    def with_prior(self, prior: Prior) -> Self:
+        """The same likelihood under another prior."""
+
+
+class Refinable(ABC):
+    """A model whose target is an approximation, such as a quadrature, that can be made finer."""
+
+    @abstractmethod
+    def refined(self, points: Array) -> Self:
+        """This model if its target is accurate at these draws on the user's scale, and otherwise a finer one."""
+
+
+def refined(model: SomeModel, points: Array) -> SomeModel:
+    return model.refined(points) if isinstance(model, Refinable) else model
+
+
+def refined_for_run(model: SomeModel, draws: Array) -> SomeModel:
+    """The same at a few evenly spaced draws of a long run."""
+    return refined(model, np.ascontiguousarray(draws[:: 1 + len(draws) // CHECKED_DRAWS]))
+
+
+class ReadsOutsideData(ABC):
+    """A model that may read data which it does not own, such as a file or the partitions on a cluster."""
+
+    @property
+    @abstractmethod
+    def owns_data(self) -> bool:
+        """If it does not, a result must take what it needs at once, since the data may change or go."""
+
+    @abstractmethod
+    def require_unchanged(self) -> None:
+        """Raise an error if the data's owner has changed them."""
+
+
+def owns_data(model: Model) -> bool:
+    return not isinstance(model, ReadsOutsideData) or model.owns_data
+
+
+def require_unchanged(model: Model) -> None:
+    if isinstance(model, ReadsOutsideData):
+        model.require_unchanged()
+
+
+class RunsUserCode(ABC):
+    """A model whose target is a user's function. It may raise, and its compiled form may differ from its Python."""
+
+    @property
+    @abstractmethod
+    def compiled(self) -> bool:
+        """Whether the target runs without Python, and so on several threads."""
+
+    @abstractmethod
+    def verify_at(self, points: Array) -> bool:
+        """Whether the compiled target agrees with the user's code around these draws, on the user's scale.
+
+        If it does not, the model runs the user's code from then on.
+        """
+
+
+def usable_threads(model: Model, threads: int | None) -> int:
+    count = thread_count(threads)
+    return 1 if isinstance(model, RunsUserCode) and not model.compiled else count

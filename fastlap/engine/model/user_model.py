@@ -1,0 +1,109 @@
+"""The face that every model shows to its user."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap._util import checks
+from fastlap._util.threads import serial_blas
+from fastlap._util.types import Array
+from fastlap.engine.model.contract import smooth_target
+from fastlap.engine.model.protocols import require_unchanged
+from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers, joint_posterior
+from fastlap.priors import Prior
+
+
+class UserModel(ConditionalModel):
+    """A model as a user builds it and passes it to `fit`. To the user, its Hypers are its last coordinates."""
+
+    prior: Prior | None
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each coordinate, with those of any Hypers last."""
+        return [*self.coordinates.names, *self.hypers.values()]
+
+    @property
+    def dim(self) -> int:
+        """The number of coordinates, with any Hypers."""
+        return self.coordinates.dim + len(self.hypers)
+
+    @serial_blas
+    def at(self, h: ArrayLike) -> Self:
+        """Fix the model's Hypers.
+
+        Parameters
+        ----------
+        h : float or array_like
+            A value for each Hyper, within its range and in the order of `names`.
+
+        Returns
+        -------
+        model
+            A model of the same kind and the same data, with no Hyper.
+        """
+        if not self.hypers:
+            raise ValueError(f"{self} has no hyperparameter. Put fl.Hyper(low, high) in place of a number.")
+        return self.given(WithHypers(self).values_by_hyper(h))
+
+    def logp(self, v: ArrayLike) -> float:
+        """Evaluate the log-likelihood plus the log prior, with their constants.
+
+        Parameters
+        ----------
+        v : array_like of shape (dim,)
+            A point on the unconstrained scale, where a bounded coordinate is replaced by its log or logit.
+
+        Returns
+        -------
+        float
+            The log density, with the Jacobian of any bounds. It is minus infinity where the density is zero.
+        """
+        value = self._evaluate(v, 0)
+        return value + joint_posterior(self).log_constant if math.isfinite(value) else -np.inf
+
+    def grad(self, v: ArrayLike) -> Array:
+        """Evaluate the gradient of `logp`.
+
+        Parameters
+        ----------
+        v : array_like of shape (dim,)
+            A point on the unconstrained scale.
+
+        Returns
+        -------
+        ndarray of shape (dim,)
+            By central differences if the model has no gradient of its own.
+        """
+        return self.coordinates.shear.of_derivative(self._evaluate(v, 1))
+
+    def hessian(self, v: ArrayLike) -> Array:
+        """Evaluate the matrix of second derivatives of `logp`.
+
+        Parameters
+        ----------
+        v : array_like of shape (dim,)
+            A point on the unconstrained scale.
+
+        Returns
+        -------
+        ndarray of shape (dim, dim)
+            It is negative definite at a mode.
+        """
+        return self.coordinates.shear.of_derivative(self._evaluate(v, 2))
+
+    def notes(self) -> list[str]:
+        return [f"Prior: {self.prior}"]
+
+    @serial_blas
+    def _evaluate(self, v: ArrayLike, order: int) -> Any:
+        """The target's derivative of this order, on the internal scale."""
+        point = self.coordinates.shear.undo(checks.finite_array("v", v, (self.dim,)))
+        return smooth_target(joint_posterior(self))(point, order)[order]
+
+
+def require_model(model: Any) -> None:
+    checks.instance("model", model, UserModel, "fl.LogDensity(...), fl.GLM(...) or fl.Custom(...)")
+    require_unchanged(model)

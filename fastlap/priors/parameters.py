@@ -1,0 +1,76 @@
+"""Checks and descriptions of the parameters of priors, any of which may be a Hyper."""
+
+import math
+import reprlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlap._util import checks
+from fastlap._util.types import Array
+from fastlap.priors.base import Hyper, Values
+
+
+def positive(name: str, value: Any) -> float | Hyper:
+    if not isinstance(value, Hyper):
+        return checks.between(name, value, 0)
+    if not value.logged:
+        raise ValueError(f"{name} is positive, so {name}={value} needs a low end above zero, such as 1e-3.")
+    return value
+
+
+def named(**parameters: Any) -> dict[Hyper, str]:
+    return {value: name for name, value in parameters.items() if isinstance(value, Hyper)}
+
+
+def known(value: float | Hyper, values: Values | None = None) -> float:
+    """A parameter as a number. A Hyper without a value counts as one."""
+    return (values or {}).get(value, 1.0) if isinstance(value, Hyper) else value
+
+
+def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
+    if isinstance(value, int | float) and math.isfinite(value):
+        return np.array(value, np.float64)
+    array = checks.finite_array(name, value).copy()
+    if array.ndim > max_rank or len(set(array.shape)) > 1 or array.size == 0:
+        forms = "a number or a vector" if max_rank == 1 else "a number, a vector or a square matrix"
+        raise ValueError(f"{name} must be {forms}, not an array of shape {array.shape}.")
+    return array
+
+
+def scale_parameter(value: ArrayLike) -> Array:
+    scale = parameter("scale", value, max_rank=1)
+    if np.count_nonzero(tiny := scale < 1e-150):
+        checks.refuse_entries("scale", scale, scale <= 0, "not positive", "Give standard deviations.")
+        checks.refuse_entries("scale", scale, tiny, "too small to square", "Rescale the coefficients.")
+    return scale
+
+
+def require_size(names: list[str], **parameters: Array | None) -> None:
+    for name, value in parameters.items():
+        if value is not None and value.ndim and len(value) != len(names):
+            shown = names if len(names) <= 50 else reprlib.repr(names)
+            raise ValueError(
+                f"The prior's {name} has shape {value.shape}, but the model has {len(names)} coefficients: {shown}. "
+                "Give one entry for each, or a single number."
+            )
+
+
+def describe(**parameters: Array | None) -> str:
+    """Keyword arguments, with long arrays cut short."""
+    shown = {
+        name: np.array2string(value, 10**6, separator=", ", threshold=12, formatter={"all": "{:.4g}".format})
+        if value.ndim < 2
+        else f"<matrix of shape {value.shape}>"
+        for name, value in parameters.items()
+        if value is not None
+    }
+    return ", ".join(f"{name}={text}" for name, text in shown.items())
+
+
+def log_interval_mass(cdf: Callable[[Array], Array], lows: Array, highs: Array) -> float:
+    """For independent variables with this symmetric law. Intervals are mirrored to the left, where cdf is precise."""
+    with np.errstate(divide="ignore"):
+        return float(np.log(np.where(lows > 0, cdf(-lows) - cdf(-highs), cdf(highs) - cdf(lows))).sum())

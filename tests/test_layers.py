@@ -1,0 +1,125 @@
+"""Imports point down the tables in docs/architecture.md, and no module imports itself through others."""
+
+import ast
+import graphlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fastlap
+
+PACKAGE = Path(fastlap.__file__).parent
+# From the top down. A part may import those on the lines below its own, and none beside it.
+LAYERS = {
+    "": [
+        ["__init__", "sklearn"],
+        ["loading"],
+        ["densities", "regression", "custom", "theory"],
+        ["engine"],
+        ["families", "kernels"],
+        ["priors"],
+        ["bases"],
+        ["errors"],
+        ["_util"],
+        ["_core"],
+    ],
+    "engine.": [
+        ["fit", "sample", "accuracy"],
+        ["hyperparameters"],
+        ["importance", "mcmc"],
+        ["laplace"],
+        ["verification"],
+        ["results"],
+        ["cumulants"],
+        ["model", "promise", "progress"],
+    ],
+}
+# Each optional or slow dependency has its own place.
+OWNERS = {
+    "sklearn": ("sklearn",),
+    "numba": ("kernels.numba_extension", "_util.portable", "custom."),
+    "arviz": ("engine.results.export",),
+    "matplotlib": ("engine.", "densities.results.", "regression.results."),
+}
+
+
+def name_of(path, package=PACKAGE):
+    return ".".join(path.relative_to(package).with_suffix("").parts)
+
+
+MODULES = {name_of(path): path for path in PACKAGE.rglob("*.py")}
+
+
+def imports():
+    """Each module with the dotted name of all that it imports, inside functions and for type checking too."""
+    for module, path in MODULES.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((module, prefix + alias.name) for alias in node.names)
+
+
+def own_imports():
+    return [(module, name.removeprefix("fastlap.")) for module, name in imports() if name.startswith("fastlap.")]
+
+
+def upward_imports(pairs, folder, layers):
+    depths = {part: depth for depth, parts in enumerate(layers) for part in parts}
+    found = []
+    for module, name in pairs:
+        if module.startswith(folder) and name.startswith(folder):
+            importer, imported = (one.removeprefix(folder).split(".")[0] for one in (module, name))
+            if importer != imported and depths[imported] <= depths[importer]:
+                found.append((module, name))
+    return found
+
+
+@pytest.mark.parametrize("folder", LAYERS)
+def test_imports_point_down(folder):
+    pairs = own_imports()
+    assert len(pairs) > 500
+    assert upward_imports(pairs, folder, LAYERS[folder]) == []
+
+
+def test_an_import_upwards_or_sideways_would_be_noticed():
+    wrong = [("engine.fit", "regression.model.glm.GLM"), ("densities.api", "custom.model")]
+    assert upward_imports([*wrong, ("custom.model", "engine.model")], "", LAYERS[""]) == wrong
+
+
+def test_there_are_no_import_cycles():
+    graph = {module: set() for module in MODULES}
+    for module, name in own_imports():
+        parent = name.rpartition(".")[0]
+        candidates = [name, f"{name}.__init__", parent, f"{parent}.__init__"]
+        graph[module].update([one for one in candidates if one in MODULES][:1])
+    assert "engine.model.contract" in graph["engine.fit"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+@pytest.mark.checkout
+def test_imports_point_down_in_the_core():
+    package, pairs = Path(__file__).parents[1] / "fastlap", []
+    for path in package.glob("_core/*/*.p[xy][dx]"):
+        names = re.findall(r"^\s*(?:from|c?import) fastlap\.([\w.]+)", path.read_text(), re.MULTILINE)
+        pairs += [(name_of(path, package), name) for name in names]
+    assert ("_core.mcmc.chain", "_core.targets.target") in pairs
+    assert all(name.startswith("_core.") for _, name in pairs)
+    layers = [["density", "regression", "mcmc"], ["optimise", "rows"], ["targets"], ["util"], ["simd"]]
+    assert upward_imports(pairs, "_core.", layers) == []
+
+
+def test_optional_dependencies_keep_to_their_places():
+    misplaced = [pair for pair in imports() if not pair[0].startswith(OWNERS.get(pair[1].split(".")[0], ""))]
+    assert misplaced == []
+
+
+@pytest.mark.parametrize("module", ["fastlap", "fastlap.sklearn"])
+def test_an_import_loads_nothing_slow_that_it_does_not_need(module):
+    heavy = ["numba", "matplotlib", "arviz", "dask"]
+    if module == "fastlap":
+        heavy += ["pandas", "scipy.stats", "sklearn"]
+    code = f"import sys, {module}; print([name for name in {heavy} if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "[]"
