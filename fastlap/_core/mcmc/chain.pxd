@@ -35,7 +35,7 @@ cdef class Chain:
     cdef volatile bint stopped
 
     cdef public Jumps jumps  # between modes, one after each move; or None
-    cdef public Py_ssize_t redrawn  # how many of the last coordinates redraw() moves after each iteration
+    cdef public Py_ssize_t independent_coordinates  # how many of the last coordinates redraw() moves after each iteration
     cdef public double step_size, target_acceptance
     cdef public double acceptance_sum
     cdef public long long transitions, evaluations, divergences, undefined

@@ -4,7 +4,7 @@ from fastlap._core.mcmc.jumps import Jumps
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 
-STATISTICS: int
+TRACE_COLUMNS: int
 
 class Chain:
     order: int
@@ -15,7 +15,7 @@ class Chain:
     divergences: int
     undefined: int
     target_acceptance: float
-    redrawn: int
+    independent_coordinates: int
     jumps: Jumps | None
     def __init__(self, target: Target, centre: Array, factor: Array, bit_generator: np.random.BitGenerator) -> None: ...
     def move_to(self, z: Array) -> float: ...

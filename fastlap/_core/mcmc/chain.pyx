@@ -20,7 +20,7 @@ cdef Py_ssize_t NOISE = 256
 # Four times the usual value, since whitening puts the first step size near the right one.
 cdef double SHRINKAGE = 0.2
 cdef double REDRAWN_SD = 1.3
-STATISTICS = 4  # in a row of a trace
+TRACE_COLUMNS = 4  # in a row of a trace
 
 
 cdef class Chain:
@@ -125,7 +125,7 @@ cdef class Chain:
         cdef double log_ratio = 0
         self.draw_momentum()
         memcpy(self.proposal.z, self.current.z, self.dim * sizeof(double))
-        for i in range(max(self.dim - self.redrawn, 0), self.dim):
+        for i in range(max(self.dim - self.independent_coordinates, 0), self.dim):
             self.proposal.z[i] = REDRAWN_SD * self.momentum[i]
             log_ratio += (self.momentum[i] ** 2 - (self.current.z[i] / REDRAWN_SD) ** 2) / 2
         self.consider(log_ratio)
@@ -148,8 +148,8 @@ cdef class Chain:
         if draws.shape[1] != self.dim:
             raise ValueError(f"draws must have {self.dim} columns, not {draws.shape[1]}.")
         cdef bint traced = trace is not None
-        if traced and (trace.shape[0], trace.shape[1]) != (draws.shape[0], STATISTICS):
-            raise ValueError(f"trace must have the shape ({draws.shape[0]}, {STATISTICS}).")
+        if traced and (trace.shape[0], trace.shape[1]) != (draws.shape[0], TRACE_COLUMNS):
+            raise ValueError(f"trace must have the shape ({draws.shape[0]}, {TRACE_COLUMNS}).")
         cdef long long evaluations = self.evaluations, divergences = self.divergences
         cdef double* row
         with nogil:
@@ -157,7 +157,7 @@ cdef class Chain:
                 acceptance = self.move()
                 if self.jumps is not None and not self.stopped:
                     self.jump()
-                if self.redrawn and not self.stopped:
+                if self.independent_coordinates and not self.stopped:
                     self.redraw()
                 self.acceptance_sum += acceptance
                 self.transitions += 1

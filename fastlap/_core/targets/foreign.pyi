@@ -19,7 +19,7 @@ class Compiled(Callback):
         slots: Indices,
     ) -> None: ...
 
-class Summed(Callback):
+class Remote(Callback):
     def __init__(
         self, dim: int, order: int, evaluate: Callable[[Array, int], Any], values: Callable[[Array], Array]
     ) -> None: ...

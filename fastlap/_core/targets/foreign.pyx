@@ -85,7 +85,7 @@ cdef class Compiled(Callback):
         return self.compiled[order](work, self.size, out, table) or Callback.call(self, order, v, out, work)
 
 
-cdef class Summed(Callback):
+cdef class Remote(Callback):
     """A target that is computed elsewhere: evaluate(v, order) and values(points) answer as a target's own do."""
 
     def __init__(self, Py_ssize_t dim, int order, evaluate, values):

@@ -37,8 +37,8 @@ cdef class Extended(Target):
     cdef int raise_failure(self) except -1:
         return self.inner.raise_failure()
 
-    def values(self, points):
-        own = np.array(points[:, :self.inner.dim], order="C")
+    def values(self, rows):
+        own = np.array(rows[:, :self.inner.dim], order="C")
         if self.logged:
             own[:, self.inner.dim - 1] = np.log(own[:, self.inner.dim - 1])
         return self.inner.values(own)
@@ -81,7 +81,7 @@ cdef class LastDifferenced(Target):
         return self.inner.raise_failure()
 
 
-cdef class Term(Prior):
+cdef class EmbeddedPrior(Prior):
     """A prior on the coordinates from `first` on. It offers no Hessian.
 
     With a `power`, it is a Gaussian of this `rank` whose precision is multiplied by that power of coordinate `index`.

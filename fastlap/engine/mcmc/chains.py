@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastlap._core.mcmc.chain import STATISTICS, Chain
+from fastlap._core.mcmc.chain import TRACE_COLUMNS, Chain
 from fastlap._core.mcmc.jumps import Jumps
 from fastlap._core.mcmc.nuts import NoUTurn
 from fastlap._core.mcmc.samplers import Langevin, RandomWalk, SplitHamiltonian
@@ -86,7 +86,7 @@ class Chains:
             target = QuickGradient(target, self.model.traits.relative_error, conditional_sds(factor))
         self._chains = [SAMPLERS[method].chain(target, centre, factor, rng.bit_generator) for rng in self._streams]
         for i, chain in enumerate(self._chains):
-            chain.redrawn = self.model.traits.independent_coordinates
+            chain.independent_coordinates = self.model.traits.independent_coordinates
             if len(self._modes) > 1:
                 centres = np.linalg.solve(factor, np.transpose([mode.centre - centre for mode in self._modes])).T
                 chain.jumps = Jumps(centres, np.linalg.solve(factor, [mode.factor for mode in self._modes]))
@@ -104,7 +104,7 @@ class Chains:
 
         It returns the same shape of what Chain.run notes of each draw.
         """
-        trace = np.empty((*out.shape[:2], STATISTICS))
+        trace = np.empty((*out.shape[:2], TRACE_COLUMNS))
         pending = {self._pool.submit(chain.run, out[i], thin, adapt, trace[i]) for i, chain in enumerate(self._chains)}
         while pending:
             finished, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from operator import methodcaller
 
-from fastlap._core.targets.hyper import Term
+from fastlap._core.targets.hyper import EmbeddedPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._core.targets.target import Prior as CompiledPrior
 from fastlap.priors.base import Form, Hyper
@@ -25,5 +25,5 @@ def plus_prior(
     scaled_parts, fixed_part = form.split_by_hyper()
     for hyper, power, rank, part in scaled_parts:
         index = dim - len(hypers) + hypers.index(hyper)
-        joint = Penalised(joint, Term(compile_scaled(part), dim, 0, index, power, rank))
-    return Penalised(joint, Term(compile_fixed(fixed_part), dim))
+        joint = Penalised(joint, EmbeddedPrior(compile_scaled(part), dim, 0, index, power, rank))
+    return Penalised(joint, EmbeddedPrior(compile_fixed(fixed_part), dim))

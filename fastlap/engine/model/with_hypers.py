@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap._core.targets.hyper import Term
+from fastlap._core.targets.hyper import EmbeddedPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util import checks
 from fastlap._util.types import Array
@@ -61,7 +61,7 @@ class WithHypers(Model):
 
     def plus_hyperpriors(self, log_joint: Target) -> Target:
         for index, hyper in enumerate(self.hypers, start=self.conditional.coordinates.dim):
-            log_joint = Penalised(log_joint, Term(hyper.compile(), self.coordinates.dim, index))
+            log_joint = Penalised(log_joint, EmbeddedPrior(hyper.compile(), self.coordinates.dim, index))
         return log_joint
 
     def start(self, threads: int = 1) -> Array:

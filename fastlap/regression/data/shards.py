@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlap._core.targets.foreign import Summed
+from fastlap._core.targets.foreign import Remote
 from fastlap._core.targets.target import Target
 from fastlap._util.columns import require_total
 from fastlap._util.sources import OnDask, T, added
@@ -68,7 +68,7 @@ class Shards:
             return self.summed(lambda rows: own(rows).values(points))
 
         order = 1 if log_dispersion is None and isinstance(family, Robit) else 2  # as Regression's
-        return Summed(self._p + (log_dispersion is None), order, evaluate, values)
+        return Remote(self._p + (log_dispersion is None), order, evaluate, values)
 
     def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
         return self._informed(lambda rows: rows.information(family, log_dispersion, point, 1))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.regression.likelihood import RegressionPrior
-from fastlap._core.targets.hyper import Extended, Term
+from fastlap._core.targets.hyper import EmbeddedPrior, Extended
 from fastlap._core.targets.priors import GammaPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._core.targets.target import Prior as CompiledPrior
@@ -223,7 +223,9 @@ class GLM(
         else:
             joint = Extended(self._likelihood(threads), self.dim)
         if self._dispersion_mean:  # times the Hyper's log-uniform prior, this is exponential
-            joint = Penalised(joint, Term(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.layout.p))
+            joint = Penalised(
+                joint, EmbeddedPrior(GammaPrior(2, 1 / self._dispersion_mean, 1), self.dim, self.layout.p)
+            )
         return plus_prior(joint, list(self.hypers), self._joint_form, self.log_prior, self._coefficient_prior)
 
     @property
