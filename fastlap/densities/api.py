@@ -10,7 +10,8 @@ from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.weights import WeightKind
 from fastlap.bases import Basis
 from fastlap.densities.data.column import checked_options
-from fastlap.densities.data.observations import Table, own_name, read_sample
+from fastlap.densities.data.observations import Table
+from fastlap.densities.data.reading import own_name, read_sample
 from fastlap.densities.estimate import fit_column, fit_columns
 from fastlap.densities.results.fit import DensityFit
 from fastlap.priors import Prior

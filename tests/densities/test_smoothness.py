@@ -6,17 +6,17 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import fastlap as fl
-from fastlap._core.density.evidence import SplineEvidence
+from fastlap._core.density.spline_evidence import SplineEvidence
 from fastlap.bases.axes import Axis, PeriodicAxis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.bases.waves import Waves
-from fastlap.densities.data.observations import read_sample
 from fastlap.densities.data.placement import Rounding
+from fastlap.densities.data.reading import read_sample
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.selection.blend import CAUTION, Blend
-from fastlap.densities.selection.differences import measures_of
-from fastlap.densities.selection.penalties import SplineFamily, Steady
-from fastlap.densities.selection.spectrum import Spectrum
+from fastlap.densities.selection.smoothness.averaging import CAUTION, Blend
+from fastlap.densities.selection.smoothness.matern import Spectrum
+from fastlap.densities.selection.smoothness.penalties import SplineFamily, Steady
+from fastlap.densities.selection.smoothness.roughness import measures_of
 from support import reference
 
 BREAKS = np.array([0, 1, 2, 3, 3.5, 4, 4.5, 5, 6, 7, 8]) / 8

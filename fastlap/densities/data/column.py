@@ -13,7 +13,7 @@ from fastlap.densities.data.grids import noisy_grid
 from fastlap.densities.data.observations import Observations
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.ties import Ties
-from fastlap.densities.selection.support import candidate_axes, periodic_axes
+from fastlap.densities.selection.maps import candidate_axes, periodic_axes
 
 LARGEST = 1e290  # so that the maps and grids of x have room to spare
 ARCS = 16  # to a period, for judging where it is emptiest

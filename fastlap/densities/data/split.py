@@ -23,7 +23,7 @@ from fastlap.densities.data.discreteness import (
 from fastlap.densities.data.observations import Observations
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.results.atoms import Atoms, on_turn
-from fastlap.densities.selection.support import CLOSE
+from fastlap.densities.selection.maps import CLOSE
 from fastlap.priors import Prior
 
 MOST_VALUES = 4000  # of a discrete fit, whose 2000 draws then take 64 MB

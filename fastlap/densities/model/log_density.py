@@ -19,8 +19,9 @@ from fastlap._util.types import Array
 from fastlap._util.weights import WeightKind
 from fastlap.bases import Basis
 from fastlap.bases.base import MAX_TABLE_ENTRIES
-from fastlap.densities.data.observations import Sample, read_sample
+from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Rounding
+from fastlap.densities.data.reading import read_sample
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.pairs import Pairs, probed_curves
 from fastlap.densities.model.refinement import cover, settle

@@ -10,9 +10,9 @@ from fastlap.bases.rules import ProductRule
 from fastlap.densities.data.column import Column
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.selection.adapt import Search, fit_given
-from fastlap.densities.selection.blend import Blend
-from fastlap.densities.selection.smoothness import total_evidence
+from fastlap.densities.selection.smoothness.averaging import Blend
+from fastlap.densities.selection.smoothness.evidence import total_evidence
+from fastlap.densities.selection.splines.search import Search, fit_given
 from fastlap.priors import Prior, Sobolev, Truncation
 
 SIZE_FOR_PRIOR = 32

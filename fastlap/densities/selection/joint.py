@@ -13,13 +13,13 @@ from fastlap.densities.data.observations import Table
 from fastlap.densities.data.placement import Rounding
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.selection.adapt import fit_given
-from fastlap.densities.selection.blend import Blend
 from fastlap.densities.selection.choose import basis_for
-from fastlap.densities.selection.mixing import candidate_spaces
-from fastlap.densities.selection.reduction import reduced, tamed
-from fastlap.densities.selection.smoothness import total_evidence
-from fastlap.densities.selection.tensor_search import TensorSearch, best_axis
+from fastlap.densities.selection.smoothness.averaging import Blend
+from fastlap.densities.selection.smoothness.evidence import total_evidence
+from fastlap.densities.selection.splines.search import fit_given
+from fastlap.densities.selection.tensors.principal_axes import candidate_spaces
+from fastlap.densities.selection.tensors.reduction import reduced, tamed
+from fastlap.densities.selection.tensors.search import TensorSearch, best_axis
 from fastlap.priors import Prior
 
 SIZE_FOR_PRIOR = {2: 10, 3: 5}  # functions per axis, by the number of columns

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from fastlap._core.density.evidence import Weighting
-from fastlap._core.density.smoothing import PenaltyTerms
+from fastlap._core.density.banded_newton import PenaltyTerms
+from fastlap._core.density.spline_evidence import Weighting
 from fastlap._util.types import Array, Indices
 from fastlap.bases import Dictionary
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._core.optimise.ascent import Callbacks
+from fastlap._core.density.ascent import Callbacks
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util.linalg import inverse
 from fastlap._util.types import Array
 from fastlap.bases.rules import MAX_NODES
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.selection.smoothness import Fit, PriorFamily, Setting, find_mode
+from fastlap.densities.selection.smoothness.evidence import Fit, PriorFamily, Setting, find_mode
 from fastlap.priors.gaussian import GaussianForm
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from fastlap._util.types import Array
 from fastlap.bases import Basis, Tensor
 from fastlap.bases.rules import grid
-from fastlap.densities.selection.dense import DenseFamily, Member
-from fastlap.densities.selection.differences import TREND_SCALE
+from fastlap.densities.selection.smoothness.dense_family import DenseFamily, Member
+from fastlap.densities.selection.smoothness.roughness import TREND_SCALE
 from fastlap.priors.gaussian import GaussianForm
 
 REFERENCE = 5.0  # the frequency, in half waves across an axis, at which the level is given

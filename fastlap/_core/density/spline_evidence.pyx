@@ -2,10 +2,10 @@
 
 from libc.math cimport INFINITY, M_PI, exp, fabs, log, log1p, sqrt, tanh
 
-from fastlap._core.optimise.ascent cimport Surface
+from fastlap._core.density.ascent cimport Surface
 from fastlap._core.util.lapack cimport cholesky, cholesky_solve
 from fastlap._core.simd.simd cimport aligned_empty, padded, simd
-from fastlap._core.density.smoothing cimport PenaltyTerms, Smoother
+from fastlap._core.density.banded_newton cimport PenaltyTerms, Smoother
 
 import numpy as np
 

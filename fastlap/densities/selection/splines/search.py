@@ -18,11 +18,11 @@ from fastlap.densities.data.placement import place
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.ties import Ties
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.selection.differences import Differences, SplineDifferences, measures_of
-from fastlap.densities.selection.knots import FINEST, Mesh
-from fastlap.densities.selection.penalties import SplineFamily, steady
-from fastlap.densities.selection.smoothness import Setting, total_evidence
-from fastlap.densities.selection.spacing import TYPICAL_SIZE
+from fastlap.densities.selection.smoothness.evidence import Setting, total_evidence
+from fastlap.densities.selection.smoothness.penalties import SplineFamily, steady
+from fastlap.densities.selection.smoothness.roughness import Differences, SplineDifferences, measures_of
+from fastlap.densities.selection.splines.knot_spacing import TYPICAL_SIZE
+from fastlap.densities.selection.splines.knots import FINEST, Mesh
 
 ORDERS = (1, 2, 3)
 MAX_INTERVALS, MAX_ROUNDS = 320, 10

@@ -10,7 +10,7 @@ from fastlap.bases.axes import Axis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.ties import Ties
-from fastlap.densities.selection.spacing import least_everywhere, least_spacings
+from fastlap.densities.selection.splines.knot_spacing import least_everywhere, least_spacings
 
 FINEST = 2**14  # knots are multiples of one over this
 # No interval starts with more than this, as its share of the data plus its share of the axis.

@@ -11,8 +11,8 @@ from fastlap.bases.warps import Asinh, Linear, Logarithm, Warp
 from fastlap.densities.data.column import Column
 from fastlap.densities.data.observations import Table
 from fastlap.densities.data.sketch import Sketch
-from fastlap.densities.selection.support import candidate_axes
-from fastlap.densities.selection.tensor_search import best_axis
+from fastlap.densities.selection.maps import candidate_axes
+from fastlap.densities.selection.tensors.search import best_axis
 
 CORRELATED = 0.3  # above this, principal axes are tried
 THIN = 0.04  # and the columns as they are are not, if the correlations have an eigenvalue below this

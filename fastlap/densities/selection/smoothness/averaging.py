@@ -10,7 +10,7 @@ from fastlap._util.linalg import LOG_2PI, inverse
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.selection.smoothness import Setting, total_evidence
+from fastlap.densities.selection.smoothness.evidence import Setting, total_evidence
 from fastlap.errors import InferenceError
 from fastlap.priors.gaussian import Averaged, GaussianForm
 

@@ -7,8 +7,8 @@ import numpy as np
 from fastlap._util.linalg import inverse
 from fastlap.bases.combined import Combined
 from fastlap.bases.rules import grid
-from fastlap.densities.selection.blend import Blend
-from fastlap.densities.selection.smoothness import Setting
+from fastlap.densities.selection.smoothness.averaging import Blend
+from fastlap.densities.selection.smoothness.evidence import Setting
 
 LEAST_INFORMATION = 0.03  # as a share of the prior's precision, for a combination to be kept
 MAX_COMBINATIONS = 240

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from fastlap._core.density.evidence import SplineEvidence
-from fastlap._core.density.smoothing import PenaltyTerms
+from fastlap._core.density.banded_newton import PenaltyTerms
+from fastlap._core.density.spline_evidence import SplineEvidence
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.selection.dense import DenseFamily, Member
-from fastlap.densities.selection.differences import Differences, SplineDifferences
-from fastlap.densities.selection.smoothness import Fit, PriorFamily, Setting, find_mode
+from fastlap.densities.selection.smoothness.dense_family import DenseFamily, Member
+from fastlap.densities.selection.smoothness.evidence import Fit, PriorFamily, Setting, find_mode
+from fastlap.densities.selection.smoothness.roughness import Differences, SplineDifferences
 
 
 class Steady(DenseFamily):

@@ -10,8 +10,8 @@ from fastlap.bases.waves import Waves
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Rounding, place
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.selection.smoothness import Setting, total_evidence
-from fastlap.densities.selection.spectrum import Spectrum
+from fastlap.densities.selection.smoothness.evidence import Setting, total_evidence
+from fastlap.densities.selection.smoothness.matern import Spectrum
 
 # By the number of columns: functions per axis, and the nodes that a fit may need before it counts as too sharp.
 FIRST_SIZE, MAX_SIZE = {1: 16, 2: 10, 3: 6}, {1: 16, 2: 48, 3: 15}

@@ -1,0 +1,1 @@
+"""The default model of two or three columns: products of waves, along the best axes."""
