@@ -10,7 +10,7 @@ import fastlap as fl
 import fastlap.sklearn
 from fastlap.densities.results.density import Marginal
 from fastlap.densities.results.estimates import Estimate
-from fastlap.densities.results.modes import Modes
+from fastlap.densities.results.smooth.peaks import Modes
 from fastlap.engine.hyperparameters.result import Sensitivity
 from fastlap.engine.model.user_model import UserModel
 

@@ -11,9 +11,9 @@ from fastlap.densities.data.observations import Observations, Sample, Table
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.split import Split, split
 from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.results.discrete import DiscreteFit
+from fastlap.densities.results.atomic.discrete import DiscreteFit
+from fastlap.densities.results.atomic.mixed import MixedFit
 from fastlap.densities.results.fit import DensityFit
-from fastlap.densities.results.mixed import MixedFit
 from fastlap.densities.selection.choose import choose_model, misfit
 from fastlap.densities.selection.joint import choose_joint_model
 from fastlap.engine.fit import fit

@@ -22,7 +22,7 @@ from fastlap.densities.data.discreteness import (
 )
 from fastlap.densities.data.observations import Observations
 from fastlap.densities.data.sketch import Sketch
-from fastlap.densities.results.atoms import Atoms, on_turn
+from fastlap.densities.results.atomic.atoms import Atoms, wrap_into_period
 from fastlap.densities.selection.maps import CLOSE
 from fastlap.priors import Prior
 
@@ -47,7 +47,7 @@ def split(observations: Observations, options: Options, basis: Basis | None, pri
     if options.period:
         options = options._replace(bounds=axis.bounds)
         if observations.low < axis.low or observations.high >= axis.high:
-            observations = observations.mapped(functools.partial(on_turn, axis), observations.name)
+            observations = observations.mapped(functools.partial(wrap_into_period, axis), observations.name)
     sketch, given_model = Sketch.of(observations), basis is not None or prior is not None
     if options.resolution == "discrete":
         _require_listable(observations.name, sketch, given_model)

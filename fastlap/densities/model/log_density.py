@@ -23,8 +23,8 @@ from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Rounding
 from fastlap.densities.data.reading import read_sample
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.model.pairs import Pairs, probed_curves
-from fastlap.densities.model.refinement import cover, settle
+from fastlap.densities.model.mirrored import MirroredLogDensity, probed_curves
+from fastlap.densities.model.refinement import mode_with_refinement, refined_at
 from fastlap.densities.model.sandwich import with_sandwich_covariance
 from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants
 from fastlap.engine.importance.mirrored import HasMirroredTarget
@@ -114,7 +114,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
                 f"weight_kind='sampling' needs a normal or flat prior without a Hyper, not {self.prior}. "
                 "Give such a prior, or let fl.density choose the smoothness."
             )
-        likelihood, optimum = settle(self.likelihood, self._form.compile(), self.start())
+        likelihood, optimum = mode_with_refinement(self.likelihood, self._form.compile(), self.start())
         if optimum.outcome != Outcome.CONVERGED:
             raise InferenceError(f"The weighted data have no posterior mode under {self.prior}. Use a stronger prior.")
         likelihood, form, slopes = with_sandwich_covariance(likelihood, self._form, optimum.point, sample)
@@ -144,7 +144,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
     @serial_blas
     def _settled(self) -> tuple[Likelihood, Array]:
         origin = np.zeros(self.basis.size)
-        likelihood, optimum = settle(
+        likelihood, optimum = mode_with_refinement(
             self._unchecked, self._form.compile(), origin if self._guess is None else self._guess
         )
         return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
@@ -204,7 +204,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         return point - self._unchecked.basis_sums @ point / self.n * level
 
     def refined(self, points: Array) -> Self:
-        likelihood = cover(self.likelihood, self.coefficients(points))
+        likelihood = refined_at(self.likelihood, self.coefficients(points))
         if likelihood is self.likelihood:
             return self
         model = copy.copy(self)
@@ -220,9 +220,9 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         points = self.coefficients(points)
         yield probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
 
-    def mirrored_target(self, threads: int) -> Pairs | None:
+    def mirrored_target(self, threads: int) -> MirroredLogDensity | None:
         if isinstance(self._form, GaussianForm) and self.traits.log_concave:
-            return Pairs(self.likelihood, self._form, threads)
+            return MirroredLogDensity(self.likelihood, self._form, threads)
         return None
 
     def __repr__(self) -> str:

@@ -24,7 +24,7 @@ MAX_ROUNDS = 40
 MAX_ROUNDS_WITHOUT_MODE = 6
 
 
-def settle(
+def mode_with_refinement(
     likelihood: Likelihood, prior: Prior, start: Array, aim: float = AIM, most_nodes: float = math.inf
 ) -> tuple[Likelihood, Optimum]:
     """Find the mode, refining the rule until a finer one would not move it. The search may still have failed."""
@@ -47,7 +47,7 @@ def settle(
     return likelihood, optimum
 
 
-def cover(likelihood: Likelihood, points: Array) -> Likelihood:
+def refined_at(likelihood: Likelihood, points: Array) -> Likelihood:
     """This likelihood if it is accurate at all these points, or else one that is."""
     for _ in range(MAX_ROUNDS):
         on_grid = isinstance(likelihood.rule, ProductRule)  # where an error that all the draws share is let pass

@@ -12,7 +12,7 @@ LOG_CONCAVE_RADIAL, MOST_TILTED, TILTED_AXES = 0.02, 0.3, 16
 TILT, SHARE_PER_SKEWNESS = 2.4, 0.3  # in sds, plus the skewness, a little past the quantile that is promised
 
 
-class Tilted(Component):
+class TiltedProposal(Component):
     """For a log density, whose only long tails are those of a few skewed coefficients, where the data run out.
 
     It is centred on the next-order mean, and its axial draws are normal about a point in each of those tails. Their

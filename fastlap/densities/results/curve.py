@@ -13,8 +13,8 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, Rule
-from fastlap.densities.results.distribution import Distribution
-from fastlap.densities.results.rejection import rejection_sample
+from fastlap.densities.results.smooth.cdf import Distribution
+from fastlap.densities.results.smooth.rejection import rejection_sample
 
 BLOCK = 2**13  # arguments of cdf or ppf at a time, as each needs a polynomial of its own
 POINTS = 2**17  # arguments of pdf or band at a time, between which Ctrl-C is heard

@@ -15,11 +15,12 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, Rule
-from fastlap.densities.results import estimates, marginals, modes, views
-from fastlap.densities.results.bands import Bands
+from fastlap.densities.results import estimates
 from fastlap.densities.results.curve import Curve
-from fastlap.densities.results.ensemble import Ensemble
 from fastlap.densities.results.estimates import Estimate
+from fastlap.densities.results.smooth import marginals, peaks, views
+from fastlap.densities.results.smooth.bands import Bands
+from fastlap.densities.results.smooth.integrals import Ensemble
 from fastlap.engine.results import plots
 
 if TYPE_CHECKING:
@@ -124,9 +125,9 @@ class Density(Curve, ABC):
         return Estimate.of(self._ensemble.entropies(), _level(level))
 
     @serial_blas
-    def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> modes.Modes:
+    def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> peaks.Modes:
         """A peak counts if it holds a probability of `prominence` above the pass that joins it to another such peak."""
-        return modes.modes(self._ensemble, checks.between("prominence", prominence, 0, 0.5), _level(level))
+        return peaks.modes(self._ensemble, checks.between("prominence", prominence, 0, 0.5), _level(level))
 
     @serial_blas
     def expectation(self, function: Callable[[Array], ArrayLike], level: float = 0.95) -> Estimate:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlap._util.types import Array, Indices
 from fastlap.bases.axes import Space
-from fastlap.densities.results.ensemble import Ensemble
+from fastlap.densities.results.smooth.integrals import Ensemble
 
 Expectations: TypeAlias = Callable[[Array], Array]  # of columns of values at some nodes: a row for each density
 

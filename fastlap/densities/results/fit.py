@@ -15,10 +15,10 @@ from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightSums, copies_of, split_into_copies
 from fastlap.densities.data.observations import Sample, Weighting
 from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.results.bands import Bands
 from fastlap.densities.results.density import Density
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.kde import KernelStandIn
+from fastlap.densities.results.smooth.bands import Bands
 from fastlap.engine.results import export
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.laplace import Laplace

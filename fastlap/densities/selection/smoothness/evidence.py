@@ -19,7 +19,7 @@ from fastlap._core.targets.target import Penalised
 from fastlap._util.types import Array
 from fastlap.bases.rules import MAX_NODES
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.model.refinement import settle
+from fastlap.densities.model.refinement import mode_with_refinement
 from fastlap.errors import InferenceError
 from fastlap.priors.gaussian import GaussianForm
 
@@ -100,7 +100,7 @@ def find_mode(
     optimum = None if most_nodes else maximise(Penalised(likelihood.target, prior), start, 1e-4)
     if optimum is None or optimum.outcome != Outcome.CONVERGED:
         try:
-            likelihood, optimum = settle(likelihood, prior, start, 1e-2, most_nodes or MAX_NODES)
+            likelihood, optimum = mode_with_refinement(likelihood, prior, start, 1e-2, most_nodes or MAX_NODES)
         except InferenceError:
             return likelihood, None
     return likelihood, optimum if optimum.outcome == Outcome.CONVERGED else None

@@ -7,8 +7,8 @@ from fastlap.bases import Basis
 from fastlap.bases.rules import ProductRule, grid
 from fastlap.bases.spaces import ProductSpace
 from fastlap.densities.results.curve import Curve
-from fastlap.densities.results.marginals import log_marginal
-from fastlap.densities.results.rejection import rejection_sample
+from fastlap.densities.results.smooth.marginals import log_marginal
+from fastlap.densities.results.smooth.rejection import rejection_sample
 
 SHOWN = np.array([0.0001, 0.02, 0.98, 0.9999])
 REGIONS = (0.95, 0.75, 0.5, 0.25)

@@ -12,7 +12,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import PanelRule, ProductRule, Rule
-from fastlap.densities.results.marginals import axis_shares
+from fastlap.densities.results.smooth.marginals import axis_shares
 
 BLOCK_ENTRIES = 2**20
 PANELS, LATTICE_POINTS = 256, 2**16

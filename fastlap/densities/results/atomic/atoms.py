@@ -41,7 +41,7 @@ class Atoms(NamedTuple):
 
     def find(self, x: Array) -> tuple[Indices, Mask]:
         """For each x, the index of the atom that it is, and whether it is one."""
-        x = on_turn(self.axis, x)
+        x = wrap_into_period(self.axis, x)
         index = np.minimum(np.searchsorted(self.values, x), len(self.values) - 1)
         return index, self.values[index] == x
 
@@ -88,7 +88,7 @@ class Atoms(NamedTuple):
         return np.clip(last + steps * (-self.step if end == 0 else self.step), *self.bounds)
 
 
-def on_turn(axis: Axis, x: Array) -> Array:
+def wrap_into_period(axis: Axis, x: Array) -> Array:
     """x moved by whole periods into the bounds of a periodic axis. Values already there keep every bit."""
     if not axis.periodic:
         return x

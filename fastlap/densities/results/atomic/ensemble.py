@@ -11,7 +11,7 @@ from fastlap._util import checks
 from fastlap._util.types import Array, Indices
 from fastlap.bases.axes import PeriodicAxis
 from fastlap.densities.results import estimates
-from fastlap.densities.results.atoms import Atoms, on_turn
+from fastlap.densities.results.atomic.atoms import Atoms, wrap_into_period
 from fastlap.densities.results.curve import Curve
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.fit import DensityFit
@@ -82,7 +82,7 @@ class AtomicFit(AtomicCurve, DensityFit):
 
     def _mass_between(self, ends: Array) -> Array:
         """The probability of the atoms from ends[0] to ends[1], inclusive, in each row of the table."""
-        low, high = on_turn(self._atoms.axis, ends)
+        low, high = wrap_into_period(self._atoms.axis, ends)
         first, last = np.searchsorted(self._support, low), np.searchsorted(self._support, high, side="right")
         below = np.pad(self._table.cumsum(axis=1), [(0, 0), (1, 0)])
         below = below[:, : len(self._support) + 1] / below[:, -1:]
@@ -120,10 +120,10 @@ def step_cells(atoms: Atoms, x: Array) -> tuple[Indices, Indices, float]:
     They are centred on the points of the grid. Without one, they are as wide as the least gap between atoms.
     """
     values, period = atoms.values, atoms.bounds[1] - atoms.bounds[0] if atoms.periodic else math.inf
-    gaps, x = np.diff(values, append=values[0] + period), on_turn(atoms.axis, x)
+    gaps, x = np.diff(values, append=values[0] + period), wrap_into_period(atoms.axis, x)
     step = atoms.step or (float(gaps.min()) if np.isfinite(gaps).any() else 1.0)
     if atoms.periodic:  # onto the turn that starts where the first atom's cell does
-        x = on_turn(PeriodicAxis(values[0] - step / 2, values[0] - step / 2 + period), x)
+        x = wrap_into_period(PeriodicAxis(values[0] - step / 2, values[0] - step / 2 + period), x)
     with np.errstate(over="ignore"):
         places, wanted = (values - values[0]) / step, (x - values[0]) / step
     if atoms.step:

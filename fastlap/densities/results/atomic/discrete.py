@@ -12,13 +12,19 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.densities.data.observations import Observations
-from fastlap.densities.results.atomic import AtomicCurve, AtomicFit, discrete_quantiles, log_step_density, step_cells
-from fastlap.densities.results.atoms import PRIOR_COUNT, Atoms
+from fastlap.densities.results.atomic.atoms import PRIOR_COUNT, Atoms
+from fastlap.densities.results.atomic.ensemble import (
+    AtomicCurve,
+    AtomicFit,
+    discrete_quantiles,
+    log_step_density,
+    step_cells,
+)
 from fastlap.densities.results.curve import Curve
 from fastlap.densities.results.density import QUESTION_DRAWS
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.fit import PROBABILITIES
-from fastlap.densities.results.modes import Modes
+from fastlap.densities.results.smooth.peaks import Modes
 from fastlap.engine.results import plots
 from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.table import Summary

@@ -12,14 +12,15 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.densities.data.observations import Observations
-from fastlap.densities.results import estimates, views
-from fastlap.densities.results.atomic import AtomicCurve, AtomicFit, mixed_quantiles
-from fastlap.densities.results.atoms import PRIOR_COUNT, Atoms
-from fastlap.densities.results.bands import Bands
+from fastlap.densities.results import estimates
+from fastlap.densities.results.atomic.atoms import PRIOR_COUNT, Atoms
+from fastlap.densities.results.atomic.ensemble import AtomicCurve, AtomicFit, mixed_quantiles
 from fastlap.densities.results.curve import Curve
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.fit import PROBABILITIES, QUANTILE_LABELS, DensityFit, with_format
-from fastlap.densities.results.modes import Modes
+from fastlap.densities.results.smooth import views
+from fastlap.densities.results.smooth.bands import Bands
+from fastlap.densities.results.smooth.peaks import Modes
 from fastlap.engine.results import plots
 from fastlap.engine.results.table import Summary
 

@@ -5,7 +5,7 @@ from scipy.linalg import blas
 
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.model.tilted import Tilted
+from fastlap.densities.model.tilted import TiltedProposal
 from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.priors.gaussian import GaussianForm
@@ -15,7 +15,7 @@ MAX_TILTED_ORDER = 5.0  # past this fourth-order size, the skewnesses are a poor
 PROBES = 24  # places across the support, at which `fit` must get the log density right
 
 
-class Pairs(MirroredTarget):
+class MirroredLogDensity(MirroredTarget):
     """For exact data under a Gaussian prior."""
 
     def __init__(self, likelihood: Likelihood, form: GaussianForm, threads: int) -> None:
@@ -41,8 +41,8 @@ class Pairs(MirroredTarget):
     def derived(self, points: Array, by_products: Array) -> list[Array]:
         return [probed_curves(self._likelihood, points, by_products)]
 
-    def proposal(self, terms: NextOrder) -> tuple[Tilted, int] | None:
-        return (Tilted(terms), TILTED_DRAWS) if terms.fourth_order < MAX_TILTED_ORDER else None
+    def proposal(self, terms: NextOrder) -> tuple[TiltedProposal, int] | None:
+        return (TiltedProposal(terms), TILTED_DRAWS) if terms.fourth_order < MAX_TILTED_ORDER else None
 
 
 def probed_curves(likelihood: Likelihood, points: Array, log_partitions: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from fastlap._core.density.peaks import find_modes
 from fastlap._util.types import Array, Indices
 from fastlap.bases.rules import PanelRule, grid
-from fastlap.densities.results.ensemble import Ensemble
 from fastlap.densities.results.estimates import Estimate
+from fastlap.densities.results.smooth.integrals import Ensemble
 
 CELLS = 2**13  # in all, for several columns
 BLOCK_ENTRIES = 2**21

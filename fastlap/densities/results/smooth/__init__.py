@@ -1,0 +1,1 @@
+"""Results whose log density is a sum of basis functions, in one column or several."""
