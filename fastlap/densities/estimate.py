@@ -17,7 +17,7 @@ from fastlap.densities.results.fit import DensityFit
 from fastlap.densities.selection.choose import choose_model, misfit
 from fastlap.densities.selection.joint import choose_joint_model
 from fastlap.engine.fit import fit
-from fastlap.engine.hyperparameters.peak import Peak
+from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
 from fastlap.engine.laplace.approximation import laplace
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.engine.progress import require_switch
@@ -70,7 +70,7 @@ def _fitted(
         model = model.for_sampling_weights(sample)
     posterior, fitted = fit(model, **fit_options), None
     if model.hypers:
-        at_peak = model.at(Peak(WithHypers(model), 1).h)
+        at_peak = model.at(EvidenceMode(WithHypers(model), 1).h)
         fitted = laplace(at_peak)
         notes.append(f"The curve is the mode under {at_peak.prior}.")
     return DensityFit(posterior, notes, fitted, labels, sample)

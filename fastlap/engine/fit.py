@@ -8,8 +8,8 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
-from fastlap.engine.hyperparameters.guide import Guide
-from fastlap.engine.hyperparameters.transported import Transported
+from fastlap.engine.hyperparameters.standardisation import Standardisation
+from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.importance.sampler import MAX_CHI, Importance
 from fastlap.engine.laplace.approximation import laplace, laplace_if_any
 from fastlap.engine.laplace.local_gaussian import Shoulder, main_mode
@@ -102,7 +102,7 @@ class _Ladder:
         self._terms: NextOrder | None = None
         self.joint = joint_posterior(model)
         if isinstance(self.joint, WithHypers):
-            self._sampled: Model = (transported := Transported(Guide(self.joint, threads)))
+            self._sampled: Model = (transported := StandardisedPosterior(Standardisation(self.joint, threads)))
             self._modes = transported.modes(self.rng, threads)
         else:
             self._sampled = for_sampling(model)

@@ -7,8 +7,8 @@ from fastlap._util import checks
 from fastlap._util.linalg import lower_factor
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
-from fastlap.engine.hyperparameters.guide import Guide
-from fastlap.engine.hyperparameters.transported import Transported
+from fastlap.engine.hyperparameters.standardisation import Standardisation
+from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.laplace.approximation import laplace_if_any
 from fastlap.engine.laplace.improper import refuse_improper
 from fastlap.engine.laplace.local_gaussian import Mode
@@ -93,7 +93,7 @@ def _run(
         gaussian: Laplace | Mode | None
         joint = joint_posterior(model)
         if isinstance(joint, WithHypers) and init is None and cov is None:
-            stand_in: Model = (transported := Transported(Guide(joint, threads)))
+            stand_in: Model = (transported := StandardisedPosterior(Standardisation(joint, threads)))
             gaussian = transported.gaussian()
         else:
             stand_in = for_sampling(model) if init is None and cov is None else joint

@@ -10,8 +10,8 @@ import fastlap as fl
 from benchmarks import hypers
 from benchmarks.promise.exact import Exact
 from fastlap import Hyper
-from fastlap.engine.hyperparameters.guide import Guide
-from fastlap.engine.hyperparameters.transported import Transported
+from fastlap.engine.hyperparameters.standardisation import Standardisation
+from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.families import Gaussian, NegativeBinomial, Robit
 from fastlap.priors import Flat, Gamma, Normal, Roughness, Sobolev, StudentT
@@ -79,7 +79,7 @@ def test_the_joint_density_is_the_fixed_one_times_the_prior(case, rng):
 @pytest.mark.parametrize("case", ["robit", "roughness", "custom with a gradient", "finney"])
 def test_the_stand_in_has_the_same_density_and_a_right_gradient(simd_path, case, rng):
     model = hypers.finney().model if case == "finney" else BUILDERS[case][1](*(Hyper(0.5, 8) for _ in range(3)))
-    stand_in = Transported(Guide(joint := WithHypers(model), 1))
+    stand_in = StandardisedPosterior(Standardisation(joint := WithHypers(model), 1))
     target = stand_in.target()
 
     def unconstrained(point):

@@ -8,12 +8,12 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.hyperparameters import estimators, miller
-from fastlap.engine.hyperparameters.curves import Reweighted
 from fastlap.engine.hyperparameters.grid import Grid
-from fastlap.engine.hyperparameters.guide import Guide
 from fastlap.engine.hyperparameters.maximum import Search
 from fastlap.engine.hyperparameters.result import EmpiricalBayes
-from fastlap.engine.hyperparameters.transported import Transported, Working
+from fastlap.engine.hyperparameters.reweighting import Reweighted
+from fastlap.engine.hyperparameters.standardisation import Standardisation
+from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior, Working
 from fastlap.engine.mcmc.chains import MAX_VALUES
 from fastlap.engine.mcmc.precise_run import CHAINS, Shortfall, describe, disagreement, precise_run
 from fastlap.engine.model.protocols import refined_for_run, usable_threads
@@ -66,7 +66,7 @@ def _estimate(
     model: ConditionalModel, method: str, draws: int | None, seed: int, threads: int, progress: bool | None
 ) -> EmpiricalBayes:
     while True:  # ends, as refining a model without limit is an error
-        study = _Study(Guide(WithHypers(model), threads), method, draws, seed, threads)
+        study = _Study(Standardisation(WithHypers(model), threads), method, draws, seed, threads)
         result = study.result(study.run(progress))
         if (model := refined_for_run(result.model, result.draws.pooled)) is result.model:
             return result
@@ -75,7 +75,7 @@ def _estimate(
 class _Study:
     """Runs the chains, and keeps the estimate from their latest draws."""
 
-    def __init__(self, guide: Guide, method: str, draws: int | None, seed: int, threads: int) -> None:
+    def __init__(self, guide: Standardisation, method: str, draws: int | None, seed: int, threads: int) -> None:
         self.guide, self._method, self._draws, self._seed, self._threads = guide, method, draws, seed, threads
         self._asked = method
         if method == "auto":
@@ -112,7 +112,7 @@ class _Study:
             check += " The chains have not mixed, so the errors may be too small: raise draws, or leave it out."
         guide = self.guide
         joint = replace(run, values=run.values.copy())
-        Transported.to_user_scale(self._working, joint.pooled)
+        StandardisedPosterior.to_user_scale(self._working, joint.pooled)
         evidence = guide.laplace_evidence(self._threads)
         laplace = _LaplaceCurve(guide.outer, evidence) if np.isfinite(evidence).all() else None
         maximum, ends = self._search.maximum, self._search.likelihood_ends()

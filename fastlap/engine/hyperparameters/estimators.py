@@ -10,8 +10,8 @@ import numpy as np
 
 from fastlap._util.types import Array
 from fastlap.bases.rules import grid
-from fastlap.engine.hyperparameters.curves import Reweighted, stencil, stencil_derivatives
-from fastlap.engine.hyperparameters.transported import Working
+from fastlap.engine.hyperparameters.reweighting import Reweighted, stencil, stencil_derivatives
+from fastlap.engine.hyperparameters.standardised_posterior import Working
 from fastlap.errors import InferenceError
 
 # The trapezoid rule is good to 1e-5 on a Gaussian, in steps of this many sds.

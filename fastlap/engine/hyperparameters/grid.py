@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlap._util.types import Array
 from fastlap.bases.rules import grid
-from fastlap.engine.hyperparameters.box import Box
+from fastlap.engine.hyperparameters.ranges import Box
 from fastlap.errors import InferenceError
 
 

@@ -6,7 +6,9 @@ import math
 import numpy as np
 
 from fastlap._util.types import Array, Indices
-from fastlap.engine.hyperparameters.curves import (
+from fastlap.engine.hyperparameters.grid import Grid
+from fastlap.engine.hyperparameters.result import LEVEL, Maximum
+from fastlap.engine.hyperparameters.reweighting import (
     BATCHES,
     Reweighted,
     multiplier,
@@ -14,8 +16,6 @@ from fastlap.engine.hyperparameters.curves import (
     stencil,
     stencil_derivatives,
 )
-from fastlap.engine.hyperparameters.grid import Grid
-from fastlap.engine.hyperparameters.result import LEVEL, Maximum
 
 DIFFERENCE, ACROSS_JUMPS = 2e-3, 0.15  # in widths of the curve
 NUMERICAL_ERROR = 1e-5  # the same, which matters if the draws leave no error at all

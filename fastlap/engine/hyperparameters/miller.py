@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.curves import Reweighted
-from fastlap.engine.hyperparameters.transported import Working
+from fastlap.engine.hyperparameters.reweighting import Reweighted
+from fastlap.engine.hyperparameters.standardised_posterior import Working
 from fastlap.engine.model.with_hypers import WithHypers
 
 MAX_LATENTS = 200  # beyond which they hold the shape so tightly that it is better to do without them

@@ -10,8 +10,15 @@ from numpy.typing import ArrayLike
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.box import Box
-from fastlap.engine.hyperparameters.curves import BATCHES, Reweighted, Weights, by_batch, multiplier, standard_errors
+from fastlap.engine.hyperparameters.ranges import Box
+from fastlap.engine.hyperparameters.reweighting import (
+    BATCHES,
+    Reweighted,
+    Weights,
+    by_batch,
+    multiplier,
+    standard_errors,
+)
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.engine.results import plots
 from fastlap.engine.results.draws import Draws

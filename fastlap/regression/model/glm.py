@@ -21,8 +21,8 @@ from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.types import Array
 from fastlap._util.weights import WeightKind, copies_of, require_weight_kind
 from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants, SummedCumulants
-from fastlap.engine.hyperparameters.guide import HasOwnScale
 from fastlap.engine.hyperparameters.miller import HasLatentGammas, LatentGammas
+from fastlap.engine.hyperparameters.standardisation import HasOwnScale
 from fastlap.engine.laplace.mode_search import HasOtherStarts
 from fastlap.engine.model.contract import Model, Traits
 from fastlap.engine.model.coordinates import Bounds, Coordinates, Shear

@@ -11,11 +11,11 @@ import numpy as np
 from fastlap._core.targets.target import Target
 from fastlap._core.targets.transport import Transport
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.box import Box
-from fastlap.engine.hyperparameters.conditional import Conditional, Conditionals
+from fastlap.engine.hyperparameters.conditional_laplace import Conditional, Conditionals
+from fastlap.engine.hyperparameters.evidence_mode import NODES, EvidenceMode
 from fastlap.engine.hyperparameters.grid import Grid
-from fastlap.engine.hyperparameters.moments import MomentMatcher
-from fastlap.engine.hyperparameters.peak import NODES, Peak
+from fastlap.engine.hyperparameters.moment_matching import MomentMatcher
+from fastlap.engine.hyperparameters.ranges import Box
 from fastlap.engine.model.protocols import refined
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
@@ -32,7 +32,7 @@ class HasOwnScale(ABC):
         """The same posterior with that coordinate as its first Hyper, or None if that is not worth while."""
 
 
-class Guide(Grid):
+class Standardisation(Grid):
     """v is on the internal scale of `sampled`, which is `model` or a stand-in for it. `fixed` is that at the `peak`.
 
     The stand-in may have a `hidden` Hyper first, for a coordinate of the model. `outer` is the grid of the model's own.
@@ -43,11 +43,11 @@ class Guide(Grid):
         own = model.conditional
         with_scale = own.with_scale_as_hyper() if isinstance(own, HasOwnScale) else None
         sampled = WithHypers(with_scale) if with_scale else model
-        peak = Peak(sampled, threads)
+        peak = EvidenceMode(sampled, threads)
         if sampled is model and (stand_in := for_sampling(own, model.at(peak.h))) is not own:
             assert isinstance(stand_in, ConditionalModel)
             sampled = WithHypers(stand_in)
-            peak = Peak(sampled, threads)
+            peak = EvidenceMode(sampled, threads)
         super().__init__(peak.box, peak.grid(), peak.widths)
         self.peak, self.fixed, self.hidden = peak.t, sampled.at(peak.h), len(sampled.hypers) - len(model.hypers)
         self.size, self.rugged = self.fixed.coordinates.dim, len(self.lines[0]) > NODES[1] + 4
@@ -83,7 +83,7 @@ class Guide(Grid):
         means, log_scales = np.split(self._spline(t), 2, axis=-1)
         return self.centre + (means + np.exp(log_scales) * z) @ self.axes.T, log_scales.sum(axis=-1)
 
-    def _tabulate(self, peak: Peak) -> None:
+    def _tabulate(self, peak: EvidenceMode) -> None:
         joint, at_peak, count = peak.fits.joint, peak.fits.at(peak.t), len(self.nodes)
         if at_peak is None:
             raise InferenceError(f"The log posterior is not finite for any value tried in {peak.fits.model.hypers}.")
@@ -128,7 +128,7 @@ def _half_nat_scales(joint: Target, centre: Array, axes: Array, scales: Array) -
     return scales
 
 
-def _common_axes(peak: Peak, matcher: MomentMatcher, reference: Conditional, top: float) -> Array:
+def _common_axes(peak: EvidenceMode, matcher: MomentMatcher, reference: Conditional, top: float) -> Array:
     """They whiten the posterior at the peak, and keep it uncorrelated as the hyperparameters change.
 
     For one prior scale and a Gaussian likelihood, that holds across the whole range.

@@ -11,7 +11,7 @@ from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.linalg import conditional_sds
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.box import Box
+from fastlap.engine.hyperparameters.ranges import Box
 from fastlap.engine.laplace.failures import is_quadratic
 from fastlap.engine.laplace.local_gaussian import rough_mode
 from fastlap.engine.model.contract import Model, smooth_target

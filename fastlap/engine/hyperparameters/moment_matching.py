@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.conditional import Conditional
+from fastlap.engine.hyperparameters.conditional_laplace import Conditional
 from fastlap.engine.importance.components import finite_values
 
 MAX_DIM, DRAWS, TRIAL_DRAWS, ROUNDS, DF = 16, 768, 48, 6, 6

@@ -11,8 +11,8 @@ from fastlap._core.targets.hyper import LastDifferenced
 from fastlap._core.targets.target import Target
 from fastlap._util.linalg import conditional_sds, lower_factor
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.guide import Guide
-from fastlap.engine.hyperparameters.scores import Scores
+from fastlap.engine.hyperparameters.normal_scores import Scores
+from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.laplace.local_gaussian import Mode
 from fastlap.engine.laplace.mode_search import modes_of
 from fastlap.engine.model.stand_in import StandIn
@@ -21,16 +21,16 @@ from fastlap.engine.model.stand_in import StandIn
 MANY = 48
 
 
-class Transported(StandIn):
+class StandardisedPosterior(StandIn):
     """Its coordinates are z, and the normal scores of t. All are about standard normal."""
 
-    def __init__(self, guide: Guide) -> None:
+    def __init__(self, guide: Standardisation) -> None:
         priors = [hyper.compile() for hyper in guide.sampled.hypers]
         rows, log_slopes = guide.box.to_h(guide.nodes)[:, :, None], guide.nodes @ guide.box.logged  # of h in t
         log_priors = [sum(prior(h)[0] for prior, h in zip(priors, row, strict=True)) for row in rows]
         self._prepare(guide, log_slopes, guide.forecast + log_slopes + np.nan_to_num(log_priors, nan=-1e300, posinf=0))
 
-    def _prepare(self, guide: Guide, log_weights: Array, log_marginal: Array) -> None:
+    def _prepare(self, guide: Standardisation, log_weights: Array, log_marginal: Array) -> None:
         traits = replace(
             guide.model.traits,
             funnel_free=guide.fixed.traits.funnel_free,
@@ -89,10 +89,10 @@ class Transported(StandIn):
         return self.guide.sampled.plus_hyperpriors(self.guide.sampled.conditional.log_joint(threads))
 
 
-class Working(Transported):
+class Working(StandardisedPosterior):
     """Under a working prior with this log density of t at the outer nodes. Its draws stay on the internal scale."""
 
-    def __init__(self, guide: Guide, forecast: Array, log_prior: Array) -> None:
+    def __init__(self, guide: Standardisation, forecast: Array, log_prior: Array) -> None:
         prior, revision = (np.resize(one, len(guide.nodes)) for one in (log_prior, forecast - guide.outer.forecast))
         self._prepare(guide, prior, guide.forecast + revision + prior)
         self.log_prior = guide.outer.interpolant(log_prior[:, None])

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.conditional import Conditionals
+from fastlap.engine.hyperparameters.conditional_laplace import Conditionals
 from fastlap.engine.laplace.approximation import laplace_if_any
 from fastlap.engine.model.with_hypers import WithHypers
 
@@ -16,7 +16,7 @@ NODES = {1: 25, 2: 20, 3: 8}  # on each axis, by the number of hyperparameters
 FINE_SCAN, SMALL_DIM, MISFIT, NEAR_TOP = 129, 20, 0.3, 12
 
 
-class Peak:
+class EvidenceMode:
     """`t` is near the maximum, from which the evidence falls by about half a nat over each of `widths`."""
 
     def __init__(self, model: WithHypers, threads: int) -> None:

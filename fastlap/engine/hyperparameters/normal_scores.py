@@ -6,7 +6,7 @@ from fastlap._core.targets.target import Target
 from fastlap._core.targets.transport import Warped
 from fastlap._util.types import Array
 from fastlap.bases.rules import grid
-from fastlap.engine.hyperparameters.guide import Guide
+from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.model.coordinates import Bounds
 
 # The map from a score to the logit of t is tabulated this far out. Beyond, it is linear, in case the forecast is wrong.
@@ -17,7 +17,7 @@ FINE = 64  # points in each cell of the guide's grid
 class Scores:
     """For this log density of t at the guide's nodes. `factor` is a root of the scores' correlation matrix."""
 
-    def __init__(self, guide: Guide, log_densities: Array) -> None:
+    def __init__(self, guide: Standardisation, log_densities: Array) -> None:
         from scipy.interpolate import PchipInterpolator
         from scipy.special import exprel, logit, ndtr, ndtri
 
