@@ -111,8 +111,9 @@ class Hyper:
         """The log prior, less `log_constant`."""
         if self._form is not None:
             return self._form.compile()
-        zero, nothing = np.zeros(1), np.zeros((1, 1))
-        return GammaPrior(0, 0, 1) if self.logged else GaussianPrior(zero, zero, 0, nothing, nothing)
+        if self.logged:
+            return GammaPrior(0, 0, 1)  # the density 1 / h
+        return GaussianPrior(np.zeros(1), np.zeros(1), 0, np.empty((0, 1)), None)  # flat, as it has no precision
 
     def __format__(self, _: str) -> str:
         return repr(self)

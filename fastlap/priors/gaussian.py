@@ -124,7 +124,8 @@ class GaussianForm(Form):
         return log_interval_mass(ndtr, (lows - self.mean) * self.scales, (highs - self.mean) * self.scales)
 
     def compile(self) -> GaussianPrior:
-        return GaussianPrior(self.mean, self.scales, self.order, np.ascontiguousarray(self.rows), self.precision)
+        precision = self.precision if self.order or len(self.rows) else None
+        return GaussianPrior(self.mean, self.scales, self.order, np.ascontiguousarray(self.rows), precision)
 
 
 class Flat(Prior):

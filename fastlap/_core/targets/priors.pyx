@@ -11,7 +11,8 @@ import numpy as np
 cdef class GaussianPrior(Prior):
     """-|R (v - mean)|^2 / 2, where R stacks diag(scales) D^order on `rows`, and D takes differences.
 
-    A stiff penalty leaves v' R'R v to cancellation, whereas R v stays accurate. It is also O(dim).
+    A stiff penalty leaves v' R'R v to cancellation, whereas R v stays accurate. It is also O(dim). `precision` is
+    R'R, which only a Hessian needs. It is None if R is diagonal.
     """
 
     cdef const double[::1] mean, scales
@@ -21,8 +22,9 @@ cdef class GaussianPrior(Prior):
     def __init__(self, mean, scales, int order, rows, precision):
         self.mean, self.scales, self.order, self.rows, self.matrix = mean, scales, order, rows, precision
         self.dim = len(mean)
+        diagonal = order == 0 and not len(rows)
         shapes = np.shape(scales), np.shape(rows)[1], np.shape(precision)
-        if shapes != ((self.dim - order,), self.dim, (self.dim, self.dim)):
+        if shapes != ((self.dim - order,), self.dim, () if diagonal else (self.dim, self.dim)):
             raise ValueError(f"The parts of a Gaussian prior on {self.dim} coordinates do not fit: {shapes}.")
         self.work_size = 2 * padded(self.dim + 1) + len(rows)
 
@@ -64,8 +66,12 @@ cdef class GaussianPrior(Prior):
         for i in range(dim):
             grad[i] -= other[i]
 
-        cdef const double* precision = &self.matrix[0, 0]
-        if hess:
+        cdef const double* precision
+        if hess and self.order == 0 and count == 0:
+            for i in range(dim):
+                hess[i * dim + i] -= scales[i] * scales[i]
+        elif hess:
+            precision = &self.matrix[0, 0]
             for i in range(dim * dim):
                 hess[i] -= precision[i]
 
