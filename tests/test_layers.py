@@ -40,7 +40,7 @@ LAYERS = {
 # Each optional or slow dependency has its own place.
 OWNERS = {
     "sklearn": ("sklearn",),
-    "numba": ("kernels.numba_extension", "_util.portable", "custom."),
+    "numba": ("kernels.numba_extension", "custom."),
     "arviz": ("engine.results.export",),
     "matplotlib": ("engine.", "densities.results.", "regression.results."),
 }

@@ -58,11 +58,18 @@ def _blas() -> list[Any]:
 
 
 def _set_blas_threads(counts: list[int]) -> None:
-    """From threadpoolctl 3.8, the first thread to call OpenBLAS's `set_num_threads` owns the limit for as long as it
-    lives, and others are ignored in silence. Fits come and go on any thread, so they use the setter beneath it.
+    """Set each BLAS library's limit, whichever thread this is.
+
+    From threadpoolctl 3.8, the first thread to set OpenBLAS's limit controls it for as long as it lives, and others are
+    ignored in silence. Fits come and go on any thread, so they take that control for the one call, and give it up.
     """
     for library, count in zip(_blas(), counts, strict=True):
-        (getattr(library, "_real_set_num_threads", None) or library.set_num_threads)(count)
+        controlled = hasattr(library, "clear_controlling_thread")
+        if controlled:
+            library.clear_controlling_thread(force=True)
+        library.set_num_threads(count)
+        if controlled:
+            library.clear_controlling_thread()
 
 
 class _SerialBlas:
