@@ -13,7 +13,7 @@ from fastlap._util.types import Array
 from fastlap.engine.accuracy import rounding
 from fastlap.engine.accuracy.paper import NU, Smoothness
 from fastlap.engine.accuracy.suprema import Suprema
-from fastlap.engine.cumulants.rows import Whitened, cumulant_rows
+from fastlap.engine.cumulants.rows import cumulant_rows
 from fastlap.engine.model.contract import smooth_target
 from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.errors import InferenceError
@@ -92,7 +92,7 @@ def _remainder_bounds(centre: Laplace, noise: float) -> tuple[float | None, floa
     if rows is None:
         return None, None
     omega, tau3, _ = (
-        float(value[0]) for value in Smoothness.of(rows, Suprema.of(Whitened(rows, centre.factor)), radii)
+        float(value[0]) for value in Smoothness.of(rows, Suprema.of(rows, rows.whitened(centre.factor)), radii)
     )
     if not tau3 * radii[0] <= 1 - NU:
         return None, None

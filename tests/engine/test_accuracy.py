@@ -13,13 +13,15 @@ from fastlap.engine.accuracy import suprema
 from fastlap.engine.accuracy.bounds import upper_confidence
 from fastlap.engine.accuracy.envelopes import Envelopes
 from fastlap.engine.accuracy.paper import Smoothness
-from fastlap.engine.cumulants.rows import Whitened
+from fastlap.engine.cumulants.remainder import exp_remainder
 from fastlap.engine.results.diagnostics import pareto_k
 from support.hard_cases import KINDS, Quadrature, density, hard_case, regression
 
 
-def whitened_at(lap):
-    return Whitened(lap.model.cumulants(lap.centre), lap.factor)
+def rows_at(lap):
+    """The likelihood's rows at the mode, and the same whitened by Laplace."""
+    rows = lap.model.cumulants(lap.centre)
+    return rows, rows.whitened(lap.internal_precision.dense_root())
 
 
 def logistic(rng, n, p, trials=1):
@@ -40,8 +42,8 @@ def test_no_bound_is_below_the_truth(kind):
         if found.reliable:  # the grid has an error of its own at a wall
             assert found.tv == pytest.approx(exact.tv, abs=4.5 * found.tv_error + 0.01 * exact.tv)
 
-        whitened = whitened_at(lap)
-        envelopes = Envelopes(whitened, suprema.Suprema.of(whitened), 1e-6)
+        rows, whitened = rows_at(lap)
+        envelopes = Envelopes(rows, whitened, suprema.Suprema.of(rows, whitened), 1e-6)
         inside = (exact.radii < envelopes.radii[-1]) & (exact.deltas > -1e200)
         shells, deltas = np.searchsorted(envelopes.radii, exact.radii[inside]), exact.deltas[inside]
         assert not np.any(deltas > envelopes.high[shells] + 1e-7)
@@ -89,8 +91,8 @@ def test_omega_tau3_and_tau4_hold_on_their_ball(kind, rng):
         logistic(rng, 400, 3)[0] if kind == "logistic" else density(rng.random(400), fl.bases.Cosine(3, (0, 1)), 1)[0]
     )
     lap, radius = fl.laplace(model), 3.0
-    whitened = whitened_at(lap)
-    omega, tau3, tau4 = Smoothness.of(whitened.rows, suprema.Suprema.of(whitened), np.array([radius]))
+    rows, whitened = rows_at(lap)
+    omega, tau3, tau4 = Smoothness.of(rows, suprema.Suprema.of(rows, whitened), np.array([radius]))
     for z in stats.uniform_direction(3).rvs(200, rng) * rng.uniform(1, radius, (200, 1)):
         u, r = lap.root @ z, np.linalg.norm(z)
         third = model.logp(lap.mode + u) - model.logp(lap.mode) + r * r / 2
@@ -112,18 +114,18 @@ def test_suprema_are_above_any_that_a_search_finds(n, p, rng, monkeypatch):
 
         return max(-optimize.minimize(negated, start).fun for start in [*rng.normal(size=(20, p)), a.sum(axis=0)])
 
-    third, fourth, tight = searched(3), searched(4), suprema.Suprema.of(whitened_at(lap))
+    third, fourth, tight = searched(3), searched(4), suprema.Suprema.of(*rows_at(lap))
     assert third <= tight.third < 1.5 * third
     assert fourth <= tight.fourth < 1.5 * fourth
     assert tight.frobenius == pytest.approx(np.linalg.norm(np.einsum("i,ij,ik,il->jkl", w, a, a, a)))
     monkeypatch.setattr(suprema, "MAX_COST", 0)
-    assert np.all(np.array(suprema.Suprema.of(whitened_at(lap))) >= np.array(tight) * (1 - 1e-12))
+    assert np.all(np.array(suprema.Suprema.of(*rows_at(lap))) >= np.array(tight) * (1 - 1e-12))
 
 
 @pytest.mark.parametrize("order", [2, 3, 4])
 def test_exp_remainder(order):
     y = np.array([0, 1e-9, 0.3, 0.999, 1, 1.5, 40, 600])
-    assert_allclose(suprema.exp_remainder(order, y), [float(mpmath.hyp1f1(1, order + 1, v)) for v in y], rtol=1e-12)
+    assert_allclose(exp_remainder(order, y), [float(mpmath.hyp1f1(1, order + 1, v)) for v in y], rtol=1e-12)
 
 
 @pytest.mark.parametrize("mean", [0.002, 0.3])

@@ -1,9 +1,10 @@
-"""The third and fourth derivatives of a logistic or Poisson likelihood, in one pass over the rows.
+"""The third and fourth derivatives of a likelihood that is a sum over rows, in one pass over them.
 
-Row i adds -b(eta_i) to the log-likelihood, beside a linear term. Below w = b'', c = b''' / w and s is the sd of eta.
+A row adds -count b(eta) to the log-likelihood, beside a term that is linear in eta. Below, w = count b'' is its
+weight, c = b''' / b'', and s is the sd of its eta.
 """
 
-from libc.math cimport copysign, exp, fabs, sqrt
+from libc.math cimport INFINITY, copysign, exp, fabs, sqrt
 
 from fastlap._core.util.clock cimport Watch, interrupted, start_watch
 from fastlap._core.rows.matrix cimport BLOCK_ROWS, STRIDE, Matrix
@@ -12,105 +13,163 @@ from fastlap._core.simd.simd cimport aligned_empty, simd
 
 import numpy as np
 
-# The fourth-order weight of a row allows for its curvature's growth over this many sds.
+# A row's fourth-order weight allows for its curvature's growth over this many sds, which hold 99.7% of a Gaussian.
 cdef double REACH = 3
-cdef Py_ssize_t VECTORS = 6
+# Below this y, five terms of the series give E_4(y) to 3e-6. Above it, the closed form no longer cancels badly.
+cdef double SERIES_LIMIT = 0.5
+cdef Py_ssize_t ROW_ARRAYS = 6  # that add_chunk lays out before the covariances
 
 
-cdef inline double grown(double weight, double log_weight, double y) noexcept nogil:
-    """weight * E_4(y) for a y that is not small, where E_4(y) = 24 (exp(y) - 1 - y - y^2 / 2 - y^3 / 6) / y^4."""
-    return 24 * (exp(log_weight + y) - weight * (1 + y * (1 + y / 2 * (1 + y / 3)))) / (y * y * y * y)
+cdef class CumulantFunction:
+    """The function b of an exponential family. The error bounds need |b'''| <= b'' and |b''''| <= b''."""
+
+    def __reduce__(self):
+        return type(self), ()
+
+    cdef void evaluate(self, RowCumulants* rows) noexcept nogil:
+        pass
 
 
-cdef void survey_chunk(void* job, Py_ssize_t chunk, int worker) noexcept nogil:
-    (<Survey>job).add_chunk(chunk, worker)
+cdef class Exponential(CumulantFunction):
+    """b = exp(eta), as for Poisson counts. The first column is the count."""
+
+    def __init__(self):
+        self.columns = 1
+        self.max_log_concavity = 0
+        self.max_fourth = self.max_sixth = INFINITY
+
+    cdef void evaluate(self, RowCumulants* rows) noexcept nogil:
+        cdef Py_ssize_t i, n = rows.n
+        simd.log(rows.data, n, rows.log_counts)
+        simd.add_scaled(rows.log_counts, 1, rows.eta, n, rows.log_weights)
+        for i in range(n):
+            rows.third_ratios[i] = 1
+        if rows.fourth_ratios:
+            for i in range(n):
+                rows.fourth_ratios[i] = 1
+
+
+cdef class Softplus(CumulantFunction):
+    """b = log(1 + exp(eta)), as for a logistic likelihood. The first two columns add up to the count of trials."""
+
+    def __init__(self):
+        # With mu = b', -(log b'')'' = 2 mu (1 - mu). All three suprema are reached at eta = 0.
+        self.columns = 2
+        self.max_log_concavity = 0.5
+        self.max_fourth = 0.125
+        self.max_sixth = 0.25
+
+    cdef void evaluate(self, RowCumulants* rows) noexcept nogil:
+        cdef Py_ssize_t i, n = rows.n
+        cdef const double* eta = rows.eta
+        cdef double* log_weights = rows.log_weights
+        cdef double* ratios = rows.third_ratios
+        cdef double* odds = rows.scratch  # of the less likely outcome
+        simd.add_scaled(rows.data, 1, rows.data + STRIDE, n, rows.log_counts)
+        simd.log(rows.log_counts, n, rows.log_counts)
+        for i in range(n):
+            log_weights[i] = -fabs(eta[i])
+        simd.exp(log_weights, n, odds)
+        for i in range(n):
+            ratios[i] = copysign((1 - odds[i]) / (1 + odds[i]), -eta[i])  # 1 - 2 mu
+        simd.log1p(odds, n, odds)
+        simd.add_scaled(log_weights, -2, odds, n, log_weights)  # b'' = odds / (1 + odds)^2
+        simd.add_scaled(log_weights, 1, rows.log_counts, n, log_weights)
+        if rows.fourth_ratios:
+            for i in range(n):
+                rows.fourth_ratios[i] = 1.5 * (ratios[i] * ratios[i]) - 0.5  # 1 - 6 mu (1 - mu)
 
 
 cdef class Cumulants:
-    """The rows at `point`. The first of the family's columns counts a Poisson row, and the first two a logistic one."""
+    """The rows of `matrix` with the coefficients at `point`."""
 
     cdef Matrix matrix
+    cdef CumulantFunction function
     cdef const double[::1] point
     cdef Py_ssize_t n, p
-    cdef bint logistic
 
-    def __init__(self, Matrix matrix not None, bint logistic, point):
-        self.matrix, self.n, self.p, self.logistic, self.point = matrix, matrix.n, matrix.p, logistic, point
-        if matrix.others < 2 + logistic or len(point) != matrix.p:
+    def __init__(self, Matrix matrix not None, CumulantFunction function not None, point):
+        self.matrix, self.n, self.p = matrix, matrix.n, matrix.p
+        self.function = function
+        self.point = point
+        if matrix.others < 1 + function.columns or len(point) != matrix.p:
             raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
 
-    cdef Py_ssize_t weigh(self, Py_ssize_t block, double* log_counts, double* log_weights, double* skews,
-                          double* work) noexcept nogil:
-        """Open one block, fill in its rows, and return their padded number. Weights are logs, as they can underflow."""
-        cdef Py_ssize_t i, n = self.matrix.length(block)
+    cdef void evaluate_block(self, Py_ssize_t block, RowCumulants* rows, double* work) noexcept nogil:
+        """Open one block, and fill in the outputs that `rows` points to. `work` is the matrix's, after one array."""
         cdef const double* offsets = self.matrix.open(block, work + STRIDE)
-        cdef const double* counts = offsets + STRIDE
-        cdef double* eta = skews
+        cdef double* eta = rows.third_ratios
+        rows.n = self.matrix.length(block)
         self.matrix.times(block, &self.point[0], 1, eta, work + STRIDE)
-        simd.add_scaled(offsets, 1, eta, n, eta)
-        simd.add_scaled(counts, self.logistic, counts + self.logistic * STRIDE, n, log_counts)
-        simd.log(log_counts, n, log_counts)
-        if not self.logistic:
-            simd.add_scaled(log_counts, 1, eta, n, log_weights)
-            for i in range(n):
-                skews[i] = 1
-            return n
-        for i in range(n):
-            log_weights[i] = -fabs(eta[i])
-        simd.exp(log_weights, n, work)
-        for i in range(n):
-            skews[i] = copysign((1 - work[i]) / (1 + work[i]), -eta[i])
-        simd.log1p(work, n, work)
-        simd.add_scaled(log_weights, -2, work, n, log_weights)
-        simd.add_scaled(log_weights, 1, log_counts, n, log_weights)
-        return n
+        simd.add_scaled(offsets, 1, eta, rows.n, eta)
+        rows.eta = eta
+        rows.data = offsets + STRIDE
+        rows.scratch = work
+        self.function.evaluate(rows)
 
     def rows(self):
-        """The log of each row's count, log w and c."""
-        result = np.zeros((3, self.matrix.blocks * BLOCK_ROWS))
+        """An array of shape (4, n): the log of each row's count, log w, c, and b'''' / b''."""
+        result = np.zeros((4, self.matrix.blocks * BLOCK_ROWS))
         cdef double[:, ::1] out = result
         cdef double[::1] work = aligned_empty(STRIDE + self.matrix.work_size)
         cdef Py_ssize_t block, first
+        cdef RowCumulants rows
         with nogil:
             for block in range(self.matrix.blocks):
                 first = block * BLOCK_ROWS
-                self.weigh(block, &out[0, first], &out[1, first], &out[2, first], &work[0])
+                rows.log_counts = &out[0, first]
+                rows.log_weights = &out[1, first]
+                rows.third_ratios = &out[2, first]
+                rows.fourth_ratios = &out[3, first]
+                self.evaluate_block(block, &rows, &work[0])
         return result[:, :self.n]
 
-    def survey(self, const double[:, ::1] cov, int threads):
+    def correction_sums(self, const double[:, ::1] cov, int threads):
         """With s^2 = x' cov x, the sums over rows of w c s^2 x, w c (cov x)^3 and w E_4(3 s) s^2 x x'.
 
         `cov` may have more rows at its end, for the second sum alone: the covariances of other linear quantities.
         """
         if not self.p == cov.shape[1] <= cov.shape[0]:
             raise ValueError(f"cov must have {self.p} columns and at least as many rows.")
+        # A rough count of the work, which only sets the number of threads. A row's p^2 products are done in vectors.
         cdef Py_ssize_t p = self.p, entries = self.n * (p + 8) * (1 + p // 8)
         cdef int workers = min(threads, 1 + entries // ENTRIES_PER_THREAD)
-        cdef Survey job = Survey(self, cov, workers)
+        cdef CorrectionSums job = CorrectionSums(self, cov, workers)
         with nogil:
-            parallel_for(workers, job.sums.shape[0], survey_chunk, <void*>job)
-        job.finish()
+            parallel_for(workers, job.sums.shape[0], add_chunk, <void*>job)
+        job.raise_if_interrupted()
         sums = np.sum(job.sums, axis=0)
         return sums[0, :p], sums[1], np.tril(sums[2:, :p]) + np.tril(sums[2:, :p], -1).T
 
 
-cdef class Survey:
+cdef inline double grown_weight(double weight, double log_weight, double y) noexcept nogil:
+    """weight * E_4(y) for a y that is not small, where E_4(y) = 24 (exp(y) - 1 - y - y^2 / 2 - y^3 / 6) / y^4."""
+    return 24 * (exp(log_weight + y) - weight * (1 + y * (1 + y / 2 * (1 + y / 3)))) / (y * y * y * y)
+
+
+cdef void add_chunk(void* job, Py_ssize_t chunk, int worker) noexcept nogil:
+    (<CorrectionSums>job).add_chunk(chunk, worker)
+
+
+cdef class CorrectionSums:
+    """One call's work, shared by its threads. Each chunk of rows has sums of its own, so threads change no bit."""
+
     cdef Cumulants rows
     cdef const double[:, ::1] cov
-    cdef double[:, :, ::1] sums  # by chunk
+    cdef double[:, :, ::1] sums  # for each chunk: the two vectors, and then the rows of the matrix
     cdef double[::1] scratch
     cdef Py_ssize_t scratch_size
     cdef Watch watch
 
     def __init__(self, Cumulants rows, cov, int workers):
-        self.rows, self.cov = rows, cov
+        self.rows = rows
+        self.cov = cov
         self.sums = np.zeros((chunk_count(rows.matrix.blocks, rows.p * (rows.p + 2)), rows.p + 2, len(cov)))
-        self.scratch_size = (VECTORS + len(cov) + 1) * STRIDE + rows.matrix.work_size
+        self.scratch_size = (ROW_ARRAYS + len(cov) + 1) * STRIDE + rows.matrix.work_size
         self.scratch = aligned_empty(workers * self.scratch_size)
         start_watch(&self.watch)
 
-    cdef int finish(self) except -1:
-        """Passes on Ctrl-C."""
+    cdef int raise_if_interrupted(self) except -1:
         return -self.watch.interrupted
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
@@ -122,27 +181,34 @@ cdef class Survey:
         cdef double* variances = weights + 3 * STRIDE
         cdef double* reaches = weights + 4 * STRIDE
         cdef double* fourths = weights + 5 * STRIDE
-        cdef double* covariances = weights + VECTORS * STRIDE
+        cdef double* covariances = weights + ROW_ARRAYS * STRIDE
         cdef double* work = covariances + (quantities + 1) * STRIDE
         cdef double y
+        cdef RowCumulants rows
+        rows.log_counts = weights  # they are not needed, and the weights overwrite them
+        rows.log_weights = log_weights
+        rows.third_ratios = thirds
+        rows.fourth_ratios = NULL
         for block in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
             if interrupted(&self.watch, worker):
                 return
-            n = self.rows.weigh(block, weights, log_weights, thirds, work - STRIDE)
+            self.rows.evaluate_block(block, &rows, work - STRIDE)
+            n = rows.n
             simd.exp(log_weights, n, weights)
             self.rows.matrix.times(block, &self.cov[0, 0], quantities, covariances, work)
             self.rows.matrix.row_products(block, covariances, variances, work)
 
+            # The series has no branch, so it is vectorised. The few rows that it does not serve are then done again.
             for i in range(n):
                 y = reaches[i] = REACH * sqrt(fabs(variances[i]))
                 fourths[i] = weights[i] * (1 + y * (1.0 / 5 + y * (1.0 / 30 + y * (1.0 / 210 + y * (1.0 / 1680)))))
             for i in range(n):
-                if reaches[i] > 0.5:
-                    fourths[i] = grown(weights[i], log_weights[i], reaches[i])
+                if reaches[i] > SERIES_LIMIT:
+                    fourths[i] = grown_weight(weights[i], log_weights[i], reaches[i])
             for i in range(n):
-                thirds[i] *= weights[i]
-                fourths[i] *= variances[i]
-                variances[i] *= thirds[i]
+                thirds[i] *= weights[i]  # w c
+                fourths[i] *= variances[i]  # w E_4(3 s) s^2
+                variances[i] *= thirds[i]  # w c s^2
 
             self.rows.matrix.add_sums(block, variances, &self.sums[chunk, 0, 0], work)
             for j in range(quantities):

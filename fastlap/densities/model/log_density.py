@@ -26,6 +26,7 @@ from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.mirrored import MirroredLogDensity, probed_curves
 from fastlap.densities.model.refinement import mode_with_refinement, refined_at
 from fastlap.densities.model.sandwich import with_sandwich_covariance
+from fastlap.engine.cumulants.normalised import NormalisedRows
 from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants
 from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.model.contract import Traits
@@ -195,7 +196,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         ):
             return None
         used = rule.weights > 0
-        return CumulantRows.of_nodes(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
+        return NormalisedRows(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
 
     def identified(self, point: Array) -> Array:
         level = self.basis.level

@@ -8,11 +8,13 @@ import math
 
 import numpy as np
 
+from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.accuracy.envelopes import WIDTH, Envelopes
-from fastlap.engine.accuracy.suprema import Suprema, exp_remainder
-from fastlap.engine.cumulants.rows import Whitened
+from fastlap.engine.accuracy.suprema import Suprema
+from fastlap.engine.cumulants.remainder import exp_remainder
+from fastlap.engine.cumulants.whitened import WhitenedRows
 from fastlap.engine.results.laplace import Laplace
 
 ALPHA = 0.01
@@ -21,26 +23,28 @@ SERIES_TERMS = 14
 
 
 @np.errstate(all="ignore")
-def certified_bound(whitened: Whitened, suprema: Suprema, envelopes: Envelopes, slope: float) -> float:
+def certified_bound(
+    function: CumulantFunction, whitened: WhitenedRows, suprema: Suprema, envelopes: Envelopes, slope: float
+) -> float:
     """Log-Sobolev and Pinsker within a ball, and the envelope outside it; the best over all balls."""
     from scipy.special import chdtr
 
-    weights, variances = whitened.rows.weights, whitened.variances
+    weights, variances = whitened.weights, whitened.variances
     cubic = math.sqrt(suprema.frobenius**2 / 2 + whitened.trace @ whitened.trace / 4)
     of_normaliser = math.sqrt(weights.second @ (variances + 0.75 * variances**2))
-    gradient = slope + cubic + _gradient_remainder(whitened) + envelopes.log_normalisers * of_normaliser
+    gradient = slope + cubic + _gradient_remainder(function, whitened) + envelopes.log_normalisers * of_normaliser
 
     inside = chdtr(whitened.p, envelopes.radii**2)
     log_terms = np.append((envelopes.log_masses + envelopes.high)[1:], envelopes.log_tail)
     log_tails = np.logaddexp.accumulate(log_terms[::-1])[::-1]
-    outside = np.minimum(np.maximum(1 - inside, np.exp(log_tails + _mean_shortfall(whitened))), 1)
+    outside = np.minimum(np.maximum(1 - inside, np.exp(log_tails + _mean_shortfall(function, whitened))), 1)
     within = np.minimum(gradient / (2 * np.sqrt(envelopes.curvatures * inside)), 1)
     return float(np.nan_to_num(outside + within - outside * within, nan=1).min())
 
 
-def _gradient_remainder(whitened: Whitened) -> float:
+def _gradient_remainder(function: CumulantFunction, whitened: WhitenedRows) -> float:
     """Bounds the root mean square of the gradient of delta less its cubic term: sqrt(sum e^2 / w)."""
-    weights, s = whitened.rows.weights, np.sqrt(whitened.variances)
+    weights, s = whitened.weights, np.sqrt(whitened.variances)
     # The root mean square of sum_(j >= 3) |t|^j / j! for t ~ N(0, s^2), term by term; or else that of exp(|t|).
     term, series = s**3 * math.sqrt(15) / 6, np.zeros(len(s))
     for j in range(3, SERIES_TERMS):
@@ -49,19 +53,22 @@ def _gradient_remainder(whitened: Whitened) -> float:
     ratio = s * (math.sqrt(2 * SERIES_TERMS + 1) / (SERIES_TERMS + 1))
     log_series = np.where(ratio < 1, np.log(series + term / (1 - ratio)), np.inf)
     log_terms = weights.log_second + 2 * np.minimum(log_series, s * s + math.log(2) / 2)
-    if whitened.rows.logistic:  # |b''''| <= trials / 8
+    if math.isfinite(function.max_fourth):
         log_terms = np.fmin(
-            log_terms, 2 * (weights.log_counts + np.log(s**3 * math.sqrt(15) / 48)) - weights.log_second
+            log_terms,
+            2 * (weights.log_counts + np.log(s**3 * math.sqrt(15) / 6 * function.max_fourth)) - weights.log_second,
         )
     return math.sqrt(np.exp(log_terms).sum())
 
 
-def _mean_shortfall(whitened: Whitened) -> float:
+def _mean_shortfall(function: CumulantFunction, whitened: WhitenedRows) -> float:
     """Bounds -E[delta], and so by Jensen's inequality -log E[exp(delta)]."""
-    weights, half = whitened.rows.weights, whitened.variances / 2
+    weights, half = whitened.weights, whitened.variances / 2
     terms = np.exp(weights.log_second + np.where(half < 30, np.log(half**2 / 2 * exp_remainder(2, half)), half))
-    if whitened.rows.logistic:  # |b^(6)| <= trials / 4
-        terms = np.fmin(terms, weights.fourth * half**2 / 2 + np.exp(weights.log_counts) * half**3 / 24)
+    if math.isfinite(function.max_sixth):
+        terms = np.fmin(
+            terms, weights.fourth * half**2 / 2 + np.exp(weights.log_counts) * half**3 / 6 * function.max_sixth
+        )
     return float(terms.sum())
 
 

@@ -8,8 +8,10 @@ import math
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.accuracy.suprema import Suprema, exp_remainder
-from fastlap.engine.cumulants.rows import Whitened
+from fastlap.engine.accuracy.suprema import Suprema
+from fastlap.engine.cumulants.remainder import exp_remainder
+from fastlap.engine.cumulants.rows import CumulantRows
+from fastlap.engine.cumulants.whitened import WhitenedRows
 
 WIDTH, BEYOND_THE_BULK = 0.005, 28
 
@@ -22,19 +24,12 @@ class Envelopes:
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, whitened: Whitened, suprema: Suprema, slope: float) -> None:
+    def __init__(self, rows: CumulantRows, whitened: WhitenedRows, suprema: Suprema, slope: float) -> None:
         self.p = p = whitened.p
         self.radii = r = WIDTH * np.arange(1, (math.sqrt(p) + BEYOND_THE_BULK) / WIDTH)
-        third, fourth, y, n = suprema.third, suprema.fourth, r * suprema.longest, whitened.rows.observations
-        self.log_normalisers = np.minimum(y, np.log1p(r * r * exp_remainder(2, y) / (2 * n))) if n else 0 * r
-        if n:
-            loss = np.minimum(third * r + 2 * self.log_normalisers, y + self.log_normalisers)
-        else:
-            loss = (
-                np.minimum(third * r + fourth * r * r / 4, math.sqrt(fourth) * r)
-                if whitened.rows.logistic
-                else third * r
-            )
+        third, fourth, y = suprema.third, suprema.fourth, r * suprema.longest
+        self.log_normalisers = rows.log_normaliser_bounds(r, suprema.longest)
+        loss = rows.curvature_loss_bounds(r, third, fourth, suprema.longest)
         of_prior = 1 - np.linalg.eigvalsh(whitened.information)[-1] - 1e-9
         self.curvatures = np.maximum(np.exp(-loss), max(of_prior, 0))
 

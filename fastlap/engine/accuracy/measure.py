@@ -17,7 +17,7 @@ from fastlap.engine.accuracy.estimate import total_variation, weighed_draws
 from fastlap.engine.accuracy.paper import paper_bound
 from fastlap.engine.accuracy.result import Accuracy
 from fastlap.engine.accuracy.suprema import Suprema
-from fastlap.engine.cumulants.rows import Whitened, cumulant_rows
+from fastlap.engine.cumulants.rows import cumulant_rows
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.model.protocols import usable_threads
 from fastlap.engine.results.laplace import Laplace, require_laplace
@@ -58,13 +58,13 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     rows = cumulant_rows(model, lap.centre)
     if rows is None:
         return result
-    whitened = Whitened(rows, lap.factor)
-    suprema = Suprema.of(whitened)
+    whitened = rows.whitened(lap.factor)
+    suprema = Suprema.of(rows, whitened)
     if not math.isfinite(sum(suprema)):
         return replace(result, bound=1.0, certified_bound=1.0)
     noise, slope, drift = rounding.of_values(lap, rows), rounding.of_slope(lap, rows, target), rounding.of_shear(lap)
-    envelopes = Envelopes(whitened, suprema, slope)
-    certified = min(certified_bound(whitened, suprema, envelopes, slope) + drift, 1.0)
+    envelopes = Envelopes(rows, whitened, suprema, slope)
+    certified = min(certified_bound(rows.function, whitened, suprema, envelopes, slope) + drift, 1.0)
     log_gaussian_mass = lap.value + np.log(np.diagonal(lap.factor)).sum() + model.coordinates.dim * LOG_2PI / 2
     sampled = SampledBound(lap, target, envelopes, weighed.log_mass - log_gaussian_mass, noise)
     return replace(
@@ -73,7 +73,7 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
         tv_error=error + min(noise + drift, certified),
         bound=min(sampled.at_99_percent(draws // 2, generator) + drift, certified),
         certified_bound=certified,
-        paper=paper_bound(lap, whitened, suprema, slope + drift),
+        paper=paper_bound(lap, rows, whitened, suprema, slope + drift),
     )
 
 

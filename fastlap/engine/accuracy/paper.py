@@ -7,8 +7,9 @@ import numpy as np
 
 from fastlap._util.types import Array, Mask
 from fastlap.engine.accuracy.result import PaperBound
-from fastlap.engine.accuracy.suprema import Suprema, exp_remainder
-from fastlap.engine.cumulants.rows import CumulantRows, Whitened
+from fastlap.engine.accuracy.suprema import Suprema
+from fastlap.engine.cumulants.rows import CumulantRows
+from fastlap.engine.cumulants.whitened import WhitenedRows
 from fastlap.engine.results.laplace import Laplace
 
 NU = 2 / 3
@@ -28,12 +29,7 @@ class Smoothness(NamedTuple):
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")
     def of(cls, rows: CumulantRows, suprema: Suprema, radii: Array) -> "Smoothness":
-        y, n = radii * suprema.longest, rows.observations
-        if n is None:  # |b''''| <= b'' <= w exp(|t|)
-            tau4, of_gradient = (suprema.fourth * exp_remainder(order, y) for order in (4, 3))
-        else:  # a tilt multiplies each mass by at most g, and -2 var^2 <= fourth cumulant <= fourth central moment
-            g = np.exp(y)
-            tau4 = of_gradient = np.maximum(n * ((g * suprema.fourth / n) ** 0.25 + g * radii / n) ** 4, 2 * g * g / n)
+        tau4, of_gradient = rows.fourth_derivative_bounds(radii, suprema.fourth, suprema.longest)
         return cls((suprema.third + tau4 * radii / 4) * radii / 3, suprema.third + of_gradient * radii / 3, tau4)
 
 
@@ -42,9 +38,11 @@ def radius(dimension: float, x: Array | float) -> Array:
     return (2 * math.sqrt(dimension) + np.sqrt(2 * x)) / NU
 
 
-def paper_bound(laplace: Laplace, whitened: Whitened, suprema: Suprema, allowance: float) -> PaperBound:
+def paper_bound(
+    laplace: Laplace, rows: CumulantRows, whitened: WhitenedRows, suprema: Suprema, allowance: float
+) -> PaperBound:
     """The best over x and the prior's share, plus an `allowance` for rounding. The rows are whitened by Laplace."""
-    rows, (informed, axes) = whitened.rows, np.linalg.eigh(whitened.information)
+    informed, axes = np.linalg.eigh(whitened.information)
     informed = np.clip(informed, 0, 1)
     candidates = [_in_one_norm(rows, suprema, whitened.p, 1)]
     # A smaller share only raises tau3, so if this fails, every share does.
@@ -52,7 +50,7 @@ def paper_bound(laplace: Laplace, whitened: Whitened, suprema: Suprema, allowanc
     for share in PRIOR_SHARES if hopeful and informed[0] < 1 - NEGLIGIBLE_PRIOR else ():
         curvatures = informed + share * (1 - informed)
         if curvatures[0] > 1e-6:
-            in_norm = Suprema.of(Whitened(rows, laplace.factor @ (axes / np.sqrt(curvatures))))
+            in_norm = Suprema.of(rows, rows.whitened(laplace.factor @ (axes / np.sqrt(curvatures))))
             candidates.append(_in_one_norm(rows, in_norm, curvatures.sum(), share))
     best = min(candidates, key=lambda found: (found.tv or math.inf, found.omega * found.dimension))
     if best.tv is None:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.cumulants.rows import Whitened
+from fastlap.engine.cumulants.rows import CumulantRows
+from fastlap.engine.cumulants.whitened import WhitenedRows
 
 MAX_COST = 1e11  # multiplications; past it, the cheap bounds are used
 MAX_PAIRS = 1000
@@ -27,18 +28,18 @@ class Suprema(NamedTuple):
     longest: float  # the largest s
 
     @classmethod
-    def of(cls, whitened: Whitened) -> "Suprema":
+    def of(cls, rows: CumulantRows, whitened: WhitenedRows) -> "Suprema":
         """For a whitening in which sum w a a' is at most I."""
         p, longest = whitened.p, math.sqrt(whitened.variances.max())
-        if not np.isfinite(whitened.spread).all():
+        if not np.isfinite(whitened.quartic).all():
             return cls(math.inf, math.inf, math.inf, math.inf)
         # By Cauchy and Schwarz, `spread` is at least the Gram matrix of T too.
-        fourth, squares = np.linalg.eigvalsh(whitened.spread)[-1], np.trace(whitened.spread)
+        fourth, squares = np.linalg.eigvalsh(whitened.quartic)[-1], np.trace(whitened.quartic)
         pairs = p * (p + 1) // 2
-        if pairs <= MAX_PAIRS and whitened.rows.n * pairs**2 / 2 <= MAX_COST:
+        if pairs <= MAX_PAIRS and rows.n * pairs**2 / 2 <= MAX_COST:
             fourth = min(fourth, _tight_fourth(whitened))
         third_squared = fourth
-        if whitened.rows.third_gram_cost <= MAX_COST:
+        if rows.third_gram_cost <= MAX_COST:
             gram, centre = whitened.third_gram(), whitened.trace / p
             values, vectors = np.linalg.eigh(gram - p * np.outer(centre, centre))
             dual = _dual_bound(centre @ centre, np.maximum(values, 0) * (centre @ vectors) ** 2, values, p)
@@ -48,11 +49,11 @@ class Suprema(NamedTuple):
         return cls(SAFETY * third, SAFETY * max(float(fourth), 0), SAFETY * frobenius, SAFETY * longest)
 
 
-def _tight_fourth(whitened: Whitened) -> float:
-    p, roots = whitened.p, np.sqrt(whitened.rows.weights.second)
+def _tight_fourth(whitened: WhitenedRows) -> float:
+    p, roots = whitened.p, np.sqrt(whitened.weights.second)
     identity = np.eye(p)[np.triu_indices(p)]
     moments = np.zeros((len(identity),) * 2)
-    for part, _, products in whitened.pairs():
+    for part, _, products in whitened.pair_products():
         products *= roots[part]
         moments += products @ products.T
     traceless = np.eye(len(identity)) - np.outer(identity, identity) / p
@@ -68,12 +69,3 @@ def _dual_bound(constant: float, squares: Array, values: Array, p: int) -> float
         return constant
     multipliers = max(values[-1], 0) + scale * np.geomspace(1e-8, 1e3, 256)
     return constant + float((multipliers * (1 - 1 / p) + (squares / (multipliers[:, None] - values)).sum(axis=1)).min())
-
-
-@np.errstate(over="ignore")
-def exp_remainder(order: int, y: Array) -> Array:
-    """E_k(y) = k! (y^k / k! + y^(k + 1) / (k + 1)! + ...) / y^k, which rises from 1 at y = 0."""
-    small, large = np.minimum(y, 1), np.clip(y, 1, 1e4)
-    series = sum(small**j * (math.factorial(order) / math.factorial(order + j)) for j in range(18))
-    head = sum(large**j / math.factorial(j) for j in range(order))
-    return np.where(y < 1, series, math.factorial(order) * (np.exp(large) - head) / large**order)

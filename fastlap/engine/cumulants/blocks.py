@@ -1,4 +1,4 @@
-"""Writes arrays into the blocks of rows that _core/matrix.pyx reads."""
+"""Writes arrays into the blocks of rows that _core/rows/matrix.pyx reads."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from fastlap._util.types import Array
 
 
 def fill(blocks: Array, first_column: int, columns: list[Array]) -> Array:
+    """Write the columns into the blocks, side by side from `first_column`, and return the blocks."""
     for index, values in enumerate(columns, start=first_column):
         whole, rest = divmod(len(values), ROWS_PER_BLOCK)
         blocks[:whole, index, :ROWS_PER_BLOCK] = values[: len(values) - rest].reshape(whole, ROWS_PER_BLOCK)
@@ -15,7 +16,7 @@ def fill(blocks: Array, first_column: int, columns: list[Array]) -> Array:
 
 
 def as_matrix(predictors: Array, shift: Array, others: list[Array]) -> Matrix:
-    """The columns of predictors - shift, and then the others."""
+    """A matrix with the columns of predictors - shift, and then the others, of which the first is the offset."""
     n, p = predictors.shape
     blocks = empty_blocks(n, p + len(others))
     pack(predictors, shift, np.ones(n), blocks, 0, dict(enumerate(others, start=p)), 1)

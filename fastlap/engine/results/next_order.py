@@ -34,7 +34,7 @@ class NextOrder:
         self.laplace, self._rows, factor, shear = laplace, rows, laplace.factor, laplace.coordinates.shear
         cov, moved = factor @ factor.T, shear.moved
         # The skewness of a coordinate that the shear moves needs its covariances with the internal ones.
-        pull, cubes, quartic = rows.survey(np.vstack([cov, laplace.root[moved] @ factor.T]), threads)
+        pull, cubes, quartic = rows.correction_sums(np.vstack([cov, laplace.root[moved] @ factor.T]), threads)
         cubes[moved] = cubes[len(cov) :]
         self._trace, quartic = pull @ factor, factor.T @ quartic @ factor
         self.mean = laplace.mode - laplace.root @ self._trace / 2

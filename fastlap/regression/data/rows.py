@@ -9,6 +9,7 @@ import numpy as np
 from fastlap._core.regression.families import Family as CompiledFamily
 from fastlap._core.regression.information import Counts, Expected, information, pseudo_observations
 from fastlap._core.regression.likelihood import Regression
+from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK, InPlace, Matrix
 from fastlap._core.targets.target import Target
 from fastlap._util import checks
@@ -80,8 +81,8 @@ class Rows:
         rows.loan = self.loan
         return rows
 
-    def cumulants(self, point: Array, logistic: bool) -> CumulantRows:
-        return CumulantRows(self.matrix, point, logistic)
+    def cumulants(self, point: Array, function: CumulantFunction) -> CumulantRows:
+        return CumulantRows(self.matrix, point, function)
 
     def log_constant(self, family: Family) -> float:
         constants = family.log_constants(self.response, family.dispersion)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._core.targets.foreign import Remote
 from fastlap._core.targets.target import Target
 from fastlap._util.columns import require_total
@@ -89,8 +90,8 @@ class Shards:
         parts = self._parts.kept(lambda part: part and (part[0].recoded(replaced, combinations), None))
         return Shards(parts, self.response, self.n, self._p)
 
-    def cumulants(self, point: Array, logistic: bool) -> SummedCumulants:
-        return SummedCumulants(functools.partial(_over_cumulants, self, point, logistic), self.n, self._p)
+    def cumulants(self, point: Array, cumulant: CumulantFunction) -> SummedCumulants:
+        return SummedCumulants(functools.partial(_over_cumulants, self, point, cumulant), self.n, self._p)
 
     def log_constant(self, family: Family) -> float:
         return self.summed(lambda rows: rows.log_constant(family))
@@ -140,5 +141,5 @@ def read_shards(
     return Shards(parts, reweighted(whole.response, divisor), n, layout.p), layout
 
 
-def _over_cumulants(shards: Shards, point: Array, logistic: bool, function: Callable[[Any], T]) -> T:
-    return shards.summed(lambda rows: function(rows.cumulants(point, logistic)))
+def _over_cumulants(shards: Shards, point: Array, cumulant: CumulantFunction, function: Callable[[Any], T]) -> T:
+    return shards.summed(lambda rows: function(rows.cumulants(point, cumulant)))

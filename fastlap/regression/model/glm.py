@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.regression.likelihood import RegressionPrior
+from fastlap._core.rows.cumulants import Exponential, Softplus
 from fastlap._core.targets.hyper import EmbeddedPrior, Extended
 from fastlap._core.targets.priors import GammaPrior
 from fastlap._core.targets.target import Penalised, Target
@@ -287,7 +288,7 @@ class GLM(
     def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
         if type(self.family) not in (Binomial, Poisson) or not isinstance(self._form, GaussianForm) or self._sandwich:
             return None
-        return self.rows.cumulants(point, logistic=isinstance(self.family, Binomial))
+        return self.rows.cumulants(point, Softplus() if isinstance(self.family, Binomial) else Exponential())
 
     def score_variance(self, point: Array) -> Array | None:
         return None if self.infers_dispersion or self._sandwich else self.rows.score_variance(self.family, point)
