@@ -16,7 +16,7 @@ class Slot(float):
 
 
 def own_copy(args: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[Hyper, str]]:
-    """Also the Hypers among them, with names."""
+    """A copy with a Slot for each Hyper, and those Hypers, each named for its place."""
     hypers: dict[Hyper, str] = {}
 
     def copied(value: Any, name: str) -> Any:
@@ -31,26 +31,33 @@ def own_copy(args: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[Hyper, str]]:
 
 
 def filled(args: tuple[Any, ...], h: Sequence[float]) -> tuple[Any, ...]:
+    """The args with these values in their Slots."""
     return _each(lambda value, _: float(h[value.index]) if isinstance(value, Slot) else value, args, "")
 
 
 def _each(function: Callable[[Any, str], Any], value: Any, name: str) -> Any:
+    """Apply the function to each entry of nested tuples, and to its name if they have one."""
     if not isinstance(value, tuple):
         return function(value, name)
-    parts = [_each(function, part, name and f"{name}[{i}]") for i, part in enumerate(value)]
+    parts = [_each(function, part, f"{name}[{i}]" if name else "") for i, part in enumerate(value)]
     return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
 
 
 def _widened(value: Any, name: str) -> Any:
     """Arrays are copied, so that later edits leave the model alone, and widened, so that sums lose nothing."""
     if (type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic)) and value.dtype.kind in "biuf":
-        widest = {"b": np.bool_, "f": np.float64}.get(
-            value.dtype.kind, np.uint64 if value.dtype == np.uint64 else np.int64
-        )
-        widened: Any = np.array(value, dtype=widest, order="C")
+        widened: Any = np.array(value, dtype=_widest(value.dtype), order="C")
         return widened if widened.ndim else widened[()]
     if not isinstance(value, list | dict):
         return deepcopy(value) if hasattr(value, "to_numpy") else value
     if any(isinstance(entry, Hyper) for entry in (value.values() if isinstance(value, dict) else value)):
         raise TypeError(f"{name} is a {type(value).__name__} that holds a Hyper. Pass that by itself, or in a tuple.")
     return deepcopy(value)
+
+
+def _widest(dtype: np.dtype[Any]) -> type:
+    if dtype.kind == "b":
+        return np.bool_
+    if dtype.kind == "f":
+        return np.float64
+    return np.uint64 if dtype == np.uint64 else np.int64

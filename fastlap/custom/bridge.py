@@ -1,9 +1,10 @@
-"""Compiles a user's functions with Numba into the C functions that _core/foreign.pyx calls.
+"""Compiles a user's functions with Numba into the C functions that _core/targets/foreign.pyx calls.
 
 `args` travel as a table of addresses and shapes, so new data of the same types never compile anything.
 """
 
 import functools
+import itertools
 import re
 import types as python_types
 import warnings
@@ -27,9 +28,12 @@ SIGNATURE = types.intc(
     types.CPointer(types.float64), types.intp, types.CPointer(types.float64), types.CPointer(types.intp)
 )
 
+CACHED_FUNCTIONS = 64  # compiled code is kept for this many, which is ample for work at a prompt
+LONGEST_REASON = 200  # characters of Numba's error that go into a printout
+
 
 class NotCompiled(Exception):
-    """Says why not."""
+    """The functions cannot be compiled, and the message says why."""
 
 
 class Translation(NamedTuple):
@@ -62,9 +66,12 @@ def translate(
         entries.append(entry)
         python.append(bind(as_written if snapshot.has_jitted else function, order))
         keys.append(snapshot.key)
-    arrays, table, slots = [np.asarray(leaf) for leaf in leaves], [0], []
+    arrays = [np.asarray(leaf) for leaf in leaves]
+    table = [0]  # a spare first word, so that the table has an address even with no args
+    slots = []  # for each Hyper, its word in the table and its coordinate
     for leaf, array in zip(leaves, arrays, strict=True):
-        slots += [(len(table), size + leaf.index)] if isinstance(leaf, Slot) else []
+        if isinstance(leaf, Slot):
+            slots.append((len(table), size + leaf.index))
         table += [array.ctypes.data, *array.shape, *array.strides]
     addresses, patches = [entry.address for entry in entries], np.array(slots, np.intp).reshape(-1, 2)
     target = Compiled(dim, python, addresses, np.array(table, np.intp), (entries, arrays), size, patches)
@@ -73,13 +80,15 @@ def translate(
 
 @dataclass(frozen=True)
 class _Request:
+    """What to compile. Requests are equal if the same code would serve them."""
+
     key: Hashable
     order: int
     args: Any
     snapshot: Snapshot = field(compare=False)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=CACHED_FUNCTIONS)
 def _entry(request: _Request) -> Any:
     """The C function and the snapshot as it was written, or why there is no C function."""
     unpack, order = _unpacker(request.args), request.order
@@ -100,11 +109,13 @@ def _entry(request: _Request) -> Any:
             function.compile((types.float64[::1], *request.args))
             return numba.cfunc(SIGNATURE)(entry), as_written
     except Exception as error:  # Numba fails in many ways, and each means the same here
-        lines = (line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines())
-        return (
-            "Numba says: "
-            + next((line for line in lines if line and not line.startswith("Failed in")), repr(error))[:200]
-        )
+        return f"Numba says: {_first_reason(error)[:LONGEST_REASON]}"
+
+
+def _first_reason(error: Exception) -> str:
+    """The first line of Numba's message that says something, without its colours."""
+    lines = (line.strip() for line in re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines())
+    return next((line for line in lines if line and not line.startswith("Failed in")), repr(error))
 
 
 def _describe(value: Any, leaves: list[Any]) -> Any:
@@ -142,10 +153,12 @@ def _unpacker(args: Any) -> Any:
         populate_array(
             array, data, shape, strides, context.get_abi_sizeof(context.get_data_type(element)), meminfo=None
         )
-        return array._getvalue()
+        return array._getvalue()  # the only way to a struct's value; tests/custom/test_bridge.py pins it
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = (builder.load(builder.gep(values[0], [context.get_constant(types.intp, i)])) for i in range(1, 2**31))
+        words = (
+            builder.load(builder.gep(values[0], [context.get_constant(types.intp, i)])) for i in itertools.count(1)
+        )
         return load(context, builder, args, words)
 
     return intrinsic(lambda typing_context, table: (args(table), generate))

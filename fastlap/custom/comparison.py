@@ -1,5 +1,6 @@
 """Compares a compiled log density with the Python that it was made from. It assumes nothing about the compiler."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,28 +12,36 @@ from fastlap.errors import CatchUserError
 
 FUNCTION_NAMES = ("logp", "grad", "hess")
 
-# Each point costs a call of the Python function, which may be a hundred times slower than the compiled one.
-MOST_DRAWS, FAR_POINTS, DERIVATIVE_POINTS = 32, 12, 8
-# Draws are moved outwards by these factors: first to where a sampler's proposals land, then to where the compiled
-# function may have lost mass that Python has.
-NEAR, FAR = 1.5, (3, 100)
-# Scatter about a single point, in pairs, relative to 1 + |point|.
-RADII = np.geomspace(0.03, 100, FAR_POINTS)
-# A difference in the log density of TOLERANCE moves no probability by more than that share of itself. Far below the
-# highest value met, it may be larger by FALL_TOLERANCE of the fall. Derivatives are held to TOLERANCE relatively.
-TOLERANCE, FALL_TOLERANCE = 1e-4, 1e-5
+# Each point costs a call of the Python function, which may be a hundred times slower than the compiled one. These
+# counts keep a comparison to about a hundred calls, a small share of any fit.
+MOST_DRAWS = 32
+FAR_POINTS = 12
+NEAR_DERIVATIVE_POINTS = 8
+FAR_DERIVATIVE_POINTS = 4
+CANDIDATES_PER_DRAW = 100  # among which each of those draws is picked, so that picking takes no time either
+
+NEAR_FACTOR = 1.5  # draws are moved outwards by this, to where a sampler's proposals land
+FAR_FACTORS = (3, 100)  # and by factors in this range, to where the compiled function may have lost mass
+RADII = np.geomspace(0.03, 100, FAR_POINTS)  # of the scatter about a single point, relative to 1 + |point|
+
+# A difference of this in the log density moves no probability by more than that share of itself. Derivatives are held
+# to the same figure, relatively.
+TOLERANCE = 1e-4
+FALL_TOLERANCE = 1e-5  # far below the highest value met, a difference may be larger by this share of the fall
 SUM_ROUNDING = 1e-12  # the relative error of a long sum, which depends on the order of its terms
+ROUNDING_ERRORS = 100  # how many roundings in the function's own precision may add up, if that is coarser
 NUDGES = 1 + 1e-14 * np.array([-2, -1, 1, 2])  # a function's change over these shows its own rounding noise
+NOISE_MARGIN = 10  # four nudges can understate that noise severalfold
 
 
 @dataclass
 class Comparison:
-    """Both targets, and all points, are on the user's scale. `rounding` is the relative precision of their values."""
+    """Both targets, and all points, are on the user's scale. `relative_error` is that of their values."""
 
     compiled: Target
     python: Target
     bounds: Bounds
-    rounding: float
+    relative_error: float
 
     @np.errstate(all="ignore")
     def difference(self, points: Array) -> str | None:
@@ -61,7 +70,7 @@ class Comparison:
             if self._values_differ(point, value, expected, highest):
                 return _described("logp", point, f"{value:.8g}", f"gives {expected:.8g}")
         # Derivatives only steer the search and the chains, so they matter near the posterior alone.
-        some = np.vstack([_thinned(near, DERIVATIVE_POINTS), far[:4]])
+        some = np.vstack([_thinned(near, NEAR_DERIVATIVE_POINTS), far[:FAR_DERIVATIVE_POINTS]])
         return self._derivative_difference(some) if self.compiled.order else None
 
     def _is_inside(self, points: Array) -> Mask:
@@ -77,21 +86,21 @@ class Comparison:
         # A branch on a threshold shows first at the draws that are most extreme in some coordinate.
         extremes = points[np.unique([points.argmin(axis=0), points.argmax(axis=0)])]
         draws, centre = np.unique(np.vstack([_spread(points), extremes]), axis=0), points.mean(axis=0)
-        factors = np.geomspace(*FAR, min(FAR_POINTS, len(points) // 2))[:, None]
+        factors = np.geomspace(*FAR_FACTORS, min(FAR_POINTS, len(points) // 2))[:, None]
         far = centre + factors * np.resize(extremes - centre, (len(factors), len(centre)))
-        return np.vstack([points[:1], draws, centre + NEAR * (draws - centre)]), far
+        return np.vstack([points[:1], draws, centre + NEAR_FACTOR * (draws - centre)]), far
 
     def _values_differ(self, point: Array, value: float, expected: float, highest: float) -> bool:
         if not (np.isfinite(value) and np.isfinite(expected)):  # every such value is a density of zero
             return bool(np.isfinite(value) or np.isfinite(expected))
-        rounding = max(SUM_ROUNDING, 100 * self.rounding) * abs(expected)
+        rounding = max(SUM_ROUNDING, ROUNDING_ERRORS * self.relative_error) * abs(expected)
         excess = abs(value - expected) - TOLERANCE - FALL_TOLERANCE * (highest - expected) - rounding
         if excess <= 0:
             return False
         noise = np.inf
         with CatchUserError():
             noise = np.ptp(np.append(self.python.values(np.outer(NUDGES, point)), expected))
-        return bool(excess > 10 * noise)
+        return bool(excess > NOISE_MARGIN * noise)
 
     def _derivative_difference(self, points: Array) -> str | None:
         pairs = []
@@ -107,9 +116,8 @@ class Comparison:
         slopes = np.median(np.nan_to_num(np.abs([expected[1] for *_, expected in pairs])), axis=0) if pairs else 0
         for point, found, expected in pairs:
             for order in range(1, self.compiled.order + 1):
-                roots = np.sqrt(np.abs(np.diagonal(expected[2]))) if order == 2 else None
-                sizes = slopes if roots is None else np.outer(roots, roots)
-                tolerance = max(TOLERANCE, 100 * self.rounding)
+                sizes = slopes if order == 1 else _entry_sizes(expected[2])
+                tolerance = max(TOLERANCE, ROUNDING_ERRORS * self.relative_error)
                 close = np.isclose(found[order], expected[order], tolerance, tolerance * sizes, equal_nan=True)
                 if not close.all():
                     index = tuple(np.argwhere(~close)[0].tolist())
@@ -118,18 +126,24 @@ class Comparison:
         return None
 
 
+def _entry_sizes(hessian: Array) -> Array:
+    """The size that each entry of a Hessian would have under perfect correlation."""
+    roots = np.sqrt(np.abs(np.diagonal(hessian)))
+    return np.outer(roots, roots)
+
+
 def _spread(points: Array) -> Array:
-    """Up to MOST_DRAWS of them, at even steps across the range of each coordinate in turn."""
+    """Pick up to MOST_DRAWS points, at even steps across the range of each coordinate in turn."""
     if len(points) <= MOST_DRAWS:
         return points
-    points, steps = _thinned(points, 100 * MOST_DRAWS), np.arange(MOST_DRAWS)
+    points, steps = _thinned(points, CANDIDATES_PER_DRAW * MOST_DRAWS), np.arange(MOST_DRAWS)
     columns = points[:, steps % points.shape[1]]
     goals = columns.min(axis=0) + np.ptp(columns, axis=0) * (steps + 0.5) / MOST_DRAWS
     return points[np.abs(columns - goals).argmin(axis=0)]
 
 
 def _thinned(points: Array, most: int) -> Array:
-    return points[:: -(-len(points) // most) or 1]
+    return points[:: max(math.ceil(len(points) / most), 1)]
 
 
 def _described(name: str, point: Array, compiled: str, python: str) -> str:

@@ -12,6 +12,12 @@ from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
 from fastlap.engine.model.coordinates import Bounds
 
+# A wrong term is off by a large share of itself. This is far below that, and well above the error of differences.
+TOLERANCE = 1e-3
+DIFFERENCE_MARGIN = 10  # over relative_error^(1/3), the error of a second difference, which rules in single precision
+SECOND_POINT_SDS = 0.3  # from the start: far enough for a missing term to show, and likely to be inside the support
+LEAST_GRADIENT = 0.1  # in inverse sds. A smaller entry is judged as if it were this large, since one may be zero
+
 
 @dataclass
 class DerivativeCheck:
@@ -19,16 +25,17 @@ class DerivativeCheck:
 
     names: list[str]
     bounds: Bounds
-    rounding: float
+    relative_error: float
     functions: dict[int, Callable[[Array], Any]]  # by the order of the derivative
 
     def run(self, start: Array) -> None:
-        """At the start and at a point beside it, since a start is often where a wrong term happens to vanish."""
+        """Check at the start and at a point beside it, since a wrong term often happens to vanish at a start."""
         if len(self.functions) == 1:
             return
-        values = Differenced(self._target(0), self.rounding)
-        reach = 0.3 * np.minimum(values.scales(start), 1 + np.abs(start))
-        for point in (start, start + reach * np.sin(1 + np.arange(len(start)))):
+        values = Differenced(self._target(0), self.relative_error)
+        reach = SECOND_POINT_SDS * np.minimum(values.scales(start), 1 + np.abs(start))
+        direction = np.sin(1 + np.arange(len(start)))  # fixed, and with no two entries alike
+        for point in (start, start + reach * direction):
             if not np.isfinite(values(point, 0)[0]):
                 continue
             if 1 in self.functions:
@@ -38,25 +45,25 @@ class DerivativeCheck:
 
     @property
     def _tolerance(self) -> float:
-        return max(1e-3, 10 * self.rounding ** (1 / 3))
+        return max(TOLERANCE, DIFFERENCE_MARGIN * self.relative_error ** (1 / 3))
 
     def _check_gradient(self, point: Array, scales: Array) -> None:
         given = self._target(1)(point, 1)[1]
         # Two step sizes, as a kink near the point spoils the longer one.
-        long = Differenced(self._target(0), self.rounding)(point, 1)[1]
-        short = QuickGradient(self._target(0), self.rounding, scales)(point, 1)[1]
+        long = Differenced(self._target(0), self.relative_error)(point, 1)[1]
+        short = QuickGradient(self._target(0), self.relative_error, scales)(point, 1)[1]
         errors = np.minimum(np.abs(long - given), np.abs(short - given)) * scales
-        self._refuse("grad", point, errors > self._tolerance * (0.1 + np.abs(long) * scales), given, long)
+        self._refuse("grad", point, errors > self._tolerance * (LEAST_GRADIENT + np.abs(long) * scales), given, long)
 
     def _check_hessian(self, point: Array, scales: Array) -> None:
         given, sizes = self._target(2)(point, 2)[2], np.outer(scales, scales)
-        estimate = Differenced(self._target(1 if 1 in self.functions else 0), self.rounding)(point, 2)[2]
+        estimate = Differenced(self._target(1 if 1 in self.functions else 0), self.relative_error)(point, 2)[2]
         errors = np.abs(estimate - given) * sizes
         self._refuse("hess", point, errors > self._tolerance * (1 + np.abs(estimate) * sizes), given, estimate)
 
     def _target(self, order: int) -> Target:
-        """With the user's functions up to this order. Differences stand in for a gradient that a Hessian lacks."""
-        values = Differenced(Callback(len(self.names), self.functions[0]), self.rounding)
+        """A target with the user's functions up to this order. Differences stand in for a missing gradient."""
+        values = Differenced(Callback(len(self.names), self.functions[0]), self.relative_error)
         functions = {1: lambda x: values(x, 1)[1]} | self.functions
         return self.bounds.around(Callback(len(self.names), *(functions[k] for k in range(order + 1))))
 

@@ -22,6 +22,8 @@ class _Members(dict[str, Any]):
 
 
 class Snapshot:
+    """`callers` is the code of the functions that led to this one, which ends the descent at a recursive call."""
+
     def __init__(self, function: Any, callers: tuple[types.CodeType, ...] = ()) -> None:
         self._jitted = function if is_jitted(function) else None
         self._function: types.FunctionType = function.py_func if self._jitted else function
@@ -69,6 +71,7 @@ class Snapshot:
         }
 
     def _capture(self, value: Any, parents: tuple[types.ModuleType, ...] = ()) -> Any:
+        """Take a snapshot of a function or module of the user's own. Leave anything else as it is."""
         if isinstance(value, types.ModuleType) and not _in_library(value) and value not in parents:
             used = {name: member for name, member in vars(value).items() if name in self._names}
             return _Members({name: self._capture(member, (*parents, value)) for name, member in used.items()})
@@ -102,6 +105,7 @@ def _in_library(module: types.ModuleType | None) -> bool:
 
 
 def _names_in(code: types.CodeType) -> list[str]:
+    """The globals and attributes that this code names, in its nested functions too."""
     nested = (
         name for constant in code.co_consts if isinstance(constant, types.CodeType) for name in _names_in(constant)
     )
