@@ -11,7 +11,15 @@ from fastlap._util.types import Array
 
 
 class InferenceError(RuntimeError):
-    """No answer could be trusted. The message says why, and `partial` holds what was computed, if anything."""
+    """The input was valid, but no answer could be trusted. The message says why, and what to change.
+
+    Parameters
+    ----------
+    message : str
+        The cause and a remedy.
+    partial : object, optional
+        What was computed, such as the `Draws` of chains that did not mix. It is kept as the attribute `partial`.
+    """
 
     def __init__(self, message: str, partial: Any = None) -> None:
         super().__init__(message)

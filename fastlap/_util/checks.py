@@ -19,6 +19,8 @@ Function = TypeVar("Function")
 MAX_DIM = 8192  # of any model, whose Hessian is dense
 MAX_RESULT_VALUES = 2**31  # 16 GiB
 LARGEST = 1e100  # of a regression's data, so that the squares of them and of their inverses are far from overflow
+ASYMMETRY = 1e-6  # in correlation. A matrix that was inverted in double precision is symmetric to well within this
+SEED_BYTES = 16  # the size of the pool in NumPy's SeedSequence
 NOT_NUMBERS = {
     "c": "complex numbers; pass their real part or their size",
     "M": "dates (datetime64); subtract a start and divide by a unit such as np.timedelta64(1, 'h')",
@@ -81,7 +83,7 @@ def generator(rng: Any) -> np.random.Generator:
 
 def seed(rng: Any) -> int:
     """Entropy drawn from the generator, since not every generator can spawn others."""
-    return int.from_bytes(generator(rng).bytes(16))
+    return int.from_bytes(generator(rng).bytes(SEED_BYTES))
 
 
 def bounds(value: Any, *, finite: bool) -> tuple[float, float]:
@@ -102,8 +104,9 @@ def each(name: str, value: Any, columns: int, single: bool) -> list[Any]:
     """An option for each column of x, from a sequence of them or from a `single` one that serves them all."""
     values = [value] * columns if single else list(value)
     if len(values) != columns:
+        noun = "column" if columns == 1 else "columns"
         raise ValueError(
-            f"{name}={reprlib.repr(value)} has {len(values)} entries, but x has {columns} column{'s' * (columns > 1)}. "
+            f"{name}={reprlib.repr(value)} has {len(values)} entries, but x has {columns} {noun}. "
             "Give one for each, with None where there is none."
         )
     return values
@@ -189,7 +192,7 @@ def refuse_non_finite(name: str, array: NDArray[Any]) -> None:
 
 
 def refuse_huge(name: str, array: Array) -> None:
-    """Or anything else that is not finite."""
+    """Refuse values beyond LARGEST in size, and any that are not finite."""
     low, high = simd.extremes(for_kernels(array).ravel()) if array.size else (0, 0)
     if not -LARGEST <= low <= high <= LARGEST:
         refuse_non_finite(name, array)
@@ -226,7 +229,7 @@ def start(x0: Any) -> Array:
 def symmetric(name: str, matrix: Array) -> Array:
     """A square matrix that is symmetric but for rounding, made exactly so."""
     scales = np.sqrt(np.abs(np.diagonal(matrix)))
-    uneven = np.abs(matrix - matrix.T) > 1e-6 * np.outer(scales, scales)
+    uneven = np.abs(matrix - matrix.T) > ASYMMETRY * np.outer(scales, scales)
     refuse_entries(name, matrix, uneven, "not mirrored across the diagonal", "Pass a symmetric matrix.")
     return (matrix + matrix.T) / 2
 

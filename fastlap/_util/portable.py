@@ -31,7 +31,7 @@ class Portable(Generic[T]):
     def __getstate__(self) -> dict[str, Any]:
         if self._value is None:
             return vars(self)
-        import cloudpickle
+        import cloudpickle  # here, as it would slow every import of fastlap
 
         try:
             return vars(self) | {"_value": None, "_pickled": cloudpickle.dumps(self._value)}

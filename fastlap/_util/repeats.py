@@ -8,7 +8,7 @@ from fastlap._util.types import Array
 
 
 def repeated(value: float, n: int) -> Array:
-    """It is read-only, and takes a tenth as long to make as np.broadcast_to does."""
+    """A read-only column of this value. It takes a tenth as long to make as np.broadcast_to does."""
     return np.ndarray(n, np.float64, struct.pack("d", value), 0, (0,))
 
 

@@ -3,6 +3,7 @@
 import collections
 import copy
 import functools
+import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +15,8 @@ from fastlap._util.columns import different_indexes, shared_index
 from fastlap._util.threads import serial_blas, thread_pool
 
 PART_ROWS = 2**20  # the parts depend on the data alone, and so do the bits of a sum over them
-FAN_IN = 8
+FAN_IN = 8  # results that one Dask task merges, which keeps both the tree and each task small
+PARTS_UNDER_WAY = 2  # for each thread, so that none idles while an earlier result is merged
 
 T = TypeVar("T")
 
@@ -43,7 +45,7 @@ class InMemory:
         pending = collections.deque[Future[T]]()
         for part in self._parts:
             pending.append(pool.submit(task, *part))
-            if len(pending) > 2 * self._threads:
+            if len(pending) > PARTS_UNDER_WAY * self._threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -167,7 +169,7 @@ def _array_blocks(columns: dict[str, Any], lazy: list[Any]) -> list[Iterable[Any
     for name, value in columns.items():
         if any(value is other for other in lazy):
             array = value.to_dask_array(lengths=True) if hasattr(value, "divisions") else da.asarray(value)
-            arrays[name] = array.compute_chunk_sizes() if len(lazy) > 1 and array.shape[0] != array.shape[0] else array
+            arrays[name] = array.compute_chunk_sizes() if len(lazy) > 1 and math.isnan(array.shape[0]) else array
     owner = next(name for name in columns if is_dask(columns[name]))
     rows = arrays[owner].chunks[0]
     for name, array in arrays.items():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from fastlap._core.util import cores
 from fastlap._util import checks
@@ -63,13 +63,11 @@ def _set_blas_threads(counts: list[int]) -> None:
     From threadpoolctl 3.8, the first thread to set OpenBLAS's limit controls it for as long as it lives, and others are
     ignored in silence. Fits come and go on any thread, so they take that control for the one call, and give it up.
     """
+    clear_control = getattr(OpenBLASController, "clear_controlling_thread", lambda force: None)
+    clear_control(force=True)
     for library, count in zip(_blas(), counts, strict=True):
-        controlled = hasattr(library, "clear_controlling_thread")
-        if controlled:
-            library.clear_controlling_thread(force=True)
         library.set_num_threads(count)
-        if controlled:
-            library.clear_controlling_thread()
+    clear_control(force=True)
 
 
 class _SerialBlas:

@@ -13,6 +13,9 @@ from fastlap._util import checks
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 
+LARGEST_HYPER = 1e150  # so that its square is finite
+NARROWEST_RANGE = 1e-9  # relative to its ends, so that a grid across it has distinct nodes
+
 
 class ScaledPart(NamedTuple):
     """The part of a Gaussian prior whose precision is that of `form` times `hyper` to this `power`."""
@@ -31,10 +34,12 @@ class Form(ABC):
 
     @property
     @abstractmethod
-    def proper(self) -> bool: ...
+    def proper(self) -> bool:
+        """Whether it integrates to one."""
 
     @abstractmethod
-    def compile(self) -> target.Prior: ...
+    def compile(self) -> target.Prior:
+        """The log density less `log_constant`."""
 
     @abstractmethod
     def log_mass(self, lows: Array, highs: Array) -> float | None:
@@ -46,17 +51,19 @@ class Form(ABC):
 
 
 class Prior(ABC):
+    """The base class of priors. A prior does not know how many coefficients it is for until a model uses it."""
+
     @property
     def hypers(self) -> dict["Hyper", str]:
         """Its unknown parameters, with names. In `form` each counts as one."""
         return {}
 
     def at(self, values: "Values") -> "Prior":
-        """With these values for its Hypers."""
+        """This prior with these numbers in place of its Hypers."""
         return self
 
     def at_middle(self) -> "Prior":
-        """With each Hyper at the middle of its range."""
+        """This prior with each Hyper at the middle of its range."""
         return self.at({hyper: hyper.middle for hyper in self.hypers}) if self.hypers else self
 
     def restrict(self, basis: Basis) -> Basis:
@@ -68,7 +75,7 @@ class Prior(ABC):
         """The prior on these coefficients, which in a log-density model belong to `basis`."""
 
     def form_above(self, names: list[str], lows: Array) -> Form:
-        """The same on coordinates that have these lower bounds."""
+        """The prior on coordinates that have these lower bounds."""
         return self.form(names)
 
     def _require_basis(self, basis: Basis | None) -> Basis:
@@ -78,18 +85,36 @@ class Prior(ABC):
 
 
 class Hyper:
-    """An unknown number in [low, high], to put where a known one would go: `Robit(Hyper(0.2, 10))`.
+    """An unknown number in a range, to put where a known one would go.
 
     It may be a family's parameter, a Gaussian prior's scale, `w` or `weight`, or one of a `Custom` model's `args`. One
-    object in several places is one unknown. `fit` and `sample` integrate over it under `prior`, cut off at the range.
-    The default is uniform in its log, or in itself if low <= 0. `empirical_bayes` does not depend on the prior.
+    object in several places is one unknown. `fit` and `sample` integrate over it, and `empirical_bayes` chooses it.
+
+    Parameters
+    ----------
+    low, high : float
+        The ends of the range.
+    prior : Prior, optional
+        Its prior, which is cut off at the range. The default is uniform in its log, or in itself if ``low <= 0``.
+        `empirical_bayes` does not depend on the prior.
+    name : str, optional
+        For printouts. The default comes from the place where it stands.
+
+    Examples
+    --------
+    >>> prior = fl.priors.Normal(fl.Hyper(0.01, 10, name="tau"))
+    >>> fl.GLM([[0.0], [1.0], [2.0]], [1, 0, 4], family="poisson", prior=prior).names[-1]
+    'tau'
     """
 
     def __init__(self, low: float, high: float, prior: Prior | None = None, *, name: str | None = None) -> None:
-        self.low, self.high = checks.between("low", low, -1e150, 1e150), checks.between("high", high, -1e150, 1e150)
-        if not self.high - self.low > 1e-9 * abs(self.low):
+        self.low = checks.between("low", low, -LARGEST_HYPER, LARGEST_HYPER)
+        self.high = checks.between("high", high, -LARGEST_HYPER, LARGEST_HYPER)
+        if not self.high - self.low > NARROWEST_RANGE * abs(self.low):
             raise ValueError(f"high={high!r} must be above low={low!r}. For a known value, pass the number itself.")
-        self.prior, self.name, self.logged = prior, None if name is None else str(name), self.low > 0
+        self.prior = prior
+        self.name = None if name is None else str(name)
+        self.logged = self.low > 0  # whether work is done on the scale of its log
         self.middle = math.sqrt(self.low * self.high) if self.logged else (self.low + self.high) / 2
         self._form: Form | None = None
         self.log_constant = -math.log(math.log(self.high / self.low) if self.logged else self.high - self.low)
@@ -116,10 +141,12 @@ class Hyper:
         return GaussianPrior(np.zeros(1), np.zeros(1), 0, np.empty((0, 1)), None)  # flat, as it has no precision
 
     def __format__(self, _: str) -> str:
+        """Ignore the format, so that one f-string serves a parameter that is a number or a Hyper."""
         return repr(self)
 
     def __repr__(self) -> str:
-        return f"Hyper({self.low:g}, {self.high:g}{'' if self.prior is None else f', {self.prior}'})"
+        prior = "" if self.prior is None else f", {self.prior}"
+        return f"Hyper({self.low:g}, {self.high:g}{prior})"
 
 
 Values: TypeAlias = Mapping[Hyper, float]

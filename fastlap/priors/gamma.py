@@ -13,7 +13,18 @@ from fastlap.priors.base import Form, Prior
 
 
 class Gamma(Prior):
-    """Independent gamma priors with mean shape / rate: for a `Hyper`, or a `Custom` model bounded below by zero."""
+    """Independent gamma priors, for a `Hyper` or for a `Custom` model that is bounded below by zero.
+
+    Parameters
+    ----------
+    shape, rate : float
+        Both are positive. The mean is shape / rate.
+
+    Examples
+    --------
+    >>> fl.Hyper(0.01, 100, fl.priors.Gamma(2, 0.1))
+    Hyper(0.01, 100, Gamma(shape=2, rate=0.1))
+    """
 
     def __init__(self, shape: float, rate: float) -> None:
         self.shape, self.rate = checks.between("shape", shape, 0), checks.between("rate", rate, 0)

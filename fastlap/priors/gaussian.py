@@ -1,25 +1,21 @@
 """Gaussian priors, the improper ones included."""
 
-import itertools
 import math
 import reprlib
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap._core.targets.priors import GaussianPrior
 from fastlap._util import checks
-from fastlap._util.lazy import cached_property
 from fastlap._util.linalg import LOG_2PI
-from fastlap._util.types import Array, Mask
+from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.priors.base import Form, Hyper, Prior, ScaledPart, Values
+from fastlap.priors.base import Hyper, Prior, Values
+from fastlap.priors.gaussian_form import GaussianForm as GaussianForm
 from fastlap.priors.parameters import (
     describe,
     known,
-    log_interval_mass,
     named,
     parameter,
     positive,
@@ -27,105 +23,14 @@ from fastlap.priors.parameters import (
     scale_parameter,
 )
 
+MAX_SMOOTHNESS = 32  # of a Sobolev prior, so that j^(2s) is finite for any size of basis
+MAX_ORDER = 8  # of a roughness penalty. The weights of a difference grow as 2^order, and cost it as many digits
+# Eigenvalues of a precision with a unit diagonal, relative to the largest:
+NEGATIVE_EIGENVALUE = -1e-8  # one above this is put down to the rounding of the user's own arithmetic
+ZERO_EIGENVALUE = 16 * np.finfo(np.float64).eps  # one below this is within the rounding of the decomposition
+
 _SHORT = reprlib.Repr()
-_SHORT.maxother = 80
-
-
-class Scaling(NamedTuple):
-    """A Hyper to this `power` multiplies the squares of the chosen `scales` of a form, and of its first `rows` rows."""
-
-    hyper: Hyper
-    power: int
-    scales: Mask
-    rows: int = 0
-
-
-@dataclass(frozen=True, eq=False)
-class GaussianForm(Form):
-    """log_constant - |R (v - mean)|^2 / 2, where R stacks diag(scales) D^order on `rows`, and D takes differences.
-
-    `log_constant` normalises it along the `rank` directions that R constrains. The `scalings` say how it depends on
-    any Hypers, each of which counts as one here.
-    """
-
-    mean: Array
-    scales: Array
-    order: int
-    rows: Array
-    rank: int
-    log_constant: float
-    scalings: tuple[Scaling, ...] = ()
-
-    @classmethod
-    def diagonal(cls, scales: Array, mean: Array | float = 0.0) -> "GaussianForm":
-        size, used = len(scales), scales[scales > 0]
-        log_constant = float(np.log(used).sum()) - len(used) * LOG_2PI / 2
-        return cls(np.zeros(size) + mean, scales, 0, np.empty((0, size)), len(used), log_constant)
-
-    @classmethod
-    def dense(cls, rows: Array, mean: Array | float = 0.0, log_constant: float = 0.0) -> "GaussianForm":
-        size = rows.shape[1]
-        if rows.shape == (size, size) and np.count_nonzero(rows) == np.count_nonzero(rows.diagonal()) == size:
-            return replace(cls.diagonal(np.abs(rows.diagonal()), mean), log_constant=log_constant)
-        return cls(np.zeros(size) + mean, np.zeros(size), 0, rows, min(rows.shape), log_constant)
-
-    @property
-    def proper(self) -> bool:
-        return self.rank == len(self.mean)
-
-    @cached_property
-    def precision(self) -> Array:
-        matrix = self.rows.T @ self.rows if len(self.rows) else np.zeros((len(self.mean),) * 2)
-        if not self.order:
-            matrix.ravel()[:: len(matrix) + 1] += self.scales * self.scales
-            return matrix
-        stencil = [(-1) ** k * math.comb(self.order, k) for k in range(self.order + 1)]
-        size, squares = len(matrix), self.scales**2
-        for (i, left), (j, right) in itertools.product(enumerate(stencil), repeat=2):
-            matrix.ravel()[i * size + j :: size + 1][: len(squares)] += left * right * squares
-        return matrix
-
-    def root(self) -> Array:
-        """R, without its rows of zeros."""
-        stacked = np.vstack([self.scales[:, None] * np.diff(np.eye(len(self.mean)), self.order, axis=0), self.rows])
-        return stacked[stacked.any(axis=1)]
-
-    def ignores(self, direction: Array) -> bool:
-        """Whether moving the coefficients along this direction leaves it unchanged."""
-        cancels = np.abs(self.rows @ direction).sum() <= 1e-6 * np.abs(self.rows).sum()
-        return not self.proper and bool(cancels) and not (self.scales * np.diff(direction, self.order)).any()
-
-    def with_rows(self, rows: Array, directions: Array) -> "GaussianForm":
-        """Add a standard normal on each of rows @ v, to constrain these orthogonal directions, so far free."""
-        slopes = np.abs((rows * directions).sum(axis=1)) / np.linalg.norm(directions, axis=1)
-        log_constant = self.log_constant + float(np.log(slopes).sum()) - len(rows) * LOG_2PI / 2
-        return replace(self, rows=np.vstack([self.rows, rows]), rank=self.rank + len(rows), log_constant=log_constant)
-
-    def scaled_by(self, value: float | Hyper, power: int, chosen: Mask | bool = True) -> "GaussianForm":
-        """Note that the precision of the chosen scales, and of all rows so far, grows as this power of `value`."""
-        if not isinstance(value, Hyper):
-            return self
-        scaling = Scaling(value, power, chosen & (self.scales > 0), len(self.rows))
-        return replace(self, scalings=(*self.scalings, scaling))
-
-    def split_by_hyper(self) -> tuple[list[ScaledPart], "GaussianForm"]:
-        parts, rest = [], replace(self, scalings=())
-        for hyper, power, chosen, rows in self.scalings:
-            part = replace(rest, scales=np.where(chosen, rest.scales, 0), rows=rest.rows[:rows])
-            parts.append(ScaledPart(hyper, power, int(np.count_nonzero(chosen)) + rows, part))
-            rest = replace(rest, scales=np.where(chosen, 0, rest.scales), rows=rest.rows[rows:])
-        return parts, rest
-
-    def log_mass(self, lows: Array, highs: Array) -> float | None:
-        from scipy.special import ndtr
-
-        if self.order or len(self.rows) or not self.proper:
-            return None
-        return log_interval_mass(ndtr, (lows - self.mean) * self.scales, (highs - self.mean) * self.scales)
-
-    def compile(self) -> GaussianPrior:
-        precision = self.precision if self.order or len(self.rows) else None
-        return GaussianPrior(self.mean, self.scales, self.order, np.ascontiguousarray(self.rows), precision)
+_SHORT.maxother = 80  # characters, enough for a Hyper with its prior
 
 
 class Flat(Prior):
@@ -139,7 +44,13 @@ class Flat(Prior):
 
 
 class Truncation(Flat):
-    """Keep the first `m` coefficients, with a flat prior, and fix the others at zero. The model has dimension m."""
+    """Keep the first functions of a basis, under a flat prior, and fix the other coefficients at zero.
+
+    Parameters
+    ----------
+    m : int
+        How many to keep. The model has this dimension.
+    """
 
     def __init__(self, m: int) -> None:
         self.m = checks.count("m", m, 1)
@@ -157,10 +68,23 @@ class Truncation(Flat):
 
 
 class Sobolev(Prior):
-    """Independent normals with mean zero; coefficient j = 1, 2, ... has precision j^(2s) / w."""
+    """Independent normals with mean zero, in which coefficient j = 1, 2, ... has precision j^(2s) / w.
+
+    Parameters
+    ----------
+    s : float
+        The smoothness. On a cosine or Fourier basis, the prior penalises the derivative of this order.
+    w : float or Hyper
+        The variance of the first coefficient.
+
+    Examples
+    --------
+    >>> fl.priors.Sobolev(2, 10)
+    Sobolev(s=2, w=10)
+    """
 
     def __init__(self, s: float, w: float | Hyper) -> None:
-        self.s, self.w = checks.between("s", s, 0, 32), positive("w", w)
+        self.s, self.w = checks.between("s", s, 0, MAX_SMOOTHNESS), positive("w", w)
 
     @property
     def hypers(self) -> dict[Hyper, str]:
@@ -184,12 +108,24 @@ class Roughness(Prior):
     squared order-th derivative for Cosine and Fourier; and that integral weighted by (u (1 - u))^order for Legendre.
     For a Tensor it is the sum of that along each axis.
 
-    For BSpline and Legendre, polynomials of lower degree than `order` have no roughness, and the prior is improper.
-    `trend_scale` makes it proper: each such trend gets a normal prior with this sd on its root mean square.
+    Parameters
+    ----------
+    order : int
+        From 1 to 8. 2 draws the density towards an exponential, and 3 towards a normal, on a B-spline basis.
+    weight : float or Hyper
+        A larger one gives a smoother density.
+    trend_scale : float, optional
+        For BSpline and Legendre, polynomials of lower degree than `order` have no roughness, and the prior is improper.
+        This makes it proper: each such trend gets a normal prior with this sd on its root mean square.
+
+    Examples
+    --------
+    >>> fl.priors.Roughness(2, 10, trend_scale=5)
+    Roughness(order=2, weight=10, trend_scale=5)
     """
 
     def __init__(self, order: int, weight: float | Hyper, *, trend_scale: float | None = None) -> None:
-        self.order, self.weight = checks.count("order", order, 1, 8), positive("weight", weight)
+        self.order, self.weight = checks.count("order", order, 1, MAX_ORDER), positive("weight", weight)
         self.trend_scale = None if trend_scale is None else checks.between("trend_scale", trend_scale, 0)
 
     @property
@@ -221,8 +157,22 @@ class Roughness(Prior):
 class Normal(Prior):
     """A normal prior on the coefficients, given by either `scale` or `precision`.
 
-    `scale` (the sd) and `mean` are numbers or have an entry per coefficient. `precision` may also be a positive
-    semidefinite matrix; if it is singular, the prior is improper. A number or an entry of a list may be a `Hyper`.
+    Parameters
+    ----------
+    scale : float, Hyper or array_like, optional
+        The sd of all coefficients, or one for each. An entry of a list may be a `Hyper`.
+    mean : float or array_like
+        One for all coefficients, or one for each.
+    precision : float, Hyper or array_like, optional
+        The inverse variance, in any form that `scale` takes, or a positive semidefinite matrix. If that is singular,
+        the prior is improper.
+
+    Examples
+    --------
+    A wide prior on an intercept, and a narrow one on two slopes:
+
+    >>> fl.priors.Normal([10, 0.5, 0.5])
+    Normal(scale=[10, 0.5, 0.5], mean=0)
     """
 
     def __init__(self, scale: Any = None, *, mean: ArrayLike = 0, precision: Any = None) -> None:
@@ -230,16 +180,9 @@ class Normal(Prior):
             raise ValueError("Normal takes either scale or precision, as in Normal(2.5); give exactly one of them.")
         self.mean = parameter("mean", mean, max_rank=1)
         self._kind, given = ("scale", scale) if precision is None else ("precision", precision)
-        entries = list(given) if isinstance(given, list | tuple) else [given]
-        self._hypers: dict[Hyper, str] = {}
-        for i, entry in enumerate(entries):
-            if isinstance(entry, Hyper):
-                positive(self._kind, entry)
-                self._hypers.setdefault(entry, f"prior_{self._kind}[{i}]")
-        if len(self._hypers) == 1:
-            self._hypers = dict.fromkeys(self._hypers, f"prior_{self._kind}")
+        self._hypers = _hypers_among(self._kind, given)
         if self._hypers:
-            self._given = given if isinstance(given, Hyper) else entries
+            self._given = given if isinstance(given, Hyper) else list(given)
             given = self._filled({})
         self.scale = None if scale is None else scale_parameter(given)
         self.precision = None if precision is None else parameter("precision", given, max_rank=2)
@@ -260,6 +203,7 @@ class Normal(Prior):
         return Normal(mean=self.mean, **{self._kind: self._filled(values)}) if self._hypers else self
 
     def _filled(self, values: Values) -> Any:
+        """The scale or precision as it was given, with numbers in place of its Hypers."""
         given = self._given
         return known(given, values) if isinstance(given, Hyper) else [known(entry, values) for entry in given]
 
@@ -294,17 +238,27 @@ class Averaged(Prior):
         return self._description
 
 
+def _hypers_among(name: str, given: Any) -> dict[Hyper, str]:
+    """Each is named for its first entry, unless it is the only one."""
+    hypers: dict[Hyper, str] = {}
+    for i, entry in enumerate(given if isinstance(given, list | tuple) else [given]):
+        if isinstance(entry, Hyper):
+            positive(name, entry)
+            hypers.setdefault(entry, f"prior_{name}[{i}]")
+    return dict.fromkeys(hypers, f"prior_{name}") if len(hypers) == 1 else hypers
+
+
 def _matrix_root(precision: Array) -> tuple[Array, float]:
     """R of full row rank with R'R = precision, and the log determinant of R R'."""
     diagonal = np.diagonal(precision)
     scales = np.sqrt(np.where(diagonal > 0, diagonal, 1))  # so that the rank does not depend on units
     values, vectors = np.linalg.eigh(precision / np.outer(scales, scales))
-    if values[0] < -1e-8 * abs(values[-1]):
+    if values[0] < NEGATIVE_EIGENVALUE * abs(values[-1]):
         raise ValueError(
             f"precision must be positive semidefinite, but has the scaled eigenvalue {values[0]:.3g}. "
             "Pass the inverse of a covariance matrix."
         )
-    kept = values > 16 * np.finfo(np.float64).eps * values[-1]
+    kept = values > ZERO_EIGENVALUE * values[-1]
     root = (vectors[:, kept] * np.sqrt(values[kept])).T * scales
     if kept.all():
         return root, float(np.log(values).sum() + 2 * np.log(scales).sum())

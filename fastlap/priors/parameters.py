@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,10 @@ from numpy.typing import ArrayLike
 from fastlap._util import checks
 from fastlap._util.types import Array
 from fastlap.priors.base import Hyper, Values
+
+SMALLEST_SCALE = 1e-150  # so that the square of its inverse is finite
+MOST_NAMES_SHOWN = 50  # in an error; a longer list is cut short
+MOST_ENTRIES_SHOWN = 12  # of an array in a printout, which must stay on one line
 
 
 def positive(name: str, value: Any) -> float | Hyper:
@@ -22,6 +27,7 @@ def positive(name: str, value: Any) -> float | Hyper:
 
 
 def named(**parameters: Any) -> dict[Hyper, str]:
+    """Those of the parameters that are Hypers, with their names."""
     return {value: name for name, value in parameters.items() if isinstance(value, Hyper)}
 
 
@@ -31,6 +37,7 @@ def known(value: float | Hyper, values: Values | None = None) -> float:
 
 
 def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
+    """A checked copy of a number, a vector or, if `max_rank` is 2, a square matrix."""
     if isinstance(value, int | float) and math.isfinite(value):
         return np.array(value, np.float64)
     array = checks.finite_array(name, value).copy()
@@ -42,7 +49,7 @@ def parameter(name: str, value: ArrayLike, max_rank: int) -> Array:
 
 def scale_parameter(value: ArrayLike) -> Array:
     scale = parameter("scale", value, max_rank=1)
-    if np.count_nonzero(tiny := scale < 1e-150):
+    if np.count_nonzero(tiny := scale < SMALLEST_SCALE):
         checks.refuse_entries("scale", scale, scale <= 0, "not positive", "Give standard deviations.")
         checks.refuse_entries("scale", scale, tiny, "too small to square", "Rescale the coefficients.")
     return scale
@@ -51,7 +58,7 @@ def scale_parameter(value: ArrayLike) -> Array:
 def require_size(names: list[str], **parameters: Array | None) -> None:
     for name, value in parameters.items():
         if value is not None and value.ndim and len(value) != len(names):
-            shown = names if len(names) <= 50 else reprlib.repr(names)
+            shown = names if len(names) <= MOST_NAMES_SHOWN else reprlib.repr(names)
             raise ValueError(
                 f"The prior's {name} has shape {value.shape}, but the model has {len(names)} coefficients: {shown}. "
                 "Give one entry for each, or a single number."
@@ -60,17 +67,25 @@ def require_size(names: list[str], **parameters: Array | None) -> None:
 
 def describe(**parameters: Array | None) -> str:
     """Keyword arguments, with long arrays cut short."""
-    shown = {
-        name: np.array2string(value, 10**6, separator=", ", threshold=12, formatter={"all": "{:.4g}".format})
-        if value.ndim < 2
-        else f"<matrix of shape {value.shape}>"
-        for name, value in parameters.items()
-        if value is not None
-    }
-    return ", ".join(f"{name}={text}" for name, text in shown.items())
+    return ", ".join(f"{name}={_one_line(value)}" for name, value in parameters.items() if value is not None)
+
+
+def _one_line(value: Array) -> str:
+    if value.ndim == 2:
+        return f"<matrix of shape {value.shape}>"
+    return np.array2string(
+        value,
+        max_line_width=sys.maxsize,
+        separator=", ",
+        threshold=MOST_ENTRIES_SHOWN,
+        formatter={"all": "{:.4g}".format},
+    )
 
 
 def log_interval_mass(cdf: Callable[[Array], Array], lows: Array, highs: Array) -> float:
-    """For independent variables with this symmetric law. Intervals are mirrored to the left, where cdf is precise."""
+    """The log probability of a box, for independent variables with this symmetric law.
+
+    An interval right of zero is mirrored to the left, where the cdf keeps its digits.
+    """
     with np.errstate(divide="ignore"):
         return float(np.log(np.where(lows > 0, cdf(-lows) - cdf(-highs), cdf(highs) - cdf(lows))).sum())

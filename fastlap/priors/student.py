@@ -18,9 +18,23 @@ from fastlap.priors.parameters import describe, log_interval_mass, parameter, re
 
 
 class StudentT(Prior):
-    """Independent t priors with these `scale`s, or a multivariate t with this `scatter` matrix.
+    """Student-t priors: independent ones given `scale`, or a multivariate t given `scatter`.
 
-    The covariance, where there is one, is the scatter times df / (df - 2).
+    Parameters
+    ----------
+    df : float
+        The degrees of freedom. 1 gives the Cauchy.
+    scale : float or array_like, optional
+        One for all coefficients, or one for each.
+    scatter : array_like of shape (p, p), optional
+        A positive definite matrix. The covariance, where there is one, is this times df / (df - 2).
+    mean : float or array_like
+        The centre of the prior.
+
+    Examples
+    --------
+    >>> fl.priors.StudentT(3, 2.5)
+    StudentT(df=3, scale=2.5, mean=0)
     """
 
     def __init__(

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
-from fastlap._core.density.banded_newton import PenaltyTerms
 from fastlap._core.density.ascent import Surface
+from fastlap._core.density.banded_newton import PenaltyTerms
 from fastlap._util.types import Array
 
 class Weighting:

@@ -28,10 +28,11 @@ class Shear:
     """A linear map that keeps volumes, made of `steps` that are taken in order. With none it is the identity."""
 
     def __init__(self, steps: tuple[Step, ...] = ()) -> None:
-        self.steps, self.moves = steps, bool(steps)
+        self.steps = steps
+        self.moves = bool(steps)
 
     def after(self, targets: Indices, sources: Indices, matrix: Array) -> "Shear":
-        """The map that takes this step first."""
+        """The map that takes this step, and then its own."""
         used = matrix.any(axis=1)
         return Shear((Step(targets[used], sources, matrix[used]), *self.steps)) if used.any() else self
 
@@ -48,6 +49,7 @@ class Shear:
         return sorted({i for step in self.steps for i in step.targets.tolist()})
 
     def apply(self, points: Array) -> Array:
+        """Move points from the internal scale to the unconstrained one, as a new array."""
         result = np.array(points, order="C")
         for targets, sources, matrix in self.steps:
             result[..., targets] += result[..., sources] @ matrix.T
@@ -65,7 +67,9 @@ class Shear:
 
     def of_derivative(self, derivative: Array) -> Array:
         """An internal gradient or Hessian, on the unconstrained scale."""
-        for _ in range(derivative.ndim if self.moves else 0):
+        if not self.moves:
+            return derivative
+        for _ in range(derivative.ndim):  # each axis in turn
             derivative = self.of_rows(derivative).T
         return derivative
 
@@ -82,7 +86,10 @@ class Shear:
 
 
 class Bounds:
-    """x = low + exp(v), high - exp(-v), or low + (high - low) expit(v), as in _core/bounded.pyx. Each rises with v."""
+    """The map from an unconstrained v to a user's x: low + exp(v), high - exp(-v), or low + (high - low) expit(v).
+
+    Each rises with v. _core/targets/bounded.pyx has the same map, with its Jacobian.
+    """
 
     def __init__(self, lows: Array, highs: Array) -> None:
         self.lows, self.highs = lows, highs
@@ -91,6 +98,7 @@ class Bounds:
     @classmethod
     @functools.lru_cache(maxsize=16)
     def none(cls, dim: int) -> "Bounds":
+        """No bounds. They are cached, since building them is a noticeable part of a small fit."""
         return cls(np.full(dim, -np.inf), np.full(dim, np.inf))
 
     def followed_by(self, hypers: Sequence[Hyper]) -> "Bounds":
@@ -99,7 +107,7 @@ class Bounds:
 
     @np.errstate(over="ignore")
     def constrain(self, points: Array) -> Array:
-        """In place."""
+        """Move points from the unconstrained scale to the user's, in place."""
         for i in self.bounded:
             low, high, v = self.lows[i], self.highs[i], points[..., i]
             if np.isinf(low) or np.isinf(high):
@@ -110,6 +118,7 @@ class Bounds:
         return points
 
     def unconstrain(self, name: str, points: Array) -> Array:
+        """The inverse of `constrain`, as a new array. An error calls the points by this `name`."""
         inside = (self.lows < points) & (points < self.highs)
         if not inside.all():
             *chain, i = np.argwhere(~inside)[0]
@@ -159,11 +168,11 @@ class Coordinates(NamedTuple):
         return Coordinates(names, self.shear, self.bounds.followed_by(list(hypers)), units, tuple(hypers))
 
     def to_user_scale(self, points: Array) -> None:
-        """From the internal scale, in place."""
+        """Move points from the internal scale to the user's, in place."""
         if self.shear.moves:
             points[:] = self.shear.apply(points)
         self.bounds.constrain(points)
 
     def from_user_scale(self, name: str, points: Array) -> Array:
-        """To the internal scale. An error calls the points by this `name`."""
+        """The same points on the internal scale. An error calls the points by this `name`."""
         return self.shear.undo(self.bounds.unconstrain(name, points))

@@ -45,7 +45,7 @@ def refined(model: SomeModel, points: Array) -> SomeModel:
 
 
 def refined_for_run(model: SomeModel, draws: Array) -> SomeModel:
-    """The same at a few evenly spaced draws of a long run."""
+    """`refined`, judged at a few evenly spaced draws of a long run."""
     return refined(model, np.ascontiguousarray(draws[:: 1 + len(draws) // CHECKED_DRAWS]))
 
 
