@@ -1,5 +1,6 @@
 """Properties over generated input. FASTLAP_EXAMPLES multiplies the number of examples, for a longer search."""
 
+import collections
 import contextlib
 import os
 
@@ -135,6 +136,9 @@ def arrays(draw, *shape):
     return draw(st.sampled_from(LAYOUTS))(values)
 
 
+OUTCOMES = collections.Counter()
+
+
 @contextlib.contextmanager
 def answer_or_refusal():
     """Any other exception fails the test, as do a warning and an error that NumPy or SciPy raised for us."""
@@ -143,12 +147,33 @@ def answer_or_refusal():
     except (ValueError, TypeError, fl.InferenceError) as error:
         ours = type(error).__module__.split(".")[0] in ("builtins", "fastlap")
         assert ours and str(error).endswith((".", "?")), repr(error)  # noqa: PT017, PT018
+        OUTCOMES["refused"] += 1
+    else:
+        OUTCOMES["answered"] += 1
+
+
+def answers_at_least(share):
+    """Fail a property that holds only because its inputs are refused, or because none is bad enough to be.
+
+    Each share is about two thirds of what is answered, since another release of Hypothesis draws other examples.
+    """
+
+    def decorate(check_examples):
+        def test():
+            OUTCOMES.clear()
+            check_examples()
+            assert share * OUTCOMES.total() <= OUTCOMES["answered"] < OUTCOMES.total()
+
+        return test
+
+    return decorate
 
 
 def assert_no_nan(*values):
     assert not any(np.isnan(value).any() for value in values)
 
 
+@answers_at_least(0.2)
 @examples(80)
 @given(st.integers(2, 30).flatmap(lambda n: st.tuples(arrays(n), st.none() | arrays(n))))
 def test_a_density_of_any_array(data):
@@ -158,6 +183,7 @@ def test_a_density_of_any_array(data):
         assert_no_nan(fit.mean, fit.sd, x, fit.logpdf(x), fit.cdf(x), fit.band(x))
 
 
+@answers_at_least(0.1)
 @examples(200)
 @given(st.data(), st.sampled_from(FAMILIES), st.integers(1, 12), st.sampled_from([None, "offset", "weights", "trials"]))
 def test_a_glm_of_any_arrays(data, family, n, extra):
@@ -182,6 +208,7 @@ FITS = [
 CURVES = [curve(Z[:, 0]), curve(np.exp(3 * Z[:, 0]), bounds=(0, None)), curve(Z[:, 0], period=2), curve(Z[:100])]
 
 
+@answers_at_least(0.5)
 @examples(80)
 @given(st.integers(0, len(FITS) - 1), arrays(3, 2))
 def test_predictions_at_any_array(which, X):
@@ -189,6 +216,7 @@ def test_predictions_at_any_array(which, X):
         assert_no_nan(*FITS[which].predict(X, level=0.9))
 
 
+@answers_at_least(0.5)
 @examples(80)
 @given(st.integers(0, len(CURVES) - 1), arrays(3, 2))
 def test_a_curve_is_nan_only_where_its_argument_is(which, x):
@@ -211,6 +239,7 @@ class Uncompiled:
     __call__ = staticmethod(location)
 
 
+@answers_at_least(0.5)
 @examples(60)
 @given(arrays(2), arrays(5))
 def test_a_custom_model_of_any_arrays(x0, y):
@@ -221,6 +250,7 @@ def test_a_custom_model_of_any_arrays(x0, y):
         assert_no_nan(lap.mode, lap.cov, lap.log_evidence)
 
 
+@answers_at_least(0.4)
 @examples(100)
 @given(st.data(), st.integers(1, 20), st.integers(1, 9))
 def test_kernels_on_any_arrays(data, n, p):
