@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ RESULTS = [fl.Posterior, fl.DensityFit, fl.GLMFit, fl.Laplace, fl.Draws, fl.Accu
 RESULTS += [Marginal, Estimate, Modes, Sensitivity]
 # The other methods of these are hooks for the algorithms; architecture.md has those.
 PARTS = {
-    UserModel: ["logp", "grad", "hessian", "at"],
+    UserModel: ["names", "dim", "logp", "grad", "hessian", "at"],
     fl.bases.Basis: [],
     fl.priors.Prior: [],
     fl.families.Family: [],
@@ -48,14 +49,35 @@ def arguments(function: Any) -> str:
     return str(signature.replace(parameters=kept, return_annotation=signature.empty))
 
 
-def text(name: str, documented: Any) -> str:
-    if not (found := inspect.getdoc(documented)):
+def docstring_sections(documented: Any) -> dict[str, str]:
+    """A numpydoc docstring by heading. What comes before the first is under the empty one."""
+    summary, *rest = re.split(r"^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(documented) or "", flags=re.MULTILINE)
+    return {"": summary.strip()} | {title: body.strip() for title, body in zip(rest[::2], rest[1::2], strict=True)}
+
+
+def fields(body: str) -> list[tuple[str, str]]:
+    """The first line of each entry in a section such as Parameters, and the indented text below it."""
+    entries = (entry.partition("\n") for entry in re.split(r"\n+(?=\S)", body))
+    return [(head, " ".join(description.split())) for head, _, description in entries]
+
+
+def markdown(name: str, documented: Any) -> str:
+    parts = docstring_sections(documented)
+    if not (summary := parts.pop("")):
         raise ValueError(f"{name} has no docstring.")
-    return found
+    blocks = [summary]
+    for title, body in parts.items():
+        if title in ("Parameters", "Returns", "Attributes", "Raises"):
+            body = "\n".join(f"- `{head}`{'. ' if text else ''}{text}" for head, text in fields(body))
+        body = re.sub(r"^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", body, flags=re.MULTILINE)
+        blocks += [f"*{title}*", body]
+    return "\n\n".join(blocks)
 
 
-def members(kind: type) -> Iterator[tuple[str, Any]]:
-    """Less those that an earlier class in the reference already shows."""
+def members(kind: Any) -> Iterator[tuple[str, Any]]:
+    """The public methods and properties of a class, less those that an earlier class in the reference shows."""
+    if not inspect.isclass(kind):
+        return
     chosen = next((names for base, names in PARTS.items() if issubclass(kind, base)), None)
     owners = [base for base in kind.__mro__ if base.__module__.startswith("fastlap")]
     shown = {base for result in RESULTS[: RESULTS.index(kind) if kind in RESULTS else 0] for base in result.__mro__}
@@ -67,16 +89,24 @@ def members(kind: type) -> Iterator[tuple[str, Any]]:
             yield name, member
 
 
+def is_called_by_users(title: str, entry: Any) -> bool:
+    """Results, the records that the theory returns and abstract classes are built by fastlap alone."""
+    is_record = inspect.isclass(entry) and title in ("Results", "Theory")
+    return not (is_record or inspect.isabstract(entry))
+
+
 def page() -> str:
     lines = ["# API reference", "`python docs/build_api.py` builds this page from the docstrings."]
     for title, entries in sections().items():
         lines.append(f"## {title}")
         for name, entry in entries.items():
-            built = title != "Results" and not inspect.isabstract(entry)
-            lines += [f"### {name}", *[f"`{name}{arguments(entry)}`"] * built, text(name, entry)]
-            for label, member in members(entry) if inspect.isclass(entry) else ():
+            lines.append(f"### {name}")
+            if is_called_by_users(title, entry):
+                lines.append(f"`{name}{arguments(entry)}`")
+            lines.append(markdown(name, entry))
+            for label, member in members(entry):
                 call = arguments(member) if inspect.isfunction(member) else ""
-                lines.append(f"**`.{label}{call}`**: {text(f'{name}.{label}', member)}")
+                lines.append(f"**`.{label}{call}`**: {markdown(f'{name}.{label}', member)}")
     return "\n\n".join(lines) + "\n"
 
 

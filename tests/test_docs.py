@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import os
 import re
 import runpy
@@ -69,6 +70,26 @@ def test_every_step_of_the_porting_page_gives_the_same_posterior():
         draws = page[step]()
         differences = np.array([draws.mean(axis=0) - prototype.mean(axis=0), draws.std(axis=0) - prototype.std(axis=0)])
         assert np.all(np.abs(differences) < 4.5 * np.sqrt(2) * errors)  # 192 comparisons
+
+
+def test_every_public_call_documents_its_parameters_and_its_result():
+    script, calls = runpy.run_path(str(ROOT / "docs" / "build_api.py")), {}
+    for title, entries in script["sections"]().items():
+        for name, entry in entries.items():
+            if script["is_called_by_users"](title, entry):
+                calls[name] = entry
+            calls |= {f"{name}.{label}": one for label, one in script["members"](entry) if inspect.isfunction(one)}
+    faults = []
+    for name, call in calls.items():
+        parts, signature = script["docstring_sections"](call), inspect.signature(call)
+        heads = [head.partition(" :")[0] for head, _ in script["fields"](parts.get("Parameters", ""))]
+        documented = {one.strip(" *") for head in heads for one in head.split(",") if one}
+        if documented != set(signature.parameters) - {"self"}:
+            faults.append(f"{name}: Parameters")
+        if inspect.isfunction(call) and signature.return_annotation is not None and "Returns" not in parts:
+            faults.append(f"{name}: Returns")
+    assert len(calls) > 100
+    assert faults == []
 
 
 def test_the_api_reference_is_up_to_date():
