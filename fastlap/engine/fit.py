@@ -12,7 +12,7 @@ from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.importance.sampler import MAX_CHI, Importance
 from fastlap.engine.laplace.approximation import laplace, laplace_if_any
-from fastlap.engine.laplace.local_gaussian import Shoulder, main_mode
+from fastlap.engine.laplace.local_gaussian import Shape, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
@@ -117,7 +117,7 @@ class _Ladder:
         if len(self._modes) > MAX_MODES:
             return f" The search found more than {MAX_MODES} modes."
         if len(self._modes) > 1:
-            kinds = "modes and shoulders" if any(isinstance(mode, Shoulder) for mode in self._modes) else "modes"
+            kinds = "modes and shoulders" if any(mode.shape is Shape.SHOULDER for mode in self._modes) else "modes"
             return f" It covers the {len(self._modes)} {kinds} that a search found."
         return (
             " A search found no other mode that matters." if self._modes and not self._model.traits.log_concave else ""
@@ -141,7 +141,7 @@ class _Ladder:
 
     @np.errstate(all="ignore")
     def importance(self) -> tuple[Answer, str] | None:
-        if not 0 < len(self._modes) <= MAX_MODES or any(mode.rough for mode in self._modes):
+        if not 0 < len(self._modes) <= MAX_MODES or any(mode.shape is Shape.ROUGH for mode in self._modes):
             self._refusals.append("there is no Laplace approximation to start from")
             return None
         with CatchUserError() as caught:

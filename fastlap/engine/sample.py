@@ -11,7 +11,7 @@ from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.laplace.approximation import laplace_if_any
 from fastlap.engine.laplace.improper import refuse_improper
-from fastlap.engine.laplace.local_gaussian import Mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.chains import MAX_VALUES, SAMPLERS, Chains
 from fastlap.engine.mcmc.warmup import Settings, warm_up
 from fastlap.engine.model.contract import Model
@@ -20,7 +20,6 @@ from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.results.draws import Draws
-from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.verification import verified
 
 MAX_CHAINS = 1024
@@ -90,14 +89,15 @@ def _run(
         refuse_improper(joint, joint.target(threads), init[0])
 
     while True:  # ends, as refining a model without limit is an error
-        gaussian: Laplace | Mode | None
+        gaussian: LocalGaussian | None
         joint = joint_posterior(model)
         if isinstance(joint, WithHypers) and init is None and cov is None:
             stand_in: Model = (transported := StandardisedPosterior(Standardisation(joint, threads)))
             gaussian = transported.gaussian()
         else:
             stand_in = for_sampling(model) if init is None and cov is None else joint
-            gaussian = laplace_if_any(stand_in, threads) if needs_mode else None
+            laplace = laplace_if_any(stand_in, threads) if needs_mode else None
+            gaussian = LocalGaussian.of(laplace) if laplace else None
         with Chains(stand_in, chains, seed, threads, progress) as runner:
             warm_up(runner, method, gaussian, settings, draws)
             trace = runner.draw(values)

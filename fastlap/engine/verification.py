@@ -1,19 +1,61 @@
-"""Holds a result that came from compiled code to the user's Python function."""
+"""Holds a result to the model that the user meant.
+
+An algorithm runs on a compiled target, which can differ from that model in two ways. Code compiled from a user's
+function may not do what the Python does, and a quadrature may be too coarse where the posterior turns out to lie. Both
+can be judged only at the result's draws, so the algorithm runs first, and runs again if need be.
+"""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import RunsUserCode
+from fastlap.engine.model.protocols import (
+    CHECKED_DRAWS,
+    RunsUserCode,
+    SomeModel,
+    refined,
+    refined_for_run,
+    usable_threads,
+)
 from fastlap.engine.model.with_hypers import ConditionalModel, joint_posterior
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Attempt(Generic[SomeModel, Result]):
+    """A result, the model that gave it, and draws on the user's scale at which that model must be accurate."""
+
+    result: Result
+    model: SomeModel
+    draws: Array
+
+
+def verified_and_refined(
+    model: SomeModel,
+    threads: int | None,
+    run: Callable[[SomeModel, int], Attempt[SomeModel, Result]],
+    draws_of: Callable[[Result], Array],
+) -> Result:
+    """The result of `run(model, thread count)`, on a model that is fine enough at its draws, and `verified`."""
+
+    def run_until_fine_enough() -> Result:
+        count, current = usable_threads(model, threads), model
+        while True:  # this ends, as refining a model without limit is an error
+            attempt = run(current, count)
+            refine = refined if len(attempt.draws) <= CHECKED_DRAWS else refined_for_run
+            current = refine(attempt.model, attempt.draws)
+            if current is attempt.model:
+                return attempt.result
+
+    return verified(model, run_until_fine_enough, draws_of)
 
 
 def verified(model: Model, run: Callable[[], Result], draws_of: Callable[[Result], Array]) -> Result:
@@ -35,6 +77,7 @@ def verified(model: Model, run: Callable[[], Result], draws_of: Callable[[Result
 
 
 def _points_reached(model: Model, partial: Any) -> Array:
+    """The points, on the user's scale, in what a refusal had computed."""
     coordinates = (joint_posterior(model) if isinstance(model, ConditionalModel) else model).coordinates
     if isinstance(partial, Draws):
         return partial.pooled

@@ -20,7 +20,7 @@ class TiltedProposal(Component):
     """
 
     def __init__(self, terms: NextOrder) -> None:
-        super().__init__(terms.mean, terms.laplace.factor, radial=LOG_CONCAVE_RADIAL)
+        super().__init__(terms.mean, terms.laplace.internal_precision, radial=LOG_CONCAVE_RADIAL)
         skewed = np.argsort(-np.abs(terms.skewness), kind="stable")[:TILTED_AXES]
         sizes = np.clip(np.abs(terms.skewness[skewed]), 0.01, 2)
         self._axes, self._chances = self._axes[skewed], sizes**2 / (sizes @ sizes)

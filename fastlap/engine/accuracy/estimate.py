@@ -8,7 +8,7 @@ from fastlap._core.targets.target import Target
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.importance.sampler import GOOD_ENOUGH
-from fastlap.engine.laplace.local_gaussian import Mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.laplace.mode_search import MAX_MODES, find_modes
 from fastlap.engine.results.laplace import Laplace
 
@@ -19,7 +19,7 @@ def weighed_draws(
     laplace: Laplace, target: Target, size: int, rng: np.random.Generator, threads: int
 ) -> ImportanceDraws:
     """From a proposal that covers both Laplace's Gaussian and every mode of the posterior that a search finds."""
-    own = Mode.of(laplace)
+    own = LocalGaussian.of(laplace)
     modes = find_modes(laplace.model, own, rng, threads)[:MAX_MODES]
     proposal, moved = Proposal.around(modes), modes != [own]
     for _ in range(ADAPTATIONS):

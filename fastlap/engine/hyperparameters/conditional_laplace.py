@@ -15,6 +15,7 @@ from fastlap.engine.hyperparameters.ranges import Box
 from fastlap.engine.laplace.failures import is_quadratic
 from fastlap.engine.laplace.local_gaussian import rough_mode
 from fastlap.engine.model.contract import Model, smooth_target
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.errors import InferenceError
 
@@ -77,7 +78,11 @@ class Conditionals:
             if (better := _factor(fixed, along, turned)) is not None:
                 return origin + axes @ turned.point, axes @ better, True
         smooth = factor is not None
-        return optimum.point, factor if factor is not None else rough_mode(fixed, optimum.point).factor, smooth
+        return (
+            optimum.point,
+            factor if factor is not None else rough_mode(fixed, optimum.point).precision.dense_root(),
+            smooth,
+        )
 
 
 def _thinness(factor: Array) -> float:
@@ -89,4 +94,7 @@ def _factor(fixed: Model, target: Target, optimum: Optimum) -> Array | None:
     if optimum.outcome != Outcome.CONVERGED:
         return None
     factor = np.linalg.inv(np.linalg.cholesky(-optimum.hessian)).T
-    return factor if fixed.traits.known_shape or is_quadratic(fixed, target, optimum, factor) else None
+    smooth = fixed.traits.known_shape or is_quadratic(
+        fixed, target, optimum, DensePrecision.from_hessian(optimum.hessian)
+    )
+    return factor if smooth else None

@@ -16,6 +16,7 @@ from fastlap.engine.hyperparameters.evidence_mode import NODES, EvidenceMode
 from fastlap.engine.hyperparameters.grid import Grid
 from fastlap.engine.hyperparameters.moment_matching import MomentMatcher
 from fastlap.engine.hyperparameters.ranges import Box
+from fastlap.engine.laplace.half_nat import half_nat_scales
 from fastlap.engine.model.protocols import refined
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
@@ -103,7 +104,8 @@ class Standardisation(Grid):
             if found is not laplace:
                 matched.append((t, found))
             elif not self.fixed.traits.known_shape:
-                scales = _half_nat_scales(joint, np.append(found.point, h), self.axes, scales)
+                directions = np.pad(self.axes.T, [(0, 0), (0, len(h))])
+                scales = half_nat_scales(joint, np.append(found.point, h), directions, scales)
                 by_scales = joint(np.append(found.point, h), 0)[0] + np.linalg.slogdet(self.axes * scales)[1]
             by_fit = found.log_evidence if found.smooth else np.inf
             table[i] = *inverse @ (found.point - self.centre), *np.log(scales), by_scales, by_fit
@@ -112,20 +114,6 @@ class Standardisation(Grid):
         table = self.filled(table)
         self.forecast = table[:, -1] if np.isfinite(table[:, -1]).all() else table[:, -2]
         self._table, self._spline = table[:, :-2], self.interpolant(table[:, :-2])
-
-
-@np.errstate(all="ignore")
-def _half_nat_scales(joint: Target, centre: Array, axes: Array, scales: Array) -> Array:
-    """Where the density has fallen by half a nat along each axis: one sd of a Gaussian, and as good at a kink."""
-    value, steps = joint(centre, 0)[0], np.pad(axes.T, [(0, 0), (0, len(centre) - len(axes))])
-    for _ in range(10):
-        sides = joint.values(centre + np.vstack([scales[:, None] * steps, -scales[:, None] * steps]))
-        falls = value - np.logaddexp(*np.nan_to_num(sides, nan=-np.inf).reshape(2, -1)) + np.log(2)
-        changes = np.clip(2 * falls, 0.1, 10) ** -0.5
-        scales = scales * changes
-        if np.abs(changes - 1).max() < 0.01:
-            break
-    return scales
 
 
 def _common_axes(peak: EvidenceMode, matcher: MomentMatcher, reference: Conditional, top: float) -> Array:

@@ -1,6 +1,5 @@
 """A stand-in for sampling a model with hyperparameters, in the coordinates of guide.py."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +12,9 @@ from fastlap._util.linalg import conditional_sds, lower_factor
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.normal_scores import Scores
 from fastlap.engine.hyperparameters.standardisation import Standardisation
-from fastlap.engine.laplace.local_gaussian import Mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.laplace.mode_search import modes_of
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.model.stand_in import StandIn
 
 # Differences in z are the more accurate, but past this many coordinates their products with the axes cost too much.
@@ -60,24 +60,23 @@ class StandardisedPosterior(StandIn):
     def log_constant(self) -> float:
         return self.guide.sampled.log_constant + float(np.linalg.slogdet(self.guide.axes)[1])
 
-    def gaussian(self) -> Mode:
-        return Mode(self.start(), block_diag(np.eye(self.guide.size), self.scores.factor), 0)
+    def gaussian(self) -> LocalGaussian:
+        return LocalGaussian(self.start(), DensePrecision(block_diag(np.eye(self.guide.size), self.scores.factor)), 0)
 
     def split(self, points: Array) -> tuple[Array, Array]:
         """z and t."""
         return points[:, : self.guide.size], self.scores.to_t(points[:, self.guide.size :])
 
-    def modes(self, rng: np.random.Generator, threads: int) -> list[Mode]:
+    def modes(self, rng: np.random.Generator, threads: int) -> list[LocalGaussian]:
         """Those that a search finds with the hyperparameters at their peak."""
         guide, own, found = self.guide, self.gaussian(), []
         origin, *ends = guide.place(np.vstack([np.zeros(guide.size), np.eye(guide.size)]), guide.peak)[0]
         to_z = np.linalg.inv(np.transpose(ends - origin))
         modes = modes_of(guide.fixed, rng, threads)
         for mode in modes if len(modes) > 1 else ():
-            moved = copy.copy(mode)
-            factor = block_diag(lower_factor(to_z @ mode.factor), own.factor[guide.size :, guide.size :])
-            Mode.__init__(moved, np.append(to_z @ (mode.centre - origin), own.centre[guide.size :]), factor, mode.value)
-            found.append(moved)
+            factor = block_diag(lower_factor(to_z @ mode.precision.dense_root()), self.scores.factor)
+            centre = np.append(to_z @ (mode.centre - origin), own.centre[guide.size :])
+            found.append(LocalGaussian(centre, DensePrecision(factor), mode.value, mode.shape))
         return found or [own]
 
     def to_user_scale(self, points: Array) -> None:

@@ -4,14 +4,13 @@ import math
 from typing import Self
 
 import numpy as np
-from scipy.linalg import blas
 
 from fastlap._core.simd import simd
 from fastlap._core.targets.target import Target
-from fastlap._util.lazy import cached_property
-from fastlap._util.linalg import LOG_2PI, lower_factor, lower_inverse
+from fastlap._util.linalg import LOG_2PI
 from fastlap._util.types import Array
 from fastlap.engine.importance.ridges import ridges
+from fastlap.engine.model.precision import Precision
 
 # The shares of a component that are multivariate Cauchy, and Cauchy along one axis alone; the rest is normal. Those
 # tails are so heavy that any variance which exists has an estimate of finite variance. With normal draws, a t(3) can
@@ -30,19 +29,17 @@ def finite_values(target: Target, points: Array) -> Array:
 class Component:
     """N(centre, factor factor') with heavy tails added. Its axes are the coordinates, and the rows of `extra`."""
 
-    def __init__(self, centre: Array, factor: Array, extra: Array | None = None, radial: float = RADIAL) -> None:
-        self.centre, self.factor, self._radial, self._axial = centre, factor, radial, AXIAL
+    def __init__(self, centre: Array, precision: Precision, extra: Array | None = None, radial: float = RADIAL) -> None:
+        self.centre, self.precision, self._radial, self._axial = centre, precision, radial, AXIAL
         self._extra = np.empty((0, len(centre))) if extra is None else extra
-        axes = np.vstack([factor, self._extra @ self._inverse.T]) if len(self._extra) else factor
+        axes = precision.whiten_gradients(np.eye(len(centre)))
+        if len(self._extra):
+            axes = np.vstack([axes, precision.whiten(self._extra)])
         self._axes = axes / np.linalg.norm(axes, axis=1)[:, None]
         self._chances = np.full(len(axes), 1 / len(axes))
 
-    @cached_property
-    def _inverse(self) -> Array:
-        return lower_inverse(self.factor)
-
     def whiten(self, points: Array) -> Array:
-        return self._inverse @ (points - self.centre).T
+        return self.precision.whiten(points - self.centre).T
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         z = simd.normals(rng, len(self.centre) * size).reshape(len(self.centre), size)
@@ -55,7 +52,7 @@ class Component:
 
     def offsets(self, z: Array) -> Array:
         """From the centre, in place of z."""
-        return blas.dtrmm(1, self.factor.T, z.T, side=1, overwrite_b=True).T if z.size else z
+        return self.precision.unwhiten_overwriting(z.T).T
 
     def log_densities(self, z: Array) -> Array:
         """Three rows: of the normal part alone, of the whole, and of the multivariate Cauchy part."""
@@ -64,7 +61,7 @@ class Component:
         radial = math.lgamma((dim + 1) / 2) - (dim + 1) / 2 * (math.log(math.pi) + simd.log1p(squares))
         parts = normal + math.log(1 - self._axial - self._radial), radial + math.log(self._radial)
         whole = log_sum(np.array([*parts, normal + math.log(self._axial) + self._axial_ratios(self._axes @ z)]))
-        return np.array([normal, whole, radial]) - np.log(self.factor.diagonal()).sum()
+        return np.array([normal, whole, radial]) - self.precision.log_volume
 
     def _along(self, chosen: Array, rng: np.random.Generator) -> Array:
         """Where the axial draws lie on their axes."""
@@ -91,8 +88,8 @@ class Component:
         excess_noise = np.sum(np.einsum("ij,ij->i", rooted, rooted) ** 2)
         excess *= np.clip(1 - excess_noise / max(np.sum(excess**2), 1e-300), 0, 0.99)
         values, vectors = np.linalg.eigh(level * np.eye(dim) + excess)
-        factor = lower_factor(self.factor @ (vectors * np.sqrt(np.maximum(values, 1e-3))))
-        moved = Component(self.centre + self.factor @ mean, factor, self._extra, self._radial)
+        precision = self.precision.adapted(vectors * np.sqrt(np.maximum(values, 1e-3)))
+        moved = Component(self.centre + self.precision.unwhiten(mean), precision, self._extra, self._radial)
         _, whole, radial = moved.log_densities(moved.whiten(points))
         moved._radial = float(np.clip(self._radial * weights @ np.exp(radial - whole), RADIAL, MAX_RADIAL))
         return moved._aimed(points, weights)
@@ -104,12 +101,14 @@ class Component:
         starts = z[np.argsort(-influences)[:RIDGE_STARTS]]
         widest = np.linalg.eigh((z.T * weights) @ z)[1].T[::-1][:RIDGE_STARTS]
         found = ridges(
-            lambda at: finite_values(target, self.centre + at @ self.factor.T), np.vstack([widest, starts]), self._axes
+            lambda at: finite_values(target, self.centre + self.precision.unwhiten(at)),
+            np.vstack([widest, starts]),
+            self._axes,
         )
         if not len(found):
             return self
-        extra = np.vstack([self._extra, found @ self.factor.T])
-        return Component(self.centre, self.factor, extra, self._radial)._aimed(points, weights)
+        extra = np.vstack([self._extra, self.precision.unwhiten(found)])
+        return Component(self.centre, self.precision, extra, self._radial)._aimed(points, weights)
 
     def _aimed(self, points: Array, weights: Array) -> Self:
         """Half of the axial draws go by how noisy each axis's variance was."""

@@ -8,7 +8,7 @@ from fastlap._util.types import Array
 from fastlap.engine.importance.components import Component, finite_values, log_sum
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import MirroredTarget
-from fastlap.engine.laplace.local_gaussian import Mode, shares
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, shares
 from fastlap.errors import CatchUserError
 
 
@@ -35,9 +35,9 @@ class Proposal:
         self._components, self._portions = components, portions / portions.sum()
 
     @classmethod
-    def around(cls, modes: list[Mode]) -> "Proposal":
+    def around(cls, modes: list[LocalGaussian]) -> "Proposal":
         """A light mode gets more than its share, since it may be far out, and hold much of the variance."""
-        return cls([Component(mode.centre, mode.factor) for mode in modes], shares(modes) + 0.5 / len(modes))
+        return cls([Component(mode.centre, mode.precision) for mode in modes], shares(modes) + 0.5 / len(modes))
 
     def draw(
         self, target: Target, size: int, rng: np.random.Generator, mirrored: MirroredTarget | None = None

@@ -9,7 +9,7 @@ from fastlap._util.types import Array
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.importance.proposal import Proposal
-from fastlap.engine.laplace.local_gaussian import Mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.promise import TAILS, growth_needed
 from fastlap.engine.results.answers import Weighted
@@ -37,7 +37,7 @@ class Importance:
     """Draws on the model's internal scale. `draws` are the latest. The next-order `terms` may aim them."""
 
     def __init__(
-        self, model: Model, modes: list[Mode], terms: NextOrder | None, rng: np.random.Generator, threads: int
+        self, model: Model, modes: list[LocalGaussian], terms: NextOrder | None, rng: np.random.Generator, threads: int
     ) -> None:
         self._model, self._target, self._rng = model, model.target(threads), rng
         self._mirrored = model.mirrored_target(threads) if isinstance(model, HasMirroredTarget) else None

@@ -39,7 +39,7 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     optimum = maximise(target, start, has_mode=model.traits.log_concave and model.traits.proper)
     if optimum.outcome == Outcome.CONVERGED:
         result = Laplace(model, optimum)
-        if model.traits.known_shape or is_quadratic(model, target, optimum, result.factor):
+        if model.traits.known_shape or is_quadratic(model, target, optimum, result.internal_precision):
             refuse_improper(model, target, result.centre)
             refuse_improper_spread(model, target, result.centre)
             return result

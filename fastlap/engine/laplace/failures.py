@@ -6,6 +6,7 @@ from fastlap._core.optimise.newton import Optimum, Outcome
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.precision import Precision
 from fastlap.errors import InferenceError
 
 PROPER_PRIOR = "Use a proper or stronger prior, or fewer coefficients."
@@ -44,13 +45,14 @@ class Spike(NoMode):
     """It has no highest point either."""
 
 
-def is_quadratic(model: Model, target: Target, optimum: Optimum, factor: Array) -> bool:
+def is_quadratic(model: Model, target: Target, optimum: Optimum, precision: Precision) -> bool:
     """Whether the value falls as the Hessian says, a little way along each axis of the Gaussian."""
+    axes = precision.unwhiten(np.eye(precision.dim))
     least = (
         30 * (model.traits.relative_error * abs(optimum.value)) ** 0.5
     )  # any nearer, and rounding would hide the fall
     for reach in {max(0.02, least), max(0.002, least)}:
-        drops = optimum.value - target.values(optimum.point + reach * np.hstack([factor, -factor]).T.copy())
+        drops = optimum.value - target.values(optimum.point + reach * np.vstack([axes, -axes]))
         ratios = drops.reshape(2, -1).sum(axis=0) / reach**2
         if not np.all((ratios > 0.7) & (ratios < 1.4)):
             return False

@@ -1,69 +1,86 @@
 """One lump of a posterior's mass, as a Gaussian."""
 
 import math
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Self
 
 import numpy as np
 
 from fastlap._core.targets.differences import Differenced
-from fastlap._util.linalg import conditional_sds, lower_inverse
+from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
+from fastlap.engine.laplace.half_nat import half_nat_scales
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.precision import DiagonalPrecision, Precision
 from fastlap.engine.results.laplace import Laplace
 
 
-class Mode:
-    """A local maximum on the internal scale, with a Gaussian that fits it: Laplace's, unless it has none."""
+class Shape(Enum):
+    """What the posterior is like where a local Gaussian is centred."""
 
-    rough = False  # at a kink or an edge, where no Gaussian fits well
+    SMOOTH = auto()  # a maximum that is quadratic at its top
+    ROUGH = auto()  # a maximum at a kink or on an edge, where no Gaussian fits well
+    SHOULDER = auto()  # a much wider lump under a mode, such as the slab under a spike, with no maximum of its own
 
-    def __init__(self, centre: Array, factor: Array, value: float, laplace: Laplace | None = None) -> None:
-        self.centre, self.factor, self.value, self.laplace = centre, factor, value, laplace
-        self.inverse = lower_inverse(factor)
-        self.log_mass = value + float(np.log(np.diagonal(factor)).sum())
+
+@dataclass(frozen=True, eq=False)
+class LocalGaussian:
+    """A Gaussian on the internal scale that stands for one mode or shoulder. The target has this `value` at its top.
+
+    `laplace` is the Laplace approximation that it came from, if it did.
+    """
+
+    centre: Array
+    precision: Precision
+    value: float
+    shape: Shape = Shape.SMOOTH
+    laplace: Laplace | None = None
 
     @classmethod
-    def of(cls, laplace: Laplace) -> "Mode":
-        return cls(laplace.centre, laplace.factor, laplace.value, laplace)
+    def of(cls, laplace: Laplace) -> Self:
+        return cls(laplace.centre, laplace.internal_precision, laplace.value, laplace=laplace)
 
-    @property
-    def conditional_sds(self) -> Array:
-        return conditional_sds(self.factor)
+    @cached_property
+    def log_mass(self) -> float:
+        """Laplace's estimate of the mass, less a constant that depends only on the dimension."""
+        return self.value + self.precision.log_volume
 
     def distance(self, point: Array) -> float:
-        return float(np.linalg.norm(self.inverse @ (point - self.centre)))
+        """The Mahalanobis distance from the centre."""
+        return float(np.linalg.norm(self.precision.whiten(point - self.centre)))
 
-    def log_influence(self, main: "Mode") -> float:
-        """The log of its mass times its mean square distance from the main mode, both in that mode's terms."""
-        spread = main.distance(self.centre) ** 2 + np.square(main.inverse @ self.factor).sum(axis=1).max()
+    def log_density(self, points: Array) -> Array:
+        """What the target would be at each row if this lump were all of the posterior."""
+        return self.value - np.square(self.precision.whiten(points - self.centre)).sum(axis=-1) / 2
+
+    def log_influence(self, main: "LocalGaussian") -> float:
+        """The log of its mass times one plus its mean square distance from the main mode, both in that mode's terms.
+
+        That is about the most that it can add to a variance, as a share of the main mode's.
+        """
+        if main is self:
+            return math.log(2)
+        axes = main.precision.whiten(self.precision.unwhiten(np.eye(len(self.centre))))
+        spread = main.distance(self.centre) ** 2 + np.square(axes).sum(axis=0).max()
         return self.log_mass - main.log_mass + math.log1p(spread)
 
 
-def shares(modes: list[Mode]) -> Array:
-    """Of the posterior's mass, by Laplace's estimate."""
+def shares(modes: list[LocalGaussian]) -> Array:
+    """Each one's share of the posterior's mass, by Laplace's estimate."""
     log_masses = np.array([mode.log_mass for mode in modes])
     return np.exp(log_masses - np.logaddexp.reduce(log_masses))
 
 
-def rough_mode(model: Model, point: Array) -> Mode:
-    """At a kink, or on the edge of the support. Its sds are where the density has fallen by half a nat."""
+def rough_mode(model: Model, point: Array) -> LocalGaussian:
+    """For a kink or the edge of the support. Its sds are the distances at which the density falls by half a nat."""
     target = model.target()
-    value, sds = target(point, 0)[0], Differenced(target, model.traits.relative_error).scales(point)
-    for _ in range(40):
-        sides = target.values(point + np.vstack([np.diag(sds), -np.diag(sds)])).reshape(2, -1)
-        narrow = np.fmax(*sides) > value - 0.25
-        if not narrow.any():
-            break
-        sds = np.where(narrow, 2 * sds, sds)
-    mode = Mode(point, np.diag(sds), value)
-    mode.rough = True
-    return mode
+    guesses = Differenced(target, model.traits.relative_error).scales(point)
+    sds = half_nat_scales(target, point, np.eye(len(point)), guesses)
+    return LocalGaussian(point, DiagonalPrecision(sds), target(point, 0)[0], Shape.ROUGH)
 
 
-class Shoulder(Mode):
-    """A much wider lump under a mode, such as the slab under a spike. It has no maximum of its own."""
-
-
-def main_mode(modes: list[Mode]) -> Mode | None:
-    """The heaviest true maximum, unless no Gaussian fits it."""
-    main = next((mode for mode in modes if not isinstance(mode, Shoulder)), None)
-    return None if main is None or main.rough else main
+def main_mode(modes: list[LocalGaussian]) -> LocalGaussian | None:
+    """The heaviest true maximum in a list that is heaviest first, unless no Gaussian fits it."""
+    main = next((mode for mode in modes if mode.shape is not Shape.SHOULDER), None)
+    return main if main is not None and main.shape is Shape.SMOOTH else None

@@ -12,7 +12,7 @@ from fastlap._util.types import Array, Indices
 from fastlap.engine.laplace.approximation import gaussian_at_mode
 from fastlap.engine.laplace.climb import climb
 from fastlap.engine.laplace.failures import NoMode, Spike, is_quadratic
-from fastlap.engine.laplace.local_gaussian import Mode, Shoulder, rough_mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, rough_mode
 from fastlap.engine.model.contract import Model
 from fastlap.engine.results.laplace import Laplace
 from fastlap.errors import CatchUserError
@@ -42,10 +42,10 @@ def other_starts(model: Model, threads: int) -> list[Array]:
     return model.other_starts(threads) if isinstance(model, HasOtherStarts) else []
 
 
-def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Mode]:
+def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[LocalGaussian]:
     """Heaviest first. There are none if the density has no highest point."""
     try:
-        first = Mode.of(gaussian_at_mode(model, threads))
+        first = LocalGaussian.of(gaussian_at_mode(model, threads))
     except Spike:
         return []
     except NoMode as error:
@@ -54,12 +54,12 @@ def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Mode]
 
 
 @np.errstate(all="ignore")
-def find_modes(model: Model, first: Mode, rng: np.random.Generator, threads: int) -> list[Mode]:
+def find_modes(model: Model, first: LocalGaussian, rng: np.random.Generator, threads: int) -> list[LocalGaussian]:
     """Those that matter, heaviest first. If there are more than MAX_MODES, the search was cut short."""
     if model.traits.log_concave:
         return [first]
     search = _Search(model, first, rng, threads)
-    explored: list[Mode] = []
+    explored: list[LocalGaussian] = []
     while len(modes := search.weighty()) <= MAX_MODES and search.climbs < MAX_CLIMBS:
         origin = next((mode for mode in modes if mode not in explored), None)
         if origin is None:
@@ -86,20 +86,22 @@ def _relabellings(dim: int) -> Iterator[Indices]:
 
 
 class _Search:
-    def __init__(self, model: Model, first: Mode, rng: np.random.Generator, threads: int) -> None:
+    def __init__(self, model: Model, first: LocalGaussian, rng: np.random.Generator, threads: int) -> None:
         self.model, self.found, self.climbs, self._rng = model, [first], 0, rng
         self._target = self._with_gradient = model.target(threads)
         self._smooth = (
             self._target if self._target.order == 2 else Differenced(self._target, model.traits.relative_error)
         )
         if self._target.order == 0:
-            self._with_gradient = QuickGradient(self._target, model.traits.relative_error, first.conditional_sds)
+            self._with_gradient = QuickGradient(
+                self._target, model.traits.relative_error, first.precision.conditional_sds()
+            )
 
-    def weighty(self) -> list[Mode]:
+    def weighty(self) -> list[LocalGaussian]:
         modes = sorted(self.found, key=lambda mode: -mode.log_mass)
         return [mode for mode in modes if mode.log_influence(modes[0]) > math.log(LEAST_INFLUENCE)]
 
-    def explore(self, origin: Mode, starts: list[Array]) -> None:
+    def explore(self, origin: LocalGaussian, starts: list[Array]) -> None:
         for start in [*starts, *self._scattered(origin), *self._rises(origin)]:
             # A user's function may well fail this far from the posterior. If the posterior reaches that far, a sampler
             # will meet the same exception, and pass it on.
@@ -109,11 +111,11 @@ class _Search:
             with CatchUserError():
                 self._relabel(origin)
 
-    def shoulders(self, origin: Mode, known: list[Mode]) -> list[Mode]:
+    def shoulders(self, origin: LocalGaussian, known: list[LocalGaussian]) -> list[LocalGaussian]:
         """Where the density only falls along an axis, but the mass per unit of log distance rises again."""
-        found: list[Mode] = []
+        found: list[LocalGaussian] = []
         for i in self._rng.permutation(self.model.coordinates.dim)[:MAX_RAYS]:
-            ray = origin.conditional_sds * (np.arange(self.model.coordinates.dim) == i)
+            ray = origin.precision.conditional_sds() * (np.arange(self.model.coordinates.dim) == i)
             values = self._values(origin.centre + np.outer(SHOULDER_RADII, ray))
             masses = values + np.log(SHOULDER_RADII)
             recovered = np.nan_to_num(masses - np.minimum.accumulate(masses), nan=0)
@@ -121,15 +123,17 @@ class _Search:
             if recovered[peak] < 0.5 or peak == len(values) - 1 or (np.diff(values[: peak + 1]) > 0.1).any():
                 continue
             point = origin.centre + SHOULDER_RADII[peak] * ray
-            stretches = np.diagonal(rough_mode(self.model, point).factor) / origin.conditional_sds
+            stretches = rough_mode(self.model, point).precision.conditional_sds() / origin.precision.conditional_sds()
             stretches[stretches < 3], stretches[i] = 1, SHOULDER_RADII[peak]
-            shoulder = Shoulder(origin.centre, stretches[:, None] * origin.factor, values[peak] + 0.5)
+            shoulder = LocalGaussian(
+                origin.centre, origin.precision.stretched(stretches), values[peak] + 0.5, Shape.SHOULDER
+            )
             covered = any(m.value - m.distance(point) ** 2 / 2 > values[peak] - 2 for m in known + found)
             if not covered and shoulder.log_influence(known[0]) > math.log(LEAST_INFLUENCE):
                 found.append(shoulder)
         return found
 
-    def _relabel(self, origin: Mode) -> None:
+    def _relabel(self, origin: LocalGaussian) -> None:
         """Close the modes under whichever changes of label leave this one about as high."""
         orders = np.unique([np.arange(self.model.coordinates.dim), *_relabellings(self.model.coordinates.dim)], axis=0)
         orders = orders[self._values(origin.centre[orders]) > origin.value - 5]
@@ -138,35 +142,41 @@ class _Search:
                 if not self._is_known(start) and (other := self._settle(start, origin)):
                     self.found.append(other)
 
-    def _scattered(self, origin: Mode) -> Iterator[Array]:
+    def _scattered(self, origin: LocalGaussian) -> Iterator[Array]:
         for scale in SCATTER[not self.model.traits.known_shape]:
-            offset = scale * origin.factor @ self._rng.standard_normal(self.model.coordinates.dim)
+            offset = scale * origin.precision.dense_root() @ self._rng.standard_normal(self.model.coordinates.dim)
             yield from (origin.centre + offset, origin.centre - offset)
             if not self.model.traits.known_shape:
                 yield from self._promising(origin, scale)
         if not self.model.traits.known_shape:  # the usual symmetries: of signs, and of labels
             yield from (-origin.centre, origin.centre[::-1].copy())
 
-    def _promising(self, origin: Mode, scale: float) -> Iterator[Array]:
+    def _promising(self, origin: LocalGaussian, scale: float) -> Iterator[Array]:
         """Of many scattered points, the one that is highest, and the one that the known modes explain least."""
         points = (
             origin.centre
-            + scale * self._rng.standard_normal((CANDIDATES, self.model.coordinates.dim)) @ origin.factor.T
+            + scale
+            * self._rng.standard_normal((CANDIDATES, self.model.coordinates.dim))
+            @ origin.precision.dense_root().T
         )
         values = self._values(points)
-        known = [mode.value - np.square((points - mode.centre) @ mode.inverse.T).sum(axis=1) / 2 for mode in self.found]
+        known = [mode.log_density(points) for mode in self.found]
         excess = values - np.max(known, axis=0)
         if excess.max() > 1:
             yield from points[np.unique([excess.argmax(), np.where(excess > 1, values, -np.inf).argmax()])]
 
-    def _rises(self, origin: Mode) -> Iterator[Array]:
+    def _rises(self, origin: LocalGaussian) -> Iterator[Array]:
         """The highest local maximum on each ray. A coordinate moves alone, or with the others following."""
         if self.model.traits.modes_are_near:
             return
-        alone = np.diag(origin.conditional_sds)
-        followed = origin.factor @ origin.factor.T / np.linalg.norm(origin.factor, axis=1)[:, None]
+        alone = np.diag(origin.precision.conditional_sds())
+        followed = (
+            origin.precision.dense_root()
+            @ origin.precision.dense_root().T
+            / np.linalg.norm(origin.precision.dense_root(), axis=1)[:, None]
+        )
         count = min(MAX_RAYS, 1 + int(MAX_SCAN_NANOSECONDS / (1 + 2 * len(RADII) * self.model.traits.nanoseconds)))
-        distinct = np.linalg.norm((followed - alone) @ origin.inverse.T, axis=1) > 0.1
+        distinct = np.linalg.norm(origin.precision.whiten(followed - alone), axis=1) > 0.1
         for ray in self._rng.permutation(np.vstack([alone, followed[distinct]]))[:count]:
             for points in (origin.centre + np.outer(RADII, ray), origin.centre - np.outer(RADII, ray)):
                 values = self._values(points)
@@ -185,7 +195,7 @@ class _Search:
     def _is_known(self, point: Array) -> bool:
         return any(mode.distance(point) < 0.5 for mode in self.found)
 
-    def _climb_from(self, start: Array, origin: Mode) -> None:
+    def _climb_from(self, start: Array, origin: LocalGaussian) -> None:
         for _ in range(8):
             if math.isfinite(self._target(start, 0)[0]):
                 break
@@ -197,14 +207,14 @@ class _Search:
             return
         self.climbs += 1
         if not self.model.traits.exact_derivatives:
-            end = climb(self._with_gradient, start, origin.factor, self._is_known)
+            end = climb(self._with_gradient, start, origin.precision.dense_root(), self._is_known)
         else:
             optimum = maximise(self._smooth, start, 0.01, 40, lambda point, _: self._is_known(point))
             end = optimum.point if optimum.outcome == Outcome.CONVERGED else None
         if end is not None and not self._is_known(end) and (mode := self._settle(end, origin)):
             self.found.append(mode)
 
-    def _settle(self, point: Array, origin: Mode) -> Mode | None:
+    def _settle(self, point: Array, origin: LocalGaussian) -> LocalGaussian | None:
         value = self._target(point, 0)[0]
         if not all(self._dip(point, value, mode) > 1e-3 for mode in self.found):
             return None
@@ -215,18 +225,20 @@ class _Search:
             return None
         # A funnel's neck, or the noise of a function that has lost its digits, is on nothing like the origin's scale.
         mode = rough_mode(self.model, point)
-        ratios = np.diagonal(mode.factor) / origin.conditional_sds
+        ratios = mode.precision.conditional_sds() / origin.precision.conditional_sds()
         apart = all(self._dip(point, value, other) > 1 for other in self.found)
         return mode if apart and np.abs(np.log10(ratios)).max() < 2.5 else None
 
-    def _smooth_mode(self, optimum: Optimum) -> Mode | None:
+    def _smooth_mode(self, optimum: Optimum) -> LocalGaussian | None:
         if optimum.outcome != Outcome.CONVERGED:
             return None
         gaussian = Laplace(self.model, optimum)
-        smooth = self.model.traits.known_shape or is_quadratic(self.model, self._smooth, optimum, gaussian.factor)
-        return Mode.of(gaussian) if smooth else None
+        smooth = self.model.traits.known_shape or is_quadratic(
+            self.model, self._smooth, optimum, gaussian.internal_precision
+        )
+        return LocalGaussian.of(gaussian) if smooth else None
 
-    def _dip(self, point: Array, value: float, mode: Mode) -> float:
+    def _dip(self, point: Array, value: float, mode: LocalGaussian) -> float:
         """How far the density falls below both ends, on the way from a point to a mode."""
         fractions = (1 - np.cos(np.linspace(0, np.pi, 18)[1:-1])) / 2
         return min(value, mode.value) - float(self._values(point + np.outer(fractions, mode.centre - point)).min())

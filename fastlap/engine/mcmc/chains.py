@@ -17,7 +17,7 @@ from fastlap._util.linalg import conditional_sds
 from fastlap._util.threads import thread_pool
 from fastlap._util.types import Array
 from fastlap.engine.laplace.improper import refuse_overflow
-from fastlap.engine.laplace.local_gaussian import Mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.progress import Progress
 from fastlap.engine.results.draws import Draws
@@ -52,7 +52,13 @@ class Chains:
     """
 
     def __init__(
-        self, model: Model, count: int, seed: int, threads: int, progress: bool | None, modes: Sequence[Mode] = ()
+        self,
+        model: Model,
+        count: int,
+        seed: int,
+        threads: int,
+        progress: bool | None,
+        modes: Sequence[LocalGaussian] = (),
     ) -> None:
         if model.traits.remote:
             raise InferenceError(
@@ -89,7 +95,9 @@ class Chains:
             chain.independent_coordinates = self.model.traits.independent_coordinates
             if len(self._modes) > 1:
                 centres = np.linalg.solve(factor, np.transpose([mode.centre - centre for mode in self._modes])).T
-                chain.jumps = Jumps(centres, np.linalg.solve(factor, [mode.factor for mode in self._modes]))
+                chain.jumps = Jumps(
+                    centres, np.linalg.solve(factor, [mode.precision.dense_root() for mode in self._modes])
+                )
             if positions is not None and chain.move_to(np.linalg.solve(factor, positions[i] - centre)) > -math.inf:
                 continue
             _start_near(chain, self._streams[i].standard_normal(len(centre)))

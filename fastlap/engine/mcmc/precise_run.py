@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlap._core.mcmc.diagnostics import effective_size
 from fastlap._util.types import Array
-from fastlap.engine.laplace.local_gaussian import Mode, main_mode, shares
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode, shares
 from fastlap.engine.laplace.mode_search import MAX_MODES
 from fastlap.engine.mcmc.chains import Chains
 from fastlap.engine.mcmc.funnels import Funnels, non_centred_advice
@@ -46,7 +46,7 @@ class Shortfall(NamedTuple):
 
 def precise_run(
     model: Model,
-    modes: list[Mode],
+    modes: list[LocalGaussian],
     seed: int,
     threads: int,
     progress: bool | None,
@@ -67,7 +67,7 @@ def precise_run(
     if several:
         settings.positions = np.array([modes[i * len(modes) // CHAINS].centre for i in range(CHAINS)])
         if max(modes[0].distance(mode.centre) for mode in modes) > FAR_APART:
-            settings.factor = modes[0].factor
+            settings.factor = modes[0].precision.dense_root()
     # Jumps among only some of the modes would make the chains agree, and hide the rest from R-hat.
     with Chains(model, CHAINS, seed, threads, progress, modes if len(modes) <= MAX_MODES else []) as chains:
         for method, settings.acceptance in [("nuts" if several else "auto", None), *(("nuts", a) for a in ACCEPTANCES)]:
@@ -106,7 +106,7 @@ def describe(run: Draws) -> str:
     return f"{len(run.pooled)} draws of {run.sampler}{failures}, R-hat at most {run.rhat.max():.3f}"
 
 
-def _promise_shortfall(model: Model, modes: list[Mode], run: Draws) -> Shortfall:
+def _promise_shortfall(model: Model, modes: list[LocalGaussian], run: Draws) -> Shortfall:
     (errors, tail_shapes), least = _relative_errors(model, run.values), _least_draws(modes)
     for_errors, for_modes = growth_needed(errors), least / len(run.pooled)
     growth = max(for_errors, for_modes)
@@ -142,12 +142,12 @@ def disagreement(run: Draws) -> str:
     )
 
 
-def _least_draws(modes: list[Mode]) -> float:
+def _least_draws(modes: list[LocalGaussian]) -> float:
     """Enough to visit every light, far mode that holds some of the variance. No error estimate sees one unvisited."""
     if len(modes) < 2:
         return 0
     masses, centres = shares(modes), np.array([mode.centre for mode in modes])
-    squares = masses[:, None] * ((centres - masses @ centres) ** 2 + [np.square(m.factor).sum(axis=1) for m in modes])
+    squares = masses[:, None] * ((centres - masses @ centres) ** 2 + [m.precision.variances() for m in modes])
     return 30 / masses[(squares > 0.05 * squares.sum(axis=0)).any(axis=1)].min(initial=1)
 
 

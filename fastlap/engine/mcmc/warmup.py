@@ -9,9 +9,8 @@ from fastlap._core.targets.differences import Differenced
 from fastlap._util.linalg import lower_factor
 from fastlap._util.types import Array
 from fastlap.engine.laplace.failures import PROPER_PRIOR, moving
-from fastlap.engine.laplace.local_gaussian import Mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.chains import SAMPLERS, Chains
-from fastlap.engine.results.laplace import Laplace
 from fastlap.errors import InferenceError
 
 # Where each stage ends. All but the first and the last end with a new metric.
@@ -37,11 +36,11 @@ class Settings:
     acceptance: float | None = None
 
 
-def warm_up(chains: Chains, method: str, gaussian: Laplace | Mode | None, settings: Settings, draws: int) -> None:
+def warm_up(chains: Chains, method: str, gaussian: LocalGaussian | None, settings: Settings, draws: int) -> None:
     """Leaves the chains ready for their `draws`."""
     model, positions = chains.model, settings.positions
     if gaussian is not None:
-        centre, factor = gaussian.centre, gaussian.factor
+        centre, factor = gaussian.centre, gaussian.precision.dense_root()
     else:
         centre = model.start() if positions is None else positions[0]
         factor = np.diag(Differenced(model.target(), model.traits.relative_error).scales(centre))

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from fastlap._util.lazy import cached_property
-from fastlap._util.linalg import lower_inverse
+from fastlap._util.linalg import lower_factor, lower_inverse
 from fastlap._util.types import Array, Indices
 
 
@@ -44,9 +44,26 @@ class Precision(ABC):
     def conditional_sds(self) -> Array:
         """The sd of each coordinate given the others, which is diag(P)^-1/2."""
 
+    @abstractmethod
+    def stretched(self, multipliers: Array) -> "Precision":
+        """The precision, of the same kind, after each coordinate is multiplied by a positive number."""
+
+    @abstractmethod
+    def dense_root(self) -> Array:
+        """L as a lower triangular matrix. It is for work that is dense by nature, and takes dim^2 of memory."""
+
+    @property
+    def log_volume(self) -> float:
+        """log det L. The Gaussian's integral is its height times this volume times (2 pi)^(dim / 2)."""
+        return -self.log_determinant / 2
+
     def solve(self, vectors: Array) -> Array:
         """P^-1 b."""
         return self.unwhiten(self.whiten_gradients(vectors))
+
+    def unwhiten_overwriting(self, scores: Array) -> Array:
+        """`unwhiten` for a large matrix of scores that the caller no longer needs, whose memory may be reused."""
+        return self.unwhiten(scores)
 
     def covariances(self, coordinates: Indices) -> Array:
         """These rows of P^-1."""
@@ -54,9 +71,17 @@ class Precision(ABC):
         units[np.arange(len(coordinates)), coordinates] = 1
         return self.solve(units)
 
-    @abstractmethod
-    def dense_root(self) -> Array:
-        """L as a lower triangular matrix. It is for work that is dense by nature, and takes dim^2 of memory."""
+    def dense_covariance(self) -> Array:
+        """The whole of P^-1, for work that is dense by nature."""
+        root = self.dense_root()
+        return root @ root.T
+
+    def adapted(self, whitened_root: Array) -> "DensePrecision":
+        """The precision of draws that have the covariance R R' once this one whitens them. R may be any square root.
+
+        This is how every adaptation learns correlations, and so the result is dense.
+        """
+        return DensePrecision.from_covariance_root(self.unwhiten(whitened_root.T).T)
 
 
 class DensePrecision(Precision):
@@ -66,23 +91,42 @@ class DensePrecision(Precision):
         self._root, self.dim = covariance_root, len(covariance_root)
 
     @classmethod
+    def from_matrix(cls, matrix: Array) -> Self:
+        """Factor P itself, by Cholesky's method. `LinAlgError` says that it is not positive definite."""
+        # Factoring from the last coordinate to the first makes the inverse of the factor lower triangular.
+        reversed_root, failed = lapack.dpotrf(matrix[::-1, ::-1], lower=True)
+        if failed:
+            raise np.linalg.LinAlgError("The precision matrix is not positive definite.")
+        if not len(matrix):  # LAPACK refuses to invert an empty matrix
+            return cls(reversed_root)
+        return cls(lapack.dtrtri(reversed_root, lower=True, overwrite_c=True)[0].T[::-1, ::-1].copy())
+
+    @classmethod
     def from_hessian(cls, hessian: Array) -> Self:
         """Factor minus the Hessian of a log density. `LinAlgError` says that it is not positive definite."""
-        # Factoring from the last coordinate to the first makes the inverse of the factor lower triangular.
-        reversed_root, failed = lapack.dpotrf(-hessian[::-1, ::-1], lower=True)
-        if failed:
-            raise np.linalg.LinAlgError("The Hessian is not negative definite.")
-        return cls(lapack.dtrtri(reversed_root, lower=True, overwrite_c=True)[0].T[::-1, ::-1].copy())
+        return cls.from_matrix(-hessian)
+
+    @classmethod
+    def from_covariance_root(cls, root: Array) -> Self:
+        """The inverse of root @ root.T, for a root that need not be triangular."""
+        return cls(lower_factor(root))
 
     @property
     def log_determinant(self) -> float:
         return -2 * float(np.log(np.diagonal(self._root)).sum())
 
     def whiten(self, deviations: Array) -> Array:
+        if deviations.ndim == 2 and not deviations.flags.c_contiguous:
+            # Importance draws keep each coordinate contiguous, for speed. This product keeps that layout.
+            return (self._inverse_root @ deviations.T).T
         return deviations @ self._inverse_root.T
 
     def unwhiten(self, scores: Array) -> Array:
         return scores @ self._root.T
+
+    def unwhiten_overwriting(self, scores: Array) -> Array:
+        # A triangular product takes half the arithmetic of a full one, and needs no second matrix.
+        return blas.dtrmm(1, self._root.T, scores, side=1, overwrite_b=True) if scores.size else scores
 
     def whiten_gradients(self, gradients: Array) -> Array:
         return gradients @ self._root
@@ -93,9 +137,44 @@ class DensePrecision(Precision):
     def conditional_sds(self) -> Array:
         return 1 / np.linalg.norm(self._inverse_root, axis=0)
 
+    def stretched(self, multipliers: Array) -> "DensePrecision":
+        return DensePrecision(multipliers[:, None] * self._root)
+
     def dense_root(self) -> Array:
         return self._root
 
     @cached_property
     def _inverse_root(self) -> Array:
         return lower_inverse(self._root)
+
+
+class DiagonalPrecision(Precision):
+    """Independent coordinates with these sds. It serves where there is no Hessian to give the correlations."""
+
+    def __init__(self, sds: Array) -> None:
+        self._sds, self.dim = sds, len(sds)
+
+    @property
+    def log_determinant(self) -> float:
+        return -2 * float(np.log(self._sds).sum())
+
+    def whiten(self, deviations: Array) -> Array:
+        return deviations / self._sds
+
+    def unwhiten(self, scores: Array) -> Array:
+        return scores * self._sds
+
+    def whiten_gradients(self, gradients: Array) -> Array:
+        return gradients * self._sds
+
+    def variances(self) -> Array:
+        return np.square(self._sds)
+
+    def conditional_sds(self) -> Array:
+        return self._sds.copy()
+
+    def stretched(self, multipliers: Array) -> "DiagonalPrecision":
+        return DiagonalPrecision(multipliers * self._sds)
+
+    def dense_root(self) -> Array:
+        return np.diag(self._sds)
