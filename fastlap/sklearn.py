@@ -18,7 +18,8 @@ from fastlap.bases import Basis
 from fastlap.densities.api import Bounds, Resolution, density
 from fastlap.engine.fit import fit
 from fastlap.errors import InferenceError
-from fastlap.families import Binomial, Family, Gaussian, Poisson, as_family
+from fastlap.families import Family, as_family
+from fastlap.families.base import BY_NAME
 from fastlap.priors import Prior
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.fit import GLMFit
@@ -81,7 +82,7 @@ class GLMClassifier(ClassifierMixin, _GLMEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """`sample_weight` are of the estimator's `weight_kind`."""
-        if not isinstance(as_family(self.family), Binomial):
+        if not as_family(self.family).takes_trials:
             raise ValueError(f"family={self.family!r} is not for classes. Use 'binomial' or 'probit', or GLMRegressor.")
         X, labels = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(labels)
@@ -127,13 +128,13 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
         """`sample_weight` are of the estimator's `weight_kind`."""
         X, response = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
         weights, family = _weights(sample_weight, X), as_family(self.family)
-        if not isinstance(family, Gaussian) or family.dispersion or family.hyper:
+        if not (family.least_squares and family.infers_dispersion):
             return self._keep(self._fit(X, response, weights, family))
         used, total = slice(None) if weights is None else weights > 0, X.shape[0]
         if weights is not None and self.weight_kind != "sampling":
             total = weights.sum()
         spread = float(np.ptp(response[used]))
-        noiseless = Gaussian(sigma := EXACT * math.sqrt(total) * (spread or abs(response[used][0]) or 1))
+        noiseless = family.with_dispersion(sigma := EXACT * math.sqrt(total) * (spread or abs(response[used][0]) or 1))
         try:
             return self._keep(self._fit(X, response, weights, family if spread else noiseless))
         except InferenceError:
@@ -149,8 +150,8 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        counts = isinstance(self.family, Poisson) or self.family in ("poisson", "negative_binomial")
-        tags.target_tags.positive_only = counts
+        family = BY_NAME.get(self.family) if isinstance(self.family, str) else self.family
+        tags.target_tags.positive_only = getattr(family, "nonnegative", False)  # `fit` is where a bad family is refused
         return tags
 
 

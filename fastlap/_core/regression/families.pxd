@@ -30,7 +30,7 @@ cdef inline void point_rows_at(Rows* rows, double* memory) noexcept nogil:
 
 cdef class Family:
     cdef readonly Py_ssize_t columns
-    cdef int dispersion_order  # the highest derivative in the dispersion
+    cdef readonly int dispersion_order  # the highest derivative in the dispersion
 
     cdef void evaluate(self, Rows* rows) noexcept nogil
 

@@ -2,6 +2,7 @@ from fastlap._util.types import Array
 
 class Family:
     columns: int
+    dispersion_order: int
     def values(self, eta: Array, data: Array, log_dispersions: Array, order: int = ...) -> Array: ...
 
 class Gaussian(Family): ...

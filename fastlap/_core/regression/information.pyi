@@ -2,10 +2,10 @@ from fastlap._core.regression.families import Family
 from fastlap._core.rows.matrix import Matrix
 from fastlap._util.types import Array
 
-class Counts(Family):
+class ObservationCounts(Family):
     def __init__(self, columns: int, counted: int) -> None: ...
 
-class Expected(Family):
+class ExpectedInformation(Family):
     def __init__(self, family: Family) -> None: ...
 
 def information(

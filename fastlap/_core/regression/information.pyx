@@ -29,7 +29,7 @@ cdef void add_chunk(void* job, Py_ssize_t chunk, int worker) noexcept nogil:
     (<Pass>job).add_chunk(chunk, worker)
 
 
-cdef class Counts(Family):
+cdef class ObservationCounts(Family):
     """A stand-in whose information is the sum of the first `counted` of a family's columns, so that X'WX is X'X."""
 
     cdef Py_ssize_t counted
@@ -45,7 +45,7 @@ cdef class Counts(Family):
             simd.add_scaled(rows.curvature, -1, rows.data + column * STRIDE, rows.n, rows.curvature)
 
 
-cdef class Expected(Family):
+cdef class ExpectedInformation(Family):
     """A binomial family with Fisher's information in place of its curvature, for a link that is not log-concave.
 
     For one trial that is minus the product of the slopes at a success and at a failure.

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK
 from fastlap._util.repeats import column_sum
 from fastlap.engine.model.coordinates import Shear
-from fastlap.families import Family, Gaussian, Guess, Robit
+from fastlap.families import Family, NullFit
 from fastlap.regression.data.compressed import compress
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.merged import merge_repeats
@@ -27,12 +27,14 @@ class Design(NamedTuple):
 
     @classmethod
     def of(
-        cls, rows: Rows | Shards, recoding: Shear, family: Family, layout: Layout, guess: Guess, threads: int
+        cls, rows: Rows | Shards, recoding: Shear, family: Family, layout: Layout, null_fit: NullFit, threads: int
     ) -> Self:
         summary = rows
         many = rows.remote or rows.n > WORTH_COMPRESSING * max(layout.p + 1, ROWS_PER_BLOCK)
-        if isinstance(family, Gaussian) and many:
-            summary = compress(rows, layout.intercept_only(guess.level), column_sum(rows.response.weights), threads)
-        if isinstance(family, Robit):
+        if family.least_squares and many:
+            summary = compress(
+                rows, family, layout.intercept_only(null_fit.level), column_sum(rows.response.weights), threads
+            )
+        if family.merges_repeats:
             summary = merge_repeats(rows, layout.spreads)
         return cls(rows, summary, recoding)

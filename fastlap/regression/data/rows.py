@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlap._core.regression.families import Family as CompiledFamily
-from fastlap._core.regression.information import Counts, Expected, information, pseudo_observations
+from fastlap._core.regression.information import ObservationCounts, information, pseudo_observations
 from fastlap._core.regression.likelihood import Regression
 from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK, InPlace, Matrix
@@ -57,23 +56,22 @@ class Rows:
         return Regression(self.matrix, family.compile(self.response), log_dispersion, threads, every)
 
     def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
-        return Information(*information(self.matrix, self.informing(family), log_dispersion, point, threads))
+        return Information(
+            *information(self.matrix, family.compile_information(self.response), log_dispersion, point, threads)
+        )
 
     def gram(self, family: Family, threads: int, every: int = 1) -> Information:
         """The same sums where W counts a row's observations, over one block of rows in `every`."""
-        counts = Counts(self.matrix.others - 1, 2 if family.takes_trials else 1)
+        counts = ObservationCounts(self.matrix.others - 1, family.counting_columns)
         return Information(*information(self.matrix, counts, 0, np.zeros(self.matrix.p), threads, every))
 
     def pseudo_observations(
         self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoLaw, threads: int
     ) -> Array:
         """The default prior's precision. See default_prior.py."""
-        return pseudo_observations(self.matrix, self.informing(family), log_dispersion, point, cov, *law, threads)
-
-    def informing(self, family: Family) -> CompiledFamily:
-        """One whose curvature is the information of a row."""
-        compiled = family.compile(self.response)
-        return Expected(compiled) if family.takes_trials and not family.log_concave else compiled
+        return pseudo_observations(
+            self.matrix, family.compile_information(self.response), log_dispersion, point, cov, *law, threads
+        )
 
     def recoded(self, replaced: Indices, combinations: Array) -> "Rows":
         """The rows in which column replaced[k] is X @ combinations[k]."""
@@ -106,8 +104,7 @@ class Rows:
             eta = point @ x + part.offset
             ones = np.ones(len(eta))
             # Each trial is an observation, as it would be in a row of its own.
-            outcomes = [(ones, part.y), (0 * ones, part.trials - part.y)] if family.takes_trials else [(part.y, ones)]
-            for y, counts in outcomes:
+            for y, counts in family.single_outcomes(part):
                 data = np.array(family.columns(Response(y, ones, ones, part.offset)))
                 slopes = compiled.values(eta[None], data, log_dispersion, order=1)[0]
                 result += (x * (slopes**2 * counts * part.weights)) @ x.T

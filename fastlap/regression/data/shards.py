@@ -14,7 +14,7 @@ from fastlap._util.sources import OnDask, T, added
 from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightKind, WeightSums
 from fastlap.engine.cumulants.rows import SummedCumulants
-from fastlap.families import Family, Response, Robit
+from fastlap.families import Family, Response
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.predictors import Predictors
 from fastlap.regression.data.rows import (
@@ -47,7 +47,7 @@ class _Survey(NamedTuple):
 
 
 class Shards:
-    """It answers as Rows does, wherever the answer is a sum. `response` stands for the data in a family's guess."""
+    """It answers as Rows does, wherever the answer is a sum. `response` stands for the data in a family's null fit."""
 
     remote, loan = True, None
 
@@ -68,7 +68,7 @@ class Shards:
         def values(points: Array) -> Array:
             return self.summed(lambda rows: own(rows).values(points))
 
-        order = 1 if log_dispersion is None and isinstance(family, Robit) else 2  # as Regression's
+        order = family.compile(self.response).dispersion_order if log_dispersion is None else 2
         return Remote(self._p + (log_dispersion is None), order, evaluate, values)
 
     def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:

@@ -6,7 +6,7 @@ from fastlap._core.optimise.newton import maximise
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.linalg import jittered, solve_definite
 from fastlap._util.types import Array
-from fastlap.families import Family, Guess
+from fastlap.families import Family, NullFit
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoLaw
@@ -25,9 +25,9 @@ ETA_TOLERANCE = 1e-5
 class Pilot:
     """The likelihood of the coefficients at a rough, fixed dispersion, which is all that placing the prior needs."""
 
-    def __init__(self, design: Design, family: Family, guess: Guess, threads: int) -> None:
+    def __init__(self, design: Design, family: Family, null_fit: NullFit, threads: int) -> None:
         self._rows, self._summary, self._family, self._threads = design.rows, design.summary, family, threads
-        self._log_dispersion = math.log(family.rough_dispersion(guess))
+        self._log_dispersion = math.log(family.pilot_dispersion(null_fit))
 
     def fit(self, prior: GaussianForm, start: Array, from_afar: bool) -> tuple[Array, Information]:
         """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there."""

@@ -23,7 +23,7 @@ from fastlap._util.repeats import weighted_sum
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.engine.model.coordinates import Shear
-from fastlap.families import Family, Guess, Response
+from fastlap.families import Family, NullFit, Response
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.parameters import require_size
@@ -81,43 +81,47 @@ class DefaultPrior(Prior):
 
 
 def place_default_prior(
-    given: Rows | Shards, family: Family, layout: Layout, guess: Guess, threads: int
-) -> tuple[DefaultPrior, Design, Guess]:
-    """With the design on whose coefficients it is, which is recoded if its columns are nearly collinear, and the guess,
-    which is made again if they turn out to span a constant.
+    given: Rows | Shards, family: Family, layout: Layout, null_fit: NullFit, threads: int
+) -> tuple[DefaultPrior, Design, NullFit]:
+    """With the design on whose coefficients it is, which is recoded if its columns are nearly collinear, and the null
+    fit, which is made again if they turn out to span a constant.
     """
     if family.hyper and family.dispersion_sets_scale:
         return _at_heaviest_tails(given, family, family.hyper, layout, threads)
-    centre, recoded = layout.intercept_only(guess.level), recode(given, family, layout, threads)
+    centre, recoded = layout.intercept_only(null_fit.level), recode(given, family, layout, threads)
     if _is_wide(family, given.response, layout, recoded.rank):
-        design, effect = Design.of(given, Shear(), family, layout, guess, threads), LARGE_EFFECT * guess.unit
+        design, effect = Design.of(given, Shear(), family, layout, null_fit, threads), LARGE_EFFECT * null_fit.unit
         form, start = wide_ridge(
-            Pilot(design, family, guess, threads), given.gram(family, threads), layout, centre, effect
+            Pilot(design, family, null_fit, threads), given.gram(family, threads), layout, centre, effect
         )
         description = (
             "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that "
             f"gives the linear predictor an sd of {effect:.3g}"
         )
-        return DefaultPrior(form, start, layout.shear, recoded.rank, description), design, guess
+        return DefaultPrior(form, start, layout.shear, recoded.rank, description), design, null_fit
     if layout.intercept is None and (constant := recoded.constant()) is not None:  # as in y ~ 0 + group
-        guess = family.guess(given.response, centred=True)
-        centre = guess.level * constant
-    design = Design.of(recoded.rows, recoded.shear, family, layout, guess, threads)
-    return _by_leverage(Pilot(design, family, guess, threads), recoded, layout, centre, family, guess), design, guess
+        null_fit = family.null_fit(given.response, has_intercept=True)
+        centre = null_fit.level * constant
+    design = Design.of(recoded.rows, recoded.shear, family, layout, null_fit, threads)
+    return (
+        _by_leverage(Pilot(design, family, null_fit, threads), recoded, layout, centre, family, null_fit),
+        design,
+        null_fit,
+    )
 
 
 def _at_heaviest_tails(
     given: Rows | Shards, family: Family, df: Hyper, layout: Layout, threads: int
-) -> tuple[DefaultPrior, Design, Guess]:
+) -> tuple[DefaultPrior, Design, NullFit]:
     """Coefficients grow without limit as a robit's df falls, and one prior must serve every df. So it is placed at the
     least that the data support.
     """
     placed, fits = [], []
     for value in np.geomspace(df.low, df.high, DF_VALUES).tolist():
-        fixed = family.at(value)
-        guess = fixed.guess(given.response, centred=layout.intercept is not None)
-        prior, design, guess = place_default_prior(given, fixed, layout, guess, threads)
-        placed.append((prior, design, guess))
+        fixed = family.with_dispersion(value)
+        null_fit = fixed.null_fit(given.response, has_intercept=layout.intercept is not None)
+        prior, design, null_fit = place_default_prior(given, fixed, layout, null_fit, threads)
+        placed.append((prior, design, null_fit))
         fits.append(design.summary.likelihood(fixed, math.log(value), threads)(prior.start, 0)[0])
     return placed[int(np.argmax(np.array(fits) >= np.nanmax(fits) - SUPPORTED))]
 
@@ -130,17 +134,17 @@ def _is_wide(family: Family, response: Response, layout: Layout, rank: int) -> b
 
 
 def _by_leverage(
-    pilot: Pilot, recoded: Recoded, layout: Layout, centre: Array, family: Family, guess: Guess
+    pilot: Pilot, recoded: Recoded, layout: Layout, centre: Array, family: Family, null_fit: NullFit
 ) -> DefaultPrior:
     """`centre` is the intercept-only fit."""
-    effect, many_binary = LARGE_EFFECT * guess.unit, family.takes_trials and recoded.rank > INFLATION_FROM
+    effect, many_binary = LARGE_EFFECT * null_fit.unit, family.separable and recoded.rank > INFLATION_FROM
     copies = min(recoded.rank / INFLATION_FROM, 2) if many_binary else 1
-    law, free = PseudoLaw(guess.level, effect / math.sqrt(copies), MOST_SDS), aliased_ridge(recoded, layout, effect)
+    law, free = PseudoLaw(null_fit.level, effect / math.sqrt(copies), MOST_SDS), aliased_ridge(recoded, layout, effect)
     precision = FIRST_PRECISION / effect**2 * recoded.gram.matrix
     point, information = pilot.fit(_normal(precision + free, centre), centre, from_afar=True)
     if not _is_within(precision, HOLDS_BACK * (information.matrix + free)):
         point, information = pilot.released(point, information)
-    scarce = many_binary and information.total * guess.unit**2 < SEPARATED_INFORMATION * recoded.rank
+    scarce = many_binary and information.total * null_fit.unit**2 < SEPARATED_INFORMATION * recoded.rank
     separated = scarce and information.total < SEPARATED_SHARE * pilot.information(centre).total
 
     for _ in range(MAX_TURNS):

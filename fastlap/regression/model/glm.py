@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.regression.likelihood import RegressionPrior
-from fastlap._core.rows.cumulants import Exponential, Softplus
 from fastlap._core.targets.hyper import EmbeddedPrior, Extended
 from fastlap._core.targets.priors import GammaPrior
 from fastlap._core.targets.target import Penalised, Target
@@ -36,7 +35,7 @@ from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.export import Observed
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.posterior import HasObservations, ReviewsPosterior
-from fastlap.families import Binomial, Family, Gaussian, Poisson, as_family
+from fastlap.families import Family, as_family
 from fastlap.priors import Flat, Hyper, Prior
 from fastlap.priors.base import Form, Values
 from fastlap.priors.gaussian import GaussianForm
@@ -120,11 +119,11 @@ class GLM(
         self.predictors, self._given_rows, self.layout = read(X, y, given, weight_kind, self.family, intercept, threads)
         self.response = self._given_rows.response
         self.n = column_sum(self.response.weights)
-        self._guess = self.family.guess(self.response, centred=self.layout.intercept is not None)
+        self._null_fit = self.family.null_fit(self.response, has_intercept=self.layout.intercept is not None)
         if prior is None:
             prior = self._place_default_prior(threads)
         else:
-            self._design = Design.of(self._given_rows, Shear(), self.family, self.layout, self._guess, threads)
+            self._design = Design.of(self._given_rows, Shear(), self.family, self.layout, self._null_fit, threads)
         self._set_coordinates(prior)
         if self.infers_dispersion and self.family.dispersion_levels_off:
             self._limit_dispersion_prior(threads)
@@ -152,21 +151,21 @@ class GLM(
     def _limit_dispersion_prior(self, threads: int) -> None:
         reference, optimum = self.default_fit(threads)
         precision = reference.prior_precision(optimum.point)[:-1, :-1]
-        limit = upper_limit(reference._likelihood(threads), precision, optimum.point, self._guess.dispersion_mean)
-        self._guess = self._guess._replace(dispersion=math.exp(optimum.point[-1]), dispersion_mean=limit)
+        limit = upper_limit(reference._likelihood(threads), precision, optimum.point, self._null_fit.dispersion_mean)
+        self._null_fit = self._null_fit._replace(dispersion=math.exp(optimum.point[-1]), dispersion_mean=limit)
 
     def _use_sandwich(self, threads: int) -> None:
         require_no_hyper(self.family)
         reference, optimum = self.default_fit(threads)
         assert reference._default
         rows, likelihood, prior = reference.rows, reference._likelihood(threads), reference._default
-        normal = sandwich(rows, self.family, likelihood, optimum, prior, reference._guess.unit, threads)
+        normal = sandwich(rows, self.family, likelihood, optimum, prior, reference._null_fit.unit, threads)
         self._sandwich = normal.through(reference._design.recoding)
         self._set_coordinates(self.prior)
 
     def _place_default_prior(self, threads: int) -> DefaultPrior:
-        self._default, self._design, self._guess = place_default_prior(
-            self._given_rows, self.family, self.layout, self._guess, threads
+        self._default, self._design, self._null_fit = place_default_prior(
+            self._given_rows, self.family, self.layout, self._null_fit, threads
         )
         return self._default
 
@@ -189,7 +188,7 @@ class GLM(
         self.infers_dispersion = bool(family.dispersion_name and not (family.dispersion or family.hyper))
         self.prior = prior
         self.hypers = named_hypers({family.hyper: str(family.dispersion_name)} if family.hyper else {}, prior.hypers)
-        self._fixed_family = family.at(family.hyper.middle) if family.hyper else family
+        self._fixed_family = family.with_dispersion(family.hyper.middle) if family.hyper else family
         self._form = self._default.internal if self._default else prior.at_middle().form(coefficients)
 
         names = [*coefficients, str(family.dispersion_name)] if self.infers_dispersion else coefficients
@@ -201,7 +200,7 @@ class GLM(
 
         gaussian_prior, read = isinstance(self._form, GaussianForm), self._design.summary
         concave = bool(self._sandwich) or (family.log_concave and not self.infers_dispersion)
-        canonical = type(family) in (Binomial, Poisson, Gaussian)
+        canonical = family.canonical_link
         self.traits = Traits(
             proper=self._form.proper and not self._sandwich,  # a sandwich gives the data no probability
             known_shape=True,
@@ -210,7 +209,7 @@ class GLM(
             modes_are_near=gaussian_prior,
             funnel_free=concave and gaussian_prior,
             linear_noise=canonical and not (self.infers_dispersion or self._sandwich),
-            nanoseconds=(len(names) if self._sandwich else read.n) * (family.cost + layout.p / 30),
+            nanoseconds=(len(names) if self._sandwich else read.n) * (family.nanoseconds_per_row + layout.p / 30),
             remote=read.remote and not self._sandwich,
         )
 
@@ -260,7 +259,7 @@ class GLM(
         return self._design.summary.likelihood(self._fixed_family, log_dispersion, threads, every)
 
     def given(self, values: Values) -> Self:
-        family = self.family.at(values[self.family.hyper]) if self.family.hyper else self.family
+        family = self.family.with_dispersion(values[self.family.hyper]) if self.family.hyper else self.family
         return self._with(family, self.prior.at(values), self._dispersion_mean)
 
     def _with(self, family: Family, prior: Prior, dispersion_mean: float | None) -> Self:
@@ -281,14 +280,14 @@ class GLM(
         model = copy.copy(self)
         model._default = None
         if self.rows is not self._given_rows:
-            model._design = Design.of(self._given_rows, Shear(), self.family, self.layout, self._guess, 1)
+            model._design = Design.of(self._given_rows, Shear(), self.family, self.layout, self._null_fit, 1)
         model._set_coordinates(prior)
         return model
 
     def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
-        if type(self.family) not in (Binomial, Poisson) or not isinstance(self._form, GaussianForm) or self._sandwich:
+        if not self.family.cumulant_function or not isinstance(self._form, GaussianForm) or self._sandwich:
             return None
-        return self.rows.cumulants(point, Softplus() if isinstance(self.family, Binomial) else Exponential())
+        return self.rows.cumulants(point, self.family.cumulant_function())
 
     def score_variance(self, point: Array) -> Array | None:
         return None if self.infers_dispersion or self._sandwich else self.rows.score_variance(self.family, point)
@@ -316,15 +315,15 @@ class GLM(
 
     @property
     def _dispersion_constant(self) -> float:
-        return -math.log(self._guess.dispersion_mean) if self.infers_dispersion else 0
+        return -math.log(self._null_fit.dispersion_mean) if self.infers_dispersion else 0
 
     def stand_in(self, fixed: Model) -> StandIn | None:
         if self._sandwich:
             return None
-        if isinstance(self.family, Binomial) and not self.traits.log_concave:
+        if self.family.separable and not self.traits.log_concave:
             return Cone.around(self, fixed)
         if self._has_funnel and isinstance(self._form, GaussianForm) and self.traits.proper and not self.hypers:
-            rows, sigma_mean = self.local_rows("Sampling"), self._guess.dispersion_mean
+            rows, sigma_mean = self.local_rows("Sampling"), self._null_fit.dispersion_mean
             return Decoupled(self, rows, self.layout, self._form, self._prior_shear(), sigma_mean)
         return None
 
@@ -360,21 +359,21 @@ class GLM(
         small = self.infers_dispersion and self.rows.n <= 5000 and self.layout.p <= 300
         if not (small or self._has_funnel) or len(self.hypers) == MAX_HYPERS or self._sandwich:
             return None
-        family, mean = copy.copy(self.family), self._guess.dispersion_mean
+        family, mean = copy.copy(self.family), self._null_fit.dispersion_mean
         family.hyper = Hyper(self._least_dispersion(), 30 * mean)  # next to none of the posterior is outside
         return self._with(family, self.prior, mean)
 
     def _least_dispersion(self) -> float:
-        mean, spare = self._guess.dispersion_mean, self.n - self.layout.p
-        if not isinstance(self.family, Gaussian) or spare < 3:
-            return 1e-4 * (mean if isinstance(self.family, Gaussian) else min(mean, 1))
+        mean, spare = self._null_fit.dispersion_mean, self.n - self.layout.p
+        if not self.family.least_squares or spare < 3:
+            return 1e-4 * (mean if self.family.least_squares else min(mean, 1))
         squares = self._design.summary.likelihood(self.family, 0.0, 1)
         return least_sigma(squares, self._origin()[: self.layout.p], self.n, mean)
 
     @property
     def _has_funnel(self) -> bool:
         few = self.rows.n < 2 * self.layout.p + 10 and not self.rows.remote
-        return isinstance(self.family, Gaussian) and self.infers_dispersion and few
+        return self.family.least_squares and self.infers_dispersion and few
 
     def derived(self, points: Array) -> Iterator[Array]:
         """The linear predictor at some rows, since predictions are read from it."""
@@ -389,21 +388,21 @@ class GLM(
             lines[0] += f", as the weights of {self.rows.n} rows are read as counts"
         if self.infers_dispersion:
             lines.append(
-                f"Prior on {self.names[self.layout.p]}: exponential with mean {self._guess.dispersion_mean:.4g}"
+                f"Prior on {self.names[self.layout.p]}: exponential with mean {self._null_fit.dispersion_mean:.4g}"
             )
         return lines
 
     def _origin(self) -> Array:
         """What the response alone suggests."""
         point = np.zeros(self.coordinates.dim)
-        point[: self.layout.p] = self.layout.intercept_only(self._guess.level)
+        point[: self.layout.p] = self.layout.intercept_only(self._null_fit.level)
         if self.infers_dispersion:
-            point[self.layout.p] = math.log(self._guess.dispersion)
+            point[self.layout.p] = math.log(self._null_fit.dispersion)
         return point
 
     def log_prior(self, form: Form | None = None) -> RegressionPrior:
         """Compiled, on the internal scale and less its constant."""
-        mean = self._guess.dispersion_mean if self.infers_dispersion else None
+        mean = self._null_fit.dispersion_mean if self.infers_dispersion else None
         return RegressionPrior((form or self._form).compile(), self.layout.intercept or 0, self._prior_shear(), mean)
 
     def _coefficient_prior(self, form: Form) -> RegressionPrior:

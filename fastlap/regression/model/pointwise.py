@@ -31,7 +31,7 @@ class Pointwise(NamedTuple):
         result, compiled, scales = (
             np.zeros((len(draws), data.given)),
             family.compile(self.rows.response),
-            dispersions(family, data.matrix.p, draws),
+            family.dispersions_in(draws, data.matrix.p),
         )
         for block, (x, part) in enumerate(data.chunks()):
             rows = slice(block * ROWS_PER_BLOCK, (block + 1) * ROWS_PER_BLOCK)
@@ -58,10 +58,3 @@ class Pointwise(NamedTuple):
         table = table[:, positions[owners]]
         table *= shares / weights[owners]
         return Observed("y", np.arange(len(owners)), self.rows.response.y[owners], table)
-
-
-def dispersions(family: Family, coefficients: int, draws: Array) -> Array:
-    """In each draw. One that is unknown follows the coefficients."""
-    if family.dispersion_name and not family.dispersion:
-        return draws[:, coefficients]
-    return np.full(len(draws), family.dispersion or 1.0)

@@ -19,7 +19,8 @@ from fastlap._util.types import Array
 from fastlap.engine.cumulants.blocks import as_matrix
 from fastlap.engine.model.coordinates import Shear
 from fastlap.errors import InferenceError
-from fastlap.families import Family, Gaussian, Response
+from fastlap.families import Family, Response
+from fastlap.families.gaussian import least_squares_target
 from fastlap.regression.data.rows import Rows
 from fastlap.regression.data.shards import Shards
 from fastlap.regression.default_prior.placement import SPARE_OBSERVATIONS, DefaultPrior
@@ -47,7 +48,7 @@ class NormalLikelihood(NamedTuple):
     def target(self) -> Target:
         zeros, ones = np.zeros(len(self.values)), np.ones(len(self.values))
         matrix = as_matrix(self.root, np.zeros(self.root.shape[1]), [zeros, ones, self.values])
-        return Rows(matrix, Response(self.values, ones, ones, zeros)).likelihood(Gaussian(), 0.0, 1)
+        return least_squares_target(matrix)
 
 
 class _Fit(NamedTuple):
@@ -88,9 +89,12 @@ def sandwich(
     if not default.rank:
         raise ValueError("Every column of X is zero, so there is nothing to estimate. Add a predictor or an intercept.")
     if optimum.outcome != Outcome.CONVERGED:
+        remedy = "Use fewer columns."
+        if family.infers_dispersion:
+            remedy = f"Give the dispersion a value, as in {type(family).__name__}({family.dispersion_name}=...)."
         raise InferenceError(
             "weight_kind='sampling' takes its variances from the residuals, and the weighted fit has no mode, as when "
-            "X fits y exactly. Give the dispersion a value, as in Gaussian(sigma=...)."
+            f"X fits y exactly. {remedy}"
         )
     prior, p, mode = default.internal, len(default.start), optimum.point
     fit = _Fit(family, float(mode[p]) if len(mode) > p else math.log(family.dispersion or 1), mode[:p])
@@ -204,7 +208,9 @@ def _dispersion_sums(rows: Rows, fit: _Fit, inverse_curvature: Array) -> Array:
 def _derivatives(rows: Rows, fit: _Fit, x: Array, response: Response, order: int) -> Array:
     """Of each row's weighted log-likelihood, in its linear predictor."""
     eta, data = fit.coefficients @ x + response.offset, np.array(fit.family.columns(response))
-    return rows.informing(fit.family).values(eta[None], data, np.array([fit.log_dispersion]), order)[0]
+    return fit.family.compile_information(rows.response).values(eta[None], data, np.array([fit.log_dispersion]), order)[
+        0
+    ]
 
 
 def _quadratic_forms(matrix: Array, x: Array) -> Array:

@@ -17,7 +17,6 @@ from fastlap.regression.data.predictors import is_sparse, per_row
 from fastlap.regression.data.reading import named_column
 from fastlap.regression.data.rows import checked_trials
 from fastlap.regression.model.glm import GLM
-from fastlap.regression.model.pointwise import dispersions
 
 BLOCK_ENTRIES = 2**16  # linear predictors held at a time
 FORMULA_ROWS = 1024
@@ -75,7 +74,7 @@ class GLMFit(Posterior):
         size = checks.count("size", size, 1)
         checks.result_shape(f"size={size}", size, matrix.shape[0])
         points = self.sample(size, generator)
-        result, scales = np.empty((size, matrix.shape[0])), dispersions(family, self.model.layout.p, points)
+        result, scales = np.empty((size, matrix.shape[0])), family.dispersions_in(points, self.model.layout.p)
         for rows, eta in self._linear_predictors(matrix, offsets, points):
             means = family.mean_by_draw(eta, scales)
             result[:, rows] = family.simulate(generator, means, counts[rows, None], scales).T
@@ -112,7 +111,7 @@ class GLMFit(Posterior):
     def _predict_by_draws(self, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
         family, points = self.model.family, self._answer.points
         for rows, eta in self._linear_predictors(matrix, offsets, points):
-            means = family.mean_by_draw(eta, dispersions(family, self.model.layout.p, points))
+            means = family.mean_by_draw(eta, family.dispersions_in(points, self.model.layout.p))
             # An infinite mean has no neighbour to interpolate with.
             yield (
                 rows,

@@ -1,0 +1,243 @@
+"""What a regression may ask of its family, and how a family is found by its name."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fastlap._core.regression.families import Family as CompiledFamily
+from fastlap._core.rows.cumulants import CumulantFunction
+from fastlap._util import checks
+from fastlap._util.repeats import weighted_sum
+from fastlap._util.types import Array
+from fastlap.priors.base import Hyper
+from fastlap.priors.parameters import positive
+
+BY_NAME: dict[str, type["Family"]] = {}  # the package's own families, each of which enters itself as it is defined
+IN_THE_DRAWS = "in the draws"  # what a saved family has in place of a parameter that is not known
+
+
+class Response(NamedTuple):
+    """All the data of a regression but its predictors, with an entry for each row."""
+
+    y: Array
+    trials: Array
+    weights: Array
+    offset: Array
+
+
+class NullFit(NamedTuple):
+    """A rough fit of the model without predictors. It scales the default priors, and starts the search for the mode."""
+
+    level: float  # the linear predictor, less the offset
+    unit: float  # the natural unit of the linear predictor, such as sd(y), or 1 on the logit scale
+    dispersion: float = 1.0  # where to start an inferred dispersion
+    dispersion_mean: float = 1.0  # the mean of an inferred dispersion's exponential prior
+
+
+class GammaMixing(NamedTuple):
+    """A family as a mixture over one latent Gamma(a, rate a) variable for each observation.
+
+    The shape a is `shape_per_dispersion` times the dispersion. `draw_logs(eta, response, shapes, rng)` draws the logs
+    of the latent variables given the data, whose weights are whole numbers. eta has shape (draws, rows), `shapes` has
+    an a for each draw, and the result has shape (draws, observations).
+    """
+
+    shape_per_dispersion: float
+    draw_logs: Callable[[Array, Response, Array, np.random.Generator], Array]
+
+
+class Family(ABC):
+    """The distribution of a response y, given its linear predictor eta.
+
+    A family may have a dispersion, which is one positive parameter. That is a known number, or a `Hyper`, or else it is
+    inferred along with the coefficients. To write a family, see "A family" in docs/architecture.md.
+
+    Attributes
+    ----------
+    name : str or None
+        What `family="..."` and a saved file call it.
+    dispersion_name : str or None
+        What the dispersion is called, or None if there is none.
+    dispersion : float or None
+        The dispersion, if it is known.
+    hyper : Hyper or None
+        The dispersion, if it is a `Hyper`.
+    takes_trials : bool
+        Whether y counts successes out of `trials`.
+    nonnegative : bool
+        Whether y cannot be below zero.
+    log_concave : bool
+        Whether the log-likelihood is concave in eta, for any data and dispersion.
+    """
+
+    name: ClassVar[str | None] = None
+    dispersion_name: ClassVar[str | None] = None
+    dispersion: float | None = None
+    hyper: Hyper | None = None
+
+    # What is known of the family. The defaults claim nothing, which is safe but slow.
+    takes_trials: ClassVar[bool] = False
+    nonnegative: ClassVar[bool] = False
+    # A fit need not then search for other modes.
+    log_concave: ClassVar[bool] = False
+    # y enters the log-likelihood only through y * eta, and terms that are free of eta.
+    canonical_link: ClassVar[bool] = False
+    # The b of a log-likelihood y * eta - b(eta), if it is one whose higher derivatives are compiled.
+    cumulant_function: ClassVar[type[CumulantFunction] | None] = None
+    # The log-likelihood is -(y - eta)^2 / (2 dispersion^2) - log(dispersion), so sums of squares are sufficient.
+    least_squares: ClassVar[bool] = False
+    # y is a category, so predictors can separate the outcomes, and the likelihood then rises for ever along a ray.
+    separable: ClassVar[bool] = False
+    # The `columns` of rows with the same eta add up, and a row costs so much that it pays to look for such repeats.
+    merges_repeats: ClassVar[bool] = False
+    # The dispersion has no default prior, so it must be a number or a Hyper.
+    requires_dispersion: ClassVar[bool] = False
+    # The same probabilities need coefficients of another size when the dispersion changes.
+    dispersion_sets_scale: ClassVar[bool] = False
+    # The likelihood tends to a constant as the dispersion grows.
+    dispersion_levels_off: ClassVar[bool] = False
+    # How many of the first `columns` add up to a row's number of observations.
+    counting_columns: ClassVar[int] = 1
+    # The rough time of one row's log-likelihood. It only guides the choice among methods.
+    nanoseconds_per_row: ClassVar[float] = 2.0
+
+    def __init_subclass__(cls) -> None:
+        # A class from elsewhere gets no name, since a file that is saved with it could not be loaded without it.
+        if cls.__module__.startswith(f"{__package__}.") and cls.name:
+            BY_NAME[cls.name] = cls
+
+    # The dispersion.
+
+    @property
+    def infers_dispersion(self) -> bool:
+        """Whether it has a dispersion that is neither a number nor a Hyper."""
+        return self.dispersion_name is not None and self.dispersion is None and self.hyper is None
+
+    def with_dispersion(self, dispersion: float | Hyper | None) -> Self:
+        """The same family with this dispersion. None leaves it to be inferred."""
+        family = copy.copy(self)
+        family._set_dispersion(dispersion)
+        return family
+
+    def dispersions_in(self, draws: Array, coefficients: int) -> Array:
+        """The dispersion of each draw, or 1 if there is none. An unknown one comes after so many `coefficients`."""
+        if self.dispersion_name and self.dispersion is None:
+            return draws[:, coefficients]
+        return np.full(len(draws), self.dispersion or 1.0)
+
+    def _set_dispersion(self, dispersion: float | Hyper | None) -> None:
+        checked = None if dispersion is None else positive(str(self.dispersion_name), dispersion)
+        self.hyper = checked if isinstance(checked, Hyper) else None
+        self.dispersion = None if isinstance(checked, Hyper) else checked
+
+    # The likelihood.
+
+    def check(self, y: Array, trials: Array) -> None:  # noqa: B027
+        """Refuse responses that cannot occur."""
+
+    @abstractmethod
+    def compile(self, response: Response) -> CompiledFamily:
+        """The compiled half, which gives each row's weighted log-likelihood and its derivatives in eta."""
+
+    def compile_information(self, response: Response) -> CompiledFamily:
+        """The same with minus a row's information as its curvature. Override it where the observed one can be < 0."""
+        return self.compile(response)
+
+    @abstractmethod
+    def columns(self, response: Response) -> list[Array]:
+        """The data that the compiled half reads, starting with the `counting_columns`: by default, the weight."""
+
+    @abstractmethod
+    def log_constants(self, response: Response, dispersion: Any) -> Any:
+        """What the compiled half leaves out of each row's log-likelihood, before weighting.
+
+        `dispersion` is a number, a column with one for each draw, or None where it is a coordinate of the target.
+        """
+
+    def single_outcomes(self, response: Response) -> list[tuple[Array, Array]]:
+        """Each row as single observations: pairs of a y, and how many of the row's trials had that outcome."""
+        return [(response.y, np.ones(len(response.y)))]
+
+    def gamma_mixing(self) -> GammaMixing | None:
+        """None unless the dispersion sets the shape of latent gamma variables."""
+        return None
+
+    # What the default priors need.
+
+    @abstractmethod
+    def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
+        """Fit an intercept alone, or without one nothing at all."""
+
+    def summarise(self, response: Response) -> Response:
+        """A row or two that give the same `null_fit`, also when they are joined to the summaries of other rows."""
+
+        def average(values: Array) -> Array:
+            return np.average(values, weights=response.weights, keepdims=True)
+
+        total_weight = np.array([response.weights.sum()])
+        return Response(average(response.y), average(response.trials), total_weight, average(response.offset))
+
+    def sample_size(self, response: Response) -> float:
+        """How many observations the coefficients have to share."""
+        return weighted_sum(response.weights, response.trials)
+
+    def pilot_dispersion(self, null_fit: NullFit) -> float:
+        """The dispersion at which the coefficients are fitted while their default prior is placed."""
+        return self.dispersion if self.dispersion and self.dispersion_sets_scale else 1.0
+
+    # Predictions.
+
+    @abstractmethod
+    def mean(self, eta: Array) -> Array:
+        """E[y] for one trial, which is the inverse link. It rises with eta."""
+
+    def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
+        """E[y] for one trial, at eta of shape (rows, draws), where each draw has its own dispersion."""
+        return self.mean(eta)
+
+    def average_of_draws(self, means: Array) -> Array:
+        """The posterior mean of E[y], from its draws of shape (rows, draws)."""
+        return means.mean(axis=1)
+
+    @abstractmethod
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        """The average of `mean` over a normal eta, for each of these centres and sds."""
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        """Draw a response for each of the `means` of one trial. The trials and the dispersion broadcast with them."""
+
+    # Saving.
+
+    def to_record(self) -> dict[str, Any]:
+        """The family's name, and the value of each parameter that is known. The others are in the posterior's draws."""
+        if BY_NAME.get(str(self.name)) is not type(self):
+            raise ValueError(
+                f"The family {type(self).__name__} is not one of fl.families, so a file cannot describe it. "
+                "Use pickle to keep this fit."
+            )
+        parameters = {}
+        if self.dispersion_name:
+            parameters[self.dispersion_name] = IN_THE_DRAWS if self.dispersion is None else self.dispersion
+        return {"name": self.name, "parameters": parameters}
+
+    def __repr__(self) -> str:
+        value = self.dispersion or self.hyper
+        given = f"{self.dispersion_name}={value:g}" if value else ""
+        return f"{type(self).__name__}({given})"
+
+
+def as_family(family: Family | str) -> Family:
+    """The family itself, or the one that has this name."""
+    if isinstance(family, Family):
+        return family
+    kind = BY_NAME[checks.choice("family", family, sorted(BY_NAME))]
+    if kind.requires_dispersion:
+        raise ValueError(
+            f"family={family!r} needs its {kind.dispersion_name}. Pass fl.families.{kind.__name__}"
+            f"({kind.dispersion_name}=...) with a number or a Hyper."
+        )
+    return kind()

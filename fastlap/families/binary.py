@@ -1,0 +1,249 @@
+"""Successes out of trials, where each succeeds with probability F(eta) for a symmetric distribution function F."""
+
+import functools
+import math
+from abc import abstractmethod
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from fastlap._core.regression import families as compiled
+from fastlap._core.regression.information import ExpectedInformation
+from fastlap._core.rows.cumulants import Softplus
+from fastlap._core.simd import simd
+from fastlap._util import checks
+from fastlap._util.repeats import column_sum, is_repeat, weighted_sum
+from fastlap._util.types import Array
+from fastlap.families.base import Family, GammaMixing, NullFit, Response
+from fastlap.families.gammas import draw_log_gammas
+from fastlap.priors.base import Hyper
+
+LARGEST_SHARE = 1 - 1e-15  # of successes. With more than 1e15 trials the share could round to 1, whose link is infinite
+# The trapezoid rule for the average of F over a normal eta. It stops where the normal has 1e-15 of its mass left.
+TRAPEZOID_REACH = 8
+# It has this many steps on each side for each unit of eta's sd. A step is then 0.4 in eta, short beside F's own width.
+TRAPEZOID_STEPS_PER_SD = 20
+FEWEST_TRAPEZOID_STEPS = 10  # steps of 0.8 sd integrate the normal itself to exp(-2 pi^2 / 0.8^2) = 4e-14
+MOST_TRAPEZOID_STEPS = 1000  # which bounds the memory. It binds from an sd of 50, where F is all but a step
+ERFCX_DEGREE = 24  # of the probit's Chebyshev series, which a test holds to 1e-10 far into both tails
+NORMAL_DF = 1e9  # past this, the t's continued fraction loses more to rounding than the normal differs by
+# A t quantile grows like share^(-1 / df), so at a small df it would start the fit, and scale the prior, absurdly far
+# out. The limit is a judgement: it is about the largest logit that the floats can tell from certainty.
+LARGEST_ROBIT_LINK = 30
+
+
+class BinaryFamily(Family):
+    """What the families of binary outcomes share. A subclass gives F in compiled form, and its inverse."""
+
+    takes_trials = True
+    nonnegative = True
+    separable = True
+    counting_columns = 2
+
+    @abstractmethod
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        """successes * log F(eta) + failures * log F(-eta). It needs nothing of the response but its columns."""
+
+    @abstractmethod
+    def link(self, probability: float) -> float:
+        """The inverse of F."""
+
+    def check(self, y: Array, trials: Array) -> None:
+        checks.refuse_non_counts("y", y, "Code outcomes as 0 and 1, or pass numbers of successes with trials.")
+        checks.refuse_entries(
+            "y", y, y > trials, "above the number of trials", "Code outcomes as 0 and 1, or give trials."
+        )
+
+    def compile_information(self, response: Response) -> compiled.Family:
+        return self.compile() if self.log_concave else ExpectedInformation(self.compile())
+
+    def columns(self, response: Response) -> list[Array]:
+        """The weighted successes and failures."""
+        outcomes = [response.y, response.trials - response.y]
+        return outcomes if is_repeat(response.weights, 1) else [response.weights * counts for counts in outcomes]
+
+    def log_constants(self, response: Response, dispersion: Any) -> Any:
+        """The log of the binomial coefficient."""
+        if response.trials.max() <= 1:
+            return 0
+        from scipy.special import betaln
+
+        return -betaln(response.y + 1, response.trials - response.y + 1) - np.log1p(response.trials)
+
+    def single_outcomes(self, response: Response) -> list[tuple[Array, Array]]:
+        n = len(response.y)
+        return [(np.ones(n), response.y), (np.zeros(n), response.trials - response.y)]
+
+    def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
+        # One unit of the logit is 1 / log 3 of the way from a probability of 1/2 to 3/4. So it is for any link.
+        unit = self.link(0.75) / math.log(3)
+        if not has_intercept:
+            return NullFit(0, unit)
+        successes = weighted_sum(response.weights, response.y)
+        trials = weighted_sum(response.weights, response.trials)
+        share = min((successes + 0.5) / (trials + 1), LARGEST_SHARE)  # half of each outcome keeps its link finite
+        mean_offset = weighted_sum(response.weights, response.offset) / column_sum(response.weights)
+        return NullFit(self.link(share) - mean_offset, unit)
+
+    def mean(self, eta: Array) -> Array:
+        log_dispersion = np.log([self.dispersion or 1.0])
+        return simd.exp(self._log_probabilities(eta.reshape(1, -1), log_dispersion)[0]).reshape(eta.shape)
+
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        """By the trapezoid rule, in steps that are short beside both the normal's width and the link's."""
+        steps = int(np.clip(TRAPEZOID_STEPS_PER_SD * sds.max(), FEWEST_TRAPEZOID_STEPS, MOST_TRAPEZOID_STEPS))
+        scores = np.linspace(-TRAPEZOID_REACH, TRAPEZOID_REACH, 1 + 2 * steps)
+        weights = np.exp(-(scores**2) / 2)
+        return self.mean(centres[:, None] + np.outer(sds, scores)) @ (weights / weights.sum())
+
+    def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        return rng.binomial(trials.astype(np.int64), means)
+
+    def _log_probabilities(self, eta: Array, log_dispersions: Array) -> Array:
+        """log F at eta of shape (draws, rows), which is the log-likelihood of one success."""
+        one_success = np.repeat([[1.0], [0.0]], eta.shape[1], axis=1)
+        return self.compile().values(eta, one_success, log_dispersions)
+
+
+class Binomial(BinaryFamily):
+    """Logistic regression: successes out of `trials`, each with probability expit(eta). Its name is "binomial".
+
+    Examples
+    --------
+    One group has 250 successes in 1000 trials, and the other 500, so the odds ratio is 3.
+
+    >>> fit = fl.glm([0, 1], [250, 500], family=fl.families.Binomial(), trials=1000, rng=0)
+    >>> np.exp(fit.mean).round(1)
+    array([0.3, 3. ])
+    """
+
+    name = "binomial"
+    log_concave = True
+    canonical_link = True
+    cumulant_function = Softplus
+
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        return compiled.Logit()
+
+    def link(self, probability: float) -> float:
+        return math.log(probability / (1 - probability))
+
+
+class Probit(BinaryFamily):
+    """Successes out of `trials`, each with the normal probability Phi(eta). Its name is "probit".
+
+    Examples
+    --------
+    Phi(-1) is 0.159 and Phi(1) is 0.841.
+
+    >>> fit = fl.glm([0, 1], [159, 841], family=fl.families.Probit(), trials=1000, rng=0)
+    >>> fit.mean.round(1)
+    array([-1.,  2.])
+    """
+
+    name = "probit"
+    log_concave = True
+
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        return compiled.Probit(_erfcx_series())
+
+    def link(self, probability: float) -> float:
+        return NormalDist().inv_cdf(probability)
+
+
+class Robit(BinaryFamily):
+    """Successes out of `trials`, each with the probability that a Student t variable is below eta.
+
+    The heavy tails make the fit robust to a few outcomes that contradict the rest, but allow several modes.
+
+    Parameters
+    ----------
+    df : float or Hyper
+        The degrees of freedom, which may be any positive number. About 7 is near the logit, and a large value is near
+        the probit.
+
+    Examples
+    --------
+    With one degree of freedom, the quartiles of t are -1 and 1.
+
+    >>> fit = fl.glm([0, 1], [2500, 7500], family=fl.families.Robit(df=1), trials=10_000, rng=0)
+    >>> fit.mean.round(1)
+    array([-1.,  2.])
+    """
+
+    name = "robit"
+    dispersion_name = "df"
+    requires_dispersion = True
+    dispersion_sets_scale = True
+    merges_repeats = True
+    nanoseconds_per_row = 15.0  # for a continued fraction
+
+    def __init__(self, df: float | Hyper) -> None:
+        if df is None:
+            raise TypeError("df must be a positive number or a Hyper, not None. Try Robit(4).")
+        self._set_dispersion(df)
+        if self.hyper and self.hyper.high >= NORMAL_DF:
+            raise ValueError(f"df={df} reaches past {NORMAL_DF:g}. Stop at 1000, which is all but probit.")
+
+    @property
+    def df(self) -> float | Hyper | None:
+        """The degrees of freedom. In a loaded fit they are None if they were a Hyper, and are then in its draws."""
+        return self.dispersion or self.hyper
+
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        if self.dispersion and self.dispersion >= NORMAL_DF:
+            return compiled.Probit(_erfcx_series())
+        return compiled.Robit()
+
+    def link(self, probability: float) -> float:
+        from scipy.special import stdtrit
+
+        df = self.hyper.middle if self.hyper else self.dispersion
+        return float(np.clip(stdtrit(df, probability), -LARGEST_ROBIT_LINK, LARGEST_ROBIT_LINK))
+
+    def gamma_mixing(self) -> GammaMixing:
+        """A t variable is a normal one whose precision is gamma with shape df / 2."""
+        return GammaMixing(0.5, _draw_log_precisions)
+
+    def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
+        return np.exp(self._log_probabilities(np.ascontiguousarray(eta.T), np.log(dispersions))).T
+
+
+@functools.cache
+def _erfcx_series() -> Array:
+    """The Chebyshev coefficients of erfcx(z) (1 + 2 z) in t = (z - 4) / (z + 4), as the compiled probit takes them."""
+    from scipy.special import erfcx
+
+    def scaled(t: Any) -> Any:
+        z = 4 * (1 + t) / (1 - t)
+        return erfcx(z) * (1 + 2 * z)
+
+    return np.polynomial.chebyshev.chebinterpolate(scaled, ERFCX_DEGREE)
+
+
+def _draw_log_precisions(eta: Array, response: Response, shapes: Array, rng: np.random.Generator) -> Array:
+    """A robit's latent precision for each trial. A failure at eta is a success at -eta."""
+    outcomes = response.weights * np.array([response.y, response.trials - response.y])
+    signed_eta = np.repeat(np.hstack([eta, -eta]), outcomes.astype(np.intp).ravel(), axis=1)
+    shape_by_trial = np.repeat(shapes, signed_eta.shape[1])
+    return _log_precisions_given_success(signed_eta.ravel(), shape_by_trial, rng).reshape(signed_eta.shape)
+
+
+def _log_precisions_given_success(eta: Array, shapes: Array, rng: np.random.Generator) -> Array:
+    """Draw log lambda from the density Gamma(lambda; a, a) Phi(eta sqrt(lambda)), by rejection.
+
+    Where eta is negative, the proposal takes Phi's decay exp(-eta^2 lambda / 2) into its rate, which leaves erfcx.
+    """
+    from scipy.special import erfcx, ndtr
+
+    result = np.empty(len(eta))
+    pending = np.arange(len(eta))
+    while len(pending):
+        x, a = eta[pending], shapes[pending]
+        logs = draw_log_gammas(a, rng) - np.log(a + np.minimum(x, 0) ** 2 / 2)
+        scores = x * np.exp(logs / 2)
+        result[pending] = logs
+        acceptance = np.where(x > 0, ndtr(scores), erfcx(np.abs(scores) / math.sqrt(2)))
+        pending = pending[rng.random(len(pending)) > acceptance]
+    return result
