@@ -18,7 +18,7 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 def docstrings(node, name):
     """The dotted name, first line and text of each docstring in a module, class or function."""
-    text = ast.get_docstring(node)
+    text = ast.get_docstring(node, clean=False)
     if text:
         yield name, node.body[0].lineno, text
     for child in node.body:
