@@ -96,5 +96,5 @@ def _remainder_bounds(centre: Laplace, noise: float) -> tuple[float | None, floa
     )
     if not tau3 * radii[0] <= 1 - NU:
         return None, None
-    wilks = omega * noise**2 / (1 - omega) + 2 * rounding.of_values(centre, rows)
+    wilks = omega * noise**2 / (1 - omega) + 2 * rounding.value_error(centre, rows)
     return math.sqrt(3 * omega) * noise / (1 - omega), wilks

@@ -9,10 +9,13 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 import fastlap as fl
+from fastlap._core.rows.cumulants import Exponential, Softplus
 from fastlap.engine.accuracy import suprema
-from fastlap.engine.accuracy.bounds import upper_confidence
+from fastlap.engine.cumulants.blocks import as_matrix
+from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.engine.accuracy.envelopes import Envelopes
 from fastlap.engine.accuracy.paper import Smoothness
+from fastlap.engine.accuracy.sampled import upper_confidence
 from fastlap.engine.cumulants.remainder import exp_remainder
 from fastlap.engine.results.diagnostics import pareto_k
 from support.hard_cases import KINDS, Quadrature, density, hard_case, regression
@@ -30,24 +33,48 @@ def logistic(rng, n, p, trials=1):
     return regression(X, y, "binomial", 2.5, trials)
 
 
+# Of each kind's ten cases, in how many the certified bound, the paper's and its symmetric one say something. They use
+# no randomness, so a lower count means that a bound has been lost.
+INFORMATIVE = {
+    "plain": (10, 4, 4),
+    "separation": (7, 0, 0),
+    "leverage": (5, 2, 2),
+    "miscoded": (0, 0, 0),
+    "zero counts": (4, 2, 2),
+    "wide": (5, 5, 5),
+    "symmetric": (10, 5, 5),
+    "empty region": (9, 5, 5),
+    "spline": (10, 3, 3),
+}
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_bound_is_below_the_truth(kind):
+    informative, reliable = np.zeros(3, dtype=int), 0
     for seed in range(10):
         model, logp = hard_case(kind, np.random.default_rng([KINDS.index(kind), seed]))
         lap = fl.laplace(model)
         exact, found = Quadrature(lap, logp), fl.accuracy(lap, rng=seed, draws=4000)
         assert exact.tv <= found.bound <= found.certified_bound <= 1
-        assert exact.tv <= (found.paper_bound or 1)
-        assert exact.symmetric_tv <= ((found.paper and found.paper.symmetric) or 1)
+        assert found.bound < 1.5 * exact.tv
+        if found.paper_bound is not None:
+            assert exact.tv <= found.paper_bound
+            assert exact.symmetric_tv <= found.paper.symmetric <= found.paper_bound
+        bounds = found.certified_bound, found.paper_bound, found.paper.symmetric
+        informative += [bound is not None and bound < 0.99 for bound in bounds]
         if found.reliable:  # the grid has an error of its own at a wall
+            reliable += 1
             assert found.tv == pytest.approx(exact.tv, abs=4.5 * found.tv_error + 0.01 * exact.tv)
 
         rows, whitened = rows_at(lap)
         envelopes = Envelopes(rows, whitened, suprema.Suprema.of(rows, whitened), 1e-6)
         inside = (exact.radii < envelopes.radii[-1]) & (exact.deltas > -1e200)
         shells, deltas = np.searchsorted(envelopes.radii, exact.radii[inside]), exact.deltas[inside]
-        assert not np.any(deltas > envelopes.high[shells] + 1e-7)
-        assert not np.any(deltas < envelopes.low[shells] - 1e-7)
+        assert exact.mass[inside].sum() > 0.01
+        assert np.all(deltas <= envelopes.high[shells] + 1e-7)
+        assert np.all(deltas >= envelopes.low[shells] - 1e-7)
+    assert np.all(informative >= INFORMATIVE[kind]), informative
+    assert reliable >= 8
 
 
 def test_a_row_whose_weight_underflows_still_counts(rng):
@@ -120,6 +147,26 @@ def test_suprema_are_above_any_that_a_search_finds(n, p, rng, monkeypatch):
     assert tight.frobenius == pytest.approx(np.linalg.norm(np.einsum("i,ij,ik,il->jkl", w, a, a, a)))
     monkeypatch.setattr(suprema, "MAX_COST", 0)
     assert np.all(np.array(suprema.Suprema.of(*rows_at(lap))) >= np.array(tight) * (1 - 1e-12))
+
+
+def _softplus(eta):
+    return mpmath.log1p(mpmath.exp(eta))
+
+
+@pytest.mark.parametrize(("function", "b"), [(Exponential(), mpmath.exp), (Softplus(), _softplus)])
+def test_a_cumulant_function_has_the_derivatives_and_suprema_that_it_claims(function, b):
+    eta = np.linspace(-12, 12, 97)
+    with mpmath.workdps(40):
+        _, _, second, third, fourth, _, sixth = np.array([list(mpmath.diffs(b, one, 6)) for one in eta], dtype=float).T
+    counts = [np.full(len(eta), 6 / function.columns)] * function.columns
+    matrix = as_matrix(eta[:, None], np.zeros(1), [np.zeros(len(eta)), *counts])
+    weights = CumulantRows(matrix, np.ones(1), pickle.loads(pickle.dumps(function))).weights
+    assert_allclose([weights.second, weights.third, weights.fourth], 6 * np.array([second, third, fourth]), atol=1e-14)
+
+    assert np.all(np.abs([third, fourth]) <= second * (1 + 1e-12))
+    assert np.max((third / second) ** 2 - fourth / second) == pytest.approx(function.max_log_concavity)
+    for derivative, supremum in [(fourth, function.max_fourth), (sixth, function.max_sixth)]:
+        assert supremum == np.inf or np.abs(derivative).max() == pytest.approx(supremum)
 
 
 @pytest.mark.parametrize("order", [2, 3, 4])

@@ -15,7 +15,7 @@ from fastlap.engine.results.laplace import Laplace
 ADAPTATIONS = 3
 
 
-def weighed_draws(
+def weighted_draws(
     laplace: Laplace, target: Target, size: int, rng: np.random.Generator, threads: int
 ) -> ImportanceDraws:
     """From a proposal that covers both Laplace's Gaussian and every mode of the posterior that a search finds."""

@@ -1,7 +1,10 @@
-"""Theorems 3.3 and 3.4 of Spokoiny (2023), with certified constants. docs/theory.md lists the misprints corrected."""
+"""Theorems 3.3 and 3.4 of Spokoiny (2023), with certified constants. docs/theory.md lists the misprints corrected.
+
+The symbols and the numbers in the formulas are the paper's.
+"""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,13 +13,15 @@ from fastlap.engine.accuracy.result import PaperBound
 from fastlap.engine.accuracy.suprema import Suprema
 from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.engine.cumulants.whitened import WhitenedRows
-from fastlap.engine.results.laplace import Laplace
 
 NU = 2 / 3
-TAIL_EXPONENTS = np.geomspace(0.5, 80, 200)  # the paper's x
-# By the remark after condition (C_o), any share of the prior's precision may be counted with the likelihood's.
+# The paper's x, of which the best is taken. Below this range exp(-x) makes a bound vacuous, and above it adds nothing.
+TAIL_EXPONENTS = np.geomspace(0.5, 80, 200)
+# By the remark after condition (C_o), any share of the prior's precision may be counted with the likelihood's. All of
+# it is always tried. Each of these takes the suprema again, so they are few.
 PRIOR_SHARES = (0.0, 0.01, 0.1)
-NEGLIGIBLE_PRIOR = 1e-3
+NEGLIGIBLE_PRIOR = 1e-3  # with less of the curvature than this in every direction, no share changes a bound visibly
+LEAST_CURVATURE = 1e-6  # a norm that is flatter than this in some direction is too near singular to whiten by
 
 
 class Smoothness(NamedTuple):
@@ -28,30 +33,28 @@ class Smoothness(NamedTuple):
 
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")
-    def of(cls, rows: CumulantRows, suprema: Suprema, radii: Array) -> "Smoothness":
-        tau4, of_gradient = rows.fourth_derivative_bounds(radii, suprema.fourth, suprema.longest)
-        return cls((suprema.third + tau4 * radii / 4) * radii / 3, suprema.third + of_gradient * radii / 3, tau4)
+    def of(cls, rows: CumulantRows, suprema: Suprema, radii: Array) -> Self:
+        tau4, tau4_of_gradient = rows.fourth_derivative_bounds(radii, suprema.fourth, suprema.longest)
+        omega = (suprema.third + tau4 * radii / 4) * radii / 3
+        tau3 = suprema.third + tau4_of_gradient * radii / 3
+        return cls(omega, tau3, tau4)
 
 
 def radius(dimension: float, x: Array | float) -> Array:
-    """r / nu of (3.3) and (3.4)."""
+    """r / nu of (3.3) and (3.4), for this effective dimension."""
     return (2 * math.sqrt(dimension) + np.sqrt(2 * x)) / NU
 
 
 def paper_bound(
-    laplace: Laplace, rows: CumulantRows, whitened: WhitenedRows, suprema: Suprema, allowance: float
+    rows: CumulantRows, root: Array, whitened: WhitenedRows, suprema: Suprema, allowance: float
 ) -> PaperBound:
-    """The best over x and the prior's share, plus an `allowance` for rounding. The rows are whitened by Laplace."""
-    informed, axes = np.linalg.eigh(whitened.information)
-    informed = np.clip(informed, 0, 1)
-    candidates = [_in_one_norm(rows, suprema, whitened.p, 1)]
-    # A smaller share only raises tau3, so if this fails, every share does.
-    hopeful = suprema.third * radius(informed.sum(), TAIL_EXPONENTS[0]) * informed.sum() <= 2
-    for share in PRIOR_SHARES if hopeful and informed[0] < 1 - NEGLIGIBLE_PRIOR else ():
-        curvatures = informed + share * (1 - informed)
-        if curvatures[0] > 1e-6:
-            in_norm = Suprema.of(rows, rows.whitened(laplace.factor @ (axes / np.sqrt(curvatures))))
-            candidates.append(_in_one_norm(rows, in_norm, curvatures.sum(), share))
+    """The best bound over x and the prior's share, plus an `allowance` for rounding.
+
+    `root` is that of Laplace's covariance, and `whitened` and `suprema` are in its coordinates.
+    """
+    candidates = [_in_one_norm(rows, suprema, whitened.p, prior_share=1)]
+    candidates += _with_less_of_the_prior(rows, root, whitened, suprema)
+    # If the conditions fail in every norm, the one that comes nearest to them is reported.
     best = min(candidates, key=lambda found: (found.tv or math.inf, found.omega * found.dimension))
     if best.tv is None:
         return best
@@ -59,23 +62,66 @@ def paper_bound(
     return best._replace(tv=min(best.tv + allowance, 1.0), symmetric=min(symmetric + allowance, 1.0))
 
 
+def _with_less_of_the_prior(
+    rows: CumulantRows, root: Array, whitened: WhitenedRows, suprema: Suprema
+) -> list[PaperBound]:
+    """The bounds in the norms that count only PRIOR_SHARES of the prior, if any of them can help."""
+    likelihood_shares, axes = np.linalg.eigh(whitened.information)
+    likelihood_shares = np.clip(likelihood_shares, 0, 1)
+    least_dimension = likelihood_shares.sum()
+    # A smaller share only raises tau3. So if condition (3.11) fails even at the least dimension, it fails for all.
+    may_hold = suprema.third * radius(least_dimension, TAIL_EXPONENTS[0]) * least_dimension <= 2
+    if not may_hold or likelihood_shares[0] >= 1 - NEGLIGIBLE_PRIOR:
+        return []
+    bounds = []
+    for prior_share in PRIOR_SHARES:
+        curvatures = likelihood_shares + prior_share * (1 - likelihood_shares)
+        if curvatures[0] > LEAST_CURVATURE:
+            in_this_norm = rows.whitened(root @ (axes / np.sqrt(curvatures)))
+            bounds.append(_in_one_norm(rows, Suprema.of(rows, in_this_norm), curvatures.sum(), prior_share))
+    return bounds
+
+
 @np.errstate(all="ignore")
-def _in_one_norm(rows: CumulantRows, suprema: Suprema, p: float, share: float) -> PaperBound:
-    x = TAIL_EXPONENTS
-    radii = radius(p, x)
+def _in_one_norm(rows: CumulantRows, suprema: Suprema, p: float, prior_share: float) -> PaperBound:
+    """The best bound over x, in a norm whose effective dimension is p."""
+    radii = radius(p, TAIL_EXPONENTS)
     omega, tau3, tau4 = Smoothness.of(rows, suprema, radii)
-    gap, smooth = 1 - tau3 * radii / 3, (tau3 * radii <= 0.75) & (tau3 * radii * p <= 2)
-    second = _total_variation(0.75 * omega * p / (1 - omega), (omega <= 1 / 3) & (omega * p <= 2 / 3))
-    third = _total_variation(tau3 * (p + 1) ** 1.5 / (4 * gap**1.5), smooth)
-    fourth = _total_variation((tau3**2 * (p + 2) ** 3 + 2 * tau4 * (p + 1) ** 2) / (16 * gap**2), smooth)
-    both = np.minimum(second, third)
-    i = int(both.argmin())
-    tv, symmetric = (min(float(v), 1.0) if v < math.inf else None for v in (both[i], min(both[i], fourth.min())))
-    theorem = None if tv is None else "3.3" if second[i] < third[i] else "3.4"
-    return PaperBound(tv, symmetric, theorem, *map(float, (x[i], omega[i], tau3[i], tau4[i], p, share)))
+
+    conditions = (omega <= 1 / 3) & (omega * p <= 2 / 3)
+    by_theorem_33 = _total_variation(0.75 * omega * p / (1 - omega), conditions)
+
+    conditions = (tau3 * radii <= 0.75) & (tau3 * radii * p <= 2)  # (3.11)
+    gap = 1 - tau3 * radii / 3
+    by_theorem_34 = _total_variation(tau3 * (p + 1) ** 1.5 / (4 * gap**1.5), conditions)
+    on_symmetric_sets = _total_variation((tau3**2 * (p + 2) ** 3 + 2 * tau4 * (p + 1) ** 2) / (16 * gap**2), conditions)
+
+    on_all_sets = np.minimum(by_theorem_33, by_theorem_34)
+    best = int(on_all_sets.argmin())
+    tv, theorem = _reported(on_all_sets[best]), None
+    if tv is not None:
+        theorem = "3.3" if by_theorem_33[best] < by_theorem_34[best] else "3.4"
+    return PaperBound(
+        tv=tv,
+        symmetric=_reported(min(on_all_sets[best], on_symmetric_sets.min())),
+        theorem=theorem,
+        x=float(TAIL_EXPONENTS[best]),
+        omega=float(omega[best]),
+        tau3=float(tau3[best]),
+        tau4=float(tau4[best]),
+        dimension=float(p),
+        prior_share=float(prior_share),
+    )
 
 
-def _total_variation(diamonds: Array, valid: Mask) -> Array:
-    """(3.10), or infinity where the conditions fail. Past y = 1/3 it says nothing, and past 1 it turns negative."""
-    y = diamonds + np.exp(-TAIL_EXPONENTS)
-    return np.where(valid, np.where(y < 1 / 3, 2 * y / (1 - y), 1 + y), np.inf)
+def _total_variation(errors: Array, conditions: Mask) -> Array:
+    """(3.10) at each x, or infinity where the conditions fail. The paper writes the `errors` as diamonds.
+
+    From y = 1/3 on it says nothing, and past 1 it would turn negative. There 1 + y stands in, so that x can be ranked.
+    """
+    y = errors + np.exp(-TAIL_EXPONENTS)
+    return np.where(conditions, np.where(y < 1 / 3, 2 * y / (1 - y), 1 + y), np.inf)
+
+
+def _reported(bound: float) -> float | None:
+    return min(float(bound), 1.0) if bound < math.inf else None

@@ -6,7 +6,7 @@ bounds it from above.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,58 +14,74 @@ from fastlap._util.types import Array
 from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.engine.cumulants.whitened import WhitenedRows
 
-MAX_COST = 1e11  # multiplications; past it, the cheap bounds are used
-MAX_PAIRS = 1000
-SAFETY = 1 + 1e-9  # for rounding
+MAX_COST = 1e11  # multiplications, or a few seconds; past it, a looser bound that is already at hand is used
+MAX_PAIRS = 1000  # of coordinates, so p <= 44; the tight fourth derivative takes the eigenvectors of a matrix this wide
+ROUNDING = 1e-9  # a relative allowance for sums and eigenvalues, far above their error and far below what shows
+CANCELLATION = 1e-13  # where T cancels to nothing, rounding may leave this share of the squares that cancelled
+# The dual's multipliers, as multiples of the problem's scale. Each is valid, and steps of 10% come close to the best.
+DUAL_MULTIPLIERS = np.geomspace(1e-8, 1e3, 256)
 
 
 class Suprema(NamedTuple):
-    """Over unit u, `third` bounds T[u, u, u] and `fourth` bounds sum w (a . u)^4. `frobenius` bounds |T|."""
+    """Upper bounds over all unit vectors u, for the whitened rows a."""
 
-    third: float
-    fourth: float
-    frobenius: float
-    longest: float  # the largest s
+    third: float  # on T[u, u, u]
+    fourth: float  # on sum w (a . u)^4
+    frobenius: float  # on the norm of T
+    longest: float  # on the length of a row
 
     @classmethod
-    def of(cls, rows: CumulantRows, whitened: WhitenedRows) -> "Suprema":
-        """For a whitening in which sum w a a' is at most I."""
-        p, longest = whitened.p, math.sqrt(whitened.variances.max())
+    def of(cls, rows: CumulantRows, whitened: WhitenedRows) -> Self:
+        """The bounds for a whitening in which sum w a a' is at most the identity."""
         if not np.isfinite(whitened.quartic).all():
             return cls(math.inf, math.inf, math.inf, math.inf)
-        # By Cauchy and Schwarz, `spread` is at least the Gram matrix of T too.
-        fourth, squares = np.linalg.eigvalsh(whitened.quartic)[-1], np.trace(whitened.quartic)
-        pairs = p * (p + 1) // 2
+        fourth = float(np.linalg.eigvalsh(whitened.quartic)[-1])
+        pairs = whitened.p * (whitened.p + 1) // 2
         if pairs <= MAX_PAIRS and rows.n * pairs**2 / 2 <= MAX_COST:
             fourth = min(fourth, _tight_fourth(whitened))
-        third_squared = fourth
+
+        # By the Cauchy-Schwarz inequality, what bounds the fourth moments also bounds the squares of the third.
+        third_squared, frobenius_squared = fourth, np.trace(whitened.quartic)
         if rows.third_gram_cost <= MAX_COST:
-            gram, centre = whitened.third_gram(), whitened.trace / p
-            values, vectors = np.linalg.eigh(gram - p * np.outer(centre, centre))
-            dual = _dual_bound(centre @ centre, np.maximum(values, 0) * (centre @ vectors) ** 2, values, p)
-            third_squared, squares = min(fourth, dual), np.trace(gram)
-        # Where T cancels to nothing, rounding leaves a little of the terms that cancelled.
-        third, frobenius = (math.sqrt(max(value, 0) + 1e-13 * fourth) for value in (third_squared, squares))
-        return cls(SAFETY * third, SAFETY * max(float(fourth), 0), SAFETY * frobenius, SAFETY * longest)
+            gram = whitened.third_gram()
+            third_squared = min(fourth, _tight_third_squared(whitened, gram))
+            frobenius_squared = np.trace(gram)
+
+        third = math.sqrt(max(third_squared, 0) + CANCELLATION * fourth)
+        frobenius = math.sqrt(max(frobenius_squared, 0) + CANCELLATION * fourth)
+        longest = math.sqrt(whitened.variances.max())
+        return cls(*((1 + ROUNDING) * bound for bound in (third, max(fourth, 0), frobenius, longest)))
+
+
+def _tight_third_squared(whitened: WhitenedRows, gram: Array) -> float:
+    """A bound on |T[u, u, .]|^2 = |T[I / p] + T[Y]|^2, from the Gram matrix of T."""
+    p = whitened.p
+    at_identity = whitened.trace / p
+    values, vectors = np.linalg.eigh(gram - p * np.outer(at_identity, at_identity))
+    squared_slopes = np.maximum(values, 0) * (at_identity @ vectors) ** 2
+    return _dual_bound(at_identity @ at_identity, squared_slopes, values, p)
 
 
 def _tight_fourth(whitened: WhitenedRows) -> float:
-    p, roots = whitened.p, np.sqrt(whitened.weights.second)
+    """A bound on sum w (a' U a)^2, with symmetric matrices written as vectors of their upper triangles."""
+    p = whitened.p
+    root_weights = np.sqrt(whitened.weights.second)
     identity = np.eye(p)[np.triu_indices(p)]
-    moments = np.zeros((len(identity),) * 2)
+    moments = np.zeros((len(identity), len(identity)))
     for part, _, products in whitened.pair_products():
-        products *= roots[part]
+        products *= root_weights[part]
         moments += products @ products.T
-    traceless = np.eye(len(identity)) - np.outer(identity, identity) / p
-    values, vectors = np.linalg.eigh(traceless @ moments @ traceless)
-    pull = moments @ identity / p
-    return _dual_bound(pull @ identity / p, (pull @ traceless @ vectors) ** 2, values, p)
+    to_traceless = np.eye(len(identity)) - np.outer(identity, identity) / p
+    values, vectors = np.linalg.eigh(to_traceless @ moments @ to_traceless)
+    at_identity = moments @ identity / p
+    return _dual_bound(at_identity @ identity / p, (at_identity @ to_traceless @ vectors) ** 2, values, p)
 
 
-def _dual_bound(constant: float, squares: Array, values: Array, p: int) -> float:
-    """At least constant + 2 b . y + sum values y^2 for every |y|^2 <= 1 - 1 / p, where b^2 = squares."""
+def _dual_bound(constant: float, squared_slopes: Array, values: Array, p: int) -> float:
+    """A bound on constant + 2 slopes . y + sum values y^2 over all y with |y|^2 <= 1 - 1 / p."""
     scale = max(values[-1], constant)
     if p == 1 or not scale > 0:
         return constant
-    multipliers = max(values[-1], 0) + scale * np.geomspace(1e-8, 1e3, 256)
-    return constant + float((multipliers * (1 - 1 / p) + (squares / (multipliers[:, None] - values)).sum(axis=1)).min())
+    multipliers = max(values[-1], 0) + scale * DUAL_MULTIPLIERS
+    duals = multipliers * (1 - 1 / p) + (squared_slopes / (multipliers[:, None] - values)).sum(axis=1)
+    return constant + float(duals.min())
