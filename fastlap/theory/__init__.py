@@ -2,6 +2,8 @@
 
 Everything is on the model's unconstrained scale. Below, m is the mode, F the likelihood's curvature there, G^2 the
 prior's precision and F_G their sum.
+
+The theory is dense by nature: its quantities are traces, norms and eigenvalues of p x p matrices.
 """
 
 from fastlap.theory.comparison import BernsteinVonMises, Inexact, bvm, inexact, next_order

@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
 
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
@@ -15,11 +14,25 @@ from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.theory import chi_square, parts
 
 Norm: TypeAlias = ArrayLike | Literal["information"] | None
-MEAN_DRAWS = 100_000
+
+MEAN_DRAWS = 100_000  # their mean has an error of 0.003 sd, which adds little to that of the fit
+LOWEST_LEVEL = 1e-20  # far below any use; the squared radius falls as the level squared, and must not underflow
 
 
 class Ellipsoid(NamedTuple):
-    """The set |Q (v - center)| <= radius."""
+    """The set of points v with |Q (v - center)| <= radius.
+
+    Attributes
+    ----------
+    center : ndarray of shape (dim,)
+        On the model's unconstrained scale.
+    Q : ndarray of shape (rows, dim)
+        The matrix of the norm. If its rank is below dim, the set is a cylinder.
+    radius : float
+        The radius in that norm.
+    level : float
+        The probability that the Gaussian gives the set.
+    """
 
     center: Array
     Q: Array
@@ -28,7 +41,24 @@ class Ellipsoid(NamedTuple):
 
     @serial_blas
     def contains(self, points: ArrayLike) -> Mask:
-        """For a point, or for each along the last axis of an array."""
+        """Tell which points lie in the set.
+
+        Parameters
+        ----------
+        points : array_like of shape (..., dim)
+            One point, or many along the last axis.
+
+        Returns
+        -------
+        ndarray of bool, of shape (...)
+            True for each point that is inside or on the edge.
+
+        Examples
+        --------
+        >>> disc = fl.theory.Ellipsoid(center=np.zeros(2), Q=np.eye(2), radius=1.0, level=0.39)
+        >>> disc.contains([[0.5, 0.5], [1, 1]]).tolist()
+        [True, False]
+        """
         given = checks.finite_array("points", points)
         checks.shaped("points", given, (*given.shape[:-1], len(self.center)))
         return np.linalg.norm((given - self.center) @ self.Q.T, axis=-1) <= self.radius
@@ -38,43 +68,84 @@ class Ellipsoid(NamedTuple):
 def credible_ellipsoid(
     lap: Laplace, level: float, center: ArrayLike | Literal["mean"] | None = None, Q: Norm = None, *, rng: Seed = None
 ) -> Ellipsoid:
-    """The set |Q (v - center)| <= radius that holds `level` of N(center, lap.cov), with an exact radius.
+    """Find the set |Q (v - center)| <= radius that holds a given probability of N(center, lap.cov).
 
-    `center` is the mode by default. "mean" is the posterior mean by `fl.fit` with this `rng` (Theorem 3.10). `Q` is
-    any matrix with dim columns. The default is a root of F_G, which gives the smallest set; "information" is one of F.
+    Parameters
+    ----------
+    lap : Laplace
+        The result of `fl.laplace(model)`, or a fit's `laplace`.
+    level : float
+        The probability, between 0 and 1.
+    center : array_like of shape (dim,) or "mean", optional
+        By default it is the mode. "mean" is the posterior mean by `fl.fit`, as in Theorem 3.10.
+    Q : array_like of shape (rows, dim) or "information", optional
+        The matrix of the norm. The default is a root of F_G, which gives the smallest set. "information" is one of F.
+    rng : int or numpy.random.Generator, optional
+        The seed of the fit that finds the mean.
+
+    Returns
+    -------
+    Ellipsoid
+        Its radius is exact for the Gaussian.
+
+    Examples
+    --------
+    >>> model = fl.GLM(np.eye(2), [1, 3], family=fl.families.Gaussian(1), prior=fl.priors.Normal(1), intercept=False)
+    >>> region = fl.theory.credible_ellipsoid(fl.laplace(model), 0.95)
+    >>> round(region.radius**2, 2)  # the 95% point of chi-square with two degrees of freedom
+    5.99
+    >>> region.contains([[0, 0], [0, -1]]).tolist()
+    [True, False]
     """
     require_laplace(lap)
     norm = norm_matrix(lap, Q)
-    if isinstance(center, str):
+    if center is None:
+        center = lap.mode
+    elif isinstance(center, str):
         checks.choice("center", center, ["mean"])
         center = _posterior_mean(lap, rng)
-    point = checks.finite_array("center", lap.mode if center is None else center, lap.mode.shape)
-    return ellipsoid(point.copy(), lap.root, norm, level)
+    return ellipsoid(checks.finite_array("center", center, lap.mode.shape).copy(), lap.root, norm, level)
 
 
 def ellipsoid(center: Array, root: Array, norm: Array, level: float) -> Ellipsoid:
-    """For the Gaussian with covariance root @ root.T."""
-    level, sds = checks.between("level", level, 1e-20, 1), np.linalg.svd(norm @ root, compute_uv=False)
-    return Ellipsoid(center, norm, float(sds[0]) * chi_square.quantile((sds / sds[0]) ** 2, level) ** 0.5, level)
+    """The set in this norm that holds `level` of the Gaussian with the covariance root @ root.T."""
+    level = checks.between("level", level, LOWEST_LEVEL, 1)
+    sds = np.linalg.svd(norm @ root, compute_uv=False)
+    radius = float(sds[0]) * chi_square.quantile((sds / sds[0]) ** 2, level) ** 0.5
+    return Ellipsoid(center, norm, radius, level)
 
 
 def norm_matrix(lap: Laplace, Q: Norm) -> Array:
-    dim = lap.coordinates.dim
-    if Q is None or isinstance(Q, str):
-        matrix = solve_triangular(lap.factor, lap.coordinates.shear.undo(np.eye(dim)).T, lower=True)
-        if Q is not None:
-            checks.choice("Q", Q, ["information"])
-            matrix = parts.symmetric_power(parts.information(lap), 0.5) @ matrix
+    """The matrix that a user's argument `Q` stands for."""
+    if Q is None:
+        matrix = whitening_matrix(lap)
+    elif isinstance(Q, str):
+        checks.choice("Q", Q, ["information"])
+        matrix = _symmetric_root(parts.information(lap)) @ whitening_matrix(lap)
     else:
         matrix = np.atleast_2d(checks.finite_array("Q", Q)).copy()
+    dim = lap.coordinates.dim
     if matrix.ndim != 2 or matrix.shape[1] != dim or not matrix.any():
         raise ValueError(f"Q must be a matrix with {dim} columns that is not all zeros; it has shape {matrix.shape}.")
     return matrix
 
 
+def whitening_matrix(lap: Laplace) -> Array:
+    """The inverse of `lap.root`, found on the internal scale, where it is well conditioned."""
+    return lap.internal_precision.whiten(lap.coordinates.shear.undo(np.eye(lap.coordinates.dim))).T
+
+
+def _symmetric_root(matrix: Array) -> Array:
+    """The symmetric square root of a matrix that is positive semidefinite up to rounding."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+
+
 def _posterior_mean(lap: Laplace, rng: Seed) -> Array:
+    """The posterior mean on the unconstrained scale, which takes draws if there are bounds."""
     assert isinstance(lap.model, UserModel)
-    posterior, bounds = fit(lap.model, rng=rng), lap.coordinates.bounds
+    posterior = fit(lap.model, rng=rng)
+    bounds = lap.coordinates.bounds
     if not len(bounds.bounded):
         return posterior.mean
     return bounds.unconstrain("A draw", posterior.sample(MEAN_DRAWS, rng)).mean(axis=0)
