@@ -11,12 +11,12 @@ from scipy import integrate, optimize, special, stats
 import fastlap as fl
 from fastlap._core.rows.cumulants import Exponential, Softplus
 from fastlap.engine.accuracy import suprema
-from fastlap.engine.cumulants.blocks import as_matrix
-from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.engine.accuracy.envelopes import Envelopes
 from fastlap.engine.accuracy.paper import Smoothness
 from fastlap.engine.accuracy.sampled import upper_confidence
+from fastlap.engine.cumulants.blocks import as_matrix
 from fastlap.engine.cumulants.remainder import exp_remainder
+from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.engine.results.diagnostics import pareto_k
 from support.hard_cases import KINDS, Quadrature, density, hard_case, regression
 
