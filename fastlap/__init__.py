@@ -1,6 +1,7 @@
 """Bayesian posteriors in milliseconds, and a measure of how far to trust them."""
 
 from fastlap import bases, families, kernels, priors, theory
+from fastlap._util.version import __version__ as __version__
 from fastlap.custom.model import Custom
 from fastlap.densities.api import density
 from fastlap.densities.model.log_density import LogDensity
@@ -16,12 +17,11 @@ from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.posterior import Posterior
 from fastlap.engine.sample import sample
 from fastlap.errors import InferenceError
+from fastlap.loading import load
 from fastlap.priors import Hyper
 from fastlap.regression.api import glm
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.fit import GLMFit
-
-__version__ = "0.1.0"
 
 __all__ = [
     "GLM",
@@ -45,6 +45,7 @@ __all__ = [
     "glm",
     "kernels",
     "laplace",
+    "load",
     "priors",
     "sample",
     "theory",

@@ -24,7 +24,7 @@ from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.progress import require_switch
 from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.engine.results.next_order import NextOrder
-from fastlap.engine.results.posterior import Posterior
+from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.verification import verified
 from fastlap.errors import CatchUserError, InferenceError
 
@@ -58,7 +58,7 @@ def fit(
     if method == "laplace":
         gaussian = laplace(model, threads=threads)
         check = "This is the Laplace approximation at the mode, unchecked."
-        return Posterior(model, gaussian, Gaussian(gaussian, seed), check)
+        return Posterior(PosteriorData.of_model(model, gaussian, Gaussian(gaussian, seed), check))
     return verified(
         model,
         lambda: _checked_posterior(model, method, seed, usable_threads(model, threads), progress),
@@ -76,7 +76,7 @@ def _checked_posterior(model: UserModel, method: str, seed: int, threads: int, p
             _refuse_pile_up(ladder.joint, few if isinstance(answer, Gaussian) else answer.points, answer)
         fitted, model = model, refined(model, few)
         if model is fitted:
-            return Posterior(model, ladder.laplace, answer, check + ladder.about_modes)
+            return Posterior(PosteriorData.of_model(model, ladder.laplace, answer, check + ladder.about_modes))
 
 
 def _refuse_pile_up(model: Model, points: Array, answer: Answer) -> None:

@@ -41,6 +41,7 @@ class DensityFit(Density, KernelStandIn, Posterior):
     """
 
     model: LogDensity
+    _file_kind = "density"
 
     def __init__(
         self,
@@ -51,7 +52,7 @@ class DensityFit(Density, KernelStandIn, Posterior):
         sample: Sample | None = None,
     ) -> None:
         """With Hypers there is no mode, and that of `fitted` stands in. Only the size of the `sample` is kept."""
-        Posterior.__init__(self, posterior.model, posterior.laplace, posterior._answer, posterior.check)
+        Posterior.__init__(self, posterior._data)
         fitted = fitted or posterior.laplace
         assert fitted is not None
         self._effective_dimension = fitted.effective_dimension

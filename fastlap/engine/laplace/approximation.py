@@ -10,7 +10,7 @@ from fastlap.engine.laplace.improper import refuse_improper, refuse_improper_mar
 from fastlap.engine.model.contract import Model, smooth_target
 from fastlap.engine.model.protocols import usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
-from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
 from fastlap.engine.verification import verified
 
 VERIFIED_DRAWS = 4  # few, as the Gaussian depends only on the log density next to its mode
@@ -38,7 +38,7 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     target, start = smooth_target(model, threads), model.start(threads)
     optimum = maximise(target, start, has_mode=model.traits.log_concave and model.traits.proper)
     if optimum.outcome == Outcome.CONVERGED:
-        result = Laplace(model, optimum)
+        result = laplace_at_optimum(model, optimum)
         if model.traits.known_shape or is_quadratic(model, target, optimum, result.internal_precision):
             refuse_improper(model, target, result.centre)
             refuse_improper_spread(model, target, result.centre)

@@ -14,7 +14,7 @@ from fastlap.engine.laplace.climb import climb
 from fastlap.engine.laplace.failures import NoMode, Spike, is_quadratic
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, rough_mode
 from fastlap.engine.model.contract import Model
-from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.laplace import laplace_at_optimum
 from fastlap.errors import CatchUserError
 
 MAX_MODES = 32
@@ -232,7 +232,7 @@ class _Search:
     def _smooth_mode(self, optimum: Optimum) -> LocalGaussian | None:
         if optimum.outcome != Outcome.CONVERGED:
             return None
-        gaussian = Laplace(self.model, optimum)
+        gaussian = laplace_at_optimum(self.model, optimum)
         smooth = self.model.traits.known_shape or is_quadratic(
             self.model, self._smooth, optimum, gaussian.internal_precision
         )

@@ -1,6 +1,7 @@
 """The forms in which a posterior is held, one for each way of finding it. All are on the user's scale."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
 from numpy.polynomial import hermite_e
@@ -8,65 +9,101 @@ from numpy.polynomial import hermite_e
 from fastlap._core.simd import simd
 from fastlap._core.util.order import quantiles
 from fastlap._util.lazy import cached_property
+from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
+from fastlap.engine.results import records
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
-from fastlap.engine.results.next_order import NextOrder, skewed_scores, tail_scores
+from fastlap.engine.results.skew import SavedSkewCorrection, SkewCorrection, skewed_scores, tail_scores
 
-LAPLACE_POINTS = 4000
+# The draws that stand for a Gaussian answer. They give a 2.5% quantile to 0.04 sd, a fifth of what is promised.
+GAUSSIAN_DRAWS = 4000
+# The terms of a bounded coordinate's Hermite series. The variance of exp(s z) has most of its weight near the term s^2,
+# so these are ample up to s = 5, far past where a Gaussian is a fair answer.
 HERMITE_TERMS = 60
+MIN_SAVED_DRAWS = 4  # one for each chain of an export; no fit has so few
+WEIGHT_SUM_ROUNDING = 1e-9  # far above the rounding in a sum of weights, and far below any effect on an answer
 
 
 class Answer(ABC):
+    """A posterior distribution. `method` names the way in which it was found."""
+
     method: str
 
     @property
     @abstractmethod
-    def mean(self) -> Array: ...
+    def mean(self) -> Array:
+        """The mean of each coordinate."""
 
     @property
     @abstractmethod
-    def cov(self) -> Array: ...
+    def cov(self) -> Array:
+        """The covariance matrix."""
 
     @property
     def sd(self) -> Array:
+        """The standard deviation of each coordinate."""
         return np.sqrt(np.diagonal(self.cov))
 
     @property
     @abstractmethod
-    def log_evidence(self) -> float | None: ...
+    def log_evidence(self) -> float | None:
+        """The log marginal likelihood, if this method gives one."""
 
     @property
     @abstractmethod
     def points(self) -> Array:
-        """The draws behind whatever has no closed form; the same ones every time."""
+        """Equally weighted draws, for whatever has no closed form. They are the same ones every time."""
 
     @abstractmethod
     def interval(self, tail: float) -> Array:
-        """The quantiles `tail` and 1 - `tail`, of shape (dim, 2)."""
+        """The quantiles `tail` and 1 - `tail` of each coordinate, of shape (dim, 2)."""
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
-        """Picked from `points`, and repeated only once those run out."""
-        return self.points[np.resize(rng.permutation(len(self.points)), size)]
+        """Draws that are picked from `points`, and are repeated only once those run out."""
+        return pick(self.points, size, rng)
 
     def some(self, size: int, rng: np.random.Generator) -> Array:
         """About this many typical points, at the least cost."""
         return np.ascontiguousarray(self.points[:: 1 + len(self.points) // size])
 
+    def to_record(self) -> Fields:
+        """The fields of a saved file, whose `form` tells `read_answer` the class. The Laplace fit is saved apart."""
+        raise NotImplementedError(f"{type(self).__name__} is saved by the result that holds it.")
+
+
+def pick(points: Array, size: int, rng: np.random.Generator) -> Array:
+    """Rows in random order, with none repeated until all have been used."""
+    return points[np.resize(rng.permutation(len(points)), size)]
+
 
 class Gaussian(Answer):
-    """Laplace's, through the model's bounds."""
+    """The Laplace approximation, mapped through the model's bounds. `seed` fixes its `points`."""
 
     def __init__(self, laplace: Laplace, seed: int, method: str = "laplace") -> None:
-        self.laplace, self._seed, self.method = laplace, seed, method
+        self.laplace = laplace
+        self.method = method
+        self._seed = seed
+        self._bounds = laplace.coordinates.bounds
 
     @property
     def mean(self) -> Array:
-        return self._moments[0]
+        return self._hermite_series[0] if len(self._bounds.bounded) else self.laplace.mode
 
     @property
+    def sd(self) -> Array:
+        return np.linalg.norm(self._hermite_series[1:], axis=0) if len(self._bounds.bounded) else self.laplace.sd
+
+    @cached_property
     def cov(self) -> Array:
-        return self._moments[1]
+        """By Mehler's formula, if z_i and z_j have correlation r, the covariance is sum_k a_ik a_jk r^k over k >= 1."""
+        if not len(self._bounds.bounded):
+            return self.laplace.cov
+        correlations = self.laplace.cov / np.outer(self.laplace.sd, self.laplace.sd)
+        cov = np.zeros_like(correlations)
+        for coefficients in self._hermite_series[:0:-1]:  # Horner's rule
+            cov = (cov + np.outer(coefficients, coefficients)) * correlations
+        return cov
 
     @property
     def log_evidence(self) -> float | None:
@@ -74,86 +111,95 @@ class Gaussian(Answer):
 
     @cached_property
     def points(self) -> Array:
-        return self.sample(LAPLACE_POINTS, np.random.default_rng(self._seed))
+        return self.sample(GAUSSIAN_DRAWS, np.random.default_rng(self._seed))
 
     def interval(self, tail: float) -> Array:
-        return self._at(tail_scores(tail)).T
+        return self._at_scores(tail_scores(tail)).T
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
-        return self.laplace.coordinates.bounds.constrain(self.laplace.sample(size, rng))
+        return self._bounds.constrain(self.laplace.sample(size, rng))
 
     def some(self, size: int, rng: np.random.Generator) -> Array:
+        """These are the Gaussian's own draws even under a skew correction, which would cost a pass over the data."""
         return Gaussian.sample(self, size, rng)
 
     def linear(self, rows: Array, tail: float | None) -> tuple[Array, Array, Array | None]:
-        """For rows @ (the first coordinates, which have no bounds): means, sds and quantiles of shape (2, rows)."""
-        loadings = rows @ self.laplace.root[: rows.shape[1]]
-        means, sds = rows @ self.mean[: rows.shape[1]], np.linalg.norm(loadings, axis=1)
+        """The means, sds and quantiles of rows @ (the first coordinates), which must have no bounds.
+
+        The quantiles are `tail` from each end and have shape (2, rows). They are None if `tail` is.
+        """
+        contrasts = np.zeros((len(rows), len(self.mean)))
+        contrasts[:, : rows.shape[1]] = rows
+        loadings = self.laplace.loadings(contrasts)
+        means = rows @ self.mean[: rows.shape[1]]
+        sds = np.linalg.norm(loadings, axis=1)
         if tail is None:
             return means, sds, None
         skewness = self._skewness_along(loadings / np.where(sds > 0, sds, 1)[:, None])
         return means, sds, means + sds * skewed_scores(tail_scores(tail), skewness)
 
+    def to_record(self) -> Fields:
+        return {"form": "gaussian", "method": self.method, "seed": str(self._seed)}
+
     def _skewness_along(self, directions: Array) -> Array:
         return np.zeros(len(directions))
 
-    def _at(self, scores: Array) -> Array:
-        """Each coordinate at these numbers of Laplace's sds from the mode: (scores, dim)."""
-        return self.laplace.coordinates.bounds.constrain(self.laplace.mode + np.outer(scores, self.laplace.sd))
+    def _at_scores(self, scores: Array) -> Array:
+        """Each coordinate at these numbers of Laplace's sds from the mode, of shape (scores, dim)."""
+        return self._bounds.constrain(self.laplace.mode + np.outer(scores, self.laplace.sd))
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array]:
-        """By Mehler's formula: if coordinate i is sum_k a_ik h_k(z_i) in orthonormal Hermite polynomials, and z_i and
-        z_j have correlation r, then their covariance is sum_k a_ik a_jk r^k over k >= 1.
-        """
-        if not len(self.laplace.coordinates.bounds.bounded):
-            return self.laplace.mode, self.laplace.cov
+    def _hermite_series(self) -> Array:
+        """Coordinate i is sum_k a_ik h_k(z_i) in orthonormal Hermite polynomials of its score. Row k has the a_ik."""
         scores, weights = hermite_e.hermegauss(HERMITE_TERMS)
         polynomials = hermite_e.hermevander(scores, HERMITE_TERMS - 1) * np.sqrt(weights)[:, None]
         polynomials /= np.linalg.norm(polynomials, axis=0)
-        middle = self._at(np.zeros(1))
-        terms = (polynomials * polynomials[:, :1]).T @ (self._at(scores) - middle)
-        correlations = self.laplace.cov / np.outer(self.laplace.sd, self.laplace.sd)
-        cov = np.zeros_like(correlations)
-        for term in terms[:0:-1]:
-            cov = (cov + np.outer(term, term)) * correlations
-        return middle[0] + terms[0], cov
+        # The median is taken out first, so that a coordinate far from zero loses no precision in its spread.
+        median = self._at_scores(np.zeros(1))[0]
+        series = (polynomials * polynomials[:, :1]).T @ (self._at_scores(scores) - median)
+        series[0] += median
+        return series
 
 
 class Skewed(Gaussian):
     """Laplace's covariance, with the next order's mean and skewness. Its models have no bounds."""
 
-    def __init__(self, next_order: NextOrder, seed: int) -> None:
-        super().__init__(next_order.laplace, seed, "skew_laplace")
-        self._next_order = next_order
+    def __init__(self, correction: SkewCorrection, seed: int) -> None:
+        super().__init__(correction.laplace, seed, "skew_laplace")
+        self._correction = correction
 
     @property
     def mean(self) -> Array:
-        return self._next_order.mean
+        return self._correction.mean
 
     @property
     def log_evidence(self) -> float | None:
-        return self._next_order.log_evidence
+        return self._correction.log_evidence
 
     @cached_property
     def points(self) -> Array:
-        noise = simd.normals(np.random.default_rng(self._seed), LAPLACE_POINTS // 2 * len(self.mean))
-        return self._next_order.transform_mirrored(noise.reshape(-1, len(self.mean)))
+        dim = len(self.mean)
+        noise = simd.normals(np.random.default_rng(self._seed), GAUSSIAN_DRAWS // 2 * dim)
+        return self._correction.transform_mirrored(noise.reshape(-1, dim))
 
     def interval(self, tail: float) -> Array:
-        return self._next_order.beyond(tail)
+        return self._correction.interval_with_tails(tail)
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
-        return self._next_order.transform(rng.standard_normal((size, len(self.mean))))
+        return self._correction.transform(rng.standard_normal((size, len(self.mean))))
+
+    def to_record(self) -> Fields:
+        return {"form": "skewed_gaussian", "seed": str(self._seed), **self._correction._to_record()}
 
     def _skewness_along(self, directions: Array) -> Array:
-        return self._next_order.skewness_along(directions)
+        return self._correction.skewness_along(directions)
 
 
 class Weighted(Answer):
-    """Importance `draws`, whose `weights` sum to one. `by_products` are those of a `MirroredTarget`.
+    """Importance `draws`, whose `weights` sum to one. `by_products` has any number that the target gave with each.
 
-    An unweighted sample takes the draws that lie at even steps of weight, starting this `phase` of a step in.
+    Equally weighted draws come from systematic resampling, which takes the draws that lie at even steps of the
+    cumulative weight. The first lies this `phase` of a step in.
     """
 
     method = "importance"
@@ -161,13 +207,21 @@ class Weighted(Answer):
     def __init__(
         self, draws: Array, weights: Array, phase: float, log_evidence: float | None, by_products: Array | None
     ) -> None:
-        self.draws, self.weights, self.by_products = draws, weights, by_products
-        self._phase, self._log_evidence = phase, log_evidence
+        self.draws = draws
+        self.weights = weights
+        self.by_products = by_products
+        self._phase = phase
+        self._log_evidence = log_evidence
 
     @cached_property
     def mean(self) -> Array:
+        # Averaging the deviations from one draw loses no precision if the posterior is narrow and far from zero.
         heaviest = self.draws[self.weights.argmax()]
         return heaviest + self.weights @ (self.draws - heaviest)
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.sqrt(self.weights @ np.square(self.draws - self.mean))
 
     @cached_property
     def cov(self) -> Array:
@@ -188,12 +242,36 @@ class Weighted(Answer):
     def interval(self, tail: float) -> Array:
         return quantiles(np.ascontiguousarray(self.draws.T), [tail, 1 - tail], self.weights).T
 
+    def to_record(self) -> Fields:
+        return {
+            "form": "weighted_draws",
+            "draws": self.draws,
+            "weights": self.weights,
+            "resampling_phase": self._phase,
+            "log_evidence": self._log_evidence,
+            "log_normalisers": self.by_products,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record, dim: int) -> Self:
+        draws = record.array("draws", (None, dim), order="K")
+        weights = record.array("weights", (len(draws),))
+        record.require(len(draws) >= MIN_SAVED_DRAWS, "draws", f"must have at least {MIN_SAVED_DRAWS} rows")
+        record.require(np.all(weights >= 0), "weights", "must not be negative")
+        record.require(abs(weights.sum() - 1) <= WEIGHT_SUM_ROUNDING, "weights", "must sum to one")
+        by_products = record.array("log_normalisers", (len(draws),)) if "log_normalisers" in record else None
+        phase = record.number("resampling_phase", 0, 1)
+        return cls(draws, weights, phase, records.read_log_evidence(record), by_products)
+
     def _resampled(self, size: int) -> Array:
         picks = np.searchsorted(self.weights.cumsum(), (np.arange(size) + self._phase) / size)
-        return np.ascontiguousarray(self.draws[picks])
+        # The last step can lie past the last cumulative weight, which is one only to rounding.
+        return np.ascontiguousarray(self.draws[np.minimum(picks, len(self.draws) - 1)])
 
 
 class Sampled(Answer):
+    """The `draws` of Markov chains."""
+
     method = "mcmc"
 
     def __init__(self, draws: Draws) -> None:
@@ -221,3 +299,21 @@ class Sampled(Answer):
 
     def interval(self, tail: float) -> Array:
         return np.quantile(self.points, [tail, 1 - tail], axis=0).T
+
+    def to_record(self) -> Fields:
+        return {"form": "chains", **self.draws._to_record()}
+
+
+def read_answer(record: Record, names: list[str], laplace: Laplace | None) -> Answer:
+    """The inverse of `to_record`, for the four forms that `fit` gives."""
+    form = record.choice("form", ["gaussian", "skewed_gaussian", "weighted_draws", "chains"])
+    if form == "chains":
+        return Sampled(Draws._from_record(record, names))
+    if form == "weighted_draws":
+        return Weighted.from_record(record, len(names))
+    if laplace is None:
+        raise record.invalid("form", f"is {form}, which needs the field laplace")
+    if form == "gaussian":
+        return Gaussian(laplace, record.seed("seed"), record.choice("method", ["laplace", "checked_laplace"]))
+    record.require(not len(laplace.coordinates.bounds.bounded), "form", f"is {form}, which allows no bounds")
+    return Skewed(SavedSkewCorrection(laplace, record), record.seed("seed"))

@@ -1,13 +1,15 @@
 """The output of Markov chains."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlap._util.lazy import cached_property
+from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.results import export
@@ -17,11 +19,44 @@ from fastlap.engine.results.table import Summarised, Summary
 
 @dataclass(eq=False, repr=False)
 class Draws(Summarised):
-    """`values` has shape (chains, draws, dim). Each diagnostic has an entry per coordinate, and is computed on demand.
+    """Draws from Markov chains, with their diagnostics.
 
-    The counts cover all chains after warm-up. `divergences` are moves given up because the energy error exploded,
-    `undefined` those that met a density of zero or NaN, and `evaluations` those of the log density. `statistics`
-    has the like for each draw, under ArviZ's names.
+    They come from `fl.sample`, or are the `draws` of a fit that MCMC answered. Each diagnostic has an entry for each
+    coordinate and is computed on demand. It is NaN for a coordinate that never moves, and for chains of under 4 draws.
+
+    Attributes
+    ----------
+    values : ndarray of shape (chains, draws, dim)
+        The draws after warm-up, on the user's scale.
+    names : list of str
+        The name of each coordinate.
+    method : {"rw", "mala", "hmc", "nuts"}
+        The sampler that made the draws.
+    sampler : str
+        Its name in full.
+    step_size : float
+        Its step after warm-up, in units of the sds that precondition it.
+    acceptance_rate : float
+        The mean probability of accepting a move.
+    divergences : int
+        How many moves were given up because the error in their energy exploded. All counts cover all the chains.
+    undefined : int
+        How many moves met a density of zero or NaN.
+    evaluations, warmup_evaluations : int
+        How often the log density was evaluated after warm-up, and during it.
+    notes : list of str
+        The model's lines in the printout, such as its prior.
+    statistics : dict of str to ndarray of shape (chains, draws)
+        `lp`, `acceptance_rate`, `n_steps`, `diverging` and `step_size` for each draw, as ArviZ names them.
+
+    Examples
+    --------
+    >>> model = fl.GLM([[0.0], [1.0], [2.0], [3.0]], [1, 3, 4, 9], family="poisson")
+    >>> draws = fl.sample(model, draws=2000, rng=0)
+    >>> draws.values.shape
+    (4, 2000, 2)
+    >>> bool(draws.rhat.max() < 1.01)
+    True
     """
 
     values: Array
@@ -39,32 +74,34 @@ class Draws(Summarised):
 
     @property
     def pooled(self) -> Array:
-        """All chains together, of shape (chains * draws, dim)."""
+        """The draws of all the chains together, of shape (chains * draws, dim)."""
         return self.values.reshape(-1, len(self.names))
 
     @cached_property
     def mean(self) -> Array:
-        """Over all chains."""
+        """The mean of each coordinate over all the chains."""
         return self.pooled.mean(axis=0)
 
     @cached_property
     def sd(self) -> Array:
-        """Over all chains."""
-        return np.array([column.std(ddof=len(column) > 1) for column in self.pooled.T])
+        """The standard deviation of each coordinate over all the chains."""
+        ddof = 1 if len(self.pooled) > 1 else 0
+        # One column at a time needs no second copy of the draws.
+        return np.array([column.std(ddof=ddof) for column in self.pooled.T])
 
     @cached_property
     def rhat(self) -> Array:
-        """Rank-normalised split R-hat. Above 1.01, the chains disagree."""
+        """The rank-normalised split R-hat of each coordinate. Above 1.01, the chains disagree."""
         return self._each(Series.rhat)
 
     @cached_property
     def ess_bulk(self) -> Array:
-        """The rank-normalised effective sample size."""
+        """The rank-normalised effective sample size of each coordinate."""
         return self._each(Series.ess_bulk)
 
     @cached_property
     def ess_tail(self) -> Array:
-        """The effective sample size of the 5% and 95% quantiles."""
+        """The smaller of the effective sample sizes of each coordinate's 5% and 95% quantiles."""
         return self._each(Series.ess_tail)
 
     @cached_property
@@ -78,7 +115,13 @@ class Draws(Summarised):
         return self._each(Series.mcse_sd)
 
     def summary(self) -> Summary:
-        """Each mean and sd with its diagnostics, and how the sampler fared."""
+        """Tabulate each mean and sd with its diagnostics, and say how the sampler fared.
+
+        Returns
+        -------
+        str
+            What `print` shows. In a notebook it shows as a table.
+        """
         columns = {
             "mean": (self.mean, ".4g"),
             "sd": (self.sd, ".3g"),
@@ -105,6 +148,48 @@ class Draws(Summarised):
     def to_arviz(self) -> Any:
         """The chains for ArviZ, as the variable `parameter` along `name`, with the `statistics`. Needs arviz."""
         return export.to_arviz(self.values, self.names, self.statistics, None, method=self.method)
+
+    def _to_record(self) -> Fields:
+        return {
+            "values": self.values,
+            "method": self.method,
+            "sampler": self.sampler,
+            "step_size": self.step_size,
+            "acceptance_rate": self.acceptance_rate,
+            "divergences": self.divergences,
+            "undefined": self.undefined,
+            "evaluations": self.evaluations,
+            "warmup_evaluations": self.warmup_evaluations,
+            "notes": self.notes,
+            "statistics": self.statistics,
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record, names: list[str]) -> Self:
+        values = record.array("values", (None, None, len(names)), order="K")
+        shape = values.shape[:2]
+        record.require(shape[0] >= 1 and shape[1] >= MIN_DRAWS, "values", f"must have chains of {MIN_DRAWS} draws")
+        statistics = record.record("statistics")
+        return cls(
+            values=values,
+            names=names,
+            method=record.text("method"),
+            sampler=record.text("sampler"),
+            step_size=record.positive("step_size"),
+            acceptance_rate=record.number("acceptance_rate", 0),
+            divergences=record.integer("divergences", 0, sys.maxsize),
+            undefined=record.integer("undefined", 0, sys.maxsize),
+            evaluations=record.integer("evaluations", 0, sys.maxsize),
+            warmup_evaluations=record.integer("warmup_evaluations", 0, sys.maxsize),
+            notes=record.texts("notes"),
+            statistics={
+                "lp": statistics.array("lp", shape, finite=False),
+                "acceptance_rate": statistics.array("acceptance_rate", shape, finite=False),
+                "n_steps": statistics.integers("n_steps", shape, 0, sys.maxsize),
+                "diverging": statistics.flags("diverging", shape),
+                "step_size": statistics.array("step_size", shape),
+            },
+        )
 
     @serial_blas
     def _each(self, function: Callable[[Series], float]) -> Array:

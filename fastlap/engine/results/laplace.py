@@ -1,38 +1,73 @@
 """The Laplace approximation."""
 
+import math
+from typing import Self
+
 import numpy as np
 
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util import checks
 from fastlap._util.lazy import cached_property
 from fastlap._util.linalg import LOG_2PI
+from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.model.coordinates import Coordinates
+from fastlap.engine.model.precision import DensePrecision, Precision
 from fastlap.engine.model.protocols import HasSeparatePrior, require_unchanged
+from fastlap.engine.results import records
+from fastlap.engine.results.absent import needs_model
 from fastlap.engine.results.table import Summary
 from fastlap.errors import InferenceError
 
 
 class Laplace:
-    """N(mode, cov) on the model's unconstrained scale.
+    """The Gaussian N(mode, cov) that matches a posterior's mode and its curvature there.
 
-    `centre` and `internal_precision` give the same Gaussian on the model's internal scale, where the target has this
-    `value` at the mode.
+    It comes from `fl.laplace(model)`, or is the `laplace` of a fit. It is on the model's unconstrained scale, where a
+    bounded coordinate is replaced by its log or logit. Each matrix is formed only when it is first asked for.
+
+    Attributes
+    ----------
+    mode : ndarray of shape (dim,)
+        Where the log posterior is highest.
+    centre : ndarray of shape (dim,)
+        The mode on the model's internal scale, on which its predictors are centred. It is for algorithms.
+    internal_precision : Precision
+        The Gaussian's precision on that scale.
+    value : float
+        The model's target at `centre`, which is the log posterior less a constant. It is NaN after loading.
+
+    Examples
+    --------
+    >>> model = fl.GLM([[0.0], [1.0], [2.0], [3.0]], [1, 3, 4, 9], family="poisson", prior=fl.priors.Flat())
+    >>> lap = fl.laplace(model)
+    >>> lap.mode.round(2), lap.sd.round(2)
+    (array([0.21, 0.66]), array([0.6 , 0.25]))
     """
 
-    def __init__(self, model: Model, optimum: Optimum) -> None:
-        self.model, self.coordinates = model, model.coordinates
-        self.centre, self.value = optimum.point, optimum.value
-        self.internal_hessian, self._log_determinant = optimum.hessian, optimum.log_determinant
-        try:
-            self.internal_precision = DensePrecision.from_hessian(optimum.hessian)
-        except np.linalg.LinAlgError:
-            raise InferenceError("The Hessian at the mode is singular to rounding. Use a stronger prior.") from None
-        self.mode = self.coordinates.shear.apply(self.centre)
-        if model.traits.remote:
-            _ = self.log_evidence  # now, so that it outlasts the cluster
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        centre: Array,
+        internal_precision: Precision,
+        model: Model | None = None,
+        value: float = math.nan,
+    ) -> None:
+        self.coordinates = coordinates
+        self.centre = centre
+        self.internal_precision = internal_precision
+        self.value = value
+        self.mode = coordinates.shear.apply(centre)
+        self._model = model
+
+    @property
+    def model(self) -> Model:
+        """The model whose posterior this approximates. A loaded result has none, and raises an error."""
+        if self._model is None:
+            raise needs_model("`model`")
+        return self._model
 
     @property
     def factor(self) -> Array:
@@ -41,50 +76,135 @@ class Laplace:
 
     @cached_property
     @serial_blas
+    def sd(self) -> Array:
+        """The standard deviation of each coordinate, of shape (dim,)."""
+        variances = self.internal_precision.variances()
+        if moved := self.coordinates.shear.moved:
+            variances[moved] = np.square(self.loadings(unit_rows(moved, len(variances)))).sum(axis=1)
+        return np.sqrt(variances)
+
+    @cached_property
+    @serial_blas
     def root(self) -> Array:
-        """A square root of the covariance, which is root @ root.T."""
+        """A square root of the covariance, of shape (dim, dim): `cov` is `root @ root.T`."""
         return self.coordinates.shear.apply(self.internal_precision.dense_root().T).T
 
     @cached_property
     @serial_blas
     def cov(self) -> Array:
-        """The covariance matrix."""
+        """The covariance matrix, of shape (dim, dim)."""
         return self.root @ self.root.T
 
     @cached_property
     @serial_blas
     def precision(self) -> Array:
-        """The inverse of `cov`: minus logp's Hessian at the mode."""
+        """The inverse of `cov`, which is minus the Hessian of the log posterior at the mode."""
         return -self.coordinates.shear.of_derivative(self.internal_hessian)
+
+    @property
+    def internal_hessian(self) -> Array:
+        """The Hessian of the log posterior on the internal scale, formed anew from `internal_precision`."""
+        whitened_axes = self.internal_precision.whiten(np.eye(self.coordinates.dim))
+        return -(whitened_axes @ whitened_axes.T)
 
     @cached_property
     @serial_blas
     def log_evidence(self) -> float | None:
-        """An approximation of the log marginal likelihood, or None under an improper prior."""
-        log_volume = (self.coordinates.dim * LOG_2PI - self._log_determinant) / 2
-        return self.value + self.model.log_constant + log_volume if self.model.traits.proper else None
+        """Laplace's approximation of the log marginal likelihood, or None under an improper prior."""
+        if not self.model.traits.proper:
+            return None
+        log_volume = (self.coordinates.dim * LOG_2PI - self.internal_precision.log_determinant) / 2
+        return self.value + self.model.log_constant + log_volume
 
     @cached_property
     @serial_blas
     def effective_dimension(self) -> float:
-        """tr(F cov), with F the likelihood's part of the precision: how many coordinates the data determine."""
-        if not isinstance(self.model, HasSeparatePrior):
-            return float(self.coordinates.dim)
-        information = -self.internal_hessian - self.model.prior_precision(self.centre)
-        return float(np.vdot(information, self.factor @ self.factor.T))
+        """How many coordinates the data determine: tr(F cov), where F is the likelihood's part of the precision.
 
-    @property
-    def sd(self) -> Array:
-        """Of each coordinate."""
-        return np.sqrt(np.diagonal(self.cov))
+        It is `dim` for a model that cannot tell its prior from its likelihood.
+        """
+        dim = self.coordinates.dim
+        if not isinstance(self.model, HasSeparatePrior):
+            return float(dim)
+        # With G the prior's part of the precision, (F + G) cov is the identity. So tr(F cov) = dim - tr(G cov).
+        return dim - float(np.trace(self.internal_precision.solve(self.model.prior_precision(self.centre))))
 
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
-        """Independent draws, of shape (size, dim)."""
-        shape = checks.count("size", size, 0), len(self.mode)
+        """Draw from the Gaussian.
+
+        Parameters
+        ----------
+        size : int
+            The number of draws.
+        rng : int, numpy.random.Generator or None
+            A seed or a generator. None gives fresh draws each time.
+
+        Returns
+        -------
+        ndarray of shape (size, dim)
+            Independent draws, on the unconstrained scale.
+        """
+        shape = checks.count("size", size, 0), self.coordinates.dim
         checks.result_shape(f"size={size}", *shape)
-        noise = checks.generator(rng).standard_normal(shape)
-        return self.mode + noise @ self.root.T
+        return self.mode + self.unwhiten(checks.generator(rng).standard_normal(shape))
+
+    def unwhiten(self, scores: Array) -> Array:
+        """Turn standard normal scores into deviations from the mode, as `scores @ root.T` does.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (dim,) or (rows, dim)
+            Points at which this Gaussian is the standard one.
+
+        Returns
+        -------
+        ndarray
+            The deviations, of the same shape.
+        """
+        deviations = self.internal_precision.unwhiten(scores)
+        return self.coordinates.shear.apply(deviations) if self.coordinates.shear.moves else deviations
+
+    def loadings(self, contrasts: Array) -> Array:
+        """Write linear functions of the coordinates in terms of standard normal scores, as `contrasts @ root` does.
+
+        Parameters
+        ----------
+        contrasts : ndarray of shape (rows, dim)
+            The coefficients of each function.
+
+        Returns
+        -------
+        ndarray of shape (rows, dim)
+            The length of each row is the sd of that function.
+        """
+        return self.internal_precision.whiten_gradients(self.coordinates.shear.inverse.of_rows(contrasts))
+
+    def _to_record(self) -> Fields:
+        return {
+            "centre": self.centre,
+            "precision": records.precision_fields(self.internal_precision),
+            "shear": records.shear_fields(self.coordinates.shear),
+            "bounds": records.bounds_fields(self.coordinates.bounds),
+            "log_evidence": self.log_evidence,
+            "effective_dimension": self.effective_dimension,
+        }
+
+    @classmethod
+    def _from_record(cls, record: Record, names: list[str]) -> Self:
+        dim = len(names)
+        shear = records.read_shear(record, dim)
+        bounds = records.read_bounds(record, dim)
+        precision = records.read_precision(record.record("precision"), dim)
+        laplace = cls(Coordinates(names, shear, bounds, np.ones(dim)), record.array("centre", (dim,)), precision)
+        # These two come from the model, so they are filled in and never computed.
+        laplace.log_evidence = records.read_log_evidence(record)
+        laplace.effective_dimension = record.number("effective_dimension")
+        record.require(np.isfinite(laplace.mode).all(), "centre", "must give a finite mode")
+        record.require(
+            np.all(np.isfinite(laplace.sd) & (laplace.sd > 0)), "precision", "must give finite, positive sds"
+        )
+        return laplace
 
     def _repr_html_(self) -> str:
         columns = {"mode": (self.mode, ".4g"), "sd": (self.sd, ".3g")}
@@ -96,9 +216,31 @@ class Laplace:
         return f"Laplace({dimensions}, log_evidence={evidence})"
 
 
+def laplace_at_optimum(model: Model, optimum: Optimum) -> Laplace:
+    """The Gaussian at the point where Newton's method converged."""
+    try:
+        precision = DensePrecision.from_hessian(optimum.hessian)
+    except np.linalg.LinAlgError:
+        raise InferenceError("The Hessian at the mode is singular to rounding. Use a stronger prior.") from None
+    laplace = Laplace(model.coordinates, optimum.point, precision, model, optimum.value)
+    if model.traits.remote:
+        _ = laplace.log_evidence  # found now, so that it outlasts the cluster
+    return laplace
+
+
+def unit_rows(indices: list[int], dim: int) -> Array:
+    """These rows of the identity matrix."""
+    rows = np.zeros((len(indices), dim))
+    rows[np.arange(len(indices)), indices] = 1
+    return rows
+
+
 def require_laplace(lap: object) -> None:
+    """Raise an error unless this is a `Laplace` whose model and data are at hand, as they were when it was fitted."""
     if not isinstance(lap, Laplace):
         raise TypeError(
             f"lap must be the result of fl.laplace(model), or a fit's .laplace, not a {type(lap).__name__}."
         )
+    if lap._model is None:
+        raise needs_model("This use of lap")
     require_unchanged(lap.model)

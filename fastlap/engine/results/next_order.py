@@ -1,60 +1,70 @@
 """What the third and fourth derivatives add to the Laplace approximation. These are expansions, and not bounds."""
 
 import math
-from statistics import NormalDist
 
 import numpy as np
 
-from fastlap._util import checks
 from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
-from fastlap._util.types import Array
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.engine.cumulants.third import ThirdDerivative
-from fastlap.engine.model.protocols import require_unchanged
+from fastlap.engine.model.protocols import owns_data, require_unchanged
 from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.skew import SkewCorrection
 
+# The evidence is refused past this many multiplications, which would take many minutes.
 MAX_EVIDENCE_COST = 1e13
-# Of a design with more entries than this, only rows whose linear predictor has more than this sd shape draws and
-# predictions. The others can change a skewness by no more than that sd.
-MAX_ENTRIES, SLIGHT = 2**20, 0.1
+# Saving finds the evidence by itself up to this many, which take a few seconds. It covers 1e6 rows of 30 columns.
+MAX_EVIDENCE_COST_TO_SAVE = 2e10
+# A design of up to this many entries shapes draws and predictions with all its rows, as that costs little.
+MAX_ENTRIES_FOR_ALL_ROWS = 2**20
+# A larger one leaves out the rows whose linear predictor has less than this sd. Together they can change a skewness by
+# no more than this, and so the end of a 95% interval by under 0.05 sd.
+NEGLIGIBLE_PREDICTOR_SD = 0.1
 
 
-class NextOrder:
-    """`mean`, `skewness`, `interval` and `log_evidence`, each one order better than Laplace's.
+class NextOrder(SkewCorrection):
+    """The `mean`, `skewness`, `interval` and `log_evidence` of a posterior, each one order better than Laplace's.
 
-    Where Laplace's Gaussian is standard, the log posterior is -|z|^2 / 2 - T[z, z, z] / 6 and so on. `shift` is the
-    length of the mean's move there, |t| / 2 with t the trace of T. `fourth_order` is the largest eigenvalue of
-    sum w E_4(3 s) s^2 a a' (see models/cumulants.py): it is at least the square of every skewness, and it has no
-    cancellation, so it also sees symmetric data, and rows of tiny weight that cut the posterior off within 3 sds.
+    Where Laplace's Gaussian is standard, the log posterior is -|z|^2 / 2 - T[z, z, z] / 6 and so on.
+
+    Attributes
+    ----------
+    laplace : Laplace
+        The approximation that is corrected.
+    mean, skewness : ndarray of shape (dim,)
+        Those of each coordinate.
+    shift : float
+        How many sds the mean lies from the mode. It is |t| / 2, where t is the trace of T.
+    fourth_order : float
+        The largest eigenvalue of sum w E_4(3 s) s^2 a a', over the whitened rows a of length s and weight w. It is at
+        least the square of every skewness. It sums positive terms only, so it is also large for symmetric data with
+        heavy or cut-off tails, and for rows of tiny weight that cut the posterior off within 3 sds.
     """
 
     @np.errstate(all="ignore")
     def __init__(self, laplace: Laplace, rows: CumulantRows | SummedCumulants, threads: int) -> None:
-        self.laplace, self._rows, factor, shear = laplace, rows, laplace.factor, laplace.coordinates.shear
-        cov, moved = factor @ factor.T, shear.moved
-        # The skewness of a coordinate that the shear moves needs its covariances with the internal ones.
-        pull, cubes, quartic = rows.correction_sums(np.vstack([cov, laplace.root[moved] @ factor.T]), threads)
-        cubes[moved] = cubes[len(cov) :]
-        self._trace, quartic = pull @ factor, factor.T @ quartic @ factor
+        self.laplace = laplace
+        self._rows = rows
+        # Every row is whitened by all the coordinates at once, so this work is dense by nature.
+        self._root = root = laplace.internal_precision.dense_root()
+        dim, moved = len(root), laplace.coordinates.shear.moved
+        # The skewness of a coordinate that the shear moves needs its covariances with the internal coordinates.
+        covariances = np.vstack([root @ root.T, laplace.root[moved] @ root.T])
+        internal_trace, cubes, internal_quartic = rows.correction_sums(covariances, threads)
+        cubes[moved] = cubes[dim:]
+        self._trace = internal_trace @ root
         self.mean = laplace.mode - laplace.root @ self._trace / 2
-        self.skewness = -cubes[: len(cov)] / laplace.sd**3
+        self.skewness = -cubes[:dim] / laplace.sd**3
         self.shift = float(np.linalg.norm(self._trace)) / 2
+        quartic = root.T @ internal_quartic @ root
         finite = np.isfinite(quartic).all() and np.isfinite(self.skewness).all()
         self.fourth_order = float(np.linalg.eigvalsh(quartic)[-1]) if finite else math.inf
-
-    def interval(self, level: float = 0.95) -> Array:
-        """Equal-tailed, of shape (dim, 2)."""
-        return self.beyond((1 - checks.between("level", level, 0, 1)) / 2)
-
-    def beyond(self, tail: float) -> Array:
-        """The same, by the probability past each end."""
-        return (self.mean + self.laplace.sd * skewed_scores(tail_scores(tail), self.skewness)).T
 
     @cached_property
     @serial_blas
     def log_evidence(self) -> float | None:
-        """Laplace's, plus the means of the quartic term and of half the square of the cubic one."""
+        """Laplace's log evidence, plus the means of the quartic term and of half the square of the cubic one."""
         if self.laplace.log_evidence is None:
             return None
         require_unchanged(self.laplace.model)
@@ -65,45 +75,30 @@ class NextOrder:
                 f"{rows.third_gram_cost:.0e} multiplications, past the limit of {MAX_EVIDENCE_COST:.0e}. "
                 "Use Laplace's log_evidence, or that of fl.accuracy."
             )
-        quartic, squared_third = rows.evidence_terms(self.laplace.factor)
+        quartic, squared_third = rows.evidence_terms(self._root)
         cubic = self._trace @ self._trace / 8 + squared_third / 12
         return float(self.laplace.log_evidence - quartic / 8 + cubic)
 
-    def transform(self, noise: Array) -> Array:
-        """Standard normal rows, made into draws with this mean and these third cumulants."""
-        return self.mean + (noise - self._bend(noise)) @ self.laplace.root.T
-
-    def transform_mirrored(self, noise: Array) -> Array:
-        """The same for the rows and their negatives, side by side, in half the time."""
-        middles = self.mean - self._bend(noise) @ self.laplace.root.T
-        offsets = noise @ self.laplace.root.T
-        return np.hstack([middles + offsets, middles - offsets]).reshape(2 * len(noise), -1)
-
-    def _bend(self, noise: Array) -> Array:
-        """Single precision is ample for a term that is itself a small correction."""
-        return (self.third.twice(noise.astype(np.float32)) - self.third.trace) / 6
-
-    def skewness_along(self, directions: Array) -> Array:
-        """Of u . z, for each unit row u."""
-        return -np.einsum("ij,ij->i", self.third.twice(directions), directions)
-
     @cached_property
     def third(self) -> ThirdDerivative:
+        """The tensor T, which takes another pass over the rows."""
         require_unchanged(self.laplace.model)
-        return self._rows.third(self.laplace.factor, SLIGHT * (self._rows.n * self._rows.p > MAX_ENTRIES))
+        large = self._rows.n * self._rows.p > MAX_ENTRIES_FOR_ALL_ROWS
+        return self._rows.third(self._root, NEGLIGIBLE_PREDICTOR_SD if large else 0.0)
+
+    def _evidence_is_at_hand(self) -> bool:
+        already_found = "log_evidence" in vars(self)
+        if already_found or self.laplace.log_evidence is None:
+            return True
+        if self._rows.third_gram_cost > MAX_EVIDENCE_COST_TO_SAVE:
+            return False
+        try:
+            _ = self.log_evidence
+        except Exception:  # a file that has changed or a cluster that has gone can fail in any way
+            if owns_data(self.laplace.model):
+                raise
+            return False
+        return True
 
     def __repr__(self) -> str:
         return f"NextOrder(shift={self.shift:.3g}, fourth_order={self.fourth_order:.3g})"
-
-
-def tail_scores(tail: float) -> Array:
-    """The standard normal's quantiles this far from each end."""
-    return np.array([1, -1]) * NormalDist().inv_cdf(tail)
-
-
-def skewed_scores(scores: Array, skewness: Array) -> Array:
-    """Cornish and Fisher's quantiles, of shape (scores, skewnesses). They stay level past the parabola's turn."""
-    z = scores[:, None]
-    turned = z * skewness < -3
-    z = np.where(turned, -3 / np.where(turned, skewness, 1), z)
-    return z + skewness * (z * z - 1) / 6

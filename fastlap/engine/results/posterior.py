@@ -1,26 +1,59 @@
-"""What `fit` returns."""
+"""What `fit` returns.
+
+To build a richer result on a `Posterior`, as regressions and densities do::
+
+    class MyFit(Posterior):
+        _file_kind = "mine"  # by which `fl.load` picks the class
+
+        def __init__(self, posterior: Posterior, design: Design) -> None:
+            super().__init__(posterior._data)
+            self._design = design  # plain data: `self.model` raises an error once the result has been loaded
+
+        def _to_record(self) -> Fields:
+            return super()._to_record() | {"design": self._design.to_record()}
+
+        @classmethod
+        def _from_record(cls, record: Record) -> Posterior:
+            posterior = Posterior._from_record(record)
+            return cls(posterior, Design.from_record(record.record("design"), len(posterior.names)))
+
+`_to_record` saves the model's own notes, and not any that a subclass has added to `_notes`. `_require_model(purpose)`
+gives the model, or says what it was needed for. A result with an `Answer` of its own passes a `PosteriorData` that it
+builds itself, and writes and reads its own fields in place of those of a `Posterior`. _util/record.py explains records.
+"""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from fastlap._util import checks
+from fastlap._util import archive, checks
+from fastlap._util.atomic import FilePath
 from fastlap._util.lazy import cached_property
+from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.model.protocols import owns_data
 from fastlap.engine.model.user_model import UserModel
+from fastlap.engine.model.with_hypers import MAX_HYPERS
 from fastlap.engine.results import export, plots
-from fastlap.engine.results.answers import Answer, Sampled
+from fastlap.engine.results.absent import needs_model
+from fastlap.engine.results.answers import Answer, Sampled, read_answer
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.table import Summarised, Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CHAINS, EXPORTED_DRAWS = 4, 20_000
-USUAL_LOG_LIKELIHOODS = 2**27  # 1 GiB
+# Independent draws are exported as this many chains, since ArviZ's diagnostics expect several.
+EXPORTED_CHAINS = 4
+# More would add little to ArviZ's estimates, and each costs a row of log-likelihoods. The value is not critical.
+MAX_EXPORTED_DRAWS = 20_000
+# Log-likelihoods are exported unasked up to this many values, which is 1 GiB.
+MAX_DEFAULT_LOG_LIKELIHOODS = 2**27
+# The most coordinates of any model: its own, a dispersion, and its Hypers.
+MAX_COORDINATES = checks.MAX_DIM + 1 + MAX_HYPERS
 
 
 class ReviewsPosterior(ABC):
@@ -36,79 +69,208 @@ class HasObservations(ABC):
 
     @abstractmethod
     def observation_count(self) -> int | None:
-        """None if they are out of reach."""
+        """The number of observations, or None if they are out of reach."""
 
     @abstractmethod
     def observations(self, draws: Array) -> export.Observed:
-        """With their log-likelihoods at these rows of coordinates, on the user's scale."""
+        """The observations, with their log-likelihoods at these rows of coordinates on the user's scale."""
+
+
+@dataclass(eq=False)
+class PosteriorData:
+    """All that a `Posterior` holds. The `model` is only a convenience, and is None after loading.
+
+    The printout has the model's `notes`, then its remarks on this posterior, and then the `check`.
+    """
+
+    names: list[str]
+    answer: Answer
+    check: str
+    laplace: Laplace | None = None
+    notes: list[str] = field(default_factory=list)
+    known_remarks: list[str] | None = None
+    model: UserModel | None = None
+
+    @classmethod
+    def of_model(cls, model: UserModel, laplace: Laplace | None, answer: Answer, check: str) -> Self:
+        """The outcome of fitting this model."""
+        data = cls(model.names, answer, check, laplace, model.notes(), model=model)
+        if not owns_data(model):
+            data.remarks()  # found now, so that the printout outlasts the cluster or the file
+        return data
+
+    @serial_blas
+    def remarks(self) -> list[str]:
+        """What the model has to say of its posterior. It is asked once, when that is first needed."""
+        if self.known_remarks is None and isinstance(self.model, ReviewsPosterior):
+            self.known_remarks = self.model.remarks(self.laplace, self.answer)
+        return self.known_remarks or []
 
 
 class Posterior(Summarised):
-    """A posterior distribution. `check` says in a sentence how it was found and checked.
+    """A posterior distribution, as `fl.fit` returns it.
 
-    `method` is "skew_laplace", "checked_laplace", "importance" or "mcmc", or "laplace" if it is unchecked. `draws`
-    holds the chains and their diagnostics after MCMC, and is otherwise None. `laplace` is on the unconstrained scale
-    and all else on the user's; it and `mode` are None if there is no mode.
+    All but `laplace` is on the user's scale, within any bounds. A result that `fl.load` has read gives all of this but
+    `model`.
+
+    Attributes
+    ----------
+    names : list of str
+        The name of each coordinate, with those of any Hypers last.
+    method : {"skew_laplace", "checked_laplace", "importance", "mcmc", "laplace"}
+        The method that answered. "laplace" is unchecked.
+    check : str
+        A sentence on how the answer was found and checked.
+    mode : ndarray of shape (dim,), or None
+        The mode of `laplace`, mapped through the bounds. It is None if there is no mode, or the model has Hypers.
+    laplace : Laplace or None
+        The Gaussian at that mode, on the unconstrained scale.
+    draws : Draws or None
+        The chains and their diagnostics, if MCMC answered.
+
+    Examples
+    --------
+    >>> x = np.arange(200) / 100
+    >>> post = fl.fit(fl.GLM(x[:, None], np.round(np.exp(1 + x)), family="poisson"), rng=0)
+    >>> post.method
+    'skew_laplace'
+    >>> post.mean.round(1)
+    array([1., 1.])
+    >>> post.interval(0.9).shape, post.sample(500, rng=0).shape
+    ((2, 2), (500, 2))
     """
 
-    def __init__(self, model: UserModel, laplace: Laplace | None, answer: Answer, check: str) -> None:
-        self.model, self.laplace, self._answer, self.check = model, laplace, answer, check
-        self.names, self._notes, self.method = model.names, model.notes(), answer.method
-        self.mode = None if laplace is None else model.coordinates.bounds.constrain(laplace.mode.copy())
-        self.draws = answer.draws if isinstance(answer, Sampled) else None
-        if not owns_data(model):
-            _ = self._remarks  # now, so that the printout outlasts the cluster or the file
+    _file_kind: ClassVar[str] = "posterior"
+
+    def __init__(self, data: PosteriorData) -> None:
+        self._data = data
+        self._answer = data.answer
+        self._notes = data.notes
+        self.names = data.names
+        self.method = data.answer.method
+        self.check = data.check
+        self.laplace = data.laplace
+        self.draws = data.answer.draws if isinstance(data.answer, Sampled) else None
+        self.mode: Array | None = None
+        if data.laplace is not None:
+            self.mode = data.laplace.coordinates.bounds.constrain(data.laplace.mode.copy())
 
     @cached_property
-    @serial_blas
-    def _remarks(self) -> list[str]:
-        return self.model.remarks(self.laplace, self._answer) if isinstance(self.model, ReviewsPosterior) else []
+    def model(self) -> UserModel:
+        """The model that was fitted. A loaded result has none, and raises an error."""
+        return self._require_model("`model`")
 
     @property
     @serial_blas
     def mean(self) -> Array:
-        """Of each coordinate."""
+        """The posterior mean of each coordinate, of shape (dim,)."""
         return self._answer.mean.copy()
 
     @property
     @serial_blas
     def sd(self) -> Array:
-        """Of each coordinate."""
+        """The posterior standard deviation of each coordinate, of shape (dim,)."""
         return self._answer.sd.copy()
 
     @property
     @serial_blas
     def cov(self) -> Array:
-        """The covariance matrix."""
+        """The posterior covariance matrix, of shape (dim, dim)."""
         return self._answer.cov.copy()
 
     @property
     def log_evidence(self) -> float | None:
-        """The log marginal likelihood by the method that answered. None after MCMC, or under an improper prior."""
+        """The log marginal likelihood by the method that answered. It is None after MCMC or under an improper prior."""
         return self._answer.log_evidence
 
     def interval(self, level: float = 0.95) -> Array:
-        """Equal-tailed credible intervals, of shape (dim, 2)."""
+        """Find an equal-tailed credible interval for each coordinate.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
+
+        Returns
+        -------
+        ndarray of shape (dim, 2)
+            The lower and upper ends.
+        """
         return self._answer.interval((1 - checks.between("level", level, 0, 1)) / 2)
 
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
-        """Draws of shape (size, dim). After importance sampling or MCMC they are picked from those that were made,
-        and repeat once those run out.
+        """Draw from the posterior.
+
+        After importance sampling or MCMC the draws are picked from those that were made, and repeat once they run out.
+
+        Parameters
+        ----------
+        size : int
+            The number of draws.
+        rng : int, numpy.random.Generator or None
+            A seed or a generator. None gives fresh draws each time.
+
+        Returns
+        -------
+        ndarray of shape (size, dim)
+            A row for each draw.
         """
         size = checks.count("size", size, 0)
         checks.result_shape(f"size={size}", size, len(self.names))
         return self._answer.sample(size, checks.generator(rng))
 
     def summary(self) -> Summary:
-        """Each mean, sd and 95% interval, the prior, and how the answer was checked."""
+        """Tabulate each mean, sd and 95% interval, with the prior and how the answer was checked.
+
+        Returns
+        -------
+        str
+            What `print` shows. In a notebook it shows as a table.
+        """
         low, high = self.interval().T
         columns = {"mean": (self.mean, ".4g"), "sd": (self.sd, ".3g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
-        return Summary.of(self.names, columns, [*self._notes, *self._remarks, self.check])
+        return Summary.of(self.names, columns, [*self._notes, *self._data.remarks(), self.check])
 
     def plot(self, ax: "Axes | None" = None, *, level: float = 0.95) -> "Axes":
-        """Each coefficient's mean and interval. Needs matplotlib."""
+        """Plot each coordinate's mean and credible interval. This needs matplotlib.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        level : float
+            The probability of each interval.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+        """
         return plots.intervals(ax, self.names, self.mean, self.interval(level), level)
+
+    @serial_blas
+    def save(self, path: FilePath) -> None:
+        """Write this result to a file that `fl.load` reads, in this release or any later one.
+
+        The file holds arrays and JSON, with no pickle, and neither the model nor its data. If saving fails or is
+        interrupted, a file that was already there stays whole.
+
+        Parameters
+        ----------
+        path : str or os.PathLike
+            Exactly this file is written, with no suffix added. Its directory must exist.
+
+        Raises
+        ------
+        ValueError
+            If the result cannot be saved, as when its formula calls a function of your own.
+        OSError
+            If the file cannot be written.
+        """
+        # `fl.load` reads with the class that declares the kind, so that is the one to check the file with.
+        reader: Any = next(base for base in type(self).__mro__ if "_file_kind" in vars(base))
+        archive.save(path, self._file_kind, self._to_record(), reader._from_record)
 
     @serial_blas
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
@@ -118,26 +280,65 @@ class Posterior(Summarised):
         gives the log-likelihood of each observation, with a row repeated as often as its count: by default if that is
         at most 2^27 values, and otherwise on request.
         """
-        values, model, observed = self._chains(), self.model, None
-        if log_likelihood and not isinstance(model, HasObservations):
-            raise TypeError(
-                f"log_likelihood=True is for a GLM, and a {type(model).__name__} has no rows. Leave it out."
-            )
-        if isinstance(model, HasObservations):
-            count = model.observation_count()
-            fits = count is not None and values[..., 0].size * count <= USUAL_LOG_LIKELIHOODS
-            if log_likelihood or (log_likelihood is None and fits):
-                observed = model.observations(values.reshape(-1, model.dim))
-        return self._exported(values, observed)
+        values = self._chains()
+        return self._exported(values, self._observed(values.reshape(-1, len(self.names)), log_likelihood))
+
+    def _require_model(self, purpose: str) -> UserModel:
+        """The model, or an error which says that this `purpose` needs it."""
+        if self._data.model is None:
+            raise needs_model(purpose)
+        return self._data.model
+
+    def _observed(self, draws: Array, requested: bool | None) -> export.Observed | None:
+        """The observations with their log-likelihoods, if they are requested, or by default if they are few enough."""
+        if requested:
+            self._require_model("log_likelihood=True")
+            if not isinstance(self.model, HasObservations):
+                raise TypeError(
+                    f"log_likelihood=True is for a GLM, and a {type(self.model).__name__} has no rows. Leave it out."
+                )
+            return self.model.observations(draws)
+        if requested is None and self._data.model is not None and isinstance(self.model, HasObservations):
+            count = self.model.observation_count()
+            if count is not None and len(draws) * count <= MAX_DEFAULT_LOG_LIKELIHOODS:
+                return self.model.observations(draws)
+        return None
 
     def _chains(self) -> Array:
-        """The same every time. Draws that came in an order of their own are shuffled."""
+        """Draws of shape (chains, draws, dim), the same every time.
+
+        Independent draws come in mirrored pairs or sorted runs, which would mislead ArviZ, so they are shuffled.
+        """
         if self.draws:
             return self.draws.values
         points = self._answer.points
-        size = min(len(points), EXPORTED_DRAWS) // CHAINS
-        return points[np.random.default_rng(0).permutation(len(points))[: CHAINS * size]].reshape(CHAINS, size, -1)
+        length = min(len(points), MAX_EXPORTED_DRAWS) // EXPORTED_CHAINS
+        picks = np.random.default_rng(0).permutation(len(points))[: EXPORTED_CHAINS * length]
+        return points[picks].reshape(EXPORTED_CHAINS, length, -1)
 
     def _exported(self, values: Array, observed: export.Observed | None) -> Any:
         statistics = self.draws.statistics if self.draws else {}
         return export.to_arviz(values, self.names, statistics, observed, method=self.method, check=self.check)
+
+    def _to_record(self) -> Fields:
+        """The top-level fields of a saved file. A subclass adds its own beside `posterior`."""
+        fields = {
+            "names": self.names,
+            "answer": self._answer.to_record(),
+            "laplace": None if self.laplace is None else self.laplace._to_record(),
+            "notes": self._data.notes,
+            "remarks": self._data.remarks(),
+            "check": self.check,
+        }
+        return {"posterior": fields}
+
+    @classmethod
+    def _from_record(cls, record: Record) -> "Posterior":
+        """A plain `Posterior` from the top-level fields of a saved file. A subclass builds on it."""
+        fields = record.record("posterior")
+        names = fields.texts("names", most=MAX_COORDINATES)
+        fields.require(len(names) > 0, "names", "must not be empty")
+        laplace = Laplace._from_record(fields.record("laplace"), names) if "laplace" in fields else None
+        answer = read_answer(fields.record("answer"), names, laplace)
+        notes, remarks = fields.texts("notes"), fields.texts("remarks")
+        return Posterior(PosteriorData(names, answer, fields.text("check"), laplace, notes, remarks))

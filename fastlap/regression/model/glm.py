@@ -33,7 +33,7 @@ from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import MAX_HYPERS, named_hypers
 from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.export import Observed
-from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
 from fastlap.engine.results.posterior import HasObservations, ReviewsPosterior
 from fastlap.families import Family, as_family
 from fastlap.priors import Flat, Hyper, Prior
@@ -342,7 +342,7 @@ class GLM(
         reference, optimum = self.default_fit(1)
         if optimum.outcome != Outcome.CONVERGED:
             return None
-        return Laplace(reference, optimum), reference.prior_precision(optimum.point)
+        return laplace_at_optimum(reference, optimum), reference.prior_precision(optimum.point)
 
     def pointwise(self) -> Pointwise:
         self.require_unchanged()

@@ -32,9 +32,10 @@ class GLMFit(Posterior):
     """
 
     model: GLM
+    _file_kind = "regression"
 
     def __init__(self, posterior: Posterior) -> None:
-        super().__init__(posterior.model, posterior.laplace, posterior._answer, posterior.check)
+        super().__init__(posterior._data)
 
     @serial_blas
     def predict(
