@@ -6,12 +6,12 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.cumulants.blocks import as_matrix
 from fastlap.families import Family
+from fastlap.regression.data.dask_rows import DaskRows
 from fastlap.regression.data.rows import Rows
-from fastlap.regression.data.shards import Shards
 
 
 @serial_blas
-def compress(rows: Rows | Shards, family: Family, start: Array, total_weight: float, threads: int) -> Rows:
+def compress(rows: Rows | DaskRows, family: Family, start: Array, total_weight: float, threads: int) -> Rows:
     """A root of X'WX, and one row of zeros that carries what it cannot explain."""
     squares, point, p = rows.likelihood(family, 0.0, threads), start, len(start)
     value, gradient, hessian = squares(point, 2)

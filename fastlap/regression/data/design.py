@@ -7,10 +7,10 @@ from fastlap._util.repeats import column_sum
 from fastlap.engine.model.coordinates import Shear
 from fastlap.families import Family, NullFit
 from fastlap.regression.data.compressed import compress
+from fastlap.regression.data.dask_rows import DaskRows
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.merged import merge_repeats
 from fastlap.regression.data.rows import Rows
-from fastlap.regression.data.shards import Shards
 
 WORTH_COMPRESSING = 8  # rows for each that would be left, or for each of a block
 
@@ -21,13 +21,13 @@ class Design(NamedTuple):
     `summary` has the same likelihood, in fewer rows if the family allows that.
     """
 
-    rows: Rows | Shards
-    summary: Rows | Shards
+    rows: Rows | DaskRows
+    summary: Rows | DaskRows
     recoding: Shear
 
     @classmethod
     def of(
-        cls, rows: Rows | Shards, recoding: Shear, family: Family, layout: Layout, null_fit: NullFit, threads: int
+        cls, rows: Rows | DaskRows, recoding: Shear, family: Family, layout: Layout, null_fit: NullFit, threads: int
     ) -> Self:
         summary = rows
         many = rows.remote or rows.n > WORTH_COMPRESSING * max(layout.p + 1, ROWS_PER_BLOCK)

@@ -5,13 +5,13 @@ import numpy as np
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK, Matrix, empty_blocks
 from fastlap._util.types import Array
 from fastlap.engine.cumulants.blocks import fill
+from fastlap.regression.data.dask_rows import DaskRows
 from fastlap.regression.data.rows import Rows
-from fastlap.regression.data.shards import Shards
 
 WORTHWHILE = 0.8  # of the rows left
 
 
-def merge_repeats(rows: Rows | Shards, spreads: Array) -> Rows | Shards:
+def merge_repeats(rows: Rows | DaskRows, spreads: Array) -> Rows | DaskRows:
     """The same rows if few repeat, or if they are not packed in this process."""
     if not isinstance(rows, Rows) or (packed := rows.matrix.packed) is None:
         return rows

@@ -11,15 +11,15 @@ from fastlap._util.lock import exclusive
 from fastlap._util.sources import is_dask
 from fastlap._util.weights import WeightKind
 from fastlap.families import Family
+from fastlap.regression.data.dask_rows import DaskRows, read_dask_rows
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.predictors import Predictors
 from fastlap.regression.data.rows import Rows, read_rows
-from fastlap.regression.data.shards import Shards, read_shards
 
 
 def read(
     X: Any, y: Any, given: dict[str, Any], weight_kind: WeightKind | None, family: Family, intercept: bool, threads: int
-) -> tuple[Predictors, Rows | Shards, Layout]:
+) -> tuple[Predictors, Rows | DaskRows, Layout]:
     """`X, y` may be a formula and a frame. `given` has the offset, weights and trials, or their columns' names."""
     frame = y if isinstance(X, str) else X
     labels = {name: value for name, value in given.items() if isinstance(value, str)}
@@ -33,7 +33,7 @@ def read(
             )
         predictors = Predictors(X, reserved)
         _require_size(np.empty((1, predictors.learn(X).shape[1])), intercept)
-        return predictors, *read_shards(X, y, given, weight_kind, predictors, family, intercept)
+        return predictors, *read_dask_rows(X, y, given, weight_kind, predictors, family, intercept)
 
     shared_index(X=frame, y=y, **given)
     if isinstance(X, str):

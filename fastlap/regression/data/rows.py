@@ -1,4 +1,4 @@
-"""The rows of a GLM that lie in this process, and what can be computed from them. shards.py does so over Dask."""
+"""The rows of a GLM that lie in this process, and what can be computed from them. dask_rows.py does so over Dask."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.families import Family, Response
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.predictors import per_row, refuse_non_finite
-from fastlap.regression.data.storage import Loan, recoded, store, survey
+from fastlap.regression.data.storage import MemmapChecksum, preview, recoded, store
 
 
 class Information(NamedTuple):
@@ -33,7 +33,7 @@ class Information(NamedTuple):
     total: float  # of W
 
 
-class PseudoLaw(NamedTuple):
+class PseudoObservations(NamedTuple):
     """Of a pseudo-observation's linear predictor: normal about `level`, with an sd that is at least `least_sd`, and
     leaves the row's fitted value at most `most_sds` away.
     """
@@ -47,7 +47,7 @@ class Rows:
     """`response` is that of the rows of positive weight, which are those `kept` of the `given`, or all if None."""
 
     remote = False
-    loan: Loan | None = None
+    checksum: MemmapChecksum | None = None
 
     def __init__(self, matrix: Matrix, response: Response, kept: Indices | None = None, given: int = 0) -> None:
         self.matrix, self.response, self.kept, self.given, self.n = matrix, response, kept, given, matrix.n
@@ -66,7 +66,7 @@ class Rows:
         return Information(*information(self.matrix, counts, 0, np.zeros(self.matrix.p), threads, every))
 
     def pseudo_observations(
-        self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoLaw, threads: int
+        self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoObservations, threads: int
     ) -> Array:
         """The default prior's precision. See default_prior.py."""
         return pseudo_observations(
@@ -76,7 +76,7 @@ class Rows:
     def recoded(self, replaced: Indices, combinations: Array) -> "Rows":
         """The rows in which column replaced[k] is X @ combinations[k]."""
         rows = Rows(recoded(self.matrix, replaced, combinations), self.response, self.kept, self.given)
-        rows.loan = self.loan
+        rows.checksum = self.checksum
         return rows
 
     def cumulants(self, point: Array, function: CumulantFunction) -> CumulantRows:
@@ -87,7 +87,7 @@ class Rows:
         return float(np.sum(self.response.weights * constants))
 
     def summed(self, function: Callable[["Rows"], T]) -> T:
-        """What Shards adds up over its parts."""
+        """What DaskRows adds up over its parts."""
         return function(self)
 
     def chunks(self, entries: int = 0) -> Iterator[tuple[Array, Response]]:
@@ -126,11 +126,11 @@ def read_rows(
     if given["weights"] is not None:
         response = reweighted(response, weight_divisor(weight_kind, WeightSums.of(response.weights)))
     total = require_total(column_sum(response.weights))
-    layout = Layout(*survey(X, kept), intercept)
+    layout = Layout(*preview(X, kept), intercept)
     rows, moments = stored_rows(X, response, kept, names, family, layout, threads)
     layout.measure(rows.n, total, moments)
     if isinstance(rows.matrix, InPlace):
-        rows.loan = Loan(X, layout.sizes[layout.added :])
+        rows.checksum = MemmapChecksum(X, layout.sizes[layout.added :])
     return rows, layout
 
 

@@ -16,7 +16,7 @@ SMALL_FILE = 2**20  # entries. A memmap of no more is copied, which frees the mo
 CHUNK_ENTRIES, CAST_ENTRIES = 2**26, 2**22  # of X, packed at a time; and if they must first be cast or picked out
 
 
-class Loan:
+class MemmapChecksum:
     """A memmap that is read where it lies, and so may change. `sizes` are its columns' root mean squares."""
 
     def __init__(self, X: Array, sizes: Array) -> None:
@@ -36,7 +36,7 @@ class Loan:
         return np.asarray(np.arange(len(self._X), 2.0 * len(self._X)) @ self._X)
 
 
-def survey(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
+def preview(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
     """Some of the rows `kept` (all if None), and the columns that are a constant other than zero in all of them."""
     count = X.shape[0] if kept is None else len(kept)
     picks = evenly(count)

@@ -9,7 +9,7 @@ from fastlap._util.types import Array
 from fastlap.families import Family, NullFit
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.regression.data.design import Design
-from fastlap.regression.data.rows import Information, PseudoLaw
+from fastlap.regression.data.rows import Information, PseudoObservations
 from fastlap.regression.model.approach import NEAR, approach, quasi_newton
 
 # Prior and fit are found in turns, until one changes the posterior's precision by less than this share.
@@ -68,7 +68,7 @@ class Pilot:
         target = Penalised(self._likelihood(), prior.compile())
         return quasi_newton(target, point + step, jittered(information.matrix + prior.precision), NEAR)
 
-    def pseudo_observations(self, point: Array, cov: Array, law: PseudoLaw) -> Array:
+    def pseudo_observations(self, point: Array, cov: Array, law: PseudoObservations) -> Array:
         """Their precision, where they are shared by the leverages that this covariance gives."""
         return self._rows.pseudo_observations(self._family, self._log_dispersion, point, cov, law, self._threads)
 

@@ -27,14 +27,14 @@ from fastlap.families import Family, NullFit, Response
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.parameters import require_size
+from fastlap.regression.data.dask_rows import DaskRows
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.layout import Layout
-from fastlap.regression.data.rows import PseudoLaw, Rows
-from fastlap.regression.data.shards import Shards
+from fastlap.regression.data.rows import PseudoObservations, Rows
 from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
-from fastlap.regression.default_prior.recoding import Recoded, recode
+from fastlap.regression.default_prior.recoding import RecodedColumns, recode
 from fastlap.regression.default_prior.ridges import aliased_ridge, separated_ridge, wide_ridge
-from fastlap.regression.model.dispersion import SUPPORTED
+from fastlap.regression.model.dispersion_range import SUPPORTED
 
 # The sd of a pseudo-observation, in the family's units. On the logit scale, two of them take a risk of 10% to 94%.
 LARGE_EFFECT = 2.5
@@ -81,7 +81,7 @@ class DefaultPrior(Prior):
 
 
 def place_default_prior(
-    given: Rows | Shards, family: Family, layout: Layout, null_fit: NullFit, threads: int
+    given: Rows | DaskRows, family: Family, layout: Layout, null_fit: NullFit, threads: int
 ) -> tuple[DefaultPrior, Design, NullFit]:
     """With the design on whose coefficients it is, which is recoded if its columns are nearly collinear, and the null
     fit, which is made again if they turn out to span a constant.
@@ -111,7 +111,7 @@ def place_default_prior(
 
 
 def _at_heaviest_tails(
-    given: Rows | Shards, family: Family, df: Hyper, layout: Layout, threads: int
+    given: Rows | DaskRows, family: Family, df: Hyper, layout: Layout, threads: int
 ) -> tuple[DefaultPrior, Design, NullFit]:
     """Coefficients grow without limit as a robit's df falls, and one prior must serve every df. So it is placed at the
     least that the data support.
@@ -134,12 +134,15 @@ def _is_wide(family: Family, response: Response, layout: Layout, rank: int) -> b
 
 
 def _by_leverage(
-    pilot: Pilot, recoded: Recoded, layout: Layout, centre: Array, family: Family, null_fit: NullFit
+    pilot: Pilot, recoded: RecodedColumns, layout: Layout, centre: Array, family: Family, null_fit: NullFit
 ) -> DefaultPrior:
     """`centre` is the intercept-only fit."""
     effect, many_binary = LARGE_EFFECT * null_fit.unit, family.separable and recoded.rank > INFLATION_FROM
     copies = min(recoded.rank / INFLATION_FROM, 2) if many_binary else 1
-    law, free = PseudoLaw(null_fit.level, effect / math.sqrt(copies), MOST_SDS), aliased_ridge(recoded, layout, effect)
+    law, free = (
+        PseudoObservations(null_fit.level, effect / math.sqrt(copies), MOST_SDS),
+        aliased_ridge(recoded, layout, effect),
+    )
     precision = FIRST_PRECISION / effect**2 * recoded.gram.matrix
     point, information = pilot.fit(_normal(precision + free, centre), centre, from_afar=True)
     if not _is_within(precision, HOLDS_BACK * (information.matrix + free)):

@@ -15,9 +15,9 @@ from fastlap._util.linalg import solve_definite
 from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.model.coordinates import Shear
 from fastlap.families import Family
+from fastlap.regression.data.dask_rows import DaskRows
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information, Rows
-from fastlap.regression.data.shards import Shards
 
 # A column is replaced if the others leave less than this share of its sum of squares. Those that stay then cost X'WX
 # at most five digits, which leaves the rest for the weights W.
@@ -30,13 +30,13 @@ SAMPLE_EVERY, SAMPLE_ROWS_PER_COLUMN = 16, 3
 SPANS_CONSTANT = 1e-9
 
 
-class Recoded(NamedTuple):
+class RecodedColumns(NamedTuple):
     """The new `rows`, whose `aliased` columns are zero: the data say nothing there.
 
     With an intercept, their `gram` matrix may be that of a sample of them.
     """
 
-    rows: Rows | Shards
+    rows: Rows | DaskRows
     shear: Shear
     aliased: Mask
     gram: Information
@@ -55,10 +55,10 @@ class Recoded(NamedTuple):
         return coefficients if sums @ coefficients[kept] > (1 - SPANS_CONSTANT) * self.gram.total else None
 
 
-def recode(given: Rows | Shards, family: Family, layout: Layout, threads: int) -> Recoded:
+def recode(given: Rows | DaskRows, family: Family, layout: Layout, threads: int) -> RecodedColumns:
     """It takes at most one pass over well-conditioned rows, and another for each five digits that a column lacks."""
     if (sampled := _conditioned_sample(given, family, layout, threads)) is not None:
-        return Recoded(given, Shear(), np.zeros(layout.p, bool), sampled)
+        return RecodedColumns(given, Shear(), np.zeros(layout.p, bool), sampled)
     rows, shear, gram = given, Shear(), given.gram(family, threads)
     aliased = np.diagonal(gram.matrix) == 0
     kept = np.arange(layout.p) == layout.intercept
@@ -67,7 +67,7 @@ def recode(given: Rows | Shards, family: Family, layout: Layout, threads: int) -
         kept[_independent(gram.matrix, kept, ~(kept | aliased))] = True
         sources, targets = np.flatnonzero(~(kept | aliased)), np.flatnonzero(kept)
         if not len(sources):
-            return Recoded(rows, shear, aliased, gram)
+            return RecodedColumns(rows, shear, aliased, gram)
         shear = shear.after(targets, sources, -_regression(gram.matrix, targets, sources))
         replaced[sources] = True
         combinations = shear.apply(np.eye(layout.p)[replaced])
@@ -85,7 +85,7 @@ def recode(given: Rows | Shards, family: Family, layout: Layout, threads: int) -
             gram.matrix[aliased] = gram.matrix[:, aliased] = gram.column_sums[aliased] = 0
 
 
-def _conditioned_sample(rows: Rows | Shards, family: Family, layout: Layout, threads: int) -> Information | None:
+def _conditioned_sample(rows: Rows | DaskRows, family: Family, layout: Layout, threads: int) -> Information | None:
     """The sums over some of many rows, if they alone show that no column is nearly spanned. The rest only add."""
     many = rows.n >= SAMPLE_EVERY * max(SAMPLE_ROWS_PER_COLUMN * layout.p, ROWS_PER_BLOCK)
     if not (many and isinstance(rows, Rows) and layout.intercept is not None):

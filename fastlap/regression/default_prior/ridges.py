@@ -16,7 +16,7 @@ from fastlap.priors.gaussian import GaussianForm
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information
 from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
-from fastlap.regression.default_prior.recoding import Recoded
+from fastlap.regression.default_prior.recoding import RecodedColumns
 
 # Under separation, a standardised slope's sd as a share of a large effect: 1 for the logit, as in scikit-learn.
 SEPARATED_SLOPE = 0.4
@@ -84,7 +84,7 @@ def _twin_components(gram: Information, layout: Layout) -> tuple[Indices, Array]
     return varying[has_twin], (axes * np.sqrt(np.where(coded, variances, 1))).T
 
 
-def aliased_ridge(recoded: Recoded, layout: Layout, effect: float) -> Array | float:
+def aliased_ridge(recoded: RecodedColumns, layout: Layout, effect: float) -> Array | float:
     """A precision along only the directions in which exactly collinear columns cancel.
 
     It changes no fitted value, and shares an effect equally among columns that are copies of each other.
@@ -97,7 +97,7 @@ def aliased_ridge(recoded: Recoded, layout: Layout, effect: float) -> Array | fl
 
 
 def separated_ridge(
-    recoded: Recoded, layout: Layout, effect: float, fitted: Array, posterior: Array, prior: Array
+    recoded: RecodedColumns, layout: Layout, effect: float, fitted: Array, posterior: Array, prior: Array
 ) -> Array:
     """A precision for many columns that separate binary outcomes, and so leave the size of every effect free.
 
@@ -123,7 +123,7 @@ def separated_ridge(
     return result
 
 
-def _standardised(recoded: Recoded, layout: Layout, scales: Array) -> Array:
+def _standardised(recoded: RecodedColumns, layout: Layout, scales: Array) -> Array:
     """The scaled slopes that each recoded coefficient stands for, as a row."""
     return recoded.shear.apply(np.eye(layout.p)) * scales * (np.arange(layout.p) != layout.intercept)
 

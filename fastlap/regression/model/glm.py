@@ -39,17 +39,17 @@ from fastlap.families import Family, as_family
 from fastlap.priors import Flat, Hyper, Prior
 from fastlap.priors.base import Form, Values
 from fastlap.priors.gaussian import GaussianForm
+from fastlap.regression.data.dask_rows import DaskRows
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.reading import read
 from fastlap.regression.data.rows import Rows
-from fastlap.regression.data.shards import Shards
 from fastlap.regression.default_prior.placement import DefaultPrior, place_default_prior
 from fastlap.regression.model.approach import approach
-from fastlap.regression.model.cone import Cone
+from fastlap.regression.model.collapsed import CollapsedModel
 from fastlap.regression.model.conflict import prior_conflict
-from fastlap.regression.model.decoupled import Decoupled
-from fastlap.regression.model.dispersion import least_sigma, upper_limit
+from fastlap.regression.model.dispersion_range import least_sigma, upper_limit
 from fastlap.regression.model.latents import latent_gammas
+from fastlap.regression.model.log_radial import LogRadialModel
 from fastlap.regression.model.pointwise import Pointwise
 from fastlap.regression.model.sandwich import NormalLikelihood, require_no_hyper, sandwich
 
@@ -133,7 +133,7 @@ class GLM(
             _ = self._likelihood_constant  # the last need of the workers
 
     @property
-    def rows(self) -> Rows | Shards:
+    def rows(self) -> Rows | DaskRows:
         """On the internal scale."""
         return self._design.rows
 
@@ -171,11 +171,11 @@ class GLM(
 
     @property
     def owns_data(self) -> bool:
-        return not self.rows.remote and self._given_rows.loan is None
+        return not self.rows.remote and self._given_rows.checksum is None
 
     def require_unchanged(self) -> None:
-        if self.rows.loan:
-            self.rows.loan.require_unchanged()
+        if self.rows.checksum:
+            self.rows.checksum.require_unchanged()
 
     def local_rows(self, purpose: str) -> Rows:
         if not isinstance(self.rows, Rows):
@@ -321,10 +321,10 @@ class GLM(
         if self._sandwich:
             return None
         if self.family.separable and not self.traits.log_concave:
-            return Cone.around(self, fixed)
+            return LogRadialModel.around(self, fixed)
         if self._has_funnel and isinstance(self._form, GaussianForm) and self.traits.proper and not self.hypers:
             rows, sigma_mean = self.local_rows("Sampling"), self._null_fit.dispersion_mean
-            return Decoupled(self, rows, self.layout, self._form, self._prior_shear(), sigma_mean)
+            return CollapsedModel(self, rows, self.layout, self._form, self._prior_shear(), sigma_mean)
         return None
 
     def latent_gammas(self) -> LatentGammas | None:

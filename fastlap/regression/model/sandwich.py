@@ -21,8 +21,8 @@ from fastlap.engine.model.coordinates import Shear
 from fastlap.errors import InferenceError
 from fastlap.families import Family, Response
 from fastlap.families.gaussian import least_squares_target
+from fastlap.regression.data.dask_rows import DaskRows
 from fastlap.regression.data.rows import Rows
-from fastlap.regression.data.shards import Shards
 from fastlap.regression.default_prior.placement import SPARE_OBSERVATIONS, DefaultPrior
 
 MAX_STEPS = 100
@@ -68,7 +68,7 @@ def require_no_hyper(family: Family) -> None:
 
 
 def sandwich(
-    rows: Rows | Shards,
+    rows: Rows | DaskRows,
     family: Family,
     likelihood: Target,
     optimum: Optimum,
@@ -168,7 +168,7 @@ def _score_variance(rows: Rows, fit: _Fit, inverse_curvature: Array, doubt: Arra
 
 
 def _with_dispersion(
-    normal: NormalLikelihood, rows: Rows | Shards, likelihood: Target, fit: _Fit, inverse_curvature: Array
+    normal: NormalLikelihood, rows: Rows | DaskRows, likelihood: Target, fit: _Fit, inverse_curvature: Array
 ) -> NormalLikelihood:
     """The dispersion is orthogonal to the coefficients, so its own likelihood is only tempered by its design effect."""
     _, gradient, hessian = likelihood(np.append(fit.coefficients, fit.log_dispersion), 2)

@@ -9,7 +9,7 @@ from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
 import numpy as np
 
 
-cdef class Straightened(Target):
+cdef class LogRadialTarget(Target):
     """The inner target at axes @ x, where x_0 = sinh(v_0) and x_j = v_j cosh(v_0)^powers_j, with the Jacobian.
 
     Any further coordinates pass through.

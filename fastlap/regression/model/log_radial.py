@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from fastlap._core.optimise.newton import Outcome, maximise
-from fastlap._core.regression.cone import Straightened
+from fastlap._core.regression.log_radial import LogRadialTarget
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.laplace.mode_search import HasOtherStarts, other_starts
@@ -24,8 +24,8 @@ FARTHEST = 10  # sds from the origin to the mode; beyond, the cone is all but a 
 PROBE = 5  # sds past the mode, where the density must have fallen less than half as far as Laplace's
 
 
-class Cone(StandIn, ConditionalModel, HasOtherStarts):
-    """See _core/cone.pyx for its coordinates."""
+class LogRadialModel(StandIn, ConditionalModel, HasOtherStarts):
+    """See _core/regression/log_radial.pyx for its coordinates."""
 
     _original: ConditionalModel
 
@@ -55,10 +55,10 @@ class Cone(StandIn, ConditionalModel, HasOtherStarts):
         return cls(model, np.column_stack([mode / distance, across @ turns]), np.append(0, powers), mode)
 
     def target(self, threads: int = 1) -> Target:
-        return Straightened(self._original.target(threads), self._axes, self._powers)
+        return LogRadialTarget(self._original.target(threads), self._axes, self._powers)
 
     def log_joint(self, threads: int = 1) -> Target:
-        return Straightened(self._original.log_joint(threads), self._axes, self._powers)
+        return LogRadialTarget(self._original.log_joint(threads), self._axes, self._powers)
 
     def start(self, threads: int = 1) -> Array:
         return self._straightened(self._mode)

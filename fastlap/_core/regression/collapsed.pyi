@@ -1,7 +1,7 @@
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 
-class DecoupledGaussian(Target):
+class CollapsedTarget(Target):
     def __init__(
         self, dim: int, variances: Array, squares: Array, spare: float, residual: float, prior_mean: float
     ) -> None: ...

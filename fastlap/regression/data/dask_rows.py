@@ -19,17 +19,17 @@ from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.predictors import Predictors
 from fastlap.regression.data.rows import (
     Information,
-    PseudoLaw,
+    PseudoObservations,
     Rows,
     checked_response,
     reweighted,
     stored_rows,
     weight_divisor,
 )
-from fastlap.regression.data.storage import evenly, survey
+from fastlap.regression.data.storage import evenly, preview
 
 
-class _Survey(NamedTuple):
+class _Preview(NamedTuple):
     """What some blocks show of themselves. `response` is a few rows that stand for theirs."""
 
     weights: WeightSums
@@ -37,26 +37,26 @@ class _Survey(NamedTuple):
     constants: list[int]
     response: Response
 
-    def merged(self, other: "_Survey") -> "_Survey":
+    def merged(self, other: "_Preview") -> "_Preview":
         if not (self.weights.rows and other.weights.rows):
             return self if self.weights.rows else other
         constants = [j for j in self.constants if j in other.constants and self.sample[0, j] == other.sample[0, j]]
         sample = np.vstack([self.sample, other.sample])
         response = Response(*map(np.append, self.response, other.response))
-        return _Survey(self.weights.merged(other.weights), sample[evenly(len(sample))], constants, response)
+        return _Preview(self.weights.merged(other.weights), sample[evenly(len(sample))], constants, response)
 
 
-class Shards:
+class DaskRows:
     """It answers as Rows does, wherever the answer is a sum. `response` stands for the data in a family's null fit."""
 
-    remote, loan = True, None
+    remote, checksum = True, None
 
     def __init__(self, parts: OnDask, response: Response, n: int, p: int) -> None:
         self._parts, self.response, self.n, self._p = parts, response, n, p
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has no hold on the workers' memory."""
-        return Shards, (OnDask([]), self.response, self.n, self._p)
+        return DaskRows, (OnDask([]), self.response, self.n, self._p)
 
     def likelihood(self, family: Family, log_dispersion: float | None, threads: int, every: int = 1) -> Target:
         def own(rows: Rows) -> Target:
@@ -82,13 +82,13 @@ class Shards:
         return Information(*sums)
 
     def pseudo_observations(
-        self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoLaw, threads: int
+        self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoObservations, threads: int
     ) -> Array:
         return self.summed(lambda rows: rows.pseudo_observations(family, log_dispersion, point, cov, law, 1))
 
-    def recoded(self, replaced: Indices, combinations: Array) -> "Shards":
+    def recoded(self, replaced: Indices, combinations: Array) -> "DaskRows":
         parts = self._parts.kept(lambda part: part and (part[0].recoded(replaced, combinations), None))
-        return Shards(parts, self.response, self.n, self._p)
+        return DaskRows(parts, self.response, self.n, self._p)
 
     def cumulants(self, point: Array, cumulant: CumulantFunction) -> SummedCumulants:
         return SummedCumulants(functools.partial(_over_cumulants, self, point, cumulant), self.n, self._p)
@@ -103,7 +103,7 @@ class Shards:
         return self._parts.reduce(lambda part: part and function(part[0]), added)
 
 
-def read_shards(
+def read_dask_rows(
     X: Any,
     y: Any,
     given: dict[str, Any],
@@ -111,7 +111,7 @@ def read_shards(
     predictors: Predictors,
     family: Family,
     intercept: bool,
-) -> tuple[Shards, Layout]:
+) -> tuple[DaskRows, Layout]:
     """In two passes: one to check the data and lay out the columns, and one to store them."""
     source, names = OnDask.aligned(X=X, y=y, **given), predictors.names
 
@@ -119,13 +119,13 @@ def read_shards(
         matrix = predictors.read(X)
         return matrix, *checked_response(family, matrix.shape[0], y, **dict(zip(given, others, strict=True)))
 
-    def surveyed(*blocks: Any) -> _Survey:
+    def previewed(*blocks: Any) -> _Preview:
         matrix, response, kept = read(*blocks)
         if not len(response.y):
-            return _Survey(WeightSums(), np.empty(0), [], response)
-        return _Survey(WeightSums.of(response.weights), *survey(matrix, kept), family.summarise(response))
+            return _Preview(WeightSums(), np.empty(0), [], response)
+        return _Preview(WeightSums.of(response.weights), *preview(matrix, kept), family.summarise(response))
 
-    whole = source.reduce(surveyed, _Survey.merged)
+    whole = source.reduce(previewed, _Preview.merged)
     if not whole.weights.rows:
         raise ValueError("X has no rows of positive weight. Pass at least one.")
     n, divisor = whole.weights.rows, weight_divisor(weight_kind, whole.weights)
@@ -138,8 +138,8 @@ def read_shards(
 
     parts = source.kept(stored)
     layout.measure(n, total, parts.reduce(lambda part: part and part[1], added))
-    return Shards(parts, reweighted(whole.response, divisor), n, layout.p), layout
+    return DaskRows(parts, reweighted(whole.response, divisor), n, layout.p), layout
 
 
-def _over_cumulants(shards: Shards, point: Array, cumulant: CumulantFunction, function: Callable[[Any], T]) -> T:
+def _over_cumulants(shards: DaskRows, point: Array, cumulant: CumulantFunction, function: Callable[[Any], T]) -> T:
     return shards.summed(lambda rows: function(rows.cumulants(point, cumulant)))

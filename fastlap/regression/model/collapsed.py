@@ -6,7 +6,7 @@ coefficients are normal, and their standard scores are independent of it.
 
 import numpy as np
 
-from fastlap._core.regression.decoupled import DecoupledGaussian
+from fastlap._core.regression.collapsed import CollapsedTarget
 from fastlap._util.repeats import column_sum
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model, Traits
@@ -16,7 +16,7 @@ from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Rows
 
 
-class Decoupled(StandIn):
+class CollapsedModel(StandIn):
     """Coefficients = mean + axes @ a. The prior of a is standard normal, and seen_k ~ N(gains_k a_k, sigma^2)."""
 
     log_constant = 0.0
@@ -44,13 +44,13 @@ class Decoupled(StandIn):
         left, gains, right = np.linalg.svd(design @ root, full_matrices=matrix.n < p)
         seen = residuals @ left
         unseen = float(np.sum((residuals - left @ seen) ** 2)) if matrix.n > p else 0.0
-        self._target = DecoupledGaussian(
+        self._target = CollapsedTarget(
             p + 1, gains**2, seen**2, column_sum(response.weights) - len(gains), unseen, prior_mean_of_sigma
         )
         self._axes = root @ right.T
         self._gains, self._seen = (np.pad(values, (0, p - len(gains))) for values in (gains, seen))
 
-    def target(self, threads: int = 1) -> DecoupledGaussian:
+    def target(self, threads: int = 1) -> CollapsedTarget:
         return self._target
 
     def start(self, threads: int = 1) -> Array:

@@ -7,7 +7,7 @@ from fastlap._core.simd.simd cimport simd
 from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
 
 
-cdef class DecoupledGaussian(Target):
+cdef class CollapsedTarget(Target):
     """Standard normal coordinates, then s = log sigma with its marginal posterior.
 
     Independent N(0, variances + sigma^2) data have these `squares`, and `spare` further N(0, sigma^2) data have squares

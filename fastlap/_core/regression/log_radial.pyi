@@ -1,5 +1,5 @@
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 
-class Straightened(Target):
+class LogRadialTarget(Target):
     def __init__(self, inner: Target, axes: Array, powers: Array) -> None: ...
