@@ -8,6 +8,7 @@ from fastlap.families.base import Family
 from fastlap.families.base import NullFit as NullFit
 from fastlap.families.base import Response as Response
 from fastlap.families.base import as_family as as_family
+from fastlap.families.base import family_from_record as family_from_record
 from fastlap.families.binary import Binomial, Probit, Robit
 from fastlap.families.counts import NegativeBinomial, Poisson
 from fastlap.families.gaussian import Gaussian

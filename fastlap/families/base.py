@@ -10,6 +10,7 @@ import numpy as np
 from fastlap._core.regression.families import Family as CompiledFamily
 from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._util import checks
+from fastlap._util.record import Fields, Record
 from fastlap._util.repeats import weighted_sum
 from fastlap._util.types import Array
 from fastlap.priors.base import Hyper
@@ -106,7 +107,7 @@ class Family(ABC):
 
     def __init_subclass__(cls) -> None:
         # A class from elsewhere gets no name, since a file that is saved with it could not be loaded without it.
-        if cls.__module__.startswith(f"{__package__}.") and cls.name:
+        if cls.__module__.startswith(f"{__package__}.") and cls.name and cls.name not in BY_NAME:
             BY_NAME[cls.name] = cls
 
     # The dispersion.
@@ -212,7 +213,7 @@ class Family(ABC):
 
     # Saving.
 
-    def to_record(self) -> dict[str, Any]:
+    def to_record(self) -> Fields:
         """The family's name, and the value of each parameter that is known. The others are in the posterior's draws."""
         if BY_NAME.get(str(self.name)) is not type(self):
             raise ValueError(
@@ -224,6 +225,17 @@ class Family(ABC):
             parameters[self.dispersion_name] = IN_THE_DRAWS if self.dispersion is None else self.dispersion
         return {"name": self.name, "parameters": parameters}
 
+    @classmethod
+    def from_parameters(cls, parameters: Record) -> Self:
+        """The family with these saved parameters. A dispersion that is in the draws is left as inferred."""
+        name = cls.dispersion_name
+        if name is None:
+            return cls()
+        build: Callable[[float], Self] = cls
+        if parameters.scalar(name) == IN_THE_DRAWS:
+            return build(1.0).with_dispersion(None)  # as the constructor of one that `requires_dispersion` would refuse
+        return build(parameters.positive(name))
+
     def __repr__(self) -> str:
         value = self.dispersion or self.hyper
         given = f"{self.dispersion_name}={value:g}" if value else ""
@@ -231,13 +243,16 @@ class Family(ABC):
 
 
 def as_family(family: Family | str) -> Family:
-    """The family itself, or the one that has this name."""
-    if isinstance(family, Family):
-        return family
-    kind = BY_NAME[checks.choice("family", family, sorted(BY_NAME))]
-    if kind.requires_dispersion:
+    """The family itself, or the one that has this name, if it is ready to be fitted."""
+    kind = type(family) if isinstance(family, Family) else BY_NAME[checks.choice("family", family, sorted(BY_NAME))]
+    if kind.requires_dispersion and (isinstance(family, str) or family.infers_dispersion):
         raise ValueError(
             f"family={family!r} needs its {kind.dispersion_name}. Pass fl.families.{kind.__name__}"
             f"({kind.dispersion_name}=...) with a number or a Hyper."
         )
-    return kind()
+    return family if isinstance(family, Family) else kind()
+
+
+def family_from_record(record: Record) -> Family:
+    """The family that `to_record` described, which is all that predictions need of it."""
+    return BY_NAME[record.choice("name", sorted(BY_NAME))].from_parameters(record.record("parameters"))

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastlap as fl
 from benchmarks.calibration import regressions
-from fastlap.families import Family, NegativeBinomial, Robit
+from fastlap.families import Family, Robit
 from fastlap.priors import Flat, Normal, StudentT
 from fastlap.sklearn import GLMClassifier
 from support.data import DATA
@@ -365,12 +365,6 @@ class TestLogConcave:
         fit = fl.glm(rng.normal(size=50), rng.poisson(2, 50), family=Unclaimed(), rng=0)
         assert not fit.model.traits.log_concave
         assert "search found no other mode" in fit.check
-
-    @pytest.mark.parametrize("family", [*FAMILIES[1:-1], fl.families.Gaussian(2), NegativeBinomial(0.3)], ids=str)
-    def test_each_familys_claim(self, family):
-        family, eta = fl.families.as_family(family), np.linspace(-12, 12, 97)
-        curvatures = [fl.GLM([1], [y], family=family, prior=Flat()).hessian([one])[0, 0] for y in (0, 1) for one in eta]
-        assert (max(curvatures) <= 0) == family.log_concave
 
 
 class TestConflict:

@@ -1,0 +1,156 @@
+"""What each family says of itself is true. The families are found from the package, so a new one is covered."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastlap as fl
+from fastlap._util.record import Record
+from fastlap.families import Family, Response, as_family, family_from_record
+from fastlap.families.base import BY_NAME
+
+DISPERSIONS = [0.3, 2.5, 40.0]
+ETA = np.linspace(-12, 12, 193)
+
+each_family = pytest.mark.parametrize("kind", BY_NAME.values(), ids=list(BY_NAME))
+
+
+def instances(kind):
+    return [kind(value) for value in DISPERSIONS] if kind.dispersion_name else [kind()]
+
+
+def simulated(family, rng, n=40):
+    """Responses from the family itself, over a wide range of linear predictors."""
+    trials = np.full(n, 3.0 if family.takes_trials else 1.0)
+    y = family.simulate(rng, family.mean(np.linspace(-4, 4, n)), trials, family.dispersion)
+    return Response(y.astype(float), trials, np.ones(n), np.zeros(n))
+
+
+def log_likelihoods(family, response, order=0):
+    """Each row's compiled value or derivative, of shape (eta, rows)."""
+    eta = np.repeat(ETA[:, None], len(response.y), axis=1)
+    log_dispersions = np.full(len(ETA), np.log(family.dispersion or 1))
+    return family.compile(response).values(eta, np.array(family.columns(response)), log_dispersions, order)
+
+
+def is_log_concave(family, rng):
+    """By second differences of the values, so that it does not rest on the family's own derivatives."""
+    values = log_likelihoods(family, simulated(family, rng))
+    return bool(np.all(np.diff(values, 2, axis=0) <= 1e-12 * (1 + np.abs(values[1:-1]))))
+
+
+def test_every_exported_family_has_its_own_name():
+    exported = {getattr(fl.families, name) for name in fl.families.__all__} - {Family}
+    assert exported == set(BY_NAME.values())
+    assert not [(one, other) for one in exported for other in exported if one is not other and issubclass(one, other)]
+
+
+@each_family
+def test_it_is_log_concave_exactly_if_it_says_so(kind, rng):
+    assert all(is_log_concave(family, rng) for family in instances(kind)) == kind.log_concave
+
+
+@each_family
+def test_its_link_is_canonical_exactly_if_it_says_so(kind, rng):
+    """Only then is the curvature in eta the same for every y."""
+
+    def curvature_ignores_y(family):
+        curvatures = log_likelihoods(family, simulated(family, rng), order=2)
+        return np.allclose(curvatures, curvatures[:, :1], rtol=1e-9, atol=0)
+
+    assert all(curvature_ignores_y(family) for family in instances(kind)) == kind.canonical_link
+
+
+@each_family
+def test_it_is_least_squares_exactly_if_it_says_so(kind, rng):
+    family = instances(kind)[0]
+    response, sd = simulated(family, rng), family.dispersion or 1
+    squares = -((response.y - ETA[:, None]) ** 2) / (2 * sd**2) - np.log(sd)
+    assert np.allclose(log_likelihoods(family, response), squares) == kind.least_squares
+
+
+@each_family
+def test_its_first_columns_count_its_observations(kind, rng):
+    family = instances(kind)[0]
+    response = simulated(family, rng)._replace(weights=rng.random(40))
+    assert_allclose(sum(family.columns(response)[: kind.counting_columns]), response.weights * response.trials)
+    assert (response.y.min() >= 0) == kind.nonnegative
+
+
+@each_family
+def test_its_information_is_never_negative(kind, rng):
+    for family in instances(kind):
+        response = simulated(family, rng, len(ETA))
+        data, log_dispersion = np.array(family.columns(response)), np.log([family.dispersion or 1.0])
+        # The linear predictors run against those of the data, so that many rows are outliers.
+        assert family.compile_information(response).values(-ETA[None], data, log_dispersion, 2).max() <= 0
+
+
+@each_family
+def test_a_summary_of_the_rows_gives_their_null_fit(kind, rng):
+    family = instances(kind)[0]
+    response = simulated(family, rng)._replace(weights=rng.random(40), offset=rng.normal(size=40))
+    halves = [family.summarise(Response(*(values[half] for values in response))) for half in np.s_[:25, 25:]]
+    assert_allclose(family.null_fit(Response(*map(np.append, *halves)), True), family.null_fit(response, True))
+
+
+@pytest.mark.checkout
+def test_nothing_else_in_the_package_imports_a_particular_family():
+    package = Path(__file__).parents[2] / "fastlap"
+    names = "|".join(kind.__name__ for kind in BY_NAME.values())
+    imports_one = re.compile(rf"from fastlap\.families[\w.]* import (\([^)]*|.*)\b({names})\b")
+    importers = {path.parent for path in package.rglob("*.py") if imports_one.search(path.read_text(encoding="utf-8"))}
+    assert importers == {package / "families"}
+
+
+class TestRecords:
+    @staticmethod
+    def reloaded(family):
+        return family_from_record(Record(json.loads(json.dumps(family.to_record()))))
+
+    @each_family
+    def test_a_known_family_comes_back(self, kind):
+        for family in instances(kind):
+            loaded = self.reloaded(family)
+            assert (type(loaded), loaded.dispersion) == (kind, family.dispersion)
+            assert_array_equal(loaded.mean(ETA), family.mean(ETA))
+
+    @pytest.mark.parametrize("kind", [kind for kind in BY_NAME.values() if kind.dispersion_name])
+    def test_a_hyper_is_read_from_the_draws(self, kind):
+        loaded = self.reloaded(kind(fl.Hyper(0.1, 50)))
+        assert loaded.to_record() == {"name": kind.name, "parameters": {kind.dispersion_name: "in the draws"}}
+        dispersions = loaded.dispersions_in(np.column_stack([np.zeros(3), DISPERSIONS]), 1)
+        expected = np.column_stack([family.mean(ETA) for family in instances(kind)])
+        assert_allclose(loaded.mean_by_draw(np.repeat(ETA[:, None], 3, axis=1), dispersions), expected, rtol=1e-12)
+
+    def test_a_family_from_elsewhere_is_refused_by_name(self):
+        class Mine(fl.families.Poisson):
+            pass
+
+        with pytest.raises(ValueError, match="The family Mine is not one of"):
+            Mine().to_record()
+        assert type(as_family("poisson")) is fl.families.Poisson
+
+    @pytest.mark.parametrize(
+        ("name", "parameters", "message"),
+        [
+            ("Family", {}, "name must be one of"),
+            ("robit", {}, "parameters.df is missing"),
+            ("robit", {"df": "seven"}, "df must be a number"),
+            ("gaussian", {"sigma": None}, "sigma must be a number"),
+            ("gaussian", {"sigma": -1}, "sigma must be above zero"),
+            ("negative_binomial", {"shape": np.inf}, "shape must be finite"),
+        ],
+    )
+    def test_damage(self, name, parameters, message):
+        with pytest.raises(ValueError, match=message):
+            family_from_record(Record({"name": name, "parameters": parameters}))
+
+    def test_a_robit_cannot_be_fitted_without_its_df(self):
+        for family in ("robit", self.reloaded(fl.families.Robit(fl.Hyper(1, 9)))):
+            with pytest.raises(ValueError, match=r"needs its df. Pass fl.families.Robit\(df=...\)"):
+                fl.GLM([1, 2], [0, 1], family=family)
