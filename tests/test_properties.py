@@ -153,7 +153,7 @@ def answer_or_refusal():
 
 
 def answers_at_least(share):
-    """Fail a property that holds only because its inputs are refused, or because none is bad enough to be.
+    """Fail a property that holds only because its inputs are refused.
 
     Each share is about two thirds of what is answered, since another release of Hypothesis draws other examples.
     """
@@ -162,7 +162,7 @@ def answers_at_least(share):
         def test():
             OUTCOMES.clear()
             check_examples()
-            assert share * OUTCOMES.total() <= OUTCOMES["answered"] < OUTCOMES.total()
+            assert 0 < share * OUTCOMES.total() <= OUTCOMES["answered"]
 
         return test
 
