@@ -10,7 +10,7 @@ import fastlap as fl
 
 assert "site-packages" in fl.__file__, f"{fl.__file__} is not an installed copy"
 assert (files(fl) / "py.typed").is_file()
-assert (files(fl) / "_core" / "simd.pyi").is_file()
+assert (files(fl) / "_core" / "simd" / "simd.pyi").is_file()
 rng = np.random.default_rng(0)
 
 low, high = fl.density(rng.normal(size=2000), rng=rng).band([-1.0, 0.0, 1.0])
