@@ -3,42 +3,55 @@ from numpy.random cimport bitgen_t
 from fastlap._core.mcmc.jumps cimport Jumps
 from fastlap._core.targets.target cimport Target
 
-# A proposal whose log ratio is below minus this has left the posterior, and counts as a divergence.
 cdef enum:
+    # A move whose energy rises by this much has left the posterior, and counts as a divergence. It is Stan's limit.
     DIVERGENCE = 1000
 
 
+# A point of a chain. Its three vectors lie one after another in memory.
 ctypedef struct State:
-    double value
-    double* z  # whitened position
-    double* v  # centre + factor z
-    double* grad  # with respect to z
+    double value  # the target's log density
+    double* z  # the whitened position
+    double* v  # the position as the target sees it, centre + factor z
+    double* grad  # the gradient of the log density with respect to z
 
 
 cdef class Chain:
     cdef Target target
-    cdef Py_ssize_t dim, stride
-    cdef readonly int order  # the derivatives that transition() needs
+    cdef Py_ssize_t dim
+    cdef Py_ssize_t stride  # the length of each vector in memory: dim, padded with zeros for the SIMD kernels
+    cdef readonly int order  # the highest derivative that move() needs
     cdef double max_step_size
 
     cdef State current, proposal
     cdef double* momentum
-    cdef double* raw_grad
+    cdef double* target_grad  # with respect to v
     cdef const double[::1] centre, factor
-    cdef double[::1] memory, work
+    cdef double[::1] memory  # owns the vectors above
+    cdef double[::1] work  # the target's scratch space
+
     cdef object bit_generator  # owns *rng
     cdef bitgen_t* rng
-    cdef double[::1] noise
+    cdef double[::1] noise  # a batch of standard normals
     cdef Py_ssize_t noise_used
-    cdef bint failed, rejected
-    cdef bint blameless  # the last move met the edge of the support, as it would have at any step size
+
+    cdef bint failed  # the target has an exception to raise
+    cdef bint rejected  # the density was zero or undefined at the last point evaluated
+    cdef bint met_edge  # the last move left the support, as it would have at any step size
     cdef volatile bint stopped
 
-    cdef public Jumps jumps  # between modes, one after each move; or None
-    cdef public Py_ssize_t independent_coordinates  # how many of the last coordinates redraw() moves after each iteration
+    # Two further moves that may follow each move(): a jump between modes, unless `jumps` is None, and fresh values
+    # for this many of the last coordinates.
+    cdef public Jumps jumps
+    cdef public Py_ssize_t independent_coordinates
+
     cdef public double step_size, target_acceptance
     cdef public double acceptance_sum
     cdef public long long transitions, evaluations, divergences, undefined
+
+    # Returns a uniform draw from [0, 1).
+    cdef inline double uniform(self) noexcept nogil:
+        return self.rng.next_double(self.rng.state)
 
     # Fills self.momentum with standard normals.
     cdef void draw_momentum(self) noexcept nogil
@@ -55,6 +68,9 @@ cdef class Chain:
     # Updates self.current and returns the acceptance probability.
     cdef double move(self) noexcept nogil
 
-    cdef void jump(self) noexcept nogil
-    cdef void redraw(self) noexcept nogil
-    cdef void consider(self, double log_ratio) noexcept nogil
+    # One iteration: move(), and then the further moves. Returns the acceptance probability of move().
+    cdef double transition(self) noexcept nogil
+
+    cdef void jump_between_modes(self) noexcept nogil
+    cdef void independence_move(self) noexcept nogil
+    cdef void metropolis_test(self, double log_proposal_ratio) noexcept nogil

@@ -1,5 +1,6 @@
 """The loops behind R-hat and the effective sample size. Series have shape (chains, draws), with four draws or more."""
 
+cimport cython
 from libc.math cimport NAN, fabs, log10, sqrt
 
 from fastlap._core.simd.simd cimport simd
@@ -14,12 +15,13 @@ ctypedef fused number:
 cdef Py_ssize_t DIRECT_LAGS = 200
 
 
+@cython.internal
 cdef class Halves:
     """Each chain as two, so that a drift shows as disagreement. An odd chain loses its middle draw."""
 
-    cdef double[:, ::1] centred
-    cdef double[::1] products
-    cdef Py_ssize_t count, length
+    cdef double[:, ::1] centred  # a row for each half, less its own mean
+    cdef double[::1] products  # the sums of lagged products at every lag, once an FFT has been needed
+    cdef Py_ssize_t count, length  # the shape of `centred`
     cdef double within, pooled  # the variance inside a half, and over all of them
 
     cdef double autocovariance(self, Py_ssize_t lag) except? -1:
@@ -30,7 +32,7 @@ cdef class Halves:
                 total += simd.dot(&self.centred[h, 0], &self.centred[h, lag], self.length - lag)
             return total / (self.count * self.length)
         if self.products is None:
-            size = 1 << int(2 * self.length - 1).bit_length()
+            size = 1 << int(2 * self.length - 1).bit_length()  # padded, so that no lag wraps around
             self.products = np.fft.irfft(sum([np.abs(np.fft.rfft(row, size)) ** 2 for row in self.centred]))
         return self.products[lag] / (self.count * self.length)
 
@@ -42,17 +44,22 @@ cdef class Halves:
 cdef Halves split(const number[:, ::1] series):
     cdef Halves halves = Halves()
     cdef Py_ssize_t h, i, count = 2 * series.shape[0], length = series.shape[1] // 2
-    halves.count, halves.length, halves.centred, halves.products = count, length, np.empty((count, length)), None
+    halves.count, halves.length = count, length
+    halves.centred = np.empty((count, length))
+    halves.products = None
     cdef double* row
     cdef const number* source
-    cdef double origin = series[0, 0], mean, change, grand_mean = 0, between = 0
+    cdef double origin = series[0, 0]
+    cdef double mean, change, grand_mean = 0, between = 0
     for h in range(count):
-        source, row = &series[h // 2, h % 2 * (series.shape[1] - length)], &halves.centred[h, 0]
+        source = &series[h // 2, series.shape[1] - length if h % 2 else 0]
+        row = &halves.centred[h, 0]
         for i in range(length):
             row[i] = source[i] - origin  # a constant series becomes exactly zero
         mean = simd.sum(row, length) / length
         for i in range(length):
             row[i] -= mean
+        # Welford's update of the variance between the halves' means.
         change = mean - grand_mean
         grand_mean += change / (h + 1)
         between += change * (mean - grand_mean) / (count - 1)
@@ -62,25 +69,30 @@ cdef Halves split(const number[:, ::1] series):
 
 
 def split_rhat(const double[:, ::1] series):
+    """The root of the pooled variance over the variance within a half chain."""
     cdef Halves halves = split(series)
     return sqrt(halves.pooled / halves.within)
 
 
 def effective_size(const double[:, ::1] series):
-    """NaN if nothing varies."""
+    """The effective sample size of the mean, or NaN if nothing varies."""
     return geyer_size(split(series))
 
 
 def indicator_size(const unsigned char[:, ::1] series):
+    """The effective sample size of the mean of zeros and ones."""
     return geyer_size(split(series))
 
 
 cdef double geyer_size(Halves halves) except? -1:
-    """Add the correlations in pairs, made monotone, while the pairs stay positive."""
+    """Geyer's initial monotone sequence: add the correlations in pairs, made to fall, while the pairs are positive."""
     if not halves.pooled > 0:
         return NAN
     cdef Py_ssize_t lag = 0
-    cdef double even = 1, pair = 1 + halves.correlation(1), least = pair, time = -1
+    cdef double even = 1  # the correlation at `lag`
+    cdef double pair = 1 + halves.correlation(1)
+    cdef double least = pair
+    cdef double time = -1  # becomes the integrated autocorrelation time
     cdef double size = halves.count * halves.length
     while pair > 0 and lag + 4 < halves.length:
         least = min(least, pair)
@@ -88,6 +100,7 @@ cdef double geyer_size(Halves halves) except? -1:
         lag += 2
         even = halves.correlation(lag)
         pair = even + halves.correlation(lag + 1)
+    # These last two steps steady the estimate for antithetic chains, and are as in Stan and ArviZ.
     if even > 0 or pair >= 0:
         time += even
     return size / max(time, 1 / log10(size))
@@ -115,6 +128,7 @@ def rank_scores(const double[::1] values, const double[::1] by_half_rank):
 
 
 cdef scores_in_order(const double[::1] values, const Py_ssize_t[::1] order, const double[::1] by_half_rank):
+    """The score of each value's rank, given the order that sorts the values."""
     cdef Py_ssize_t i, first = 0, end, n = values.shape[0]
     result = np.empty(n)
     cdef double[::1] scores = result

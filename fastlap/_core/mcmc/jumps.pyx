@@ -6,20 +6,23 @@ from fastlap._core.simd.simd cimport simd
 
 import numpy as np
 
-# A point is assigned to the modes by t densities, whose tails leave every mode a share in it.
+# A point is assigned to the modes by t densities with these degrees of freedom, whose heavy tails leave every mode a
+# share in it. Any value keeps the chain exact.
 cdef double DF = 4
 
 
 cdef class Jumps:
-    """Between N(centres[k], factors[k] factors[k]'). It holds scratch space, so each chain needs its own."""
+    """Jumps among the N(centres[k], factors[k] factors[k]'). Each chain needs its own, for the scratch space."""
 
     def __init__(self, centres, factors):
         self.count, self.dim = np.shape(centres)
         if self.count < 2 or np.shape(factors) != (self.count, self.dim, self.dim):
             raise ValueError(f"Factors of shape {np.shape(factors)} do not fit {self.count} modes.")
         self.centres, self.factors = np.ascontiguousarray(centres), np.ascontiguousarray(factors)
-        self.inverses, self.log_heights = np.linalg.inv(self.factors), -np.linalg.slogdet(factors)[1]
-        self.scores, self.shares = np.empty((self.count, self.dim)), np.empty(self.count)
+        self.inverses = np.linalg.inv(self.factors)
+        self.log_heights = -np.linalg.slogdet(factors).logabsdet
+        self.scores = np.empty((self.count, self.dim))
+        self.shares = np.empty(self.count)
         self.offset = np.empty(self.dim)
 
     cdef void locate(self, const double* z) noexcept nogil:
@@ -36,11 +39,13 @@ cdef class Jumps:
 
     cdef double propose(self, const double* z, double source, double destination, double* out) noexcept nogil:
         cdef Py_ssize_t i, start = 0, dim = self.dim
+        # The mode to leave is drawn by its share in z, and the mode to reach uniformly from the others.
         self.locate(z)
         while start < self.count - 1 and source >= self.shares[start]:
             source -= self.shares[start]
             start += 1
         cdef Py_ssize_t end = (start + 1 + <Py_ssize_t>(destination * (self.count - 1))) % self.count
+        # The ratio is that of the two shares, times the Jacobian det factors[end] / det factors[start].
         cdef double forward = log(self.shares[start]) - self.log_heights[start]
         simd.dot_rows(&self.factors[end, 0, 0], dim, dim, dim, &self.scores[start, 0], out)
         for i in range(dim):

@@ -1,4 +1,8 @@
-"""The multinomial no-U-turn sampler, with Stan's three checks at each merge. The metric is the Chain's whitening."""
+"""The multinomial no-U-turn sampler (Hoffman and Gelman 2014, Betancourt 2017), with Stan's three checks at each merge.
+
+The trajectory doubles, forwards or backwards at random, until it turns back on itself or diverges. Each of its points
+has the weight exp(-energy), and the draw is chosen among them as they are made. The metric is the Chain's whitening.
+"""
 
 from libc.math cimport INFINITY, exp, fabs, log1p
 from libc.string cimport memcpy
@@ -9,7 +13,14 @@ from fastlap._core.simd.simd cimport aligned_copy, padded, simd
 import numpy as np
 
 cdef enum:
+    # The most doublings, for 1023 steps, as in Stan.
     MAX_DEPTH = 10
+    # Leaving the support within this many steps, the first two doublings, counts against the step size. Later it
+    # is put down to the edge, which no step size avoids. Adaptation would otherwise shrink the step without end.
+    EARLY_STEPS = 3
+
+# The mean acceptance probability that adaptation aims at, as in Stan.
+cdef double TARGET_ACCEPTANCE = 0.8
 
 
 # A stretch of the trajectory, in the order in which it was built: the momenta at its ends, and their sum over it.
@@ -19,26 +30,30 @@ ctypedef struct Span:
     double* total
 
 
-cdef inline double log_sum(double a, double b) noexcept nogil:
+cdef inline double log_add_exp(double a, double b) noexcept nogil:
     return max(a, b) + log1p(exp(-fabs(a - b)))
 
 
 cdef class NoUTurn(Chain):
-    cdef State[2] edges  # backward and forward
-    cdef double* edge_momenta[2]
+    cdef State[2] ends  # of the trajectory: the backward one and the forward one
+    cdef double* end_momenta[2]
     cdef Span[MAX_DEPTH + 1] spans  # a stack: the trajectory so far, then the finished parts of the new subtree
-    cdef double[::1] buffers
-    cdef double start_energy, leaf_acceptance
-    cdef long long leaves
+    cdef double[::1] buffers  # owns the vectors above
+    cdef double start_energy
+    cdef double leaf_acceptance  # the sum of min(1, weight) over this move's steps
+    cdef long long leaves  # the number of those steps
 
     def __cinit__(self, target, *_):
-        self.order, self.max_step_size = 1, INFINITY
-        self.step_size, self.target_acceptance = target.dim ** -0.25, 0.8
+        self.order = 1
+        self.step_size = target.dim ** -0.25  # so the variance of the energy error does not grow with the dimension
+        self.max_step_size = INFINITY
+        self.target_acceptance = TARGET_ACCEPTANCE
         cdef Py_ssize_t k, stride = padded(target.dim)
         self.buffers = aligned_copy(np.zeros((8 + 3 * (MAX_DEPTH + 1)) * stride))
         cdef double* row = &self.buffers[0]
         for k in range(2):
-            self.edges[k], self.edge_momenta[k] = State(0, row, row + stride, row + 2 * stride), row + 3 * stride
+            self.ends[k] = State(0, row, row + stride, row + 2 * stride)
+            self.end_momenta[k] = row + 3 * stride
             row += 4 * stride
         for k in range(MAX_DEPTH + 1):
             self.spans[k] = Span(row, row + stride, row + 2 * stride)
@@ -53,51 +68,57 @@ cdef class NoUTurn(Chain):
         memcpy(span.last, momentum, self.stride * sizeof(double))
         memcpy(span.total, momentum, self.stride * sizeof(double))
 
-    cdef bint spreading(self, const double* start, const double* end, const double* part,
+    cdef bint no_u_turn(self, const double* start, const double* end, const double* part,
                         const double* rest) noexcept nogil:
         """Whether the momenta at both ends still point along the sum of momenta between them, part + rest."""
         return (simd.dot(start, part, self.stride) + simd.dot(start, rest, self.stride) > 0
                 and simd.dot(end, part, self.stride) + simd.dot(end, rest, self.stride) > 0)
 
     cdef bint merge(self, Span* old, Span* new, bint single_points) noexcept nogil:
-        """Extend `old` by `new`. False on a U-turn over both, or over one and the other's nearest point."""
-        cdef bint open = self.spreading(old.first, new.last, old.total, new.total) and (
-            single_points or self.spreading(old.first, new.first, old.total, new.first)
-            and self.spreading(old.last, new.last, new.total, old.last)
-        )
-        simd.add_scaled(old.total, 1, new.total, self.stride, old.total)
-        old.last, new.last = new.last, old.last
-        return open
+        """Extend `old` by `new`. False on a U-turn over both, or over one and the other's nearest point.
 
-    cdef double leapfrog(self, State* edge, double* momentum, double step) noexcept nogil:
-        """Move the edge on, and return the log weight of where it lands."""
-        simd.add_scaled(momentum, 0.5 * step, edge.grad, self.stride, momentum)
-        simd.add_scaled(edge.z, step, momentum, self.stride, edge.z)
-        if not self.evaluate(edge):
+        For two `single_points`, the three checks are the same.
+        """
+        cdef bint goes_on = self.no_u_turn(old.first, new.last, old.total, new.total)
+        if goes_on and not single_points:
+            goes_on = (self.no_u_turn(old.first, new.first, old.total, new.first)
+                       and self.no_u_turn(old.last, new.last, new.total, old.last))
+        simd.add_scaled(old.total, 1, new.total, self.stride, old.total)
+        old.last, new.last = new.last, old.last  # a swap, so that each span keeps three vectors of its own
+        return goes_on
+
+    cdef double leapfrog(self, State* end, double* momentum, double step) noexcept nogil:
+        """Move this end on by one step. Returns its log weight, which is the starting energy less its own."""
+        simd.add_scaled(momentum, 0.5 * step, end.grad, self.stride, momentum)
+        simd.add_scaled(end.z, step, momentum, self.stride, end.z)
+        if not self.evaluate(end):
             return -INFINITY
-        simd.add_scaled(momentum, 0.5 * step, edge.grad, self.stride, momentum)
-        return self.start_energy + edge.value - 0.5 * simd.dot(momentum, momentum, self.stride)
+        simd.add_scaled(momentum, 0.5 * step, end.grad, self.stride, momentum)
+        return self.start_energy + end.value - 0.5 * simd.dot(momentum, momentum, self.stride)
 
     cdef double build_subtree(self, int depth, int forward) noexcept nogil:
-        """2^depth steps into spans[1], with a draw from them in self.proposal. Returns their log weight, or -inf."""
+        """Take 2^depth steps into spans[1], and leave a draw from them, in proportion to weight, in self.proposal.
+
+        Returns the log of their total weight, or minus infinity if they diverge or hold a U-turn.
+        """
+        cdef double step = self.step_size if forward else -self.step_size
         cdef double log_weight, log_total = -INFINITY
         cdef int leaf, finished, top = 0
         for leaf in range(1, (1 << depth) + 1):
-            log_weight = self.leapfrog(&self.edges[forward], self.edge_momenta[forward],
-                                       self.step_size if forward else -self.step_size)
+            log_weight = self.leapfrog(&self.ends[forward], self.end_momenta[forward], step)
             self.leaves += 1
             if not log_weight > -DIVERGENCE:
                 self.count_failure()
-                if self.rejected and self.leaves > 3:  # the edge of the support, which no step size avoids
+                if self.rejected and self.leaves > EARLY_STEPS:
                     self.leaves -= 1
                 return -INFINITY
             self.leaf_acceptance += exp(min(log_weight, 0))
-            log_total = log_sum(log_total, log_weight)
-            if self.rng.next_double(self.rng.state) < exp(log_weight - log_total):
-                self.copy_state(&self.edges[forward], &self.proposal)
+            log_total = log_add_exp(log_total, log_weight)
+            if self.uniform() < exp(log_weight - log_total):
+                self.copy_state(&self.ends[forward], &self.proposal)
 
             top += 1
-            self.start_span(&self.spans[top], self.edge_momenta[forward])
+            self.start_span(&self.spans[top], self.end_momenta[forward])
             finished = leaf
             while finished % 2 == 0:  # each trailing zero of the count completes a subtree
                 if not self.merge(&self.spans[top - 1], &self.spans[top], finished == leaf):
@@ -115,20 +136,21 @@ cdef class NoUTurn(Chain):
         self.leaves, self.leaf_acceptance = 0, 0
         self.start_span(trajectory, self.momentum)
         for forward in range(2):
-            self.copy_state(&self.current, &self.edges[forward])
-            memcpy(self.edge_momenta[forward], self.momentum, self.stride * sizeof(double))
+            self.copy_state(&self.current, &self.ends[forward])
+            memcpy(self.end_momenta[forward], self.momentum, self.stride * sizeof(double))
 
         for depth in range(MAX_DEPTH):
-            forward = self.rng.next_double(self.rng.state) < 0.5
+            forward = self.uniform() < 0.5
             if forward != last_forward:
-                trajectory.first, trajectory.last, last_forward = trajectory.last, trajectory.first, forward
+                trajectory.first, trajectory.last = trajectory.last, trajectory.first  # `last` is the end that grows
+                last_forward = forward
             log_new = self.build_subtree(depth, forward)
             if log_new == -INFINITY:
                 break
             # Favouring the new half moves further, and leaves the target unchanged.
-            if self.rng.next_double(self.rng.state) < exp(log_new - log_total):
+            if self.uniform() < exp(log_new - log_total):
                 self.current, self.proposal = self.proposal, self.current
-            log_total = log_sum(log_total, log_new)
+            log_total = log_add_exp(log_total, log_new)
             if not self.merge(trajectory, &self.spans[1], depth == 0):
                 break
         return self.leaf_acceptance / self.leaves

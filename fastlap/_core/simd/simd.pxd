@@ -1,4 +1,4 @@
-# c/simd.h documents each kernel.
+# The C kernels as Cython sees them. Their header, _core/simd/c/simd.h, documents each struct and each kernel.
 cdef extern from "simd.h" nogil:
     enum:
         LANES
@@ -98,7 +98,7 @@ cdef extern from "simd.h" nogil:
     Py_ssize_t padded(Py_ssize_t n)
     Py_ssize_t gram_work_size(Py_ssize_t p)
 
-# The table in use.
+# The table of the instruction set in use. A kernel is called as simd.dot(x, y, n).
 cdef const Kernels* simd
 
 cdef double[::1] aligned_empty(Py_ssize_t size)

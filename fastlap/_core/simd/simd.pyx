@@ -32,6 +32,7 @@ def available_paths():
 
 
 def active_path():
+    """The instruction set in use."""
     return simd.name.decode()
 
 
@@ -52,10 +53,12 @@ cdef double[::1] aligned_empty(Py_ssize_t size):
     if SANITIZED:  # the spare entries would hide an overrun by one vector
         return np.empty(max(size, 1))
     cdef double[::1] buffer = np.empty(size + LANES)
-    return buffer[(-<size_t>&buffer[0] // sizeof(double)) % LANES:]
+    cdef size_t past_line = (<size_t>&buffer[0] // sizeof(double)) % LANES
+    return buffer[(LANES - past_line) % LANES:]
 
 
 cdef double[::1] aligned_copy(array):
+    """A flat copy in C order that starts on a cache line. It may have spare entries at its end."""
     cdef double[::1] copy = aligned_empty(array.size)
     np.asarray(copy)[:array.size].reshape(array.shape)[...] = array
     return copy
@@ -84,17 +87,17 @@ def log1p(x):
 
 
 def asinh(x):
-    """To within rounding of one."""
+    """asinh(x). Near zero its error is about 1e-16 in absolute terms, and not relative to x."""
     return elementwise(simd.asinh, x)
 
 
 def log_hypot(x):
-    """log sqrt(1 + x^2), to within rounding of one."""
+    """log sqrt(1 + x^2), without overflow. Near zero its error is about 1e-16 in absolute terms."""
     return elementwise(simd.log_hypot, x)
 
 
 def sum_log_hypot(const double[::1] x, double centre, double scale):
-    """Over the (x - centre) scale."""
+    """The sum of log_hypot((x - centre) * scale)."""
     cdef double total = 0
     if x.shape[0]:
         with nogil:
@@ -103,7 +106,7 @@ def sum_log_hypot(const double[::1] x, double centre, double scale):
 
 
 def extremes(const double[::1] x):
-    """The least and the greatest, or NaN if any is."""
+    """The least and the greatest entry. Both are NaN if any entry is."""
     cdef double least = INFINITY, greatest = -INFINITY
     if x.shape[0]:
         with nogil:
@@ -112,6 +115,7 @@ def extremes(const double[::1] x):
 
 
 def are_counts(const double[::1] x):
+    """Whether every entry is whole, finite and not negative."""
     return not x.shape[0] or simd.are_counts(&x[0], x.shape[0])
 
 
@@ -126,7 +130,7 @@ def normals(rng, Py_ssize_t size):
 
 
 def mirrored(const double[::1] centre, const double[:, ::1] offsets):
-    """Each row has its centre plus and minus each of its offsets, side by side."""
+    """Antithetic pairs: column 2 i of the result is centre + offsets[:, i], and the next is centre - offsets[:, i]."""
     if centre.shape[0] != offsets.shape[0]:
         raise ValueError(f"There are {centre.shape[0]} centres for {offsets.shape[0]} rows.")
     result = np.empty((offsets.shape[0], 2 * offsets.shape[1]))
@@ -144,6 +148,8 @@ def mirrored(const double[::1] centre, const double[:, ::1] offsets):
 def gram(const double[:, ::1] rows, const double[::1] weights):
     """rows' diag(weights) rows, for a matrix that is not empty."""
     cdef Py_ssize_t n = rows.shape[0], p = rows.shape[1]
+    if weights.shape[0] != n:
+        raise ValueError(f"There are {weights.shape[0]} weights for {n} rows.")
     result = np.empty((p, p))
     cdef double[:, ::1] out = result
     cdef double[::1] work = aligned_empty(gram_work_size(p))

@@ -6,10 +6,48 @@ from fastlap._core.simd.simd cimport padded
 from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
 
 
-cdef class Bounded(Target):
-    """x = low + exp(v), high - exp(-v), or low + (high - low) expit(v); the log Jacobian is added.
+# The map from an unconstrained coordinate v to a bounded one x, at one point.
+ctypedef struct Mapped:
+    double x
+    double slope  # dx/dv
+    double log_slope
+    double growth  # the derivative of log_slope
+    double bend  # its second derivative
 
-    models/scales.py has the same maps for arrays of draws.
+
+cdef inline Mapped to_half_line(double v, double bound, double side) noexcept nogil:
+    """`side` is 1 for the values above the bound, and -1 for those below it."""
+    cdef double distance = exp(side * v)
+    return Mapped(x=bound + side * distance, slope=distance, log_slope=side * v, growth=side, bend=0)
+
+
+cdef inline Mapped to_interval(double v, double low, double high) noexcept nogil:
+    """It measures from the nearer bound, so that x keeps its precision there."""
+    cdef double odds = exp(-fabs(v))
+    cdef double share = odds / (1 + odds)  # of the way from the nearer bound
+    return Mapped(
+        x=low + (high - low) * share if v < 0 else high - (high - low) * share,
+        slope=(high - low) * share * (1 - share),
+        log_slope=log(high - low) - fabs(v) - 2 * log1p(odds),
+        growth=1 - 2 * share if v < 0 else 2 * share - 1,
+        bend=-2 * share * (1 - share),
+    )
+
+
+cdef inline Mapped to_bounds(double v, double low, double high) noexcept nogil:
+    if low == -INFINITY and high == INFINITY:
+        return Mapped(x=v, slope=1, log_slope=0, growth=0, bend=0)
+    if high == INFINITY:
+        return to_half_line(v, low, 1)
+    if low == -INFINITY:
+        return to_half_line(v, high, -1)
+    return to_interval(v, low, high)
+
+
+cdef class Bounded(Target):
+    """The inner target at x = low + exp(v), high - exp(-v) or low + (high - low) expit(v), plus the log Jacobian.
+
+    `Bounds`, in engine/model/coordinates.py, has the same maps for arrays of draws.
     """
 
     cdef Target inner
@@ -18,36 +56,29 @@ cdef class Bounded(Target):
     def __init__(self, Target inner not None, lows, highs):
         if not len(lows) == len(highs) == inner.dim:
             raise ValueError(f"There must be a low and a high bound for each of {inner.dim} coordinates.")
-        self.inner, self.lows, self.highs = inner, lows, highs
-        self.dim, self.order, self.work_size = inner.dim, inner.order, 4 * padded(inner.dim) + inner.work_size
+        self.inner = inner
+        self.lows, self.highs = lows, highs
+        self.dim, self.order = inner.dim, inner.order
+        self.work_size = 4 * padded(inner.dim) + inner.work_size
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
         cdef Py_ssize_t i, j, dim = self.dim
         cdef double* x = work
-        cdef double* slopes = x + padded(dim)  # dx/dv
-        cdef double* growths = slopes + padded(dim)  # the first two derivatives of log dx/dv
+        cdef double* slopes = x + padded(dim)
+        cdef double* growths = slopes + padded(dim)
         cdef double* bends = growths + padded(dim)
-        cdef double low, high, odds, share, log_jacobian = 0
+        cdef double log_jacobian = 0
+        cdef Mapped mapped
         for i in range(dim):
-            low, high, bends[i] = self.lows[i], self.highs[i], 0
-            if low == -INFINITY and high == INFINITY:
-                x[i], slopes[i], growths[i] = v[i], 1, 0
-            elif low == -INFINITY or high == INFINITY:
-                growths[i] = 1 if high == INFINITY else -1
-                slopes[i] = exp(growths[i] * v[i])
-                x[i] = low + slopes[i] if high == INFINITY else high - slopes[i]
-                log_jacobian += growths[i] * v[i]
-            else:
-                odds = exp(-fabs(v[i]))
-                share = odds / (1 + odds)  # of the way from the nearer bound
-                x[i] = low + (high - low) * share if v[i] < 0 else high - (high - low) * share
-                slopes[i], bends[i] = (high - low) * share * (1 - share), -2 * share * (1 - share)
-                growths[i] = 1 - 2 * share if v[i] < 0 else 2 * share - 1
-                log_jacobian += log(high - low) - fabs(v[i]) - 2 * log1p(odds)
-            if not low < x[i] < high:  # rounded onto a bound, where the user's function need not be defined
+            mapped = to_bounds(v[i], self.lows[i], self.highs[i])
+            # It may have been rounded onto a bound, where the user's function need not be defined.
+            if not self.lows[i] < mapped.x < self.highs[i]:
                 value[0] = -INFINITY
                 return REJECTED
+            x[i] = mapped.x
+            slopes[i], growths[i], bends[i] = mapped.slope, mapped.growth, mapped.bend
+            log_jacobian += mapped.log_slope
 
         cdef Status status = self.inner.evaluate(x, value, grad, hess, bends + padded(dim))
         if status != OK:

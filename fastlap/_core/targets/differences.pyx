@@ -1,4 +1,8 @@
-"""The derivatives that a target lacks, by central differences with a step fitted to each coordinate."""
+"""The derivatives that a target lacks, by central differences with a step fitted to each coordinate.
+
+The bend of f over a step h is its second difference, f(v + h) + f(v - h) - 2 f(v). For a Gaussian log density its size
+is (h / sd)^2, with the sd given the other coordinates. So a step that is chosen by its bend suits any units.
+"""
 
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
@@ -8,123 +12,219 @@ from fastlap._core.targets.target cimport FAILED, OK, REJECTED, Status, Target
 
 import numpy as np
 
+# The bend to aim at, where the value has the rounding error e. Relative to the Hessian, truncation costs about bend^2
+# and rounding e / bend. They balance at a bend of the order of e^(1/3), and this is the multiple of it that is taken.
+cdef double BEND_PER_CUBE_ROOT = 10
+# The least bend is that of a step of 0.03 sds. Truncation is then near 1e-6, so a shorter step would only add noise.
+cdef double MIN_BEND = 1e-3
+# The greatest is that of a step of one sd, past which the differences no longer describe the point.
+cdef double MAX_BEND = 1
+# Whatever those say, the bend is this many times e, which leaves the Hessian four digits.
+cdef double MIN_BEND_PER_ERROR = 1e4
+
+# The search for a step with that bend. These numbers trade evaluations against a closer fit, and are not critical.
+# It starts at FIRST_STEP (|v| + FIRST_STEP_FLOOR): short, so as to stay in the support, and positive even at zero.
+cdef double FIRST_STEP = 1e-4
+cdef double FIRST_STEP_FLOOR = 0.01
+# A bend within this factor of the aim will do. The step is then within a factor of two.
+cdef double BEND_TOLERANCE = 4
+# One trial changes the step by at most this factor, since a bend that is lost in rounding predicts nothing.
+cdef double MAX_RESCALING = 100
+# Enough to cover a hundred powers of ten at that rate, and then to bisect.
+cdef int MAX_TRIALS = 60
+# The function counts as straight once it rises by this many times the aim without bending by as much.
+cdef double STRAIGHT_RISE = 1e5
+# It counts as flat once the step is this many times 1 + |v|, where v itself is lost in rounding.
+cdef double FLAT_STEP = 1e15
+# A bend under this, well below any aim, shows that the search found no curvature to take a scale from.
+cdef double NEGLIGIBLE_BEND = 1e-4
+
+# QuickGradient's step, in sds, is this times the cube root of the relative error. The best step is near e^(1/3), so
+# this suits values of up to a million.
+cdef double QUICK_STEP_PER_CUBE_ROOT = 100
+# For coarse values, as in single precision, its step stops at this many sds. Truncation is then under 1e-3.
+cdef double MAX_QUICK_STEP = 0.05
+
+
+# The parts of Differenced's workspace. Each vector has an entry for each coordinate.
+ctypedef struct Workspace:
+    double* steps
+    double* far_bends  # over the whole step
+    double* near_bends  # over half of it
+    double* gradients  # four vectors: at v + h / 2, v - h / 2, v + h and v - h
+    double* point  # a copy of v, followed by the inner target's workspace
+
+
+cdef inline double bend_of(const double* ends, double value) noexcept nogil:
+    return ends[0] + ends[1] - 2 * value
+
+
+cdef inline double extrapolated_slope(double near_rise, double far_rise, double step) noexcept nogil:
+    """The derivative, from f(v + h / 2) - f(v - h / 2) and f(v + h) - f(v - h)."""
+    return (8 * near_rise - far_rise) / (6 * step)
+
 
 cdef class Differenced(Target):
-    """Gradient and Hessian to fourth order, by Richardson's extrapolation from steps h and h / 2.
+    """A target's gradient and Hessian to fourth order, by Richardson's extrapolation from steps h and h / 2.
 
-    At each point, h is searched for that makes the second difference about `bend`: some 0.03 conditional sds, or more
-    if the value is so large or so coarse that rounding would show. `precision` is the value's relative error.
+    The steps are searched for anew at each point. `precision` is the relative error of the target's values.
     """
 
     cdef Target inner
     cdef double precision
 
     def __init__(self, Target inner not None, double precision):
-        self.inner, self.precision, self.dim, self.order = inner, precision, inner.dim, 2
+        self.inner = inner
+        self.precision = precision
+        self.dim = inner.dim
+        self.order = 2
         self.work_size = 8 * padded(inner.dim) + inner.work_size
 
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef Py_ssize_t size = padded(self.dim)
+        cdef Workspace space = Workspace(work, work + size, work + 2 * size, work + 3 * size, work + 7 * size)
+        cdef int offered = self.inner.order
+        cdef Status status = self.inner.evaluate(v, value, grad if offered >= 1 else NULL,
+                                                 hess if offered == 2 else NULL, space.point + size)
+        if status != OK or grad == NULL or offered == 2:
+            return status
+
+        memcpy(space.point, v, self.dim * sizeof(double))
+        if offered == 1:
+            return self.hessian_from_gradients(v, value[0], hess, &space) if hess else OK
+        status = self.gradient_from_values(v, value[0], grad, &space)
+        if status != OK or hess == NULL:
+            return status
+        return self.hessian_from_values(v, value[0], hess, &space)
+
+    cdef Status gradient_from_values(self, const double* v, double value, double* grad,
+                                     Workspace* space) noexcept nogil:
+        """Also leaves the steps and their bends in the workspace."""
+        cdef Py_ssize_t i
+        cdef double[2] far, near
+        cdef Status status
+        for i in range(self.dim):
+            status = self.fit_step(v, value, i, &space.steps[i], far, space.point)
+            if status == OK:
+                status = self.both_sides(v, i, space.steps[i] / 2, i, 0, near, NULL, space.point)
+            if status != OK:
+                return status
+            grad[i] = extrapolated_slope(near[0] - near[1], far[0] - far[1], space.steps[i])
+            space.far_bends[i], space.near_bends[i] = bend_of(far, value), bend_of(near, value)
+        return OK
+
+    cdef Status hessian_from_values(self, const double* v, double value, double* hess, Workspace* space) noexcept nogil:
+        """A mixed derivative comes from the bend along the diagonal of two coordinates, less those along each."""
+        cdef Py_ssize_t i, j, dim = self.dim
+        cdef const double* steps = space.steps
+        cdef double[2] far, near
+        cdef double far_excess, near_excess
+        cdef Status status
+        for i in range(dim):
+            hess[i * dim + i] = (16 * space.near_bends[i] - space.far_bends[i]) / (3 * steps[i] * steps[i])
+            for j in range(i):
+                status = self.both_sides(v, i, steps[i], j, steps[j], far, NULL, space.point)
+                if status == OK:
+                    status = self.both_sides(v, i, steps[i] / 2, j, steps[j] / 2, near, NULL, space.point)
+                if status != OK:
+                    return status
+                far_excess = bend_of(far, value) - space.far_bends[i] - space.far_bends[j]
+                near_excess = bend_of(near, value) - space.near_bends[i] - space.near_bends[j]
+                hess[i * dim + j] = hess[j * dim + i] = (16 * near_excess - far_excess) / (6 * steps[i] * steps[j])
+        return OK
+
+    cdef Status hessian_from_gradients(self, const double* v, double value, double* hess,
+                                       Workspace* space) noexcept nogil:
+        """Each row is a difference of gradients. The result is averaged with its transpose."""
+        cdef Py_ssize_t i, j, dim = self.dim, size = padded(self.dim)
+        cdef double* near = space.gradients
+        cdef double* far = space.gradients + 2 * size
+        cdef double[2] ends
+        cdef double step
+        cdef Status status
+        for i in range(dim):
+            status = self.fit_step(v, value, i, &step, ends, space.point)
+            if status == OK:
+                status = self.both_sides(v, i, step, i, 0, ends, far, space.point)
+            if status == OK:
+                status = self.both_sides(v, i, step / 2, i, 0, ends, near, space.point)
+            if status != OK:
+                return status
+            for j in range(dim):
+                hess[i * dim + j] = extrapolated_slope(near[j] - near[size + j], far[j] - far[size + j], step)
+        for i in range(dim):
+            for j in range(i):
+                hess[i * dim + j] = hess[j * dim + i] = (hess[i * dim + j] + hess[j * dim + i]) / 2
+        return OK
+
     cdef Status both_sides(self, const double* v, Py_ssize_t i, double step, Py_ssize_t j, double other_step,
-                           double* values, double* gradients, double* work) noexcept nogil:
-        """The inner target at v +- (step along i and other_step along j). `work` starts with a copy of v."""
+                           double* values, double* gradients, double* point) noexcept nogil:
+        """The inner target at v plus and minus a move of `step` along i and, unless j is i, `other_step` along j.
+
+        It writes two values, and two padded gradients unless that is NULL. `point` is as in Workspace.
+        """
         cdef Status status = OK
         cdef Py_ssize_t side, size = padded(self.dim)
+        cdef double sign
         for side in range(2):
-            work[j] = v[j] + (1 - 2 * side) * other_step
-            work[i] = v[i] + (1 - 2 * side) * step
-            status = self.inner.evaluate(work, values + side, gradients + side * size if gradients else NULL, NULL,
-                                         work + size)
+            sign = 1 if side == 0 else -1
+            point[j] = v[j] + sign * other_step
+            point[i] = v[i] + sign * step
+            status = self.inner.evaluate(point, values + side, gradients + side * size if gradients else NULL, NULL,
+                                         point + size)
             if status != OK:
                 break
-        work[i], work[j] = v[i], v[j]
+        point[i], point[j] = v[i], v[j]
         return status
 
+    cdef double wanted_bend(self, double value) noexcept nogil:
+        cdef double balanced = BEND_PER_CUBE_ROOT * (self.precision * (fabs(value) + 1)) ** (1.0 / 3)
+        return max(MIN_BEND, min(balanced, MAX_BEND), MIN_BEND_PER_ERROR * self.precision * fabs(value))
+
     cdef Status fit_step(self, const double* v, double value, Py_ssize_t i, double* step, double* values,
-                         double* work) noexcept nogil:
-        """Leaves the last step that stayed in the support, and the values at its ends."""
-        cdef double bend = max(1e-3, min(10 * (self.precision * (fabs(value) + 1)) ** (1.0 / 3), 1),
-                               1e4 * self.precision * fabs(value))
-        cdef double trial = 1e-4 * (fabs(v[i]) + 0.01), too_short = 0, too_long = INFINITY, seen
+                         double* point) noexcept nogil:
+        """Search along i. Writes the last step tried that stayed in the support, and the two values at its ends."""
+        cdef double bend, wanted = self.wanted_bend(value)
+        cdef double trial = FIRST_STEP * (fabs(v[i]) + FIRST_STEP_FLOOR)
+        cdef double too_short = 0, too_long = INFINITY
         cdef double[2] ends
         cdef Status status, result = REJECTED
-        for _ in range(60):
+        for _ in range(MAX_TRIALS):
             trial = 2 * ((v[i] + trial / 2) - v[i])  # so that both steps are exact
             if trial == 0:
                 break
-            status = self.both_sides(v, i, trial, i, 0, ends, NULL, work)
+            status = self.both_sides(v, i, trial, i, 0, ends, NULL, point)
             if status == FAILED:
                 return FAILED
-            seen = fabs(ends[0] + ends[1] - 2 * value) if status == OK else INFINITY
             if status == OK:
-                result, step[0], values[0], values[1] = OK, trial, ends[0], ends[1]
-            if seen > 4 * bend:
+                result = OK
+                step[0] = trial
+                values[0], values[1] = ends[0], ends[1]
+                bend = fabs(bend_of(ends, value))
+            else:
+                bend = INFINITY
+
+            if bend > BEND_TOLERANCE * wanted:
                 too_long = trial
-            elif seen > bend / 4 or fabs(ends[0] - ends[1]) > 1e5 * bend or trial > 1e15 * (1 + fabs(v[i])):
-                break  # right; or the function is straight or flat, and any step will do
+            elif bend > wanted / BEND_TOLERANCE:
+                break
+            elif fabs(ends[0] - ends[1]) > STRAIGHT_RISE * wanted or trial > FLAT_STEP * (1 + fabs(v[i])):
+                break  # any step will do
             else:
                 too_short = trial
-            if too_long < 2 * too_short:
+            if too_long < 2 * too_short:  # the bend jumps past the aim, as at the edge of the support
                 break
-            trial *= min(max(sqrt(bend / seen), 0.01), 100)
+            trial *= min(max(sqrt(wanted / bend), 1 / MAX_RESCALING), MAX_RESCALING)
             if not too_short < trial < too_long:
                 trial = sqrt(too_short * too_long)
         return result
 
-    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
-                         double* work) noexcept nogil:
-        cdef Py_ssize_t i, j, dim = self.dim, size = padded(self.dim)
-        cdef double* steps = work
-        cdef double* far_bends = steps + size  # second differences at h, and at h / 2
-        cdef double* near_bends = far_bends + size
-        cdef double* gradients = near_bends + size  # four of them
-        cdef double* rest = gradients + 4 * size
-        cdef double[2] far, near
-        cdef int order = self.inner.order
-        cdef Status status = self.inner.evaluate(v, value, grad if order >= 1 else NULL, hess if order == 2 else NULL,
-                                                 rest + size)
-        if status != OK or order >= (2 if hess else 1 if grad else 0):
-            return status
-
-        memcpy(rest, v, dim * sizeof(double))
-        for i in range(dim):
-            status = self.fit_step(v, value[0], i, steps + i, far, rest)
-            if status == OK and order:
-                status = self.both_sides(v, i, steps[i], i, 0, far, gradients + 2 * size, rest)
-            if status == OK:
-                status = self.both_sides(v, i, steps[i] / 2, i, 0, near, gradients if order else NULL, rest)
-            if status != OK:
-                return status
-            if order:
-                for j in range(dim):
-                    hess[i * dim + j] = extrapolated_slope(gradients[j] - gradients[size + j],
-                                                           gradients[2 * size + j] - gradients[3 * size + j], steps[i])
-                continue
-            grad[i] = extrapolated_slope(near[0] - near[1], far[0] - far[1], steps[i])
-            far_bends[i], near_bends[i] = far[0] + far[1] - 2 * value[0], near[0] + near[1] - 2 * value[0]
-        if hess == NULL:
-            return OK
-
-        for i in range(dim):
-            if not order:
-                hess[i * dim + i] = (16 * near_bends[i] - far_bends[i]) / (3 * steps[i] * steps[i])
-            for j in range(i):
-                if order:
-                    hess[i * dim + j] = hess[j * dim + i] = (hess[i * dim + j] + hess[j * dim + i]) / 2
-                    continue
-                status = self.both_sides(v, i, steps[i], j, steps[j], far, NULL, rest)
-                if status == OK:
-                    status = self.both_sides(v, i, steps[i] / 2, j, steps[j] / 2, near, NULL, rest)
-                if status != OK:
-                    return status
-                hess[i * dim + j] = hess[j * dim + i] = (
-                    16 * (near[0] + near[1] - 2 * value[0] - near_bends[i] - near_bends[j])
-                    - (far[0] + far[1] - 2 * value[0] - far_bends[i] - far_bends[j])
-                ) / (6 * steps[i] * steps[j])
-        return OK
-
     def scales(self, const double[::1] v):
         """Roughly how far each coordinate can move alone from v before the target bends by one; 1 where unknown."""
         cdef double[::1] work = aligned_empty(self.work_size)
-        cdef double value = self.inner(v, 0)[0], step, seen
+        cdef double value = self.inner(v, 0)[0]
+        cdef double step, bend
         cdef double[2] ends
         cdef Status status
         cdef Py_ssize_t i
@@ -134,20 +234,21 @@ cdef class Differenced(Target):
             status = self.fit_step(&v[0], value, i, &step, ends, &work[0])
             if status == FAILED:
                 self.raise_failure()
-            if status == OK and (seen := fabs(ends[0] + ends[1] - 2 * value)) > 1e-4:
-                result[i] = step / sqrt(seen)
+            if status == OK:
+                bend = fabs(bend_of(ends, value))
+                if bend > NEGLIGIBLE_BEND:
+                    result[i] = step / sqrt(bend)
         return result
 
     cdef int raise_failure(self) except -1:
         return self.inner.raise_failure()
 
 
-cdef inline double extrapolated_slope(double near_rise, double far_rise, double step) noexcept nogil:
-    return (8 * near_rise - far_rise) / (6 * step)
-
-
 cdef class QuickGradient(Differenced):
-    """A gradient from 2 dim values, with fixed steps. It depends on the position alone, which keeps HMC exact."""
+    """A gradient to second order from 2 dim values, with fixed steps in proportion to the coordinates' `scales`.
+
+    It depends on the position alone, which keeps HMC exact.
+    """
 
     cdef const double[::1] steps
 
@@ -155,7 +256,8 @@ cdef class QuickGradient(Differenced):
         super().__init__(inner, precision)
         if len(scales) != self.dim:
             raise ValueError(f"There must be a scale for each of {self.dim} coordinates.")
-        self.order, self.steps = 1, scales * min(100 * precision ** (1.0 / 3), 0.05)
+        self.order = 1
+        self.steps = scales * min(QUICK_STEP_PER_CUBE_ROOT * precision ** (1.0 / 3), MAX_QUICK_STEP)
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:

@@ -15,12 +15,15 @@ cdef class Callback(Target):
     """Python functions for the value and its first derivatives, in that order. They run with the GIL."""
 
     cdef tuple functions
-    cdef object error
+    cdef object error  # the last exception, for raise_failure()
 
     def __init__(self, Py_ssize_t dim, *functions):
-        self.dim, self.order, self.functions = dim, len(functions) - 1, functions
+        self.dim = dim
+        self.order = len(functions) - 1
+        self.functions = functions
 
     cdef bint call(self, int order, const double* v, double* out, double* work) noexcept nogil:
+        """Write the derivative of this order to `out`. False if the function raised; its error is then kept."""
         with gil:
             try:
                 self.call_python(order, v, out)
@@ -47,7 +50,9 @@ cdef class Callback(Target):
             return FAILED
         if not isfinite(value[0]):
             return REJECTED
-        if (grad and not self.call(1, v, grad, work)) or (hess and not self.call(2, v, hess, work)):
+        if grad and not self.call(1, v, grad, work):
+            return FAILED
+        if hess and not self.call(2, v, hess, work):
             return FAILED
         return OK
 
@@ -56,10 +61,11 @@ cdef class Callback(Target):
 
 
 cdef class Compiled(Callback):
-    """The same functions at these addresses. Where one fails, its Python original runs, and raises the real error.
+    """Compiled functions at these addresses. Where one fails, its Python original runs, and raises the real error.
 
-    They see the first `size` coordinates as v. The rest are hyperparameters, which they read as arguments: each row of
-    `slots` has an entry of `arguments`, and the coordinate that it is to point to.
+    `arguments` is the table of addresses, shapes and strides that custom/bridge.py makes of the user's args. The
+    functions see the first `size` coordinates as v. The rest are hyperparameters, which they read as arguments: each
+    row of `slots` has an entry of `arguments`, and the coordinate that it is to point to.
     """
 
     cdef Function[3] compiled
@@ -70,7 +76,10 @@ cdef class Compiled(Callback):
 
     def __init__(self, Py_ssize_t dim, functions, addresses, arguments, owners, Py_ssize_t size, slots):
         super().__init__(dim, *functions)
-        self.arguments, self.owners, self.size, self.slots = arguments, owners, size, slots
+        self.arguments = arguments
+        self.owners = owners
+        self.size = size
+        self.slots = slots
         self.work_size = dim + len(arguments)
         for order in range(self.order + 1):
             self.compiled[order] = <Function><size_t>addresses[order]
@@ -78,18 +87,25 @@ cdef class Compiled(Callback):
     cdef bint call(self, int order, const double* v, double* out, double* work) noexcept nogil:
         cdef Py_ssize_t k
         cdef Py_ssize_t* table = <Py_ssize_t*>(work + self.dim)
+        # Each thread has its own copy of v, which the function may overwrite, and of the table that points into it.
         memcpy(work, v, self.dim * sizeof(double))
         memcpy(table, &self.arguments[0], self.arguments.shape[0] * sizeof(Py_ssize_t))
         for k in range(self.slots.shape[0]):
             table[self.slots[k, 0]] = <Py_ssize_t>(work + self.slots[k, 1])
-        return self.compiled[order](work, self.size, out, table) or Callback.call(self, order, v, out, work)
+        if self.compiled[order](work, self.size, out, table):
+            return True
+        return Callback.call(self, order, v, out, work)
 
 
 cdef class Remote(Callback):
-    """A target that is computed elsewhere: evaluate(v, order) and values(points) answer as a target's own do."""
+    """A target that is computed elsewhere, such as on Dask's workers, with one round trip for all its derivatives.
+
+    `evaluate(v, order)` answers as a call of a target does, and `values(rows)` as its method of that name.
+    """
 
     def __init__(self, Py_ssize_t dim, int order, evaluate, values):
-        self.dim, self.order, self.functions = dim, order, (evaluate, values)
+        self.dim, self.order = dim, order
+        self.functions = evaluate, values
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
@@ -103,10 +119,13 @@ cdef class Remote(Callback):
 
     cdef int fetch(self, const double* v, double* value, double* grad, double* hess) except -1:
         cdef const double[::1] flat
-        results = self.functions[0](np.array(<double[:self.dim]><double*>v), 2 if hess else 1 if grad else 0)
-        for order, result in enumerate(results):
-            flat = np.reshape(result, self.dim ** order)
-            memcpy(hess if order == 2 else grad if order else value, &flat[0], flat.shape[0] * sizeof(double))
+        cdef double* outputs[3]
+        outputs[:] = [value, grad, hess]
+        cdef int order, wanted = (grad != NULL) + (hess != NULL)
+        results = self.functions[0](np.array(<double[:self.dim]><double*>v), wanted)
+        for order in range(wanted + 1):
+            flat = np.reshape(results[order], self.dim ** <object>order)
+            memcpy(outputs[order], &flat[0], flat.shape[0] * sizeof(double))
         return 0
 
     def values(self, rows):

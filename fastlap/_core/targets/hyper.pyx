@@ -8,9 +8,15 @@ from fastlap._core.targets.target cimport FAILED, OK, Prior, Status, Target
 
 import numpy as np
 
+# The relative step of a central difference. Rounding and truncation balance near the cube root of the machine epsilon.
+cdef double RELATIVE_STEP = 1e-6
+
 
 cdef class Extended(Target):
-    """A likelihood on `dim` coordinates, of which it reads the first. With `logged` it takes the log of its last."""
+    """A likelihood as a function of `dim` coordinates, of which it reads the first and ignores the rest.
+
+    With `logged`, the likelihood is given the log of the last coordinate that it reads, as a dispersion needs.
+    """
 
     cdef Target inner
     cdef bint logged
@@ -18,7 +24,10 @@ cdef class Extended(Target):
     def __init__(self, Target inner not None, Py_ssize_t dim, bint logged=False):
         if dim < inner.dim:
             raise ValueError(f"{dim} coordinates are too few for a likelihood of {inner.dim}.")
-        self.inner, self.dim, self.logged, self.order = inner, dim, logged, min(inner.order, 1)
+        self.inner = inner
+        self.logged = logged
+        self.dim = dim
+        self.order = min(inner.order, 1)
         self.work_size = padded(inner.dim) + inner.work_size
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
@@ -45,7 +54,10 @@ cdef class Extended(Target):
 
 
 cdef class LastDifferenced(Target):
-    """Fills in the last entries of a gradient by central differences, in steps of 1e-6 (|h| + floor)."""
+    """A target whose gradient lacks its last entries, with those filled in by central differences.
+
+    There is a floor for each of those coordinates h, and its step is RELATIVE_STEP (|h| + floor).
+    """
 
     cdef Target inner
     cdef const double[::1] floors
@@ -53,7 +65,10 @@ cdef class LastDifferenced(Target):
     def __init__(self, Target inner not None, floors):
         if len(floors) > inner.dim:
             raise ValueError(f"There are {len(floors)} floors for {inner.dim} coordinates.")
-        self.inner, self.floors, self.dim, self.order = inner, floors, inner.dim, min(inner.order, 1)
+        self.inner = inner
+        self.floors = floors
+        self.dim = inner.dim
+        self.order = min(inner.order, 1)
         self.work_size = padded(inner.dim) + inner.work_size
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
@@ -66,14 +81,16 @@ cdef class LastDifferenced(Target):
         cdef double step, end
         memcpy(work, v, self.dim * sizeof(double))
         for i in range(first, self.dim):
-            step, grad[i] = 1e-6 * (fabs(v[i]) + self.floors[i - first]), 0
-            for side in range(-1, 2, 2):
+            step = RELATIVE_STEP * (fabs(v[i]) + self.floors[i - first])
+            grad[i] = 0
+            for side in range(-1, 2, 2):  # -1 and 1
                 work[i] = v[i] + side * step
                 status = self.inner.evaluate(work, &end, NULL, NULL, rest)
                 if status == FAILED:
                     return FAILED
                 # At the edge of the support any value will do: the Metropolis test uses the density alone.
-                grad[i] += side * (end - value[0]) / (2 * step) if status == OK else 0
+                if status == OK:
+                    grad[i] += side * (end - value[0]) / (2 * step)
             work[i] = v[i]
         return OK
 
@@ -82,9 +99,10 @@ cdef class LastDifferenced(Target):
 
 
 cdef class EmbeddedPrior(Prior):
-    """A prior on the coordinates from `first` on. It offers no Hessian.
+    """A prior on the coordinates from `first` on, as a function of all `dim` of them. It offers no Hessian.
 
-    With a `power`, it is a Gaussian of this `rank` whose precision is multiplied by that power of coordinate `index`.
+    With a `power`, it is a Gaussian of this `rank` whose precision is multiplied by c = v[index]^power. Its log density
+    is then c times the given prior's, plus rank / 2 log c from its normalising constant.
     """
 
     cdef Prior prior
@@ -95,18 +113,23 @@ cdef class EmbeddedPrior(Prior):
                  double rank=0):
         if not (0 <= first <= dim - prior.dim and 0 <= index < dim):
             raise ValueError(f"A prior of {prior.dim} coordinates from {first} on does not fit into {dim}.")
-        self.prior, self.dim, self.first, self.index, self.power, self.rank = prior, dim, first, index, power, rank
+        self.prior = prior
+        self.dim = dim
+        self.first = first
+        self.index, self.power, self.rank = index, power, rank
         self.work_size = padded(prior.dim) + prior.work_size
 
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         cdef Py_ssize_t i, size = self.prior.dim
-        cdef double own = 0, log_factor = self.power * log(v[self.index]) if self.power else 0
-        cdef double factor = exp(log_factor) if self.power else 1
+        cdef double unscaled = 0, log_factor = 0, factor = 1
+        if self.power:
+            log_factor = self.power * log(v[self.index])
+            factor = exp(log_factor)
         memset(work, 0, size * sizeof(double))
-        self.prior.add(v + self.first, &own, work if grad else NULL, NULL, work + padded(size))
-        value[0] += factor * own + self.rank / 2 * log_factor
+        self.prior.add(v + self.first, &unscaled, work if grad else NULL, NULL, work + padded(size))
+        value[0] += factor * unscaled + self.rank / 2 * log_factor
         if grad:
             for i in range(size):
                 grad[self.first + i] += factor * work[i]
             if self.power:
-                grad[self.index] += self.power * (factor * own + self.rank / 2) / v[self.index]
+                grad[self.index] += self.power * (factor * unscaled + self.rank / 2) / v[self.index]

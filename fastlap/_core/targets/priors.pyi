@@ -1,6 +1,9 @@
+from typing import final
+
 from fastlap._core.targets.target import Prior
 from fastlap._util.types import Array
 
+@final
 class GaussianPrior(Prior):
     def __init__(self, mean: Array, scales: Array, order: int, rows: Array, precision: Array | None) -> None: ...
 

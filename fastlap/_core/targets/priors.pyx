@@ -1,5 +1,6 @@
 """Gaussian, Student-t and gamma priors, less their constants."""
 
+cimport cython
 from libc.math cimport log, log1p
 
 from fastlap._core.simd.simd cimport padded, simd
@@ -8,6 +9,7 @@ from fastlap._core.targets.target cimport Prior
 import numpy as np
 
 
+@cython.final
 cdef class GaussianPrior(Prior):
     """-|R (v - mean)|^2 / 2, where R stacks diag(scales) D^order on `rows`, and D takes differences.
 
@@ -18,35 +20,48 @@ cdef class GaussianPrior(Prior):
     cdef const double[::1] mean, scales
     cdef const double[:, ::1] rows, matrix
     cdef int order
+    cdef bint diagonal
 
     def __init__(self, mean, scales, int order, rows, precision):
-        self.mean, self.scales, self.order, self.rows, self.matrix = mean, scales, order, rows, precision
+        self.mean = mean
+        self.scales, self.order, self.rows = scales, order, rows
+        self.matrix = precision
         self.dim = len(mean)
-        diagonal = order == 0 and not len(rows)
+        self.diagonal = order == 0 and not len(rows)
         shapes = np.shape(scales), np.shape(rows)[1], np.shape(precision)
-        if shapes != ((self.dim - order,), self.dim, () if diagonal else (self.dim, self.dim)):
+        if shapes != ((self.dim - order,), self.dim, () if self.diagonal else (self.dim, self.dim)):
             raise ValueError(f"The parts of a Gaussian prior on {self.dim} coordinates do not fit: {shapes}.")
         self.work_size = 2 * padded(self.dim + 1) + len(rows)
 
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
-        cdef Py_ssize_t i, dim = self.dim, count = self.rows.shape[0], size = dim
-        cdef double* current = work
-        cdef double* other = work + padded(dim + 1)
-        cdef double* projections = other + padded(dim + 1)
+        cdef Py_ssize_t i, dim = self.dim
+        cdef double* deviations = work
+        cdef double* spare = work + padded(dim + 1)
         cdef const double* mean = &self.mean[0]
-        cdef const double* scales = &self.scales[0] if dim > self.order else NULL
-
         for i in range(dim):
-            current[i] = v[i] - mean[i]
-        if count:
-            simd.dot_rows(&self.rows[0, 0], dim, count, dim, current, projections)
-            value[0] -= 0.5 * simd.dot(projections, projections, count)
-            if grad:
-                simd.combine_rows(&self.rows[0, 0], dim, count, dim, projections, other)
-                for i in range(dim):
-                    grad[i] -= other[i]
+            deviations[i] = v[i] - mean[i]
+        if self.rows.shape[0]:
+            self.add_rows(deviations, value, grad, spare, spare + padded(dim + 1))
+        self.add_differences(deviations, value, grad, spare)
+        if hess:
+            self.subtract_precision(hess)
 
-        while size > dim - self.order:
+    cdef inline void add_rows(self, const double* deviations, double* value, double* grad, double* spare,
+                              double* projections) noexcept nogil:
+        """Add -|rows x|^2 / 2 and its gradient, for the deviations x."""
+        cdef Py_ssize_t i, dim = self.dim, count = self.rows.shape[0]
+        simd.dot_rows(&self.rows[0, 0], dim, count, dim, deviations, projections)
+        value[0] -= 0.5 * simd.dot(projections, projections, count)
+        if grad:
+            simd.combine_rows(&self.rows[0, 0], dim, count, dim, projections, spare)
+            for i in range(dim):
+                grad[i] -= spare[i]
+
+    cdef inline void add_differences(self, double* current, double* value, double* grad, double* other) noexcept nogil:
+        """Add -|diag(scales) D^order x|^2 / 2 and its gradient. x comes in `current`; both buffers are overwritten."""
+        cdef Py_ssize_t i, dim = self.dim, size = self.dim
+        cdef const double* scales = &self.scales[0] if dim > self.order else NULL
+        while size > dim - self.order:  # current = D current
             size -= 1
             for i in range(size):
                 other[i] = current[i + 1] - current[i]
@@ -66,31 +81,42 @@ cdef class GaussianPrior(Prior):
         for i in range(dim):
             grad[i] -= other[i]
 
+    cdef inline void subtract_precision(self, double* hess) noexcept nogil:
+        cdef Py_ssize_t i, dim = self.dim
         cdef const double* precision
-        if hess and self.order == 0 and count == 0:
+        if self.diagonal:
             for i in range(dim):
-                hess[i * dim + i] -= scales[i] * scales[i]
-        elif hess:
+                hess[i * dim + i] -= self.scales[i] * self.scales[i]
+        else:
             precision = &self.matrix[0, 0]
             for i in range(dim * dim):
                 hess[i] -= precision[i]
 
+    cdef inline double precision_entry(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        if self.diagonal:
+            return self.scales[i] * self.scales[i] if i == j else 0
+        return self.matrix[i, j]
+
 
 cdef class IndependentT(Prior):
+    """-(df + 1) / 2 log(1 + z^2 / df) for each coordinate, where z = (v - mean) / scale."""
+
     cdef const double[::1] mean, scales
     cdef double df
 
     def __init__(self, double df, mean, scales):
         if len(scales) != len(mean):
             raise ValueError(f"There are {len(scales)} scales for {len(mean)} means.")
-        self.df, self.mean, self.scales, self.dim, self.work_size = df, mean, scales, len(mean), len(mean)
+        self.df, self.mean, self.scales = df, mean, scales
+        self.dim = self.work_size = len(mean)
 
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         cdef Py_ssize_t i
         cdef double z, pull
         for i in range(self.dim):
             z = (v[i] - self.mean[i]) / self.scales[i]
-            work[i], pull = z * z / self.df, (self.df + 1) / (self.df + z * z) / self.scales[i]
+            work[i] = z * z / self.df
+            pull = (self.df + 1) / (self.df + z * z) / self.scales[i]  # minus the gradient, over z
             if grad:
                 grad[i] -= pull * z
             if hess:
@@ -106,24 +132,29 @@ cdef class MultivariateT(Prior):
     cdef double df
 
     def __init__(self, double df, GaussianPrior gaussian not None):
-        self.df, self.gaussian, self.dim = df, gaussian, gaussian.dim
+        self.df = df
+        self.gaussian = gaussian
+        self.dim = gaussian.dim
         self.work_size = padded(self.dim) + gaussian.work_size
 
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         cdef Py_ssize_t i, j, dim = self.dim
-        cdef double half = 0
+        cdef double gaussian_value = 0
+        cdef double* gaussian_grad = work
         for i in range(dim):
-            work[i] = 0
-        self.gaussian.add(v, &half, work, NULL, work + padded(dim))
-        cdef double spread = self.df - 2 * half, pull = (self.df + dim) / spread
-        value[0] -= (self.df + dim) / 2 * log1p(-2 * half / self.df)
+            gaussian_grad[i] = 0
+        self.gaussian.add(v, &gaussian_value, gaussian_grad, NULL, work + padded(dim))
+        cdef double outer, q = -2 * gaussian_value
+        cdef double weight = (self.df + dim) / (self.df + q)  # by which the Gaussian's gradient is multiplied
+        value[0] -= (self.df + dim) / 2 * log1p(q / self.df)
         if grad:
             for i in range(dim):
-                grad[i] += pull * work[i]
+                grad[i] += weight * gaussian_grad[i]
         if hess:
             for i in range(dim):
                 for j in range(dim):
-                    hess[i * dim + j] += pull * (2 / spread * (work[i] * work[j]) - self.gaussian.matrix[i, j])
+                    outer = gaussian_grad[i] * gaussian_grad[j]
+                    hess[i * dim + j] += weight * (2 / (self.df + q) * outer - self.gaussian.precision_entry(i, j))
 
 
 cdef class GammaPrior(Prior):
@@ -132,7 +163,8 @@ cdef class GammaPrior(Prior):
     cdef double shape, rate
 
     def __init__(self, double shape, double rate, Py_ssize_t dim):
-        self.shape, self.rate, self.dim = shape, rate, dim
+        self.shape, self.rate = shape, rate
+        self.dim = dim
 
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         cdef Py_ssize_t i

@@ -3,8 +3,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, isfinite
 
-from fastlap._core.util.clock cimport seconds, signals_due
 from fastlap._core.simd.simd cimport aligned_empty
+from fastlap._core.util.clock cimport seconds, signals_due
 
 import numpy as np
 
@@ -62,7 +62,7 @@ cdef class Prior:
         pass
 
     def __call__(self, const double[::1] v):
-        """(value, gradient, Hessian)"""
+        """The value, gradient and Hessian of the log prior, less its constant."""
         if v.shape[0] != self.dim:
             raise ValueError(f"This prior takes {self.dim} coordinates, not {v.shape[0]}.")
         gradient, hessian = np.zeros(self.dim), np.zeros((self.dim, self.dim))
@@ -73,6 +73,7 @@ cdef class Prior:
         return value, gradient, hessian
 
     def precision(self, v):
+        """Minus the Hessian of the log prior."""
         return -self(v)[2]
 
 
@@ -101,6 +102,7 @@ cdef class Penalised(Target):
         return self.likelihood.raise_failure()
 
     def values(self, rows):
+        """The likelihood takes all the rows at once, since it may have a faster way with many."""
         cdef const double[:, ::1] points = np.ascontiguousarray(rows)
         result = self.likelihood.values(points)
         cdef double[::1] out = result, work = aligned_empty(self.prior.work_size)

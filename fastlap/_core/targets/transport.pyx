@@ -3,91 +3,134 @@
 from libc.math cimport exp, expm1
 from libc.string cimport memcpy, memset
 
-from fastlap._core.util.de_boor cimport nonzero_splines
-from fastlap._core.util.search cimport last_at_or_below
 from fastlap._core.simd.simd cimport aligned_copy, padded, simd
 from fastlap._core.targets.target cimport OK, Status, Target
+from fastlap._core.util.de_boor cimport nonzero_splines
+from fastlap._core.util.search cimport last_at_or_below
 
 import numpy as np
 
 cdef enum:
+    # The most hyperparameters that a model may have. The work of a tensor product grows fourfold with each.
     MAX_HYPERS = 3
+    MAX_TERMS = 64  # 4^MAX_HYPERS
+
+
+# The terms of a tensor product of cubic splines that are not zero at one point. There are four along each axis.
+ctypedef struct Terms:
+    double[MAX_HYPERS][4] values
+    double[MAX_HYPERS][4] slopes
+    const double* coefficients[MAX_TERMS]  # the row that each term multiplies
+
+
+cdef inline Py_ssize_t spline_of(Py_ssize_t term, Py_ssize_t axis) noexcept nogil:
+    """Which of the four splines on this axis is a factor of the term: a digit of its number in base four."""
+    return (term >> (2 * axis)) & 3
 
 
 cdef Py_ssize_t cubic_basis(const double* knots, Py_ssize_t size, double t, double* values,
                             double* slopes) noexcept nogil:
-    """The four of `size` cubic B-splines that are not zero at t. Returns the first one's index."""
+    """Write the four of `size` cubic B-splines that are not zero at t, and their slopes. Returns the first's index."""
     cdef Py_ssize_t r, first = last_at_or_below(t, knots + 3, size - 3)
     cdef const double* around = knots + 3 + first
     cdef double share
-    nonzero_splines(t, around, 2, values)
+    nonzero_splines(t, around, 2, values)  # a cubic's slope is a difference of two quadratics
     slopes[0] = 0
     for r in range(3):
         share = 3 * values[r] / (around[r + 1] - around[r - 2])
-        slopes[r], slopes[r + 1] = slopes[r] - share, share
+        slopes[r] -= share
+        slopes[r + 1] = share
     nonzero_splines(t, around, 3, values)
     return first
 
 
 cdef class Transport(Target):
-    """At (z, t), the inner target at (centre + axes (m + exp(l) z), h), plus w. h is exp(t) where `logged`, or else t.
+    """A joint target of parameters v and hyperparameters h, as a function of standardised parameters z and of t.
 
-    m, l and w are the columns of a tensor product of cubic splines in t, with these `knots` and `coefficients`.
+    h is exp(t) where `logged`, and otherwise t. v = centre + axes (m + exp(l) z), where m and l are a shift and a log
+    scale for each axis. The value is the inner target's at (v, h), plus a log weight w. The functions m(t), l(t) and
+    w(t) are the columns, in that order, of a tensor product of cubic splines with these `knots` and `coefficients`.
     """
 
     cdef Target inner
     cdef const double[::1] centre, axes, coefficients
     cdef const double[:, ::1] knots
-    cdef Py_ssize_t size, count
-    cdef Py_ssize_t[MAX_HYPERS] nodes
+    cdef Py_ssize_t size  # the number of parameters
+    cdef Py_ssize_t count  # the number of hyperparameters
+    cdef Py_ssize_t width  # of a row (m, l, w), with its padding
+    cdef Py_ssize_t[MAX_HYPERS] splines  # the number along each axis
     cdef bint[MAX_HYPERS] logged
 
     def __init__(self, Target inner not None, centre, axes, knots, coefficients, logged):
-        self.inner, self.dim, self.order = inner, inner.dim, min(inner.order, 1)
+        self.inner = inner
+        self.dim = inner.dim
+        self.order = min(inner.order, 1)
         self.size, self.count = len(centre), len(knots)
+        columns = 2 * self.size + 1
         shapes = np.shape(axes), np.shape(coefficients), self.size + self.count
-        wanted = (self.size, self.size), (*[len(row) - 4 for row in knots], 2 * self.size + 1), self.dim
+        wanted = (self.size, self.size), (*[len(row) - 4 for row in knots], columns), self.dim
         if shapes != wanted or not 0 < self.count <= MAX_HYPERS:
             raise ValueError(f"The parts of a transport have the shapes {shapes}, and not {wanted}.")
-        self.centre, self.knots = centre, np.array(knots)
+        self.centre = centre
+        self.knots = np.array(knots)
+        self.width = padded(columns)
         self.axes = aligned_copy(np.pad(axes, [(0, 0), (0, padded(self.size) - self.size)]))
-        spare = padded(2 * self.size + 1) - (2 * self.size + 1)
-        self.coefficients = aligned_copy(np.pad(coefficients, [(0, 0)] * self.count + [(0, spare)]))
+        self.coefficients = aligned_copy(np.pad(coefficients, [(0, 0)] * self.count + [(0, self.width - columns)]))
         for k in range(self.count):
-            self.nodes[k], self.logged[k] = coefficients.shape[k], logged[k]
-        self.work_size = padded(2 * self.size + 1) + 4 * padded(self.dim) + inner.work_size
+            self.splines[k] = coefficients.shape[k]
+            self.logged[k] = logged[k]
+        self.work_size = self.width + 4 * padded(self.dim) + inner.work_size
+
+    cdef void interpolate(self, const double* t, Terms* terms, double* row) noexcept nogil:
+        """Write (m, l, w) at t to `row`, and the terms that make it up to `terms`."""
+        cdef Py_ssize_t[MAX_HYPERS] firsts
+        cdef Py_ssize_t k, term, index
+        cdef double weight
+        for k in range(self.count):
+            firsts[k] = cubic_basis(&self.knots[k, 0], self.splines[k], t[k], terms.values[k], terms.slopes[k])
+        memset(row, 0, self.width * sizeof(double))
+        for term in range(1 << (2 * self.count)):
+            index = 0
+            weight = 1
+            for k in range(self.count):
+                index = index * self.splines[k] + firsts[k] + spline_of(term, k)
+                weight *= terms.values[k][spline_of(term, k)]
+            terms.coefficients[term] = &self.coefficients[index * self.width]
+            simd.add_scaled(row, weight, terms.coefficients[term], self.width, row)
+
+    cdef void add_spline_gradient(self, const Terms* terms, const double* row_grad, double* t_grad) noexcept nogil:
+        """The chain rule through interpolate(), given the gradient with respect to (m, l, w)."""
+        cdef Py_ssize_t i, k, term
+        cdef double projection, product
+        for term in range(1 << (2 * self.count)):
+            projection = simd.dot(row_grad, terms.coefficients[term], 2 * self.size + 1)
+            for k in range(self.count):
+                product = projection
+                for i in range(self.count):
+                    product *= terms.slopes[i][spline_of(term, i)] if i == k else terms.values[i][spline_of(term, i)]
+                t_grad[k] += product
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
-        cdef Py_ssize_t i, k, corner, digit, offset, size = self.size, width = padded(2 * size + 1)
+        cdef Py_ssize_t i, k, size = self.size
+        cdef const double* z = v
+        cdef const double* t = v + size
         cdef double* row = work
-        cdef double* scales = row + width
-        cdef double* moved = scales + padded(self.dim)
-        cdef double* point = moved + padded(self.dim)
+        cdef double* scales = row + self.width
+        cdef double* along_axes = scales + padded(self.dim)
+        cdef double* point = along_axes + padded(self.dim)
         cdef double* inner_grad = point + padded(self.dim)
-        cdef double[MAX_HYPERS][4] values, slopes
-        cdef Py_ssize_t[MAX_HYPERS] firsts
-        cdef const double* corners[64]
-        cdef double weight, pull
-        for k in range(self.count):
-            firsts[k] = cubic_basis(&self.knots[k, 0], self.nodes[k], v[size + k], values[k], slopes[k])
-        memset(row, 0, width * sizeof(double))
-        for corner in range(1 << 2 * self.count):
-            offset, weight = 0, 1
-            for k in range(self.count):
-                digit = corner >> 2 * k & 3
-                offset, weight = offset * self.nodes[k] + firsts[k] + digit, weight * values[k][digit]
-            corners[corner] = &self.coefficients[offset * width]
-            simd.add_scaled(row, weight, corners[corner], width, row)
+        cdef Terms terms
+        self.interpolate(t, &terms, row)
 
         simd.exp(row + size, size, scales)
         for i in range(size):
-            moved[i] = row[i] + scales[i] * v[i]
-        simd.dot_rows(&self.axes[0], padded(size), size, size, moved, point)
+            along_axes[i] = row[i] + scales[i] * z[i]
+        simd.dot_rows(&self.axes[0], padded(size), size, size, along_axes, point)
         for i in range(size):
             point[i] += self.centre[i]
         for k in range(self.count):
-            point[size + k] = exp(v[size + k]) if self.logged[k] else v[size + k]
+            point[size + k] = exp(t[k]) if self.logged[k] else t[k]
         cdef Status status = self.inner.evaluate(point, value, inner_grad if grad else NULL, NULL,
                                                  inner_grad + padded(self.dim))
         if status != OK:
@@ -100,18 +143,11 @@ cdef class Transport(Target):
         simd.combine_rows(&self.axes[0], padded(size), size, size, inner_grad, row)
         for i in range(size):
             grad[i] = row[i] * scales[i]
-            row[size + i] = grad[i] * v[i]
+            row[size + i] = grad[i] * z[i]
         row[2 * size] = 1
         for k in range(self.count):
             grad[size + k] = inner_grad[size + k] * (point[size + k] if self.logged[k] else 1)
-        for corner in range(1 << 2 * self.count):
-            pull = simd.dot(row, corners[corner], 2 * size + 1)
-            for k in range(self.count):
-                weight = pull
-                for i in range(self.count):
-                    digit = corner >> 2 * i & 3
-                    weight *= slopes[i][digit] if i == k else values[i][digit]
-                grad[size + k] += weight
+        self.add_spline_gradient(&terms, row, grad + size)
         return OK
 
     cdef int raise_failure(self) except -1:
@@ -132,15 +168,20 @@ cdef class Warped(Target):
     def __init__(self, Target inner not None, values, log_slopes, double step):
         if np.shape(values) != np.shape(log_slopes) or len(values) > min(inner.dim, MAX_HYPERS):
             raise ValueError(f"Tables of shapes {np.shape(values)} and {np.shape(log_slopes)} do not fit this target.")
-        self.inner, self.heights, self.log_slopes, self.step = inner, values, log_slopes, step
-        self.dim, self.order, self.work_size = inner.dim, min(inner.order, 1), padded(inner.dim) + inner.work_size
+        self.inner = inner
+        self.heights, self.log_slopes = values, log_slopes
+        self.step = step
+        self.dim = inner.dim
+        self.order = min(inner.order, 1)
+        self.work_size = padded(inner.dim) + inner.work_size
 
     cdef double warp(self, Py_ssize_t k, double v, double* log_slope, double* bend) noexcept nogil:
-        """g, log g' and its derivative."""
+        """Returns the k-th map g at v. Writes log g' to `log_slope`, and the derivative of that to `bend`."""
         cdef Py_ssize_t last = self.heights.shape[1] - 1
         cdef double position = v / self.step + last / 2.0
         cdef Py_ssize_t cell = <Py_ssize_t>min(position, last) if position > 0 else 0
-        cdef double run = (position - cell) * self.step, start = self.log_slopes[k, cell]
+        cdef double run = (position - cell) * self.step
+        cdef double start = self.log_slopes[k, cell]
         bend[0] = (self.log_slopes[k, cell + 1] - start) / self.step if 0 < position < last else 0
         log_slope[0] = start + bend[0] * run
         return self.heights[k, cell] + exp(start) * (expm1(bend[0] * run) / bend[0] if bend[0] else run)
@@ -153,11 +194,13 @@ cdef class Warped(Target):
         for k in range(count):
             work[first + k] = self.warp(k, v[first + k], &log_slopes[k], &bends[k])
         cdef Status status = self.inner.evaluate(work, value, grad, NULL, work + padded(self.dim))
-        for k in range(count if status == OK else 0):
+        if status != OK:
+            return status
+        for k in range(count):
             value[0] += log_slopes[k]
             if grad:
                 grad[first + k] = grad[first + k] * exp(log_slopes[k]) + bends[k]
-        return status
+        return OK
 
     cdef int raise_failure(self) except -1:
         return self.inner.raise_failure()

@@ -1,6 +1,12 @@
+# Lets a long loop without the GIL answer Ctrl-C.
+
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from fastlap._core.util.parallel cimport MAX_WORKERS
+
+cdef enum:
+    # Too short a wait for a person to notice, and long enough that taking the GIL costs nothing.
+    MILLISECONDS_BETWEEN_CHECKS = 50
 
 
 cdef inline double seconds() noexcept nogil:
@@ -11,7 +17,7 @@ cdef inline double seconds() noexcept nogil:
 
 cdef inline bint signals_due(double* last_check) noexcept nogil:
     """Whether it is time to take the GIL and listen for Ctrl-C."""
-    if seconds() < last_check[0] + 0.05:
+    if seconds() < last_check[0] + 1e-3 * <int>MILLISECONDS_BETWEEN_CHECKS:
         return False
     last_check[0] = seconds()
     return True
@@ -35,7 +41,8 @@ cdef inline void start_watch(Watch* watch) noexcept nogil:
 
 
 cdef inline bint interrupted(Watch* watch, int worker) noexcept nogil:
-    """If so, the main thread has an exception pending, which its caller must pass on."""
+    """Whether to stop. If so, the main thread has an exception pending, which its caller must pass on."""
+    # The read is volatile, since another thread sets the flag.
     if not (<volatile bint*>&watch.interrupted)[0] and signals_due(&watch.last_checks[worker]):
         with gil:
             if check_signals():

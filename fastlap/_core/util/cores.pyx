@@ -5,5 +5,5 @@ cdef extern from "parallel.h":
 
 
 def here():
-    """-1 if it is not known."""
+    """The number of the calling thread's core, or -1 if it is not known."""
     return current_core()

@@ -7,5 +7,6 @@ cdef inline void nonzero_splines(double u, const double* around, int degree, dou
         carried = 0
         for j in range(k):
             rising = values[j] * ((u - around[j + 1 - k]) / (around[j + 1] - around[j + 1 - k]))
-            values[j], carried = values[j] - rising + carried, rising
+            values[j] = values[j] - rising + carried
+            carried = rising
         values[k] = carried

@@ -19,11 +19,13 @@ cdef inline bint cholesky(double* matrix, int n) noexcept nogil:
 
 
 cdef inline void cholesky_solve(double* factor, int n, double* vector) noexcept nogil:
+    """Overwrite the vector b with the solution of U'U x = b, for the factor that cholesky() left."""
     cdef int info, one = 1
     dpotrs("L", &n, &one, factor, &n, vector, &n, &info)
 
 
 cdef inline Py_ssize_t eigen_work_size(Py_ssize_t n) noexcept nogil:
+    """The doubles that eigen() needs: dsyevd's two workspaces, of doubles and of integers."""
     return (1 + 6 * n + 2 * n * n) + (3 + 5 * n)
 
 

@@ -1,5 +1,5 @@
 cdef inline Py_ssize_t last_at_or_below(double value, const double* starts, Py_ssize_t count) noexcept nogil:
-    """Of ascending starts, or else the first. It has no branch to mispredict."""
+    """The index of the last of the ascending starts that is at most `value`, or 0. A bisection without branches."""
     cdef Py_ssize_t half, first = 0
     while count > 1:
         half = count >> 1

@@ -8,6 +8,7 @@ cdef double STIRLING_FROM = 12
 
 
 cdef inline void add_stirling_terms(double x, double sign, double* out) noexcept nogil:
+    """Add `sign` times the tail of Stirling's series at x to out[0], and its two derivatives to out[1] and out[2]."""
     cdef double inverse = 1 / x, power = sign * inverse
     cdef int k
     for k in range(6):
@@ -21,7 +22,7 @@ cdef void log_gamma_ratio(double a, double b, double* out) noexcept nogil:
     """out[0] = log Gamma(a + b) - log Gamma(a), for a > 0 and b > -1; out[1] and out[2] are derivatives in a."""
     cdef double product = 1
     out[1] = out[2] = 0
-    while a < STIRLING_FROM:
+    while a < STIRLING_FROM:  # by Gamma(a + 1) = a Gamma(a)
         product *= a / (a + b)
         out[1] += b / (a * (a + b))
         out[2] -= b * (2 * a + b) / (a * (a + b)) ** 2
@@ -35,6 +36,7 @@ cdef void log_gamma_ratio(double a, double b, double* out) noexcept nogil:
 
 
 def log_gamma_difference(double a, double b):
+    """log Gamma(a + b) - log Gamma(a), accurate even where a is far larger than b."""
     cdef double[3] out
     log_gamma_ratio(a, b, out)
     return out[0]

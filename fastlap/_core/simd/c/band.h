@@ -54,15 +54,18 @@ KERNEL void band_gram(const Band *band, ptrdiff_t blocks, const double *w, ptrdi
         for (ptrdiff_t d = 0; d < width; d++)
             for (ptrdiff_t e = 0; e <= d; e++) {
                 vec sum = {0};
-                EACH_VECTOR(lane)
-                    sum += load(w + b * LANES + lane) * load(values + d * LANES + lane) * load(values + e * LANES + lane);
+                EACH_VECTOR(lane) {
+                    vec weight = load(w + b * LANES + lane);
+                    sum += weight * load(values + d * LANES + lane) * load(values + e * LANES + lane);
+                }
                 corner[e * p + d] = corner[d * p + e] += sum_lanes(sum);
             }
     }
 }
 
 /* The points run along the vectors, so every lane is busy and nothing is stored. */
-KERNEL void band_exp_sums(const Band *band, ptrdiff_t blocks, const double *weights, const double *points, double *out) {
+KERNEL void band_exp_sums(const Band *band, ptrdiff_t blocks, const double *weights, const double *points,
+                          double *out) {
     ptrdiff_t width = band->width;
     EACH_VECTOR(lane) {
         vec sums = {0};
@@ -88,12 +91,13 @@ KERNEL void band_mirrored_sums(const Band *band, ptrdiff_t blocks, const double 
             const double *values = band->values + b * width * LANES, *moves = offsets + band->offsets[b] * LANES;
             vec heights[LANES] = {{0}};
             for (ptrdiff_t d = 0; d < width; d++)
-                UNROLLED for (int i = 0; i < LANES; i++) heights[i] += values[d * LANES + i] * load(moves + d * LANES + lane);
+                UNROLLED for (int i = 0; i < LANES; i++)
+                    heights[i] += values[d * LANES + i] * load(moves + d * LANES + lane);
             UNROLLED for (int i = 0; i < LANES; i++) {
                 vec rounded = heights[i] * LOG2_E + ROUNDER, mass = splat(masses[b * LANES + i]);
                 Taylor t = exp_series(heights[i], rounded - ROUNDER);
                 vec r2 = t.r * t.r, cosh = 1 + r2 * t.even, sinh_by_r = 1 + r2 * t.odd;
-                bits exponent = (bits)rounded << 52;
+                bits exponent = (bits)rounded << 52; /* adding it to a double's bits multiplies by 2^k */
                 plus += mass * (vec)((bits)(cosh + t.r * sinh_by_r) + exponent);
                 minus += mass * (vec)((bits)(cosh - t.r * sinh_by_r) - exponent);
             }

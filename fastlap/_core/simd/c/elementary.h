@@ -48,7 +48,10 @@ INLINE vec vec_exp_flushed(vec x) {
 /* 2 atanh(s) = s (2 + tail), with tail = 2 s^2/3 + 2 s^4/5 + ...; exact to rounding for |s| up to 0.18. */
 INLINE vec atanh_tail(vec s) {
     vec s2 = s * s, s4 = s2 * s2, low = splat(2.0 / 19), high = splat(2.0 / 21); /* two chains, for half the latency */
-    UNROLLED for (int power = 15; power >= 3; power -= 4) low = low * s4 + 2.0 / power, high = high * s4 + 2.0 / (power + 2);
+    UNROLLED for (int power = 15; power >= 3; power -= 4) {
+        low = low * s4 + 2.0 / power;
+        high = high * s4 + 2.0 / (power + 2);
+    }
     return s2 * (low + s2 * high);
 }
 
@@ -72,7 +75,7 @@ INLINE vec log_of_normal(vec x, vec correction, vec scale) {
     return k * LN2_HIGH + (f - (s * (f - atanh_tail(s)) - (k * LN2_LOW + correction)));
 }
 
-/* The same for any x. */
+/* log(x) + correction for any x: subnormal, zero, negative, infinite or NaN. */
 INLINE vec log_plus(vec x, vec correction) {
     bits subnormal = (bits)(x < 0x1p-1022);
     vec result = log_of_normal(blend(subnormal, x * 0x1p54, x), correction, blend(subnormal, splat(54), splat(0)));
@@ -89,10 +92,10 @@ INLINE vec vec_log1p(vec x) {
     return WHERE(sum == 1.0, x, log_plus(sum, (x - (sum - 1)) / sum));
 }
 
-/* sqrt(1 + a^2) for a >= 0, with no overflow. */
+/* sqrt(1 + a^2) for a >= 0, with no overflow. Past 1e8, the 1 is lost in rounding. */
 INLINE vec hypot_of_one(vec a) { return WHERE(a > 1e8, a, vec_sqrt(1 + a * a)); }
 
-/* Both are good to within rounding of one, which is all that a map to [0, 1] keeps. */
+/* Near zero, asinh and log_hypot are good to 1e-16 in absolute terms only. That is all that a map to [0, 1] keeps. */
 INLINE vec vec_asinh(vec x) {
     bits sign = (bits)x & (bits)splat(-0.0);
     vec a = (vec)((bits)x ^ sign);
@@ -115,24 +118,31 @@ ARRAY_FUNCTION(log1p_array, vec_log1p)
 ARRAY_FUNCTION(asinh_array, vec_asinh)
 ARRAY_FUNCTION(log_hypot_array, vec_log_hypot)
 
-/* One log serves the product of several terms, unless that overflows. */
+/* One log serves the product of this many terms, unless it overflows. With 16, that takes |t| of about 1e9. */
+#define TERMS_PER_LOG 16
+
 KERNEL double sum_log_hypot(const double *x, ptrdiff_t n, double centre, double scale) {
     vec sums = {0};
     ptrdiff_t i = 0;
-    for (; i + 16 * WIDTH <= n; i += 16 * WIDTH) {
+    for (; i + TERMS_PER_LOG * WIDTH <= n; i += TERMS_PER_LOG * WIDTH) {
         vec product = splat(1);
-        UNROLLED for (int k = 0; k < 16 * WIDTH; k += WIDTH) {
+        UNROLLED for (int k = 0; k < TERMS_PER_LOG * WIDTH; k += WIDTH) {
             vec t = (load(x + i + k) - centre) * scale;
             product *= 1 + t * t;
         }
-        if (!any(~(bits)(product < 1e300))) sums += 0.5 * vec_log(product);
-        else for (int k = 0; k < 16 * WIDTH; k += WIDTH) sums += vec_log_hypot((load(x + i + k) - centre) * scale);
+        if (!any(~(bits)(product < 1e300))) {
+            sums += 0.5 * vec_log(product);
+        } else {
+            for (int k = 0; k < TERMS_PER_LOG * WIDTH; k += WIDTH)
+                sums += vec_log_hypot((load(x + i + k) - centre) * scale);
+        }
     }
     for (; i < n; i += WIDTH)
         sums += vec_log_hypot(((n - i >= WIDTH ? load(x + i) : load_part(x + i, n - i, centre)) - centre) * scale);
     return sum_lanes(sums);
 }
 
+/* Three passes: the greatest term, the exponentials relative to it, and their normalisation. */
 KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
     ptrdiff_t whole = n - n % WIDTH, rest = n - whole;
     vec last = load_part(x + whole, rest, 0) + load_part(log_weights + whole, rest, -INFINITY), peaks = last;

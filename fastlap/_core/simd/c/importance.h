@@ -1,4 +1,4 @@
-/* Sums over importance draws, in which mirror images adjoin. */
+/* Sums over importance draws, which come in antithetic pairs that lie side by side. */
 
 KERNEL double centred_squares(const double *x, const double *weights, ptrdiff_t n, double centre) {
     vec sums[2] = {{0}};
@@ -13,7 +13,7 @@ KERNEL double centred_squares(const double *x, const double *weights, ptrdiff_t 
     return sum_lanes(sums[0] + sums[1]) + rest;
 }
 
-/* Over both of each pair, this sums to the square of the pair's sum. */
+/* Each lane times the sum of its pair. Over a pair, that adds up to the square of the pair's sum. */
 INLINE vec times_pair_sum(vec x) {
     vec mirrored;
     UNROLLED for (int i = 0; i < WIDTH; i++) mirrored[i] = x[i ^ 1];
@@ -36,5 +36,5 @@ KERNEL void paired_variances(const Quantity *quantity, const double *x, const do
         else store_part(farthest + i, n - i, greatest_of(load_part(farthest + i, n - i, 0), square));
     }
     for (int k = 0; k < 4; k++) out[k] = sum_lanes(sums[k]);
-    out[1] /= 4;
+    out[1] /= 4; /* the relative error of an sd is half that of a variance */
 }

@@ -2,6 +2,7 @@
  * and BLAS has no weighted, centred Gram matrix that reads its input once.
  *
  * The `count` arguments of the inlined helpers are constants at each call, so their sums stay in registers.
+ * A loop keeps two or four separate sums, so that each addition need not wait for the one before.
  */
 
 KERNEL double sum(const double *x, ptrdiff_t n) {
@@ -81,7 +82,11 @@ INLINE void add_combination(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrd
 /* Memory is read fastest as a few long streams. So long rows are taken STREAMS at a time and far apart, each starting
  * where one of the last group's ended. Short rows need larger groups, to be worth a visit to `out`. */
 KERNEL void combine_rows(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, double *out) {
-    enum { STREAMS = 8, LONG_ROW = 128, SHORT_ROWS = 32 };
+    enum {
+        LONG_ROW = 128,  /* entries, or 1 KiB, from which a row counts as a stream of its own */
+        STREAMS = 8,     /* long rows in a group: more visit `out` less often, but give the prefetcher more to follow */
+        SHORT_ROWS = 32, /* short rows in a group, which is then at most 32 KiB and stays in the L1 cache */
+    };
     memset(out, 0, p * sizeof(double));
     if (p < LONG_ROW) {
         for (ptrdiff_t first = 0; first < n; first += SHORT_ROWS)
@@ -104,7 +109,8 @@ KERNEL void add_scaled(const double *x, double scale, const double *y, ptrdiff_t
 INLINE void mix_some_rows(ptrdiff_t count, const double *const *rows, const double *weights, ptrdiff_t n, double *out) {
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         vec sums[LANES / WIDTH] = {{0}};
-        for (ptrdiff_t r = 0; r < count; r++) EACH_VECTOR(lane) sums[lane / WIDTH] += weights[r] * load(rows[r] + i + lane);
+        for (ptrdiff_t r = 0; r < count; r++)
+            EACH_VECTOR(lane) sums[lane / WIDTH] += weights[r] * load(rows[r] + i + lane);
         EACH_VECTOR(lane) store(out + i + lane, sums[lane / WIDTH]);
     }
 }
@@ -151,6 +157,7 @@ INLINE void pack_rows(const double *a, ptrdiff_t stride, ptrdiff_t rows, size_t 
     }
 }
 
+/* Adds the packed rows' products to the tile of `sums` at (i, j), which is TILE_ROWS by `count` vectors. */
 INLINE void gram_tile(int count, const double *lefts, const double *rights, size_t depth, ptrdiff_t rows, ptrdiff_t i,
                       ptrdiff_t j, double *sums, ptrdiff_t size) {
     vec tile[TILE_ROWS][3] = {{{0}}};
@@ -197,6 +204,7 @@ KERNEL void gram(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, co
                 else gram_tile(1, lefts, rights, depth, rows, i, j, sums, size);
             }
     }
+    /* The lower triangle is copied to both sides of `out`, a cache line of columns at a time. */
     for (ptrdiff_t first = 0; first < p; first += LANES)
         for (ptrdiff_t i = first; i < p; i++)
             for (ptrdiff_t j = first; j < smaller(first + LANES, i + 1); j++)

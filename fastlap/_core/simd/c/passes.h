@@ -1,6 +1,7 @@
-/* Single passes over raw data, which memory should be the only limit to. */
+/* Single passes over raw data, written so that only the speed of memory limits them. */
 
-#define AHEAD 512 /* values to fetch early, while a table keeps the loop busy */
+/* Values are fetched this far ahead, one page of 4 KiB, while updates to a table keep the loop busy. */
+#define AHEAD 512
 
 typedef double pair __attribute__((vector_size(16), aligned(8), may_alias));
 typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
@@ -13,7 +14,7 @@ KERNEL void extremes(const double *x, ptrdiff_t n, double *least, double *greate
     for (ptrdiff_t i = 0; i < n; i += 2 * WIDTH)
         UNROLLED for (int k = 0; k < 2; k++) {
             ptrdiff_t left = n - i - k * WIDTH;
-            vec value = left >= WIDTH ? load(x + i + k * WIDTH) : load_part(x + n - (left > 0) * left, left, x[0]);
+            vec value = left >= WIDTH ? load(x + i + k * WIDTH) : load_part(x + n - (left > 0 ? left : 0), left, x[0]);
             lows[k] = least_of(value, lows[k]), highs[k] = greatest_of(value, highs[k]);
             missing |= (bits)(value != value);
         }
@@ -30,6 +31,7 @@ KERNEL int are_counts(const double *x, ptrdiff_t n) {
     bits faulty = {0};
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
         vec value = n - i >= WIDTH ? load(x + i) : load_part(x + i, n - i, 0);
+        /* Adding 2^52 rounds off any fraction, and from there on every double is whole. */
         bits whole = (bits)((value + 0x1p52) - 0x1p52 == value) | (bits)(value >= 0x1p52);
         faulty |= ~(whole & (bits)(value >= 0.0) & (bits)(value < (double)INFINITY));
     }
@@ -50,7 +52,8 @@ KERNEL void find_bins(const double *x, ptrdiff_t n, double origin, double scale,
     for (; i < n; i++) out[i] = bin_of(splat((x[i] - origin) * scale), bins)[0];
 }
 
-/* Without a branch: a tenth of the values are a record for their bin, and each would be a wrong guess. */
+/* It has no branch: a tenth of the values are a new extreme of their bin, and each would be mispredicted. The least
+ * and the greatest are updated as one pair, whose second comparison is reversed by a change of sign. */
 KERNEL void add_extents(const double *x, const double *weights, const int *bins, ptrdiff_t n, double *table) {
     const pair signs = {1, -1};
     _Pragma("GCC unroll 8") for (ptrdiff_t i = 0; i < n; i++) {
@@ -64,8 +67,10 @@ KERNEL void add_extents(const double *x, const double *weights, const int *bins,
     }
 }
 
+/* Values whose bins are found in one vector loop, before a scalar loop adds them up. Their buffers take 1.5 KiB. */
 #define BATCH 128
 
+/* moments[k] += weight offset^k, for k < count. */
 INLINE void add_power(int count, double offset, double weight, double *moments) {
     quad t = {offset, offset, offset, offset}, square = t * t, *row = (quad *)moments;
     quad powers = (t * (quad){0, 1, 0, 1} + (quad){1, 0, 1, 0}) * (square * (quad){0, 0, 1, 1} + (quad){1, 1, 0, 0});
@@ -96,6 +101,7 @@ INLINE void add_some_powers(int count, const double *x, const double *weights, p
     }
 }
 
+/* The commonest case gets a loop of its own, with its constants known. */
 KERNEL void add_powers(const double *x, const double *weights, ptrdiff_t n, Map map, int bins, int count,
                        double *moments) {
     if (count == 4 && !weights) add_some_powers(4, x, NULL, n, map, bins, moments);

@@ -34,6 +34,7 @@ KERNEL void chebyshev(const double *coefficients, ptrdiff_t count, const double 
 #define PAIR_ROWS (WIDTH == 8 ? 6 : 4)
 #define PAIR_COLUMNS (WIDTH == 8 ? 4 : 3)
 
+/* Adds one tile of dot products, whose corner is `above` columns right of the diagonal. It keeps to the triangle. */
 INLINE void add_pair_tile(int rows, int count, const double *scaled, const double *a, ptrdiff_t stride, ptrdiff_t n,
                           double *out, ptrdiff_t out_stride, ptrdiff_t above) {
     vec tile[PAIR_ROWS][PAIR_COLUMNS] = {{{0}}};
@@ -46,7 +47,7 @@ INLINE void add_pair_tile(int rows, int count, const double *scaled, const doubl
             if (c + above <= r) out[r * out_stride + c] += sum_lanes(tile[r][c]);
 }
 
-/* These rows of the triangle, from row j. */
+/* Adds `rows` rows of the triangle, from row j on. */
 INLINE void add_pair_strip(int rows, ptrdiff_t j, const double *a, ptrdiff_t stride, ptrdiff_t n, const double *w,
                            double *out, ptrdiff_t out_stride, double *work) {
     for (ptrdiff_t i = 0; i < n; i += WIDTH)
@@ -56,11 +57,12 @@ INLINE void add_pair_strip(int rows, ptrdiff_t j, const double *a, ptrdiff_t str
     out += j * out_stride;
     for (; k + PAIR_COLUMNS <= j + rows; k += PAIR_COLUMNS)
         add_pair_tile(rows, PAIR_COLUMNS, work, a + k * stride, stride, n, out + k, out_stride, k - j);
-    for (; k + 2 <= j + rows; k += 2) add_pair_tile(rows, 2, work, a + k * stride, stride, n, out + k, out_stride, k - j);
+    for (; k + 2 <= j + rows; k += 2)
+        add_pair_tile(rows, 2, work, a + k * stride, stride, n, out + k, out_stride, k - j);
     if (k < j + rows) add_pair_tile(rows, 1, work, a + k * stride, stride, n, out + k, out_stride, k - j);
 }
 
-/* The odd rows go first, where the triangle is narrow. */
+/* The rows that do not fill a whole strip go first, where the triangle is narrow. */
 KERNEL void add_pair_products(const double *a, ptrdiff_t stride, ptrdiff_t p, ptrdiff_t n, const double *w, double *out,
                               ptrdiff_t out_stride, double *work) {
     ptrdiff_t j = p % 2;
@@ -122,16 +124,17 @@ KERNEL double logistic_sum(const double *eta, const double *successes, const dou
 KERNEL double logistic_slopes(const double *eta, const double *successes, const double *failures, ptrdiff_t n,
                               double *slope) {
     vec sums = {0}, products = splat(1);
-    bits counted = {0};
+    bits not_single = {0};
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
         vec x = load(eta + i), yes = load(successes + i), no = load(failures + i), trials = yes + no;
         bits positive = (bits)(x > 0.0);
         vec size = blend(positive, x, -x), odds = vec_exp_flushed(-size), against = blend(positive, no, yes);
         vec outward = (blend(positive, yes, no) * odds - against) / (1 + odds);
         store(slope + i, blend(positive, outward, -outward));
-        sums += against * size, products += products * (trials * odds);
-        counted |= (bits)(trials * (trials - 1) != 0.0);
+        sums += against * size;
+        products += products * (trials * odds);
+        not_single |= (bits)(trials * (trials - 1) != 0.0);
     }
-    if (sum_lanes(blend(counted, splat(1), splat(0))) > 0) return logistic_sum(eta, successes, failures, n);
+    if (sum_lanes(blend(not_single, splat(1), splat(0))) > 0) return logistic_sum(eta, successes, failures, n);
     return -sum_lanes(sums + vec_log(products));
 }

@@ -5,7 +5,10 @@
  * w = x^2 / (df + x^2) and Q = 1/2 - x f / K. Each lane sets the other's w to zero, so one loop serves both.
  */
 
+/* The most pairs of terms that fill_fractions takes, 26, rounded up to whole vectors. */
 #define MAX_FRACTION_PAIRS 32
+/* Past this x its square may overflow, and 1 + x^2 / df is x^2 / df to rounding. */
+#define HUGE_X 1e100
 
 /* c_k and its derivative in log df, for the odd k and then the even. */
 typedef struct {
@@ -58,6 +61,7 @@ INLINE void fractions(int with_df, const Fractions *f, const vec *far, const vec
     }
 }
 
+/* Rows that pass through the stages together. Their intermediate arrays take 5.5 KiB, well within the L1 cache. */
 #define CHUNK 64
 
 /* Each stage is a short loop over a chunk of rows. Fused, they would make one chain too long for the CPU to overlap. */
@@ -68,18 +72,20 @@ INLINE vec robit_chunk(int with_df, const StudentT *t, const Fractions *f, const
     vec inverse[CHUNK / WIDTH], fraction_slope[CHUNK / WIDTH], tail[CHUNK / WIDTH], hazard[CHUNK / WIDTH];
     vec rest[CHUNK / WIDTH], along[CHUNK / WIDTH], against[CHUNK / WIDTH], df_slopes = {0}, mixed = {0};
 
-    /* With spread = 1 + x^2 / df: outer = 1 / spread, and inner = 1 - outer. */
+    /* x is |eta|. `along` counts the outcomes that eta favours, and `against` the others.
+     * With spread = 1 + x^2 / df: outer = 1 / spread, and inner = 1 - outer. */
     for (int k = 0; k < count; k++) {
         vec signed_x = load(eta + k * WIDTH), yes = load(successes + k * WIDTH), no = load(failures + k * WIDTH);
         bits positive = (bits)(signed_x > 0.0);
         along[k] = blend(positive, yes, no), against[k] = blend(positive, no, yes), mixed += yes * no;
         x[k] = blend(positive, signed_x, -signed_x);
-        bits huge = (bits)(x[k] > 1e100); /* its square may overflow */
-        vec ratio = blend(huge, splat(1e200), x[k] * x[k] * inverse_df), spread = 1 + ratio;
+        bits huge = (bits)(x[k] > HUGE_X);
+        vec ratio = blend(huge, splat(HUGE_X * HUGE_X), x[k] * x[k] * inverse_df), spread = 1 + ratio;
         outer[k] = 1 / spread, inner[k] = ratio * outer[k];
         vec logged = log_of_normal(blend(huge, x[k], spread), (ratio - (spread - 1)) * outer[k], splat(0));
         log_spread[k] = blend(huge, 2 * logged - t->log_df, logged);
     }
+    /* The continued fraction: the far one past x = meeting, and the near one before it. */
     for (int k = 0; k < count; k += VECTORS) {
         vec far[VECTORS], near[VECTORS], log_slopes[VECTORS];
         EACH(j) {
@@ -90,16 +96,17 @@ INLINE vec robit_chunk(int with_df, const StudentT *t, const Fractions *f, const
         fractions(with_df, f, far, near, log_slopes, inverse + k, fraction_slope + k);
     }
     for (int k = 0; k < count; k++) tail[k] = vec_exp(-df / 2 * log_spread[k]);
-    /* log Q is log(rest), less df / 2 log(spread) far out, where Q itself may underflow. */
+    /* The tail Q and the hazard f / Q.
+     * log Q is log(rest), less df / 2 log(spread) far out, where Q itself may underflow. */
     for (int k = 0; k < count; k++) {
         bits is_far = (bits)(x[k] > meeting);
         vec root = vec_sqrt(outer[k]), reach = x[k] * inverse[k];
-        vec scale = t->constant * WHERE(x[k] > 1e100, splat(root_df), x[k] * root) * inverse[k];
+        vec scale = t->constant * WHERE(x[k] > HUGE_X, splat(root_df), x[k] * root) * inverse[k];
         rest[k] = blend(is_far, scale * inverse_df, 0.5 - scale * tail[k]);
         hazard[k] = blend(is_far, splat(df), t->constant * root * tail[k]) / blend(is_far, reach, rest[k]);
         tail[k] = blend(is_far, rest[k] * tail[k], rest[k]);
     }
-    /* Unless some row has both outcomes, each needs only one of log Q and log(1 - Q). */
+    /* The values. Unless some row has both outcomes, each needs only one of log Q and log(1 - Q). */
     int both = sum_lanes(mixed) != 0;
     for (int k = 0; k < count; k++) {
         bits wants_tail = (bits)(against[k] != 0.0);
@@ -110,10 +117,11 @@ INLINE vec robit_chunk(int with_df, const StudentT *t, const Fractions *f, const
         sum -= against[k] * WHERE(x[k] > meeting, df / 2 * log_spread[k], splat(0));
         store(value + k * WIDTH, sum + 0 * x[k]); /* which keeps a NaN */
     }
+    /* Their derivatives in eta, and in log df. */
     for (int k = 0; k < count; k++) {
         vec odds = tail[k] / (1 - tail[k]), body_slope = hazard[k] * odds;
         vec outward = along[k] * body_slope - against[k] * hazard[k];
-        vec decay = (df + 1) * inverse_df * WHERE(x[k] > 1e100, hazard[k], x[k] * outer[k]); /* -f' / f */
+        vec decay = (df + 1) * inverse_df * WHERE(x[k] > HUGE_X, hazard[k], x[k] * outer[k]); /* -f' / f */
         store(slope + k * WIDTH, WHERE(load(eta + k * WIDTH) > 0.0, outward, -outward));
         store(curvature + k * WIDTH,
               -along[k] * body_slope * (body_slope + decay) - against[k] * hazard[k] * (hazard[k] - decay));

@@ -27,18 +27,18 @@ typedef struct {
     const double *root_cos, *root_sin;   /* [rows / 2]: exp(2 pi i r / rows) */
 } Circle;
 
-/* `constant` is the density at zero, and `constant_slope` the derivative of its log in log df. */
+/* Student's t law. `constant` is its density at zero, and `constant_slope` the derivative of its log in log df. */
 typedef struct {
     double df, log_df, constant, constant_slope;
 } StudentT;
 
-/* The map to f((x - centre) scale) slope + shift, where f is asinh if it is `curved`, and otherwise nothing. */
+/* The map from x to f((x - centre) scale) slope + shift, where f is asinh if `curved`, and otherwise the identity. */
 typedef struct {
     double centre, scale, slope, shift;
     int curved;
 } Map;
 
-/* `low` and `high` are its quantiles, `tail` from each end. */
+/* A summary of one quantity's weighted draws. `low` and `high` are its quantiles at `tail` and 1 - `tail`. */
 typedef struct {
     double mean, inverse_sd, tail, low, high;
 } Quantity;
@@ -52,7 +52,7 @@ typedef struct {
     void (*asinh)(const double *x, ptrdiff_t n, double *out);
     /* log sqrt(1 + x^2) */
     void (*log_hypot)(const double *x, ptrdiff_t n, double *out);
-    /* Its sum over the (x - centre) scale. */
+    /* The sum of log_hypot((x - centre) scale). */
     double (*sum_log_hypot)(const double *x, ptrdiff_t n, double centre, double scale);
     /* Replaces x by exp(x + log_weights) / total and returns log(total). */
     double (*softmax)(double *x, const double *log_weights, ptrdiff_t n);
@@ -84,7 +84,7 @@ typedef struct {
     void (*series_moments)(const Circle *circle, double *mass, ptrdiff_t count, double *cosines, double *sines,
                            double *work);
 
-    /* Both are NaN if any x is. */
+    /* The least and the greatest x. Both are NaN if any x is. */
     void (*extremes)(const double *x, ptrdiff_t n, double *least, double *greatest);
     /* Whether every x is whole, finite and not negative. */
     int (*are_counts)(const double *x, ptrdiff_t n);
@@ -92,7 +92,8 @@ typedef struct {
     void (*affine)(const double *x, ptrdiff_t n, double centre, double scale, double shift, double *out);
     /* out = (x - origin) scale, rounded down and held within [0, bins). NaN goes to bin 0. */
     void (*find_bins)(const double *x, ptrdiff_t n, double origin, double scale, int bins, int *out);
-    /* A bin's row has its weight, its least and greatest x, and the weights of those two. weights may be NULL. */
+    /* Updates table[bins[i]] with each x[i]. A bin's row has five entries: its total weight, its least and greatest x,
+     * and the weight at each of those two. weights may be NULL. */
     void (*add_extents)(const double *x, const double *weights, const int *bins, ptrdiff_t n, double *table);
     /* moments[b][k] += weight t^k for k < count (4 or 8), where t runs from -1 to 1 as the map of x crosses bin b of
      * [0, 1]. weights may be NULL. */
@@ -110,6 +111,7 @@ typedef struct {
                              double *farthest, double *out);
 
     /* In the rest, n is a multiple of LANES. */
+
     /* out = the sum of weights[r] rows[r]; out may be one of them. */
     void (*mix_rows)(const double *const *rows, const double *weights, ptrdiff_t count, ptrdiff_t n, double *out);
     /* out = the sums of weights x and of weights x^2 */
@@ -118,7 +120,7 @@ typedef struct {
     void (*normals)(double *x, ptrdiff_t n);
     /* out = x + scale y; out may be x or y. */
     void (*add_scaled)(const double *x, double scale, const double *y, ptrdiff_t n, double *out);
-    /* value = successes log expit(eta) + failures log expit(-eta), and its two derivatives. */
+    /* value = successes log expit(eta) + failures log expit(-eta), and its two derivatives in eta. */
     void (*logistic)(const double *eta, const double *successes, const double *failures, ptrdiff_t n, double *value,
                      double *slope, double *curvature);
     /* out = sum over k < count of coefficients[k] T_k(x) */
@@ -135,7 +137,7 @@ typedef struct {
     double (*sum_cubes)(const double *w, const double *x, ptrdiff_t n);
     /* The sum of logistic's values. */
     double (*logistic_sum)(const double *eta, const double *successes, const double *failures, ptrdiff_t n);
-    /* The same sum, and the slopes, for n of at most 1000. */
+    /* Returns that sum too, and writes the slopes. n is at most 1000, lest a product of n factors up to 2 overflow. */
     double (*logistic_slopes)(const double *eta, const double *successes, const double *failures, ptrdiff_t n,
                               double *slope);
     /* As logistic, for a t link. Unless it is NULL, *df_slope is the sum of the values' derivatives in log df. */
@@ -148,14 +150,22 @@ typedef struct {
                                double *ahead, double *behind);
 } Kernels;
 
+/* n, rounded up to a multiple of LANES. */
 static inline ptrdiff_t padded(ptrdiff_t n) { return (n + LANES - 1) / LANES * LANES; }
-/* Rows that gram packs at a time. A narrow block fits the L1 cache whole; of a wide one, three panels do. */
+
+/* gram packs a block of rows at a time, sized for the L1 cache. A narrow block fits it whole, at 42 KiB at most. */
+#define NARROW_GRAM_COLUMNS 96
+#define NARROW_GRAM_DEPTH 56
+/* Of a wide block, three panels of LANES columns fit it, at 29 KiB. */
 #define MAX_GRAM_DEPTH 152
-static inline ptrdiff_t gram_depth(ptrdiff_t p) { return p <= 96 ? 56 : MAX_GRAM_DEPTH; }
+static inline ptrdiff_t gram_depth(ptrdiff_t p) {
+    return p <= NARROW_GRAM_COLUMNS ? NARROW_GRAM_DEPTH : MAX_GRAM_DEPTH;
+}
 static inline ptrdiff_t gram_work_size(ptrdiff_t p) { return padded(p) * (padded(p) + 2 * gram_depth(p)); }
 
+#define MAX_PATHS 3 /* baseline, avx2 and avx512 */
+
 /* Fills `tables` with the paths that this CPU can run, fastest last, and returns their number. */
-#define MAX_PATHS 3
 int supported_kernels(const Kernels *tables[MAX_PATHS]);
 
 #endif

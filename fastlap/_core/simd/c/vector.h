@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
+/* KERNEL marks an entry of the table, and INLINE a part of one. EACH_VECTOR loops over LANES doubles. */
 #define KERNEL static TARGET
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -14,9 +15,11 @@ typedef double unaligned_vec __attribute__((vector_size(8 * WIDTH), aligned(8), 
 
 INLINE vec load(const double *x) { return *(const unaligned_vec *)x; }
 INLINE void store(double *x, vec value) { *(unaligned_vec *)x = value; }
+/* x in every lane. */
 INLINE vec splat(double x) { return x - (vec){0}; }
 INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
+/* A choice lane by lane, as np.where makes it. */
 INLINE vec blend(bits mask, vec yes, vec no) { return (vec)((mask & (bits)yes) | (~mask & (bits)no)); }
 #define WHERE(condition, yes, no) blend((bits)(condition), yes, no)
 
@@ -46,6 +49,7 @@ INLINE vec vec_sqrt(vec x) {
     return x;
 }
 
+/* The sum of the lanes, added by halves. */
 INLINE double sum_lanes(vec x) {
 #if WIDTH == 8
     typedef double half __attribute__((vector_size(32)));
