@@ -1,6 +1,6 @@
 """The compiled Newton's method, behind SciPy's protocol for custom minimisers."""
 
-import collections
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -8,12 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap._core.optimise.newton import Outcome, maximise
+from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.foreign import Callback
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
+
+# On the Newton decrement. For a function of the order of one, it leaves the value within rounding of its minimum.
+DEFAULT_TOLERANCE = 1e-14
+# Newton's method seldom needs more than a few dozen iterations, so this many suggest that there is no minimum.
+DEFAULT_MAXITER = 300
+LARGEST_C_INT = 2**31 - 1
+# The size of a function is judged from its value at x0 and this far away, relative to 1 + |x0|. It is not critical.
+PROBE_DISTANCE = 1e-3
+# The status that SciPy's own methods give when a callback stops them.
+STOPPED_STATUS = 99
 
 MESSAGES = {
     Outcome.CONVERGED: "The Newton decrement is below the tolerance.",
@@ -41,62 +51,134 @@ def newton(
     maxiter: int | None = None,
     **unused: Any,
 ) -> Any:
-    """For `scipy.optimize.minimize(fun, x0, jac=..., hess=..., method=newton)`. Missing derivatives are differenced.
+    """Minimise a function by Newton's method, as `scipy.optimize.minimize(fun, x0, ..., method=newton)`.
 
-    `tol` bounds the Newton decrement, which is twice the distance of `fun` from its minimum. Bounds and constraints
-    are refused.
+    Derivatives that are not given come from central differences.
+
+    Parameters
+    ----------
+    fun : callable
+        The function to minimise, called as `fun(x, *args)`.
+    x0 : array_like of shape (p,)
+        Where to start.
+    args : tuple
+        Further arguments of `fun` and its derivatives.
+    jac : callable, optional
+        The gradient.
+    hess : callable, optional
+        The Hessian, as an array, a sparse matrix or a `LinearOperator`. It is used only together with `jac`.
+    hessp : callable, optional
+        In place of `hess`, the Hessian's product with a vector, called as `hessp(x, vector, *args)`.
+    bounds, constraints
+        SciPy passes these to every method. This one refuses any that are given.
+    callback : callable, optional
+        Called after each iteration, as `callback(x)` or `callback(intermediate_result)`. It may raise `StopIteration`.
+    tol : float, optional
+        The bound on the Newton decrement, which is about twice the height of `fun` above its minimum.
+    maxiter : int, optional
+        The most iterations, 300 by default.
+    **unused
+        Other options, which are ignored as SciPy asks of a custom method.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        `success` is true only at a minimum whose Hessian is positive definite, and there is then a `hess_inv`.
+        Otherwise `message` says what was found.
+
+    Examples
+    --------
+    >>> from scipy.optimize import minimize, rosen, rosen_der, rosen_hess
+    >>> result = minimize(rosen, [-1.2, 1], jac=rosen_der, hess=rosen_hess, method=fl.kernels.newton)
+    >>> result.success, result.x.round(4)
+    (True, array([1., 1.]))
     """
-    from scipy.optimize import OptimizeResult
-
     if bounds is not None or constraints:
         raise ValueError("newton takes no bounds or constraints. Transform the variables, or use fl.Custom's bounds.")
     start = checks.start(x0)
-    if not callable(hess) and callable(hessp):
-        hess = lambda x, *args: np.array([hessp(x, unit, *args) for unit in np.eye(len(x))])  # noqa: E731
-    functions = [fun] if not callable(jac) else [fun, jac, hess] if callable(hess) else [fun, jac]
-    calls = collections.Counter[int]()
-    first = np.asarray(fun(start.copy(), *args))
-    # The solver's thresholds suit a log density. A function that is tiny throughout is scaled up to one.
-    with np.errstate(all="ignore"):
-        nearby = np.nan_to_num(fun(start + 1e-3 * (1 + np.abs(start)), *args))
-    scale = -1 / min(1.0, float(max(np.abs(first).max(), 1e3 * np.abs(nearby - first).max())) or 1.0)
+    objective = _Objective(_given_functions(fun, jac, hess, hessp), args, start)
+    tolerance = DEFAULT_TOLERANCE if tol is None else checks.between("tol", tol, 0) * abs(objective.scale)
+    iterations = DEFAULT_MAXITER if maxiter is None else checks.count("maxiter", maxiter, 0, LARGEST_C_INT)
+    report = None if callback is None else functools.partial(_call_back, callback, objective.scale)
+    return _scipy_result(maximise(objective.target(), start, tolerance, iterations, report), objective)
 
-    def negated(order: int) -> Callable[[Array], Any]:
-        def call(x: Array) -> Any:
-            calls[order] += 1
-            result = functions[order](x, *args)
-            if order == 2 and not isinstance(result, np.ndarray) and np.ndim(result) == 2:
-                result = result @ np.eye(len(x))  # a sparse matrix or a LinearOperator
-            return scale * np.asarray(result, np.float64)
 
-        return call
+def _given_functions(fun: Callable[..., Any], jac: Any, hess: Any, hessp: Any) -> list[Callable[..., Any]]:
+    """The function and its derivatives in order, up to the first that is missing."""
 
-    def report(x: Array, value: float) -> bool:
-        assert callback is not None
-        try:
-            if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
-                callback(intermediate_result=OptimizeResult(x=x, fun=value / scale))
-            else:
-                callback(x)
-        except StopIteration:
-            return True
-        return False
+    def hessian_from_products(x: Array, *args: Any) -> Array:
+        return np.array([hessp(x, unit, *args) for unit in np.eye(len(x))])
 
-    rounding = float(np.finfo(first.dtype if first.dtype.kind == "f" else np.float64).eps)
-    found = maximise(
-        Differenced(Callback(len(start), *map(negated, range(len(functions)))), rounding),
-        start,
-        1e-14 if tol is None else checks.between("tol", tol, 0) * -scale,
-        300 if maxiter is None else checks.count("maxiter", maxiter, 0, 2**31 - 1),
-        None if callback is None else report,
-    )
-    success = found.outcome == Outcome.CONVERGED
+    if not callable(jac):
+        return [fun]
+    if callable(hess):
+        return [fun, jac, hess]
+    if callable(hessp):
+        return [fun, jac, hessian_from_products]
+    return [fun, jac]
+
+
+class _Objective:
+    """The user's functions times a negative `scale`, which makes a log density to maximise, with their calls counted.
+
+    The solver's thresholds suit a log density. So a function that is tiny throughout is scaled up to one.
+    """
+
+    def __init__(self, functions: list[Callable[..., Any]], args: tuple[Any, ...], start: Array) -> None:
+        self._functions = functions
+        self._args = args
+        self._dim = len(start)
+
+        first = np.asarray(functions[0](start.copy(), *args))
+        with np.errstate(all="ignore"):
+            nearby = np.nan_to_num(functions[0](start + PROBE_DISTANCE * (1 + np.abs(start)), *args))
+        self.calls = [2, 0, 0]  # of the function, its gradient and its Hessian
+        size = float(max(np.abs(first).max(), np.abs(nearby - first).max() / PROBE_DISTANCE))
+        self.scale = -1 / size if 0 < size < 1 else -1.0
+        self._relative_error = float(np.finfo(first.dtype if first.dtype.kind == "f" else np.float64).eps)
+
+    def target(self) -> Differenced:
+        scaled = [functools.partial(self._evaluate, order) for order in range(len(self._functions))]
+        return Differenced(Callback(self._dim, *scaled), self._relative_error)
+
+    def _evaluate(self, order: int, x: Array) -> Array:
+        self.calls[order] += 1
+        result = self._functions[order](x, *self._args)
+        if order == 2 and not isinstance(result, np.ndarray) and np.ndim(result) == 2:
+            result = result @ np.eye(len(x))  # a sparse matrix or a LinearOperator
+        return self.scale * np.asarray(result, np.float64)
+
+
+def _call_back(callback: Callable[..., Any], scale: float, x: Array, value: float) -> bool:
+    """Call either of SciPy's two kinds of callback, and say whether it asks to stop."""
+    from scipy.optimize import OptimizeResult
+
+    try:
+        if set(inspect.signature(callback).parameters) == {"intermediate_result"}:
+            callback(intermediate_result=OptimizeResult(x=x, fun=value / scale))
+        else:
+            callback(x)
+    except StopIteration:
+        return True
+    return False
+
+
+def _scipy_result(found: Optimum, objective: _Objective) -> Any:
+    from scipy.optimize import OptimizeResult
+
     result = OptimizeResult(
-        x=found.point, fun=found.value / scale, jac=found.gradient / scale, hess=found.hessian / scale
+        x=found.point,
+        fun=found.value / objective.scale,
+        jac=found.gradient / objective.scale,
+        hess=found.hessian / objective.scale,
+        success=found.outcome == Outcome.CONVERGED,
+        status=STOPPED_STATUS if found.outcome == Outcome.STOPPED else int(found.outcome),
+        message=MESSAGES[found.outcome],
+        nit=found.iterations,
+        nfev=objective.calls[0],
+        njev=objective.calls[1],
+        nhev=objective.calls[2],
     )
-    if success:
+    if result.success:
         result.hess_inv = np.linalg.inv(result.hess)
-    status = 99 if found.outcome == Outcome.STOPPED else int(found.outcome)  # SciPy's own code for that
-    result.update(success=success, status=status, message=MESSAGES[found.outcome], nit=found.iterations)
-    result.update(nfev=calls[0] + 2, njev=calls[1], nhev=calls[2])
     return result
