@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-CORE := $(wildcard fastlap/_core/*/*.pyx fastlap/_core/*/*.pxd fastlap/_core/*/*.h fastlap/_core/simd/c/*)
+CYTHON := $(shell find fastlap/_core -name "*.pyx" -o -name "*.pxd")
+CORE := $(CYTHON) $(shell find fastlap/_core -name "*.c" -o -name "*.h")
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := -m pytest -q -n 2 --dist loadfile $(TESTS)
 SANITIZED := $(abspath build/sanitize)
 REPORTS := $(SANITIZED)/reports
@@ -9,17 +11,22 @@ WHEEL := build/dist/*.whl
 STRICT := -O3 -Wall -Wextra -Werror
 TRY := PYTHON=$(PYTHON) tools/try-install
 
-.PHONY: demo test sanitize test-wheel test-install test-clang test-oldest lint warnings bench asv-quick clean
+.PHONY: demo develop test sanitize test-wheel test-install test-clang test-oldest lint warnings bench asv-quick clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/faithful.py
 
-test: $(VENV)/.built
+# Installs the tools of test, lint, asv-quick and test-wheel at once, which is quicker than one target at a time.
+develop: $(VENV)/.built
+	$(INSTALL) "fastlap-bayes[test,lint,asv,build]"
+	touch $(addprefix $(VENV)/.with-,test lint asv build)
+
+test: $(VENV)/.with-test
 	$(BIN)/python $(PYTEST)
 
 # Reports go to files, so that one from a child process still fails the run. Beside ASan, GCC's UBSan cannot write one,
 # so it aborts and ASan reports that. CPython leaks by design, and ASan needs libstdc++ to follow LLVM's exceptions.
-sanitize: $(VENV)/.built
+sanitize: $(VENV)/.with-test
 	FASTLAP_SANITIZE=1 CC=gcc $(BIN)/python setup.py --quiet build --build-base $(SANITIZED) --build-lib $(SANITIZED)/lib
 	rm -rf $(REPORTS)
 	mkdir $(REPORTS)
@@ -46,11 +53,13 @@ test-oldest: build/dist/.built
 	$(TRY) "$$(echo $(WHEEL))[test]" $$(sed -n '/^dependencies/ { s/.*\[//; s/[]",]//g; s/>=/==/gp; }' pyproject.toml) \
 	-- $(or $(TESTS),tests)
 
-lint: $(VENV)/.built
+# mypy reads the types of the optional dependencies, which come with the tests.
+lint: $(VENV)/.with-lint $(VENV)/.with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastlap/_core/*/*.pyx fastlap/_core/*/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
+	$(BIN)/stubtest fastlap._core --mypy-config-file pyproject.toml --allowlist tools/stubtest-allowlist.txt
 
 warnings:
 	mkdir -p build
@@ -59,27 +68,32 @@ warnings:
 	echo '#include "fastlap/_core/util/parallel.h"' | $$cc $(STRICT) -D_GNU_SOURCE -fsyntax-only -xc - || exit; done
 
 # It also needs Rscript with the logspline package.
-bench: $(VENV)/.built
-	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.compare
 
 # Runs every benchmark once, to show that it works. The timings mean nothing.
-asv-quick: $(VENV)/.built
+asv-quick: $(VENV)/.with-asv
 	$(BIN)/asv machine --yes
 	FASTLAP_QUICK=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
 
 clean:
-	rm -rf $(VENV) .asv build *.egg-info fastlap/_core/*/*.so
+	rm -rf $(VENV) .asv build *.egg-info
+	find fastlap/_core -name "*.so" -delete
 
 # `build` makes the wheel from the sdist, so a file that the sdist lacks is missed here. It would add any that an old
 # SOURCES.txt names.
-build/dist/.built: $(VENV)/.built MANIFEST.in $(shell find fastlap -name "*.py" -o -name "*.pyi")
+build/dist/.built: $(VENV)/.with-build MANIFEST.in $(shell find fastlap -name "*.py" -o -name "*.pyi")
 	rm -rf build/dist *.egg-info
 	$(BIN)/python -m build --quiet --outdir build/dist
 	touch $@
 
+# Adds one of the extras in pyproject.toml. pip finds the package installed already, and so does not compile it again.
+$(VENV)/.with-%: $(VENV)/.built
+	$(INSTALL) "fastlap-bayes[$*]"
+	touch $@
+
 $(VENV)/.built: pyproject.toml setup.py $(CORE)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[plot,test,lint,asv,build]"
+	$(INSTALL) --editable ".[plot]"
 	$(BIN)/python -m compileall -q fastlap
 	touch $@

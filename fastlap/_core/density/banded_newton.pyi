@@ -1,6 +1,9 @@
+from typing_extensions import disjoint_base
+
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
 
+@disjoint_base
 class PenaltyTerms:
     def __init__(
         self,

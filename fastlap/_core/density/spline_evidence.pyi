@@ -1,15 +1,19 @@
 from collections.abc import Callable
 
+from typing_extensions import disjoint_base
+
 from fastlap._core.density.ascent import Surface
 from fastlap._core.density.banded_newton import PenaltyTerms
 from fastlap._util.types import Array
 
+@disjoint_base
 class Weighting:
     invisible: float
     def __init__(self, offsets: Array, floors: Array, ceiling: float, invisible: float) -> None: ...
     def precisions(self, log_weight: float) -> Array: ...
     def level_prior(self, level: float) -> tuple[float, float, float]: ...
 
+@disjoint_base
 class SplineEvidence(Surface):
     height: float
     def __init__(

@@ -1,4 +1,5 @@
 import numpy as np
+from typing_extensions import disjoint_base
 
 from fastlap._core.mcmc.jumps import Jumps
 from fastlap._core.targets.target import Target
@@ -6,6 +7,7 @@ from fastlap._util.types import Array
 
 TRACE_COLUMNS: int
 
+@disjoint_base
 class Chain:
     order: int
     step_size: float

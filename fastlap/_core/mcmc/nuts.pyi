@@ -1,3 +1,6 @@
+from typing_extensions import disjoint_base
+
 from fastlap._core.mcmc.chain import Chain
 
+@disjoint_base
 class NoUTurn(Chain): ...

@@ -1,10 +1,14 @@
+from typing_extensions import disjoint_base
+
 from fastlap._core.regression.families import Family
 from fastlap._core.rows.matrix import Matrix
 from fastlap._util.types import Array
 
+@disjoint_base
 class ObservationCounts(Family):
     def __init__(self, columns: int, counted: int) -> None: ...
 
+@disjoint_base
 class ExpectedInformation(Family):
     def __init__(self, family: Family) -> None: ...
 

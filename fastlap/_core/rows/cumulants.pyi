@@ -1,6 +1,11 @@
+from typing import Never
+
+from typing_extensions import disjoint_base
+
 from fastlap._core.rows.matrix import Matrix
 from fastlap._util.types import Array
 
+@disjoint_base
 class CumulantFunction:
     @property
     def columns(self) -> int: ...
@@ -12,11 +17,12 @@ class CumulantFunction:
     def max_sixth(self) -> float: ...
 
 class Exponential(CumulantFunction):
-    def __init__(self) -> None: ...
+    def __init__(self, *none: Never) -> None: ...
 
 class Softplus(CumulantFunction):
-    def __init__(self) -> None: ...
+    def __init__(self, *none: Never) -> None: ...
 
+@disjoint_base
 class Cumulants:
     def __init__(self, matrix: Matrix, function: CumulantFunction, point: Array) -> None: ...
     def rows(self) -> Array: ...

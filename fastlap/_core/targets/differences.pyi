@@ -1,9 +1,13 @@
+from typing_extensions import disjoint_base
+
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 
+@disjoint_base
 class Differenced(Target):
     def __init__(self, inner: Target, precision: float) -> None: ...
     def scales(self, v: Array) -> Array: ...
 
+@disjoint_base
 class QuickGradient(Differenced):
     def __init__(self, inner: Target, precision: float, scales: Array) -> None: ...

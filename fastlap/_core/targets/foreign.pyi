@@ -1,12 +1,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from typing_extensions import disjoint_base
+
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
 
+@disjoint_base
 class Callback(Target):
     def __init__(self, dim: int, *functions: Callable[[Array], Any]) -> None: ...
 
+@disjoint_base
 class Compiled(Callback):
     def __init__(
         self,
