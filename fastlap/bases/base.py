@@ -16,15 +16,30 @@ from fastlap._util.types import Array, Chunks
 from fastlap.bases.axes import Axis, Space
 from fastlap.bases.rules import Nodes, PanelRule, Rule
 
-MAX_TABLE_ENTRIES = 2**27  # 1 GiB of basis values at the nodes
-BLOCK_ENTRIES = 2**17  # of the n x size matrix at a time, which then stays in cache
+# A table of the functions at the quadrature nodes may take 1 GiB.
+MAX_TABLE_ENTRIES = 2**27
+# The matrix of functions at many points is formed in blocks of 1 MiB, which stay in the cache.
+BLOCK_ENTRIES = 2**17
+# The Hessian of this many coefficients takes 128 MiB, and about a second to factor.
+MAX_SIZE = 4096
+# The first rule along an axis of a Tensor has this many nodes for each function, and at least LEAST_FACTOR_NODES.
+# Neither is critical: a rule that is too coarse is refined, at the price of another search for the mode.
+FACTOR_NODES_PER_FUNCTION = 2.5
+LEAST_FACTOR_NODES = 20
 
 
 class Penalty(NamedTuple):
-    """Roughness as |scales * (order-th differences of v)|^2, or as |scales * (directions @ v)|^2.
+    """The roughness of a log density, as a quadratic form in its coefficients v.
 
-    `trends` spans what that leaves free, bar a constant: each row maps v to a root mean square amplitude, and the
-    rows are orthogonal. `log_determinant` is that of the quadratic form on the remaining directions.
+    It is |scales * (differences of v of this order)|^2, or |scales * (directions @ v)|^2 if there are `directions`.
+
+    Attributes
+    ----------
+    trends
+        Orthogonal rows that span what the penalty leaves free, apart from a constant. Each maps v to the root mean
+        square amplitude of one trend.
+    log_determinant
+        That of the quadratic form on the directions that it penalises.
     """
 
     scales: Array
@@ -34,23 +49,53 @@ class Penalty(NamedTuple):
     directions: Array | None = None
 
     def root(self) -> Array:
-        """R, where the roughness is |R v|^2, without its rows of zeros."""
-        rows = np.diff(np.eye(len(self.scales) + self.order), self.order, axis=0)
-        return (self.scales[:, None] * (rows if self.directions is None else self.directions))[self.scales > 0]
+        """The matrix R for which the roughness is |R v|^2, without its rows of zeros."""
+        rows = self.directions
+        if rows is None:
+            rows = np.diff(np.eye(len(self.scales) + self.order), self.order, axis=0)
+        return (self.scales[:, None] * rows)[self.scales > 0]
 
     @classmethod
     def diagonal(cls, scales: Array) -> "Penalty":
-        """For an orthonormal basis."""
+        """The penalty |scales * v|^2, for an orthonormal basis."""
         free = np.flatnonzero(scales == 0)
         trends = (np.arange(len(scales)) == free[:, None]).astype(np.float64)
         return cls(scales, 0, trends, 2 * float(np.log(scales[scales > 0]).sum()))
 
 
 class Basis(ABC):
-    """`size` functions on `bounds`. Subclasses work in u, which is x mapped to [0, 1] by `axis`."""
+    """A set of functions whose weighted sum is a log density.
 
-    label: str  # of the coefficients
-    max_size = 4096
+    Call a basis with n values of x for the (n, size) matrix of its functions there. A subclass works in u, which is x
+    mapped to [0, 1], and defines `at`, `rule` and `roughness`. A density on such a subclass cannot be saved.
+
+    Parameters
+    ----------
+    size : int
+        The number of functions.
+    bounds : (low, high)
+        The finite interval of x on which they are defined.
+
+    Attributes
+    ----------
+    size : int
+        The number of functions.
+    bounds : tuple
+        The pair (low, high), or such a pair for each column.
+    names : list of str
+        The name of each function's coefficient.
+
+    Examples
+    --------
+    >>> basis = fl.bases.Legendre(2, (0, 10))
+    >>> basis.names
+    ['legendre[1]', 'legendre[2]']
+    >>> basis([2.0, 5.0, 9.0]).shape
+    (3, 2)
+    """
+
+    label: str  # the stem of the coefficients' names
+    max_size = MAX_SIZE
     tabulated = True  # whether `partition` holds a table that grows as nodes times size
 
     def __init__(self, size: int, bounds: Any) -> None:
@@ -59,24 +104,27 @@ class Basis(ABC):
 
     @property
     def bounds(self) -> Any:
+        """The pair (low, high), or such a pair for each column."""
         return self.axis.bounds
 
     @property
-    def level(self) -> Array | None:
-        """The coefficients, each zero or one, of the constant function, if the basis holds it."""
-        return None
-
-    @property
-    def factor_nodes(self) -> int:
-        """How many nodes its axis needs at first, in a Tensor."""
-        return max(20, math.ceil(2.5 * self.size))
-
-    @property
     def names(self) -> list[str]:
+        """The name of each function's coefficient."""
         return [f"{self.label}[{j}]" for j in range(1, self.size + 1)]
 
     def __call__(self, x: ArrayLike) -> Array:
-        """The functions at each x, or each row of x, along a new last axis. A single x gives one row."""
+        """Evaluate the functions.
+
+        Parameters
+        ----------
+        x : array_like
+            Values within the bounds. With several columns, those lie along the last axis.
+
+        Returns
+        -------
+        ndarray
+            The functions at each value or row of x, along a new last axis. A single x gives one row.
+        """
         x = np.atleast_1d(checks.finite_array("x", x))
         points, shape = checks.points("x", x, self.axis.dimensions)
         checks.result_shape(f"x of shape {x.shape}", len(points), self.size)
@@ -88,7 +136,7 @@ class Basis(ABC):
 
     @abstractmethod
     def at(self, u: Array) -> Array:
-        """The (len(u), size) matrix."""
+        """The functions at these u, as a matrix of shape (len(u), size)."""
 
     @abstractmethod
     def rule(self, nodes: int | None = None) -> Rule:
@@ -96,12 +144,28 @@ class Basis(ABC):
 
     @abstractmethod
     def roughness(self, order: int) -> Penalty:
-        """The penalty on the order-th derivative."""
+        """The penalty on the derivative of this order."""
+
+    @property
+    def level(self) -> Array | None:
+        """The coefficients, each zero or one, of the constant function. None if the basis does not hold it."""
+        return None
+
+    @property
+    def interpolation_knots(self) -> Array | None:
+        """Knots in u between which the functions are cubics, if they are close enough to interpolate a band on."""
+        return None
+
+    @property
+    def factor_nodes(self) -> int:
+        """How many nodes its axis needs at first, as a factor of a Tensor."""
+        return max(LEAST_FACTOR_NODES, math.ceil(FACTOR_NODES_PER_FUNCTION * self.size))
 
     def factor_rule(self, nodes: int) -> Nodes:
-        """The rule along its axis, in a Tensor."""
+        """The rule along its axis, as a factor of a Tensor."""
         rule = self.rule(nodes)
-        return rule.points[rule.weights > 0], rule.weights[rule.weights > 0]
+        used = rule.weights > 0
+        return rule.points[used], rule.weights[used]
 
     def truncated(self, size: int) -> Self:
         """The first `size` functions."""
@@ -116,14 +180,14 @@ class Basis(ABC):
         return periodic
 
     def series(self, u: Array, coefficients: Array) -> Array:
-        """at(u) @ coefficients, without the whole matrix."""
+        """at(u) @ coefficients, without forming the whole matrix."""
         result = np.empty((len(u), *coefficients.shape[1:]))
         for rows in self._blocks(len(u)):
             result[rows] = self.at(u[rows]) @ coefficients
         return result
 
     def statistics(self, chunks: Chunks) -> Array:
-        """The weighted sum of the functions over a sample of u."""
+        """The weighted sum of each function over a sample of u."""
         sums = np.zeros(self.size)
         for u, weights in chunks:
             for rows in self._blocks(len(u)):
@@ -132,7 +196,7 @@ class Basis(ABC):
         return sums
 
     def statistics_on(self, axis: Space, chunks: Chunks) -> Array:
-        """The same over a sample of x."""
+        """The weighted sum of each function over a sample of x, which this axis maps to u."""
         return self.statistics(axis.units(chunks))
 
     def partition(self, rule: Rule) -> Partition:
@@ -140,7 +204,7 @@ class Basis(ABC):
         return Partition(DenseDesign(self._table(rule)), rule.weights)
 
     def band(self, rule: PanelRule) -> BandedDesign:
-        """The functions at the nodes, panel by panel."""
+        """The functions at the nodes as a band matrix, with a block of rows for each panel."""
         return BandedDesign(self._table(rule).reshape(-1, BLOCK, self.size), np.zeros(rule.panels, np.intp), self.size)
 
     def _table(self, rule: Rule) -> Array:

@@ -13,7 +13,7 @@ from fastlap.bases.rules import Nodes, Rule
 
 
 class Combined(Basis):
-    """inner(x) @ combinations"""
+    """The functions inner(x) @ combinations."""
 
     label = "component"
 
@@ -29,7 +29,9 @@ class Combined(Basis):
         return self.inner.at(u) @ self.combinations
 
     def series(self, u: Array, coefficients: Array) -> Array:
-        if coefficients[0].size >= self.size:
+        # Either product may come first. With many curves it is cheaper to combine the functions than the coefficients.
+        curves = coefficients[0].size
+        if curves >= self.size:
             return super().series(u, coefficients)
         return self.inner.series(u, self.combinations @ coefficients)
 
@@ -51,5 +53,6 @@ class Combined(Basis):
 
     def truncated(self, size: int) -> Self:
         shorter = copy.copy(self)
-        shorter.size, shorter.combinations = size, self.combinations[:, :size]
+        shorter.size = size
+        shorter.combinations = self.combinations[:, :size]
         return shorter

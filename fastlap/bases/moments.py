@@ -9,18 +9,22 @@ from fastlap._util.types import Array, Chunks, SimpleMap
 from fastlap.bases.axes import Space
 
 IDENTITY = SimpleMap(0, 1, 1, 0, curved=False)
+# The compiled sweep keeps four moments in each bin or eight, which serve polynomials up to these degrees.
+SHORT_MOMENT_DEGREE = 3
+MAX_MOMENT_DEGREE = 7
 
 
 def bin_moments(bins: int, degree: int, chunks: Chunks, to_unit: SimpleMap = IDENTITY) -> Array:
-    """A row for each bin. Those of two samples add."""
-    moments = empty_moments(bins, 4 if degree < 4 else 8)
+    """The moments of a sample up to at least this degree, with a row for each equal bin of u. Two samples' add."""
+    highest = SHORT_MOMENT_DEGREE if degree <= SHORT_MOMENT_DEGREE else MAX_MOMENT_DEGREE
+    moments = empty_moments(bins, highest + 1)
     for u, weights in chunks:
         add_moments(u, weights, to_unit, moments)
     return moments
 
 
 def moments_on_axis(bins: int, degree: int, axis: Space, chunks: Chunks) -> Array:
-    """The same for chunks of x. A simple map is taken in the same sweep, and so leaves the cache to the bins."""
+    """`bin_moments` of chunks of x. A simple map is applied in the same sweep, and so leaves the cache to the bins."""
     if axis.simple is None:
         return bin_moments(bins, degree, axis.units(chunks))
     return bin_moments(bins, degree, chunks, axis.simple)
@@ -38,5 +42,6 @@ def equivalent_points(moments: Array) -> tuple[Array, Array]:
 
 @functools.cache
 def _chebyshev_points(count: int) -> tuple[Array, Array]:
+    """The points as offsets in [0, 1], and the matrix that takes moments on [-1, 1] to their weights."""
     t = np.cos(np.pi * (np.arange(count) + 0.5) / count)
     return (t + 1) / 2, np.linalg.inv(np.vander(t, increasing=True))

@@ -6,16 +6,33 @@ from fastlap._util.types import Array, Mask
 from fastlap.bases.axes import Axis, Space
 from fastlap.bases.warps import Linear, Warp
 
-UNCHANGED = Linear(0, 1)
+# Warped values are clipped to this size before they are mixed, so that their sums cannot overflow, or be inf - inf.
+LARGEST_WARPED = 1e290
+
+UNCHANGED = Linear(0, 1)  # the warp of a column that is not mixed with any other
 
 
 class ProductSpace(Space):
-    """An axis for each column. Its `warps` and `mixing` do nothing, and are there for what MixedSpace shares."""
+    """One axis for each column.
+
+    In general, u_j is axes[j] applied to entry j of mixing @ t, where t_k is warps[k] applied to column k. Here the
+    warps and the mixing do nothing.
+
+    Attributes
+    ----------
+    column_axes
+        A map for each column of x on its own. It gives the column's bounds, and suits its marginal density.
+    warps, mixing
+        As above.
+    mixed
+        Whether they do anything.
+    """
 
     mixed = False
 
     def __init__(self, axes: list[Axis]) -> None:
-        self.axes, self.column_axes, self.dimensions = axes, axes, len(axes)
+        self.axes = self.column_axes = axes
+        self.dimensions = len(axes)
         self.warps: list[Warp] = [UNCHANGED] * len(axes)
         self.mixing: Array = np.eye(len(axes))
 
@@ -39,8 +56,18 @@ class ProductSpace(Space):
         axes = [axis.repeated([period]) for axis, period in zip(self.axes, periods, strict=True)]
         return self if self.mixed else ProductSpace(axes)
 
+    def lattice(self, count: int) -> Array:
+        """Equal steps along the first axis, and steps of powers of the generalised golden ratio along the others.
+
+        For d columns that ratio is the positive root of r^d = r + 1, which makes the points fill the cube evenly.
+        """
+        first = (np.arange(count) + 0.5) / count
+        ratio = max(np.roots([1, *np.zeros(self.dimensions - 2), -1, -1]).real)
+        steps = ratio ** -np.arange(1.0, self.dimensions)
+        return np.column_stack([first, np.outer(first * count, steps) % 1])
+
     def along_axes(self, x: Array) -> Array:
-        """What each axis maps, as rows."""
+        """The values that the axes map, mixing @ t, with a row for each axis and a column for each row of x."""
         return np.ascontiguousarray(x.T)
 
     def __repr__(self) -> str:
@@ -48,20 +75,23 @@ class ProductSpace(Space):
 
 
 class MixedSpace(ProductSpace):
-    """An axis for each entry of mixing @ t, where t holds each column's warp. The `column_axes` suit x itself.
+    """A space whose axes lie along combinations of the warped columns, such as their principal axes.
 
-    A column that is mixed has a warp that takes its bounds to infinity, so those bounds are themselves left out.
+    Its `axes` start as the `column_axes`, and the caller replaces those of the combinations. A column that is mixed has
+    a warp that takes its bounds to infinity, so those bounds are themselves outside the support.
     """
 
     mixed = True
 
     def __init__(self, column_axes: list[Axis], warps: list[Warp], mixing: Array) -> None:
         super().__init__(column_axes)
-        self.axes, self.warps, self.mixing = list(column_axes), warps, mixing
+        self.axes = list(column_axes)
+        self.warps, self.mixing = warps, mixing
 
     def outside(self, x: Array) -> Mask:
         lows, highs = np.transpose(self.bounds)
-        return super().outside(x) | ((x == lows) | (x == highs)) & [warp is not UNCHANGED for warp in self.warps]
+        is_mixed = np.array([warp is not UNCHANGED for warp in self.warps])
+        return super().outside(x) | (is_mixed & ((x == lows) | (x == highs)))
 
     @np.errstate(over="ignore")
     def from_unit(self, u: Array) -> Array:
@@ -69,10 +99,12 @@ class MixedSpace(ProductSpace):
         return np.column_stack([warp.inverse(row) for warp, row in zip(self.warps, t, strict=True)])
 
     def log_slope(self, x: Array) -> Array | float:
-        warped = (warp.log_slope(column) for warp, column in zip(self.warps, np.ascontiguousarray(x.T), strict=True))
-        return sum(warped, super().log_slope(x) + float(np.linalg.slogdet(self.mixing)[1]))
+        result = super().log_slope(x) + float(np.linalg.slogdet(self.mixing)[1])
+        for warp, column in zip(self.warps, np.ascontiguousarray(x.T), strict=True):
+            result = result + warp.log_slope(column)
+        return result
 
     @np.errstate(over="ignore")
     def along_axes(self, x: Array) -> Array:
         t = np.array([warp(column) for warp, column in zip(self.warps, x.T, strict=True)])
-        return self.mixing @ np.clip(t, -1e290, 1e290)
+        return self.mixing @ np.clip(t, -LARGEST_WARPED, LARGEST_WARPED)

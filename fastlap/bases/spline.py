@@ -14,23 +14,56 @@ from fastlap._util.types import Array, Chunks
 from fastlap.bases.axes import Space
 from fastlap.bases.base import Basis, Penalty
 from fastlap.bases.combined import Combined
-from fastlap.bases.moments import bin_moments, equivalent_points
+from fastlap.bases.moments import MAX_MOMENT_DEGREE, bin_moments, equivalent_points
 from fastlap.bases.rules import Nodes, PanelRule, Rule
+
+# The statistics come from the moments of the sample in each interval, which go up to this degree.
+MAX_DEGREE = MAX_MOMENT_DEGREE
+CUBIC = 3
+# The first rule has at least this many panels. It is not critical, as the rule is refined wherever it falls short.
+LEAST_PANELS = 32
+# As a factor of a Tensor, the first rule has at least this many nodes in each interval, and this many in all. Four
+# Gauss nodes are the fewest that integrate the product of two cubics exactly.
+FACTOR_NODES_PER_INTERVAL = 4
+LEAST_FACTOR_NODES = 24
 
 
 class BSpline(Basis):
-    """`size` B-splines of `degree` (0 to 7) on equally spaced knots, which carry on past the bounds, as in P-splines.
+    """B-splines on equally spaced knots, which carry on past the bounds, as in P-splines.
 
     They sum to one, so adding a constant to every coefficient leaves a density as it is.
+
+    Parameters
+    ----------
+    size : int
+        The number of splines, above the degree and at most 4096. The knots cut the bounds into size - degree intervals.
+    bounds : (low, high)
+        The finite support.
+    degree : int
+        From 0, for a histogram, to 7.
+
+    Attributes
+    ----------
+    degree : int
+        As it was given.
+    knots : ndarray of shape (size + degree + 1,)
+        On the scale on which the bounds are 0 and 1.
+
+    Examples
+    --------
+    >>> fl.bases.BSpline(3, (0, 10), degree=1)([0, 2.5, 10])
+    array([[1. , 0. , 0. ],
+           [0.5, 0.5, 0. ],
+           [0. , 0. , 1. ]])
     """
 
     label = "spline"
 
     def __init__(self, size: int, bounds: Any, degree: int = 3) -> None:
-        self.degree = checks.count("degree", degree, 0, 7)
+        self.degree = checks.count("degree", degree, 0, MAX_DEGREE)
         super().__init__(checks.count("size", size, max(2, self.degree + 1), self.max_size), bounds)
         self.intervals = self.size - self.degree
-        self.knots = np.arange(-self.degree, self.size + 1) / self.intervals
+        self.knots: Array = np.arange(-self.degree, self.size + 1) / self.intervals
 
     @property
     def breaks(self) -> Array:
@@ -43,7 +76,7 @@ class BSpline(Basis):
 
     @property
     def factor_nodes(self) -> int:
-        return max(4, math.ceil(24 / self.intervals)) * self.intervals
+        return max(FACTOR_NODES_PER_INTERVAL, math.ceil(LEAST_FACTOR_NODES / self.intervals)) * self.intervals
 
     def __repr__(self) -> str:
         return f"BSpline({self.size}, {self.axis}, degree={self.degree})"
@@ -51,7 +84,8 @@ class BSpline(Basis):
     def at(self, u: Array) -> Array:
         first, values = splines.pieces(self.knots, self.degree, u, u)
         result = np.zeros((len(u), self.size))
-        result.ravel()[(first + self.size * np.arange(len(u)))[:, None] + np.arange(self.degree + 1)] = values
+        flat_firsts = first + self.size * np.arange(len(u))
+        result.ravel()[flat_firsts[:, None] + np.arange(self.degree + 1)] = values
         return result
 
     def series(self, u: Array, coefficients: Array) -> Array:
@@ -59,6 +93,7 @@ class BSpline(Basis):
         return splines.series(self.knots, self.degree, u, columns).reshape(len(u), *coefficients.shape[1:])
 
     def statistics(self, chunks: Chunks) -> Array:
+        """From the moments of the sample in each interval between knots, where each spline is a polynomial."""
         evened = ((self._evened(u), weights) for u, weights in chunks)
         offsets, weights = equivalent_points(bin_moments(self.intervals, self.degree, evened))
         u = self.breaks[:-1, None] + np.diff(self.breaks)[:, None] * offsets
@@ -68,7 +103,7 @@ class BSpline(Basis):
 
     def rule(self, nodes: int | None = None) -> PanelRule:
         if nodes is None:
-            parts = math.ceil(32 / self.intervals)
+            parts = math.ceil(LEAST_PANELS / self.intervals)
         else:
             parts = math.ceil(checks.count("nodes", nodes, self.intervals) / (BLOCK * self.intervals))
         steps = np.arange(self.intervals * parts + 1) / parts
@@ -83,8 +118,8 @@ class BSpline(Basis):
         return BandedDesign(values.reshape(rule.panels, BLOCK, -1), first[::BLOCK].copy(), self.size)
 
     def partition(self, rule: Rule) -> Partition:
-        assert isinstance(rule, PanelRule)
-        return Partition(self.band(rule), rule.weights)
+        panels = rule.as_panels()
+        return Partition(self.band(panels), panels.weights)
 
     def roughness(self, order: int) -> Penalty:
         if order >= self.size:
@@ -102,12 +137,28 @@ class BSpline(Basis):
 
 
 class AdaptedSpline(BSpline):
-    """Cubic B-splines with knots at any `breaks` from 0 to 1. Beyond the ends they mirror those inside, or repeat."""
+    """Cubic B-splines with knots at any `breaks` from 0 to 1.
+
+    The three knots beyond each end mirror those inside it. On a periodic axis they repeat those at the other end.
+    """
 
     def __init__(self, breaks: Array, axis: Space) -> None:
-        super().__init__(len(breaks) + 2, axis)
-        widths = np.pad(np.diff(breaks), 3, "wrap" if axis.periodic else "symmetric")
-        self.knots = np.concatenate([-widths[2::-1].cumsum()[::-1], breaks, 1 + widths[-3:].cumsum()])
+        super().__init__(len(breaks) - 1 + CUBIC, axis, CUBIC)
+        widths = np.pad(np.diff(breaks), CUBIC, "wrap" if axis.periodic else "symmetric")
+        below_zero = -widths[CUBIC - 1 :: -1].cumsum()[::-1]
+        above_one = 1 + widths[-CUBIC:].cumsum()
+        self.knots = np.concatenate([below_zero, breaks, above_one])
+
+    @classmethod
+    def on_knots(cls, knots: Array, axis: Space) -> Self:
+        """The splines on these knots, which include the three beyond each end."""
+        spline = cls(knots[CUBIC:-CUBIC], axis)
+        spline.knots = knots
+        return spline
+
+    @property
+    def interpolation_knots(self) -> Array:
+        return self.breaks
 
     def __repr__(self) -> str:
         return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"
@@ -124,8 +175,8 @@ class AdaptedSpline(BSpline):
         """
         knots, rows = self.knots, np.eye(self.size)
         for k in range(1, order + 1):
-            starts, ends = knots[k:-4], knots[4:-k]
-            widths = (ends - starts) / (4 - k)
+            starts, ends = knots[k : -CUBIC - 1], knots[CUBIC + 1 : -k]
+            widths = (ends - starts) / (CUBIC + 1 - k)
             rows = np.diff(rows, axis=0) / widths[:, None]
         return rows * np.sqrt(widths)[:, None], (starts + ends) / 2
 
@@ -134,15 +185,16 @@ class AdaptedSpline(BSpline):
 
 
 class PeriodicSpline(Combined):
-    """The same round a period: the last three splines are the first three again."""
+    """Cubic B-splines round a period, with knots at any `breaks`. The last three are the first three again."""
 
     label = "spline"
     inner: AdaptedSpline
 
     def __init__(self, breaks: Array, axis: Space) -> None:
         size = len(breaks) - 1
-        super().__init__(AdaptedSpline(breaks, axis), np.eye(size)[np.arange(size + 3) % size])
-        self.breaks, self.sites = breaks, breaks[:-1]
+        super().__init__(AdaptedSpline(breaks, axis), np.eye(size)[np.arange(size + CUBIC) % size])
+        self.breaks = breaks
+        self.sites = breaks[:-1]
 
     def __repr__(self) -> str:
         return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"
@@ -151,20 +203,25 @@ class PeriodicSpline(Combined):
     def level(self) -> Array:
         return np.ones(self.size)
 
+    @property
+    def interpolation_knots(self) -> Array:
+        return self.breaks
+
     def derivative(self, order: int) -> tuple[Array, Array]:
+        """As for an AdaptedSpline, with a row for each place round the period."""
         rows, places = self.inner.derivative(order)
         return rows[: self.size] @ self.combinations, places[: self.size]
 
     def roughness(self, order: int) -> Penalty:
-        _, scales, directions = np.linalg.svd(
-            np.diff(np.eye(self.size)[np.arange(self.size + order) % self.size], order, 0)
-        )
-        scales[-1] = 0
+        wrapped = np.eye(self.size)[np.arange(self.size + order) % self.size]
+        _, scales, directions = np.linalg.svd(np.diff(wrapped, order, axis=0))
+        scales[-1] = 0  # that of the constant, which is zero but for rounding
         return Penalty(scales, 0, np.empty((0, self.size)), 2 * float(np.log(scales[:-1]).sum()), directions)
 
 
 @functools.lru_cache(maxsize=32)
 def _difference_penalty(size: int, order: int) -> Penalty:
+    """The P-spline penalty |D v|^2, where D takes differences of this order. It leaves polynomials in j free."""
     polynomials, _ = np.linalg.qr(np.vander(np.linspace(-1, 1, size), order, increasing=True))
     # det(D D') is the product over j < order of C(size + j, 2j + 1) / C(2j, j).
     log_determinant = sum(math.log(math.comb(size + j, 2 * j + 1) / math.comb(2 * j, j)) for j in range(order))

@@ -16,7 +16,9 @@ from fastlap.bases.base import Basis, Penalty, refuse_large_table
 from fastlap.bases.rules import ProductRule, Rule, per_axis
 from fastlap.bases.spaces import ProductSpace
 
+# The products and the nodes both grow as a power of the columns. A fourth would leave only eight functions to each.
 MAX_FACTORS = 3
+# Rows of a sample at a time: enough for a matrix product to run at full speed, and few enough to stay in the cache.
 BLOCK_ROWS = 2048
 
 
@@ -25,6 +27,24 @@ class Tensor(Basis):
 
     A basis that lacks the constant function gets it in first place, so that the others also appear alone. The last
     basis's index runs fastest. The product of constants alone is left out.
+
+    Parameters
+    ----------
+    *bases : Basis
+        One for each column. They may make at most 4096 products.
+
+    Attributes
+    ----------
+    factors : tuple of Basis
+        As they were given.
+
+    Examples
+    --------
+    >>> basis = fl.bases.Tensor(fl.bases.Legendre(2, (0, 1)), fl.bases.Fourier(4, (0, 24)))
+    >>> basis.size  # (1 + 2) (1 + 4) - 1
+    14
+    >>> basis([[0.5, 6.0], [0.9, 18.0]]).shape
+    (2, 14)
     """
 
     label = "product"
@@ -40,13 +60,17 @@ class Tensor(Basis):
             if not isinstance(basis.axis, Axis):
                 raise ValueError(f"Each argument of Tensor must be a basis for one column, not {basis}.")
             axes.append(basis.axis)
-        self.factors, self.shape = bases, tuple(basis.size + (basis.level is None) for basis in bases)
-        self.skipped = int(all(basis.level is None for basis in bases))
+        self.factors = bases
+        # The number of functions along each axis, with any constant that is added to them.
+        self.shape = tuple(basis.size + 1 if basis.level is None else basis.size for basis in bases)
+        # If every factor got a constant, the first product is their product, and is skipped.
+        self.skipped = 1 if all(basis.level is None for basis in bases) else 0
         size = checks.count("The number of products", math.prod(self.shape) - self.skipped, 1, self.max_size)
         super().__init__(size, ProductSpace(axes))
 
     def __repr__(self) -> str:
-        return f"Tensor({', '.join(map(repr, self.factors))}){' along principal axes' * self.axis.mixed}"
+        text = f"Tensor({', '.join(map(repr, self.factors))})"
+        return f"{text} along principal axes" if self.axis.mixed else text
 
     @property
     def level(self) -> Array | None:
@@ -66,10 +90,10 @@ class Tensor(Basis):
 
     def rule(self, nodes: int | None = None) -> ProductRule:
         counts = per_axis(nodes, len(self.factors)) if nodes else [basis.factor_nodes for basis in self.factors]
-        return ProductRule([basis.factor_rule for basis in self.factors], counts)
+        return ProductRule.of_sizes([basis.factor_rule for basis in self.factors], counts)
 
     def partition(self, rule: Rule) -> Partition:
-        assert isinstance(rule, ProductRule)
+        # The Hessian is summed one axis at a time, over that axis's pairs of functions.
         for (points, _), size in zip(rule.factors, self.shape, strict=True):
             refuse_large_table(rule.size // len(points), size**2, "Use fewer nodes or smaller bases.")
             refuse_large_table(len(points), size**2, "Use fewer nodes or smaller bases.")
@@ -95,11 +119,12 @@ class Tensor(Basis):
         return other
 
     def _tables(self, columns: list[Array]) -> list[Array]:
-        tables = (basis.at(np.ascontiguousarray(u)) for basis, u in zip(self.factors, columns, strict=True))
-        return [
-            table if table.shape[1] == size else np.column_stack([np.ones(len(table)), table])
-            for table, size in zip(tables, self.shape, strict=True)
-        ]
+        """Each factor's functions at its own column of u, after any constant that is added to them."""
+        tables = []
+        for basis, u, size in zip(self.factors, columns, self.shape, strict=True):
+            table = basis.at(np.ascontiguousarray(u))
+            tables.append(table if size == basis.size else np.column_stack([np.ones(len(table)), table]))
+        return tables
 
 
 def _products_by_row(left: Array, right: Array) -> Array:
@@ -107,12 +132,13 @@ def _products_by_row(left: Array, right: Array) -> Array:
 
 
 def _constant(basis: Basis) -> Array:
+    """The coefficients of the constant function along one axis."""
     level = basis.level
     return np.eye(1, basis.size + 1)[0] if level is None else level
 
 
 def _eigensystem(basis: Basis, order: int) -> tuple[Array, Array]:
-    """Of a factor's penalty: the values, and the vectors as rows, with the constant first."""
+    """The eigenvalues of a factor's penalty, and its eigenvectors as rows, with the constant first."""
     penalty, constant = basis.roughness(order), _constant(basis)
     _, scales, vectors = np.linalg.svd(penalty.root(), full_matrices=False)
     others = np.pad(np.vstack([penalty.trends, vectors]), ((0, 0), (len(constant) - basis.size, 0)))

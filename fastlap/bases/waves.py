@@ -12,9 +12,14 @@ from fastlap.bases.combined import Combined
 from fastlap.bases.dense import Legendre
 from fastlap.bases.rules import Nodes, gauss
 
-MAP_ERROR = 4.0  # over the fourth power of the number of nodes
-# Only this middle share of their range is used. They swell at its ends, and their products far more so in the corners.
-INNER = 0.85
+# The map of the nodes adds a quadrature error of about this over nodes^4. A larger error would buy more even nodes.
+MAP_ERROR = 4.0
+# Only this middle share of the eigenfunctions' range is used. They swell at its ends, and their products far more so
+# in the corners.
+USED_SHARE = 0.85
+# A polynomial needs pi / 2 degrees for each half wave, and some more for its error to fall away.
+DEGREES_PER_FUNCTION = 1.75
+EXTRA_DEGREES = 8
 
 
 class Waves(Combined):
@@ -41,12 +46,18 @@ class Waves(Combined):
 
 @functools.lru_cache(maxsize=64)
 def _eigenfunctions(size: int) -> Array:
-    """They are the singular vectors of integrating three times, beyond the parabolas."""
-    degree = 7 * size // 4 + 8
+    """The Legendre coefficients of each wave, as columns.
+
+    After the line and the parabola, the eigenfunctions are the singular vectors of integrating three times.
+    """
+    degree = int(DEGREES_PER_FUNCTION * size) + EXTRA_DEGREES
     norms = np.sqrt(2 * np.arange(degree + 1) + 1)
     integrals = legendre.legint(np.diag(norms[:-3]), 3) / norms[:, None]
     combinations = np.eye(degree, size)
     combinations[2:, 2:] = np.linalg.svd(integrals[3:])[0][:, : max(size - 2, 0)]
+
+    # Stretch the middle of the range over all of it, and project back onto the polynomials by quadrature.
     points, weights = gauss(degree + 1)
-    inner, whole = (legendre.legvander(t, degree) * norms for t in (INNER * (2 * points - 1), 2 * points - 1))
-    return whole[:, 1:].T * weights @ inner[:, 1:] @ combinations
+    whole = legendre.legvander(2 * points - 1, degree) * norms
+    middle = legendre.legvander(USED_SHARE * (2 * points - 1), degree) * norms
+    return whole[:, 1:].T * weights @ middle[:, 1:] @ combinations

@@ -10,7 +10,7 @@ from fastlap._core.targets.target import Target
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases.base import Basis
-from fastlap.bases.rules import MidpointRule, PanelRule, Rule
+from fastlap.bases.rules import PanelRule, Rule
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Placement, Rounding, place
 
@@ -18,56 +18,81 @@ from fastlap.densities.data.placement import Placement, Rounding, place
 class Likelihood:
     """The log density of each exact x, in its own units, and the log probability of the interval of each rounded one.
 
-    It holds sufficient statistics and never the data: the placement's cells, and for all other observations the sum
-    of the basis over them, `statistics`. Each observation counts `power` times.
+    It holds sufficient statistics and never the data. Those are the count in each of the placement's cells, which are
+    the intervals of rounded values, and the sum of the basis over all other observations, `statistics`. Each
+    observation counts `power` times.
+
+    Attributes
+    ----------
+    total
+        The number of observations, times the power.
+    cells
+        The number of cells. It is zero for exact data.
+    log_constant
+        The part of the log-likelihood that `target` leaves out, as it does not depend on the coefficients.
+    rule
+        The quadrature rule.
     """
 
     def __init__(self, placement: Placement, basis: Basis, statistics: Array, power: float = 1.0) -> None:
-        self.placement, self.basis, self._statistics, self._power = placement, basis, statistics, power
-        self.total, self.log_constant = power * placement.total, power * placement.log_constant
+        self.placement = placement
+        self.basis = basis
+        self._statistics = statistics
+        self._power = power
+        self.total = power * placement.total
+        self.log_constant = power * placement.log_constant
         self.cells = len(placement.counts)
-        self.rule = self._default_rule()
+        self.rule = basis.rule()
+        if self.cells:  # each must be made of whole panels
+            self.rule = PanelRule(np.union1d(self.rule.as_panels().breaks, placement.edges))
 
     @classmethod
     def of(cls, sample: Sample, basis: Basis, rounding: Rounding) -> Self:
+        """Summarise a sample, in one pass."""
         placement, statistics = place(sample, basis.axis, rounding, basis.size, basis.statistics_on)
         return cls(placement, basis, statistics)
 
     @property
     def statistics(self) -> Array:
+        """The sum of the basis over the exact observations, times the power."""
         return self._power * self._statistics
 
     @cached_property
-    def partition(self) -> compiled.Partition:
-        if not self.cells:
-            return self.basis.partition(self.rule)
-        assert isinstance(self.rule, PanelRule)
-        return compiled.Partition(self.basis.band(self.rule), self.rule.weights)
-
-    @cached_property
-    def target(self) -> Target:
-        if not self.cells:
-            return compiled.PointLikelihood(self.partition, self.statistics, self.total)
-        assert isinstance(self.rule, PanelRule)
-        panels, placement = self.rule.panels, self.placement
-        firsts, ends = np.searchsorted(self.rule.breaks, placement.edges)
-        lengths = (ends - firsts - 1) % panels + 1  # a cell across a periodic seam ends before it starts
-        counts, exact = self._power * placement.counts, self._power * placement.exact
-        return compiled.CellLikelihood(self.partition, firsts % panels, lengths, counts, self.statistics, exact)
-
-    @cached_property
-    def finer(self) -> Self:
-        """The same on the rule that checks this one."""
-        return self.on(self.rule.finer())
-
-    @cached_property
     def basis_sums(self) -> Array:
-        """Over all observations, each at the centre of its cell."""
+        """The sum of the basis over all observations, with each rounded one at the centre of its cell."""
         if not self.cells:
             return self.statistics
         return self.statistics + self.basis.statistics([(self.placement.centres, self._power * self.placement.counts)])
 
+    @cached_property
+    def partition(self) -> compiled.Partition:
+        """The compiled log-partition function. With cells it works panel by panel, so that it can sum over each."""
+        if not self.cells:
+            return self.basis.partition(self.rule)
+        return compiled.Partition(self.basis.band(self.rule.as_panels()), self.rule.weights)
+
+    @cached_property
+    def target(self) -> Target:
+        """The compiled log-likelihood of the coefficients."""
+        if not self.cells:
+            return compiled.PointLikelihood(self.partition, self.statistics, self.total)
+        rule, placement = self.rule.as_panels(), self.placement
+        firsts, ends = np.searchsorted(rule.breaks, placement.edges)
+        lengths = (ends - firsts - 1) % rule.panels + 1  # a cell across a periodic seam ends before it starts
+        counts, exact = self._power * placement.counts, self._power * placement.exact
+        return compiled.CellLikelihood(self.partition, firsts % rule.panels, lengths, counts, self.statistics, exact)
+
+    @cached_property
+    def finer(self) -> Self:
+        """The same likelihood on the rule that checks this one's."""
+        return self.on(self.rule.finer())
+
+    def refined_for(self, v: Array) -> Self:
+        """The same likelihood on the next rule to try, if this one is too coarse for the density at v."""
+        return self.on(self.rule.refined(lambda u: self.basis.series(u, v)))
+
     def on(self, rule: Rule) -> Self:
+        """The same likelihood on another rule."""
         other = copy.copy(self)
         other.rule = rule
         return other
@@ -81,15 +106,6 @@ class Likelihood:
         return type(self)(self.placement, basis, self._statistics @ combinations, self._power).on(self.rule)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Copies and pickles leave out what is derived from the rest."""
-        derived = ("partition", "target", "finer", "basis_sums")
-        return {name: value for name, value in vars(self).items() if name not in derived}
-
-    def _default_rule(self) -> Rule:
-        """With cells, panels that end wherever a cell does."""
-        rule = self.basis.rule()
-        if not self.cells:
-            return rule
-        assert isinstance(rule, PanelRule | MidpointRule)
-        breaks = rule.breaks if isinstance(rule, PanelRule) else rule.breaks[::4]
-        return PanelRule(np.union1d(breaks, self.placement.edges))
+        """Copies and pickles leave out what is cached, as it depends on the rule and is partly compiled."""
+        cached = ("partition", "target", "finer", "basis_sums")
+        return {name: value for name, value in vars(self).items() if name not in cached}

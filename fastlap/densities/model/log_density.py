@@ -41,6 +41,12 @@ from fastlap.priors.gaussian import Averaged, GaussianForm
 
 # Most of a cube is empty, and its walls slow NUTS as much as they do split HMC.
 JOINT_HMC_SLOWDOWN = 3.0
+# The skew correction is trusted up to this fourth-order size. It is lower than for other models, since the bands come
+# from draws, whose noise takes up part of the tolerance.
+MAX_FOURTH_ORDER = 0.1
+# That correction needs the table of the basis at the nodes. A Tensor has none otherwise, and past this size the table
+# would cost more than sampling does. The empty corners of so large a grid make the correction fail anyway.
+MAX_TENSOR_TABLE_ENTRIES = MAX_TABLE_ENTRIES // 32
 
 
 class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, Refinable):
@@ -63,12 +69,35 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         As in `density`. Sampling weights give the posterior the sandwich covariance, and need a normal or flat prior
         without a `Hyper`.
     resolution : float, optional
-        Each x then stands for the interval of this width around it.
+        Each x then stands for the interval of this width around it. It is for one column.
+
+    Attributes
+    ----------
+    basis : Basis
+        As it was given, less any functions that the prior truncates.
+    prior : Prior
+        As it was given. With sampling weights, the normal prior that takes its place.
+    n : float
+        The number of observations by their weights. With sampling weights, the number that the likelihood is worth.
+    resolution : float or None
+        As it was given.
+
+    See Also
+    --------
+    density : Chooses the basis and the prior, and gives the density itself with its bands.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).beta(2, 5, size=500)
+    >>> model = fl.LogDensity(x, basis=fl.bases.Cosine(3, (0, 1)), prior=fl.priors.Sobolev(2, 1))
+    >>> model.names
+    ['cosine[1]', 'cosine[2]', 'cosine[3]']
+    >>> model.grad(fl.laplace(model).mode).round(3) + 0.0
+    array([0., 0., 0.])
     """
 
     prior: Prior
-    # Lower than usual, since the bands come from draws, whose noise takes up part of the tolerance.
-    max_fourth_order = 0.1
+    max_fourth_order = MAX_FOURTH_ORDER
 
     @serial_blas
     def __init__(
@@ -89,7 +118,8 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         sample = read_sample(x, weights, basis, weight_kind=weight_kind)
         likelihood = Likelihood.of(sample, prior.restrict(basis), Rounding(resolution))
         if weight_kind == "sampling":
-            self._assemble(*self.from_likelihood(likelihood, prior)._sandwich_parts(sample))
+            unadjusted = self.from_likelihood(likelihood, prior)
+            self._assemble(*unadjusted._sandwich_parts(sample))
         else:
             self._assemble(likelihood, prior)
 
@@ -97,7 +127,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
     def from_likelihood(
         cls, likelihood: Likelihood, prior: Prior, guess: Array | None = None, total_slopes: Array | None = None
     ) -> Self:
-        """For summarised data, on a basis that the prior has already restricted. `guess` is near the mode.
+        """The model of summarised data, on a basis that the prior has already restricted. `guess` is near the mode.
 
         `total_slopes` come with sampling weights: see `with_sandwich_covariance`.
         """
@@ -110,6 +140,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         return self.from_likelihood(*self._sandwich_parts(sample))
 
     def _sandwich_parts(self, sample: Sample) -> tuple[Likelihood, Prior, Array, Array]:
+        """The arguments of `from_likelihood` for the model with the sandwich covariance."""
         if self.hypers or not isinstance(self._form, GaussianForm):
             raise ValueError(
                 f"weight_kind='sampling' needs a normal or flat prior without a Hyper, not {self.prior}. "
@@ -125,11 +156,19 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
     def _assemble(
         self, likelihood: Likelihood, prior: Prior, guess: Array | None = None, total_slopes: Array | None = None
     ) -> None:
-        self._unchecked, self.prior, self._guess, self.total_slopes = likelihood, prior, guess, total_slopes
-        self.basis, self.n, self.resolution = likelihood.basis, likelihood.total, likelihood.placement.resolution
-        self.coordinates, self.hypers = Coordinates.plain(self.basis.names), named_hypers(prior.hypers)
+        """Set every attribute. Both ways to build a model end here."""
+        self._unchecked = likelihood  # on a rule that may still be too coarse
+        self._guess = guess
+        self.prior = prior
+        self.total_slopes = total_slopes
+        self.basis = likelihood.basis
+        self.n = likelihood.total
+        self.resolution = likelihood.placement.resolution
+        self.coordinates = Coordinates.plain(self.basis.names)
+        self.hypers = named_hypers(prior.hypers)
         self._form = identified_form(likelihood, prior.at_middle())
-        gaussian_prior, exact_data = isinstance(self._form, GaussianForm), not likelihood.cells
+        gaussian_prior = isinstance(self._form, GaussianForm)
+        exact_data = not likelihood.cells
         self.traits = Traits(
             proper=self._form.proper and total_slopes is None,  # a pseudo-likelihood gives no evidence
             known_shape=True,
@@ -143,23 +182,24 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
 
     @cached_property
     @serial_blas
-    def _settled(self) -> tuple[Likelihood, Array]:
+    def _likelihood_and_mode(self) -> tuple[Likelihood, Array]:
+        """The likelihood on a rule that is accurate at the mode, and that mode, or zeros if none was found."""
         origin = np.zeros(self.basis.size)
-        likelihood, optimum = mode_with_refinement(
-            self._unchecked, self._form.compile(), origin if self._guess is None else self._guess
-        )
+        start = origin if self._guess is None else self._guess
+        likelihood, optimum = mode_with_refinement(self._unchecked, self._form.compile(), start)
         return likelihood, optimum.point if optimum.outcome == Outcome.CONVERGED else origin
 
     @property
     def likelihood(self) -> Likelihood:
-        return self._settled[0]
+        """The likelihood, on a rule that is accurate at the mode."""
+        return self._likelihood_and_mode[0]
 
     @property
     def log_constant(self) -> float:
         return self._unchecked.log_constant + self._form.log_constant
 
     def start(self, threads: int = 1) -> Array:
-        return self._settled[1]
+        return self._likelihood_and_mode[1]
 
     def target(self, threads: int = 1) -> Target:
         return Penalised(self.likelihood.target, self._form.compile())
@@ -190,10 +230,8 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
 
     def cumulants(self, point: Array) -> CumulantRows | None:
         rule = self.likelihood.rule
-        # On a large grid these terms would cost more than sampling, and its empty corners make them large anyway.
-        if not self.traits.log_concave or rule.size * self.basis.size > MAX_TABLE_ENTRIES // (
-            1 if self.basis.tabulated else 32
-        ):
+        most_entries = MAX_TABLE_ENTRIES if self.basis.tabulated else MAX_TENSOR_TABLE_ENTRIES
+        if not self.traits.log_concave or rule.size * self.basis.size > most_entries:
             return None
         used = rule.weights > 0
         return NormalisedRows(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
@@ -205,20 +243,20 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         return point - self._unchecked.basis_sums @ point / self.n * level
 
     def refined(self, points: Array) -> Self:
-        likelihood = refined_at(self.likelihood, self.coefficients(points))
+        likelihood = refined_at(self.likelihood, self._coefficients(points))
         if likelihood is self.likelihood:
             return self
         model = copy.copy(self)
-        model._settled = likelihood, self._settled[1]
+        model._likelihood_and_mode = (likelihood, self.start())
         return model
 
-    def coefficients(self, points: Array) -> Array:
-        """Without the hyperparameters."""
+    def _coefficients(self, points: Array) -> Array:
+        """These rows of coordinates, without any Hypers."""
         return np.ascontiguousarray(points[:, : self.basis.size])
 
     def derived(self, points: Array) -> Iterator[Array]:
         """The log density across the support, since bands are read from it."""
-        points = self.coefficients(points)
+        points = self._coefficients(points)
         yield probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
 
     def mirrored_target(self, threads: int) -> MirroredLogDensity | None:
@@ -243,6 +281,7 @@ def identified_form(likelihood: Likelihood, prior: Prior) -> Form:
 
 
 def pin(likelihood: Likelihood) -> Array:
+    """The row that `identified_form` adds to the root of the prior's precision."""
     return likelihood.basis_sums[None] / math.sqrt(likelihood.total)
 
 

@@ -10,31 +10,42 @@ from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.priors.gaussian import GaussianForm
 
-TILTED_DRAWS = 5000  # which usually keep the promise at the first look
-MAX_TILTED_ORDER = 5.0  # past this fourth-order size, the skewnesses are a poor guide to the tails
-PROBES = 24  # places across the support, at which `fit` must get the log density right
+# The tilted proposal starts with this many draws, which usually keep the promise at the first look.
+TILTED_DRAWS = 5000
+# Past this fourth-order size, the skewnesses are a poor guide to the tails, and the usual proposal is used.
+MAX_TILTED_ORDER = 5.0
+# `fit` must get the log density right at this many places across the support. Neighbouring places have nearly the same
+# Monte Carlo error, so more would cost time and add little.
+PROBES = 24
 
 
 class MirroredLogDensity(MirroredTarget):
-    """For exact data under a Gaussian prior."""
+    """The log posterior at centre + d and centre - d, for exact data under a Gaussian prior.
+
+    Apart from the log-partition function it is quadratic, and so splits into a part that is odd in d and one that is
+    even. The log-partition function shares its exponentials between the two points.
+    """
 
     def __init__(self, likelihood: Likelihood, form: GaussianForm, threads: int) -> None:
-        self._likelihood, self._mean, self._threads = likelihood, form.mean, threads
+        self._likelihood = likelihood
+        self._threads = threads
+        self._prior_mean = form.mean
+        # A square, triangular root of the prior's precision halves the cost of its product with the offsets.
         root = np.linalg.qr(form.root(), mode="r")
-        self._root = np.concatenate([root, np.zeros((len(form.mean) - len(root), len(form.mean)))])
+        self._prior_root = np.concatenate([root, np.zeros((len(form.mean) - len(root), len(form.mean)))])
 
     def evaluate(self, centre: Array, offsets: Array, points: Array) -> tuple[Array, Array]:
-        """The target's values and phi at the rows of `points`: centre plus and minus each column of `offsets`, which
-        this overwrites.
-        """
+        """The target's value at each row of `points`, and as a by-product the log-partition function there."""
         likelihood = self._likelihood
         log_partitions = likelihood.partition.mirrored(centre, offsets, self._threads)
-        lost = np.flatnonzero(np.isnan(log_partitions))
-        log_partitions[lost] = likelihood.partition.values(points[lost])
-        pull = self._root @ (centre - self._mean)
-        odd = (likelihood.statistics - pull @ self._root) @ offsets
-        moves = blas.dtrmm(1, self._root.T, offsets.T, side=1, lower=True, overwrite_b=True).T
-        even = likelihood.statistics @ centre - (pull @ pull + np.einsum("ij,ij->j", moves, moves)) / 2
+        declined = np.flatnonzero(np.isnan(log_partitions))  # too far out, or on a basis without the shared sums
+        log_partitions[declined] = likelihood.partition.values(points[declined])
+
+        white_centre = self._prior_root @ (centre - self._prior_mean)
+        odd = (likelihood.statistics - white_centre @ self._prior_root) @ offsets
+        white_offsets = blas.dtrmm(1, self._prior_root.T, offsets.T, side=1, lower=True, overwrite_b=True).T
+        squares = white_centre @ white_centre + np.einsum("ij,ij->j", white_offsets, white_offsets)
+        even = likelihood.statistics @ centre - squares / 2
         values = np.array([even + odd, even - odd]).T.ravel() - likelihood.total * log_partitions
         return np.where(np.isfinite(values), values, -np.inf), log_partitions
 

@@ -16,12 +16,16 @@ from fastlap.densities.data.observations import Sample
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.priors.gaussian import GaussianForm
 
-BINS = 2**14  # a longer chunk of one column is summed in this many bins first: as fine as knots can be
+# A longer chunk of one column is summed in this many bins first, which are as fine as knots can be.
+BINS = 2**14
+# Rows at a time: enough for a matrix product to run at full speed, and few enough to stay in the cache.
 BLOCK_ROWS = 2**11
 # A direction in which the rows hold less than this share of the precision gets the mean design effect, J = F.
 LEAST_INFORMATION = 1e-3
-STUDENT = 2.42  # (t / z)^2 is about 1 + (z^2 + 1) / (2 df), for z = 1.96
-MARGIN = 0.99  # the likelihood supplies at most this share of any precision, so that the prior stays proper
+# For Student's quantile t and the normal one z, (t / z)^2 is about 1 + (z^2 + 1) / (2 df). This is that at z = 1.96.
+STUDENT_WIDENING = 2.42
+# The likelihood supplies at most this share of the precision in any direction, so that the prior stays proper.
+MAX_LIKELIHOOD_SHARE = 0.99
 
 
 def with_sandwich_covariance(
@@ -34,22 +38,24 @@ def with_sandwich_covariance(
     """
     _, gradient, hessian = likelihood.target(mode, 2)
     factor = np.linalg.cholesky(form.precision - hessian)
-    whiten, identity = lower_inverse(factor), np.eye(len(mode))  # from here on, H is the identity
-    curvature = _power(whiten @ -hessian @ whiten.T, 1)
+    whiten = lower_inverse(factor)  # to coordinates in which H is the identity; all is dense, as J is
+    identity = np.eye(len(mode))
+    curvature = _matrix_power(whiten @ -hessian @ whiten.T, 1)
     centre = likelihood.basis_sums / likelihood.total
     sums = sample.reduce(functools.partial(_score_products, likelihood.basis, centre, sample.total))
     sums[1] *= _student_factor(sample)
     observed, variance = whiten @ sums[:, 1:, 1:] @ whiten.T + LEAST_INFORMATION * identity
     # The rows give the ratio of J to F, and the model gives F, as it also knows of rounding and of empty stretches.
-    to_model = _power(curvature, 0.5) @ _power(observed, -0.5)
-    covariance = to_model @ variance @ to_model.T + _power(identity - curvature, 1)
+    to_model = _matrix_power(curvature, 0.5) @ _matrix_power(observed, -0.5)
+    covariance = to_model @ variance @ to_model.T + _matrix_power(identity - curvature, 1)
 
-    root = _power(covariance, 0.5)
-    power = MARGIN / max(np.linalg.eigvalsh(root @ curvature @ root)[-1], MARGIN)
+    root = _matrix_power(covariance, 0.5)
+    power = MAX_LIKELIHOOD_SHARE / max(np.linalg.eigvalsh(root @ curvature @ root)[-1], MAX_LIKELIHOOD_SHARE)
     rows = np.linalg.cholesky(np.linalg.inv(covariance) - power * curvature).T @ factor.T
     mean = mode - np.linalg.solve(rows, np.linalg.solve(rows.T, power * gradient))
     with_total = to_model @ whiten @ sums[1, 1:, 0] / np.sqrt(sums[1, 0, 0])
-    return likelihood.raised_to(power), GaussianForm.dense(rows, mean), factor @ np.linalg.solve(covariance, with_total)
+    total_slopes = factor @ np.linalg.solve(covariance, with_total)
+    return likelihood.raised_to(power), GaussianForm.dense(rows, mean), total_slopes
 
 
 def _student_factor(sample: Sample) -> float:
@@ -58,7 +64,7 @@ def _student_factor(sample: Sample) -> float:
     Its degrees of freedom are Satterthwaite's (sum w^2)^2 / sum w^4, where sum w^2 is the effective size.
     """
     fourth = sample.reduce(lambda chunks: sum(float(np.sum(w**4)) for _, w in chunks if w is not None))
-    return 1 + STUDENT * max(fourth / sample.total**2 - 1 / sample.total, 0)
+    return 1 + STUDENT_WIDENING * max(fourth / sample.total**2 - 1 / sample.total, 0)
 
 
 def _score_products(basis: Basis, centre: Array, total: float, chunks: Chunks) -> Array:
@@ -71,17 +77,19 @@ def _score_products(basis: Basis, centre: Array, total: float, chunks: Chunks) -
     for x, weights in chunks:
         assert weights is not None
         inflated = weights * (total - 1) / np.maximum(total - weights, total / 2)
-        u, powers = basis.axis.to_unit(x), np.array([weights, inflated * inflated])
+        powers = np.array([weights, inflated * inflated])
+        u = basis.axis.to_unit(x)
         if u.ndim == 1 and len(u) > BINS:
             bins = np.clip((u * BINS).astype(np.intp), 0, BINS - 1)
-            u, powers = (np.arange(BINS) + 0.5) / BINS, np.array([np.bincount(bins, row, BINS) for row in powers])
+            powers = np.array([np.bincount(bins, row, BINS) for row in powers])
+            u = (np.arange(BINS) + 0.5) / BINS
         for start in range(0, len(u), BLOCK_ROWS):
             scores = np.insert(basis.at(u[start : start + BLOCK_ROWS]) - centre, 0, 1, axis=1)
             sums += scores.T * powers[:, None, start : start + BLOCK_ROWS] @ scores
     return sums
 
 
-def _power(matrix: Array, exponent: float) -> Array:
-    """Of a symmetric matrix, less any negative part."""
+def _matrix_power(matrix: Array, exponent: float) -> Array:
+    """A power of a symmetric matrix, with any negative eigenvalues taken as zero."""
     values, vectors = np.linalg.eigh(matrix)
     return vectors * np.maximum(values, 0) ** exponent @ vectors.T

@@ -7,9 +7,22 @@ from fastlap._util.types import Array
 from fastlap.engine.importance.components import Component
 from fastlap.engine.results.next_order import NextOrder
 
-# A component's radial share and largest axial one, for tails that are at worst exponential; and the axes to tilt.
-LOG_CONCAVE_RADIAL, MOST_TILTED, TILTED_AXES = 0.02, 0.3, 16
-TILT, SHARE_PER_SKEWNESS = 2.4, 0.3  # in sds, plus the skewness, a little past the quantile that is promised
+# The share of multivariate Cauchy draws. It is far below the usual one, as these tails are at worst exponential.
+LOG_CONCAVE_RADIAL = 0.02
+# Only the most skewed coefficients are tilted. Each further one costs an exponential for every draw.
+TILTED_AXES = 16
+# The tilted draws are centred this many sds out, plus the skewness. That is a little past the promised quantile.
+TILT = 2.4
+# Their share is this times the norm of the skewnesses, up to MAX_TILTED_SHARE. It trades draws in the long tails
+# against draws in the middle, and bears on the time that sampling takes but not on its answer.
+SHARE_PER_SKEWNESS = 0.3
+MAX_TILTED_SHARE = 0.3
+# A skewness counts as at least the first, so that the axes' chances are defined, and at most the second, which is that
+# of an exponential law.
+LEAST_SKEWNESS = 0.01
+MAX_SKEWNESS = 2.0
+# Exponents are clipped here, short of overflow. So far out, the Cauchy part is all of the proposal's density.
+MAX_EXPONENT = 600
 
 
 class TiltedProposal(Component):
@@ -22,18 +35,19 @@ class TiltedProposal(Component):
     def __init__(self, terms: NextOrder) -> None:
         super().__init__(terms.mean, terms.laplace.internal_precision, radial=LOG_CONCAVE_RADIAL)
         skewed = np.argsort(-np.abs(terms.skewness), kind="stable")[:TILTED_AXES]
-        sizes = np.clip(np.abs(terms.skewness[skewed]), 0.01, 2)
-        self._axes, self._chances = self._axes[skewed], sizes**2 / (sizes @ sizes)
+        sizes = np.clip(np.abs(terms.skewness[skewed]), LEAST_SKEWNESS, MAX_SKEWNESS)
+        self._axes = self._axes[skewed]
+        self._chances = sizes**2 / (sizes @ sizes)
         self._tilts = TILT + sizes
-        self._axial = min(SHARE_PER_SKEWNESS * float(np.linalg.norm(sizes)), MOST_TILTED)
+        self._axial = min(SHARE_PER_SKEWNESS * float(np.linalg.norm(sizes)), MAX_TILTED_SHARE)
 
     def _along(self, chosen: Array, rng: np.random.Generator) -> Array:
-        """On one side, as the mirror images go to the other."""
+        """Where the axial draws lie on their axes. They take one side, as their mirror images go to the other."""
         return self._tilts[chosen] + rng.standard_normal(len(chosen))
 
     def _axial_ratios(self, along: Array) -> Array:
-        """Of both sides together: cosh(tilt along) exp(-tilt^2 / 2)."""
+        """The log of their density over the normal one. For both sides that is cosh(tilt along) exp(-tilt^2 / 2)."""
         along *= self._tilts[:, None]
-        growths = simd.exp(np.clip(along, -600, 600, out=along))  # past that, the Cauchy part is all
+        growths = simd.exp(np.clip(along, -MAX_EXPONENT, MAX_EXPONENT, out=along))
         growths += 1 / growths
         return simd.log(self._chances * np.exp(-(self._tilts**2) / 2) / 2 @ growths)

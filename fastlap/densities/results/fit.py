@@ -159,14 +159,14 @@ class DensityFit(Density, KernelStandIn, Posterior):
 
     def _log_likelihoods(self, x: Array, draws: Array) -> Array:
         """Of shape (draws, rows of x)."""
-        draws = self.model.coefficients(draws)
+        draws = self.model._coefficients(draws)
         table = self._basis.series(self._axis.to_unit(x), np.ascontiguousarray(draws.T)).T
         table += self._axis.log_slope(x)
         table -= self._log_partitions(draws)[:, None]
         return table
 
     def _draws(self) -> Array:
-        return self.model.coefficients(self._answer.points)
+        return self.model._coefficients(self._answer.points)
 
     @cached_property
     def _bands(self) -> Bands:
