@@ -10,8 +10,7 @@ from typing import Any
 import fastlap as fl
 import fastlap.sklearn
 from fastlap.densities.results.density import Marginal
-from fastlap.densities.results.estimates import Estimate
-from fastlap.densities.results.smooth.peaks import Modes
+from fastlap.densities.results.estimates import Estimate, Modes
 from fastlap.engine.hyperparameters.result import Sensitivity
 from fastlap.engine.model.user_model import UserModel
 

@@ -6,6 +6,7 @@ import numpy as np
 
 import fastlap as fl
 from benchmarks.suite.problems import two_humps
+from fastlap.densities.results.smooth.fit import smooth_fit
 from fastlap.engine.results.answers import Sampled
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
@@ -16,7 +17,7 @@ def promise_kept(x, draws):
     """The share of fits within every tolerance of a run of `draws` a chain, for the coefficients and the bands."""
     first = fl.density(x, rng=0)
     long_run = fl.sample(first.model, draws=draws, rng=0, progress=False)
-    exact = fl.DensityFit(fl.Posterior(first.model, first.laplace, Sampled(long_run), ""), [])
+    exact = smooth_fit(fl.Posterior(first.model, first.laplace, Sampled(long_run), ""))
     ends = exact.interval()
     grid = exact.ppf(np.linspace(0.001, 0.999, 25)) if np.ndim(x) == 1 else exact.rvs(25, 0)
     band = np.log(exact.band(grid))
@@ -24,7 +25,7 @@ def promise_kept(x, draws):
     curve_sd = (curves - first.model.likelihood.partition.values(long_run.pooled[::20].copy())[:, None]).std(axis=0)
     kept = 0
     for seed in range(1, REPEATS + 1):
-        fit = fl.DensityFit(fl.fit(first.model, rng=seed, progress=False), [])
+        fit = smooth_fit(fl.fit(first.model, rng=seed, progress=False))
         kept += bool(
             np.all(np.abs(fit.mean - exact.mean) < 0.1 * exact.sd)
             and np.all(np.abs(fit.sd / exact.sd - 1) < 0.1)

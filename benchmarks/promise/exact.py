@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 import fastlap as fl
+from fastlap.densities.results.smooth.fit import smooth_fit
 
 TAILS = [0.025, 0.975]
 BAND_POINTS = (np.arange(20) + 0.3) / 20
@@ -23,7 +24,7 @@ class Exact(NamedTuple):
         """The worst error as a share of its tolerance, so above one is a miss."""
         dim, ends = post.model.dim, post.interval()
         if isinstance(post.model, fl.LogDensity):
-            ends = np.vstack([ends, np.log(fl.DensityFit(post, []).band(BAND_POINTS)).T])
+            ends = np.vstack([ends, np.log(smooth_fit(post).band(BAND_POINTS)).T])
         elif self.rows is not None:
             link = special.logit if isinstance(post.model.family, fl.families.Binomial) else np.log
             ends = np.vstack([ends, link(fl.GLMFit(post).predict(self.rows, level=0.95)[1:]).T])

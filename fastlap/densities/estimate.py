@@ -14,6 +14,7 @@ from fastlap.densities.model.log_density import LogDensity
 from fastlap.densities.results.atomic.discrete import DiscreteFit
 from fastlap.densities.results.atomic.mixed import MixedFit
 from fastlap.densities.results.fit import DensityFit
+from fastlap.densities.results.smooth.fit import SmoothFit, smooth_fit
 from fastlap.densities.selection.choose import choose_model, misfit
 from fastlap.densities.selection.joint import choose_joint_model
 from fastlap.engine.fit import fit
@@ -42,12 +43,12 @@ def fit_column(
     atoms, rest, sketch, options = split(observations, options, basis, prior)
     if rest is None:
         assert atoms is not None
-        return DiscreteFit(atoms, observations, labels, _seed_in_fit_options(**fit_options))
+        return DiscreteFit.of(atoms, observations, labels, _seed_in_fit_options(**fit_options))
     column = Column(rest, sketch, options, given_basis=basis is not None, alone=True)
     model = choose_model(column, basis, prior, thread_count(fit_options.get("threads")))
     notes = column.notes(prior is not None) + misfit(model, column)
     smooth = _fitted(model, column.observations, notes, labels, fit_options)
-    return smooth if atoms is None else MixedFit(atoms, smooth, observations, _seed_in_fit_options(**fit_options))
+    return smooth if atoms is None else MixedFit.of(atoms, smooth, observations, _seed_in_fit_options(**fit_options))
 
 
 def fit_columns(
@@ -65,7 +66,7 @@ def fit_columns(
 
 def _fitted(
     model: LogDensity, sample: Sample, notes: list[str], labels: list[Any], fit_options: dict[str, Any]
-) -> DensityFit:
+) -> SmoothFit:
     if sample.weighting.kind == "sampling":
         model = model.for_sampling_weights(sample)
     posterior, fitted = fit(model, **fit_options), None
@@ -73,7 +74,7 @@ def _fitted(
         at_peak = model.at(EvidenceMode(WithHypers(model), 1).h)
         fitted = laplace(at_peak)
         notes.append(f"The curve is the mode under {at_peak.prior}.")
-    return DensityFit(posterior, notes, fitted, labels, sample)
+    return smooth_fit(posterior, notes, fitted, labels, sample)
 
 
 def _require_continuous(name: str, parts: Split) -> None:

@@ -8,6 +8,7 @@ from scipy import special, stats
 import fastlap as fl
 from benchmarks.promise import problems
 from benchmarks.promise.exact import by_quadrature, from_marginals
+from fastlap.densities.results.smooth.fit import smooth_fit
 from fastlap.engine.mcmc import precise_run
 from support.hard_cases import Quadrature, regression
 from support.promise import assert_promise
@@ -185,7 +186,7 @@ def test_a_default_density_with_much_data_needs_no_sampling(rng):
     fit = fl.density(rng.beta(1.5, 1.5, 10**6) * 0.5 + rng.integers(2, size=10**6) / 2, period=1)
     assert fit.method == "skew_laplace"
     x = np.linspace(0, 1, 9)
-    sampled = fl.DensityFit(fl.fit(fit.model, method="mcmc", rng=0), [])
+    sampled = smooth_fit(fl.fit(fit.model, method="mcmc", rng=0))
     low, high = np.log(sampled.band(x))
     assert np.all(np.abs(np.log(fit.band(x)) - [low, high]) < 2 * 0.2 * (high - low) / 3.92)
 

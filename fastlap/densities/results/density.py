@@ -1,208 +1,342 @@
-"""A posterior over densities, and what can be asked of it."""
+"""A posterior over distributions as a user sees it: its bands, and the questions that can be asked of it."""
 
 import math
 import operator
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap._util import checks
-from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.bases import Basis
-from fastlap.bases.rules import ProductRule, Rule
-from fastlap.densities.results import estimates
-from fastlap.densities.results.curve import Curve
-from fastlap.densities.results.estimates import Estimate
-from fastlap.densities.results.smooth import marginals, peaks, views
-from fastlap.densities.results.smooth.bands import Bands
-from fastlap.densities.results.smooth.integrals import Ensemble
-from fastlap.engine.results import plots
+from fastlap.densities.results.contract import Distribution, Ensemble
+from fastlap.densities.results.curve import BaseCurve, Curve
+from fastlap.densities.results.estimates import Estimate, Modes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-QUESTION_DRAWS = 2000  # the ends of a 95% interval then have a Monte Carlo error of about 0.06 sd
 
+class Density(BaseCurve):
+    """Checks the arguments of each question, and makes the ensemble's values by draw into an `Estimate`.
 
-class Density(Curve, ABC):
-    """`pdf`, `logpdf`, `cdf`, `ppf` and `rvs` describe the density at the posterior mode.
-
-    Each question is answered by an `Estimate`: (value, low, high), the value for that density and a credible interval.
+    `pdf`, `logpdf`, `pmf`, `cdf`, `ppf` and `rvs` describe the fitted distribution.
     """
 
-    def __init__(self, basis: Basis, rule: Rule, mode: Array, labels: list[Any]) -> None:
-        self._basis, self._rule = basis, rule
-        super().__init__(basis, rule, mode, float(self._log_partitions(mode[None])[0]), labels)
+    def __init__(self, ensemble: Ensemble, labels: list[Any]) -> None:
+        BaseCurve.__init__(self, ensemble.space, labels)
+        self._ensemble = ensemble
 
-    @abstractmethod
-    def _draws(self) -> Array:
-        """Of the coefficients."""
-
-    def _log_partitions(self, points: Array) -> Array:
-        return self._basis.partition(self._rule).values(points)
+    @property
+    def _distribution(self) -> Distribution:
+        return self._ensemble.fitted
 
     @serial_blas
     def band(self, x: ArrayLike, level: float = 0.95, simultaneous: bool = False) -> tuple[Any, Any]:
-        """(low, high): a credible band for the density.
+        """Give a credible band for the density.
 
-        A pointwise band holds the density at each x with probability `level`. A simultaneous one holds the whole
-        curve, across the support, whichever x are asked for.
+        Parameters
+        ----------
+        x : array_like
+            Values of any shape, or rows as for `pdf`.
+        level : float
+            The posterior probability of the band.
+        simultaneous : bool
+            If False, the band holds the density at each x on its own with that probability. If True, it holds the
+            whole curve across the support, whichever x are asked for.
+
+        Returns
+        -------
+        low, high : float or ndarray
+            Each has the shape of `pdf(x)`.
+
+        Examples
+        --------
+        >>> fit = fl.density(np.random.default_rng(0).normal(size=1000), rng=0)
+        >>> low, high = fit.band([-1.0, 0.0, 1.0])
+        >>> (low < fit.pdf([-1.0, 0.0, 1.0])) & (fit.pdf([-1.0, 0.0, 1.0]) < high)
+        array([ True,  True,  True])
         """
-        level = _level(level)
-        low, high = np.exp(self._log_densities(x, lambda u: self._bands.at(u, level, bool(simultaneous)), leading=(2,)))
+        low, high = self._ensemble.band(self._floats("x", x), checked_level(level), bool(simultaneous))
         return low, high
 
     @serial_blas
     def quantile(self, q: ArrayLike, level: float = 0.95) -> Estimate:
-        """Of a new observation, for probabilities strictly between 0 and 1."""
-        self._require_one_column("quantile")
-        q, level = checks.finite_array("q", q), _level(level)
-        checks.refuse_entries("q", q, (q <= 0) | (q >= 1), "not between 0 and 1", "Pass probabilities, such as 0.9.")
-        x = self._quantiles(q.reshape(1, -1))
-        return Estimate.of(x.reshape(len(x), *q.shape), level)
+        """Estimate quantiles of a new observation, in one column.
 
-    def _quantiles(self, q: Array) -> Array:
-        """With a row for the mode and each draw. `q` has one row for them all, or a row for each."""
-        u = self._ensemble.quantiles(q, self._distribution.ppf)
-        return self._axis.from_unit(u.ravel()).reshape(u.shape)
+        Parameters
+        ----------
+        q : array_like
+            Probabilities strictly between 0 and 1, of any shape.
+        level : float
+            The posterior probability of each interval.
+
+        Returns
+        -------
+        Estimate
+            Its parts have the shape of `q`.
+
+        Raises
+        ------
+        TypeError
+            If there are several columns. Use `marginal`.
+
+        Examples
+        --------
+        >>> fit = fl.density(np.random.default_rng(0).uniform(0, 10, 5000), bounds=(0, 10), rng=0)
+        >>> fit.quantile([0.2, 0.9]).value.round()
+        array([2., 9.])
+        """
+        q, level = checks.finite_array("q", q), checked_level(level)
+        checks.refuse_entries("q", q, (q <= 0) | (q >= 1), "not between 0 and 1", "Pass probabilities, such as 0.9.")
+        x = self._ensemble.quantiles(q.reshape(1, -1))
+        return Estimate.of(x.reshape(len(x), *q.shape), level)
 
     @serial_blas
     def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf, level: float = 0.95) -> Estimate:
-        """Of a new observation between `low` and `high`; with several columns, in the box with those corners.
+        """Estimate the probability that a new observation lies between two ends, both included.
 
-        Both ends are included. With a period, the arc runs upwards from `low`.
+        Parameters
+        ----------
+        low, high : array_like
+            The ends, which are broadcast together. An infinity leaves a side open. With a period, the arc runs upwards
+            from `low`. With several columns they are the corners of a box, along the last axis.
+        level : float
+            The posterior probability of each interval.
+
+        Returns
+        -------
+        Estimate
+            Its parts have an entry for each pair of ends.
+
+        Examples
+        --------
+        >>> fit = fl.density(np.random.default_rng(0).uniform(0, 10, 5000), bounds=(0, 10), rng=0)
+        >>> round(fit.probability(low=7).value, 1)
+        0.3
         """
-        axis, level = self._axis, _level(level)
-        given = {
-            "low": checks.floats("low", self._in_order(low)),
-            "high": checks.floats("high", self._in_order(high)),
-        }
-        for name, end in given.items():
+        level = checked_level(level)
+        low, high = self._floats("low", low), self._floats("high", high)
+        for name, end in (("low", low), ("high", high)):
             checks.refuse_entries(name, end, np.isnan(end), "NaN", "Use an infinity for an open side.")
-        periodic, bounds = np.array([one.periodic for one in axis.axes]).squeeze(), np.transpose(self.bounds)
-        ends = np.array(np.broadcast_arrays(*given.values(), periodic)[:2])
-        checks.refuse_entries("low", ends[0], (ends[0] > ends[1]) & ~periodic, "above high", "Swap them.")
-        return self._probability(np.where(periodic & np.isinf(ends), np.clip(ends, *bounds), ends), level)
-
-    def _probability(self, ends: Array, level: float) -> Estimate:
-        if self._axis.dimensions > 1:
-            return Estimate.of(estimates.box_probabilities(self._ensemble.for_steps, ends), level)
-        return Estimate.of(estimates.probabilities(self._ensemble, ends), level)
+        periodic = np.array([axis.periodic for axis in self._space.axes]).squeeze()
+        low, high, _ = np.broadcast_arrays(low, high, periodic)
+        checks.refuse_entries("low", low, (low > high) & ~periodic, "above high", "Swap them.")
+        ends = np.array([low, high])
+        # On a circle, an open side runs to the start or to the end of the period.
+        ends = np.where(periodic & np.isinf(ends), np.clip(ends, *np.transpose(self.bounds)), ends)
+        return self._ensemble.probability(ends, level)
 
     @serial_blas
     def moments(self, level: float = 0.95) -> dict[str, Estimate]:
-        """The mean, sd, skewness and excess kurtosis; NaN for one that the tails are too heavy to have.
+        """Estimate the moments of a new observation.
 
-        If just one tail may be too heavy for a mean, that end of its interval is infinite.
-        With a period, the circular mean and sd. With several columns, their means, sds and correlation matrix.
+        A moment that the tails are too heavy to have is NaN. If just one tail may be too heavy for a mean, that end of
+        its interval is infinite.
+
+        Parameters
+        ----------
+        level : float
+            The posterior probability of each interval.
+
+        Returns
+        -------
+        dict of Estimate
+            "mean", "sd", "skewness" and the excess "kurtosis". With a period, only the circular "mean" and "sd". With
+            several columns, the "mean" and "sd" of each, and their "correlation" matrix.
+
+        Examples
+        --------
+        >>> moments = fl.density(np.random.default_rng(0).normal(10, 2, size=1000), rng=0).moments()
+        >>> round(moments["mean"].value), round(moments["sd"].value)
+        (10, 2)
         """
-        level = _level(level)
-        return {name: Estimate.of(values, level) for name, values in self._moments().items()}
-
-    def _moments(self) -> dict[str, Array]:
-        """With a row for the mode and each draw."""
-        return self._integrated_moments()
-
-    def _integrated_moments(self) -> dict[str, Array]:
-        found = estimates.moments(self._ensemble)
-        for j in range(len(self.bounds)) if "correlation" in found else ():  # a grid cannot see that far into the tails
-            one = Marginal(self, j)
-            own = estimates.moments(Ensemble(one._basis, one._rule, one._v[None], np.array([one._log_partition])))
-            if np.isnan(own["mean"]):
-                found["mean"][:, j] = np.nan
-            if np.isnan(own["sd"]):
-                found["sd"][:, j] = found["correlation"][:, j] = found["correlation"][:, :, j] = np.nan
-        return found
+        level = checked_level(level)
+        return {name: Estimate.of(values, level) for name, values in self._moments_by_draw().items()}
 
     @serial_blas
     def entropy(self, level: float = 0.95) -> Estimate:
-        """In nats, for x in its own units."""
-        return Estimate.of(self._ensemble.entropies(), _level(level))
+        """Estimate the entropy, which is the mean of minus the log density. An atom counts by its log probability.
+
+        Parameters
+        ----------
+        level : float
+            The posterior probability of the interval.
+
+        Returns
+        -------
+        Estimate
+            In nats, for x in its own units.
+
+        Examples
+        --------
+        >>> round(fl.density(np.random.default_rng(0).normal(size=2000), rng=0).entropy().value, 1)
+        1.4
+        """
+        level = checked_level(level)
+        return Estimate.of(self._ensemble.entropies(), level)
 
     @serial_blas
-    def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> peaks.Modes:
-        """A peak counts if it holds a probability of `prominence` above the pass that joins it to another such peak."""
-        return peaks.modes(self._ensemble, checks.between("prominence", prominence, 0, 0.5), _level(level))
+    def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> Modes:
+        """Estimate how many modes the density has, and where. Point masses beside a density are not counted.
+
+        Parameters
+        ----------
+        level : float
+            The posterior probability of each interval.
+        prominence : float
+            A peak counts if it holds this probability above the pass that joins it to another such peak. It is
+            between 0 and 0.5.
+
+        Returns
+        -------
+        Modes
+            Their number and their places.
+
+        Examples
+        --------
+        >>> fl.density(np.random.default_rng(0).normal(size=1000), rng=0).modes().count
+        Estimate(value=1, low=1, high=1)
+        """
+        return self._ensemble.modes(checks.between("prominence", prominence, 0, 0.5), checked_level(level))
 
     @serial_blas
     def expectation(self, function: Callable[[Array], ArrayLike], level: float = 0.95) -> Estimate:
-        """The mean of function(X). It is called once, with many values or rows of x, and returns an entry for each."""
-        x, level = self._nodes, _level(level)
-        values = checks.floats("function(x)", checks.callback("function", function, "lambda x: x**2")(x.copy()))
+        """Estimate the mean of a function of a new observation.
+
+        Parameters
+        ----------
+        function : callable
+            It is called once, with many values or rows of x, and returns a number or an array for each.
+        level : float
+            The posterior probability of each interval.
+
+        Returns
+        -------
+        Estimate
+            Its parts have the shape of one result. They are NaN if the far tails, where there are no data, decide them.
+
+        Examples
+        --------
+        >>> fit = fl.density(np.random.default_rng(0).normal(size=2000), rng=0)
+        >>> round(fit.expectation(np.abs).value, 1)
+        0.8
+        """
+        function, level = checks.callback("function", function, "lambda x: x**2"), checked_level(level)
+        x = self._ensemble.nodes
+        values = checks.floats("function(x)", function(x.copy()))
         if values.shape[:1] != x.shape[:1]:
             raise ValueError(
                 f"function(x) must have an entry for each of the {len(x)} x, but has shape {values.shape}. "
                 "Write it for arrays, or wrap it in np.vectorize."
             )
-        if (undefined := np.isnan(values).reshape(len(x), -1).any(axis=1)).any():
+        columns = values.reshape(len(x), -1)
+        undefined = np.isnan(columns).any(axis=1)
+        if undefined.any():
             raise ValueError(
                 f"function(x) is NaN at x = {x[undefined.argmax()]}. Fit with bounds that keep clear of it."
             )
         with np.errstate(over="ignore", invalid="ignore"):
-            means = self._expectations(values.reshape(len(x), -1))
+            means = self._ensemble.expectations(columns)
         return Estimate.of(means.reshape(-1, *values.shape[1:]), level)
 
-    @property
-    def _nodes(self) -> Array:
-        return self._ensemble.for_steps.x
-
-    def _expectations(self, values: Array) -> Array:
-        """Of each column of values at the `_nodes`, with a row for the mode and each draw."""
-        return self._ensemble.for_steps.expectations(values)
-
     def estimate(self, function: Callable[[Curve], ArrayLike], level: float = 0.95) -> Estimate:
-        """Any function of the density. It gets each draw as an object with `pdf`, `logpdf`, `cdf`, `ppf` and `rvs`."""
-        function, level = checks.callback("function", function, "lambda f: f.ppf(0.75) - f.ppf(0.25)"), _level(level)
-        values = [function(curve) for curve in self._curves()]
+        """Estimate any function of the distribution.
+
+        Parameters
+        ----------
+        function : callable
+            It is called with the fitted distribution and with each of 2000 draws, as an object that has `pdf`,
+            `logpdf`, `pmf`, `cdf`, `ppf` and `rvs`. It returns a number or an array.
+        level : float
+            The posterior probability of each interval.
+
+        Returns
+        -------
+        Estimate
+            Its parts have the shape of one result.
+
+        Examples
+        --------
+        >>> fit = fl.density(np.random.default_rng(0).normal(size=2000), rng=0)
+        >>> round(fit.estimate(lambda f: f.pdf(2) / f.pdf(0)).value, 1)
+        0.1
+        """
+        function = checks.callback("function", function, "lambda f: f.ppf(0.75) - f.ppf(0.25)")
+        level = checked_level(level)
+        values = [function(Curve(draw, self._labels)) for draw in self._ensemble.distributions()]
         return Estimate.of(checks.floats("The result of function", values), level)
 
-    def _curves(self) -> Iterator[Curve]:
-        """The mode, and each draw."""
-        draws = zip(self._ensemble.points, self._ensemble.log_partitions, strict=True)
-        return (Curve(self._basis, self._rule, v, phi, self._labels) for v, phi in draws)
+    def marginal(self, column: Any) -> "Marginal":
+        """Give the density of one of several columns.
+
+        Parameters
+        ----------
+        column : label or int
+            Its name in the data frame that was fitted, or else its position.
+
+        Returns
+        -------
+        Marginal
+            It has its own bands and questions.
+
+        Raises
+        ------
+        TypeError
+            If the density is of one column already.
+        """
+        return self._marginal_at(self._position("column", column))
 
     @serial_blas
-    def marginal(self, column: Any) -> "Density":
-        """The density of one of several columns, given by name or position, with its own bands and questions."""
-        return Marginal(self, self._position("column", column))
-
     def plot(self, ax: "Axes | None" = None, *, level: float = 0.95, columns: tuple[Any, Any] | None = None) -> "Axes":
-        """The density with its pointwise and simultaneous bands. Needs matplotlib.
+        """Draw the density with its pointwise and simultaneous bands. It needs matplotlib.
 
-        With several columns, the smallest regions that hold 25, 50, 75 and 95% of two `columns`, by default the first.
+        Point masses are arrows, and discrete data are stems. With several columns, it draws the smallest regions that
+        hold 25, 50, 75 and 95% of two of them.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+        level : float
+            The posterior probability of the bands.
+        columns : pair of labels or ints, optional
+            Which two of several columns to draw. By default, the first two.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            Those that were drawn on.
         """
-        if self._axis.dimensions > 1 or columns is not None:
-            pair = [0, 1] if columns is None else [self._position("columns", column) for column in columns]
-            if len(pair) != 2 or pair[0] == pair[1]:
+        if columns is None:
+            positions = list(range(self._space.dimensions))[:2]
+        else:
+            positions = [self._position("columns", column) for column in columns]
+            if len(positions) != 2 or positions[0] == positions[1]:
                 raise ValueError(f"columns must name two different columns, not {columns!r}. For one, use marginal.")
-            assert isinstance(self._rule, ProductRule)
-            names = [self._column_name(j) for j in pair]
-            return plots.contours(
-                ax, *views.regions(self._basis, self._rule, self._v, self._log_partition, pair), names
-            )
-        return self._plot_column(ax, level)
+        names = [self._column_names[position] for position in positions]
+        return self._ensemble.plot(ax, checked_level(level), names, positions)
 
-    def _plot_column(self, ax: "Axes | None", level: float) -> "Axes":
-        x = views.plot_grid(self, self._axis.periodic)
-        return self._plot_curve(ax, level, x, views.pole_ceiling(self, x))
+    @serial_blas
+    def _marginal_at(self, position: int) -> "Marginal":
+        return Marginal(self._ensemble.marginal(position), self._labels[position : position + 1], position)
 
-    def _plot_curve(self, ax: "Axes | None", level: float, x: Array, ceiling: float) -> "Axes":
-        bands = {
-            f"{kind} {100 * level:g}% band": self.band(x, level, simultaneous=kind == "simultaneous")
-            for kind in ("simultaneous", "pointwise")
-        }
-        return plots.density(ax, x, self.pdf(x), bands, str(self._labels[0]) if self._labels else "x", ceiling)
+    def _moments_by_draw(self) -> dict[str, Array]:
+        return self._ensemble.moments()
 
-    def _column_name(self, position: int) -> str:
-        return str(self._labels[position]) if self._labels else f"x[:, {position}]"
+    @property
+    def _column_names(self) -> list[str]:
+        """As a printout or a plot shows them."""
+        if self._labels:
+            return [str(label) for label in self._labels]
+        count = self._space.dimensions
+        return ["x"] if count == 1 else [f"x[:, {j}]" for j in range(count)]
 
     def _position(self, name: str, column: Any) -> int:
-        count = self._axis.dimensions
+        """That of one of several columns, which the argument of this `name` gives by label or by position."""
+        count = self._space.dimensions
         if count == 1:
             raise TypeError(f"{name}={column!r} is given, but this density is of one column already.")
         if column in self._labels:
@@ -211,45 +345,33 @@ class Density(Curve, ABC):
             raise ValueError(f"{name} must be one of {self._labels or list(range(count))}, not {column!r}.")
         return operator.index(column) % count
 
-    @cached_property
-    def _bands(self) -> Bands:
-        points = self._draws()
-        return Bands(self._basis, self._rule, points, self._log_partitions(points))
-
-    @cached_property
-    @serial_blas
-    def _ensemble(self) -> Ensemble:
-        draws = self._draws()
-        points = np.vstack(
-            [self._v, draws[np.linspace(0, len(draws) - 1, min(len(draws), QUESTION_DRAWS)).astype(int)]]
-        )
-        return Ensemble(self._basis, self._rule, points, self._log_partitions(points))
-
 
 class Marginal(Density):
-    """One column of a joint density, held as a fine spline."""
+    """The density of one column of a joint density, with the others integrated out.
 
-    def __init__(self, joint: Density, column: int) -> None:
-        self._joint, self._column = joint, column
-        assert isinstance(joint._rule, ProductRule)
-        self._spline = spline = marginals.marginal_spline(joint._basis, joint._rule, column, joint._v)
-        super().__init__(spline, spline.rule(), self._project(joint._v[None])[0], joint._labels[column : column + 1])
+    It has the `pdf`, `logpdf`, `pmf`, `cdf`, `ppf`, `rvs`, `band` and `plot` of a `DensityFit` of one column, and
+    answers the same questions. Its intervals come from the draws of the joint density. To keep it, save the joint fit.
+
+    Attributes
+    ----------
+    bounds : (low, high)
+        The support of the column, or one period of it.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal([0, 10], [1, 2], size=(500, 2))
+    >>> second = fl.density(rows, method="laplace", rng=0).marginal(1)
+    >>> second, round(second.quantile(0.5).value)
+    (Marginal(1), 10)
+    """
+
+    def __init__(self, ensemble: Ensemble, labels: list[Any], position: int) -> None:
+        super().__init__(ensemble, labels)
+        self._column = labels[0] if labels else position
 
     def __repr__(self) -> str:
-        return f"Marginal({self._labels[0] if self._labels else self._column!r})"
-
-    def _draws(self) -> Array:
-        return self._projected_draws
-
-    @cached_property
-    def _projected_draws(self) -> Array:
-        return self._project(self._joint._ensemble.points[1:])
-
-    def _project(self, points: Array) -> Array:
-        joint = self._joint
-        assert isinstance(joint._rule, ProductRule)
-        return marginals.marginal_coefficients(joint._basis, joint._rule, self._column, self._spline, points)
+        return f"Marginal({self._column!r})"
 
 
-def _level(level: float) -> float:
+def checked_level(level: float) -> float:
     return checks.between("level", level, 0, 1)

@@ -1,120 +1,121 @@
-"""What `density` returns."""
+"""What `density` returns. Each of its three forms is a subclass: smooth, mixed with point masses, or discrete."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from abc import abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap._util import checks
 from fastlap._util.columns import column, refuse_bad_weights, require_length
-from fastlap._util.lazy import cached_property
+from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightSums, copies_of, split_into_copies
-from fastlap.densities.data.observations import Sample, Weighting
-from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.results.density import Density
+from fastlap.densities.results.contract import Ensemble
+from fastlap.densities.results.density import Density, checked_level
 from fastlap.densities.results.estimates import Estimate
-from fastlap.densities.results.kde import KernelStandIn
-from fastlap.densities.results.smooth.bands import Bands
+from fastlap.densities.results.kde import GaussianKdeMethods
+from fastlap.densities.results.labels import label_from_record, label_to_record
+from fastlap.densities.results.sample_size import SampleSize
 from fastlap.engine.results import export
-from fastlap.engine.results.answers import Weighted
-from fastlap.engine.results.laplace import Laplace
-from fastlap.engine.results.posterior import Posterior
+from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.results.table import Summary
 
-PROBABILITIES = [0.05, 0.25, 0.5, 0.75, 0.95]
-BEYOND_DATA = 1.0  # observations that are expected beyond the point at which a heavy tail is winsorised
-QUANTILE_LABELS = [f"{p:.0%} quantile" for p in PROBABILITIES]
+# A printout describes a distribution at these quantiles, and lists at most this many atoms, so as to fit on a screen.
+PRINTED_QUANTILES = [0.05, 0.25, 0.5, 0.75, 0.95]
+QUANTILE_LABELS = [f"{p:.0%} quantile" for p in PRINTED_QUANTILES]
+LISTED_ATOMS = 12
+# It gives the distance between its values of x to this many significant digits.
+PRINTED_DIGITS = 4
 
 
-class DensityFit(Density, KernelStandIn, Posterior):
-    """A posterior over densities, which is also a `Posterior` of their coefficients.
+class DensityFit(Density, GaussianKdeMethods, Posterior):
+    """A posterior over the distribution of one or more columns, as `fl.density` returns it.
 
-    `pdf`, `logpdf`, `cdf`, `ppf` and `rvs` describe the density at its mode, in the units of x. `band` gives credible
-    bands; `quantile`, `probability`, `moments`, `entropy`, `modes`, `expectation` and `estimate` give intervals.
+    `pdf`, `logpdf`, `cdf`, `ppf` and `rvs` describe the distribution at the posterior mode, in the units of x. `band`
+    gives credible bands, and `quantile`, `probability`, `moments`, `entropy`, `modes`, `expectation` and `estimate`
+    give values with credible intervals.
 
     Point masses, and the values of discrete data, are `atoms`. `pmf` gives their probabilities, and `cdf`, `ppf`, `rvs`
-    and the questions include them. `n` is the number of observations; with sampling weights, the effective number.
+    and the questions include them.
+
+    It is also a `Posterior`, so it has `mean`, `sample`, `to_frame` and `save`. Its coordinates are the coefficients of
+    the log density, followed by any Hypers. For discrete data they are the probabilities of the values.
+
+    Attributes
+    ----------
+    n : float
+        The number of observations. With sampling weights, it is the effective number.
+    model : LogDensity or None
+        The model of the continuous part, or None for discrete data. No method needs it, and a loaded result has none.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).gamma(3, size=2000)
+    >>> fit = fl.density(x, bounds=(0, None), rng=0)
+    >>> fit.n, fit.bounds
+    (2000.0, (0.0, inf))
+    >>> value, low, high = fit.moments()["mean"]
+    >>> round(value), low < 3 < high
+    (3, True)
     """
 
-    model: LogDensity
     _file_kind = "density"
+    _form: ClassVar[str]  # as a saved file names it
+    _readers: ClassVar[dict[str, type["DensityFit"]]] = {}
 
-    def __init__(
-        self,
-        posterior: Posterior,
-        notes: list[str],
-        fitted: Laplace | None = None,
-        labels: Sequence[Any] = (),
-        sample: Sample | None = None,
-    ) -> None:
-        """With Hypers there is no mode, and that of `fitted` stands in. Only the size of the `sample` is kept."""
-        Posterior.__init__(self, posterior._data)
-        fitted = fitted or posterior.laplace
-        assert fitted is not None
-        self._effective_dimension = fitted.effective_dimension
-        self.n, self._weighting = (sample.total, sample.weighting) if sample else (self.model.n, Weighting(None, 0))
-        self._notes = [f"Basis: {self.model.basis}", *self._notes, *notes]
-        Density.__init__(self, self.model.basis, self.model.likelihood.rule, fitted.mode, list(labels))
+    def __init_subclass__(cls, form: str | None = None) -> None:
+        """A subclass that names a `form` is the one that reads the saved files of that form."""
+        if form is not None:
+            cls._form = form
+            cls._readers[form] = cls
 
+    def __init__(self, data: PosteriorData, ensemble: Ensemble, labels: list[Any], size: SampleSize) -> None:
+        Posterior.__init__(self, data)
+        Density.__init__(self, ensemble, labels)
+        self._size = size
+        self.n = size.n
+
+    @serial_blas
     def atoms(self, level: float = 0.95) -> dict[float, Estimate]:
-        """The values that have a probability of their own: point masses, or all those of discrete data.
+        """Estimate the probability of each value that has one of its own: point masses, or all of discrete data.
 
         Parameters
         ----------
         level : float
-            The probability of each interval.
+            The posterior probability of each interval.
 
         Returns
         -------
         dict
-            From each such value, ascending, to the `Estimate` of its probability. Empty if there are none.
+            From each such value, ascending, to the `Estimate` of its probability. It is empty if there are none.
+
+        Examples
+        --------
+        >>> amounts = np.append(np.zeros(300), np.random.default_rng(0).gamma(2, 500, size=700))
+        >>> {value: estimate.value for value, estimate in fl.density(amounts, rng=0).atoms().items()}
+        {0.0: 0.3}
         """
-        checks.between("level", level, 0, 1)
-        return {}
+        return self._ensemble.atom_estimates(checked_level(level))
 
-    def _moments(self) -> dict[str, Array]:
-        """If only one tail is too heavy for a mean, the data still bound the mean on the other side.
-
-        Its value then has the heavy tail winsorised at the edge of the data, and its interval is open that way.
-        """
-        found = self._integrated_moments()
-        if self._axis.dimensions > 1 or not np.isnan(found["mean"][0]):
-            return found
-        low, centre, high = self.ppf([BEYOND_DATA / self.n, 0.5, 1 - BEYOND_DATA / self.n])
-        x = np.column_stack([np.minimum(self._nodes, high), np.maximum(self._nodes, low)])
-        with np.errstate(over="ignore", invalid="ignore"):
-            means = centre + self._expectations(x - centre)
-        for mean, side in zip(means.T, (1, -1), strict=True):
-            if not np.isnan(mean[0]):
-                mean[1:][side * (mean[1:] - mean[0]) > 0] = side * np.inf
-                found["mean"] = mean
-        return found
-
+    @abstractmethod
     def summary(self) -> Summary:
-        """The density at a few quantiles, or the quantiles of each of several columns; and the choices behind it."""
-        title = f"Density of {self._size} (effective dimension {self._effective_dimension:.1f})"
-        if (count := self._axis.dimensions) > 1:
-            quantiles = {self._column_name(j): self.marginal(j) for j in range(count)}
-            columns = {name: with_format(marginal.ppf(PROBABILITIES)) for name, marginal in quantiles.items()}
-        else:
-            x = self.ppf(PROBABILITIES)
-            values = dict(zip(("density", "2.5%", "97.5%"), (self.pdf(x), *self.band(x)), strict=True))
-            columns = {"x": with_format(x)} | {name: (column, ".4g") for name, column in values.items()}
-        return Summary.of(QUANTILE_LABELS, columns, [*self._notes, self.check], title)
+        """Tabulate the distribution, with the choices behind it and how the answer was checked.
 
-    @property
-    def _size(self) -> str:
-        if self._weighting.kind == "sampling":
-            return f"{self._weighting.rows} rows with sampling weights, worth {self.n:.0f} observations"
-        return f"{self.n:.10g} observations"
+        One column gets its density at a few quantiles, and several columns get the quantiles of each. Point masses and
+        the most common values of discrete data get their probabilities.
+
+        Returns
+        -------
+        str
+            What `print` shows. In a notebook it shows as a table.
+        """
 
     @serial_blas
     def to_arviz(self, x: ArrayLike | None = None, weights: ArrayLike | None = None) -> Any:  # type: ignore[override]
-        """The draws of the coefficients for ArviZ, as for any `Posterior`. Needs arviz.
+        """Export the draws of the coordinates to ArviZ, as any `Posterior` does. It needs arviz.
 
         Parameters
         ----------
@@ -126,23 +127,25 @@ class DensityFit(Density, KernelStandIn, Posterior):
 
         Returns
         -------
-        arviz.InferenceData, or xarray.DataTree from ArviZ 1 on
+        arviz.InferenceData or xarray.DataTree
+            The second from ArviZ 1 on.
         """
         values = self._chains()
         if x is None:
             return self._exported(values, None)
-        axis, draws = self._axis, values.reshape(-1, len(self.names))
-        rows, _ = checks.points("x", checks.floats("x", self._in_order(x)), axis.dimensions)
+        draws = values.reshape(-1, len(self.names))
+        rows, _ = checks.points("x", self._floats("x", x), self.d)
         picked, factors = self._exported_rows(rows, weights, len(draws))
         given = checks.finite_array("x", rows[picked])
-        checks.refuse_entries("x", given, axis.outside(given), f"outside the bounds {self.bounds}", "Leave them out.")
-        table = self._log_likelihoods(given, draws)
+        outside = self._space.outside(given)
+        checks.refuse_entries("x", given, outside, f"outside the bounds {self.bounds}", "Leave them out.")
+        table = self._ensemble.log_likelihoods(given, draws)
         table *= factors
         return self._exported(values, export.Observed("x", np.arange(len(given)), given, table))
 
     def _exported_rows(self, x: Array, weights: ArrayLike | None, draws: int) -> tuple[Indices, Array]:
         """Which rows of x to export, with repeats, and the factor on the log-likelihood of each."""
-        kind = self._weighting.kind
+        kind = self._size.weight_kind
         if weights is None and (kind == "sampling" or (kind == "counts" and len(x) != self.n)):
             raise ValueError(
                 f"This density was fitted with weights, and x has {len(x)} rows for its {self._size}. "
@@ -151,43 +154,38 @@ class DensityFit(Density, KernelStandIn, Posterior):
         given = np.ones(len(x)) if weights is None else checks.for_kernels(column("weights", weights))
         require_length("weights", given, "x", len(x))
         refuse_bad_weights(given)
-        if kind == "sampling" and (sums := WeightSums.of(given)).rows:
+        if kind == "sampling" and given.any():
+            sums = WeightSums.of(given)
             given = given * (sums.effective_rows / sums.total)
         copies = copies_of(given, kind)
         checks.result_shape("x", draws, int(copies.sum()), remedy="Pass some of the rows, or none.")
         return split_into_copies(given, copies)
 
-    def _log_likelihoods(self, x: Array, draws: Array) -> Array:
-        """Of shape (draws, rows of x)."""
-        draws = self.model._coefficients(draws)
-        table = self._basis.series(self._axis.to_unit(x), np.ascontiguousarray(draws.T)).T
-        table += self._axis.log_slope(x)
-        table -= self._log_partitions(draws)[:, None]
-        return table
+    @abstractmethod
+    def _form_fields(self) -> Fields:
+        """The top-level fields of a saved file that depend on the form."""
 
-    def _draws(self) -> Array:
-        return self.model._coefficients(self._answer.points)
+    @classmethod
+    @abstractmethod
+    def _from_form_fields(cls, record: Record, labels: list[Any], size: SampleSize) -> "DensityFit":
+        """The inverse of `_form_fields`."""
 
-    @cached_property
-    def _bands(self) -> Bands:
-        return Bands(self._basis, self._rule, *self._band_draws())
+    def _to_record(self) -> Fields:
+        labels = [label_to_record(label) for label in self._labels]
+        return {"form": self._form, "sample": self._size.to_record(), "labels": labels} | self._form_fields()
 
-    def _band_draws(self) -> tuple[Array, Array, Array | None]:
-        """Coefficients, their log partitions and any weights.
-
-        Importance draws keep their weights, as resampling would waste those that were aimed at the tails.
-        """
-        if not isinstance(answer := self._answer, Weighted):
-            return self._draws(), self._log_partitions(self._draws()), None
-        points, known = answer.draws[:, : self._basis.size], answer.by_products
-        return points, self._log_partitions(points) if known is None else known, answer.weights
-
-    def _log_partitions(self, points: Array) -> Array:
-        return self.model.likelihood.partition.values(points)
+    @classmethod
+    def _from_record(cls, record: Record) -> "DensityFit":
+        reader = cls._readers[record.choice("form", cls._readers)]
+        labels = [label_from_record(label) for label in record.records("labels", most=checks.MAX_DIM)]
+        fit = reader._from_form_fields(record, labels, SampleSize.from_record(record.record("sample")))
+        record.require(len(labels) in (0, fit.d), "labels", f"must have no entries or {fit.d}, not {len(labels)}")
+        return fit
 
 
-def with_format(x: Array) -> tuple[Array, str]:
-    """With enough digits to tell the rows apart."""
-    if not np.ptp(x):
-        return x, ".10g"
-    return x, f".{4 + max(0, int(math.log10(np.abs(x).max() / np.ptp(x))))}g"
+def distinguishing_format(x: Array) -> str:
+    """A format with enough digits to tell these values apart, however far they are from zero."""
+    spread = np.ptp(x)
+    if not 0 < spread < math.inf:
+        return ".10g"
+    return f".{PRINTED_DIGITS + max(0, int(math.log10(np.abs(x).max() / spread)))}g"

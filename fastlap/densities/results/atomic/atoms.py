@@ -1,26 +1,28 @@
 """Values that have a probability of their own, and the posterior of those probabilities."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from fastlap._util import checks
+from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array, Indices, Mask
 from fastlap.bases.axes import Axis, PeriodicAxis
+from fastlap.bases.records.spaces import read_bounds
 
 # The prior count of each point mass and of the rest, and of each end of discrete data. The probability of an atom, or
 # of the values on one side of a point, then has Jeffreys' interval.
 PRIOR_COUNT = 0.5
-# An end of discrete data is closed if the decay of its counts would have put this many observations one step beyond.
-CLOSED_END = 5
-TAIL_COUNT = 10  # the extreme observations whose mean excess is the scale of an open end
-TAIL_POINTS = 6  # unseen values that share its prior count
+# A saved file may have this many, as each is a coordinate of a posterior. It is twice what `density` ever finds.
+MAX_SAVED_ATOMS = checks.MAX_DIM
 
 
 class Atoms(NamedTuple):
     """Ascending `values`, with the sums of their `weights` and of the `squares` of those, which for counts are equal.
 
-    If there is also a continuous part, its sums come last. The whole distribution lies within `bounds`, and the data
-    on a grid of this `step`, unless it is zero.
+    If there is also a continuous part, its sums come last. The whole distribution lies within `bounds`, which are one
+    period if it is `periodic`. The data lie on a grid of this `step`, unless that is zero.
     """
 
     values: Array
@@ -32,11 +34,12 @@ class Atoms(NamedTuple):
 
     @property
     def axis(self) -> Axis:
-        return (PeriodicAxis if self.periodic else Axis)(*self.bounds)
+        """The support."""
+        return PeriodicAxis(*self.bounds) if self.periodic else Axis(*self.bounds)
 
     @property
     def shares(self) -> Array:
-        """As observed."""
+        """The observed share of each atom, and then of any continuous part."""
         return self.weights / self.weights.sum()
 
     def find(self, x: Array) -> tuple[Indices, Mask]:
@@ -44,6 +47,13 @@ class Atoms(NamedTuple):
         x = wrap_into_period(self.axis, x)
         index = np.minimum(np.searchsorted(self.values, x), len(self.values) - 1)
         return index, self.values[index] == x
+
+    def among(self, values: Array) -> "Atoms":
+        """For discrete data: these ascending values, which include the atoms, with no weight on the others."""
+        weights, squares = np.zeros((2, len(values)))
+        seen = np.searchsorted(values, self.values)
+        weights[seen], squares[seen] = self.weights, self.squares
+        return self._replace(values=values, weights=weights, squares=squares)
 
     def draws(self, prior: Array, size: int, rng: np.random.Generator, scores: Array | None = None) -> Array:
         """Rows of probabilities: independent gammas, normalised. With counts that is the Dirichlet posterior.
@@ -59,33 +69,42 @@ class Atoms(NamedTuple):
             gammas[:, -1] = np.interp(scores, np.sort(rng.standard_normal(size)), np.sort(gammas[:, -1]))
         return gammas / gammas.sum(axis=1, keepdims=True)
 
-    def with_unseen(self) -> tuple["Atoms", Array]:
-        """For discrete data: these atoms among others of no weight, beyond each open end; and the prior counts."""
-        prior = np.zeros(len(self.values))
-        if self.periodic:
-            return self, prior + 2 * PRIOR_COUNT / len(prior)
-        added = [self._beyond(end) for end in (0, -1)]
-        values, index = np.unique(np.concatenate([self.values, *added]), return_inverse=True)
-        counts = np.concatenate([prior, *(np.full(len(some), PRIOR_COUNT / len(some)) for some in added)])
-        sums = np.zeros((3, len(values)))
-        sums[:2, index[: len(prior)]] = self.weights, self.squares
-        np.add.at(sums[2], index, counts)
-        return self._replace(values=values, weights=sums[0], squares=sums[1]), sums[2]
+    def to_record(self) -> Fields:
+        return {
+            "values": self.values,
+            "weights": self.weights,
+            "squared_weights": self.squares,
+            "low": float(self.bounds[0]),
+            "high": float(self.bounds[1]),
+            "periodic": bool(self.periodic),
+            "step": float(self.step),
+        }
 
-    def _beyond(self, end: int) -> Array:
-        """Where the prior count of one end lies: at quantiles of an exponential tail, or on the end itself."""
-        inwards, last = slice(None, None, 1 if end == 0 else -1), self.values[end]
-        depths, counts = np.abs(self.values - last)[inwards], (self.weights**2 / self.squares)[inwards]
-        if not self.step or len(counts) == 1:
-            return np.array([last])
-        beside = counts[1] if depths[1] < 1.5 * self.step else 0
-        if counts[0] ** 2 >= CLOSED_END * max(beside, counts[0]):
-            return np.array([last])
-        used = np.diff(np.minimum(counts.cumsum(), min(TAIL_COUNT, counts.sum() / 2)), prepend=0)
-        scale = max(depths[used > 0][-1] - np.average(depths, weights=used), self.step / 2)
-        steps = np.ceil(-np.log((np.arange(TAIL_POINTS) + 0.5) / TAIL_POINTS) * scale / self.step)
-        steps = np.minimum(steps, np.floor(abs(self.bounds[end] - last) / self.step + 1e-9))
-        return np.clip(last + steps * (-self.step if end == 0 else self.step), *self.bounds)
+    @classmethod
+    def from_record(cls, record: Record, continuous_parts: int) -> "Atoms":
+        """With the sums of this many continuous parts, zero or one, after those of the atoms."""
+        periodic = record.flag("periodic")
+        bounds = read_bounds(record, finite=periodic)
+        values = read_values(record, bounds)
+        weights = record.array("weights", (len(values) + continuous_parts,))
+        squares = record.array("squared_weights", weights.shape)
+        record.require(np.all((weights > 0) & (weights <= checks.LARGEST)), "weights", "must be positive and not huge")
+        usable = (squares / weights > 0) & (squares / weights <= checks.LARGEST) & np.isfinite(weights**2 / squares)
+        record.require(usable.all(), "squared_weights", "must be positive, and of a size that fits the weights")
+        step = record.number("step", 0)
+        span = bounds[1] - bounds[0] if periodic else values[-1] - values[0]
+        record.require(step == 0 or math.isfinite(span / step), "step", "is too small for these values")
+        return cls(values, weights, squares, bounds, periodic, step)
+
+
+def read_values(record: Record, bounds: tuple[float, float]) -> Array:
+    """The field `values` of a saved file, which must ascend within these bounds."""
+    values = record.array("values", (None,))
+    record.require(0 < len(values) <= MAX_SAVED_ATOMS, "values", f"must have from 1 to {MAX_SAVED_ATOMS} entries")
+    record.require(np.all(values[1:] > values[:-1]), "values", "must ascend")
+    record.require(bounds[0] <= values[0] and values[-1] <= bounds[1], "values", f"must lie within {bounds}")
+    record.require(np.isfinite(values[-1] - values[0]), "values", "must have a finite range")
+    return values
 
 
 def wrap_into_period(axis: Axis, x: Array) -> Array:
@@ -95,6 +114,5 @@ def wrap_into_period(axis: Axis, x: Array) -> Array:
     period = axis.high - axis.low
     with np.errstate(invalid="ignore"):
         moved = x - period * np.floor((x - axis.low) / period)
-    return np.where(
-        (axis.low <= x) & (x < axis.high), x, np.where(moved >= axis.high, axis.low, np.maximum(moved, axis.low))
-    )
+    moved = np.where(moved >= axis.high, axis.low, np.maximum(moved, axis.low))  # as rounding can leave it just outside
+    return np.where((axis.low <= x) & (x < axis.high), x, moved)

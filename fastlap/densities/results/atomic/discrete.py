@@ -1,194 +1,185 @@
 """The result for discrete data: a probability for each value, and no curve."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastlap._core.density.peaks import find_modes
-from fastlap._util import checks
 from fastlap._util.lazy import cached_property
-from fastlap._util.threads import serial_blas
-from fastlap._util.types import Array
-from fastlap.densities.data.observations import Observations
+from fastlap._util.record import Fields, Record
+from fastlap._util.types import Array, Mask
+from fastlap.densities.data.observations import Sample
 from fastlap.densities.results.atomic.atoms import PRIOR_COUNT, Atoms
-from fastlap.densities.results.atomic.ensemble import (
-    AtomicCurve,
-    AtomicFit,
+from fastlap.densities.results.atomic.distributions import (
+    DiscreteDistribution,
     discrete_quantiles,
+    leading_sums,
     log_step_density,
     step_cells,
 )
-from fastlap.densities.results.curve import Curve
-from fastlap.densities.results.density import QUESTION_DRAWS
-from fastlap.densities.results.estimates import Estimate
-from fastlap.densities.results.fit import PROBABILITIES
-from fastlap.densities.results.smooth.peaks import Modes
+from fastlap.densities.results.atomic.ensemble import AtomicEnsemble, greatest_atoms
+from fastlap.densities.results.atomic.probabilities import Probabilities
+from fastlap.densities.results.atomic.unseen import dirichlet_prior
+from fastlap.densities.results.contract import QUESTION_DRAWS
+from fastlap.densities.results.estimates import Estimate, Modes
+from fastlap.densities.results.fit import LISTED_ATOMS, PRINTED_QUANTILES, DensityFit
+from fastlap.densities.results.sample_size import SampleSize
 from fastlap.engine.results import plots
-from fastlap.engine.results.answers import Answer
+from fastlap.engine.results.posterior import PosteriorData
 from fastlap.engine.results.table import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LISTED = 12  # values, the most common, in a printout
-DRAWS, MOST_ENTRIES = 4 * QUESTION_DRAWS, 2**19  # draws are cheap for a few values, so there are more while they fit
-SHOWN = 10  # a plot leaves out values that lie more than this many interquartile ranges beyond the quartiles
+# A plot of many values leaves out those more than this many interquartile ranges beyond the quartiles, which would
+# squeeze all the others into a corner.
+PLOTTED_RANGES = 10
 
 
-class Probabilities(Answer):
-    """Independent draws of the probability of each of the `atoms`, which include some values beyond the data."""
+class DiscreteEnsemble(AtomicEnsemble):
+    """The fitted distribution is that of the data, of which there were this many `observations`."""
 
-    method = "exact"
-
-    def __init__(self, seen: Atoms, seed: int) -> None:
-        (self.atoms, self._prior), self._seed = seen.with_unseen(), seed
+    def __init__(self, probabilities: Probabilities, observations: float) -> None:
+        super().__init__(probabilities.seen, probabilities.atoms.values)
+        self._probabilities = probabilities
+        self._observations = observations
 
     @cached_property
-    def points(self) -> Array:
-        size = int(np.clip(MOST_ENTRIES // len(self._prior), QUESTION_DRAWS, DRAWS))
-        return self.sample(size, np.random.default_rng([self._seed, 2]))
+    def fitted(self) -> DiscreteDistribution:
+        return DiscreteDistribution(self.atoms, self.atoms.shares)
 
-    @property
-    def mean(self) -> Array:
-        return self.points.mean(axis=0)
+    @cached_property
+    def shares(self) -> Array:
+        return np.vstack([self._probabilities.atoms.shares, self._probabilities.points])
 
-    @property
-    def sd(self) -> Array:
-        return self.points.std(axis=0, ddof=1)
+    def distributions(self) -> Iterator[DiscreteDistribution]:
+        return (DiscreteDistribution(self._probabilities.atoms, row) for row in self.shares[: 1 + QUESTION_DRAWS])
 
-    @property
-    def cov(self) -> Array:
-        return np.atleast_2d(np.cov(self.points.T))
-
-    @property
-    def log_evidence(self) -> None:
-        return None
-
-    def interval(self, tail: float) -> Array:
-        return np.quantile(self.points, [tail, 1 - tail], axis=0).T
-
-    def sample(self, size: int, rng: np.random.Generator) -> Array:
-        return self.atoms.draws(self._prior, size, rng)
-
-
-class DiscreteFit(AtomicFit):
-    """The fitted distribution is that of the data. As a `Posterior`, this is that of the probabilities.
-
-    It has no `model` and no `laplace`.
-    """
-
-    _answer: Probabilities
-
-    def __init__(self, atoms: Atoms, observations: Observations, labels: list[Any], seed: int) -> None:
-        AtomicCurve.__init__(self, atoms, atoms.shares, None, labels)
-        self.n, self._weighting = observations.total, observations.weighting
-        self._answer = answer = Probabilities(atoms, seed)
-        self._support, self.mode, self.method = answer.atoms.values, answer.atoms.shares, answer.method
-        self.names = [f"P({_exact(value)})" for value in self._support.tolist()]
-        self.model = self.laplace = self.draws = None  # type: ignore[assignment]
-        self.check = "The intervals are from independent draws of the probabilities' exact posterior."
-
-    @serial_blas
-    def band(self, x: ArrayLike, level: float = 0.95, simultaneous: bool = False) -> tuple[Any, Any]:
-        x, level = checks.floats("x", x), checks.between("level", level, 0, 1)
-        first, last, step = step_cells(self._answer.atoms, x.ravel())
+    def band(self, x: Array, level: float, simultaneous: bool) -> Array:
+        first, last, step = step_cells(self._probabilities.atoms, x.ravel())
         cells, index = np.unique([first, last], axis=1, return_inverse=True)
-        below = np.pad(self._table.cumsum(axis=1), [(0, 0), (1, 0)])
-        masses = below[:, cells[1]] - below[:, cells[0]]
+        below = leading_sums(self.shares)
         tail = self._simultaneous_tail(level) if simultaneous else (1 - level) / 2
-        _, low, high = Estimate.of(masses, 1 - 2 * tail)
+        _, low, high = Estimate.of(below[:, cells[1]] - below[:, cells[0]], 1 - 2 * tail)
         ends = np.array([low, np.maximum(high, self._unseen_limit(tail))])[:, index.ravel()] / step
-        ends = np.select([np.isnan(x), self._axis.outside(x)], [np.nan, 0.0], ends.reshape(2, *x.shape))
-        return np.minimum(ends[0], self.pdf(x)), np.maximum(ends[1], self.pdf(x))
+        low, high = np.select([np.isnan(x), self.space.outside(x)], [np.nan, 0.0], ends.reshape(2, *x.shape))
+        density = np.exp(self.fitted.logpdf(x))
+        return np.array([np.minimum(low, density), np.maximum(high, density)])
 
-    def entropy(self, level: float = 0.95) -> Estimate:
-        return Estimate.of(self._table_entropies(), checks.between("level", level, 0, 1))
+    def quantiles(self, q: Array) -> Array:
+        return discrete_quantiles(self.support, self.shares, q)
 
-    def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> Modes:
-        level, prominence = checks.between("level", level, 0, 1), checks.between("prominence", prominence, 0, 0.5)
-        values, cells = self._support, np.arange(len(self._support))
-        beside = np.column_stack([cells - 1, cells + 1])
-        beside = beside % len(cells) if self._axis.periodic else beside.clip(0, len(cells) - 1)
-        peaks = find_modes(self._table, np.ones(len(values)), beside, prominence)
-        counts, fitted = peaks.sum(axis=1), np.flatnonzero(peaks[0])
-        owners = np.abs(values[:, None] - values[fitted]).argmin(axis=1)
-        places, support = [], []
-        for k in range(len(fitted)):
-            heights = np.where(peaks & (owners == k), self._table, -1)
-            tops = values[heights.argmax(axis=1)[heights.max(axis=1) >= 0]]
-            places.append(Estimate.of(tops if len(tops) > 1 else np.append(tops, np.nan), level))
-            support.append((len(tops) - 1) / (len(counts) - 1))
-        numbers, frequencies = np.unique(counts[1:], return_counts=True)
-        probabilities = dict(zip(numbers.tolist(), (frequencies / frequencies.sum()).tolist(), strict=True))
-        return Modes(Estimate.of(counts, level), probabilities, Estimate(*np.transpose(places)), np.array(support))
-
-    def summary(self) -> Summary:
-        """The probabilities of the most common values."""
-        found = self.atoms()
-        common = sorted(sorted(found, key=lambda value: -found[value].value)[:LISTED])
-        columns = zip(("probability", "2.5%", "97.5%"), np.transpose([found[value] for value in common]), strict=True)
-        quantiles = (f"{p:.0%}: {x:.10g}" for p, x in zip(PROBABILITIES, self.ppf(PROBABILITIES), strict=True))
-        notes = [f"Quantiles: {', '.join(quantiles)}."]
-        if len(found) > LISTED:
-            notes.insert(0, f"These are the {LISTED} most common of {len(found)} values; atoms() has them all.")
-        notes += ["The data are taken as discrete. If they are rounded measurements, give the resolution.", self.check]
-        title = f"Discrete distribution of {self._size}"
-        return Summary.of(list(map(_exact, common)), {name: (part, ".4g") for name, part in columns}, notes, title)
-
-    def _plot_column(self, ax: "Axes | None", level: float) -> "Axes":
-        values, (low, high) = self._atoms.values, self.ppf([0.25, 0.75])
-        reach = SHOWN * (high - low) if len(values) > LISTED and high > low else np.inf
-        near = (low - reach <= values) & (values <= high + reach)
-        found, name = np.transpose(list(self.atoms(level).values()))[:, near], str(next(iter(self._labels), "x"))
-        return plots.masses(ax, values[near], found[0], found[1:], name, level)
-
-    @cached_property
-    def _table(self) -> Array:  # type: ignore[override]
-        return np.vstack([self._answer.atoms.shares, self._answer.points])
-
-    def _quantiles(self, q: Array) -> Array:
-        return discrete_quantiles(self._support, self._table, q)
-
-    def _probability(self, ends: Array, level: float) -> Estimate:
+    def probability(self, ends: Array, level: float) -> Estimate:
         """Values that were not seen may still occur, between those that were or beyond them."""
-        masses = np.minimum(self._mass_between(ends), 1)
-        value, low, high = Estimate.of(masses, level)
-        step, origin, possible = self._atoms.step, self._atoms.values[0], np.array(True)
-        if not self._axis.periodic:
-            first, last = np.maximum(ends[0], self.bounds[0]), np.minimum(ends[1], self.bounds[1])
-            possible = np.floor((last - origin) / step) >= np.ceil((first - origin) / step) if step else first <= last
-        high = np.maximum(high, possible * self._unseen_limit((1 - level) / 2))
+        value, low, high = Estimate.of(np.minimum(self._atoms_between(ends), 1), level)
+        least_high = np.where(self._holds_possible_value(ends), self._unseen_limit((1 - level) / 2), 0)
+        high = np.maximum(high, least_high)
         return Estimate(value, low, high if high.ndim else float(high))
+
+    def entropies(self) -> Array:
+        return self._entropies_of_shares()
+
+    def modes(self, prominence: float, level: float) -> Modes:
+        """Each mode of a draw is matched to the nearest fitted mode, and the highest such match gives its place."""
+        values, count = self.support, len(self.support)
+        beside = np.column_stack([np.arange(count) - 1, np.arange(count) + 1])
+        beside = beside % count if self.space.periodic else beside.clip(0, count - 1)
+        is_mode = find_modes(self.shares, np.ones(count), beside, prominence)
+        fitted = values[is_mode[0]]
+        nearest = np.abs(values[:, None] - fitted).argmin(axis=1)
+        matches = []
+        for k in range(len(fitted)):
+            candidates = is_mode & (nearest == k)
+            highest = np.where(candidates, self.shares, -np.inf).argmax(axis=1)
+            matches.append(values[highest[candidates.any(axis=1)]])
+        return Modes.of(is_mode.sum(axis=1), matches, level)
+
+    @property
+    def nodes(self) -> Array:
+        return self.support
+
+    def expectations(self, values: Array) -> Array:
+        return self.shares @ values
+
+    def log_likelihoods(self, x: Array, draws: Array) -> Array:
+        atoms = self._probabilities.atoms
+        _, _, step = step_cells(atoms, x)
+        return log_step_density(atoms, draws, x) + np.log(step)
+
+    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int]) -> "Axes":
+        values = self.atoms.values
+        low, high = self.fitted.ppf(np.array([0.25, 0.75]))
+        reach = PLOTTED_RANGES * (high - low) if len(values) > LISTED_ATOMS and high > low else np.inf
+        shown = (low - reach <= values) & (values <= high + reach)
+        estimates = np.transpose(list(self.atom_estimates(level).values()))[:, shown]
+        return plots.masses(ax, values[shown], estimates[0], estimates[1:], names[0], level)
+
+    def _holds_possible_value(self, ends: Array) -> Mask:
+        """Whether any point of the data's grid lies from ends[0] to ends[1], and within the bounds."""
+        if self.space.periodic:
+            return np.array(True)
+        step, origin = self.atoms.step, self.atoms.values[0]
+        first, last = np.maximum(ends[0], self.atoms.bounds[0]), np.minimum(ends[1], self.atoms.bounds[1])
+        if not step:
+            return first <= last
+        return np.ceil((first - origin) / step) <= np.floor((last - origin) / step)
 
     def _unseen_limit(self, tail: float) -> float:
         """The upper end of Jeffreys' interval for the probability of a value that was never seen."""
         from scipy.special import betaincinv
 
-        return float(betaincinv(PRIOR_COUNT, self.n + PRIOR_COUNT, 1 - tail))
+        return float(betaincinv(PRIOR_COUNT, self._observations + PRIOR_COUNT, 1 - tail))
 
     def _simultaneous_tail(self, level: float) -> float:
         """The tail probability at which the intervals of all the seen values hold together in `level` of the draws."""
-        draws = self._table[1:, self._table[0] > 0]
+        draws = self.shares[1:, self.shares[0] > 0]
         ranks = draws.argsort(axis=0).argsort(axis=0)
-        extreme = np.minimum(ranks, len(draws) - 1 - ranks).min(axis=1)
-        return min(float(np.quantile(extreme, 1 - level) + 0.5) / len(draws), (1 - level) / 2)
-
-    @property
-    def _nodes(self) -> Array:
-        return self._support
-
-    def _expectations(self, values: Array) -> Array:
-        return self._table @ values
-
-    def _curves(self) -> Iterator[Curve]:
-        return (AtomicCurve(self._answer.atoms, row, None, self._labels) for row in self._table[: QUESTION_DRAWS + 1])
-
-    def _log_likelihoods(self, x: Array, draws: Array) -> Array:
-        atoms = self._answer.atoms
-        return log_step_density(atoms, draws, x) + np.log(step_cells(atoms, x)[2])
+        most_extreme = np.minimum(ranks, len(draws) - 1 - ranks).min(axis=1)
+        return min(float(np.quantile(most_extreme, 1 - level) + 0.5) / len(draws), (1 - level) / 2)
 
 
-def _exact(value: float) -> str:
+class DiscreteFit(DensityFit, form="discrete"):
+    """A probability for each value. As a `Posterior`, it is that of those probabilities.
+
+    Its `mode` is their observed shares. Nothing was approximated, so it has no `model` and no `laplace`.
+    """
+
+    model = None  # type: ignore[assignment]
+
+    def __init__(self, probabilities: Probabilities, labels: list[Any], size: SampleSize) -> None:
+        names = [f"P({_exact_text(value)})" for value in probabilities.atoms.values.tolist()]
+        check = "The intervals are from independent draws of the probabilities' exact posterior."
+        data = PosteriorData(names, probabilities, check)
+        super().__init__(data, DiscreteEnsemble(probabilities, size.n), labels, size)
+        self.mode = probabilities.atoms.shares
+
+    @classmethod
+    def of(cls, atoms: Atoms, sample: Sample, labels: list[Any], seed: int) -> Self:
+        """The result for a sample that has these values. Only its size is kept."""
+        return cls(Probabilities(atoms, *dirichlet_prior(atoms), seed), labels, SampleSize.of(sample))
+
+    def summary(self) -> Summary:
+        estimates = self.atoms()
+        listed = greatest_atoms(estimates, LISTED_ATOMS)
+        value, low, high = np.transpose(list(listed.values()))
+        columns = {"probability": (value, ".4g"), "2.5%": (low, ".4g"), "97.5%": (high, ".4g")}
+        notes = []
+        if len(estimates) > len(listed):
+            notes.append(f"These are the {len(listed)} most common of {len(estimates)} values; atoms() has them all.")
+        quantiles = (f"{p:.0%}: {x:.10g}" for p, x in zip(PRINTED_QUANTILES, self.ppf(PRINTED_QUANTILES), strict=True))
+        notes.append(f"Quantiles: {', '.join(quantiles)}.")
+        notes += ["The data are taken as discrete. If they are rounded measurements, give the resolution.", self.check]
+        return Summary.of(list(map(_exact_text, listed)), columns, notes, f"Discrete distribution of {self._size}")
+
+    def _form_fields(self) -> Fields:
+        return self._answer.to_record()
+
+    @classmethod
+    def _from_form_fields(cls, record: Record, labels: list[Any], size: SampleSize) -> Self:
+        return cls(Probabilities.from_record(record), labels, size)
+
+
+def _exact_text(value: float) -> str:
+    """The shortest text that gives back this number, without the sign of a zero."""
     return repr(value + 0.0).removesuffix(".0")

@@ -1,136 +1,200 @@
 """The result for data with point masses: atoms beside a density."""
 
-import copy
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from fastlap._util import checks
 from fastlap._util.lazy import cached_property
+from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.densities.data.observations import Observations
-from fastlap.densities.results import estimates
+from fastlap.densities.data.observations import Sample
+from fastlap.densities.model.log_density import LogDensity
 from fastlap.densities.results.atomic.atoms import PRIOR_COUNT, Atoms
-from fastlap.densities.results.atomic.ensemble import AtomicCurve, AtomicFit, mixed_quantiles
-from fastlap.densities.results.curve import Curve
-from fastlap.densities.results.estimates import Estimate
-from fastlap.densities.results.fit import PROBABILITIES, QUANTILE_LABELS, DensityFit, with_format
-from fastlap.densities.results.smooth import views
+from fastlap.densities.results.atomic.distributions import MixedDistribution, mixed_quantiles
+from fastlap.densities.results.atomic.ensemble import AtomicEnsemble, greatest_atoms
+from fastlap.densities.results.atomic.probabilities import SEED_STREAM
+from fastlap.densities.results.curve_plot import plot_curve
+from fastlap.densities.results.estimates import Estimate, Modes
+from fastlap.densities.results.fit import (
+    LISTED_ATOMS,
+    PRINTED_QUANTILES,
+    QUANTILE_LABELS,
+    DensityFit,
+    distinguishing_format,
+)
+from fastlap.densities.results.moments import with_one_sided_mean
+from fastlap.densities.results.sample_size import SampleSize
 from fastlap.densities.results.smooth.bands import Bands
-from fastlap.densities.results.smooth.peaks import Modes
+from fastlap.densities.results.smooth.column import ColumnEnsemble
+from fastlap.densities.results.smooth.ensemble import AnswerDraws
+from fastlap.densities.results.smooth.fit import FittedCurve, SmoothFit
 from fastlap.engine.results import plots
+from fastlap.engine.results.answers import Answer
+from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.results.table import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LISTED = 12  # atoms, the greatest, in a printout or a plot
 
+class PointMasses(NamedTuple):
+    """The posterior of the probabilities of some `atoms` and of the continuous part, whose draws come from `seed`.
 
-class MixedFit(AtomicFit):
-    """The atoms' probabilities and the density of the rest are independent a posteriori, unless sampling weights
-    tie them together.
-
-    As a `Posterior`, this is that of the density's coefficients.
+    They are independent of the density's coefficients, unless there are sampling weights. Then the normal score of the
+    continuous part's weight has these `slopes` on the coefficients.
     """
 
-    _smooth: DensityFit
+    atoms: Atoms
+    seed: int
+    slopes: Array | None
 
-    def __init__(self, atoms: Atoms, smooth: DensityFit, observations: Observations, seed: int) -> None:
-        vars(self).update(vars(smooth))
-        AtomicCurve.__init__(self, atoms, atoms.shares, smooth, smooth._labels)
-        self._support, self._seed = atoms.values, seed
-        self.n, self._weighting = observations.total, observations.weighting
+    def draws(self, coefficients: Array, posterior: Answer) -> Array:
+        """A row of probabilities to go with each of these draws from the posterior of the coefficients."""
+        rng, scores = np.random.default_rng([self.seed, SEED_STREAM]), None
+        if self.slopes is not None:
+            unexplained = max(1 - float(self.slopes @ posterior.cov @ self.slopes), 0.0)
+            noise = np.sqrt(unexplained) * rng.standard_normal(len(coefficients))
+            scores = (coefficients - posterior.mean) @ self.slopes + noise
+        return self.atoms.draws(np.full(len(self.atoms.weights), PRIOR_COUNT), len(coefficients), rng, scores)
+
+    def to_record(self) -> Fields:
+        return {"atoms": self.atoms.to_record(), "seed": str(self.seed), "share_slopes": self.slopes}
+
+    @classmethod
+    def from_record(cls, record: Record, coefficients: int) -> Self:
+        slopes = record.array("share_slopes", (coefficients,)) if "share_slopes" in record else None
+        return cls(Atoms.from_record(record.record("atoms"), continuous_parts=1), record.seed("seed"), slopes)
+
+
+class MixedEnsemble(AtomicEnsemble):
+    """Each draw of the `continuous` part, whose coefficients have this `posterior`, with a draw of the point masses."""
+
+    def __init__(self, masses: PointMasses, continuous: ColumnEnsemble, posterior: Answer) -> None:
+        super().__init__(masses.atoms, masses.atoms.values)
+        self._masses = masses
+        self._continuous = continuous
+        self._posterior = posterior
+
+    @cached_property
+    def fitted(self) -> MixedDistribution:
+        return MixedDistribution(self.atoms, self.atoms.shares, self._continuous.fitted)
+
+    @cached_property
+    @serial_blas
+    def shares(self) -> Array:
+        return np.vstack([self.atoms.shares, self._shares_with(self._continuous.densities.coefficients[1:])])
+
+    def distributions(self) -> Iterator[MixedDistribution]:
+        pairs = zip(self.shares, self._continuous.distributions(), strict=True)
+        return (MixedDistribution(self.atoms, shares, continuous) for shares, continuous in pairs)
+
+    def band(self, x: Array, level: float, simultaneous: bool) -> Array:
+        return self._continuous.band_from(self._bands, x, level, simultaneous)
+
+    def quantiles(self, q: Array) -> Array:
+        cdf_at_atoms = self._continuous.cdfs(self.support)
+        cdf_at_atoms[0] = self._continuous.fitted.cdf(self.support)  # so that the value is exactly that of `ppf`
+        return mixed_quantiles(self.support, self.shares, cdf_at_atoms, self._continuous.quantiles, q)
+
+    def probability(self, ends: Array, level: float) -> Estimate:
+        continuous = (self._continuous.probabilities(ends).T * self.shares[:, -1]).T
+        return Estimate.of(np.minimum(self._atoms_between(ends) + continuous, 1), level)
+
+    def entropies(self) -> Array:
+        return self._entropies_of_shares() + self.shares[:, -1] * self._continuous.entropies()
+
+    def modes(self, prominence: float, level: float) -> Modes:
+        return self._continuous.modes(prominence, level)
+
+    @property
+    def nodes(self) -> Array:
+        return np.append(self.support, self._continuous.nodes)
+
+    def expectations(self, values: Array) -> Array:
+        at_atoms, elsewhere = np.split(values, [len(self.support)])
+        return self.shares[:, :-1] @ at_atoms + self.shares[:, -1:] * self._continuous.expectations(elsewhere)
+
+    def log_likelihoods(self, x: Array, draws: Array) -> Array:
+        index, is_atom = self.atoms.find(x)
+        table = np.log(self._shares_with(draws))[:, np.where(is_atom, index, -1)]
+        outside = self._continuous.space.outside(x)
+        table[:, ~is_atom & ~outside] += self._continuous.log_likelihoods(x[~is_atom & ~outside], draws)
+        table[:, ~is_atom & outside] = -np.inf
+        return table
+
+    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int]) -> "Axes":
+        ax = plot_curve(ax, self, self._continuous.fitted, self.atoms.shares[-1], level, names[0])
+        listed = greatest_atoms(self.atom_estimates(level), LISTED_ATOMS)
+        labels = [f"P({x:.10g}) = {_with_interval(estimate)}" for x, estimate in listed.items()]
+        return plots.point_masses(ax, np.array(list(listed)), labels)
+
+    def _shares_with(self, coefficients: Array) -> Array:
+        return self._masses.draws(coefficients, self._posterior)
+
+    @cached_property
+    def _bands(self) -> Bands:
+        """Those of the continuous part, with each draw multiplied by a draw of its share."""
+        draws = self._continuous.band_draws()
+        log_shares = np.log(self._shares_with(draws.coefficients)[:, -1])
+        return self._continuous.bands_of(draws._replace(log_partitions=draws.log_partitions - log_shares))
+
+
+class MixedFit(DensityFit, form="mixed"):
+    """Point masses, and a density for the rest. As a `Posterior`, it is that of the density's coefficients."""
+
+    def __init__(
+        self, data: PosteriorData, curve: FittedCurve, masses: PointMasses, labels: list[Any], size: SampleSize
+    ) -> None:
+        draws = AnswerDraws(data.answer, curve.basis.size)
+        continuous = ColumnEnsemble(curve.basis, curve.rule, curve.coefficients, draws)
+        super().__init__(data, MixedEnsemble(masses, continuous, data.answer), labels, size)
+        self._curve = curve
+        self._masses = masses
+
+    @classmethod
+    def of(cls, atoms: Atoms, rest: SmoothFit, sample: Sample, seed: int) -> Self:
+        """The result for a sample with these atoms, given the fit of the `rest` of it. Only its size is kept."""
+        assert isinstance(rest.model, LogDensity)
+        masses = PointMasses(atoms, seed, rest.model.total_slopes)
+        return cls(rest._data, rest._curve, masses, rest._labels, SampleSize.of(sample))
 
     @property
     def log_evidence(self) -> None:
         """None, as the atoms were chosen by looking at the data."""
         return None
 
-    def band(self, x: ArrayLike, level: float = 0.95, simultaneous: bool = False) -> tuple[Any, Any]:
-        return self._scaled.band(x, level, simultaneous)
-
-    @serial_blas
-    def entropy(self, level: float = 0.95) -> Estimate:
-        entropies = self._table_entropies() + self._table[:, -1] * self._smooth._ensemble.entropies()
-        return Estimate.of(entropies, checks.between("level", level, 0, 1))
-
-    def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> Modes:
-        return self._smooth.modes(level, prominence=prominence)
-
     def summary(self) -> Summary:
-        """A few quantiles with their intervals, each point mass, and the choices behind the density."""
-        lines = [f"Point mass at {x:.10g}: probability {text}." for x, text in self._described(0.95).items()]
-        if (unlisted := len(self._support) - LISTED) > 0:
-            lines.append(f"There are {unlisted} more point masses, which atoms() lists.")
-        title = f"Distribution of {self._size}: point masses, and a density for the other {self._shares[-1]:.1%}"
-        x, low, high = self.quantile(PROBABILITIES)
-        digits = with_format(np.concatenate([x, low, high]))[1]
+        estimates = self.atoms()
+        listed = greatest_atoms(estimates, LISTED_ATOMS)
+        lines = [f"Point mass at {x:.10g}: probability {_with_interval(estimate)}." for x, estimate in listed.items()]
+        if len(estimates) > len(listed):
+            lines.append(f"There are {len(estimates) - len(listed)} more point masses, which atoms() lists.")
+        share = self._masses.atoms.shares[-1]
+        title = f"Distribution of {self._size}: point masses, and a density for the other {share:.1%}"
+        x, low, high = self.quantile(PRINTED_QUANTILES)
+        digits = distinguishing_format(np.concatenate([x, low, high]))
         columns = {"x": (x, digits), "2.5%": (low, digits), "97.5%": (high, digits)}
-        return Summary.of(QUANTILE_LABELS, columns, [*lines, *self._notes, self.check], title)
+        return Summary.of(QUANTILE_LABELS, columns, lines + self._curve.lines(self._data), title)
 
-    def _described(self, level: float) -> dict[float, str]:
-        """The probabilities of the greatest atoms, with their intervals."""
-        greatest = sorted(sorted(self.atoms(level).items(), key=lambda atom: -atom[1].value)[:LISTED])
-        return {x: f"{p:.3g} ({low:.3g} to {high:.3g})" for x, (p, low, high) in greatest}
+    def _moments_by_draw(self) -> dict[str, Array]:
+        return with_one_sided_mean(self._ensemble, self.n)
 
-    def _plot_column(self, ax: "Axes | None", level: float) -> "Axes":
-        x = views.plot_grid(self._smooth, self._axis.periodic)
-        ax = self._plot_curve(ax, level, x, self._shares[-1] * views.pole_ceiling(self._smooth, x))
-        described = self._described(level)
-        return plots.point_masses(
-            ax, np.array(list(described)), [f"P({x:.10g}) = {text}" for x, text in described.items()]
-        )
+    def _form_fields(self) -> Fields:
+        return {"curve": self._curve.to_record()} | self._masses.to_record() | Posterior._to_record(self)
 
-    def _share_draws(self, points: Array) -> Array:
-        """A row of probabilities to go with each row of coefficients."""
-        rng, scores = np.random.default_rng([self._seed, 2]), None
-        if (slopes := self.model.total_slopes) is not None:
-            unexplained = max(1 - float(slopes @ self.cov @ slopes), 0.0)
-            scores = (points - self.mean) @ slopes + np.sqrt(unexplained) * rng.standard_normal(len(points))
-        return self._atoms.draws(np.full(len(self._shares), PRIOR_COUNT), len(points), rng, scores)
+    @classmethod
+    def _from_form_fields(cls, record: Record, labels: list[Any], size: SampleSize) -> Self:
+        data = Posterior._from_record(record)._data
+        curve = FittedCurve.from_record(record.record("curve"), len(data.names))
+        masses, space = PointMasses.from_record(record, curve.basis.size), curve.basis.axis
+        record.require(space.dimensions == 1, "curve", "must be of one column, as there are point masses")
+        record.require(masses.atoms.periodic == space.periodic, "atoms", "must be periodic if and only if the curve is")
+        has_hypers = len(data.names) > curve.basis.size
+        record.require(masses.slopes is None or not has_hypers, "share_slopes", "cannot go with a posterior of Hypers")
+        return cls(data, curve, masses, labels, size)
 
-    @cached_property
-    def _table(self) -> Array:  # type: ignore[override]
-        return np.vstack([self._shares, self._share_draws(self._smooth._ensemble.points[1:])])
 
-    @cached_property
-    def _scaled(self) -> DensityFit:
-        """The continuous part, with each draw behind its bands multiplied by a draw of its share."""
-        scaled, (points, log_partitions, weights) = copy.copy(self._smooth), self._smooth._band_draws()
-        log_shares = np.log(self._share_draws(points)[:, -1])
-        scaled._bands = Bands(self._basis, self._rule, points, log_partitions - log_shares, weights)
-        return scaled
-
-    def _quantiles(self, q: Array) -> Array:
-        smooth = self._smooth
-        below = smooth._ensemble.cumulative(np.clip(smooth._axis.to_unit(np.clip(self._support, *smooth.bounds)), 0, 1))
-        below[0] = smooth.cdf(self._support)
-        return mixed_quantiles(self._support, self._table, below, smooth._quantiles, q)
-
-    def _probability(self, ends: Array, level: float) -> Estimate:
-        smooth = estimates.probabilities(self._smooth._ensemble, ends)
-        return Estimate.of(np.minimum(self._mass_between(ends) + (smooth.T * self._table[:, -1]).T, 1), level)
-
-    @property
-    def _nodes(self) -> Array:
-        return np.append(self._support, self._smooth._nodes)
-
-    def _expectations(self, values: Array) -> Array:
-        at_atoms, elsewhere = np.split(values, [len(self._support)])
-        return self._table[:, :-1] @ at_atoms + self._table[:, -1:] * self._smooth._expectations(elsewhere)
-
-    def _curves(self) -> Iterator[Curve]:
-        pairs = zip(self._table, self._smooth._curves(), strict=True)
-        return (AtomicCurve(self._atoms, shares, curve, self._labels) for shares, curve in pairs)
-
-    def _log_likelihoods(self, x: Array, draws: Array) -> Array:
-        (index, is_atom), smooth = self._atoms.find(x), self._smooth
-        table = np.log(self._share_draws(draws))[:, np.where(is_atom, index, -1)]
-        inside = ~is_atom & ~smooth._axis.outside(x)
-        table[:, inside] += smooth._log_likelihoods(x[inside], draws)
-        table[:, ~is_atom & ~inside] = -np.inf
-        return table
+def _with_interval(probability: Estimate) -> str:
+    return f"{probability.value:.3g} ({probability.low:.3g} to {probability.high:.3g})"

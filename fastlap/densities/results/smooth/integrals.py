@@ -1,8 +1,9 @@
-"""Integrals of many densities at once: the one at the mode, and posterior draws."""
+"""Integrals of many log densities at once. Every result has a first axis for them, and the first is the fitted one."""
 
 import functools
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,94 +12,122 @@ from fastlap._core.simd import simd
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.bases.rules import PanelRule, ProductRule, Rule
-from fastlap.densities.results.smooth.marginals import axis_shares
+from fastlap.bases.rules import PanelRule
 
+# Values of the densities that are held at a time: 8 MiB, however many nodes and draws there are.
 BLOCK_ENTRIES = 2**20
-PANELS, LATTICE_POINTS = 256, 2**16
-# Panels halve towards each end of [0, 1], where x may run off to infinity.
-GRADED = 0.5 ** np.arange(9, 41)
-FAR_TAIL = 1e-7  # in u. An integral of which a hundredth comes from beyond this is a matter of convention
+# One column has at least this many panels, as quantiles are interpolated linearly between their ends.
+LEAST_PANELS = 256
+# They use at most this many of the ends, so that the draws' cdfs there fit in 256 MiB.
+MOST_QUANTILE_BREAKS = 2**14
+# Further panels halve towards each end of [0, 1], where x may run off to infinity. They start within the last of those
+# above, and stop at 1e-12, past which 1 - u has too few digits.
+GRADED_BREAKS = 0.5 ** np.arange(9, 41)
+# The tails beyond this u follow a convention and not the data. An integral is NaN if they give over this share of it.
+FAR_TAIL = 1e-7
+MAX_FAR_SHARE = 0.01
+# The median and these two quantiles beside it give a rough centre and scale, which heavy tails do not disturb.
+LOCATION_QUANTILES = [0.05, 0.5, 0.95]
 
 
-class Ensemble:
-    """Every result has a first axis for the rows of `points`, of which the first is the mode."""
+class LogDensities(NamedTuple):
+    """The log densities of u that are basis(u) @ v - phi, for each row v of `coefficients` and its log partition."""
 
-    def __init__(self, basis: Basis, rule: Rule, points: Array, log_partitions: Array) -> None:
-        self.basis, self.points, self.log_partitions, self._rule = basis, points, log_partitions, rule
-        if isinstance(rule, ProductRule):
-            nodes: Rule = rule.finer()
-        else:
-            self.breaks = PanelRule(rule.breaks).split(math.ceil(PANELS / (len(rule.breaks) - 1))).breaks
-            nodes = PanelRule(functools.reduce(np.union1d, [self.breaks, GRADED, 1 - GRADED]))
-        self.u, self.weights = nodes.points, nodes.weights
+    basis: Basis
+    coefficients: Array
+    log_partitions: Array
 
-    @cached_property
-    def for_steps(self) -> "Ensemble":
-        """On nodes that also suit functions with jumps. A cube gets a lattice for that, drawn towards the mass."""
-        if not isinstance(self._rule, ProductRule):
-            return self
-        other = Ensemble(self.basis, self._rule, self.points, self.log_partitions)
-        other.u, other.weights = self.basis.axis.lattice(LATTICE_POINTS), np.ones(LATTICE_POINTS)
-        for j, (breaks, below) in enumerate(axis_shares(self.basis, self._rule, self.points[0])):
-            evened = 0.75 * below + 0.25 * breaks
-            other.weights *= (np.diff(breaks) / np.diff(evened))[np.searchsorted(evened[1:-1], other.u[:, j])]
-            other.u[:, j] = np.interp(other.u[:, j], evened, breaks)
-        return other
+    @property
+    def number(self) -> int:
+        return len(self.coefficients)
+
+    def at(self, u: Array, rows: slice = slice(None)) -> Array:
+        """With a row for each u, and a column for each of the densities that are chosen."""
+        return self.basis.series(u, np.ascontiguousarray(self.coefficients[rows].T)) - self.log_partitions[rows]
+
+    def blocks(self, u: Array) -> Iterator[tuple[slice, Array]]:
+        """`at` for a few whole panels of u at a time, after the slice that says which."""
+        step = BLOCK * (1 + BLOCK_ENTRIES // (BLOCK * self.number))
+        for start in range(0, len(u), step):
+            yield slice(start, start + step), self.at(u[start : start + step])
+
+
+class Integrals:
+    """Sums over the nodes `u` with these `weights`."""
+
+    def __init__(self, densities: LogDensities, u: Array, weights: Array) -> None:
+        self.densities = densities
+        self.u, self.weights = u, weights
 
     @cached_property
     def x(self) -> Array:
-        """The nodes."""
-        return self.basis.axis.from_unit(self.u)
-
-    def log_densities(self, u: Array, rows: slice = slice(None)) -> Array:
-        """Of u, in the shape (len(u), rows)."""
-        return self.basis.series(u, np.ascontiguousarray(self.points[rows].T)) - self.log_partitions[rows]
+        """The nodes in the units of x."""
+        return self.densities.basis.axis.from_unit(self.u)
 
     def expectations(self, values: Array) -> Array:
-        """Of each column of values at the nodes. NaN where the far tails, of which the data say nothing, decide."""
+        """The mean of each column of values at the nodes. Each density is normalised again on these nodes."""
         weighted = self.weights[:, None] * np.column_stack([values, np.ones(len(values))])
-        sums = np.sum([weighted[nodes].T @ simd.exp(heights) for nodes, heights in self._blocks(self.u)], axis=0)
-        result = np.transpose(sums[:-1] / sums[-1])
-        if self.u.ndim == 1:
-            u = self.u
-            sizes = np.abs(weighted[:, :-1]) * simd.exp(self.log_densities(u, slice(1)))
-            far = np.minimum(u, 1 - u) < FAR_TAIL
-            if sizes[~far].any():
-                result[:, ~(sizes[far].sum(axis=0) <= 0.01 * sizes.sum(axis=0))] = np.nan
-        return result
+        parts = [weighted[nodes].T @ simd.exp(heights) for nodes, heights in self.densities.blocks(self.u)]
+        sums = np.sum(parts, axis=0)
+        return np.transpose(sums[:-1] / sums[-1])
 
     def entropies(self) -> Array:
-        weights, points = self.weights, self.u
-        slopes = np.broadcast_to(self.basis.axis.log_slope(self.x), len(points))
-        terms = (
-            weights[at] @ (simd.exp(heights) * (heights + slopes[at, None])) for at, heights in self._blocks(points)
-        )
-        return -sum(terms, np.zeros(len(self.points)))
+        """For x in its own units."""
+        log_slopes = np.broadcast_to(self.densities.basis.axis.log_slope(self.x), len(self.u))
+        total = np.zeros(self.densities.number)
+        for nodes, heights in self.densities.blocks(self.u):
+            total -= self.weights[nodes] @ (simd.exp(heights) * (heights + log_slopes[nodes, None]))
+        return total
+
+    def location(self) -> tuple[Array, Array]:
+        """A rough centre and scale of the fitted density, about which moments neither cancel nor overflow."""
+        masses = self.weights * np.exp(self.densities.at(self.u, slice(1))[:, 0])
+        low, centre, high = np.quantile(self.x, LOCATION_QUANTILES, axis=0, weights=masses, method="inverted_cdf")
+        return centre, np.where(high > low, high - low, 1)
+
+
+class ColumnIntegrals(Integrals):
+    """In one column, on panels that are at least as fine as those between the given `breaks`."""
+
+    def __init__(self, densities: LogDensities, breaks: Array) -> None:
+        self.breaks = PanelRule(breaks).split(math.ceil(LEAST_PANELS / (len(breaks) - 1))).breaks
+        rule = PanelRule(functools.reduce(np.union1d, [self.breaks, GRADED_BREAKS, 1 - GRADED_BREAKS]))
+        super().__init__(densities, rule.points, rule.weights)
+
+    def expectations(self, values: Array) -> Array:
+        """NaN where the far tails decide, as they do for a moment that does not exist."""
+        result = super().expectations(values)
+        sizes = np.abs(self.weights[:, None] * values) * simd.exp(self.densities.at(self.u, slice(1)))
+        far = np.minimum(self.u, 1 - self.u) < FAR_TAIL
+        if sizes[~far].any():  # otherwise the question is about the far tails themselves
+            settled = sizes[far].sum(axis=0) <= MAX_FAR_SHARE * sizes.sum(axis=0)
+            result[:, ~settled] = np.nan
+        return result
 
     def cumulative(self, u: Array) -> Array:
-        """The distribution functions at these u, as columns."""
+        """The distribution functions, with a column for each of these u."""
         breaks = np.union1d(self.breaks, u)
-        rule, wanted, result = PanelRule(breaks), np.searchsorted(breaks, u), np.zeros((len(u), len(self.points)))
-        below = np.zeros(len(self.points))
-        for nodes, heights in self._blocks(rule.points):
+        rule = PanelRule(breaks)
+        last_panels = np.searchsorted(breaks, u) - 1  # the panel that ends at each u
+        result = np.zeros((len(u), self.densities.number))
+        below = np.zeros(self.densities.number)
+        for nodes, heights in self.densities.blocks(rule.points):
             masses = (rule.weights[nodes, None] * simd.exp(heights)).reshape(-1, BLOCK, len(below)).sum(axis=1)
-            sums, ends = below + masses.cumsum(axis=0), wanted - 1 - nodes.start // BLOCK
-            here = (ends >= 0) & (ends < len(sums))
-            result[here], below = sums[ends[here]], sums[-1]
+            sums = below + masses.cumsum(axis=0)
+            in_block = last_panels - nodes.start // BLOCK
+            here = (in_block >= 0) & (in_block < len(sums))
+            result[here] = sums[in_block[here]]
+            below = sums[-1]
         return (result / below).T
 
     def quantiles(self, q: Array, exact: Callable[[Array], Array]) -> Array:
-        """In u, for one row of q or a row for each density.
+        """The quantiles of u, for one row of q or for a row for each density.
 
-        The error of interpolation is nearly the same for all, so the mode's `exact` quantiles take it out.
+        The error of interpolation is nearly the same for all, so the `exact` quantiles of the first take it out.
         """
-        below = self.cumulative(self.breaks)
-        rows = zip(np.broadcast_to(q, (len(below), q.shape[1])), below, strict=True)
-        found = np.array([np.interp(wanted, row, self.breaks) for wanted, row in rows])
-        return np.clip(found + exact(q.ravel()).reshape(q.shape) - np.interp(q, below[0], self.breaks), 0, 1)
-
-    def _blocks(self, u: Array) -> Iterator[tuple[slice, Array]]:
-        step = BLOCK * (1 + BLOCK_ENTRIES // (BLOCK * len(self.points)))
-        for start in range(0, len(u), step):
-            yield slice(start, start + step), self.log_densities(u[start : start + step])
+        step = math.ceil((len(self.breaks) - 1) / MOST_QUANTILE_BREAKS)
+        breaks = np.append(self.breaks[:-1:step], 1)
+        cdfs = self.cumulative(breaks)
+        rows = np.broadcast_to(q, (len(cdfs), q.shape[1]))
+        found = np.array([np.interp(row, cdf, breaks) for row, cdf in zip(rows, cdfs, strict=True)])
+        return np.clip(found + exact(q.ravel()).reshape(q.shape) - np.interp(q, cdfs[0], breaks), 0, 1)

@@ -1,111 +1,103 @@
-"""How many modes a density has, and where."""
+"""How many modes a smooth density has, and where, from its values on a grid of cells."""
 
 import itertools
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlap._core.density.peaks import find_modes
 from fastlap._util.types import Array, Indices
-from fastlap.bases.rules import PanelRule, grid
-from fastlap.densities.results.estimates import Estimate
-from fastlap.densities.results.smooth.integrals import Ensemble
+from fastlap.bases.axes import Space
+from fastlap.bases.rules import grid
+from fastlap.densities.results.estimates import Modes
+from fastlap.densities.results.smooth.integrals import LogDensities
 
-CELLS = 2**13  # in all, for several columns
+# Values of the densities that are held at a time: 16 MiB, however many cells and draws there are.
 BLOCK_ENTRIES = 2**21
 
 
-@dataclass(frozen=True)
-class Modes:
-    """`count` is the number of modes, and `probabilities` has the posterior probability of each possible number.
-
-    `places` are the modes of the fitted density, ascending. `support` is the probability that there is a mode nearer
-    to each than to the others, and its interval assumes that there is.
-    """
-
-    count: Estimate
-    probabilities: dict[int, float]
-    places: Estimate
-    support: Array
-
-
 class _Cells:
-    """A grid in u, with the cells that touch each one. At an end that is not periodic, a cell touches itself."""
+    """A grid in u with these `breaks` along each axis. `u` and `widths` have a row for each cell."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
-        axes = ensemble.basis.axis.axes
-        breaks: list[Array] = [np.linspace(0, 1, round(CELLS ** (1 / len(axes))) + 1)] * len(axes)
-        if len(axes) == 1:
-            breaks = [PanelRule(ensemble.breaks).split(4).breaks]
-        self.periodic, self.bounds = (
-            np.array([axis.periodic for axis in axes]),
-            np.array([axis.bounds for axis in axes]),
-        )
-        self.u, self.widths = grid([(b[1:] + b[:-1]) / 2 for b in breaks]), grid([np.diff(b) for b in breaks])
-        self._shape = [len(b) - 1 for b in breaks]
+    def __init__(self, space: Space, breaks: list[Array]) -> None:
+        self.periodic = np.array([axis.periodic for axis in space.axes])
+        self.bounds = np.array([axis.bounds for axis in space.axes])
+        self.u = grid([(ends[1:] + ends[:-1]) / 2 for ends in breaks])
+        self.widths = grid([np.diff(ends) for ends in breaks])
+        self._shape = [len(ends) - 1 for ends in breaks]
         self._indices = np.array(np.unravel_index(np.arange(len(self.u)), self._shape))
-        self.neighbours = np.column_stack(
-            [self.moved(step) for step in itertools.product((-1, 0, 1), repeat=len(axes))]
-        )
+        steps = itertools.product((-1, 0, 1), repeat=len(breaks))
+        self.neighbours = np.column_stack([self.moved(np.array(step)) for step in steps])
 
-    def moved(self, step: tuple[int, ...]) -> Indices:
-        modes = ["wrap" if periodic else "clip" for periodic in self.periodic]
-        return np.ravel_multi_index(tuple(self._indices + np.array(step)[:, None]), self._shape, mode=modes)  # type: ignore[call-overload]
+    def moved(self, step: Indices) -> Indices:
+        """The cell that lies this step from each. At an end that is not periodic, a cell is its own neighbour."""
+        at_ends: Any = ["wrap" if periodic else "clip" for periodic in self.periodic]
+        return np.asarray(np.ravel_multi_index(tuple(self._indices + step[:, None]), self._shape, mode=at_ends))
 
 
-def modes(ensemble: Ensemble, prominence: float, level: float) -> Modes:
-    cells, space = _Cells(ensemble), ensemble.basis.axis
-    rows, u, heights = _peaks(ensemble, cells, prominence)
-    counts = np.bincount(rows)
-    numbers, frequencies = np.unique(counts[1:], return_counts=True)
+class _Peaks(NamedTuple):
+    """An entry for every mode of every density: which density it belongs to, its row of u, and its log height."""
 
-    offsets = u[:, None] - u[rows == 0]
+    densities: Indices
+    u: Array
+    heights: Array
+
+
+def smooth_modes(densities: LogDensities, breaks: list[Array], prominence: float, level: float) -> Modes:
+    """Each mode of a draw is matched to the nearest fitted mode, and the highest such match gives its place."""
+    space = densities.basis.axis
+    cells = _Cells(space, breaks)
+    peaks = _find_peaks(densities, cells, prominence)
+    is_fitted = peaks.densities == 0
+
+    offsets = peaks.u[:, None] - peaks.u[is_fitted]
     offsets = np.where(cells.periodic, (offsets + 0.5) % 1 - 0.5, offsets)
-    owners = np.square(offsets).sum(axis=2).argmin(axis=1)
-    x = space.from_unit(_as_points(np.where(cells.periodic, u % 1, u))).reshape(u.shape)
-    periods = np.where(cells.periodic, np.diff(cells.bounds)[:, 0], 1)
-    places, support = [], []
-    for k in np.argsort(x[rows == 0, 0]):
-        owned = np.flatnonzero(owners == k)
-        owned = owned[np.lexsort((-heights[owned], rows[owned]))]
-        highest = x[owned[np.unique(rows[owned], return_index=True)[1]]]
-        highest -= cells.periodic * periods * np.round((highest - highest[0]) / periods)
-        places.append(Estimate.of(highest if len(highest) > 1 else np.vstack([highest, np.nan * highest]), level))
-        support.append((len(highest) - 1) / (len(counts) - 1))
-    return Modes(
-        Estimate.of(counts, level),
-        dict(zip(numbers.tolist(), (frequencies / frequencies.sum()).tolist(), strict=True)),
-        Estimate(*(_as_points(np.array(part)) for part in zip(*places, strict=True))),
-        np.array(support),
-    )
+    nearest = np.square(offsets).sum(axis=2).argmin(axis=1)
+    x = space.from_unit(_as_points(np.where(cells.periodic, peaks.u % 1, peaks.u))).reshape(peaks.u.shape)
+
+    matches = []
+    for k in np.argsort(x[is_fitted, 0]):
+        near = np.flatnonzero(nearest == k)
+        near = near[np.lexsort((-peaks.heights[near], peaks.densities[near]))]
+        _, highest = np.unique(peaks.densities[near], return_index=True)
+        places = x[near[highest]]
+        for j in np.flatnonzero(cells.periodic):  # to within half a period of the fitted mode
+            period = cells.bounds[j, 1] - cells.bounds[j, 0]
+            places[:, j] -= period * np.round((places[:, j] - places[0, j]) / period)
+        matches.append(_as_points(places))
+    return Modes.of(np.bincount(peaks.densities), matches, level)
 
 
-def _peaks(ensemble: Ensemble, cells: _Cells, prominence: float) -> tuple[Indices, Array, Array]:
-    """For every mode of every density: which density, the u at the top of a parabola, and the log height."""
-    space, points = ensemble.basis.axis, _as_points(cells.u)
-    slopes = np.broadcast_to(space.log_slope(space.from_unit(points)), len(points))
-    slopes = slopes - np.median(slopes)  # so that no unit of x overflows
-    volumes, found = cells.widths.prod(axis=1) * np.exp(-slopes), []
-    step = 1 + BLOCK_ENTRIES // len(points)
-    for start in range(0, len(ensemble.points), step):
-        heights = np.ascontiguousarray(ensemble.log_densities(points, slice(start, start + step)).T) + slopes
+def _find_peaks(densities: LogDensities, cells: _Cells, prominence: float) -> _Peaks:
+    """The modes are those of the densities of x, and not of u."""
+    space, points = densities.basis.axis, _as_points(cells.u)
+    log_slopes = np.broadcast_to(space.log_slope(space.from_unit(points)), len(points))
+    log_slopes = log_slopes - np.median(log_slopes)  # so that no unit of x overflows
+    volumes = cells.widths.prod(axis=1) * np.exp(-log_slopes)
+    step, blocks = 1 + BLOCK_ENTRIES // len(points), []
+    for start in range(0, densities.number, step):
+        heights = np.ascontiguousarray(densities.at(points, slice(start, start + step)).T) + log_slopes
         rows, tops = np.nonzero(find_modes(np.exp(heights), volumes, cells.neighbours, prominence))
-        u = cells.u[tops]
-        for j, unit in enumerate(np.eye(space.dimensions, dtype=int)):
-            before, after = cells.moved(tuple(-unit))[tops], cells.moved(tuple(unit))[tops]
-            left, right = ((cells.widths[side, j] + cells.widths[tops, j]) / 2 for side in (before, after))
-            rise, fall = (
-                (heights[rows, tops] - heights[rows, before]) / left,
-                (heights[rows, tops] - heights[rows, after]) / right,
-            )
-            share = np.divide(rise, rise + fall, out=np.full(len(u), 0.5), where=np.minimum(rise, fall) > 0)
-            u[:, j] += (left + right) / 2 * share - left / 2
-            for end, beside in enumerate((before, after)):  # where the curve still rises at a bound, that is the mode
-                u[(beside == tops) & np.isfinite(cells.bounds[j, end]), j] = end
-        found.append((start + rows, u, heights[rows, tops]))
-    rows, u, heights = map(np.concatenate, zip(*found, strict=True))
-    return rows, u, heights
+        blocks.append(_Peaks(start + rows, _summits(cells, heights, rows, tops), heights[rows, tops]))
+    return _Peaks(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _as_points(u: Array) -> Array:
-    return np.ascontiguousarray(u[:, 0]) if u.shape[1] == 1 else u
+def _summits(cells: _Cells, heights: Array, rows: Indices, tops: Indices) -> Array:
+    """The u at the top of a parabola along each axis, through each of the cells `tops` and the two beside it."""
+    u, top_heights = cells.u[tops], heights[rows, tops]
+    for j, unit in enumerate(np.eye(u.shape[1], dtype=np.intp)):
+        before, after = cells.moved(-unit)[tops], cells.moved(unit)[tops]
+        left = (cells.widths[before, j] + cells.widths[tops, j]) / 2
+        right = (cells.widths[after, j] + cells.widths[tops, j]) / 2
+        rise = (top_heights - heights[rows, before]) / left
+        fall = (top_heights - heights[rows, after]) / right
+        share = np.divide(rise, rise + fall, out=np.full(len(u), 0.5), where=np.minimum(rise, fall) > 0)
+        u[:, j] += (left + right) / 2 * share - left / 2
+        for end, beside in enumerate((before, after)):  # where the curve still rises at a bound, that is the mode
+            u[(beside == tops) & np.isfinite(cells.bounds[j, end]), j] = end
+    return u
+
+
+def _as_points(rows: Array) -> Array:
+    """A matrix of one column as a vector, which is how a space of one column takes its points."""
+    return np.ascontiguousarray(rows[:, 0]) if rows.shape[1] == 1 else rows
