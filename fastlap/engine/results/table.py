@@ -15,9 +15,14 @@ class Summary(str):
 
     @classmethod
     def of(cls, labels: Sequence[str], columns: Columns, notes: Sequence[str] = (), title: str = "") -> "Summary":
-        cells = [[heading, *(format(value, spec) for value in values)] for heading, (values, spec) in columns.items()]
-        cells.insert(0, ["", *labels])
-        summary = cls("\n".join([*[title] * bool(title), _text(cells), *notes]))
+        """A row for each label, with the `title` above the table and the `notes` below it."""
+        cells = [["", *labels]]
+        for heading, (values, number_format) in columns.items():
+            cells.append([heading, *(format(value, number_format) for value in values)])
+        lines = [_text(cells), *notes]
+        if title:
+            lines.insert(0, title)
+        summary = cls("\n".join(lines))
         summary._html = _html(cells, notes, title)
         return summary
 
@@ -32,7 +37,8 @@ class Summarised(ABC):
     """A result that shows as its summary."""
 
     @abstractmethod
-    def summary(self) -> Summary: ...
+    def summary(self) -> Summary:
+        """The table and its notes."""
 
     def __repr__(self) -> str:
         return str(self.summary())
@@ -42,20 +48,25 @@ class Summarised(ABC):
 
 
 def _text(columns: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in columns]
-    return "\n".join(
-        "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for label, *cells in zip(*columns, strict=True)
-    )
+    """The labels are aligned on the left, and all other columns on the right."""
+    label_width, *widths = [max(map(len, column)) for column in columns]
+    lines = []
+    for label, *cells in zip(*columns, strict=True):
+        padded = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)]
+        lines.append("  ".join([label.ljust(label_width), *padded]))
+    return "\n".join(lines)
 
 
 def _html(columns: list[list[str]], notes: Sequence[str], title: str) -> str:
-    """The classes keep a notebook from typesetting names that hold dollar signs."""
-    heading, *rows = zip(*([html.escape(cell) for cell in column] for column in columns), strict=True)
-    body = "".join(f"<tr><th>{label}</th><td>{'</td><td>'.join(cells)}</td></tr>" for label, *cells in rows)
-    caption = f"<caption>{html.escape(title)}</caption>" * bool(title)
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><table>{caption}'
-        f"<thead><tr><th>{'</th><th>'.join(heading)}</th></tr></thead><tbody>{body}</tbody></table>"
-        f"{''.join(f'<p>{html.escape(note)}</p>' for note in notes)}</div>"
-    )
+    """The classes of the div keep a notebook from typesetting names that hold dollar signs."""
+    headings, *rows = zip(*columns, strict=True)
+    caption = _elements("caption", [title]) if title else ""
+    head = f"<thead><tr>{_elements('th', headings)}</tr></thead>"
+    body = "".join(f"<tr>{_elements('th', [label])}{_elements('td', cells)}</tr>" for label, *cells in rows)
+    table = f"<table>{caption}{head}<tbody>{body}</tbody></table>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{_elements("p", notes)}</div>'
+
+
+def _elements(tag: str, texts: Iterable[str]) -> str:
+    """An element for each text, which is escaped."""
+    return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
