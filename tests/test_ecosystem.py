@@ -34,7 +34,7 @@ def test_loo_against_the_exact_predictive_densities(method, rng):
     errors = data.log_likelihood["y"].std(("chain", "draw")).to_numpy() / np.sqrt(1500)
     assert np.all(np.abs(found - exact) < 6 * errors + 1e-3)
     summary = az.summary(data, round_to=6)
-    assert list(summary.index) == [f"parameter[{name}]" for name in fit.names]
+    assert list(summary.index) == ["Intercept", "_img src=x onerror=alert(1)> a_b & $c$", "noise"]
     assert np.all(np.abs(summary["mean"].astype(float) - fit.mean) < 0.1 * fit.sd)
     assert summary["r_hat"].astype(float).max() < 1.02
 
@@ -44,7 +44,7 @@ def test_compare_and_netcdf(rng, tmp_path):
     X, y = frame(rng)
     weights = np.append([0, 0], np.ones(58))
     fits = {name: fl.glm(X[[name]], y, family="gaussian", weights=weights, method="mcmc", rng=0) for name in X}
-    data = {name: fit.to_arviz() for name, fit in fits.items()}
+    data = {name: fit.to_arviz(flat=True) for name, fit in fits.items()}
     assert list(az.compare(data).index) == [NAME, "noise"]
     data[NAME].to_netcdf(tmp_path / "fit.nc")
     back, fit = az.from_netcdf(tmp_path / "fit.nc"), fits[NAME]
@@ -55,9 +55,35 @@ def test_compare_and_netcdf(rng, tmp_path):
     assert back.posterior.attrs["check"] == fit.check
 
 
+@pytest.mark.parametrize("source", ["fit", "draws"])
+def test_each_named_parameter_is_a_variable_that_arviz_and_netcdf_accept(source, rng, tmp_path):
+    names = ["mu", "L[1,1]", "L[2,1]", "L[1,2]", "L[2,2]", "a/b", "a_b", "chain", "sample", "L_dim_0", "g[T.b]", "(x) "]
+    X = pd.DataFrame(rng.normal(size=(200, len(names))), columns=names)
+    fit = fl.glm(X, X @ np.arange(len(names)), family=fl.families.Gaussian(1), intercept=False, method="mcmc", rng=0)
+    (fit if source == "fit" else fit.draws).to_arviz().to_netcdf(tmp_path / "fit.nc")
+    data = az.from_netcdf(tmp_path / "fit.nc")
+    scalars = {"mu": 0, "a_b_": 5, "a_b": 6, "chain_": 7, "sample_": 8, "L_dim_0": 9, "g[T.b]": 10, "_x)_": 11}
+    assert set(data.posterior.data_vars) == {"L", *scalars}
+    for name, column in scalars.items():
+        assert_array_equal(data.posterior[name], fit.draws.values[..., column])
+    assert_array_equal(data.posterior["L"].sel(L_dim_0_=2, L_dim_1=1), fit.draws.values[..., 2])
+    summary = az.summary(data, round_to=6)
+    assert len(summary) == len(names)
+    assert float(summary["mean"]["L[1, 2]"]) == pytest.approx(fit.mean[3], abs=1e-6)
+    assert az.extract(data).sizes["sample"] == len(fit.draws.pooled)
+
+
+def test_coordinates_without_names_of_their_own_stay_in_one_variable(rng):
+    unnamed = fl.fit(fl.Custom(lambda v: stats.norm.logpdf(v).sum(), [0.0, 0.0]), method="laplace")
+    for fit in (unnamed, fl.density(rng.normal(size=50), method="laplace")):
+        posterior = fit.to_arviz().posterior
+        assert list(posterior.data_vars) == ["parameter"]
+        assert list(posterior["name"].to_numpy()) == fit.names
+
+
 def test_large_log_likelihoods_are_left_out_unless_asked_for(rng, monkeypatch):
     fit = fl.fit(fl.GLM(*frame(rng), family="gaussian"), rng=0)
-    monkeypatch.setattr("fastlap.engine.results.posterior.USUAL_LOG_LIKELIHOODS", 1000)
+    monkeypatch.setattr("fastlap.engine.results.posterior.MAX_DEFAULT_LOG_LIKELIHOODS", 1000)
     assert not hasattr(fit.to_arviz(), "log_likelihood")
     assert fit.to_arviz(log_likelihood=True).log_likelihood["y"].shape[2] == 60
     with pytest.raises(TypeError, match="has no rows"):

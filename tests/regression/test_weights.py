@@ -175,7 +175,7 @@ class TestLeaveOneOut:
 
     def test_a_fractional_count_ends_in_a_lighter_copy(self):
         fit = fl.glm([0, 1, 2], [1, 4, 2], family="poisson", weights=[2.5, 0.25, 1], rng=0)
-        exported = fit.to_arviz()
+        exported = fit.to_arviz(flat=True)
         table, point = exported.log_likelihood["y"].values[0, 0], exported.posterior["parameter"].values[0, 0]
         each = fit.log_likelihood(point)[0] / [2.5, 0.25, 1]
         assert_allclose(table, each[[0, 0, 0, 1, 2]] * [1, 1, 0.5, 0.25, 1])

@@ -14,7 +14,9 @@ from fastlap._util.types import Array
 from fastlap.engine.results import records
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
-from fastlap.engine.results.skew import SavedSkewCorrection, SkewCorrection, skewed_scores, tail_scores
+from fastlap.engine.results.named import pick
+from fastlap.engine.results.skew import SavedSkewCorrection, SkewCorrection, skewed_scores
+from fastlap.engine.results.tails import tail_scores
 
 # The draws that stand for a Gaussian answer. They give a 2.5% quantile to 0.04 sd, a fifth of what is promised.
 GAUSSIAN_DRAWS = 4000
@@ -70,11 +72,6 @@ class Answer(ABC):
     def to_record(self) -> Fields:
         """The fields of a saved file, whose `form` tells `read_answer` the class. The Laplace fit is saved apart."""
         raise NotImplementedError(f"{type(self).__name__} is saved by the result that holds it.")
-
-
-def pick(points: Array, size: int, rng: np.random.Generator) -> Array:
-    """Rows in random order, with none repeated until all have been used."""
-    return points[np.resize(rng.permutation(len(points)), size)]
 
 
 class Gaussian(Answer):
@@ -298,7 +295,7 @@ class Sampled(Answer):
         return self.draws.pooled
 
     def interval(self, tail: float) -> Array:
-        return np.quantile(self.points, [tail, 1 - tail], axis=0).T
+        return self.draws._interval(tail)
 
     def to_record(self) -> Fields:
         return {"form": "chains", **self.draws._to_record()}

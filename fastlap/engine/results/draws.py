@@ -14,11 +14,12 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.results import export
 from fastlap.engine.results.diagnostics import MIN_DRAWS, RHAT_LIMIT, Series
+from fastlap.engine.results.named import NamedCoordinates, pick
 from fastlap.engine.results.table import Summarised, Summary
 
 
 @dataclass(eq=False, repr=False)
-class Draws(Summarised):
+class Draws(Summarised, NamedCoordinates):
     """Draws from Markov chains, with their diagnostics.
 
     They come from `fl.sample`, or are the `draws` of a fit that MCMC answered. Each diagnostic has an entry for each
@@ -145,9 +146,31 @@ class Draws(Summarised):
             lines.append(f"R-hat is not below {RHAT_LIMIT}: do not rely on these draws. Run longer, or use fl.fit.")
         return Summary.of(self.names, columns, lines)
 
-    def to_arviz(self) -> Any:
-        """The chains for ArviZ, as the variable `parameter` along `name`, with the `statistics`. Needs arviz."""
-        return export.to_arviz(self.values, self.names, self.statistics, None, method=self.method)
+    def to_arviz(self, *, flat: bool = False) -> Any:
+        """Export the chains to ArviZ, with a variable for each parameter of `named_draws`. This needs arviz.
+
+        Parameters
+        ----------
+        flat : bool
+            Whether to give the one variable `parameter`, along `name`, in place of one for each named parameter. A
+            model whose coordinates were given no names always has this form.
+
+        Returns
+        -------
+        arviz.InferenceData, or xarray.DataTree from ArviZ 1 on
+            It has the groups `posterior` and `sample_stats`.
+        """
+        return export.to_arviz(self.values, self.names, self.statistics, None, {"method": self.method}, flat)
+
+    def _interval(self, tail: float) -> Array:
+        """The quantiles `tail` and 1 - `tail` of each coordinate, of shape (dim, 2)."""
+        return np.quantile(self.pooled, [tail, 1 - tail], axis=0).T
+
+    def _estimates(self, tail: float) -> tuple[Array, Array, Array]:
+        return self.mean, self.sd, self._interval(tail)
+
+    def _random_rows(self, size: int, rng: np.random.Generator) -> Array:
+        return pick(self.pooled, size, rng)
 
     def _to_record(self) -> Fields:
         return {

@@ -1,5 +1,6 @@
 """Draws in ArviZ's containers: an InferenceData before its version 1, and a DataTree since."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -7,6 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlap._util.types import Array, Indices
+from fastlap.engine.results.named import parameters, unused_name
+
+PLACEHOLDER = "v[0]"  # the first entry of logp's argument v, in a model whose coordinates were given no names
+DRAW_DIMS = ("chain", "draw")
+# A variable may not take the name of a dimension. ArviZ stacks draws along "sample" or "__sample__", and its summaries
+# lie along the other three.
+RESERVED_NAMES = frozenset([*DRAW_DIMS, "sample", "__sample__", "metric", "summary", "hdi"])
+# NetCDF refuses a slash or a control character anywhere in a name, punctuation at its start and a space at its end.
+REFUSED_BY_NETCDF = re.compile(r"[/\x00-\x1f\x7f]|\A[^\w\x80-\U0010ffff]| \Z|\A\Z")
 
 
 class Observed(NamedTuple):
@@ -19,22 +29,55 @@ class Observed(NamedTuple):
 
 
 def to_arviz(
-    values: Array, names: list[str], statistics: Mapping[str, NDArray[Any]], observed: Observed | None, **attrs: str
+    values: Array,
+    names: list[str],
+    statistics: Mapping[str, NDArray[Any]],
+    observed: Observed | None,
+    attributes: Mapping[str, str],
+    flat: bool,
 ) -> Any:
-    """One variable holds every coordinate, since NetCDF would refuse many of their names as those of variables."""
+    """Export draws of shape (chains, draws, dim), with a variable for each named parameter.
+
+    If `flat`, or if the names are only placeholders, there is instead the one variable `parameter` along `name`.
+    """
     import arviz
     import xarray
 
     chains, draws, _ = values.shape
-    dims, coords = ("chain", "draw"), {"chain": np.arange(chains), "draw": np.arange(draws)}
-    attrs["inference_library"] = "fastlap"
-    posterior = {"parameter": ((*dims, "name"), values.copy())}
-    groups = {"posterior": xarray.Dataset(posterior, coords | {"name": np.array(names, object)}, attrs)}
+    coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
+    if flat or names[0] == PLACEHOLDER:
+        variables = {"parameter": ((*DRAW_DIMS, "name"), values.copy())}
+        axes = {"name": np.array(names, object)}
+    else:
+        variables, axes = _named_variables(values, names)
+    groups = {"posterior": xarray.Dataset(variables, coords | axes, {**attributes, "inference_library": "fastlap"})}
     if statistics:
-        groups["sample_stats"] = xarray.Dataset({name: (dims, one.copy()) for name, one in statistics.items()}, coords)
+        by_name = {name: (DRAW_DIMS, statistic.copy()) for name, statistic in statistics.items()}
+        groups["sample_stats"] = xarray.Dataset(by_name, coords)
     if observed:
-        by_draw, rows = observed.log_likelihoods.reshape(chains, draws, -1), {"row": observed.rows}
-        groups["log_likelihood"] = xarray.Dataset({observed.name: ((*dims, "row"), by_draw)}, coords | rows)
-        data = ("row", "column")[: observed.values.ndim], observed.values.copy()
-        groups["observed_data"] = xarray.Dataset({observed.name: data}, rows)
+        rows = {"row": observed.rows}
+        by_draw = observed.log_likelihoods.reshape(chains, draws, -1)
+        groups["log_likelihood"] = xarray.Dataset({observed.name: ((*DRAW_DIMS, "row"), by_draw)}, coords | rows)
+        data_dims = ("row",) if observed.values.ndim == 1 else ("row", "column")
+        groups["observed_data"] = xarray.Dataset({observed.name: (data_dims, observed.values.copy())}, rows)
     return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
+
+
+def _named_variables(values: Array, names: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """xarray's (dims, draws) for each parameter, and the labels along each dimension of those that are arrays."""
+    found = parameters(names)
+    taken = {*RESERVED_NAMES, *found}
+    variables, axes = {}, {}
+    for name, (positions, origin) in found.items():
+        label = REFUSED_BY_NETCDF.sub("_", name)
+        if label != name or name in RESERVED_NAMES:
+            label = unused_name(label, taken)
+            taken.add(label)
+        dims = []
+        for axis, length in enumerate(positions.shape):
+            dim = unused_name(f"{label}_dim_{axis}", taken)
+            taken.add(dim)
+            dims.append(dim)
+            axes[dim] = origin + np.arange(length)
+        variables[label] = ((*DRAW_DIMS, *dims), values.take(positions, axis=2))
+    return variables, axes

@@ -18,11 +18,13 @@ from fastlap.engine.model.precision import DensePrecision, Precision
 from fastlap.engine.model.protocols import HasSeparatePrior, require_unchanged
 from fastlap.engine.results import records
 from fastlap.engine.results.absent import needs_model
+from fastlap.engine.results.named import NamedCoordinates
 from fastlap.engine.results.table import Summary
+from fastlap.engine.results.tails import tail_scores
 from fastlap.errors import InferenceError
 
 
-class Laplace:
+class Laplace(NamedCoordinates):
     """The Gaussian N(mode, cov) that matches a posterior's mode and its curvature there.
 
     It comes from `fl.laplace(model)`, or is the `laplace` of a fit. It is on the model's unconstrained scale, where a
@@ -30,6 +32,8 @@ class Laplace:
 
     Attributes
     ----------
+    names : list of str
+        The name of each coordinate.
     mode : ndarray of shape (dim,)
         Where the log posterior is highest.
     centre : ndarray of shape (dim,)
@@ -56,6 +60,7 @@ class Laplace:
         value: float = math.nan,
     ) -> None:
         self.coordinates = coordinates
+        self.names = coordinates.names
         self.centre = centre
         self.internal_precision = internal_precision
         self.value = value
@@ -180,6 +185,12 @@ class Laplace:
         """
         return self.internal_precision.whiten_gradients(self.coordinates.shear.inverse.of_rows(contrasts))
 
+    def _estimates(self, tail: float) -> tuple[Array, Array, Array]:
+        return self.mode, self.sd, self.mode[:, None] + np.outer(self.sd, tail_scores(tail))
+
+    def _random_rows(self, size: int, rng: np.random.Generator) -> Array:
+        return self.sample(size, rng)
+
     def _to_record(self) -> Fields:
         return {
             "centre": self.centre,
@@ -208,7 +219,7 @@ class Laplace:
 
     def _repr_html_(self) -> str:
         columns = {"mode": (self.mode, ".4g"), "sd": (self.sd, ".3g")}
-        return Summary.of(self.coordinates.names, columns, ["On the unconstrained scale."], repr(self))._repr_html_()
+        return Summary.of(self.names, columns, ["On the unconstrained scale."], repr(self))._repr_html_()
 
     def __repr__(self) -> str:
         evidence = "None" if self.log_evidence is None else f"{self.log_evidence:.6g}"

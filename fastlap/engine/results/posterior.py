@@ -41,7 +41,9 @@ from fastlap.engine.results import export, plots
 from fastlap.engine.results.absent import needs_model
 from fastlap.engine.results.answers import Answer, Sampled, read_answer
 from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.named import NamedCoordinates
 from fastlap.engine.results.table import Summarised, Summary
+from fastlap.engine.results.tails import tail_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -107,7 +109,7 @@ class PosteriorData:
         return self.known_remarks or []
 
 
-class Posterior(Summarised):
+class Posterior(Summarised, NamedCoordinates):
     """A posterior distribution, as `fl.fit` returns it.
 
     All but `laplace` is on the user's scale, within any bounds. A result that `fl.load` has read gives all of this but
@@ -196,7 +198,7 @@ class Posterior(Summarised):
         ndarray of shape (dim, 2)
             The lower and upper ends.
         """
-        return self._answer.interval((1 - checks.between("level", level, 0, 1)) / 2)
+        return self._answer.interval(tail_of(level))
 
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
@@ -273,15 +275,35 @@ class Posterior(Summarised):
         archive.save(path, self._file_kind, self._to_record(), reader._from_record)
 
     @serial_blas
-    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
-        """The draws for ArviZ, as the variable `parameter` along `name`. Needs arviz.
+    def to_arviz(self, *, log_likelihood: bool | None = None, flat: bool = False) -> Any:
+        """Export the draws to ArviZ, with a variable for each parameter of `named_draws`. This needs arviz.
 
-        Chains come with their sampler's statistics; other answers give independent draws, as four chains. A GLM also
-        gives the log-likelihood of each observation, with a row repeated as often as its count: by default if that is
-        at most 2^27 values, and otherwise on request.
+        Chains come with their sampler's statistics. Other answers give independent draws, arranged as four chains.
+        In a variable's name, an underscore replaces a character that NetCDF refuses, or follows a word such as `chain`
+        that ArviZ reserves.
+
+        Parameters
+        ----------
+        log_likelihood : bool, optional
+            Whether to add the log-likelihood of each observation of a GLM, which `az.loo` needs. A row is repeated as
+            often as its count. The default adds it if the data are at hand and it has at most 2^27 values.
+        flat : bool
+            Whether to give the one variable `parameter`, along `name`, in place of one for each named parameter. A
+            model whose coordinates were given no names always has this form.
+
+        Returns
+        -------
+        arviz.InferenceData, or xarray.DataTree from ArviZ 1 on
+            It has the group `posterior`, and perhaps `sample_stats`, `log_likelihood` and `observed_data`.
         """
         values = self._chains()
-        return self._exported(values, self._observed(values.reshape(-1, len(self.names)), log_likelihood))
+        return self._exported(values, self._observed(values.reshape(-1, len(self.names)), log_likelihood), flat)
+
+    def _estimates(self, tail: float) -> tuple[Array, Array, Array]:
+        return self._answer.mean, self._answer.sd, self._answer.interval(tail)
+
+    def _random_rows(self, size: int, rng: np.random.Generator) -> Array:
+        return self._answer.sample(size, rng)
 
     def _require_model(self, purpose: str) -> UserModel:
         """The model, or an error which says that this `purpose` needs it."""
@@ -316,9 +338,11 @@ class Posterior(Summarised):
         picks = np.random.default_rng(0).permutation(len(points))[: EXPORTED_CHAINS * length]
         return points[picks].reshape(EXPORTED_CHAINS, length, -1)
 
-    def _exported(self, values: Array, observed: export.Observed | None) -> Any:
+    def _exported(self, values: Array, observed: export.Observed | None, flat: bool = True) -> Any:
+        """The default suits a subclass whose coordinates are the many coefficients of one curve."""
         statistics = self.draws.statistics if self.draws else {}
-        return export.to_arviz(values, self.names, statistics, observed, method=self.method, check=self.check)
+        attributes = {"method": self.method, "check": self.check}
+        return export.to_arviz(values, self.names, statistics, observed, attributes, flat)
 
     def _to_record(self) -> Fields:
         """The top-level fields of a saved file. A subclass adds its own beside `posterior`."""

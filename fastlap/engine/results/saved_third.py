@@ -9,11 +9,20 @@ import numpy as np
 
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array, Mask
+from fastlap.engine.model.precision import Precision
 
 # Up to this many coordinates T is saved whole, in at most 2.9 MB. Its size and its cost for a draw go as the cube.
 MAX_TENSOR_DIM = 128
 # Products with T are formed for about this many entries at a time, which stay in the cache. The value is not critical.
 BLOCK_ENTRIES = 2**18
+
+# With more coordinates, T is saved as a short sum of cubes. These values trade its error against its size and time.
+MAX_CUBES_PER_COORDINATE = 2  # which makes it at most four times the size of the covariance's root
+ROUNDS = 3  # each costs about as much as POWER_STEPS + 2 of the fit's Hessians, four times over
+POWER_STEPS = 3  # the method converges quadratically, and the projection makes up for a direction that is a little off
+NEGLIGIBLE_SKEWNESS = 0.01  # which moves the end of a 95% interval by 0.005 sd
+MAX_COSINE = 0.8  # two directions that are closer than this are taken for the same peak
+RIDGE = 1e-6  # keeps the projection well posed if two rounds find the same direction
 
 
 class CubicForm(Protocol):
@@ -58,13 +67,15 @@ class SumOfCubes:
         return result
 
 
-def third_fields(third: CubicForm, dim: int) -> Fields:
+def third_fields(third: CubicForm, precision: Precision) -> Fields:
+    """The saved form of T, which `precision` whitens. What was read from a file is written again as it was."""
     if isinstance(third, SumOfCubes):
         return {"form": "sum_of_cubes", "terms": third.terms}
-    if dim > MAX_TENSOR_DIM:
-        raise ValueError(f"a skew correction of more than {MAX_TENSOR_DIM} coordinates has no saved form")
-    tensor = third.tensor if isinstance(third, WholeTensor) else _entries(third, dim)
-    return {"form": "tensor", "entries": tensor[_descending(dim)]}
+    if isinstance(third, WholeTensor):
+        return {"form": "tensor", "entries": third.tensor[_descending(precision.dim)]}
+    if precision.dim > MAX_TENSOR_DIM:
+        return {"form": "sum_of_cubes", "terms": _leading_cubes(third, precision).terms}
+    return {"form": "tensor", "entries": _entries(third, precision.dim)[_descending(precision.dim)]}
 
 
 def read_third(record: Record, dim: int) -> CubicForm:
@@ -91,3 +102,50 @@ def _entries(third: CubicForm, dim: int) -> Array:
         tensor[i, :i] = (third.twice(axes[:i] + axes[i]) - squares[:i] - squares[i]) / 2
         tensor[i, i] = squares[i]
     return tensor
+
+
+def _leading_cubes(third: CubicForm, precision: Precision) -> SumOfCubes:
+    """A short sum of cubes that has T's skewness in the directions where that is largest.
+
+    Each round climbs to directions in which much skewness is still unexplained, and then projects T on the cubes of all
+    the directions so far. The first starts from the move of each coordinate alone, as a rare category is skewed that
+    way. Later ones start at random.
+    """
+    dim, rng = precision.dim, np.random.default_rng(0)
+    directions, skews = np.empty((0, dim)), np.empty(0)  # the unit vectors u, and T[u, u, u] at each
+    cubes = SumOfCubes(directions)
+    starts = precision.whiten(np.eye(dim))
+    for _ in range(ROUNDS):
+        peaks, unexplained = _climb(third, cubes, starts)
+        new = _distinct_peaks(peaks, unexplained)[: MAX_CUBES_PER_COORDINATE * dim - len(directions)]
+        if not len(new):
+            break
+        directions = np.vstack([directions, new])
+        skews = np.append(skews, np.einsum("ij,ij->i", third.twice(new), new))
+        # The inner product of the tensors u^3 and v^3 is (u . v)^3, and that of T and u^3 is T[u, u, u].
+        weights = np.linalg.solve((directions @ directions.T) ** 3 + RIDGE * np.eye(len(directions)), skews)
+        cubes = SumOfCubes(directions * np.cbrt(weights)[:, None])
+        starts = rng.standard_normal((dim, dim))
+    return cubes
+
+
+def _climb(third: CubicForm, explained: SumOfCubes, starts: Array) -> tuple[Array, Array]:
+    """The tensor power method on the remainder R: unit rows u near local maxima of R[u, u, u], and its size at each."""
+    images = starts
+    for _ in range(POWER_STEPS + 1):
+        lengths = np.linalg.norm(images, axis=1, keepdims=True)
+        units = images / np.where(lengths > 0, lengths, 1)
+        images = third.twice(units.astype(np.float32)) - explained.twice(units)
+    return units, np.abs(np.einsum("ij,ij->i", images, units))
+
+
+def _distinct_peaks(peaks: Array, heights: Array) -> Array:
+    """Those that are high enough to matter, highest first, less any that nearly repeats a higher one."""
+    order = np.argsort(-heights, kind="stable")
+    peaks = peaks[order[heights[order] > NEGLIGIBLE_SKEWNESS]]
+    cosines = np.abs(peaks @ peaks.T)
+    kept: list[int] = []
+    for index in range(len(peaks)):
+        if np.all(cosines[index, kept] < MAX_COSINE):
+            kept.append(index)
+    return peaks[kept]

@@ -5,17 +5,16 @@ mean of z is minus half of T's trace, and its third cumulants are -T.
 """
 
 from abc import ABC, abstractmethod
-from statistics import NormalDist
 
 import numpy as np
 
-from fastlap._util import checks
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
 from fastlap.engine.results import records
 from fastlap.engine.results.absent import NotSavedError
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.saved_third import CubicForm, read_third, third_fields
+from fastlap.engine.results.tails import tail_of, tail_scores
 
 
 class SkewCorrection(ABC):
@@ -52,7 +51,7 @@ class SkewCorrection(ABC):
         ndarray of shape (dim, 2)
             The lower and upper end for each coordinate.
         """
-        return self.interval_with_tails((1 - checks.between("level", level, 0, 1)) / 2)
+        return self.interval_with_tails(tail_of(level))
 
     def interval_with_tails(self, tail: float) -> Array:
         """The intervals that leave this probability beyond each end, of shape (dim, 2)."""
@@ -80,7 +79,7 @@ class SkewCorrection(ABC):
         fields = {
             "mean": self.mean,
             "skewness": self.skewness,
-            "third_derivative": third_fields(self.third, len(self.mean)),
+            "third_derivative": third_fields(self.third, self.laplace.internal_precision),
         }
         if self._evidence_is_at_hand():
             return fields | {"log_evidence": self.log_evidence, "log_evidence_known": True}
@@ -114,11 +113,6 @@ class SavedSkewCorrection(SkewCorrection):
 
     def _evidence_is_at_hand(self) -> bool:
         return self._log_evidence_known
-
-
-def tail_scores(tail: float) -> Array:
-    """The standard normal's two quantiles that leave this probability beyond them, the lower first."""
-    return np.array([1, -1]) * NormalDist().inv_cdf(tail)
 
 
 def skewed_scores(scores: Array, skewness: Array) -> Array:
