@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastlap.regression.formula.data import kind_of, spells_numbers
+from fastlap.regression.formula.dtypes import is_numeric, kind_of
+from fastlap.regression.formula.misread import spells_numbers
 
 LARGEST_INTEGER = 9.2e18  # just under 2**63, by more than the rounding of a trial in doubles
 
@@ -47,11 +48,6 @@ TAKE_INTEGERS = {
     "groupby", "duplicated", "value_counts", "rank", "sort", "sorted", "list", "set", "c", "range", "str", "datetime64",
     "timedelta64", "Treatment", "treatment", "SAS",
 }  # fmt: skip
-
-
-def is_numeric(value: Any) -> bool:
-    is_number_type = isinstance(value, pd.Series | np.ndarray | np.generic | int | float)
-    return is_number_type and kind_of(value) in ("numbers", "booleans")
 
 
 def doubles(value: Any) -> Any:

@@ -1,8 +1,7 @@
-"""Turns a factor's values into columns, and chooses the coding of each term so that none repeats another."""
+"""Turns a factor's values into columns."""
 
-import itertools
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +9,13 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
 from fastlap._util.checks import MAX_DIM
 from fastlap._util.types import Array
-from fastlap.regression.formula.arithmetic import is_numeric
-from fastlap.regression.formula.data import kind_of, level_codes, misread, unseen_level
-from fastlap.regression.formula.errors import FormulaError, listed
+from fastlap.regression.formula.column_types import level_codes
+from fastlap.regression.formula.dtypes import is_numeric, kind_of
+from fastlap.regression.formula.errors import FormulaError, listed, too_wide, unseen_level
 from fastlap.regression.formula.evaluation import Value
+from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.transforms import Basis, Categorical
 
-# A product of factors by name. True marks those that are reduced, that is, coded without the constant that they span.
-Block: TypeAlias = dict[str, bool]
 CONSTANT_SUM_TOLERANCE = 1e-10  # relative; a spline basis sums to one within a few roundings
 
 
@@ -30,6 +28,10 @@ class Coding:
     reduced_names: list[str] | None = None  # if the full columns span a constant
     levels: list[Any] | None = None
     contrasts: tuple[Array, Array] | None = None  # full and reduced, with a row for each level
+
+    @property
+    def spans_constant(self) -> bool:
+        return self.reduced_names is not None
 
     def names(self, reduced: bool) -> list[str]:
         return self.reduced_names if reduced and self.reduced_names is not None else self.full_names
@@ -139,41 +141,3 @@ def _apply_contrasts(coding: Coding, levels: list[Any], contrasts: Any) -> None:
         [contrasts.get_factor_format(levels, reduced).format(name=coding.name, field=label) for label in table.columns]
         for reduced, table in zip((False, True), tables, strict=True)
     )
-
-
-def too_wide(name: str, columns: int) -> FormulaError:
-    return FormulaError(
-        f"The term {name} has at least {columns} columns, past the limit of {MAX_DIM}. Merge its levels."
-    )
-
-
-def blocks_of(terms: list[list[Coding]]) -> list[list[Block]]:
-    """For each term, the products of full and reduced factors that span what the terms of lower order do not.
-
-    A full factor spans its reduced coding and a constant. So a term spans one piece for each subset of such factors,
-    and keeps the pieces that no earlier term has. This is patsy's rule, taken in R's order: by degree.
-    """
-    spanned: set[frozenset[str]] = set()
-    result: list[list[Block]] = [[] for _ in terms]
-    for position in sorted(range(len(terms)), key=lambda i: len(terms[i])):
-        factors = terms[position]
-        optional = [factor.name for factor in factors if factor.reduced_names is not None]
-        if 2 ** len(optional) > MAX_DIM:
-            raise too_wide(":".join(factor.name for factor in factors), 2 ** len(optional))
-        for size in range(len(optional) + 1):
-            for subset in itertools.combinations(optional, size):
-                piece = {f.name: f.name in subset for f in factors if f.name in subset or f.name not in optional}
-                if frozenset(piece) not in spanned:
-                    spanned.add(frozenset(piece))
-                    _merge(result[position], piece)
-    return result
-
-
-def _merge(blocks: list[Block], block: Block) -> None:
-    """Append the block. If it is another times a reduced factor, the two together are that times the full factor."""
-    for other in blocks:
-        extra = block.items() - other.items()
-        if len(block) == len(other) + 1 and len(extra) == 1 and (factor := extra.pop())[1]:
-            blocks.remove(other)
-            return _merge(blocks, block | {factor[0]: False})
-    return blocks.append(block)

@@ -1,11 +1,13 @@
-"""The error of a formula, and what to write in place of R's functions and operators."""
+"""The errors of a formula, and what to write in place of R's functions and operators."""
 
 import difflib
 from collections.abc import Collection
 
 import numpy as np
 
-SHOWN = 8  # columns or levels that a message lists
+from fastlap._util.checks import MAX_DIM
+
+VALUES_SHOWN = 8  # columns or levels; about as many as keep a message to two lines
 
 SPELLINGS = {
     ("factor", "as.factor", "ordered", "as.ordered", "as.character"): "Write C(g).",
@@ -39,12 +41,26 @@ OPERATORS = {
 
 
 class FormulaError(ValueError):
-    """Its message already states the cause, unlike those that NumPy and pandas raise inside a term."""
+    """An error whose message states the cause, unlike those that NumPy and pandas raise inside a term."""
 
 
 def listed(values: Collection[object]) -> str:
-    shown = ", ".join(map(repr, list(values)[:SHOWN]))
-    return shown if len(values) <= SHOWN else f"{shown} and {len(values) - SHOWN} more"
+    """The first few values, for a message."""
+    shown = ", ".join(map(repr, list(values)[:VALUES_SHOWN]))
+    return shown if len(values) <= VALUES_SHOWN else f"{shown} and {len(values) - VALUES_SHOWN} more"
+
+
+def unseen_level(name: str, level: object, levels: Collection[object]) -> FormulaError:
+    return FormulaError(
+        f"{name} has the level {level!r}, which the fit did not see; it knows {listed(levels)}. "
+        "Drop or recode those rows."
+    )
+
+
+def too_wide(name: str, columns: int) -> FormulaError:
+    return FormulaError(
+        f"The term {name} has at least {columns} columns, past the limit of {MAX_DIM}. Merge its levels."
+    )
 
 
 def unknown_column(name: str, columns: Collection[str]) -> FormulaError:
@@ -63,6 +79,7 @@ def unknown_function(name: str) -> FormulaError:
 
 
 def _spelling(name: str) -> str:
+    """A sentence on what to write in place of an unknown name."""
     for names, spelling in SPELLINGS.items():
         if name in names:
             return spelling

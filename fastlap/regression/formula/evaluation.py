@@ -14,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from fastlap.regression.formula import arithmetic
-from fastlap.regression.formula.data import Frame, kind_of, misread, plain
+from fastlap.regression.formula.dtypes import is_numeric, kind_of, plain
 from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.expressions import Expression
+from fastlap.regression.formula.frame import Frame
+from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.row_wise import free_names
 from fastlap.regression.formula.transforms import CONTRASTS, NAMESPACE, REMEMBERING, Basis, Categorical, check_options
 
@@ -162,7 +164,7 @@ class _Evaluator:
             self.remembered[key] = Remembered(args, options, {})
         (args, options, state), x = self.remembered[key], value.data
         if name not in ("C", "hashed"):
-            if not arithmetic.is_numeric(x) or (np.ndim(x) != 1 and name not in ("center", "scale", "standardize")):
+            if not is_numeric(x) or (np.ndim(x) != 1 and name not in ("center", "scale", "standardize")):
                 raise TypeError(f"{name}() needs one column of numbers")
             if not np.isfinite(x := np.asarray(x, np.float64)).all():
                 raise ValueError(f"{ast.unparse(call.args[0])} has infinite values")
@@ -258,7 +260,9 @@ class _Evaluator:
         columns = {name: self.frame[name] for name in self.columns_read()}
         notes = []
         for name, series in columns.items():
-            if (kind := kind_of(series)) in ("text", "objects") and (cause := misread(name, series, as_levels=False)):
+            if (kind := kind_of(series)) in ("text", "objects") and (
+                cause := misread(name, series, may_be_levels=False)
+            ):
                 return cause
             if kind not in ("numbers", "booleans"):
                 notes.append(f" `{name}` holds {kind}.")

@@ -15,12 +15,15 @@ from fastlap._util import checks
 from fastlap._util.lock import exclusive
 from fastlap._util.types import Array
 from fastlap.regression.data.predictors import Predictors, per_row, refuse_non_finite
-from fastlap.regression.formula.arithmetic import is_numeric
-from fastlap.regression.formula.coding import blocks_of, learn_coding, too_wide
-from fastlap.regression.formula.data import Frame, misread
-from fastlap.regression.formula.errors import FormulaError
+from fastlap.regression.formula.blocks import blocks_of
+from fastlap.regression.formula.coding import learn_coding
+from fastlap.regression.formula.column_types import ColumnType
+from fastlap.regression.formula.dtypes import is_numeric
+from fastlap.regression.formula.errors import FormulaError, too_wide
 from fastlap.regression.formula.evaluation import Remembered, Value, evaluate
 from fastlap.regression.formula.expressions import Expression
+from fastlap.regression.formula.frame import Frame
+from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.terms import Term, parse_formula, term_name
 from fastlap.regression.formula.transforms import Categorical
 
@@ -58,11 +61,13 @@ class FormulaPredictors(Predictors):
             columns = {name: frame[name] for name in factor.columns.values()}
             self._codings[factor.name] = learn_coding(factor.name, values[factor.name], columns)
         self._choose_columns(formula.terms)
-        self._dtypes = {name: frame.dtype(name) for factor in self._factors for name in factor.columns.values()}
+        self._types = {
+            name: ColumnType.of(frame[name]) for factor in self._factors for name in factor.columns.values()
+        }
         matrix = self._assemble(values, len(frame))
         if frame.kept is None:
             return matrix, y
-        padded = np.zeros((frame.given, matrix.shape[1] + 1), order="F")
+        padded = np.zeros((frame.given_rows, matrix.shape[1] + 1), order="F")
         padded[frame.kept, 0], padded[frame.kept, 1:] = y, matrix
         return padded[:, 1:], padded[:, 0]
 
@@ -74,7 +79,7 @@ class FormulaPredictors(Predictors):
                 f"{dependent[0].across_rows}, so they would mean something else on new data. "
                 "Use center() or scale(), which remember the fit, or compute them as columns."
             )
-        frame = Frame(X, self._dtypes)
+        frame = Frame(X, self._types)
         if not len(frame):
             return np.empty((0, len(self.names)))
         matrix = checks.for_kernels(self._assemble(self._evaluate(frame), len(frame)))
@@ -125,7 +130,7 @@ def _response(response: Expression, frame: Frame) -> Array:
     data, is_vector = value.data, np.shape(value.data)[1:] in ((), (1,))
     if is_vector and is_numeric(data) and not isinstance(value.marked, Categorical):
         return np.asarray(data, np.float64).ravel()
-    if is_vector and (error := misread(response.name, data, as_levels=False)):
+    if is_vector and (error := misread(response.name, data, may_be_levels=False)):
         raise error
     if not is_vector:
         raise FormulaError(f"The response must be one numeric column, but {response.name} has several. Fit each alone.")

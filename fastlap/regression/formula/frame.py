@@ -1,0 +1,110 @@
+"""Reads the columns that a formula uses, from a frame of any library, as pandas series."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastlap._util.columns import column_labels, shared_index
+from fastlap._util.sources import is_dask
+from fastlap._util.types import Indices
+from fastlap.regression.formula.column_types import ColumnType
+from fastlap.regression.formula.dtypes import plain
+from fastlap.regression.formula.errors import FormulaError
+
+
+class Frame:
+    """The columns of a frame or a dict, each converted to a plain dtype when it is first used.
+
+    Attributes
+    ----------
+    labels
+        Each column's label in the data, by the text that a formula calls it.
+    given_rows
+        The number of rows in the data.
+    kept
+        The positions of the rows to read, or None for all. It must be set before any column is read.
+    used
+        The columns that have been read so far.
+    """
+
+    def __init__(self, data: Any, types: dict[str, ColumnType] | None = None) -> None:
+        """New rows are converted to the `types` that the columns had at the fit."""
+        self._data = data
+        self._types = types or {}
+        self.labels = _labels_by_name(data)
+        if isinstance(data, Mapping):
+            self._index = shared_index(**{name: data[label] for name, label in self.labels.items()})
+            lengths = [len(values) for values in data.values() if not pd.api.types.is_scalar(values)]
+            self.given_rows = max(lengths, default=1)
+        else:
+            self._index = data.index if isinstance(data, pd.DataFrame) else None
+            self.given_rows = len(data)
+        self.kept: Indices | None = None
+        self.used: dict[str, pd.Series] = {}
+
+    def __len__(self) -> int:
+        return self.given_rows if self.kept is None else len(self.kept)
+
+    def position(self, row: int) -> int:
+        """Where one of the kept rows stands in the data as they were given."""
+        return int(row if self.kept is None else self.kept[row])
+
+    def __getitem__(self, name: str) -> pd.Series:
+        if name not in self.used:
+            self.used[name] = self._read(name)
+        return self.used[name]
+
+    def _read(self, name: str) -> pd.Series:
+        if name not in self.labels:
+            raise FormulaError(f"The new rows lack the column `{name}`, which the formula uses. Add it.")
+        series = self._as_series(name, self._data[self.labels[name]])
+        series = plain(series if self.kept is None else series.iloc[self.kept])
+        return self._types[name].convert(name, series) if name in self._types else series
+
+    def _as_series(self, name: str, values: Any) -> pd.Series:
+        if isinstance(values, pd.Series):
+            return values
+        library = type(values).__module__.partition(".")[0]
+        if library == "polars":
+            values = _from_polars(values)
+        elif library == "pyarrow":
+            values = values.to_pandas(integer_object_nulls=True).array
+        elif pd.api.types.is_scalar(values):
+            values = [values] * self.given_rows
+        if getattr(values, "ndim", 1) != 1 or len(values) != self.given_rows:
+            raise FormulaError(
+                f"The column `{name}` has shape {np.shape(values)}, but the data have {self.given_rows} rows. "
+                "Give one value for each row."
+            )
+        if isinstance(values, np.ndarray) and not values.dtype.isnative:
+            values = values.astype(values.dtype.newbyteorder("="))
+        return pd.Series(values, self._index)
+
+
+def _labels_by_name(data: Any) -> dict[str, Any]:
+    """The labels of the columns, by their text. Refuses data that are no frame in memory."""
+    labels = list(data) if isinstance(data, Mapping) else column_labels(data)
+    if is_dask(data):
+        raise TypeError("A formula needs its rows in memory, not on Dask's workers. Pass frame.compute().")
+    if labels is None:
+        raise TypeError(f"A formula needs a data frame or a dict of columns, not a {type(data).__name__}.")
+    by_name = {str(label): label for label in labels}
+    if len(by_name) < len(labels):
+        names = pd.Index(map(str, labels))
+        raise FormulaError(f"The frame has more than one column called {names[names.duplicated()][0]!r}. Rename one.")
+    return by_name
+
+
+def _from_polars(series: Any) -> Any:
+    """The values of a polars series, in a form that pandas takes without pyarrow."""
+    dtype = str(series.dtype)
+    if dtype.startswith("Enum"):
+        return pd.Categorical(series.to_list(), series.dtype.categories.to_list(), ordered=True)
+    if dtype.startswith("Categorical"):
+        return pd.Categorical(series.to_list())
+    # NumPy would lose a time zone, and the low digits of integers that have 128 bits or nulls among them.
+    if getattr(series.dtype, "time_zone", None) or series.null_count() or dtype.endswith("128"):
+        return np.fromiter(series.to_list(), object, len(series))
+    return series.to_numpy()
