@@ -3,7 +3,7 @@
 import collections
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,30 +11,42 @@ from numpy.typing import NDArray
 from fastlap._util import checks
 from fastlap._util.columns import column, column_labels, require_length
 from fastlap._util.lock import exclusive
+from fastlap._util.record import Fields, Record
 from fastlap._util.repeats import repeated
 from fastlap._util.sources import is_dask
 from fastlap._util.types import Array
+from fastlap.regression.data.labels import NotStorable, label_to_record, labels_from_record
 
 
 class Predictors:
-    """The columns of an array, by position, or of a pandas, polars or pyarrow frame, by name."""
+    """The columns of an array, by position, or of a pandas, polars or pyarrow frame, by label.
 
-    def __init__(self, X: Any, without: Collection[str]) -> None:
-        """`without` names columns that have another use, such as the offset."""
-        labels = column_labels(X)
-        self._labels = None if labels is None else [label for label in labels if label not in without]
-        if self._labels and (twice := [one for one, times in collections.Counter(self._labels).items() if times > 1]):
+    `labels` is None if the fit had no frame. `names` are those of the columns' coefficients.
+    """
+
+    def __init__(self, labels: list[Any] | None, names: list[str]) -> None:
+        self._labels = labels
+        self.names = names
+
+    @classmethod
+    def of(cls, X: Any, without: Collection[str]) -> Self:
+        """The predictors of a fit to X. `without` names the columns that have another use, such as the offset."""
+        present = column_labels(X)
+        if present is None:
+            return cls(None, [])
+        labels = [label for label in present if label not in without]
+        if twice := [label for label, times in collections.Counter(labels).items() if times > 1]:
             raise ValueError(f"X has more than one column called {twice[0]!r}. Rename or drop one.")
-        self.names = [str(label) for label in self._labels] if self._labels is not None else []
+        return cls(labels, [str(label) for label in labels])
 
     def learn(self, X: Any) -> Any:
-        """The matrix of the fit, in its own dtype where it has one. Of Dask's, only the columns are looked at."""
+        """The matrix of the fit, whose columns get names if they have none. For a Dask X it has no rows."""
         matrix = np.empty((0, len(self.names) or math.prod(X.shape[1:]))) if is_dask(X) else self.read(X)
         self.names = self.names or [f"x[{j}]" for j in range(matrix.shape[1])]
         return matrix
 
     def matrix(self, X: Any) -> Any:
-        """The same columns for new rows."""
+        """The same columns for new rows, checked and in float64."""
         matrix = self.read(X)
         if matrix.shape[1] != len(self.names):
             raise ValueError(
@@ -47,31 +59,36 @@ class Predictors:
         return matrix
 
     def read(self, X: Any) -> Any:
+        """X as a dense or sparse matrix, in its own dtype where it has one. Its values are not checked."""
         if is_sparse(X):
             return _compressed_rows(X)
-        if (present := column_labels(X)) is None or self._labels is None:
-            matrix = checks.numbers_in("X", X)
-            matrix = X if isinstance(X, np.memmap) else matrix
-            if matrix.ndim not in (1, 2):
-                raise ValueError(
-                    f"X must have a row for each case and a column for each predictor, not shape {matrix.shape}."
-                )
-            return matrix if matrix.ndim == 2 else matrix[:, None]
+        present = column_labels(X)
+        if present is None or self._labels is None:
+            return _from_array(X)
         if missing := sorted(set(self._labels).difference(present), key=self._labels.index):
             raise ValueError(f"X lacks the columns {missing}, which the model was fitted to. Add them.")
-        return self._from_frame(X, self._labels)
+        return _from_frame(X, self._labels)
 
-    @staticmethod
-    @exclusive()
-    def _from_frame(X: Any, labels: list[Any]) -> NDArray[Any]:
-        matrix = np.empty((len(X), len(labels)), order="F")
-        for j, label in enumerate(labels):
-            matrix[:, j] = _frame_column(label, X[label])
-        return matrix
+    def to_record(self) -> Fields:
+        try:
+            labels = None if self._labels is None else [label_to_record(label) for label in self._labels]
+        except NotStorable as error:
+            raise ValueError(
+                f"The label of a column of X cannot be saved: {error}. Fit X.rename(columns=str) instead."
+            ) from None
+        return {"kind": "columns", "names": self.names, "labels": labels}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        names = record.texts("names", most=checks.MAX_DIM)
+        labels = labels_from_record(record, "labels", checks.MAX_DIM) if "labels" in record else None
+        record.require(labels is None or len(labels) == len(names), "labels", "must be as many as the names")
+        return cls(labels, names)
 
 
 def is_sparse(X: Any) -> bool:
-    return hasattr(type(X), "tocsr")  # without importing scipy.sparse
+    """Whether X is one of SciPy's sparse matrices, which is told without the cost of importing scipy.sparse."""
+    return hasattr(type(X), "tocsr")
 
 
 def _compressed_rows(X: Any) -> Any:
@@ -79,6 +96,23 @@ def _compressed_rows(X: Any) -> Any:
 
     matrix = csr_array(X if X.ndim == 2 else X.reshape(-1, 1))
     checks.numbers_in("X", matrix.data)
+    return matrix
+
+
+def _from_array(X: Any) -> NDArray[Any]:
+    """A vector is one column. A memmap stays one, so that it can be read where it lies."""
+    numbers = checks.numbers_in("X", X)
+    matrix = X if isinstance(X, np.memmap) else numbers
+    if matrix.ndim not in (1, 2):
+        raise ValueError(f"X must have a row for each case and a column for each predictor, not shape {matrix.shape}.")
+    return matrix if matrix.ndim == 2 else matrix[:, None]
+
+
+@exclusive()
+def _from_frame(X: Any, labels: list[Any]) -> Array:
+    matrix = np.empty((len(X), len(labels)), order="F")
+    for j, label in enumerate(labels):
+        matrix[:, j] = _frame_column(label, X[label])
     return matrix
 
 
@@ -102,6 +136,7 @@ def per_row(name: str, value: Any, n: int, default: float) -> Array:
 
 
 def refuse_non_finite(matrix: Any, names: list[str], kept: Any = True) -> None:
+    """Name the first column that has a NaN or an infinity, among the rows that the mask `kept` selects."""
     if is_sparse(matrix):
         for j in np.unique(matrix.indices[~np.isfinite(matrix.data)]).tolist():
             refuse_non_finite(matrix[:, j : j + 1].toarray(), names[j : j + 1], kept)

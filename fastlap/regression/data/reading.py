@@ -31,7 +31,7 @@ def read(
                 f"The formula {X!r} is given with a Dask frame, whose levels cannot be known block by block. "
                 "Pass X and y instead, with numeric columns, as from dask.dataframe.get_dummies."
             )
-        predictors = Predictors(X, reserved)
+        predictors = Predictors.of(X, reserved)
         _require_size(np.empty((1, predictors.learn(X).shape[1])), intercept)
         return predictors, *read_dask_rows(X, y, given, weight_kind, predictors, family, intercept)
 
@@ -42,7 +42,7 @@ def read(
         predictors = formula = FormulaPredictors(X, intercept)
         (matrix, y), intercept = formula.learn_both(y, given["weights"], reserved), False  # it makes its own
     else:
-        predictors = Predictors(X, reserved)
+        predictors = Predictors.of(X, reserved)
         matrix = predictors.learn(X)
     _require_size(matrix, intercept)
     return predictors, *read_rows(matrix, y, given, weight_kind, predictors.names, family, intercept, threads)

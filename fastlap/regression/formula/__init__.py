@@ -1,8 +1,13 @@
-"""Formulas in the notation of R and statsmodels.
+"""Formulas in the notation of R and statsmodels. `predictors` joins these steps:
 
-`terms` and `expressions` parse the text, and `row_wise` judges from the syntax whether a term can predict. `data` reads
-the columns. `evaluation` computes each factor with `arithmetic` and `transforms`, `coding` turns factors into columns,
-and `predictors` joins these steps. Splines, polynomials and contrasts are formulaic's.
+1. Parsing. `tokens`, `terms` and `expressions` split the text into terms, and those into factors. `namespace` has the
+   names that a factor may use, and `row_wise` judges from its syntax whether it can predict.
+2. Reading. `frame` takes the columns from any library, `dtypes` makes them plain, and `column_types` brings new rows to
+   the types of the fit. `misread` notices numbers and dates that are held as text.
+3. Computing. `translation` turns each of the `factors` into a tree. Its `nodes` are plain data, which can be saved, and
+   apply `operators`, `functions`, `transforms` and `splines`. Whatever else a term does takes `python_nodes`, which
+   cannot be saved. `values` and `calls` keep track of missing rows.
+4. Coding. `coding` turns a factor into columns, with formulaic's contrasts, and `blocks` chooses their products.
 """
 
 from fastlap.regression.formula.predictors import FormulaPredictors

@@ -1,112 +1,204 @@
-"""Turns a factor's values into columns."""
+"""Turns a factor's values into columns of the design.
 
+A factor whose columns span a constant, as the indicators of its levels do, has two codings: the full one, and a reduced
+one without that constant. blocks.py chooses between them.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
 from fastlap._util.checks import MAX_DIM
+from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
+from fastlap.regression.data.labels import label_to_record, labels_from_record
 from fastlap.regression.formula.column_types import level_codes
 from fastlap.regression.formula.dtypes import is_numeric, kind_of
 from fastlap.regression.formula.errors import FormulaError, listed, too_wide, unseen_level
-from fastlap.regression.formula.evaluation import Value
 from fastlap.regression.formula.misread import misread
-from fastlap.regression.formula.transforms import Basis, Categorical
+from fastlap.regression.formula.values import LevelOptions, Value
 
 CONSTANT_SUM_TOLERANCE = 1e-10  # relative; a spline basis sums to one within a few roundings
+MAX_LEVELS = MAX_DIM + 1  # whose reduced coding fills the widest design
+
+
+class Coding(ABC):
+    """How the values of one factor become columns."""
+
+    @property
+    @abstractmethod
+    def value_width(self) -> int:
+        """The number of columns of the factor's value."""
+
+    @abstractmethod
+    def width(self, reduced: bool) -> int:
+        """The number of columns of the full or the reduced coding."""
+
+    @abstractmethod
+    def read(self, name: str, data: Any) -> Any:
+        """The checked values of the factor with this name, in the form that `columns` takes."""
+
+    @abstractmethod
+    def columns(self, values: Any, reduced: bool) -> Any:
+        """The full or the reduced coding, of shape (columns, rows)."""
+
+    @abstractmethod
+    def to_record(self) -> Fields: ...
 
 
 @dataclass
-class Coding:
-    """How one factor becomes columns. Without `contrasts`, the reduced coding is the full one less its first column."""
+class NumericCoding(Coding):
+    """The columns of numbers as they are. The reduced coding leaves out the first."""
 
-    name: str
-    full_names: list[str]
-    reduced_names: list[str] | None = None  # if the full columns span a constant
-    levels: list[Any] | None = None
-    contrasts: tuple[Array, Array] | None = None  # full and reduced, with a row for each level
+    count: int
 
     @property
-    def spans_constant(self) -> bool:
-        return self.reduced_names is not None
+    def value_width(self) -> int:
+        return self.count
 
-    def names(self, reduced: bool) -> list[str]:
-        return self.reduced_names if reduced and self.reduced_names is not None else self.full_names
+    def width(self, reduced: bool) -> int:
+        return self.count - 1 if reduced else self.count
 
-    def columns(self, value: Value, reduced: bool) -> Any:
-        """Of shape (columns, rows)."""
-        if self.levels is None:
-            return np.atleast_2d(np.asarray(value.data, np.float64).T)[int(reduced) :]
-        codes, new = level_codes(value.data, self.levels)
+    def read(self, name: str, data: Any) -> Array:
+        matrix = np.asarray(data)
+        if not is_numeric(matrix) or matrix.size != len(matrix) * self.count:
+            raise FormulaError(f"The term {name} does not give {self.count} column(s) of numbers, as at the fit.")
+        return np.atleast_2d(np.asarray(matrix, np.float64).T)
+
+    def columns(self, values: Array, reduced: bool) -> Array:
+        return values[1:] if reduced else values
+
+    def to_record(self) -> Fields:
+        return {"kind": "numbers", "columns": self.count}
+
+
+class ContrastMatrices(NamedTuple):
+    """Each has a row for each level."""
+
+    full: Array
+    reduced: Array
+
+
+@dataclass
+class LevelCoding(Coding):
+    """Each level's row of the contrasts. Without those it is the levels' indicators, less the first if reduced."""
+
+    levels: list[Any]
+    contrasts: ContrastMatrices | None = None
+
+    @property
+    def value_width(self) -> int:
+        return 1
+
+    def width(self, reduced: bool) -> int:
+        if self.contrasts is None:
+            return len(self.levels) - 1 if reduced else len(self.levels)
+        return (self.contrasts.reduced if reduced else self.contrasts.full).shape[1]
+
+    def read(self, name: str, data: Any) -> Any:
+        """The position of each row's level."""
+        if np.ndim(data) != 1:
+            raise FormulaError(f"The term {name} does not give one column of levels, as at the fit.")
+        codes, new = level_codes(data, self.levels)
         if new:
-            raise unseen_level(self.name, new[0], self.levels)
-        if self.contrasts:
-            return self.contrasts[reduced].T[:, codes]
-        return np.arange(int(reduced), len(self.levels))[:, None] == codes
+            raise unseen_level(name, new[0], self.levels)
+        return codes
+
+    def columns(self, values: Any, reduced: bool) -> Any:
+        if self.contrasts is None:
+            return np.arange(1 if reduced else 0, len(self.levels))[:, None] == values
+        return (self.contrasts.reduced if reduced else self.contrasts.full).T[:, values]
+
+    def to_record(self) -> Fields:
+        levels = [label_to_record(level) for level in self.levels]
+        return {"kind": "levels", "levels": levels, "contrasts": self.contrasts and self.contrasts._asdict()}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        levels = labels_from_record(record, "levels", MAX_LEVELS)
+        record.require(len(levels) > 0, "levels", "must not be empty")
+        if "contrasts" not in record:
+            return cls(levels)
+        contrasts, shape = record.record("contrasts"), (len(levels), None)
+        return cls(levels, ContrastMatrices(contrasts.array("full", shape), contrasts.array("reduced", shape)))
 
 
-def learn_coding(name: str, value: Value, columns: dict[str, pd.Series]) -> Coding:
-    """`columns` are those that the factor was computed from."""
-    data, marked = value.data, value.marked
-    if np.ndim(data) == 2:
-        return _matrix_coding(name, data, marked)
-    if isinstance(marked, Categorical):
-        return _categorical_coding(name, marked)
-    kind = kind_of(data)
+def coding_from_record(record: Record) -> Coding:
+    if record.choice("kind", ("numbers", "levels")) == "levels":
+        return LevelCoding.from_record(record)
+    return NumericCoding(record.integer("columns", 1, MAX_LEVELS))
+
+
+class ColumnNames(NamedTuple):
+    """The names of the columns of each coding. There is no reduced one unless the full one spans a constant."""
+
+    full: list[str]
+    reduced: list[str] | None = None
+
+    def of(self, reduced: bool) -> list[str]:
+        return self.reduced if reduced and self.reduced is not None else self.full
+
+
+def learn_coding(name: str, value: Value, columns: dict[str, pd.Series]) -> tuple[Coding, ColumnNames]:
+    """Choose the coding from a factor's value at the fit. `columns` are those that it was computed from."""
+    if np.ndim(value.data) == 2:
+        return _matrix_coding(name, value)
+    if value.level_options is not None:
+        return _level_coding(name, value.data, value.level_options)
+    kind = kind_of(value.data)
     if kind == "numbers":
-        return Coding(name, [name])
+        return NumericCoding(1), ColumnNames([name])
     if kind == "booleans":  # two levels, as in R and patsy, which matters in x:flag and without an intercept
-        return Coding(name, [f"{name}[False]", f"{name}[True]"], [name], [False, True])
-    # Text that a term makes from something else, as with k.astype(str), is meant as levels.
-    name_of_column = next((label for label, column in columns.items() if data is column), None)
-    is_suspect = (
-        name_of_column or kind != "text" or any(misread(*item) for item in columns.items() if _is_text(item[1]))
-    )
-    if is_suspect and (error := misread(name_of_column or name, data)):
+        return LevelCoding([False, True]), ColumnNames([f"{name}[False]", f"{name}[True]"], [name])
+    _refuse_if_misread(name, value.data, columns)
+    return _level_coding(name, value.data, LevelOptions())
+
+
+def _refuse_if_misread(name: str, data: Any, columns: dict[str, pd.Series]) -> None:
+    """Text that a term makes from sound columns, as k.astype(str) does, is meant as levels whatever it spells."""
+    own_name = next((label for label, column in columns.items() if data is column), None)
+    if own_name is None and kind_of(data) == "text":
+        texts = {label: column for label, column in columns.items() if kind_of(column) in ("text", "objects")}
+        if not any(misread(label, column) for label, column in texts.items()):
+            return
+    if error := misread(own_name or name, data):
         raise error
-    return _categorical_coding(name, Categorical(data, None, None, spans_intercept=True))
 
 
-def _is_text(column: pd.Series) -> bool:
-    return kind_of(column) in ("text", "objects")
-
-
-def _matrix_coding(name: str, data: Any, marked: Basis | Categorical | None) -> Coding:
-    matrix = np.asarray(data)
-    if isinstance(marked, Categorical) or not is_numeric(matrix):
+def _matrix_coding(name: str, value: Value) -> tuple[Coding, ColumnNames]:
+    matrix = np.asarray(value.data)
+    if value.level_options is not None or not is_numeric(matrix):
         raise FormulaError(f"The term {name} has several columns, so it must be numeric. Give each its own term.")
-    labels = marked.labels if marked else getattr(data, "columns", range(matrix.shape[1]))
-    names, sums = [f"{name}[{label}]" for label in labels], matrix.sum(axis=1, dtype=np.float64)
+    labels = value.labels or getattr(value.data, "columns", range(matrix.shape[1]))
+    names = [f"{name}[{label}]" for label in labels]
     # The columns of cr(), cc() and bs(include_intercept=True) sum to one, as the indicators of levels do.
-    spans_constant = len(names) > 1 and len(sums) > 1 and np.ptp(sums) < CONSTANT_SUM_TOLERANCE * np.abs(sums[0])
-    return Coding(name, names, names[1:] if spans_constant else None)
+    sums = matrix.sum(axis=1, dtype=np.float64)
+    spans_constant = min(matrix.shape) > 1 and np.ptp(sums) < CONSTANT_SUM_TOLERANCE * np.abs(sums[0])
+    return NumericCoding(len(names)), ColumnNames(names, names[1:] if spans_constant else None)
 
 
-def _categorical_coding(name: str, factor: Categorical) -> Coding:
-    levels = _levels_in(factor.values)
-    if factor.levels is not None:
-        nominated, present = dict.fromkeys(factor.levels), set(levels)
-        if new := [level for level in levels if level not in nominated]:
-            raise FormulaError(
-                f"{name} has values outside of the nominated levels: {listed(new)}. Add them to levels=."
-            )
-        levels = [level for level in nominated if level in present]
-    if len(levels) - 1 > MAX_DIM:
+def _level_coding(name: str, data: Any, options: LevelOptions) -> tuple[Coding, ColumnNames]:
+    levels = _levels_in(data)
+    if options.levels is not None:
+        levels = _in_nominated_order(name, levels, options.levels)
+    if len(levels) > MAX_LEVELS:
         raise too_wide(name, len(levels) - 1)
-    labels = pd.Index(levels).astype(str).tolist() if isinstance(levels[0], pd.Timestamp) else levels
-    coding = Coding(name, [f"{name}[{x}]" for x in labels], [f"{name}[T.{x}]" for x in labels[1:]], levels)
-    if factor.contrasts is not None and len(levels) > 1:
-        _apply_contrasts(coding, levels, factor.contrasts)
-    if not factor.spans_intercept:
-        coding.reduced_names = None
-    return coding
+    if options.contrasts is not None and len(levels) > 1:
+        matrices, names = _contrasts(name, levels, options.contrasts)
+    else:
+        # An index of dates prints them without a time of day, if none has one.
+        labels = pd.Index(levels).astype(str).tolist() if isinstance(levels[0], pd.Timestamp) else levels
+        matrices = None
+        names = ColumnNames([f"{name}[{label}]" for label in labels], [f"{name}[T.{label}]" for label in labels[1:]])
+    return LevelCoding(levels, matrices), names if options.spans_intercept else ColumnNames(names.full)
 
 
 def _levels_in(values: Any) -> list[Any]:
-    """In their declared order, or else sorted."""
+    """The distinct values, in their declared order or else sorted."""
     if kind_of(values) == "categories":
         values = pd.Categorical(values)
         return values.categories[np.bincount(values.codes, minlength=len(values.categories)) > 0].tolist()
@@ -116,28 +208,38 @@ def _levels_in(values: Any) -> list[Any]:
         raise FormulaError(f"Values of an {error} cannot be levels. Convert them to text.") from None
     try:
         return sorted(levels)
-    except TypeError:  # of mixed types
+    except TypeError:  # they are of mixed types
         return sorted(levels, key=str)
 
 
-def _apply_contrasts(coding: Coding, levels: list[Any], contrasts: Any) -> None:
-    if isinstance(contrasts, dict | list | tuple | np.ndarray):
-        contrasts = CustomContrasts(contrasts)
+def _in_nominated_order(name: str, levels: list[Any], nominated: list[Any]) -> list[Any]:
+    """Nominated levels that no row has are left out."""
+    order, present = dict.fromkeys(nominated), set(levels)
+    if new := [level for level in levels if level not in order]:
+        raise FormulaError(f"{name} has values outside of the nominated levels: {listed(new)}. Add them to levels=.")
+    return [level for level in order if level in present]
+
+
+def _contrasts(name: str, levels: list[Any], given: Any) -> tuple[ContrastMatrices, ColumnNames]:
+    """The matrices and the names that formulaic gives for the second argument of C()."""
+    if isinstance(given, dict | list | tuple | np.ndarray):
+        given = CustomContrasts(given)
     try:
-        contrasts = contrasts() if callable(contrasts) else contrasts
+        contrasts = given() if callable(given) else given
     except TypeError:
         contrasts = None
     if not isinstance(contrasts, Contrasts):
         raise FormulaError(
-            f"The second argument of {coding.name} is not a set of contrasts. "
+            f"The second argument of {name} is not a set of contrasts. "
             "Write Treatment('b'), Sum, Helmert, Diff, Poly or a matrix with a row for each level."
         )
-    try:
-        tables = [contrasts.get_coding_matrix(levels, reduced_rank=reduced) for reduced in (False, True)]
-    except ValueError as error:
-        raise FormulaError(f"The contrasts of {coding.name} do not fit its levels, {listed(levels)}. {error}") from None
-    coding.contrasts = tables[0].to_numpy(np.float64), tables[1].to_numpy(np.float64)
-    coding.full_names, coding.reduced_names = (
-        [contrasts.get_factor_format(levels, reduced).format(name=coding.name, field=label) for label in table.columns]
-        for reduced, table in zip((False, True), tables, strict=True)
-    )
+    matrices, names = [], []
+    for reduced in (False, True):
+        try:
+            table = contrasts.get_coding_matrix(levels, reduced_rank=reduced)
+        except ValueError as error:
+            raise FormulaError(f"The contrasts of {name} do not fit its levels, {listed(levels)}. {error}") from None
+        template = contrasts.get_factor_format(levels, reduced)
+        matrices.append(table.to_numpy(np.float64))
+        names.append([template.format(name=name, field=label) for label in table.columns])
+    return ContrastMatrices(*matrices), ColumnNames(*names)

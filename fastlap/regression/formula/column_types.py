@@ -5,9 +5,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from fastlap._util.checks import MAX_DIM
+from fastlap._util.record import Fields, Record
 from fastlap._util.types import Indices
+from fastlap.regression.data.labels import PANDAS_UNITS, NotStorable, label_to_record, labels_from_record
 from fastlap.regression.formula.dtypes import EXACT_INTEGERS, kind_of, plain
 from fastlap.regression.formula.errors import FormulaError, unseen_level
+
+# Of a saved column that must list them. A factor may have this many levels, and a file must not grow with the rows.
+MAX_CATEGORIES = MAX_DIM + 1
+STORED_TYPES = ("floats", "integers", "booleans", "text", "dates", "durations", "categories", "objects")
 
 
 class ColumnType(NamedTuple):
@@ -67,7 +74,61 @@ class ColumnType(NamedTuple):
         if new:
             categories += new
             codes, _ = level_codes(series, categories)
-        return pd.Series(pd.Categorical.from_codes(codes, categories, self.dtype.ordered), series.index)
+        return pd.Series(pd.Categorical.from_codes(codes, _as_index(categories), self.dtype.ordered), series.index)
+
+    def to_record(self) -> Fields:
+        """A date's own time zone is not saved, since no term that can be saved depends on it."""
+        if self.kind == "categories":
+            return self._categories_to_record()
+        if self.kind == "numbers":
+            return {"type": "floats" if self.dtype.kind == "f" else "integers"}
+        if _has_time_zone(self.dtype):
+            return {"type": "dates", "unit": self.dtype.unit, "utc": True}
+        if self.kind == "dates":
+            return {"type": "dates", "unit": np.datetime_data(self.dtype)[0], "utc": False}
+        if self.kind == "durations":
+            return {"type": "durations", "unit": np.datetime_data(self.dtype)[0]}
+        return {"type": self.kind}
+
+    def _categories_to_record(self) -> Fields:
+        """A saved term treats unordered categories as it does their plain values, so those need no list."""
+        categories = pd.Series(self.dtype.categories)
+        plain_type = ColumnType.of(plain(categories))
+        # Making objects plain can change them, as it turns a decimal into a float, and levels would then not match.
+        keeps_values = plain_type.kind == "text" or (isinstance(categories.dtype, np.dtype) and categories.dtype != "O")
+        if keeps_values and not self.dtype.ordered:
+            return plain_type.to_record()
+        if len(categories) > MAX_CATEGORIES:
+            raise NotStorable(f"its column declares {len(categories)} categories, past the limit of {MAX_CATEGORIES}")
+        labels = [label_to_record(category) for category in categories.tolist()]
+        return {"type": "categories", "categories": labels, "ordered": bool(self.dtype.ordered)}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        match record.choice("type", STORED_TYPES):
+            case "floats":
+                return cls("numbers", np.dtype(np.float64))
+            case "integers":
+                return cls("numbers", np.dtype(np.int64))
+            case "booleans":
+                return cls("booleans", np.dtype(bool))
+            case "text":
+                return cls("text", pd.Series([""]).dtype)  # the default of this version of pandas
+            case "dates":
+                unit = record.choice("unit", PANDAS_UNITS)
+                return cls("dates", pd.DatetimeTZDtype(unit, "UTC") if record.flag("utc") else np.dtype(f"M8[{unit}]"))
+            case "durations":
+                return cls("durations", np.dtype(f"m8[{record.choice('unit', PANDAS_UNITS)}]"))
+            case "categories":
+                categories = _as_index(labels_from_record(record, "categories", MAX_CATEGORIES))
+                return cls("categories", pd.CategoricalDtype(categories, record.flag("ordered")))
+            case _:
+                return cls("objects", np.dtype(object))
+
+
+def _as_index(categories: list[Any]) -> pd.Index:
+    """Tuples stay single values, where pandas would make a level of an index from each of their entries."""
+    return pd.Index(categories, tupleize_cols=False)
 
 
 def _has_time_zone(dtype: Any) -> bool:

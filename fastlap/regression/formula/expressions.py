@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from fastlap.regression.formula.errors import FormulaError, unknown_column, unknown_function
+from fastlap.regression.formula.namespace import CONTRASTS, FITTERS, MODULES, NAMESPACE, is_module_member
 from fastlap.regression.formula.row_wise import COMPREHENSIONS, across_rows, free_names
 from fastlap.regression.formula.tokens import Token, source
-from fastlap.regression.formula.transforms import CONTRASTS, NAMESPACE
 
 # Python's words have the precedence of R's operators: x > 1 & z < 2 joins two comparisons.
 LOGICAL = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not"}
@@ -105,7 +105,7 @@ class _Resolver(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if isinstance(node.value, ast.Name):
             owner = node.value.id
-            if owner in ("np", "contr") and (hasattr(NAMESPACE[owner], node.attr) or owner not in self.columns):
+            if is_module_member(owner, node.attr) or (owner in MODULES and owner not in self.columns):
                 return node
             if owner not in self.columns and owner not in self.quoted:
                 raise unknown_column(ast.unparse(node), self.columns)
@@ -118,7 +118,7 @@ class _Resolver(ast.NodeTransformer):
             return self._column(ast.unparse(node), str(node.args[0].value))
         owner = name.partition(".")[0]
         if isinstance(node.func, ast.Name):
-            if name not in NAMESPACE:
+            if name not in NAMESPACE and name not in FITTERS:
                 raise unknown_function(self.quoted.get(name, name))
         elif owner in ("pd", "numpy", "math", "scipy", "stats", "special") and owner not in self.columns:
             raise unknown_function(name)

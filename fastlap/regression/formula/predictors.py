@@ -7,25 +7,28 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastlap._util import checks
 from fastlap._util.lock import exclusive
+from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
+from fastlap.regression.data.labels import NotStorable
 from fastlap.regression.data.predictors import Predictors, per_row, refuse_non_finite
-from fastlap.regression.formula.blocks import blocks_of
-from fastlap.regression.formula.coding import learn_coding
+from fastlap.regression.formula.blocks import Block, blocks_of
+from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding
 from fastlap.regression.formula.column_types import ColumnType
 from fastlap.regression.formula.dtypes import is_numeric
 from fastlap.regression.formula.errors import FormulaError, too_wide
-from fastlap.regression.formula.evaluation import Remembered, Value, evaluate
 from fastlap.regression.formula.expressions import Expression
+from fastlap.regression.formula.factors import Factor, explaining_errors
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.terms import Term, parse_formula, term_name
-from fastlap.regression.formula.transforms import Categorical
+from fastlap.regression.formula.translation import translate
+from fastlap.regression.formula.values import Value
 
 
 @contextlib.contextmanager
@@ -36,10 +39,20 @@ def _quietly() -> Iterator[None]:
 
 
 class FormulaPredictors(Predictors):
-    """Terms keep the order in which they are written, as a prior with an entry for each relies on it."""
+    """The columns that a formula makes from a frame. It learns them from the rows of the fit, or from a saved file.
 
-    def __init__(self, formula: str, intercept: bool) -> None:
-        self._formula, self._intercept = formula, bool(intercept)
+    Each factor is computed and then coded as columns, and each block multiplies the columns of some factors. Terms keep
+    the order in which they are written, as a prior with an entry for each coefficient relies on it.
+    """
+
+    def __init__(self, formula: str, intercept: bool = True) -> None:
+        super().__init__(labels=None, names=[])
+        self._formula = formula
+        self._intercept = bool(intercept)
+        self._factors: dict[str, Factor] = {}
+        self._codings: dict[str, Coding] = {}
+        self._blocks: list[Block] = []
+        self._column_types: dict[str, ColumnType] = {}
 
     @_quietly()
     def learn_both(self, data: Any, weights: Any, reserved: list[str]) -> tuple[Array, Array]:
@@ -48,76 +61,146 @@ class FormulaPredictors(Predictors):
         formula = parse_formula(self._formula, tuple(frame.labels), tuple(reserved), self._intercept)
         if not len(frame):
             raise FormulaError("The frame is empty. Pass at least one row.")
-        if weights is not None and 0 < len(kept := np.flatnonzero(per_row("weights", weights, len(frame), 1))) < len(
-            frame
-        ):
-            frame.kept = kept
+        if weights is not None:
+            kept = np.flatnonzero(per_row("weights", weights, len(frame), 1))
+            if 0 < len(kept) < len(frame):
+                frame.kept = kept
         y = _response(formula.response, frame)
-
-        self._factors = list(dict.fromkeys(itertools.chain(*formula.terms)))
-        self._remembered: dict[str, Remembered] = {}
-        values, self._codings = self._evaluate(frame), {}
-        for factor in self._factors:
-            columns = {name: frame[name] for name in factor.columns.values()}
-            self._codings[factor.name] = learn_coding(factor.name, values[factor.name], columns)
-        self._choose_columns(formula.terms)
-        self._types = {
-            name: ColumnType.of(frame[name]) for factor in self._factors for name in factor.columns.values()
-        }
-        matrix = self._assemble(values, len(frame))
+        matrix = self._learn(formula.terms, frame)
         if frame.kept is None:
             return matrix, y
         padded = np.zeros((frame.given_rows, matrix.shape[1] + 1), order="F")
-        padded[frame.kept, 0], padded[frame.kept, 1:] = y, matrix
+        padded[frame.kept, 0] = y
+        padded[frame.kept, 1:] = matrix
         return padded[:, 1:], padded[:, 0]
 
     @_quietly()
     def matrix(self, X: Any) -> Array:
-        if dependent := [factor for factor in self._factors if factor.across_rows]:
+        """The same columns for new rows."""
+        if dependent := [factor for factor in self._factors.values() if factor.across_rows]:
             raise FormulaError(
                 f"The terms {[factor.name for factor in dependent]} may depend on other rows, through "
                 f"{dependent[0].across_rows}, so they would mean something else on new data. "
                 "Use center() or scale(), which remember the fit, or compute them as columns."
             )
-        frame = Frame(X, self._types)
+        frame = Frame(X, self._column_types)
         if not len(frame):
             return np.empty((0, len(self.names)))
-        matrix = checks.for_kernels(self._assemble(self._evaluate(frame), len(frame)))
+        values = {name: factor.evaluate(frame) for name, factor in self._factors.items()}
+        matrix = checks.for_kernels(self._assemble(values, len(frame)))
         refuse_non_finite(matrix, self.names)
         checks.refuse_huge("X", matrix)
         return matrix
 
-    def _evaluate(self, frame: Frame) -> dict[str, Value]:
-        return {factor.name: evaluate(factor, frame, self._remembered) for factor in self._factors}
+    def _learn(self, terms: Sequence[Term], frame: Frame) -> Array:
+        """Fit the factors, their codings and the blocks to these rows, and give their design matrix."""
+        values: dict[str, Value] = {}
+        column_names: dict[str, ColumnNames] = {}
+        for expression in dict.fromkeys(itertools.chain(*terms)):
+            factor, name = _factor(expression, frame), expression.name
+            values[name] = factor.evaluate(frame)
+            columns = {column: frame[column] for column in factor.columns}
+            self._factors[name] = factor
+            self._codings[name], column_names[name] = learn_coding(name, values[name], columns)
+            self._column_types |= {column: ColumnType.of(series) for column, series in columns.items()}
+        self._choose_blocks(terms, column_names)
+        return self._assemble(values, len(frame))
 
-    def _choose_columns(self, terms: Sequence[Term]) -> None:
-        self._blocks, self.names = [], []
-        by_term = blocks_of([[self._codings[factor.name] for factor in term] for term in terms])
+    def _choose_blocks(self, terms: Sequence[Term], column_names: dict[str, ColumnNames]) -> None:
+        """Set the blocks, and the names of the columns that they give."""
+        reducible = {name for name, names in column_names.items() if names.reduced is not None}
+        by_term = blocks_of([[factor.name for factor in term] for term in terms], reducible)
         for term, blocks in zip(terms, by_term, strict=True):
             for block in blocks:
-                names = [self._codings[name].names(reduced) for name, reduced in block.items()]
-                if (width := math.prod(map(len, names))) > checks.MAX_DIM:
+                width = self._width(block)
+                if width > checks.MAX_DIM:
                     raise too_wide(term_name(term), width)
-                self.names += [":".join(parts) or "Intercept" for parts in _first_fastest(names)]
-                if len(self.names) > checks.MAX_DIM:
+                if len(self.names) + width > checks.MAX_DIM:
                     raise FormulaError(
-                        f"The formula has at least {len(self.names)} columns, past the limit of {checks.MAX_DIM}. "
-                        "Merge levels, or drop terms."
+                        f"The formula has at least {len(self.names) + width} columns, past the limit of "
+                        f"{checks.MAX_DIM}. Merge levels, or drop terms."
                     )
+                names = [column_names[name].of(reduced) for name, reduced in block.items()]
+                self.names += [":".join(parts) or "Intercept" for parts in _first_fastest(names)]
                 self._blocks.append(block)
         if twice := [name for name, times in collections.Counter(self.names).items() if times > 1]:
             raise FormulaError(
                 f"Two coefficients would be called {twice[0]!r}. Rename the column or level, or drop it."
             )
 
+    def _width(self, block: Block) -> int:
+        return math.prod(self._codings[name].width(reduced) for name, reduced in block.items())
+
     def _assemble(self, values: dict[str, Value], rows: int) -> Array:
-        used = dict.fromkeys(item for block in self._blocks for item in block.items())
-        coded = {(name, reduced): self._codings[name].columns(values[name], reduced) for name, reduced in used}
-        products = (parts for block in self._blocks for parts in _first_fastest([coded[i] for i in block.items()]))
+        checked = {name: coding.read(name, values[name].data) for name, coding in self._codings.items()}
         matrix = np.empty((rows, len(self.names)), order="F")
-        for column, parts in zip(matrix.T, products, strict=True):
-            column[:] = functools.reduce(np.multiply, parts) if parts else 1
+        unfilled = iter(matrix.T)
+        for block in filter(self._width, self._blocks):  # a factor of one level has no reduced columns
+            coded = [self._codings[name].columns(checked[name], reduced) for name, reduced in block.items()]
+            for parts in _first_fastest(coded):
+                next(unfilled)[:] = functools.reduce(np.multiply, parts) if parts else 1
         return matrix
+
+    def to_record(self) -> Fields:
+        factors: list[Fields] = []
+        columns: dict[str, Fields] = {}
+        for name, factor in self._factors.items():
+            try:
+                factors.append(factor.to_record() | {"coding": self._codings[name].to_record()})
+                columns |= {column: self._column_types[column].to_record() for column in factor.columns_in_tree()}
+            except NotStorable as error:
+                raise ValueError(
+                    f"The term {name} cannot be saved: {error}. Compute it as a column of numbers or text and fit "
+                    "again, or write it with operators, NumPy's elementwise functions and transforms such as bs()."
+                ) from None
+        positions = {name: position for position, name in enumerate(self._factors)}
+        blocks = [
+            {"factors": [{"factor": positions[name], "reduced": reduced} for name, reduced in block.items()]}
+            for block in self._blocks
+        ]
+        return {
+            "kind": "formula",
+            "names": self.names,
+            "formula": self._formula,
+            "columns": [{"name": name, **column_type} for name, column_type in columns.items()],
+            "factors": factors,
+            "blocks": blocks,
+        }
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        """The text of the formula is kept for people to read, and is never parsed."""
+        loaded = cls(record.text("formula"))
+        loaded.names = record.texts("names", most=checks.MAX_DIM)
+        for column in record.records("columns"):
+            loaded._column_types[column.text("name")] = ColumnType.from_record(column)
+        for entry in record.records("factors", most=checks.MAX_DIM):
+            coding = coding_from_record(entry.record("coding"))
+            factor = Factor.from_record(entry, coding.value_width)
+            entry.require(factor.name not in loaded._factors, "name", "must differ from that of every other factor")
+            has_types = all(column in loaded._column_types for column in factor.columns)
+            entry.require(has_types, "expression", "reads a column that is not listed")
+            loaded._factors[factor.name] = factor
+            loaded._codings[factor.name] = coding
+        names = list(loaded._factors)
+        loaded._blocks = [_block_from_record(entry, names) for entry in record.records("blocks")]
+        loaded._check_widths(record)
+        return loaded
+
+    def _check_widths(self, record: Record) -> None:
+        """The blocks must give the named columns, and so must bound the memory that the factors take."""
+        widths = [self._width(block) for block in self._blocks]
+        record.require(sum(widths) == len(self.names), "blocks", f"must give {len(self.names)} columns, one a name")
+        used = {name for block, width in zip(self._blocks, widths, strict=True) if width for name in block}
+        matrices = {name for name, coding in self._codings.items() if coding.value_width > 1}
+        record.require(matrices <= used, "factors", "must not hold a basis that gives no column")
+
+
+def _block_from_record(record: Record, names: list[str]) -> Block:
+    entries = record.records("factors", most=len(names))
+    block = {names[entry.integer("factor", 0, len(names) - 1)]: entry.flag("reduced") for entry in entries}
+    record.require(len(block) == len(entries), "factors", "must not repeat a factor")
+    return block
 
 
 def _first_fastest(factors: list[Any]) -> Iterator[tuple[Any, ...]]:
@@ -125,17 +208,24 @@ def _first_fastest(factors: list[Any]) -> Iterator[tuple[Any, ...]]:
     return (choice[::-1] for choice in itertools.product(*reversed(factors)))
 
 
+def _factor(expression: Expression, frame: Frame) -> Factor:
+    """A factor that is yet to be fitted to the rows of this frame."""
+    columns = list(expression.columns.values())
+    with explaining_errors(expression.name, columns, frame):
+        return Factor(expression.name, translate(expression, frame), columns, expression.across_rows)
+
+
 def _response(response: Expression, frame: Frame) -> Array:
-    value = evaluate(response, frame, {})
-    data, is_vector = value.data, np.shape(value.data)[1:] in ((), (1,))
-    if is_vector and is_numeric(data) and not isinstance(value.marked, Categorical):
-        return np.asarray(data, np.float64).ravel()
-    if is_vector and (error := misread(response.name, data, may_be_levels=False)):
-        raise error
-    if not is_vector:
+    value = _factor(response, frame).evaluate(frame)
+    if np.shape(value.data)[1:] not in ((), (1,)):
         raise FormulaError(f"The response must be one numeric column, but {response.name} has several. Fit each alone.")
-    name, level = next(iter(response.columns), "y"), np.ravel(data).tolist()[0]
+    if is_numeric(value.data) and value.level_options is None:
+        return np.asarray(value.data, np.float64).ravel()
+    if error := misread(response.name, value.data, may_be_levels=False):
+        raise error
+    column = next(iter(response.columns), "y")
+    level = np.ravel(value.data).tolist()[0]
     raise FormulaError(
         f"The response must be one numeric column, but {response.name} gives categories. "
-        f"Code it as a number, such as I({name} == {level!r}), or give successes with trials=."
+        f"Code it as a number, such as I({column} == {level!r}), or give successes with trials=."
     )

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from fastlap.regression.formula.transforms import NAMESPACE, REMEMBERING
+from fastlap.regression.formula.namespace import FITTERS, NAMESPACE
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -115,7 +115,7 @@ class _Checker:
 
     def _of_function(self, call: ast.Call, name: str) -> list[ast.expr] | None:
         arguments = [*call.args, *(option.value for option in call.keywords)]
-        if name in REMEMBERING:  # their options are computed once, at the fit
+        if name in FITTERS:  # their options are computed once, at the fit
             return arguments[:1]
         if name in FUNCTIONS or _is_elementwise_ufunc(name) or name.startswith(("np.char.", "np.strings.")):
             return arguments

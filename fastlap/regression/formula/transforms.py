@@ -1,176 +1,253 @@
-"""The functions that a formula may call by name, with checks that formulaic's own lack."""
+"""The functions of one column that learn something at the fit, and apply the same to new rows.
 
-import inspect
-import types
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+Each class holds what was learnt, in the terms in which it is saved. splines.py has the splines.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from formulaic.transforms import TRANSFORMS
+import pandas as pd
 
 from fastlap._util.checks import MAX_DIM
+from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
+from fastlap.regression.formula.dtypes import is_numeric
+from fastlap.regression.formula.values import LevelOptions, Value, computed, nan_rows
 
 
-@dataclass
-class Basis:
-    """Several numeric columns, with a label for each."""
+class Transform(ABC):
+    """A fitted transform. `kind` is its name in a saved file."""
 
-    matrix: Array
-    labels: list[Any]
+    kind: ClassVar[str]
 
+    @abstractmethod
+    def apply(self, x: Any) -> Value:
+        """The transform of values that have none missing."""
 
-@dataclass
-class Categorical:
-    """Values that are to be coded as levels."""
+    @property
+    def width(self) -> int:
+        """The number of columns that it makes from one."""
+        return 1
 
-    values: Any
-    contrasts: Any
-    levels: list[Any] | None
-    spans_intercept: bool
+    @abstractmethod
+    def to_record(self) -> Fields: ...
 
-
-def categorical(x: Any, _: Any, contrasts: Any = None, levels: Any = None, spans_intercept: bool = True) -> Categorical:
-    return Categorical(x, contrasts, None if levels is None else list(levels), spans_intercept)
-
-
-def hashed(x: Any, _: Any, levels: int, contrasts: Any = None) -> Categorical:
-    codes = np.asarray(TRANSFORMS["hashed"](x, _size("levels", levels)))
-    return Categorical(codes, contrasts, None, spans_intercept=True)
+    @classmethod
+    @abstractmethod
+    def from_record(cls, record: Record) -> Self: ...
 
 
-def center(x: Array, state: dict[str, Any]) -> Array:
-    return scale(x, state, scale=False)
+def finite_numbers(x: Any, may_be_matrix: bool = False) -> Array:
+    """A transform's argument as doubles."""
+    if not is_numeric(x) or np.ndim(x) not in ((1, 2) if may_be_matrix else (1,)):
+        raise TypeError("the transform needs one column of numbers")
+    numbers = np.asarray(x, np.float64)
+    if not np.isfinite(numbers).all():
+        raise ValueError("the argument of the transform has infinite values")
+    return numbers
 
 
-def scale(x: Array, state: dict[str, Any], center: Any = True, scale: Any = True, ddof: float = 1) -> Array:
-    if np.size(center) > x[:1].size > 0 or np.size(scale) > x[:1].size > 0:
-        raise ValueError("its centre and its scale must each be one number")
-    if not state and scale is True and center is True and np.any(np.ptp(x, axis=0) == 0):
-        raise ValueError("its argument is constant, so it has no spread to divide by")
-    return TRANSFORMS["scale"](x, center, scale, ddof, _state=state)
-
-
-def standardize(x: Array, state: dict[str, Any], center: Any = True, rescale: Any = True, ddof: float = 0) -> Array:
-    return scale(x, state, center, rescale, ddof)
-
-
-def poly(x: Array, state: dict[str, Any], degree: int = 1, raw: bool = False) -> Basis:
-    degree = _size("degree", degree)
-    if not (state or raw) and degree >= (distinct := len(np.unique(x))):
-        raise ValueError(f"the degree must be less than the number of distinct values, which is {distinct}")
-    matrix = np.asarray(TRANSFORMS["poly"](x, degree, raw, _state=state))
-    return Basis(matrix, list(range(degree) if raw else range(1, degree + 1)))
-
-
-def b_spline(
-    x: Array,
-    state: dict[str, Any],
-    df: int | None = None,
-    knots: Any = None,
-    degree: int = 3,
-    include_intercept: bool = False,
-    lower_bound: float | None = None,
-    upper_bound: float | None = None,
-    extrapolation: str = "raise",
-) -> Basis:
-    low = state.get("lower_bound", x.min(initial=np.inf) if lower_bound is None else lower_bound)
-    high = state.get("upper_bound", x.max(initial=-np.inf) if upper_bound is None else upper_bound)
-    if extrapolation == "raise" and (outside := x[(x < low) | (x > high)]).size:
-        raise ValueError(
-            f"{outside[0]:g} lies outside the spline's range, {low:g} to {high:g}. Give bs() wider lower_bound= and "
-            "upper_bound=, or extrapolation='extend', or use cr(), which continues linearly"
-        )
-    df, knots = None if df is None else _size("df", df), None if knots is None else np.sort(np.ravel(knots)).tolist()
-    columns = TRANSFORMS["bs"](x, df, knots, degree, include_intercept, low, high, extrapolation, _state=state)
-    inner = state["knots"][degree + 1 : -degree - 1]
-    if not all(low < knot < high for knot in inner):  # some columns would vanish, and the rows at that end with them
-        raise ValueError(
-            f"its knots, {', '.join(f'{knot:g}' for knot in inner)}, must lie strictly between {low:g} and {high:g}. "
-            "Give such knots=, or use cr(), which spreads them over the distinct values"
-        )
-    return _basis(columns)
-
-
-def _cubic_spline(name: str) -> Callable[..., Basis]:
-    def spline(
-        x: Array,
-        state: dict[str, Any],
-        df: int | None = None,
-        knots: Any = None,
-        lower_bound: float | None = None,
-        upper_bound: float | None = None,
-        constraints: Any = None,
-        extrapolation: str = "extend",
-    ) -> Basis:
-        if name == "cr" and df == (2 if constraints is None else 1):
-            raise ValueError("with no inner knot it is a straight line. Write the column itself, or raise df")
-        options = None if df is None else _size("df", df), knots, lower_bound, upper_bound, constraints
-        return _basis(TRANSFORMS[name](x, *options, extrapolation=extrapolation, _state=state))
-
-    return spline
-
-
-def _basis(columns: dict[int, Array]) -> Basis:
-    return Basis(np.column_stack(list(columns.values())), list(columns))
-
-
-def _size(name: str, value: Any) -> int:
-    if np.ndim(value) or value not in range(1, MAX_DIM + 1):
-        raise ValueError(f"{name} must be a whole number from 1 to {MAX_DIM}")
+def whole_number(name: str, value: Any, least: int = 1, most: int = MAX_DIM) -> int:
+    """An option that sets a number of columns or levels."""
+    if np.ndim(value) or value not in range(least, most + 1):
+        raise ValueError(f"{name} must be a whole number from {least} to {most}")
     return int(value)
 
 
-def log(x: Any, base: Any = None) -> Any:
-    return np.log(x) if base is None else np.log(x) / np.log(base)
+def basis(matrix: Array, first_label: int) -> Value:
+    """The value of a basis whose columns are numbered from `first_label`."""
+    labels = range(first_label, first_label + matrix.shape[1])
+    return Value(matrix, nan_rows(matrix, len(matrix)), labels=labels)
 
 
-def treatment(base: Any = None) -> Any:
-    if isinstance(base, int):
-        raise ValueError(
-            f"R reads the {base} in contr.treatment() as a count or a position. "
-            "Name the reference level with Treatment(level)"
-        )
-    return TRANSFORMS["Treatment"]() if base is None else TRANSFORMS["Treatment"](base)
+@dataclass
+class Categories(Transform):
+    """The values as they are, marked to be coded as levels. The options matter only at the fit, and are not saved."""
+
+    kind = "categories"
+    options: LevelOptions = field(default_factory=LevelOptions)
+
+    def apply(self, x: Any) -> Value:
+        return Value(x, level_options=self.options)
+
+    def to_record(self) -> Fields:
+        return {}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls()
 
 
-def check_options(name: str, args: list[Any], options: dict[str, Any]) -> None:
-    signature = inspect.signature(REMEMBERING[name])
-    try:
-        signature.bind(None, None, *args, **options)
-    except TypeError as error:
-        accepted = ", ".join(["x", *list(signature.parameters)[2:]])
-        raise TypeError(f"{error}. The arguments are {name}({accepted})") from None
+def fit_categories(x: Any, contrasts: Any = None, levels: Any = None, spans_intercept: bool = True) -> Categories:
+    return Categories(LevelOptions(contrasts, None if levels is None else list(levels), spans_intercept))
 
 
-# Called as f(x, state, *options). The fit fills the state and fixes the options, and new rows reuse both.
-REMEMBERING: dict[str, Callable[..., Any]] = {
-    "C": categorical,
-    "hashed": hashed,
-    "center": center,
-    "scale": scale,
-    "standardize": standardize,
-    "poly": poly,
-    "bs": b_spline,
-    "cr": _cubic_spline("cr"),
-    "cs": _cubic_spline("cr"),
-    "cc": _cubic_spline("cc"),
-}
-CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")}
-R_CONTRASTS = {name: getattr(TRANSFORMS["contr"], name) for name in ("sum", "helmert", "poly", "diff", "SAS", "custom")}
-UFUNCS = ("exp", "exp2", "expm1", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan", "floor", "sign")
-BUILTINS = (abs, round, pow, len, min, max, sum, sorted, list, set, dict, range, zip, int, float, str, bool, object)
-NAMESPACE: dict[str, Any] = {
-    "np": np,
-    "I": lambda x: x,
-    "c": lambda *values: list(values),
-    "log": log,
-    "exp10": lambda x: 10.0**x,
-    "lag": TRANSFORMS["lag"],
-    "contr": types.SimpleNamespace(treatment=treatment, **R_CONTRASTS),
-    **{name: getattr(np, name) for name in UFUNCS},
-    **{function.__name__: function for function in BUILTINS},
-    **CONTRASTS,
-    **REMEMBERING,
-}
+@dataclass
+class Hash(Transform):
+    """The MD5 digest of each value's text, as an integer modulo `buckets`, to be coded as levels."""
+
+    kind = "hash"
+    buckets: int
+    options: LevelOptions = field(default_factory=LevelOptions)
+
+    def apply(self, x: Any) -> Value:
+        if np.ndim(x) != 1:
+            raise TypeError("hashed() needs one column")
+        if isinstance(x, pd.Series) and isinstance(x.dtype, pd.CategoricalDtype):
+            x = x.astype(x.dtype.categories.dtype)
+        if isinstance(x, pd.Series) and isinstance(x.dtype, pd.DatetimeTZDtype):
+            x = x.dt.tz_convert(None)  # to UTC, so that an instant has one text in every zone
+        codes, texts = pd.factorize(np.asarray(x).astype(np.str_))
+        digests = (hashlib.md5(text.encode(), usedforsecurity=False).hexdigest() for text in texts)
+        buckets = np.array([int(digest, 16) % self.buckets for digest in digests])
+        return Value(buckets[codes], level_options=self.options)
+
+    def to_record(self) -> Fields:
+        return {"buckets": self.buckets}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(record.integer("buckets", 1, MAX_DIM))
+
+
+def fit_hash(x: Any, levels: int, contrasts: Any = None) -> Hash:
+    return Hash(whole_number("levels", levels), LevelOptions(contrasts))
+
+
+@dataclass
+class Scaling(Transform):
+    """(x - centre) / scale. Each has one entry, or one for each column of a matrix x."""
+
+    kind = "scale"
+    centre: Array
+    scale: Array
+
+    def apply(self, x: Any) -> Value:
+        x = finite_numbers(x, may_be_matrix=True)
+        if not {len(self.centre), len(self.scale)} <= {1, x[0].size}:
+            raise ValueError("its centre and its scale must each be one number")
+        return computed((x - self.centre) / self.scale, np.False_, len(x))
+
+    def to_record(self) -> Fields:
+        return {"centre": self.centre, "scale": self.scale}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        scale = record.array("scale", (None,), finite=False)
+        record.require(np.all(np.abs(scale) > 0), "scale", "must not be zero or NaN")
+        return cls(record.array("centre", (None,)), scale)
+
+
+def fit_scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1) -> Scaling:
+    """As R's scale(): each option is True to estimate that number, False to leave it out, or the number itself."""
+    x = finite_numbers(x, may_be_matrix=True)
+    if center is True and scale is True and np.any(np.ptp(x, axis=0) == 0):
+        raise ValueError("its argument is constant, so it has no spread to divide by")
+    if center is None or scale is None or max(np.size(center), np.size(scale)) > x[0].size:
+        raise ValueError("its centre and its scale must each be one number")
+    if isinstance(center, bool):
+        center = x.mean(axis=0) if center else 0.0
+    center = np.asarray(center, np.float64).ravel()
+    if isinstance(scale, bool):
+        scale = np.sqrt(np.sum((x - center) ** 2, axis=0) / (len(x) - ddof)) if scale else 1.0
+    return Scaling(center, np.asarray(scale, np.float64).ravel())
+
+
+def fit_center(x: Any) -> Scaling:
+    return fit_scale(x, scale=False)
+
+
+def fit_standardize(x: Any, center: Any = True, rescale: Any = True, ddof: float = 0) -> Scaling:
+    """As patsy's standardize(), which divides the sum of squares by n."""
+    return fit_scale(x, center, rescale, ddof)
+
+
+@dataclass
+class Powers(Transform):
+    """x, x^2 and so on up to the `degree`."""
+
+    kind = "powers"
+    degree: int
+
+    @property
+    def width(self) -> int:
+        return self.degree
+
+    def apply(self, x: Any) -> Value:
+        x = finite_numbers(x)
+        return basis(np.array([np.power(x, power) for power in range(1, self.degree + 1)]).T, first_label=0)
+
+    def to_record(self) -> Fields:
+        return {"degree": self.degree}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(record.integer("degree", 1, MAX_DIM))
+
+
+@dataclass
+class OrthogonalPolynomials(Transform):
+    """The polynomials of degree 1 and up that are orthonormal over the fitted rows.
+
+    With a the `centres` and s the `squared_norms`, the monic ones are P[0] = 1, P[1] = x - a[0] and
+    P[k + 1] = (x - a[k]) P[k] - (s[k] / s[k - 1]) P[k - 1]. Column k is P[k] / sqrt(s[k]).
+    """
+
+    kind = "orthogonal_polynomials"
+    centres: Array
+    squared_norms: Array
+
+    @classmethod
+    def fit(cls, x: Array, degree: int) -> Self:
+        """By Stieltjes's procedure: s[k] is the sum of P[k]^2, and a[k] is the mean of x under those weights."""
+        fitted = cls(np.empty(degree), np.empty(degree + 1))
+        monic = np.ones((degree + 1, len(x)))
+        for k in range(degree + 1):
+            squares = monic[k] ** 2
+            fitted.squared_norms[k] = squares.sum()
+            if k < degree:
+                fitted.centres[k] = np.sum(x * squares) / fitted.squared_norms[k]
+                fitted._fill_next(monic, k, x)
+        return fitted
+
+    @property
+    def width(self) -> int:
+        return len(self.centres)
+
+    def apply(self, x: Any) -> Value:
+        x = finite_numbers(x)
+        monic = np.ones((self.width + 1, len(x)))
+        for k in range(self.width):
+            self._fill_next(monic, k, x)
+        return basis(monic[1:].T / np.sqrt(self.squared_norms[1:]), first_label=1)
+
+    def _fill_next(self, monic: Array, k: int, x: Array) -> None:
+        """Set row k + 1 from the rows before it."""
+        monic[k + 1] = (x - self.centres[k]) * monic[k]
+        if k:
+            monic[k + 1] -= self.squared_norms[k] / self.squared_norms[k - 1] * monic[k - 1]
+
+    def to_record(self) -> Fields:
+        return {"centres": self.centres, "squared_norms": self.squared_norms}
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        centres = record.array("centres", (None,))
+        record.require(1 <= len(centres) <= MAX_DIM, "centres", f"must have from 1 to {MAX_DIM} entries")
+        squared_norms = record.array("squared_norms", (len(centres) + 1,))
+        record.require(np.all(squared_norms > 0), "squared_norms", "must be above zero")
+        return cls(centres, squared_norms)
+
+
+def fit_polynomials(x: Any, degree: int = 1, raw: bool = False) -> Powers | OrthogonalPolynomials:
+    x = finite_numbers(x)
+    degree = whole_number("degree", degree)
+    if raw:
+        return Powers(degree)
+    distinct = len(np.unique(x))
+    if degree >= distinct:
+        raise ValueError(f"the degree must be less than the number of distinct values, which is {distinct}")
+    return OrthogonalPolynomials.fit(x, degree)
