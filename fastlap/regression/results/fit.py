@@ -1,62 +1,107 @@
 """What `glm` returns."""
 
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlap._core.util.order import quantiles
 from fastlap._util import checks
-from fastlap._util.columns import shared_index
+from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
-from fastlap.engine.results.answers import Gaussian
 from fastlap.engine.results.posterior import Posterior
-from fastlap.regression.data.predictors import is_sparse, per_row
-from fastlap.regression.data.reading import named_column
-from fastlap.regression.data.rows import checked_trials
 from fastlap.regression.model.glm import GLM
-
-BLOCK_ENTRIES = 2**16  # linear predictors held at a time
-FORMULA_ROWS = 1024
-# Blocks of rows, with the means of E[y] and the ends of its intervals.
-Predictions: TypeAlias = Iterator[tuple[slice, Array, Array | None]]
+from fastlap.regression.results.prediction import expected_responses, simulated_responses
+from fastlap.regression.results.specification import Specification
 
 
 class GLMFit(Posterior):
-    """The posterior of a generalised linear model. New X is an array, or a frame with the same names.
+    """The posterior of a generalised linear model, which can predict. It has all that a `Posterior` has.
 
-    A model that was fitted with an offset needs one for new rows. An offset or trials that were given by the name of a
-    column are read from that column of the new frame.
+    Predictions need none of the fitted rows, so a fit that is saved and loaded gives the same ones. Only `model`,
+    `log_likelihood` and `to_arviz(log_likelihood=True)` need the data, and they raise an error on a loaded fit.
+
+    Parameters
+    ----------
+    posterior : Posterior
+        The result of `fl.fit` on a `GLM`. `fl.glm` does both steps in one call.
+
+    Attributes
+    ----------
+    names : list of str
+        The coefficients, then the family's dispersion if it is inferred, and then any Hypers.
+    model : GLM
+        The model that was fitted, with its data.
+
+    Examples
+    --------
+    >>> x = np.arange(200) / 100
+    >>> fit = fl.glm(x, np.round(np.exp(1 + x)), family="poisson", rng=0)
+    >>> fit.names
+    ['Intercept', 'x[0]']
+    >>> fit.predict([0.0, 1.0]).round(1)
+    array([2.7, 7.4])
     """
 
     model: GLM
     _file_kind = "regression"
 
     def __init__(self, posterior: Posterior) -> None:
+        checks.instance("posterior", posterior, Posterior, "fl.fit(fl.GLM(...))")
+        model = posterior._require_model("GLMFit(posterior)")
+        if not isinstance(model, GLM):
+            raise TypeError(f"posterior is that of a {type(model).__name__}. Pass the result of fl.fit(fl.GLM(...)).")
         super().__init__(posterior._data)
+        self._specification = Specification.of_model(model)
 
     @serial_blas
     def predict(
-        self, X: Any, *, offset: ArrayLike | None = None, trials: ArrayLike | None = None, level: float | None = None
+        self,
+        X: Any,
+        *,
+        offset: ArrayLike | str | None = None,
+        trials: ArrayLike | str | None = None,
+        level: float | None = None,
     ) -> Any:
-        """The posterior mean of E[y] for each row, or (mean, low, high) with a credible `level`.
+        """Give the posterior mean of E[y] at new rows, and optionally a credible interval for it.
 
-        Without `trials`, a binomial mean is a probability. Given pandas rows, the results are series with their index.
+        Parameters
+        ----------
+        X : array_like, sparse matrix or frame
+            The new rows. A frame's columns are found by name, and an array's by position. A fit by formula needs a
+            frame or a dict of columns.
+        offset : array_like or str, optional
+            A number, a vector or the name of a column. A model that was fitted with an offset needs one. If that was
+            given by name, the default is the column of that name in X.
+        trials : array_like or str, optional
+            For a binomial family, in the same forms. With no trials here and no column named at the fit, the result is
+            a probability.
+        level : float, optional
+            The probability of an equal-tailed interval for E[y]. For that of a new y, use `sample_predictive`.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or a tuple of three
+            The means, or with `level` (means, lows, highs). For pandas rows each is a series with their index.
+
+        Raises
+        ------
+        ValueError
+            If X lacks a column, has a missing value, or has a level that the fit did not see.
+
+        Examples
+        --------
+        >>> fit = fl.glm([0.0, 1.0, 2.0], [200, 500, 800], trials=1000, family="binomial", rng=0)
+        >>> mean, low, high = fit.predict([1.0], level=0.9)
+        >>> np.round([mean[0], low[0], high[0]], 2)
+        array([0.5 , 0.48, 0.52])
+        >>> fit.predict([1.0], trials=40).round()
+        array([20.])
         """
         tail = None if level is None else (1 - checks.between("level", level, 0, 1)) / 2
-        matrix, offsets, counts, index = self._new_rows(X, offset, trials)
-        results, answer = np.empty((1 if tail is None else 3, matrix.shape[0])), self._answer
-        if isinstance(answer, Gaussian):
-            blocks = self._predict_by_formula(answer, matrix, offsets, tail)
-        else:
-            blocks = self._predict_by_draws(matrix, offsets, tail)
-        for rows, means, ends in blocks:
-            results[0, rows] = means
-            if ends is not None:
-                results[1:, rows] = ends
-        labelled = [_labelled(values * counts, index) for values in results]
+        new = self._specification.new_rows(X, offset, trials)
+        results = expected_responses(self._specification, self._answer, new, tail)
+        labelled = [_with_index(values, new.index) for values in results]
         return labelled[0] if tail is None else tuple(labelled)
 
     @serial_blas
@@ -65,79 +110,85 @@ class GLMFit(Posterior):
         X: Any,
         size: int = 1000,
         *,
-        offset: ArrayLike | None = None,
-        trials: ArrayLike | None = None,
+        offset: ArrayLike | str | None = None,
+        trials: ArrayLike | str | None = None,
         rng: Seed = None,
-    ) -> Any:
-        """New responses, of shape (size, rows). Each of the `size` has its own draw of the coefficients."""
-        matrix, offsets, counts, _ = self._new_rows(X, offset, trials)
-        generator, family = checks.generator(rng), self.model.family
+    ) -> Array:
+        """Draw responses at new rows from the posterior predictive distribution.
+
+        Parameters
+        ----------
+        X : array_like, sparse matrix or frame
+            The new rows, as for `predict`.
+        size : int
+            The number of draws. Each has its own draw of the coefficients, which all the rows share.
+        offset, trials : array_like or str, optional
+            As for `predict`.
+        rng : int, numpy.random.Generator or None
+            A seed or a generator. None gives fresh draws each time.
+
+        Returns
+        -------
+        ndarray of shape (size, rows)
+            The responses, as floats in every family.
+
+        Examples
+        --------
+        >>> fit = fl.glm([0.0, 1.0, 2.0], [200, 500, 800], trials=1000, family="binomial", rng=0)
+        >>> successes = fit.sample_predictive([1.0, 2.0], 4000, trials=10, rng=0)
+        >>> successes.shape, successes.mean(axis=0).round()
+        ((4000, 2), array([5., 8.]))
+        """
+        new = self._specification.new_rows(X, offset, trials)
+        generator = checks.generator(rng)
         size = checks.count("size", size, 1)
-        checks.result_shape(f"size={size}", size, matrix.shape[0])
-        points = self.sample(size, generator)
-        result, scales = np.empty((size, matrix.shape[0])), family.dispersions_in(points, self.model.layout.p)
-        for rows, eta in self._linear_predictors(matrix, offsets, points):
-            means = family.mean_by_draw(eta, scales)
-            result[:, rows] = family.simulate(generator, means, counts[rows, None], scales).T
-        return result
+        checks.result_shape(f"size={size}", size, len(new.offsets))
+        return simulated_responses(self._specification, self.sample(size, generator), new, generator)
 
     @serial_blas
     def log_likelihood(self, points: ArrayLike | None = None) -> Array:
-        """The log-likelihood of each fitted row times its weight, of shape (draws, rows).
+        """Evaluate the log-likelihood of each fitted row, times its weight.
 
-        It is taken at `points`, rows on the scale of `mean`, or by default at every posterior draw.
+        Parameters
+        ----------
+        points : array_like of shape (dim,) or (draws, dim), optional
+            Where to evaluate it, on the scale of `mean`. The default is every posterior draw.
+
+        Returns
+        -------
+        ndarray of shape (draws, rows)
+            With all its constants. A row of weight zero has zeros.
+
+        Raises
+        ------
+        ValueError
+            If the fit was loaded from a file, or its rows are on Dask's workers.
+
+        Examples
+        --------
+        >>> fit = fl.glm([0.0, 1.0, 2.0, 3.0], [0, 1, 0, 1], family="binomial", rng=0)
+        >>> np.exp(fit.log_likelihood([0.0, 0.0])).round(3)
+        array([[0.5, 0.5, 0.5, 0.5]])
         """
+        self._require_model("log_likelihood")
         draws = self._answer.points if points is None else np.atleast_2d(checks.finite_array("points", points))
-        return self.model.pointwise().log_likelihoods(checks.shaped("points", draws, (len(draws), self.model.dim)))
+        return self.model.pointwise().log_likelihoods(checks.shaped("points", draws, (len(draws), len(self.names))))
 
-    def _new_rows(self, X: Any, offset: Any, trials: Any) -> tuple[Array, Array, Array, Any]:
-        model = self.model
-        given = {"offset": offset, "trials": trials}
-        for name, value in given.items():
-            if isinstance(label := model.column_names.get(name) if value is None else value, str):
-                given[name] = named_column(name, label, X)
-        if model.has_offset and given["offset"] is None:
-            raise ValueError(
-                "This model was fitted with an offset, so new rows need one too. Pass offset=, even if it is 0."
-            )
-        index, matrix = shared_index(X=X, **given), model.predictors.matrix(X)
-        offsets, counts = (
-            per_row("offset", given["offset"], matrix.shape[0], 0),
-            checked_trials(model.family, given["trials"], matrix.shape[0]),
-        )
-        checks.refuse_non_finite("offset", offsets)
-        checks.refuse_non_counts("trials", counts, "Give the number of attempts in each row.")
-        return matrix, offsets, counts, index
+    def _to_record(self) -> Fields:
+        return super()._to_record() | {"regression": self._specification.to_record()}
 
-    def _predict_by_draws(self, matrix: Array, offsets: Array, tail: float | None) -> Predictions:
-        family, points = self.model.family, self._answer.points
-        for rows, eta in self._linear_predictors(matrix, offsets, points):
-            means = family.mean_by_draw(eta, family.dispersions_in(points, self.model.layout.p))
-            # An infinite mean has no neighbour to interpolate with.
-            yield (
-                rows,
-                family.average_of_draws(means),
-                quantiles(np.minimum(means, 1e308, order="C"), [tail, 1 - tail]) if tail else None,
-            )
-
-    def _predict_by_formula(self, answer: Gaussian, matrix: Any, offsets: Array, tail: float | None) -> Predictions:
-        for rows in (slice(start, start + FORMULA_ROWS) for start in range(0, matrix.shape[0], FORMULA_ROWS)):
-            some = matrix[rows].toarray() if is_sparse(matrix) else matrix[rows]
-            design = np.hstack([np.ones((len(some), self.model.layout.added)), some])
-            centres, sds, ends = answer.linear(design, tail)
-            means = self.model.family.normal_mean(centres + offsets[rows], sds)
-            yield rows, means, None if ends is None else self.model.family.mean(ends + offsets[rows])
-
-    def _linear_predictors(self, matrix: Array, offsets: Array, points: Array) -> Iterator[tuple[slice, Array]]:
-        """Blocks of shape (rows, draws)."""
-        added, coefficients = self.model.layout.added, np.ascontiguousarray(points[:, : self.model.layout.p].T)
-        step = max(8, BLOCK_ENTRIES // len(points))
-        for start in range(0, matrix.shape[0], step):
-            rows = slice(start, start + step)
-            yield rows, matrix[rows] @ coefficients[added:] + offsets[rows, None] + added * coefficients[0]
+    @classmethod
+    def _from_record(cls, record: Record) -> "GLMFit":
+        data = Posterior._from_record(record)._data
+        # The public constructor takes the specification from a model, and a file has none.
+        fit = cls.__new__(cls)
+        Posterior.__init__(fit, data)
+        fit._specification = Specification.from_record(record.record("regression"), len(data.names))
+        return fit
 
 
-def _labelled(values: Array, index: Any) -> Any:
+def _with_index(values: Array, index: Any) -> Any:
+    """A pandas series, if the rows have an index."""
     if index is None:
         return values
     import pandas as pd
