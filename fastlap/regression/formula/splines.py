@@ -168,7 +168,7 @@ def fit_b_splines(
     low, high = _range(x, lower_bound, upper_bound)
     least_df = degree + 1 if include_intercept else degree
     if df is None:
-        inner = np.sort(np.asarray([] if knots is None else knots, np.float64).ravel())
+        inner: Array = np.sort(np.asarray([] if knots is None else knots, np.float64).ravel())
     else:
         inner_count = whole_number("df", df, max(least_df, 1)) - least_df
         inner = _quantiles(x if extrapolation in ("raise", "extend") else x[(low <= x) & (x <= high)], inner_count)
@@ -242,7 +242,7 @@ def _fit_cubic_splines(
     if not np.all(np.diff(all_knots) > 0):
         raise ValueError(f"its knots must be distinct, and lie strictly between {low:g} and {high:g}")
 
-    heights: Array = np.eye(len(all_knots))
+    heights = np.eye(len(all_knots))
     if periodic:
         heights[-1, 0] = 1
         heights = heights[:, :-1]
