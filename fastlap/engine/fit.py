@@ -1,23 +1,31 @@
-"""A posterior of promised accuracy, from the first rung of a ladder that can vouch for itself."""
+"""A posterior of promised accuracy, from the first rung of a ladder that can vouch for itself.
+
+A rung is a function of an `Exploration`. It returns `Checked` with its answer, `Declined` with the reason why it could
+not vouch for one, or None if it does not apply to the model. To add one, write that function and put it in `LADDERS`.
+"""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlap._util import checks
+from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
-from fastlap.engine.importance.sampler import MAX_CHI, Importance
+from fastlap.engine.importance.laplace_error import MAX_CHI, laplace_error
+from fastlap.engine.importance.sampler import ImportanceSampler
 from fastlap.engine.laplace.approximation import laplace, laplace_if_any
 from fastlap.engine.laplace.local_gaussian import Shape, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import CHECKED_DRAWS, owns_data, refined, usable_threads
+from fastlap.engine.model.protocols import CHECKED_DRAWS, owns_data
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
@@ -25,12 +33,20 @@ from fastlap.engine.progress import require_switch
 from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import Posterior, PosteriorData
-from fastlap.engine.verification import verified
+from fastlap.engine.verification import Attempt, verified_and_refined
 from fastlap.errors import CatchUserError, InferenceError
 
-# The skew correction is trusted up to this product of the fourth-order size and the mean's shift.
+# The skew correction is trusted up to this product of the fourth-order size and the mean's shift, which stands for the
+# next term of that shift. The rule is empirical, and the promise study in docs/fit.md is its evidence.
 MAX_NEXT_SHIFT = 1 / 4
-VERIFIED_DRAWS = 4000  # from which the most extreme are picked
+# Compiled code is held to the user's function at the most extreme of this many draws, which reach about 3.5 sds.
+VERIFIED_DRAWS = 4000
+
+# A draw is at a bound if it is within a few hundred rounding errors of it or, for a bound of zero, close to underflow.
+AT_BOUND_RELATIVE = 1e-13
+AT_BOUND_ABSOLUTE = 1e-280
+# If more than this share of the draws are, then the mass that lies nearer still could move an interval's end.
+MAX_SHARE_AT_BOUND = 0.01
 
 WITHIN = "Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
 
@@ -44,12 +60,51 @@ def fit(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
-    """The posterior of a model.
+    """Find a model's posterior to a promised accuracy, by the cheapest method that can show it.
 
-    "auto" promises that, in 95 runs of 100, every mean is within 0.1 posterior sd, every sd within 10% and each end
-    of every 95% interval within 0.2 sd. It takes the cheapest of skew-corrected Laplace, importance sampling and MCMC
-    that can show this, and raises `InferenceError` if none can. "mcmc" keeps the same promise by MCMC alone.
-    "laplace" is the Gaussian at the mode, unchecked.
+    In 95 runs of 100, every mean is within 0.1 posterior sd, every sd within 10%, and each end of every 95% interval
+    within 0.2 sd.
+
+    Parameters
+    ----------
+    model : LogDensity, GLM or Custom
+        Any `Hyper` in it is integrated over, and becomes one of the last coordinates.
+    method : {"auto", "mcmc", "laplace"}, default "auto"
+        "auto" tries in turn Laplace with a skew correction, Laplace checked by importance sampling, importance sampling
+        itself, and MCMC. "mcmc" keeps the same promise by MCMC alone. "laplace" is the Gaussian at the mode, unchecked.
+    rng : int or numpy.random.Generator, optional
+        The same seed gives the same result on any number of threads.
+    threads : int, optional
+        The most threads to use, by default the cores available.
+    progress : bool, optional
+        Whether MCMC shows a progress bar. By default one appears after two seconds.
+
+    Returns
+    -------
+    Posterior
+        Its `method` names the method that answered, and its `check` says why that can be trusted.
+
+    Raises
+    ------
+    InferenceError
+        If the posterior is improper, or no method can keep the promise. The message gives the cause and a remedy.
+
+    See Also
+    --------
+    laplace : The Gaussian at the mode alone.
+    sample : MCMC of a length that you set.
+
+    Examples
+    --------
+    Under a flat prior on the log of a Poisson rate, three events in one unit of time make the rate Gamma(3). Its log is
+    skewed, with its mode at 1.10, a mean of 0.92 and an sd of 0.63.
+
+    >>> model = fl.GLM(np.ones((1, 1)), [3], family="poisson", prior=fl.priors.Flat(), intercept=False)
+    >>> post = fl.fit(model, rng=0)
+    >>> post.method
+    'importance'
+    >>> print(post.mode.round(1), post.mean.round(1), post.sd.round(1))
+    [1.1] [0.9] [0.6]
     """
     require_model(model)
     checks.choice("method", method, ["auto", "laplace", "mcmc"])
@@ -59,124 +114,204 @@ def fit(
         gaussian = laplace(model, threads=threads)
         check = "This is the Laplace approximation at the mode, unchecked."
         return Posterior(PosteriorData.of_model(model, gaussian, Gaussian(gaussian, seed), check))
-    return verified(
+    return verified_and_refined(
         model,
-        lambda: _checked_posterior(model, method, seed, usable_threads(model, threads), progress),
+        threads,
+        lambda current, count: _climb_ladder(LADDERS[method], Exploration(current, seed, count, progress)),
         lambda posterior: posterior.sample(VERIFIED_DRAWS, seed),
     )
 
 
-def _checked_posterior(model: UserModel, method: str, seed: int, threads: int, progress: bool | None) -> Posterior:
-    while True:  # ends, as refining a model without limit is an error
-        ladder = _Ladder(model, seed, threads)
-        found = (ladder.skew_correction() or ladder.importance()) if method == "auto" else None
-        answer, check = found or ladder.mcmc(progress)
-        few = answer.some(CHECKED_DRAWS, ladder.rng)
-        if len(ladder.joint.coordinates.bounds.bounded):
-            _refuse_pile_up(ladder.joint, few if isinstance(answer, Gaussian) else answer.points, answer)
-        fitted, model = model, refined(model, few)
-        if model is fitted:
-            return Posterior(PosteriorData.of_model(model, ladder.laplace, answer, check + ladder.about_modes))
+class Checked(NamedTuple):
+    """An answer that keeps the promise, and a sentence on how that is known."""
+
+    answer: Answer
+    check: str
+
+
+class Declined(NamedTuple):
+    """Why a rung could not vouch for an answer, as a clause that can follow "as"."""
+
+    reason: str
+
+
+class Exploration:
+    """What the rungs share: the modes of a posterior, and what earlier rungs have learnt of it.
+
+    Attributes
+    ----------
+    model
+        The user's model.
+    joint
+        Its posterior, with any Hypers as coordinates.
+    sampled
+        The same posterior in the coordinates that suit a sampler best. It is `model` itself if its own will do.
+    modes
+        The modes and shoulders of `sampled`, heaviest first.
+    laplace
+        The Laplace approximation at the main mode of `model`, if there is one.
+    next_order
+        The next-order terms at that mode, if a rung has computed them.
+    reasons
+        Why each rung so far has declined.
+    """
+
+    def __init__(self, model: UserModel, seed: int, threads: int, progress: bool | None) -> None:
+        self.model, self.seed, self.threads, self.progress = model, seed, threads, progress
+        self.rng = np.random.default_rng([seed, 1])
+        self.next_order: NextOrder | None = None
+        self.reasons: list[str] = []
+        self.joint = joint_posterior(model)
+        self.sampled: Model
+        if isinstance(self.joint, WithHypers):
+            self.sampled = StandardisedPosterior(Standardisation(self.joint, threads))
+            self.modes = self.sampled.modes(self.rng, threads)
+        else:
+            self.sampled = for_sampling(model)
+            self.modes = modes_of(self.sampled, self.rng, threads)
+        if self.sampled is model:
+            main = main_mode(self.modes)
+            self.laplace = main.laplace if main else None
+        else:
+            self.laplace = laplace_if_any(self.joint, threads)
+
+    @cached_property
+    def pilot(self) -> ImportanceSampler | Declined:
+        """An importance sampler that has made its first draws, or the reason why there is none."""
+        if not 0 < len(self.modes) <= MAX_MODES or any(mode.shape is Shape.ROUGH for mode in self.modes):
+            return Declined("there is no Laplace approximation to start from")
+        with CatchUserError() as caught:
+            return ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
+        return _user_failure(caught.error)
+
+    @property
+    def why(self) -> str:
+        """The reasons so far, as a clause to follow the name of a later rung."""
+        return f", as {' and '.join(self.reasons)}" if self.reasons else ""
+
+
+def skew_correction(found: Exploration) -> Checked | Declined | None:
+    """Laplace with the next order's mean and skewness, if the terms after those are small."""
+    model = found.model
+    if found.laplace is None or not isinstance(model, HasCumulants):
+        return None
+    rows = model.cumulants(found.laplace.centre)
+    if rows is None:
+        return None
+    terms = found.next_order = NextOrder(found.laplace, rows, found.threads)
+    sizes = f"fourth-order size {terms.fourth_order:.2g}, mean {terms.shift:.2g} sd from the mode"
+    if not (terms.fourth_order <= model.max_fourth_order and terms.fourth_order * terms.shift <= MAX_NEXT_SHIFT):
+        return Declined(f"Laplace's higher derivatives are large ({sizes})")
+    if not owns_data(model):
+        _ = terms.third  # now, so that draws and predictions outlast the cluster or the file
+    check = f"Checked by its higher derivatives, which are small ({sizes}): Laplace with the skew correction."
+    return Checked(Skewed(terms, found.seed), check)
+
+
+@np.errstate(all="ignore")
+def checked_laplace(found: Exploration) -> Checked | Declined | None:
+    """Laplace as it is, if the importance pilot shows that it is close."""
+    if found.laplace is None or found.sampled is not found.model or len(found.modes) != 1:
+        return None
+    if found.next_order and found.next_order.shift > 2 * MAX_CHI:  # chi is at least the true shift of the mean
+        return None
+    if isinstance(found.pilot, Declined):  # the next rung gives the reason
+        return None
+    draws = found.pilot.draws
+    chi = laplace_error(found.laplace, draws)
+    if not chi <= MAX_CHI:
+        return None if found.reasons else Declined("Laplace alone could not be shown to be close enough")
+    check = (
+        f"Checked by importance sampling: over {len(draws.points)} draws the posterior is within {chi:.1%} of the "
+        "Laplace approximation in root mean square, so that is the answer."
+    )
+    return Checked(Gaussian(found.laplace, found.seed, "checked_laplace"), check)
+
+
+@np.errstate(all="ignore")
+def importance_sampling(found: Exploration) -> Checked | Declined:
+    """Weighted draws, if the weights are even enough and miss no funnel."""
+    sampler = found.pilot
+    if isinstance(sampler, Declined):
+        return sampler
+    with CatchUserError() as caught:
+        answer = sampler.answer()
+    if caught.error is not None:
+        return _user_failure(caught.error)
+    if answer is None:
+        return Declined(f"importance weights are too uneven ({sampler.describe()})")
+    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck():
+        return Declined(f"the importance draws miss the neck of a funnel in {neck.name}")
+    return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
+
+
+def mcmc(found: Exploration) -> Checked:
+    """Markov chains. This is the last resort, so it raises where another rung would decline."""
+    try:
+        run = precise_run(found.sampled, found.modes, found.seed, found.threads, found.progress, drawn=found.joint)
+    except InferenceError as error:
+        message = str(error)
+        if len(found.modes) > 1:
+            message += f" A search found {len(found.modes)} modes."
+        if found.reasons:
+            message += f" MCMC was the last resort{found.why}."
+        raise InferenceError(message, error.partial) from None
+    return Checked(Sampled(run), f"Checked by MCMC{found.why}: {describe(run)}, and {WITHIN}")
+
+
+Rung = Callable[[Exploration], Checked | Declined | None]
+
+# The rungs for each `method`, cheapest first. The last of them either answers or raises.
+LADDERS: dict[str, list[Rung]] = {
+    "auto": [skew_correction, checked_laplace, importance_sampling, mcmc],
+    "mcmc": [mcmc],
+}
+
+
+def _climb_ladder(rungs: list[Rung], found: Exploration) -> Attempt[UserModel, Posterior]:
+    for rung in rungs:
+        outcome = rung(found)
+        if isinstance(outcome, Checked):
+            break
+        if isinstance(outcome, Declined):
+            found.reasons.append(outcome.reason)
+    assert isinstance(outcome, Checked)
+    answer = outcome.answer
+    few = answer.some(CHECKED_DRAWS, found.rng)
+    if len(found.joint.coordinates.bounds.bounded):
+        _refuse_pile_up(found.joint, few if isinstance(answer, Gaussian) else answer.points, answer)
+    data = PosteriorData.of_model(found.model, found.laplace, answer, outcome.check + _about_modes(found))
+    return Attempt(Posterior(data), found.model, few)
+
+
+def _user_failure(error: Exception | None) -> Declined:
+    """The proposal's tails go far past the posterior's. If MCMC meets the same exception, that passes it on."""
+    return Declined(f"your function raised {type(error).__name__} at an importance draw")
+
+
+def _about_modes(found: Exploration) -> str:
+    """A sentence on what the search for modes found, if there was one."""
+    modes = found.modes
+    if len(modes) > MAX_MODES:
+        return f" The search found more than {MAX_MODES} modes."
+    if len(modes) > 1:
+        kinds = "modes and shoulders" if any(mode.shape is Shape.SHOULDER for mode in modes) else "modes"
+        return f" It covers the {len(modes)} {kinds} that a search found."
+    if modes and not found.model.traits.log_concave:
+        return " A search found no other mode that matters."
+    return ""
 
 
 def _refuse_pile_up(model: Model, points: Array, answer: Answer) -> None:
     """Mass that lies nearer to a bound than a float can is never drawn. Much mass almost that near gives it away."""
-    for i in model.coordinates.bounds.bounded:
-        for bound in filter(math.isfinite, (model.coordinates.bounds.lows[i], model.coordinates.bounds.highs[i])):
-            share = np.mean(np.abs(points[:, i] - bound) <= max(1e-13 * abs(bound), 1e-280))
-            if share > 0.01:
+    bounds = model.coordinates.bounds
+    for i in bounds.bounded:
+        for bound in filter(math.isfinite, (bounds.lows[i], bounds.highs[i])):
+            share = np.mean(np.abs(points[:, i] - bound) <= max(AT_BOUND_RELATIVE * abs(bound), AT_BOUND_ABSOLUTE))
+            if share > MAX_SHARE_AT_BOUND:
                 raise InferenceError(
                     f"{share:.0%} of the draws of {model.coordinates.names[i]} are within rounding error of its "
                     f"bound {bound:g}, and more mass lies nearer still. Write the model in its log or logit, without "
                     "that bound.",
                     answer.draws if isinstance(answer, Sampled) else points,
                 )
-
-
-class _Ladder:
-    """Each rung returns an answer and a sentence on it, or else notes why it could not."""
-
-    def __init__(self, model: UserModel, seed: int, threads: int) -> None:
-        self._model, self._seed, self._threads = model, seed, threads
-        self.rng, self._refusals = np.random.default_rng([seed, 1]), list[str]()
-        self._terms: NextOrder | None = None
-        self.joint = joint_posterior(model)
-        if isinstance(self.joint, WithHypers):
-            self._sampled: Model = (transported := StandardisedPosterior(Standardisation(self.joint, threads)))
-            self._modes = transported.modes(self.rng, threads)
-        else:
-            self._sampled = for_sampling(model)
-            self._modes = modes_of(self._sampled, self.rng, threads)
-        main = main_mode(self._modes)
-        self.laplace = main.laplace if main and self._sampled is model else None
-        if self._sampled is not model:
-            self.laplace = laplace_if_any(self.joint, threads)
-
-    @property
-    def about_modes(self) -> str:
-        if len(self._modes) > MAX_MODES:
-            return f" The search found more than {MAX_MODES} modes."
-        if len(self._modes) > 1:
-            kinds = "modes and shoulders" if any(mode.shape is Shape.SHOULDER for mode in self._modes) else "modes"
-            return f" It covers the {len(self._modes)} {kinds} that a search found."
-        return (
-            " A search found no other mode that matters." if self._modes and not self._model.traits.log_concave else ""
-        )
-
-    def skew_correction(self) -> tuple[Answer, str] | None:
-        model = self._model
-        if self.laplace is None or not isinstance(model, HasCumulants):
-            return None
-        if (rows := model.cumulants(self.laplace.centre)) is None:
-            return None
-        self._terms = terms = NextOrder(self.laplace, rows, self._threads)
-        sizes = f"fourth-order size {terms.fourth_order:.2g}, mean {terms.shift:.2g} sd from the mode"
-        if terms.fourth_order <= model.max_fourth_order and terms.fourth_order * terms.shift <= MAX_NEXT_SHIFT:
-            check = f"Checked by its higher derivatives, which are small ({sizes}): Laplace with the skew correction."
-            if not owns_data(model):
-                _ = terms.third  # now, so that draws and predictions outlast the cluster or the file
-            return Skewed(terms, self._seed), check
-        self._refusals.append(f"Laplace's higher derivatives are large ({sizes})")
-        return None
-
-    @np.errstate(all="ignore")
-    def importance(self) -> tuple[Answer, str] | None:
-        if not 0 < len(self._modes) <= MAX_MODES or any(mode.shape is Shape.ROUGH for mode in self._modes):
-            self._refusals.append("there is no Laplace approximation to start from")
-            return None
-        with CatchUserError() as caught:
-            sampler = Importance(self._sampled, self._modes, self._terms, self.rng, self._threads)
-            shifted = self._terms and self._terms.shift > 2 * MAX_CHI  # which is at least the shift
-            if self.laplace is not None and self._sampled is self._model and len(self._modes) == 1 and not shifted:
-                if (chi := sampler.laplace_error(self.laplace)) <= MAX_CHI:
-                    check = (
-                        f"Checked by importance sampling: over {len(sampler.draws.points)} draws the posterior is "
-                        f"within {chi:.1%} of the Laplace approximation in root mean square, so that is the answer."
-                    )
-                    return Gaussian(self.laplace, self._seed, "checked_laplace"), check
-                self._refusals = self._refusals or ["Laplace alone could not be shown to be close enough"]
-            answer = sampler.answer()
-        if caught.error is not None:
-            # The proposal's tails go far past the posterior's. If MCMC meets the exception too, it is passed on.
-            self._refusals.append(f"your function raised {type(caught.error).__name__} at an importance draw")
-            return None
-        if answer is None:
-            self._refusals.append(f"importance weights are too uneven ({sampler.describe()})")
-            return None
-        if neck := Funnels(self.joint, answer.points, self._threads).missed_neck():
-            self._refusals.append(f"the importance draws miss the neck of a funnel in {neck.name}")
-            return None
-        return answer, f"Checked by importance sampling{self._why}: {sampler.describe()}, and {WITHIN}"
-
-    def mcmc(self, progress: bool | None) -> tuple[Answer, str]:
-        try:
-            run = precise_run(self._sampled, self._modes, self._seed, self._threads, progress, drawn=self.joint)
-        except InferenceError as error:
-            modes = f" A search found {len(self._modes)} modes." * (len(self._modes) > 1)
-            tried = f" MCMC was the last resort{self._why}." * bool(self._refusals)
-            raise InferenceError(f"{error}{modes}{tried}", error.partial) from None
-        return Sampled(run), f"Checked by MCMC{self._why}: {describe(run)}, and {WITHIN}"
-
-    @property
-    def _why(self) -> str:
-        return f", as {' and '.join(self._refusals)}" if self._refusals else ""

@@ -1,9 +1,10 @@
 """A progress bar that costs a short run nothing, not even the import."""
 
+import math
 import time
 from typing import Any
 
-LONG_RUN_SECONDS = 2.0
+LONG_RUN_SECONDS = 2.0  # about when a user starts to wonder whether anything is happening
 
 
 class Progress:
@@ -11,10 +12,14 @@ class Progress:
 
     def __init__(self, show: bool | None) -> None:
         require_switch(show)
-        self._due = time.monotonic() + {True: 0, None: LONG_RUN_SECONDS, False: float("inf")}[show]
+        if show is None:
+            self._due = time.monotonic() + LONG_RUN_SECONDS
+        else:
+            self._due = -math.inf if show else math.inf
         self._bar: Any = None
 
     def update(self, done: int, total: int) -> None:
+        """Show that this many iterations are done, out of a total that may change."""
         if self._bar is not None:
             self._bar.total = total
             self._bar.update(done - self._bar.n)

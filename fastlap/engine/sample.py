@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap._util import checks
-from fastlap._util.linalg import lower_factor
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.hyperparameters.standardisation import Standardisation
@@ -13,16 +12,16 @@ from fastlap.engine.laplace.approximation import laplace_if_any
 from fastlap.engine.laplace.improper import refuse_improper
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.chains import MAX_VALUES, SAMPLERS, Chains
-from fastlap.engine.mcmc.warmup import Settings, warm_up
+from fastlap.engine.mcmc.warmup import WarmupOptions, warm_up
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import refined_for_run, usable_threads
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.results.draws import Draws
-from fastlap.engine.verification import verified
+from fastlap.engine.verification import Attempt, verified_and_refined
 
-MAX_CHAINS = 1024
+MAX_CHAINS = 1024  # each has its own copy of the metric, and far fewer serve any purpose
 
 
 @serial_blas
@@ -40,12 +39,61 @@ def sample(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Draws:
-    """Draw from the posterior by "rw", "mala", "hmc" or "nuts", preconditioned by the Laplace approximation.
+    """Draw from a model's posterior by MCMC, preconditioned by the Laplace approximation.
 
-    "auto" is split HMC if that mixes well in warm-up, and NUTS otherwise. `draws` and `warmup` are per chain. `init`
-    has shape (dim,) or (chains, dim); by default the chains start apart, around the mode. `cov`, on the unconstrained
-    scale, takes the place of Laplace's covariance, and `step_size` is in units of its sds; neither is adapted if it is
-    given. The same `rng` gives the same draws on any number of `threads`. `progress=None` shows a bar after 2 seconds.
+    The run has the length that you set, and nothing checks that it is long enough: read its R-hat and effective sizes,
+    or use `fit`.
+
+    Parameters
+    ----------
+    model : LogDensity, GLM or Custom
+        Any `Hyper` in it is sampled too, as one of the last coordinates.
+    method : {"auto", "hmc", "nuts", "mala", "rw"}, default "auto"
+        Split HMC, the No-U-Turn sampler, Langevin or a random walk. "auto" is split HMC if that mixes well in warm-up,
+        and NUTS otherwise.
+    draws : int, default 1000
+        The draws to keep from each chain.
+    warmup : int, optional
+        The iterations of each chain before those. The default depends on the method.
+    chains : int, default 4
+        The number of chains.
+    init : array_like of shape (dim,) or (chains, dim), optional
+        Where the chains start, on the user's scale. By default they start apart, around the mode.
+    step_size : float, optional
+        The step, in units of the sds of `cov`. If it is given, it is not adapted.
+    cov : array_like of shape (dim, dim), optional
+        A covariance on the unconstrained scale, to take the place of Laplace's. If it is given, it is not adapted.
+    rng : int or numpy.random.Generator, optional
+        The same seed gives the same draws on any number of threads.
+    threads : int, optional
+        The most threads to use, by default the cores available.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears after two seconds.
+
+    Returns
+    -------
+    Draws
+        Its `values` have the shape (chains, draws, dim), and are on the user's scale.
+
+    Raises
+    ------
+    InferenceError
+        If the posterior is found to be improper.
+
+    See Also
+    --------
+    fit : A posterior of promised accuracy, which runs MCMC only if need be, and for as long as it takes.
+
+    Examples
+    --------
+    The log of a Poisson rate after three events, whose exact mean is 0.92:
+
+    >>> model = fl.GLM(np.ones((1, 1)), [3], family="poisson", prior=fl.priors.Flat(), intercept=False)
+    >>> run = fl.sample(model, draws=10_000, rng=0)
+    >>> run.values.shape
+    (4, 10000, 1)
+    >>> print(run.mean.round(1), run.rhat.round(2))
+    [0.9] [1.]
     """
     require_model(model)
     checks.choice("method", method, ["auto", *SAMPLERS])
@@ -55,63 +103,50 @@ def sample(
             f"draws={draws} for {chains} chains of {model.dim} coordinates is past the limit of {MAX_VALUES} values. "
             "Ask for fewer."
         )
-    settings = Settings(
+    options = WarmupOptions(
         iterations=None if warmup is None else checks.count("warmup", warmup, 0),
         positions=None if init is None else _positions(joint_posterior(model), init, chains),
         step_size=None if step_size is None else checks.between("step_size", step_size, 0),
-        factor=None if cov is None else _factor(joint_posterior(model), cov),
+        metric=None if cov is None else _metric(joint_posterior(model), cov),
     )
     seed = checks.seed(rng)
-    return verified(
-        model,
-        lambda: _run(model, method, settings, chains, draws, seed, usable_threads(model, threads), progress),
-        lambda run: run.pooled,
-    )
 
-
-def _run(
-    model: UserModel,
-    method: str,
-    settings: Settings,
-    chains: int,
-    draws: int,
-    seed: int,
-    threads: int,
-    progress: bool | None,
-) -> Draws:
-    values, init, cov = np.empty((chains, draws, model.dim)), settings.positions, settings.factor
-    # With a start and a shape given, a user's own model has no need of a mode.
-    needs_mode = not (
-        not model.traits.known_shape and init is not None and cov is not None and method in ("rw", "mala", "nuts")
-    )
-    if not model.traits.known_shape and init is not None:
-        joint = joint_posterior(model)
-        refuse_improper(joint, joint.target(threads), init[0])
-
-    while True:  # ends, as refining a model without limit is an error
-        gaussian: LocalGaussian | None
-        joint = joint_posterior(model)
-        if isinstance(joint, WithHypers) and init is None and cov is None:
-            stand_in: Model = (transported := StandardisedPosterior(Standardisation(joint, threads)))
-            gaussian = transported.gaussian()
-        else:
-            stand_in = for_sampling(model) if init is None and cov is None else joint
-            laplace = laplace_if_any(stand_in, threads) if needs_mode else None
-            gaussian = LocalGaussian.of(laplace) if laplace else None
-        with Chains(stand_in, chains, seed, threads, progress) as runner:
-            warm_up(runner, method, gaussian, settings, draws)
+    def run_chains(current: UserModel, thread_count: int) -> Attempt[UserModel, Draws]:
+        values = np.empty((chains, draws, current.dim))
+        sampled, gaussian = _preconditioned(current, method, options, thread_count)
+        with Chains(sampled, chains, seed, thread_count, progress) as runner:
+            warm_up(runner, method, gaussian, options, draws)
             trace = runner.draw(values)
         run = runner.result(values, trace)
-        sampled, model = model, refined_for_run(model, run.pooled)
-        if model is sampled:
-            return run
+        return Attempt(run, current, run.pooled)
+
+    return verified_and_refined(model, threads, run_chains, lambda run: run.pooled)
+
+
+def _preconditioned(
+    model: UserModel, method: str, options: WarmupOptions, threads: int
+) -> tuple[Model, LocalGaussian | None]:
+    """The posterior in the coordinates in which to sample it, and the Gaussian that fits it there, if there is one."""
+    joint = joint_posterior(model)
+    if options.positions is not None and not model.traits.known_shape:
+        refuse_improper(joint, joint.target(threads), options.positions[0])
+        if options.metric is not None and method in ("rw", "mala", "nuts"):
+            return joint, None  # with a start and a metric given, these samplers have no need of a mode
+    if options.positions is not None or options.metric is not None:
+        sampled = joint  # what the user gave is in the model's own coordinates
+    elif isinstance(joint, WithHypers):
+        standardised = StandardisedPosterior(Standardisation(joint, threads))
+        return standardised, standardised.gaussian()
+    else:
+        sampled = for_sampling(model)
+    laplace = laplace_if_any(sampled, threads)
+    return sampled, LocalGaussian.of(laplace) if laplace else None
 
 
 def _positions(model: Model, init: ArrayLike, chains: int) -> Array:
-    given = np.broadcast_to(
-        checks.finite_array("init", init, (model.coordinates.dim,), (chains, model.coordinates.dim)),
-        (chains, model.coordinates.dim),
-    )
+    """The user's `init`, checked, as a row for each chain on the internal scale."""
+    dim = model.coordinates.dim
+    given = np.broadcast_to(checks.finite_array("init", init, (dim,), (chains, dim)), (chains, dim))
     positions = model.coordinates.from_user_scale("init", given)
     finite = np.isfinite(model.target().values(positions))
     if not finite.all():
@@ -119,6 +154,8 @@ def _positions(model: Model, init: ArrayLike, chains: int) -> Array:
     return positions
 
 
-def _factor(model: Model, cov: ArrayLike) -> Array:
-    factor = checks.cholesky("cov", checks.finite_array("cov", cov, (model.coordinates.dim, model.coordinates.dim)))
-    return lower_factor(model.coordinates.shear.undo(factor.T).T)
+def _metric(model: Model, cov: ArrayLike) -> DensePrecision:
+    """The user's `cov`, checked, as a precision on the internal scale."""
+    dim = model.coordinates.dim
+    root = checks.cholesky("cov", checks.finite_array("cov", cov, (dim, dim)))
+    return DensePrecision.from_covariance_root(model.coordinates.shear.undo(root.T).T)

@@ -7,7 +7,7 @@ from scipy import stats
 import fastlap as fl
 from benchmarks.funnels import Hierarchy
 from benchmarks.promise import problems
-from fastlap.engine.importance.sampler import Importance
+from fastlap.engine.importance.sampler import ImportanceSampler
 from fastlap.engine.mcmc import precise_run
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.results.answers import Weighted
@@ -68,7 +68,9 @@ def test_the_missed_mass_is_measured(dim, power, rng):
 def test_importance_draws_that_miss_a_neck_are_not_returned(monkeypatch, rng):
     scale = stats.truncnorm(-np.inf, 1.5).rvs((8000, 1), rng)
     draws = np.hstack([scale, np.exp(-scale / 2) * rng.normal(size=(8000, 1))])
-    monkeypatch.setattr(Importance, "answer", lambda _: Weighted(draws, np.full(8000, 1 / 8000), 0.5, None, None))
+    monkeypatch.setattr(
+        ImportanceSampler, "answer", lambda _: Weighted(draws, np.full(8000, 1 / 8000), 0.5, None, None)
+    )
     model = fl.Custom(lambda v: (v[0] - v[0] ** 2 - v[1] ** 2 * np.exp(v[0])) / 2, [0, 0])
     post = fl.fit(model, rng=0, progress=False)
     assert "the importance draws miss the neck of a funnel in v[0]" in post.check

@@ -199,11 +199,11 @@ class Planted(Exception):
     "place",
     [
         "laplace.mode_search.climb",
-        "laplace.mode_search._relabellings",
-        "laplace.mode_search._Search.shoulders",
-        "laplace.mode_search._Search._dip",
+        "laplace.mode_search.relabellings",
+        "laplace.mode_search.shoulders_under",
+        "laplace.mode_search._Search._is_apart",
         "importance.proposal.finite_values",
-        "importance.sampler.Importance.laplace_error",
+        "importance.sampler.ImportanceSampler._add_ridges",
         "laplace.improper._is_resolved",
     ],
 )
@@ -212,7 +212,7 @@ def test_a_bug_in_fastlap_is_not_taken_for_the_users(place, monkeypatch):
         raise Planted
 
     def logp(v):
-        return np.logaddexp(-((v[0] - 20) ** 2), -((v[0] - 20 - 6 * ("dip" in place)) ** 2))
+        return np.logaddexp(-((v[0] - 20) ** 2), -((v[0] - 20 - 6 * ("apart" in place)) ** 2))
 
     monkeypatch.setattr(f"fastlap.engine.{place}", bug)
     with pytest.raises(Planted):

@@ -15,7 +15,8 @@ from fastlap.engine.hyperparameters.reweighting import Reweighted
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior, Working
 from fastlap.engine.mcmc.chains import MAX_VALUES
-from fastlap.engine.mcmc.precise_run import CHAINS, Shortfall, describe, disagreement, precise_run
+from fastlap.engine.mcmc.precise_run import CHAINS, describe, precise_run
+from fastlap.engine.mcmc.shortfall import Shortfall, disagreement
 from fastlap.engine.model.protocols import refined_for_run, usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers

@@ -1,13 +1,12 @@
 """Draws from a proposal, with their importance weights."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastlap._core.simd import simd
 from fastlap._util.lazy import cached_property
-from fastlap._util.linalg import lower_inverse
 from fastlap._util.types import Array
 from fastlap.engine.results.diagnostics import pareto_k
 from fastlap.engine.results.laplace import Laplace
@@ -15,17 +14,29 @@ from fastlap.engine.results.laplace import Laplace
 
 @dataclass(eq=False)
 class ImportanceDraws:
-    """Draws on the internal scale, with the target's values and the proposal's log density. Mirror images adjoin."""
+    """Draws on the internal scale, with the target's values and the proposal's log densities.
+
+    The two draws of each antithetic pair are next to each other.
+    """
 
     points: Array
     values: Array
     log_densities: Array
     controls: Array  # the weights that the proposal's normal part would have, whose mean is one
-    by_products: Array | None = None  # of a MirroredTarget
+    by_products: Array | None = None  # from a MirroredTarget
 
     def joined(self, other: "ImportanceDraws") -> "ImportanceDraws":
-        both = {f.name: [getattr(self, f.name), getattr(other, f.name)] for f in fields(self)}
-        return ImportanceDraws(**{name: np.concatenate(parts) for name, parts in both.items() if parts[0] is not None})
+        """These draws followed by others from the same proposal."""
+        by_products = None
+        if self.by_products is not None and other.by_products is not None:
+            by_products = np.concatenate([self.by_products, other.by_products])
+        return ImportanceDraws(
+            np.concatenate([self.points, other.points]),
+            np.concatenate([self.values, other.values]),
+            np.concatenate([self.log_densities, other.log_densities]),
+            np.concatenate([self.controls, other.controls]),
+            by_products,
+        )
 
     @cached_property
     def log_mass(self) -> float:
@@ -38,7 +49,7 @@ class ImportanceDraws:
 
     @cached_property
     def weights(self) -> Array:
-        """They sum to one, unless no draw is in the support."""
+        """The normalised weights. They sum to one, unless no draw is in the support."""
         if self.log_mass == -math.inf:
             return np.zeros(len(self.values))
         weights = simd.exp(self.values - self.log_densities - self.log_mass)
@@ -46,14 +57,21 @@ class ImportanceDraws:
 
     @cached_property
     def ess(self) -> float:
+        """Kish's effective number of draws."""
         return 1 / float(self.weights @ self.weights) if self.weights.any() else 0.0
+
+    @property
+    def efficiency(self) -> float:
+        """The effective draws as a share of all."""
+        return self.ess / len(self.points)
 
     @cached_property
     def pareto_k(self) -> float:
+        """The shape of the weights' upper tail. Their variance is finite if it is below one half."""
         return pareto_k(self.weights)
 
     def standard_error(self, terms: Array) -> Array:
-        """Of the sum of terms with mean zero, along their last axis."""
+        """The standard error of a sum along the last axis, whose terms have mean zero and come in antithetic pairs."""
         return np.sqrt(np.square(terms[..., ::2] + terms[..., 1::2]).sum(axis=-1))
 
     def describe(self) -> str:
@@ -61,7 +79,7 @@ class ImportanceDraws:
 
     def under(self, laplace: Laplace) -> tuple[Array, Array]:
         """The weights that Laplace's Gaussian would have, and the squared distances from its mode in its sds."""
-        z = lower_inverse(laplace.factor) @ (self.points - laplace.centre).T
+        z = laplace.internal_precision.whiten(self.points - laplace.centre).T
         squares = np.einsum("ij,ij->j", z, z)
         log_ratios = -squares / 2 - self.log_densities
         ratios = np.exp(log_ratios - log_ratios.max())

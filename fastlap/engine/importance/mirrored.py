@@ -8,7 +8,10 @@ from fastlap.engine.results.next_order import NextOrder
 
 
 class MirroredTarget(ABC):
-    """For a model whose internal scale is the user's, and whose density is nowhere zero."""
+    """A target that shares work between the two draws of an antithetic pair.
+
+    The model's internal scale must be the user's, and its density must be nowhere zero.
+    """
 
     @abstractmethod
     def evaluate(self, centre: Array, offsets: Array, points: Array) -> tuple[Array, Array]:
@@ -19,7 +22,7 @@ class MirroredTarget(ABC):
 
     @abstractmethod
     def derived(self, points: Array, by_products: Array) -> list[Array]:
-        """The same as `Model.derived`."""
+        """The quantities of `Model.derived`, with the help of what `evaluate` has computed."""
 
     @abstractmethod
     def proposal(self, terms: NextOrder) -> tuple[Component, int] | None:
@@ -27,6 +30,8 @@ class MirroredTarget(ABC):
 
 
 class HasMirroredTarget(ABC):
+    """A model that may have a `MirroredTarget`."""
+
     @abstractmethod
     def mirrored_target(self, threads: int) -> MirroredTarget | None:
-        """None if this model has no such way after all."""
+        """That target, or None if this model's data or prior do not allow one."""

@@ -1,4 +1,6 @@
-"""Importance sampling from a mixture with heavy tails."""
+"""An importance proposal: a mixture with one heavy-tailed component for each mode."""
+
+from typing import Self
 
 import numpy as np
 
@@ -11,76 +13,100 @@ from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, shares
 from fastlap.errors import CatchUserError
 
+# For each draw that goes by the modes' masses, this many are shared equally. A light mode needs more than its share,
+# since it may be far out, and hold much of the variance.
+EQUAL_PORTION = 0.5
 
-def _values_outwards(target: Target, points: Array, log_densities: Array) -> Array:
-    """The farthest draws are thousands of sds out, where a user's function may fail. That is passed on unless the
-    draws just inside them already have no weight.
-    """
-    with CatchUserError():
-        return finite_values(target, points)
-    values, order = np.full(len(points), -np.inf), np.argsort(-log_densities)
-    for done, i in enumerate(order):
-        with CatchUserError() as caught:
-            values[i] = finite_values(target, points[i : i + 1])[0]
-        if caught.error is not None:
-            log_ratios, last = values - log_densities, order[:done][-max(8, (len(order) - done) // 4) :]
-            if not done or log_ratios[last].max() > log_ratios.max() - 20:
-                raise caught.error
-            break
-    return values
+# A failure of the user's function is harmless if the draws just inside it weigh this many nats less than the heaviest.
+NEGLIGIBLE_LOG_WEIGHT = 20
+# Those draws number a quarter of the ones that are lost, and at least a few.
+LOST_PER_WITNESS = 4
+FEWEST_WITNESSES = 8
 
 
 class Proposal:
+    """A mixture of `components`, whose weights are in proportion to `portions`."""
+
     def __init__(self, components: list[Component], portions: Array) -> None:
         self._components, self._portions = components, portions / portions.sum()
 
     @classmethod
-    def around(cls, modes: list[LocalGaussian]) -> "Proposal":
-        """A light mode gets more than its share, since it may be far out, and hold much of the variance."""
-        return cls([Component(mode.centre, mode.precision) for mode in modes], shares(modes) + 0.5 / len(modes))
+    def around(cls, modes: list[LocalGaussian]) -> Self:
+        components = [Component(mode.centre, mode.precision) for mode in modes]
+        return cls(components, shares(modes) + EQUAL_PORTION / len(modes))
 
     def draw(
         self, target: Target, size: int, rng: np.random.Generator, mirrored: MirroredTarget | None = None
     ) -> ImportanceDraws:
-        """In pairs that mirror each other about their component's centre. `mirrored` is a shorter way to the target."""
-        if len(self._components) == 1:  # mirror images then have one density
+        """Draw antithetic pairs, which mirror each other about their component's centre, and evaluate the target.
+
+        `mirrored` is a shorter way to the target's values, which serves if there is one component.
+        """
+        pairs = (size + 1) // 2
+        if len(self._components) == 1:  # the two draws of a pair then have the same density
             (component,) = self._components
-            z = component.draw((size + 1) // 2, rng)
+            z = component.draw(pairs, rng)
             normal, whole = component.log_densities(z)[:2].repeat(2, axis=1)
-            points = _mirrored(component.centre, offsets := component.offsets(z))
+            offsets = component.offsets(z)
+            points = _both_sides(component.centre, offsets)
             if mirrored:
                 values, by_products = mirrored.evaluate(component.centre, offsets, points)
                 return ImportanceDraws(points, values, whole, simd.exp(normal - whole), by_products)
         else:
-            counts = zip(self._components, rng.multinomial((size + 1) // 2, self._portions), strict=True)
-            points = np.concatenate([_mirrored(one.centre, one.offsets(one.draw(count, rng))) for one, count in counts])
+            counts = zip(self._components, rng.multinomial(pairs, self._portions), strict=True)
+            batches = [_both_sides(one.centre, one.offsets(one.draw(count, rng))) for one, count in counts]
+            points = np.concatenate(batches)
             normal, whole, _ = log_sum(self._log_densities(points))
-        return ImportanceDraws(points, _values_outwards(target, points, whole), whole, simd.exp(normal - whole))
+        return ImportanceDraws(points, _target_values(target, points, whole), whole, simd.exp(normal - whole))
 
     def adapted(self, draws: ImportanceDraws) -> "Proposal":
-        parts = self._parts(draws)
+        """A proposal whose components and portions are moved towards what these draws show."""
+        parts = self._split_weights(draws)
         components = [one.adapted(draws.points, part) for one, part in zip(self._components, parts, strict=True)]
-        return Proposal(components, parts.sum(axis=1) / parts.sum() + 0.5 / len(parts))
+        return Proposal(components, parts.sum(axis=1) / parts.sum() + EQUAL_PORTION / len(parts))
 
     def with_ridges(self, target: Target, draws: ImportanceDraws) -> "Proposal":
-        """Itself, if no component finds any."""
-        pairs = zip(self._components, self._parts(draws), strict=True)
+        """A proposal that covers the thin tails that these draws lead to, or this one if there are none."""
+        pairs = zip(self._components, self._split_weights(draws), strict=True)
         components = [one.with_ridges(target, draws.points, part) for one, part in pairs]
         return self if components == self._components else Proposal(components, self._portions)
 
     def mixed_with(self, other: "Proposal") -> "Proposal":
+        """The mixture of the two in equal parts."""
         return Proposal(self._components + other._components, np.append(self._portions, other._portions))
 
-    def _parts(self, draws: ImportanceDraws) -> Array:
+    def _split_weights(self, draws: ImportanceDraws) -> Array:
         """Each component's part of the weights, truncated (Ionides 2008) so that one lucky draw cannot decide."""
         weights = np.minimum(draws.weights, len(draws.weights) ** -0.5)
         return weights * np.exp(self._log_densities(draws.points)[:, 1] - draws.log_densities)
 
     def _log_densities(self, points: Array) -> Array:
+        """For each component, its three rows of log densities plus the log of its portion."""
         each = np.array([one.log_densities(one.whiten(points)) for one in self._components])
         return each + np.log(self._portions)[:, None, None]
 
 
-def _mirrored(centre: Array, offsets: Array) -> Array:
-    """Rows, but with each coordinate contiguous, as most work on them goes one coordinate at a time."""
+def _both_sides(centre: Array, offsets: Array) -> Array:
+    """A row for the centre plus and minus each column. Each coordinate is contiguous, as most work goes by those."""
     return simd.mirrored(centre, offsets).T
+
+
+def _target_values(target: Target, points: Array, log_densities: Array) -> Array:
+    """The target at draws that have these log densities under the proposal.
+
+    The farthest draws are thousands of sds out, where a user's function may fail. Then the draws are taken one at a
+    time from the centre outwards, and the exception is passed on unless those just inside it already have no weight.
+    """
+    with CatchUserError():
+        return finite_values(target, points)
+    values, outwards = np.full(len(points), -np.inf), np.argsort(-log_densities)
+    for done, i in enumerate(outwards):
+        with CatchUserError() as caught:
+            values[i] = finite_values(target, points[i : i + 1])[0]
+        if caught.error is not None:
+            log_weights = values - log_densities
+            witnesses = outwards[:done][-max(FEWEST_WITNESSES, (len(points) - done) // LOST_PER_WITNESS) :]
+            if not done or log_weights[witnesses].max() > log_weights.max() - NEGLIGIBLE_LOG_WEIGHT:
+                raise caught.error
+            break
+    return values

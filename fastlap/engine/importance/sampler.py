@@ -1,4 +1,9 @@
-"""The ladder's middle rung. A few importance draws may vouch for Laplace; more of them may stand in for it."""
+"""Adaptive importance sampling. A few draws may vouch for Laplace, and more of them may stand in for it.
+
+The efficiency is the share of the draws that are effective. It decides whether to adapt the proposal, how many draws
+to allow, and when to leave the posterior to MCMC. Those choices bear on the cost alone: an answer is returned only once
+its own Monte Carlo errors keep the promise.
+"""
 
 import math
 
@@ -6,166 +11,220 @@ import numpy as np
 
 from fastlap._core.util.order import weighted_errors
 from fastlap._util.types import Array
+from fastlap.engine.importance.components import NO_WEIGHT
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
-from fastlap.engine.promise import TAILS, growth_needed
+from fastlap.engine.promise import TAILS, growth_needed, padded_growth
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.diagnostics import AMPLE_SUPPORT, pareto_k
-from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.next_order import NextOrder
 
-PILOT_DRAWS = {False: 512, True: 2048}  # by whether the model is opaque, and could have any shape
-FIRST_DRAWS, MAX_DRAWS, MAX_EVEN_DRAWS = 4000, 24_000, 500_000
+# The pilot's size, for each two modes. A model of unknown shape gets more, as a small part may be unlike the rest.
+PILOT_DRAWS = 2048
+PILOT_DRAWS_IF_KNOWN_SHAPE = 512
+# An adapted proposal is judged on at least this many draws.
+LEAST_ADAPTED_DRAWS = 1024
+# The errors are first estimated from this many. Even a normal posterior takes one or two thousand independent draws.
+FIRST_DRAWS = 4000
+# Uneven weights get at most this many draws, by when MCMC would usually have finished.
+MAX_DRAWS = 24_000
+# Even weights get up to this many, so long as the draws hold no more than MAX_VALUES numbers, which take 32 MB.
+MAX_EVEN_DRAWS = 500_000
 MAX_VALUES = 2**22
-MANY, USUALLY_NEEDED = 12, 3600  # coordinates, and the effective draws that they take
-# Below these shares of effective draws, MCMC is cheaper: before the proposal is adapted, and after. A user's function
-# may have tails or gradients that make MCMC slow, so the first share serves it throughout.
-HOPELESS, WORTHWHILE = 0.08, 0.25
-GOOD_ENOUGH = 0.55  # above this share, it is left alone
-MAX_PARETO_K = 0.5  # for the central limit theorem to give the errors
+# One extension multiplies the draws by at most this, since the errors that ask for more are then poorly known.
+MOST_GROWTH = 5
+# With more coordinates than this, the promise usually takes this many effective draws.
+MANY_COORDINATES = 12
+USUAL_EFFECTIVE_DRAWS = 3600
+# A target that takes fewer nanoseconds than this for each coordinate costs less than the proposal does.
+CHEAP_NANOSECONDS = 50
 
-# If the ratio of the posterior to Laplace has sd chi, then by Cauchy and Schwarz no mean is off by more than chi sds,
-# no sd by more than 0.71 chi, and no end of a 95% interval by more than 2.7 chi.
-MAX_CHI = 0.05
-MAX_BOUNDED_SD = 0.1  # up to which the map through a bound is as good as linear
+# Below these efficiencies MCMC is cheaper: before the proposal is adapted, and after. A user's function may have tails
+# or gradients that make MCMC slow, so the first limit serves it throughout.
+HOPELESS = 0.08
+WORTHWHILE = 0.25
+# Weights with a light tail give reliable moments to adapt to, even at a third of the first limit.
+HOPELESS_IF_LIGHT_TAILED = HOPELESS / 3
+# Above this efficiency the proposal is left alone. Its heavy tails waste up to a third of the draws in any case.
+GOOD_ENOUGH = 0.55
+# The pilot is adapted at most this often.
+PILOT_ADAPTATIONS = 2
+# It is adapted once more if the errors ask for this many times the draws, since that may be the cheaper way.
+GROWTH_WORTH_ADAPTING = 3
+
+# Up to this Pareto k the weights have a variance, and the central limit theorem gives the errors.
+MAX_PARETO_K = 0.5
+# Past it the errors are too small more often than not, and grow by this share for each unit of k, up to one unit.
+ERROR_INFLATION = 8
+
+# Systematic resampling begins at a random share of its first stride, which is kept this far from both ends.
+PHASE_MARGIN = 1e-6
 
 
-class Importance:
-    """Draws on the model's internal scale. `draws` are the latest. The next-order `terms` may aim them."""
+class ImportanceSampler:
+    """Draws a pilot at once, on the model's internal scale. The next-order `terms`, if there are any, may aim it.
+
+    `draws` holds the latest draws, all from the current proposal.
+    """
 
     def __init__(
         self, model: Model, modes: list[LocalGaussian], terms: NextOrder | None, rng: np.random.Generator, threads: int
     ) -> None:
-        self._model, self._target, self._rng = model, model.target(threads), rng
+        self._model, self._rng = model, rng
+        self._target = model.target(threads)
         self._mirrored = model.mirrored_target(threads) if isinstance(model, HasMirroredTarget) else None
-        if terms and self._mirrored and (own := self._mirrored.proposal(terms)):
-            component, size = own
-            self._proposal = Proposal([component], np.ones(1))
-            self.draws = self._draw(size)
-        else:
-            self._proposal = Proposal.around(modes)
-            self.draws = self._draw(PILOT_DRAWS[not model.traits.known_shape] * math.ceil(len(modes) / 2))
-        self.second_moment_k, self._support = -math.inf, 0.0
-
-    def laplace_error(self, laplace: Laplace) -> float:
-        """chi, with two standard errors added; or infinity if it does not tell the whole story."""
-        draws, (gaussian, squares) = self.draws, self.draws.under(laplace)
-        # chi^2 itself is infinite under any tail that is heavier than a normal's, so far draws are judged apart.
-        near = squares < (math.sqrt(self._model.coordinates.dim) + 5) ** 2
-        if (
-            draws.weights[~near] @ squares[~near] > 0.01
-            or (laplace.sd[self._model.coordinates.bounds.bounded] > MAX_BOUNDED_SD).any()
-        ):
-            return math.inf
-        terms = np.divide((draws.weights - gaussian) ** 2, gaussian, out=np.zeros(len(near)), where=near)
-        return math.sqrt(terms.sum() + 2 * draws.standard_error(terms - terms.mean()))
+        self._proposal, size = self._first_proposal(modes, terms)
+        self.draws = self._draw(size)
+        # These describe the weighted second moments: the shape of their tail, and how many draws their errors rest on.
+        self._second_moment_k: float | None = None
+        self._error_support = 0.0
 
     def answer(self) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
-        model = self._model
-        if (
-            model.traits.funnel_free
-            and model.coordinates.dim > MANY
-            and model.traits.nanoseconds < 50 * model.coordinates.dim
-            and self._efficiency < GOOD_ENOUGH
-        ):
-            return None  # the target takes less time than the proposal, so MCMC is the cheaper repair
-        self._find_ridges()
-        for _ in range(2):
-            hopeless = HOPELESS / (3 if self.draws.pareto_k < MAX_PARETO_K else 1)
-            if hopeless < self._efficiency < GOOD_ENOUGH:
+        is_cheap = self._model.traits.nanoseconds < CHEAP_NANOSECONDS * self._model.coordinates.dim
+        if self._is_wide_and_regular and is_cheap and self.draws.efficiency < GOOD_ENOUGH:
+            return None
+        self._add_ridges()
+        for _ in range(PILOT_ADAPTATIONS):
+            hopeless = HOPELESS_IF_LIGHT_TAILED if self.draws.pareto_k < MAX_PARETO_K else HOPELESS
+            if hopeless < self.draws.efficiency < GOOD_ENOUGH:
                 self._adapt()
+        answer = self._draw_until_precise()
         # One draw far along a ridge that was overlooked is enough to spoil the weights, and to show where it is.
-        return self._enough() or (self._enough() if self._find_ridges() else None)
+        if answer is None and self._add_ridges():
+            answer = self._draw_until_precise()
+        return answer
 
     def describe(self) -> str:
-        second = f", and {self.second_moment_k:.2f} for second moments" if self.second_moment_k > -math.inf else ""
-        return self.draws.describe() + second
+        if self._second_moment_k is None or self._second_moment_k == -math.inf:
+            return self.draws.describe()
+        return f"{self.draws.describe()}, and {self._second_moment_k:.2f} for second moments"
+
+    def _first_proposal(self, modes: list[LocalGaussian], terms: NextOrder | None) -> tuple[Proposal, int]:
+        """The model's own proposal if it has one, and the size of the pilot."""
+        if terms and self._mirrored and (own := self._mirrored.proposal(terms)):
+            component, size = own
+            return Proposal([component], np.ones(1)), size
+        size = PILOT_DRAWS_IF_KNOWN_SHAPE if self._model.traits.known_shape else PILOT_DRAWS
+        return Proposal.around(modes), size * math.ceil(len(modes) / 2)
 
     @property
-    def _efficiency(self) -> float:
-        return self.draws.ess / len(self.draws.points)
+    def _is_wide_and_regular(self) -> bool:
+        """Whether there are many coordinates and no funnel, so that the costs of both samplers are predictable."""
+        return self._model.traits.funnel_free and self._model.coordinates.dim > MANY_COORDINATES
 
     @property
     def _beats_mcmc(self) -> bool:
         """If weights this even need many draws, then the posterior is hard, and MCMC would need as many."""
-        return self._efficiency > (GOOD_ENOUGH if self._model.traits.funnel_free else WORTHWHILE)
+        return self.draws.efficiency > (GOOD_ENOUGH if self._model.traits.funnel_free else WORTHWHILE)
 
     @property
     def _budget(self) -> int:
+        """The most draws that are worth making at the present efficiency."""
         if self._beats_mcmc:
             return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_VALUES // self._model.coordinates.dim))
-        return MAX_DRAWS if self._efficiency > (HOPELESS if not self._model.traits.known_shape else WORTHWHILE) else 0
+        least_efficiency = WORTHWHILE if self._model.traits.known_shape else HOPELESS
+        return MAX_DRAWS if self.draws.efficiency > least_efficiency else 0
 
-    def _enough(self) -> Weighted | None:
+    def _draw_until_precise(self) -> Weighted | None:
         size, may_adapt = FIRST_DRAWS, True
-        if self._model.traits.funnel_free and self._model.coordinates.dim > MANY and self._efficiency > WORTHWHILE:
-            size = max(size, int(USUALLY_NEEDED / self._efficiency))  # which spares a first look that would fail
+        if self._is_wide_and_regular and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
+            size = max(size, int(USUAL_EFFECTIVE_DRAWS / self.draws.efficiency))
         while size <= self._budget:
             if size > len(self.draws.points):
                 self.draws = self.draws.joined(self._draw(size - len(self.draws.points)))
+            size = len(self.draws.points)
             if self.draws.pareto_k > MAX_PARETO_K and not self._beats_mcmc:
-                break
-            result, errors = self._weighted()
-            size, excess = len(self.draws.points), max(self.draws.pareto_k, self.second_moment_k) - MAX_PARETO_K
-            if excess <= 0 or self._support >= AMPLE_SUPPORT:
-                growth = growth_needed(errors)
-            elif self._beats_mcmc:  # under a heavy tail the errors are too small more often than not
-                growth = max(growth_needed(errors * (1 + 8 * min(excess, 1))), 2 if size < MAX_DRAWS else 1)
-            else:
-                break
+                return None
+            answer, errors = self._answer_and_errors()
+            growth = self._growth_needed(errors)
+            if growth is None:
+                return None
             if growth == 1:
-                return result
-            if growth > 3 and may_adapt:
+                return answer
+            if growth > GROWTH_WORTH_ADAPTING and may_adapt:
                 self._adapt()
-                growth, may_adapt = 2, False
-            wanted = int(np.clip(1.15 * growth, 1.3, 5) * size)
-            size = min(wanted, self._budget) if 1.3 * size < self._budget else wanted
+                may_adapt = False
+                growth = 2  # the old errors say nothing of the new proposal
+            size = self._next_size(size, growth)
         return None
 
-    def _find_ridges(self) -> bool:
+    def _growth_needed(self, errors: Array) -> float | None:
+        """How many times more draws the promise takes, or None if the errors cannot be trusted to say."""
+        assert self._second_moment_k is not None
+        excess = max(self.draws.pareto_k, self._second_moment_k) - MAX_PARETO_K
+        if excess <= 0 or self._error_support >= AMPLE_SUPPORT:
+            return growth_needed(errors)
+        if not self._beats_mcmc:
+            return None
+        growth = growth_needed(errors * (1 + ERROR_INFLATION * min(excess, 1)))
+        # A short run may simply not have met the far tail yet, so it is doubled whatever its errors say.
+        return max(growth, 2) if len(self.draws.points) < MAX_DRAWS else growth
+
+    def _next_size(self, size: int, growth: float) -> int:
+        """It is cut to the budget if that still allows the smallest extension, and otherwise goes past the budget."""
+        wanted = int(min(padded_growth(growth), MOST_GROWTH) * size)
+        return min(wanted, self._budget) if padded_growth(1) * size < self._budget else wanted
+
+    def _add_ridges(self) -> bool:
+        """Whether the proposal has gained an axis for a thin, heavy tail. If so, the draws begin again."""
         if self._model.traits.log_concave or not self.draws.ess:
             return False
-        before, self._proposal = self._proposal, self._proposal.with_ridges(self._target, self.draws)
-        if self._proposal is not before:
-            self.draws = self._draw(FIRST_DRAWS)
-        return self._proposal is not before
+        extended = self._proposal.with_ridges(self._target, self.draws)
+        if extended is self._proposal:
+            return False
+        self._proposal = extended
+        self.draws = self._draw(FIRST_DRAWS)
+        return True
 
     def _adapt(self) -> None:
-        before, efficiency, self._proposal = self._proposal, self._efficiency, self._proposal.adapted(self.draws)
-        self.draws = self._draw(max(len(self.draws.points), 1024))
-        if self._efficiency < efficiency / 2:  # as when a spike's tails take in a slab, and widen it
-            self._proposal = before
+        """Move the proposal to the weighted moments and draw again, but go back if that halves the efficiency."""
+        old_proposal, old_efficiency = self._proposal, self.draws.efficiency
+        self._proposal = old_proposal.adapted(self.draws)
+        self.draws = self._draw(max(len(self.draws.points), LEAST_ADAPTED_DRAWS))
+        if self.draws.efficiency < old_efficiency / 2:  # as when a spike's tails take in a slab, and widen it
+            self._proposal = old_proposal
             self.draws = self._draw(len(self.draws.points))
 
     def _draw(self, size: int) -> ImportanceDraws:
         return self._proposal.draw(self._target, size, self._rng, self._mirrored)
 
-    def _weighted(self) -> tuple[Weighted, Array]:
+    def _answer_and_errors(self) -> tuple[Weighted, Array]:
         """The answer, and for each quantity the errors of its mean, its sd and its interval's ends, over its sd."""
         model, draws = self._model, self.draws
-        points, weights, by_products = draws.points, draws.weights, draws.by_products
-        if self._mirrored and by_products is not None:  # on the user's scale already, and all finite
-            derived, resampling = self._mirrored.derived(points, by_products), 0.0
+        if self._mirrored and draws.by_products is not None:  # on the user's scale already, and all finite
+            points, weights = draws.points, draws.weights
+            derived = self._mirrored.derived(points, draws.by_products)
+            resampling_variance = 0.0
         else:
-            # A draw of no weight may be anywhere, even at infinity; one that counts takes its place.
-            weights, points = np.where(weights > 1e-200, weights, 0), points.copy(order="F")
-            points[weights == 0] = points[weights.argmax()]
-            model.to_user_scale(points)
+            points, weights = self._on_user_scale()
+            derived = list(model.derived(points))
             # Predictions come from resampled draws, which adds this variance to the share in a tail.
-            derived, resampling = list(model.derived(points)), TAILS[0] * TAILS[1] / (6 * len(weights))
-        farthest = np.zeros(len(weights))
+            resampling_variance = TAILS[0] * TAILS[1] / (6 * len(weights))
+        farthest = np.zeros(len(weights))  # each draw's greatest squared distance from any mean, in sds
         errors = [
-            weighted_errors(np.ascontiguousarray(quantities), weights, TAILS[0], resampling, farthest)
+            weighted_errors(np.ascontiguousarray(quantities), weights, TAILS[0], resampling_variance, farthest)
             for quantities in [points.T, *derived]
         ]
-        farthest *= weights
-        self.second_moment_k = pareto_k(farthest) if np.isfinite(farthest).all() else math.inf
-        self._support = min(squares.sum() ** 2 / (squares @ squares) for squares in (weights**2, farthest**2))
+        second_moments = weights * farthest
+        self._second_moment_k = pareto_k(second_moments) if np.isfinite(second_moments).all() else math.inf
+        self._error_support = min(_effective_count(weights**2), _effective_count(second_moments**2))
         log_evidence = draws.log_mass + model.log_constant if model.traits.proper else None
-        return Weighted(points, weights, self._rng.uniform(1e-6, 1 - 1e-6), log_evidence, by_products), np.vstack(
-            errors
-        )
+        phase = self._rng.uniform(PHASE_MARGIN, 1 - PHASE_MARGIN)
+        return Weighted(points, weights, phase, log_evidence, draws.by_products), np.vstack(errors)
+
+    def _on_user_scale(self) -> tuple[Array, Array]:
+        """The points and their weights. One of no weight may be at infinity, so the heaviest takes its place."""
+        weights = np.where(self.draws.weights > NO_WEIGHT, self.draws.weights, 0)
+        points = self.draws.points.copy(order="F")
+        points[weights == 0] = points[weights.argmax()]
+        self._model.to_user_scale(points)
+        return points, weights
+
+
+def _effective_count(terms: Array) -> float:
+    """How many equal terms would make a sum as steady as that of these positive ones."""
+    return float(terms.sum() ** 2 / (terms @ terms))

@@ -18,7 +18,43 @@ VERIFIED_DRAWS = 4  # few, as the Gaussian depends only on the log density next 
 
 @serial_blas
 def laplace(model: UserModel, *, threads: int | None = None) -> Laplace:
-    """The Gaussian approximation at the posterior mode. If there is none, `InferenceError` gives the cause."""
+    """Approximate a posterior by the Gaussian at its mode.
+
+    The mode is the one that Newton's method reaches from the model's start. Nothing checks how well the Gaussian fits:
+    `accuracy` measures that, and `fit` gives an answer that has been checked.
+
+    Parameters
+    ----------
+    model : LogDensity, GLM or Custom
+        It must have no `Hyper`. Fix any with ``model.at(h)``.
+    threads : int, optional
+        The most threads to use, by default the cores available. The result does not depend on it.
+
+    Returns
+    -------
+    Laplace
+        The Gaussian, with its `mode`, `cov` and `log_evidence`. It is on the unconstrained scale, where a bounded
+        coordinate is replaced by its log or logit.
+
+    Raises
+    ------
+    InferenceError
+        If the posterior is improper, or has no mode at which it is quadratic. The message names the coordinates.
+
+    See Also
+    --------
+    fit : A posterior of promised accuracy.
+    accuracy : The distance from the Gaussian to the posterior.
+
+    Examples
+    --------
+    Twenty Poisson counts that sum to 100, under a flat prior on the log of their rate:
+
+    >>> model = fl.GLM(np.ones((20, 1)), [4, 6] * 10, family="poisson", prior=fl.priors.Flat(), intercept=False)
+    >>> lap = fl.laplace(model)
+    >>> print(np.exp(lap.mode).round(3), lap.sd.round(3))
+    [5.] [0.1]
+    """
     require_model(model)
     if model.hypers:
         raise ValueError(
@@ -29,7 +65,7 @@ def laplace(model: UserModel, *, threads: int | None = None) -> Laplace:
 
 
 def verified_laplace(model: Model, threads: int | None = None) -> Laplace:
-    """`laplace` of a model that has been checked already."""
+    """`laplace` without its checks of the arguments."""
     return verified(model, lambda: gaussian_at_mode(model, usable_threads(model, threads)), _mode_and_draws)
 
 
@@ -49,7 +85,7 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
 
 
 def laplace_if_any(model: Model, threads: int) -> Laplace | None:
-    """None if the posterior has no mode but may be proper, or has Hypers."""
+    """`gaussian_at_mode`, or None if the posterior has Hypers, or has no mode but may be proper."""
     try:
         return None if model.coordinates.hypers else gaussian_at_mode(model, threads)
     except NoMode:
@@ -57,4 +93,5 @@ def laplace_if_any(model: Model, threads: int) -> Laplace | None:
 
 
 def _mode_and_draws(gaussian: Laplace) -> Array:
+    """The points, on the user's scale, at which compiled code is held to the user's function."""
     return gaussian.coordinates.bounds.constrain(np.vstack([gaussian.mode, gaussian.sample(VERIFIED_DRAWS, rng=0)]))

@@ -7,16 +7,18 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
+from fastlap.engine.model.precision import Precision
 
 MAX_ITERATIONS = 200
 SETTLED = 1e-5  # the gain at which a climb ends
 
 
-def climb(target: Target, start: Array, factor: Array, is_known: Callable[[Array], bool]) -> Array | None:
+def climb(target: Target, start: Array, precision: Precision, is_known: Callable[[Array], bool]) -> Array | None:
     """BFGS from the covariance factor @ factor.T. None if it comes to a known point, or never settles.
 
     SciPy's would take longer than the rest of a fit, cannot stop at a known point, and fails at a NaN.
     """
+    factor = precision.dense_root()
     point, inverse, reach = start, np.eye(len(start)), math.inf
     value, gradient = target(point, 1)
     gradient = gradient @ factor

@@ -1,33 +1,24 @@
 """The Laplace approximation of some coordinates, with the others held fixed."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastlap._core.optimise.newton import maximise
 from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
+from fastlap.engine.model.precision import DensePrecision, Precision
 
-# Its callers start near the mode, and need it only to a tenth of an sd.
-TOLERANCE, MAX_ITERATIONS = 0.01, 12
-
-
-class ConditionalMode(NamedTuple):
-    """The target has this `value` at `point`, where the free coordinates have the precision root @ root.T."""
-
-    point: Array
-    value: float
-    root: Array
-    converged: bool
-
-    @property
-    def log_volume(self) -> float:
-        return -float(np.log(np.diagonal(self.root)).sum())
+# The mode is needed only to a tenth of an sd, which is this Newton decrement.
+TOLERANCE = 0.01
+# The start is near the mode, so a search that takes longer than this has lost it.
+MAX_ITERATIONS = 12
 
 
-def conditional_mode(smooth: Target, start: Array, free: Indices) -> ConditionalMode | None:
-    """Climb by Newton's method in the free coordinates. None if that ends where the target is not concave in them."""
+def conditional_mode(smooth: Target, start: Array, free: Indices) -> tuple[Array, float, Precision] | None:
+    """Climb by Newton's method in the free coordinates, and return the point, its value and their precision.
+
+    The result is None if that does not end at a mode in them.
+    """
 
     def placed(x: Array) -> Array:
         point = start.copy()
@@ -41,7 +32,9 @@ def conditional_mode(smooth: Target, start: Array, free: Indices) -> Conditional
         lambda x: smooth(placed(x), 2)[2][np.ix_(free, free)],
     )
     optimum = maximise(restricted, start[free], TOLERANCE, MAX_ITERATIONS)
-    if not np.isfinite(optimum.log_determinant):
+    if not (np.isfinite(optimum.log_determinant) and optimum.decrement <= TOLERANCE):
         return None
-    root = np.linalg.cholesky(-optimum.hessian)
-    return ConditionalMode(placed(optimum.point), optimum.value, root, optimum.decrement <= TOLERANCE)
+    try:
+        return placed(optimum.point), optimum.value, DensePrecision.from_hessian(optimum.hessian)
+    except np.linalg.LinAlgError:  # it was definite only to within rounding
+        return None

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastlap._core.optimise.newton import Optimum, Outcome
 from fastlap._core.targets.target import Target
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
 from fastlap.errors import InferenceError
@@ -34,64 +34,121 @@ NOT_QUADRATIC = (
     "The posterior is not quadratic at its mode along {names}: its curvature vanishes there, or it has a kink. "
     + SAMPLE_INSTEAD
 )
+
+# A mode is tested at these distances, in sds. A smooth skew does not show so near, while a kink or a flat top does.
+# There are two, since the fall at a kink matches a quadratic's at one distance.
+QUADRATIC_REACHES = (0.02, 0.002)
+# The distance is at least this many roots of the value's rounding error, so the fall is hundreds of such errors.
+ROUNDING_MARGIN = 30
+# The fall there, over the one that the Hessian predicts, must lie between these. They allow for an inexact Hessian.
+LEAST_FALL_RATIO = 0.7
+MOST_FALL_RATIO = 1.4
+
+# The search ended on an edge if the density is zero within this share of the coordinate's size and its travel.
+EDGE_NUDGE = 1e-6
+LEAST_EDGE_NUDGE = 1e-12  # for a coordinate that stayed at zero
+# It ran into a spike if it gained this many nats, while some curvature grew to this many times the start's largest.
+# That is a narrowing by 10,000, which an ordinary poor start seldom needs.
+SPIKE_GAIN = 10
+SPIKE_SHARPENING = 1e8
+# This many widths out, a proper density has fallen by about as large a factor. One that has not fallen by the square
+# root of that is improper.
 FAR = 1e5
+# At a kink the curvature says nothing of the width, which is then taken as this share of the distance travelled.
+LEAST_WIDTH = 0.01
+NO_CURVATURE = 1e-40  # stands for zero, to keep the width finite
+# A density that is this many nats higher out there is still climbing, rather than level.
+CLEAR_RISE = 1
+
+# A message names the coordinates that move at least 1 / MINOR_MOVE as far as the one that moves most.
+MINOR_MOVE = 30
+MAX_NAMES = 12  # which fill about a line
 
 
 class NoMode(InferenceError):
-    """The posterior may yet be proper, and then it can be sampled."""
+    """There is no Laplace approximation. The posterior may yet be proper, and then it can be sampled."""
 
 
 class Spike(NoMode):
-    """It has no highest point either."""
+    """The density grows without limit, so it has no highest point either."""
 
 
 def is_quadratic(model: Model, target: Target, optimum: Optimum, precision: Precision) -> bool:
     """Whether the value falls as the Hessian says, a little way along each axis of the Gaussian."""
-    axes = precision.unwhiten(np.eye(precision.dim))
-    least = (
-        30 * (model.traits.relative_error * abs(optimum.value)) ** 0.5
-    )  # any nearer, and rounding would hide the fall
-    for reach in {max(0.02, least), max(0.002, least)}:
-        drops = optimum.value - target.values(optimum.point + reach * np.vstack([axes, -axes]))
-        ratios = drops.reshape(2, -1).sum(axis=0) / reach**2
-        if not np.all((ratios > 0.7) & (ratios < 1.4)):
+    axes = precision.dense_root().T  # the probes are dim points of dim coordinates, however the precision is stored
+    least_reach = ROUNDING_MARGIN * (model.traits.relative_error * abs(optimum.value)) ** 0.5
+    for reach in {max(reach, least_reach) for reach in QUADRATIC_REACHES}:
+        falls = optimum.value - target.values(optimum.point + reach * np.vstack([axes, -axes]))
+        ratios = falls.reshape(2, -1).sum(axis=0) / reach**2
+        if not np.all((ratios > LEAST_FALL_RATIO) & (ratios < MOST_FALL_RATIO)):
             return False
     return True
 
 
 def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> InferenceError:
-    outcome, point = optimum.outcome, optimum.point
-    if outcome == Outcome.BAD_START or (
-        model.traits.known_shape and (model.traits.funnel_free or not model.traits.proper)
-    ):
-        return InferenceError(IMPROPER[outcome].format(names=moving(model, optimum.direction)), optimum)
+    """The error for a search from `start` that found no quadratic mode. It is a `NoMode` if sampling may yet work."""
+    traits = model.traits
+    must_be_improper = traits.known_shape and (traits.funnel_free or not traits.proper)
+    if optimum.outcome == Outcome.BAD_START or must_be_improper:
+        return InferenceError(IMPROPER[optimum.outcome].format(names=names_along(model, optimum.direction)), optimum)
 
+    # A Hessian that is not definite gives no Precision, so these diagnoses read the matrix itself.
     curvatures = np.nan_to_num(np.abs(np.diagonal(optimum.hessian)))
-    nudges = np.diag(1e-6 * (np.abs(point) + np.abs(point - start)) + 1e-12)
-    blocked = ~np.isfinite(target.values(np.vstack([point + nudges, point - nudges]))).reshape(2, -1).all(axis=0)
-    first_value, _, first_hessian = target(start, 2)
-    sharpened = curvatures > 1e8 * (np.abs(first_hessian).max() or np.inf)
-    if optimum.value > first_value + 10 and sharpened.any() and not blocked.any():
-        # The coordinates that set the funnel's width run off, while those inside it are pinched.
-        return Spike(SPIKE.format(names=moving(model, (point - start) * (sharpened.all() | ~sharpened))), optimum)
+    travel = optimum.point - start
+    on_edge = _on_edge(target, optimum.point, travel)
+    if not on_edge.any() and (pinched := _pinched(target, start, optimum.value, curvatures)).any():
+        # The coordinates that set a funnel's width run off, while those inside it are pinched. Name the former.
+        runaway = travel if pinched.all() else np.where(pinched, 0, travel)
+        return Spike(SPIKE.format(names=names_along(model, runaway)), optimum)
 
-    # Far along the direction of least curvature, or of the last step, a proper density must have fallen a long way.
-    scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, 1e-40))
-    values, vectors = np.linalg.eigh(np.nan_to_num(optimum.hessian) * np.outer(scales, scales))
-    weakest = scales * vectors[:, np.abs(values).argmin()]
-    lengths = np.maximum(scales, 0.01 * (1 + np.abs(point - start)))  # at a kink, curvature says nothing of the width
-    for direction in (weakest, -weakest, optimum.direction):
-        rise = target(point + FAR * direction / max(np.abs(direction / lengths).max(), 1e-300), 0)[0] - optimum.value
-        if direction.any() and rise > -np.log(FAR) / 2:
-            kind = Outcome.ITERATION_LIMIT if rise > 1 else outcome if outcome == Outcome.FLATTENS else Outcome.SINGULAR
-            return InferenceError(IMPROPER[kind].format(names=moving(model, direction)), optimum)
-    if blocked.any():
-        return NoMode(BOUNDARY.format(names=moving(model, blocked / model.coordinates.units)), optimum)
-    return NoMode(NOT_QUADRATIC.format(names=moving(model, weakest)), optimum)
+    scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, NO_CURVATURE))
+    flattest = _flattest_direction(optimum.hessian, scales)
+    widths = np.maximum(scales, LEAST_WIDTH * (1 + np.abs(travel)))
+    for direction in (flattest, -flattest, optimum.direction):
+        if (outcome := _improper_outcome(target, optimum, direction, widths)) is not None:
+            return InferenceError(IMPROPER[outcome].format(names=names_along(model, direction)), optimum)
+    if on_edge.any():
+        return NoMode(BOUNDARY.format(names=names_along(model, on_edge / model.coordinates.units)), optimum)
+    return NoMode(NOT_QUADRATIC.format(names=names_along(model, flattest)), optimum)
 
 
-def moving(model: Model, direction: Array) -> str:
+def names_along(model: Model, direction: Array) -> str:
     """The names of the coordinates that change most along an internal direction."""
-    sizes = np.nan_to_num(np.abs(model.coordinates.shear.apply(direction.astype(np.float64))) * model.coordinates.units)
-    names = [model.coordinates.names[i] for i in np.flatnonzero(sizes >= sizes.max() / 30)]
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+    coordinates = model.coordinates
+    moves = np.nan_to_num(np.abs(coordinates.shear.apply(direction.astype(np.float64))) * coordinates.units)
+    names = [coordinates.names[i] for i in np.flatnonzero(moves >= moves.max() / MINOR_MOVE)]
+    listed = ", ".join(names[:MAX_NAMES])
+    return listed if len(names) <= MAX_NAMES else f"{listed} and {len(names) - MAX_NAMES} more"
+
+
+def _on_edge(target: Target, point: Array, travel: Array) -> Mask:
+    """For each coordinate, whether a nudge either way leaves the support."""
+    nudges = np.diag(EDGE_NUDGE * (np.abs(point) + np.abs(travel)) + LEAST_EDGE_NUDGE)
+    values = target.values(np.vstack([point + nudges, point - nudges]))
+    above, below = np.isfinite(values).reshape(2, -1)
+    return ~(above & below)
+
+
+def _pinched(target: Target, start: Array, last_value: float, curvatures: Array) -> Mask:
+    """For each coordinate, whether the search ran into a spike that is narrow in it."""
+    first_value, _, first_hessian = target(start, 2)
+    sharpened = curvatures > SPIKE_SHARPENING * (np.abs(first_hessian).max() or np.inf)
+    return sharpened & (last_value > first_value + SPIKE_GAIN)
+
+
+def _flattest_direction(hessian: Array, scales: Array) -> Array:
+    """The direction of least curvature, with each coordinate measured in its own scale."""
+    curvatures, directions = np.linalg.eigh(np.nan_to_num(hessian) * np.outer(scales, scales))
+    return scales * directions[:, np.abs(curvatures).argmin()]
+
+
+def _improper_outcome(target: Target, optimum: Optimum, direction: Array, widths: Array) -> Outcome | None:
+    """The key in IMPROPER for what the density does far along this direction, or None if it falls as it should."""
+    if not direction.any():
+        return None
+    rise = target(optimum.point + FAR * direction / np.abs(direction / widths).max(), 0)[0] - optimum.value
+    if not rise > -np.log(FAR) / 2:
+        return None
+    if rise > CLEAR_RISE:
+        return Outcome.ITERATION_LIMIT
+    return Outcome.FLATTENS if optimum.outcome == Outcome.FLATTENS else Outcome.SINGULAR

@@ -15,54 +15,78 @@ from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
 from fastlap.engine.laplace.conditional_mode import conditional_mode
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.precision import Precision
 from fastlap.errors import CatchUserError, InferenceError
 
-# Distances on the log scale: twenty factors of 10, and then larger steps up to 1e300. A verdict takes FEWEST of them.
-DISTANCES, FEWEST = math.log(10) * np.append(np.arange(21), np.arange(30, 301, 10)), 5
+DECADE = math.log(10)
+# Distances on the log scale: twenty factors of 10, and then larger steps up to 1e300, where floating point ends.
+DISTANCES = DECADE * np.append(np.arange(21), np.arange(30, 301, 10))
+# A verdict takes this many values, since it compares the last slope with that of two steps before.
+FEWEST_VALUES = 5
 # A function that is finite this far out and then is not has overflowed. Nearer in, that is the edge of its support.
-OVERFLOW = 60 * math.log(10)
+# A fifth power of 1e60 is still finite.
+OVERFLOW = 60 * DECADE
 # A slower fall than this per unit of log distance counts as none. The proper Gamma(0.001, 0.001) has twice as much.
 LEAST_FALL = 5e-4
-SETTLING = 0.05  # a slope that drops by less than this over two steps is settling to its limit, not turning down
-# A walk ends after this fall if the fall is not slowing, and after a fall too deep to be regained within the range.
-STEADY_FALL, DEEP_FALL = 15, 800
-# Cancellation has ruined a value once it changes this much over a step that short.
-NOISE, NOISE_STEP = 1e-3, 1e-7
-LEAST_GAP = 1e-11  # from a bound, relative to it. Any nearer, and the gap has too few digits
-# A marginal density is followed in half decades at first, since the others' Hessian soon has too few digits. It has
-# once a pivot of its Cholesky factor is below THINNEST of that row's length. Until then slopes are good to
-# MARGINAL_FALL. Each marginal takes dozens of Hessians.
-MARGINAL_DISTANCES = math.log(10) * np.append(np.arange(0, 5, 0.5), np.arange(5, 41, 2))
-THINNEST, MARGINAL_FALL, MOST_MARGINALS = 3e-4, 0.02, 3
+# A slope is settling to its limit, and not turning down, if over two steps it keeps this share of itself less a margin.
+SETTLING_SHARE = 0.9
+SETTLING_MARGIN = 0.05
+# A walk ends after a fall of this many nats, if the fall is not slowing. The density is then under a millionth.
+STEADY_FALL = 15
+# It ends in any case after a fall that a flat prior could not regain in the 700 units that floating point has.
+DEEP_FALL = 800
+# Cancellation has ruined a value once its second difference is above NOISE over so short a step, where a smooth
+# function's would be about 1e-14. A huge value is allowed a share more, for its ordinary rounding.
+NOISE = 1e-3
+NOISE_STEP = 1e-7
+NOISE_SHARE = 1e-6
+# The least gap to a bound, relative to the bound. Any nearer, and the gap has fewer than five digits.
+LEAST_GAP = 1e-11
+# A walk begins this share of each coordinate's width to one side, which keeps it in the bulk.
+SIDESTEP = 0.1
+
+# A marginal density is followed in half decades at first, since the others' Hessian soon has too few digits.
+MARGINAL_DISTANCES = DECADE * np.append(np.arange(0, 5, 0.5), np.arange(5, 41, 2))
+# It has too few once a coordinate's sd given the others is below this share of its sd: the determinant then rests on
+# the seventh digit of a Hessian by differences.
+THINNEST = 3e-4
+# Until then a marginal's slopes are good to this, which takes the place of LEAST_FALL.
+MARGINAL_FALL = 0.02
+# Each marginal takes dozens of Hessians, so only this many coordinates are tried.
+MOST_MARGINALS = 3
+# A walk that gives out further than this share from a finite bound other than zero has not seen the density there.
+NEAR_BOUND = 0.01
+
 LARGEST_DRAW = 1e150  # past which a variance overflows
 
 
 def refuse_improper(model: Model, target: Target, point: Array) -> None:
     """Raise if the posterior is improper along any one bounded coordinate, going from this point."""
-    if not len(own := _own_bounded(model)):
+    suspects = _suspects(model)
+    if not len(suspects):
         return
     with CatchUserError():
         # Step aside, as a proper posterior may have an improper slice: a hierarchy's sd, with all its effects equal.
-        reach = 0.1 * np.minimum(Differenced(target, model.traits.relative_error).scales(point), 1 + np.abs(point))
-        point = point + reach * np.sin(1 + np.arange(model.coordinates.dim))
-    for i in own:
+        # The sines give each coordinate a different step, without a random generator.
+        widths = np.minimum(Differenced(target, model.traits.relative_error).scales(point), 1 + np.abs(point))
+        point = point + SIDESTEP * widths * np.sin(1 + np.arange(len(point)))
+    for i in suspects:
         for side in (1, -1):
-            if _never_falls(
-                DISTANCES, _slice(model, target, point, side * (np.arange(model.coordinates.dim) == i)), LEAST_FALL
-            ):
+            if _never_falls(DISTANCES, _slice(model, target, point, i, side), LEAST_FALL):
                 raise _improper(model, i, side)
 
 
 def refuse_improper_marginal(model: Model, smooth: Target, point: Array, movement: Array) -> None:
-    """The same with the other coordinates integrated out, for those bounded ones that have the largest `movement`.
+    """Raise if the marginal density is improper, for one of the bounded coordinates with the largest `movement`.
 
     It is for a search that ran off and found no mode, as it does along a ridge or into the neck of a funnel.
     """
-    own = _own_bounded(model)
-    for i in own[np.argsort(-np.abs(movement[own]))[:MOST_MARGINALS]] if model.coordinates.dim > 1 else ():
+    if len(point) == 1:
+        return
+    suspects = _suspects(model)
+    for i in suspects[np.argsort(-np.abs(movement[suspects]))[:MOST_MARGINALS]]:
         for side in (1, -1):
-            if _never_falls(MARGINAL_DISTANCES, _marginal(model, smooth, point, i, side), MARGINAL_FALL):
-                raise _improper(model, i, side)
+            _refuse_level_marginal(model, smooth, point, i, side)
 
 
 def refuse_improper_spread(model: Model, smooth: Target, mode: Array) -> None:
@@ -70,103 +94,143 @@ def refuse_improper_spread(model: Model, smooth: Target, mode: Array) -> None:
 
     That is so of a noise sd with a flat prior and one more observation than there are coefficients.
     """
-    own, lows, highs = _own_bounded(model), model.coordinates.bounds.lows, model.coordinates.bounds.highs
-    for i in own[np.isinf(highs[own] - lows[own])] if model.coordinates.dim > 1 else ():
-        side, slope = 1 if np.isinf(highs[i]) else -1, -math.inf
+    if len(mode) == 1:
+        return
+    bounds = model.coordinates.bounds
+    for i in _suspects(model):
+        if math.isfinite(bounds.highs[i] - bounds.lows[i]):
+            continue
+        side = 1 if np.isinf(bounds.highs[i]) else -1
+        slope = -math.inf
         with CatchUserError():
-            ends = smooth.values(mode + np.outer(DISTANCES[2:4], side * (np.arange(model.coordinates.dim) == i)))
-            slope = (float(ends[1]) - float(ends[0])) / DISTANCES[1]
-        # Each of the others widens at most in proportion, so a steeper fall is proper.
-        marginal = _marginal(model, smooth, mode, i, side)
-        if slope > 0.5 - model.coordinates.dim and _never_falls(MARGINAL_DISTANCES, marginal, MARGINAL_FALL):
-            raise _improper(model, i, side)
+            near, far = smooth.values(mode + np.outer([2 * DECADE, 3 * DECADE], _axis(len(mode), i, side))).tolist()
+            slope = (far - near) / DECADE
+        # Each of the others widens at most in proportion, which adds dim - 1 to the slope. So a steeper fall is proper.
+        if slope > 0.5 - len(mode):
+            _refuse_level_marginal(model, smooth, mode, i, side)
 
 
 def refuse_overflow(model: Model, draws: Array) -> None:
     """Raise if draws on the user's scale have gone so far that their moments cannot be computed."""
-    if not model.traits.known_shape and not (largest := np.abs(draws).max(axis=0)).max() < LARGEST_DRAW:
+    if model.traits.known_shape:
+        return
+    largest = np.abs(draws).max(axis=0)
+    if not largest.max() < LARGEST_DRAW:
         raise InferenceError(
             f"The draws of {model.coordinates.names[largest.argmax()]} reach {largest.max():.1g}. The posterior is "
             "improper, or its tails are too heavy to sample. Give it a proper prior with lighter tails, or fit its log."
         )
 
 
-def _own_bounded(model: Model) -> Indices:
-    """Of a user's model, less the Hypers, whose priors are proper."""
-    bounded = model.coordinates.bounds.bounded
-    return (
-        bounded[bounded < model.coordinates.dim - len(model.coordinates.hypers)]
-        if not model.traits.known_shape
-        else bounded[:0]
-    )
+def _suspects(model: Model) -> Indices:
+    """The bounded coordinates of a model of unknown shape, less the Hypers, whose priors are proper."""
+    coordinates = model.coordinates
+    bounded = coordinates.bounds.bounded
+    if model.traits.known_shape:
+        return bounded[:0]
+    return bounded[bounded < coordinates.dim - len(coordinates.hypers)]
+
+
+def _axis(dim: int, i: int, side: int) -> Array:
+    direction = np.zeros(dim)
+    direction[i] = side
+    return direction
+
+
+def _end_of_range(model: Model, i: int, side: int) -> float:
+    bounds = model.coordinates.bounds
+    return float(bounds.highs[i] if side > 0 else bounds.lows[i])
 
 
 def _improper(model: Model, i: int, side: int) -> InferenceError:
-    name, end = (
-        model.coordinates.names[i],
-        (model.coordinates.bounds.highs if side > 0 else model.coordinates.bounds.lows)[i],
-    )
+    name, end = model.coordinates.names[i], _end_of_range(model, i, side)
     return InferenceError(
         f"The posterior is improper, or too nearly so to compute: its density does not fall fast enough as {name} goes "
         f"to {end:g}. Check that logp uses {name}, and give it a proper prior; a flat or 1/x prior is not one."
     )
 
 
+def _refuse_level_marginal(model: Model, smooth: Target, point: Array, i: int, side: int) -> None:
+    if _never_falls(MARGINAL_DISTANCES, _marginal(model, smooth, point, i, side), MARGINAL_FALL):
+        raise _improper(model, i, side)
+
+
 @np.errstate(all="ignore")
 def _never_falls(distances: Array, log_densities: Iterator[float], least_fall: float) -> bool:
     """Whether a log density at these distances is level or rising at the last of them, with no sign of turning down."""
-    values, slopes = list[float](), list[float]()
-    for value in log_densities:
-        if values:
-            slopes.append((value - values[-1]) / (distances[len(values)] - distances[len(values) - 1]))
+    values: list[float] = []
+    slopes: list[float] = []
+    for count, value in enumerate(log_densities):
+        if count:
+            slopes.append((value - values[-1]) / (distances[count] - distances[count - 1]))
         values.append(value)
         fall = max(values) - value
-        if not fall < DEEP_FALL or (fall > STEADY_FALL and len(slopes) > 1 and slopes[-1] < slopes[-2] + least_fall):
+        not_slowing = len(slopes) > 1 and slopes[-1] < slopes[-2] + least_fall
+        if not fall < DEEP_FALL or (fall > STEADY_FALL and not_slowing):
             return False
-    return len(values) >= FEWEST and slopes[-1] > max(-least_fall, 0.9 * slopes[-3] - SETTLING)
+    if len(values) < FEWEST_VALUES:
+        return False
+    return slopes[-1] > max(-least_fall, SETTLING_SHARE * slopes[-3] - SETTLING_MARGIN)
 
 
-def _slice(model: Model, target: Target, point: Array, direction: Array) -> Iterator[float]:
-    """The log density along a ray, until the arithmetic gives out. It is minus infinity past the support."""
+def _slice(model: Model, target: Target, point: Array, i: int, side: int) -> Iterator[float]:
+    """The log density as coordinate i alone moves, until the arithmetic gives out. Past the support it is -inf."""
+    direction = _axis(len(point), i, side)
     for count, distance in enumerate(DISTANCES):
-        if not _is_resolved(model, here := point + distance * direction):
+        here = point + distance * direction
+        if not _is_resolved(model, here):
             return
         value, noise = math.nan, 0.0
         with CatchUserError():
             value = target(here, 0)[0]
-            if count >= FEWEST:  # a difference of log gamma functions turns to noise at a huge shape
+            if count >= FEWEST_VALUES:  # a difference of log gamma functions turns to noise at a huge shape
                 noise = abs(target.values(here + NOISE_STEP * np.outer([-1, 1], direction)).sum() - 2 * value)
-        if value == math.inf or noise > NOISE * (1 + 1e-6 * abs(value)):
+        if value == math.inf or noise > NOISE * (1 + NOISE_SHARE * abs(value)):
             return
         if not math.isfinite(value) and distance > OVERFLOW:
             return
         yield value if math.isfinite(value) else -math.inf
 
 
-def _marginal(model: Model, smooth: Target, point: Array, i: int, side: int) -> Iterator[float]:
-    """The same for Laplace's approximation to the marginal density of coordinate i."""
-    free, start, earlier = np.delete(np.arange(model.coordinates.dim), i), point[i], point
-    end = (model.coordinates.bounds.highs if side > 0 else model.coordinates.bounds.lows)[i]
+def _marginal(model: Model, smooth: Target, start: Array, i: int, side: int) -> Iterator[float]:
+    """Laplace's approximation to the log marginal density of coordinate i as it moves, until that gives out."""
+    free = np.delete(np.arange(len(start)), i)
+    point = previous = start
     for count, distance in enumerate(MARGINAL_DISTANCES):
-        # Along a ridge the others move as they did over the last step.
-        guesses = np.array([point, 2 * point - earlier if count > 1 else point])
-        guesses[:, i], fit = start + side * distance, None
+        # The other coordinates either stay where they are or, along a ridge, move as they did over the last step.
+        guesses = np.array([point, 2 * point - previous if count > 1 else point])
+        guesses[:, i] = start[i] + side * distance
         if not _is_resolved(model, guesses[0]):
             return
+        fit, outside_support = None, False
         with CatchUserError():
             values = np.nan_to_num(smooth.values(guesses), nan=-math.inf, neginf=-math.inf)
-            if values.max() == -math.inf:
+            outside_support = values.max() == -math.inf
+            if not outside_support:
+                fit = conditional_mode(smooth, guesses[values.argmax()], free)
+        if fit is None or _is_too_thin(fit[2]):
+            if outside_support or _is_short_of_bound(model, point, i, side):
                 yield -math.inf
-            fit = conditional_mode(smooth, guesses[values.argmax()], free)
-        if fit is None or not fit.converged or min(np.diagonal(fit.root) / np.linalg.norm(fit.root, axis=1)) < THINNEST:
-            if abs(model.coordinates.bounds.constrain(point.copy())[i] - end) > 0.01 * abs(end) > 0:
-                yield -math.inf  # a log-uniform prior is level until it nears its bound, and this never got that far
             return
-        earlier, point = point, fit.point
-        yield fit.value + fit.log_volume
+        previous = point
+        point, value, precision = fit
+        yield value + precision.log_volume
+
+
+def _is_too_thin(precision: Precision) -> bool:
+    return bool(np.min(precision.conditional_sds() / np.sqrt(precision.variances())) < THINNEST)
+
+
+def _is_short_of_bound(model: Model, point: Array, i: int, side: int) -> bool:
+    """A log-uniform prior is level until it nears its bound, so a walk that never got that far proves nothing."""
+    end = _end_of_range(model, i, side)
+    reached = model.coordinates.bounds.constrain(point.copy())[i]
+    return bool(end != 0 and math.isfinite(end) and abs(reached - end) > NEAR_BOUND * abs(end))
 
 
 def _is_resolved(model: Model, point: Array) -> bool:
-    x, bounds = model.coordinates.bounds.constrain(point.copy()), model.coordinates.bounds
+    """Whether floating point can still tell every coordinate from its bounds."""
+    bounds = model.coordinates.bounds
+    x = bounds.constrain(point.copy())
     gaps = np.minimum(x - bounds.lows, bounds.highs - x)
     return bool(np.all((gaps > LEAST_GAP * np.abs(x))[bounds.bounded]))

@@ -15,6 +15,10 @@ from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import DiagonalPrecision, Precision
 from fastlap.engine.results.laplace import Laplace
 
+# A lump matters if it would add this share to some variance. The promise allows far more, which leaves room for Laplace
+# to misjudge the lump's mass.
+LEAST_INFLUENCE = 1e-3
+
 
 class Shape(Enum):
     """What the posterior is like where a local Gaussian is centred."""
@@ -54,16 +58,14 @@ class LocalGaussian:
         """What the target would be at each row if this lump were all of the posterior."""
         return self.value - np.square(self.precision.whiten(points - self.centre)).sum(axis=-1) / 2
 
-    def log_influence(self, main: "LocalGaussian") -> float:
-        """The log of its mass times one plus its mean square distance from the main mode, both in that mode's terms.
-
-        That is about the most that it can add to a variance, as a share of the main mode's.
-        """
+    def matters_beside(self, main: "LocalGaussian") -> bool:
+        """Whether it could add LEAST_INFLUENCE to a variance, judged by its mass and its mean square distance."""
         if main is self:
-            return math.log(2)
-        axes = main.precision.whiten(self.precision.unwhiten(np.eye(len(self.centre))))
-        spread = main.distance(self.centre) ** 2 + np.square(axes).sum(axis=0).max()
-        return self.log_mass - main.log_mass + math.log1p(spread)
+            return True
+        own_axes = self.precision.unwhiten(np.eye(len(self.centre)))
+        widest_variance = np.square(main.precision.whiten(own_axes)).sum(axis=0).max()
+        spread = main.distance(self.centre) ** 2 + widest_variance
+        return self.log_mass - main.log_mass + math.log1p(spread) > math.log(LEAST_INFLUENCE)
 
 
 def shares(modes: list[LocalGaussian]) -> Array:

@@ -1,33 +1,55 @@
-"""The search for other modes: climbs from scattered starts, and from wherever the density rises again along a ray."""
+"""The search for other modes. From each mode that matters it climbs from many starts, until no new one turns up."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 import numpy as np
 
 from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced, QuickGradient
-from fastlap._util.types import Array, Indices
+from fastlap._util.types import Array
 from fastlap.engine.laplace.approximation import gaussian_at_mode
 from fastlap.engine.laplace.climb import climb
 from fastlap.engine.laplace.failures import NoMode, Spike, is_quadratic
-from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, rough_mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, rough_mode
+from fastlap.engine.laplace.probes import probe
+from fastlap.engine.laplace.shoulders import shoulders_under
+from fastlap.engine.laplace.starts import relabellings, rises_along_rays, scattered_starts
 from fastlap.engine.model.contract import Model
 from fastlap.engine.results.laplace import laplace_at_optimum
 from fastlap.errors import CatchUserError
 
+# Each mode adds to the cost of every importance draw. This many cover the 24 labellings of four components.
 MAX_MODES = 32
+# A limit on the work, which allows about 30 climbs from each of that many modes.
 MAX_CLIMBS = 1000
-# The sds of the scattered starts, in Laplace's. Each gives a pair of opposite starts.
-SCATTER = {True: (2, 4, 6, 10, 15, 25, 50, 150), False: (4, 16)}
-CANDIDATES = 96
-RADII = np.geomspace(1.5, 1500, 50)
-SHOULDER_RADII = np.geomspace(1, 1e7, 40)
-MAX_LABELS = 8
-MAX_RAYS, MAX_SCAN_NANOSECONDS = 64, 3e8
-# A mode matters if it would add this share to some variance. That leaves room for Laplace to misjudge its mass.
-LEAST_INFLUENCE = 1e-3
+
+# A point within this many sds of a known mode is in its basin: two normals that near make only one mode.
+SAME_MODE = 0.5
+# A start is on a spike of its own if it is that near, and yet this many nats above every known mode.
+SPIKE_HEIGHT = 0.5
+# A start outside the support is moved halfway to its mode up to this often. That brings 150 sds to within one.
+MAX_HALVINGS = 8
+# A change of labels is a symmetry if it lowers a mode by less than this many nats. The prior may favour one labelling.
+SYMMETRY_LOSS = 5
+
+# A climb by Newton's method need only show which mode it leads to. This decrement is a tenth of an sd.
+CLIMB_TOLERANCE = 0.01
+# Newton's method ends well within these limits if there is a smooth mode, so they only cut short the hopeless cases.
+MAX_CLIMB_ITERATIONS = 40
+MAX_POLISH_ITERATIONS = 30
+
+# Where to look for a valley between two points, as shares of the way. They crowd at the ends, to see narrow modes.
+VALLEY_PROBES = (1 - np.cos(np.linspace(0, np.pi, 18)[1:-1])) / 2
+# The nats of valley that part two smooth modes. It need only be more than noise.
+LEAST_VALLEY = 1e-3
+# A rough mode has no Hessian to vouch for it, and climbs stall anywhere on a kinked ridge. So it takes a deep valley.
+LEAST_ROUGH_VALLEY = 1
+# If Newton's method gains this many nats and still finds no mode, the climb had stalled on a slope.
+MOST_ROUGH_GAIN = 1
+# A rough mode that is this many factors of ten narrower or wider than its origin is taken for an artefact: the neck of
+# a funnel, or the noise of a function that has lost its digits.
+MOST_ROUGH_DECADES = 2.5
 
 
 class HasOtherStarts(ABC):
@@ -43,7 +65,7 @@ def other_starts(model: Model, threads: int) -> list[Array]:
 
 
 def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[LocalGaussian]:
-    """Heaviest first. There are none if the density has no highest point."""
+    """`find_modes` from the model's own start. There are none if the density has no highest point."""
     try:
         first = LocalGaussian.of(gaussian_at_mode(model, threads))
     except Spike:
@@ -55,190 +77,139 @@ def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Local
 
 @np.errstate(all="ignore")
 def find_modes(model: Model, first: LocalGaussian, rng: np.random.Generator, threads: int) -> list[LocalGaussian]:
-    """Those that matter, heaviest first. If there are more than MAX_MODES, the search was cut short."""
+    """The modes and shoulders that matter, heaviest first. More than MAX_MODES means that the search was cut short."""
     if model.traits.log_concave:
         return [first]
     search = _Search(model, first, rng, threads)
-    explored: list[LocalGaussian] = []
-    while len(modes := search.weighty()) <= MAX_MODES and search.climbs < MAX_CLIMBS:
-        origin = next((mode for mode in modes if mode not in explored), None)
-        if origin is None:
-            break
-        search.explore(origin, [] if explored else other_starts(model, threads))
-        explored.append(origin)
-    for mode in modes:  # which grows
-        if not model.traits.known_shape and len(modes) <= MAX_MODES:
-            with CatchUserError():
-                modes += search.shoulders(mode, modes)
+    modes = search.explore_all()
+    if not model.traits.known_shape:
+        modes = search.with_shoulders(modes)
+    return _heaviest_first(modes)
+
+
+def _heaviest_first(modes: list[LocalGaussian]) -> list[LocalGaussian]:
     return sorted(modes, key=lambda mode: -mode.log_mass)
 
 
-def _relabellings(dim: int) -> Iterator[Indices]:
-    """Orders that swap two of a mixture's labels, or turn them all, however its parameters are commonly laid out."""
-    for labels in range(2, min(dim, MAX_LABELS) + 1):
-        for size in range(labels, min(dim, 6 * labels) + 1, labels):
-            for block in (np.arange(size), np.arange(dim - size, dim)):
-                for table in (block.reshape(labels, -1), block.reshape(-1, labels).T):
-                    for moved in (np.roll(table, 1, axis=0), table[[1, 0, *range(2, labels)]]):
-                        order = np.arange(dim)
-                        order[table] = moved
-                        yield order
-
-
 class _Search:
+    """The modes found so far, and the ways to add to them."""
+
     def __init__(self, model: Model, first: LocalGaussian, rng: np.random.Generator, threads: int) -> None:
-        self.model, self.found, self.climbs, self._rng = model, [first], 0, rng
-        self._target = self._with_gradient = model.target(threads)
-        self._smooth = (
-            self._target if self._target.order == 2 else Differenced(self._target, model.traits.relative_error)
-        )
+        self._model, self._traits, self._rng, self._threads = model, model.traits, rng, threads
+        self._found = [first]
+        self._climbs = 0
+        self._target = self._with_gradient = self._with_hessian = model.target(threads)
+        if self._target.order < 2:
+            self._with_hessian = Differenced(self._target, model.traits.relative_error)
         if self._target.order == 0:
-            self._with_gradient = QuickGradient(
-                self._target, model.traits.relative_error, first.precision.conditional_sds()
-            )
+            sds = first.precision.conditional_sds()
+            self._with_gradient = QuickGradient(self._target, model.traits.relative_error, sds)
 
-    def weighty(self) -> list[LocalGaussian]:
-        modes = sorted(self.found, key=lambda mode: -mode.log_mass)
-        return [mode for mode in modes if mode.log_influence(modes[0]) > math.log(LEAST_INFLUENCE)]
+    def explore_all(self) -> list[LocalGaussian]:
+        """Explore from each mode that matters, and return those modes, heaviest first."""
+        explored: list[LocalGaussian] = []
+        while True:
+            ranked = _heaviest_first(self._found)
+            modes = [mode for mode in ranked if mode.matters_beside(ranked[0])]
+            origin = next((mode for mode in modes if mode not in explored), None)
+            if origin is None or len(modes) > MAX_MODES or self._climbs >= MAX_CLIMBS:
+                return modes
+            self._explore(origin, is_first=not explored)
+            explored.append(origin)
 
-    def explore(self, origin: LocalGaussian, starts: list[Array]) -> None:
-        for start in [*starts, *self._scattered(origin), *self._rises(origin)]:
+    def with_shoulders(self, modes: list[LocalGaussian]) -> list[LocalGaussian]:
+        """The modes, then the shoulders under them, and any still wider ones under those."""
+        lumps, done = list(modes), 0
+        while done < len(lumps) <= MAX_MODES:
+            with CatchUserError():
+                lumps += shoulders_under(self._model, self._target, lumps[done], lumps, self._rng)
+            done += 1
+        return lumps
+
+    def _explore(self, origin: LocalGaussian, is_first: bool) -> None:
+        starts = list(other_starts(self._model, self._threads)) if is_first else []
+        starts.extend(scattered_starts(self._target, self._traits, origin, self._found, self._rng))
+        if not self._traits.modes_are_near:
+            starts.extend(rises_along_rays(self._target, self._traits, origin, self._rng))
+        for start in starts:
             # A user's function may well fail this far from the posterior. If the posterior reaches that far, a sampler
             # will meet the same exception, and pass it on.
             with CatchUserError():
                 self._climb_from(start, origin)
-        if not self.model.traits.known_shape:
+        if not self._traits.known_shape:
             with CatchUserError():
-                self._relabel(origin)
+                self._add_relabelled(origin)
 
-    def shoulders(self, origin: LocalGaussian, known: list[LocalGaussian]) -> list[LocalGaussian]:
-        """Where the density only falls along an axis, but the mass per unit of log distance rises again."""
-        found: list[LocalGaussian] = []
-        for i in self._rng.permutation(self.model.coordinates.dim)[:MAX_RAYS]:
-            ray = origin.precision.conditional_sds() * (np.arange(self.model.coordinates.dim) == i)
-            values = self._values(origin.centre + np.outer(SHOULDER_RADII, ray))
-            masses = values + np.log(SHOULDER_RADII)
-            recovered = np.nan_to_num(masses - np.minimum.accumulate(masses), nan=0)
-            peak = int(recovered.argmax())
-            if recovered[peak] < 0.5 or peak == len(values) - 1 or (np.diff(values[: peak + 1]) > 0.1).any():
-                continue
-            point = origin.centre + SHOULDER_RADII[peak] * ray
-            stretches = rough_mode(self.model, point).precision.conditional_sds() / origin.precision.conditional_sds()
-            stretches[stretches < 3], stretches[i] = 1, SHOULDER_RADII[peak]
-            shoulder = LocalGaussian(
-                origin.centre, origin.precision.stretched(stretches), values[peak] + 0.5, Shape.SHOULDER
-            )
-            covered = any(m.value - m.distance(point) ** 2 / 2 > values[peak] - 2 for m in known + found)
-            if not covered and shoulder.log_influence(known[0]) > math.log(LEAST_INFLUENCE):
-                found.append(shoulder)
-        return found
-
-    def _relabel(self, origin: LocalGaussian) -> None:
-        """Close the modes under whichever changes of label leave this one about as high."""
-        orders = np.unique([np.arange(self.model.coordinates.dim), *_relabellings(self.model.coordinates.dim)], axis=0)
-        orders = orders[self._values(origin.centre[orders]) > origin.value - 5]
-        for mode in self.found:  # which grows
-            for start in mode.centre[orders] if len(self.found) <= MAX_MODES else ():
-                if not self._is_known(start) and (other := self._settle(start, origin)):
-                    self.found.append(other)
-
-    def _scattered(self, origin: LocalGaussian) -> Iterator[Array]:
-        for scale in SCATTER[not self.model.traits.known_shape]:
-            offset = scale * origin.precision.dense_root() @ self._rng.standard_normal(self.model.coordinates.dim)
-            yield from (origin.centre + offset, origin.centre - offset)
-            if not self.model.traits.known_shape:
-                yield from self._promising(origin, scale)
-        if not self.model.traits.known_shape:  # the usual symmetries: of signs, and of labels
-            yield from (-origin.centre, origin.centre[::-1].copy())
-
-    def _promising(self, origin: LocalGaussian, scale: float) -> Iterator[Array]:
-        """Of many scattered points, the one that is highest, and the one that the known modes explain least."""
-        points = (
-            origin.centre
-            + scale
-            * self._rng.standard_normal((CANDIDATES, self.model.coordinates.dim))
-            @ origin.precision.dense_root().T
-        )
-        values = self._values(points)
-        known = [mode.log_density(points) for mode in self.found]
-        excess = values - np.max(known, axis=0)
-        if excess.max() > 1:
-            yield from points[np.unique([excess.argmax(), np.where(excess > 1, values, -np.inf).argmax()])]
-
-    def _rises(self, origin: LocalGaussian) -> Iterator[Array]:
-        """The highest local maximum on each ray. A coordinate moves alone, or with the others following."""
-        if self.model.traits.modes_are_near:
-            return
-        alone = np.diag(origin.precision.conditional_sds())
-        followed = (
-            origin.precision.dense_root()
-            @ origin.precision.dense_root().T
-            / np.linalg.norm(origin.precision.dense_root(), axis=1)[:, None]
-        )
-        count = min(MAX_RAYS, 1 + int(MAX_SCAN_NANOSECONDS / (1 + 2 * len(RADII) * self.model.traits.nanoseconds)))
-        distinct = np.linalg.norm(origin.precision.whiten(followed - alone), axis=1) > 0.1
-        for ray in self._rng.permutation(np.vstack([alone, followed[distinct]]))[:count]:
-            for points in (origin.centre + np.outer(RADII, ray), origin.centre - np.outer(RADII, ray)):
-                values = self._values(points)
-                rises = np.flatnonzero(np.diff(values, prepend=origin.value) > 0)
-                if len(rises):
-                    yield points[rises[values[rises].argmax()]]
-
-    def _values(self, points: Array) -> Array:
-        """Minus infinity from wherever the user's function first fails."""
-        values = np.full(len(points), -np.inf)
-        with CatchUserError():
-            for part in (slice(0, 10), slice(10, 20), slice(20, None)):
-                values[part] = self._target.values(points[part])
-        return np.where(np.isfinite(values), values, -np.inf)
-
-    def _is_known(self, point: Array) -> bool:
-        return any(mode.distance(point) < 0.5 for mode in self.found)
+    def _add_relabelled(self, origin: LocalGaussian) -> None:
+        """Close the set of modes under whichever changes of label leave this one about as high."""
+        orders = relabellings(len(origin.centre))
+        symmetries = orders[probe(self._target, origin.centre[orders]) > origin.value - SYMMETRY_LOSS]
+        done = 0
+        while done < len(self._found) <= MAX_MODES:
+            for image in self._found[done].centre[symmetries]:
+                self._add_if_new(image, origin)
+            done += 1
 
     def _climb_from(self, start: Array, origin: LocalGaussian) -> None:
-        for _ in range(8):
+        for _ in range(MAX_HALVINGS):
             if math.isfinite(self._target(start, 0)[0]):
                 break
             start = (start + origin.centre) / 2
         if self._is_known(start):
-            # A start such as the origin may sit on a spike that is too narrow to be seen from anywhere else.
-            if self._target(start, 0)[0] > max(mode.value for mode in self.found) + 0.5:
-                self.found.append(self._smooth_mode(maximise(self._smooth, start)) or rough_mode(self.model, start))
+            self._add_if_spike(start)
             return
-        self.climbs += 1
-        if not self.model.traits.exact_derivatives:
-            end = climb(self._with_gradient, start, origin.precision.dense_root(), self._is_known)
-        else:
-            optimum = maximise(self._smooth, start, 0.01, 40, lambda point, _: self._is_known(point))
+        self._climbs += 1
+        if self._traits.exact_derivatives:
+            optimum = maximise(
+                self._with_hessian, start, CLIMB_TOLERANCE, MAX_CLIMB_ITERATIONS, lambda at, _: self._is_known(at)
+            )
             end = optimum.point if optimum.outcome == Outcome.CONVERGED else None
-        if end is not None and not self._is_known(end) and (mode := self._settle(end, origin)):
-            self.found.append(mode)
+        else:  # a Hessian by differences at every step would cost too much
+            end = climb(self._with_gradient, start, origin.precision, self._is_known)
+        if end is not None:
+            self._add_if_new(end, origin)
 
-    def _settle(self, point: Array, origin: LocalGaussian) -> LocalGaussian | None:
+    def _is_known(self, point: Array) -> bool:
+        return any(mode.distance(point) < SAME_MODE for mode in self._found)
+
+    def _add_if_spike(self, point: Array) -> None:
+        """A start such as zero may sit on a spike that is too narrow to be seen from anywhere else."""
+        if self._target(point, 0)[0] > max(mode.value for mode in self._found) + SPIKE_HEIGHT:
+            spike = self._smooth_mode(maximise(self._with_hessian, point))
+            self._found.append(spike or rough_mode(self._model, point))
+
+    def _add_if_new(self, point: Array, origin: LocalGaussian) -> None:
+        """Keep the mode at or near this point, if a valley parts it from every known one."""
+        if self._is_known(point):
+            return
         value = self._target(point, 0)[0]
-        if not all(self._dip(point, value, mode) > 1e-3 for mode in self.found):
-            return None
-        optimum = maximise(self._smooth, point, max_iterations=30)
+        if not self._is_apart(point, value, LEAST_VALLEY):
+            return
+        optimum = maximise(self._with_hessian, point, max_iterations=MAX_POLISH_ITERATIONS)
         if mode := self._smooth_mode(optimum):
-            return None if self._is_known(mode.centre) else mode
-        if self.model.traits.known_shape or not optimum.value < value + 1:
-            return None
-        # A funnel's neck, or the noise of a function that has lost its digits, is on nothing like the origin's scale.
-        mode = rough_mode(self.model, point)
-        ratios = mode.precision.conditional_sds() / origin.precision.conditional_sds()
-        apart = all(self._dip(point, value, other) > 1 for other in self.found)
-        return mode if apart and np.abs(np.log10(ratios)).max() < 2.5 else None
+            if not self._is_known(mode.centre):
+                self._found.append(mode)
+        elif not self._traits.known_shape and optimum.value < value + MOST_ROUGH_GAIN:
+            mode = rough_mode(self._model, point)
+            decades = np.abs(np.log10(mode.precision.conditional_sds() / origin.precision.conditional_sds()))
+            if decades.max() < MOST_ROUGH_DECADES and self._is_apart(point, value, LEAST_ROUGH_VALLEY):
+                self._found.append(mode)
 
     def _smooth_mode(self, optimum: Optimum) -> LocalGaussian | None:
+        """Laplace's Gaussian where Newton's method ended, if that is a quadratic maximum."""
         if optimum.outcome != Outcome.CONVERGED:
             return None
-        gaussian = laplace_at_optimum(self.model, optimum)
-        smooth = self.model.traits.known_shape or is_quadratic(
-            self.model, self._smooth, optimum, gaussian.internal_precision
-        )
-        return LocalGaussian.of(gaussian) if smooth else None
+        laplace = laplace_at_optimum(self._model, optimum)
+        if self._traits.known_shape or is_quadratic(
+            self._model, self._with_hessian, optimum, laplace.internal_precision
+        ):
+            return LocalGaussian.of(laplace)
+        return None
 
-    def _dip(self, point: Array, value: float, mode: LocalGaussian) -> float:
-        """How far the density falls below both ends, on the way from a point to a mode."""
-        fractions = (1 - np.cos(np.linspace(0, np.pi, 18)[1:-1])) / 2
-        return min(value, mode.value) - float(self._values(point + np.outer(fractions, mode.centre - point)).min())
+    def _is_apart(self, point: Array, value: float, depth: float) -> bool:
+        """Whether the density falls this far below both ends, on the way from the point to each known mode."""
+        for mode in self._found:
+            lowest = probe(self._target, point + np.outer(VALLEY_PROBES, mode.centre - point)).min()
+            if not min(value, mode.value) - lowest > depth:
+                return False
+        return True

@@ -13,19 +13,19 @@ from fastlap._core.mcmc.jumps import Jumps
 from fastlap._core.mcmc.nuts import NoUTurn
 from fastlap._core.mcmc.samplers import Langevin, RandomWalk, SplitHamiltonian
 from fastlap._core.targets.differences import QuickGradient
-from fastlap._util.linalg import conditional_sds
 from fastlap._util.threads import thread_pool
 from fastlap._util.types import Array
 from fastlap.engine.laplace.improper import refuse_overflow
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.precision import Precision
 from fastlap.engine.progress import Progress
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 
 
 class Sampler(NamedTuple):
-    """With the iterations that it warms up for: to find a step size, and to learn a metric too."""
+    """A kind of chain, with the iterations of warm-up that it needs to find a step size, or to learn a metric too."""
 
     chain: type[Chain]
     label: str
@@ -33,6 +33,7 @@ class Sampler(NamedTuple):
     metric_warmup: int
 
 
+# The less far a sampler moves in one iteration, the longer it warms up. The lengths are not critical.
 SAMPLERS = {
     "rw": Sampler(RandomWalk, "random-walk Metropolis", 1000, 10_000),
     "mala": Sampler(Langevin, "MALA", 500, 3000),
@@ -40,7 +41,12 @@ SAMPLERS = {
     "nuts": Sampler(NoUTurn, "NUTS", 150, 600),
 }
 MAX_VALUES = 2**33  # that a run may store: 64 GiB
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05  # between looks at the progress bar and at Ctrl-C, which is too short a wait to notice
+
+# A chain on a steep wall sticks. So its start is drawn in until the target is at most dim + START_SLACK nats below the
+# centre; a draw from the Gaussian would be dim / 2 below on average.
+START_SLACK = 10
+START_SHRINKAGES = (*0.7 ** np.arange(60), 0)  # down to 1e-9 sds, and then the centre itself
 
 
 class Chains:
@@ -72,7 +78,7 @@ class Chains:
         ]
         self._chains: list[Chain] = []
         self._progress = Progress(progress)
-        self._planned = self._past_iterations = self._past_evaluations = 0
+        self._planned_iterations = self._past_iterations = self._past_evaluations = 0
         self._pool = thread_pool(min(threads, count))
 
     def __enter__(self) -> Self:
@@ -84,33 +90,51 @@ class Chains:
         self._pool.shutdown(cancel_futures=True)
         self._progress.close()
 
-    def use(self, method: str, centre: Array, factor: Array, positions: Array | None) -> None:
-        """Go on with this sampler, whitened by N(centre, factor factor'), from `positions` or from that Gaussian."""
+    def use(self, method: str, centre: Array, metric: Precision, positions: Array | None) -> None:
+        """Go on with this sampler, in coordinates that are whitened by the Gaussian of this centre and precision.
+
+        The chains start from the rows of `positions`, or else from draws of that Gaussian.
+        """
         self.reset_counts()
-        self.method, self.centre, self.factor, target = method, centre, factor, self._target
-        if method != "rw" and target.order == 0:
-            target = QuickGradient(target, self.model.traits.relative_error, conditional_sds(factor))
-        self._chains = [SAMPLERS[method].chain(target, centre, factor, rng.bit_generator) for rng in self._streams]
-        for i, chain in enumerate(self._chains):
-            chain.independent_coordinates = self.model.traits.independent_coordinates
-            if len(self._modes) > 1:
-                centres = np.linalg.solve(factor, np.transpose([mode.centre - centre for mode in self._modes])).T
-                chain.jumps = Jumps(
-                    centres, np.linalg.solve(factor, [mode.precision.dense_root() for mode in self._modes])
-                )
-            if positions is not None and chain.move_to(np.linalg.solve(factor, positions[i] - centre)) > -math.inf:
-                continue
-            _start_near(chain, self._streams[i].standard_normal(len(centre)))
+        self.method, self.centre, self.metric = method, centre, metric
+        self._chains = self._compiled_chains()
+        for i, (chain, rng) in enumerate(zip(self._chains, self._streams, strict=True)):
+            placed = positions is not None and chain.move_to(self.whiten(positions[i])) > -math.inf
+            if not placed:
+                _start_near(chain, rng.standard_normal(len(centre)))
+
+    def _compiled_chains(self) -> list[Chain]:
+        """One for each stream. They multiply by triangular matrices, so this is where their precisions become dense."""
+        traits, target = self.model.traits, self._target
+        if self.method != "rw" and target.order == 0:
+            target = QuickGradient(target, traits.relative_error, self.metric.conditional_sds())
+        root = self.metric.dense_root()
+        chains = [SAMPLERS[self.method].chain(target, self.centre, root, rng.bit_generator) for rng in self._streams]
+        for chain in chains:
+            chain.independent_coordinates = traits.independent_coordinates
+        if len(self._modes) > 1:
+            centres = np.array([self.whiten(mode.centre) for mode in self._modes])
+            roots = np.array([self.metric.whiten(mode.precision.dense_root().T).T for mode in self._modes])
+            for chain in chains:
+                chain.jumps = Jumps(centres, roots)
+        return chains
+
+    def whiten(self, positions: Array) -> Array:
+        """The coordinates in which the chains move."""
+        return self.metric.whiten(positions - self.centre)
 
     def tune(self, step_size: float | None = None, acceptance: float | None = None) -> None:
+        """Set every chain's step size, and the acceptance rate that adaptation aims at. None leaves one as it is."""
         for chain in self._chains:
-            chain.step_size = step_size or chain.step_size
-            chain.target_acceptance = acceptance or chain.target_acceptance
+            if step_size is not None:
+                chain.step_size = step_size
+            if acceptance is not None:
+                chain.target_acceptance = acceptance
 
     def run(self, out: Array, thin: int = 1, adapt: bool = False) -> Array:
         """Fill `out`, of shape (chains, draws, dim), with every thin-th position. Adapted step sizes are averaged.
 
-        It returns the same shape of what Chain.run notes of each draw.
+        It returns the trace, which has a row of statistics from `Chain.run` for each chain and draw.
         """
         trace = np.empty((*out.shape[:2], TRACE_COLUMNS))
         pending = {self._pool.submit(chain.run, out[i], thin, adapt, trace[i]) for i, chain in enumerate(self._chains)}
@@ -118,13 +142,13 @@ class Chains:
             finished, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
             for future in finished:
                 future.result()
-            self._progress.update(self._iterations, max(self._planned, self._iterations))
+            self._progress.update(self._iterations, max(self._planned_iterations, self._iterations))
         if adapt:
             self.tune(geometric_mean(chain.step_size for chain in self._chains))
         return trace
 
     def draw(self, out: Array, thin: int = 1) -> Array:
-        """The same on the user's scale."""
+        """`run` without adaptation, and with the draws moved to the user's scale."""
         trace = self.run(out, thin)
         for chain in out:
             self.model.to_user_scale(chain)
@@ -133,29 +157,36 @@ class Chains:
 
     def expect(self, iterations: int) -> None:
         """Tell the progress bar how many more iterations each chain will make."""
-        self._planned = self._iterations + self.count * iterations
+        self._planned_iterations = self._iterations + self.count * iterations
 
     @property
     def evaluations(self) -> int:
+        """The calls of the target so far, with those of warm-up."""
         return self._past_evaluations + sum(chain.evaluations for chain in self._chains)
 
     @property
     def divergent_share(self) -> float:
-        """Less those that the edge of the support explains: a density often falls steeply just before it ends."""
+        """The share of moves that diverged, less those that the edge of the support explains.
+
+        A density often falls steeply just before it ends, so each move that left the support excuses one divergence.
+        """
         excess = sum(chain.divergences - chain.undefined for chain in self._chains)
         return max(excess, 0) / sum(chain.transitions for chain in self._chains)
 
     def log_densities(self, positions: Array) -> Array:
+        """The target's value at each row."""
         return self._target.values(np.ascontiguousarray(positions))
 
     def reset_counts(self) -> None:
-        """What came before counts as warm-up."""
+        """Count all that came before as warm-up."""
         self._past_evaluations, self._past_iterations = self.evaluations, self._iterations
         for chain in self._chains:
             chain.acceptance_sum = chain.transitions = chain.evaluations = chain.divergences = chain.undefined = 0
 
     def result(self, values: Array, trace: Array) -> Draws:
-        chains, (lp, acceptance, evaluations, divergences) = self._chains, np.moveaxis(trace, 2, 0)
+        """The record of the run since the last `reset_counts`, from what `draw` filled and returned."""
+        chains = self._chains
+        lp, acceptance, evaluations, divergences = np.moveaxis(trace, 2, 0)
         return Draws(
             values=values,
             names=self.model.coordinates.names,
@@ -183,8 +214,8 @@ class Chains:
 
 
 def _start_near(chain: Chain, z: Array) -> None:
-    """At z, drawn in until the posterior is not far below the Gaussian there: a chain on a steep wall sticks."""
-    floor = chain.move_to(0 * z) - len(z) - 10
-    for shrink in [*0.7 ** np.arange(60), 0]:
-        if chain.move_to(shrink * z) > floor:
+    """Start at the whitened position z, drawn in until the posterior is not far below the Gaussian there."""
+    floor = chain.move_to(np.zeros(len(z))) - len(z) - START_SLACK
+    for shrinkage in START_SHRINKAGES:
+        if chain.move_to(shrinkage * z) > floor:
             break

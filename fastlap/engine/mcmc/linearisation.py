@@ -10,76 +10,96 @@ import numpy as np
 
 from fastlap._core.targets.differences import QuickGradient
 from fastlap._core.targets.target import Target
-from fastlap._util.linalg import conditional_sds, lower_factor
 from fastlap._util.types import Array, Indices
+from fastlap.engine.model.precision import Precision
 
-MOST_GRADIENTS, MOST_ITERATIONS = 4000, 6
+# The regression has dim + 1 unknowns for each response. It begins with a few draws for each, and a few more.
+DRAWS_PER_COORDINATE = 3
+EXTRA_DRAWS = 20
+# Limits on the work. A fit that stops short of its fixed point is only noisier for the funnel check, and not biased.
+MOST_GRADIENTS = 4000
+MOST_ITERATIONS = 6
 # An iteration that changes the Gaussian by less than this Kullback-Leibler divergence is the last.
 SETTLED = 0.1
-LINEAR = 1e-6  # so is one that leaves this small a residual, as the target is then Gaussian
-LEAST_PRECISION = 0.1  # relative to the last iteration's, since the mean Hessian need not be definite
+# So is one that leaves this small a residual, as the target is then Gaussian.
+LINEAR = 1e-6
+# The mean Hessian need not be definite, so each precision is kept above this share of the last iteration's.
+LEAST_PRECISION = 0.1
+# The gradient must be defined at this share of the draws.
+LEAST_DEFINED_SHARE = 0.5
+# Any small scale will do for the differences in the fixed coordinates, whose derivatives are not used.
+UNUSED_SCALE = 1e-3
 
 
-class Conditional(NamedTuple):
-    """The free coordinates are normal about those of `point`, with the covariance factor @ factor.T."""
+class ConditionalGaussian(NamedTuple):
+    """The free coordinates are normal about those of `point`, with this precision. The others are fixed there."""
 
     point: Array
-    factor: Array
-
-    @property
-    def log_volume(self) -> float:
-        return float(np.log(np.diagonal(self.factor)).sum())
+    precision: Precision
 
 
 class Linearisation:
-    """Every fit uses the same standard normal draws, so that their errors are alike."""
+    """Fits the `free` coordinates. Every fit uses the same standard normal draws, so that their errors are alike."""
 
-    def __init__(self, target: Target, rounding: float, free: Indices) -> None:
-        self._target, self._rounding, self._free = target, rounding, free
-        self._noise = self._draws(3 * len(free) + 20)
+    def __init__(self, target: Target, relative_error: float, free: Indices) -> None:
+        self._target, self._relative_error, self._free = target, relative_error, free
+        self._scores = self._antithetic_scores(DRAWS_PER_COORDINATE * len(free) + EXTRA_DRAWS)
         self._residual = 0.0  # the mean square of the whitened gradient that the last regression left
 
-    def first_fit(self, start: Conditional) -> Conditional | None:
-        """Also sets the number of draws. Each entry of the precision has a variance of residual / draws."""
+    def first_fit(self, start: ConditionalGaussian) -> ConditionalGaussian | None:
+        """`fit`, which also sets the number of draws for all later fits.
+
+        Each of the dim^2 entries of the precision has a variance of residual / draws. Those should sum to one half.
+        """
         fit = self.fit(start)
         needed = min(int(2 * self._residual * len(self._free) ** 2), MOST_GRADIENTS)
-        if fit is None or needed <= len(self._noise):
+        if fit is None or needed <= len(self._scores):
             return fit
-        self._noise = self._draws(needed)
+        self._scores = self._antithetic_scores(needed)
         return self.fit(fit)
 
-    def fit(self, start: Conditional) -> Conditional | None:
-        """None if the gradient is undefined at too many draws."""
-        point, factor = start.point.copy(), start.factor
+    def fit(self, start: ConditionalGaussian) -> ConditionalGaussian | None:
+        """Iterate from this Gaussian to the fixed point. The result is None if the gradient is too often undefined."""
+        point, precision = start.point.copy(), start.precision
         for _ in range(MOST_ITERATIONS):
-            gradients = self._gradients(point, factor) @ factor
-            finite = np.isfinite(gradients).all(axis=1)
-            if finite.mean() < 0.5:
+            gradients = precision.whiten_gradients(self._gradients(point, precision))
+            defined = np.isfinite(gradients).all(axis=1)
+            if defined.mean() < LEAST_DEFINED_SHARE:
                 return None
-            design = np.column_stack([np.ones(finite.sum()), self._noise[finite]])
-            coefficients = np.linalg.lstsq(design, gradients[finite])[0]
-            precisions, axes = np.linalg.eigh(-(coefficients[1:] + coefficients[1:].T) / 2)
-            definite, precisions = precisions.min() > LEAST_PRECISION, np.maximum(precisions, LEAST_PRECISION)
-            self._residual = float(np.mean(np.square(gradients[finite] - design @ coefficients)) / precisions.mean())
-            root = axes / np.sqrt(precisions)
-            step = coefficients[0] @ root
-            point[self._free] += factor @ root @ step
-            factor = lower_factor(factor @ root)
-            if definite and self._residual < LINEAR:
-                break
-            if step @ step / 2 + np.square(np.log(precisions)).sum() / 4 < SETTLED:
-                break
-        return Conditional(point, factor)
+            mean_gradient, mean_hessian, mean_square = _regress(gradients[defined], self._scores[defined])
+            curvatures, axes = np.linalg.eigh(-mean_hessian)
+            is_definite = curvatures.min() > LEAST_PRECISION
+            curvatures = np.maximum(curvatures, LEAST_PRECISION)
+            self._residual = float(mean_square / curvatures.mean())
 
-    def _draws(self, count: int) -> Array:
+            root = axes / np.sqrt(curvatures)
+            newton_step = mean_gradient @ root  # in the new Gaussian's sds
+            point[self._free] += precision.unwhiten(root @ newton_step)
+            precision = precision.adapted(root)
+            divergence = newton_step @ newton_step / 2 + np.square(np.log(curvatures)).sum() / 4
+            if divergence < SETTLED or (is_definite and self._residual < LINEAR):
+                break
+        return ConditionalGaussian(point, precision)
+
+    def _antithetic_scores(self, count: int) -> Array:
         half = np.random.default_rng(0).standard_normal((count // 2 + 1, len(self._free)))
         return np.vstack([half, -half])
 
-    def _gradients(self, point: Array, factor: Array) -> Array:
-        rows, target = np.tile(point, (len(self._noise), 1)), self._target
-        rows[:, self._free] += self._noise @ factor.T
+    def _gradients(self, point: Array, precision: Precision) -> Array:
+        """The gradient in the free coordinates, at each draw from this Gaussian."""
+        draws = np.tile(point, (len(self._scores), 1))
+        draws[:, self._free] += precision.unwhiten(self._scores)
+        target = self._target
         if target.order == 0:
-            scales = np.full(len(point), 1e-3)  # the derivatives in the other coordinates are not used
-            scales[self._free] = conditional_sds(factor)
-            target = QuickGradient(target, self._rounding, scales)
-        return np.array([target(row, 1)[1] for row in rows])[:, self._free]
+            scales = np.full(len(point), UNUSED_SCALE)
+            scales[self._free] = precision.conditional_sds()
+            target = QuickGradient(target, self._relative_error, scales)
+        return np.array([target(draw, 1)[1] for draw in draws])[:, self._free]
+
+
+def _regress(gradients: Array, scores: Array) -> tuple[Array, Array, float]:
+    """Regress the gradients on the scores. Return the intercepts, symmetrised slopes and mean square residual."""
+    design = np.column_stack([np.ones(len(scores)), scores])
+    coefficients = np.linalg.lstsq(design, gradients)[0]
+    slopes = coefficients[1:]
+    return coefficients[0], (slopes + slopes.T) / 2, float(np.mean(np.square(gradients - design @ coefficients)))

@@ -1,47 +1,57 @@
 """The ladder's last rung: MCMC that runs until its own Monte Carlo error is small enough."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlap._core.mcmc.diagnostics import effective_size
 from fastlap._util.types import Array
-from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode, shares
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES
 from fastlap.engine.mcmc.chains import Chains
-from fastlap.engine.mcmc.funnels import Funnels, non_centred_advice
-from fastlap.engine.mcmc.warmup import MAX_DIVERGENT_SHARE, Settings, warm_up
+from fastlap.engine.mcmc.funnels import Funnels, Neck, non_centred_advice
+from fastlap.engine.mcmc.shortfall import Shortfall, promise_shortfall
+from fastlap.engine.mcmc.warmup import MAX_DIVERGENT_SHARE, WarmupOptions, warm_up
 from fastlap.engine.model.contract import Model
-from fastlap.engine.promise import TAILS, TOLERANCES, growth_needed
-from fastlap.engine.results.diagnostics import RHAT_LIMIT, Series
+from fastlap.engine.promise import GROWTH_STEP, padded_growth
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 
-CHAINS = 4
+CHAINS = 4  # the usual number for R-hat
+# The draws for each chain before the first look at the errors. They are about enough if they are nearly independent.
 FIRST_DRAWS = 1000
-SLOW_MIXING = 5  # iterations per effective draw
-# What NUTS aims at, in turn, while it diverges.
+# Split HMC gives way to NUTS if it takes more iterations than this per effective draw. Warm-up allowed about four.
+SLOW_MIXING = 5
+# The acceptance rates that NUTS aims at, in turn, while it diverges. The first is its own default.
 ACCEPTANCES = (0.8, 0.95, 0.99)
-MAX_EVALUATIONS = 20_000_000
-MAX_STORED_DRAWS = 50_000  # per chain
-# Modes that are more sds apart than this would stretch a learnt metric across the gap.
-FAR_APART = 10
 # Smaller steps reach only a little further into a funnel, so they are not tried on a miss of this many tolerances.
 HOPELESS_NECK = 3
-# A Pareto k of a quantity's squares above this leaves their mean, the variance, with no standard error.
-HEAVY_TAIL = 0.5
-ESTIMATES = ("mean", "sd", "2.5% quantile", "97.5% quantile")  # as in TOLERANCES
+# Modes that are more sds apart than this would stretch a learnt metric across the gap.
+FAR_APART = 10
+
+# Limits on the time and on the memory of a run. The second is for each chain.
+MAX_EVALUATIONS = 20_000_000
+MAX_STORED_DRAWS = 50_000
+# A run is given up early if it has used this share of its evaluations, and its errors ask for this many times them all.
+# Both are generous, since the errors of a short run are noisy.
+SHARE_BEFORE_GIVING_UP = 0.1
+HOPELESS_BUDGETS = 4
+# One extension multiplies the length by at most this, for the same reason.
+MOST_GROWTH = 4
 
 
-class Shortfall(NamedTuple):
-    """A run must be `growth` times longer, which is one if it will do. `cause` gives the reason and a remedy."""
+class _Verdict(NamedTuple):
+    """A run, and whatever is wrong with it."""
 
-    growth: float
-    cause: str
+    run: Draws
+    diverges: bool
+    shortfall: str | None  # the cause, if the run could not be made precise enough within the limits
+    missed_neck: Neck | None
+    scale_names: list[str]  # of the coordinates that set the width of others
 
 
 def precise_run(
@@ -54,107 +64,75 @@ def precise_run(
     first_draws: int = FIRST_DRAWS,
     drawn: Model | None = None,
 ) -> Draws:
-    """By split HMC if it mixes, and otherwise by NUTS, begun again with smaller steps if it diverges or misses a neck.
+    """Run split HMC if it mixes, and otherwise NUTS, which begins again with smaller steps if it cannot be trusted.
 
     `shortfall_of` says how much longer a run must be, and why. By default it must keep the promise. Funnels are sought
     in the `drawn` model, if there is one: `model` itself, or the one whose draws it makes as a stand-in.
     """
-    gaussian, shortfall_of = main_mode(modes), shortfall_of or functools.partial(_promise_shortfall, model, modes)
-    # A posterior with no mode is likely to have a funnel, and there a rare divergence hides far more than its share.
-    allowed = math.inf if model.traits.funnel_free else 0 if gaussian is None else MAX_DIVERGENT_SHARE
-    values, several = np.empty((CHAINS, first_draws, model.coordinates.dim)), len(modes) > 1
-    settings, neck = Settings(), None
-    if several:
-        settings.positions = np.array([modes[i * len(modes) // CHAINS].centre for i in range(CHAINS)])
-        if max(modes[0].distance(mode.centre) for mode in modes) > FAR_APART:
-            settings.factor = modes[0].precision.dense_root()
+    shortfall_of = shortfall_of or functools.partial(promise_shortfall, model, modes)
+    gaussian, options = main_mode(modes), _options_for(modes)
+    allowed_divergences = _allowed_divergent_share(model, gaussian)
+    first_method = "nuts" if len(modes) > 1 else "auto"
+    attempts = [(first_method, None), *(("nuts", acceptance) for acceptance in ACCEPTANCES)]
     # Jumps among only some of the modes would make the chains agree, and hide the rest from R-hat.
-    with Chains(model, CHAINS, seed, threads, progress, modes if len(modes) <= MAX_MODES else []) as chains:
-        for method, settings.acceptance in [("nuts" if several else "auto", None), *(("nuts", a) for a in ACCEPTANCES)]:
-            if settings.acceptance == ACCEPTANCES[0] and chains.method == "nuts":
+    jump_between = modes if len(modes) <= MAX_MODES else []
+    values = np.empty((CHAINS, first_draws, model.coordinates.dim))
+    last_neck = None
+    with Chains(model, CHAINS, seed, threads, progress, jump_between) as chains:
+        for method, acceptance in attempts:
+            if acceptance == ACCEPTANCES[0] and chains.method == "nuts":
                 continue  # that has just been tried
-            warm_up(chains, method, gaussian, settings, first_draws)
+            warm_up(chains, method, gaussian, replace(options, acceptance=acceptance), first_draws)
             trace = chains.draw(values)
             if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.traits.hmc_slowdown:
                 continue
-            run, unmet = _extend(chains, values, trace, allowed, shortfall_of)
-            diverges = chains.divergent_share > allowed
-            if diverges and settings.acceptance != ACCEPTANCES[-1]:
+            run, shortfall = _extend(chains, values, trace, allowed_divergences, shortfall_of)
+            diverges = chains.divergent_share > allowed_divergences
+            if diverges and acceptance != ACCEPTANCES[-1]:
                 continue
-            funnels = Funnels(drawn, run.pooled, threads) if drawn is not None else None
-            missed = funnels.missed_neck() if funnels else None
-            if not (diverges or unmet or missed):
+            verdict = _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
+            if not (diverges or shortfall or verdict.missed_neck):
                 return run
-            neck = missed or neck
-            if unmet or (neck and neck.error > HOPELESS_NECK):
+            last_neck = verdict.missed_neck or last_neck
+            if shortfall or (last_neck and last_neck.error > HOPELESS_NECK):
                 break
-    if neck:
-        later = "" if missed else f" With smaller steps, {unmet or 'some moves diverge.'}"
-        cause = f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}{later}"
-    elif diverges:
-        cause = _divergence_cause(run, funnels.scale_names if funnels else [])
-    else:
-        cause = f"MCMC did not reach the promised accuracy in {run.evaluations} gradient evaluations: {unmet}"
-        if funnels and funnels.scales:
-            name = funnels.scale_names[0]
-            cause += f" The width of other parameters depends on {name}, as in a funnel. {non_centred_advice(name)}"
-    raise InferenceError(f"{cause} The draws so far are in this error's `partial`.", run)
+    raise InferenceError(f"{_cause(verdict, last_neck)} The draws so far are in this error's `partial`.", verdict.run)
 
 
 def describe(run: Draws) -> str:
+    """A phrase on the run, for a printout."""
     failures = f" ({run.divergences} divergent, {run.undefined} undefined)" if run.divergences or run.undefined else ""
     return f"{len(run.pooled)} draws of {run.sampler}{failures}, R-hat at most {run.rhat.max():.3f}"
 
 
-def _promise_shortfall(model: Model, modes: list[LocalGaussian], run: Draws) -> Shortfall:
-    (errors, tail_shapes), least = _relative_errors(model, run.values), _least_draws(modes)
-    for_errors, for_modes = growth_needed(errors), least / len(run.pooled)
-    growth = max(for_errors, for_modes)
-    if not run.rhat.max() <= RHAT_LIMIT:
-        return Shortfall(growth if growth > 1 else 1.1, disagreement(run))
-    if for_modes > for_errors:
-        return Shortfall(
-            growth,
-            f"a light, far mode holds part of the variance, and it takes {least:.2g} draws to visit it often enough. "
-            "If that mode is of no interest, rule it out by bounds or by the prior.",
-        )
-    row, column = np.unravel_index(np.nan_to_num(errors / TOLERANCES, nan=np.inf).argmax(), errors.shape)
-    name = run.names[row] if row < model.coordinates.dim else "a prediction or band"
-    if tail_shapes[row] > HEAVY_TAIL:
-        remedy = "Its tails are so heavy that it may have no variance. Use a prior with lighter tails, or fit its log."
-    else:
-        remedy = (
-            "The chains agree, but move too slowly. Use a stronger prior, or parameters that depend less on each other."
-        )
-    return Shortfall(
-        growth,
-        f"the {ESTIMATES[column]} of {name} still has a Monte Carlo standard error of {errors[row, column]:.2g} "
-        f"posterior sds, too large to promise {TOLERANCES[column]}. {remedy}",
-    )
-
-
-def disagreement(run: Draws) -> str:
-    """The cause of a refusal, for a run whose R-hat is too high."""
-    worst = int(np.nan_to_num(run.rhat, nan=np.inf).argmax())
-    return (
-        f"the chains disagree on {run.names[worst]}, whose R-hat is {run.rhat[worst]:.3f}. The posterior may have "
-        "several modes, a funnel, or walls where only a weak prior holds it. Use a stronger prior or other parameters."
-    )
-
-
-def _least_draws(modes: list[LocalGaussian]) -> float:
-    """Enough to visit every light, far mode that holds some of the variance. No error estimate sees one unvisited."""
+def _options_for(modes: list[LocalGaussian]) -> WarmupOptions:
+    """The chains start at different modes, and keep the heaviest one's metric if the modes are far apart."""
     if len(modes) < 2:
-        return 0
-    masses, centres = shares(modes), np.array([mode.centre for mode in modes])
-    squares = masses[:, None] * ((centres - masses @ centres) ** 2 + [m.precision.variances() for m in modes])
-    return 30 / masses[(squares > 0.05 * squares.sum(axis=0)).any(axis=1)].min(initial=1)
+        return WarmupOptions()
+    positions = np.array([modes[i * len(modes) // CHAINS].centre for i in range(CHAINS)])
+    are_far_apart = max(modes[0].distance(mode.centre) for mode in modes) > FAR_APART
+    return WarmupOptions(positions=positions, metric=modes[0].precision if are_far_apart else None)
+
+
+def _allowed_divergent_share(model: Model, gaussian: LocalGaussian | None) -> float:
+    if model.traits.funnel_free:
+        return math.inf
+    # A posterior with no mode is likely to have a funnel, and there a rare divergence hides far more than its share.
+    return 0 if gaussian is None else MAX_DIVERGENT_SHARE
+
+
+def _funnels_in(model: Model | None, run: Draws, threads: int) -> tuple[Neck | None, list[str]]:
+    """Any neck that the run has missed, and the names of all the scales that it shows."""
+    if model is None:
+        return None, []
+    funnels = Funnels(model, run.pooled, threads)
+    return funnels.missed_neck(), funnels.scale_names
 
 
 def _autocorrelation_time(values: Array) -> float:
-    return values[..., 0].size / min(
-        effective_size(np.ascontiguousarray(series)) for series in np.moveaxis(values, 2, 0)
-    )
+    """The iterations per effective draw, of the slowest coordinate."""
+    least_effective = min(effective_size(np.ascontiguousarray(series)) for series in np.moveaxis(values, 2, 0))
+    return values[..., 0].size / least_effective
 
 
 def _extend(
@@ -164,7 +142,10 @@ def _extend(
     allowed_divergent_share: float,
     shortfall_of: Callable[[Draws], Shortfall],
 ) -> tuple[Draws, str | None]:
-    """The run, and the cause of its shortfall if that is past the limits on work. Too many divergences end it early."""
+    """Lengthen the run until it will do. Return it, with the cause of its shortfall if the limits come first.
+
+    Too many divergences end it early, with no such cause.
+    """
     thin = 1
     while True:
         run = chains.result(values, trace)
@@ -173,34 +154,40 @@ def _extend(
         growth, cause = shortfall_of(run)
         if growth <= 1:
             return run, None
-
-        if run.evaluations > MAX_EVALUATIONS / 10 and growth * run.evaluations > 4 * MAX_EVALUATIONS:
+        used_share = run.evaluations / MAX_EVALUATIONS
+        if used_share > SHARE_BEFORE_GIVING_UP and growth * used_share > HOPELESS_BUDGETS:
             return run, cause
-        growth = min(max(1.15 * growth, 1.3), 4, MAX_EVALUATIONS / run.evaluations)
+
+        growth = min(padded_growth(growth), MOST_GROWTH, MAX_EVALUATIONS / run.evaluations)
         # Draws that are all correlated can be thinned at little loss, which keeps the memory down.
         skip = max(1, int(min(growth, _autocorrelation_time(values) / 2)))
-        kept, length = values[:, skip - 1 :: skip], min(int(growth * values.shape[1] / skip), MAX_STORED_DRAWS)
-        if length < 1.1 * kept.shape[1]:
+        kept = values[:, skip - 1 :: skip]
+        done, length = kept.shape[1], min(int(growth * values.shape[1] / skip), MAX_STORED_DRAWS)
+        if length < GROWTH_STEP * done:  # the limits leave no room worth using
             return run, cause
-        values, thin = np.empty((CHAINS, length, chains.model.coordinates.dim)), thin * skip
-        done = kept.shape[1]
+        thin *= skip
+        values = np.empty((CHAINS, length, chains.model.coordinates.dim))
         values[:, :done] = kept
-        del run, kept
+        del run, kept  # this frees the old draws before the long wait
         chains.expect((length - done) * thin)
         trace = np.concatenate([trace[:, skip - 1 :: skip], chains.draw(values[:, done:], thin)], axis=1)
 
 
-def _relative_errors(model: Model, values: Array) -> tuple[Array, list[float]]:
-    """For each quantity: a row of the Monte Carlo errors of ESTIMATES, over its sd; and the shape of its tail."""
-    pooled, rows, tail_shapes = values.reshape(-1, model.coordinates.dim), [], []
-    for quantity in itertools.chain(pooled.T, *model.derived(pooled)):
-        series = Series(quantity.reshape(CHAINS, -1))
-        tail_shapes.append(series.tail_shape())
-        # A run that has yet to meet the far end of a heavy tail is short of both the sd and its error.
-        caution = 1 + 5 * float(np.clip(tail_shapes[-1] - 0.3, 0, 0.5))
-        errors = [series.mcse_mean(), caution * series.mcse_sd(), *series.mcse_quantiles(*TAILS)]
-        rows.append(np.array(errors) / series.sd())
-    return np.array(rows), tail_shapes
+def _cause(verdict: _Verdict, last_neck: Neck | None) -> str:
+    """Why the last run is refused. A neck that an earlier run missed is the likely cause of any later trouble."""
+    if last_neck:
+        cause = f"MCMC cannot be trusted here: {last_neck}. {non_centred_advice(last_neck.name)}"
+        if not verdict.missed_neck:
+            cause += f" With smaller steps, {verdict.shortfall or 'some moves diverge.'}"
+        return cause
+    if verdict.diverges:
+        return _divergence_cause(verdict.run, verdict.scale_names)
+    evaluations = verdict.run.evaluations
+    cause = f"MCMC did not reach the promised accuracy in {evaluations} gradient evaluations: {verdict.shortfall}"
+    if verdict.scale_names:
+        name = verdict.scale_names[0]
+        cause += f" The width of other parameters depends on {name}, as in a funnel. {non_centred_advice(name)}"
+    return cause
 
 
 def _divergence_cause(run: Draws, scales: list[str]) -> str:

@@ -6,150 +6,182 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlap._core.targets.differences import Differenced
-from fastlap._util.linalg import lower_factor
 from fastlap._util.types import Array
-from fastlap.engine.laplace.failures import PROPER_PRIOR, moving
+from fastlap.engine.laplace.failures import PROPER_PRIOR, names_along
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.chains import SAMPLERS, Chains
+from fastlap.engine.model.precision import DiagonalPrecision, Precision
 from fastlap.errors import InferenceError
 
-# Where each stage ends. All but the first and the last end with a new metric.
-STAGES = (0.08, 0.14, 0.22, 0.32, 0.5, 0.85, 1.0)
-LEAST_METRIC_WARMUP = 100
-KEPT = 1000  # positions per chain and stage
-
-# Split HMC is tried for this long, half of it adapting. It is kept if no coordinate's value or square is more
-# correlated from one draw to the next than this, which is about four iterations per effective draw.
-TRIAL = 200
+# Split HMC is tried for this many iterations, half of them adapting. The rest give an autocorrelation to about 0.05.
+TRIAL_ITERATIONS = 200
+# A shorter warm-up than this cannot judge it, and goes straight to NUTS.
+LEAST_TRIAL_ITERATIONS = 40
+# It is kept if no coordinate's value or size is more correlated from one draw to the next than this, which is about
+# four iterations per effective draw.
 MAX_CORRELATION = 0.6
+# Where there may be a funnel, more divergent moves than this share are a sign of one. A default trial allows none.
 MAX_DIVERGENT_SHARE = 0.002
 
+# Where each stage of learning a metric ends, as a share of the warm-up. All but the first and the last end with a new
+# metric. Those windows lengthen, as Stan's do, since each one mixes better than the one before.
+STAGE_ENDS = (0.08, 0.14, 0.22, 0.32, 0.5, 0.85, 1.0)
+# With fewer iterations than this, the first window would have under six for each chain.
+LEAST_METRIC_WARMUP = 100
+# A longer stage is thinned to this many positions for each chain, to bound its memory.
+MAX_KEPT_POSITIONS = 1000
+# An autocorrelation is capped here, so that the noise of a stuck coordinate is large but finite.
+MAX_PERSISTENCE = 0.98
+# One window may narrow the metric by at most this factor, so that a stuck coordinate keeps some width.
+LEAST_SD = 1e-4
+# Correlations are shrunk by at least this share, which keeps their matrix definite.
+LEAST_SHRINKAGE = 1e-6
 
-@dataclass
-class Settings:
-    """What the caller fixed, on the internal scale."""
+# The chains have run away if they reach a position or a log density that no sensible model has, or if their last window
+# is this many times wider than the metric that all earlier ones gave.
+RUNAWAY_POSITION = 1e100
+RUNAWAY_LOG_DENSITY = 1e14
+RUNAWAY_SPREAD = 100
+
+
+@dataclass(frozen=True)
+class WarmupOptions:
+    """What the caller fixes, on the internal scale. Warm-up chooses or adapts whatever is None."""
 
     iterations: int | None = None
     positions: Array | None = None
     step_size: float | None = None
-    factor: Array | None = None
+    metric: Precision | None = None
     acceptance: float | None = None
 
 
-def warm_up(chains: Chains, method: str, gaussian: LocalGaussian | None, settings: Settings, draws: int) -> None:
-    """Leaves the chains ready for their `draws`."""
-    model, positions = chains.model, settings.positions
-    if gaussian is not None:
-        centre, factor = gaussian.centre, gaussian.precision.dense_root()
-    else:
-        centre = model.start() if positions is None else positions[0]
-        factor = np.diag(Differenced(model.target(), model.traits.relative_error).scales(centre))
-    factor = factor if settings.factor is None else settings.factor
-
-    if method == "auto" and gaussian is not None:
-        trial = min(TRIAL, TRIAL if settings.iterations is None else settings.iterations)
-        rest = 0 if settings.iterations is None else settings.iterations - trial
-        chains.expect(trial + rest + draws)
-        _begin(chains, "hmc", centre, factor, positions, settings)
-        if trial >= TRIAL / 5 and _mixes_well(chains, trial, settings):
-            _stage(chains, rest, settings)
-            chains.reset_counts()
-            return
-    method = "nuts" if method == "auto" else method
-
-    learn_metric = settings.factor is None and (method == "nuts" or gaussian is None)
-    usual = SAMPLERS[method].metric_warmup if learn_metric else SAMPLERS[method].step_warmup
-    iterations = usual if settings.iterations is None else settings.iterations
-    chains.expect(iterations + draws)
-    _begin(chains, method, centre, factor, positions, settings)
-    if learn_metric and iterations >= LEAST_METRIC_WARMUP:
-        _learn_metric(chains, iterations, settings, must_settle=not model.traits.known_shape or gaussian is None)
-    else:
-        _stage(chains, iterations, settings)
+def warm_up(chains: Chains, method: str, gaussian: LocalGaussian | None, options: WarmupOptions, draws: int) -> None:
+    """Make the chains ready for this many `draws` each. `gaussian` is the posterior's main mode, if it has one."""
+    warmup = _Warmup(chains, gaussian, options, draws)
+    if method != "auto":
+        warmup.tune(method)
+    elif gaussian is None or not warmup.try_split_hmc():
+        warmup.tune("nuts")
     chains.reset_counts()
 
 
-def _begin(
-    chains: Chains, method: str, centre: Array, factor: Array, positions: Array | None, settings: Settings
-) -> None:
-    chains.use(method, centre, factor, positions)
-    chains.tune(settings.step_size, settings.acceptance)
+class _Warmup:
+    def __init__(self, chains: Chains, gaussian: LocalGaussian | None, options: WarmupOptions, draws: int) -> None:
+        self._chains, self._options, self._draws = chains, options, draws
+        self._has_mode = gaussian is not None
+        model = chains.model
+        if gaussian is not None:
+            self._centre, metric = gaussian.centre, gaussian.precision
+        else:
+            self._centre = model.start() if options.positions is None else options.positions[0]
+            metric = DiagonalPrecision(Differenced(model.target(), model.traits.relative_error).scales(self._centre))
+        self._first_metric = options.metric or metric
+
+    def try_split_hmc(self) -> bool:
+        """Whether split HMC mixes well in a trial. If it does, its warm-up is finished too."""
+        total = TRIAL_ITERATIONS if self._options.iterations is None else self._options.iterations
+        trial = min(TRIAL_ITERATIONS, total)
+        self._chains.expect(total + self._draws)
+        self._begin("hmc", self._centre, self._first_metric, self._options.positions)
+        if trial < LEAST_TRIAL_ITERATIONS:
+            return False
+        self._run(trial // 2)
+        self._chains.reset_counts()
+        if not _mixes_well(self._chains, self._run(trial - trial // 2, adapt=False)):
+            return False
+        self._run(total - trial)
+        return True
+
+    def tune(self, method: str) -> None:
+        """Adapt this sampler's step size. NUTS learns a metric too, as does any sampler that has no mode to go by."""
+        learns_metric = self._options.metric is None and (method == "nuts" or not self._has_mode)
+        iterations = self._options.iterations
+        if iterations is None:
+            iterations = SAMPLERS[method].metric_warmup if learns_metric else SAMPLERS[method].step_warmup
+        self._chains.expect(iterations + self._draws)
+        self._begin(method, self._centre, self._first_metric, self._options.positions)
+        if learns_metric and iterations >= LEAST_METRIC_WARMUP:
+            self._learn_metric(iterations)
+        else:
+            self._run(iterations)
+
+    def _learn_metric(self, iterations: int) -> None:
+        chains = self._chains
+        may_be_improper = not (chains.model.traits.known_shape and self._has_mode)
+        ends = [round(share * iterations) for share in STAGE_ENDS]
+        self._run(ends[0])
+        for start, end in itertools.pairwise(ends[:-1]):
+            positions = self._run(end - start)
+            z, latest = chains.whiten(positions), positions[:, -1]
+            if may_be_improper:
+                _refuse_runaway(chains, z, latest, is_last_window=end == ends[-2])
+            self._begin(chains.method, positions.mean(axis=(0, 1)), _learnt_metric(chains.metric, z), latest)
+        self._run(ends[-1] - ends[-2])
+
+    def _begin(self, method: str, centre: Array, metric: Precision, positions: Array | None) -> None:
+        self._chains.use(method, centre, metric, positions)
+        self._chains.tune(self._options.step_size, self._options.acceptance)
+
+    def _run(self, iterations: int, adapt: bool = True) -> Array:
+        """Run the chains, and return positions along the way, of shape (chains, draws, dim)."""
+        thin = 1 + iterations // (MAX_KEPT_POSITIONS + 1)
+        positions = np.empty((self._chains.count, iterations // thin, len(self._centre)))
+        if iterations:
+            self._chains.run(positions, thin, adapt and self._options.step_size is None)
+        return positions
 
 
-def _stage(chains: Chains, iterations: int, settings: Settings, adapt: bool = True) -> Array:
-    """Positions along the way."""
-    thin = 1 + iterations // (KEPT + 1)
-    positions = np.empty((chains.count, iterations // thin, chains.model.coordinates.dim))
-    if iterations:
-        chains.run(positions, thin, adapt and settings.step_size is None)
-    return positions
-
-
-def _whitened(chains: Chains, positions: Array) -> Array:
-    pooled = positions.reshape(-1, chains.model.coordinates.dim)
-    return np.linalg.solve(chains.factor, (pooled - chains.centre).T).T.reshape(positions.shape)
-
-
-def _lag_one(series: Array) -> Array:
-    """The autocorrelation of each coordinate of (chains, draws, dim); 1 for one that is stuck."""
+def _autocorrelations(series: Array) -> Array:
+    """The lag-one autocorrelation of each coordinate of (chains, draws, dim). It is 1 for one that is stuck."""
     variances = series.var(axis=(0, 1))
     return 1 - np.mean(np.diff(series, axis=1) ** 2, axis=(0, 1)) / (2 * np.where(variances > 0, variances, 1))
 
 
-def _mixes_well(chains: Chains, iterations: int, settings: Settings) -> bool:
-    _stage(chains, iterations // 2, settings)
-    chains.reset_counts()
-    positions = _stage(chains, iterations - iterations // 2, settings, adapt=False)
-    z = _whitened(chains, positions)
+def _mixes_well(chains: Chains, positions: Array) -> bool:
+    traits, z = chains.model.traits, chains.whiten(positions)
+    if not traits.funnel_free and chains.divergent_share > MAX_DIVERGENT_SHARE:
+        return False
     # The direction in which Laplace is most too narrow is the slowest, and may lie along no coordinate.
     widest = np.linalg.eigh(np.atleast_2d(np.cov(z.reshape(-1, z.shape[2]).T)))[1][:, -1:]
     series = np.concatenate([positions, z @ widest], axis=2)
     deviations = series - series.mean(axis=(0, 1))
-    slowest = max(_lag_one(deviations).max(), _lag_one(np.abs(deviations)).max())
-    steady = chains.model.traits.funnel_free or chains.divergent_share <= MAX_DIVERGENT_SHARE
-    return steady and slowest < MAX_CORRELATION ** (1 / chains.model.traits.hmc_slowdown)
+    slowest = max(_autocorrelations(deviations).max(), _autocorrelations(np.abs(deviations)).max())
+    return bool(slowest < MAX_CORRELATION ** (1 / traits.hmc_slowdown))
 
 
-def _learn_metric(chains: Chains, iterations: int, settings: Settings, must_settle: bool) -> None:
-    ends = [round(share * iterations) for share in STAGES]
-    _stage(chains, ends[0], settings)
-    for start, end in itertools.pairwise(ends[:-1]):
-        positions = _stage(chains, end - start, settings)
-        z = _whitened(chains, positions)
-        if must_settle:
-            _refuse_runaway(chains, z, positions[:, -1], last=end == ends[-2])
-        factor = lower_factor(chains.factor @ _covariance_root(z))
-        _begin(chains, chains.method, positions.mean(axis=(0, 1)), factor, positions[:, -1], settings)
-    _stage(chains, ends[-1] - ends[-2], settings)
+def _learnt_metric(metric: Precision, z: Array) -> Precision:
+    """A better metric, from draws that this one has whitened.
 
-
-def _covariance_root(z: Array) -> Array:
-    """Of whitened draws, with their correlations shrunk by the share of them that noise explains.
-
-    The whitening so far is thus kept wherever the draws cannot improve on it.
+    Their correlations are shrunk by the share of them that noise explains, so the old metric's are kept wherever the
+    draws cannot improve on them.
     """
-    pooled, dim = z.reshape(-1, z.shape[2]), z.shape[2]
-    persistence = np.clip(_lag_one(z), 0, 0.98)
-    noise = (1 + np.outer(persistence, persistence)) / (1 - np.outer(persistence, persistence)) / len(pooled)
-    sds = np.maximum(pooled.std(axis=0), 1e-4)
-    standard = (pooled - pooled.mean(axis=0)) / sds
-    correlations = standard.T @ standard / len(pooled)
+    pooled = z.reshape(-1, metric.dim)
+    sds = np.maximum(pooled.std(axis=0), LEAST_SD)
+    standardised = (pooled - pooled.mean(axis=0)) / sds
+    correlations = standardised.T @ standardised / len(pooled)
     np.fill_diagonal(correlations, 0)
-    np.fill_diagonal(noise, 0)
-    shrinkage = np.clip((noise * (1 - correlations**2) ** 2).sum() / max((correlations**2).sum(), 1e-300), 1e-6, 1)
-    return sds[:, None] * np.linalg.cholesky(np.eye(dim) + (1 - shrinkage) * correlations)
+
+    # This is Bartlett's variance of the correlation between two first-order autoregressions.
+    persistence = np.clip(_autocorrelations(z), 0, MAX_PERSISTENCE)
+    joint_persistence = np.outer(persistence, persistence)
+    variances = (1 + joint_persistence) / (1 - joint_persistence) / len(pooled) * (1 - correlations**2) ** 2
+    np.fill_diagonal(variances, 0)
+    noise, signal = variances.sum(), (correlations**2).sum()
+    shrinkage = max(noise / signal, LEAST_SHRINKAGE) if noise < signal else 1
+    return metric.adapted(sds[:, None] * np.linalg.cholesky(np.eye(metric.dim) + (1 - shrinkage) * correlations))
 
 
-def _refuse_runaway(chains: Chains, z: Array, positions: Array, last: bool) -> None:
+def _refuse_runaway(chains: Chains, z: Array, latest: Array, is_last_window: bool) -> None:
     """On a proper posterior the metric settles. On an improper one the chains outgrow each metric in turn."""
     spreads = np.median(np.abs(z), axis=(0, 1))
     if (
-        np.abs(positions).max() > 1e100
-        or chains.log_densities(positions).max() > 1e14
-        or (last and spreads.max() > 100)
+        np.abs(latest).max() > RUNAWAY_POSITION
+        or chains.log_densities(latest).max() > RUNAWAY_LOG_DENSITY
+        or (is_last_window and spreads.max() > RUNAWAY_SPREAD)
     ):
-        names = moving(chains.model, chains.factor[:, spreads.argmax()])
+        widest = np.zeros(len(spreads))
+        widest[spreads.argmax()] = 1
         raise InferenceError(
-            f"The chains ran away along {names} during warm-up. The posterior is improper, or its tails are too heavy "
-            f"to sample. {PROPER_PRIOR}"
+            f"The chains ran away along {names_along(chains.model, chains.metric.unwhiten(widest))} during warm-up. "
+            f"The posterior is improper, or its tails are too heavy to sample. {PROPER_PRIOR}"
         )
