@@ -9,13 +9,12 @@ from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
-from fastlap._util.linalg import conditional_sds
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.ranges import Box
 from fastlap.engine.laplace.failures import is_quadratic
 from fastlap.engine.laplace.local_gaussian import rough_mode
 from fastlap.engine.model.contract import Model, smooth_target
-from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.model.precision import DensePrecision, Precision
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.errors import InferenceError
 
@@ -25,10 +24,10 @@ REMEMBERED_ENTRIES = 2**22  # of the factors of earlier fits
 
 
 class Conditional(NamedTuple):
-    """N(point, factor factor'). Unless it is `smooth`, the point is the highest found and the rest is a rough guess."""
+    """A Gaussian. Unless it is `smooth`, the point is the highest found and the rest is a rough guess."""
 
     point: Array
-    factor: Array
+    precision: Precision
     log_evidence: float  # up to a constant
     smooth: bool
 
@@ -50,51 +49,50 @@ class Conditionals:
         if len(gaps) and not gaps.min():
             return self._fits[gaps.argmin()]
         try:
-            point, factor, smooth = self._fit(self.model.at(h), self._fits[gaps.argmin()] if len(gaps) else None)
+            point, precision, smooth = self._fit(self.model.at(h), self._fits[gaps.argmin()] if len(gaps) else None)
         except InferenceError:
             return None
-        log_evidence = self.joint(np.append(point, h), 0)[0] + np.linalg.slogdet(factor)[1]
+        log_evidence = self.joint(np.append(point, h), 0)[0] + precision.log_volume
         if not math.isfinite(log_evidence):
             return None
-        found, kept = Conditional(point, factor, float(log_evidence), smooth), 4 + REMEMBERED_ENTRIES // factor.size
+        found, kept = (
+            Conditional(point, precision, float(log_evidence), smooth),
+            4 + REMEMBERED_ENTRIES // precision.dim**2,
+        )
         self._places, self._fits = np.vstack([self._places, t])[-kept:], [*self._fits, found][-kept:]
         return found
 
-    def _fit(self, fixed: Model, nearby: Conditional | None) -> tuple[Array, Array, bool]:
+    def _fit(self, fixed: Model, nearby: Conditional | None) -> tuple[Array, Precision, bool]:
         target = smooth_target(fixed, self._threads)
         optimum = maximise(target, nearby.point if nearby else fixed.start(), TOLERANCE, MAX_ITERATIONS)
         if optimum.outcome != Outcome.CONVERGED and nearby:
             again = maximise(target, fixed.start(), TOLERANCE, MAX_ITERATIONS)
             optimum = optimum if again.value < optimum.value else again
-        factor = _factor(fixed, target, optimum)
-        axes = factor if factor is not None else nearby.factor if nearby and nearby.smooth else None
-        if not fixed.traits.exact_derivatives and axes is not None and (factor is None or _thinness(factor) > THIN):
+        precision = _precision(fixed, target, optimum)
+        axes = precision or (nearby.precision if nearby and nearby.smooth else None)
+        if not fixed.traits.exact_derivatives and axes and (precision is None or _thinness(precision) > THIN):
             # Differences along the coordinates lose a thin ridge that runs across them. Along its own axes they do not.
             origin = optimum.point
             along = Differenced(
-                Callback(fixed.coordinates.dim, lambda z: target(origin + axes @ z, 0)[0]), fixed.traits.relative_error
+                Callback(fixed.coordinates.dim, lambda z: target(origin + axes.unwhiten(z), 0)[0]),
+                fixed.traits.relative_error,
             )
             turned = maximise(along, np.zeros(fixed.coordinates.dim), TOLERANCE, 20)
-            if (better := _factor(fixed, along, turned)) is not None:
-                return origin + axes @ turned.point, axes @ better, True
-        smooth = factor is not None
-        return (
-            optimum.point,
-            factor if factor is not None else rough_mode(fixed, optimum.point).precision.dense_root(),
-            smooth,
-        )
+            if (better := _precision(fixed, along, turned)) is not None:
+                return origin + axes.unwhiten(turned.point), axes.adapted(better.dense_root()), True
+        return optimum.point, precision or rough_mode(fixed, optimum.point).precision, precision is not None
 
 
-def _thinness(factor: Array) -> float:
+def _thinness(precision: Precision) -> float:
     """The largest ratio of a coordinate's sd to its sd given the others."""
-    return float((np.linalg.norm(factor, axis=1) / conditional_sds(factor)).max())
+    return float((np.sqrt(precision.variances()) / precision.conditional_sds()).max())
 
 
-def _factor(fixed: Model, target: Target, optimum: Optimum) -> Array | None:
+def _precision(fixed: Model, target: Target, optimum: Optimum) -> Precision | None:
     if optimum.outcome != Outcome.CONVERGED:
         return None
-    factor = np.linalg.inv(np.linalg.cholesky(-optimum.hessian)).T
-    smooth = fixed.traits.known_shape or is_quadratic(
-        fixed, target, optimum, DensePrecision.from_hessian(optimum.hessian)
-    )
-    return factor if smooth else None
+    try:
+        precision = DensePrecision.from_hessian(optimum.hessian)
+    except np.linalg.LinAlgError:
+        return None
+    return precision if fixed.traits.known_shape or is_quadratic(fixed, target, optimum, precision) else None

@@ -10,8 +10,9 @@ import numpy as np
 
 from fastlap._util.types import Array
 from fastlap.bases.rules import grid
-from fastlap.engine.hyperparameters.reweighting import Reweighted, stencil, stencil_derivatives
+from fastlap.engine.hyperparameters.reweighting import Reweighted, clipped_newton_steps, stencil, stencil_derivatives
 from fastlap.engine.hyperparameters.standardised_posterior import Working
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.errors import InferenceError
 
 # The trapezoid rule is good to 1e-5 on a Gaussian, in steps of this many sds.
@@ -102,22 +103,23 @@ def iwmde(working: Working, draws: Array, threads: int) -> Moved:
     count, target = working.guide.outer.box.count, working.target(threads)
     size = working.coordinates.dim - count
     # In these units the hyperparameters' marginal is standard, and so a conditional is about that or narrower.
-    mean, root = draws[:, size:].mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(draws[:, size:].T)))
+    mean, marginal = (
+        draws[:, size:].mean(axis=0),
+        DensePrecision(np.linalg.cholesky(np.atleast_2d(np.cov(draws[:, size:].T)))),
+    )
     centres, trial = np.zeros((len(draws), count)), draws.copy()
     for _ in range(NEWTON_STEPS):
         values = []
         for offset in 0.05 * stencil(count):
-            trial[:, size:] = mean + (centres + offset) @ root.T
+            trial[:, size:] = mean + marginal.unwhiten(centres + offset)
             values.append(target.values(trial))
         slopes, hessians = (
             np.nan_to_num(part, posinf=0, neginf=0) for part in stencil_derivatives(np.array(values), count)
         )
         curvatures, axes = np.linalg.eigh(-hessians / 0.05**2)
         curvatures = np.maximum(curvatures, 1)
-        centres += np.einsum(
-            "ijk,ik->ij", axes, np.clip(np.einsum("ijk,ij->ik", axes, slopes / 0.05) / curvatures, -1.5, 1.5)
-        )
-    offsets = np.linalg.solve(root, (draws[:, size:] - mean).T).T - centres
+        centres += clipped_newton_steps(slopes / 0.05, curvatures, axes, 1.5)
+    offsets = marginal.whiten(draws[:, size:] - mean) - centres
     squares = (curvatures * np.einsum("ijk,ij->ik", axes, offsets) ** 2).sum(axis=1)
     log_w = np.where(squares < chdtri(count, 1 - KEPT), (np.log(curvatures).sum(axis=1) - squares) / 2, -np.inf)
     result = Moved(working, draws, threads)

@@ -11,6 +11,7 @@ from fastlap.engine.hyperparameters.result import LEVEL, Maximum
 from fastlap.engine.hyperparameters.reweighting import (
     BATCHES,
     Reweighted,
+    clipped_newton_steps,
     multiplier,
     standard_errors,
     stencil,
@@ -162,7 +163,7 @@ def _climb(
         free = free[free != held]
         scales, step = grid.widths[free], np.zeros(box.count)
         bends, axes = np.linalg.eigh(-hessian[np.ix_(free, free)] * np.outer(scales, scales))
-        step[free] = scales * (axes @ np.clip(slopes[free] * scales @ axes / np.maximum(np.abs(bends), 1e-9), -3, 3))
+        step[free] = scales * clipped_newton_steps(slopes[free] * scales, np.maximum(np.abs(bends), 1e-9), axes, 3)
         for _ in range(12):
             trial = box.clip(t + step)
             if np.abs((trial - t) / grid.widths).max() < tolerance:

@@ -1,6 +1,7 @@
 """A posterior's own mean and covariance in place of Laplace's, where it has few coordinates and is not Gaussian."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class MomentMatcher:
         """Starting from the moments at a `nearby` h, if they are closer."""
         if len(laplace.point) > MAX_DIM:
             return laplace
-        if laplace.smooth and self.misfit(laplace.point, laplace.factor, h) < CLOSE:
+        if laplace.smooth and self.misfit(laplace.point, laplace.precision.unwhiten, h) < CLOSE:
             return laplace
         best, efficiency = max((self._step(start, h) for start in (laplace, nearby) if start), key=lambda pair: pair[1])
         for _ in range(ROUNDS):
@@ -40,14 +41,13 @@ class MomentMatcher:
         return best if efficiency > 0.08 else laplace
 
     @np.errstate(all="ignore")
-    def misfit(self, point: Array, factor: Array, h: Array) -> float:
+    def misfit(self, point: Array, unwhiten: Callable[[Array], Array], h: Array) -> float:
         """About the sd of the log ratio of the posterior to this Gaussian. Two draws may be outliers."""
-        log_ratios = self._values(point + self._trial @ factor.T, h) + (self._trial**2).sum(axis=1) / 2
+        log_ratios = self._values(point + unwhiten(self._trial), h) + (self._trial**2).sum(axis=1) / 2
         return float(np.nan_to_num(np.ptp(np.sort(log_ratios)[[2, -3]]) / 3.2, nan=1e9, posinf=1e9))
 
     def _step(self, start: Conditional, h: Array) -> tuple[Conditional, float]:
-        root = start.factor
-        log_weights = self._values(start.point + self._noise @ root.T, h) - self._log_densities
+        log_weights = self._values(start.point + start.precision.unwhiten(self._noise), h) - self._log_densities
         log_mass = np.logaddexp.reduce(log_weights)
         if not math.isfinite(log_mass):
             return start, 0
@@ -55,9 +55,11 @@ class MomentMatcher:
         efficiency = 1 / (DRAWS * weights @ weights)
         weights = np.minimum(weights, DRAWS**-0.5)  # so that one lucky draw cannot decide
         cov = np.atleast_2d(np.cov(self._noise.T, aweights=weights + 1e-6, ddof=0))
-        point = start.point + root @ (weights @ self._noise) / weights.sum()
-        log_evidence = log_mass - self._log_gaussian_mass + np.linalg.slogdet(root)[1]
-        return Conditional(point, root @ np.linalg.cholesky(cov), float(log_evidence), True), float(efficiency)
+        point = start.point + start.precision.unwhiten(weights @ self._noise / weights.sum())
+        log_evidence = log_mass - self._log_gaussian_mass + start.precision.log_volume
+        return Conditional(point, start.precision.adapted(np.linalg.cholesky(cov)), float(log_evidence), True), float(
+            efficiency
+        )
 
     def _values(self, points: Array, h: Array) -> Array:
         return finite_values(self._joint, np.hstack([points, np.broadcast_to(h, (len(points), len(h)))]))

@@ -96,3 +96,9 @@ def stencil_derivatives(values: Array, count: int) -> tuple[Array, Array]:
     for bend, (i, j) in zip(bends[count:], itertools.combinations(range(count), 2), strict=True):
         hessians[..., i, j] = hessians[..., j, i] = (bend - bends[i] - bends[j]) / 2
     return np.moveaxis(values[1 : 2 * count : 2] - values[2 : 2 * count + 1 : 2], 0, -1) / 2, hessians
+
+
+def clipped_newton_steps(slopes: Array, curvatures: Array, axes: Array, longest: float) -> Array:
+    """Newton's step for each of some quadratics, given the positive `curvatures` along the columns of its `axes`."""
+    along_axes = np.einsum("...jk,...j->...k", axes, slopes) / curvatures
+    return np.einsum("...jk,...k->...j", axes, np.clip(along_axes, -longest, longest))

@@ -5,6 +5,7 @@ centres what the data determine and non-centres the rest. Any m and l are valid:
 """
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fastlap.engine.hyperparameters.grid import Grid
 from fastlap.engine.hyperparameters.moment_matching import MomentMatcher
 from fastlap.engine.hyperparameters.ranges import Box
 from fastlap.engine.laplace.half_nat import half_nat_scales
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.protocols import refined
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
@@ -84,15 +86,23 @@ class Standardisation(Grid):
         means, log_scales = np.split(self._spline(t), 2, axis=-1)
         return self.centre + (means + np.exp(log_scales) * z) @ self.axes.T, log_scales.sum(axis=-1)
 
+    def standardised_at_peak(self, gaussian: LocalGaussian) -> tuple[Array, Array]:
+        means, log_scales = np.split(self._spline(self.peak), 2)
+        centre = self.precision.whiten(gaussian.centre - self.centre) @ self._rotation - means
+        columns = self.precision.whiten(gaussian.precision.dense_root().T) @ self._rotation
+        return centre / np.exp(log_scales), (columns / np.exp(log_scales)).T
+
     def _tabulate(self, peak: EvidenceMode) -> None:
         joint, at_peak, count = peak.fits.joint, peak.fits.at(peak.t), len(self.nodes)
         if at_peak is None:
             raise InferenceError(f"The log posterior is not finite for any value tried in {peak.fits.model.hypers}.")
         matcher, matched = MomentMatcher(joint, self.size), list[tuple[Array, Conditional]]()
         reference = matcher.matched(at_peak, peak.h)
-        self.centre, self.axes = reference.point, _common_axes(peak, matcher, reference, at_peak.log_evidence)
+        self.centre, self.precision = reference.point, reference.precision
+        self._rotation = _common_axes(peak, matcher, reference, at_peak.log_evidence)
+        self.axes = self.precision.dense_root() @ self._rotation
 
-        inverse, table = np.linalg.inv(self.axes), np.full((count, 2 * self.size + 2), np.nan)
+        table = np.full((count, 2 * self.size + 2), np.nan)
         self._log_evidence, self.misfits = np.full(count, np.nan), np.full(count, 1e9)
         for i in self._outwards:
             t, h = self.nodes[i], self.box.to_h(self.nodes[i])
@@ -100,20 +110,29 @@ class Standardisation(Grid):
                 continue
             nearby = min(matched, key=lambda pair: np.linalg.norm((pair[0] - t) / self.box.lengths), default=(t, None))
             found = matcher.matched(laplace, h, nearby[1])
-            scales, by_scales = 1 / np.linalg.norm(np.linalg.solve(found.factor, self.axes), axis=0), found.log_evidence
+            scales, by_scales = 1 / np.linalg.norm(found.precision.whiten(self.axes.T), axis=1), found.log_evidence
             if found is not laplace:
                 matched.append((t, found))
             elif not self.fixed.traits.known_shape:
                 directions = np.pad(self.axes.T, [(0, 0), (0, len(h))])
                 scales = half_nat_scales(joint, np.append(found.point, h), directions, scales)
-                by_scales = joint(np.append(found.point, h), 0)[0] + np.linalg.slogdet(self.axes * scales)[1]
+                by_scales = joint(np.append(found.point, h), 0)[0] + (self.precision.log_volume + np.log(scales).sum())
             by_fit = found.log_evidence if found.smooth else np.inf
-            table[i] = *inverse @ (found.point - self.centre), *np.log(scales), by_scales, by_fit
+            table[i] = (
+                *self.precision.whiten(found.point - self.centre) @ self._rotation,
+                *np.log(scales),
+                by_scales,
+                by_fit,
+            )
             self._log_evidence[i] = laplace.log_evidence if laplace.smooth else np.nan
-            self.misfits[i] = matcher.misfit(found.point, self.axes * scales, h)
+            self.misfits[i] = matcher.misfit(found.point, partial(_along, self.axes * scales), h)
         table = self.filled(table)
         self.forecast = table[:, -1] if np.isfinite(table[:, -1]).all() else table[:, -2]
         self._table, self._spline = table[:, :-2], self.interpolant(table[:, :-2])
+
+
+def _along(axes: Array, z: Array) -> Array:
+    return z @ axes.T
 
 
 def _common_axes(peak: EvidenceMode, matcher: MomentMatcher, reference: Conditional, top: float) -> Array:
@@ -121,14 +140,15 @@ def _common_axes(peak: EvidenceMode, matcher: MomentMatcher, reference: Conditio
 
     For one prior scale and a Gaussian likelihood, that holds across the whole range.
     """
-    factor, change = reference.factor, np.zeros_like(reference.factor)
+    factor = reference.precision.dense_root()
+    change = np.zeros_like(factor)
     for axis, step in enumerate(np.diag(peak.inward * peak.widths)):
         for t in peak.box.clip(peak.t + np.outer([1, 2, 4], step)):  # on a plateau the data do not show until its end
             if (moved := peak.fits.at(t)) is None or moved.log_evidence < top - 0.2:
                 break
         moved = moved and matcher.matched(moved, peak.box.to_h(t), reference)
         if moved and moved.smooth and reference.smooth:
-            _, stretches, turn = np.linalg.svd(np.linalg.solve(moved.factor, factor))
+            _, stretches, turn = np.linalg.svd(moved.precision.whiten(factor.T).T)
             logs = np.log(stretches) / (np.abs(np.log(stretches)).max() + 1e-9)
             change += 0.618**axis * (turn.T * logs) @ turn  # unequal, to keep the hyperparameters' groups apart
-    return factor @ np.linalg.eigh(change)[1]
+    return np.linalg.eigh(change)[1]

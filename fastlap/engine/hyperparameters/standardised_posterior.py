@@ -8,7 +8,6 @@ from scipy.linalg import block_diag
 from fastlap._core.targets.differences import QuickGradient
 from fastlap._core.targets.hyper import LastDifferenced
 from fastlap._core.targets.target import Target
-from fastlap._util.linalg import conditional_sds, lower_factor
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.normal_scores import Scores
 from fastlap.engine.hyperparameters.standardisation import Standardisation
@@ -46,7 +45,7 @@ class StandardisedPosterior(StandIn):
     def target_in_t(self, threads: int) -> Target:
         guide, joint = self.guide, self._joint(threads)
         if joint.order == 0 and self.coordinates.dim > MANY:
-            sds = conditional_sds(guide.axes)
+            sds = guide.precision.conditional_sds()
             # The steps for h must be relative, so its own differences are taken again.
             of_h = np.where(guide.box.logged, guide.box.to_h(guide.box.lows), guide.widths)
             joint = QuickGradient(joint, self.traits.relative_error, np.append(sds, of_h))
@@ -58,7 +57,7 @@ class StandardisedPosterior(StandIn):
 
     @property
     def log_constant(self) -> float:
-        return self.guide.sampled.log_constant + float(np.linalg.slogdet(self.guide.axes)[1])
+        return self.guide.sampled.log_constant + self.guide.precision.log_volume
 
     def gaussian(self) -> LocalGaussian:
         return LocalGaussian(self.start(), DensePrecision(block_diag(np.eye(self.guide.size), self.scores.factor)), 0)
@@ -70,13 +69,11 @@ class StandardisedPosterior(StandIn):
     def modes(self, rng: np.random.Generator, threads: int) -> list[LocalGaussian]:
         """Those that a search finds with the hyperparameters at their peak."""
         guide, own, found = self.guide, self.gaussian(), []
-        origin, *ends = guide.place(np.vstack([np.zeros(guide.size), np.eye(guide.size)]), guide.peak)[0]
-        to_z = np.linalg.inv(np.transpose(ends - origin))
         modes = modes_of(guide.fixed, rng, threads)
         for mode in modes if len(modes) > 1 else ():
-            factor = block_diag(lower_factor(to_z @ mode.precision.dense_root()), self.scores.factor)
-            centre = np.append(to_z @ (mode.centre - origin), own.centre[guide.size :])
-            found.append(LocalGaussian(centre, DensePrecision(factor), mode.value, mode.shape))
+            z, root = guide.standardised_at_peak(mode)
+            precision = DensePrecision.from_covariance_root(block_diag(root, self.scores.factor))
+            found.append(LocalGaussian(np.append(z, own.centre[guide.size :]), precision, mode.value, mode.shape))
         return found or [own]
 
     def to_user_scale(self, points: Array) -> None:
