@@ -11,7 +11,7 @@ import fastlap as fl
 import fastlap.sklearn
 from fastlap.densities.results.density import Marginal
 from fastlap.densities.results.estimates import Estimate, Modes
-from fastlap.engine.hyperparameters.result import Sensitivity
+from fastlap.engine.hyperparameters.sensitivity import Sensitivity
 from fastlap.engine.model.user_model import UserModel
 
 PAGE = Path(__file__).with_name("api.md")

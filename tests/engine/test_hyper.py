@@ -94,6 +94,23 @@ def test_the_stand_in_has_the_same_density_and_a_right_gradient(simd_path, case,
         assert value + stand_in.log_constant == pytest.approx(model.logp(unconstrained(point)) + log_volume, abs=1e-4)
 
 
+def two_lumps(v, scale):
+    lumps = np.logaddexp(-np.sum((v - 3) ** 2) / 2 / scale**2, -np.sum(((v + 3) * [1, 2]) ** 2) / 2 / scale**2)
+    return lumps - 2 * np.log(scale) - 20 * np.log(scale / 0.5) ** 2
+
+
+def test_each_mode_is_carried_to_the_standard_coordinates(rng):
+    model = fl.Custom(two_lumps, [2, 2], args=(Hyper(0.2, 1),))
+    stand_in = StandardisedPosterior(Standardisation(WithHypers(model), 1))
+    modes = stand_in.modes(rng, 1)
+    for mode, centre, sds in zip(modes, [3, -3], [[0.5, 0.5], [0.5, 0.25]], strict=True):
+        points = mode.centre + mode.precision.unwhiten(np.vstack([np.zeros(3), np.eye(3)[:2]]))
+        stand_in.to_user_scale(points)
+        assert_allclose(points[0], [centre, centre, 0.5], atol=0.05)
+        deviations = (points[1:] - points[0])[:, :2] / sds
+        assert_allclose(deviations.T @ deviations, np.eye(2), atol=0.05)
+
+
 @pytest.mark.parametrize(("n", "p", "signal"), [(30, 3, 1), (50, 120, 1), (50, 40, 0)])
 def test_fit_integrates_over_a_prior_scale(n, p, signal, rng):
     X = rng.normal(size=(n, p)) * 2 / np.sqrt(p)
@@ -138,8 +155,8 @@ def test_finneys_joint_posterior_and_its_predictions():
 
 def test_sampling_from_a_given_start_agrees():
     model = BUILDERS["negative binomial"][1](Hyper(0.5, 50))
-    plain, guided = (fl.sample(model, draws=2000, init=init, rng=0) for init in ([0.5, 0, 0, 5], None))
-    assert np.all(np.abs(plain.mean - guided.mean) < 4 * np.hypot(plain.mcse_mean, guided.mcse_mean))
+    plain, standardised = (fl.sample(model, draws=2000, init=init, rng=0) for init in ([0.5, 0, 0, 5], None))
+    assert np.all(np.abs(plain.mean - standardised.mean) < 4 * np.hypot(plain.mcse_mean, standardised.mcse_mean))
 
 
 def test_a_density_may_leave_its_smoothness_unknown():

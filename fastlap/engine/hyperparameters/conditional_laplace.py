@@ -10,7 +10,7 @@ from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.ranges import Box
+from fastlap.engine.hyperparameters.ranges import HyperRanges
 from fastlap.engine.laplace.failures import is_quadratic
 from fastlap.engine.laplace.local_gaussian import rough_mode
 from fastlap.engine.model.contract import Model, smooth_target
@@ -18,81 +18,115 @@ from fastlap.engine.model.precision import DensePrecision, Precision
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.errors import InferenceError
 
-TOLERANCE, MAX_ITERATIONS = 1e-6, 100
-THIN = 300
-REMEMBERED_ENTRIES = 2**22  # of the factors of earlier fits
+# There are hundreds of these fits and they only choose coordinates, so Newton's method stops sooner than for an answer.
+TOLERANCE = 1e-6
+MAX_ITERATIONS = 100
+MAX_RIDGE_ITERATIONS = 20  # it starts next to the mode, in whitened coordinates
+# A coordinate whose sd is this many times its conditional sd lies on a thin ridge. The relative error of a Hessian by
+# differences grows as the square of that ratio, so here it has lost five of its eight or so digits.
+THIN_RIDGE = 300
+REMEMBERED_ENTRIES = 2**22  # of the precisions of earlier fits: 32 MB
+FEWEST_REMEMBERED = 4  # however large they are, so that a search can step back without fitting again
 
 
-class Conditional(NamedTuple):
-    """A Gaussian. Unless it is `smooth`, the point is the highest found and the rest is a rough guess."""
+class ConditionalGaussian(NamedTuple):
+    """A Gaussian for the posterior at one h. Unless it is `smooth`, it is a rough guess at the highest point."""
 
-    point: Array
+    centre: Array
     precision: Precision
-    log_evidence: float  # up to a constant
+    log_evidence: float  # up to a constant that does not depend on h
     smooth: bool
 
 
-class Conditionals:
+class ConditionalLaplace:
+    """Laplace's approximation as a function of t. `log_joint` is the model's log p(data, v | h)."""
+
     def __init__(self, model: WithHypers, threads: int) -> None:
-        self.model, self.box, self._threads, self.joint = (
-            model,
-            Box(model),
-            threads,
-            model.conditional.log_joint(threads),
-        )
-        self._places, self._fits = np.empty((0, self.box.count)), list[Conditional]()
+        self.model = model
+        self.ranges = HyperRanges(model)
+        self.log_joint = model.conditional.log_joint(threads)
+        self._threads = threads
+        self._places = np.empty((0, self.ranges.count))
+        self._fits: list[ConditionalGaussian] = []
 
     @np.errstate(all="ignore")
-    def at(self, t: Array) -> Conditional | None:
-        """None if the density is not finite there, or cannot be computed."""
-        h, gaps = self.box.to_h(t), np.linalg.norm((self._places - t) / self.box.lengths, axis=1)
-        if len(gaps) and not gaps.min():
-            return self._fits[gaps.argmin()]
+    def at(self, t: Array) -> ConditionalGaussian | None:
+        """The fit at t, or None if the density is not finite there or cannot be computed."""
+        nearest = None
+        if self._fits:
+            distances = self.ranges.distances(self._places, t)
+            nearest = self._fits[distances.argmin()]
+            if distances.min() == 0:
+                return nearest
+        h = self.ranges.to_h(t)
         try:
-            point, precision, smooth = self._fit(self.model.at(h), self._fits[gaps.argmin()] if len(gaps) else None)
+            centre, precision, smooth = _fit(self.model.at(h), nearest, self._threads)
         except InferenceError:
             return None
-        log_evidence = self.joint(np.append(point, h), 0)[0] + precision.log_volume
+        log_evidence = self.log_joint(np.append(centre, h), 0)[0] + precision.log_volume
         if not math.isfinite(log_evidence):
             return None
-        found, kept = (
-            Conditional(point, precision, float(log_evidence), smooth),
-            4 + REMEMBERED_ENTRIES // precision.dim**2,
-        )
-        self._places, self._fits = np.vstack([self._places, t])[-kept:], [*self._fits, found][-kept:]
-        return found
+        fit = ConditionalGaussian(centre, precision, float(log_evidence), smooth)
+        self._remember(t, fit)
+        return fit
 
-    def _fit(self, fixed: Model, nearby: Conditional | None) -> tuple[Array, Precision, bool]:
-        target = smooth_target(fixed, self._threads)
-        optimum = maximise(target, nearby.point if nearby else fixed.start(), TOLERANCE, MAX_ITERATIONS)
-        if optimum.outcome != Outcome.CONVERGED and nearby:
-            again = maximise(target, fixed.start(), TOLERANCE, MAX_ITERATIONS)
-            optimum = optimum if again.value < optimum.value else again
-        precision = _precision(fixed, target, optimum)
-        axes = precision or (nearby.precision if nearby and nearby.smooth else None)
-        if not fixed.traits.exact_derivatives and axes and (precision is None or _thinness(precision) > THIN):
-            # Differences along the coordinates lose a thin ridge that runs across them. Along its own axes they do not.
-            origin = optimum.point
-            along = Differenced(
-                Callback(fixed.coordinates.dim, lambda z: target(origin + axes.unwhiten(z), 0)[0]),
-                fixed.traits.relative_error,
-            )
-            turned = maximise(along, np.zeros(fixed.coordinates.dim), TOLERANCE, 20)
-            if (better := _precision(fixed, along, turned)) is not None:
-                return origin + axes.unwhiten(turned.point), axes.adapted(better.dense_root()), True
-        return optimum.point, precision or rough_mode(fixed, optimum.point).precision, precision is not None
+    def _remember(self, t: Array, fit: ConditionalGaussian) -> None:
+        kept = FEWEST_REMEMBERED + REMEMBERED_ENTRIES // fit.precision.dim**2
+        self._places = np.vstack([self._places, t])[-kept:]
+        self._fits = [*self._fits, fit][-kept:]
 
 
-def _thinness(precision: Precision) -> float:
-    """The largest ratio of a coordinate's sd to its sd given the others."""
-    return float((np.sqrt(precision.variances()) / precision.conditional_sds()).max())
+def _fit(model: Model, nearby: ConditionalGaussian | None, threads: int) -> tuple[Array, Precision, bool]:
+    """The highest point found, the precision there, and whether it is a smooth maximum."""
+    target = smooth_target(model, threads)
+    optimum = _highest_point(model, target, nearby)
+    precision = _precision_if_smooth(model, target, optimum)
+    if not model.traits.exact_derivatives and (precision is None or _is_thin(precision)):
+        guess = precision
+        if guess is None and nearby is not None and nearby.smooth:
+            guess = nearby.precision
+        refitted = None if guess is None else _fit_along_axes(model, target, optimum.point, guess)
+        if refitted is not None:
+            return *refitted, True
+    if precision is None:
+        return optimum.point, rough_mode(model, optimum.point).precision, False
+    return optimum.point, precision, True
 
 
-def _precision(fixed: Model, target: Target, optimum: Optimum) -> Precision | None:
+def _highest_point(model: Model, target: Target, nearby: ConditionalGaussian | None) -> Optimum:
+    """Newton's method from a nearby fit's mode, and from the model's own start if that fails."""
+    if nearby is None:
+        return maximise(target, model.start(), TOLERANCE, MAX_ITERATIONS)
+    warm = maximise(target, nearby.centre, TOLERANCE, MAX_ITERATIONS)
+    if warm.outcome == Outcome.CONVERGED:
+        return warm
+    cold = maximise(target, model.start(), TOLERANCE, MAX_ITERATIONS)
+    return warm if cold.value < warm.value else cold
+
+
+def _fit_along_axes(model: Model, target: Target, origin: Array, guess: Precision) -> tuple[Array, Precision] | None:
+    """The mode and precision by differences in the coordinates that `guess` whitens, if the mode is smooth there.
+
+    Differences along the model's own coordinates lose a thin ridge that runs across them.
+    """
+    values = Callback(guess.dim, lambda z: target(origin + guess.unwhiten(z), 0)[0])
+    whitened = Differenced(values, model.traits.relative_error)
+    optimum = maximise(whitened, np.zeros(guess.dim), TOLERANCE, MAX_RIDGE_ITERATIONS)
+    correction = _precision_if_smooth(model, whitened, optimum)
+    if correction is None:
+        return None
+    return origin + guess.unwhiten(optimum.point), guess.adapted(correction.dense_root())
+
+
+def _is_thin(precision: Precision) -> bool:
+    return bool((np.sqrt(precision.variances()) / precision.conditional_sds()).max() > THIN_RIDGE)
+
+
+def _precision_if_smooth(model: Model, target: Target, optimum: Optimum) -> Precision | None:
     if optimum.outcome != Outcome.CONVERGED:
         return None
     try:
         precision = DensePrecision.from_hessian(optimum.hessian)
     except np.linalg.LinAlgError:
         return None
-    return precision if fixed.traits.known_shape or is_quadratic(fixed, target, optimum, precision) else None
+    return precision if model.traits.known_shape or is_quadratic(model, target, optimum, precision) else None

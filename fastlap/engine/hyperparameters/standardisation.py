@@ -1,30 +1,28 @@
-"""How the posterior moves and stretches with its hyperparameters, from Gaussian fits on a grid of them.
+"""Standard scores for a posterior that moves and stretches with its hyperparameters.
 
-Given t, v = centre + axes (m(t) + exp(l(t)) z) makes z about standard normal, and so about independent of t. That
+Given t, v = origin + axes (m(t) + exp(l(t)) z) makes z about standard normal, and so about independent of t. That
 centres what the data determine and non-centres the rest. Any m and l are valid: poor ones only cost draws.
 """
 
 from abc import ABC, abstractmethod
-from functools import partial
 
 import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._core.targets.transport import Transport
 from fastlap._util.types import Array
-from fastlap.engine.hyperparameters.conditional_laplace import Conditional, Conditionals
-from fastlap.engine.hyperparameters.evidence_mode import NODES, EvidenceMode
-from fastlap.engine.hyperparameters.grid import Grid
-from fastlap.engine.hyperparameters.moment_matching import MomentMatcher
-from fastlap.engine.hyperparameters.ranges import Box
-from fastlap.engine.laplace.half_nat import half_nat_scales
+from fastlap.engine.hyperparameters.conditional_laplace import ConditionalLaplace
+from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
+from fastlap.engine.hyperparameters.ranges import HyperRanges
+from fastlap.engine.hyperparameters.tabulation import tabulate
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.protocols import refined
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
-from fastlap.errors import InferenceError
 
-RELEVANT = 40  # nats below the peak
+# An approximate target must be accurate at every node within this many nats of the top. No working prior lifts the
+# others far enough to be visited.
+RELEVANT_NATS = 40
 
 
 class HasOwnScale(ABC):
@@ -35,120 +33,101 @@ class HasOwnScale(ABC):
         """The same posterior with that coordinate as its first Hyper, or None if that is not worth while."""
 
 
-class Standardisation(Grid):
-    """v is on the internal scale of `sampled`, which is `model` or a stand-in for it. `fixed` is that at the `peak`.
+class Standardisation:
+    """The map between v and z, from Gaussian fits on a grid of t.
 
-    The stand-in may have a `hidden` Hyper first, for a coordinate of the model. `outer` is the grid of the model's own.
-    It is `rugged` if it took extra nodes to follow.
+    Attributes
+    ----------
+    model
+        The model that was given, refined if its target was too coarse.
+    sampled
+        That model, or the same posterior in a form that suits a sampler better. v is on its internal scale.
+    fixed
+        `sampled` with its Hypers fixed at the mode of the evidence.
+    dim
+        The length of v and of z.
+    added_hypers
+        How many Hypers `sampled` has before the model's own: one if a scale has become a Hyper, and otherwise none.
+    grid, forecast
+        The nodes over all the Hypers of `sampled`, and what the fits say at them.
+    own_forecast
+        The same over the model's own Hypers.
     """
 
     def __init__(self, model: WithHypers, threads: int) -> None:
-        own = model.conditional
-        with_scale = own.with_scale_as_hyper() if isinstance(own, HasOwnScale) else None
-        sampled = WithHypers(with_scale) if with_scale else model
-        peak = EvidenceMode(sampled, threads)
-        if sampled is model and (stand_in := for_sampling(own, model.at(peak.h))) is not own:
-            assert isinstance(stand_in, ConditionalModel)
-            sampled = WithHypers(stand_in)
-            peak = EvidenceMode(sampled, threads)
-        super().__init__(peak.box, peak.grid(), peak.widths)
-        self.peak, self.fixed, self.hidden = peak.t, sampled.at(peak.h), len(sampled.hypers) - len(model.hypers)
-        self.size, self.rugged = self.fixed.coordinates.dim, len(self.lines[0]) > NODES[1] + 4
-        self._outwards = np.argsort(np.linalg.norm((self.nodes - peak.t) / self.box.lengths, axis=1))
-        self._tabulate(peak)
-        self.outer = self.summed_over_first(Box(model)) if self.hidden else self
+        sampled, mode = _form_to_sample(model, threads)
+        self.fixed = sampled.at(mode.h)
+        self.dim = self.fixed.coordinates.dim
+        self.added_hypers = len(sampled.hypers) - len(model.hypers)
+        self.ranges = mode.ranges
+        self.grid = mode.grid()
+        self._mode = mode.t
 
-        relevant = np.flatnonzero(self.forecast > self.forecast.max() - RELEVANT)
-        points = self.centre + self._table[relevant, : self.size] @ self.axes.T
-        self.fixed.to_user_scale(points)
-        self.model = WithHypers(refined(own, np.hstack([points, self.box.to_h(self.nodes[relevant])])))
+        self._table = table = tabulate(mode, self.grid)
+        self.axes = table.axes
+        self._spline = self.grid.interpolant(np.hstack([table.means, table.log_scales]))
+        self.forecast = self.own_forecast = table.forecast
+        if self.added_hypers:
+            self.own_forecast = table.forecast.without_first_axis(HyperRanges(model))
+
+        self.model = WithHypers(refined(model.conditional, self._relevant_means()))
         self.sampled = self.model if sampled is model else sampled
 
-    def laplace_evidence(self, threads: int) -> Array:
-        """At the outer nodes, on the model's own scale and up to a constant. It is NaN where there is no mode."""
-        if self.hidden:
-            return self.outer.forecast
-        if self.sampled is self.model:
-            return self._log_evidence
-        result, plain = np.empty(len(self.nodes)), Conditionals(self.model, threads)
-        for i in self._outwards:
-            result[i] = found.log_evidence if (found := plain.at(self.nodes[i])) and found.smooth else np.nan
-        return result
-
-    def transport(self, joint: Target, log_weights: Array) -> Transport:
-        """The density of (z, t), from that of (v, h) and a further factor at each node."""
-        weights = log_weights + self._table[:, self.size :].sum(axis=1)
-        spline = self.interpolant(np.column_stack([self._table, weights]))
-        return Transport(joint, self.centre, self.axes, list(spline.t), spline.c, self.box.logged)
-
-    def place(self, z: Array, t: Array) -> tuple[Array, Array]:
-        """v, and the log of its volume per unit of z, up to a constant. One t may serve every row."""
+    def unstandardise(self, z: Array, t: Array) -> tuple[Array, Array]:
+        """v, and the log of its volume per unit of z, up to a constant. One t may serve every row of z."""
         means, log_scales = np.split(self._spline(t), 2, axis=-1)
-        return self.centre + (means + np.exp(log_scales) * z) @ self.axes.T, log_scales.sum(axis=-1)
+        v = self.axes.origin + (means + np.exp(log_scales) * z) @ self.axes.matrix.T
+        return v, log_scales.sum(axis=-1)
 
-    def standardised_at_peak(self, gaussian: LocalGaussian) -> tuple[Array, Array]:
-        means, log_scales = np.split(self._spline(self.peak), 2)
-        centre = self.precision.whiten(gaussian.centre - self.centre) @ self._rotation - means
-        columns = self.precision.whiten(gaussian.precision.dense_root().T) @ self._rotation
+    def standardise_at_mode(self, gaussian: LocalGaussian) -> tuple[Array, Array]:
+        """The mean of z and a root of its covariance, if v has this Gaussian and t is at the evidence's mode."""
+        means, log_scales = np.split(self._spline(self._mode), 2)
+        centre = self.axes.components(gaussian.centre - self.axes.origin) - means
+        columns = self.axes.components(gaussian.precision.unwhiten(np.eye(self.dim)))
         return centre / np.exp(log_scales), (columns / np.exp(log_scales)).T
 
-    def _tabulate(self, peak: EvidenceMode) -> None:
-        joint, at_peak, count = peak.fits.joint, peak.fits.at(peak.t), len(self.nodes)
-        if at_peak is None:
-            raise InferenceError(f"The log posterior is not finite for any value tried in {peak.fits.model.hypers}.")
-        matcher, matched = MomentMatcher(joint, self.size), list[tuple[Array, Conditional]]()
-        reference = matcher.matched(at_peak, peak.h)
-        self.centre, self.precision = reference.point, reference.precision
-        self._rotation = _common_axes(peak, matcher, reference, at_peak.log_evidence)
-        self.axes = self.precision.dense_root() @ self._rotation
+    def standardised_target(self, target: Target, log_factors: Array) -> Target:
+        """The density of (z, t), from a target on (v, h) and the log of a further factor at each node."""
+        table = self._table
+        log_volumes = table.log_scales.sum(axis=1)
+        spline = self.grid.interpolant(np.column_stack([table.means, table.log_scales, log_factors + log_volumes]))
+        return Transport(target, self.axes.origin, self.axes.matrix, list(spline.t), spline.c, self.ranges.logged)
 
-        table = np.full((count, 2 * self.size + 2), np.nan)
-        self._log_evidence, self.misfits = np.full(count, np.nan), np.full(count, 1e9)
-        for i in self._outwards:
-            t, h = self.nodes[i], self.box.to_h(self.nodes[i])
-            if (laplace := peak.fits.at(t)) is None:
-                continue
-            nearby = min(matched, key=lambda pair: np.linalg.norm((pair[0] - t) / self.box.lengths), default=(t, None))
-            found = matcher.matched(laplace, h, nearby[1])
-            scales, by_scales = 1 / np.linalg.norm(found.precision.whiten(self.axes.T), axis=1), found.log_evidence
-            if found is not laplace:
-                matched.append((t, found))
-            elif not self.fixed.traits.known_shape:
-                directions = np.pad(self.axes.T, [(0, 0), (0, len(h))])
-                scales = half_nat_scales(joint, np.append(found.point, h), directions, scales)
-                by_scales = joint(np.append(found.point, h), 0)[0] + (self.precision.log_volume + np.log(scales).sum())
-            by_fit = found.log_evidence if found.smooth else np.inf
-            table[i] = (
-                *self.precision.whiten(found.point - self.centre) @ self._rotation,
-                *np.log(scales),
-                by_scales,
-                by_fit,
-            )
-            self._log_evidence[i] = laplace.log_evidence if laplace.smooth else np.nan
-            self.misfits[i] = matcher.misfit(found.point, partial(_along, self.axes * scales), h)
-        table = self.filled(table)
-        self.forecast = table[:, -1] if np.isfinite(table[:, -1]).all() else table[:, -2]
-        self._table, self._spline = table[:, :-2], self.interpolant(table[:, :-2])
+    def laplace_evidence(self, threads: int) -> Array:
+        """Laplace's log evidence at the nodes of `own_forecast`, up to a constant. It is NaN where there is no mode."""
+        if self.added_hypers:
+            return self.own_forecast.log_marginal
+        if self.sampled is self.model:
+            return self._table.laplace_evidence
+        # Laplace's approximation depends on the coordinates, and the user knows only the model's own.
+        fits = ConditionalLaplace(self.model, threads)
+        result = np.full(len(self.grid.nodes), np.nan)
+        for i in self.grid.outwards_from(self._mode):
+            fit = fits.at(self.grid.nodes[i])
+            if fit is not None and fit.smooth:
+                result[i] = fit.log_evidence
+        return result
+
+    def _relevant_means(self) -> Array:
+        """The posterior's mean followed by h, on the user's scale, at each node that the chains may visit."""
+        log_marginal = self.forecast.log_marginal
+        relevant = log_marginal > log_marginal.max() - RELEVANT_NATS
+        points = self.axes.origin + self._table.means[relevant] @ self.axes.matrix.T
+        self.fixed.to_user_scale(points)
+        return np.hstack([points, self.ranges.to_h(self.grid.nodes[relevant])])
 
 
-def _along(axes: Array, z: Array) -> Array:
-    return z @ axes.T
-
-
-def _common_axes(peak: EvidenceMode, matcher: MomentMatcher, reference: Conditional, top: float) -> Array:
-    """They whiten the posterior at the peak, and keep it uncorrelated as the hyperparameters change.
-
-    For one prior scale and a Gaussian likelihood, that holds across the whole range.
-    """
-    factor = reference.precision.dense_root()
-    change = np.zeros_like(factor)
-    for axis, step in enumerate(np.diag(peak.inward * peak.widths)):
-        for t in peak.box.clip(peak.t + np.outer([1, 2, 4], step)):  # on a plateau the data do not show until its end
-            if (moved := peak.fits.at(t)) is None or moved.log_evidence < top - 0.2:
-                break
-        moved = moved and matcher.matched(moved, peak.box.to_h(t), reference)
-        if moved and moved.smooth and reference.smooth:
-            _, stretches, turn = np.linalg.svd(moved.precision.whiten(factor.T).T)
-            logs = np.log(stretches) / (np.abs(np.log(stretches)).max() + 1e-9)
-            change += 0.618**axis * (turn.T * logs) @ turn  # unequal, to keep the hyperparameters' groups apart
-    return np.linalg.eigh(change)[1]
+def _form_to_sample(model: WithHypers, threads: int) -> tuple[WithHypers, EvidenceMode]:
+    """The form of the posterior that suits a sampler best, and the mode of its evidence."""
+    own = model.conditional
+    with_scale = own.with_scale_as_hyper() if isinstance(own, HasOwnScale) else None
+    if with_scale is not None:
+        sampled = WithHypers(with_scale)
+        return sampled, EvidenceMode(sampled, threads)
+    mode = EvidenceMode(model, threads)
+    stand_in = for_sampling(own, model.at(mode.h))
+    if stand_in is own:
+        return model, mode
+    assert isinstance(stand_in, ConditionalModel)
+    sampled = WithHypers(stand_in)
+    return sampled, EvidenceMode(sampled, threads)
