@@ -12,7 +12,7 @@ from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._util import checks
 from fastlap._util.record import Fields, Record
 from fastlap._util.repeats import weighted_sum
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Indices
 from fastlap.priors.base import Hyper
 from fastlap.priors.parameters import positive
 
@@ -27,6 +27,10 @@ class Response(NamedTuple):
     trials: Array
     weights: Array
     offset: Array
+
+    def at(self, rows: slice | Indices) -> "Response":
+        """The response of these rows."""
+        return Response(self.y[rows], self.trials[rows], self.weights[rows], self.offset[rows])
 
 
 class NullFit(NamedTuple):

@@ -25,12 +25,73 @@ def glm(
     intercept: bool = True,
     **fit_options: Any,
 ) -> GLMFit:
-    """Fit a generalised linear model to a matrix or frame `X` and a response `y`, or to a formula and a frame.
+    """Fit a generalised linear model, and check its posterior.
 
-    `family` is "gaussian", "binomial", "probit", "poisson", "negative_binomial", or one of `fl.families`. `offset`,
-    `weights` and `trials` may be column names. `weight_kind` says whether the weights are "counts" or "sampling"
-    weights. See `GLM` for the model; other options go to `fit`.
+    Parameters
+    ----------
+    X : array_like of shape (n, p), frame, sparse matrix, Dask collection or str
+        The predictors, or a formula such as "y ~ x + group".
+    y : array_like of shape (n,), or frame
+        The response, or the frame from which a formula takes its columns.
+    family : str or Family
+        "gaussian", "binomial", "probit", "poisson", "negative_binomial", or one of `fl.families`.
+    prior : Prior, optional
+        The prior on the coefficients, intercept included, in the units of the data. The default is a normal prior that
+        yields to the data, and does not depend on how the columns are coded.
+    offset : float, array_like of shape (n,) or str, optional
+        What is added to the linear predictor, or the name of its column.
+    weights : float, array_like of shape (n,) or str, optional
+        The weight of each row, or the name of their column. A weight of zero removes the row.
+    weight_kind : {"counts", "sampling"}, optional
+        "counts" if a weight of 3 is three copies of the row, or "sampling" if weights are inverse chances of being
+        sampled, on any scale. None means counts, but refuses fractional weights whose mean is far from 1.
+    trials : int, array_like of shape (n,) or str, optional
+        For a binary family, the number of trials in each row, or the name of their column. y then counts successes.
+    intercept : bool, default True
+        Put a column of ones first, unless X has a constant column.
+    **fit_options
+        Passed to `fit`, such as `method`, `rng` and `threads`.
+
+    Returns
+    -------
+    GLMFit
+        The posterior of the coefficients, and then of any dispersion that was not given. Its `model` is the `GLM`.
+
+    Raises
+    ------
+    ValueError
+        If the data have a value that is missing or infinite, or that the family cannot produce.
+    InferenceError
+        If the posterior is improper, as with separated data under a flat prior, or no method can vouch for its answer.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> dose = rng.normal(size=5000)
+    >>> cured = rng.logistic(size=5000) < 2 * dose - 1
+    >>> fit = fl.glm(dose, cured, family="binomial", rng=0)
+    >>> fit.mean.round()
+    array([-1.,  2.])
+
+    A formula names the coefficients, and codes factors.
+
+    >>> table = {"events": [100, 300], "arm": ["control", "treated"]}
+    >>> fit = fl.glm("events ~ arm", table, family="poisson", rng=0)
+    >>> fit.names
+    ['Intercept', 'arm[T.treated]']
+    >>> fit.predict(table).round(-1)
+    array([100., 300.])
     """
-    data: dict[str, Any] = {"offset": offset, "weights": weights, "weight_kind": weight_kind, "trials": trials}
-    model = GLM(X, y, family=family, prior=prior, intercept=intercept, threads=fit_options.get("threads"), **data)
+    model = GLM(
+        X,
+        y,
+        family=family,
+        prior=prior,
+        offset=offset,
+        weights=weights,
+        weight_kind=weight_kind,
+        trials=trials,
+        intercept=intercept,
+        threads=fit_options.get("threads"),
+    )
     return GLMFit(fit(model, **fit_options))

@@ -178,7 +178,7 @@ def test_a_prior_whose_misfit_may_be_blamed_on_the_noise():
     model = fl.GLM(np.ones((8, 1)), y, family="gaussian", prior=prior, intercept=False)
     mu, sigma = np.meshgrid(np.linspace(-8, 14, 1101), np.geomspace(0.05, 200, 1000))
     log_mass = stats.norm.logpdf(y[:, None, None], mu, sigma).sum(axis=0) + stats.norm.logpdf(mu, 0, 1.1)
-    mass = special.softmax(log_mass - sigma / model._null_fit.dispersion_mean + np.log(sigma)).ravel()
+    mass = special.softmax(log_mass - sigma / model.parts.null_fit.dispersion_mean + np.log(sigma)).ravel()
     assert_promise(model, problems.from_points(model, np.column_stack([mu.ravel(), sigma.ravel()]), mass), 20)
 
 

@@ -43,7 +43,7 @@ def test_logp_and_its_derivatives(simd_path, case, n, p, rng):
     law = LAWS[case][1](v[0] + X @ v[1 : p + 1] + options["offset"], options["trials"], np.exp(v[-1]))
     expected = options["weights"] @ log_probability(law, y) + stats.norm(0, 2).logpdf(v[: p + 1]).sum()
     if model.dim > p + 1:
-        expected += stats.expon(scale=model._null_fit.dispersion_mean).logpdf(np.exp(v[-1])) + v[-1]
+        expected += stats.expon(scale=model.parts.null_fit.dispersion_mean).logpdf(np.exp(v[-1])) + v[-1]
     assert model.logp(v) == pytest.approx(expected, rel=1e-12)
     assert_allclose(model.grad(v), reference.central_differences(model.logp, v), rtol=1e-7, atol=1e-8 * n)
     assert_allclose(model.hessian(v), reference.central_differences(model.grad, v), rtol=1e-7, atol=1e-8 * n)
@@ -90,7 +90,7 @@ def test_many_gaussian_rows_are_compressed_without_loss(noise, rng):
         eta = v[0] + X[:, :2] @ v[1:3] + (X[:, 2] - 1e6) * v[3]
         v[0] -= 1e6 * v[3]
         expected = weights @ stats.norm(eta, np.exp(v[4])).logpdf(y) + stats.norm(0, 1e6).logpdf(v[:4]).sum()
-        expected += stats.expon(scale=model._null_fit.dispersion_mean).logpdf(np.exp(v[4])) + v[4]
+        expected += stats.expon(scale=model.parts.null_fit.dispersion_mean).logpdf(np.exp(v[4])) + v[4]
         assert model.logp(v) == pytest.approx(expected, rel=1e-5 if noise < 1 else 1e-9)
 
 
@@ -190,7 +190,7 @@ def test_repeated_robit_rows_are_evaluated_once(rng):
 @pytest.mark.parametrize("y", [0, 3, 20_000, 10**9])
 def test_negative_binomial_at_any_shape_and_count(shape, y):
     model, v = fl.GLM([[1]], [y], family="negative_binomial", prior=Flat()), np.log([y + 0.5, shape])
-    prior_mean = model._null_fit.dispersion_mean
+    prior_mean = model.parts.null_fit.dispersion_mean
 
     def exact(s):
         r, mu = mpmath.exp(s), mpmath.exp(mpmath.mpf(v[0]))

@@ -1,8 +1,8 @@
-"""The rows of a GLM on Dask's workers. Each holds Rows of its own, and only sums over them come back."""
+"""The rows of a regression on Dask's workers. Each partition is Rows of its own, and only sums over them come back."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,114 +13,136 @@ from fastlap._util.columns import require_total
 from fastlap._util.sources import OnDask, T, added
 from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightKind, WeightSums
-from fastlap.engine.cumulants.rows import SummedCumulants
+from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.families import Family, Response
-from fastlap.regression.data.layout import Layout
+from fastlap.regression.data.layout import Centring, Layout
 from fastlap.regression.data.predictors import Predictors
-from fastlap.regression.data.rows import (
-    Information,
-    PseudoObservations,
-    Rows,
-    checked_response,
-    reweighted,
-    stored_rows,
-    weight_divisor,
-)
-from fastlap.regression.data.storage import evenly, preview
+from fastlap.regression.data.response import checked_response, weight_divisor, with_weights_divided
+from fastlap.regression.data.rows import Information, PseudoObservations, Rows, stored_matrix
+from fastlap.regression.data.storage import preview, sample_positions
 
 
-class _Preview(NamedTuple):
-    """What some blocks show of themselves. `response` is a few rows that stand for theirs."""
+class _Partition(NamedTuple):
+    """What a worker keeps of a partition. One that has no row of positive weight is None instead."""
 
-    weights: WeightSums
-    sample: Array
-    constants: list[int]
-    response: Response
-
-    def merged(self, other: "_Preview") -> "_Preview":
-        if not (self.weights.rows and other.weights.rows):
-            return self if self.weights.rows else other
-        constants = [j for j in self.constants if j in other.constants and self.sample[0, j] == other.sample[0, j]]
-        sample = np.vstack([self.sample, other.sample])
-        response = Response(*map(np.append, self.response, other.response))
-        return _Preview(self.weights.merged(other.weights), sample[evenly(len(sample))], constants, response)
+    rows: Rows
+    moments: Array  # of its columns as they were first stored
 
 
 class DaskRows:
-    """It answers as Rows does, wherever the answer is a sum. `response` stands for the data in a family's null fit."""
+    """It has the methods of Rows whose answers are sums, and each task uses one thread.
 
-    remote, checksum = True, None
+    `response` is only the family's summary of the responses.
+    """
 
-    def __init__(self, parts: OnDask, response: Response, n: int, p: int) -> None:
-        self._parts, self.response, self.n, self._p = parts, response, n, p
+    remote = True
+    checksum = None
+
+    def __init__(self, partitions: OnDask, response: Response, n: int, p: int) -> None:
+        self._partitions = partitions
+        self.response = response
+        self.n = n
+        self._p = p
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has no hold on the workers' memory."""
         return DaskRows, (OnDask([]), self.response, self.n, self._p)
 
+    def summed(self, function: Callable[[Rows], T]) -> T:
+        """The sum of function(rows) over the partitions. It may be a number, an array or a plain tuple of them."""
+        return self._partitions.reduce(lambda part: part and function(part.rows), added)
+
     def likelihood(self, family: Family, log_dispersion: float | None, threads: int, every: int = 1) -> Target:
-        def own(rows: Rows) -> Target:
+        def of_partition(rows: Rows) -> Target:
             return rows.likelihood(family, log_dispersion, 1, every)
 
         def evaluate(v: Array, order: int) -> tuple[Any, ...]:
-            return self.summed(lambda rows: own(rows)(v, order))
+            return self.summed(lambda rows: of_partition(rows)(v, order))
 
         def values(points: Array) -> Array:
-            return self.summed(lambda rows: own(rows).values(points))
+            return self.summed(lambda rows: of_partition(rows).values(points))
 
-        order = family.compile(self.response).dispersion_order if log_dispersion is None else 2
-        return Remote(self._p + (log_dispersion is None), order, evaluate, values)
-
-    def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
-        return self._informed(lambda rows: rows.information(family, log_dispersion, point, 1))
-
-    def gram(self, family: Family, threads: int) -> Information:
-        return self._informed(lambda rows: rows.gram(family, 1))
-
-    def _informed(self, function: Callable[[Rows], Information]) -> Information:
-        sums: tuple[Any, ...] = self.summed(lambda rows: tuple(function(rows)))
-        return Information(*sums)
-
-    def pseudo_observations(
-        self, family: Family, log_dispersion: float, point: Array, cov: Array, law: PseudoObservations, threads: int
-    ) -> Array:
-        return self.summed(lambda rows: rows.pseudo_observations(family, log_dispersion, point, cov, law, 1))
-
-    def recoded(self, replaced: Indices, combinations: Array) -> "DaskRows":
-        parts = self._parts.kept(lambda part: part and (part[0].recoded(replaced, combinations), None))
-        return DaskRows(parts, self.response, self.n, self._p)
-
-    def cumulants(self, point: Array, cumulant: CumulantFunction) -> SummedCumulants:
-        return SummedCumulants(functools.partial(_over_cumulants, self, point, cumulant), self.n, self._p)
+        if log_dispersion is None:
+            return Remote(self._p + 1, family.compile(self.response).dispersion_order, evaluate, values)
+        return Remote(self._p, 2, evaluate, values)
 
     def log_constant(self, family: Family) -> float:
         return self.summed(lambda rows: rows.log_constant(family))
 
+    def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
+        return self._summed_information(lambda rows: rows.information(family, log_dispersion, point, 1))
+
+    def gram(self, family: Family, threads: int) -> Information:
+        return self._summed_information(lambda rows: rows.gram(family, 1))
+
+    def pseudo_precision(
+        self, family: Family, log_dispersion: float, point: Array, cov: Array, pseudo: PseudoObservations, threads: int
+    ) -> Array:
+        return self.summed(lambda rows: rows.pseudo_precision(family, log_dispersion, point, cov, pseudo, 1))
+
+    def cumulants(self, point: Array, function: CumulantFunction) -> SummedCumulants:
+        # A partial can be pickled with a fit, as a closure could not.
+        return SummedCumulants(functools.partial(self._summed_cumulants, point, function), self.n, self._p)
+
     def score_variance(self, family: Family, point: Array) -> Array:
         return self.summed(lambda rows: rows.score_variance(family, point))
 
-    def summed(self, function: Callable[[Rows], T]) -> T:
-        return self._parts.reduce(lambda part: part and function(part[0]), added)
+    def recoded(self, replaced: Indices, combinations: Array) -> "DaskRows":
+        def recode(part: _Partition | None) -> _Partition | None:
+            return part and part._replace(rows=part.rows.recoded(replaced, combinations))
+
+        return DaskRows(self._partitions.kept(recode), self.response, self.n, self._p)
+
+    def _summed_information(self, function: Callable[[Rows], Information]) -> Information:
+        sums: tuple[Any, ...] = self.summed(lambda rows: tuple(function(rows)))
+        return Information(*sums)
+
+    def _summed_cumulants(self, point: Array, function: CumulantFunction, term: Callable[[CumulantRows], T]) -> T:
+        return self.summed(lambda rows: term(rows.cumulants(point, function)))
+
+
+AnyRows: TypeAlias = Rows | DaskRows
+
+
+class _Preview(NamedTuple):
+    """What a first pass shows of some partitions."""
+
+    weights: WeightSums
+    sample: Array  # a few of their rows
+    constant_columns: list[int]
+    response: Response  # the family's summary of each
+
+    def merged(self, other: "_Preview") -> "_Preview":
+        if not (self.weights.rows and other.weights.rows):
+            return self if self.weights.rows else other
+        constant_columns = [
+            j for j in self.constant_columns if j in other.constant_columns and self.sample[0, j] == other.sample[0, j]
+        ]
+        both = np.vstack([self.sample, other.sample])
+        sample = both[sample_positions(len(both))]
+        response = Response(*map(np.append, self.response, other.response))
+        return _Preview(self.weights.merged(other.weights), sample, constant_columns, response)
 
 
 def read_dask_rows(
     X: Any,
     y: Any,
-    given: dict[str, Any],
+    by_row: dict[str, Any],
     weight_kind: WeightKind | None,
     predictors: Predictors,
     family: Family,
     intercept: bool,
 ) -> tuple[DaskRows, Layout]:
-    """In two passes: one to check the data and lay out the columns, and one to store them."""
-    source, names = OnDask.aligned(X=X, y=y, **given), predictors.names
+    """`read_rows` in two passes: one to check the data and choose the centring, and one to store them."""
+    source = OnDask.aligned(X=X, y=y, **by_row)
+    keywords = list(by_row)  # the tasks must not hold the whole columns
 
-    def read(X: Any, y: Any, *others: Any) -> tuple[Any, Response, Any]:
+    def checked(X: Any, y: Any, *others: Any) -> tuple[Any, Response, Indices | None]:
         matrix = predictors.read(X)
-        return matrix, *checked_response(family, matrix.shape[0], y, **dict(zip(given, others, strict=True)))
+        return matrix, *checked_response(family, matrix.shape[0], y, **dict(zip(keywords, others, strict=True)))
 
     def previewed(*blocks: Any) -> _Preview:
-        matrix, response, kept = read(*blocks)
+        matrix, response, kept = checked(*blocks)
         if not len(response.y):
             return _Preview(WeightSums(), np.empty(0), [], response)
         return _Preview(WeightSums.of(response.weights), *preview(matrix, kept), family.summarise(response))
@@ -128,18 +150,18 @@ def read_dask_rows(
     whole = source.reduce(previewed, _Preview.merged)
     if not whole.weights.rows:
         raise ValueError("X has no rows of positive weight. Pass at least one.")
-    n, divisor = whole.weights.rows, weight_divisor(weight_kind, whole.weights)
-    total, layout = require_total(whole.weights.total / divisor), Layout(whole.sample, whole.constants, intercept)
+    divisor = weight_divisor(weight_kind, whole.weights)
+    total_weight = require_total(whole.weights.total / divisor)
+    centring = Centring.choose(whole.sample, whole.constant_columns, intercept)
 
-    def stored(*blocks: Any) -> tuple[Rows, Array] | None:
-        matrix, response, kept = read(*blocks)
-        response = reweighted(response, divisor)
-        return stored_rows(matrix, response, kept, names, family, layout, 1) if len(response.y) else None
+    def stored(*blocks: Any) -> _Partition | None:
+        block, response, kept = checked(*blocks)
+        if not len(response.y):
+            return None
+        response = with_weights_divided(response, divisor)
+        matrix, moments = stored_matrix(block, response, kept, predictors.names, family, centring, 1)
+        return _Partition(Rows(matrix, response, kept, block.shape[0]), moments)
 
-    parts = source.kept(stored)
-    layout.measure(n, total, parts.reduce(lambda part: part and part[1], added))
-    return DaskRows(parts, reweighted(whole.response, divisor), n, layout.p), layout
-
-
-def _over_cumulants(shards: DaskRows, point: Array, cumulant: CumulantFunction, function: Callable[[Any], T]) -> T:
-    return shards.summed(lambda rows: function(rows.cumulants(point, cumulant)))
+    partitions = source.kept(stored)
+    layout = centring.measured(total_weight, partitions.reduce(lambda part: part and part.moments, added))
+    return DaskRows(partitions, with_weights_divided(whole.response, divisor), whole.weights.rows, layout.p), layout

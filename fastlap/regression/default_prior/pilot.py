@@ -70,7 +70,7 @@ class Pilot:
 
     def pseudo_observations(self, point: Array, cov: Array, law: PseudoObservations) -> Array:
         """Their precision, where they are shared by the leverages that this covariance gives."""
-        return self._rows.pseudo_observations(self._family, self._log_dispersion, point, cov, law, self._threads)
+        return self._rows.pseudo_precision(self._family, self._log_dispersion, point, cov, law, self._threads)
 
     def _likelihood(self, every: int = 1) -> Target:
         return self._summary.likelihood(self._family, self._log_dispersion, self._threads, every)

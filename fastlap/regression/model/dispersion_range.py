@@ -1,4 +1,4 @@
-"""Where a GLM's data put its dispersion, found before its posterior is."""
+"""Where a regression's data put its dispersion, found before its posterior is."""
 
 import math
 
@@ -9,11 +9,22 @@ from fastlap._util.types import Array
 
 SUPPORTED = 2.0  # nats below the best likelihood, as at the end of a 95% interval
 # Steps in the log, away from the peak. Where the data rule out even the first, any prior of this width is negligible.
+# Each is about 1.5 times the last, and the last is a factor of 1e13.
 STEPS = np.geomspace(0.1, 30, 16)
 
+# The posterior of sigma falls as exp(-n (s / sigma)^2 / 2) below the residuals' root mean square s. So it has nothing
+# below s over this.
+RESIDUALS_PER_LEAST_SIGMA = 30
+# The least sigma is kept between these shares of the prior's mean. The first holds if the fit is exact, and leaves
+# sigma above the rounding of y. The second keeps the range wide if a given prior spoils the fit.
+LEAST_SIGMA_FLOOR = 1e-12
+LEAST_SIGMA_CEILING = 1e-2
+SQUARES_ROUNDING = 1e-12  # the relative error allowed in a sum of squares, so that the residuals are not overstated
+ZERO_COLUMN_SIZE = 1e-300  # added to each column's size, so that a column of zeros can be divided by it
 
-def upper_limit(likelihood: Target, prior_precision: Array, mode: Array, most: float) -> float:
-    """The largest dispersion that the data support, to be the mean of its exponential prior.
+
+def largest_supported(likelihood: Target, prior_precision: Array, mode: Array, most: float) -> float:
+    """The largest dispersion that the data support, up to `most`. It is to be the mean of its exponential prior.
 
     A negative binomial's likelihood levels off as its shape grows. However firmly the data reject that limit, a prior
     that reaches far towards it leaves the posterior a thin, long tail there, which then sets the shape's mean and sd.
@@ -23,21 +34,26 @@ def upper_limit(likelihood: Target, prior_precision: Array, mode: Array, most: f
     are integrated out as Cox and Reid do. Without that, many coefficients would make the data look nearer to Poisson.
     """
 
-    def adjusted(log_dispersion: float) -> float:
+    def adjusted_likelihood(log_dispersion: float) -> float:
         value, _, hessian = likelihood(np.append(mode[:-1], log_dispersion), 2)
         return value - np.linalg.slogdet(prior_precision - hessian[:-1, :-1])[1] / 2
 
+    # The adjustment can move the peak below the mode, so first climb that way.
     top = math.log(most)
     peak = min(mode[-1], top)
-    best = adjusted(peak)
+    best = adjusted_likelihood(peak)
     for below in peak - STEPS:
-        if not (value := adjusted(below)) > best:
+        value = adjusted_likelihood(below)
+        if not value > best:
             break
         peak, best = below, value
+
     last, last_fall = peak, 0.0
     for above in np.minimum(peak + STEPS, top):
-        best = max(best, value := adjusted(above))
-        if (fall := best - value) >= SUPPORTED:  # its root is about linear in the log dispersion
+        value = adjusted_likelihood(above)
+        best = max(best, value)
+        fall = best - value
+        if fall >= SUPPORTED:  # the root of the fall is about linear in the log dispersion
             return math.exp(np.interp(math.sqrt(SUPPORTED), np.sqrt([last_fall, fall]), [last, above]))
         if above == top:
             break
@@ -46,9 +62,12 @@ def upper_limit(likelihood: Target, prior_precision: Array, mode: Array, most: f
 
 
 def least_sigma(squares: Target, point: Array, n: float, prior_mean: float) -> float:
-    """A sigma far below any that the posterior holds. `squares` is the Gaussian likelihood at sigma = 1."""
+    """A sigma far below any that the posterior holds. `squares` is minus half the sum of squares of n residuals."""
     value, gradient, hessian = squares(point, 2)
-    sizes = np.sqrt(-np.diagonal(hessian)) + 1e-300
-    explained = gradient / sizes @ np.linalg.lstsq(-hessian / sizes / sizes[:, None], gradient / sizes)[0]
-    residual = math.sqrt(max(-2 * value * (1 - 1e-12) - explained, 0) / n)
-    return max(min(residual / 30, 1e-2 * prior_mean), 1e-12 * prior_mean)
+    # Least squares on the standardised columns, which may be collinear.
+    sizes = np.sqrt(-np.diagonal(hessian)) + ZERO_COLUMN_SIZE
+    scaled_gradient = gradient / sizes
+    explained = scaled_gradient @ np.linalg.lstsq(-hessian / sizes / sizes[:, None], scaled_gradient)[0]
+    residual = math.sqrt(max(-2 * value * (1 - SQUARES_ROUNDING) - explained, 0) / n)
+    least = min(residual / RESIDUALS_PER_LEAST_SIGMA, LEAST_SIGMA_CEILING * prior_mean)
+    return max(least, LEAST_SIGMA_FLOOR * prior_mean)

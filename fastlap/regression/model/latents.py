@@ -17,7 +17,7 @@ def latent_gammas(rows: Rows, family: Family, shear: Shear) -> LatentGammas | No
 
     def sums(points: Array, shapes: Array, rng: np.random.Generator) -> Array:
         """The sum of lambda - log lambda - 1 for each draw, over latent variables that are drawn given the data."""
-        eta = shear.undo(points) @ rows.matrix.read(0, rows.matrix.blocks) + response.offset
+        eta = shear.undo(points) @ rows.transposed() + response.offset
         logs = mixing.draw_logs(eta, response, shapes, rng)
         return (np.expm1(logs) - logs).sum(axis=1)
 

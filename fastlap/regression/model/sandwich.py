@@ -7,7 +7,7 @@ variance of the weighted score, which the rows' own scores give.
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +21,27 @@ from fastlap.engine.model.coordinates import Shear
 from fastlap.errors import InferenceError
 from fastlap.families import Family, Response
 from fastlap.families.gaussian import least_squares_target
-from fastlap.regression.data.dask_rows import DaskRows
+from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.rows import Rows
 from fastlap.regression.default_prior.placement import SPARE_OBSERVATIONS, DefaultPrior
+from fastlap.regression.linalg import quadratic_forms
 
-MAX_STEPS = 100
-SETTLED = 0.02  # the steps end when they change the estimate by this many sds
-# A step is cut to the longer of these, so that a group with few events is not sent far past its estimate.
-LONGEST_IN_SDS, LONGEST_IN_PRIOR_SDS = 2.0, 0.4
-MOST_LEVERAGE = 0.6  # that a residual is enlarged for; beyond it the model's own variance takes over
-LOG_STEP = 1e-3  # for differences in the log dispersion
+MAX_STEPS = 100  # it only stops a search that will not settle, and so is not critical
+MAX_HALVINGS = 100  # of a step that overflows, which leave nothing of it
+SETTLED = 0.02  # sds by which the last step moves the estimate: a fifth of the error that `fit` allows a mean
+# A step is cut to the longer of these two, so that a group with few events is not sent far past its estimate. They
+# trade that risk against the number of steps, and do not change where the steps end.
+LONGEST_IN_SDS = 2.0
+LONGEST_IN_PRIOR_SDS = 0.4
+# V moves with the estimate, which can make whole steps swing to and fro. So they are halved each time that they turn
+# back, and otherwise recover by this factor, which is smaller so that a swing dies out.
+DAMPING_RECOVERY = 1.2
+# The most leverage that a residual is enlarged for, which is then by 2.5. Beyond it a residual says too little, and the
+# model's own variance takes over.
+MOST_LEVERAGE = 0.6
+LOG_STEP = 1e-3  # for central differences in the log dispersion, whose error of about its square is ample
 LEAST_CURVATURE = 0.1  # in the log dispersion, whose likelihood may be level or convex. Its prior's is about 1
-CHUNK_ENTRIES = 2**18
+CHUNK_ENTRIES = 2**18  # of X at a time: 2 MB, which is enough to hide Python's overhead
 
 
 class NormalLikelihood(NamedTuple):
@@ -42,21 +51,27 @@ class NormalLikelihood(NamedTuple):
     values: Array
 
     def through(self, shear: Shear) -> "NormalLikelihood":
-        """The same for the coordinates that the shear leads to."""
+        """The same function of the coordinates that the shear leads to."""
         return NormalLikelihood(shear.of_rows(self.root), self.values)
 
     def target(self) -> Target:
-        zeros, ones = np.zeros(len(self.values)), np.ones(len(self.values))
-        matrix = as_matrix(self.root, np.zeros(self.root.shape[1]), [zeros, ones, self.values])
-        return least_squares_target(matrix)
+        offsets, weights = np.zeros(len(self.values)), np.ones(len(self.values))
+        return least_squares_target(as_matrix(self.root, np.zeros(self.root.shape[1]), [offsets, weights, self.values]))
 
 
-class _Fit(NamedTuple):
+class _Estimate(NamedTuple):
     """Where the rows are evaluated."""
 
     family: Family
     log_dispersion: float
     coefficients: Array
+
+    def derivatives(self, rows: Rows, x: Array, response: Response, order: int) -> Array:
+        """The derivative of this order in eta of each weighted log-likelihood, in a chunk of the rows."""
+        eta = self.coefficients @ x + response.offset
+        data = np.array(self.family.columns(response))
+        compiled = self.family.compile_information(rows.response)
+        return compiled.values(eta[None], data, np.array([self.log_dispersion]), order)[0]
 
 
 def require_no_hyper(family: Family) -> None:
@@ -68,7 +83,7 @@ def require_no_hyper(family: Family) -> None:
 
 
 def sandwich(
-    rows: Rows | DaskRows,
+    rows: AnyRows,
     family: Family,
     likelihood: Target,
     optimum: Optimum,
@@ -79,14 +94,47 @@ def sandwich(
     """`optimum` is that of the weighted `likelihood` under the `default` prior, and the weights have a mean of 1.
 
     The expansion is about the mode that the prior and the normal likelihood itself give. That is next to the weighted
-    estimate wherever there is one, and is finite where there is none.
+    estimate wherever there is one, and is finite where there is none. `unit` is that of the family's null fit.
     """
-    if rows.n <= default.rank + SPARE_OBSERVATIONS:
+    _require_residuals(rows, family, optimum, default.rank)
+    prior, p = default.internal, len(default.start)
+    inferred = optimum.point[p:]  # the log dispersion, if it is a coordinate
+    log_dispersion = float(inferred[0]) if len(inferred) else math.log(family.dispersion or 1)
+    estimate = _Estimate(family, log_dispersion, optimum.point[:p])
+
+    damping, last_step = 1.0, np.zeros(p)
+    for _ in range(MAX_STEPS):
+        root, whitened_score, inverse_curvature = _expansion(rows, estimate, unit, threads)
+        gradient = whitened_score @ root - prior.precision @ (estimate.coefficients - prior.mean)
+        step = solve_definite(jittered(root.T @ root + prior.precision), gradient)
+        in_sds = math.sqrt(abs(step @ gradient))
+        if in_sds < SETTLED:
+            normal = NormalLikelihood(root, root @ estimate.coefficients + whitened_score)
+            return _with_dispersion(normal, rows, likelihood, estimate, inverse_curvature) if len(inferred) else normal
+
+        in_prior_sds = math.sqrt(step @ prior.precision @ step)
+        excess = min(in_sds / LONGEST_IN_SDS, in_prior_sds / LONGEST_IN_PRIOR_SDS)
+        turned_back = last_step @ gradient < 0
+        damping = damping / 2 if turned_back else min(DAMPING_RECOVERY * damping, 1)
+        last_step = damping * step / max(excess, 1)
+        for _ in range(MAX_HALVINGS):  # while a far row overflows
+            if likelihood(np.append(estimate.coefficients + last_step, inferred), 0)[0] > -LARGEST:
+                break
+            last_step /= 2
+        estimate = estimate._replace(coefficients=estimate.coefficients + last_step)
+    raise InferenceError(
+        "The estimate under these sampling weights does not settle, as when a few rows hold nearly all the weight. "
+        "Trim the weights, or use fewer columns."
+    )
+
+
+def _require_residuals(rows: AnyRows, family: Family, optimum: Optimum, rank: int) -> None:
+    if rows.n <= rank + SPARE_OBSERVATIONS:
         raise ValueError(
             f"weight_kind='sampling' takes its variances from the residuals, and {rows.n} rows leave too few for "
-            f"{default.rank} coefficients. Use fewer columns."
+            f"{rank} coefficients. Use fewer columns."
         )
-    if not default.rank:
+    if not rank:
         raise ValueError("Every column of X is zero, so there is nothing to estimate. Add a predictor or an intercept.")
     if optimum.outcome != Outcome.CONVERGED:
         remedy = "Use fewer columns."
@@ -96,122 +144,110 @@ def sandwich(
             "weight_kind='sampling' takes its variances from the residuals, and the weighted fit has no mode, as when "
             f"X fits y exactly. {remedy}"
         )
-    prior, p, mode = default.internal, len(default.start), optimum.point
-    fit = _Fit(family, float(mode[p]) if len(mode) > p else math.log(family.dispersion or 1), mode[:p])
-    damping, last_step = 1.0, np.zeros(p)
-    for _ in range(MAX_STEPS):
-        information = rows.information(family, fit.log_dispersion, fit.coefficients, threads)
-        seen, inverse_curvature = np.diagonal(information.matrix) > 0, _inverse_where_seen(information.matrix)
-        sample_information, observed, expected = rows.summed(functools.partial(_sample_information, fit=fit))
-        doubt = _inverse_where_seen(sample_information) / unit**2
-        terms: dict[str, Any] = {"inverse_curvature": inverse_curvature, "doubt": doubt, "ratio": observed / expected}
-        variance = rows.summed(functools.partial(_score_variance, fit=fit, **terms))
 
-        whitening = lower_inverse(np.linalg.cholesky(jittered(variance[np.ix_(seen, seen)])))
-        root, residuals = whitening @ information.matrix[seen], whitening @ information.score[seen]
-        gradient = residuals @ root - prior.precision @ (fit.coefficients - prior.mean)
-        step = solve_definite(jittered(root.T @ root + prior.precision), gradient)
-        length = math.sqrt(abs(step @ gradient))
-        if length < SETTLED:
-            normal = NormalLikelihood(root, root @ fit.coefficients + residuals)
-            return normal if len(mode) == p else _with_dispersion(normal, rows, likelihood, fit, inverse_curvature)
-        excess = min(length / LONGEST_IN_SDS, math.sqrt(step @ prior.precision @ step) / LONGEST_IN_PRIOR_SDS)
-        # V moves with the estimate, which can make whole steps swing to and fro.
-        damping = damping / 2 if last_step @ gradient < 0 else min(1.2 * damping, 1)
-        last_step = damping * step / max(excess, 1)
-        for _ in range(MAX_STEPS):  # halved while a far row overflows
-            if likelihood(np.append(fit.coefficients + last_step, mode[p:]), 0)[0] > -LARGEST:
-                break
-            last_step /= 2
-        fit = fit._replace(coefficients=fit.coefficients + last_step)
-    raise InferenceError(
-        "The estimate under these sampling weights does not settle, as when a few rows hold nearly all the weight. "
-        "Trim the weights, or use fewer columns."
+
+def _expansion(rows: AnyRows, estimate: _Estimate, unit: float, threads: int) -> tuple[Array, Array, Array]:
+    """V^-1/2 H, V^-1/2 times the score, and H^-1, at this estimate. The first is a root of the sandwich's precision."""
+    information = rows.information(estimate.family, estimate.log_dispersion, estimate.coefficients, threads)
+    inverse_curvature = _inverse_where_seen(information.matrix)
+    unweighted, observed, expected = rows.summed(functools.partial(_unweighted_information, estimate=estimate))
+    variance = rows.summed(
+        functools.partial(
+            _score_variance,
+            estimate=estimate,
+            inverse_curvature=inverse_curvature,
+            inverse_events=_inverse_where_seen(unweighted) / unit**2,
+            ratio=observed / expected,
+        )
     )
+    seen = np.diagonal(information.matrix) > 0
+    whitening = lower_inverse(np.linalg.cholesky(jittered(variance[np.ix_(seen, seen)])))
+    return whitening @ information.matrix[seen], whitening @ information.score[seen], inverse_curvature
 
 
 def _inverse_where_seen(matrix: Array) -> Array:
-    """Aliased columns are zero, and stay so."""
-    seen, result = np.ix_(*[np.diagonal(matrix) > 0] * 2), np.zeros_like(matrix)
-    result[seen] = inverse(jittered(matrix[seen]))
+    """The inverse, in which the rows and columns of aliased predictors are zero, as they are in the matrix."""
+    seen = np.diagonal(matrix) > 0
+    result = np.zeros_like(matrix)
+    result[np.ix_(seen, seen)] = inverse(jittered(matrix[np.ix_(seen, seen)]))
     return result
 
 
-def _sample_information(rows: Rows, fit: _Fit) -> tuple[Array, float, float]:
-    """What the rows hold without their weights: the mean of their squared scores and their information, which for a
-    group is about its number of events. Then the sum of the squared weighted scores, and what the model expects of it.
+def _unweighted_information(rows: Rows, estimate: _Estimate) -> tuple[Array, float, float]:
+    """What the sample holds without its weights, which for a group is about its number of events.
+
+    It is the mean of the rows' squared scores and their information. After it come the sum of the squared weighted
+    scores, and what the model expects of that sum.
     """
-    matrix, observed, expected = np.zeros((len(fit.coefficients),) * 2), 0.0, 0.0
-    for x, response in rows.chunks(CHUNK_ENTRIES):
+    matrix = np.zeros((rows.matrix.p, rows.matrix.p))
+    observed = expected = 0.0
+    for _, x, response in rows.chunks(CHUNK_ENTRIES):
         weights = response.weights
-        scores, curvatures = (_derivatives(rows, fit, x, response, order) / weights for order in (1, 2))
+        scores = estimate.derivatives(rows, x, response, 1) / weights
+        curvatures = estimate.derivatives(rows, x, response, 2) / weights
         matrix += (x * ((scores**2 - curvatures) / 2)) @ x.T
-        observed, expected = observed + float(weights**2 @ scores**2), expected - float(weights**2 @ curvatures)
+        observed += float(weights**2 @ scores**2)
+        expected -= float(weights**2 @ curvatures)
     return matrix, observed, expected
 
 
-def _score_variance(rows: Rows, fit: _Fit, inverse_curvature: Array, doubt: Array, ratio: float) -> Array:
+def _score_variance(
+    rows: Rows, estimate: _Estimate, inverse_curvature: Array, inverse_events: Array, ratio: float
+) -> Array:
     """V. `ratio` is that of the squared scores to what the model expects, which weights that depend on y can lower.
 
     A residual is shrunk by its row's leverage, and is enlarged again as in the jackknife. Where a coefficient rests on
     one row or on few events the residuals say nothing, so the model's own variance is added. Its share is the square
-    of the leverage or of x' doubt x, which is one over the number of events.
+    of the leverage or of x' inverse_events x, which is one over the number of events that the row's fit rests on.
     """
-    variance = np.zeros_like(doubt)
-    for x, response in rows.chunks(CHUNK_ENTRIES):
-        scores, curvatures = (_derivatives(rows, fit, x, response, order) for order in (1, 2))
-        leverages = np.clip(-curvatures * _quadratic_forms(inverse_curvature, x), 0, 1)
-        squares, by_model = (scores / (1 - np.minimum(leverages, MOST_LEVERAGE))) ** 2, -curvatures * response.weights
-        shares = np.clip(_quadratic_forms(doubt, x), leverages, 1) ** 2
-        variance += (x * (squares + shares * (ratio + shares * max(1 - ratio, 0)) * by_model)) @ x.T
+    variance = np.zeros_like(inverse_curvature)
+    for _, x, response in rows.chunks(CHUNK_ENTRIES):
+        scores = estimate.derivatives(rows, x, response, 1)
+        curvatures = estimate.derivatives(rows, x, response, 2)
+        leverages = np.clip(-curvatures * quadratic_forms(x.T, inverse_curvature), 0, 1)
+        by_residuals = (scores / (1 - np.minimum(leverages, MOST_LEVERAGE))) ** 2
+        by_model = -curvatures * response.weights
+        shares = np.clip(quadratic_forms(x.T, inverse_events), leverages, 1) ** 2
+        # The model's variance is scaled by the ratio. But where it is all that there is, it is not scaled down.
+        scales = ratio + shares * max(1 - ratio, 0)
+        variance += (x * (by_residuals + shares * scales * by_model)) @ x.T
     return variance
 
 
 def _with_dispersion(
-    normal: NormalLikelihood, rows: Rows | DaskRows, likelihood: Target, fit: _Fit, inverse_curvature: Array
+    normal: NormalLikelihood, rows: AnyRows, likelihood: Target, estimate: _Estimate, inverse_curvature: Array
 ) -> NormalLikelihood:
     """The dispersion is orthogonal to the coefficients, so its own likelihood is only tempered by its design effect."""
-    _, gradient, hessian = likelihood(np.append(fit.coefficients, fit.log_dispersion), 2)
+    _, gradient, hessian = likelihood(np.append(estimate.coefficients, estimate.log_dispersion), 2)
     squares, weighted_squares, squared_weights, adjustment = rows.summed(
-        lambda part: _dispersion_sums(part, fit, inverse_curvature)
+        lambda part: _dispersion_sums(part, estimate, inverse_curvature)
     )
     design_effect = max(weighted_squares / squares, squared_weights / rows.n)  # by its scores, and by Kish's rule
     curvature = max(-hessian[-1, -1], LEAST_CURVATURE)
-    estimate = fit.log_dispersion + (gradient[-1] + adjustment) / curvature
+    log_dispersion = estimate.log_dispersion + (gradient[-1] + adjustment) / curvature
     root = np.pad(normal.root, [(0, 1), (0, 1)])
     root[-1, -1] = math.sqrt(curvature / design_effect)
-    return NormalLikelihood(root, np.append(normal.values, root[-1, -1] * estimate))
+    return NormalLikelihood(root, np.append(normal.values, root[-1, -1] * log_dispersion))
 
 
-def _dispersion_sums(rows: Rows, fit: _Fit, inverse_curvature: Array) -> Array:
-    """With s the score in the log dispersion: sum w s^2, sum w^2 s^2 and sum w^2. Then Cox and Reid's adjustment of
-    the score, for what fitting the coefficients takes from the residuals.
+def _dispersion_sums(rows: Rows, estimate: _Estimate, inverse_curvature: Array) -> Array:
+    """Sums of w s^2, w^2 s^2 and w^2, where s is a row's score in the log dispersion, and then an adjustment.
+
+    That is Cox and Reid's adjustment of the score, for what fitting the coefficients takes from the residuals.
     """
-    sums, sides = (
-        np.zeros(4),
-        [fit._replace(log_dispersion=fit.log_dispersion + step) for step in (-LOG_STEP, LOG_STEP)],
-    )
-    for x, response in rows.chunks(CHUNK_ENTRIES):
+    below = estimate._replace(log_dispersion=estimate.log_dispersion - LOG_STEP)
+    above = estimate._replace(log_dispersion=estimate.log_dispersion + LOG_STEP)
+
+    def log_likelihoods(at: _Estimate, x: Array, response: Response) -> Array:
+        constants = at.family.log_constants(response, math.exp(at.log_dispersion))
+        return at.derivatives(rows, x, response, 0) / response.weights + constants
+
+    sums = np.zeros(4)
+    for _, x, response in rows.chunks(CHUNK_ENTRIES):
         weights = response.weights
-        below, above = (
-            _derivatives(rows, side, x, response, 0) / weights
-            + fit.family.log_constants(response, math.exp(side.log_dispersion))
-            for side in sides
-        )
-        squares = weights * ((above - below) / (2 * LOG_STEP)) ** 2
-        below, above = (_derivatives(rows, side, x, response, 2) for side in sides)
-        adjustments = (above - below) / (2 * LOG_STEP) * _quadratic_forms(inverse_curvature, x) / 2
+        scores = (log_likelihoods(above, x, response) - log_likelihoods(below, x, response)) / (2 * LOG_STEP)
+        squares = weights * scores**2
+        curvature_changes = above.derivatives(rows, x, response, 2) - below.derivatives(rows, x, response, 2)
+        adjustments = curvature_changes / (2 * LOG_STEP) * quadratic_forms(x.T, inverse_curvature) / 2
         sums += [squares.sum(), weights @ squares, weights @ weights, weights @ adjustments]
     return sums
-
-
-def _derivatives(rows: Rows, fit: _Fit, x: Array, response: Response, order: int) -> Array:
-    """Of each row's weighted log-likelihood, in its linear predictor."""
-    eta, data = fit.coefficients @ x + response.offset, np.array(fit.family.columns(response))
-    return fit.family.compile_information(rows.response).values(eta[None], data, np.array([fit.log_dispersion]), order)[
-        0
-    ]
-
-
-def _quadratic_forms(matrix: Array, x: Array) -> Array:
-    return np.einsum("ji,ji->i", matrix @ x, x)

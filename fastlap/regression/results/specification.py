@@ -11,7 +11,7 @@ from fastlap.families import Family
 from fastlap.families.base import family_from_record
 from fastlap.regression.data.predictors import Predictors, per_row
 from fastlap.regression.data.reading import named_column
-from fastlap.regression.data.rows import checked_trials
+from fastlap.regression.data.response import checked_trials
 from fastlap.regression.model.glm import GLM
 
 

@@ -1,0 +1,197 @@
+"""The immutable parts of a GLM, the posterior that they make, and the steps by which they are first put together."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlap._core.optimise.newton import Optimum, maximise
+from fastlap._core.regression.likelihood import RegressionPrior
+from fastlap._core.targets.target import Penalised, Target
+from fastlap._util.types import Array
+from fastlap.engine.model.contract import Traits
+from fastlap.engine.model.coordinates import Bounds, Coordinates, Shear
+from fastlap.engine.model.scaled_prior import plus_prior
+from fastlap.families import Family, NullFit
+from fastlap.priors import Prior
+from fastlap.priors.base import Form, Hyper, Values
+from fastlap.regression.data.design import Design
+from fastlap.regression.data.reading import RegressionData
+from fastlap.regression.default_prior.placement import place_default_prior
+from fastlap.regression.model.approach import approach
+from fastlap.regression.model.dispersion import Dispersion, dispersion_of
+from fastlap.regression.model.dispersion_range import largest_supported
+from fastlap.regression.model.likelihood import Likelihood, RowLikelihood, SandwichLikelihood
+from fastlap.regression.model.prior import CoefficientPrior
+from fastlap.regression.model.sandwich import require_no_hyper, sandwich
+
+# The rough speed of the product of X with a batch of points. It only guides the choice among methods.
+ENTRIES_PER_NANOSECOND = 30
+
+
+class Parts(NamedTuple):
+    """A variant of a model shares all the parts that it does not replace."""
+
+    data: RegressionData
+    null_fit: NullFit
+    likelihood: Likelihood
+    prior: CoefficientPrior
+
+    @property
+    def dispersion(self) -> Dispersion:
+        return self.likelihood.dispersion
+
+    @property
+    def family(self) -> Family:
+        return self.likelihood.dispersion.family
+
+    # The posterior.
+
+    def coordinates(self) -> Coordinates:
+        """The coefficients, and then any positive parameters of the family."""
+        layout = self.data.layout
+        names = self.data.coefficient_names + self.dispersion.names
+        units = np.ones(len(names))
+        np.copyto(units[: layout.p], layout.sizes, where=layout.sizes > 0)
+        bounds = Bounds.none(len(names))
+        if self.dispersion.names:
+            lows = bounds.lows.copy()
+            lows[layout.p :] = 0
+            bounds = Bounds(lows, bounds.highs)
+        return Coordinates(names, self.likelihood.design.recoding.followed_by(layout.shear), bounds, units)
+
+    def traits(self) -> Traits:
+        likelihood, gaussian_prior = self.likelihood, self.prior.is_gaussian
+        log_concave = likelihood.log_concave and gaussian_prior
+        nanoseconds_per_row = self.family.nanoseconds_per_row + self.data.layout.p / ENTRIES_PER_NANOSECOND
+        return Traits(
+            proper=self.prior.form.proper and likelihood.is_probability,
+            known_shape=True,
+            exact_derivatives=True,
+            log_concave=log_concave,
+            modes_are_near=gaussian_prior,
+            funnel_free=log_concave,
+            linear_noise=likelihood.linear_noise,
+            nanoseconds=likelihood.rows_read * nanoseconds_per_row,
+            remote=likelihood.remote,
+        )
+
+    def log_prior(self, form: Form | None = None) -> RegressionPrior:
+        """The compiled prior of all the coordinates. A `form` takes the place of the coefficients' own."""
+        return self.prior.compile(form or self.prior.form, self.dispersion.exponential_mean)
+
+    def target(self, threads: int, every: int = 1) -> Target:
+        """The log posterior less its constant. It may read one block of rows in `every`."""
+        return Penalised(self.likelihood.target(threads, every), self.log_prior())
+
+    @property
+    def log_constant(self) -> float:
+        return self.likelihood.log_constant + self.prior.form.log_constant
+
+    def log_joint(self, hypers: list[Hyper], threads: int) -> Target:
+        """log p(data, v | h) less its constant, at the coordinates v followed by these Hypers h."""
+        dim = self.data.layout.p + len(self.dispersion.names) + len(hypers)
+        likelihood = self.likelihood.joint_target(dim, threads)
+        return plus_prior(likelihood, hypers, self.prior.joint_form(self.data), self.log_prior, self.prior.compile)
+
+    @property
+    def log_joint_constant(self) -> float:
+        of_rows = self.likelihood.design.rows.log_constant(self.family)
+        return of_rows + self.prior.joint_form(self.data).log_constant + self.dispersion.log_joint_constant
+
+    def point(self, coefficients: Array) -> Array:
+        """These internal coefficients, followed by the start of any dispersion."""
+        return np.concatenate([coefficients, self.dispersion.start])
+
+    @property
+    def null_coefficients(self) -> Array:
+        """The coefficients of the fit without predictors."""
+        return self.data.layout.intercept_only(self.null_fit.level)
+
+    def start(self, threads: int) -> Array:
+        """Near the mode, if that can be had cheaply."""
+        if self.prior.default:  # placing it took a fit already
+            return self.point(self.prior.default.start)
+        concave = self.likelihood.log_concave and self.prior.is_gaussian and self.prior.form.proper
+        null_point = self.point(self.null_coefficients)
+        return approach(lambda every: self.target(threads, every), null_point, self.likelihood.rows_read, concave)
+
+    def mode(self, threads: int) -> Optimum:
+        """Where Newton's method ends, from the start."""
+        return maximise(self.target(threads), self.start(threads))
+
+    # Variants.
+
+    def with_dispersion(self, dispersion: Dispersion) -> "Parts":
+        return self._replace(likelihood=replace(self.likelihood, dispersion=dispersion))
+
+    def given(self, values: Values) -> "Parts":
+        """With these numbers in place of the Hypers."""
+        return self.with_dispersion(self.dispersion.given(values))._replace(prior=self.prior.given(values, self.data))
+
+    def with_prior(self, prior: Prior) -> "Parts":
+        """Under a given prior, which needs the columns as they are stored, and not as the default one recoded them."""
+        likelihood = self.likelihood
+        if likelihood.design.rows is not self.data.rows:
+            likelihood = replace(likelihood, design=_stored_design(self.data, self.family, self.null_fit, threads=1))
+        return self._replace(likelihood=likelihood, prior=CoefficientPrior.on_named_coefficients(prior, self.data))
+
+    def with_default_prior(self, threads: int) -> "Parts":
+        """Under the default prior, and with any Hyper of the family's at its middle."""
+        family = self.dispersion.conditional_family
+        if self.prior.default:
+            return self.with_dispersion(dispersion_of(family, self.null_fit))
+        placed = _under_default_prior(self.data, family, self.null_fit, threads)
+        likelihood = replace(self.likelihood, design=placed.likelihood.design, dispersion=placed.dispersion)
+        return placed._replace(likelihood=likelihood)
+
+
+def assemble(data: RegressionData, family: Family, prior: Prior | None, threads: int) -> Parts:
+    """The parts of a new model. Each that depends on the data, such as a default prior, takes a fit."""
+    null_fit = family.null_fit(data.rows.response, has_intercept=data.layout.intercept is not None)
+    if prior is None:
+        parts = _under_default_prior(data, family, null_fit, threads)
+    else:
+        likelihood = RowLikelihood(_stored_design(data, family, null_fit, threads), dispersion_of(family, null_fit))
+        parts = Parts(data, null_fit, likelihood, CoefficientPrior.on_named_coefficients(prior, data))
+    if family.infers_dispersion and family.dispersion_levels_off:
+        parts = _with_limited_dispersion(parts, threads)
+    if data.weight_kind == "sampling":
+        parts = _with_sandwich(parts, threads)
+    if data.rows.remote and not parts.likelihood.remote:
+        _ = parts.likelihood.log_constant  # which is then cached, and was the last need of the workers
+    return parts
+
+
+def _stored_design(data: RegressionData, family: Family, null_fit: NullFit, threads: int) -> Design:
+    return Design.of(data.rows, Shear(), family, data.layout, null_fit, threads)
+
+
+def _under_default_prior(data: RegressionData, family: Family, null_fit: NullFit, threads: int) -> Parts:
+    default, design, null_fit = place_default_prior(data.rows, family, data.layout, null_fit, threads)
+    likelihood = RowLikelihood(design, dispersion_of(family, null_fit))
+    return Parts(data, null_fit, likelihood, CoefficientPrior.from_default(default, data))
+
+
+def _with_limited_dispersion(parts: Parts, threads: int) -> Parts:
+    """Bring the mean of the dispersion's prior down to the largest value that the data support."""
+    reference = parts.with_default_prior(threads)
+    mode = reference.mode(threads).point
+    prior_precision = reference.log_prior().precision(mode)[:-1, :-1]
+    likelihood = reference.likelihood.target(threads)
+    limit = largest_supported(likelihood, prior_precision, mode, parts.null_fit.dispersion_mean)
+    null_fit = parts.null_fit._replace(dispersion=math.exp(mode[-1]), dispersion_mean=limit)
+    return parts._replace(null_fit=null_fit).with_dispersion(dispersion_of(parts.family, null_fit))
+
+
+def _with_sandwich(parts: Parts, threads: int) -> Parts:
+    """Put the sandwich's normal likelihood in the place of the rows'. It is found under the default prior."""
+    require_no_hyper(parts.family)
+    reference = parts.with_default_prior(threads)
+    design, default = reference.likelihood.design, reference.prior.default
+    assert default is not None
+    weighted, optimum = reference.likelihood.target(threads), reference.mode(threads)
+    normal = sandwich(design.rows, parts.family, weighted, optimum, default, reference.null_fit.unit, threads)
+    likelihood = SandwichLikelihood(parts.likelihood.design, parts.dispersion, normal.through(design.recoding))
+    return parts._replace(likelihood=likelihood)

@@ -1,0 +1,66 @@
+"""A prior on a regression's coefficients, taken to the internal scale."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fastlap._core.regression.likelihood import RegressionPrior
+from fastlap._util.types import Array
+from fastlap.priors import Prior
+from fastlap.priors.base import Form, Values
+from fastlap.priors.gaussian import GaussianForm
+from fastlap.regression.data.reading import RegressionData
+from fastlap.regression.default_prior.placement import DefaultPrior
+
+
+@dataclass(frozen=True)
+class CoefficientPrior:
+    """`public` is the prior as the user knows it, and `form` is its density, with any Hypers at their middles.
+
+    The form's coordinates are the internal ones v, except that the `intercept` has `intercept_shear` . v added to it.
+    `default` is the prior again if it is the model's own default, which was placed on the internal scale.
+    """
+
+    public: Prior
+    form: Form
+    intercept: int
+    intercept_shear: Array
+    default: DefaultPrior | None = None
+
+    @classmethod
+    def on_named_coefficients(cls, prior: Prior, data: RegressionData) -> Self:
+        """A given prior, which is on the coefficients of the columns before they were centred."""
+        layout, form = data.layout, prior.at_middle().form(data.coefficient_names)
+        return cls(prior, form, layout.intercept or 0, layout.shifts / -layout.constant)
+
+    @classmethod
+    def from_default(cls, default: DefaultPrior, data: RegressionData) -> Self:
+        """The default prior that was placed for these data."""
+        return cls(default, default.internal, data.layout.intercept or 0, np.zeros(data.layout.p), default)
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether its log is quadratic, as a flat prior's is too."""
+        return isinstance(self.form, GaussianForm)
+
+    def given(self, values: Values, data: RegressionData) -> Self:
+        """The prior with these numbers in place of its Hypers."""
+        return self.on_named_coefficients(self.public.at(values), data) if self.public.hypers else self
+
+    def joint_form(self, data: RegressionData) -> Form:
+        """The form in which the Hypers still stand."""
+        return self.public.form(data.coefficient_names) if self.public.hypers else self.form
+
+    def compile(self, form: Form, dispersion_mean: float | None = None) -> RegressionPrior:
+        """The log density of its form or a part of that, less the constant, on the internal scale.
+
+        With a `dispersion_mean` it has one more coordinate, the log of an exponential variable with that mean.
+        """
+        return RegressionPrior(form.compile(), self.intercept, self.intercept_shear, dispersion_mean)
+
+    def to_internal(self, coefficients: Array) -> Array:
+        """From the form's coordinates, along the last axis."""
+        internal = coefficients.copy()
+        internal[..., self.intercept] -= coefficients @ self.intercept_shear
+        return internal
