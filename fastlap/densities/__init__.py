@@ -1,1 +1,16 @@
-"""Density estimation: from a sample, through the choice of a model, to bands and answers."""
+"""Density estimation: from a sample, through the choice of a model, to bands and answers.
+
+`density` is in api.py, and estimate.py lists its steps. They take x down this path:
+
+1. data/ reads the sample and decides what its ties mean.
+   reading.py and options.py check the input. sketch.py makes a small sorted summary, from which split.py sets any
+   point masses apart, and column.py finds how the rest was rounded, heaped or repeated.
+2. selection/ chooses a model by the evidence, starting from choose.py.
+   maps.py proposes maps from x to [0, 1]. On each, splines/ places knots for one column, or tensors/ grows a product
+   basis for several. smoothness/ fits each basis under several families of priors, and averages them into one prior.
+3. model/ holds what was chosen: a `LogDensity`, which keeps sufficient statistics and not the data. The engine's `fit`
+   finds its posterior, as it does for any model.
+4. results/ turns that posterior, and any point masses, into curves, bands and answers.
+
+docs/density_method.md gives the rules behind each choice.
+"""

@@ -9,10 +9,9 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.weights import WeightKind
 from fastlap.bases import Basis
-from fastlap.densities.data.column import checked_options
-from fastlap.densities.data.observations import Table
-from fastlap.densities.data.reading import own_name, read_sample
-from fastlap.densities.estimate import fit_column, fit_columns
+from fastlap.densities.data.options import checked_options
+from fastlap.densities.data.reading import labels_of, read_sample
+from fastlap.densities.estimate import fit_one_column, fit_several_columns
 from fastlap.densities.results.fit import DensityFit
 from fastlap.priors import Prior
 
@@ -41,13 +40,13 @@ def density(
     Parameters
     ----------
     x : array_like
-        One value or row for each observation.
+        One value or row for each observation. It may be a series, a data frame or a Dask array.
     bounds : (low, high), optional
         The support. None or an infinity leaves a side open.
     period : float, optional
-        For angles and times of day.
+        The length after which x repeats, such as 360 for angles in degrees or 24 for hours of the day.
     weights : array_like, optional
-        One for each row.
+        A weight for each row, which may be zero but not negative.
     weight_kind : {None, "counts", "sampling"}
         A count of 3 is three copies of the row. Sampling weights are inverse chances of selection, on any scale.
         None means counts, and refuses weights that are plainly not.
@@ -55,27 +54,48 @@ def density(
         The step that x was rounded to. "auto" looks for one, and for heaps and discrete data. "discrete" takes the
         values of x as the only ones, and None takes them as not rounded.
     basis : Basis, optional
+        The functions that the log density is made of. By default the evidence chooses them: a cubic spline for one
+        column, and products of waves for several.
     prior : Prior, optional
-        Each is used unchanged if given. The evidence chooses what is not.
+        The prior on the coefficients of the basis. By default, priors of every smoothness are averaged by their
+        evidence.
     **fit_options
-        Passed to `fit`.
+        `method`, `rng`, `threads` and `progress`, as in `fit`.
 
     Returns
     -------
     DensityFit
+        The estimate, with its bands, quantiles, moments and draws. Its printout says what was chosen.
+
+    Raises
+    ------
+    ValueError
+        If x has missing values, lies outside the bounds, is constant or has fewer than two observations; or if one of
+        several columns is discrete or has a large point mass.
+    InferenceError
+        If there is no posterior mode under a given basis or prior, or `fit` cannot vouch for its result.
 
     Notes
     -----
     `bounds`, `period` and `resolution` serve every column, or are sequences with an entry for each.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=5000)
+    >>> fit = fl.density(x, rng=0)
+    >>> print(f"{fit.pdf(0):.1f}")
+    0.4
+    >>> low, high = fit.band([-1, 0, 1])
+    >>> bool(np.all(low < high))
+    True
     """
     if prior is not None:
         checks.instance("prior", prior, Prior, "fl.priors.Roughness(2, 10)")
     if basis is not None:
         checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
-    threads = thread_count(fit_options.get("threads"))
-    sample = read_sample(x, weights, basis, threads, weight_kind)
-    columns = sample.columns if isinstance(sample, Table) else [sample]
-    options, basis = checked_options(columns, bounds, period, resolution, basis)
-    if isinstance(sample, Table):
-        return fit_columns(sample, options, basis, prior, fit_options)
-    return fit_column(sample, options[0], basis, prior, own_name(x), fit_options)
+    sample = read_sample(x, weights, basis, thread_count(fit_options.get("threads")), weight_kind)
+    options, basis = checked_options(sample.columns, bounds, period, resolution, basis)
+    labels = labels_of(x)
+    if len(sample.columns) == 1:
+        return fit_one_column(sample.columns[0], options[0], basis, prior, labels, fit_options)
+    return fit_several_columns(sample, options, basis, prior, labels, fit_options)

@@ -6,8 +6,9 @@ from fastlap._util import checks
 from fastlap._util.threads import thread_count
 from fastlap._util.types import Seed
 from fastlap.bases import Basis
-from fastlap.densities.data.column import Column, Options
-from fastlap.densities.data.observations import Observations, Sample, Table
+from fastlap.densities.data.column import Column
+from fastlap.densities.data.observations import Observations, Sample
+from fastlap.densities.data.options import Options
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.split import Split, split
 from fastlap.densities.model.log_density import LogDensity
@@ -15,8 +16,8 @@ from fastlap.densities.results.atomic.discrete import DiscreteFit
 from fastlap.densities.results.atomic.mixed import MixedFit
 from fastlap.densities.results.fit import DensityFit
 from fastlap.densities.results.smooth.fit import SmoothFit, smooth_fit
-from fastlap.densities.selection.choose import choose_model, misfit
-from fastlap.densities.selection.joint import choose_joint_model
+from fastlap.densities.selection.choose import choose_joint_model, choose_model
+from fastlap.densities.selection.goodness_of_fit import misfit_notes
 from fastlap.engine.fit import fit
 from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
 from fastlap.engine.laplace.approximation import laplace
@@ -27,12 +28,14 @@ from fastlap.priors import Prior
 # A joint density smooths over a point mass with less than this share, which moves no probability by more than half
 # of that, unless it lies apart from the other values.
 NEGLIGIBLE_ATOM = 0.02
-# It takes a column of a few values as rounded, and says so, if there are too few rows to tell; or if they are not
-# counts, and lie on a grid whose end values hold less than this share, as a rounded bell curve's do.
-FEW_ROWS, THIN_END = 30, 0.2
+# It takes a column of a few values as rounded, and says so, if there are fewer rows than this: too few to tell.
+FEW_ROWS = 30
+# It does the same if they are not counts, and lie on a grid whose end values each hold less than this share, as those
+# of a rounded bell curve do and those of five equally likely ratings do not.
+THIN_END = 0.2
 
 
-def fit_column(
+def fit_one_column(
     observations: Observations,
     options: Options,
     basis: Basis | None,
@@ -40,41 +43,55 @@ def fit_column(
     labels: list[Any],
     fit_options: dict[str, Any],
 ) -> DensityFit:
+    """The fit of discrete data, of a density, or of atoms beside a density."""
     atoms, rest, sketch, options = split(observations, options, basis, prior)
     if rest is None:
         assert atoms is not None
-        return DiscreteFit.of(atoms, observations, labels, _seed_in_fit_options(**fit_options))
-    column = Column(rest, sketch, options, given_basis=basis is not None, alone=True)
+        return DiscreteFit.of(atoms, observations, labels, _seed_for_atoms(**fit_options))
+
+    column = Column(rest, sketch, options, find_piles=basis is None)
     model = choose_model(column, basis, prior, thread_count(fit_options.get("threads")))
-    notes = column.notes(prior is not None) + misfit(model, column)
-    smooth = _fitted(model, column.observations, notes, labels, fit_options)
-    return smooth if atoms is None else MixedFit.of(atoms, smooth, observations, _seed_in_fit_options(**fit_options))
+    notes = column.notes(given_prior=prior is not None) + misfit_notes(model, column)
+    smooth = _fit_model(model, column.observations, notes, labels, fit_options)
+    if atoms is None:
+        return smooth
+    return MixedFit.of(atoms, smooth, observations, _seed_for_atoms(**fit_options))
 
 
-def fit_columns(
-    table: Table, options: list[Options], basis: Basis | None, prior: Prior | None, fit_options: dict[str, Any]
+def fit_several_columns(
+    sample: Sample,
+    options: list[Options],
+    basis: Basis | None,
+    prior: Prior | None,
+    labels: list[Any],
+    fit_options: dict[str, Any],
 ) -> DensityFit:
+    """The fit of a joint density. It has no atoms, so they are looked for only to refuse any that would matter."""
     columns = []
-    for observations, given in zip(table.columns, options, strict=True):
+    notes = []
+    for observations, given in zip(sample.columns, options, strict=True):
         parts = split(observations, given, basis, prior)
         _require_continuous(observations.name, parts)
         sketch = parts.sketch if parts.atoms is None else Sketch.of(observations)
-        columns.append(Column(observations, sketch, given, given_basis=basis is not None, alone=False))
-    notes = [note for column in columns for note in column.notes(prior is not None)]
-    return _fitted(choose_joint_model(table, columns, basis, prior), table, notes, table.labels, fit_options)
+        column = Column(observations, sketch, given, find_piles=False)
+        columns.append(column)
+        notes += column.notes(given_prior=prior is not None)
+    model = choose_joint_model(sample, columns, basis, prior)
+    return _fit_model(model, sample, notes, labels, fit_options)
 
 
-def _fitted(
+def _fit_model(
     model: LogDensity, sample: Sample, notes: list[str], labels: list[Any], fit_options: dict[str, Any]
 ) -> SmoothFit:
+    """Find the posterior. If the user's prior has Hypers, the curve is the mode at their most probable values."""
     if sample.weighting.kind == "sampling":
         model = model.for_sampling_weights(sample)
-    posterior, fitted = fit(model, **fit_options), None
-    if model.hypers:
-        at_peak = model.at(EvidenceMode(WithHypers(model), 1).h)
-        fitted = laplace(at_peak)
-        notes.append(f"The curve is the mode under {at_peak.prior}.")
-    return smooth_fit(posterior, notes, fitted, labels, sample)
+    posterior = fit(model, **fit_options)
+    if not model.hypers:
+        return smooth_fit(posterior, notes, None, labels, sample)
+    most_probable = model.at(EvidenceMode(WithHypers(model), 1).h)
+    notes = [*notes, f"The curve is the mode under {most_probable.prior}."]
+    return smooth_fit(posterior, notes, laplace(most_probable), labels, sample)
 
 
 def _require_continuous(name: str, parts: Split) -> None:
@@ -82,28 +99,31 @@ def _require_continuous(name: str, parts: Split) -> None:
     if atoms is None:
         return
     if rest is None:
-        bell = atoms.step and atoms.bounds[0] != 0 and atoms.shares[[0, -1]].max() < THIN_END
-        if parts.options.resolution != "discrete" and (bell or atoms.weights.sum() < FEW_ROWS):
+        is_bell = atoms.step and atoms.bounds[0] != 0 and atoms.shares[[0, -1]].max() < THIN_END
+        if parts.options.resolution != "discrete" and (is_bell or atoms.weights.sum() < FEW_ROWS):
             return
         raise ValueError(
             f"{name} is discrete, with {len(atoms.values)} distinct values, and a joint density needs continuous "
             "columns. Fit it alone, and the other columns within each of its values; or if it is a rounded "
             "measurement, give its resolution."
         )
-    shares, reach = atoms.shares[:-1], (rest.high - rest.low) / 2
-    serious = (shares >= NEGLIGIBLE_ATOM) | (atoms.values < rest.low - reach) | (atoms.values > rest.high + reach)
-    if serious.any():
-        top = (shares * serious).argmax()
+    shares = atoms.shares[:-1]  # the last is that of the continuous part
+    half_range = (rest.high - rest.low) / 2
+    lies_apart = (atoms.values < rest.low - half_range) | (atoms.values > rest.high + half_range)
+    matters = (shares >= NEGLIGIBLE_ATOM) | lies_apart
+    if matters.any():
+        worst = shares[matters].argmax()
+        share, value = shares[matters][worst], atoms.values[matters][worst]
         raise ValueError(
-            f"{name} has a point mass: {100 * shares[top]:.3g}% of it is exactly {atoms.values[top]:.10g}, which a "
+            f"{name} has a point mass: {100 * share:.3g}% of it is exactly {value:.10g}, which a "
             "joint density cannot describe. Fit that column alone, or the rows with and without that value apart."
         )
 
 
-def _seed_in_fit_options(
+def _seed_for_atoms(
     *, method: str = "auto", rng: Seed = None, threads: int | None = None, progress: bool | None = None
 ) -> int:
-    """For the draws of the atoms' probabilities. Those are exact, so the other options of `fit` are only checked."""
+    """The seed among the options of `fit`. Atoms' probabilities are drawn exactly, so the others are only checked."""
     checks.choice("method", method, ["auto", "laplace", "mcmc"])
     require_switch(progress)
     return checks.seed(rng)

@@ -13,10 +13,14 @@ from fastlap.bases.waves import Waves
 from fastlap.densities.data.placement import Rounding
 from fastlap.densities.data.reading import read_sample
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.selection.smoothness.averaging import CAUTION, Blend
-from fastlap.densities.selection.smoothness.matern import Spectrum
-from fastlap.densities.selection.smoothness.penalties import SplineFamily, Steady
-from fastlap.densities.selection.smoothness.roughness import measures_of
+from fastlap.densities.selection.smoothness.averaging import (
+    EVIDENCE_POWER_FOR_BANDS,
+    PENALTY_SHARE_FOR_BANDS,
+    AveragedModel,
+)
+from fastlap.densities.selection.smoothness.penalties import ConstantPenalty, SplinePenalty
+from fastlap.densities.selection.smoothness.roughness import Differences, spline_differences, uniform_moments
+from fastlap.densities.selection.tensors.matern import MaternFamily
 from support import reference
 
 BREAKS = np.array([0, 1, 2, 3, 3.5, 4, 4.5, 5, 6, 7, 8]) / 8
@@ -53,18 +57,18 @@ def assert_consistent(family, theta, v):
 @pytest.mark.parametrize("order", [1, 2, 3])
 def test_the_banded_evidence_against_dense_algebra(order, periodic, resolution, rng):
     likelihood = likelihood_of(rng, periodic, resolution=resolution)
-    differences = measures_of(likelihood)(order)
-    prior = differences.weighting, True, differences.cycle, differences.log_volume
+    differences = spline_differences(likelihood, likelihood.basis)(order)
+    prior = differences.weights, True, differences.cycle, differences.log_determinant_at_unit
     evidence = SplineEvidence(differences.compile(likelihood), *prior, np.zeros(likelihood.basis.size), lambda *_: None)
-    theta, value = evidence.ascend(3 - differences.offsets)
-    mode, precisions, slopes, z, learnt, responses, _ = evidence.kept()
+    theta, value = evidence.ascend(3 - differences.log_scales)
+    mode, _, precisions, slopes, z, variance_reduction, covariance_with_z, _ = evidence.accepted()
 
     def log_prior(theta):
         steps = np.diff(np.append(theta, theta[:1]) if periodic else theta) / 2
         walk = -steps @ steps / 2 - (len(theta) - 1) * np.log(2) + periodic * np.log(len(theta)) / 2
-        return walk + differences.weighting.level_prior(theta.mean())[0]
+        return walk + differences.weights.log_prior(theta.mean())[0]
 
-    lap = dense_laplace(likelihood, differences.form(precisions))
+    lap = dense_laplace(likelihood, differences.prior(precisions))
     assert value + likelihood.log_constant == pytest.approx(lap.log_evidence + log_prior(theta), abs=0.01)
     assert np.ptp(mode - lap.mode) < 1e-3 * lap.sd.min()
 
@@ -72,52 +76,58 @@ def test_the_banded_evidence_against_dense_algebra(order, periodic, resolution, 
     curvature, levelled = -likelihood.target(lap.mode, 2)[2], np.eye(len(mode)) - 1 / len(mode)
 
     def quadratic(rho):
-        matrix = differences.form(np.exp(rho)).precision
+        matrix = differences.prior(np.exp(rho)).precision
         peak = np.linalg.solve(curvature + matrix, lap.precision @ lap.mode)
         volumes = np.linalg.slogdet(matrix)[1] - np.linalg.slogdet(curvature + matrix)[1]
         return np.append(levelled @ peak, (volumes + peak @ lap.precision @ lap.mode) / 2)
 
     rho, step = np.log(precisions), 1e-3
     moves = np.array([quadratic(rho + e) - quadratic(rho - e) for e in step * np.eye(len(rho))]).T / (2 * step)
-    assert_allclose((np.diagonal(learnt) - z * z) / 2, moves[-1], atol=2e-3)
-    assert_allclose(-levelled @ responses * z, moves[:-1], atol=1e-3)
+    assert_allclose((np.diagonal(variance_reduction) - z * z) / 2, moves[-1], atol=2e-3)
+    assert_allclose(-levelled @ covariance_with_z * z, moves[:-1], atol=1e-3)
     gradient = slopes * moves[-1] + reference.central_differences(log_prior, theta)
     assert np.abs(gradient).max() < 0.15  # the ascent stops at a decrement of 0.02, and no curvature is much above one
 
 
 def test_the_dense_families(rng):
     basis = fl.bases.Tensor(Waves(5, Axis(0, 1)), fl.bases.Fourier(4, PeriodicAxis(0, 1)))
-    family = Spectrum(basis, 10**4)
-    assert_consistent(family, family.means + rng.normal(size=6) / 2, rng.normal(size=basis.size) / 10)
-    differences = measures_of(likelihood_of(rng, basis=fl.bases.BSpline(9, (0, 1))))(2)
-    assert_consistent(Steady(differences), np.array([1.5]), rng.normal(size=9))
+    family = MaternFamily(basis.factors, 10**4)
+    assert_consistent(family, family.prior_means + rng.normal(size=6) / 2, rng.normal(size=basis.size) / 10)
+    likelihood = likelihood_of(rng, basis=fl.bases.BSpline(9, (0, 1)))
+    penalty = likelihood.basis.roughness(2)
+    differences = Differences(likelihood, 2, uniform_moments(likelihood)[1], penalty.root(), penalty.trends)
+    assert_consistent(ConstantPenalty(differences), np.array([1.5]), rng.normal(size=9))
 
 
-def test_the_blend_has_the_mean_evidence_and_cautious_covariance_of_the_mixture(rng):
+def test_the_averaged_model_has_the_mean_evidence_and_widened_covariance_of_the_mixture(rng):
     likelihood = likelihood_of(rng)
-    families = [SplineFamily(measures_of(likelihood)(order), varying=False) for order in (1, 2, 3)]
+    families = [
+        SplinePenalty(spline_differences(likelihood, likelihood.basis)(order), varying=False) for order in (1, 2, 3)
+    ]
     start = np.zeros(likelihood.basis.size)
-    settings = [family.climb(likelihood, -family.differences.offsets[:1], start) for family in families]
+    fits = [family.fit(likelihood, -family.differences.log_scales[:1], start) for family in families]
 
     def exact(family, level):
-        weighting = family.differences.weighting
-        lap = dense_laplace(likelihood, form := family.differences.form(weighting.precisions(level)[0]))
-        log_evidence = lap.log_evidence + weighting.level_prior(level)[0] - np.log(2 * np.pi) / 2
-        return log_evidence, lap.mode, np.linalg.inv(np.linalg.inv(lap.cov) - (1 - CAUTION) * form.precision)
+        weights = family.differences.weights
+        lap = dense_laplace(likelihood, form := family.differences.prior(weights.precisions(level)[0]))
+        log_evidence = lap.log_evidence + weights.log_prior(level)[0] - np.log(2 * np.pi) / 2
+        return (
+            log_evidence,
+            lap.mode,
+            np.linalg.inv(np.linalg.inv(lap.cov) - (1 - PENALTY_SHARE_FOR_BANDS) * form.precision),
+        )
 
-    for setting in settings:
-        peak = optimize.minimize_scalar(
-            lambda level, f=setting.family: -exact(f, level)[0], setting.theta + np.arange(2)
-        ).x
-        assert setting.theta[0] == pytest.approx(peak, abs=0.1)  # a fifth of its sd
-    grid = [exact(setting.family, setting.theta[0] + step) for setting in settings for step in np.arange(-4, 4, 0.25)]
+    for fit in fits:
+        peak = optimize.minimize_scalar(lambda level, f=fit.family: -exact(f, level)[0], fit.theta + np.arange(2)).x
+        assert fit.theta[0] == pytest.approx(peak, abs=0.1)  # a fifth of its sd
+    grid = [exact(fit.family, fit.theta[0] + step) for fit in fits for step in np.arange(-4, 4, 0.25)]
     logs, means, covs = map(np.array, zip(*grid, strict=True))
     weights = special.softmax(logs)
-    shares = weights.reshape(len(settings), -1).sum(axis=1).repeat(len(grid) // len(settings))
-    tempered, gaps = weights * shares ** (CAUTION - 1), means - weights @ means
+    shares = weights.reshape(len(fits), -1).sum(axis=1).repeat(len(grid) // len(fits))
+    tempered, gaps = weights * shares ** (EVIDENCE_POWER_FOR_BANDS - 1), means - weights @ means
     cov = np.average(covs + gaps[:, :, None] * gaps[:, None, :], axis=0, weights=tempered)
 
-    lap = fl.laplace(Blend.of(settings, 1).model())
+    lap = fl.laplace(AveragedModel.of(fits, 1).as_log_density())
     assert lap.log_evidence == pytest.approx(special.logsumexp(logs) + np.log(0.25), abs=0.1)
     assert np.all(np.abs(lap.mode - weights @ means) < 0.1 * lap.sd)
     assert_allclose(lap.sd, np.sqrt(np.diagonal(cov)), rtol=0.1)

@@ -1,1 +1,9 @@
-"""Log-partition functions, log-density likelihoods and the evidence for their smoothness."""
+"""The compiled parts of density estimation.
+
+- binning.pyx makes the passes over the data.
+- splines.pyx evaluates B-splines. design.pyx and composite.pyx hold a basis at its quadrature nodes.
+- log_density.pyx builds the log-partition function and the likelihoods on such a design.
+- ascent.pyx searches for the smoothness. For a spline, spline_evidence.pyx is what it climbs, and banded_newton.pyx
+  finds the mode at each step.
+- peaks.pyx finds the modes of a fitted density.
+"""

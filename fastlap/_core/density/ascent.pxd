@@ -1,9 +1,9 @@
 cdef class Surface:
-    # A log evidence over `size` parameters. It remembers the fit at the last point that it was told to keep.
+    # A log evidence over `size` parameters. Each value takes a fit, which starts from that of the last accepted point.
     cdef readonly Py_ssize_t size
 
-    # Minus infinity where there is no fit.
+    # Sets the value at a trial point, which is minus infinity where there is no fit.
     cdef int evaluate(self, const double* theta, double* value) except -1 nogil
 
-    # Keep the last point, and give the gradient and Newton's step there.
-    cdef int keep(self, double* gradient, double* turn) except -1 nogil
+    # Accepts the last trial point, and sets the gradient and Newton's step there.
+    cdef int accept(self, double* gradient, double* newton_step) except -1 nogil

@@ -6,9 +6,12 @@ from fastlap._util.types import Array
 
 @disjoint_base
 class Surface:
-    size: int
+    @property
+    def size(self) -> int: ...
     def ascend(self, start: Array) -> tuple[Array, float]: ...
 
 @disjoint_base
-class Callbacks(Surface):
-    def __init__(self, size: int, value: Callable[[Array], float], keep: Callable[[], tuple[Array, Array]]) -> None: ...
+class PythonSurface(Surface):
+    def __init__(
+        self, size: int, evaluate: Callable[[Array], float], accept: Callable[[], tuple[Array, Array]]
+    ) -> None: ...

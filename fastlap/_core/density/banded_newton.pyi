@@ -3,6 +3,8 @@ from typing_extensions import disjoint_base
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
 
+NEAR_MODE: float
+
 @disjoint_base
 class PenaltyTerms:
     def __init__(
@@ -10,7 +12,7 @@ class PenaltyTerms:
         likelihood: Target,
         partition: Target,
         total: float,
-        firsts: Indices,
+        band_starts: Indices,
         differences: Array,
         shapes: Array,
         trends: Array,

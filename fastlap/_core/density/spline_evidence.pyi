@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import NamedTuple
 
 from typing_extensions import disjoint_base
 
@@ -6,24 +7,34 @@ from fastlap._core.density.ascent import Surface
 from fastlap._core.density.banded_newton import PenaltyTerms
 from fastlap._util.types import Array
 
+class AcceptedFit(NamedTuple):
+    mode: Array
+    log_posterior: float
+    precisions: Array
+    slopes: Array
+    z: Array
+    variance_reduction: Array
+    covariance_with_z: Array
+    hyperprior_curvature: Array
+
 @disjoint_base
-class Weighting:
-    invisible: float
-    def __init__(self, offsets: Array, floors: Array, ceiling: float, invisible: float) -> None: ...
+class PenaltyWeights:
+    @property
+    def invisible(self) -> float: ...
+    def __init__(self, log_scales: Array, floors: Array, ceiling: float, invisible: float) -> None: ...
     def precisions(self, log_weight: float) -> Array: ...
-    def level_prior(self, level: float) -> tuple[float, float, float]: ...
+    def log_prior(self, log_weight: float) -> tuple[float, float, float]: ...
 
 @disjoint_base
 class SplineEvidence(Surface):
-    height: float
     def __init__(
         self,
         terms: PenaltyTerms,
-        weighting: Weighting,
+        weights: PenaltyWeights,
         varying: bool,
         cycle: Array,
-        log_volume: float,
+        log_determinant_at_unit: float,
         start: Array,
-        rescue: Callable[[Array, Array], tuple[PenaltyTerms, Array] | None],
+        fall_back: Callable[[Array, Array], tuple[PenaltyTerms, Array] | None],
     ) -> None: ...
-    def kept(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]: ...
+    def accepted(self) -> AcceptedFit: ...

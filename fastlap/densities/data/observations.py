@@ -1,10 +1,12 @@
-"""Columns of data with their weights: checked once, then read in chunks and never copied whole."""
+"""Columns of data with their weights, which are read in chunks and never copied whole."""
 
 import copy
 import functools
 import math
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -16,12 +18,14 @@ from fastlap._util.columns import column
 from fastlap._util.sources import Source, T
 from fastlap._util.types import Array, Chunks, Mask
 from fastlap._util.weights import WeightKind
-from fastlap.bases.axes import Space
-from fastlap.bases.spaces import ProductSpace
+from fastlap.bases.axes import Axis, Space
 
-CHUNK, CHUNK_ROWS = 2**18, 2**14  # of one column and of several: within the cache, yet seldom waiting for the GIL
+# A chunk is small enough to stay in the cache, and large enough that threads seldom wait for the GIL between chunks.
+CHUNK = 2**18  # values of one column
+CHUNK_ROWS = 2**14  # rows of several columns
 
-Stage: TypeAlias = Callable[[Array, Array | None], Chunks]  # makes one chunk into others
+# A step that is applied to the data as they are read. It turns one chunk of (values, weights) into any number of them.
+Stage: TypeAlias = Callable[[Array, Array | None], Chunks]
 
 
 class Weighting(NamedTuple):
@@ -31,87 +35,117 @@ class Weighting(NamedTuple):
     rows: int
 
 
-class Sample:
-    """Values or rows, `total` of them by their weights. A row of weight zero is not there at all.
+class Sample(ABC):
+    """Weighted values or rows, which are seen only through passes over their chunks.
 
-    Sampling weights are scaled so that `total` is Kish's effective sample size.
+    `total` is the sum of the weights. Sampling weights are scaled so that it is Kish's effective sample size. Rows of
+    weight zero are skipped.
     """
 
     def __init__(self, source: Source, total: float, weighting: Weighting, stages: tuple[Stage, ...] = ()) -> None:
-        self._source, self.total, self.weighting, self._stages = source, total, weighting, stages
+        self._source = source
+        self._stages = stages
+        self.total = total
+        self.weighting = weighting
+
+    @property
+    @abstractmethod
+    def columns(self) -> list["Observations"]:
+        """Each column by itself."""
+
+    @abstractmethod
+    def require_within(self, space: Space) -> None:
+        """Raise an error that points to the first value outside the bounds, if there is one."""
 
     def reduce(self, task: Callable[[Chunks], T], merge: Callable[[T, T], T] = operator.add) -> T:
-        """One pass: the task's results for each part of the data, merged. A part may have no chunks."""
-        return self._source.reduce(functools.partial(_read, task, self._stages), merge)
+        """Make one pass: run the task on each part of the data, and merge the results. A part may have no chunks."""
+        return self._source.reduce(functools.partial(_run_on_part, task, self._stages), merge)
 
     def mapped(self, function: Callable[[Array], Array], name: str) -> "Observations":
-        """The column that this makes of each chunk."""
+        """The column whose values are this function of each chunk."""
         stages = (*self._stages, lambda x, weights: [(function(x), weights)])
         return Observations(self._source, self.total, self.weighting, name, stages)
 
     def staged(self, stage: Stage) -> Self:
+        """The same sample, with one more step applied to each chunk."""
         other = copy.copy(self)
         other._stages = (*self._stages, stage)
         return other
 
-    def require_within(self, axis: Space) -> None:
-        raise NotImplementedError
+    def simplified(self, space: Space) -> Space:
+        """A map that agrees with this one at the data, and may be quicker."""
+        return space
 
 
 class Observations(Sample):
-    """One column, from `low` to `high`. `index` says which of the source's it is, so that errors can point into it."""
+    """One column, whose values run from `low` to `high`. Errors call it `name`, and point into the source's column
+    number `index`.
+    """
 
     def __init__(
         self, source: Source, total: float, weighting: Weighting, name: str, stages: tuple[Stage, ...], index: int = 0
     ) -> None:
         super().__init__(source, total, weighting, stages)
-        self.name, self._index = name, index
-        self.low, self.high = map(float, self.reduce(_extremes, lambda a, b: np.minimum(a, b)) * [1, -1])
+        self.name = name
+        self._index = index
+        self.low, self.high = map(float, self.reduce(_extremes, _merged_extremes))
         if not (math.isfinite(self.low) and math.isfinite(self.high)):
             self._refuse(lambda x: ~np.isfinite(x), "NaN, missing or infinite", "Remove or replace them.")
         if not math.isfinite(self.high - self.low):
             raise ValueError(f"{name} runs from {self.low} to {self.high}, a range that overflows. Rescale it.")
 
+    @property
+    def columns(self) -> list["Observations"]:
+        return [self]
+
+    def simplified(self, space: Space) -> Space:
+        return space.between(self.low, self.high)
+
     def unweighted(self) -> "Observations":
-        """With each row counted once."""
+        """The same column with each row counted once."""
         rows = self.staged(lambda x, _: [(x, None)])
         rows.total = rows.reduce(lambda chunks: float(sum(len(x) for x, _ in chunks)))
         return rows
 
-    def without(self, values: Array, kept: Array) -> "Observations":
-        """With the weight of each of these ascending `values` multiplied by its entry of `kept`, which may be zero."""
-        stage: Stage = functools.partial(_thinned, values, kept)
+    def without(self, values: Array, kept_shares: Array) -> "Observations":
+        """The same column, where each of these ascending values keeps only a share of its weight, or none."""
+        stage: Stage = functools.partial(_thinned, values, kept_shares)
         rest = Observations(self._source, 0.0, self.weighting, self.name, (*self._stages, stage), self._index)
-        (rest.total,), (squares,) = rest.weights_around(np.empty(0)).tolist()
-        if self.weighting.kind == "sampling":
-            factor = rest.total / squares
-            rest = rest.staged(_scaling(factor))
+        total, squares = rest.weights_around(np.empty(0))[:, 0].tolist()
+        rest.total = total
+        if self.weighting.kind == "sampling":  # the rest has an effective size of its own
+            factor = total / squares
+            rest = rest.staged(scaling_weights(factor))
             rest.total *= factor
         return rest
 
     def weights_around(self, values: Array) -> Array:
-        """Two rows, the sums of the weights and of their squares: below the first of these ascending values, at it,
-        between it and the next, and so on.
+        """The sums of the weights (first row) and of their squares (second row) around some ascending values.
+
+        The columns are for the data below the first value, at it, between it and the next, and so on.
         """
         return self.reduce(functools.partial(_weights_around, values))
 
-    def require_within(self, axis: Space) -> None:
-        if axis.outside(np.array([self.low, self.high])).any():
-            self._refuse(axis.outside, f"outside the bounds {axis.bounds}", "Widen the bounds or remove those values.")
+    def require_within(self, space: Space) -> None:
+        if space.outside(np.array([self.low, self.high])).any():
+            remedy = "Widen the bounds or remove those values."
+            self._refuse(space.outside, f"outside the bounds {space.bounds}", remedy)
 
-    def _refuse(self, test: Callable[[Array], Mask], fault: str, remedy: str) -> None:
-        index = self._index
+    def _refuse(self, is_bad: Callable[[Array], Mask], fault: str, remedy: str) -> None:
+        index = self._index  # so that a task which is sent to a cluster does not carry self
 
-        def find(x: Any, weights: Any) -> _Found:
+        def find(x: Any, weights: Any) -> BadEntries:
             values = _numbers(x).reshape(len(x), -1)[:, index] if len(x) else np.empty(0)
-            present = True if weights is None else column("weights", weights) > 0
-            return _Found(values, test(values.astype(np.float64)) & present)
+            bad = is_bad(values.astype(np.float64))
+            if weights is not None:
+                bad = bad & (column("weights", weights) > 0)
+            return BadEntries.among(values, bad)
 
         self._source.reduce(find, operator.add).refuse(self.name, fault, remedy)
 
 
 class Table(Sample):
-    """Several `columns` side by side. `labels` are a data frame's names for them."""
+    """Several columns side by side. Errors name them by a data frame's `labels`, or else by their numbers."""
 
     def __init__(
         self,
@@ -123,67 +157,95 @@ class Table(Sample):
         count: int,
     ) -> None:
         super().__init__(source, total, weighting, stages)
-        self.labels = labels
         names = [f"x[{label!r}]" for label in labels] or [f"x[:, {j}]" for j in range(count)]
-        self.columns = [
-            Observations(source, total, weighting, name, (*stages, _selection(j)), j) for j, name in enumerate(names)
+        self._columns = [
+            Observations(source, total, weighting, name, (*stages, _selecting_column(j)), j)
+            for j, name in enumerate(names)
         ]
 
-    def require_within(self, axis: Space) -> None:
-        assert isinstance(axis, ProductSpace)
-        for observations, factor in zip(self.columns, axis.column_axes, strict=True):
-            observations.require_within(factor)
+    @property
+    def columns(self) -> list[Observations]:
+        return self._columns
+
+    def require_within(self, space: Space) -> None:
+        for observations, bounds, axis in zip(self.columns, space.bounds, space.axes, strict=True):
+            if not axis.periodic:
+                observations.require_within(Axis(*bounds))
 
 
-class _Found:
-    """How many of some values are bad, and the first of them. Those of adjoining runs of rows add."""
+@dataclass(frozen=True)
+class BadEntries:
+    """The `count` of bad entries in a run of `rows`, and the row and value of the `first`. Adjoining runs add."""
 
-    def __init__(self, values: NDArray[Any], bad: Mask) -> None:
-        self.rows, self.count = len(values), int(bad.sum())
-        self.first = (int(bad.argmax()), values[bad.argmax()]) if self.count else None
+    rows: int
+    count: int
+    first: tuple[int, Any] | None
 
-    def __add__(self, later: "_Found") -> "_Found":
-        both = copy.copy(self)
-        both.rows, both.count = self.rows + later.rows, self.count + later.count
-        both.first = self.first or (later.first and (self.rows + later.first[0], later.first[1]))
-        return both
+    @classmethod
+    def among(cls, values: NDArray[Any], bad: Mask) -> "BadEntries":
+        if not bad.any():
+            return cls(len(values), 0, None)
+        row = int(bad.argmax())
+        return cls(len(values), int(bad.sum()), (row, values[row]))
+
+    def __add__(self, later: "BadEntries") -> "BadEntries":
+        first = self.first
+        if first is None and later.first is not None:
+            row, value = later.first
+            first = (self.rows + row, value)
+        return BadEntries(self.rows + later.rows, self.count + later.count, first)
 
     def refuse(self, name: str, fault: str, remedy: str) -> None:
-        if self.first:
-            raise checks.refusal(name, self.count, self.first[1], self.first[:1], fault, remedy)
+        """Raise an error if there are any."""
+        if self.first is not None:
+            row, value = self.first
+            raise checks.refusal(name, self.count, value, (row,), fault, remedy)
 
 
-def _numbers(x: Any) -> NDArray[Any]:
-    array = checks.numbers_in("x", x)
-    return array[:, 0] if array.shape[1:] == (1,) else array
-
-
-def _selection(j: int) -> Stage:
-    return lambda x, weights: [(np.ascontiguousarray(x[:, j]), weights)]
-
-
-def _scaling(factor: float) -> Stage:
+def scaling_weights(factor: float) -> Stage:
+    """The stage that multiplies the weights by this factor."""
     return lambda x, weights: [(x, None if weights is None else factor * weights)]
 
 
-def _thinned(values: Array, kept: Array, x: Array, weights: Array | None) -> Chunks:
-    stays = ~np.isin(x, values[kept == 0])
-    x, weights = x[stays], None if weights is None else weights[stays]
-    for value, share in zip(values[kept > 0], kept[kept > 0], strict=True):
-        weights = np.where(x == value, share, 1) * (1 if weights is None else weights)
+def _selecting_column(j: int) -> Stage:
+    return lambda x, weights: [(np.ascontiguousarray(x[:, j]), weights)]
+
+
+def _thinned(values: Array, kept_shares: Array, x: Array, weights: Array | None) -> Chunks:
+    """The stage behind `Observations.without`."""
+    stays = ~np.isin(x, values[kept_shares == 0])
+    x = x[stays]
+    if weights is not None:
+        weights = weights[stays]
+    for value, share in zip(values[kept_shares > 0], kept_shares[kept_shares > 0], strict=True):
+        factors = np.where(x == value, share, 1)
+        weights = factors if weights is None else factors * weights
     return [(x, weights)] if len(x) else []
 
 
 def _weights_around(values: Array, chunks: Chunks) -> Array:
     sums = np.zeros((2, 2 * len(values) + 1))
-    for x, given in chunks:
-        weights, after = np.ones(len(x)) if given is None else given, np.searchsorted(values, x)
-        slots = 2 * after + (np.append(values, np.nan)[after] == x)
-        sums += [np.bincount(slots, power, sums.shape[1]) for power in (weights, weights * weights)]
+    for x, weights in chunks:
+        if weights is None:
+            weights = np.ones(len(x))
+        following = np.searchsorted(values, x)
+        is_on_value = np.append(values, np.nan)[following] == x
+        slots = 2 * following + is_on_value
+        sums[0] += np.bincount(slots, weights, sums.shape[1])
+        sums[1] += np.bincount(slots, weights * weights, sums.shape[1])
     return sums
 
 
-def _read(task: Callable[[Chunks], T], stages: tuple[Stage, ...], x: Any, weights: Any) -> T:
+def _extremes(chunks: Chunks) -> tuple[float, float]:
+    """The least and the greatest value. A NaN in the data shows in these."""
+    return functools.reduce(_merged_extremes, (simd.extremes(values) for values, _ in chunks), (math.inf, -math.inf))
+
+
+def _merged_extremes(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])  # unlike min and max, these keep a NaN
+
+
+def _run_on_part(task: Callable[[Chunks], T], stages: tuple[Stage, ...], x: Any, weights: Any) -> T:
     chunks = _chunks(_numbers(x), None if weights is None else column("weights", weights))
     for stage in stages:
         chunks = _through(stage, chunks)
@@ -191,20 +253,23 @@ def _read(task: Callable[[Chunks], T], stages: tuple[Stage, ...], x: Any, weight
 
 
 def _through(stage: Stage, chunks: Chunks) -> Iterator[tuple[Array, Array | None]]:
-    return (result for chunk in chunks for result in stage(*chunk))
+    for values, weights in chunks:
+        yield from stage(values, weights)
 
 
 def _chunks(x: NDArray[Any], all_weights: NDArray[Any] | None) -> Iterator[tuple[Array, Array | None]]:
-    step = CHUNK if x.ndim == 1 else CHUNK_ROWS
-    for start in range(0, len(x), step):
-        values = checks.for_kernels(x[start : start + step])
-        weights = None if all_weights is None else checks.for_kernels(all_weights[start : start + step])
+    """Contiguous float64 values and weights, without the rows of weight zero."""
+    length = CHUNK if x.ndim == 1 else CHUNK_ROWS
+    for start in range(0, len(x), length):
+        values = checks.for_kernels(x[start : start + length])
+        weights = None if all_weights is None else checks.for_kernels(all_weights[start : start + length])
         if weights is None or weights.all():
             yield values, weights
         elif weights.any():
             yield values[weights > 0], weights[weights > 0]
 
 
-def _extremes(chunks: Chunks) -> Array:
-    """The least value, and minus the greatest."""
-    return np.min(np.array([(np.inf, -np.inf), *(simd.extremes(values) for values, _ in chunks)]) * [1, -1], axis=0)
+def _numbers(x: Any) -> NDArray[Any]:
+    """A part of x as an array, which is one-dimensional if it has one column."""
+    array = checks.numbers_in("x", x)
+    return array[:, 0] if array.shape[1:] == (1,) else array

@@ -1,4 +1,7 @@
-"""A sample laid on the axis of a basis: as exact points, or as the intervals that its values were rounded from."""
+"""A sample laid on the axis of a basis: as exact points, or as the intervals that its values were rounded from.
+
+This is the last pass over the data. The points are reduced to sufficient statistics, and the intervals to counts.
+"""
 
 import functools
 import math
@@ -10,15 +13,25 @@ import numpy as np
 from fastlap._util.tally import tally
 from fastlap._util.types import Array, Chunks, Mask
 from fastlap.bases.axes import Space
-from fastlap.densities.data.observations import Observations, Sample
+from fastlap.densities.data.observations import Sample
+from fastlap.densities.data.sketch import COUNT_ROUNDING
 
+# Each interval costs a panel of quadrature nodes. Data with more than this many were not rounded to the given step.
 MAX_CELLS = 10_000
-# An interval that is under this share of 1 / size counts as a point. Its log probability is then off by about
-# 2e-5 times the square of how much the log density changes over 1 / size.
-NARROW, NARROW_HEAP = 0.02, 0.25
-HEAVY = 0.01  # a heap with this share of the data is an interval however narrow, or the fit would pile up on it
+# An interval whose width in u is under this share of 1 / (size of the basis) counts as a point. Its log probability is
+# then off by about 2e-5 times the square of how much the log density changes over 1 / size.
+NARROW = 0.02
+# Heaps and uneven steps overlap, which makes them dearer as intervals, so they count as points up to this share.
+NARROW_HEAP = 0.25
+# A heap with this share of the data is an interval however narrow it is, or the fit would pile up on it.
+HEAVY_HEAP = 0.01
+# Values within the first share of a step are one cell, and edges within the second share of the narrowest cell are one
+# edge. Both are far above rounding error and far below what changes a probability.
+SAME_CELL = 1e-6
+SAME_EDGE = 1e-5
 
-Summary: TypeAlias = Callable[[Space, Chunks], Array]  # of some x, on this map. Those of two samples add
+# Gives sufficient statistics of some chunks of x, under a map to u. Those of two samples add.
+Summary: TypeAlias = Callable[[Space, Chunks], Array]
 
 
 class Heaps(NamedTuple):
@@ -37,13 +50,23 @@ class Intervals(NamedTuple):
     below: Array = np.empty(0)
     above: Array = np.empty(0)
 
+    @classmethod
+    def centred(cls, values: Array, counts: Array, widths: Array) -> "Intervals":
+        return cls(values, counts, widths / 2, widths / 2)
+
     @property
     def widths(self) -> Array:
         return self.below + self.above
 
+    def followed_by(self, other: "Intervals") -> "Intervals":
+        return Intervals(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
+
+    def where(self, kept: Mask) -> "Intervals":
+        return Intervals(*(field[kept] for field in self))
+
 
 class Rounding(NamedTuple):
-    """To one step, or to the uneven `steps` of a grid; and for some observations more coarsely."""
+    """How a column was rounded: to one `resolution` or to a grid's uneven `steps`, and at `heaps` more coarsely."""
 
     resolution: float | None = None
     heaps: Heaps = Heaps()
@@ -51,9 +74,18 @@ class Rounding(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """`exact` of the `total` observations count as points, and their log Jacobians sum to `log_constant`.
+    """Where a sample lies in u.
 
-    The others lie in intervals (cells), which have `counts`, and `centres` and both `edges` in u.
+    Attributes
+    ----------
+    resolution
+        The step that the data were rounded to, if there is one.
+    total, exact
+        The number of observations, and how many of them count as points.
+    log_constant
+        The part of the log-likelihood that no coefficient changes: mostly the log Jacobians of the points.
+    counts, centres, edges
+        The other observations lie in intervals, or cells. `edges` has a row of lower ends and a row of upper ends.
     """
 
     resolution: float | None
@@ -65,98 +97,113 @@ class Placement(NamedTuple):
     edges: Array
 
 
-class _Part(NamedTuple):
-    """What a part of the data adds. `values` are those of its cells of one step."""
-
-    summary: Array
-    exact: float
-    log_constant: float
-    values: Array
-    counts: Array
-
-
 def place(sample: Sample, axis: Space, rounding: Rounding, size: int, summarise: Summary) -> tuple[Placement, Array]:
-    """In one pass. Cells are kept if `size` functions can tell them from points. The points are summarised."""
+    """The placement and the summary of its points. A cell is kept if `size` functions can tell it from a point."""
     sample.require_within(axis)
-    step, heaps, steps = rounding
-    apart = np.hstack([[heaps.values, heaps.counts, heaps.widths / 2, heaps.widths / 2], steps])
-    if apart.size:
-        apart = apart[:, are_wide(apart[0], apart[2] + apart[3], axis, size) | (apart[1] > HEAVY * sample.total)]
-    coarse = Intervals(*np.ascontiguousarray(apart))
-    quicker = axis.between(sample.low, sample.high) if isinstance(sample, Observations) else axis
-    task, merge = functools.partial(_part, quicker, step, size, summarise), functools.partial(_merged, step)
-    whole = sample.reduce(task, merge)
-    if apart.size:  # those that have intervals of their own came with the rest, so they are taken off again
-        whole = merge(whole, task([(coarse.values, -coarse.counts)]))
+    step = rounding.resolution
+    read = functools.partial(_read_part, sample.simplified(axis), step, size, summarise)
+    whole = sample.reduce(read, _Part.merged)
 
-    # An interval's probability is its width times a density. This keeps the evidence in one unit on every axis.
-    log_constant = whole.log_constant - float(coarse.counts @ np.log(coarse.widths / (step or 1)))
-    table = np.hstack([[whole.values, whole.counts, *np.full((2, len(whole.counts)), (step or 0) / 2)], coarse])
-    cells = Intervals(*np.ascontiguousarray(table[:, table[1] > 1e-9]))
-    in_unit = (
-        (axis.to_unit(cells.values), _edges(axis, cells)) if len(cells.values) else (np.empty(0), np.empty((2, 0)))
-    )
-    return Placement(step, sample.total, whole.exact, log_constant, cells.counts, *in_unit), whole.summary
+    coarse = _coarser_intervals(rounding, axis, size, sample.total)
+    log_constant = whole.log_constant
+    if len(coarse.values):
+        # These observations were read with the rest, so they are taken off again by negative weights.
+        whole = whole.merged(read([(coarse.values, -coarse.counts)]))
+        # An interval's probability is its width times a density. This keeps the evidence in one unit on every axis.
+        log_constant = whole.log_constant - float(coarse.counts @ np.log(coarse.widths / (step or 1)))
 
-
-def _part(axis: Space, step: float | None, size: int, summarise: Summary, chunks: Chunks) -> _Part:
-    exact = log_constant = 0.0
-    cells: tuple[Array, Array] = np.empty(0), np.empty(0)
-
-    def points() -> Iterator[tuple[Array, Array | None]]:
-        nonlocal exact, log_constant, cells
-        for x, weights in chunks:
-            if step:
-                weights = np.ones(len(x)) if weights is None else weights
-                wide = np.broadcast_to(axis.log_slope(x) > math.log(NARROW / size) - math.log(step), len(x))
-                cells = _tally_cells(np.append(cells[0], x[wide]), np.append(cells[1], weights[wide]), step)
-                x, weights = x[~wide], weights[~wide]
-            count = len(x) if weights is None else float(weights.sum())
-            exact += count
-            log_constant += axis.log_jacobian(x, weights) + count * math.log(step or 1)
-            if len(x):
-                yield x, weights
-
-    summary = summarise(axis, points())
-    return _Part(summary, exact, log_constant, *cells)
-
-
-def _merged(step: float | None, a: _Part, b: _Part) -> _Part:
-    cells = np.append(a.values, b.values), np.append(a.counts, b.counts)
-    cells = _tally_cells(*cells, step) if step else cells
-    return _Part(a.summary + b.summary, a.exact + b.exact, a.log_constant + b.log_constant, *cells)
+    cells = Intervals.centred(whole.values, whole.counts, np.full(len(whole.counts), step or 0.0)).followed_by(coarse)
+    cells = cells.where(cells.counts > COUNT_ROUNDING)
+    if len(cells.values):
+        centres, edges = axis.to_unit(cells.values), _edges_in_unit(axis, cells)
+    else:
+        centres, edges = np.empty(0), np.empty((2, 0))
+    return Placement(step, sample.total, whole.exact, log_constant, cells.counts, centres, edges), whole.summary
 
 
 def are_wide(values: Array, widths: Array, axis: Space, size: int) -> Mask:
-    """Of heaps and uneven steps. The others count as points, which is far quicker; the knots must not chase them."""
+    """Which heaps or uneven steps are kept as intervals. The others count as points, which knots must not chase."""
     return widths * np.exp(axis.log_slope(values)) > NARROW_HEAP / size
 
 
-def _tally_cells(x: Array, weights: Array, step: float) -> tuple[Array, Array]:
-    centres, counts = tally(x, weights, 1e-6 * step)
-    if len(centres) > MAX_CELLS:
-        raise ValueError(
-            f"resolution={step:g} is given, but x has more than {MAX_CELLS} distinct values. "
-            "Round x to that resolution, or pass resolution=None."
-        )
-    return centres, counts
+def _coarser_intervals(rounding: Rounding, axis: Space, size: int, total: float) -> Intervals:
+    """The heaps and uneven steps that need intervals of their own."""
+    intervals = rounding.steps
+    if len(rounding.heaps.values):
+        intervals = Intervals.centred(*rounding.heaps).followed_by(rounding.steps)
+    if not len(intervals.values):
+        return intervals
+    is_heavy = intervals.counts > HEAVY_HEAP * total
+    return intervals.where(are_wide(intervals.values, intervals.widths, axis, size) | is_heavy)
 
 
-def _edges(axis: Space, cells: Intervals) -> Array:
-    (low, high), lows, highs, widths = axis.bounds, cells.values - cells.below, cells.values + cells.above, cells.widths
+class _Part:
+    """The running totals over some of the data. `values` and `counts` are those of its cells of one `step`."""
+
+    summary: Array
+
+    def __init__(self, step: float | None) -> None:
+        self.step = step
+        self.exact = 0.0
+        self.log_constant = 0.0
+        self.values: Array = np.empty(0)
+        self.counts: Array = np.empty(0)
+
+    def points_among(self, chunks: Chunks, axis: Space, size: int) -> Iterator[tuple[Array, Array | None]]:
+        """Pass on the observations that count as points, and add the others to the cells."""
+        for x, weights in chunks:
+            if self.step:
+                weights = np.ones(len(x)) if weights is None else weights
+                wide = np.broadcast_to(axis.log_slope(x) > math.log(NARROW / size) - math.log(self.step), len(x))
+                self.values, self.counts = self._cells_with(x[wide], weights[wide], self.step)
+                x, weights = x[~wide], weights[~wide]
+            count = len(x) if weights is None else float(weights.sum())
+            self.exact += count
+            self.log_constant += axis.log_jacobian(x, weights) + count * math.log(self.step or 1)
+            if len(x):
+                yield x, weights
+
+    def merged(self, other: "_Part") -> "_Part":
+        """The totals over both parts."""
+        both = _Part(self.step)
+        both.summary = self.summary + other.summary
+        both.exact = self.exact + other.exact
+        both.log_constant = self.log_constant + other.log_constant
+        if self.step:
+            both.values, both.counts = self._cells_with(other.values, other.counts, self.step)
+        return both
+
+    def _cells_with(self, x: Array, weights: Array, step: float) -> tuple[Array, Array]:
+        values, counts = tally(np.append(self.values, x), np.append(self.counts, weights), SAME_CELL * step)
+        if len(values) > MAX_CELLS:
+            raise ValueError(
+                f"resolution={step:g} is given, but x has more than {MAX_CELLS} distinct values. "
+                "Round x to that resolution, or pass resolution=None."
+            )
+        return values, counts
+
+
+def _read_part(axis: Space, step: float | None, size: int, summarise: Summary, chunks: Chunks) -> _Part:
+    part = _Part(step)
+    part.summary = summarise(axis, part.points_among(chunks, axis, size))
+    return part
+
+
+def _edges_in_unit(axis: Space, cells: Intervals) -> Array:
+    low, high = axis.bounds
+    lows, highs = cells.values - cells.below, cells.values + cells.above
     if (lows == highs).any():
         raise ValueError(
-            f"x is too large for double precision to hold its steps of {widths.min():g}, as at "
+            f"x is too large for double precision to hold its steps of {cells.widths.min():g}, as at "
             f"{lows[(lows == highs).argmax()]}. Subtract an offset from x first."
         )
     if not axis.periodic:
         lows, highs = np.maximum(lows, low), np.minimum(highs, high)
-    elif widths.max() >= high - low:
-        raise ValueError(f"resolution={widths.max():g} must be less than the period of {axis}.")
-    return _shared(np.clip([axis.to_unit(lows), axis.to_unit(highs)], 0, 1))
+    elif cells.widths.max() >= high - low:
+        raise ValueError(f"resolution={cells.widths.max():g} must be less than the period of {axis}.")
+    edges = np.clip([axis.to_unit(lows), axis.to_unit(highs)], 0, 1)
 
-
-def _shared(edges: Array) -> Array:
-    """Edges that differ by rounding error become one, or the sliver between would cost a panel."""
-    distinct, _ = tally(edges.ravel(), np.ones(edges.size), 1e-5 * (np.diff(edges, axis=0) % 1).min())
+    # Edges that differ by rounding error become one, or the sliver between them would cost a panel.
+    narrowest = ((edges[1] - edges[0]) % 1).min()
+    distinct, _ = tally(edges.ravel(), np.ones(edges.size), SAME_EDGE * narrowest)
     return distinct[np.searchsorted(distinct, edges, side="right") - 1]

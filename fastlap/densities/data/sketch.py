@@ -1,4 +1,8 @@
-"""A small, sorted stand-in for a sample of any size, to read its shape from."""
+"""A small, sorted stand-in for a sample of any size, to read its shape from.
+
+Sorting a large sample would cost more than the whole fit. So one pass cuts its range into equal bins, and keeps each
+bin's count, its two extreme values and their counts. Further passes cut up again the few bins that may hide something.
+"""
 
 import functools
 from typing import NamedTuple
@@ -9,21 +13,40 @@ from fastlap._core.density.binning import add_extents, empty_extents, merged_ext
 from fastlap._util.types import Array, Chunks, Mask
 from fastlap.densities.data.observations import Observations
 
-BINS, LEAST_BINS, ALL_BINS = 2**13, 32, 2**15
-MAX_WINDOWS = ALL_BINS // LEAST_BINS
-CROWDED = 1 / 32  # a bin with more than this share of the sample is binned again, more finely
-# So is one that stands this many sds above both its neighbours, by whether any ties are in sight. If there are, and
-# the bins hide few observations, all are. Either is done this many times over.
-OUTSTANDING, FEW_HIDDEN, MAX_ZOOMS = {False: 5, True: 3}, 2**16, 4
+# Weighted counts are sums of floats. A difference this small, in a count or in a share of one, is rounding error.
+COUNT_ROUNDING = 1e-9
+# Widths within this share of each other are equal but for rounding, which changes with the units of x.
+EQUAL_WIDTHS = 1e-5
+
+# A pass shares its bins among the windows that it looks into. More bins would see more, but fall out of the cache.
+BINS_PER_PASS = 2**15
+MOST_BINS_PER_WINDOW = 2**13
+LEAST_BINS_PER_WINDOW = 32
+MAX_WINDOWS = BINS_PER_PASS // LEAST_BINS_PER_WINDOW
+# A window must be wider than this, or bins / width would overflow.
+NARROWEST_WINDOW = 1e-300
+
+# A bin with more than this share of the sample is always cut up again, so that quantiles can be read from the sketch.
+CROWDED_SHARE = 1 / 32
+# So is a bin that stands this many Poisson sds above both its neighbours, since it may hide a heap or an atom. Chance
+# all but never gives 5 in so many bins. Once ties have been seen, a heap is likely enough to be worth false alarms.
+OUTSTANDING_SDS = 5
+OUTSTANDING_SDS_IF_TIED = 3
+# If there are ties and the first pass hides at most this many observations, a second is cheap and looks into all bins.
+FEW_HIDDEN = 2**16
+# At most this many passes are spent on outstanding bins. Each magnifies at least 32 times, so together a million.
+MAX_ZOOMS = 4
+
+# The columns of a table of bins, as `add_extents` fills them.
 COUNT, LEAST, GREATEST, AT_LEAST, AT_GREATEST = range(5)
 
 
 class Sketch(NamedTuple):
     """The least and the greatest value of each of many bins, ascending.
 
-    `ties` is how often each occurs, and `hidden` how many observations lie between it and the next. The sketch depends
-    on the weighted sample alone, not on its order or on whether a count came as a weight or as repeats. Sampling
-    weights are left out of it, as only rows can be tied.
+    `ties` is how often each value occurs, and `hidden` how many observations lie between it and the next. The sketch
+    depends on the weighted sample alone, not on its order or on whether a count came as a weight or as repeats.
+    Sampling weights are left out of it, as only rows can be tied.
     """
 
     values: Array
@@ -32,76 +55,95 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, observations: Observations) -> "Sketch":
-        table = _bins(observations.unweighted() if observations.weighting.kind == "sampling" else observations)
-        two = table[:, LEAST] < table[:, GREATEST]
-        kept = np.column_stack([np.ones_like(two), two])
-        hidden = np.column_stack([_inside(table), np.zeros(len(table))])
+        if observations.weighting.kind == "sampling":
+            observations = observations.unweighted()
+        table = _occupied_bins(observations)
+        has_two_values = table[:, LEAST] < table[:, GREATEST]
+        kept = np.column_stack([np.ones_like(has_two_values), has_two_values])
+        hidden = np.column_stack([_count_inside(table), np.zeros(len(table))])
         return cls(table[:, [LEAST, GREATEST]][kept], table[:, [AT_LEAST, AT_GREATEST]][kept], hidden[kept])
+
+    @property
+    def counts(self) -> Array:
+        """The ties of each value, plus half of the hidden observations on either side of it."""
+        return self.ties + (self.hidden + np.append(0, self.hidden[:-1])) / 2
+
+    @property
+    def total(self) -> float:
+        """The number of observations."""
+        return float(self.counts.sum())
 
     def weighted(self, observations: Observations) -> "Sketch":
         """The same values, with the weights that these observations have at and between them."""
         weights = observations.weights_around(self.values)[0]
         return Sketch(self.values, weights[1::2], weights[2::2])
 
-    @property
-    def counts(self) -> Array:
-        """With the hidden observations shared by the values on either side."""
-        return self.ties + (self.hidden + np.append(0, self.hidden[:-1])) / 2
-
     def thinned(self, repeats: float) -> "Sketch":
-        """As if each observation had not been repeated this many times."""
+        """The sketch as it would be if each observation had not been repeated this many times."""
         return Sketch(self.values, self.ties / repeats, self.hidden / repeats)
 
-    def shortest_interval(self, share: float, least: int = 2) -> tuple[float, float]:
-        """The shortest span of `least` values or more that holds this share of the sample."""
+    def densest_half(self) -> tuple[float, float]:
+        """The shortest interval that holds half the sample: a measure of its spread that no tail or outlier moves."""
+        return self.shortest_interval(0.5)
+
+    def shortest_interval(self, share: float, least_values: int = 2) -> tuple[float, float]:
+        """The shortest interval that holds this share of the sample, and at least this many distinct values."""
         below = np.append(0, self.counts.cumsum())
         firsts = np.arange(len(self.values))
-        lasts = np.maximum(np.searchsorted(below, below[:-1] + (share - 1e-9) * below[-1]) - 1, firsts + least - 1)
-        firsts, lasts = firsts[lasts < len(firsts)], lasts[lasts < len(firsts)]
+        lasts = np.searchsorted(below, below[:-1] + (share - COUNT_ROUNDING) * below[-1]) - 1
+        lasts = np.maximum(lasts, firsts + least_values - 1)
+        fits = lasts < len(self.values)
+        firsts, lasts = firsts[fits], lasts[fits]
         widths = self.values[lasts] - self.values[firsts]
-        best = np.argmax(widths <= widths.min() * (1 + 1e-5))  # the first of any ties, whatever the rounding
+        best = np.argmax(widths <= widths.min() * (1 + EQUAL_WIDTHS))  # the first of the shortest
         return float(self.values[firsts[best]]), float(self.values[lasts[best]])
 
 
-def _bins(observations: Observations) -> Array:
-    """A row for each bin that holds anything, ascending. Each pass over the data looks closer at some of the last."""
-    windows, finished = np.array([[observations.low], [observations.high]]), list[Array]()
-    while windows.size:
-        count = windows.shape[1]
-        bins = int(np.clip(ALL_BINS // count, LEAST_BINS, BINS))
-        table = observations.reduce(functools.partial(_extents, windows, bins, not finished), merged_extents)
-        outstanding = _outstanding(table, first=not finished) & (len(finished) < MAX_ZOOMS)
-        table, outstanding = table[table[..., COUNT] > 0], outstanding[table[..., COUNT] > 0]
-        again = (table[:, COUNT] > CROWDED * observations.total) | outstanding
-        again &= (_inside(table) > 0) & (table[:, GREATEST] - table[:, LEAST] > 1e-300)
+def _occupied_bins(observations: Observations) -> Array:
+    """A row for each bin that holds anything, ascending. Each pass cuts up some bins of the last: its windows."""
+    lows, highs = np.array([observations.low]), np.array([observations.high])
+    finished: list[Array] = []
+    while len(lows):
+        is_first_pass = not finished
+        bins = int(np.clip(BINS_PER_PASS // len(lows), LEAST_BINS_PER_WINDOW, MOST_BINS_PER_WINDOW))
+        table = observations.reduce(functools.partial(_binned, lows, highs, bins, is_first_pass), merged_extents)
+
+        again = table[..., COUNT] > CROWDED_SHARE * observations.total
+        if len(finished) < MAX_ZOOMS:
+            again |= _may_hide_a_heap(table, is_first_pass)
+        occupied = table[..., COUNT] > 0
+        table, again = table[occupied], again[occupied]
+        again &= (_count_inside(table) > 0) & (table[:, GREATEST] - table[:, LEAST] > NARROWEST_WINDOW)
+
         finished.append(table[~again])
-        windows = np.ascontiguousarray(table[again][:, [LEAST, GREATEST]].T)
+        lows, highs = table[again, LEAST], table[again, GREATEST]
     table = np.vstack(finished)
     return table[np.argsort(table[:, LEAST])]
 
 
-@np.errstate(divide="ignore", over="ignore")
-def _extents(windows: Array, bins: int, whole: bool, chunks: Chunks) -> Array:
-    table = empty_extents(windows.shape[1], bins)
+@np.errstate(divide="ignore", over="ignore")  # the window of constant data has no width
+def _binned(lows: Array, highs: Array, bins: int, is_first_pass: bool, chunks: Chunks) -> Array:
+    table = empty_extents(len(lows), bins)
     for values, weights in chunks:
-        add_extents(values, weights, windows[0], windows[1], whole, table)
+        add_extents(values, weights, lows, highs, is_first_pass, table)
     return table
 
 
-def _outstanding(table: Array, first: bool) -> Mask:
-    """The bins that may hide a heap."""
-    inside = _inside(table)
-    tied = table[..., AT_LEAST:].max() > 1
-    if tied and ((first and inside.sum() <= FEW_HIDDEN) or np.count_nonzero(inside) <= MAX_WINDOWS):
+def _may_hide_a_heap(table: Array, is_first_pass: bool) -> Mask:
+    """Which bins of each window deserve a closer look."""
+    inside = _count_inside(table)
+    has_ties = table[..., AT_LEAST:].max() > 1
+    if has_ties and ((is_first_pass and inside.sum() <= FEW_HIDDEN) or np.count_nonzero(inside) <= MAX_WINDOWS):
         return inside > 0
-    counts = np.zeros((len(table), table.shape[1] + 2))
+    counts = np.zeros((len(table), table.shape[1] + 2))  # with an empty bin at each end
     counts[:, 1:-1] = table[..., COUNT]
-    excess = (inside - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)
+    excess_in_sds = (inside - np.maximum(counts[:, :-2], counts[:, 2:])) / np.sqrt(table[..., COUNT] + 1)
+    threshold = OUTSTANDING_SDS_IF_TIED if has_ties else OUTSTANDING_SDS
     # Under large weights most bins stand out, and only so many can be looked into.
-    return excess > max(OUTSTANDING[bool(tied)], np.sort(excess, axis=None)[-MAX_WINDOWS])
+    return excess_in_sds > max(threshold, np.sort(excess_in_sds, axis=None)[-MAX_WINDOWS])
 
 
-def _inside(table: Array) -> Array:
-    """The count strictly between a bin's least and greatest values."""
+def _count_inside(table: Array) -> Array:
+    """The count strictly between each bin's least and greatest values."""
     rest = table[..., COUNT] - table[..., AT_LEAST] - table[..., AT_GREATEST]
-    return np.where(rest > 1e-9 * table[..., COUNT], rest, 0)
+    return np.where(rest > COUNT_ROUNDING * table[..., COUNT], rest, 0)

@@ -1,4 +1,7 @@
-"""Splits a column into its atoms and the rest, which has a density."""
+"""Splits a column into its atoms and the rest, which has a density.
+
+Throughout, `step` is that of the grid which the data lie on, or zero.
+"""
 
 import functools
 from typing import NamedTuple
@@ -8,28 +11,37 @@ import numpy as np
 from fastlap._util.types import Array, Indices
 from fastlap.bases import Basis
 from fastlap.bases.axes import Axis, PeriodicAxis
-from fastlap.densities.data.column import Options
 from fastlap.densities.data.discreteness import (
-    RATIO_INSIDE,
     TOP_RATING,
     are_counts,
     are_poisson,
     are_whole,
-    grid_of,
     is_discrete,
     may_count_from_zero,
-    point_masses,
 )
+from fastlap.densities.data.grids import ADJACENT, greater_neighbour
 from fastlap.densities.data.observations import Observations
+from fastlap.densities.data.options import Options
+from fastlap.densities.data.point_masses import RATIO_INSIDE, FoundAtoms, find_point_masses, step_without_atoms
 from fastlap.densities.data.sketch import Sketch
+from fastlap.densities.data.ties import WITHIN_INTERVAL
 from fastlap.densities.results.atomic.atoms import Atoms, wrap_into_period
-from fastlap.densities.selection.maps import CLOSE
 from fastlap.priors import Prior
 
-MOST_VALUES = 4000  # of a discrete fit, whose 2000 draws then take 64 MB
-COMMON = 0.002  # with more values, only those with this share are atoms, and the long tail gets a density
-LOWER_TAIL = 0.02  # whole numbers reach zero if this quantile is close to it, beside their median
-LEAST_LEVELS = 8  # with a given resolution, basis or prior, fewer values leave too little to tell an atom from a peak
+# The most values that a discrete fit lists. Its 2000 draws then take 64 MB.
+MOST_VALUES = 4000
+# With more values, only those with this share are atoms, which makes 500 at most. The long tail gets a density.
+COMMON_SHARE = 0.002
+# With a given resolution, basis or prior, this many values or fewer leave too little to tell an atom from a peak.
+TOO_FEW_VALUES = 8
+
+# A value is close to a bound if it lies within this share of the way from there to the median. A free tail would then
+# put visible mass beyond the bound.
+CLOSE_TO_BOUND = 0.2
+# Whole numbers get a bound at zero if this quantile is close to it. The minimum would let one stray value decide.
+LOWER_TAIL = 0.02
+# A bound within this share of a step of a value is on that value, but for rounding error.
+ON_VALUE = 0.01
 
 
 class Split(NamedTuple):
@@ -42,122 +54,140 @@ class Split(NamedTuple):
 
 
 def split(observations: Observations, options: Options, basis: Basis | None, prior: Prior | None) -> Split:
-    """A given `basis` or `prior`, like a resolution, says that the data are not discrete."""
-    axis = PeriodicAxis(*options.turn(observations)) if options.period else Axis(*options.support)
+    """Set the atoms apart. A given `basis` or `prior`, like a resolution, says that the data are not discrete."""
+    axis = Axis(*options.support)
     if options.period:
+        axis = PeriodicAxis(*options.reported_period(observations))
         options = options._replace(bounds=axis.bounds)
         if observations.low < axis.low or observations.high >= axis.high:
             observations = observations.mapped(functools.partial(wrap_into_period, axis), observations.name)
-    sketch, given_model = Sketch.of(observations), basis is not None or prior is not None
+    sketch = Sketch.of(observations)
+    given_model = basis is not None or prior is not None
     if options.resolution == "discrete":
         _require_listable(observations.name, sketch, given_model)
     elif sketch.ties.max() <= 1 or len(sketch.values) == 1:
         return Split(None, observations, sketch, options)
 
-    step, free_bounds = grid_of(sketch), basis is None and not options.period
-    rounded_to = options.resolution if isinstance(options.resolution, float) else 0.0
-    background: Array
-    if options.resolution == "discrete":
-        found, background = np.arange(len(sketch.values)), np.zeros(len(sketch.values))
-    elif given_model or rounded_to or _ends_within_a_bin(sketch, step, options.support):
-        found, background = _atoms_among_intervals(sketch, step, axis.periodic)
-    else:
-        found, background = _atoms_by_shape(sketch, step, axis.periodic)
-    if free_bounds and not rounded_to and _reach_zero(sketch, step):
-        axis = Axis(max(axis.low, 0.0), axis.high)
+    step = step_without_atoms(sketch)
+    found, background = _find_atoms(sketch, step, options, given_model)
+    may_move_bounds = basis is None and not options.period
+    if may_move_bounds and not options.given_step and _reach_zero(sketch, step):
+        axis = _not_below_zero(axis)
         options = options._replace(bounds=axis.bounds)
     if not len(found):
         return Split(None, observations, sketch, options)
 
-    kept = background / sketch.ties[found]
-    rest = None if len(found) == len(sketch.values) else observations.without(sketch.values[found], kept)
+    background_shares = background / sketch.ties[found]
+    rest = None if len(found) == len(sketch.values) else observations.without(sketch.values[found], background_shares)
     if rest is None or (rest.total < 2 and _is_listable(sketch)):
-        return Split(_atoms(observations, sketch, np.arange(len(sketch.values)), 1, axis, step), None, sketch, options)
-    if free_bounds:
+        every_value = np.arange(len(sketch.values))
+        return Split(_weighed_atoms(observations, sketch, every_value, 1, axis, step), None, sketch, options)
+
+    if may_move_bounds:
         axis = _bounded_by_atoms(sketch, found, axis)
-        margin = (rounded_to or step) / 2 if options.resolution else 0
+        margin = (options.given_step or step) / 2 if options.resolution else 0
         options = options._replace(bounds=_bounds_of_rest(rest, sketch.values[found], axis, margin))
-    return Split(_atoms(observations, sketch, found, 1 - kept, axis, step), rest, Sketch.of(rest), options)
+    atoms = _weighed_atoms(observations, sketch, found, 1 - background_shares, axis, step)
+    return Split(atoms, rest, Sketch.of(rest), options)
 
 
-def _atoms_by_shape(sketch: Sketch, step: float, periodic: bool) -> tuple[Indices, Array]:
-    """As `point_masses`; but of discrete data every value, or if those are too many to list, the common ones."""
-    if not is_discrete(sketch, step):
-        found, background = point_masses(sketch, step, periodic)
-        if not _is_rest_discrete(sketch, found, step, periodic):
-            return found, background
-    found = np.flatnonzero(sketch.ties >= (0 if _is_listable(sketch) else COMMON * sketch.counts.sum()))
-    return found, np.zeros(len(found))
+def _find_atoms(sketch: Sketch, step: float, options: Options, given_model: bool) -> FoundAtoms:
+    """The point masses; but of discrete data every value, or if those are too many to list, the common ones."""
+    periodic = bool(options.period)
+    if options.resolution != "discrete":
+        if given_model or options.given_step or _are_bin_midpoints(sketch, step, options.support):
+            return _atoms_among_intervals(sketch, step, periodic)
+        if not is_discrete(sketch, step):
+            found = find_point_masses(sketch, step, periodic)
+            if not _is_rest_discrete(sketch, found.indices, step, periodic):
+                return found
+    least_count = 0 if _is_listable(sketch) else COMMON_SHARE * sketch.total
+    return FoundAtoms.whole(np.flatnonzero(sketch.ties >= least_count))
 
 
-def _atoms_among_intervals(sketch: Sketch, step: float, periodic: bool) -> tuple[Indices, Array]:
-    """As `point_masses`, for data that are known to be rounded. The shape within an end interval may make it heavy."""
-    if len(sketch.values) <= LEAST_LEVELS:
-        return np.empty(0, np.intp), np.empty(0)
-    found, background = point_masses(sketch, step, periodic)
-    clear = sketch.ties[found] > RATIO_INSIDE * _beside(sketch, found, step)
-    return found[clear], background[clear]
+def _atoms_among_intervals(sketch: Sketch, step: float, periodic: bool) -> FoundAtoms:
+    """The point masses of data that are known to be rounded.
+
+    The shape within an end interval may make it heavy, so an end must pass the same test as a value inside.
+    """
+    if len(sketch.values) <= TOO_FEW_VALUES:
+        return FoundAtoms.whole(np.empty(0, np.intp))
+    found, background = find_point_masses(sketch, step, periodic)
+    beside = greater_neighbour(sketch.ties, np.diff(sketch.values) < ADJACENT * step)
+    clear = sketch.ties[found] > RATIO_INSIDE * beside[found]
+    return FoundAtoms(found[clear], background[clear])
 
 
 def _is_rest_discrete(sketch: Sketch, found: Indices, step: float, periodic: bool) -> bool:
-    """Without the atoms. Counts start from an atom at an end of the data, or from zero."""
+    """Whether the data without these atoms are discrete. Counts start from an atom at an end, or from zero."""
     rest = Sketch(*(np.delete(field, found) for field in sketch))
-    if len(rest.values) < 2 or rest.counts.sum() < 2 or is_discrete(rest, step):
+    if len(rest.values) < 2 or rest.total < 2 or is_discrete(rest, step):
         return True
     if not step or (periodic and len(rest.values) > TOP_RATING):
         return False
     if are_whole(rest, step) and are_poisson(rest):
         return True
-    origins = [*np.intersect1d(sketch.values[found], sketch.values[[0, -1]]), *[0.0] * may_count_from_zero(rest, step)]
+    origins = np.intersect1d(sketch.values[found], sketch.values[[0, -1]]).tolist()
+    if may_count_from_zero(rest, step):
+        origins.append(0.0)
     return any(are_counts(rest, step, origin) for origin in origins)
 
 
-def _atoms(
+def _weighed_atoms(
     observations: Observations, sketch: Sketch, found: Indices, shares: Array | float, axis: Axis, step: float
 ) -> Atoms:
-    """These `shares` of the weight at some values of the sketch."""
-    values = sketch.values[found] + 0.0  # which is never minus zero
+    """The atoms that hold these `shares` of the weight at some values of the sketch."""
+    values = _without_minus_zero(sketch.values[found])
+    # Each of these has a row for the sums of the weights, and one for the sums of their squares.
     if observations.weighting.kind == "sampling":
         around = observations.weights_around(values)
-        own, totals = shares * around[:, 1::2], around.sum(axis=1)
+        sums = shares * around[:, 1::2]
+        totals = around.sum(axis=1)
     else:
-        own, totals = np.array([shares * sketch.ties[found]] * 2), np.full(2, observations.total)
+        sums = np.tile(shares * sketch.ties[found], (2, 1))
+        totals = np.full(2, observations.total)
     if len(found) < len(sketch.values):
-        own = np.column_stack([own, totals - own.sum(axis=1)])
+        sums = np.column_stack([sums, totals - sums.sum(axis=1)])  # the continuous part comes last
     elif not axis.periodic and are_whole(sketch, step):
-        axis = Axis(max(axis.low, 0.0), axis.high)
-    return Atoms(values, own[0], own[1], axis.bounds, axis.periodic, step)
+        axis = _not_below_zero(axis)
+    return Atoms(values, sums[0], sums[1], axis.bounds, axis.periodic, step)
 
 
 def _bounded_by_atoms(sketch: Sketch, found: Indices, axis: Axis) -> Axis:
     """An atom at an end of the data is a floor or a ceiling, as with zeros among amounts or with top-coding."""
-    low, high = np.where(found[[0, -1]] == [0, len(sketch.values) - 1], sketch.values[[0, -1]] + 0.0, axis.bounds)
+    least, greatest = _without_minus_zero(sketch.values[[0, -1]])
+    low = least if found[0] == 0 else axis.low
+    high = greatest if found[-1] == len(sketch.values) - 1 else axis.high
     return Axis(float(low), float(high))
 
 
 def _bounds_of_rest(rest: Observations, atoms: Array, axis: Axis, margin: float) -> tuple[float, float]:
-    """Past any atoms that lie beyond it, and past the `margin` of their rounding intervals, which are now empty."""
-    low = min(np.max(atoms[atoms < rest.low] + margin, initial=axis.low), rest.low)
-    return float(low), float(max(np.min(atoms[atoms > rest.high] - margin, initial=axis.high), rest.high))
+    """Bounds that leave out any atoms beyond the rest, and the `margin` of their rounding intervals, now empty."""
+    low = np.max(atoms[atoms < rest.low] + margin, initial=axis.low)
+    high = np.min(atoms[atoms > rest.high] - margin, initial=axis.high)
+    return float(min(low, rest.low)), float(max(high, rest.high))
+
+
+def _not_below_zero(axis: Axis) -> Axis:
+    return Axis(max(axis.low, 0.0), axis.high)
+
+
+def _without_minus_zero(values: Array) -> Array:
+    return values + 0.0  # in floating point, -0.0 + 0.0 is 0.0
 
 
 def _reach_zero(sketch: Sketch, step: float) -> bool:
     """Whether these are whole numbers whose lower tail would otherwise run on below zero."""
     below = sketch.counts.cumsum()
     tail, median = sketch.values[np.searchsorted(below, [LOWER_TAIL * below[-1], below[-1] / 2])]
-    return are_whole(sketch, step) and bool(tail <= CLOSE * median)
+    return are_whole(sketch, step) and bool(tail <= CLOSE_TO_BOUND * median)
 
 
-def _ends_within_a_bin(sketch: Sketch, step: float, bounds: tuple[float, float]) -> bool:
-    """Whether the values are bins' midpoints: they are not counts, and a bound lies within the first or last bin."""
+def _are_bin_midpoints(sketch: Sketch, step: float, bounds: tuple[float, float]) -> bool:
+    """Whether the values are not counts, and a bound lies within the interval of the first or the last."""
     distances = np.abs(sketch.values[[0, -1]] - bounds)
-    return not are_whole(sketch, step) and bool(np.any((distances > 0.01 * step) & (distances < 0.51 * step)))
-
-
-def _beside(sketch: Sketch, found: Indices, step: float) -> Array:
-    """The greater count of the two adjacent points of the grid."""
-    joined = np.diff(sketch.values) < 1.5 * step
-    return np.maximum(np.append(0, joined * sketch.ties[:-1]), np.append(joined * sketch.ties[1:], 0))[found]
+    within_interval = (distances > ON_VALUE * step) & (distances < WITHIN_INTERVAL * step)
+    return not are_whole(sketch, step) and bool(within_interval.any())
 
 
 def _is_listable(sketch: Sketch) -> bool:

@@ -1,62 +1,101 @@
-"""Builds the model behind `density` for one column: whatever the caller left open, the data decide."""
+"""Builds the model behind `density`. Whatever the caller left open, the data decide."""
 
-import math
+import functools
+from collections.abc import Iterator
 
 import numpy as np
 
-from fastlap.bases import Basis, BSpline, Cosine, Fourier
+from fastlap._util.types import Array
+from fastlap.bases import Basis, BSpline, Cosine, Fourier, Tensor
 from fastlap.bases.axes import Axis
-from fastlap.bases.rules import ProductRule
+from fastlap.bases.rules import gauss, grid
 from fastlap.densities.data.column import Column
+from fastlap.densities.data.observations import Sample
+from fastlap.densities.data.placement import Rounding
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.selection.smoothness.averaging import Blend
+from fastlap.densities.selection.maps import axes_for_column
+from fastlap.densities.selection.smoothness.averaging import AveragedModel
 from fastlap.densities.selection.smoothness.evidence import total_evidence
-from fastlap.densities.selection.splines.search import Search, fit_given
+from fastlap.densities.selection.smoothness.penalties import fit_given_basis
+from fastlap.densities.selection.splines.search import SplineSearch
+from fastlap.densities.selection.tensors.principal_axes import candidate_spaces
+from fastlap.densities.selection.tensors.reduction import on_informed_combinations, tightened_where_empty
+from fastlap.densities.selection.tensors.search import TensorSearch, best_axis
 from fastlap.priors import Prior, Sobolev, Truncation
 
-SIZE_FOR_PRIOR = 32
+# With a prior but no basis: the intervals or functions per axis, by the number of columns. They keep the coefficients
+# to a few hundred, and leave the smoothing to the prior.
+SIZE_FOR_PRIOR = {1: 32, 2: 10, 3: 5}
+# A rounded value in a joint density is spread over this many Gauss points, which are exact up to degree five.
+POINTS_PER_INTERVAL = 3
 
 
 def choose_model(column: Column, basis: Basis | None, prior: Prior | None, threads: int) -> LogDensity:
+    """The model of one column."""
     observations, ties = column.observations, column.ties
     if prior is not None:
-        basis = prior.restrict(basis or basis_for(prior, next(iter(column.axes)), SIZE_FOR_PRIOR))
-        return LogDensity.from_likelihood(Likelihood.of(observations, basis, ties.rounding), prior)
-    if basis:
-        settings = fit_given(Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats))
+        if basis is None:
+            plainest_axis = next(iter(axes_for_column(column)))
+            basis = _basis_for_prior(prior, plainest_axis, SIZE_FOR_PRIOR[1])
+        return LogDensity.from_likelihood(Likelihood.of(observations, prior.restrict(basis), ties.rounding), prior)
+
+    if basis is not None:
+        fits = fit_given_basis(Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats))
     else:
-        fits = {axis: Search(observations, axis, column.sketch, ties, threads).run() for axis in column.axes}
-        settings = fits[max(fits, key=lambda axis: total_evidence(fits[axis]) + column.axes[axis])]
-    return Blend.of(settings, ties.repeats).model()
+        log_odds = axes_for_column(column)
+        fits_on = {axis: SplineSearch(column, axis, threads).run() for axis in log_odds}
+        fits = fits_on[max(log_odds, key=lambda axis: total_evidence(fits_on[axis]) + log_odds[axis])]
+    return AveragedModel.of(fits, ties.repeats).as_log_density()
 
 
-def basis_for(prior: Prior, axis: Axis, size: int) -> Basis:
+def choose_joint_model(rows: Sample, columns: list[Column], basis: Basis | None, prior: Prior | None) -> LogDensity:
+    """The model of several columns together."""
+    steps = np.array([column.ties.rounding.resolution or 0 for column in columns])
+    supports = np.array([column.support for column in columns])
+    sample = rows.staged(functools.partial(_spread_over_intervals, steps, supports))
+    repeats = min(column.ties.repeats for column in columns)
+
+    if prior is not None:
+        if basis is None:
+            size = SIZE_FOR_PRIOR[len(columns)]
+            basis = Tensor(*(_basis_for_prior(prior, axis, size) for axis in _best_axes(columns, repeats)))
+        return LogDensity.from_likelihood(Likelihood.of(sample, prior.restrict(basis), Rounding()), prior)
+    if basis is not None:
+        fits = fit_given_basis(Likelihood.of(sample, basis, Rounding()).raised_to(1 / repeats))
+        return AveragedModel.of(fits, repeats).as_log_density()
+
+    spaces = candidate_spaces(sample, columns, _best_axes(columns, repeats), repeats)
+    searches = (TensorSearch(sample, space, finest_details, repeats) for space, finest_details in spaces)
+    best = max(searches, key=lambda search: total_evidence(search.fits))
+    best.grow()
+    fits = [on_informed_combinations(fit) for fit in best.fits]
+    return tightened_where_empty(AveragedModel.of(fits, repeats)).as_log_density()
+
+
+def _best_axes(columns: list[Column], repeats: float) -> list[Axis]:
+    return [best_axis(axes_for_column(one), one.observations, one.finest_detail, repeats) for one in columns]
+
+
+def _basis_for_prior(prior: Prior, axis: Axis, size: int) -> Basis:
     """Sobolev and Truncation mean something only for functions in order of frequency."""
+    if isinstance(prior, Truncation):
+        size = prior.m
     if isinstance(prior, Sobolev | Truncation):
-        return (Fourier if axis.periodic else Cosine)(prior.m if isinstance(prior, Truncation) else size, axis)
+        return Fourier(size, axis) if axis.periodic else Cosine(size, axis)
     return Fourier(size // 2, axis) if axis.periodic else BSpline(size + 3, axis)
 
 
-def misfit(model: LogDensity, column: Column) -> list[str]:
-    """A warning if the fit is further from the data than chance explains. The bands say nothing of that."""
-    if model.hypers:
-        return []
-    sketch, rule, total = column.sketch, model.likelihood.finer.rule, column.observations.total
-    assert not isinstance(rule, ProductRule)
-    u = model.basis.axis.to_unit(sketch.values)
-    order = np.argsort(u, kind="stable")
-    shares = sketch.counts[order] / total
-    heights = model.basis.series(rule.points, model.start())
-    masses = rule.weights * np.exp(heights - heights.max())
-    fitted = np.interp(u[order], np.append(0, rule.weights.cumsum()), np.append(0, masses.cumsum()) / masses.sum())
-    # The sketch places the empirical distribution function only to within its own steps.
-    errors = fitted - (shares.cumsum() - shares / 2)
-    gaps = np.abs(errors - (np.median(errors) if column.period else 0)) - 1.5 * shares  # a circle has no start
-    heaped = 2 * column.ties.rounding.heaps.counts.max(initial=0) / total
-    if gaps.max() < heaped + max(2 * math.sqrt(column.ties.repeats / total), 0.002):  # Kolmogorov's 99.9% point
-        return []
-    return [
-        f"Take care near x = {sketch.values[order[gaps.argmax()]]:.6g}: the model cannot follow the data there, "
-        f"and its cdf is off by {gaps.max():.2g}. A larger basis, a weaker prior or a transform of x may help."
-    ]
+def _spread_over_intervals(
+    steps: Array, supports: Array, x: Array, weights: Array | None
+) -> Iterator[tuple[Array, Array | None]]:
+    """Replace each row by the nodes of a Gauss rule over its rounding intervals. A step of zero needs one node."""
+    rules = [gauss(POINTS_PER_INTERVAL if step else 1) for step in steps]
+    nodes = grid([points for points, _ in rules])
+    shares = grid([masses for _, masses in rules]).prod(axis=1)
+    low = np.clip(x - steps / 2, *supports.T)
+    high = np.clip(x + steps / 2, *supports.T)
+    if weights is None:
+        weights = np.ones(len(x))
+    for node, share in zip(nodes, shares, strict=True):
+        yield low + node * (high - low), share * weights

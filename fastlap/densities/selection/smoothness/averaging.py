@@ -1,4 +1,9 @@
-"""One Gaussian prior that stands for the whole posterior of the smoothness."""
+"""One Gaussian prior that stands for the whole posterior of the smoothness.
+
+The posterior of the coefficients is a mixture, over the families and over the parameters of each. A mixture would be
+slow to check and to sample. So it is replaced by the one prior under which Laplace's approximation has the mixture's
+mean and evidence, and a somewhat wider form of its covariance.
+"""
 
 import math
 from typing import NamedTuple, Self
@@ -10,82 +15,115 @@ from fastlap._util.linalg import LOG_2PI, inverse
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
-from fastlap.densities.selection.smoothness.evidence import Setting, total_evidence
+from fastlap.densities.selection.smoothness.evidence import FittedFamily, total_evidence
 from fastlap.errors import InferenceError
 from fastlap.priors.gaussian import Averaged, GaussianForm
 
-NEGLIGIBLE = 1e-4  # a share of the evidence
+# A family with less than this share of the evidence is left out. Even tempered, its weight would be about 1%.
+NEGLIGIBLE_SHARE = 1e-4
+# The printout lists the families whose share does not round to 0%.
+REPORTED_SHARE = 0.005
+
 # The smoothness that estimates best leaves a bias that its own posterior understates, most of all in small samples. So
-# the covariance takes each penalty at this share of its weight, and each setting's evidence to this power.
-CAUTION = 0.5
+# for the covariance alone, each penalty is taken at this share of its weight, and each family's evidence to this power.
+# Together they widen the bands by about an eighth.
+PENALTY_SHARE_FOR_BANDS = 0.5
+EVIDENCE_POWER_FOR_BANDS = 0.5
+
+# The prior gives at least this share of the posterior precision in every direction, which keeps it proper.
 LEAST_SHARE_OF_PRECISION = 1e-6
 
 
-class Blend(NamedTuple):
-    """A model, given by its posterior's `mode`, its evidence, and the prior precision rows.T @ rows."""
+class AveragedModel(NamedTuple):
+    """A model, given by its posterior `mode`, its evidence, and a root R of its prior precision R'R."""
 
     likelihood: Likelihood
     mode: Array
-    rows: Array
+    prior_root: Array
     log_evidence: float
     description: str
 
     @classmethod
-    def of(cls, settings: list[Setting], repeats: float) -> Self:
-        """Laplace's posterior gets the mean of the settings' mixture, and a cautious form of its covariance.
+    def of(cls, fits: list[FittedFamily], repeats: float) -> Self:
+        """Average some families, which were fitted with each observation counted 1 / `repeats` times.
 
-        Where the settings' mean posterior covariance is the identity and the likelihood's curvature is F, the prior
-        precision P = I - F gives just that. The covariance B of the modes is put down to an uncertain prior mean, which
-        makes it P (P + B)^-1 P. The settings were fitted with each observation counted 1 / `repeats` times.
+        The result counts every observation in full. Its prior is stiffer by as much, so the curve stays the same.
         """
-        if not settings:
+        if not fits:
             raise InferenceError("No smoothness gives this density a posterior mode. Give a basis and a prior.")
-        log_evidence = total_evidence(settings)
-        settings = [setting for setting in settings if setting.log_evidence > log_evidence + math.log(NEGLIGIBLE)]
-        shares = np.exp(np.array([setting.log_evidence for setting in settings]) - total_evidence(settings))
-        likelihood = max((setting.likelihood for setting in settings), key=lambda found: found.rule.size)
-        mode = shares @ [setting.mode for setting in settings]
-        curvature = _curvature(likelihood, mode)
+        log_evidence = total_evidence(fits)
+        fits = [fit for fit in fits if fit.log_evidence > log_evidence + math.log(NEGLIGIBLE_SHARE)]
+        shares = np.exp(np.array([fit.log_evidence for fit in fits]) - total_evidence(fits))
+        likelihood = max((fit.likelihood for fit in fits), key=lambda found: found.rule.size)  # the finest quadrature
+        mode = shares @ [fit.mode for fit in fits]
 
-        tempered = shares**CAUTION / np.sum(shares**CAUTION)
-        covariances = [inverse(curvature + CAUTION * setting.precision()) for setting in settings]
-        factor = np.linalg.cholesky(np.tensordot(tempered, covariances, 1))
-        spread = [np.column_stack([setting.mode - mode, setting.shifts()]) for setting in settings]
-        moves = np.hstack([*map(np.multiply, np.sqrt(tempered), spread)])
-        if (level := likelihood.basis.level) is not None:
-            moves -= np.outer(level, likelihood.basis_sums @ moves / (likelihood.basis_sums @ level))
-        between = solve_triangular(factor, moves, lower=True, check_finite=False)
-        precision = _clipped(np.eye(len(mode)) - factor.T @ curvature @ factor, LEAST_SHARE_OF_PRECISION)
-        precision = precision @ np.linalg.solve(precision + between @ between.T, precision)
-        root = np.linalg.cholesky(repeats * (precision + LEAST_SHARE_OF_PRECISION * np.eye(len(mode))))
+        tempered = shares**EVIDENCE_POWER_FOR_BANDS / np.sum(shares**EVIDENCE_POWER_FOR_BANDS)
+        curvature = _likelihood_curvature(likelihood, mode)
+        covariances = [inverse(curvature + PENALTY_SHARE_FOR_BANDS * fit.prior_precision()) for fit in fits]
+        within_root = np.linalg.cholesky(np.tensordot(tempered, covariances, 1))
+        between_root = _spread_of_modes(fits, tempered, mode, likelihood)
+        prior_root = _matching_prior_root(curvature, within_root, between_root, repeats)
 
-        log_evidence += (repeats - 1) * (shares @ [setting.height for setting in settings] + likelihood.log_constant)
-        ranked = sorted(zip(shares, (setting.family.label for setting in settings), strict=True), reverse=True)
-        parts = "; ".join(f"{label} {share:.0%}" for share, label in ranked if share >= 0.005)
-        description = f"smoothness averaged by the evidence ({parts})"
-        return cls(likelihood.raised_to(1), mode, solve_triangular(factor.T, root).T, log_evidence, description)
+        log_evidence += (repeats - 1) * (shares @ [fit.log_posterior for fit in fits] + likelihood.log_constant)
+        return cls(likelihood.raised_to(1), mode, prior_root, log_evidence, _description(fits, shares))
 
-    def model(self) -> LogDensity:
-        """The prior's mean is where its pull balances the likelihood's, and its constant gives the evidence."""
+    def as_log_density(self) -> LogDensity:
+        """The prior's mean is where its gradient cancels the likelihood's, and its constant gives the evidence."""
+        root = self.prior_root
         value, gradient = self.likelihood.target(self.mode, 1)
-        pull = np.linalg.solve(self.rows.T, gradient)
-        mean = self.mode - np.linalg.solve(self.rows, pull)
-        log_determinant = np.linalg.slogdet(_curvature(self.likelihood, self.mode) + self.rows.T @ self.rows)[1]
-        log_posterior = value + self.likelihood.log_constant - pull @ pull / 2
+        z = np.linalg.solve(root.T, gradient)
+        mean = self.mode - np.linalg.solve(root, z)
+        log_determinant = np.linalg.slogdet(_likelihood_curvature(self.likelihood, self.mode) + root.T @ root)[1]
+        log_posterior = value + self.likelihood.log_constant - z @ z / 2
         log_constant = self.log_evidence - log_posterior + (log_determinant - len(mean) * LOG_2PI) / 2
-        form = GaussianForm.dense(self.rows, mean, log_constant)
-        return LogDensity.from_likelihood(self.likelihood, Averaged(form, self.description), self.mode)
+        prior = Averaged(GaussianForm.dense(root, mean, log_constant), self.description)
+        return LogDensity.from_likelihood(self.likelihood, prior, self.mode)
 
 
-def _curvature(likelihood: Likelihood, mode: Array) -> Array:
+def _spread_of_modes(fits: list[FittedFamily], weights: Array, mean: Array, likelihood: Likelihood) -> Array:
+    """A root of the covariance of the mode about this mean: between the families, and over the parameters of each."""
+    blocks = [
+        math.sqrt(weight) * np.column_stack([fit.mode - mean, fit.mode_shifts()])
+        for weight, fit in zip(weights, fits, strict=True)
+    ]
+    root = np.hstack(blocks)
+    constant = likelihood.basis.level
+    if constant is not None:  # a move of the level changes no density, and the prior pins it
+        root -= np.outer(constant, likelihood.basis_sums @ root / (likelihood.basis_sums @ constant))
+    return root
+
+
+def _matching_prior_root(curvature: Array, within_root: Array, between_root: Array, repeats: float) -> Array:
+    """A root of `repeats` times the prior precision that gives the posterior both of these covariances.
+
+    In coordinates where the covariance within is the identity and the likelihood's curvature is F, the prior precision
+    P = I - F gives just that. The covariance B between modes is put down to an uncertain prior mean, which makes the
+    precision P (P + B)^-1 P.
+    """
+    identity = np.eye(len(curvature))
+    between = solve_triangular(within_root, between_root, lower=True, check_finite=False)
+    precision = _with_eigenvalues_above(identity - within_root.T @ curvature @ within_root, LEAST_SHARE_OF_PRECISION)
+    precision = precision @ np.linalg.solve(precision + between @ between.T, precision)
+    whitened_root = np.linalg.cholesky(repeats * (precision + LEAST_SHARE_OF_PRECISION * identity))
+    return solve_triangular(within_root.T, whitened_root).T
+
+
+def _likelihood_curvature(likelihood: Likelihood, mode: Array) -> Array:
     """Minus the Hessian, less any negative part, which rounded data may have."""
     curvature = -likelihood.target(mode, 2)[2]
-    return _clipped(curvature, 0) if likelihood.cells else curvature
+    return _with_eigenvalues_above(curvature, 0) if likelihood.cells else curvature
 
 
-def _clipped(matrix: Array, least: float) -> Array:
-    """With no eigenvalue below `least`."""
-    if not lapack.dpotrf(matrix - least * np.eye(len(matrix)), lower=True)[1]:
+def _with_eigenvalues_above(matrix: Array, least: float) -> Array:
+    """Raise any lesser eigenvalues to `least`. A Cholesky factor usually shows, far sooner, that there are none."""
+    _, is_indefinite = lapack.dpotrf(matrix - least * np.eye(len(matrix)), lower=True)
+    if not is_indefinite:
         return matrix
     values, vectors = np.linalg.eigh(matrix)
     return vectors * np.maximum(values, least) @ vectors.T
+
+
+def _description(fits: list[FittedFamily], shares: Array) -> str:
+    ranked = sorted(zip(shares, (fit.family.label for fit in fits), strict=True), reverse=True)
+    parts = "; ".join(f"{label} {share:.0%}" for share, label in ranked if share >= REPORTED_SHARE)
+    return f"smoothness averaged by the evidence ({parts})"

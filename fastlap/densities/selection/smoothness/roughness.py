@@ -1,132 +1,218 @@
-"""Measures of how rough a log density is, and the prior that a precision for each makes."""
+"""Measures of how rough a log density is, and the prior that a precision for each of them makes."""
 
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
 from fastlap._core.density.banded_newton import PenaltyTerms
-from fastlap._core.density.spline_evidence import Weighting
+from fastlap._core.density.spline_evidence import PenaltyWeights
 from fastlap._util.types import Array, Indices
-from fastlap.bases import Dictionary
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import pin
 from fastlap.priors.gaussian import GaussianForm
 
-TREND_SCALE = 5.0  # in nats; the log density of a million normal points has a trend of about 4
+Spline: TypeAlias = AdaptedSpline | PeriodicSpline
+
+# The prior sd, in nats, of a trend that no penalty holds. That of a million normal points is about 4.
+TREND_SCALE = 5.0
 # The least precision of a difference of unit norm. Any less, and the density may drop by dozens of nats from one knot
 # to the next: nothing to the eye, but a posterior of walls to the sampler.
 LEAST_PRECISION = 0.05
 # Rounded data leave some directions to the prior, on ridges of width n^-1/2. This times n^1/2 keeps them straight.
 LEAST_PRECISION_IF_ROUNDED = 0.005
-MOST_PRECISION = 1e8  # times n. Any more, and a Cholesky factor would lose the likelihood to rounding
+# The greatest precision is this times n. Any more, and a Cholesky factor would lose the likelihood to rounding.
+MOST_PRECISION = 1e8
+# A Dictionary's functions may be in any units, so the only limit on its prior is this least weight: an sd of 1e4 nats.
+LEAST_DICTIONARY_WEIGHT = 1e-8
+# They may also be collinear. This share of each variance, well above rounding error, makes their covariance definite.
+DICTIONARY_RIDGE = 1e-10
+# Two splines overlap if their mean product is more than this share of the product of their means. Less is rounding.
+OVERLAP = 1e-12
+# This stands in for zero under a log.
+TINY = 1e-300
+# LAPACK inverts a matrix by blocks only if it is given a workspace of a block's width for each row.
+LAPACK_BLOCK = 64
+
+# A curve's trends are its mean products with Legendre's polynomials of degrees one and two, of unit mean square. A
+# midpoint rule gives these well enough for a prior.
 TREND_POINTS = (np.arange(64) + 0.5) / 64
-# Legendre's polynomials of degrees one and two there, with unit mean squares.
 TRENDS = np.array([math.sqrt(3) * (2 * TREND_POINTS - 1), math.sqrt(5) * (1 - 6 * TREND_POINTS * (1 - TREND_POINTS))])
 
 
-def measures_of(likelihood: Likelihood) -> Callable[[int], "Differences"]:
-    """By their order. What the orders share is found once."""
-    basis = likelihood.basis
-    _, mean, cov = likelihood.partition(np.zeros(basis.size), 2)  # under the uniform law
-    if isinstance(basis, AdaptedSpline | PeriodicSpline):
-        trends, firsts = TRENDS @ basis.at(TREND_POINTS) / len(TREND_POINTS), _band(likelihood, mean, cov)
-        return lambda order: SplineDifferences(likelihood, order, cov, trends, firsts)
-    if isinstance(basis, Dictionary):
-        # The variance of the log density, so that the units and overlaps of the functions do not matter.
-        ridge = np.diag(np.where(cov.diagonal() > 0, 1e-10 * cov.diagonal(), 1))
-        rows, trends = np.linalg.cholesky(cov + ridge).T, np.empty((0, basis.size))
-        return lambda order: Differences(likelihood, order, cov, rows, trends)
-    return lambda order: Differences(likelihood, order, cov, (one := basis.roughness(order)).root(), one.trends)
-
-
 class Differences:
-    """Table of unit norm that measure roughness of one order, and the fixed part of the prior on what they leave free.
+    """Linear functions of the coefficients that measure roughness of one order, and the prior on what they leave free.
 
-    The integrated squared derivative is the sum of their squares, each times exp(offset). `log_volume` is the prior's
-    log determinant at unit precisions. Round a period the rows are one too many, and `cycle` @ rows = 0.
+    Parameters
+    ----------
+    likelihood, order
+        The data on their basis, and the order of the derivative.
+    uniform_cov
+        The covariance of the basis under the uniform law.
+    root
+        R such that |R v|^2 is the roughness: the integrated squared derivative.
+    trends
+        Rows that span what R leaves free, but for a constant. Each gets a normal prior of sd `TREND_SCALE`.
+
+    Attributes
+    ----------
+    rows, log_scales
+        The rows of R scaled to unit norm, and the logs of their squared norms.
+    weights
+        Turns a log weight of the roughness into a precision for each row.
+    log_determinant_at_unit
+        The log determinant of the prior precision, if every row has the precision one.
+    cycle
+        Round a period the rows are one too many, and this unit vector has cycle @ rows = 0. Otherwise it is empty.
     """
 
-    def __init__(self, likelihood: Likelihood, order: int, uniform_cov: Array, rows: Array, trends: Array) -> None:
-        basis, n, squares = likelihood.basis, likelihood.total, np.einsum("ij,ij->i", rows, rows)
-        self.order, self.rows, self.offsets = order, rows / np.sqrt(squares)[:, None], np.log(squares)
-        least = max(LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(n) * bool(likelihood.cells))
-        floors, ceiling = np.full(len(rows), least), MOST_PRECISION * n
-        if isinstance(basis, Dictionary):  # whose coefficients may be in any units
-            floors, ceiling = 1e-8 * squares, math.inf
-        elif not isinstance(basis, AdaptedSpline | PeriodicSpline):
-            # The rows of a series stiffen with frequency, and only their mean is held up.
-            floors *= min(1, n * np.trace(uniform_cov) / basis.size) * squares / squares.mean()
+    def __init__(self, likelihood: Likelihood, order: int, uniform_cov: Array, root: Array, trends: Array) -> None:
+        squared_norms = np.einsum("ij,ij->i", root, root)
+        self.order = order
+        self.rows = root / np.sqrt(squared_norms)[:, None]
+        self.log_scales = np.log(squared_norms)
         self._trends = trends / TREND_SCALE
-        self._fixed = self._trends if basis.level is None else np.concatenate([self._trends, pin(likelihood)])
+        self._fixed_rows = self._trends
+        if likelihood.basis.level is not None:
+            self._fixed_rows = np.concatenate([self._trends, pin(likelihood)])
 
-        self.log_volume, inverse, cycle = _inverted(np.concatenate([self._fixed, self.rows]))
-        responses, self.cycle = inverse[:, len(self._fixed) :] / np.sqrt(squares), cycle[len(self._fixed) :]
-        invisible = math.log(max(n * np.einsum("ij,ij", responses, (responses.T @ uniform_cov).T), 1e-300))
-        self.weighting = Weighting(self.offsets, floors, ceiling, invisible)
+        fixed = len(self._fixed_rows)
+        self.log_determinant_at_unit, inverse, cycle = _inverted(np.concatenate([self._fixed_rows, self.rows]))
+        self.cycle = cycle[fixed:]
+        # At a weight of one, the prior on the rough part of the log density has this root and this mean variance.
+        prior_root = inverse[:, fixed:] / np.sqrt(squared_norms)
+        variance = np.einsum("ij,ij", prior_root, (prior_root.T @ uniform_cov).T)
+        invisible = math.log(max(likelihood.total * variance, TINY))  # the log weight that makes it 1 / n
+        floors, ceiling = self._precision_limits(likelihood, uniform_cov, squared_norms)
+        self.weights = PenaltyWeights(self.log_scales, floors, ceiling, invisible)
 
-    def form(self, precisions: Array) -> GaussianForm:
-        return GaussianForm.dense(np.concatenate([self.root(precisions), self._fixed]))
+    def prior(self, precisions: Array) -> GaussianForm:
+        """The prior on the coefficients, under which the rows have these precisions."""
+        return GaussianForm.dense(np.concatenate([self.root(precisions), self._fixed_rows]))
 
     def root(self, precisions: Array) -> Array:
+        """The matrix that takes the coefficients to z."""
         return np.sqrt(precisions)[:, None] * self.rows
+
+    def _precision_limits(self, likelihood: Likelihood, uniform_cov: Array, squares: Array) -> tuple[Array, float]:
+        """The least precision of each row, and the greatest of any, for rows whose squared norms were `squares`."""
+        # The rows of a series stiffen with frequency, and only their mean is held up: at most to the data's precision.
+        data_precision = likelihood.total * np.trace(uniform_cov) / likelihood.basis.size
+        shape = min(1, data_precision) * squares / squares.mean()
+        return _least_precision(likelihood) * shape, MOST_PRECISION * likelihood.total
+
+
+class DictionaryDifferences(Differences):
+    """A Dictionary has no derivatives. Its roughness is the variance of the log density under the uniform law, so that
+    the units and overlaps of its functions do not matter.
+    """
+
+    def __init__(self, likelihood: Likelihood, uniform_cov: Array) -> None:
+        variances = uniform_cov.diagonal()
+        ridge = np.diag(np.where(variances > 0, DICTIONARY_RIDGE * variances, 1))
+        root = np.linalg.cholesky(uniform_cov + ridge).T
+        super().__init__(likelihood, 0, uniform_cov, root, np.empty((0, len(root))))
+
+    def _precision_limits(self, likelihood: Likelihood, uniform_cov: Array, squares: Array) -> tuple[Array, float]:
+        return LEAST_DICTIONARY_WEIGHT * squares, math.inf
 
 
 class SplineDifferences(Differences):
     """Each row lies at one of `places` in u, and touches four splines at most, which makes the fit far quicker.
 
-    A first-order penalty would pay for the fall of the tails, so it is taken about a line and a parabola: the shapes.
+    A first-order penalty would pay for the fall of the tails. So it acts on the curve less a line and a parabola, the
+    two shapes, whose sizes have normal priors of sd `TREND_SCALE`. A periodic spline has neither shapes nor trends.
     """
 
-    def __init__(self, likelihood: Likelihood, order: int, uniform_cov: Array, trends: Array, firsts: Indices) -> None:
-        basis = likelihood.basis
-        assert isinstance(basis, AdaptedSpline | PeriodicSpline)
-        rows, self.places = basis.derivative(order)
-        open_ended = isinstance(basis, AdaptedSpline)
-        super().__init__(likelihood, order, uniform_cov, rows, trends[: (order - 1) * open_ended])
-        self._shapes: Array = np.empty((len(rows), 0))
+    def __init__(
+        self, likelihood: Likelihood, basis: Spline, order: int, uniform_cov: Array, trends: Array, band_starts: Indices
+    ) -> None:
+        root, self.places = basis.derivative(order)
+        free_trends = 0 if basis.axis.periodic else order - 1
+        super().__init__(likelihood, order, uniform_cov, root, trends[:free_trends])
+        self._band_starts = band_starts
+        self._shapes: Array = np.empty((len(root), 0))
         if isinstance(basis, AdaptedSpline) and order == 1:
-            # A spline's coefficients are the polynomial's blossom at the three inner knots of each function.
-            a, b, c = (2 * basis.knots[k : k + basis.size] - 1 for k in (1, 2, 3))
-            shapes = np.array([(a + b + c) / math.sqrt(3), (a * b + b * c + c * a) * math.sqrt(5) / 2])
-            self._shapes = TREND_SCALE * self.rows @ shapes.T
-        self._firsts = firsts
+            self._shapes = TREND_SCALE * self.rows @ _line_and_parabola(basis).T
 
     def compile(self, likelihood: Likelihood) -> PenaltyTerms:
-        parts = self._firsts, self.rows, self._shapes, self._trends
-        return PenaltyTerms(likelihood.target, likelihood.partition, likelihood.total, *parts)
+        """The banded form of this penalty beside this likelihood, whose quadrature may have been refined."""
+        return PenaltyTerms(
+            likelihood.target,
+            likelihood.partition,
+            likelihood.total,
+            self._band_starts,
+            self.rows,
+            self._shapes,
+            self._trends,
+        )
 
     def root(self, precisions: Array) -> Array:
-        """Adding the shapes to the curve adds A A' to the covariance of the standardised rows."""
+        """With shapes, the standardised rows have the covariance I + A A'. This divides by its symmetric root."""
         root = super().root(precisions)
         if not self._shapes.size:
             return root
         vectors, sizes, _ = np.linalg.svd(np.sqrt(precisions)[:, None] * self._shapes, full_matrices=False)
         return root - vectors * (1 - 1 / np.hypot(1, sizes)) @ (vectors.T @ root)
 
+    def _precision_limits(self, likelihood: Likelihood, uniform_cov: Array, squares: Array) -> tuple[Array, float]:
+        return np.full(len(squares), _least_precision(likelihood)), MOST_PRECISION * likelihood.total
 
-def _band(likelihood: Likelihood, mean: Array, cov: Array) -> Indices:
+
+def uniform_moments(likelihood: Likelihood) -> tuple[Array, Array]:
+    """The mean and the covariance of the basis under the uniform law of u."""
+    _, mean, cov = likelihood.partition(np.zeros(likelihood.basis.size), 2)
+    return mean, cov
+
+
+def spline_differences(likelihood: Likelihood, basis: Spline) -> Callable[[int], SplineDifferences]:
+    """A function that gives the differences of any order. What the orders share is found once."""
+    mean, cov = uniform_moments(likelihood)
+    trends = TRENDS @ basis.at(TREND_POINTS) / len(TREND_POINTS)
+    band_starts = _band_starts(likelihood, mean, cov)
+    return lambda order: SplineDifferences(likelihood, basis, order, cov, trends, band_starts)
+
+
+def _least_precision(likelihood: Likelihood) -> float:
+    if likelihood.cells:
+        return max(LEAST_PRECISION, LEAST_PRECISION_IF_ROUNDED * math.sqrt(likelihood.total))
+    return LEAST_PRECISION
+
+
+def _line_and_parabola(basis: AdaptedSpline) -> Array:
+    """The coefficients of Legendre's polynomials of degrees one and two, up to a constant, as two rows.
+
+    A polynomial's coefficient for each spline is its blossom at that spline's three inner knots.
+    """
+    a, b, c = (2 * basis.knots[k : k + basis.size] - 1 for k in (1, 2, 3))
+    return np.array([(a + b + c) / math.sqrt(3), (a * b + b * c + c * a) * math.sqrt(5) / 2])
+
+
+def _band_starts(likelihood: Likelihood, mean: Array, cov: Array) -> Indices:
     """For each spline, the first one that it overlaps, or that reaches the same rounding interval."""
     products = np.outer(mean, mean)
     overlaps = np.abs(cov + products)
     if likelihood.cells:
         overlaps += np.abs(products - likelihood.target(np.zeros(len(mean)), 2)[2] / likelihood.total)
-    return np.argmax(overlaps > 1e-12 * products, axis=1)
+    return np.argmax(overlaps > OVERLAP * products, axis=1)
 
 
 def _inverted(matrix: Array) -> tuple[float, Array, Array]:
-    """log det(M'M), the pseudo-inverse, and a unit c with c M = 0 if the rows are one too many, as round a period."""
+    """log det(M'M), the pseudo-inverse of M, and a unit c with c M = 0 if M has a row more than it has columns.
+
+    One LU factor of the square part gives all three. Forming M'M would square a large condition number.
+    """
     size = matrix.shape[1]
     factors, swaps, _ = lapack.dgetrf(matrix[:size])
-    inverse, log_volume = (
-        lapack.dgetri(factors, swaps, 64 * size)[0],
-        2 * float(np.log(np.abs(factors.diagonal())).sum()),
-    )
+    inverse, _ = lapack.dgetri(factors, swaps, LAPACK_BLOCK * size)
+    log_determinant = 2 * float(np.log(np.abs(factors.diagonal())).sum())
     if len(matrix) == size:
-        return log_volume, inverse, np.empty(0)
+        return log_determinant, inverse, np.empty(0)
     cycle = np.append(-matrix[size] @ inverse, 1)
     length = float(np.linalg.norm(cycle))
     cycle /= length
-    return log_volume + 2 * math.log(length), inverse @ (np.eye(size, size + 1) - np.outer(cycle[:size], cycle)), cycle
+    pseudo_inverse = inverse @ (np.eye(size, size + 1) - np.outer(cycle[:size], cycle))
+    return log_determinant + 2 * math.log(length), pseudo_inverse, cycle

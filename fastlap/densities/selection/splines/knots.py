@@ -1,4 +1,8 @@
-"""Where a spline's knots go: closer where the data are dense, and halved again wherever the fit asks for more."""
+"""Where a spline's knots go: closer where the data are dense, and halved again wherever the fit asks for more.
+
+The knots within [0, 1] are its `breaks`. A misfit is a stretch of u, given as a row (low, high), that holds far more or
+fewer observations than a fit expects.
+"""
 
 import math
 
@@ -10,92 +14,138 @@ from fastlap.bases.axes import Axis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.ties import Ties
-from fastlap.densities.selection.splines.knot_spacing import least_everywhere, least_spacings
+from fastlap.densities.selection.smoothness.roughness import Spline
+from fastlap.densities.selection.splines.knot_spacing import least_spacing_everywhere, least_spacings_near_ties
 
-FINEST = 2**14  # knots are multiples of one over this
-# No interval starts with more than this, as its share of the data plus its share of the axis.
+# Knots lie on the edges of this many equal bins. Their moments take half a megabyte, and so stay in the cache.
+FINEST_BINS = 2**14
+# Halving starts from this many intervals. A period needs more, so that no cubic spline overlaps itself.
+FIRST_INTERVALS = 2
+FIRST_INTERVALS_IF_PERIODIC = 4
+# No interval starts with more than this, as its share of the data plus its share of the axis. It is about a twelfth,
+# which gives some 35 splines. It is irrational, so that rounding error never decides whether a share exceeds it.
 FIRST_SHARE = 0.2 / math.sqrt(6)
-FEW = 10  # added to the count of the data, so that a handful do not draw the knots to them
-CROWDED = 0.5  # an interval is halved if the data determine more than this share of a difference beside it
-SURPRISE = 2.0  # nats, beyond the log of the number of places looked at
+# This is added to the count of the data, so that a handful do not draw the knots to them.
+PSEUDO_COUNT = 10
+# An interval is halved if the data determine more than this share of a difference beside it. The knots, and not the
+# prior, are then what limits the detail.
+CROWDED_FREEDOM = 0.5
+# A misfit needs this many nats of evidence, beyond the log of the number of stretches looked at. The bar is low, since
+# a false alarm costs only a round of knots that the evidence then rejects.
+MISFIT_EVIDENCE = 2.0
+# Near a misfit, intervals are halved while they are this many times half its length. At about sqrt(2), they end as
+# near to that as halving allows.
+WIDTH_TOLERANCE = 1.4
+# Counts are held above this, so that an empty stretch has a finite deviance.
+LEAST_COUNT = 1e-3
 
 
-class Mesh:
-    """Knots in u for data of which `ranks` lie below these ascending `places`. Neighbours differ at most twofold."""
+class KnotPlacer:
+    """Proposes knots in u for data of which `ranks` lie below these ascending `places`.
+
+    Knots come only by halving intervals, and neighbouring intervals differ at most twofold where the spacing allows.
+    """
 
     def __init__(self, axis: Axis, places: Array, ranks: Array, sketch: Sketch, ties: Ties) -> None:
-        self._axis, self._places, self._ranks = axis, places, ranks
-        self._total, self._repeats = float(sketch.counts.sum()), ties.repeats
-        self._least_in_x = least_everywhere(sketch, ties)
-        self._tied, self._least = least_spacings(axis, sketch, ties, self._least_in_x)
+        self._axis = axis
+        self._places = places
+        self._ranks = ranks
+        self._total = sketch.total
+        self._repeats = ties.repeats
+        self._least_in_x = least_spacing_everywhere(sketch, ties)
+        self._tied_places, self._least_at_ties = least_spacings_near_ties(axis, sketch, ties, self._least_in_x)
 
-    def spline(self, breaks: Array) -> AdaptedSpline | PeriodicSpline:
-        return (PeriodicSpline if self._axis.periodic else AdaptedSpline)(breaks, self._axis)
+    def spline(self, breaks: Array) -> Spline:
+        """The basis with these knots."""
+        return PeriodicSpline(breaks, self._axis) if self._axis.periodic else AdaptedSpline(breaks, self._axis)
 
-    def first(self) -> Array:
-        breaks: Array = np.linspace(0, 1, 5 if self._axis.periodic else 3)
+    def first_breaks(self) -> Array:
+        """Knots that follow the data in part, and in part lie evenly."""
+        intervals = FIRST_INTERVALS_IF_PERIODIC if self._axis.periodic else FIRST_INTERVALS
+        breaks: Array = np.linspace(0, 1, intervals + 1)
         while True:
-            shares = np.diff(
-                np.interp(breaks, self._places, self._ranks) / (self._total + FEW * self._repeats) + breaks
-            )
-            breaks, before = self._halved(breaks, shares > FIRST_SHARE), len(breaks)
-            if len(breaks) == before:
+            data_below = np.interp(breaks, self._places, self._ranks) / (self._total + PSEUDO_COUNT * self._repeats)
+            finer = self._halved(breaks, np.diff(data_below + breaks) > FIRST_SHARE)
+            if len(finer) == len(breaks):
                 return self._balanced(breaks)
+            breaks = finer
 
-    def refined(self, breaks: Array, places: Array, freedom: Array, misfits: Array) -> Array:
-        """`freedom` is given at `places`. Each row of `misfits` is a stretch of u that needs two intervals or more."""
-        freedom = np.pad(np.interp((breaks[1:] + breaks[:-1]) / 2, places, freedom), 1)
-        breaks = self._halved(breaks, np.max([freedom[:-2], freedom[1:-1], freedom[2:]], axis=0) > CROWDED)
-        low, high = misfits.T[:, :, None]
-        wanted = (high - low) / 2
-        while len(misfits):
-            near = (breaks[1:] > low - wanted) & (breaks[:-1] < high + wanted)
-            breaks, before = self._halved(breaks, (near & (np.diff(breaks) > 1.4 * wanted)).any(axis=0)), len(breaks)
-            if len(breaks) == before:
-                break
+    def refined(self, breaks: Array, places: Array, degrees_of_freedom: Array, misfits: Array) -> Array:
+        """More knots: where the differences at `places` have many degrees of freedom, and two across each misfit."""
+        freedom = np.pad(np.interp((breaks[1:] + breaks[:-1]) / 2, places, degrees_of_freedom), 1)
+        breaks = self._halved(breaks, np.max([freedom[:-2], freedom[1:-1], freedom[2:]], axis=0) > CROWDED_FREEDOM)
+        if len(misfits):
+            breaks = self._resolving(breaks, misfits)
         return self._balanced(breaks)
 
-    def misfits(self, basis: AdaptedSpline | PeriodicSpline, v: Array) -> Array:
-        """Stretches between data, of any length, that hold far more or fewer than this fit expects."""
+    def misfits(self, basis: Spline, coefficients: Array) -> Array:
+        """The misfits of this curve, strongest first. Stretches of 1, 2, 4 and more places are tested by deviance."""
         if len(self._places) < 3:
             return np.empty((0, 2))
-        grid = np.sort(np.concatenate([basis.rule().points, self._places]), kind="stable")
-        heights = basis.series(grid, v)
-        density = simd.exp(heights - heights.max())
-        cumulative = np.append(0, (np.diff(grid) * (density[1:] + density[:-1])).cumsum())
-        expected = self._total / self._repeats / cumulative[-1] * np.interp(self._places, grid, cumulative)
-        found, ranks = [], self._ranks / self._repeats
-        for lag in (2**power for power in range(int(math.log2(len(self._places))))):
-            seen, due = (np.maximum(total[lag:] - total[:-lag], 1e-3) for total in (ranks, expected))
-            least = math.log(len(seen) / lag) + SURPRISE + math.log(lag) / 2
-            firsts = np.flatnonzero(np.square(seen - due) > least * due)  # no deviance exceeds this chi-square
-            seen, due = seen[firsts], due[firsts]
-            deviances = seen * np.log(seen / due) - seen + due
-            found.append(np.array([deviances, self._places[firsts], self._places[firsts + lag]])[:, deviances > least])
+        observed_below = self._ranks / self._repeats
+        expected_below = self._expected_below(basis, coefficients)
+        found = []
+        for power in range(int(math.log2(len(self._places)))):
+            lag = 2**power
+            observed = np.maximum(observed_below[lag:] - observed_below[:-lag], LEAST_COUNT)
+            expected = np.maximum(expected_below[lag:] - expected_below[:-lag], LEAST_COUNT)
+            # There are len / lag disjoint stretches. Those that overlap them add only a little to that multiplicity.
+            threshold = math.log(len(observed) / lag) + MISFIT_EVIDENCE + math.log(lag) / 2
+            # No deviance exceeds this chi-square, which spares most stretches a logarithm.
+            firsts = np.flatnonzero(np.square(observed - expected) > threshold * expected)
+            observed, expected = observed[firsts], expected[firsts]
+            deviances = observed * np.log(observed / expected) - observed + expected
+            stretches = np.array([deviances, self._places[firsts], self._places[firsts + lag]])
+            found.append(stretches[:, deviances > threshold])
         return _strongest_apart(np.hstack(found).T)
 
+    def _expected_below(self, basis: Spline, coefficients: Array) -> Array:
+        """The number of distinct observations that this curve expects below each place, by the trapezium rule."""
+        grid = np.sort(np.concatenate([basis.rule().points, self._places]), kind="stable")
+        log_density = basis.series(grid, coefficients)
+        density = simd.exp(log_density - log_density.max())
+        cumulative = np.append(0, (np.diff(grid) * (density[1:] + density[:-1])).cumsum())
+        return self._total / self._repeats / cumulative[-1] * np.interp(self._places, grid, cumulative)
+
+    def _resolving(self, breaks: Array, misfits: Array) -> Array:
+        """Halve the intervals on and beside each misfit until they are about half its length."""
+        lows, highs = misfits[:, :1], misfits[:, 1:]
+        wanted = (highs - lows) / 2
+        while True:
+            near = (breaks[1:] > lows - wanted) & (breaks[:-1] < highs + wanted)
+            too_wide = near & (np.diff(breaks) > WIDTH_TOLERANCE * wanted)  # with a row for each misfit
+            finer = self._halved(breaks, np.logical_or.reduce(too_wide))
+            if len(finer) == len(breaks):
+                return breaks
+            breaks = finer
+
     def _balanced(self, breaks: Array) -> Array:
+        """Halve each interval that is more than twice as wide as a neighbour, until none is."""
         while True:
             widths = np.diff(breaks).take(range(-1, len(breaks)), mode="wrap" if self._axis.periodic else "clip")
-            breaks, before = self._halved(breaks, widths[1:-1] > 2 * np.minimum(widths[:-2], widths[2:])), len(breaks)
-            if len(breaks) == before:
+            finer = self._halved(breaks, widths[1:-1] > 2 * np.minimum(widths[:-2], widths[2:]))
+            if len(finer) == len(breaks):
                 return breaks
+            breaks = finer
 
     def _halved(self, breaks: Array, wanted: Mask) -> Array:
+        """Halve the wanted intervals, but for those whose halves would be narrower than the ties allow."""
         if not wanted.any():
             return breaks
-        middles, least = (breaks[1:] + breaks[:-1]) / 2, np.full(len(wanted), 1 / FINEST)
+        middles = (breaks[1:] + breaks[:-1]) / 2
+        least = np.full(len(wanted), 1 / FINEST_BINS)
         if self._least_in_x:
             least = np.maximum(least, self._least_in_x * np.exp(self._axis.log_slope(self._axis.from_unit(middles))))
-        np.maximum.at(least, np.searchsorted(breaks[1:-1], self._tied), self._least)
+        np.maximum.at(least, np.searchsorted(breaks[1:-1], self._tied_places), self._least_at_ties)
         return np.sort(np.concatenate([breaks, middles[wanted & (breaks[1:] - breaks[:-1] >= 2 * least)]]))
 
 
 def _strongest_apart(found: Array) -> Array:
-    """Of rows (strength, low, high), the (low, high) of each that no stronger one comes near."""
-    found, kept = found[np.argsort(-found[:, 0], kind="stable"), 1:], []
-    while len(found):
-        low, high = found[0]
+    """Of rows (strength, low, high), the (low, high) of each that is not within a stronger one's length of that one."""
+    stretches = found[np.argsort(-found[:, 0], kind="stable"), 1:]
+    kept = []
+    while len(stretches):
+        low, high = stretches[0]
         kept.append((low, high))
-        found = found[(found[:, 0] > 2 * high - low) | (found[:, 1] < 2 * low - high)]
+        stretches = stretches[(stretches[:, 0] > 2 * high - low) | (stretches[:, 1] < 2 * low - high)]
     return np.array(kept).reshape(-1, 2)

@@ -9,140 +9,186 @@ import numpy as np
 from fastlap._util.tally import tally
 from fastlap._util.threads import in_parallel
 from fastlap._util.types import Array
-from fastlap.bases import Dictionary
 from fastlap.bases.axes import Axis
 from fastlap.bases.moments import equivalent_points, moments_on_axis
-from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
-from fastlap.densities.data.observations import Observations
-from fastlap.densities.data.placement import place
-from fastlap.densities.data.sketch import Sketch
-from fastlap.densities.data.ties import Ties
+from fastlap.densities.data.column import Column
+from fastlap.densities.data.placement import Placement, place
+from fastlap.densities.data.sketch import COUNT_ROUNDING
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.densities.selection.smoothness.evidence import Setting, total_evidence
-from fastlap.densities.selection.smoothness.penalties import SplineFamily, steady
-from fastlap.densities.selection.smoothness.roughness import Differences, SplineDifferences, measures_of
+from fastlap.densities.selection.smoothness.evidence import (
+    WORTHWHILE_EVIDENCE,
+    FittedFamily,
+    most_probable,
+    total_evidence,
+)
+from fastlap.densities.selection.smoothness.penalties import SplinePenalty, usable_orders
+from fastlap.densities.selection.smoothness.roughness import Spline, SplineDifferences, spline_differences
 from fastlap.densities.selection.splines.knot_spacing import TYPICAL_SIZE
-from fastlap.densities.selection.splines.knots import FINEST, Mesh
+from fastlap.densities.selection.splines.knots import FINEST_BINS, KnotPlacer
 
-ORDERS = (1, 2, 3)
-MAX_INTERVALS, MAX_ROUNDS = 320, 10
-HOPELESS, HOPE_PER_MISFIT = 30.0, 15.0  # nats behind the best, at which a family is not tried on more knots
-MANY_SPLINES, MANY_ROWS = 80, 1e5  # past either, an ascent is long enough for threads to gain
-WORTHWHILE = 1.0  # nats of evidence, for more knots
+DEGREE = 3
+# Places in u that are closer than this are one, but for rounding error.
+SAME_PLACE = 1e-9
+
+# These limit the time. A step for a varying penalty factors a matrix with a row for each knot.
+MAX_INTERVALS = 320
+MAX_ROUNDS = 10
+# A family that is this many nats behind the best is not tried on more knots. It has no weight in the average, and
+# seldom catches up. Each misfit that the new knots may mend allows it this many more.
+HOPELESS = 30.0
+HOPE_PER_MISFIT = 15.0
+# A fit starts rough within this many lengths of the middle of a misfit: on the stretch itself and one to each side.
+ROUGH_REACH = 1.5
+# Past either of these, the fit of one order takes long enough for threads to gain.
+MANY_SPLINES = 80
+MANY_ROWS = 1e5
+
+NO_STRETCHES = np.empty((0, 2))
 
 
-class Search:
-    """The data are read once, whatever the knots."""
+class SplineSearch:
+    """The search for knots on one axis.
 
-    def __init__(self, observations: Observations, axis: Axis, sketch: Sketch, ties: Ties, threads: int) -> None:
+    The data are read once, into cubic moments in fine bins. Knots lie on the edges of those bins, so the moments give
+    the exact sufficient statistics of every spline that is tried.
+    """
+
+    def __init__(self, column: Column, axis: Axis, threads: int) -> None:
         self._threads = threads
-        summarise, self._power = functools.partial(moments_on_axis, FINEST, 3), 1 / ties.repeats
-        self._placement, moments = place(observations, axis, ties.rounding, TYPICAL_SIZE, summarise)
-        bins = np.flatnonzero(moments[:, 0] > 1e-9)
+        self._power = 1 / column.ties.repeats
+        summarise = functools.partial(moments_on_axis, FINEST_BINS, DEGREE)
+        self._placement, moments = place(column.observations, axis, column.ties.rounding, TYPICAL_SIZE, summarise)
+        bins = np.flatnonzero(moments[:, 0] > COUNT_ROUNDING)
         offsets, weights = equivalent_points(moments[bins])
-        points = (bins[:, None] + offsets) / FINEST
+        points = (bins[:, None] + offsets) / FINEST_BINS
         self._points = [(points.ravel(), weights.ravel())] if len(bins) else []
-        self._mesh = Mesh(axis, *self._ranks(points, weights), sketch, ties)
+        places, ranks = _empirical_ranks(points, weights, self._placement)
+        self._knots = KnotPlacer(axis, places, ranks, column.sketch, column.ties)
 
-    def run(self) -> list[Setting]:
-        """The fits on the best knots."""
-        basis = self._mesh.spline(self._mesh.first())
-        settings = self._fit(basis, [], tried := np.empty((0, 2)))
-        for _ in range(MAX_ROUNDS if settings else 0):
-            best = max(settings, key=lambda setting: setting.log_evidence)
-            misfits = self._mesh.misfits(basis, best.mode)
-            # One that outlives its knots and its rough start was put down to chance, and would be again.
-            misfits = misfits[~(misfits[:, None] == tried).all(axis=2).any(axis=1)]
-            breaks = self._mesh.refined(basis.breaks, _family(best).differences.places, best.freedom, misfits)
-            while len(breaks) > MAX_INTERVALS and len(misfits):
-                misfits = misfits[: len(misfits) // 2]
-                breaks = self._mesh.refined(basis.breaks, _family(best).differences.places, best.freedom, misfits)
+    def run(self) -> list[FittedFamily]:
+        """The fit of each family on the best knots. There are none if no family has a mode."""
+        basis = self._knots.spline(self._knots.first_breaks())
+        fits = self._fit_families(basis, [], NO_STRETCHES)
+        if not fits:
+            return []
+        tried = NO_STRETCHES
+        for _ in range(MAX_ROUNDS):
+            best = most_probable(fits)
+            # A misfit that outlived its new knots and its rough start was put down to chance, and would be again.
+            misfits = _without_rows(self._knots.misfits(basis, best.mode), tried)
+            breaks, misfits = self._finer_breaks(basis, best, misfits)
             if len(breaks) > MAX_INTERVALS or (len(breaks) == len(basis.breaks) and not len(misfits)):
                 break
-            basis = self._mesh.spline(breaks)
-            finer = self._fit(basis, settings, misfits)
-            if total_evidence(finer) < total_evidence(settings) + WORTHWHILE:
+            basis = self._knots.spline(breaks)
+            finer_fits = self._fit_families(basis, fits, misfits)
+            if total_evidence(finer_fits) < total_evidence(fits) + WORTHWHILE_EVIDENCE:
                 break
-            settings, tried = finer, np.vstack([tried, misfits])
-        return settings
+            fits = finer_fits
+            tried = np.vstack([tried, misfits])
+        return fits
 
-    def _fit(self, basis: AdaptedSpline | PeriodicSpline, earlier: list[Setting], misfits: Array) -> list[Setting]:
+    def _finer_breaks(self, basis: Spline, best: FittedFamily, misfits: Array) -> tuple[Array, Array]:
+        """The next knots, and the misfits that they serve. The weakest are dropped until the knots are few enough."""
+        places = _penalty(best).differences.places
+        breaks = self._knots.refined(basis.breaks, places, best.degrees_of_freedom, misfits)
+        while len(breaks) > MAX_INTERVALS and len(misfits):
+            misfits = misfits[: len(misfits) // 2]
+            breaks = self._knots.refined(basis.breaks, places, best.degrees_of_freedom, misfits)
+        return breaks, misfits
+
+    def _fit_families(self, basis: Spline, earlier: list[FittedFamily], misfits: Array) -> list[FittedFamily]:
+        """Fit the families that the `earlier` fits, on fewer knots, leave any hope for."""
         likelihood = Likelihood(self._placement, basis, basis.statistics(self._points), self._power)
-        best, differences_of = total_evidence(earlier), measures_of(likelihood)
-        alike = {
-            order: [one for one in earlier if _family(one).differences.order == order] for order in _orders(likelihood)
-        }
-        hopeless = best - HOPELESS - HOPE_PER_MISFIT * len(misfits)
-        orders = [order for order in alike if not earlier or total_evidence(alike[order]) > hopeless]
+        differences_of = spline_differences(likelihood, basis)
+        best = total_evidence(earlier)
 
-        def fit(order: int) -> list[Setting]:
-            evidence = total_evidence([one for one in alike[order] if not _family(one).varying])
-            with_steady = not earlier or evidence > best - HOPELESS
-            return _fit_order(likelihood, differences_of(order), alike[order], misfits, with_steady)
+        def earlier_of(order: int) -> list[FittedFamily]:
+            return [fit for fit in earlier if _penalty(fit).differences.order == order]
 
-        large = basis.size > MANY_SPLINES or likelihood.total > MANY_ROWS
-        found = in_parallel(fit, orders[::-1], self._threads if large else 1)  # the slowest first
-        return [setting for settings in found[::-1] for setting in settings]
+        def fit_order(order: int) -> list[FittedFamily]:
+            alike = earlier_of(order)
+            constant = [fit for fit in alike if not _penalty(fit).varying]
+            with_constant = not earlier or total_evidence(constant) > best - HOPELESS
+            return _fit_one_order(likelihood, basis, differences_of(order), alike, misfits, with_constant)
 
-    def _ranks(self, points: Array, weights: Array) -> tuple[Array, Array]:
-        """Places in u, and how many observations lie below each. Rounded ones are spread over their intervals."""
-        counts, cells = weights.sum(axis=1), self._placement.counts
-        exact = (points * weights).sum(axis=1)[counts > 1e-9] / counts[counts > 1e-9]
-        counts, (lows, highs) = counts[counts > 1e-9], self._placement.edges
-        rates, wrapped = cells / ((highs - lows) % 1 + (highs - lows == 1)), highs < lows
-        rows = [(exact, counts, 0), (lows, 0, rates), (highs, 0, -rates), (0 * lows[wrapped], 0, rates[wrapped])]
-        u, jumps, turns = np.hstack([np.broadcast_arrays(*row) for row in rows])
-        (places, jumps), (_, turns) = tally(u, jumps, 1e-9), tally(u, turns, 1e-9)
-        return places, np.append(0, (turns.cumsum()[:-1] * np.diff(places)).cumsum()) + jumps.cumsum() - jumps / 2
+        orders = usable_orders(likelihood)
+        if earlier:
+            hopeless = best - HOPELESS - HOPE_PER_MISFIT * len(misfits)
+            orders = [order for order in orders if total_evidence(earlier_of(order)) > hopeless]
+        is_large = basis.size > MANY_SPLINES or likelihood.total > MANY_ROWS
+        slowest_first = in_parallel(fit_order, orders[::-1], self._threads if is_large else 1)
+        return [fit for fits in slowest_first[::-1] for fit in fits]
 
 
-def _fit_order(
-    likelihood: Likelihood, differences: Differences, earlier: list[Setting], misfits: Array, with_steady: bool
-) -> list[Setting]:
-    """It starts from the best earlier fit, but rough at the misfits, since the evidence has a peak for each."""
-    basis = likelihood.basis
-    assert isinstance(differences, SplineDifferences)
-    assert isinstance(basis, AdaptedSpline | PeriodicSpline)
-    theta = math.log(likelihood.total / basis.size) - differences.offsets
-    start: Array = np.zeros(basis.size)
+def _fit_one_order(
+    likelihood: Likelihood,
+    basis: Spline,
+    differences: SplineDifferences,
+    earlier: list[FittedFamily],
+    misfits: Array,
+    with_constant: bool,
+) -> list[FittedFamily]:
+    """Fit the varying penalty of one order, and then the constant one from where that ended."""
+    theta: Array
+    start: Array
     if earlier:
-        last = max(earlier, key=lambda setting: setting.log_evidence)
-        places, start = _family(last).differences.places, _carried(last, basis)
-        theta = np.interp(differences.places, places, np.broadcast_to(last.theta, len(places)))
+        last = most_probable(earlier)
+        last_places = _penalty(last).differences.places
+        theta = np.interp(differences.places, last_places, np.broadcast_to(last.theta, len(last_places)))
+        start = _same_curve_on(basis, last)
+    else:
+        # Each difference gets the precision that the data give to one spline.
+        theta = math.log(likelihood.total / basis.size) - differences.log_scales
+        start = np.zeros(basis.size)
+    # The evidence has one peak that smooths over a misfit and one that follows it. Unit precisions lead to the second.
     for low, high in misfits:
-        near = np.abs(differences.places - (low + high) / 2) < 1.5 * (high - low)
-        theta[near] = -differences.offsets[near]
-    if varying := SplineFamily(differences, True).climb(likelihood, theta, start):
+        near = np.abs(differences.places - (low + high) / 2) < ROUGH_REACH * (high - low)
+        theta[near] = -differences.log_scales[near]
+
+    fits = []
+    varying = SplinePenalty(differences, varying=True).fit(likelihood, theta, start)
+    if varying is not None:
+        fits.append(varying)
         theta, start = varying.theta, varying.mode
-    level = np.array([statistics.median(theta.tolist())])
-    found = varying, with_steady and steady(differences).climb(likelihood, level, start)
-    return [setting for setting in found if setting]
+    if with_constant:
+        log_weight = np.array([statistics.median(theta.tolist())])
+        constant = SplinePenalty(differences, varying=False).fit(likelihood, log_weight, start)
+        if constant is not None:
+            fits.append(constant)
+    return fits
 
 
-def fit_given(likelihood: Likelihood) -> list[Setting]:
-    """For a basis that the caller chose: one weight for each order of its own roughness."""
-    settings, start = [], np.zeros(likelihood.basis.size)
-    for differences in map(
-        measures_of(likelihood), [0] if isinstance(likelihood.basis, Dictionary) else _orders(likelihood)
-    ):
-        theta = np.array([differences.weighting.invisible - 3 * differences.order])
-        settings.append(steady(differences).climb(likelihood, theta, start))
-    return [setting for setting in settings if setting]
+def _empirical_ranks(points: Array, weights: Array, placement: Placement) -> tuple[Array, Array]:
+    """Ascending places in u, and how many observations lie below each.
+
+    The count jumps at the mean of each bin of exact observations, and rises steadily across each rounding interval.
+    """
+    counts = weights.sum(axis=1)
+    occupied = counts > COUNT_ROUNDING
+    means = (points * weights).sum(axis=1)[occupied] / counts[occupied]
+
+    lows, highs = placement.edges
+    wraps = highs < lows  # across the seam of a period, so the interval starts again at zero
+    rates = placement.counts / np.where(highs - lows == 1, 1, (highs - lows) % 1)
+    u = np.concatenate([means, lows, highs, np.zeros(np.count_nonzero(wraps))])
+    jumps = np.append(counts[occupied], np.zeros(len(u) - len(means)))
+    rate_changes = np.concatenate([np.zeros(len(means)), rates, -rates, rates[wraps]])
+
+    places, jumps = tally(u, jumps, SAME_PLACE)
+    _, rate_changes = tally(u, rate_changes, SAME_PLACE)
+    rounded_below = np.append(0, (rate_changes.cumsum()[:-1] * np.diff(places)).cumsum())
+    return places, rounded_below + jumps.cumsum() - jumps / 2
 
 
-def _orders(likelihood: Likelihood) -> list[int]:
-    """The data must pin down the trends that a penalty leaves free: order - 1 of them, with a value to spare."""
-    basis = likelihood.basis
-    sizes = [factor.size for factor in getattr(basis, "factors", [basis])]
-    highest = min(*sizes, likelihood.cells if likelihood.cells and not likelihood.placement.exact else basis.size) - 1
-    return [order for order in ORDERS if order <= max(highest, 1)]
+def _same_curve_on(basis: Spline, fit: FittedFamily) -> Array:
+    """The coefficients of a fitted curve on more knots, by interpolation."""
+    return np.linalg.solve(basis.at(basis.sites), fit.likelihood.basis.series(basis.sites, fit.mode))
 
 
-def _carried(setting: Setting, basis: AdaptedSpline | PeriodicSpline) -> Array:
-    """The same curve on more knots, by interpolation."""
-    return np.linalg.solve(basis.at(basis.sites), setting.likelihood.basis.series(basis.sites, setting.mode))
+def _without_rows(rows: Array, unwanted: Array) -> Array:
+    return rows[~(rows[:, None] == unwanted).all(axis=2).any(axis=1)]
 
 
-def _family(setting: Setting) -> SplineFamily:
-    assert isinstance(setting.family, SplineFamily)
-    return setting.family
+def _penalty(fit: FittedFamily) -> SplinePenalty:
+    assert isinstance(fit.family, SplinePenalty)
+    return fit.family

@@ -7,57 +7,79 @@ import numpy as np
 from fastlap._util.linalg import inverse
 from fastlap.bases.combined import Combined
 from fastlap.bases.rules import grid
-from fastlap.densities.selection.smoothness.averaging import Blend
-from fastlap.densities.selection.smoothness.evidence import Setting
+from fastlap.densities.selection.smoothness.averaging import AveragedModel
+from fastlap.densities.selection.smoothness.evidence import FittedFamily
 
-LEAST_INFORMATION = 0.03  # as a share of the prior's precision, for a combination to be kept
+# A combination is kept if the data add this share to its prior precision. Any other would move by a sixth of its sd.
+LEAST_INFORMATION = 0.03
+# At most this many are kept, the best informed first, since each slows every draw.
 MAX_COMBINATIONS = 240
-# Far from the data, the sd of the log density is held to this many nats, or to this share of the way up to a level at
-# which an observation would have been expected.
-FREE_SD, SHARE_OF_DEPTH = 3.0, 0.22
-PROBES, TAMING_ROUNDS = 2000, 12
+# A part of the mode or of its shifts that is smaller than this, in prior sds, needs no combination of its own.
+NEGLIGIBLE_SHIFT = 1e-6
+
+# Far from the data, the sd of the log density is held to this many nats, or if it is more, to this share of the way up
+# to a level at which an observation would have been expected. That level is then 4.5 sds away, and seldom reached.
+FREE_SD = 3.0
+SHARE_OF_DEPTH = 0.22
+# The sd is probed at about this many points of a grid, which is twice as many as a basis has products at most.
+PROBES = 2000
+# The extra precision at a probe starts at this share of one over its allowed variance, where it has little effect, and
+# is rescaled this many times. The limits are rough, so it need not converge closely.
+FIRST_PRECISION_SHARE = 0.01
+RESCALINGS = 12
 
 
-def reduced(setting: Setting) -> Setting:
+def on_informed_combinations(fit: FittedFamily) -> FittedFamily:
     """The same fit on the combinations that the data inform, and those that the mode and its shifts lie along.
 
-    The rest would stay as the prior has them, add little to any band where there are data, and slow every draw.
+    The rest would stay as the prior has them, add little to any band where there are data, and slow every draw. The
+    prior must be diagonal. It is standard normal on the new combinations.
     """
-    likelihood, sds = setting.likelihood, np.diagonal(setting.precision()) ** -0.5
-    information, vectors = np.linalg.eigh(-likelihood.target(setting.mode, 2)[2] * np.outer(sds, sds))
-    kept = vectors[:, -int(np.clip((information > LEAST_INFORMATION).sum(), 1, MAX_COMBINATIONS)) :][:, ::-1]
-    needed = np.column_stack([setting.mode, setting.shifts()]) / sds[:, None]
-    others, sizes, _ = np.linalg.svd(needed - kept @ (kept.T @ needed), full_matrices=False)
-    directions = np.hstack([kept, others[:, sizes > 1e-6]])
-    combinations, coordinates = sds[:, None] * directions, directions.T @ needed
-    return setting._replace(
+    likelihood = fit.likelihood
+    prior_sds = np.diagonal(fit.prior_precision()) ** -0.5
+    hessian = likelihood.target(fit.mode, 2)[2]
+    information, eigenvectors = np.linalg.eigh(-hessian * np.outer(prior_sds, prior_sds))
+    count = int(np.clip((information > LEAST_INFORMATION).sum(), 1, MAX_COMBINATIONS))
+    informed = eigenvectors[:, -count:][:, ::-1]
+
+    needed = np.column_stack([fit.mode, fit.mode_shifts()]) / prior_sds[:, None]
+    others, sizes, _ = np.linalg.svd(needed - informed @ (informed.T @ needed), full_matrices=False)
+    directions = np.hstack([informed, others[:, sizes > NEGLIGIBLE_SHIFT]])
+    combinations = prior_sds[:, None] * directions
+    coordinates = directions.T @ needed
+    return fit._replace(
         likelihood=likelihood.recombined(Combined(likelihood.basis, combinations), combinations),
-        precision=lambda: np.eye(len(coordinates)),
+        prior_precision=lambda: np.eye(len(coordinates)),
         mode=coordinates[:, 0].copy(),
-        shifts=lambda: coordinates[:, 1:],
+        mode_shifts=lambda: coordinates[:, 1:],
     )
 
 
-def tamed(blend: Blend) -> Blend:
-    """With the prior tightened where there are no data, in combinations that it makes independent.
+def tightened_where_empty(model: AveragedModel) -> AveragedModel:
+    """The model with a tighter prior where there are no data, in combinations that this prior makes independent.
 
     Left alone, the log density in an empty corner swings by hundreds of nats until it meets the likelihood's wall, and
     a sampler needs as many steps for each draw. The extra precision at each probe is scaled until its sd is allowed.
     """
-    likelihood, basis = blend.likelihood, blend.likelihood.basis
+    likelihood, basis = model.likelihood, model.likelihood.basis
     assert isinstance(basis, Combined)
-    phi, mean, cov = likelihood.partition(blend.mode, 2)
+    log_partition, mean, cov = likelihood.partition(model.mode, 2)
     dimensions = basis.axis.dimensions
-    table = basis.at(grid([np.linspace(0, 1, round(PROBES ** (1 / dimensions)))] * dimensions))
-    depths = phi - table @ blend.mode - math.log(likelihood.total / basis.inner.size)
-    table, allowed = table[depths > 0] - mean, np.maximum(FREE_SD, SHARE_OF_DEPTH * depths[depths > 0]) ** 2
-    precision, amounts = blend.rows.T @ blend.rows, 0.01 / allowed
-    for _ in range(TAMING_ROUNDS):
-        variances = (table @ inverse(likelihood.total * cov + precision + table.T * amounts @ table) * table).sum(
-            axis=1
-        )
-        amounts *= variances / allowed
-    root = np.linalg.cholesky(precision + table.T * amounts @ table).T
+    side = np.linspace(0, 1, round(PROBES ** (1 / dimensions)))
+    at_probes = basis.at(grid([side] * dimensions))
+    # How far the log density lies below that which puts one observation in the area that one product resolves.
+    depths = log_partition - at_probes @ model.mode - math.log(likelihood.total / basis.inner.size)
+    slopes = at_probes[depths > 0] - mean  # of the log density at each empty probe, in the coefficients
+    allowed_variances = np.maximum(FREE_SD, SHARE_OF_DEPTH * depths[depths > 0]) ** 2
+
+    prior_precision = model.prior_root.T @ model.prior_root
+    posterior_precision = likelihood.total * cov + prior_precision
+    extra = FIRST_PRECISION_SHARE / allowed_variances
+    for _ in range(RESCALINGS):
+        covariance = inverse(posterior_precision + slopes.T * extra @ slopes)
+        extra *= (slopes @ covariance * slopes).sum(axis=1) / allowed_variances
+
+    root = np.linalg.cholesky(prior_precision + slopes.T * extra @ slopes).T
     combinations = np.linalg.inv(root)
     likelihood = likelihood.recombined(Combined(basis.inner, basis.combinations @ combinations), combinations)
-    return blend._replace(likelihood=likelihood, mode=root @ blend.mode, rows=np.eye(basis.size))
+    return model._replace(likelihood=likelihood, mode=root @ model.mode, prior_root=np.eye(basis.size))
