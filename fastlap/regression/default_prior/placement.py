@@ -11,12 +11,15 @@ likelihood if that exists. Where the data are plentiful one turn is enough.
 
 What the data leave free needs more than that, and ridges.py has it: exactly collinear columns, as many columns as
 observations, and many columns that separate binary outcomes.
+
+The constants here and there are choices of a prior, and change the posterior. docs/glm_method.md gives the coverage
+that they lead to, and the study to run again after a change.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastlap._util.linalg import LOG_2PI, inverse, jittered
 from fastlap._util.repeats import weighted_sum
@@ -27,13 +30,14 @@ from fastlap.families import Family, NullFit, Response
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.priors.parameters import require_size
-from fastlap.regression.data.dask_rows import DaskRows
+from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.layout import Layout
-from fastlap.regression.data.rows import PseudoObservations, Rows
+from fastlap.regression.data.rows import Information, PseudoObservations
 from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.regression.default_prior.recoding import RecodedColumns, recode
 from fastlap.regression.default_prior.ridges import aliased_ridge, separated_ridge, wide_ridge
+from fastlap.regression.linalg import is_positive_definite
 from fastlap.regression.model.dispersion_range import SUPPORTED
 
 # The sd of a pseudo-observation, in the family's units. On the logit scale, two of them take a risk of 10% to 94%.
@@ -51,24 +55,32 @@ FIRST_PRECISION = 1e-11
 HOLDS_BACK = 1e-3  # a share of the data's information, from which the first prior may have decided the fit
 # Each prior keeps this share of the last, so that it stays proper along a column whose rows' weights all underflow.
 CARRIED_OVER = 1e-6
-DF_VALUES = 8  # tried for a robit's Hyper: steps of 2 over a range of 100
-# Columns that leave at most this many spare observations can fit any data, and the few predict no better by a ridge.
-SPARE_OBSERVATIONS, FEW_COEFFICIENTS = 2, 20
-# Binary outcomes are all but separated if maximum likelihood leaves less information than this for each coefficient,
-# and less than this share of the intercept-only fit's. A rare outcome meets the first alone.
-SEPARATED_INFORMATION, SEPARATED_SHARE = 0.5, 0.25
-# Then the rows that have leverage are those of the widest margins too, so their pseudo-observations keep this weight.
+HYPER_VALUES = 8  # tried for a Hyper that sets the coefficients' scale: steps of 2 over a range of 100
+SPARE_OBSERVATIONS = 2  # columns that leave at most this many can fit any data, or all but
+FEW_COEFFICIENTS = 20  # so few predict no better by a ridge, even then
+# Binary outcomes are all but separated if maximum likelihood leaves less information than this for each coefficient.
+# A row gives at most 1/4 on the logit scale, so it is that of two rows near the boundary.
+SEPARATED_INFORMATION = 0.5
+# A rare outcome meets that test too, so the information must also be below this share of the intercept-only fit's.
+SEPARATED_SHARE = 0.25
+# Then the rows that have leverage are those of the widest margins too, so their pseudo-observations keep only this
+# weight. It makes their sds four times as wide, and leaves the shrinking to the ridge.
 SEPARATED_WEIGHT = 1 / 16
 
 
 class DefaultPrior(Prior):
     """The default prior of one GLM, whose columns have this `rank`.
 
-    It is `internal` on that model's internal scale, where the posterior has its mode near `start`.
+    It is `internal` on that model's internal scale, where the posterior has its mode near `start`. The `shear` takes
+    that scale to the coefficients as they are named.
     """
 
     def __init__(self, internal: GaussianForm, start: Array, shear: Shear, rank: int, description: str) -> None:
-        self.internal, self.start, self.rank, self._shear, self._description = internal, start, rank, shear, description
+        self.internal = internal
+        self.start = start
+        self.rank = rank
+        self._shear = shear
+        self._description = description
 
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         """The same prior on the coefficients as they are named, for another model of the same columns."""
@@ -80,50 +92,47 @@ class DefaultPrior(Prior):
         return self._description
 
 
-def place_default_prior(
-    given: Rows | DaskRows, family: Family, layout: Layout, null_fit: NullFit, threads: int
-) -> tuple[DefaultPrior, Design, NullFit]:
-    """With the design on whose coefficients it is, which is recoded if its columns are nearly collinear, and the null
-    fit, which is made again if they turn out to span a constant.
-    """
+class Placement(NamedTuple):
+    """A default prior, with what placing it has changed."""
+
+    prior: DefaultPrior
+    design: Design  # on whose coefficients it is, which is recoded if its columns are nearly collinear
+    null_fit: NullFit  # which is made again if the columns turn out to span a constant
+
+
+def place_default_prior(rows: AnyRows, family: Family, layout: Layout, null_fit: NullFit, threads: int) -> Placement:
+    """Find the default prior of these rows, as they were stored."""
     if family.hyper and family.dispersion_sets_scale:
-        return _at_heaviest_tails(given, family, family.hyper, layout, threads)
-    centre, recoded = layout.intercept_only(null_fit.level), recode(given, family, layout, threads)
-    if _is_wide(family, given.response, layout, recoded.rank):
-        design, effect = Design.of(given, Shear(), family, layout, null_fit, threads), LARGE_EFFECT * null_fit.unit
-        form, start = wide_ridge(
-            Pilot(design, family, null_fit, threads), given.gram(family, threads), layout, centre, effect
-        )
-        description = (
-            "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that "
-            f"gives the linear predictor an sd of {effect:.3g}"
-        )
-        return DefaultPrior(form, start, layout.shear, recoded.rank, description), design, null_fit
-    if layout.intercept is None and (constant := recoded.constant()) is not None:  # as in y ~ 0 + group
-        null_fit = family.null_fit(given.response, has_intercept=True)
+        return _at_least_supported(rows, family, family.hyper, layout, threads)
+    recoded = recode(rows, family, layout, threads)
+    if _is_wide(family, rows.response, layout, recoded.rank):
+        return _by_wide_ridge(rows, family, layout, null_fit, recoded.rank, threads)
+
+    centre = layout.intercept_only(null_fit.level)
+    constant = recoded.constant_coefficients() if layout.intercept is None else None
+    if constant is not None:  # as in y ~ 0 + group
+        null_fit = family.null_fit(rows.response, has_intercept=True)
         centre = null_fit.level * constant
     design = Design.of(recoded.rows, recoded.shear, family, layout, null_fit, threads)
-    return (
-        _by_leverage(Pilot(design, family, null_fit, threads), recoded, layout, centre, family, null_fit),
-        design,
-        null_fit,
-    )
+    pilot = Pilot(design, family, null_fit, threads)
+    return Placement(_by_leverage(pilot, recoded, layout, centre, family, null_fit), design, null_fit)
 
 
-def _at_heaviest_tails(
-    given: Rows | DaskRows, family: Family, df: Hyper, layout: Layout, threads: int
-) -> tuple[DefaultPrior, Design, NullFit]:
-    """Coefficients grow without limit as a robit's df falls, and one prior must serve every df. So it is placed at the
-    least that the data support.
+def _at_least_supported(rows: AnyRows, family: Family, hyper: Hyper, layout: Layout, threads: int) -> Placement:
+    """Place it at the least value of the family's Hyper that the data support.
+
+    One prior must serve every value, and the coefficients grow without limit as, say, a robit's df falls.
     """
-    placed, fits = [], []
-    for value in np.geomspace(df.low, df.high, DF_VALUES).tolist():
+    placements, log_likelihoods = [], []
+    for value in np.geomspace(hyper.low, hyper.high, HYPER_VALUES).tolist():
         fixed = family.with_dispersion(value)
-        null_fit = fixed.null_fit(given.response, has_intercept=layout.intercept is not None)
-        prior, design, null_fit = place_default_prior(given, fixed, layout, null_fit, threads)
-        placed.append((prior, design, null_fit))
-        fits.append(design.summary.likelihood(fixed, math.log(value), threads)(prior.start, 0)[0])
-    return placed[int(np.argmax(np.array(fits) >= np.nanmax(fits) - SUPPORTED))]
+        null_fit = fixed.null_fit(rows.response, has_intercept=layout.intercept is not None)
+        placed = place_default_prior(rows, fixed, layout, null_fit, threads)
+        likelihood = placed.design.summary.likelihood(fixed, math.log(value), threads)
+        placements.append(placed)
+        log_likelihoods.append(likelihood(placed.prior.start, 0)[0])
+    supported = np.array(log_likelihoods) >= np.nanmax(log_likelihoods) - SUPPORTED
+    return placements[int(np.argmax(supported))]
 
 
 def _is_wide(family: Family, response: Response, layout: Layout, rank: int) -> bool:
@@ -133,49 +142,78 @@ def _is_wide(family: Family, response: Response, layout: Layout, rank: int) -> b
     return rank > FEW_COEFFICIENTS and observations <= rank + SPARE_OBSERVATIONS
 
 
+def _by_wide_ridge(
+    rows: AnyRows, family: Family, layout: Layout, null_fit: NullFit, rank: int, threads: int
+) -> Placement:
+    design = Design.of(rows, Shear(), family, layout, null_fit, threads)
+    pilot, effect = Pilot(design, family, null_fit, threads), LARGE_EFFECT * null_fit.unit
+    form, start = wide_ridge(pilot, rows.gram(family, threads), layout, layout.intercept_only(null_fit.level), effect)
+    description = (
+        "normal, scaled to the data. There are too few observations for the coefficients, so it is a ridge that "
+        f"gives the linear predictor an sd of {effect:.3g}"
+    )
+    return Placement(DefaultPrior(form, start, layout.shear, rank, description), design, null_fit)
+
+
 def _by_leverage(
     pilot: Pilot, recoded: RecodedColumns, layout: Layout, centre: Array, family: Family, null_fit: NullFit
 ) -> DefaultPrior:
-    """`centre` is the intercept-only fit."""
-    effect, many_binary = LARGE_EFFECT * null_fit.unit, family.separable and recoded.rank > INFLATION_FROM
-    copies = min(recoded.rank / INFLATION_FROM, 2) if many_binary else 1
-    law, free = (
-        PseudoObservations(null_fit.level, effect / math.sqrt(copies), MOST_SDS),
-        aliased_ridge(recoded, layout, effect),
-    )
-    precision = FIRST_PRECISION / effect**2 * recoded.gram.matrix
-    point, information = pilot.fit(_normal(precision + free, centre), centre, from_afar=True)
-    if not _is_within(precision, HOLDS_BACK * (information.matrix + free)):
-        point, information = pilot.released(point, information)
-    scarce = many_binary and information.total * null_fit.unit**2 < SEPARATED_INFORMATION * recoded.rank
-    separated = scarce and information.total < SEPARATED_SHARE * pilot.information(centre).total
+    """The prior of the pseudo-observations, with any ridge that it needs. `centre` is the intercept-only fit."""
+    effect = LARGE_EFFECT * null_fit.unit
+    inflated = family.separable and recoded.rank > INFLATION_FROM
+    copies = min(recoded.rank / INFLATION_FROM, 2) if inflated else 1
+    pseudo = PseudoObservations(null_fit.level, effect / math.sqrt(copies), MOST_SDS)
+    aliased = aliased_ridge(recoded, layout, effect)
 
+    # The first fit is maximum likelihood, if that exists.
+    precision = FIRST_PRECISION / effect**2 * recoded.gram.matrix
+    point, information = pilot.fit(_normal(precision + aliased, centre), centre, from_afar=True)
+    if not _is_within(precision, HOLDS_BACK * (information.matrix + aliased)):
+        point, information = pilot.without_prior_if_better(point, information)
+    separated = inflated and _is_separated(pilot, information, centre, null_fit.unit, recoded.rank)
+
+    # Then the prior and the fit take turns.
     for _ in range(MAX_TURNS):
-        last, data = precision, information.matrix + free
-        cov = inverse(jittered(data + CARRIED_OVER * last))
-        precision = pilot.pseudo_observations(point, cov, law) + CARRIED_OVER * last
-        prior = _normal(precision + free, centre)
-        if _is_within(precision - last, SETTLED * jittered(data + precision)):
+        last = precision
+        known = information.matrix + aliased
+        cov = inverse(jittered(known + CARRIED_OVER * last))
+        precision = pilot.pseudo_precision(point, cov, pseudo) + CARRIED_OVER * last
+        prior = _normal(precision + aliased, centre)
+        if _is_within(precision - last, SETTLED * jittered(known + precision)):
             break
         point, information = pilot.fit(prior, point, from_afar=False)
-    description = (
-        f"normal, scaled to the data and worth one vague observation (sd {law.least_sd:.3g} on the linear predictor) "
-        "for each coefficient"
-    )
 
     if separated:
-        posterior = information.matrix + precision + free
+        posterior = information.matrix + precision + aliased
         ridge = separated_ridge(recoded, layout, effect, point - centre, posterior, precision)
-        prior = _normal(SEPARATED_WEIGHT * precision + ridge + free, centre)
+        prior = _normal(SEPARATED_WEIGHT * precision + ridge + aliased, centre)
         point, information = pilot.fit(prior, point, from_afar=False)
-        description = "normal, scaled to the data. The columns all but separate the outcomes, so it is mostly a ridge"
-    if recoded.rank < layout.p:
-        description += f". The columns are collinear, and leave {layout.p - recoded.rank} of their combinations to it"
-    start = pilot.refitted(prior, point, information)
+    start = pilot.updated_mode(prior, point, information)
+    description = _describe(pseudo.least_sd, separated, layout.p - recoded.rank)
     return DefaultPrior(prior, start, recoded.shear.followed_by(layout.shear), recoded.rank, description)
 
 
+def _is_separated(pilot: Pilot, information: Information, centre: Array, unit: float, rank: int) -> bool:
+    """Whether the columns all but separate the outcomes, by the `information` at the maximum likelihood estimate."""
+    scarce = information.total * unit**2 < SEPARATED_INFORMATION * rank
+    return scarce and information.total < SEPARATED_SHARE * pilot.information(centre).total
+
+
+def _describe(sd: float, separated: bool, free_combinations: int) -> str:
+    if separated:
+        description = "normal, scaled to the data. The columns all but separate the outcomes, so it is mostly a ridge"
+    else:
+        description = (
+            f"normal, scaled to the data and worth one vague observation (sd {sd:.3g} on the linear predictor) "
+            "for each coefficient"
+        )
+    if free_combinations:
+        description += f". The columns are collinear, and leave {free_combinations} of their combinations to it"
+    return description
+
+
 def _normal(precision: Array, mean: Array) -> GaussianForm:
+    """A proper normal prior. Its form holds a root of the precision, and not of the covariance as a Precision does."""
     root = np.linalg.cholesky(jittered(precision)).T
     log_constant = float(np.log(root.diagonal()).sum()) - len(mean) * LOG_2PI / 2
     return GaussianForm.dense(root, mean, log_constant)
@@ -183,4 +221,4 @@ def _normal(precision: Array, mean: Array) -> GaussianForm:
 
 def _is_within(change: Array, limit: Array) -> bool:
     """Whether |v' change v| < v' limit v for every v."""
-    return not (lapack.dpotrf(limit - change)[1] or lapack.dpotrf(limit + change)[1])
+    return is_positive_definite(limit - change) and is_positive_definite(limit + change)

@@ -15,9 +15,10 @@ from fastlap._util.linalg import solve_definite
 from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.model.coordinates import Shear
 from fastlap.families import Family
-from fastlap.regression.data.dask_rows import DaskRows
+from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information, Rows
+from fastlap.regression.linalg import is_positive_definite
 
 # A column is replaced if the others leave less than this share of its sum of squares. Those that stay then cost X'WX
 # at most five digits, which leaves the rest for the weights W.
@@ -25,7 +26,10 @@ NEARLY_SPANNED = 1e-5
 # A residual this small, beside the terms that it is the difference of, is their rounding error.
 ROUNDING = 1e-14
 NEGLIGIBLE_SLOPE = 1e-10  # between standardised columns: the error of a regression that has lost those five digits
-SAMPLE_EVERY, SAMPLE_ROWS_PER_COLUMN = 16, 3
+# Many rows are first judged by one block in this many, which costs little beside the passes of a fit.
+SAMPLE_EVERY = 16
+# That sample needs this many rows for each column, or it would be near to singular by chance, and so be wasted.
+SAMPLE_ROWS_PER_COLUMN = 3
 # The columns span a constant if they leave less than this share of its sum of squares: X'X's error, with some room.
 SPANS_CONSTANT = 1e-9
 
@@ -36,7 +40,7 @@ class RecodedColumns(NamedTuple):
     With an intercept, their `gram` matrix may be that of a sample of them.
     """
 
-    rows: Rows | DaskRows
+    rows: AnyRows
     shear: Shear
     aliased: Mask
     gram: Information
@@ -45,59 +49,70 @@ class RecodedColumns(NamedTuple):
     def rank(self) -> int:
         return len(self.aliased) - int(np.count_nonzero(self.aliased))
 
-    def constant(self) -> Array | None:
+    def constant_coefficients(self) -> Array | None:
         """The coefficients that give every row the value 1, if there are any."""
-        kept, coefficients = ~self.aliased, np.zeros(len(self.aliased))
+        kept = ~self.aliased
         if not kept.any():
             return None
         sums = self.gram.column_sums[kept]
+        coefficients = np.zeros(len(kept))
         coefficients[kept] = solve_definite(self.gram.matrix[np.ix_(kept, kept)], sums)
-        return coefficients if sums @ coefficients[kept] > (1 - SPANS_CONSTANT) * self.gram.total else None
+        explained = sums @ coefficients[kept]
+        return coefficients if explained > (1 - SPANS_CONSTANT) * self.gram.total else None
 
 
-def recode(given: Rows | DaskRows, family: Family, layout: Layout, threads: int) -> RecodedColumns:
+def recode(stored: AnyRows, family: Family, layout: Layout, threads: int) -> RecodedColumns:
     """It takes at most one pass over well-conditioned rows, and another for each five digits that a column lacks."""
-    if (sampled := _conditioned_sample(given, family, layout, threads)) is not None:
-        return RecodedColumns(given, Shear(), np.zeros(layout.p, bool), sampled)
-    rows, shear, gram = given, Shear(), given.gram(family, threads)
+    sample_gram = _well_conditioned_sample(stored, family, layout, threads)
+    if sample_gram is not None:
+        return RecodedColumns(stored, Shear(), np.zeros(layout.p, bool), sample_gram)
+
+    rows, shear, gram = stored, Shear(), stored.gram(family, threads)
     aliased = np.diagonal(gram.matrix) == 0
-    kept = np.arange(layout.p) == layout.intercept
+    accepted = np.arange(layout.p) == layout.intercept  # the columns that are well apart from each other as they are
     replaced = np.zeros(layout.p, bool)
     while True:
-        kept[_independent(gram.matrix, kept, ~(kept | aliased))] = True
-        sources, targets = np.flatnonzero(~(kept | aliased)), np.flatnonzero(kept)
-        if not len(sources):
+        accepted[_independent(gram.matrix, accepted, ~(accepted | aliased))] = True
+        basis, spanned = np.flatnonzero(accepted), np.flatnonzero(~(accepted | aliased))
+        if not len(spanned):
             return RecodedColumns(rows, shear, aliased, gram)
-        shear = shear.after(targets, sources, -_regression(gram.matrix, targets, sources))
-        replaced[sources] = True
+        shear = shear.after(basis, spanned, -_slopes(gram.matrix, basis, spanned))
+        replaced[spanned] = True
         combinations = shear.apply(np.eye(layout.p)[replaced])
-        rows = given.recoded(np.flatnonzero(replaced), combinations * ~aliased[replaced, None])
+        rows = _with_columns_replaced(stored, replaced, combinations, aliased)
         gram = rows.gram(family, threads)
 
         # The regression had errors of its own, so judge what is left after a second one.
-        slopes = _regression(gram.matrix, targets, sources)
-        left = np.diagonal(gram.matrix)[sources] - np.sum(slopes * gram.matrix[np.ix_(targets, sources)], axis=0)
-        terms = np.abs(combinations[np.isin(np.flatnonzero(replaced), sources)]) @ layout.sizes
-        if (vanished := left <= gram.total * (ROUNDING * terms) ** 2).any():
-            aliased[sources[vanished]] = True
-            shear = shear.after(targets, sources[vanished], -slopes[:, vanished])
-            rows = given.recoded(np.flatnonzero(replaced), combinations * ~aliased[replaced, None])
+        slopes = _slopes(gram.matrix, basis, spanned)
+        squares_left = np.diagonal(gram.matrix)[spanned] - np.sum(slopes * gram.matrix[np.ix_(basis, spanned)], axis=0)
+        term_sizes = np.abs(combinations[np.isin(np.flatnonzero(replaced), spanned)]) @ layout.sizes
+        vanished = squares_left <= gram.total * (ROUNDING * term_sizes) ** 2
+        if vanished.any():
+            aliased[spanned[vanished]] = True
+            shear = shear.after(basis, spanned[vanished], -slopes[:, vanished])
+            rows = _with_columns_replaced(stored, replaced, combinations, aliased)
             gram.matrix[aliased] = gram.matrix[:, aliased] = gram.column_sums[aliased] = 0
 
 
-def _conditioned_sample(rows: Rows | DaskRows, family: Family, layout: Layout, threads: int) -> Information | None:
+def _with_columns_replaced(stored: AnyRows, replaced: Mask, combinations: Array, aliased: Mask) -> AnyRows:
+    """Each replaced column becomes its combination of the stored ones, or exactly zero if it is aliased."""
+    return stored.recoded(np.flatnonzero(replaced), np.where(aliased[replaced, None], 0, combinations))
+
+
+def _well_conditioned_sample(rows: AnyRows, family: Family, layout: Layout, threads: int) -> Information | None:
     """The sums over some of many rows, if they alone show that no column is nearly spanned. The rest only add."""
     many = rows.n >= SAMPLE_EVERY * max(SAMPLE_ROWS_PER_COLUMN * layout.p, ROWS_PER_BLOCK)
     if not (many and isinstance(rows, Rows) and layout.intercept is not None):
         return None
     sample = rows.gram(family, threads, SAMPLE_EVERY)
-    whole = SAMPLE_EVERY * sample.total * (layout.spreads**2 + (layout.means - layout.shifts) ** 2)  # X'X's diagonal
-    return None if lapack.dpotrf(sample.matrix - np.diag(NEARLY_SPANNED * whole))[1] else sample
+    mean_squares = layout.spreads**2 + (layout.means - layout.shifts) ** 2
+    whole_diagonal = SAMPLE_EVERY * sample.total * mean_squares
+    return sample if is_positive_definite(sample.matrix - np.diag(NEARLY_SPANNED * whole_diagonal)) else None
 
 
-def _independent(gram: Array, kept: Mask, candidates: Mask) -> Indices:
-    """As many of the candidates as can join the kept columns, by Cholesky's method with pivoting."""
-    (old,), (new,) = kept.nonzero(), candidates.nonzero()
+def _independent(gram: Array, accepted: Mask, candidates: Mask) -> Indices:
+    """As many of the candidates as can join the accepted columns, by Cholesky's method with pivoting."""
+    old, new = accepted.nonzero()[0], candidates.nonzero()[0]
     if not len(new):
         return new
     remainder, sizes = gram[new][:, new], np.sqrt(gram[new, new])
@@ -111,8 +126,8 @@ def _independent(gram: Array, kept: Mask, candidates: Mask) -> Indices:
     return new[pivots[:rank] - 1]
 
 
-def _regression(gram: Array, on: Indices, of: Indices) -> Array:
-    """The slopes of some columns on others, less those that are rounding error and would only fill a sparse X."""
+def _slopes(gram: Array, on: Indices, of: Indices) -> Array:
+    """The regression of some columns on others, less the slopes that are rounding error and would fill a sparse X."""
     slopes = solve_definite(gram[np.ix_(on, on)], gram[np.ix_(on, of)])
     sizes = np.sqrt(np.diagonal(gram))
     return np.where(np.abs(slopes) * sizes[on, None] > NEGLIGIBLE_SLOPE * sizes[of], slopes, 0)
