@@ -20,18 +20,29 @@ cdef class CollapsedTarget(Target):
     def __init__(self, Py_ssize_t dim, variances, squares, double spare, double residual, double prior_mean):
         if len(variances) != len(squares):
             raise ValueError(f"There are {len(variances)} variances for {len(squares)} squares.")
-        self.variances, self.squares, self.spare, self.residual = variances, squares, spare, residual
-        self.dim, self.order, self.prior_mean = dim, 2, prior_mean
+        self.dim = dim
+        self.order = 2
+        self.variances = variances
+        self.squares = squares
+        self.spare = spare
+        self.residual = residual
+        self.prior_mean = prior_mean
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
         cdef Py_ssize_t k, last = self.dim - 1
-        cdef double noise = exp(2 * v[last]), prior = exp(v[last]) / self.prior_mean, misfit = self.residual / noise
-        cdef double slope = 1 - self.spare - prior + misfit, curvature = -prior - 2 * misfit, total, share
+        cdef double noise = exp(2 * v[last])  # sigma^2
+        cdef double prior = exp(v[last]) / self.prior_mean  # minus its log prior
+        cdef double misfit = self.residual / noise
+        cdef double total, share
+        # The value, and its slope and curvature in s, begin with the prior, the Jacobian and the spare data.
+        cdef double slope = 1 - self.spare - prior + misfit
+        cdef double curvature = -prior - 2 * misfit
         value[0] = (1 - self.spare) * v[last] - prior - 0.5 * (misfit + simd.dot(v, v, last))
         for k in range(self.variances.shape[0]):
             total = self.variances[k] + noise
-            share, misfit = noise / total, self.squares[k] / total
+            share = noise / total
+            misfit = self.squares[k] / total
             value[0] -= 0.5 * (log(total) + misfit)
             slope += share * (misfit - 1)
             curvature += 2 * share * ((1 - share) * (misfit - 1) - share * misfit)

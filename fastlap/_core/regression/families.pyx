@@ -1,4 +1,7 @@
-"""The log-likelihood of a block of rows, given their linear predictors. One class for each family."""
+"""The log-likelihood of a block of rows, given their linear predictors. One class for each family.
+
+The classes share a module because each module costs the build seconds, however little it holds.
+"""
 
 from libc.math cimport M_2_SQRTPI, M_PI, M_SQRT1_2, M_SQRT2, exp, fabs, lgamma, sqrt
 from libc.string cimport memcpy, memset
@@ -9,8 +12,15 @@ from fastlap._core.util.special cimport log_gamma_ratio
 
 import numpy as np
 
+# From this count, log Gamma(y + r) and log Gamma(y + 1) are near 1e5, and their difference would lose five digits.
+cdef double LARGE_COUNT = 1e4
+# From here, the normal's hazard less x has lost four digits, and four terms of its continued fraction lose fewer.
+cdef double FAR_TAIL = 100
+
 
 cdef class Family:
+    """The base of compiled families. families.pxd says what each method must do."""
+
     def __cinit__(self):
         self.dispersion_order = 2
 
@@ -40,7 +50,9 @@ cdef class Family:
         cdef double[:, ::1] out = result
         cdef double[::1] memory = aligned_empty((1 + self.columns + ROW_ARRAYS) * STRIDE)
         cdef Rows rows
-        rows.eta, rows.data, rows.dispersion_derivatives = &memory[0], &memory[STRIDE], False
+        rows.eta = &memory[0]
+        rows.data = &memory[STRIDE]
+        rows.dispersion_derivatives = False
         point_rows_at(&rows, &memory[(1 + self.columns) * STRIDE])
         cdef const double* wanted = rows.curvature if order == 2 else rows.slope if order == 1 else rows.value
         with nogil:
@@ -80,7 +92,8 @@ cdef class Gaussian(Family):
             rows.value[i] = -0.5 * rows.slope[i] * residuals[i] - log_sd * weights[i]
         if rows.dispersion_derivatives:
             squares = simd.dot(rows.slope, residuals, rows.n)
-            rows.dispersion_slope, rows.dispersion_curvature = squares - simd.sum(weights, rows.n), -2 * squares
+            rows.dispersion_slope = squares - simd.sum(weights, rows.n)
+            rows.dispersion_curvature = -2 * squares
             for i in range(rows.n):
                 rows.cross[i] = -2 * rows.slope[i]
 
@@ -111,8 +124,12 @@ cdef class NegativeBinomial(Family):
     cdef const double[::1] counts, frequencies
 
     def __init__(self, counts, frequencies):
-        """The distinct y, and the total weight of each."""
-        self.columns, self.counts, self.frequencies = 2, counts, frequencies
+        """`counts` are the distinct y, and `frequencies` the total weight of each."""
+        if len(counts) != len(frequencies):
+            raise ValueError(f"There are {len(frequencies)} frequencies for {len(counts)} counts.")
+        self.columns = 2
+        self.counts = counts
+        self.frequencies = frequencies
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         cdef double* logits = rows.scratch
@@ -138,12 +155,12 @@ cdef class NegativeBinomial(Family):
     cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
         """log Gamma(y + r) - log Gamma(r), less log Gamma(y + 1), once for each distinct y."""
         cdef double shape = exp(log_dispersion), y
-        cdef double[3] by_shape, by_count, of_count
+        cdef double[3] by_shape, by_count, of_count  # each is log Gamma(a + b) - log Gamma(a), and two derivatives in a
         cdef Py_ssize_t k
         for k in range(self.counts.shape[0]):
             y = self.counts[k]
             log_gamma_ratio(shape, y, by_shape)
-            if y < max(shape, 1e4):
+            if y < max(shape, LARGE_COUNT):
                 log_gamma_ratio(1, y, of_count)
                 out[0] += self.frequencies[k] * (by_shape[0] - of_count[0])
             else:  # pair the two largest terms, which nearly cancel
@@ -170,12 +187,16 @@ cdef class Logit(Family):
 
 
 cdef class Probit(Family):
-    """Columns as for Logit. `series` is erfcx(z) (1 + 2 z), which is smooth and bounded in t = (z - 4) / (z + 4)."""
+    """Columns as for Logit. Everything is found from the normal's tail beyond |eta|, in which no digits are lost.
+
+    `series` has the Chebyshev coefficients of erfcx(z) (1 + 2 z), which is smooth and bounded in t = (z - 4) / (z + 4).
+    """
 
     cdef const double[::1] series
 
     def __init__(self, series):
-        self.columns, self.series = 2, series
+        self.columns = 2
+        self.series = series
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         cdef double* size = rows.scratch
@@ -183,7 +204,7 @@ cdef class Probit(Family):
         cdef double* hazard = log_tail + STRIDE
         cdef double* excess = hazard + STRIDE
         cdef double* minus_tail = rows.cross
-        cdef double* log_body = size
+        cdef double* log_body = size  # log(1 - tail), once the sizes are no longer needed
         cdef double along, against, body_slope
         cdef Py_ssize_t i, n = rows.n
         cdef bint positive
@@ -196,6 +217,7 @@ cdef class Probit(Family):
         simd.log1p(minus_tail, n, log_body)
         for i in range(n):
             positive = rows.eta[i] > 0
+            # The outcomes that agree with the sign of eta, and those that do not. Indexing by it takes no branch.
             along, against = rows.data[i + (1 - positive) * STRIDE], rows.data[i + positive * STRIDE]
             body_slope = -hazard[i] * minus_tail[i] / (1 + minus_tail[i])
             rows.value[i] = along * log_body[i] + against * log_tail[i]
@@ -205,7 +227,7 @@ cdef class Probit(Family):
 
     cdef void tail(self, const double* x, Py_ssize_t n, double* log_tail, double* hazard,
                    double* excess) noexcept nogil:
-        """At x >= 0, with tail Q and density f: log Q, f / Q, and f / Q + f' / f."""
+        """For x >= 0, with the normal's upper tail Q and density f, find log Q, the hazard f / Q, and that less x."""
         cdef Py_ssize_t i
         cdef double* half_erfcx = excess
         for i in range(n):
@@ -217,20 +239,22 @@ cdef class Probit(Family):
         for i in range(n):
             log_tail[i] -= 0.5 * x[i] * x[i]
             hazard[i] = M_2_SQRTPI / (2 * M_SQRT2) / half_erfcx[i]
-        for i in range(n):  # far out the difference cancels, and its continued fraction is short
-            excess[i] = hazard[i] - x[i] if x[i] < 100 else 1 / (x[i] + 2 / (x[i] + 3 / (x[i] + 4 / x[i])))
+        for i in range(n):
+            excess[i] = hazard[i] - x[i] if x[i] < FAR_TAIL else 1 / (x[i] + 2 / (x[i] + 3 / (x[i] + 4 / x[i])))
 
 
 cdef class Robit(Family):
     """Columns as for Logit. The dispersion is the df, in which there is a first derivative only."""
 
     def __init__(self):
-        self.columns, self.dispersion_order = 2, 1
+        self.columns = 2
+        self.dispersion_order = 1
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         cdef double df = exp(rows.log_dispersion)
         cdef double[3] ratio
         log_gamma_ratio(df / 2, 0.5, ratio)
+        # Its last two fields are the density at zero, and the derivative of the log of that in log df.
         cdef StudentT t = StudentT(df, rows.log_dispersion, exp(ratio[0]) / sqrt(M_PI * df), (df * ratio[1] - 1) / 2)
         simd.robit(&t, rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.value, rows.slope, rows.curvature,
                    &rows.dispersion_slope if rows.dispersion_derivatives else NULL)

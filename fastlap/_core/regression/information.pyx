@@ -6,11 +6,12 @@ A row's information W is minus the curvature of its log-likelihood in eta, or ze
 from libc.math cimport fabs
 from libc.string cimport memset
 
-from fastlap._core.util.clock cimport Watch, interrupted, start_watch
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
-from fastlap._core.rows.matrix cimport BLOCK_ROWS, STRIDE, Matrix
-from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
+from fastlap._core.regression.work cimport hessian_chunks, work_of
+from fastlap._core.rows.matrix cimport STRIDE, Matrix
 from fastlap._core.simd.simd cimport aligned_empty, simd
+from fastlap._core.util.clock cimport Watch, interrupted, start_watch
+from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, parallel_for
 
 import numpy as np
 
@@ -35,7 +36,8 @@ cdef class ObservationCounts(Family):
     cdef Py_ssize_t counted
 
     def __init__(self, Py_ssize_t columns, Py_ssize_t counted):
-        self.columns, self.counted = columns, min(counted, columns)
+        self.columns = columns
+        self.counted = min(counted, columns)
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         cdef Py_ssize_t column
@@ -56,16 +58,19 @@ cdef class ExpectedInformation(Family):
     def __init__(self, Family family not None):
         if family.columns != 2:
             raise ValueError(f"A binomial family has two columns, not {family.columns}.")
-        self.family, self.columns = family, 2
+        self.family = family
+        self.columns = 2
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
-        cdef double[3 * STRIDE] outcomes  # ones between zeros, so that either pair of its columns is one trial
+        # Columns of zeros, ones and zeros. The first pair of them is one failure, and the second is one success.
+        cdef double[3 * STRIDE] outcomes
         cdef double[STRIDE] products
         cdef const double* data = rows.data
         cdef Py_ssize_t i, outcome
         memset(outcomes, 0, sizeof(outcomes))
         for i in range(rows.n):
-            outcomes[STRIDE + i], products[i] = 1, data[i] + data[STRIDE + i]
+            outcomes[STRIDE + i] = 1
+            products[i] = data[i] + data[STRIDE + i]  # the number of trials, so far
         for outcome in range(2):
             rows.data = &outcomes[outcome * STRIDE]
             self.family.evaluate(rows)
@@ -94,12 +99,17 @@ def pseudo_observations(Matrix matrix not None, Family family not None, double l
     if np.shape(cov) != (matrix.p, matrix.p):
         raise ValueError(f"cov must be {matrix.p} by {matrix.p}.")
     cdef Pass job = Pass(matrix, family, log_dispersion, point, 1)
-    job.by_leverage, job.folded_cov = True, fold(cov)
-    job.level, job.least_sd, job.sd_per_distance = level, least_sd, 1 / most_sds
+    job.by_leverage = True
+    job.folded_cov = fold(cov)
+    job.level = level
+    job.least_sd = least_sd
+    job.sd_per_distance = 1 / most_sds
     return job.run(threads)[0]
 
 
 cdef class Pass:
+    """One pass that forms X' diag(k) X. k is the information, or `by_leverage` it is the leverage over sd^2."""
+
     cdef Matrix matrix
     cdef Family family
     cdef const double[::1] point, folded_cov
@@ -113,13 +123,18 @@ cdef class Pass:
     def __init__(self, Matrix matrix, Family family, double log_dispersion, point, Py_ssize_t every):
         if len(point) != matrix.p or matrix.others != 1 + family.columns:
             raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
-        self.matrix, self.family, self.log_dispersion, self.point = matrix, family, log_dispersion, point
-        self.every, self.blocks = every, (matrix.blocks + every - 1) // every
+        self.matrix = matrix
+        self.family = family
+        self.log_dispersion = log_dispersion
+        self.point = point
+        self.every = every
+        self.blocks = (matrix.blocks + every - 1) // every
 
     cdef run(self, int threads):
-        cdef Py_ssize_t i, j, p = self.matrix.p, width = <Py_ssize_t>self.matrix.entries
-        cdef Py_ssize_t chunks = chunk_count(self.blocks // (1 + p // 200), p * (p + VECTOR_SUMS))
-        cdef Py_ssize_t entries = self.blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16)
+        """The matrix, and the VECTOR_SUMS as rows."""
+        cdef Py_ssize_t i, j, p = self.matrix.p
+        cdef Py_ssize_t chunks = hessian_chunks(self.blocks, p, p * (p + VECTOR_SUMS))
+        cdef Py_ssize_t entries = work_of(self.blocks, <Py_ssize_t>self.matrix.entries, True)
         cdef int workers = min(threads, 1 + entries // ENTRIES_PER_THREAD)
         self.sums = np.zeros((chunks, p + VECTOR_SUMS, p))
         self.scratch_size = (ROW_VECTORS + ROW_ARRAYS + p) * STRIDE + self.matrix.work_size
@@ -136,7 +151,8 @@ cdef class Pass:
         return result[:p], result[p:]
 
     cdef int pass_on_interrupt(self) except -1:
-        return -self.watch.interrupted
+        """Raise the exception that Ctrl-C has left pending, if it has."""
+        return -1 if self.watch.interrupted else 0
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
         cdef Py_ssize_t i, index, block, p = self.matrix.p, blocks = self.blocks, chunks = self.sums.shape[0]
@@ -150,12 +166,15 @@ cdef class Pass:
         cdef double sd, level = self.level, least_sd = self.least_sd, sd_per_distance = self.sd_per_distance
         cdef Rows rows
         point_rows_at(&rows, linear + ROW_VECTORS * STRIDE)
-        rows.eta, rows.log_dispersion, rows.dispersion_derivatives = eta, self.log_dispersion, False
+        rows.eta = eta
+        rows.log_dispersion = self.log_dispersion
+        rows.dispersion_derivatives = False
         for index in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
             if interrupted(&self.watch, worker):
                 return
             block = index * self.every
-            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            offsets = self.matrix.open(block, work)
+            rows.n = self.matrix.length(block)
             rows.data = offsets + STRIDE
             self.matrix.times(block, &self.point[0], 1, linear, work)
             simd.add_scaled(offsets, 1, linear, rows.n, eta)

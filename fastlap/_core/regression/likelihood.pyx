@@ -4,19 +4,26 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport exp, isfinite
 from libc.string cimport memcpy, memset
 
-from fastlap._core.util.clock cimport Watch, interrupted, start_watch
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
-from fastlap._core.rows.matrix cimport BLOCK_ROWS, STRIDE, Matrix
-from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, chunk_count, parallel_for
+from fastlap._core.regression.work cimport hessian_chunks, work_of
+from fastlap._core.rows.matrix cimport STRIDE, Matrix
 from fastlap._core.simd.simd cimport LANES, aligned_empty, padded, simd
 from fastlap._core.targets.target cimport FAILED, OK, REJECTED, Prior, Status, Target
+from fastlap._core.util.clock cimport Watch, interrupted, start_watch
+from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, parallel_for
 
 import numpy as np
 
-# In a batch, this many points share each read of a block, and Ctrl-C is heard after this many entries of X.
-cdef Py_ssize_t GROUP = 48, ENTRIES_PER_ROUND = 1 << 30
+# In a batch, this many points share each read of a block. Their linear predictors take about 100 kB, and so stay in
+# the cache.
+cdef Py_ssize_t GROUP = 48
+# A batch hears Ctrl-C after this many entries of X, which take a fraction of a second.
+cdef Py_ssize_t ENTRIES_PER_ROUND = 1 << 30
+# In a batch an entry is read from the cache, and so is this many times less work. It is rough, and not critical.
+cdef Py_ssize_t BATCH_SPEEDUP = 8
 
 
+# The evaluation at one point v, with its derivatives up to `order`.
 ctypedef struct Pass:
     void* regression
     const double* v
@@ -31,11 +38,13 @@ cdef void add_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept nogil
     (<Regression>(<Pass*>argument).regression).add_chunk(<Pass*>argument, chunk, worker)
 
 
+# The values at many points.
 ctypedef struct Batch:
     void* regression
     const double* coefficients
     const double* log_dispersions
-    Py_ssize_t count, first, last  # the number of points, and this round's blocks
+    Py_ssize_t count  # of the points
+    Py_ssize_t first, last  # this round's blocks
     double* values
     double* scratch
 
@@ -45,9 +54,10 @@ cdef void add_group(void* argument, Py_ssize_t group, int worker) noexcept nogil
 
 
 cdef class Regression(Target):
-    """The coordinates are the coefficients, then the log dispersion if that is None.
+    """The log-likelihood, less its constant. Its coordinates are the coefficients, then any unknown log dispersion.
 
-    With `every` above one it reads only every so-manyth block, and scales up: a cheap stand-in for the whole.
+    The matrix has the offset and the family's columns after its predictors. `log_dispersion` is None if it is unknown.
+    With `every` above one it reads one block of rows in so many, and scales up, as a cheap stand-in for the whole.
     """
 
     cdef Matrix matrix
@@ -57,21 +67,29 @@ cdef class Regression(Target):
     cdef double log_dispersion
 
     def __init__(self, Matrix matrix not None, Family family not None, log_dispersion, int threads, Py_ssize_t every=1):
-        self.matrix, self.p, self.family, self.every = matrix, matrix.p, family, every
+        self.matrix = matrix
+        self.family = family
+        self.p = matrix.p
+        self.every = every
         if self.p < 1 or matrix.others != 1 + family.columns:
             raise ValueError(f"{self.p} predictors and {matrix.others} other columns do not fit this family.")
-        self.dim, self.order, self.log_dispersion = self.p + (log_dispersion is None), 2, log_dispersion or 0
         if log_dispersion is None:
+            self.dim = self.p + 1
             self.order = family.dispersion_order
+        else:
+            self.dim = self.p
+            self.order = 2
+            self.log_dispersion = log_dispersion
         self.used_blocks = (matrix.blocks + every - 1) // every
-        self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)
-        # A wide Hessian leaves the cache, and so takes more blocks to be worth a sum of its own.
-        self.chunks = chunk_count(self.used_blocks // (1 + self.p // 200), self.sums_size)
-        self.threads, self.batch_threads = min(threads, self.chunks), threads
+        self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)  # the value, gradient and Hessian
+        self.chunks = hessian_chunks(self.used_blocks, self.p, self.sums_size)
+        self.threads = min(threads, self.chunks)
+        self.batch_threads = threads
         self.scratch_size = (1 + ROW_ARRAYS) * STRIDE + matrix.work_size
         self.work_size = self.chunks * self.sums_size + self.threads * self.scratch_size
 
     cdef void add_chunk(self, Pass* job, Py_ssize_t chunk, int worker) noexcept nogil:
+        """Fill this chunk's partial sums. The Hessian's has only its lower triangle."""
         cdef Py_ssize_t index, block, p = self.p, dim = self.dim
         cdef double* value = job.partial_sums + chunk * job.size
         cdef double* grad = value + LANES
@@ -81,7 +99,8 @@ cdef class Regression(Target):
         cdef const double* offsets
         cdef Rows rows
         point_rows_at(&rows, eta + STRIDE)
-        rows.eta, rows.log_dispersion = eta, job.v[p] if dim > p else self.log_dispersion
+        rows.eta = eta
+        rows.log_dispersion = job.v[p] if dim > p else self.log_dispersion
         rows.dispersion_derivatives = dim > p and job.order > 0
         memset(value, 0, job.size * sizeof(double))
 
@@ -89,7 +108,8 @@ cdef class Regression(Target):
             if job.watch and interrupted(job.watch, worker):
                 return
             block = index * self.every
-            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            offsets = self.matrix.open(block, work)
+            rows.n = self.matrix.length(block)
             rows.data = offsets + STRIDE
             self.matrix.times(block, job.v, 1, eta, work)
             simd.add_scaled(offsets, 1, eta, rows.n, eta)
@@ -120,8 +140,7 @@ cdef class Regression(Target):
         if hess:
             job.watch = &watch
             start_watch(job.watch)
-        cdef Py_ssize_t width = <Py_ssize_t>self.matrix.entries
-        cdef Py_ssize_t entries = self.used_blocks * BLOCK_ROWS * (width + 8) * (1 + width // 16 if hess else 1)
+        cdef Py_ssize_t entries = work_of(self.used_blocks, <Py_ssize_t>self.matrix.entries, hess != NULL)
         parallel_for(min(self.threads, 1 + entries // ENTRIES_PER_THREAD), self.chunks, add_chunk, &job)
         if hess and watch.interrupted:
             return FAILED
@@ -148,6 +167,7 @@ cdef class Regression(Target):
         return -1  # Ctrl-C, whose exception is pending
 
     cdef void add_group(self, Batch* job, Py_ssize_t group, int worker) noexcept nogil:
+        """Add this round's blocks to the values of one group of points."""
         cdef Py_ssize_t k, index, block, first = group * GROUP, count = min(GROUP, job.count - first)
         cdef double* etas = job.scratch + worker * (GROUP * STRIDE + self.scratch_size)
         cdef double* work = etas + (GROUP + ROW_ARRAYS) * STRIDE
@@ -157,26 +177,31 @@ cdef class Regression(Target):
         rows.dispersion_derivatives = False
         for index in range(job.first, job.last):
             block = index * self.every
-            offsets, rows.n = self.matrix.open(block, work), self.matrix.length(block)
+            offsets = self.matrix.open(block, work)
+            rows.n = self.matrix.length(block)
             rows.data = offsets + STRIDE
             self.matrix.times(block, job.coefficients + first * self.p, count, etas, work)
             for k in range(count):
                 simd.add_scaled(offsets, 1, etas + k * STRIDE, rows.n, etas + k * STRIDE)
-                rows.eta, rows.log_dispersion = etas + k * STRIDE, job.log_dispersions[first + k]
+                rows.eta = etas + k * STRIDE
+                rows.log_dispersion = job.log_dispersions[first + k]
                 job.values[first + k] += self.family.total(&rows)
 
     def values(self, const double[:, :] points):
-        """The linear predictors of many points are one matrix product, and X is read once for them all."""
+        """The value at each row of `points`. A group's linear predictors are one matrix product with X."""
         cdef Py_ssize_t k, count = points.shape[0], groups = (count + GROUP - 1) // GROUP
         if points.shape[1] != self.dim or not count:
             return super().values(points)
-        given, result = np.asarray(points), np.zeros(count)
+        given = np.asarray(points)
+        result = np.zeros(count)
         cdef double[:, ::1] coefficients = given[:, :self.p].copy()
         cdef double[::1] logs = given[:, self.p].copy() if self.dim > self.p else np.full(count, self.log_dispersion)
-        cdef Py_ssize_t per_block = count * BLOCK_ROWS * (<Py_ssize_t>self.matrix.entries + 8)
+        cdef Py_ssize_t per_block = count * work_of(1, <Py_ssize_t>self.matrix.entries, False)
         cdef Py_ssize_t step = 1 + ENTRIES_PER_ROUND // per_block
-        cdef int workers = min(self.batch_threads, 1 + per_block * self.used_blocks // (8 * ENTRIES_PER_THREAD))
-        cdef double[::1] out = result, scratch = aligned_empty(workers * (GROUP * STRIDE + self.scratch_size))
+        cdef Py_ssize_t entries = per_block * self.used_blocks // BATCH_SPEEDUP
+        cdef int workers = min(self.batch_threads, 1 + entries // ENTRIES_PER_THREAD)
+        cdef double[::1] out = result
+        cdef double[::1] scratch = aligned_empty(workers * (GROUP * STRIDE + self.scratch_size))
         cdef Batch job = Batch(<void*>self, &coefficients[0, 0], &logs[0], count, 0, 0, &out[0], &scratch[0])
         while job.last < self.used_blocks:
             job.first, job.last = job.last, min(job.last + step, self.used_blocks)
@@ -217,13 +242,19 @@ cdef class RegressionPrior(Prior):
     def __init__(self, Prior prior not None, Py_ssize_t intercept, shear, dispersion_mean):
         if len(shear) != prior.dim or not 0 <= intercept < prior.dim:
             raise ValueError(f"The shear and the intercept do not fit {prior.dim} coefficients.")
-        self.prior, self.intercept, self.shear, self.dispersion_mean = prior, intercept, shear, dispersion_mean or 0
-        self.dim = prior.dim + (dispersion_mean is not None)
+        self.prior = prior
+        self.intercept = intercept
+        self.shear = shear
+        self.dim = prior.dim
+        if dispersion_mean is not None:
+            self.dim += 1
+            self.dispersion_mean = dispersion_mean
         self.work_size = 2 * padded(prior.dim) + padded(prior.dim * prior.dim) + prior.work_size
 
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         cdef Py_ssize_t i, j, k = self.intercept, p = self.prior.dim
         cdef const double* shear = &self.shear[0]
+        # The inner prior is evaluated at a sheared copy of v, into g and h. The chain rule then adds these up.
         cdef double* g = work + padded(p)
         cdef double* h = g + padded(p)
         memcpy(work, v, p * sizeof(double))
@@ -240,7 +271,8 @@ cdef class RegressionPrior(Prior):
                                                + (shear[i] * h[k * p + j] + shear[j] * h[k * p + i]))
 
         cdef double[3] terms
-        if self.dim > p:
+        if self.dim > p:  # v - exp(v) / mean, whose first term is the log Jacobian
             terms[2] = -exp(v[p]) / self.dispersion_mean
-            terms[0], terms[1] = v[p] + terms[2], 1 + terms[2]
+            terms[1] = 1 + terms[2]
+            terms[0] = v[p] + terms[2]
             add_to_last(terms, self.dim, value, grad, hess)

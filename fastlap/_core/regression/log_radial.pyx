@@ -1,4 +1,4 @@
-"""A target in coordinates that straighten a cone."""
+"""A target in coordinates that straighten a cone from the origin. regression/model/log_radial.py chooses them."""
 
 from libc.math cimport cosh, isfinite, log, sinh, tanh
 from libc.string cimport memcpy
@@ -18,14 +18,18 @@ cdef class LogRadialTarget(Target):
     cdef Target inner
     cdef const double[::1] axes, powers
     cdef Py_ssize_t size
-    cdef double total_power
+    cdef double total_power  # of cosh(v_0) in the Jacobian
 
     def __init__(self, Target inner not None, axes, powers):
         self.size = len(powers)
         if np.shape(axes) != (self.size, self.size) or not 0 < self.size <= inner.dim:
             raise ValueError(f"Axes of shape {np.shape(axes)} do not fit {self.size} of {inner.dim} coordinates.")
-        self.inner, self.dim, self.order = inner, inner.dim, min(inner.order, 1)
-        self.axes, self.powers, self.total_power = aligned_copy(axes), powers, 1 + np.sum(powers[1:])
+        self.inner = inner
+        self.dim = inner.dim
+        self.order = min(inner.order, 1)
+        self.axes = aligned_copy(axes)
+        self.powers = powers
+        self.total_power = 1 + np.sum(powers[1:])
         self.work_size = 4 * padded(self.dim) + inner.work_size
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
@@ -35,7 +39,8 @@ cdef class LogRadialTarget(Target):
         cdef double* x = widths + padded(self.dim)
         cdef double* point = x + padded(self.dim)
         cdef double* inner_grad = point + padded(self.dim)
-        cdef double length = cosh(v[0]), log_length = log(length), widening = self.total_power
+        cdef double length = cosh(v[0]), log_length = log(length)
+        cdef double widening = self.total_power  # the derivative in log_length, through the Jacobian and the widths
         for j in range(size):
             widths[j] = self.powers[j] * log_length
         simd.exp(widths, size, widths)
@@ -51,7 +56,7 @@ cdef class LogRadialTarget(Target):
         value[0] += self.total_power * log_length
         if grad:
             memcpy(grad, inner_grad, self.dim * sizeof(double))
-            simd.combine_rows(&self.axes[0], size, size, size, inner_grad, point)
+            simd.combine_rows(&self.axes[0], size, size, size, inner_grad, point)  # now the gradient in x
             for j in range(1, size):
                 grad[j] = point[j] * widths[j]
                 widening += self.powers[j] * point[j] * x[j]
