@@ -52,7 +52,8 @@ class LocalGaussian:
 
     def distance(self, point: Array) -> float:
         """The Mahalanobis distance from the centre."""
-        return float(np.linalg.norm(self.precision.whiten(point - self.centre)))
+        z = self.precision.whiten(point - self.centre)
+        return math.sqrt(z.dot(z))
 
     def log_density(self, points: Array) -> Array:
         """What the target would be at each row if this lump were all of the posterior."""

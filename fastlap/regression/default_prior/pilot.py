@@ -6,11 +6,13 @@ from fastlap._core.optimise.newton import maximise
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.linalg import jittered, solve_definite
 from fastlap._util.types import Array
+from fastlap.engine.laplace.quasi_newton import converge
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family, NullFit
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoObservations
-from fastlap.regression.model.approach import NEAR, approach, quasi_newton
+from fastlap.regression.model.approach import NEAR, approach
 
 # Prior and fit are found in turns, until one changes the posterior's precision by less than this share, and so its sds
 # by less than half of that.
@@ -74,7 +76,9 @@ class Pilot:
         if n * p**2 < COSTLY_HESSIAN or decrement_left < NEAR or not self._family.log_concave:
             return point + step
         target = Penalised(self._likelihood(), prior.compile())
-        return quasi_newton(target, point + step, jittered(information.matrix + prior.precision), NEAR)
+        return converge(
+            target, point + step, DensePrecision.from_matrix(jittered(information.matrix + prior.precision)), NEAR
+        )
 
     def information(self, point: Array) -> Information:
         """The likelihood's information at this point."""

@@ -1,79 +1,68 @@
-"""Gets near the mode of a large GLM cheaply, so that Newton's method needs only the one Hessian that Laplace does."""
+"""Gets near the mode of a large GLM cheaply, so that Newton's method needs only the one Hessian that Laplace does.
+
+A subsample of the rows gives a start and a Hessian. From those, BFGS needs only gradients on all the rows.
+"""
 
 import math
 from collections.abc import Callable
-from typing import Any
 
-from scipy.linalg import lapack
+import numpy as np
 
-from fastlap._core.optimise.newton import Outcome, maximise
+from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
+from fastlap.engine.laplace.quasi_newton import converge
+from fastlap.engine.model.precision import DensePrecision
 
-# A first search reads about this many rows per coefficient, or failing that at least the second figure.
-PILOT_ROWS, FEWEST_PILOT_ROWS, SPARSEST = 100, 15, 16
-LEAST_ROWS = 2048
-NEAR = 2e-11  # a decrement from which Newton's method ends in one step
-MAX_STEPS = 25
+# With m rows per coefficient, a subsample's curvatures are off by up to about 2 / sqrt(m). It aims at the first figure,
+# which gives a fifth, and is not tried with fewer than the second, which gives a half.
+ROWS_PER_COEFFICIENT = 100
+FEWEST_ROWS_PER_COEFFICIENT = 15
+# On fewer rows than this, a pass is so quick that there is little to save.
+FEWEST_ROWS = 2048
+# The subsample is one block of rows in so many. A denser one saves too little. At the sparsest, its cost is already
+# small beside that of the passes over all rows, and a sparser one would only need more of those.
+LEAST_THINNING = 4
+MOST_THINNING = 16
+# Newton's method on the subsample is given up after this many steps, as when the subsample is separated.
+MAX_SUBSAMPLE_STEPS = 12
+# From this decrement Newton's method ends in one step. It is a fifth of that method's limit, as BFGS only predicts it.
+NEAR = 2e-11
 
 
 def approach(target_on: Callable[[int], Target], point: Array, rows: int, concave: bool, near: float = NEAR) -> Array:
-    """`target_on(every)` reads one block of rows in so many. Its mode is a start, and its Hessian a metric for BFGS.
+    """A better start than `point`, with a Newton decrement of about `near` if all goes well, or else `point` itself.
 
-    That stops once the decrement is about `near`.
+    `target_on(every)` is the log posterior as estimated from one block of rows in so many.
     """
-    every = min(max(rows // max(PILOT_ROWS * len(point), LEAST_ROWS), 4), SPARSEST)
-    if rows < every * max(FEWEST_PILOT_ROWS * len(point), LEAST_ROWS):
+    dim = len(point)
+    every = min(max(rows // max(ROWS_PER_COEFFICIENT * dim, FEWEST_ROWS), LEAST_THINNING), MOST_THINNING)
+    if rows < every * max(FEWEST_ROWS_PER_COEFFICIENT * dim, FEWEST_ROWS):
         return point
-    if concave and rows < every * PILOT_ROWS * len(point):  # so few rows' mode is not worth their Hessians
-        pilot = maximise(target_on(every), point, max_iterations=0)
-        return (
-            quasi_newton(target_on(1), point, -pilot.hessian, near) if math.isfinite(pilot.log_determinant) else point
-        )
-    pilot = maximise(target_on(every), point, tolerance=len(point), max_iterations=12)
-    if pilot.outcome != Outcome.CONVERGED:
+    if concave and rows < every * ROWS_PER_COEFFICIENT * dim:  # the mode of so few rows is not worth their Hessians
+        return _converge_from(maximise(target_on(every), point, max_iterations=0), point, target_on(1), near)
+
+    # The subsample's mode is off by a decrement of about every * dim in any case, so it need not be found closely.
+    subsample = maximise(target_on(every), point, tolerance=dim, max_iterations=MAX_SUBSAMPLE_STEPS)
+    if subsample.outcome != Outcome.CONVERGED:
         return point
     if not concave:
-        return pilot.point
+        return subsample.point
     whole = target_on(1)
-    evaluated = whole(pilot.point, 1)
-    if not evaluated[0] > pilot.value - abs(pilot.value) - rows:  # a far row that the pilot missed has blown up
+    value, gradient = whole(subsample.point, 1)
+    if not value > subsample.value - abs(subsample.value) - rows:  # a far row that the subsample missed has blown up
         return point
-    return quasi_newton(whole, pilot.point, -pilot.hessian, near, evaluated)
+    return _converge_from(subsample, subsample.point, whole, near, (value, gradient))
 
 
-def quasi_newton(
-    target: Target, point: Array, metric: Array, near: float, evaluated: tuple[Any, ...] | None = None
+def _converge_from(
+    subsample: Optimum, start: Array, whole: Target, near: float, at_start: tuple[float, Array] | None = None
 ) -> Array:
-    """BFGS. It stops at the first sign that the metric is poor, and leaves the rest to exact Hessians.
-
-    `evaluated` is the value and the gradient at the point, if they are known.
-    """
-    factor, history = (
-        lapack.dpotrf(metric.T, clean=False, overwrite_a=True)[0],
-        list[tuple[Array, Array, Array, float]](),
-    )
-    value, gradient = evaluated or target(point, 1)
-    solved, decrements, scale = lapack.dpotrs(factor, gradient)[0], [math.inf] * 3, 1.0
-    for _ in range(MAX_STEPS):
-        rest, step, amounts = gradient, solved, []
-        for move, change, solved_change, curvature in reversed(history):
-            amounts.append(move @ rest / curvature)
-            rest, step = rest - amounts[-1] * change, step - amounts[-1] * solved_change
-        step = scale * step
-        for (move, change, _, curvature), amount in zip(history, reversed(amounts), strict=True):
-            step = step + (amount - change @ step / curvature) * move
-        decrements.append(step @ gradient)
-        if decrements[-1] ** 2 < near * min(decrements[-2], 1000 * decrements[-1]):  # at this rate, the step gets there
-            return point + step
-        if not decrements[-1] < decrements[-4] / 10:
-            return point
-        next_value, next_gradient = target(point + step, 1)
-        change = gradient - next_gradient
-        if not next_value >= value - 1e-12 * abs(value) or not (curvature := step @ change) > 0:
-            return point
-        solved_change = lapack.dpotrs(factor, change)[0]
-        history.append((step, change, solved_change, curvature))
-        scale = curvature / (change @ solved_change)
-        point, value, gradient, solved = point + step, next_value, next_gradient, solved - solved_change
-    return point
+    """BFGS on all the rows from the subsample's Hessian, or `start` itself if that Hessian is singular."""
+    if not math.isfinite(subsample.log_determinant):
+        return start
+    try:
+        precision = DensePrecision.from_hessian(subsample.hessian)
+    except np.linalg.LinAlgError:  # it was definite only to within rounding
+        return start
+    return converge(whole, start, precision, near, at_start)
