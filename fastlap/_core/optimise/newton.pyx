@@ -2,6 +2,9 @@
 
 Progress is measured by the Newton decrement g' (-H)^-1 g. It is the squared distance to the mode in posterior
 standard deviations, so it does not depend on units, as the length of a step or of a gradient would.
+
+It factors each Hessian itself, and not through a Precision, because it runs without the GIL and must also step from a
+Hessian that is not definite.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -37,14 +40,35 @@ cdef enum Step:
 
 # Curvature below this share of the largest, after scaling to a unit diagonal, is rounding error.
 cdef double NEGLIGIBLE_CURVATURE = 1e-13
-# Within this decrement of a mode, rounding error can hide a true gain in the value.
+# Upward curvature must be this many times that to count as a saddle, as a Hessian by differences has fewer digits.
+cdef double SADDLE_MARGIN = 1e4
+# Within this decrement of a mode, a thousandth of an sd, rounding error can hide a true gain in the value.
 cdef double NEAR_MODE = 1e-6
+# Within this one, a hundredth of an sd, a value in single precision can. A failed line search there is no failure.
+cdef double NEAR_COARSE_MODE = 100 * NEAR_MODE
 # Where a mode is known to exist, one step from a start within this decrement leaves about as many sds.
 cdef double LAST_STEP = 1e-10
+# The curvature along a step is steady if it changes by less than this share. That of -v^4 loses over half each time.
+cdef double STEADY_CURVATURE = 0.1
+# If it is still not steady once the decrement is this small, the target is levelling off.
+cdef double FLAT_DECREMENT = 1e-14
+
+# A step must gain this share of what its slope predicts. It is the usual constant in Armijo's rule.
 cdef double SUFFICIENT_GAIN = 1e-4
+# The relative rounding error of a value that is a long sum. A gain below NOISY_GAIN such errors may not show in it.
+cdef double VALUE_ROUNDING = 1e-12
+cdef double NOISY_GAIN = 1000
+# A step is halved this often. If it is still too long it is wrong by orders of magnitude, and is cut to a tenth.
+cdef int HALVINGS = 8
+# That is enough cuts to take the square of its length down to underflow.
 cdef int MAX_BACKTRACKS = 200
 
-# log_determinant is that of minus the Hessian (NaN unless it is definite), and `direction` the last step tried.
+# The tolerance is a decrement, and this one is 1e-7 sds. The limit on iterations only ends a search that has no mode.
+cdef double DEFAULT_TOLERANCE = 1e-14
+cdef int DEFAULT_MAX_ITERATIONS = 300
+
+# Where a search ended. `log_determinant` is that of minus the Hessian, or NaN unless that is definite. `direction` is
+# the last step tried.
 Optimum = namedtuple(
     "Optimum", "outcome point value gradient hessian log_determinant decrement direction iterations evaluations",
     module=__name__,
@@ -52,6 +76,8 @@ Optimum = namedtuple(
 
 
 cdef class Solver:
+    """The state of one search: a point with its derivatives, the step from it, and the memory that these take."""
+
     cdef Target target
     cdef Py_ssize_t dim
     cdef double[::1] point, grad, hess, trial, step, factor, scales, eigenvalues, scratch, work, eigen_work
@@ -61,17 +87,23 @@ cdef class Solver:
     cdef object callback
 
     def __init__(self, Target target, start, callback):
-        self.target, self.dim, self.callback = target, target.dim, callback
+        self.target, self.dim = target, target.dim
+        self.callback = callback
         if eigen_work_size(self.dim) > INT_MAX:
             raise ValueError(f"{self.dim} coordinates are too many for Newton's method: LAPACK's sizes would overflow.")
         self.point = np.array(start, dtype=np.float64)
         cdef double[:, ::1] rows = np.zeros((6, self.dim))
         self.grad, self.trial, self.step = rows[0], rows[1], rows[2]
         self.scales, self.eigenvalues, self.scratch = rows[3], rows[4], rows[5]
-        cdef Py_ssize_t end = target.work_size, square = self.dim * self.dim
-        self.hess, self.work = np.zeros(square), aligned_empty(end + square + eigen_work_size(self.dim))
-        self.factor, self.eigen_work = self.work[end:], self.work[end + square:]
-        self.decrement, self.log_determinant, self.last_signal_check = INFINITY, NAN, seconds()
+        cdef Py_ssize_t square = self.dim * self.dim
+        self.hess = np.zeros(square)
+        # One block holds the target's workspace, then the factor, then LAPACK's workspace.
+        self.work = aligned_empty(target.work_size + square + eigen_work_size(self.dim))
+        self.factor = self.work[target.work_size:]
+        self.eigen_work = self.work[target.work_size + square:]
+        self.decrement = INFINITY
+        self.log_determinant = NAN
+        self.last_signal_check = seconds()
 
     cdef int evaluate(self, const double* v, double* value, bint derivatives) except -1 nogil:
         """Whether everything asked for is finite at v. Derivatives go to self.grad and self.hess."""
@@ -94,7 +126,7 @@ cdef class Solver:
         return status == OK
 
     cdef Step choose_step(self) noexcept nogil:
-        """Set self.step, self.decrement and self.log_determinant."""
+        """Set self.step, self.decrement and self.log_determinant, and return the kind of step."""
         cdef Py_ssize_t i, dim = self.dim
         self.log_determinant = 0
         for i in range(dim * dim):
@@ -115,6 +147,7 @@ cdef class Solver:
         cdef Py_ssize_t i, j, dim = self.dim
         cdef double* vectors = &self.factor[0]
         self.log_determinant = NAN
+        # The Hessian is scaled to a unit diagonal first, so that its eigenvalues do not depend on units.
         for i in range(dim):
             self.scales[i] = 1 / sqrt(fabs(self.hess[i * (dim + 1)])) if self.hess[i * (dim + 1)] else 1
             self.trial[i] = self.scales[i] * self.grad[i]
@@ -134,7 +167,8 @@ cdef class Solver:
         self.decrement = simd.dot(&self.trial[0], &self.step[0], dim)
 
         if self.decrement < NEAR_MODE:
-            kind = ESCAPE if lowest < -1e4 * floor else NONE
+            # The gradient has vanished, so the step goes along the lowest eigenvector instead.
+            kind = ESCAPE if lowest < -SADDLE_MARGIN * floor else NONE
             length = copysign(1 / sqrt(-lowest) if kind == ESCAPE else 1, self.scratch[0])
             for i in range(dim):
                 self.step[i] = length * vectors[i]
@@ -145,8 +179,8 @@ cdef class Solver:
     cdef int search_line(self, Step kind) except -1 nogil:
         """Move along self.step, backtracking until the gain is a fair share of the one predicted."""
         cdef Py_ssize_t i, dim = self.dim
-        cdef double length = 1, value, wanted, slope = simd.dot(&self.grad[0], &self.step[0], dim)
-        cdef double rounding = 1e-12 * fabs(self.value) + NEAR_MODE
+        cdef double length = 1, value, wanted
+        cdef double slope = simd.dot(&self.grad[0], &self.step[0], dim)
         cdef bint finite, accepted
         cdef int attempt
         for attempt in range(MAX_BACKTRACKS):
@@ -156,61 +190,70 @@ cdef class Solver:
             # The full step is usually taken, so its derivatives are computed in the same pass.
             finite = self.evaluate(&self.trial[0], &value, attempt == 0)
             accepted = finite and value - self.value >= wanted
-            if finite and not accepted and attempt == 0 and kind == NEWTON and slope < 1000 * rounding:
-                # The value may be too noisy to show so small a gain; a smaller slope shows it too.
-                accepted = self.decrement < NEAR_MODE or fabs(simd.dot(&self.grad[0], &self.step[0], dim)) < slope / 2
-                accepted = accepted and value - self.value > -1000 * rounding
+            if finite and not accepted and attempt == 0 and kind == NEWTON:
+                accepted = self.is_gain_hidden(value, slope)
             if accepted and (attempt == 0 or self.evaluate(&self.trial[0], &value, True)):
                 memcpy(&self.point[0], &self.trial[0], dim * sizeof(double))
                 self.value = value
                 return True
-            length *= 0.5 if attempt < 8 else 0.1
+            length *= 0.5 if attempt < HALVINGS else 0.1
             if length * length == 0:
                 break
-        self.evaluate(&self.point[0], &self.value, True)
+        self.evaluate(&self.point[0], &self.value, True)  # the trials have overwritten the derivatives
         return False
 
+    cdef bint is_gain_hidden(self, double value, double slope) noexcept nogil:
+        """Whether a full step's gain was too small for the new value to show, while the new gradient does show it."""
+        cdef double noise = NOISY_GAIN * (VALUE_ROUNDING * fabs(self.value) + NEAR_MODE)
+        if not (slope < noise and value - self.value > -noise):
+            return False
+        return self.decrement < NEAR_MODE or fabs(simd.dot(&self.grad[0], &self.step[0], self.dim)) < slope / 2
+
+    cdef bint is_curvature_steady(self, double previous_decrement) noexcept nogil:
+        """Whether the curvature along the last step, which was the previous decrement, has stayed as it was.
+
+        The decrement also fades on a plateau, as for -exp(-v) or -v^4. But only at a true mode is the curvature steady.
+        """
+        simd.dot_rows(&self.hess[0], self.dim, self.dim, self.dim, &self.step[0], &self.scratch[0])
+        return fabs(simd.dot(&self.scratch[0], &self.step[0], self.dim) / previous_decrement + 1) < STEADY_CURVATURE
+
     cdef int run(self, double tolerance, int max_iterations, bint has_mode) except -1 nogil:
-        cdef Py_ssize_t i, dim = self.dim
-        cdef double previous = INFINITY
-        cdef bint steady = False
+        """Take steps until there is an Outcome to return."""
+        cdef Py_ssize_t i
+        cdef double previous = INFINITY  # the decrement before the last step, if that was Newton's own
+        cdef bint steady = False, starts_at_mode, at_rounding_floor, has_settled
         cdef Step kind
         if not self.evaluate(&self.point[0], &self.value, True):
             return BAD_START
         while True:
             kind = self.choose_step()
-            has_mode &= self.iterations == 0
             if kind == NONE:
                 return SINGULAR
             if kind == NEWTON:
-                # The last case is rounding error's floor: near the mode, yet no nearer than a step ago.
-                if self.decrement <= LAST_STEP * has_mode or steady and (self.decrement <= tolerance
-                                                                         or previous <= self.decrement < NEAR_MODE):
-                    for i in range(dim):  # the last step is known, and doubles the digits of the mode
+                starts_at_mode = has_mode and self.iterations == 0 and self.decrement <= LAST_STEP
+                at_rounding_floor = previous <= self.decrement < NEAR_MODE  # near the mode, yet no nearer than before
+                has_settled = steady and (self.decrement <= tolerance or at_rounding_floor)
+                if self.decrement <= 0 or starts_at_mode or has_settled:
+                    for i in range(self.dim):  # the last step is known, and doubles the digits of the mode
                         self.point[i] += self.step[i]
                     return CONVERGED
-                if max(previous, self.decrement) <= min(tolerance, 1e-14):
+                if max(previous, self.decrement) <= min(tolerance, FLAT_DECREMENT):
                     return FLATTENS
             if self.iterations == max_iterations:
                 return ITERATION_LIMIT
             self.iterations += 1
             if not self.search_line(kind):
-                # So near a mode, the value is too coarse to show the gain, as it is in single precision.
-                return CONVERGED if kind == NEWTON and self.decrement < 100 * NEAR_MODE else NO_ASCENT
+                return CONVERGED if kind == NEWTON and self.decrement < NEAR_COARSE_MODE else NO_ASCENT
             if self.callback is not None:
                 with gil:
                     if self.callback(np.array(self.point), self.value):
                         return STOPPED
-
-            # The decrement also fades on a plateau, as for -exp(-v) or -v^4. Only at a true mode does the
-            # curvature along the step, which was the decrement, stay as it was.
             previous = self.decrement if kind == NEWTON else INFINITY
-            simd.dot_rows(&self.hess[0], dim, dim, dim, &self.step[0], &self.scratch[0])
-            steady = fabs(simd.dot(&self.scratch[0], &self.step[0], dim) / previous + 1) < 0.1
+            steady = self.is_curvature_steady(previous)
 
 
-def maximise(Target target not None, start, double tolerance=1e-14, int max_iterations=300, callback=None,
-             bint has_mode=False):
+def maximise(Target target not None, start, double tolerance=DEFAULT_TOLERANCE,
+             int max_iterations=DEFAULT_MAX_ITERATIONS, callback=None, bint has_mode=False):
     """Climb from `start` until the decrement is below `tolerance`. The result's `outcome` says how it ended.
 
     callback(point, value) is called after each step, and stops the climb by returning true. `has_mode` says that
