@@ -2,9 +2,8 @@
 
 `density` is in api.py, and estimate.py lists its steps. They take x down this path:
 
-1. data/ reads the sample and decides what its ties mean.
-   reading.py and options.py check the input. sketch.py makes a small sorted summary, from which split.py sets any
-   point masses apart, and column.py finds how the rest was rounded, heaped or repeated.
+1. data/ checks the sample, and reads from a small sorted sketch of it what its ties mean. By those rules split.py sets
+   any point masses apart, and data/column.py finds how the rest was rounded, heaped or repeated.
 2. selection/ chooses a model by the evidence, starting from choose.py.
    maps.py proposes maps from x to [0, 1]. On each, splines/ places knots for one column, or tensors/ grows a product
    basis for several. smoothness/ fits each basis under several families of priors, and averages them into one prior.

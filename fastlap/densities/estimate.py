@@ -10,7 +10,6 @@ from fastlap.densities.data.column import Column
 from fastlap.densities.data.observations import Observations, Sample
 from fastlap.densities.data.options import Options
 from fastlap.densities.data.sketch import Sketch
-from fastlap.densities.data.split import Split, split
 from fastlap.densities.model.log_density import LogDensity
 from fastlap.densities.results.atomic.discrete import DiscreteFit
 from fastlap.densities.results.atomic.mixed import MixedFit
@@ -18,6 +17,7 @@ from fastlap.densities.results.fit import DensityFit
 from fastlap.densities.results.smooth.fit import SmoothFit, smooth_fit
 from fastlap.densities.selection.choose import choose_joint_model, choose_model
 from fastlap.densities.selection.goodness_of_fit import misfit_notes
+from fastlap.densities.split import Split, split
 from fastlap.engine.fit import fit
 from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
 from fastlap.engine.laplace.approximation import laplace

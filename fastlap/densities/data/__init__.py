@@ -4,7 +4,7 @@ In the order of use:
 
 - reading.py checks x and its weights, and makes the `Sample` of observations.py. options.py checks the other arguments.
 - sketch.py summarises a column. Every later judgement of ties reads this sketch, and not the data.
-- split.py sets atoms apart, by the rules in discreteness.py and point_masses.py.
+- discreteness.py and point_masses.py say which values are atoms.
 - column.py describes the rest. ties.py explains its ties, with the help of grids.py, heaps.py and lattices.py.
 - placement.py reduces the data to sufficient statistics, once a map to [0, 1] has been proposed.
 

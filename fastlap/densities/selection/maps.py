@@ -18,7 +18,6 @@ from fastlap.bases.warps import Asinh, Linear, Logarithm, Warp
 from fastlap.densities.data.column import Column
 from fastlap.densities.data.options import LARGEST
 from fastlap.densities.data.sketch import COUNT_ROUNDING, Sketch
-from fastlap.densities.data.split import CLOSE_TO_BOUND
 
 
 class DensePart(NamedTuple):
@@ -43,6 +42,9 @@ LEAST_MAGNIFICATION = 2
 LEAST_RELATIVE_SCALE = 1e-200
 # A linear map is not tried if the range is this many times the densest half, which it would leave between two knots.
 TOO_WIDE = 200
+# A value is close to a bound if it lies within this share of the way from there to the median. A free tail would then
+# put visible mass beyond the bound.
+CLOSE_TO_BOUND = 0.2
 
 # This many extreme observations set the width of a tail. Fewer would be noisy, and more would not be the tail.
 TAIL_COUNT = 10

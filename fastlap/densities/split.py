@@ -26,6 +26,7 @@ from fastlap.densities.data.point_masses import RATIO_INSIDE, FoundAtoms, find_p
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.ties import WITHIN_INTERVAL
 from fastlap.densities.results.atomic.atoms import Atoms, wrap_into_period
+from fastlap.densities.selection.maps import CLOSE_TO_BOUND
 from fastlap.priors import Prior
 
 # The most values that a discrete fit lists. Its 2000 draws then take 64 MB.
@@ -35,9 +36,6 @@ COMMON_SHARE = 0.002
 # With a given resolution, basis or prior, this many values or fewer leave too little to tell an atom from a peak.
 TOO_FEW_VALUES = 8
 
-# A value is close to a bound if it lies within this share of the way from there to the median. A free tail would then
-# put visible mass beyond the bound.
-CLOSE_TO_BOUND = 0.2
 # Whole numbers get a bound at zero if this quantile is close to it. The minimum would let one stray value decide.
 LOWER_TAIL = 0.02
 # A bound within this share of a step of a value is on that value, but for rounding error.
