@@ -10,24 +10,33 @@ from fastlap._core.simd.simd cimport aligned_copy, padded, simd
 import numpy as np
 
 
+cdef enum:
+    # The columns of a Kronecker product's steps: where a matrix starts among the entries, its shape, and how many
+    # vectors it is applied to.
+    START, ROWS, COLUMNS, VECTORS
+
+
 cdef class Kronecker:
     """The Kronecker product of some matrices, which is applied one axis at a time and never formed."""
 
     cdef const double[::1] entries
-    cdef const Py_ssize_t[:, ::1] steps  # where a matrix starts, its shape, and how many vectors it is applied to
-    cdef Py_ssize_t buffer_size
+    cdef const Py_ssize_t[:, ::1] steps
+    cdef Py_ssize_t buffer_size  # enough for the result of any step but the last
 
     def __init__(self, matrices):
-        steps, start, size = [], 0, np.prod([matrix.shape[1] for matrix in matrices])
+        steps = []
+        start = 0
+        size = np.prod([matrix.shape[1] for matrix in matrices])  # of the vector that the next step takes
         for matrix in matrices[::-1]:
             if steps:
                 self.buffer_size = max(self.buffer_size, padded(size))
             rows, columns = matrix.shape
             steps.append((start, rows, columns, size // columns))
-            start, size = start + matrix.size, size // columns * rows
+            start += matrix.size
+            size = size // columns * rows
         self.entries = aligned_copy(np.concatenate([matrix.ravel() for matrix in matrices[::-1]]))
         self.steps = np.array(steps, dtype=np.intp)
-        if np.max(self.steps[:, 1:]) > INT_MAX:
+        if np.max(self.steps[:, ROWS:]) > INT_MAX:
             raise ValueError("This tensor product is too large for BLAS. Use fewer functions or nodes.")
 
     cdef void apply(self, const double* x, double* out, double* work) noexcept nogil:
@@ -36,27 +45,33 @@ cdef class Kronecker:
         cdef const Py_ssize_t* step
         cdef double* result
         for i in range(count):
-            step, result = &self.steps[i, 0], out if i == count - 1 else work + i % 2 * self.buffer_size
-            times_transposed(&self.entries[step[0]], x, step[1], step[3], step[2], result)
+            step = &self.steps[i, 0]
+            result = out if i == count - 1 else work + i % 2 * self.buffer_size
+            times_transposed(&self.entries[step[START]], x, step[ROWS], step[VECTORS], step[COLUMNS], result)
             x = result
 
 
 cdef class TensorDesign(Design):
-    """Products of a column from each of `tables` (nodes, functions), bar the first `skipped`, on the grid of nodes.
+    """The products of one function from each axis, on the grid of nodes, without the first `skipped` of them.
 
-    The second moments are the same kind of product, of each axis's pairs of functions.
+    Each of `tables` has an axis's functions (columns) at its nodes (rows). So Psi is their Kronecker product, and the
+    second moments come from the Kronecker product of the tables of each axis's pairs of functions.
     """
 
     cdef Kronecker values, sums, pair_sums
+    # The second moment of products j and k lies at row_offsets[j] + column_offsets[k] among the sums over pairs.
     cdef const Py_ssize_t[::1] row_offsets, column_offsets
     cdef Py_ssize_t skipped, products
 
     def __init__(self, tables, Py_ssize_t skipped):
         sizes = np.array([table.shape[1] for table in tables])
-        self.values, self.sums = Kronecker(tables), Kronecker([table.T for table in tables])
+        self.values = Kronecker(tables)
+        self.sums = Kronecker([table.T for table in tables])
         self.pair_sums = Kronecker([(table.T[:, None] * table.T).reshape(-1, len(table)) for table in tables])
-        self.skipped, self.products = skipped, sizes.prod()
-        self.nodes, self.dim = np.prod([len(table) for table in tables]), self.products - skipped
+        self.skipped = skipped
+        self.products = sizes.prod()
+        self.nodes = np.prod([len(table) for table in tables])
+        self.dim = self.products - skipped
         indices = np.transpose(np.unravel_index(np.arange(skipped, self.products), sizes))
         strides = (self.products // sizes.cumprod()) ** 2
         self.row_offsets, self.column_offsets = indices @ (strides * sizes), indices @ strides
@@ -92,7 +107,10 @@ cdef class CombinedDesign(Design):
     def __init__(self, Design inner not None, combinations):
         if combinations.shape[1] != inner.dim:
             raise ValueError(f"Combinations of shape {combinations.shape} do not fit {inner.dim} functions.")
-        self.inner, self.combinations, self.nodes, self.dim = inner, combinations, inner.nodes, len(combinations)
+        self.inner = inner
+        self.combinations = combinations
+        self.nodes = inner.nodes
+        self.dim = len(combinations)
         self.work_size = padded(inner.dim) + padded(inner.work_size) + (inner.dim + self.dim) * inner.dim
 
     cdef void apply(self, const double* v, double* out, double* work) noexcept nogil:
@@ -104,12 +122,12 @@ cdef class CombinedDesign(Design):
         cdef Py_ssize_t j, k, size = self.inner.dim, dim = self.dim
         cdef const double* combinations = &self.combinations[0, 0]
         cdef double* inner_cov = work + padded(size) + padded(self.inner.work_size)
-        cdef double* half = inner_cov + size * size
+        cdef double* half_product = inner_cov + size * size  # W' C, on the way to W' C W
         self.inner.moments(mass, work, inner_cov if cov else NULL, work + padded(size))
         simd.dot_rows(combinations, size, dim, size, work, mean)
         if cov:
-            times_transposed(combinations, inner_cov, dim, size, size, half)
-            times_transposed(combinations, half, dim, dim, size, cov)
-            for j in range(dim):
+            times_transposed(combinations, inner_cov, dim, size, size, half_product)
+            times_transposed(combinations, half_product, dim, dim, size, cov)
+            for j in range(dim):  # rounding leaves it slightly asymmetric
                 for k in range(j):
                     cov[k * dim + j] = cov[j * dim + k]

@@ -14,7 +14,7 @@ cdef class Design:
 
 cdef class BandedDesign(Design):
     cdef Band band
-    cdef bint averages  # whether the functions are nonnegative and sum to one
+    cdef bint sums_to_one  # and is nonnegative, as B-splines are. A curve then stays within its coefficients
     cdef Py_ssize_t blocks
     cdef const double[::1] values
     cdef const Py_ssize_t[::1] offsets

@@ -7,10 +7,17 @@ from fastlap._core.simd.simd cimport LANES, Circle, aligned_copy, gram_work_size
 
 import numpy as np
 
-BLOCK = LANES
+BLOCK = LANES  # a banded design takes its nodes in blocks of this many, which fill one vector
+
+# A function whose sd is below this share of its mean is constant: that is some fifty rounding errors of the mean.
+cdef double CONSTANT_SD = 1e-14
+# Functions are nonnegative and sum to one if they do so to within this, which allows for a recurrence's rounding.
+cdef double UNITY_ROUNDING = 1e-12
 
 
 cdef class Design:
+    """The base class. design.pxd gives the two methods that a subclass defines."""
+
     cdef void apply(self, const double* v, double* out, double* work) noexcept nogil:
         pass
 
@@ -38,7 +45,7 @@ cdef class DenseDesign(Design):
             simd.gram(&self.psi[0, 0], self.dim, self.nodes, self.dim, mass, mean, cov, work)
             # The rounding error in the mean of a constant column must not pass for curvature.
             for j in range(self.dim):
-                if sqrt(cov[j * (self.dim + 1)]) < 1e-14 * fabs(mean[j]):
+                if sqrt(cov[j * (self.dim + 1)]) < CONSTANT_SD * fabs(mean[j]):
                     for k in range(self.dim):
                         cov[j * self.dim + k] = cov[k * self.dim + j] = 0
 
@@ -50,10 +57,16 @@ cdef class BandedDesign(Design):
         blocks, lanes, width = values.shape
         if lanes != LANES or len(offsets) != blocks or offsets.min() < 0 or offsets.max() + width > dim:
             raise ValueError(f"A band of shape {values.shape} at these offsets does not fit {dim} functions.")
-        self.values, self.offsets = aligned_copy(values.transpose(0, 2, 1)), offsets
-        self.band.values, self.band.offsets, self.band.width = &self.values[0], &self.offsets[0], width
-        self.averages = values.min() > -1e-12 and np.abs(values.sum(axis=2) - 1).max() < 1e-12
-        self.blocks, self.nodes, self.dim, self.work_size = blocks, blocks * LANES, dim, dim * LANES
+        self.values = aligned_copy(values.transpose(0, 2, 1))
+        self.offsets = offsets
+        self.band.values = &self.values[0]
+        self.band.offsets = &self.offsets[0]
+        self.band.width = width
+        self.sums_to_one = values.min() > -UNITY_ROUNDING and np.abs(values.sum(axis=2) - 1).max() < UNITY_ROUNDING
+        self.blocks = blocks
+        self.nodes = blocks * LANES
+        self.dim = dim
+        self.work_size = dim * LANES
 
     cdef void apply(self, const double* v, double* out, double* work) noexcept nogil:
         simd.band_apply(&self.band, self.blocks, v, out)
@@ -93,12 +106,13 @@ cdef class TrigonometricDesign(Design):
     cdef Circle circle
     cdef const double[::1] shift_cos, shift_sin, root_cos, root_sin
     cdef Py_ssize_t frequencies, table_size
-    cdef int per_frequency
+    cdef int per_frequency  # functions: the cosine alone, or the cosine and the sine
     cdef readonly object occupied
 
     def __init__(self, Py_ssize_t dim, bint with_sines, Py_ssize_t count, double phase):
-        self.dim, self.per_frequency = dim, 1 + with_sines
-        self.frequencies = (dim + with_sines) // self.per_frequency
+        self.dim = dim
+        self.per_frequency = 2 if with_sines else 1
+        self.frequencies = (dim + 1) // 2 if with_sines else dim  # the last cosine may lack its sine
         rows, columns = circle_shape(count, self.frequencies)
         column = np.arange(padded(columns))
         self.occupied = np.tile(column < columns, rows)
@@ -132,8 +146,9 @@ cdef class TrigonometricDesign(Design):
             if step == 2 and 2 * j + 1 < self.dim:
                 mean[2 * j + 1] = M_SQRT2 * sines[j + 1]
         if cov:
-            for j in range(step):
-                self.fill_rows(j == 1, cosines, sines, mean, cov, sines + self.table_size)
+            self.fill_rows(False, cosines, sines, mean, cov, sines + self.table_size)
+            if step == 2:
+                self.fill_rows(True, cosines, sines, mean, cov, sines + self.table_size)
 
     cdef void fill_rows(self, bint sine_rows, const double* cosines, const double* sines, const double* mean,
                         double* cov, double* work) noexcept nogil:
@@ -156,7 +171,7 @@ cdef class TrigonometricDesign(Design):
             if step == 2:
                 hankel[2 * m + 1] = -cosines[m] if sine_rows else sines[m]
         for j in range(top):
-            m = step * j + sine_rows
+            m = step * j + 1 if sine_rows else step * j
             if m < self.dim:
                 simd.add_three(toeplitz - step * j, hankel + step * (j + 2), -mean[m], mean, self.dim,
                                cov + m * self.dim)

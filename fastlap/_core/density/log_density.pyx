@@ -11,12 +11,17 @@ from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
 import numpy as np
 
 cdef enum:
+    # Groups of LANES offsets in one task for a thread: enough to outweigh handing it out, and few enough to share well.
     GROUPS_PER_TASK = 16
 
-cdef double FARTHEST_MIRROR = 300  # nats; past this, a node whose mass at the centre underflowed could matter
+# Past an offset of this many nats, a node whose mass at the centre underflowed could matter.
+cdef double FARTHEST_MIRROR = 300
+# A sum of exponentials below this may have lost terms to underflow, at 1e-308, so it is taken again the careful way.
+cdef double LEAST_SAFE_SUM = 1e-200
 
 
-ctypedef struct Mirrors:
+ctypedef struct MirrorJob:
+    # What the threads of Partition.mirrored share. `masses` and `phi` are those at the centre.
     const Band* band
     Py_ssize_t blocks, dim, count
     const double* masses
@@ -27,24 +32,26 @@ ctypedef struct Mirrors:
 
 
 cdef void mirror_groups(void* argument, Py_ssize_t task, int worker) noexcept nogil:
-    cdef Mirrors* job = <Mirrors*>argument
+    """For each offset of one task, phi(centre +- offset) = phi(centre) + log sum_i masses_i exp(+-psi_i . offset)."""
+    cdef MirrorJob* job = <MirrorJob*>argument
     cdef Py_ssize_t j, k, group, first, count
     cdef double* lanes = job.scratch + worker * job.dim * LANES
-    cdef double[LANES] reach
+    cdef double[LANES] largest
     cdef double[2 * LANES] sums
     for group in range(task * GROUPS_PER_TASK, min((task + 1) * GROUPS_PER_TASK, (job.count + LANES - 1) // LANES)):
         first = group * LANES
         count = min(<Py_ssize_t>LANES, job.count - first)
-        memset(reach, 0, sizeof(reach))
+        memset(largest, 0, sizeof(largest))
         for j in range(job.dim):
             for k in range(LANES):
                 lanes[j * LANES + k] = job.offsets[j * job.count + first + k] if k < count else 0
-                reach[k] = max(reach[k], fabs(lanes[j * LANES + k]))
+                largest[k] = max(largest[k], fabs(lanes[j * LANES + k]))
         simd.band_mirrored_sums(job.band, job.blocks, job.masses, lanes, sums, sums + LANES)
         simd.log(sums, 2 * LANES, sums)
         for k in range(count):
-            if reach[k] < FARTHEST_MIRROR:
-                job.out[2 * (first + k)], job.out[2 * (first + k) + 1] = job.phi + sums[k], job.phi + sums[LANES + k]
+            if largest[k] < FARTHEST_MIRROR:
+                job.out[2 * (first + k)] = job.phi + sums[k]
+                job.out[2 * (first + k) + 1] = job.phi + sums[LANES + k]
 
 
 cdef class Partition(Target):
@@ -57,9 +64,12 @@ cdef class Partition(Target):
     def __init__(self, Design design not None, const double[::1] weights):
         if weights.shape[0] != design.nodes:
             raise ValueError(f"There are {weights.shape[0]} weights for {design.nodes} nodes.")
-        self.design, self.weights, self.log_weights = design, weights, aligned_empty(design.nodes)
+        self.design = design
+        self.weights = weights
+        self.log_weights = aligned_empty(design.nodes)
         simd.log(&weights[0], design.nodes, &self.log_weights[0])
-        self.dim, self.order = design.dim, 2
+        self.dim = design.dim
+        self.order = 2
         self.work_size = padded(design.nodes) + padded(design.work_size) + padded(design.dim)
 
     cdef double normalise(self, const double* v, double* mass, double* work) noexcept nogil:
@@ -69,7 +79,7 @@ cdef class Partition(Target):
         return phi if isfinite(phi) else self.normalise_huge(v, mass, work)
 
     cdef double normalise_huge(self, const double* v, double* mass, double* work) noexcept nogil:
-        """The same where Psi v overflows: find its peak for a scaled v, and subtract that before scaling back."""
+        """Normalise where Psi v overflows: find its peak for a scaled v, and subtract that before scaling back."""
         cdef double* scaled = work + padded(self.design.work_size)
         cdef double scale = 1, peak = -INFINITY
         cdef Py_ssize_t i, nodes = self.design.nodes
@@ -81,7 +91,7 @@ cdef class Partition(Target):
         for i in range(nodes):
             if self.log_weights[i] > -INFINITY:
                 peak = max(peak, mass[i])
-        for i in range(nodes):
+        for i in range(nodes):  # a node of no weight must not overflow, and the product with zero keeps any NaN
             mass[i] = (mass[i] - peak) * scale if self.log_weights[i] > -INFINITY else 0 * mass[i]
         return peak * scale + simd.softmax(mass, &self.log_weights[0], nodes)
 
@@ -96,11 +106,15 @@ cdef class Partition(Target):
         return OK
 
     def values(self, rows):
-        """Splines take several points at once. Their curves stay below their greatest coefficient."""
+        """phi at each row.
+
+        B-splines take LANES rows at once. Their curve stays below its greatest coefficient, so subtracting that
+        prevents overflow without a search for the curve's peak.
+        """
         cdef BandedDesign design = self.design if isinstance(self.design, BandedDesign) else None
         cdef const double[:, ::1] points = np.ascontiguousarray(rows)
         cdef Py_ssize_t j, k, group, count = points.shape[0], dim = self.dim
-        if design is None or not design.averages or points.shape[1] != dim or count < LANES:
+        if design is None or not design.sums_to_one or points.shape[1] != dim or count < LANES:
             return super().values(rows)
         cdef const double[::1] weights = self.weights
         cdef double[::1] lanes = aligned_empty(dim * LANES), sums = np.empty(padded(count))
@@ -110,7 +124,8 @@ cdef class Partition(Target):
         with nogil:
             for group in range((count + LANES - 1) // LANES):
                 for k in range(LANES):
-                    point, peak = &points[min(group * LANES + k, count - 1), 0], -INFINITY
+                    point = &points[min(group * LANES + k, count - 1), 0]  # the last row fills any spare lanes
+                    peak = -INFINITY
                     for j in range(dim):
                         peak = max(peak, point[j])
                     for j in range(dim):
@@ -118,7 +133,8 @@ cdef class Partition(Target):
                     peaks[group * LANES + k] = peak
                 simd.band_exp_sums(&design.band, design.blocks, &weights[0], &lanes[0], &sums[group * LANES])
         result = np.asarray(sums[:count])
-        lost = np.flatnonzero(~(result > 1e-200))  # a coefficient far above the curve, or one that is not finite
+        # A sum is lost if a coefficient is far above the curve, or is not finite.
+        lost = np.flatnonzero(~(result > LEAST_SAFE_SUM))
         simd.log(&sums[0], count, &sums[0])
         for k in range(count):
             sums[k] += peaks[k]
@@ -135,11 +151,11 @@ cdef class Partition(Target):
         if not centre.shape[0] == offsets.shape[0] == self.dim:
             raise ValueError(f"This target takes {self.dim} coordinates.")
         result = np.full(2 * count, np.nan)
-        if design is None or not design.averages or not count:
+        if design is None or not design.sums_to_one or not count:
             return result
         cdef int workers = min(threads, 1 + count * design.nodes // (2 * ENTRIES_PER_THREAD))
         cdef double[::1] out = result, work = aligned_empty(self.work_size + workers * self.dim * LANES)
-        cdef Mirrors job = Mirrors(
+        cdef MirrorJob job = MirrorJob(
             &design.band, design.blocks, self.dim, count, &work[0], &offsets[0, 0], &work[self.work_size], &out[0],
             self.normalise(&centre[0], &work[0], &work[design.nodes]),
         )
@@ -158,8 +174,12 @@ cdef class PointLikelihood(Target):
     def __init__(self, Partition partition not None, statistics, double total):
         if len(statistics) != partition.dim:
             raise ValueError(f"There are {len(statistics)} statistics for {partition.dim} basis functions.")
-        self.partition, self.statistics, self.total = partition, statistics, total
-        self.dim, self.order, self.work_size = partition.dim, 2, partition.work_size
+        self.partition = partition
+        self.statistics = statistics
+        self.total = total
+        self.dim = partition.dim
+        self.order = 2
+        self.work_size = partition.work_size
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
@@ -179,9 +199,21 @@ cdef class PointLikelihood(Target):
         return OK
 
     def values(self, rows):
+        """The log-likelihood at each row."""
         log_partitions = self.partition.values(rows)
         with np.errstate(over="ignore", invalid="ignore"):
             return np.dot(rows, self.statistics) - self.total * log_partitions
+
+
+cdef struct CellWork:
+    # The parts of a CellLikelihood's workspace.
+    double* mass  # of each node
+    double* residuals  # of each node
+    double* by_block  # twice round, so that no loop has to wrap
+    double* cell_mass
+    double* by_cell  # with one more entry, for the whole axis
+    double* means  # a row for each cell, and one for the whole axis
+    double* rest
 
 
 cdef class CellLikelihood(Target):
@@ -202,66 +234,85 @@ cdef class CellLikelihood(Target):
     cdef double exact, total
 
     def __init__(self, Partition partition not None, firsts, lengths, counts, statistics, double exact):
-        self.partition, self.design = partition, partition.design
-        self.firsts, self.lengths, self.counts = firsts, lengths, counts
+        self.partition = partition
+        self.design = partition.design
+        self.firsts = firsts
+        self.lengths = lengths
+        self.counts = counts
         blocks = self.design.blocks
         if not (len(firsts) == len(lengths) == len(counts) and 0 <= firsts.min() and firsts.max() < blocks
                 and lengths.max() <= blocks and len(statistics) == partition.dim):
             raise ValueError(f"These cells do not fit a rule of {blocks} blocks.")
-        self.cells, self.statistics, self.exact, self.total = len(counts), statistics, exact, exact + np.sum(counts)
-        self.dim, self.order = partition.dim, 2
+        self.cells = len(counts)
+        self.statistics = statistics
+        self.exact = exact
+        self.total = exact + np.sum(counts)
+        self.dim = partition.dim
+        self.order = 2
         self.work_size = (2 * self.design.nodes + padded(2 * blocks) + 2 * padded(self.cells + 1)
                           + padded((self.cells + 1) * self.dim) + partition.work_size + gram_work_size(self.dim))
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
-        cdef Py_ssize_t b, i, k, blocks = self.design.blocks, cells = self.cells, dim = self.dim
-        cdef double* mass = work
-        cdef double* residuals = mass + self.design.nodes
-        cdef double* by_block = residuals + self.design.nodes  # twice round, so that no loop has to wrap
-        cdef double* cell_mass = by_block + padded(2 * blocks)
-        cdef double* by_cell = cell_mass + padded(cells + 1)
-        cdef double* means = by_cell + padded(cells + 1)
-        cdef double* rest = means + padded((cells + 1) * dim)
-        cdef double amount, phi = self.partition.normalise(v, mass, rest)
+        cdef CellWork parts
+        parts.mass = work
+        parts.residuals = parts.mass + self.design.nodes
+        parts.by_block = parts.residuals + self.design.nodes
+        parts.cell_mass = parts.by_block + padded(2 * self.design.blocks)
+        parts.by_cell = parts.cell_mass + padded(self.cells + 1)
+        parts.means = parts.by_cell + padded(self.cells + 1)
+        parts.rest = parts.means + padded((self.cells + 1) * self.dim)
 
-        simd.lane_sums(mass, blocks, by_block)
-        memcpy(by_block + blocks, by_block, blocks * sizeof(double))
-        for k in range(cells):
-            amount = 0
-            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
-                amount += by_block[b]
-            cell_mass[k] = amount
-        simd.log(cell_mass, cells, by_cell)
-        value[0] = simd.dot(&self.counts[0], by_cell, cells) + simd.dot(&self.statistics[0], v, dim) - self.exact * phi
+        value[0] = self.log_likelihood(v, parts)
         if not isfinite(value[0]):
             return REJECTED
-        if grad == NULL:
-            return OK
-
-        for b in range(2 * blocks):
-            by_block[b] = 0
-        for k in range(cells):
-            amount = self.counts[k] / cell_mass[k]
-            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
-                by_block[b] += amount
-        for b in range(blocks):
-            amount = by_block[b] + by_block[b + blocks] - self.total
-            for i in range(LANES):
-                residuals[b * LANES + i] = amount * mass[b * LANES + i]
-        self.design.adjoint(residuals, 0, blocks, grad, rest)
-        for i in range(dim):
-            grad[i] += self.statistics[i]
-        if hess == NULL:
-            return OK
-
-        for k in range(cells):
-            self.design.adjoint(mass, self.firsts[k], self.lengths[k], means + k * dim, rest)
-            for i in range(dim):
-                means[k * dim + i] /= cell_mass[k]
-            by_cell[k] = -self.counts[k]
-        self.design.adjoint(mass, 0, blocks, means + cells * dim, rest)
-        by_cell[cells] = self.total
-        simd.gram(means, dim, cells + 1, dim, by_cell, NULL, hess, rest)
-        simd.band_gram(&self.design.band, blocks, residuals, dim, hess)
+        if grad:
+            self.fill_gradient(parts, grad)
+            if hess:
+                self.fill_hessian(parts, hess)
         return OK
+
+    cdef double log_likelihood(self, const double* v, CellWork work) noexcept nogil:
+        """The value. It leaves the mass of each node and of each cell in the workspace."""
+        cdef Py_ssize_t b, k, blocks = self.design.blocks
+        cdef double cell_mass, phi = self.partition.normalise(v, work.mass, work.rest)
+        simd.lane_sums(work.mass, blocks, work.by_block)
+        memcpy(work.by_block + blocks, work.by_block, blocks * sizeof(double))
+        for k in range(self.cells):
+            cell_mass = 0
+            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
+                cell_mass += work.by_block[b]
+            work.cell_mass[k] = cell_mass
+        simd.log(work.cell_mass, self.cells, work.by_cell)
+        cdef double of_cells = simd.dot(&self.counts[0], work.by_cell, self.cells)
+        return of_cells + simd.dot(&self.statistics[0], v, self.dim) - self.exact * phi
+
+    cdef void fill_gradient(self, CellWork work, double* grad) noexcept nogil:
+        """It follows log_likelihood(), and leaves the residuals in the workspace."""
+        cdef Py_ssize_t b, i, k, blocks = self.design.blocks
+        cdef double count_per_mass, excess
+        memset(work.by_block, 0, 2 * blocks * sizeof(double))
+        for k in range(self.cells):
+            count_per_mass = self.counts[k] / work.cell_mass[k]
+            for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
+                work.by_block[b] += count_per_mass
+        for b in range(blocks):
+            excess = work.by_block[b] + work.by_block[b + blocks] - self.total
+            for i in range(LANES):
+                work.residuals[b * LANES + i] = excess * work.mass[b * LANES + i]
+        self.design.adjoint(work.residuals, 0, blocks, grad, work.rest)
+        for i in range(self.dim):
+            grad[i] += self.statistics[i]
+
+    cdef void fill_hessian(self, CellWork work, double* hess) noexcept nogil:
+        """It follows fill_gradient(). The terms in m_k and m are one weighted Gram matrix of those means."""
+        cdef Py_ssize_t i, k, blocks = self.design.blocks, cells = self.cells, dim = self.dim
+        for k in range(cells):
+            self.design.adjoint(work.mass, self.firsts[k], self.lengths[k], work.means + k * dim, work.rest)
+            for i in range(dim):
+                work.means[k * dim + i] /= work.cell_mass[k]
+            work.by_cell[k] = -self.counts[k]
+        self.design.adjoint(work.mass, 0, blocks, work.means + cells * dim, work.rest)
+        work.by_cell[cells] = self.total
+        simd.gram(work.means, dim, cells + 1, dim, work.by_cell, NULL, hess, work.rest)
+        simd.band_gram(&self.design.band, blocks, work.residuals, dim, hess)

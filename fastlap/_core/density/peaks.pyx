@@ -1,4 +1,8 @@
-"""The modes of a density on a grid, judged by the probability that they hold above the pass between them."""
+"""The modes of a density on a grid, judged by the probability that they hold above the pass between them.
+
+A level is lowered from the highest cell to the lowest. The cells above it form hills, which are kept as disjoint sets,
+and which merge as the level reaches the passes between them.
+"""
 
 import numpy as np
 
@@ -11,6 +15,7 @@ cdef struct Hill:
 
 
 cdef inline Py_ssize_t root(Hill* hills, Py_ssize_t cell) noexcept nogil:
+    """The cell that stands for this one's hill. The path to it is halved on the way."""
     while hills[cell].parent != cell:
         hills[cell].parent = hills[hills[cell].parent].parent
         cell = hills[cell].parent
@@ -25,11 +30,14 @@ cdef void merge(Hill* hills, Py_ssize_t a, Py_ssize_t b, const double* heights, 
     cdef bint first_large = first.mass - level * first.volume >= least
     cdef bint second_large = second.mass - level * second.volume >= least
     if first_large and second_large:
-        modes[first.summit] |= not first.has_modes
-        modes[second.summit] |= not second.has_modes
+        if not first.has_modes:
+            modes[first.summit] = True
+        if not second.has_modes:
+            modes[second.summit] = True
         first.has_modes = True
     elif second_large or (not first_large and heights[second.summit] > heights[first.summit]):
-        first.summit, first.has_modes = second.summit, second.has_modes
+        first.summit = second.summit
+        first.has_modes = second.has_modes
     first.mass += second.mass
     first.volume += second.volume
     second.parent = a
@@ -37,7 +45,10 @@ cdef void merge(Hill* hills, Py_ssize_t a, Py_ssize_t b, const double* heights, 
 
 def find_modes(const double[:, ::1] heights, const double[::1] volumes, const Py_ssize_t[:, ::1] neighbours,
                double least):
-    """Whether each cell is a mode, for each row of densities. `neighbours` lists the cells that touch each cell."""
+    """Whether each cell is a mode, for each row of densities.
+
+    `neighbours` lists the cells that touch each cell, and a mode must hold the probability `least` above its pass.
+    """
     cdef Py_ssize_t row, i, k, cell, other, cells = heights.shape[1]
     if not (volumes.shape[0] == neighbours.shape[0] == cells > np.max(neighbours) and np.min(neighbours) >= 0):
         raise ValueError(f"volumes and neighbours must be for {cells} cells.")
@@ -49,7 +60,7 @@ def find_modes(const double[:, ::1] heights, const double[::1] volumes, const Py
     with nogil:
         for row in range(heights.shape[0]):
             for cell in range(cells):
-                hills[cell].parent = -1
+                hills[cell].parent = -1  # not yet above the level
             for i in range(cells - 1, -1, -1):
                 cell = order[row, i]
                 hills[cell] = Hill(cell, cell, heights[row, cell] * volumes[cell], volumes[cell], False)
@@ -59,5 +70,6 @@ def find_modes(const double[:, ::1] heights, const double[::1] volumes, const Py
                         merge(hills, root(hills, other), root(hills, cell), &heights[row, 0], heights[row, cell], least,
                               &modes[row, 0])
             cell = root(hills, 0)
-            modes[row, hills[cell].summit] |= not hills[cell].has_modes
+            if not hills[cell].has_modes:  # no two large hills met, so the highest cell is the one mode
+                modes[row, hills[cell].summit] = True
     return result.view(bool)

@@ -6,7 +6,7 @@ from fastlap._core.util.search cimport last_at_or_below
 import numpy as np
 
 cdef enum:
-    MAX_DEGREE = 7
+    MAX_DEGREE = 7  # the passes over the data keep eight moments in a bin, which are exact up to this degree
 
 
 cdef int require_fit(Py_ssize_t knots, int degree) except -1:
@@ -15,7 +15,10 @@ cdef int require_fit(Py_ssize_t knots, int degree) except -1:
 
 
 def pieces(const double[::1] knots, int degree, const double[:] u, const double[:] inside):
-    """For each u, the first spline that is not zero at its entry of `inside`, and the values of degree + 1 from it."""
+    """For each u, the index of the first spline that is not zero there, and the values of degree + 1 from that one.
+
+    The knot interval is the one that holds the matching entry of `inside`, which settles it for a u on a knot.
+    """
     require_fit(knots.shape[0], degree)
     if inside.shape[0] != u.shape[0]:
         raise ValueError(f"There are {inside.shape[0]} intervals for {u.shape[0]} places.")
