@@ -30,7 +30,7 @@ cdef double WALK_SD = 2
 cdef double MAX_LOG_PRECISION = 500
 cdef double MAX_LOG_BARRIER = 50
 
-# The fit at the last accepted theta. `slopes` is d rho / d theta, and the curvature is only an upper triangle.
+# The fit at the last accepted theta. `slopes` is d rho / d theta.
 AcceptedFit = namedtuple(
     "AcceptedFit", "mode log_posterior precisions slopes z variance_reduction covariance_with_z hyperprior_curvature",
     module=__name__,
@@ -146,6 +146,10 @@ cdef class SplineEvidence(Surface):
         """The `AcceptedFit`, after an ascent that found one."""
         cdef double[:, ::1] prior_curvature = np.zeros((self.size, self.size))
         self.add_prior_curvature(&prior_curvature[0, 0], self.accepted_curvature_of_mean)
+        cdef Py_ssize_t i, j
+        for i in range(self.size):
+            for j in range(i):
+                prior_curvature[i, j] = prior_curvature[j, i]
         rows = self.count + self.mode.shape[0]
         table = np.asarray(self.table)[:rows * self.width].reshape(rows, -1)[:, :self.count]
         return AcceptedFit(

@@ -16,6 +16,7 @@ from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
 from fastlap.densities.selection.smoothness.evidence import FittedFamily, total_evidence
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.errors import InferenceError
 from fastlap.priors.gaussian import Averaged, GaussianForm
 
@@ -73,9 +74,9 @@ class AveragedModel(NamedTuple):
         value, gradient = self.likelihood.target(self.mode, 1)
         z = np.linalg.solve(root.T, gradient)
         mean = self.mode - np.linalg.solve(root, z)
-        log_determinant = np.linalg.slogdet(_likelihood_curvature(self.likelihood, self.mode) + root.T @ root)[1]
+        posterior = DensePrecision.from_matrix(_likelihood_curvature(self.likelihood, self.mode) + root.T @ root)
         log_posterior = value + self.likelihood.log_constant - z @ z / 2
-        log_constant = self.log_evidence - log_posterior + (log_determinant - len(mean) * LOG_2PI) / 2
+        log_constant = self.log_evidence - log_posterior + (posterior.log_determinant - len(mean) * LOG_2PI) / 2
         prior = Averaged(GaussianForm.dense(root, mean, log_constant), self.description)
         return LogDensity.from_likelihood(self.likelihood, prior, self.mode)
 

@@ -22,12 +22,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fastlap._core.optimise.newton import Optimum, Outcome
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.refinement import mode_with_refinement
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.errors import InferenceError
 from fastlap.priors.gaussian import GaussianForm
 
@@ -54,7 +54,7 @@ class ConditionalFit(NamedTuple):
     jacobian
         d rho / d theta, or if that is diagonal, its diagonal.
     hyperprior_curvature
-        That of minus the log prior of theta. Only its upper triangle need be filled.
+        That of minus the log prior of theta.
     prior_precision
         Forms the prior precision of the coefficients.
     """
@@ -120,16 +120,16 @@ class PriorFamily(ABC):
         `peak` is its log posterior, less the likelihood's constant and plus log(2 pi) / 2 for each parameter.
         """
         fisher_information = fit.variance_reduction * fit.variance_reduction / 2
-        factor = np.linalg.cholesky(fit.curvature_in_theta(fisher_information).T)
+        precision = DensePrecision.from_matrix(fit.curvature_in_theta(fisher_information))
 
         def mode_shifts() -> Array:
             slopes = fit.in_theta(fit.covariance_with_z * fit.z)  # minus d mode / d theta
-            return solve_triangular(factor, slopes.T, lower=True, check_finite=False).T
+            return precision.whiten_gradients(slopes)
 
         return FittedFamily(
             family=self,
             theta=theta,
-            log_evidence=peak + fit.likelihood.log_constant - float(np.log(factor.diagonal()).sum()),
+            log_evidence=peak + fit.likelihood.log_constant + precision.log_volume,
             likelihood=fit.likelihood,
             mode=fit.mode,
             log_posterior=fit.log_posterior,

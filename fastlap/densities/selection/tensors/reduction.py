@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastlap._util.linalg import inverse
+from fastlap._util.linalg import inverse, lower_inverse
 from fastlap.bases.combined import Combined
 from fastlap.bases.rules import grid
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
@@ -80,6 +80,6 @@ def tightened_where_empty(model: AveragedModel) -> AveragedModel:
         extra *= (slopes @ covariance * slopes).sum(axis=1) / allowed_variances
 
     root = np.linalg.cholesky(prior_precision + slopes.T * extra @ slopes).T
-    combinations = np.linalg.inv(root)
+    combinations = lower_inverse(root.T).T
     likelihood = likelihood.recombined(Combined(basis.inner, basis.combinations @ combinations), combinations)
     return model._replace(likelihood=likelihood, mode=root @ model.mode, prior_root=np.eye(basis.size))
