@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import fastlap as fl
+from fastlap._core.density.ascent import PythonSurface
 from fastlap._core.density.spline_evidence import SplineEvidence
 from fastlap.bases.axes import Axis, PeriodicAxis
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
@@ -65,7 +66,9 @@ def test_the_banded_evidence_against_dense_algebra(order, periodic, resolution, 
 
     def log_prior(theta):
         steps = np.diff(np.append(theta, theta[:1]) if periodic else theta) / 2
-        walk = -steps @ steps / 2 - (len(theta) - 1) * np.log(2) + periodic * np.log(len(theta)) / 2
+        walk = -steps @ steps / 2 - (len(theta) - 1) * np.log(2)
+        if periodic:
+            walk += np.log(len(theta)) / 2
         return walk + differences.weights.log_prior(theta.mean())[0]
 
     lap = dense_laplace(likelihood, differences.prior(precisions))
@@ -101,33 +104,76 @@ def test_the_dense_families(rng):
 
 def test_the_averaged_model_has_the_mean_evidence_and_widened_covariance_of_the_mixture(rng):
     likelihood = likelihood_of(rng)
-    families = [
-        SplinePenalty(spline_differences(likelihood, likelihood.basis)(order), varying=False) for order in (1, 2, 3)
-    ]
+    differences_of = spline_differences(likelihood, likelihood.basis)
+    families = [SplinePenalty(differences_of(order), varying=False) for order in (1, 2, 3)]
     start = np.zeros(likelihood.basis.size)
     fits = [family.fit(likelihood, -family.differences.log_scales[:1], start) for family in families]
 
-    def exact(family, level):
+    def by_dense_algebra(family, log_weight):
+        """The log evidence, the mode and the widened covariance at one log weight."""
         weights = family.differences.weights
-        lap = dense_laplace(likelihood, form := family.differences.prior(weights.precisions(level)[0]))
-        log_evidence = lap.log_evidence + weights.log_prior(level)[0] - np.log(2 * np.pi) / 2
-        return (
-            log_evidence,
-            lap.mode,
-            np.linalg.inv(np.linalg.inv(lap.cov) - (1 - PENALTY_SHARE_FOR_BANDS) * form.precision),
-        )
+        prior = family.differences.prior(weights.precisions(log_weight)[0])
+        lap = dense_laplace(likelihood, prior)
+        log_evidence = lap.log_evidence + weights.log_prior(log_weight)[0] - np.log(2 * np.pi) / 2
+        widened = np.linalg.inv(np.linalg.inv(lap.cov) - (1 - PENALTY_SHARE_FOR_BANDS) * prior.precision)
+        return log_evidence, lap.mode, widened
 
     for fit in fits:
-        peak = optimize.minimize_scalar(lambda level, f=fit.family: -exact(f, level)[0], fit.theta + np.arange(2)).x
+        bracket = fit.theta + np.arange(2)
+        peak = optimize.minimize_scalar(lambda theta, family=fit.family: -by_dense_algebra(family, theta)[0], bracket).x
         assert fit.theta[0] == pytest.approx(peak, abs=0.1)  # a fifth of its sd
-    grid = [exact(fit.family, fit.theta[0] + step) for fit in fits for step in np.arange(-4, 4, 0.25)]
-    logs, means, covs = map(np.array, zip(*grid, strict=True))
-    weights = special.softmax(logs)
-    shares = weights.reshape(len(fits), -1).sum(axis=1).repeat(len(grid) // len(fits))
-    tempered, gaps = weights * shares ** (EVIDENCE_POWER_FOR_BANDS - 1), means - weights @ means
+
+    spacing = 0.25
+    grid = [by_dense_algebra(fit.family, fit.theta[0] + step) for fit in fits for step in np.arange(-4, 4, spacing)]
+    log_evidences, means, covs = map(np.array, zip(*grid, strict=True))
+    weights = special.softmax(log_evidences)
+    family_shares = weights.reshape(len(fits), -1).sum(axis=1).repeat(len(grid) // len(fits))
+    tempered = weights * family_shares ** (EVIDENCE_POWER_FOR_BANDS - 1)
+    gaps = means - weights @ means
     cov = np.average(covs + gaps[:, :, None] * gaps[:, None, :], axis=0, weights=tempered)
 
     lap = fl.laplace(AveragedModel.of(fits, 1).as_log_density())
-    assert lap.log_evidence == pytest.approx(special.logsumexp(logs) + np.log(0.25), abs=0.1)
+    assert lap.log_evidence == pytest.approx(special.logsumexp(log_evidences) + np.log(spacing), abs=0.1)
     assert np.all(np.abs(lap.mode - weights @ means) < 0.1 * lap.sd)
     assert_allclose(lap.sd, np.sqrt(np.diagonal(cov)), rtol=0.1)
+
+
+def ascend_parabola(start, curvature_error=1.0, wall=np.inf):
+    """Climb -|theta - 1|^2 / 2, whose curvature is misstated by a factor, and which has no value beyond a wall."""
+    trials = []
+
+    def evaluate(theta):
+        trials.append(theta)
+        return -np.sum((theta - 1) ** 2) / 2 if theta.max() < wall else -np.inf
+
+    def accept():
+        gradient = 1 - trials[-1]
+        return gradient, gradient / curvature_error
+
+    return PythonSurface(len(start), evaluate, accept).ascend(start)
+
+
+@pytest.mark.parametrize("wall", [np.inf, 1.3])
+@pytest.mark.parametrize("curvature_error", [1 / 3, 1, 3])
+def test_the_ascent_finds_a_peak_from_a_rough_curvature(curvature_error, wall):
+    theta, value = ascend_parabola(np.array([-20.0, 0.0, -3.0]), curvature_error, wall)
+    assert value == pytest.approx(-np.sum((theta - 1) ** 2) / 2)
+    assert_allclose(theta, 1, atol=0.2)  # a fifth of an sd
+
+
+def test_the_ascent_reports_a_start_without_a_fit():
+    assert ascend_parabola(np.array([2.0]), wall=1.3)[1] == -np.inf
+
+
+def test_a_start_beyond_the_banded_steps_falls_back_to_the_general_method(rng):
+    likelihood = likelihood_of(rng, resolution=1 / 12)
+    differences = spline_differences(likelihood, likelihood.basis)(2)
+    theta, wild = -differences.log_scales[:1], 10 * (-1.0) ** np.arange(likelihood.basis.size)
+    prior = differences.weights, False, differences.cycle, differences.log_determinant_at_unit
+    unaided = SplineEvidence(differences.compile(likelihood), *prior, wild, lambda *_: None)
+    assert unaided.ascend(theta)[1] == -np.inf
+
+    family = SplinePenalty(differences, varying=False)
+    from_wild, from_flat = family.fit(likelihood, theta, wild), family.fit(likelihood, theta, 0 * wild)
+    assert from_wild.log_evidence == pytest.approx(from_flat.log_evidence, abs=0.01)
+    assert_allclose(from_wild.mode, from_flat.mode, atol=0.01)

@@ -1,3 +1,5 @@
+"""Rounded, heaped and repeated data, against the laws that they were drawn from."""
+
 import re
 
 import numpy as np
@@ -14,15 +16,18 @@ def significant(x, digits):
     return np.round(x / step) * step
 
 
+def as_single_precision_differences(x, rng):
+    offsets = 1e3 * rng.random(len(x))
+    return np.float32(np.round(x) + offsets) - np.float32(offsets)
+
+
 TIED = {
     "fives and tens": lambda x, rng: heaped(x, [1, 5, 10], [0.5, 0.3, 0.2], rng),
     "twos and fives": lambda x, rng: heaped(x, [1, 2, 5, 10], [0.6, 0.1, 0.2, 0.1], rng),
     "faint": lambda x, rng: heaped(x, [1, 5], [0.95, 0.05], rng),
     "among exact values": lambda x, rng: heaped(x, [0, 0.5, 5], [0.6, 0.2, 0.2], rng),
     "in other units": lambda x, rng: np.round(heaped(x / 0.4536, [1, 5, 10], [0.4, 0.4, 0.2], rng) * 0.4536, 1),
-    "differences in single precision": lambda x, rng: (
-        np.float32(np.round(x) + (a := 1e3 * rng.random(len(x)))) - np.float32(a)
-    ),
+    "differences in single precision": as_single_precision_differences,
     "with outliers": lambda x, rng: np.round(np.append(x, [1e4, 2e4, 9e9]), 1),
     "three decimals": lambda x, rng: np.round(x, 3),
     "significant digits": lambda x, rng: significant(2.5 * x, 2) / 2.5,
