@@ -121,19 +121,19 @@ def split_step(z, momentum, angle):
 # On the orbit through this position and momentum, each of the three checks is somewhere the only one to see a U-turn.
 ORIGIN = np.array([-0.4, 0.4]), np.array([-1.0, 3.5])
 STEP = 0.2
-MAX_DOUBLINGS = 4  # within which every trajectory here ends
+MAX_DOUBLINGS = 4  # within which every trajectory on that orbit ends
 STARTS = range(-12, 12)
 
 
 class Orbit:
     """Consecutive leapfrog points, computed here. NUTS started at any of them can only move to another."""
 
-    def __init__(self, log_density):
-        self.log_density = log_density
-        self.points = {0: ORIGIN}
+    def __init__(self, log_density, origin=ORIGIN, step=STEP):
+        self.log_density, self.step = log_density, step
+        self.points = {0: origin}
         for k in range(STARTS.stop + 2**MAX_DOUBLINGS):
-            self.points[k + 1] = leapfrog(*self.points[k], STEP)
-            self.points[-k - 1] = leapfrog(*self.points[-k], -STEP)
+            self.points[k + 1] = leapfrog(*self.points[k], step)
+            self.points[-k - 1] = leapfrog(*self.points[-k], -step)
         self.positions = {k: CENTRE + FACTOR @ z for k, (z, _) in self.points.items()}
         self.log_weights = {k: log_weight(*point, log_density) for k, point in self.points.items()}
         self.allowed = {k for k, value in self.log_weights.items() if value > -1000}
@@ -172,7 +172,7 @@ class Orbit:
                 return depth
             if any(self.checks(low, high)):
                 return depth + 1
-        raise AssertionError("The trajectory has not ended.")
+        return len(directions)
 
 
 def script(directions, of_leaves, merges):
@@ -200,7 +200,7 @@ class ScriptedNuts:
         self.orbit, self.start = orbit, start
         self.generator = ScriptedGenerator()
         self.chain = NoUTurn(Callback(DIM, self._value, self._gradient), CENTRE, FACTOR, self.generator)
-        self.chain.step_size = STEP
+        self.chain.step_size = orbit.step
         self.moves = 0
         self._known = {}
         self._thresholds = {}
@@ -302,10 +302,22 @@ def test_the_measured_thresholds_decide_every_move_of_nuts(samplers, rng):
             assert sampler.move(script(directions, of_leaves, of_merges)) == expected
 
 
+def assert_stops_as_defined(sampler):
+    for directions in itertools.product((FORWARD, BACKWARD), repeat=MAX_DOUBLINGS):
+        assert sampler.doublings(directions) == sampler.orbit.doublings(sampler.start, directions)
+
+
 def test_nuts_stops_where_its_recursive_definition_does(samplers):
-    for start, sampler in samplers.items():
-        for directions in itertools.product((FORWARD, BACKWARD), repeat=MAX_DOUBLINGS):
-            assert sampler.doublings(directions) == sampler.orbit.doublings(start, directions)
+    for sampler in samplers.values():
+        assert_stops_as_defined(sampler)
+
+
+def test_nuts_stops_as_defined_on_many_orbits(rng):
+    """A wrong term in a sum of momenta changes the outcome of only a few checks."""
+    for _ in range(40):
+        orbit = Orbit(smooth, (0.4 * rng.normal(size=DIM), rng.normal(size=DIM)), rng.uniform(0.15, 0.35))
+        for start in range(4):
+            assert_stops_as_defined(ScriptedNuts(orbit, start))
 
 
 def test_the_orbit_meets_every_reason_to_stop(samplers):
@@ -315,6 +327,8 @@ def test_the_orbit_meets_every_reason_to_stop(samplers):
         sampler.move(sampler.plain_script((direction,) * MAX_DOUBLINGS))
         counts += sampler.chain.divergences - divergences, sampler.chain.undefined - undefined
     assert list(counts > 0) == [orbit.log_density is with_cliff, orbit.log_density is with_edge]
+    reach = range(STARTS.start + 1 - 2**MAX_DOUBLINGS, STARTS.stop)
+    assert not any(orbit.is_sound(low, low + 2**MAX_DOUBLINGS - 1) for low in reach)
     if orbit.log_density is smooth:
         merges = [(low, low + size - 1) for low in STARTS for size in (4, 8) if low + size - 1 in STARTS]
         halves = {merge: [(merge[0], sum(merge) // 2), (sum(merge) // 2 + 1, merge[1])] for merge in merges}
