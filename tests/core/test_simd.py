@@ -79,8 +79,8 @@ def test_loop_tails_give_the_same_bits_as_whole_vectors(simd_path, name, rng):
 @pytest.mark.skipif(not (sys.platform == "linux" and platform.machine() == "x86_64"), reason="reads x86 CPU flags")
 def test_every_path_of_this_cpu_is_offered():
     flags = set(Path("/proc/cpuinfo").read_text().split())
-    expected = ["baseline"] + ["avx2"] * ({"avx2", "fma"} <= flags) + ["avx512"] * ({"avx512f", "avx512dq"} <= flags)
-    assert simd.available_paths() == expected
+    needs = {"baseline": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx2", "fma", "avx512f", "avx512dq"}}
+    assert simd.available_paths() == [path for path, needed in needs.items() if needed <= flags]
 
 
 def path_in_new_process(setting):
