@@ -1,5 +1,3 @@
-from typing import Never
-
 from typing_extensions import disjoint_base
 
 from fastlap._core.rows.matrix import Matrix
@@ -16,11 +14,8 @@ class CumulantFunction:
     @property
     def max_sixth(self) -> float: ...
 
-class Exponential(CumulantFunction):
-    def __init__(self, *none: Never) -> None: ...
-
-class Softplus(CumulantFunction):
-    def __init__(self, *none: Never) -> None: ...
+class Exponential(CumulantFunction): ...
+class Softplus(CumulantFunction): ...
 
 @disjoint_base
 class Cumulants:

@@ -33,7 +33,7 @@ cdef class CumulantFunction:
 cdef class Exponential(CumulantFunction):
     """b = exp(eta), as for Poisson counts. The first column is the count."""
 
-    def __init__(self):
+    def __cinit__(self):
         self.columns = 1
         self.max_log_concavity = 0
         self.max_fourth = self.max_sixth = INFINITY
@@ -52,7 +52,7 @@ cdef class Exponential(CumulantFunction):
 cdef class Softplus(CumulantFunction):
     """b = log(1 + exp(eta)), as for a logistic likelihood. The first two columns add up to the count of trials."""
 
-    def __init__(self):
+    def __cinit__(self):
         # With mu = b', -(log b'')'' = 2 mu (1 - mu). All three suprema are reached at eta = 0.
         self.columns = 2
         self.max_log_concavity = 0.5

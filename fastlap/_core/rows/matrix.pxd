@@ -1,22 +1,22 @@
 cdef enum:
-    BLOCK_ROWS = 256
+    BLOCK_ROWS = 256  # 2 KB a column: long for vectors, yet a block of a hundred columns stays in cache
     STRIDE = 264  # between the columns of a block; a power of two would map them all to the same cache sets
 
 
 cdef class Matrix:
-    # The n rows of a regression, read BLOCK_ROWS at a time: p predictors, then `others` columns, of which the first is
+    # The n rows of a design, read BLOCK_ROWS at a time: p predictors, then `others` columns, of which the first is
     # the offset. Within a block every column is contiguous, STRIDE from the next, and padded with zeros.
     #
     # Threads share a matrix. Each passes the same `work`, of work_size doubles, to every call for one block.
     cdef readonly Py_ssize_t n, p, others, blocks, work_size
-    cdef readonly double entries  # a row's, on average
+    cdef readonly double entries  # the work of reading one row, counted in dense entries
     cdef const double[:, :, ::1] stored
-    cdef tuple arguments
+    cdef tuple arguments  # of the constructor, for pickling; they also keep its arrays alive
 
-    # Call it first. It returns the block's other columns.
+    # Prepares a block for the calls below, and so must come first. It returns the block's other columns.
     cdef const double* open(self, Py_ssize_t block, double* work) noexcept nogil
 
-    # The block's predictors, if it has them as columns.
+    # The block's predictors as columns. A sparse matrix writes them out to give them.
     cdef const double* predictors(self, Py_ssize_t block, double* work) noexcept nogil
 
     # The number of its rows, padded.

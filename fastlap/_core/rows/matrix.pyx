@@ -1,4 +1,4 @@
-"""The rows of a regression: packed in blocks, left where they lie, or sparse. matrix.pxd has the contract.
+"""The rows of a design matrix: packed in blocks, left where they lie, or sparse. matrix.pxd has the contract.
 
 In a block, vectors run down the rows however few the predictors are, and all of it stays in cache from its linear
 predictor to its Hessian.
@@ -14,16 +14,29 @@ import numpy as np
 ROWS_PER_BLOCK = BLOCK_ROWS
 
 cdef enum:
-    MAX_EXTRAS = 8
+    MAX_EXTRAS = 8  # columns beside the predictors that one call of pack() writes; a fixed limit spares an allocation
+    SPARSE_ENTRY_COST = 4  # in dense entries, roughly: a sparse one is indexed, and is not worked on in vectors
+    PANEL_ROWS = 4  # a panel of a folded matrix is a multiple of this high, as simd.multiply takes rows in groups
+    COLUMNS_PER_PANEL_STEP = 32  # it grows by one such group for this many columns, so there are at most 8 panels
 
-cdef double NO_SHIFT = 0
+cdef double NO_SHIFT = 0  # something for a pointer to a shift to point at
 
 
 def empty_blocks(Py_ssize_t n, Py_ssize_t columns):
-    shape = (n + BLOCK_ROWS - 1) // BLOCK_ROWS, columns, STRIDE
-    blocks = np.asarray(aligned_empty(shape[0] * columns * STRIDE))[:shape[0] * columns * STRIDE].reshape(shape)
-    blocks[shape[0] - 1] = 0
+    """Aligned room for n rows, of shape (blocks, columns, STRIDE). Only the last block is cleared, for its padding."""
+    cdef Py_ssize_t count = block_count(n), size = count * columns * STRIDE
+    blocks = np.asarray(aligned_empty(size))[:size].reshape(count, columns, STRIDE)
+    blocks[count - 1] = 0
     return blocks
+
+
+cdef inline Py_ssize_t block_count(Py_ssize_t n) noexcept nogil:
+    return (n + BLOCK_ROWS - 1) // BLOCK_ROWS
+
+
+cdef inline Py_ssize_t rows_in_block(Py_ssize_t n, Py_ssize_t block) noexcept nogil:
+    """The number of rows in one block of n, without padding."""
+    return min(<Py_ssize_t>BLOCK_ROWS, n - block * BLOCK_ROWS)
 
 
 cdef inline Py_ssize_t folded_row(Py_ssize_t i, Py_ssize_t p) noexcept nogil:
@@ -34,12 +47,13 @@ cdef inline Py_ssize_t folded_row(Py_ssize_t i, Py_ssize_t p) noexcept nogil:
 
 cdef inline Py_ssize_t panel_height(Py_ssize_t p) noexcept nogil:
     """Low panels skip more of the zeros above the diagonal, and high ones read a wide block less often."""
-    return 4 * (1 + p // 32)
+    return PANEL_ROWS * (1 + p // COLUMNS_PER_PANEL_STEP)
 
 
 def fold(const double[:, :] symmetric):
-    """The lower triangular L with x'Lx = x'Sx, which takes half the work. Its rows are stored in panels, each cut off
-    after its last diagonal entry.
+    """The lower triangular L with x'Lx = x'Sx, which takes half the work.
+
+    Its rows are stored in panels, each cut off after its last diagonal entry.
     """
     cdef Py_ssize_t i, j, p = symmetric.shape[0]
     if symmetric.shape[1] != p or not p:
@@ -53,6 +67,7 @@ def fold(const double[:, :] symmetric):
 
 
 ctypedef struct Strided:
+    # An n x p array in any layout, with its steps in bytes, and what to subtract from each column.
     const char* entries
     Py_ssize_t n, p, row_step, column_step
     const double* shift
@@ -67,30 +82,35 @@ cdef inline Strided strided(const double[:, :] source, const double[::1] shift):
 
 
 cdef void transpose_block(const Strided* source, Py_ssize_t block, double* columns) noexcept nogil:
-    cdef Py_ssize_t first = block * BLOCK_ROWS, count = min(<Py_ssize_t>BLOCK_ROWS, source.n - first)
+    """Write one block of the shifted rows as columns, STRIDE apart."""
+    cdef Py_ssize_t first = block * BLOCK_ROWS, count = rows_in_block(source.n, block)
     simd.transpose(source.entries + first * source.row_step, source.row_step, source.column_step, count, source.p,
                    source.shift, columns, STRIDE)
 
 
 ctypedef struct Packing:
+    # One call of pack(), shared by its threads.
     Strided source, weights
-    Strided[MAX_EXTRAS] extras
-    double* extra_columns[MAX_EXTRAS]  # like `columns`, in the first block
+    Py_ssize_t blocks, runs
+    # The predictors go to columns + block * block_step + worker * worker_step: in the blocks, or in a worker's scratch.
     double* columns
-    Py_ssize_t count, runs, extra_count, block_size, block_step, worker_step
-    double* moments
+    Py_ssize_t block_step, worker_step
+    Strided[MAX_EXTRAS] extras
+    double* extra_columns[MAX_EXTRAS]  # where each goes in the first block
+    Py_ssize_t extra_count, block_size
+    double* moments  # two for each block and predictor
 
 
 cdef void pack_run(void* argument, Py_ssize_t run, int worker) noexcept nogil:
     """Runs are long, as threads that first touch the same huge page would both wait for it to be cleared."""
     cdef Packing* job = <Packing*>argument
     cdef Py_ssize_t block
-    for block in range(run * job.count // job.runs, (run + 1) * job.count // job.runs):
+    for block in range(run * job.blocks // job.runs, (run + 1) * job.blocks // job.runs):
         pack_block(job, block, worker)
 
 
 cdef void pack_block(Packing* job, Py_ssize_t block, int worker) noexcept nogil:
-    cdef Py_ssize_t j, p = job.source.p, count = min(<Py_ssize_t>BLOCK_ROWS, job.source.n - block * BLOCK_ROWS)
+    cdef Py_ssize_t j, p = job.source.p, count = rows_in_block(job.source.n, block)
     cdef double* columns = job.columns + block * job.block_step + worker * job.worker_step
     cdef double[BLOCK_ROWS] weights
     transpose_block(&job.weights, block, weights)
@@ -109,41 +129,66 @@ cdef Strided one_column(const double[:] values, Py_ssize_t n) except *:
 
 def pack(const double[:, :] source, const double[::1] shift, weights, double[:, :, ::1] blocks, first_column,
          dict extras, int threads):
-    """Write source - shift into the blocks from `first_column`, unless that is None, and each of the `extras` into the
-    column that is its key. Returns the weighted sums and sums of squares of source - shift.
+    """Write source - shift into the blocks, and return its columns' weighted sums and sums of squares.
+
+    It goes into the columns from `first_column` on, or nowhere if that is None. Each of the `extras` goes into the
+    column that is its key.
     """
-    cdef Py_ssize_t column, n = source.shape[0], p = source.shape[1], count = (n + BLOCK_ROWS - 1) // BLOCK_ROWS
-    cdef bint kept = first_column is not None
-    columns = [*extras, first_column, first_column + p - 1] if kept and p else extras
+    cdef Py_ssize_t column, n = source.shape[0], p = source.shape[1], count = block_count(n)
+    written = list(extras)
+    if first_column is not None and p:
+        written += [first_column, first_column + p - 1]
     if (shift.shape[0] != p or blocks.shape[0] < count or blocks.shape[2] != STRIDE or len(extras) > MAX_EXTRAS
-            or min(columns) < 0 or max(columns) >= blocks.shape[1]):
+            or min(written) < 0 or max(written) >= blocks.shape[1]):
         raise ValueError(f"A matrix of shape ({n}, {p}) does not fit these blocks and shifts.")
+
+    cdef Packing job
+    job.source = strided(source, shift)
+    job.weights = one_column(weights, n)
+    job.blocks = count
+    job.runs = min(threads, 1 + n * p // ENTRIES_PER_THREAD)
+    job.block_size = blocks.shape[1] * STRIDE
+
     moments = np.empty((count, p, 2))
     cdef double[:, :, ::1] out = moments
-    cdef double[::1] scratch = None if kept else np.empty(threads * p * STRIDE)
-    cdef Packing job
-    job.source, job.weights, job.moments = strided(source, shift), one_column(weights, n), &out[0, 0, 0] if p else NULL
-    job.block_size, job.extra_count = blocks.shape[1] * STRIDE, 0
-    job.columns = &blocks[0, <Py_ssize_t>first_column, 0] if kept else &scratch[0]
-    job.block_step, job.worker_step = job.block_size * kept, p * STRIDE * (not kept)
+    job.moments = &out[0, 0, 0] if p else NULL
+
+    cdef double[::1] scratch
+    if first_column is None:
+        scratch = np.empty(threads * p * STRIDE)
+        job.columns = &scratch[0]
+        job.block_step, job.worker_step = 0, p * STRIDE
+    else:
+        job.columns = &blocks[0, <Py_ssize_t>first_column, 0]
+        job.block_step, job.worker_step = job.block_size, 0
+
+    job.extra_count = 0
     for column, values in extras.items():
-        job.extras[job.extra_count], job.extra_columns[job.extra_count] = one_column(values, n), &blocks[0, column, 0]
+        job.extras[job.extra_count] = one_column(values, n)
+        job.extra_columns[job.extra_count] = &blocks[0, column, 0]
         job.extra_count += 1
-    job.count, job.runs = count, min(threads, 1 + n * p // ENTRIES_PER_THREAD)
     with nogil:
         parallel_for(job.runs, job.runs, pack_run, &job)
     return moments.sum(axis=0)
+
+
+cdef inline Py_ssize_t product_work_size(Py_ssize_t p) noexcept nogil:
+    """The scratch that the dense products need, at the start of `work`."""
+    return LANES * STRIDE + padded(p)
 
 
 cdef class Matrix:
     """`blocks` holds the p predictors and then the other columns."""
 
     def __init__(self, blocks, Py_ssize_t n, Py_ssize_t p):
-        if blocks.shape[1] <= p or blocks.shape[::2] != ((n + BLOCK_ROWS - 1) // BLOCK_ROWS, STRIDE):
+        if blocks.shape[1] <= p or blocks.shape[::2] != (block_count(n), STRIDE):
             raise ValueError(f"Blocks of shape {blocks.shape} do not hold {n} rows of {p} predictors.")
         blocks = np.require(blocks, requirements="A")  # one that Dask has moved lies at any offset in a message
-        self.stored, self.n, self.p, self.others, self.blocks = blocks, n, p, blocks.shape[1] - p, len(blocks)
-        self.entries, self.work_size, self.arguments = p, LANES * STRIDE + padded(p), (blocks, n, p)
+        self.stored = blocks
+        self.n, self.p, self.others, self.blocks = n, p, blocks.shape[1] - p, len(blocks)
+        self.entries = p
+        self.work_size = product_work_size(p)
+        self.arguments = blocks, n, p
 
     def __reduce__(self):
         return type(self), self.arguments
@@ -154,7 +199,7 @@ cdef class Matrix:
         return self.arguments[0] if type(self) is Matrix else None
 
     def read(self, Py_ssize_t first, Py_ssize_t last):
-        """The predictors of these blocks, transposed."""
+        """The predictors of the blocks from `first` up to `last`, as an array of shape (p, rows)."""
         first, last = max(first, 0), min(last, self.blocks)
         cdef double[::1] work = aligned_empty(self.work_size)
         result = np.zeros((self.p, (last - first) * BLOCK_ROWS))
@@ -176,7 +221,7 @@ cdef class Matrix:
         return &self.stored[block, 0, 0]
 
     cdef Py_ssize_t length(self, Py_ssize_t block) noexcept nogil:
-        return padded(min(<Py_ssize_t>BLOCK_ROWS, self.n - block * BLOCK_ROWS))
+        return padded(rows_in_block(self.n, block))
 
     cdef void times(self, Py_ssize_t block, const double* coefficients, Py_ssize_t count, double* out,
                     double* work) noexcept nogil:
@@ -220,22 +265,26 @@ cdef class InPlace(Matrix):
     """source - shift, after a column of ones if one is `added`. Each block is transposed whenever it is read."""
 
     cdef Strided source
-    cdef Py_ssize_t added, start
+    cdef Py_ssize_t added  # 1 or 0
+    cdef Py_ssize_t start  # of the open block's columns in `work`
 
     def __init__(self, others, source, shift, Py_ssize_t added):
         if len(shift) != source.shape[1]:
             raise ValueError(f"There are {len(shift)} shifts for {source.shape[1]} columns.")
         super().__init__(others, len(source), 0)
         source, shift = np.require(source, requirements="A"), np.require(shift, requirements="A")
-        self.source, self.added, self.arguments = strided(source, shift), added, (others, source, shift, added)
+        self.source = strided(source, shift)
+        self.added = added
+        self.arguments = others, source, shift, added
         self.entries = self.p = added + source.shape[1]
-        self.start = LANES * STRIDE + padded(self.p)
+        self.start = product_work_size(self.p)
         self.work_size = self.start + self.p * STRIDE
 
     cdef const double* open(self, Py_ssize_t block, double* work) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.added * BLOCK_ROWS):
-            work[self.start + i] = block * BLOCK_ROWS + i < self.n
+        cdef Py_ssize_t i, rows = rows_in_block(self.n, block)
+        if self.added:
+            for i in range(BLOCK_ROWS):
+                work[self.start + i] = 1 if i < rows else 0
         transpose_block(&self.source, block, work + self.start + self.added * STRIDE)
         return &self.stored[block, 0, 0]
 
@@ -249,16 +298,20 @@ cdef class Recoded(Matrix):
     cdef Matrix base
     cdef const Py_ssize_t[::1] replaced
     cdef const double[:, ::1] combinations
-    cdef const unsigned char[::1] is_zero
-    cdef Py_ssize_t start
+    cdef const unsigned char[::1] is_zero  # for each combination
+    cdef Py_ssize_t start  # of the open block's columns in `work`
 
     def __init__(self, Matrix base not None, replaced, combinations):
         if np.shape(combinations) != (len(replaced), base.p) or not np.all((replaced >= 0) & (replaced < base.p)):
             raise ValueError(f"These combinations do not fit {base.p} columns.")
         self.replaced, self.combinations = [np.require(array, requirements="AC") for array in (replaced, combinations)]
-        self.base, self.is_zero = base, (~combinations.any(axis=1)).astype(np.uint8)
-        self.stored, self.n, self.p, self.others, self.blocks = base.stored, base.n, base.p, base.others, base.blocks
-        self.entries, self.start, self.arguments = base.entries, padded(base.work_size), (base, replaced, combinations)
+        self.base = base
+        self.is_zero = (~combinations.any(axis=1)).astype(np.uint8)
+        self.arguments = base, replaced, combinations
+        self.stored = base.stored
+        self.n, self.p, self.others, self.blocks = base.n, base.p, base.others, base.blocks
+        self.entries = base.entries
+        self.start = padded(base.work_size)
         self.work_size = self.start + self.p * STRIDE
 
     cdef const double* open(self, Py_ssize_t block, double* work) noexcept nogil:
@@ -290,30 +343,29 @@ cdef class Sparse(Matrix):
             raise ValueError(f"These are not the compressed rows of {p} columns.")
         super().__init__(others, len(starts) - 1, 0)
         values, indices, starts = [np.require(array, requirements="A") for array in (values, indices, starts)]
-        self.values, self.indices, self.starts, self.p, self.work_size = values, indices, starts, p, p * STRIDE
+        self.values, self.indices, self.starts = values, indices, starts
+        self.p = p
+        self.work_size = p * STRIDE
         self.arguments = others, values, indices, starts, p
-        self.entries = 4.0 * len(values) / self.n  # each costs about four dense ones
+        self.entries = <double>SPARSE_ENTRY_COST * len(values) / self.n
 
     @property
     def parts(self):
         """The other columns, and the values, indices and starts of the compressed rows."""
         return self.arguments[:4]
 
-    cdef inline Py_ssize_t count(self, Py_ssize_t block) noexcept nogil:
-        return min(<Py_ssize_t>BLOCK_ROWS, self.n - block * BLOCK_ROWS)
-
     cdef const double* predictors(self, Py_ssize_t block, double* work) noexcept nogil:
         cdef Py_ssize_t i, e
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
         memset(work, 0, self.p * STRIDE * sizeof(double))
-        for i in range(self.count(block)):
+        for i in range(rows_in_block(self.n, block)):
             for e in range(starts[i], starts[i + 1]):
                 work[self.indices[e] * STRIDE + i] = self.values[e]
         return work
 
     cdef void times(self, Py_ssize_t block, const double* coefficients, Py_ssize_t count, double* out,
                     double* work) noexcept nogil:
-        cdef Py_ssize_t i, e, rows = self.count(block), length = self.length(block)
+        cdef Py_ssize_t i, e, rows = rows_in_block(self.n, block), length = self.length(block)
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
         cdef const double* values = &self.values[0] if self.entries else NULL
         cdef const int* indices = &self.indices[0] if self.entries else NULL
@@ -326,12 +378,13 @@ cdef class Sparse(Matrix):
                 out[i] = total
             for i in range(rows, length):
                 out[i] = 0
-            coefficients, out = coefficients + self.p, out + STRIDE
+            coefficients += self.p
+            out += STRIDE
 
     cdef void add_sums(self, Py_ssize_t block, const double* w, double* out, double* work) noexcept nogil:
         cdef Py_ssize_t i, e
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
-        for i in range(self.count(block)):
+        for i in range(rows_in_block(self.n, block)):
             for e in range(starts[i], starts[i + 1]):
                 out[self.indices[e]] += w[i] * self.values[e]
 
@@ -343,9 +396,10 @@ cdef class Sparse(Matrix):
         cdef const int* indices = &self.indices[0] if self.entries else NULL
         cdef double* row
         cdef double scale
-        for i in range(self.count(block)):
+        for i in range(rows_in_block(self.n, block)):
             for e in range(starts[i], starts[i + 1]):
-                row, scale = out + indices[e] * out_stride, w[i] * values[e]
+                row = out + indices[e] * out_stride
+                scale = w[i] * values[e]
                 for f in range(starts[i], e + 1):
                     row[indices[f]] += scale * values[f]
 
@@ -353,7 +407,7 @@ cdef class Sparse(Matrix):
         cdef Py_ssize_t i, e
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
         memset(out, 0, self.length(block) * sizeof(double))
-        for i in range(self.count(block)):
+        for i in range(rows_in_block(self.n, block)):
             for e in range(starts[i], starts[i + 1]):
                 out[i] += self.values[e] * other[self.indices[e] * STRIDE + i]
 
@@ -363,7 +417,7 @@ cdef class Sparse(Matrix):
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
         cdef const double* row
         memset(out, 0, self.length(block) * sizeof(double))
-        for i in range(self.count(block)):
+        for i in range(rows_in_block(self.n, block)):
             for e in range(starts[i], starts[i + 1]):
                 row = folded + folded_row(self.indices[e], self.p)
                 for f in range(starts[i], e + 1):
