@@ -9,6 +9,7 @@ import fastlap as fl
 from fastlap.engine import promise
 from support import reference
 from support.densities import BASIS, FEW
+from support.promise import assert_errors_keep_promise
 
 
 @pytest.fixture(scope="module")
@@ -16,20 +17,19 @@ def model():
     return fl.LogDensity(FEW, basis=BASIS, prior=fl.priors.Normal(3))
 
 
-def keeps_the_promise(post, exact):
-    return (
-        np.all(np.abs(post.mean - exact.mean) < 0.1 * exact.sd)
-        and np.all(np.abs(post.sd / exact.sd - 1) < 0.1)
-        and np.all(np.abs(post.interval() - exact.interval()) < 0.2 * exact.sd[:, None])
-    )
+def error_in_tolerances(post, exact):
+    means = np.abs(post.mean - exact.mean) / exact.sd / 0.1
+    sds = np.abs(post.sd / exact.sd - 1) / 0.1
+    ends = np.abs(post.interval() - exact.interval()) / exact.sd[:, None] / 0.2
+    return np.max([means, sds, *ends.T])
 
 
 @pytest.mark.parametrize("method", ["auto", "mcmc"])
 def test_the_promise_is_kept_where_laplace_breaks_it(model, method):
-    exact, runs = reference.GridPosterior(BASIS, FEW, 3), 100
-    misses = sum(not keeps_the_promise(fl.fit(model, method=method, rng=seed), exact) for seed in range(runs))
-    assert misses <= stats.binom.ppf(0.99, runs, 0.05)
-    assert not keeps_the_promise(fl.fit(model, method="laplace"), exact)
+    exact = reference.GridPosterior(BASIS, FEW, 3)
+    fits = (fl.fit(model, method=method, rng=seed) for seed in range(100))
+    assert_errors_keep_promise([error_in_tolerances(fit, exact) for fit in fits])
+    assert error_in_tolerances(fl.fit(model, method="laplace"), exact) > 1
 
 
 def test_laplace_method_is_the_plain_gaussian_and_says_so(model):

@@ -11,6 +11,7 @@ from fastlap.engine.importance.sampler import ImportanceSampler
 from fastlap.engine.mcmc import precise_run
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.results.answers import Weighted
+from support.promise import assert_errors_keep_promise
 
 
 def evenly_spread(size, spread, **options):
@@ -37,7 +38,8 @@ def errors(problem, seeds, **options):
     ],
 )
 def test_a_neck_is_refused_or_answered_rightly(problem, method):
-    assert np.sum(errors(problem, 4, method=method) > 1) <= stats.binom.ppf(0.95, 4, 0.05)
+    found = errors(problem, 4, method=method)
+    assert_errors_keep_promise(np.append(found, np.zeros(4 - len(found))))  # a refusal is no miss
 
 
 @pytest.mark.parametrize(
@@ -46,7 +48,7 @@ def test_a_neck_is_refused_or_answered_rightly(problem, method):
 def test_strong_data_and_non_centred_forms_are_answered(problem):
     found = errors(problem, 4)
     assert len(found) == 4
-    assert np.sum(found > 1) <= stats.binom.ppf(0.95, 4, 0.05)
+    assert_errors_keep_promise(found)
 
 
 def neal(v, power):

@@ -9,9 +9,11 @@ import fastlap as fl
 from benchmarks.promise import problems
 from benchmarks.promise.exact import by_quadrature, from_marginals
 from fastlap.densities.results.smooth.fit import smooth_fit
+from fastlap.engine.fit import LADDERS, Checked, Declined
 from fastlap.engine.mcmc import precise_run
+from fastlap.engine.results.answers import Gaussian
 from support.hard_cases import Quadrature, regression
-from support.promise import assert_promise
+from support.promise import assert_errors_keep_promise, assert_promise
 
 SLOW = (problems.many_columns, problems.beyond_reach)
 
@@ -25,6 +27,7 @@ def test_a_part_of_the_study():
             errors += map(exact.error, fits)
             rungs |= {fit.method for fit in fits}
     assert np.sum(np.array(errors) > 1) <= 0.05 * len(errors)
+    assert_errors_keep_promise(errors)
     assert rungs >= {"skew_laplace", "checked_laplace", "importance"}
 
 
@@ -51,6 +54,28 @@ def test_each_rung_explains_itself_and_repeats_on_any_threads(rung, sentence):
     assert str(pickle.loads(pickle.dumps(first))) == str(first)
     assert_array_equal(first.cov, second.cov)
     assert_array_equal(first.sample(10, rng=0), second.sample(10, rng=0))
+
+
+def test_a_rung_is_added_in_one_place(monkeypatch):
+    def declining(_):
+        return Declined("the new rung declined")
+
+    def answering(found):
+        return Checked(Gaussian(found.laplace, found.seed), f"Checked by the new rung{found.why}.")
+
+    first, *rest = LADDERS["auto"]
+    monkeypatch.setitem(LADDERS, "auto", [first, declining, *rest])
+    assert "new rung" not in fl.fit(glm_on("skew_laplace"), rng=0).check
+    assert "and the new rung declined: " in fl.fit(glm_on("importance"), rng=0).check
+    monkeypatch.setitem(LADDERS, "auto", [first, answering, *rest])
+    assert fl.fit(glm_on("importance"), rng=0).check.startswith("Checked by the new rung, as Laplace's higher")
+
+
+@pytest.mark.parametrize("errors", [[0.5, 0.5, 0.5, 1.5], [0.5, 0.5, 1.01, 1.01], [0.5, np.nan], [1.01] * 5 + [0] * 35])
+def test_a_broken_promise_would_be_noticed(errors):
+    assert_errors_keep_promise([0.5, 0.5, 0.5, 1.4])
+    with pytest.raises(AssertionError):
+        assert_errors_keep_promise(errors)
 
 
 def test_the_skew_correction_against_quadrature(rng):
@@ -198,6 +223,7 @@ class Planted(Exception):
 @pytest.mark.parametrize(
     "place",
     [
+        "fit.laplace_error",
         "laplace.mode_search.climb",
         "laplace.mode_search.relabellings",
         "laplace.mode_search.shoulders_under",
@@ -212,7 +238,7 @@ def test_a_bug_in_fastlap_is_not_taken_for_the_users(place, monkeypatch):
         raise Planted
 
     def logp(v):
-        return np.logaddexp(-((v[0] - 20) ** 2), -((v[0] - 20 - 6 * ("apart" in place)) ** 2))
+        return np.logaddexp(-((v[0] - 20) ** 2), -((v[0] - 20 - 6 * ("apart" in place or "ridges" in place)) ** 2))
 
     monkeypatch.setattr(f"fastlap.engine.{place}", bug)
     with pytest.raises(Planted):
