@@ -4,7 +4,7 @@ import math
 
 from fastlap._core.optimise.newton import maximise
 from fastlap._core.targets.target import Penalised, Target
-from fastlap._util.linalg import jittered, solve_definite
+from fastlap._util.linalg import jittered
 from fastlap._util.types import Array
 from fastlap.engine.laplace.quasi_newton import converge
 from fastlap.engine.model.precision import DensePrecision
@@ -95,4 +95,4 @@ class Pilot:
 def _newton_step(point: Array, information: Information, prior: GaussianForm) -> tuple[Array, Array]:
     """The step towards the posterior's mode, and the gradient that it follows."""
     gradient = information.score - prior.precision @ (point - prior.mean)
-    return solve_definite(jittered(information.matrix + prior.precision), gradient), gradient
+    return DensePrecision.from_matrix(jittered(information.matrix + prior.precision)).solve(gradient), gradient

@@ -21,11 +21,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._util.linalg import LOG_2PI, inverse, jittered
+from fastlap._util.linalg import LOG_2PI, jittered
 from fastlap._util.repeats import weighted_sum
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.engine.model.coordinates import Shear
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family, NullFit, Response
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.gaussian import GaussianForm
@@ -176,7 +177,7 @@ def _by_leverage(
     for _ in range(MAX_TURNS):
         last = precision
         known = information.matrix + aliased
-        cov = inverse(jittered(known + CARRIED_OVER * last))
+        cov = DensePrecision.from_matrix(jittered(known + CARRIED_OVER * last)).dense_covariance()
         precision = pilot.pseudo_precision(point, cov, pseudo) + CARRIED_OVER * last
         prior = _normal(precision + aliased, centre)
         if _is_within(precision - last, SETTLED * jittered(known + precision)):

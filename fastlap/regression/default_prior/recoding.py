@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK
-from fastlap._util.linalg import solve_definite
 from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.model.coordinates import Shear
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family
 from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.layout import Layout
@@ -56,7 +56,7 @@ class RecodedColumns(NamedTuple):
             return None
         sums = self.gram.column_sums[kept]
         coefficients = np.zeros(len(kept))
-        coefficients[kept] = solve_definite(self.gram.matrix[np.ix_(kept, kept)], sums)
+        coefficients[kept] = DensePrecision.from_matrix(self.gram.matrix[np.ix_(kept, kept)]).solve(sums)
         explained = sums @ coefficients[kept]
         return coefficients if explained > (1 - SPANS_CONSTANT) * self.gram.total else None
 
@@ -118,7 +118,7 @@ def _independent(gram: Array, accepted: Mask, candidates: Mask) -> Indices:
     remainder, sizes = gram[new][:, new], np.sqrt(gram[new, new])
     if len(old):
         cross = gram[old][:, new]
-        remainder = remainder - cross.T @ solve_definite(gram[old][:, old], cross)
+        remainder = remainder - DensePrecision.from_matrix(gram[old][:, old]).solve(cross.T) @ cross
     remainder /= sizes * sizes[:, None]
     if remainder.diagonal().max() <= NEARLY_SPANNED:  # LAPACK does not test the first pivot
         return new[:0]
@@ -128,6 +128,6 @@ def _independent(gram: Array, accepted: Mask, candidates: Mask) -> Indices:
 
 def _slopes(gram: Array, on: Indices, of: Indices) -> Array:
     """The regression of some columns on others, less the slopes that are rounding error and would fill a sparse X."""
-    slopes = solve_definite(gram[np.ix_(on, on)], gram[np.ix_(on, of)])
+    slopes = DensePrecision.from_matrix(gram[np.ix_(on, on)]).solve(gram[np.ix_(of, on)]).T
     sizes = np.sqrt(np.diagonal(gram))
     return np.where(np.abs(slopes) * sizes[on, None] > NEGLIGIBLE_SLOPE * sizes[of], slopes, 0)

@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
-from fastlap._util.linalg import LOG_2PI, inverse, jittered
+from fastlap._util.linalg import LOG_2PI, jittered
 from fastlap._util.types import Array, Indices, Mask
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.priors.gaussian import GaussianForm
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information
@@ -151,7 +152,7 @@ def separated_ridge(
 
     precisions = np.maximum(squared_lengths, 0) / (SEPARATED_SLOPE * effect) ** 2
     effects = projections @ fitted[kept]
-    variances = quadratic_forms(projections, inverse(jittered(posterior))[block])
+    variances = quadratic_forms(projections, DensePrecision.from_matrix(jittered(posterior)).dense_covariance()[block])
     clear = effects**2 > CLEAR_EFFECT**2 * variances
     precisions[clear] = np.minimum(precisions[clear], 1 / effects[clear] ** 2)
     coded = squared_lengths > 1 / CODED_VARIANCE

@@ -14,10 +14,11 @@ import numpy as np
 from fastlap._core.optimise.newton import Optimum, Outcome
 from fastlap._core.targets.target import Target
 from fastlap._util.checks import LARGEST
-from fastlap._util.linalg import inverse, jittered, lower_inverse, solve_definite
+from fastlap._util.linalg import jittered, lower_inverse
 from fastlap._util.types import Array
 from fastlap.engine.cumulants.blocks import as_matrix
 from fastlap.engine.model.coordinates import Shear
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.errors import InferenceError
 from fastlap.families import Family, Response
 from fastlap.families.gaussian import least_squares_target
@@ -106,7 +107,7 @@ def sandwich(
     for _ in range(MAX_STEPS):
         root, whitened_score, inverse_curvature = _expansion(rows, estimate, unit, threads)
         gradient = whitened_score @ root - prior.precision @ (estimate.coefficients - prior.mean)
-        step = solve_definite(jittered(root.T @ root + prior.precision), gradient)
+        step = DensePrecision.from_matrix(jittered(root.T @ root + prior.precision)).solve(gradient)
         in_sds = math.sqrt(abs(step @ gradient))
         if in_sds < SETTLED:
             normal = NormalLikelihood(root, root @ estimate.coefficients + whitened_score)
@@ -169,7 +170,7 @@ def _inverse_where_seen(matrix: Array) -> Array:
     """The inverse, in which the rows and columns of aliased predictors are zero, as they are in the matrix."""
     seen = np.diagonal(matrix) > 0
     result = np.zeros_like(matrix)
-    result[np.ix_(seen, seen)] = inverse(jittered(matrix[np.ix_(seen, seen)]))
+    result[np.ix_(seen, seen)] = DensePrecision.from_matrix(jittered(matrix[np.ix_(seen, seen)])).dense_covariance()
     return result
 
 

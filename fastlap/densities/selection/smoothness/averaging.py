@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from fastlap._util.linalg import LOG_2PI, inverse
+from fastlap._util.linalg import LOG_2PI
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
@@ -60,7 +60,8 @@ class AveragedModel(NamedTuple):
 
         tempered = shares**EVIDENCE_POWER_FOR_BANDS / np.sum(shares**EVIDENCE_POWER_FOR_BANDS)
         curvature = _likelihood_curvature(likelihood, mode)
-        covariances = [inverse(curvature + PENALTY_SHARE_FOR_BANDS * fit.prior_precision()) for fit in fits]
+        precisions = (curvature + PENALTY_SHARE_FOR_BANDS * fit.prior_precision() for fit in fits)
+        covariances = [DensePrecision.from_matrix(one).dense_covariance() for one in precisions]
         within_root = np.linalg.cholesky(np.tensordot(tempered, covariances, 1))
         between_root = _spread_of_modes(fits, tempered, mode, likelihood)
         prior_root = _matching_prior_root(curvature, within_root, between_root, repeats)

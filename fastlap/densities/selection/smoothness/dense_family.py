@@ -8,11 +8,11 @@ import numpy as np
 
 from fastlap._core.density.ascent import PythonSurface
 from fastlap._core.optimise.newton import Optimum
-from fastlap._util.linalg import inverse
 from fastlap._util.types import Array
 from fastlap.bases.rules import MAX_NODES
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.selection.smoothness.evidence import ConditionalFit, FittedFamily, PriorFamily, mode_if_any
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.priors.gaussian import GaussianForm
 
 
@@ -76,7 +76,7 @@ class _DenseEvidence:
         """Move to the last trial point, and give the gradient and Newton's step there."""
         member, optimum, prior_gradient, prior_curvature = self._trial
         z = member.standardised(optimum.point)
-        covariance_with_z = member.standardised(inverse(-optimum.hessian)).T
+        covariance_with_z = member.standardised(DensePrecision.from_hessian(optimum.hessian).dense_covariance()).T
         reduction = np.eye(len(z)) - member.standardised(covariance_with_z)
         self._start = optimum.point
         self.accepted = ConditionalFit(

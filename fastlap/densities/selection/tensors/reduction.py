@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from fastlap._util.linalg import inverse, lower_inverse
+from fastlap._util.linalg import lower_inverse
 from fastlap.bases.combined import Combined
 from fastlap.bases.rules import grid
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
 from fastlap.densities.selection.smoothness.evidence import FittedFamily
+from fastlap.engine.model.precision import DensePrecision
 
 # A combination is kept if the data add this share to its prior precision. Any other would move by a sixth of its sd.
 LEAST_INFORMATION = 0.03
@@ -76,7 +77,7 @@ def tightened_where_empty(model: AveragedModel) -> AveragedModel:
     posterior_precision = likelihood.total * cov + prior_precision
     extra = FIRST_PRECISION_SHARE / allowed_variances
     for _ in range(RESCALINGS):
-        covariance = inverse(posterior_precision + slopes.T * extra @ slopes)
+        covariance = DensePrecision.from_matrix(posterior_precision + slopes.T * extra @ slopes).dense_covariance()
         extra *= (slopes @ covariance * slopes).sum(axis=1) / allowed_variances
 
     root = np.linalg.cholesky(prior_precision + slopes.T * extra @ slopes).T
