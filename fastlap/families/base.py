@@ -11,7 +11,7 @@ from fastlap._core.regression.families import Family as CompiledFamily
 from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._util import checks
 from fastlap._util.record import Fields, Record
-from fastlap._util.repeats import weighted_sum
+from fastlap._util.repeats import repeated, weighted_sum
 from fastlap._util.types import Array, Indices
 from fastlap.priors.base import Hyper
 from fastlap.priors.parameters import positive
@@ -31,6 +31,15 @@ class Response(NamedTuple):
     def at(self, rows: slice | Indices) -> "Response":
         """The response of these rows."""
         return Response(self.y[rows], self.trials[rows], self.weights[rows], self.offset[rows])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A default column repeats one number in no memory. NumPy would pickle every entry of it."""
+        columns = [values.item(0) if values.strides == (0,) and len(values) else values for values in self]
+        return _unpickled_response, (len(self.y), *columns)
+
+
+def _unpickled_response(n: int, *columns: Array | float) -> Response:
+    return Response(*(values if isinstance(values, np.ndarray) else repeated(values, n) for values in columns))
 
 
 class NullFit(NamedTuple):

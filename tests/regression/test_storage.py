@@ -89,6 +89,19 @@ def test_a_sparse_design_stays_sparse(rng):
     assert peak < 8 * n * p / 8
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_pickled_model_holds_its_rows_once(family, rng):
+    """Beside X there are the ones, the offset, the family's two columns and y, and blocks are padded by 3%."""
+    X, y = rng.normal(size=(50_000, 4)), rng.integers(2, size=50_000)
+    X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]  # so that the model has a recoding of the columns too
+    model = fl.GLM(X, y, family=family, weights=2)
+    pickled = pickle.dumps(model)
+    assert len(pickled) < 1.05 * 8 * len(X) * (4 + 5)
+    copy = pickle.loads(pickled)
+    assert_array_equal(copy.response, model.response)
+    assert copy.logp(np.zeros(model.dim)) == model.logp(np.zeros(model.dim))
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_a_memmap_is_not_copied(order, rng, tmp_path):
     X, y = regression(100_003, "binomial", rng)
