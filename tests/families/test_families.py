@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import fastlap as fl
 from fastlap.families import Gaussian, NegativeBinomial, Robit
+from fastlap.families.base import BY_NAME
 from fastlap.priors import Flat, Normal, StudentT
 from support import reference
 
@@ -32,6 +33,10 @@ def simulate(case, rng, n, p):
     trials = rng.integers(1, 5, n) if fl.families.as_family(family).takes_trials else None
     y = law(X.sum(axis=1) / 2 + offset, trials, 2.0).rvs(random_state=rng)
     return X, y, {"family": family, "offset": offset, "trials": trials, "weights": rng.integers(0, 7, n) / 2}
+
+
+def test_every_family_has_a_law_here():
+    assert {fl.families.as_family(family).name for family, _ in LAWS.values()} == set(BY_NAME)
 
 
 @pytest.mark.parametrize(("n", "p"), [(13, 1), (256, 7), (3001, 26)])
