@@ -18,6 +18,8 @@ from fastlap.priors.parameters import positive
 
 BY_NAME: dict[str, type["Family"]] = {}  # the package's own families, each of which enters itself as it is defined
 IN_THE_DRAWS = "in the draws"  # what a saved family has in place of a parameter that is not known
+# The class attributes that a subclass must state again if it replaces the compiled likelihood.
+LIKELIHOOD_CLAIMS = {"log_concave", "canonical_link", "cumulant_function", "least_squares"}
 
 
 class Response(NamedTuple):
@@ -95,7 +97,7 @@ class Family(ABC):
     # What is known of the family. The defaults claim nothing, which is safe but slow.
     takes_trials: ClassVar[bool] = False
     nonnegative: ClassVar[bool] = False
-    # A fit need not then search for other modes.
+    # The log-likelihood is concave in eta, so a fit need not search for other modes.
     log_concave: ClassVar[bool] = False
     # y enters the log-likelihood only through y * eta, and terms that are free of eta.
     canonical_link: ClassVar[bool] = False
@@ -122,6 +124,10 @@ class Family(ABC):
         # A class from elsewhere gets no name, since a file that is saved with it could not be loaded without it.
         if cls.__module__.startswith(f"{__package__}.") and cls.name and cls.name not in BY_NAME:
             BY_NAME[cls.name] = cls
+        # What a parent claims of its likelihood would give wrong answers for a subclass that has another one.
+        if "compile" in vars(cls):
+            for claim in LIKELIHOOD_CLAIMS.difference(vars(cls)):
+                setattr(cls, claim, getattr(Family, claim))
 
     # The dispersion.
 

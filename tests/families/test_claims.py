@@ -98,6 +98,20 @@ def test_a_summary_of_the_rows_gives_their_null_fit(kind, rng):
     assert_allclose(family.null_fit(Response(*map(np.append, *halves)), True), family.null_fit(response, True))
 
 
+def test_a_subclass_with_another_likelihood_inherits_no_claims_about_it(rng):
+    class Cauchit(fl.families.Binomial):
+        def compile(self, response=None):
+            return fl.families.Robit(1).compile()  # whose df is then the default dispersion of 1
+
+    x = rng.normal(size=3000)
+    y = x + rng.standard_cauchy(3000) > 0
+    subclass, robit = (fl.GLM(x, y, family=one, prior=fl.priors.Flat()) for one in (Cauchit(), fl.families.Robit(1)))
+    assert subclass.logp([0.1, 1]) == robit.logp([0.1, 1])
+    assert not subclass.traits.log_concave
+    assert not subclass.traits.linear_noise
+    assert subclass.cumulants(np.zeros(2)) is None
+
+
 @pytest.mark.checkout
 def test_nothing_else_in_the_package_imports_a_particular_family():
     package = Path(__file__).parents[2] / "fastlap"
