@@ -48,7 +48,10 @@ def prior_conflict(parts: Parts, names: list[str], laplace: Laplace | None, answ
     # Each coefficient, and then some rows' linear predictors, which show a conflict among collinear columns too.
     p = parts.data.layout.p
     rows = np.vstack([np.eye(p), parts.data.layout.sample])
-    alone = _estimates(reference, optimum, rows)
+    try:
+        alone = _estimates(reference, optimum, rows)
+    except np.linalg.LinAlgError:  # the data alone give no standard errors to judge by
+        return []
     gaps = rows @ answer.mean[:p] - alone.values
     variances = np.maximum(alone.variances, quadratic_forms(rows, answer.cov[:p, :p]))
     limit = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * len(rows))) ** 2

@@ -16,7 +16,7 @@ STEPS = np.geomspace(0.1, 30, 16)
 # below s over this.
 RESIDUALS_PER_LEAST_SIGMA = 30
 # The least sigma is kept between these shares of the prior's mean. The first holds if the fit is exact, and leaves
-# sigma above the rounding of y. The second keeps the range wide if a given prior spoils the fit.
+# sigma above the rounding of y. The second is only a further margin, and is not critical.
 LEAST_SIGMA_FLOOR = 1e-12
 LEAST_SIGMA_CEILING = 1e-2
 SQUARES_ROUNDING = 1e-12  # the relative error allowed in a sum of squares, so that the residuals are not overstated
