@@ -26,8 +26,11 @@ from fastlap.regression.results.fit import GLMFit
 
 __all__ = ["DensityEstimator", "GLMClassifier", "GLMRegressor"]
 
-SMALL = 2**16  # entries of X, up to which sorting its rows costs less than sampling
-EXACT = 1e-6  # a sigma, as a share of the range of y times n^1/2, whose precision leaves the prior's above rounding
+# Up to this many entries of X, its rows are sorted and their repeats merged, which then costs less than sampling.
+MAX_SORTED_ENTRIES = 2**16
+# The sigma of an exact fit, as a share of the range of y times sqrt(n). With a smaller one, the prior's precision would
+# be lost to rounding beside the likelihood's.
+NOISELESS_SIGMA = 1e-6
 
 
 @dataclass(eq=False, repr=False)
@@ -42,22 +45,27 @@ class _GLMEstimator(BaseEstimator):
     threads: int | None = None
 
     def _fit(self, X: Any, y: NDArray[Any], weights: Array | None, family: Family | str) -> GLMFit:
+        """The posterior. Of small data it is found from the distinct rows, but its model has the rows as given."""
         options: dict[str, Any] = {"family": family, "prior": self.prior, "intercept": self.fit_intercept}
         kind = None if weights is None else self.weight_kind
-        model = sampled = GLM(X, y, weights=weights, weight_kind=kind, threads=self.threads, **options)
-        if math.prod(X.shape) <= SMALL and kind != "sampling":
+        model = GLM(X, y, weights=weights, weight_kind=kind, threads=self.threads, **options)
+        fitted_model = model
+        if math.prod(X.shape) <= MAX_SORTED_ENTRIES and kind != "sampling":
             rows, counts = _distinct_rows(X, y, weights)
-            sampled = GLM(rows[:, :-1], rows[:, -1], weights=counts, weight_kind="counts", **options)
+            fitted_model = GLM(rows[:, :-1], rows[:, -1], weights=counts, weight_kind="counts", **options)
         seed = _seed(self.random_state)
-        posterior = GLMFit(fit(sampled, method=self.method, rng=seed, threads=self.threads, progress=False))
-        posterior.model, added = model, model.layout.added
-        posterior.names[added : model.layout.p] = getattr(self, "feature_names_in_", model.predictors.names)
+        posterior = GLMFit(fit(fitted_model, method=self.method, rng=seed, threads=self.threads, progress=False))
+        posterior.model = model  # so that log_likelihood has a column for each row of X, in its order
+        if hasattr(self, "feature_names_in_"):
+            posterior.names[model.layout.added : model.layout.p] = self.feature_names_in_
         return posterior
 
     def _keep(self, posterior: GLMFit) -> Self:
-        layout, means = posterior.model.layout, posterior.mean
-        self.posterior_, self.coef_ = posterior, means[layout.added : layout.p]
-        self.intercept_: Any = float(means[0]) if layout.added else 0.0
+        """Set the fitted attributes."""
+        layout = posterior.model.layout
+        self.posterior_ = posterior
+        self.coef_ = posterior.mean[layout.added : layout.p]
+        self.intercept_: Any = float(posterior.mean[0]) if layout.added else 0.0
         return self
 
     def _rows(self, X: Any) -> Any:
@@ -74,14 +82,69 @@ class _GLMEstimator(BaseEstimator):
 class GLMClassifier(ClassifierMixin, _GLMEstimator):
     """A Bayesian classifier of two classes. For more, wrap it in `OneVsRestClassifier`.
 
-    `family` is "binomial", "probit" or a `Robit`, and the rest are as for `glm`. Once fitted, `posterior_` is the
-    `GLMFit`, and `coef_` and `intercept_` are posterior means. If X has a constant column, that is the intercept.
+    Parameters
+    ----------
+    family : str or Family
+        "binomial", "probit" or a `Robit`.
+    prior : Prior, optional
+        On the coefficients, intercept included. The default is that of `glm`.
+    fit_intercept : bool
+        Whether to add an intercept. If X has a constant column, that is the intercept and none is added.
+    weight_kind : {"counts", "sampling"}, optional
+        What `sample_weight` means, as for `glm`.
+    method : str
+        How to find the posterior, as for `fl.fit`.
+    random_state : int, numpy.random.Generator, numpy.random.RandomState or None
+        The seed of any sampling.
+    threads : int, optional
+        The most threads to use.
+
+    Attributes
+    ----------
+    posterior_ : GLMFit
+        The posterior of the coefficients, for the probability of the second class.
+    classes_ : ndarray of shape (2,)
+        The two labels, sorted.
+    coef_ : ndarray of shape (1, features)
+        The posterior mean of each column's coefficient.
+    intercept_ : ndarray of shape (1,)
+        The posterior mean of the added intercept, or zero if none was added.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X was a frame whose labels are all text.
+
+    Examples
+    --------
+    >>> from fastlap.sklearn import GLMClassifier
+    >>> X = np.repeat([[0.0], [1.0]], 500, axis=0)
+    >>> y = np.repeat(["no", "yes", "no", "yes"], [400, 100, 150, 350])
+    >>> classifier = GLMClassifier(random_state=0).fit(X, y)
+    >>> classifier.predict([[0.0], [1.0]]).tolist()
+    ['no', 'yes']
+    >>> classifier.predict_proba([[1.0]]).round(2)
+    array([[0.3, 0.7]])
     """
 
     family: Family | str = "binomial"
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """`sample_weight` are of the estimator's `weight_kind`."""
+        """Find the posterior.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (rows, features)
+            The predictors.
+        y : array_like of shape (rows,)
+            The labels, of exactly two classes.
+        sample_weight : array_like of shape (rows,), optional
+            Weights of the estimator's `weight_kind`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if not as_family(self.family).takes_trials:
             raise ValueError(f"family={self.family!r} is not for classes. Use 'binomial' or 'probit', or GLMRegressor.")
         X, labels = validate_data(self, X, y, accept_sparse="csr")
@@ -92,17 +155,42 @@ class GLMClassifier(ClassifierMixin, _GLMEstimator):
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]!r}. Fit data that hold both.")
         self._keep(self._fit(X, codes, _weights(sample_weight, X), self.family))
-        self.classes_, self.coef_, self.intercept_ = classes, self.coef_[None], np.array([self.intercept_])
+        self.classes_ = classes
+        # A binary classifier of scikit-learn's has one row of coefficients.
+        self.coef_ = self.coef_[None]
+        self.intercept_ = np.array([self.intercept_])
         return self
 
     def predict_proba(self, X: Any) -> Array:
-        """The posterior predictive probability of each of `classes_`, as columns."""
+        """Give the posterior predictive probability of each class.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (rows, features)
+            The predictors.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            A column for each of `classes_`.
+        """
         rows = self._rows(X)
         second = self.posterior_.predict(rows)
         return np.column_stack([1 - second, second])
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The more probable class."""
+        """Give the more probable class of each row.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (rows, features)
+            The predictors.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels from `classes_`.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -116,35 +204,104 @@ class GLMClassifier(ClassifierMixin, _GLMEstimator):
 class GLMRegressor(RegressorMixin, _GLMEstimator):
     """A Bayesian regression.
 
-    `family` is "gaussian", "poisson", "negative_binomial" or one of those of `fl.families`, and the rest are as for
-    `glm`. Once fitted, `posterior_` is the `GLMFit`, and `coef_` and `intercept_` are posterior means. If X has a
-    constant column, that is the intercept. If X fits a Gaussian y exactly, which leaves sigma without a posterior,
-    sigma is fixed near zero.
+    If X fits a Gaussian y exactly, which leaves sigma without a posterior, sigma is fixed near zero.
+
+    Parameters
+    ----------
+    family : str or Family
+        "gaussian", "poisson", "negative_binomial" or one of `fl.families`.
+    prior : Prior, optional
+        On the coefficients, intercept included. The default is that of `glm`.
+    fit_intercept : bool
+        Whether to add an intercept. If X has a constant column, that is the intercept and none is added.
+    weight_kind : {"counts", "sampling"}, optional
+        What `sample_weight` means, as for `glm`.
+    method : str
+        How to find the posterior, as for `fl.fit`.
+    random_state : int, numpy.random.Generator, numpy.random.RandomState or None
+        The seed of any sampling.
+    threads : int, optional
+        The most threads to use.
+
+    Attributes
+    ----------
+    posterior_ : GLMFit
+        The posterior of the coefficients and of any dispersion.
+    coef_ : ndarray of shape (features,)
+        The posterior mean of each column's coefficient.
+    intercept_ : float
+        The posterior mean of the added intercept, or zero if none was added.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X was a frame whose labels are all text.
+
+    Examples
+    --------
+    >>> from fastlap.sklearn import GLMRegressor
+    >>> X = np.arange(200)[:, None] / 100
+    >>> regressor = GLMRegressor("poisson", random_state=0).fit(X, np.round(np.exp(1 + X[:, 0])))
+    >>> regressor.coef_.round(1), regressor.predict([[1.0]]).round(1)
+    (array([1.]), array([7.4]))
     """
 
     family: Family | str = "gaussian"
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """`sample_weight` are of the estimator's `weight_kind`."""
+        """Find the posterior.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (rows, features)
+            The predictors.
+        y : array_like of shape (rows,)
+            The response.
+        sample_weight : array_like of shape (rows,), optional
+            Weights of the estimator's `weight_kind`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X, response = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
-        weights, family = _weights(sample_weight, X), as_family(self.family)
-        if not (family.least_squares and family.infers_dispersion):
-            return self._keep(self._fit(X, response, weights, family))
-        used, total = slice(None) if weights is None else weights > 0, X.shape[0]
-        if weights is not None and self.weight_kind != "sampling":
-            total = weights.sum()
-        spread = float(np.ptp(response[used]))
-        noiseless = family.with_dispersion(sigma := EXACT * math.sqrt(total) * (spread or abs(response[used][0]) or 1))
+        weights = _weights(sample_weight, X)
+        family = as_family(self.family)
+        if family.least_squares and family.infers_dispersion:
+            return self._keep(self._fit_allowing_no_noise(X, response, weights, family))
+        return self._keep(self._fit(X, response, weights, family))
+
+    def _fit_allowing_no_noise(self, X: Any, y: NDArray[Any], weights: Array | None, family: Family) -> GLMFit:
+        """Infer sigma, or fix it near zero if y is constant or turns out to be an exact function of X."""
+        used = slice(None) if weights is None else weights > 0
+        observations = X.shape[0] if weights is None or self.weight_kind == "sampling" else weights.sum()
+        spread = float(np.ptp(y[used]))
+        sigma = NOISELESS_SIGMA * math.sqrt(observations) * (spread or abs(y[used][0]) or 1)
+        if spread == 0:
+            return self._fit(X, y, weights, family.with_dispersion(sigma))
         try:
-            return self._keep(self._fit(X, response, weights, family if spread else noiseless))
+            return self._fit(X, y, weights, family)
         except InferenceError:
-            exact = self._fit(X, response, weights, noiseless)
-            if np.abs(exact.predict(X) - response)[used].max() > sigma:
+            exact = self._fit(X, y, weights, family.with_dispersion(sigma))
+            if np.abs(exact.predict(X) - y)[used].max() > sigma:
                 raise
-            return self._keep(exact)
+            return exact
 
     def predict(self, X: Any, level: float | None = None) -> Any:
-        """The posterior mean of E[y] for each row, or (mean, low, high) with a credible `level`."""
+        """Give the posterior mean of E[y] at each row, and optionally a credible interval for it.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (rows, features)
+            The predictors.
+        level : float, optional
+            The probability of an equal-tailed interval.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or a tuple of three
+            The means, or with `level` (means, lows, highs).
+        """
         rows = self._rows(X)
         return self.posterior_.predict(rows, level=level)
 
@@ -157,7 +314,48 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DensityEstimator(DensityMixin, BaseEstimator):
-    """The density of one, two or three features, with the arguments of `density`. `density_` is the `DensityFit`."""
+    """The density of one, two or three features, as `fl.density` estimates it.
+
+    Parameters
+    ----------
+    bounds : (low, high), or one for each feature, optional
+        The support, with None for an open end.
+    period : float, optional
+        The period of a circular variable, such as 24 for hours.
+    resolution : float, "auto", "discrete" or None
+        The step to which the data were rounded, as for `fl.density`.
+    weight_kind : {"counts", "sampling"}, optional
+        What `sample_weight` means, as for `fl.density`.
+    basis : Basis, optional
+        The basis of the log density. By default it is chosen from the data.
+    prior : Prior, optional
+        On that basis's coefficients. By default its smoothness is chosen from the data.
+    method : str
+        How to find the posterior, as for `fl.fit`.
+    random_state : int, numpy.random.Generator, numpy.random.RandomState or None
+        The seed of any sampling.
+    threads : int, optional
+        The most threads to use.
+
+    Attributes
+    ----------
+    density_ : DensityFit
+        The estimate, with its bands and questions.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X was a frame whose labels are all text.
+
+    Examples
+    --------
+    >>> from fastlap.sklearn import DensityEstimator
+    >>> X = np.random.default_rng(0).normal(size=(5000, 1))
+    >>> estimator = DensityEstimator(random_state=0).fit(X)
+    >>> np.exp(estimator.score_samples([[0.0]])).round(1)
+    array([0.4])
+    >>> estimator.sample(3, random_state=0).shape
+    (3, 1)
+    """
 
     bounds: Bounds = None
     period: float | None = None
@@ -170,8 +368,24 @@ class DensityEstimator(DensityMixin, BaseEstimator):
     threads: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """`sample_weight` are of the estimator's `weight_kind`, and `y` is ignored."""
-        X, options = validate_data(self, X, ensure_min_samples=2), self.get_params(deep=False)
+        """Estimate the density.
+
+        Parameters
+        ----------
+        X : array_like of shape (rows, features)
+            The observations.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+        sample_weight : array_like of shape (rows,), optional
+            Weights of the estimator's `weight_kind`.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        X = validate_data(self, X, ensure_min_samples=2)
+        options = self.get_params(deep=False)
         seed = _seed(options.pop("random_state"))
         if sample_weight is None:
             del options["weight_kind"]
@@ -179,24 +393,65 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         return self
 
     def score_samples(self, X: Any) -> Array:
-        """The log density at each row. At a point mass or a discrete value, it is the log of the probability."""
+        """Evaluate the log density at each row.
+
+        Parameters
+        ----------
+        X : array_like of shape (rows, features)
+            The observations.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            At a point mass or a discrete value, it is the log of the probability.
+        """
         check_is_fitted(self)
         X = validate_data(self, X, reset=False)
         masses = self.density_.pmf(X).ravel()
         return np.log(masses, out=self.density_.logpdf(X).ravel(), where=masses > 0)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The log-likelihood of all the rows, as in `KernelDensity`."""
+        """Evaluate the log-likelihood of all the rows, as `KernelDensity` does.
+
+        Parameters
+        ----------
+        X : array_like of shape (rows, features)
+            The observations.
+        y : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        float
+            The sum of `score_samples`.
+        """
         return float(self.score_samples(X).sum())
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
-        """New observations, as rows."""
+        """Draw new observations.
+
+        Parameters
+        ----------
+        n_samples : int
+            How many to draw.
+        random_state : int, numpy.random.Generator, numpy.random.RandomState or None
+            A seed or a generator.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, features)
+            A row for each observation.
+        """
         check_is_fitted(self)
         return self.density_.resample(checks.count("n_samples", n_samples, 0), _seed(random_state)).T
 
 
 def _distinct_rows(X: Any, y: NDArray[Any], weights: Array | None) -> tuple[Array, Array]:
-    """Of X beside y, sorted, with their counts. Draws then do not depend on the order, or on how repeats were given."""
+    """The distinct rows of X beside y, sorted, and their counts.
+
+    scikit-learn requires that a weight of 2 and a repeated row give the same estimate, in any order of the rows. From
+    these rows a sampler makes the same draws too.
+    """
     table = np.column_stack([X.toarray() if issparse(X) else X, y]).astype(np.float64)
     rows, groups = np.unique(table, axis=0, return_inverse=True)
     counts = np.bincount(groups.ravel(), weights).astype(np.float64)
@@ -204,19 +459,20 @@ def _distinct_rows(X: Any, y: NDArray[Any], weights: Array | None) -> tuple[Arra
 
 
 def _seed(random_state: Any) -> Any:
-    """NumPy before 2.2 makes no generator of a RandomState."""
+    """A seed in place of a RandomState, of which NumPy before 2.2 makes no generator."""
     if isinstance(random_state, np.random.RandomState):
         return random_state.randint(2**31 - 1)
     return random_state
 
 
 def _weights(sample_weight: ArrayLike | None, X: Any) -> Array | None:
+    """A weight for each row of X, from a vector or from one number."""
     if sample_weight is None:
         return None
     weights = checks.floats("sample_weight", sample_weight)
-    weights = (
-        np.full(X.shape[0], weights) if weights.ndim == 0 else checks.shaped("sample_weight", weights, X.shape[:1])
-    )
+    if weights.ndim == 0:
+        weights = np.full(X.shape[0], weights)
+    checks.shaped("sample_weight", weights, X.shape[:1])
     if not weights.any():
         raise ValueError("sample_weight is all zero. Give some rows a positive weight.")
     return weights

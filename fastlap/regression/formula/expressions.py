@@ -2,6 +2,7 @@
 
 import ast
 import keyword
+import reprlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -13,16 +14,30 @@ from fastlap.regression.formula.tokens import Token, source
 # Python's words have the precedence of R's operators: x > 1 & z < 2 joins two comparisons.
 LOGICAL = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not"}
 TYPES = ("int", "float", "str", "bool", "object")
+# Modules that users expect, and that a formula does not have. A call into one is an unknown function, not a column.
+ABSENT_MODULES = ("pd", "numpy", "math", "scipy", "stats", "special")
 
 
 @dataclass(frozen=True)
 class Expression:
-    """Two expressions are the same factor if they have the same name."""
+    """A factor as it is written. Two expressions are the same factor if they have the same name.
+
+    Attributes
+    ----------
+    name
+        Its text in Python's standard spelling, which starts the names of its coefficients.
+    tree
+        Its syntax.
+    columns
+        The name of each column that it mentions, by the identifier that stands for it in the tree.
+    across_rows
+        The text of a part that may depend on other rows, if there is one.
+    """
 
     name: str
     tree: ast.expr = field(compare=False)
-    columns: dict[str, str] = field(compare=False)  # by their identifiers in the tree
-    across_rows: str | None = field(default=None, compare=False)  # the part that may depend on other rows
+    columns: dict[str, str] = field(compare=False)
+    across_rows: str | None = field(default=None, compare=False)
 
 
 def column_expression(column: str) -> Expression:
@@ -30,63 +45,77 @@ def column_expression(column: str) -> Expression:
 
 
 def parse_expression(tokens: list[Token], columns: Collection[str]) -> Expression:
+    """The factor that these tokens spell, in a frame with these columns."""
     if not tokens:
         raise FormulaError("The formula has empty braces. Put an expression in them, as in {x**2}.")
     if len(tokens) == 1 and tokens[0].kind in ("name", "quoted"):
-        if (name := tokens[0].text.strip("`")) in columns:
+        name = tokens[0].text.strip("`")
+        if name in columns:
             return column_expression(name)
-        if name.rpartition(".")[0].partition(".")[0] not in columns:  # else an attribute, such as day.dt.year
+        is_attribute_of_column = "." in name and name.partition(".")[0] in columns  # as day.dt.year is
+        if not is_attribute_of_column:
             raise unknown_column(name, columns)
-    code, quoted = _python_code(tokens, columns)
+    code, placeholders = _python_code(tokens, columns)
     try:
-        tree = ast.parse(code, mode="eval").body
+        resolver = _Resolver(columns, placeholders)
+        tree = ast.fix_missing_locations(resolver.visit(ast.parse(code, mode="eval").body))
+        return Expression(ast.unparse(tree), tree, resolver.found, across_rows(tree, resolver.found))
     except SyntaxError:
         raise FormulaError(
             f"{source(tokens)} is not a valid expression. Inside a term, write Python, as in I(2 * x**2 + 1)."
         ) from None
-    resolver = _Resolver(columns, quoted)
-    tree = ast.fix_missing_locations(resolver.visit(tree))
-    return Expression(ast.unparse(tree), tree, resolver.found, across_rows(tree, resolver.found))
+    except RecursionError:
+        raise FormulaError(
+            f"The term that starts {reprlib.repr(source(tokens))} is too long to parse. Compute it as a column."
+        ) from None
 
 
 def _python_code(tokens: list[Token], columns: Collection[str]) -> tuple[str, dict[str, str]]:
-    """Python's spelling of R's operators, and placeholders for the names that Python would not accept."""
+    """The tokens as Python, and the column that each placeholder in that stands for, as it was written."""
     texts = [token.text for token in tokens]
+    # A lambda or a comprehension is Python throughout, so & and | keep Python's meaning in a term that has one.
     has_python_scope = any(word in texts and word not in columns for word in ("lambda", "for"))
-    words: list[str] = []
-    quoted: dict[str, str] = {}
+    code = ""
+    placeholders: dict[str, str] = {}
     for token, following in zip(tokens, [*texts[1:], ""], strict=True):
         text = token.text
         if text == "%in%":
             raise FormulaError(f"%in% does not test membership here, in {source(tokens)}. Write g.isin(['a', 'b']).")
-        if token.kind == "quoted" or (token.kind == "name" and _odd_column(text, following, columns)):
-            column = text if token.kind == "quoted" else _odd_column(text, following, columns)
-            placeholder = f"_column_{len(quoted)}"
-            quoted[placeholder], text = column, placeholder + text.removeprefix(column)
+        if column := _column_needing_placeholder(token, following, columns):
+            placeholder = f"_column_{len(placeholders)}"
+            placeholders[placeholder] = column
+            text = placeholder + text.removeprefix(column)
         elif token.kind == "name" and following == "(" and text.startswith(("as.", "is.")):
-            raise unknown_function(text)
+            raise unknown_function(text)  # R's as.factor() and its like, which would be Python's keywords
         elif text == "^":
             text = "**"
         elif not has_python_scope:
             text = LOGICAL.get(text, text)
-        words.append(text if following[:1] in ("'", '"') and text in ("r", "f", "b") else f"{text} ")
-    return "".join(words), quoted
+        is_string_prefix = text in ("r", "f", "b") and following.startswith(("'", '"'))
+        code += text if is_string_prefix else f"{text} "
+    return code, placeholders
 
 
-def _odd_column(name: str, following: str, columns: Collection[str]) -> str:
-    """The column that starts a dotted name, if Python cannot spell it: Sepal.Length in Sepal.Length.abs()."""
-    column = name.rpartition(".")[0] if following == "(" else name
+def _column_needing_placeholder(token: Token, following: str, columns: Collection[str]) -> str | None:
+    """The column that starts a token, if Python cannot spell it: `body mass`, or Sepal.Length in Sepal.Length.abs()."""
+    if token.kind == "quoted":
+        return token.text
+    if token.kind != "name":
+        return None
+    column = token.text.rpartition(".")[0] if following == "(" else token.text
     while column and column not in columns:
         column = column.rpartition(".")[0]
-    return "" if column.isascii() and column.isidentifier() and not keyword.iskeyword(column) else column
+    is_python_name = column.isascii() and column.isidentifier() and not keyword.iskeyword(column)
+    return None if is_python_name or not column else column
 
 
 class _Resolver(ast.NodeTransformer):
     """Tells columns from functions, so that a column may be called C or scale, and writes logic as pandas does."""
 
-    def __init__(self, columns: Collection[str], quoted: dict[str, str]) -> None:
-        self.columns, self.quoted = columns, quoted
-        self.found: dict[str, str] = {}
+    def __init__(self, columns: Collection[str], placeholders: dict[str, str]) -> None:
+        self.columns = columns
+        self.placeholders = placeholders
+        self.found: dict[str, str] = {}  # the columns that the tree mentions, by their identifiers
 
     def _column(self, identifier: str, column: str) -> ast.Name:
         if column not in self.columns:
@@ -95,7 +124,7 @@ class _Resolver(ast.NodeTransformer):
         return ast.Name(identifier, ast.Load())
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if written := self.quoted.get(node.id):
+        if written := self.placeholders.get(node.id):
             column = written.strip("`")
             return self._column(column if column.isidentifier() else written, column)
         if node.id in ("TRUE", "FALSE") and node.id not in self.columns:
@@ -107,7 +136,7 @@ class _Resolver(ast.NodeTransformer):
             owner = node.value.id
             if is_module_member(owner, node.attr) or (owner in MODULES and owner not in self.columns):
                 return node
-            if owner not in self.columns and owner not in self.quoted:
+            if owner not in self.columns and owner not in self.placeholders:
                 raise unknown_column(ast.unparse(node), self.columns)
         node.value = self.visit(node.value)
         return node
@@ -119,25 +148,26 @@ class _Resolver(ast.NodeTransformer):
         owner = name.partition(".")[0]
         if isinstance(node.func, ast.Name):
             if name not in NAMESPACE and name not in FITTERS:
-                raise unknown_function(self.quoted.get(name, name))
-        elif owner in ("pd", "numpy", "math", "scipy", "stats", "special") and owner not in self.columns:
+                raise unknown_function(self.placeholders.get(name, name))
+        elif owner in ABSENT_MODULES and owner not in self.columns:
             raise unknown_function(name)
         else:
             node.func = self.visit(node.func)
-        node.args = [self._argument(node, position, argument) for position, argument in enumerate(node.args)]
+        node.args = [self._argument(name, position, argument) for position, argument in enumerate(node.args)]
         for option in node.keywords:
-            option.value = self._argument(node, 1, option.value)
+            option.value = self._argument(name, 1, option.value)  # a keyword is treated as the second argument is
         return node
 
-    def _argument(self, call: ast.Call, position: int, node: ast.expr) -> ast.expr:
+    def _argument(self, function: str, position: int, node: ast.expr) -> ast.expr:
         """A name is a column, except for contrasts, types, and functions given to a method, as in x.apply(abs)."""
-        if isinstance(node, ast.Name) and node.id in NAMESPACE:
-            function = ast.unparse(call.func)
-            if function == "C" and position == 1 and node.id in CONTRASTS:
-                return node
-            takes_functions = function == "C" if position else function.endswith((".apply", ".map", ".transform"))
-            if node.id not in self.columns and (takes_functions or node.id in TYPES):
-                return node
+        if not (isinstance(node, ast.Name) and node.id in NAMESPACE):
+            return self.visit(node)
+        if function == "C" and position == 1 and node.id in CONTRASTS:
+            return node
+        is_applied = position == 0 and function.endswith((".apply", ".map", ".transform"))
+        is_option_of_c = position > 0 and function == "C"
+        if node.id not in self.columns and (is_applied or is_option_of_c or node.id in TYPES):
+            return node
         return self.visit(node)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
@@ -155,6 +185,6 @@ class _Resolver(ast.NodeTransformer):
             return super().visit(node)
         # Python runs a lambda or a comprehension as it stands. Only the columns that it takes from outside are noted.
         for name in free_names(node):
-            if name.id in self.columns or name.id in self.quoted:
+            if name.id in self.columns or name.id in self.placeholders:
                 name.id = ast.unparse(self.visit_Name(name))
         return node

@@ -12,7 +12,7 @@ from fastlap.regression.formula.namespace import FITTERS, NAMESPACE
 
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
-# Besides the ufuncs. Any argument may vary by row.
+# The functions, besides NumPy's ufuncs, and the methods that are row-wise in every argument.
 FUNCTIONS = {
     "I", "abs", "round", "pow", "log", "exp10", "int", "float", "np.where", "np.clip", "np.round", "np.around",
     "np.fix", "np.nan_to_num", "np.isclose", "np.sinc", "np.i0", "np.real", "np.isposinf", "np.isneginf", "np.array",
@@ -32,14 +32,14 @@ LOOKUP_METHODS = {"isin", "replace", "map", "apply"}
 LIST_FUNCTIONS = {"np.select", "np.column_stack", "np.choose", "np.piecewise"}
 REDUCTIONS = {"sum", "mean", "median", "min", "max", "amin", "amax", "prod", "std", "var", "any", "all"}
 REDUCTIONS |= {f"nan{name}" for name in REDUCTIONS} | {"linalg.norm"}
-# Of .str and .dt, whose other members are all row-wise.
+# The members of the accessors .str and .dt that are not row-wise. All their others are.
 ACCESSOR_EXCEPTIONS = {"get_dummies", "extractall", "freq"}
 # These make a method look at neighbouring rows, as in fillna(0, limit=1).
 NEIGHBOUR_OPTIONS = {"method", "limit", "by_row"}
 
 
 def across_rows(tree: ast.expr, columns: Collection[str]) -> str | None:
-    """The text of the innermost part that is not known to be row-wise, if there is one."""
+    """The text of the first part that is not known to be row-wise, if there is one."""
     part = _Checker(columns).offender(tree)
     return None if part is None else ast.unparse(part)
 
@@ -53,12 +53,14 @@ def free_names(node: ast.AST, bound: frozenset[str] = frozenset()) -> Iterator[a
         children.remove(node.func)
     elif isinstance(node, ast.Lambda):
         yield from free_names(node.args, bound)
-        children, bound = [node.body], bound | {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
+        children = [node.body]
+        bound |= {part.arg for part in ast.walk(node.args) if isinstance(part, ast.arg)}
     elif isinstance(node, COMPREHENSIONS):
         children = [child for child in children if not isinstance(child, ast.comprehension)]
         for loop in node.generators:
             yield from free_names(loop.iter, bound)
-            children, bound = children + loop.ifs, bound | {name.id for name in free_names(loop.target)}
+            children += loop.ifs
+            bound |= {name.id for name in free_names(loop.target)}
     for child in children:
         yield from free_names(child, bound)
 
@@ -68,8 +70,14 @@ class _Checker:
         self.columns = columns
 
     def offender(self, node: ast.expr) -> ast.expr | None:
+        """The first part that is not known to be row-wise."""
         operands = self._operands(node)
-        return node if operands is None else next(filter(None, map(self.offender, operands)), None)
+        if operands is None:
+            return node
+        for operand in operands:
+            if part := self.offender(operand):
+                return part
+        return None
 
     def _are_constant(self, *nodes: ast.AST, bound: frozenset[str] = frozenset()) -> bool:
         return not any(name.id in self.columns for node in nodes for name in free_names(node, bound))
@@ -85,9 +93,9 @@ class _Checker:
                 return [operand]
             case ast.Compare(left, _, others):
                 return [left, *others]
-            case ast.Attribute(ast.Name("np")) if "np" not in self.columns:
+            case ast.Attribute(ast.Name("np")) if "np" not in self.columns:  # np.pi
                 return []
-            case ast.Attribute(ast.Attribute(column, "dt"), name) if name not in ACCESSOR_EXCEPTIONS:
+            case ast.Attribute(ast.Attribute(column, "dt"), name) if name not in ACCESSOR_EXCEPTIONS:  # d.dt.year
                 return [column]
             case ast.Attribute(column, "values"):
                 return [column]
@@ -95,18 +103,19 @@ class _Checker:
                 return [table]
             case ast.Subscript(ast.Call(ast.Attribute(_, "extract" | "partition")) as table, ast.Constant()):
                 return [table]
-            case ast.Subscript(ast.Attribute(column, "str"), index) if self._are_constant(index):
+            case ast.Subscript(ast.Attribute(column, "str"), index) if self._are_constant(index):  # g.str[0]
                 return [column]
             case ast.Subscript(matrix, ast.Tuple([ast.Slice(None, None, None), index])) if self._are_constant(index):
-                return [matrix]
-            case ast.Subscript(ast.Attribute(ast.Name("np"), "c_"), ast.Tuple(entries)):
+                return [matrix]  # matrix[:, 2]
+            case ast.Subscript(ast.Attribute(ast.Name("np"), "c_"), ast.Tuple(entries)):  # np.c_[x, z]
                 return entries
             case ast.Subscript(table, index) if self._are_constant(table) and not self._are_constant(index):
-                return [index]
-            case ast.ListComp(element, [ast.comprehension(target, source, [])]):
+                return [index]  # np.array([0, 1, 4])[k]
+            case ast.ListComp(element, [ast.comprehension(target, source, [])]):  # [u * v for u, v in zip(x, z)]
                 if self._are_constant(element, bound=frozenset(name.id for name in free_names(target))):
-                    is_zip = isinstance(source, ast.Call) and ast.unparse(source.func) == "zip"
-                    return source.args if isinstance(source, ast.Call) and is_zip else [source]
+                    if isinstance(source, ast.Call) and ast.unparse(source.func) == "zip":
+                        return source.args
+                    return [source]
             case ast.Call(_, _, options) if NEIGHBOUR_OPTIONS.isdisjoint(option.arg for option in options):
                 name = ast.unparse(node.func)
                 is_function = isinstance(node.func, ast.Name) or (name.startswith("np.") and "(" not in name)
@@ -125,10 +134,9 @@ class _Checker:
         if name in LIST_FUNCTIONS:
             entries = [entry for one in arguments for entry in _entries(one) or [one]]
             return [entry.body if isinstance(entry, ast.Lambda) else entry for entry in entries]
-        if name.removeprefix("np.") in REDUCTIONS or name.endswith(".reduce"):
-            default = "axis=0" if name == "sum" or name.endswith(".reduce") else "axis=None"
-            if len(call.args) == 1 and (", ".join(map(ast.unparse, call.keywords)) or default) == "axis=0":
-                return _entries(call.args[0])
+        is_reduction = name.removeprefix("np.") in REDUCTIONS or name.endswith(".reduce")
+        if is_reduction and len(call.args) == 1 and _reduces_first_axis(call, name):
+            return _entries(call.args[0])
         return None
 
     def _of_method(self, call: ast.Call) -> list[ast.expr] | None:
@@ -149,10 +157,19 @@ class _Checker:
         return None
 
 
+def _reduces_first_axis(call: ast.Call, name: str) -> bool:
+    """Python's sum and a ufunc's reduce do so by default, and NumPy's other reductions only when they are told to."""
+    options = [ast.unparse(option) for option in call.keywords]
+    if options:
+        return options == ["axis=0"]
+    return name == "sum" or name.endswith(".reduce")
+
+
 def _is_elementwise_ufunc(name: str) -> bool:
-    function = getattr(np, name[3:], None) if name.startswith("np.") else NAMESPACE.get(name)
+    function = getattr(np, name.removeprefix("np."), None) if name.startswith("np.") else NAMESPACE.get(name)
     return isinstance(function, np.ufunc) and function.signature is None
 
 
 def _entries(node: ast.expr) -> list[ast.expr] | None:
+    """The entries of a list or a tuple that is written out, or None for anything else."""
     return node.elts if isinstance(node, ast.List | ast.Tuple) else None

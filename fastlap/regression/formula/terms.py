@@ -18,6 +18,7 @@ from fastlap.regression.formula.tokens import Token, source, tokenize
 Term: TypeAlias = tuple[Expression, ...]  # a product of factors; the intercept has none
 INTERCEPT: Term = ()
 END = Token("end", "", 0, 0)
+FORMULAS_CACHED = 64  # many small fits share a few formulas, so the value is not critical
 
 
 class Formula(NamedTuple):
@@ -26,6 +27,8 @@ class Formula(NamedTuple):
 
 
 class _Sum(NamedTuple):
+    """What a part of the right side stands for. A 0 or a - 1 in it drops the intercept."""
+
     terms: list[Term]
     drops_intercept: bool = False
 
@@ -34,7 +37,7 @@ def term_name(term: Term) -> str:
     return ":".join(factor.name for factor in term) or "Intercept"
 
 
-@functools.lru_cache(maxsize=64)  # many small fits share one formula
+@functools.lru_cache(maxsize=FORMULAS_CACHED)
 def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...], intercept: bool) -> Formula:
     """`reserved` are columns with another use, such as the offset, which "." leaves out."""
     tokens = tokenize(text)
@@ -50,7 +53,7 @@ def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
     if (response,) in right.terms:
         raise FormulaError(f"The response {response.name} is also a predictor in {text!r}. Remove it from the right.")
     first = [INTERCEPT] if intercept and not right.drops_intercept else []
-    return Formula(response, (*first, *(term for term in right.terms if term)))
+    return Formula(response, (*first, *(term for term in right.terms if term != INTERCEPT)))
 
 
 def _response(tokens: list[Token], columns: tuple[str, ...]) -> Expression:
@@ -66,6 +69,7 @@ def _response(tokens: list[Token], columns: tuple[str, ...]) -> Expression:
 
 
 def _refuse_unquoted(text: str, columns: tuple[str, ...]) -> None:
+    """A column such as `body mass`, written without its backticks, is the likely cause of an error in parsing."""
     for column in columns:
         is_odd = re.search(r"[^\w.]", column) and re.search(r"\w", column)
         if is_odd and re.search(rf"(?<![\w`'\"]){re.escape(column)}(?![\w`'\"])", text):
@@ -73,7 +77,7 @@ def _refuse_unquoted(text: str, columns: tuple[str, ...]) -> None:
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:
-    """a:a is a, and b:a is a:b."""
+    """The terms without repeats, where a:a is a and b:a is a:b."""
     found: dict[frozenset[Expression], Term] = {}
     for term in terms:
         found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
@@ -86,12 +90,20 @@ def _products(left: list[Term], right: list[Term]) -> list[Term]:
     return _distinct(a + b for a, b in itertools.product(left, right))
 
 
+def _all_factors(terms: list[Term]) -> Term:
+    """The product of them all. As in R, (a + b) / c nests c in a:b."""
+    return tuple(itertools.chain(*terms))
+
+
 class _Parser:
     """Recursive descent, with a method for each level of precedence."""
 
     def __init__(self, tokens: list[Token], columns: tuple[str, ...], not_in_dot: set[str]) -> None:
-        self.tokens, self.columns, self.not_in_dot = [*tokens, END], columns, not_in_dot
-        self.position, self.has_dot = 0, False
+        self.tokens = [*tokens, END]
+        self.columns = columns
+        self.not_in_dot = not_in_dot
+        self.position = 0
+        self.has_dot = False
 
     def parse(self) -> _Sum:
         result = self._sum()
@@ -99,12 +111,14 @@ class _Parser:
         return result
 
     def _take(self, *symbols: str) -> str:
+        """Step past the next token and give its text, if it is one of these symbols. Otherwise give empty text."""
         if (text := self.tokens[self.position].text) not in symbols:
             return ""
         self.position += 1
         return text
 
     def _since(self, start: int) -> str:
+        """The text from the token at `start` to the last one taken."""
         return source(self.tokens[start : self.position])
 
     def _expect(self, closing: str) -> None:
@@ -113,7 +127,8 @@ class _Parser:
         self.position += 1
 
     def _unexpected(self) -> FormulaError:
-        token, whole = self.tokens[self.position], source(self.tokens[:-1])
+        token = self.tokens[self.position]
+        whole = source(self.tokens[:-1])
         if token is END:
             return FormulaError(f"The formula ends where a term should follow, after {whole!r}.")
         if token.text in ("|", "||"):
@@ -130,14 +145,17 @@ class _Parser:
 
     def _sum(self) -> _Sum:
         terms: list[Term] = []
-        drops_intercept, begin = False, self.position
+        drops_intercept = False
+        begin = self.position
         while self.position == begin or self.tokens[self.position].text in ("+", "-"):
             removes = False
             while sign := self._take("+", "-"):
-                removes ^= sign == "-"
-            start, part = self.position, self._product()
+                if sign == "-":
+                    removes = not removes
+            start = self.position
+            part = self._product()
             if part.drops_intercept or INTERCEPT in part.terms:
-                drops_intercept = part.drops_intercept != removes
+                drops_intercept = part.drops_intercept != removes  # + 0 and - 1 drop it, and + 1 and - 0 restore it
             if removes:
                 terms = self._without(terms, part.terms, self._since(start))
             else:
@@ -156,29 +174,33 @@ class _Parser:
         return rest
 
     def _product(self) -> _Sum:
-        start, result = self.position, self._nesting()
+        start = self.position
+        result = self._nesting()
         while operator := self._take("*", "/"):
             left, right = self._operands(result, self._nesting(), start)
             if operator == "*":
                 result = _Sum(_distinct([*left, *right, *_products(left, right)]))
             else:
-                result = _Sum(_distinct([*left, *_products([sum(left, ())], right)]))
+                result = _Sum(_distinct([*left, *_products([_all_factors(left)], right)]))
         return result
 
     def _nesting(self) -> _Sum:
-        start, result = self.position, self._interaction()
+        start = self.position
+        result = self._interaction()
         while self._take("%in%"):
             inner, outer = self._operands(result, self._interaction(), start)
-            result = _Sum(_products([sum(outer, ())], inner))
+            result = _Sum(_products([_all_factors(outer)], inner))
         return result
 
     def _interaction(self) -> _Sum:
-        start, result = self.position, self._power()
+        start = self.position
+        result = self._power()
         while self._take(":"):
             result = _Sum(_products(*self._operands(result, self._power(), start)))
         return result
 
     def _operands(self, left: _Sum, right: _Sum, start: int) -> tuple[list[Term], list[Term]]:
+        """The terms on each side of an interaction, unless it looks like arithmetic that needed I()."""
         written = self._since(start)
         if any(side.drops_intercept or side.terms == [INTERCEPT] for side in (left, right)):
             raise FormulaError(
@@ -191,7 +213,8 @@ class _Parser:
         return left.terms, right.terms
 
     def _power(self) -> _Sum:
-        start, base = self.position, self._atom()
+        start = self.position
+        base = self._atom()
         if not self._take("^", "**"):
             return base
         is_dot = any(token.text == "." for token in self.tokens[start : self.position])
@@ -202,7 +225,8 @@ class _Parser:
         written = self._since(start)
         if not (order.isdecimal() and int(order)):
             raise FormulaError(f"Outside I(), a power must be 1, 2, 3 and so on. For arithmetic, write I(x**{order}).")
-        if base.drops_intercept or (sum(map(bool, base.terms)) < 2 and not is_dot):
+        crossed = [term for term in base.terms if term != INTERCEPT]
+        if base.drops_intercept or (len(crossed) < 2 and not is_dot):
             raise FormulaError(f"Outside I(), {written} crosses terms and is no power. Write I({written}).")
         terms = base.terms
         for _ in range(min(int(order), len(terms)) - 1):
@@ -210,7 +234,8 @@ class _Parser:
         return _Sum(terms)
 
     def _atom(self) -> _Sum:
-        start, token = self.position, self.tokens[self.position]
+        start = self.position
+        token = self.tokens[start]
         if self._take("("):
             result = self._sum()
             self._expect(")")
@@ -231,12 +256,19 @@ class _Parser:
         if token.kind not in ("name", "quoted"):
             raise self._unexpected()
         self.position += 1
-        while (after := self.tokens[self.position]).text in ("(", "[") or (after.kind, after.text[:1]) == ("name", "."):
-            if after.kind == "name":
+        self._skip_calls_and_attributes()
+        return _Sum([(parse_expression(self.tokens[start : self.position], self.columns),)])
+
+    def _skip_calls_and_attributes(self) -> None:
+        """Step past all that follows a name in one factor, as (0, 1).round(2) follows x.clip."""
+        while True:
+            token = self.tokens[self.position]
+            if token.text in ("(", "["):
+                self._skip_brackets()
+            elif token.kind == "name" and token.text.startswith("."):
                 self.position += 1
             else:
-                self._skip_brackets()
-        return _Sum([(parse_expression(self.tokens[start : self.position], self.columns),)])
+                return
 
     def _skip_brackets(self) -> None:
         depth = self.tokens[self.position].depth

@@ -1,5 +1,6 @@
 """Splits the text of a formula into tokens."""
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -19,13 +20,14 @@ BRACKETS = {"(": ")", "[": "]", "{": "}"}
 class Token(NamedTuple):
     kind: str  # the name of a group of PATTERN
     text: str
-    start: int
+    start: int  # its position in the formula
     depth: int  # the number of brackets around it
 
 
 def tokenize(formula: str) -> list[Token]:
+    """Refuses unpaired quotes and brackets, and the operators of R that have no meaning here."""
     tokens: list[Token] = []
-    awaited: list[str] = []
+    awaited: list[str] = []  # the brackets that are yet to close, the innermost last
     for match in PATTERN.finditer(formula):
         text = match[0]
         if text in ("'", '"', "`"):
@@ -44,7 +46,9 @@ def tokenize(formula: str) -> list[Token]:
 
 def source(tokens: list[Token]) -> str:
     """The text that these tokens came from, with single spaces."""
-    ends = [token.start + len(token.text) for token in tokens]
-    return "".join(
-        f" {token.text}" if i and token.start > ends[i - 1] else token.text for i, token in enumerate(tokens)
-    )
+    text = tokens[0].text if tokens else ""
+    for previous, token in itertools.pairwise(tokens):
+        if token.start > previous.start + len(previous.text):
+            text += " "
+        text += token.text
+    return text
