@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlap._util.archive import MAX_INTEGER_BITS
 from fastlap._util.record import Fields, Record
 
 # The units of NumPy's dates and durations, and those of them that pandas has.
@@ -41,6 +42,8 @@ def label_to_record(value: Any) -> Fields:
         return {"type": type(value).__name__, **_ticks(value)}
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, int) and value.bit_length() > MAX_INTEGER_BITS:
+        raise NotStorable(f"a file cannot hold an integer of more than {MAX_INTEGER_BITS} bits")
     if value is None or isinstance(value, str | int | float):
         return {"type": "plain", "value": value}
     if isinstance(value, tuple):

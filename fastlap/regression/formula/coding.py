@@ -240,6 +240,6 @@ def _contrasts(name: str, levels: list[Any], given: Any) -> tuple[ContrastMatric
         except ValueError as error:
             raise FormulaError(f"The contrasts of {name} do not fit its levels, {listed(levels)}. {error}") from None
         template = contrasts.get_factor_format(levels, reduced)
-        matrices.append(table.to_numpy(np.float64))
+        matrices.append(np.ascontiguousarray(table, np.float64))
         names.append([template.format(name=name, field=label) for label in table.columns])
     return ContrastMatrices(*matrices), ColumnNames(*names)

@@ -140,8 +140,13 @@ def level_codes(values: Any, levels: list[Any]) -> tuple[Indices, list[Any]]:
     codes, distinct = pd.factorize(values)
     distinct = distinct.tolist()
     # A dict compares a large integer with a float exactly, where an index of pandas would round the integer.
-    positions = {level: position for position, level in enumerate(levels)}
-    new = [value for value in distinct if value not in positions]
+    positions = {_lookup_key(level): position for position, level in enumerate(levels)}
+    found = [positions.get(_lookup_key(value), -1) for value in distinct]
+    new = [value for value, position in zip(distinct, found, strict=True) if position < 0]
     # A missing value has the code -1, and so picks the -1 that ends this table.
-    table = np.array([*(positions.get(value, -1) for value in distinct), -1])
-    return table[codes], new
+    return np.array([*found, -1])[codes], new
+
+
+def _lookup_key(level: Any) -> Any:
+    """In the hour that repeats when clocks go back, one instant hashes differently in different time zones."""
+    return level.tz_convert("UTC") if isinstance(level, pd.Timestamp) and level.tzinfo else level

@@ -165,8 +165,8 @@ class _Resolver(ast.NodeTransformer):
         if function == "C" and position == 1 and node.id in CONTRASTS:
             return node
         is_applied = position == 0 and function.endswith((".apply", ".map", ".transform"))
-        is_option_of_c = position > 0 and function == "C"
-        if node.id not in self.columns and (is_applied or is_option_of_c or node.id in TYPES):
+        is_contrast = position > 0 and function in ("C", "hashed")
+        if node.id not in self.columns and (is_applied or is_contrast or node.id in TYPES):
             return node
         return self.visit(node)
 

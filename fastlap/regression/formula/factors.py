@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from fastlap._util.record import Fields, Record
+from fastlap.regression.data.labels import NotStorable
 from fastlap.regression.formula.dtypes import kind_of
 from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.misread import misread
-from fastlap.regression.formula.nodes import Column, Node, tree_from_record
+from fastlap.regression.formula.nodes import Column, Node, Transformed, excess, node_from_record
 from fastlap.regression.formula.values import MissingRows, Value, computed, require_complete
 
 
@@ -62,13 +63,21 @@ class Factor:
         return list(dict.fromkeys(node.name for node in self.tree.walk() if isinstance(node, Column)))
 
     def to_record(self) -> Fields:
+        if problem := excess(self.tree):
+            raise NotStorable(f"it {problem}")
         return {"name": self.name, "expression": self.tree.to_record(), "across_rows": self.across_rows}
 
     @classmethod
     def from_record(cls, record: Record, width: int) -> Self:
         """`width` is the number of columns that the expression should give."""
+        tree = node_from_record(record.record("expression"))
+        if problem := excess(tree):
+            raise record.invalid("expression", problem)
+        # No plain node drops columns, so a wider basis could only waste memory on its way to an error.
+        widths = [node.fitted.width for node in tree.walk() if isinstance(node, Transformed)]
+        record.require(max(widths, default=1) <= width, "expression", "makes more columns than its factor has")
         across_rows = record.text("across_rows") if "across_rows" in record else None
-        factor = cls(record.text("name"), tree_from_record(record.record("expression"), width), [], across_rows)
+        factor = cls(record.text("name"), tree, [], across_rows)
         factor.columns = factor.columns_in_tree()
         return factor
 

@@ -19,8 +19,8 @@ from fastlap.regression.formula.values import Value, any_missing, nan_rows, requ
 
 # Of a saved tree. Each level takes up to three of the 200 that a file may nest. A run of one operator is one level.
 MAX_DEPTH = 50
-# Nodes, and characters of constant text, in a saved tree. Each costs a few bytes a row, so a tree of this size needs
-# about as much memory as the widest design does.
+# Nodes, characters of constant text and columns of bases in a saved tree. Each costs a few bytes a row, so a tree of
+# this size needs about as much memory as the widest design does.
 MAX_SIZE = 8192
 
 TRANSFORMS: dict[str, type[Transform]] = {
@@ -148,12 +148,16 @@ class Transformed(Node):
         require_complete(value)
         if not isinstance(self.transform, Transform):
             self.transform = self.transform(value.data)
-        return self.transform.apply(value.data)
+        return self.fitted.apply(value.data)
+
+    @property
+    def fitted(self) -> Transform:
+        assert isinstance(self.transform, Transform)
+        return self.transform
 
     def to_record(self) -> Fields:
-        assert isinstance(self.transform, Transform)
-        header = {"node": "transform", "name": self.transform.kind, "argument": self.argument.to_record()}
-        return header | self.transform.to_record()
+        header = {"node": "transform", "name": self.fitted.kind, "argument": self.argument.to_record()}
+        return header | self.fitted.to_record()
 
     def children(self) -> Sequence[Node]:
         return [self.argument]
@@ -164,71 +168,62 @@ def evaluate_list(nodes: list[Node], frame: Frame) -> Value:
     return Value([entry.data for entry in entries], any_missing(entries), entries)
 
 
-def tree_from_record(record: Record, width: int) -> Node:
-    """The checked tree of a factor that has this many columns."""
-    return _TreeReader(width).node(record, depth=1)
+def excess(tree: Node) -> str | None:
+    """How a tree passes the limits of a saved one, as the rest of a sentence about it. None if it does not."""
+    level = [tree]
+    size = 0
+    for _ in range(MAX_DEPTH):
+        size += sum(map(_size, level))
+        if size > MAX_SIZE:
+            return f"has more than {MAX_SIZE} nodes, characters and basis columns"
+        level = [child for node in level for child in node.children()]
+        if not level:
+            return None
+    return f"is nested more than {MAX_DEPTH} deep"
 
 
-class _TreeReader:
-    """Builds nodes from records, and keeps count of the tree's size."""
+def _size(node: Node) -> int:
+    """What one node counts towards `MAX_SIZE`."""
+    if isinstance(node, Constant) and isinstance(node.value, str | bytes):
+        return 1 + len(node.value)
+    return node.fitted.width if isinstance(node, Transformed) else 1
 
-    def __init__(self, width: int) -> None:
-        self._width = width
-        self._size = 0
 
-    def node(self, record: Record, depth: int) -> Node:
-        record.require(depth <= MAX_DEPTH, "node", f"is nested more than {MAX_DEPTH} deep")
-        self._count(record, 1)
-        match record.choice("node", ("column", "constant", "operator", "function", "transform")):
-            case "column":
-                return Column(record.text("name"))
-            case "constant":
-                return self._constant(record)
-            case "operator":
-                return self._operator(record, depth)
-            case "function":
-                return self._function_call(record, depth)
-            case _:
-                return self._transformed(record, depth)
+def node_from_record(record: Record, depth: int = 1) -> Node:
+    """A checked node, with those below it."""
+    record.require(depth <= MAX_DEPTH, "node", f"is nested more than {MAX_DEPTH} deep")
+    match record.choice("node", ("column", "constant", "operator", "function", "transform")):
+        case "column":
+            return Column(record.text("name"))
+        case "constant":
+            record.require(record.text("type") != "tuple", "type", "must be that of a single value")
+            return Constant(label_from_record(record))
+        case "operator":
+            operands = [node_from_record(operand, depth + 1) for operand in record.records("operands")]
+            record.require(len(operands) > 0, "operands", "must not be empty")
+            symbols = operators.UNARY if len(operands) == 1 else operators.BINARY
+            return Operator(record.choice("symbol", symbols), operands)
+        case "function":
+            return _function_call_from_record(record, depth)
+        case _:
+            transform = TRANSFORMS[record.choice("name", TRANSFORMS)].from_record(record)
+            return Transformed(node_from_record(record.record("argument"), depth + 1), transform)
 
-    def _count(self, record: Record, size: int) -> None:
-        self._size += size
-        record.require(self._size <= MAX_SIZE, "node", f"takes its term past {MAX_SIZE} nodes and characters")
 
-    def _constant(self, record: Record) -> Constant:
-        value = label_from_record(record)
-        record.require(not isinstance(value, tuple), "type", "must be that of a single value")
-        if isinstance(value, str | bytes):
-            self._count(record, len(value))
-        return Constant(value)
-
-    def _operator(self, record: Record, depth: int) -> Operator:
-        operands = [self.node(operand, depth + 1) for operand in record.records("operands")]
-        record.require(len(operands) > 0, "operands", "must not be empty")
-        return Operator(record.choice("symbol", operators.UNARY if len(operands) == 1 else operators.BINARY), operands)
-
-    def _function_call(self, record: Record, depth: int) -> FunctionCall:
-        name = record.text("name")
-        record.require(name in functions.FUNCTIONS, "name", "must be one of the functions that a saved term may call")
-        function = functions.FUNCTIONS[name]
-        given = record.record("arguments")
-        optional = [parameter for parameter in (*function.optional, *function.keyword_only) if parameter in given]
-        parameters = [*function.required, *optional]
-        return FunctionCall(name, {parameter: self._argument(given, parameter, depth + 1) for parameter in parameters})
-
-    def _argument(self, given: Record, parameter: str, depth: int) -> Node | list[Node]:
+def _function_call_from_record(record: Record, depth: int) -> FunctionCall:
+    name = record.text("name")
+    record.require(name in functions.FUNCTIONS, "name", "must be one of the functions that a saved term may call")
+    function = functions.FUNCTIONS[name]
+    given = record.record("arguments")
+    optional = [parameter for parameter in (*function.optional, *function.keyword_only) if parameter in given]
+    arguments: dict[str, Node | list[Node]] = {}
+    for parameter in (*function.required, *optional):
         if parameter in functions.LIST_PARAMETERS or parameter in functions.TABLE_PARAMETERS:
-            argument: Node | list[Node] = [self.node(entry, depth) for entry in given.records(parameter)]
+            arguments[parameter] = [node_from_record(entry, depth + 1) for entry in given.records(parameter)]
         else:
-            argument = self.node(given.record(parameter), depth)
-        given.require(suits_parameter(argument, parameter), parameter, "must be constant")
-        return argument
-
-    def _transformed(self, record: Record, depth: int) -> Transformed:
-        transform = TRANSFORMS[record.choice("name", TRANSFORMS)].from_record(record)
-        # No node drops columns, so a wider basis could only waste memory on its way to an error.
-        record.require(transform.width <= self._width, "name", "makes more columns than its factor has")
-        return Transformed(self.node(record.record("argument"), depth + 1), transform)
+            arguments[parameter] = node_from_record(given.record(parameter), depth + 1)
+        given.require(suits_parameter(arguments[parameter], parameter), parameter, "must be constant")
+    return FunctionCall(name, arguments)
 
 
 def suits_parameter(argument: Node | list[Node], parameter: str) -> bool:
