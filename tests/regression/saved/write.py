@@ -1,0 +1,31 @@
+"""Writes the files of this folder for the current format version, each with the answers that it gives today.
+
+Run `python -m tests.regression.saved.write` when the format gains a version. Files that exist are never replaced.
+"""
+
+import json
+from pathlib import Path
+
+import fastlap as fl
+from fastlap._util.archive import FORMAT_VERSION
+from tests.support.regressions import EVERY_TERM, fit_formula, frame, lasting_answers
+
+
+def fits():
+    data = frame(300)
+    X = data[["x", "z"]].to_numpy()
+    counts = (data.y * data.x).round()
+    yield "arrays", fl.glm(X, counts, family="poisson", offset=data.k.to_numpy() / 9, rng=0)
+    options = {"family": fl.families.Robit(4), "offset": "z", "trials": "k", "method": "laplace", "rng": 0}
+    yield "frame", fl.glm(data[["x", 7, "z", "k"]], data.y.clip(upper=data.k), **options)
+    yield "dispersion", fl.glm(X, counts, family="negative_binomial", method="laplace", rng=0)
+    yield "formula", fit_formula(EVERY_TERM, data)
+    yield "lag", fit_formula(["np.nan_to_num(lag(x, 2))"], data)
+
+
+if __name__ == "__main__":
+    for name, fit in fits():
+        path = Path(__file__).with_name(f"{name}_v{FORMAT_VERSION}.fastlap")
+        if not path.exists():
+            fit.save(path)
+            path.with_suffix(".json").write_text(json.dumps(lasting_answers(name, fit)) + "\n")
