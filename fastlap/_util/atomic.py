@@ -26,14 +26,13 @@ def replacing(path: str) -> Iterator[BinaryIO]:
     is refused.
     """
     target = os.path.realpath(path)
-    permissions = _permissions_to_keep(path, target)
+    existing = _replaceable_file(path, target)
     # A rename is atomic only within one file system, so the new file is made beside its target.
     temporary = os.path.join(os.path.dirname(target), f".fastlap-{os.urandom(8).hex()}.tmp")
     try:
         with open(temporary, "x+b") as file:
-            if permissions is not None:
-                with contextlib.suppress(PermissionError):  # some file systems have no permissions to set
-                    os.chmod(temporary, permissions)
+            if existing is not None:
+                _copy_permissions(existing, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())  # or a power cut could leave the new name on contents that were never written
@@ -46,18 +45,26 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             os.remove(temporary)
 
 
-def _permissions_to_keep(path: str, target: str) -> int | None:
-    """Those of the file that is to be replaced, or None if there is none. Raises if it must not be replaced."""
+def _copy_permissions(existing: os.stat_result, path: str) -> None:
+    """As far as that is allowed: only root may give a file away, and some file systems have no permissions."""
+    with contextlib.suppress(OSError):
+        os.chown(path, existing.st_uid if os.geteuid() == 0 else -1, existing.st_gid)
+    with contextlib.suppress(OSError):
+        os.chmod(path, stat.S_IMODE(existing.st_mode))
+
+
+def _replaceable_file(path: str, target: str) -> os.stat_result | None:
+    """The status of the file that is to be replaced, or None if there is none. Raises if it must not be replaced."""
     if not os.path.basename(path) or os.path.isdir(target):
         raise IsADirectoryError(errno.EISDIR, "This names a directory. Add the name of a file", path)
     if not os.path.isdir(os.path.dirname(target)):
         raise FileNotFoundError(errno.ENOENT, "The directory of this file does not exist. Create it first", path)
     try:
-        mode = os.stat(path).st_mode
+        status = os.stat(path)
     except FileNotFoundError:
         return None
-    if not stat.S_ISREG(mode):
+    if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "This is a device, a pipe or a socket. Save to an ordinary file", path)
     if not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "This file is read-only. Make it writable, or choose another name", path)
-    return stat.S_IMODE(mode)
+    return status

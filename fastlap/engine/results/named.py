@@ -60,7 +60,7 @@ class NamedCoordinates(ABC):
         >>> post = fl.glm([[0.0], [1.0], [2.0], [3.0]], [1, 3, 4, 9], family="poisson", rng=0)
         >>> frame = post.to_frame(0.9)
         >>> list(frame.index), list(frame.columns)
-        (['Intercept', 'x0'], ['mean', 'sd', 'low', 'high'])
+        (['Intercept', 'x[0]'], ['mean', 'sd', 'low', 'high'])
         """
         tail = tail_of(level)
         try:

@@ -12,6 +12,7 @@ from fastlap._util.types import Array, Mask
 from fastlap.engine.model.precision import Precision
 
 # Up to this many coordinates T is saved whole, in at most 2.9 MB. Its size and its cost for a draw go as the cube.
+# Files of format version 1 rely on this value, so it must not be lowered.
 MAX_TENSOR_DIM = 128
 # Products with T are formed for about this many entries at a time, which stay in the cache. The value is not critical.
 BLOCK_ENTRIES = 2**18
@@ -81,6 +82,7 @@ def third_fields(third: CubicForm, precision: Precision) -> Fields:
 def read_third(record: Record, dim: int) -> CubicForm:
     if record.choice("form", ["tensor", "sum_of_cubes"]) == "sum_of_cubes":
         return SumOfCubes(record.array("terms", (None, dim)))
+    record.require(dim <= MAX_TENSOR_DIM, "form", f"cannot be tensor for more than {MAX_TENSOR_DIM} coordinates")
     entries = record.array("entries", (dim * (dim + 1) * (dim + 2) // 6,))
     tensor = np.zeros((dim, dim, dim))
     for axes in [(0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0)]:

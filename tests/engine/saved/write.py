@@ -1,0 +1,77 @@
+"""Adds any missing file to this folder, with the answers that its fit gave before it was saved.
+
+Run `python tests/engine/saved/write.py` after a new format version or a new form of answer. Never replace a file that
+is here: each stands for those that users have, which every later release must read.
+"""
+
+import json
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+import fastlap as fl
+from fastlap._util.archive import FORMAT_VERSION
+
+
+def normals(v):
+    """Normal(1, 2) and, independently, a log-normal whose log is Normal(0.5, 0.05)."""
+    return -(((v[0] - 1) / 2) ** 2) / 2 - ((np.log(v[1]) - 0.5) / 0.05) ** 2 / 2 - np.log(v[1])
+
+
+def beta(v):
+    """Beta(3, 9)."""
+    return 2 * np.log(v[0]) + 8 * np.log1p(-v[0])
+
+
+def hierarchy(v, scale):
+    """One observation, 2, of v with unit noise, where v is Normal(0, scale)."""
+    return -((v[0] - 2) ** 2) / 2 - (v[0] / scale) ** 2 / 2 - np.log(scale)
+
+
+def fits():
+    pair = fl.Custom(normals, [0, 1.5], bounds=[None, (0, None)], names=["theta[1]", "theta[2]"])
+    chance = fl.Custom(beta, [0.5], bounds=[(0, 1)], names=["chance"])
+    unknown_scale = fl.Custom(hierarchy, [0.0], args=(fl.Hyper(0.5, 4, name="scale"),), names=["effect"])
+    # Only a built-in model has the derivatives for a skew correction. Two groups have 30 and 60 events in all.
+    counts = fl.GLM(
+        np.repeat([[0.0], [1.0]], 10, axis=0), np.repeat([3, 6], 10), family="poisson", prior=fl.priors.Normal(100)
+    )
+    return {
+        "laplace": fl.fit(chance, method="laplace", rng=0),
+        "checked_laplace": fl.fit(pair, rng=0),
+        "importance": fl.fit(chance, rng=0),
+        "mcmc": fl.fit(chance, method="mcmc", rng=0),
+        "importance_with_hyper": fl.fit(unknown_scale, rng=0),
+        "skew_laplace": fl.fit(counts, rng=0),
+        "skew_laplace_as_cubes": fl.fit(counts, rng=0),
+    }
+
+
+def answers(post):
+    """`words` must be equal, and `numbers` equal to rounding."""
+    words = {"names": post.names, "method": post.method, "check": post.check, "notes": str(post).splitlines()[-2:]}
+    numbers = {"mean": post.mean, "sd": post.sd, "cov": post.cov, "interval": post.interval(0.9)}
+    numbers |= {"mode": post.mode, "log_evidence": post.log_evidence}
+    if post.laplace:
+        for name in ("mode", "cov", "precision", "effective_dimension", "log_evidence"):
+            numbers[f"laplace.{name}"] = getattr(post.laplace, name)
+    if post.draws:
+        for name in ("rhat", "ess_bulk", "mcse_mean", "step_size", "divergences", "evaluations"):
+            numbers[f"draws.{name}"] = getattr(post.draws, name)
+    known = {name: np.asarray(value).tolist() for name, value in numbers.items() if value is not None}
+    return {"words": words, "numbers": known}
+
+
+if __name__ == "__main__":
+    for name, post in fits().items():
+        path = Path(__file__).with_name(f"v{FORMAT_VERSION}_{name}.fastlap")
+        assert name.startswith(post.method), (name, post.method)
+        if path.exists():
+            continue
+        if name.endswith("as_cubes"):  # the form of a wide model, in a small file
+            with mock.patch("fastlap.engine.results.saved_third.MAX_TENSOR_DIM", 0):
+                post.save(path)
+        else:
+            post.save(path)
+        path.with_suffix(".json").write_text(json.dumps(answers(post), indent=1) + "\n")
