@@ -75,8 +75,8 @@ def grid(lap, size):
     dim = lap.model.dim
     u = np.stack(np.meshgrid(*[np.linspace(-6.5, 6.5, size)] * dim), axis=-1).reshape(-1, dim)
     z = 2 * np.sinh(u) @ (stats.ortho_group(dim, seed=1).rvs() if dim > 1 else np.eye(1))
-    log_volumes = np.log(2 * np.cosh(u) * 13 / (size - 1)).sum(axis=1) + np.log(np.diag(lap.factor)).sum()
-    return lap.centre + z @ lap.factor.T, log_volumes, (z**2).sum(axis=1)
+    log_volumes = np.log(2 * np.cosh(u) * 13 / (size - 1)).sum(axis=1) + lap.internal_precision.log_volume
+    return lap.centre + lap.internal_precision.unwhiten(z), log_volumes, (z**2).sum(axis=1)
 
 
 def by_quadrature(model, rows=None):

@@ -191,7 +191,13 @@ def test_a_fit_is_saved_after_its_memmap_has_changed(rng, tmp_path):
 
 
 def test_a_fit_is_saved_after_its_cluster_has_gone(tmp_path):
-    options = {"n_workers": 1, "processes": False, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
     with LocalCluster(**options) as cluster, Client(cluster):
         model = fl.GLM(da.from_array(X, (1500, 3)), da.from_array(Y, 1500), family="binomial", prior=Normal(1))
         early, late = fl.fit(model, rng=0), fl.fit(model, rng=0)

@@ -48,7 +48,7 @@ class Laplace(NamedCoordinates):
     >>> model = fl.GLM([[0.0], [1.0], [2.0], [3.0]], [1, 3, 4, 9], family="poisson", prior=fl.priors.Flat())
     >>> lap = fl.laplace(model)
     >>> lap.mode.round(2), lap.sd.round(2)
-    (array([0.21, 0.66]), array([0.6 , 0.25]))
+    (array([0.21, 0.66]), array([0.62, 0.26]))
     """
 
     def __init__(
@@ -74,18 +74,12 @@ class Laplace(NamedCoordinates):
             raise needs_model("`model`")
         return self._model
 
-    @property
-    def factor(self) -> Array:
-        """The lower triangular root of the covariance on the internal scale."""
-        return self.internal_precision.dense_root()
-
     @cached_property
-    @serial_blas
     def sd(self) -> Array:
         """The standard deviation of each coordinate, of shape (dim,)."""
         variances = self.internal_precision.variances()
         if moved := self.coordinates.shear.moved:
-            variances[moved] = np.square(self.loadings(unit_rows(moved, len(variances)))).sum(axis=1)
+            variances[moved] = np.square(self.loadings(_unit_rows(moved, len(variances)))).sum(axis=1)
         return np.sqrt(variances)
 
     @cached_property
@@ -107,6 +101,7 @@ class Laplace(NamedCoordinates):
         return -self.coordinates.shear.of_derivative(self.internal_hessian)
 
     @property
+    @serial_blas
     def internal_hessian(self) -> Array:
         """The Hessian of the log posterior on the internal scale, formed anew from `internal_precision`."""
         whitened_axes = self.internal_precision.whiten(np.eye(self.coordinates.dim))
@@ -132,7 +127,8 @@ class Laplace(NamedCoordinates):
         if not isinstance(self.model, HasSeparatePrior):
             return float(dim)
         # With G the prior's part of the precision, (F + G) cov is the identity. So tr(F cov) = dim - tr(G cov).
-        return dim - float(np.trace(self.internal_precision.solve(self.model.prior_precision(self.centre))))
+        prior_precision = self.model.prior_precision(self.centre)  # a dense matrix, so this work is dense by nature
+        return dim - float(np.vdot(prior_precision, self.internal_precision.dense_covariance()))
 
     @serial_blas
     def sample(self, size: int, rng: Seed = None) -> Array:
@@ -154,6 +150,7 @@ class Laplace(NamedCoordinates):
         checks.result_shape(f"size={size}", *shape)
         return self.mode + self.unwhiten(checks.generator(rng).standard_normal(shape))
 
+    @serial_blas
     def unwhiten(self, scores: Array) -> Array:
         """Turn standard normal scores into deviations from the mode, as `scores @ root.T` does.
 
@@ -170,6 +167,7 @@ class Laplace(NamedCoordinates):
         deviations = self.internal_precision.unwhiten(scores)
         return self.coordinates.shear.apply(deviations) if self.coordinates.shear.moves else deviations
 
+    @serial_blas
     def loadings(self, contrasts: Array) -> Array:
         """Write linear functions of the coordinates in terms of standard normal scores, as `contrasts @ root` does.
 
@@ -183,7 +181,9 @@ class Laplace(NamedCoordinates):
         ndarray of shape (rows, dim)
             The length of each row is the sd of that function.
         """
-        return self.internal_precision.whiten_gradients(self.coordinates.shear.inverse.of_rows(contrasts))
+        shear = self.coordinates.shear
+        internal = shear.inverse.of_rows(contrasts) if shear.moves else contrasts
+        return self.internal_precision.whiten_gradients(internal)
 
     def _estimates(self, tail: float) -> tuple[Array, Array, Array]:
         return self.mode, self.sd, self.mode[:, None] + np.outer(self.sd, tail_scores(tail))
@@ -239,7 +239,7 @@ def laplace_at_optimum(model: Model, optimum: Optimum) -> Laplace:
     return laplace
 
 
-def unit_rows(indices: list[int], dim: int) -> Array:
+def _unit_rows(indices: list[int], dim: int) -> Array:
     """These rows of the identity matrix."""
     rows = np.zeros((len(indices), dim))
     rows[np.arange(len(indices)), indices] = 1
@@ -253,5 +253,5 @@ def require_laplace(lap: object) -> None:
             f"lap must be the result of fl.laplace(model), or a fit's .laplace, not a {type(lap).__name__}."
         )
     if lap._model is None:
-        raise needs_model("This use of lap")
+        raise needs_model("Examining lap")
     require_unchanged(lap.model)

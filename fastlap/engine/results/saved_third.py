@@ -19,7 +19,7 @@ BLOCK_ENTRIES = 2**18
 
 # With more coordinates, T is saved as a short sum of cubes. These values trade its error against its size and time.
 MAX_CUBES_PER_COORDINATE = 2  # which makes it at most four times the size of the covariance's root
-ROUNDS = 3  # each costs about as much as POWER_STEPS + 2 of the fit's Hessians, four times over
+ROUNDS = 3  # each takes several passes over the fit's rows; the later ones find what the first has missed
 POWER_STEPS = 3  # the method converges quadratically, and the projection makes up for a direction that is a little off
 NEGLIGIBLE_SKEWNESS = 0.01  # which moves the end of a 95% interval by 0.005 sd
 MAX_COSINE = 0.8  # two directions that are closer than this are taken for the same peak
@@ -76,7 +76,10 @@ def third_fields(third: CubicForm, precision: Precision) -> Fields:
         return {"form": "tensor", "entries": third.tensor[_descending(precision.dim)]}
     if precision.dim > MAX_TENSOR_DIM:
         return {"form": "sum_of_cubes", "terms": _leading_cubes(third, precision).terms}
-    return {"form": "tensor", "entries": _entries(third, precision.dim)[_descending(precision.dim)]}
+    entries = _entries(third, precision.dim)[_descending(precision.dim)]
+    if not entries.any():  # as in most large designs, where no row is skewed enough to be kept
+        return {"form": "sum_of_cubes", "terms": np.empty((0, precision.dim))}
+    return {"form": "tensor", "entries": entries}
 
 
 def read_third(record: Record, dim: int) -> CubicForm:
@@ -97,7 +100,7 @@ def _descending(dim: int) -> Mask:
 
 
 def _entries(third: CubicForm, dim: int) -> Array:
-    """By polarisation: 2 T[u, v, .] = T[u + v, u + v, .] - T[u, u, .] - T[v, v, .]."""
+    """T_ijk for i >= j, by polarisation: 2 T[u, v, .] = T[u + v, u + v, .] - T[u, u, .] - T[v, v, .]."""
     axes, tensor = np.eye(dim), np.zeros((dim, dim, dim))
     squares = third.twice(axes)
     for i in range(dim):
