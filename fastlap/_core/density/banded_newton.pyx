@@ -9,8 +9,8 @@ curvature along the level, and leaves a band. The prior's few dense terms become
 
 Its L D L' factor stays within each row's first entry that is not zero, so it takes time linear in the size.
 
-The general Newton method, in optimise/newton.pyx, factors a dense Hessian, and always takes a second look to tell a
-mode from a plateau. The search for the smoothness needs hundreds of modes, each very near the last. With the general
+The general Newton method, in optimise/newton.pyx, factors a dense Hessian, and takes a further step to tell a mode
+from a plateau. The search for the smoothness needs hundreds of modes, each very near the last. With the general
 method finding them, and this factor still used for all else, a default `density` took 1.10 times as long in geometric
 mean over four laws and 100 to 1e6 values, and up to 1.17 times. So the plain loop here is tried first. It has no
 safeguards: wherever it fails, the caller turns to the general method.

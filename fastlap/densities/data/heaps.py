@@ -16,8 +16,8 @@ WHOLE_GRID = Lattice(1, 0)
 MAX_STEPS = 2**52
 # This only ends the search. Amounts heaped at 5, 10, 50, 100, 500 and 1000 need six.
 MAX_LATTICES = 8
-# The two points to interpolate from are looked for this many lattice points to each side. Coarser lattices take at
-# most a share of those, so two are left.
+# The two points to interpolate from are looked for this many lattice points to each side. It only has to reach past
+# the points that coarser lattices take, and is not critical.
 INTERPOLATION_REACH = 12
 # Rounding to an end value may move this many times as much as the odds at the other heaps suggest, from a count this
 # many Poisson sds above the one seen. Both are generous, so that only a plain excess is kept as a lump.

@@ -21,7 +21,7 @@ MAX_CELLS = 10_000
 # An interval whose width in u is under this share of 1 / (size of the basis) counts as a point. Its log probability is
 # then off by about 2e-5 times the square of how much the log density changes over 1 / size.
 NARROW = 0.02
-# Heaps and uneven steps overlap, which makes them dearer as intervals, so they count as points up to this share.
+# Heaps and uneven steps count as points up to this greater share. That is far quicker, for a larger error.
 NARROW_HEAP = 0.25
 # A heap with this share of the data is an interval however narrow it is, or the fit would pile up on it.
 HEAVY_HEAP = 0.01

@@ -12,8 +12,8 @@ from fastlap.densities.model.log_density import LogDensity
 KOLMOGOROV_LIMIT = 2
 # In a huge sample any model is rejected. An error in the cdf below this is not worth a warning.
 HARMLESS_ERROR = 0.002
-# The sketch places the empirical cdf only to within this many of its own steps: half of the step at a value, and the
-# one beside it.
+# The sketch places the empirical cdf only to within this many of its own steps, since it does not know where the
+# hidden observations lie, nor where rounded ones did.
 SKETCH_STEPS = 1.5
 # Heaping moves the empirical cdf too, by at most this many times the greatest heap, since heaps overlap.
 OVERLAPPING_HEAPS = 2
