@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
 
 from fastlap._core.util import cores
 from fastlap._util import checks
@@ -61,13 +61,12 @@ def _set_blas_threads(counts: list[int]) -> None:
     """Set each BLAS library's limit, whichever thread this is.
 
     From threadpoolctl 3.8, the first thread to set OpenBLAS's limit controls it for as long as it lives, and others are
-    ignored in silence. Fits come and go on any thread, so they take that control for the one call, and give it up.
+    ignored in silence. Fits come and go on any thread, so they use the private setter beneath that rule, which
+    tests/util/test_threads.py pins. The public way is to seize the control, which would take it from the user's own
+    thread and add 8 microseconds to every call.
     """
-    clear_control = getattr(OpenBLASController, "clear_controlling_thread", lambda force: None)
-    clear_control(force=True)
     for library, count in zip(_blas(), counts, strict=True):
-        library.set_num_threads(count)
-    clear_control(force=True)
+        getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 class _SerialBlas:
