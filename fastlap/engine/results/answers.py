@@ -69,9 +69,9 @@ class Answer(ABC):
         """About this many typical points, at the least cost."""
         return np.ascontiguousarray(self.points[:: 1 + len(self.points) // size])
 
+    @abstractmethod
     def to_record(self) -> Fields:
-        """The fields of a saved file, whose `form` tells `read_answer` the class. The Laplace fit is saved apart."""
-        raise NotImplementedError(f"{type(self).__name__} is saved by the result that holds it.")
+        """The fields of a saved file. A Laplace fit that the answer rests on is saved apart."""
 
 
 class Gaussian(Answer):
