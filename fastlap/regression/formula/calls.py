@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fastlap.regression.formula.dtypes import kind_of
+from fastlap.regression.formula.dtypes import is_numeric, kind_of
 from fastlap.regression.formula.operators import doubles, require_comparable
 from fastlap.regression.formula.values import Value, any_missing, computed, nan_rows
 
@@ -62,9 +63,11 @@ def _preparation(name: str, function: Callable[..., Any], args: list[Value]) -> 
 
 
 def _columns_as_doubles(argument: Any) -> Any:
-    """Python's own integers are left as they are, since they may be options, such as an axis."""
+    """Columns are copied, as a function may write to its argument. Python's integers stay, as they may be options."""
     if isinstance(argument, list | tuple):
         return type(argument)(map(_columns_as_doubles, argument))
+    if isinstance(argument, pd.Series | np.ndarray) and is_numeric(argument):
+        return argument.astype(np.float64)
     return argument if isinstance(argument, int) else doubles(argument)
 
 

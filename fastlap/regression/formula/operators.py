@@ -65,7 +65,9 @@ def doubles(value: Any) -> Any:
     """Numbers and booleans as float64, and anything else as it is."""
     if not is_numeric(value):
         return value
-    return value.astype(np.float64) if isinstance(value, pd.Series | np.ndarray) else np.float64(value)
+    if not isinstance(value, pd.Series | np.ndarray):
+        return np.float64(value)
+    return value if value.dtype == np.float64 else value.astype(np.float64)
 
 
 def refuse_column_beside_matrix(operands: Iterable[Any], rows: int) -> None:

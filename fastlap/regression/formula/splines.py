@@ -283,4 +283,6 @@ def _quantiles(x: Array, count: int) -> Array:
         return np.empty(0)
     if not len(x):
         raise ValueError("no value lies between lower_bound and upper_bound, so there is nothing to place knots by")
-    return np.quantile(x, np.linspace(0, 1, count + 2)[1:-1])
+    # np.quantile gives the same to rounding, but its overhead is a noticeable part of a small fit.
+    ranks = np.arange(1, count + 1) * (len(x) - 1) / (count + 1)
+    return np.interp(ranks, np.arange(len(x)), np.sort(x))

@@ -69,7 +69,7 @@ def nan_rows(data: Any, rows: int) -> Any:
     if not isinstance(data, pd.Series | pd.DataFrame | np.ndarray) or data.shape[:1] != (rows,):
         return np.False_
     nan = np.asarray(pd.isna(data.array if isinstance(data, pd.Series) else data))
-    return nan.any(axis=tuple(range(1, nan.ndim)))
+    return nan if nan.ndim == 1 else nan.any(axis=tuple(range(1, nan.ndim)))
 
 
 def computed(data: Any, missing: Any, rows: int) -> Value:

@@ -61,7 +61,8 @@ def _fill_from_draws(
     for rows, means in _means_by_draw(specification, draws, new):
         results[0, rows] = specification.family.average_of_draws(means)
         if tail is not None:
-            results[1:, rows] = quantiles(np.minimum(means, LARGEST_MEAN, order="C"), [tail, 1 - tail])
+            np.minimum(means, LARGEST_MEAN, out=means)
+            results[1:, rows] = quantiles(np.ascontiguousarray(means), [tail, 1 - tail])
 
 
 def _means_by_draw(specification: Specification, draws: Array, new: NewRows) -> Iterator[tuple[slice, Array]]:
@@ -70,7 +71,8 @@ def _means_by_draw(specification: Specification, draws: Array, new: NewRows) -> 
     slopes = coefficients[1:] if specification.adds_intercept else coefficients
     dispersions = specification.dispersions(draws)
     for rows in _blocks(len(new.offsets), max(LEAST_BLOCK_ROWS, BLOCK_ENTRIES // len(draws))):
-        eta = new.matrix[rows] @ slopes + new.offsets[rows, None]
+        eta = new.matrix[rows] @ slopes
+        eta += new.offsets[rows, None]
         if specification.adds_intercept:
             eta += coefficients[0]
         yield rows, specification.family.mean_by_draw(eta, dispersions)
