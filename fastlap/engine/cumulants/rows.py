@@ -12,7 +12,7 @@ from fastlap._core.rows.matrix import Matrix
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.engine.cumulants.remainder import exp_remainder
-from fastlap.engine.cumulants.third import ThirdDerivative
+from fastlap.engine.cumulants.third import ThirdDerivative, weighted_cubes
 from fastlap.engine.cumulants.whitened import (
     RowWeights,
     WhitenedRows,
@@ -59,7 +59,7 @@ class CumulantRows:
             columns.append(a[:, kept])
             if kept.any():  # if no row is kept, the weights are never computed
                 weights.append(self.weights.third[part][kept])
-        return ThirdDerivative(np.hstack(columns), np.concatenate(weights), in_part)
+        return weighted_cubes(np.hstack(columns), np.concatenate(weights), in_part)
 
     def evidence_terms(self, root: Array) -> tuple[float, float]:
         """The full trace of the whitened fourth derivative, and the squared norm of the third."""

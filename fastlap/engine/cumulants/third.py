@@ -1,45 +1,84 @@
-"""A likelihood's third derivative, in the form that turns normal draws into skewed ones."""
+"""A likelihood's third derivative T, in the forms that turn normal draws into skewed ones."""
 
-import copy
+from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
 
 from fastlap._util.types import Array
 
-MAX_TENSOR_DIM = 64
+# A fit forms the whole tensor only up to this many coordinates, where it takes 2 MB and still fits in the cache.
+MAX_FORMED_DIM = 64
+# Products with T are formed for about this many entries at a time, for the same reason, but for at least so many
+# vectors, so that each pass over T is shared. Neither value is critical.
 BLOCK_ENTRIES = 2**18
-NEGLIGIBLE = 1e-12  # in sds. Its cube is still no slow subnormal in single precision
+FEWEST_VECTORS = 16
+# In single precision, smaller entries are set to zero. They change no draw, and their cubes would be slow subnormals.
+NEGLIGIBLE = 1e-12
 
 
-class ThirdDerivative:
-    """T = sum_i weights_i a_i^3 for the columns a_i, held as a tensor if that is the smaller.
+class ThirdDerivative(ABC):
+    """A symmetric tensor T of order three. Its `trace` is the vector of sum_j T_ijj."""
 
-    One that is `in_part` of a sum is a tensor whenever it is small enough, so that the parts add without growing.
-    """
-
-    def __init__(self, a: Array, weights: Array, in_part: bool) -> None:
-        a = a * np.cbrt(weights)
-        self.trace = a @ np.einsum("ji,ji->i", a, a)
-        self._is_tensor = len(a) <= MAX_TENSOR_DIM and (in_part or len(a) ** 2 < a.shape[1])
-        self._table = np.hstack([(a * row) @ a.T for row in a]) if self._is_tensor else a
-
-    def __add__(self, other: "ThirdDerivative") -> "ThirdDerivative":
-        both = copy.copy(self)
-        both.trace = self.trace + other.trace
-        both._table = self._table + other._table if self._is_tensor else np.hstack([self._table, other._table])
-        return both
+    trace: Array
+    _table: Array  # the matrix by which a row u is first multiplied
 
     def twice(self, vectors: Array) -> Array:
         """T[u, u, .] for each row u, in the precision of the rows."""
-        result, dim = np.empty_like(vectors), vectors.shape[1]
         table = self._table
         if vectors.dtype == np.float32:
             table = np.where(np.abs(table) > NEGLIGIBLE, table, 0).astype(np.float32)
-        step = 16 + BLOCK_ENTRIES // (1 + table.shape[1])
-        for rows in (slice(start, start + step) for start in range(0, len(vectors), step)):
-            once = vectors[rows] @ table
-            if self._is_tensor:
-                result[rows] = np.einsum("ijk,ik->ij", once.reshape(-1, dim, dim), vectors[rows])
-            else:
-                result[rows] = np.square(once, out=once) @ table.T
+        result = np.empty_like(vectors)
+        step = FEWEST_VECTORS + BLOCK_ENTRIES // (1 + table.shape[1])
+        for start in range(0, len(vectors), step):
+            result[start : start + step] = self._twice_by(table, vectors[start : start + step])
         return result
+
+    @abstractmethod
+    def _twice_by(self, table: Array, vectors: Array) -> Array:
+        """`twice` for a block of rows, with the table in their precision."""
+
+
+class WholeTensor(ThirdDerivative):
+    """T with all its entries."""
+
+    def __init__(self, tensor: Array) -> None:
+        self.tensor = tensor
+        self.trace = np.einsum("ijj->i", tensor)
+        self._table = tensor.reshape(len(tensor), -1)
+
+    def __add__(self, other: Self) -> "WholeTensor":
+        return WholeTensor(self.tensor + other.tensor)
+
+    def _twice_by(self, table: Array, vectors: Array) -> Array:
+        once = (vectors @ table).reshape(-1, *self.tensor.shape[1:])
+        return np.einsum("ijk,ik->ij", once, vectors)
+
+
+class SumOfCubes(ThirdDerivative):
+    """T = sum_k a_k^3, over the rows a_k of `terms`."""
+
+    def __init__(self, terms: Array) -> None:
+        self.terms = terms
+        self.trace = np.einsum("ki,ki->k", terms, terms) @ terms
+        self._table = terms.T
+
+    def __add__(self, other: Self) -> "SumOfCubes":
+        return SumOfCubes(np.vstack([self.terms, other.terms]))
+
+    def _twice_by(self, table: Array, vectors: Array) -> Array:
+        projections = vectors @ table
+        return np.square(projections, out=projections) @ table.T
+
+
+def weighted_cubes(columns: Array, weights: Array, in_part: bool) -> ThirdDerivative:
+    """T = sum_i weights_i a_i^3 for the columns a_i, as a whole tensor if that is the smaller form.
+
+    One that is `in_part` of a sum is whole whenever the coordinates are few, so that all parts have one form and add
+    without growing.
+    """
+    scaled = columns * np.cbrt(weights)
+    dim, count = scaled.shape
+    if dim <= MAX_FORMED_DIM and (in_part or dim**2 < count):
+        return WholeTensor(np.stack([(scaled * row) @ scaled.T for row in scaled], axis=1))
+    return SumOfCubes(scaled.T)

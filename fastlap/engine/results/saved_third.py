@@ -3,19 +3,16 @@
 A fit may hold T as a sum over the rows of its data, which a file must not. T is on the whitened scale throughout.
 """
 
-from typing import Protocol
-
 import numpy as np
 
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array, Mask
+from fastlap.engine.cumulants.third import SumOfCubes, ThirdDerivative, WholeTensor
 from fastlap.engine.model.precision import Precision
 
 # Up to this many coordinates T is saved whole, in at most 2.9 MB. Its size and its cost for a draw go as the cube.
 # Files of format version 1 rely on this value, so it must not be lowered.
 MAX_TENSOR_DIM = 128
-# Products with T are formed for about this many entries at a time, which stay in the cache. The value is not critical.
-BLOCK_ENTRIES = 2**18
 
 # With more coordinates, T is saved as a short sum of cubes. These values trade its error against its size and time.
 MAX_CUBES_PER_COORDINATE = 2  # which makes it at most four times the size of the covariance's root
@@ -26,65 +23,26 @@ MAX_COSINE = 0.8  # two directions that are closer than this are taken for the s
 RIDGE = 1e-6  # keeps the projection well posed if two rounds find the same direction
 
 
-class CubicForm(Protocol):
-    """A symmetric tensor T of order three. Its `trace` is the vector of sum_j T_ijj."""
-
-    trace: Array
-
-    def twice(self, vectors: Array) -> Array:
-        """T[u, u, .] for each row u."""
+class SavedCubes(SumOfCubes):
+    """A sum of cubes that came from a file, and so is short and holds no rows of the data."""
 
 
-class WholeTensor:
-    """T with all its entries."""
-
-    def __init__(self, tensor: Array) -> None:
-        self.tensor = tensor
-        self.trace: Array = np.einsum("ijj->i", tensor)
-
-    def twice(self, vectors: Array) -> Array:
-        dim = len(self.tensor)
-        result = np.empty(vectors.shape)
-        step = 1 + BLOCK_ENTRIES // dim**2
-        for start in range(0, len(vectors), step):
-            block = vectors[start : start + step]
-            once = (block @ self.tensor.reshape(dim, -1)).reshape(-1, dim, dim)
-            result[start : start + step] = np.einsum("ijk,ik->ij", once, block)
-        return result
-
-
-class SumOfCubes:
-    """T = sum_k a_k^3, over the rows a_k of `terms`."""
-
-    def __init__(self, terms: Array) -> None:
-        self.terms = terms
-        self.trace: Array = np.square(terms).sum(axis=1) @ terms
-
-    def twice(self, vectors: Array) -> Array:
-        result = np.empty(vectors.shape)
-        step = 1 + BLOCK_ENTRIES // (1 + len(self.terms))
-        for start in range(0, len(vectors), step):
-            result[start : start + step] = np.square(vectors[start : start + step] @ self.terms.T) @ self.terms
-        return result
-
-
-def third_fields(third: CubicForm, precision: Precision) -> Fields:
+def third_fields(third: ThirdDerivative, precision: Precision) -> Fields:
     """The saved form of T, which `precision` whitens. What was read from a file is written again as it was."""
-    if isinstance(third, SumOfCubes):
+    if isinstance(third, SavedCubes):
         return {"form": "sum_of_cubes", "terms": third.terms}
-    if isinstance(third, WholeTensor):
-        return {"form": "tensor", "entries": third.tensor[_descending(precision.dim)]}
     if precision.dim > MAX_TENSOR_DIM:
         return {"form": "sum_of_cubes", "terms": _leading_cubes(third, precision).terms}
-    entries = _entries(third, precision.dim)[_descending(precision.dim)]
+    tensor = third.tensor if isinstance(third, WholeTensor) else _entries(third, precision.dim)
+    entries = tensor[_descending(precision.dim)]
     if not entries.any():  # as in most large designs, where no row is skewed enough to be kept
         return {"form": "sum_of_cubes", "terms": np.empty((0, precision.dim))}
     return {"form": "tensor", "entries": entries}
 
 
-def read_third(record: Record, dim: int) -> CubicForm:
+def read_third(record: Record, dim: int) -> ThirdDerivative:
     if record.choice("form", ["tensor", "sum_of_cubes"]) == "sum_of_cubes":
-        return SumOfCubes(record.array("terms", (None, dim)))
+        return SavedCubes(record.array("terms", (None, dim)))
     record.require(dim <= MAX_TENSOR_DIM, "form", f"cannot be tensor for more than {MAX_TENSOR_DIM} coordinates")
     entries = record.array("entries", (dim * (dim + 1) * (dim + 2) // 6,))
     tensor = np.zeros((dim, dim, dim))
@@ -99,7 +57,7 @@ def _descending(dim: int) -> Mask:
     return (i >= j) & (j >= k)
 
 
-def _entries(third: CubicForm, dim: int) -> Array:
+def _entries(third: ThirdDerivative, dim: int) -> Array:
     """T_ijk for i >= j, by polarisation: 2 T[u, v, .] = T[u + v, u + v, .] - T[u, u, .] - T[v, v, .]."""
     axes, tensor = np.eye(dim), np.zeros((dim, dim, dim))
     squares = third.twice(axes)
@@ -109,7 +67,7 @@ def _entries(third: CubicForm, dim: int) -> Array:
     return tensor
 
 
-def _leading_cubes(third: CubicForm, precision: Precision) -> SumOfCubes:
+def _leading_cubes(third: ThirdDerivative, precision: Precision) -> SumOfCubes:
     """A short sum of cubes that has T's skewness in the directions where that is largest.
 
     Each round climbs to directions in which much skewness is still unexplained, and then projects T on the cubes of all
@@ -134,7 +92,7 @@ def _leading_cubes(third: CubicForm, precision: Precision) -> SumOfCubes:
     return cubes
 
 
-def _climb(third: CubicForm, explained: SumOfCubes, starts: Array) -> tuple[Array, Array]:
+def _climb(third: ThirdDerivative, explained: SumOfCubes, starts: Array) -> tuple[Array, Array]:
     """The tensor power method on the remainder R: unit rows u near local maxima of R[u, u, u], and its size at each."""
     images = starts
     for _ in range(POWER_STEPS + 1):

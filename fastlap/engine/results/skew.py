@@ -10,10 +10,11 @@ import numpy as np
 
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
+from fastlap.engine.cumulants.third import ThirdDerivative
 from fastlap.engine.results import records
 from fastlap.engine.results.absent import NotSavedError
 from fastlap.engine.results.laplace import Laplace
-from fastlap.engine.results.saved_third import CubicForm, read_third, third_fields
+from fastlap.engine.results.saved_third import read_third, third_fields
 from fastlap.engine.results.tails import tail_of, tail_scores
 
 
@@ -26,7 +27,7 @@ class SkewCorrection(ABC):
 
     @property
     @abstractmethod
-    def third(self) -> CubicForm:
+    def third(self) -> ThirdDerivative:
         """The tensor T."""
 
     @property
@@ -99,7 +100,7 @@ class SavedSkewCorrection(SkewCorrection):
         self._log_evidence_known = record.flag("log_evidence_known")
 
     @property
-    def third(self) -> CubicForm:
+    def third(self) -> ThirdDerivative:
         return self._third
 
     @property
