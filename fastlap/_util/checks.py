@@ -64,8 +64,9 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 
 
 def instance(name: str, value: Any, kind: type, example: str) -> None:
+    """For an argument that is named for its kind, such as `prior` or `model`."""
     if not isinstance(value, kind):
-        raise TypeError(f"{name} must be a {kind.__name__.lower()} such as {example}, not {reprlib.repr(value)}.")
+        raise TypeError(f"{name} must be a {name} such as {example}, not {reprlib.repr(value)}.")
 
 
 def callback(name: str, value: Function, example: str) -> Function:

@@ -56,7 +56,7 @@ class Tensor(Basis):
             raise ValueError(f"Tensor takes 2 or 3 bases, not {len(bases)}. For more columns, use a Dictionary.")
         axes = []
         for basis in bases:
-            checks.instance("Each argument of Tensor", basis, Basis, "fl.bases.BSpline(10, (0, 1))")
+            checks.instance("basis", basis, Basis, "fl.bases.BSpline(10, (0, 1))")
             if not isinstance(basis.axis, Axis):
                 raise ValueError(f"Each argument of Tensor must be a basis for one column, not {basis}.")
             axes.append(basis.axis)
