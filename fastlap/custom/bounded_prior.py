@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlap.engine.model.coordinates import Bounds, Coordinates
 from fastlap.priors.base import Form, Prior
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 
 class BoundedPrior:

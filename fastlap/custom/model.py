@@ -24,7 +24,7 @@ from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import named_hypers
 from fastlap.priors import Prior
 from fastlap.priors.base import Values
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 
 class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):

@@ -12,7 +12,7 @@ from fastlap._util.linalg import LOG_2PI
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Hyper, Prior, Values
-from fastlap.priors.gaussian_form import GaussianForm as GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.priors.parameters import (
     describe,
     known,

@@ -13,7 +13,7 @@ from fastlap._util import checks
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.priors.parameters import describe, log_interval_mass, parameter, require_size, scale_parameter
 
 

@@ -37,7 +37,8 @@ from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import named_hypers
 from fastlap.errors import InferenceError
 from fastlap.priors.base import Form, Prior, Values
-from fastlap.priors.gaussian import Averaged, GaussianForm
+from fastlap.priors.gaussian import Averaged
+from fastlap.priors.gaussian_form import GaussianForm
 
 # Most of a cube is empty, and its walls slow NUTS as much as they do split HMC.
 JOINT_HMC_SLOWDOWN = 3.0

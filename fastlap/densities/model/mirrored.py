@@ -8,7 +8,7 @@ from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.tilted import TiltedProposal
 from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.results.next_order import NextOrder
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 # The tilted proposal starts with this many draws, which usually keep the promise at the first look.
 TILTED_DRAWS = 5000

@@ -14,7 +14,7 @@ from fastlap._util.types import Array, Chunks
 from fastlap.bases import Basis
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.model.likelihoods import Likelihood
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 # A longer chunk of one column is summed in this many bins first, which are as fine as knots can be.
 BINS = 2**14

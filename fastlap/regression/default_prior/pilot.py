@@ -9,7 +9,7 @@ from fastlap._util.types import Array
 from fastlap.engine.laplace.quasi_newton import converge
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family, NullFit
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoObservations
 from fastlap.regression.model.approach import NEAR, approach

@@ -29,7 +29,7 @@ from fastlap.engine.model.coordinates import Shear
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family, NullFit, Response
 from fastlap.priors import Hyper, Prior
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.priors.parameters import require_size
 from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.design import Design

@@ -13,7 +13,7 @@ from scipy.linalg import eigh
 from fastlap._util.linalg import LOG_2PI, jittered
 from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.model.precision import DensePrecision
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information
 from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot

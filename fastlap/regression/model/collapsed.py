@@ -12,7 +12,7 @@ from fastlap._util.repeats import column_sum
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model, Traits
 from fastlap.engine.model.stand_in import StandIn
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.data.rows import Rows
 from fastlap.regression.model.prior import CoefficientPrior
 

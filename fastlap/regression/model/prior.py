@@ -9,7 +9,7 @@ from fastlap._core.regression.likelihood import RegressionPrior
 from fastlap._util.types import Array
 from fastlap.priors import Prior
 from fastlap.priors.base import Form, Values
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.data.reading import RegressionData
 from fastlap.regression.default_prior.placement import DefaultPrior
 

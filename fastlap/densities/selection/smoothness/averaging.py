@@ -18,7 +18,8 @@ from fastlap.densities.model.log_density import LogDensity
 from fastlap.densities.selection.smoothness.evidence import FittedFamily, total_evidence
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.errors import InferenceError
-from fastlap.priors.gaussian import Averaged, GaussianForm
+from fastlap.priors.gaussian import Averaged
+from fastlap.priors.gaussian_form import GaussianForm
 
 # A family with less than this share of the evidence is left out. Even tempered, its weight would be about 1%.
 NEGLIGIBLE_SHARE = 1e-4

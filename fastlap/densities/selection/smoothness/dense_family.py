@@ -13,7 +13,7 @@ from fastlap.bases.rules import MAX_NODES
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.selection.smoothness.evidence import ConditionalFit, FittedFamily, PriorFamily, mode_if_any
 from fastlap.engine.model.precision import DensePrecision
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 
 class FamilyMember(NamedTuple):

@@ -29,7 +29,7 @@ from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.refinement import mode_with_refinement
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.errors import InferenceError
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 # A larger basis is kept if it gains this many nats. A lesser gain would not show, and would slow all that follows.
 WORTHWHILE_EVIDENCE = 1.0

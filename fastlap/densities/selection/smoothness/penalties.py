@@ -22,7 +22,7 @@ from fastlap.densities.selection.smoothness.roughness import (
     spline_differences,
     uniform_moments,
 )
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 # The derivatives that may be penalised. A cubic spline has no higher one.
 ORDERS = (1, 2, 3)

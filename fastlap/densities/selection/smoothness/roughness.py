@@ -13,7 +13,7 @@ from fastlap._util.types import Array, Indices
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import pin
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 Spline: TypeAlias = AdaptedSpline | PeriodicSpline
 

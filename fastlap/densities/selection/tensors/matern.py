@@ -10,7 +10,7 @@ from fastlap.bases import Basis
 from fastlap.bases.rules import grid
 from fastlap.densities.selection.smoothness.dense_family import DenseFamily, FamilyMember
 from fastlap.densities.selection.smoothness.roughness import TREND_SCALE
-from fastlap.priors.gaussian import GaussianForm
+from fastlap.priors.gaussian_form import GaussianForm
 
 # The frequency, in half waves across an axis, at which the level is given. It is about the finest that a moderate
 # sample resolves, so the level and the smoothness are nearly independent in the posterior.
