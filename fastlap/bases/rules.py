@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastlap._core.density.design import BLOCK
+from fastlap._util.grids import grid
 from fastlap._util.types import Array, Indices
 from fastlap.bases.tolerances import GridTolerance, LineTolerance, Tolerance
 
@@ -203,11 +204,6 @@ class ProductRule(Rule):
 
     def as_panels(self) -> PanelRule:
         raise TypeError(f"A rule for {len(self.factors)} columns has no panels.")
-
-
-def grid(columns: list[Array]) -> Array:
-    """Every choice of one value from each of these vectors, as rows. The last vector runs fastest."""
-    return np.stack(np.meshgrid(*columns, indexing="ij"), axis=-1).reshape(-1, len(columns))
 
 
 def per_axis(nodes: int, dimensions: int) -> list[int]:

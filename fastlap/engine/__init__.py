@@ -1,1 +1,1 @@
-"""Inference for any model. It knows a model only through model.py, and through protocols beside the algorithms."""
+"""Inference for any model, which it knows only through model/contract.py and the protocols beside the algorithms."""

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastlap._util.grids import grid
 from fastlap._util.types import Array
 from fastlap.bases import Basis, BSpline, Cosine, Fourier, Tensor
 from fastlap.bases.axes import Axis
-from fastlap.bases.rules import gauss, grid
+from fastlap.bases.rules import gauss
 from fastlap.densities.data.column import Column
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Rounding

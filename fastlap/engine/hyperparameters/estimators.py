@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from fastlap._core.targets.target import Target
+from fastlap._util.grids import grid
 from fastlap._util.types import Array
-from fastlap.bases.rules import grid
 from fastlap.engine.hyperparameters.differences import clipped_newton_steps, finite_derivatives, stencil
 from fastlap.engine.hyperparameters.reweighting import ReweightedDraws
 from fastlap.engine.hyperparameters.standardised_posterior import WorkingPosterior

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fastlap._util.grids import grid
 from fastlap._util.types import Array, Indices
-from fastlap.bases.rules import grid
 from fastlap.engine.hyperparameters.ranges import HyperRanges
 from fastlap.errors import InferenceError
 

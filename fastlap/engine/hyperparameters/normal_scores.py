@@ -8,8 +8,8 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._core.targets.transport import Warped
+from fastlap._util.grids import grid as product_of
 from fastlap._util.types import Array
-from fastlap.bases.rules import grid as product_of
 from fastlap.engine.hyperparameters.grid import HyperGrid
 from fastlap.engine.model.coordinates import Bounds
 

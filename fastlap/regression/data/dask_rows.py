@@ -16,10 +16,10 @@ from fastlap._util.weights import WeightKind, WeightSums
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.families import Family, Response
 from fastlap.regression.data.layout import Centring, Layout
-from fastlap.regression.data.predictors import Predictors
 from fastlap.regression.data.response import checked_response, weight_divisor, with_weights_divided
 from fastlap.regression.data.rows import Information, PseudoObservations, Rows, stored_matrix
 from fastlap.regression.data.storage import preview, sample_positions
+from fastlap.regression.predictors import Predictors
 
 
 class _Partition(NamedTuple):

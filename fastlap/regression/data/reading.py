@@ -12,8 +12,8 @@ from fastlap._util.weights import WeightKind
 from fastlap.families import Family
 from fastlap.regression.data.dask_rows import AnyRows, read_dask_rows
 from fastlap.regression.data.layout import Layout
-from fastlap.regression.data.predictors import Predictors
 from fastlap.regression.data.rows import read_rows
+from fastlap.regression.predictors import Predictors
 
 
 class RegressionData(NamedTuple):

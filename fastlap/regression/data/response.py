@@ -10,7 +10,7 @@ from fastlap._util.columns import column, refuse_bad_weights
 from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightKind, WeightSums, refuse_unless_counts
 from fastlap.families import Family, Response
-from fastlap.regression.data.predictors import per_row
+from fastlap.regression.predictors import per_row
 
 
 def checked_trials(family: Family, trials: Any, n: int) -> Array:

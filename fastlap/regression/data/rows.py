@@ -19,8 +19,8 @@ from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.families import Family, Response
 from fastlap.regression.data import storage
 from fastlap.regression.data.layout import Centring, Layout
-from fastlap.regression.data.predictors import refuse_non_finite
 from fastlap.regression.data.response import checked_response, weight_divisor, with_weights_divided
+from fastlap.regression.predictors import refuse_non_finite
 
 
 class Information(NamedTuple):

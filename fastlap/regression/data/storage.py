@@ -9,7 +9,7 @@ from fastlap._util.repeats import column_sum, repeated
 from fastlap._util.types import Array, Indices
 from fastlap.engine.cumulants.blocks import fill
 from fastlap.regression.data.layout import Centring
-from fastlap.regression.data.predictors import is_sparse
+from fastlap.regression.predictors import is_sparse
 
 # Rows that are set aside to choose the centring and to check predictions at. Both need only a rough idea of X, and a
 # model keeps them, so they are few. It is not critical.

@@ -10,9 +10,9 @@ from fastlap.engine.laplace.quasi_newton import converge
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family, NullFit
 from fastlap.priors.gaussian_form import GaussianForm
+from fastlap.regression.approach import NEAR, approach
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoObservations
-from fastlap.regression.model.approach import NEAR, approach
 
 # Prior and fit are found in turns, until one changes the posterior's precision by less than this share, and so its sds
 # by less than half of that.

@@ -38,8 +38,8 @@ from fastlap.regression.data.rows import Information, PseudoObservations
 from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.regression.default_prior.recoding import RecodedColumns, recode
 from fastlap.regression.default_prior.ridges import aliased_ridge, separated_ridge, wide_ridge
+from fastlap.regression.dispersion_range import SUPPORTED
 from fastlap.regression.linalg import is_positive_definite
-from fastlap.regression.model.dispersion_range import SUPPORTED
 
 # The sd of a pseudo-observation, in the family's units. On the logit scale, two of them take a risk of 10% to 94%.
 LARGE_EFFECT = 2.5

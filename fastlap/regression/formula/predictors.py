@@ -15,8 +15,6 @@ from fastlap._util import checks
 from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
-from fastlap.regression.data.labels import NotStorable
-from fastlap.regression.data.predictors import Predictors, per_row, refuse_non_finite
 from fastlap.regression.formula.blocks import Block, blocks_of
 from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding
 from fastlap.regression.formula.column_types import ColumnType
@@ -29,6 +27,8 @@ from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.terms import Term, parse_formula, term_name
 from fastlap.regression.formula.translation import translate
 from fastlap.regression.formula.values import Value
+from fastlap.regression.labels import NotStorable
+from fastlap.regression.predictors import Predictors, per_row, refuse_non_finite
 
 
 @contextlib.contextmanager

@@ -4,8 +4,8 @@ A sampler does better if the coefficients move with the dispersion, as they do w
 itself with its dispersion as one.
 """
 
+from fastlap.regression.dispersion_range import least_sigma
 from fastlap.regression.model.dispersion import InferredDispersion
-from fastlap.regression.model.dispersion_range import least_sigma
 from fastlap.regression.model.parts import Parts
 
 # Under least squares, log sigma has an sd of about 1 / sqrt(2 (rows - coefficients)). The funnel counts as deep with

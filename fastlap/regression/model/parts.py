@@ -16,12 +16,12 @@ from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.families import Family, NullFit
 from fastlap.priors import Prior
 from fastlap.priors.base import Form, Hyper, Values
+from fastlap.regression.approach import approach
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.reading import RegressionData
 from fastlap.regression.default_prior.placement import place_default_prior
-from fastlap.regression.model.approach import approach
+from fastlap.regression.dispersion_range import largest_supported
 from fastlap.regression.model.dispersion import Dispersion, dispersion_of
-from fastlap.regression.model.dispersion_range import largest_supported
 from fastlap.regression.model.likelihood import Likelihood, RowLikelihood, SandwichLikelihood
 from fastlap.regression.model.prior import CoefficientPrior
 from fastlap.regression.model.sandwich import require_no_hyper, sandwich

@@ -7,7 +7,7 @@ import numpy as np
 from fastlap._core.util.order import quantiles
 from fastlap._util.types import Array
 from fastlap.engine.results.answers import Answer, Gaussian
-from fastlap.regression.data.predictors import is_sparse
+from fastlap.regression.predictors import is_sparse
 from fastlap.regression.results.specification import NewRows, Specification
 
 # Linear predictors held at a time, over rows and draws. At 512 KiB, the passes over them stay in the cache.

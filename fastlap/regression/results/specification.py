@@ -9,10 +9,10 @@ from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
 from fastlap.families import Family
 from fastlap.families.base import family_from_record
-from fastlap.regression.data.predictors import Predictors, per_row
 from fastlap.regression.data.reading import named_column
 from fastlap.regression.data.response import checked_trials
 from fastlap.regression.model.glm import GLM
+from fastlap.regression.predictors import Predictors, per_row
 
 
 class NewRows(NamedTuple):

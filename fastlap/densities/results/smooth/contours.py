@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastlap._util.grids import grid
 from fastlap._util.types import Array
-from fastlap.bases.rules import grid
 from fastlap.densities.results.curve_plot import EXTENT_QUANTILES, extent
 from fastlap.densities.results.smooth.distributions import JointDistribution
 from fastlap.densities.results.smooth.marginals import log_marginal

@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 
+from fastlap._util.grids import grid
 from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.bases.rules import Rule, grid
+from fastlap.bases.rules import Rule
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.densities.results.smooth.distributions import JointDistribution
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlap._core.density.peaks import find_modes
+from fastlap._util.grids import grid
 from fastlap._util.types import Array, Indices
 from fastlap.bases.axes import Space
-from fastlap.bases.rules import grid
 from fastlap.densities.results.estimates import Modes
 from fastlap.densities.results.smooth.integrals import LogDensities
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastlap._util.grids import grid
 from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.bases.rules import grid
 from fastlap.errors import InferenceError
 
 # The envelope is flat on each of about this many cells. More would take longer to set up, and reject fewer proposals.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastlap._util.grids import grid
 from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.bases.rules import grid
 from fastlap.densities.selection.smoothness.dense_family import DenseFamily, FamilyMember
 from fastlap.densities.selection.smoothness.roughness import TREND_SCALE
 from fastlap.priors.gaussian_form import GaussianForm

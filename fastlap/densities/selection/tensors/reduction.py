@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from fastlap._util.grids import grid
 from fastlap._util.linalg import lower_inverse
 from fastlap.bases.combined import Combined
-from fastlap.bases.rules import grid
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
 from fastlap.densities.selection.smoothness.evidence import FittedFamily
 from fastlap.engine.model.precision import DensePrecision

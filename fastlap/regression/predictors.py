@@ -15,7 +15,7 @@ from fastlap._util.record import Fields, Record
 from fastlap._util.repeats import repeated
 from fastlap._util.sources import is_dask
 from fastlap._util.types import Array
-from fastlap.regression.data.labels import NotStorable, label_to_record, labels_from_record
+from fastlap.regression.labels import NotStorable, label_to_record, labels_from_record
 
 
 class Predictors:
