@@ -2,9 +2,11 @@
 
 import ast
 import graphlib
+import io
 import re
 import subprocess
 import sys
+import tokenize
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,17 @@ LAYERS = {
         ["results"],
         ["cumulants"],
         ["model", "promise", "progress"],
+    ],
+    "densities.": [["api"], ["estimate"], ["split"], ["results", "selection"], ["model"], ["data"]],
+    "regression.": [
+        ["api"],
+        ["results"],
+        ["model"],
+        ["default_prior"],
+        ["data"],
+        ["formula"],
+        ["predictors"],
+        ["approach", "dispersion_range", "labels", "linalg"],
     ],
 }
 # Each optional or slow dependency has its own place.
@@ -87,6 +100,23 @@ def test_imports_point_down(folder):
 def test_an_import_upwards_or_sideways_would_be_noticed():
     wrong = [("engine.fit", "regression.model.glm.GLM"), ("densities.api", "custom.model")]
     assert upward_imports([*wrong, ("custom.model", "engine.model")], "", LAYERS[""]) == wrong
+
+
+def test_the_engine_imports_no_part_of_a_particular_model():
+    parts = ("families", "bases", "_core.density", "_core.regression")
+    assert [pair for pair in own_imports() if pair[0].startswith("engine.") and pair[1].startswith(parts)] == []
+
+
+def test_the_engine_names_no_model():
+    """Messages and docstrings may, since they speak to users."""
+    words = re.compile(r"glm|regression|custom|^logdensity$|family|basis|logistic|poisson", re.IGNORECASE)
+    identifiers = set()
+    for module, path in MODULES.items():
+        if module.startswith("engine."):
+            tokens = tokenize.generate_tokens(io.StringIO(path.read_text(encoding="utf-8")).readline)
+            identifiers |= {(module, token.string) for token in tokens if token.type == tokenize.NAME}
+    assert ("engine.fit", "Posterior") in identifiers
+    assert [pair for pair in sorted(identifiers) if words.search(pair[1])] == []
 
 
 def test_there_are_no_import_cycles():

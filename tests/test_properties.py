@@ -1,28 +1,17 @@
-"""Properties over generated input. FASTLAP_EXAMPLES multiplies the number of examples, for a longer search."""
+"""Properties over generated input."""
 
 import collections
 import contextlib
-import os
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlap as fl
 from fastlap._util import checks
-
-
-def examples(count):
-    return settings(
-        max_examples=count * int(os.environ.get("FASTLAP_EXAMPLES", "1")),
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-
+from support.examples import examples
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 scales = st.floats(-9, 9).map(lambda power: 10**power)

@@ -1,13 +1,11 @@
 """Data for tests of saved regressions, and the formula that has every kind of node, transform and level."""
 
 import datetime
-import os
 import uuid
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-from hypothesis import HealthCheck, settings
 
 import fastlap as fl
 
@@ -33,17 +31,6 @@ LEVELS = {
     "period": [pd.Period("2020-01", "M"), pd.Period("2020-02", "M")],
     "interval": [pd.Interval(0.0, 1.5), pd.Interval(1.5, 3.0)],
 }
-
-
-def examples(count):
-    """Seeded settings for Hypothesis. FASTLAP_EXAMPLES multiplies the count."""
-    return settings(
-        max_examples=count * int(os.environ.get("FASTLAP_EXAMPLES", "1")),
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
 
 
 def spread(rows, prime):
