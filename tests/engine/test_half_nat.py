@@ -7,24 +7,25 @@ from numpy.testing import assert_allclose
 from fastlap._core.targets.foreign import Callback
 from fastlap.engine.laplace.half_nat import half_nat_scales
 
-# Each has its top at zero, and is given with the mean of the two distances at which it has fallen by half a nat.
+# Each has its top at zero, and is given with the two distances at which it has fallen by half a nat.
 SHAPES = {
-    "normal": (lambda x: -((x / 3) ** 2) / 2, 3),
-    "kink": (lambda x: -abs(x), 0.5),
-    "lopsided kink": (lambda x: min(1000 * x, -x), (0.5 + 0.0005) / 2),
-    "edge": (lambda x: -x if x >= 0 else -np.inf, 0.25),
-    "undefined past an edge": (lambda x: -x if x >= 0 else np.nan, 0.25),
-    "flat between walls": (lambda x: 0 if -1 < x < 4 else -np.inf, 2.5),
-    "steep": (lambda x: -(x**8), 0.5 ** (1 / 8)),
-    "Cauchy": (lambda x: -np.log1p(x * x), np.expm1(0.5) ** 0.5),
+    "normal": (lambda x: -((x / 3) ** 2) / 2, [3, 3]),
+    "kink": (lambda x: -abs(x), [0.5, 0.5]),
+    "lopsided kink": (lambda x: min(1000 * x, -x), [0.0005, 0.5]),
+    "edge": (lambda x: -x if x >= 0 else -np.inf, [0, 0.5]),
+    "undefined past an edge": (lambda x: -x if x >= 0 else np.nan, [0, 0.5]),
+    "flat between walls": (lambda x: 0 if -1 < x < 4 else -np.inf, [1, 4]),
+    "steep": (lambda x: -(x**8), [0.5 ** (1 / 8)] * 2),
+    "Cauchy": (lambda x: -np.log1p(x * x), [np.expm1(0.5) ** 0.5] * 2),
 }
 
 
 @pytest.mark.parametrize("guess", [1e-6, 1.0, 1e6])
-@pytest.mark.parametrize(("log_density", "width"), SHAPES.values(), ids=SHAPES)
-def test_the_width_is_found_from_any_guess(log_density, width, guess):
+@pytest.mark.parametrize(("log_density", "sides"), SHAPES.values(), ids=SHAPES)
+def test_the_width_is_found_from_any_guess(log_density, sides, guess):
     target = Callback(1, lambda v: log_density(v[0]))
-    assert_allclose(half_nat_scales(target, np.zeros(1), np.eye(1), np.array([guess])), width, rtol=0.02)
+    found = half_nat_scales(target, np.zeros(1), np.eye(1), np.array([guess]))
+    assert_allclose(found, np.sqrt(np.mean(np.square(sides))), rtol=0.02)
 
 
 def test_a_normal_along_any_directions(rng):

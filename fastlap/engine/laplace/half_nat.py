@@ -23,7 +23,8 @@ TOLERANCE = 0.01
 def half_nat_scales(target: Target, centre: Array, directions: Array, guesses: Array) -> Array:
     """For each row of `directions`, the multiple of it at which the density is half a nat below that at the centre.
 
-    It is the mean of the two sides' distances, so a skew cancels, and a wall on one side leaves the other to count.
+    It is the root mean square of the two sides' distances. So a slight skew cancels, and beside a wall the open side
+    sets the width.
     """
     top, both_ways = target(centre, 0)[0], np.stack([directions, -directions])
     scales = np.stack([guesses, guesses])
@@ -41,4 +42,4 @@ def half_nat_scales(target: Target, centre: Array, directions: Array, guesses: A
         previous, scales = scales, np.where(overshoots, bisected, stepped)
         if np.all(np.abs(scales - previous) < TOLERANCE * scales.mean(axis=0)):
             break
-    return scales.mean(axis=0)
+    return np.hypot(*scales) / np.sqrt(2)
