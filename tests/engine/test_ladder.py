@@ -10,6 +10,7 @@ from benchmarks.promise import problems
 from benchmarks.promise.exact import by_quadrature, from_marginals
 from fastlap.densities.results.smooth.fit import smooth_fit
 from fastlap.engine.fit import LADDERS, Checked, Declined
+from fastlap.engine.laplace.mode_search import modes_of
 from fastlap.engine.mcmc import precise_run
 from fastlap.engine.results.answers import Gaussian
 from support.hard_cases import Quadrature, regression
@@ -178,6 +179,15 @@ def test_labels_switch():
     fit = fl.fit(fl.Custom(_labelled, np.append(centres, centres / 10), args=(centres,)), rng=0)
     assert "24 modes" in fit.check
     assert_allclose(fit.mean[:4], centres.mean(), atol=0.1 * centres.std())
+
+
+@pytest.mark.parametrize("start", [0.3, 1, 5])
+@pytest.mark.parametrize("rate", [0.01, 1, 37])
+def test_an_exponential_beside_an_undeclared_edge_has_one_mode_and_no_shoulder(rate, start, rng):
+    model = fl.Custom((lambda v: -rate * v[0] if v[0] >= 0 else -np.inf).__call__, [start / rate])
+    (mode,) = modes_of(model, rng, 1)
+    assert mode.value == pytest.approx(0, abs=1e-6)
+    assert mode.precision.conditional_sds() * rate == pytest.approx(0.5 / np.sqrt(2), rel=0.02)
 
 
 def test_ripples_are_not_far_modes():

@@ -11,7 +11,7 @@ from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.ranges import HyperRanges
-from fastlap.engine.laplace.failures import is_quadratic
+from fastlap.engine.laplace.failures import end_in_support, is_quadratic
 from fastlap.engine.laplace.local_gaussian import rough_mode
 from fastlap.engine.model.contract import Model, smooth_target
 from fastlap.engine.model.precision import DensePrecision, Precision
@@ -89,7 +89,8 @@ def _fit(model: Model, nearby: ConditionalGaussian | None, threads: int) -> tupl
         if refitted is not None:
             return *refitted, True
     if precision is None:
-        return optimum.point, rough_mode(model, optimum.point).precision, False
+        point = end_in_support(target, optimum)
+        return point, rough_mode(model, point).precision, False
     return optimum.point, precision, True
 
 

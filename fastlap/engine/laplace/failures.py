@@ -112,6 +112,13 @@ def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> Inf
     return NoMode(NOT_QUADRATIC.format(names=names_along(model, flattest)), optimum)
 
 
+def end_in_support(target: Target, optimum: Optimum) -> Array:
+    """Where Newton's method ended. It does not evaluate its last step, so at an edge that may have to be taken back."""
+    # Rounding may leave one step back just outside, so two are tried as well.
+    points = (optimum.point, optimum.point - optimum.direction, optimum.point - 2 * optimum.direction)
+    return next((point for point in points if np.isfinite(target(point, 0)[0])), optimum.point)
+
+
 def names_along(model: Model, direction: Array) -> str:
     """The names of the coordinates that change most along an internal direction."""
     coordinates = model.coordinates

@@ -9,7 +9,7 @@ from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced, QuickGradient
 from fastlap._util.types import Array
 from fastlap.engine.laplace.approximation import gaussian_at_mode
-from fastlap.engine.laplace.failures import NoMode, Spike, is_quadratic
+from fastlap.engine.laplace.failures import NoMode, Spike, end_in_support, is_quadratic
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, rough_mode
 from fastlap.engine.laplace.probes import probe
 from fastlap.engine.laplace.quasi_newton import climb
@@ -71,7 +71,9 @@ def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[Local
     except Spike:
         return []
     except NoMode as error:
-        first = rough_mode(model, error.partial.point)
+        first = rough_mode(model, end_in_support(model.target(), error.partial))
+        if not math.isfinite(first.value):
+            return []
     return find_modes(model, first, rng, threads)
 
 
