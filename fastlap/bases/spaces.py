@@ -9,7 +9,16 @@ from fastlap.bases.warps import Linear, Warp
 # Warped values are clipped to this size before they are mixed, so that their sums cannot overflow, or be inf - inf.
 LARGEST_WARPED = 1e290
 
-UNCHANGED = Linear(0, 1)  # the warp of a column that is not mixed with any other
+
+class _Identity(Linear):
+    """The warp of a column that is not mixed with any other."""
+
+    def __reduce__(self) -> str:
+        """There is only one, since it is recognised by identity. So a pickle or a copy refers to it by name."""
+        return "UNCHANGED"
+
+
+UNCHANGED: Warp = _Identity(0, 1)
 
 
 class ProductSpace(Space):

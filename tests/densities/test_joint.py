@@ -171,3 +171,10 @@ def test_what_needs_one_column_says_so(faithful):
         faithful.cdf([2, 50])
     with pytest.raises(ValueError, match=r"column must be one of \['eruptions', 'waiting'\], not 'wait'"):
         faithful.marginal("wait")
+
+
+def test_a_column_that_is_not_mixed_keeps_its_bounds_in_a_pickle(rng):
+    x = rng.normal(size=(300, 2)) @ [[1, 1], [0, 0.1]]
+    fit = quick(np.column_stack([x, np.linspace(0, 1, 300)]), bounds=[None, None, (0, 1)])
+    assert "principal axes" in str(fit)
+    assert pickle.loads(pickle.dumps(fit)).pdf([0, 0, 0]) == fit.pdf([0, 0, 0]) > 0
