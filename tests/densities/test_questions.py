@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
 
 import fastlap as fl
+from fastlap.bases.axes import Axis
+from fastlap.densities.results.moments import column_moments
 from support.data import ERUPTIONS
 from support.densities import modes
 
@@ -112,3 +114,11 @@ def test_questions_go_round_a_period(rng):
 def test_bad_questions(fit, ask, error, message):
     with pytest.raises(error, match=message):
         ask(fit)
+
+
+def test_a_draw_that_is_all_at_one_node_has_no_spread_and_gives_no_warning():
+    x = np.array([0.1, 0.7])
+    weights = np.array([[0.5, 0.5], [0, 1 + 2e-16]])  # the second row sums to one only to rounding
+    found = column_moments(lambda values: weights @ values, x, Axis(0, 1), 0.0, 1.0)
+    assert_allclose(found["sd"], [0.3, 0], atol=1e-15)
+    assert_allclose(found["skewness"], [0, np.nan], atol=1e-12)

@@ -40,8 +40,7 @@ class AtomicEnsemble(Ensemble):
     def moments(self) -> dict[str, Array]:
         low, centre, high = self.fitted.ppf(LOCATION_QUANTILES)
         scale = max(high - low, np.ptp(self.atoms.values)) or 1.0
-        with np.errstate(invalid="ignore"):  # constant data have no skewness
-            return column_moments(self.expectations, self.nodes, self.space, centre, scale)
+        return column_moments(self.expectations, self.nodes, self.space, centre, scale)
 
     def _atoms_between(self, ends: Array) -> Array:
         """The probability by draw of the atoms from ends[0] to ends[1], inclusive."""
