@@ -5,6 +5,7 @@ from scipy import integrate, interpolate, special, stats
 
 from fastlap.bases import BSpline, Cosine, Dictionary, Fourier, Legendre, Tensor
 from fastlap.bases.axes import Axis, JoinedAxis, PeriodicAxis, TailedAxis
+from fastlap.bases.rules import PanelRule
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.bases.warps import Asinh, Linear, Logarithm
 from fastlap.kernels import LogPartition
@@ -140,3 +141,25 @@ def test_an_axis_is_a_bijection_with_the_slope_that_it_reports(bounds, make):
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("basis", [Cosine(5, (0, 1)), Fourier(5, (0, 1)), Legendre(5, (0, 1)), BSpline(5, (0, 1))])
+def test_a_basis_integrates_on_the_panels_that_it_is_given(basis, rng):
+    rule, v = PanelRule(np.array([0, 0.1, 0.5, 1])), 3 * rng.normal(size=5)  # too coarse to agree with any other rule
+    expected = np.log(rule.weights @ np.exp(basis.at(rule.points) @ v))
+    assert basis.partition(rule)(v, 0)[0] == pytest.approx(expected, rel=1e-12)
+
+
+def test_panels_are_halved_only_where_the_density_is_sharp():
+    rule = PanelRule(np.linspace(0, 1, 11))
+    refined = rule.refined(lambda u: -(((u - 0.35) / 0.005) ** 2))
+    assert np.setdiff1d(refined.breaks, rule.breaks) == pytest.approx([0.35])
+    assert rule.refined(np.zeros_like).panels == 20
+
+
+@pytest.mark.parametrize("basis", [Cosine(5, (0, 1)), Legendre(5, (0, 1)), Tensor(*[Legendre(3, (0, 1))] * 2)])
+def test_a_rule_knows_how_large_its_next_check_will_be(basis):
+    rule = basis.rule()
+    check = rule.refined(lambda u: np.zeros(len(u))).finer()
+    assert check.size == pytest.approx(rule.next_check_size, rel=0.1)  # each axis of a grid is rounded up
+    assert check.weights.sum() == pytest.approx(1)

@@ -81,7 +81,8 @@ class Integrals:
 
     def location(self) -> tuple[Array, Array]:
         """A rough centre and scale of the fitted density, about which moments neither cancel nor overflow."""
-        masses = self.weights * np.exp(self.densities.at(self.u, slice(1))[:, 0])
+        heights = self.densities.at(self.u, slice(1))[:, 0]
+        masses = self.weights * np.exp(heights - heights.max())
         low, centre, high = np.quantile(self.x, LOCATION_QUANTILES, axis=0, weights=masses, method="inverted_cdf")
         return centre, np.where(high > low, high - low, 1)
 
