@@ -35,9 +35,9 @@ class Distribution(ABC):
     def logpdf(self, x: Array) -> Array:
         """The log density of the continuous part. For discrete data, that of the probability per step."""
 
+    @abstractmethod
     def pmf(self, x: Array) -> Array:
         """The probability of exactly x."""
-        return np.where(np.isnan(self.logpdf(x)), np.nan, 0.0)
 
     @abstractmethod
     def cdf(self, x: Array) -> Array:

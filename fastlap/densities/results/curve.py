@@ -74,7 +74,6 @@ class BaseCurve(ABC):
         """
         return np.exp(self.logpdf(x))
 
-    @serial_blas
     def pmf(self, x: ArrayLike) -> Any:
         """Evaluate the probability of exactly x.
 
@@ -171,10 +170,12 @@ class BaseCurve(ABC):
 
     def _floats(self, name: str, x: Any) -> Array:
         """An argument as an array. A data frame, or one of its rows, has its columns put in the order of the fit."""
+        if len(self._labels) < 2:
+            return checks.floats(name, x)
         labels = column_labels(x)
         if not labels and hasattr(x, "iloc") and np.ndim(x) == 1:
             labels = list(x.index)
-        if len(self._labels) > 1 and labels and labels != self._labels:
+        if labels and labels != self._labels:
             absent = [label for label in self._labels if label not in labels]
             if absent:
                 raise ValueError(

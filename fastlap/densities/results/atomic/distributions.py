@@ -26,7 +26,7 @@ class AtomicDistribution(Distribution):
 
     def pmf(self, x: Array) -> Array:
         index, is_atom = self._atoms.find(x)
-        return np.select([np.isnan(x), is_atom], [np.nan, self._shares[index]], 0.0)
+        return np.where(np.isnan(x), np.nan, np.where(is_atom, self._shares[index], 0.0))
 
     def _atoms_up_to(self, x: Array) -> Array:
         """The probability of the atoms up to and including x."""

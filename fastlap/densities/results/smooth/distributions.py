@@ -35,6 +35,10 @@ class SmoothDistribution(Distribution):
     def logpdf(self, x: Array) -> Array:
         return log_densities_of_x(self.space, x, lambda u: self.basis.series(u, self.v) - self.log_partition)
 
+    def pmf(self, x: Array) -> Array:
+        points, shape = checks.points("x", x, self.space.dimensions)
+        return np.where(_by_point(np.isnan(points)), np.nan, 0.0).reshape(shape)
+
 
 class ColumnDistribution(SmoothDistribution):
     """A density of one column, which the `rule` resolves."""
