@@ -6,7 +6,6 @@ import json
 import math
 import pickle
 import warnings
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +18,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import interpolate, special
 
 import fastlap as fl
-from fastlap._util import archive
 from fastlap.bases import BSpline, Cosine, Dictionary, Fourier, Legendre, Tensor
 from fastlap.priors import Normal, Roughness, Sobolev, Truncation
+from support.archives import MANIFEST, members_of, write_tree
 from support.densities import heaped
 
 SAVED = Path(__file__).with_name("saved")
@@ -121,7 +120,7 @@ def fields_of(fit, folder):
                 return members[value["$array"]]
             return float(value["$float"]) if "$float" in value else value
 
-        return json.loads(members["fastlap.json"], object_hook=decode)
+        return json.loads(members[MANIFEST], object_hook=decode)
 
 
 def drawn(fit):
@@ -185,7 +184,7 @@ def assert_same(found, expected, rtol=0.0, place=""):
 def test_a_loaded_density_answers_as_the_fit_does(case, tmp_path):
     fit, x = fitted(case), some_rows(case)
     loaded = round_trip(fit, tmp_path)
-    manifest = zipfile.ZipFile(tmp_path / "fit.fastlap").read("fastlap.json").decode()
+    manifest = members_of(tmp_path / "fit.fastlap")[MANIFEST].decode()
     assert [word for word in CASES[case][2] if word not in manifest] == []
     assert type(loaded) is type(fit)
     # A skew correction is saved as cumulants and not as the nodes that give them, so its sums round differently.
@@ -462,8 +461,7 @@ def put(fields, path, value):
 
 def load_fields(fields, path):
     """With valid checksums and JSON, and without the reading back by which `save` would refuse them."""
-    body = {name: value for name, value in fields.items() if name not in HEADER}
-    archive.save(path, "density", body, lambda record: None)
+    write_tree(path, fields)
     return fl.load(path)
 
 
