@@ -334,3 +334,11 @@ def test_bands_between_knots_are_the_quantiles_of_the_curves():
     with np.errstate(divide="ignore"):
         errors = np.abs(np.log(fit.band(x)) - expected) / curves.std(axis=0)
     assert errors[shown].max() < 0.1  # half of what `fit` promises
+
+
+@pytest.mark.parametrize("centres", [(0, 1e4), (0, 1e6), (0, 1e3, 1e6)])
+@pytest.mark.parametrize("n", [60, 800, 20_000])
+def test_far_clusters_are_not_fitted_by_spikes_between_the_quadrature_nodes(centres, n):
+    for rng in map(np.random.default_rng, range(5)):
+        x = rng.normal(size=n) + np.array(centres)[rng.integers(0, len(centres), n)]
+        assert stats.kstest(x, quick(x).cdf).pvalue > 0.01  # a fit to x is closer to it than the truth is

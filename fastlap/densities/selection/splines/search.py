@@ -43,6 +43,12 @@ ROUGH_REACH = 1.5
 MANY_SPLINES = 80
 MANY_ROWS = 1e5
 
+# Between two nodes of the quadrature, a curve may rise this many nats above both. A normal peak that does so has an sd
+# of half their distance, and the rule still finds its mass to about 2%.
+MAX_HIDDEN_RISE = 0.5
+# That is checked at this many quantiles of the data, so in any cluster that holds 0.2% of them.
+CHECKED_QUANTILES = 512
+
 NO_STRETCHES = np.empty((0, 2))
 
 
@@ -63,10 +69,11 @@ class SplineSearch:
         points = (bins[:, None] + offsets) / FINEST_BINS
         self._points = [(points.ravel(), weights.ravel())] if len(bins) else []
         places, ranks = _empirical_ranks(points, weights, self._placement)
+        self._quantiles = places[np.searchsorted(ranks, np.linspace(0, ranks[-1], CHECKED_QUANTILES))]
         self._knots = KnotPlacer(axis, places, ranks, column.sketch, column.ties)
 
     def run(self) -> list[FittedFamily]:
-        """The fit of each family on the best knots. There are none if no family has a mode."""
+        """The fit of each family on the best knots. There are none if no family has a mode that can be believed."""
         basis = self._knots.spline(self._knots.first_breaks())
         fits = self._fit_families(basis, [], NO_STRETCHES)
         if not fits:
@@ -117,7 +124,27 @@ class SplineSearch:
             orders = [order for order in orders if total_evidence(earlier_of(order)) > hopeless]
         is_large = basis.size > MANY_SPLINES or likelihood.total > MANY_ROWS
         slowest_first = in_parallel(fit_order, orders[::-1], self._threads if is_large else 1)
-        return [fit for fits in slowest_first[::-1] for fit in fits]
+        fits = [fit for of_order in slowest_first[::-1] for fit in of_order]
+        while fits and not _is_resolved(winner := most_probable(fits), self._quantiles):
+            fits = [fit for fit in fits if fit is not winner]
+        return fits
+
+
+def _is_resolved(fit: FittedFamily, places: Array) -> bool:
+    """Whether the quadrature sees the fitted curve at these places of the data, so that the evidence can be believed.
+
+    If a map squeezes a cluster between two nodes, a curve can rise there without limit at no cost in its integral. Its
+    evidence is then far above that of any honest fit.
+    """
+    likelihood, nodes = fit.likelihood, fit.likelihood.rule.points
+    # The rule may have been refined after this mode was found. A penalty only lowers the log-likelihood, so if the
+    # log posterior was above what this rule gives for that, the earlier rule missed some mass.
+    if likelihood.target(fit.mode, 0)[0] < fit.log_posterior - WORTHWHILE_EVIDENCE:
+        return False
+    at_nodes = likelihood.basis.series(nodes, fit.mode)
+    higher_neighbours = np.maximum(np.append(at_nodes[0], at_nodes), np.append(at_nodes, at_nodes[-1]))
+    rises = likelihood.basis.series(places, fit.mode) - higher_neighbours[np.searchsorted(nodes, places)]
+    return bool(rises.max() < MAX_HIDDEN_RISE)
 
 
 def _fit_one_order(
