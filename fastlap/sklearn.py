@@ -53,11 +53,12 @@ class _GLMEstimator(BaseEstimator):
         if math.prod(X.shape) <= MAX_SORTED_ENTRIES and kind != "sampling":
             rows, counts = _distinct_rows(X, y, weights)
             fitted_model = GLM(rows[:, :-1], rows[:, -1], weights=counts, weight_kind="counts", **options)
+        if hasattr(self, "feature_names_in_"):
+            names = list(self.feature_names_in_)
+            model, fitted_model = model.with_column_names(names), fitted_model.with_column_names(names)
         seed = _seed(self.random_state)
         posterior = GLMFit(fit(fitted_model, method=self.method, rng=seed, threads=self.threads, progress=False))
         posterior.model = model  # so that log_likelihood has a column for each row of X, in its order
-        if hasattr(self, "feature_names_in_"):
-            posterior.names[model.layout.added : model.layout.p] = self.feature_names_in_
         return posterior
 
     def _keep(self, posterior: GLMFit) -> Self:

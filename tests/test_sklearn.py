@@ -92,3 +92,9 @@ def test_a_failure_that_is_not_an_exact_fit_is_passed_on(rng):
         GLMRegressor(prior=fl.priors.Flat()).fit(np.hstack([x, x]), rng.normal(size=50))
     with pytest.raises(ValueError, match="not for classes"):
         GLMClassifier("poisson").fit(x, x[:, 0] > 0)
+
+
+def test_a_frames_names_reach_every_part_of_the_posterior(rng):
+    X = pd.DataFrame(rng.normal(size=(40, 2)), columns=["a", "b"])
+    post = GLMRegressor("poisson", method="mcmc", random_state=0).fit(X, rng.poisson(2, 40)).posterior_
+    assert post.names == post.laplace.names == post.draws.names == post.model.names == ["Intercept", "a", "b"]
