@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import fastlap as fl
 from fastlap.regression import labels
 from fastlap.regression.formula import column_types, functions, nodes, operators
-from tests.support.regressions import frame, lasting_answers
+from support.regressions import frame, lasting_answers
 
 FOLDER = Path(__file__).with_name("saved")
 

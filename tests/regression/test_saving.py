@@ -1,5 +1,6 @@
 """A regression that is saved and loaded answers as it did before, and says what it cannot do without its data."""
 
+import datetime
 import enum
 import pickle
 
@@ -17,7 +18,7 @@ import fastlap as fl
 from fastlap.families import Gaussian, NegativeBinomial, Robit
 from fastlap.priors import Normal
 from fastlap.sklearn import GLMClassifier
-from tests.support.regressions import LEVELS, saved_and_loaded
+from support.regressions import LEVELS, saved_and_loaded
 
 
 def assert_same_answers(loaded, fit, X, **options):
@@ -219,3 +220,30 @@ def test_a_million_rows_take_under_a_megabyte(rng, tmp_path):
     fit = fl.glm(X, rng.random(len(X)) < special.expit(X[:, 0]), family="binomial", rng=0)
     assert_same_answers(saved_and_loaded(fit, tmp_path), fit, X[:7])
     assert (tmp_path / "fit.fastlap").stat().st_size < 1e6
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/New_York", datetime.timezone(datetime.timedelta(hours=-7))])
+@pytest.mark.parametrize("held_as", ["dates", "categories", "ordered categories"])
+def test_text_beside_a_date_is_still_read_in_that_dates_time_zone(zone, held_as, rng, tmp_path):
+    times = pd.date_range("2020-01-01", periods=48, freq="h", tz=zone)
+    column = times if held_as == "dates" else pd.Categorical(times, ordered="ordered" in held_as)
+    comparison = "==" if held_as == "categories" else ">="
+    frame = pd.DataFrame({"t": column, "y": rng.normal(size=48)})
+    fit = fl.glm(f'y ~ I(t {comparison} "2020-01-02 00:00:00")', frame, family="gaussian", method="laplace")
+    assert np.flatnonzero(np.diff(fit.predict(frame)))[0] == 23
+    assert_same_answers(saved_and_loaded(saved_and_loaded(fit, tmp_path), tmp_path), fit, frame)
+
+
+def test_a_time_zone_without_a_name_is_refused(rng, tmp_path):
+    times = pd.date_range("2020-01-01", periods=48, freq="h", tz="dateutil/Europe/London")
+    frame = pd.DataFrame({"t": times, "y": rng.normal(size=48)})
+    with pytest.raises(ValueError, match="cannot be saved: its column has the time zone"):
+        fl.glm('y ~ I(t >= "2020-01-02")', frame, family="gaussian", method="laplace").save(tmp_path / "fit")
+
+
+@pytest.mark.parametrize("limits", ["min=0", "max=0.5", "min=0, max=0.5"])
+def test_a_clip_by_keywords(limits, rng, tmp_path):
+    frame = pd.DataFrame({"x": [-1, 0.25, 1, 2], "y": rng.normal(size=4)})
+    fit = fl.glm(f"y ~ 0 + np.clip(x, {limits})", frame, family=Gaussian(1), method="laplace")
+    clipped = frame.x.clip(0 if "min" in limits else None, 0.5 if "max" in limits else None)
+    assert_allclose(saved_and_loaded(fit, tmp_path).predict(frame), fit.mean[0] * clipped)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastlap.regression.formula import FormulaPredictors
-from tests.support.regressions import frame
+from support.regressions import frame
 
 FITTED = frame(150)[["x", "z", "k", "g", "y"]]
 WIDER = pd.DataFrame({"x": np.linspace(-7, 13, 41)})

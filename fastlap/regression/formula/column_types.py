@@ -1,5 +1,8 @@
 """Brings the columns of new rows to the types that they had at the fit, so that a term computes the same from them."""
 
+import datetime
+import functools
+import zoneinfo
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +17,7 @@ from fastlap.regression.labels import PANDAS_UNITS, NotStorable, label_to_record
 
 # Of a saved column that must list them. A factor may have this many levels, and a file must not grow with the rows.
 MAX_CATEGORIES = MAX_DIM + 1
+MAX_UTC_OFFSET = 24 * 3600 - 1  # in seconds, as far as Python allows
 STORED_TYPES = ("floats", "integers", "booleans", "text", "dates", "durations", "categories", "objects")
 
 
@@ -77,13 +81,13 @@ class ColumnType(NamedTuple):
         return pd.Series(pd.Categorical.from_codes(codes, _as_index(categories), self.dtype.ordered), series.index)
 
     def to_record(self) -> Fields:
-        """A date's own time zone is not saved, since no term that can be saved depends on it."""
+        """Dates keep their time zone, since a term such as I(t >= "2020-01-02") reads its text in that zone."""
         if self.kind == "categories":
             return self._categories_to_record()
         if self.kind == "numbers":
             return {"type": "floats" if self.dtype.kind == "f" else "integers"}
         if _has_time_zone(self.dtype):
-            return {"type": "dates", "unit": self.dtype.unit, "utc": True}
+            return {"type": "dates", "unit": self.dtype.unit, "utc": True, "zone": _zone_to_field(self.dtype.tz)}
         if self.kind == "dates":
             return {"type": "dates", "unit": np.datetime_data(self.dtype)[0], "utc": False}
         if self.kind == "durations":
@@ -101,7 +105,8 @@ class ColumnType(NamedTuple):
         if len(categories) > MAX_CATEGORIES:
             raise NotStorable(f"its column declares {len(categories)} categories, past the limit of {MAX_CATEGORIES}")
         labels = [label_to_record(category) for category in categories.tolist()]
-        return {"type": "categories", "categories": labels, "ordered": bool(self.dtype.ordered)}
+        zone = _zone_to_field(categories.dtype.tz) if _has_time_zone(categories.dtype) else None
+        return {"type": "categories", "categories": labels, "ordered": bool(self.dtype.ordered), "zone": zone}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
@@ -116,11 +121,15 @@ class ColumnType(NamedTuple):
                 return cls("text", pd.Series([""]).dtype)  # the default of this version of pandas
             case "dates":
                 unit = record.choice("unit", PANDAS_UNITS)
-                return cls("dates", pd.DatetimeTZDtype(unit, "UTC") if record.flag("utc") else np.dtype(f"M8[{unit}]"))
+                if record.flag("utc"):
+                    return cls("dates", pd.DatetimeTZDtype(unit, _zone_from_record(record)))
+                return cls("dates", np.dtype(f"M8[{unit}]"))
             case "durations":
                 return cls("durations", np.dtype(f"m8[{record.choice('unit', PANDAS_UNITS)}]"))
             case "categories":
                 categories = _as_index(labels_from_record(record, "categories", MAX_CATEGORIES))
+                if _has_time_zone(categories.dtype):
+                    categories = categories.tz_convert(_zone_from_record(record))
                 return cls("categories", pd.CategoricalDtype(categories, record.flag("ordered")))
             case _:
                 return cls("objects", np.dtype(object))
@@ -133,6 +142,30 @@ def _as_index(categories: list[Any]) -> pd.Index:
 
 def _has_time_zone(dtype: Any) -> bool:
     return isinstance(dtype, pd.DatetimeTZDtype)
+
+
+@functools.cache
+def _zone_names() -> set[str]:
+    return zoneinfo.available_timezones()
+
+
+def _zone_to_field(zone: datetime.tzinfo) -> str | int:
+    """Its seconds east of UTC if those are fixed, and otherwise its IANA name."""
+    offset = zone.utcoffset(None)
+    if offset is not None:
+        return round(offset.total_seconds())
+    if str(zone) not in _zone_names():
+        raise NotStorable(f"its column has the time zone {zone}, with no IANA name such as `tz_convert` would give it")
+    return str(zone)
+
+
+def _zone_from_record(record: Record) -> datetime.tzinfo:
+    if "zone" not in record:
+        return datetime.UTC
+    if not isinstance(name := record.scalar("zone"), str):
+        return datetime.timezone(datetime.timedelta(seconds=record.integer("zone", -MAX_UTC_OFFSET, MAX_UTC_OFFSET)))
+    record.require(name in _zone_names(), "zone", "is not a time zone that this machine knows")
+    return zoneinfo.ZoneInfo(name)
 
 
 def level_codes(values: Any, levels: list[Any]) -> tuple[Indices, list[Any]]:

@@ -163,6 +163,8 @@ class _Translator:
         if name not in functions.FUNCTIONS or any(isinstance(arg, python_nodes.Starred) for arg in args):
             return None
         function = functions.FUNCTIONS[name]
+        if name == "clip" and len(args) == 1 and options.keys() <= {"min", "max"}:  # as NumPy allows from 2.1
+            options = {f"a_{side}": options.get(side, Constant(None)) for side in ("min", "max")}
         given = dict(zip((*function.required, *function.optional), args, strict=False)) | options
         each_has_its_own = len(given) == len(args) + len(options)
         parameters = {*function.required, *function.optional, *function.keyword_only}

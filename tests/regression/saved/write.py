@@ -1,6 +1,6 @@
 """Writes the files of this folder for the current format version, each with the answers that it gives today.
 
-Run `python -m tests.regression.saved.write` when the format gains a version. Files that exist are never replaced.
+Run `PYTHONPATH=tests python tests/regression/saved/write.py` when the format gains a version. Files that exist are never replaced.
 """
 
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import fastlap as fl
 from fastlap._util.archive import FORMAT_VERSION
-from tests.support.regressions import EVERY_TERM, fit_formula, frame, lasting_answers
+from support.regressions import EVERY_TERM, fit_formula, frame, lasting_answers
 
 
 def fits():
