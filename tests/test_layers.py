@@ -119,6 +119,16 @@ def test_the_engine_names_no_model():
     assert [pair for pair in sorted(identifiers) if words.search(pair[1])] == []
 
 
+def test_no_algorithm_reads_the_factor_that_laplace_shows_to_users():
+    readers = {
+        module
+        for module, path in MODULES.items()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr == "factor"
+    }
+    assert readers == {"priors.student"}  # whose factor is its own
+
+
 def test_there_are_no_import_cycles():
     graph = {module: set() for module in MODULES}
     for module, name in own_imports():

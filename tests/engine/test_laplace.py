@@ -124,3 +124,14 @@ def test_a_missing_mode_is_an_error_that_says_why(x, basis, message):
     for algorithm in (fl.laplace, fl.sample, fl.fit):
         with pytest.raises(fl.InferenceError, match=message):
             algorithm(model)
+
+
+def test_the_factor_is_the_triangular_root_on_the_internal_scale(rng):
+    x = rng.normal(1000, 1, 200)  # so far from zero that the internal scale is not the user's
+    model = fl.GLM(x, rng.poisson(3, 200), family="poisson", prior=fl.priors.Flat())
+    lap = fl.laplace(model)
+    value, _, hessian = model.target()(lap.centre, 2)
+    assert value == pytest.approx(lap.value)
+    assert np.array_equal(lap.factor, np.tril(lap.factor))
+    assert np.allclose(lap.factor.T @ -hessian @ lap.factor, np.eye(2), atol=1e-4)
+    assert not np.allclose(lap.factor, lap.root)

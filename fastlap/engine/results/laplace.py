@@ -89,6 +89,14 @@ class Laplace(NamedCoordinates):
         return self.coordinates.shear.apply(self.internal_precision.dense_root().T).T
 
     @cached_property
+    def factor(self) -> Array:
+        """The lower triangular root of the covariance on the model's internal scale, of shape (dim, dim).
+
+        N(`centre`, `factor @ factor.T`) is this Gaussian on that scale.
+        """
+        return self.internal_precision.dense_root().copy()
+
+    @cached_property
     @serial_blas
     def cov(self) -> Array:
         """The covariance matrix, of shape (dim, dim)."""
