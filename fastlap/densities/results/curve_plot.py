@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastlap._util.types import Array
+from fastlap.densities.results import plots
 from fastlap.densities.results.contract import Distribution, Ensemble
-from fastlap.engine.results import plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,6 +10,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array, Mask
 from fastlap.densities.data.observations import Sample
+from fastlap.densities.results import plots
 from fastlap.densities.results.atomic.atoms import PRIOR_COUNT, Atoms
 from fastlap.densities.results.atomic.distributions import (
     DiscreteDistribution,
@@ -25,7 +26,6 @@ from fastlap.densities.results.contract import QUESTION_DRAWS
 from fastlap.densities.results.estimates import Estimate, Modes
 from fastlap.densities.results.fit import LISTED_ATOMS, PRINTED_QUANTILES, DensityFit
 from fastlap.densities.results.sample_size import SampleSize
-from fastlap.engine.results import plots
 from fastlap.engine.results.posterior import PosteriorData
 from fastlap.engine.results.table import Summary
 

@@ -11,6 +11,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.model.log_density import LogDensity
+from fastlap.densities.results import plots
 from fastlap.densities.results.atomic.atoms import PRIOR_COUNT, Atoms
 from fastlap.densities.results.atomic.distributions import MixedDistribution, mixed_quantiles
 from fastlap.densities.results.atomic.ensemble import AtomicEnsemble, greatest_atoms
@@ -30,7 +31,6 @@ from fastlap.densities.results.smooth.bands import Bands
 from fastlap.densities.results.smooth.column import ColumnEnsemble
 from fastlap.densities.results.smooth.ensemble import AnswerDraws
 from fastlap.densities.results.smooth.fit import FittedCurve, SmoothFit
-from fastlap.engine.results import plots
 from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.results.table import Summary

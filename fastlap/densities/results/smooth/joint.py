@@ -7,6 +7,7 @@ import numpy as np
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases.spaces import ProductSpace
+from fastlap.densities.results import plots
 from fastlap.densities.results.contract import one_column_only
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.moments import joint_moments
@@ -15,7 +16,6 @@ from fastlap.densities.results.smooth.column import ColumnEnsemble
 from fastlap.densities.results.smooth.distributions import JointDistribution
 from fastlap.densities.results.smooth.ensemble import CoefficientDraws, SmoothEnsemble
 from fastlap.densities.results.smooth.integrals import Integrals
-from fastlap.engine.results import plots
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
