@@ -75,7 +75,7 @@ CASES = {
         {"basis": Cosine(3, UNIT), "prior": Normal(5), "resolution": 0.1, "method": "auto"},
         ['"checked_laplace"'],
     ),
-    "importance": (NORMAL, {"method": "auto"}, ['"weighted_draws"']),
+    "importance": (NORMAL, {"method": "auto"}, ['"weighted_draws"', '"curve/log_normalisers"']),
     "mcmc": (BETA, {"basis": Legendre(3, UNIT), "method": "mcmc"}, ['"chains"']),
     "two columns": (pd.DataFrame({"a": NORMAL, 7: BETA}), {}, ['"product"', '"combinations"', '"tensor"']),
     "principal axes": (np.column_stack([NORMAL, NORMAL + OTHER / 9]), {}, ['"rotated_product"']),

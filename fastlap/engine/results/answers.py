@@ -193,7 +193,10 @@ class Skewed(Gaussian):
 
 
 class Weighted(Answer):
-    """Importance `draws`, whose `weights` sum to one. `by_products` has any number that the target gave with each.
+    """Importance `draws`, whose `weights` sum to one.
+
+    `by_products` has any number that the target gave with each draw. Only the model knows what they mean, so they are
+    not among this answer's saved fields: a result that needs them saves them under their own name.
 
     Equally weighted draws come from systematic resampling, which takes the draws that lie at even steps of the
     cumulative weight. The first lies this `phase` of a step in.
@@ -246,7 +249,6 @@ class Weighted(Answer):
             "weights": self.weights,
             "resampling_phase": self._phase,
             "log_evidence": self._log_evidence,
-            "log_normalisers": self.by_products,
         }
 
     @classmethod
@@ -256,9 +258,8 @@ class Weighted(Answer):
         record.require(len(draws) >= MIN_SAVED_DRAWS, "draws", f"must have at least {MIN_SAVED_DRAWS} rows")
         record.require(np.all(weights >= 0), "weights", "must not be negative")
         record.require(abs(weights.sum() - 1) <= WEIGHT_SUM_ROUNDING, "weights", "must sum to one")
-        by_products = record.array("log_normalisers", (len(draws),)) if "log_normalisers" in record else None
         phase = record.number("resampling_phase", 0, 1)
-        return cls(draws, weights, phase, records.read_log_evidence(record), by_products)
+        return cls(draws, weights, phase, records.read_log_evidence(record), by_products=None)
 
     def _resampled(self, size: int) -> Array:
         picks = np.searchsorted(self.weights.cumsum(), (np.arange(size) + self._phase) / size)

@@ -147,7 +147,7 @@ class MixedFit(DensityFit, form="mixed"):
     def __init__(
         self, data: PosteriorData, curve: FittedCurve, masses: PointMasses, labels: list[Any], size: SampleSize
     ) -> None:
-        draws = AnswerDraws(data.answer, curve.basis.size)
+        draws = AnswerDraws(data.answer, curve.basis.size, curve.log_normalisers)
         continuous = ColumnEnsemble(curve.basis, curve.rule, curve.coefficients, draws)
         super().__init__(data, MixedEnsemble(masses, continuous, data.answer), labels, size)
         self._curve = curve
@@ -187,7 +187,7 @@ class MixedFit(DensityFit, form="mixed"):
     @classmethod
     def _from_form_fields(cls, record: Record, labels: list[Any], size: SampleSize) -> Self:
         data = Posterior._from_record(record)._data
-        curve = FittedCurve.from_record(record.record("curve"), len(data.names))
+        curve = FittedCurve.from_record(record.record("curve"), data)
         masses, space = PointMasses.from_record(record, curve.basis.size), curve.basis.axis
         record.require(space.dimensions == 1, "curve", "must be of one column, as there are point masses")
         record.require(masses.atoms.periodic == space.periodic, "atoms", "must be periodic if and only if the curve is")

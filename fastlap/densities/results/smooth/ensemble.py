@@ -32,11 +32,15 @@ class CoefficientDraws(ABC):
 
 
 class AnswerDraws(CoefficientDraws):
-    """The first `size` coordinates of a posterior. Any others are Hypers."""
+    """The first `size` coordinates of a posterior. Any others are Hypers.
 
-    def __init__(self, answer: Answer, size: int) -> None:
+    `log_normalisers` are the log partitions of its importance draws, if it has those and they are known.
+    """
+
+    def __init__(self, answer: Answer, size: int, log_normalisers: Array | None) -> None:
         self._answer = answer
         self._size = size
+        self._log_normalisers = log_normalisers
 
     def unweighted(self) -> Array:
         return np.ascontiguousarray(self._answer.points[:, : self._size])
@@ -44,7 +48,7 @@ class AnswerDraws(CoefficientDraws):
     def weighted(self) -> tuple[Array, Array | None, Array | None]:
         """Importance draws keep their weights, as resampling would waste those that were aimed at the tails."""
         if isinstance(self._answer, Weighted):
-            return self._answer.draws[:, : self._size], self._answer.by_products, self._answer.weights
+            return self._answer.draws[:, : self._size], self._log_normalisers, self._answer.weights
         return super().weighted()
 
 

@@ -23,6 +23,7 @@ from fastlap.densities.results.smooth.column import ColumnEnsemble
 from fastlap.densities.results.smooth.ensemble import AnswerDraws
 from fastlap.densities.results.smooth.joint import JointEnsemble
 from fastlap.engine.model.with_hypers import MAX_HYPERS
+from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.results.table import Columns, Summary
@@ -32,7 +33,8 @@ class FittedCurve(NamedTuple):
     """All that a smooth result needs beside the posterior of its coefficients.
 
     The fitted log density has these `coefficients`. The printout has the `description` of the basis, then the notes of
-    the posterior, and then these `notes` on the data.
+    the posterior, and then these `notes` on the data. `log_normalisers` has the log of the normalising constant at each
+    importance draw, if the sampler found those on its way.
     """
 
     basis: Basis
@@ -41,6 +43,7 @@ class FittedCurve(NamedTuple):
     effective_dimension: float
     description: str
     notes: list[str]
+    log_normalisers: Array | None
 
     def lines(self, posterior: PosteriorData) -> list[str]:
         """The sentences that end a printout."""
@@ -55,11 +58,13 @@ class FittedCurve(NamedTuple):
             "effective_dimension": self.effective_dimension,
             "description": self.description,
             "notes": self.notes,
+            "log_normalisers": self.log_normalisers,
         }
 
     @classmethod
-    def from_record(cls, record: Record, coordinates: int) -> Self:
-        """For a posterior of this many `coordinates`."""
+    def from_record(cls, record: Record, posterior: PosteriorData) -> Self:
+        """Read the curve that goes with this posterior of its coefficients."""
+        coordinates = len(posterior.names)
         basis = basis_from_record(record.record("basis"), space_from_record(record.record("map")))
         record.require(
             basis.size <= coordinates <= basis.size + MAX_HYPERS,
@@ -70,7 +75,11 @@ class FittedCurve(NamedTuple):
         coefficients = record.array("coefficients", (basis.size,))
         record.require(np.abs(coefficients).max() <= LARGEST, "coefficients", f"must be within {LARGEST:g} in size")
         dimension = record.number("effective_dimension")
-        return cls(basis, rule, coefficients, dimension, record.text("description"), record.texts("notes"))
+        log_normalisers = None
+        if isinstance(posterior.answer, Weighted) and "log_normalisers" in record:
+            log_normalisers = record.array("log_normalisers", (len(posterior.answer.draws),))
+        description, notes = record.text("description"), record.texts("notes")
+        return cls(basis, rule, coefficients, dimension, description, notes, log_normalisers)
 
 
 class SmoothFit(DensityFit, form="smooth"):
@@ -80,7 +89,7 @@ class SmoothFit(DensityFit, form="smooth"):
     _ensemble_class: type[ColumnEnsemble | JointEnsemble]
 
     def __init__(self, data: PosteriorData, curve: FittedCurve, labels: list[Any], size: SampleSize) -> None:
-        draws = AnswerDraws(data.answer, curve.basis.size)
+        draws = AnswerDraws(data.answer, curve.basis.size, curve.log_normalisers)
         super().__init__(data, self._ensemble_class(curve.basis, curve.rule, curve.coefficients, draws), labels, size)
         self._curve = curve
 
@@ -98,7 +107,7 @@ class SmoothFit(DensityFit, form="smooth"):
     @classmethod
     def _from_form_fields(cls, record: Record, labels: list[Any], size: SampleSize) -> "SmoothFit":
         data = Posterior._from_record(record)._data
-        return _of_curve(data, FittedCurve.from_record(record.record("curve"), len(data.names)), labels, size)
+        return _of_curve(data, FittedCurve.from_record(record.record("curve"), data), labels, size)
 
 
 class ColumnFit(SmoothFit):
@@ -144,7 +153,11 @@ def smooth_fit(
     if not isinstance(model, LogDensity) or fitted is None:
         raise TypeError(f"A density needs the posterior of a LogDensity and a mode, and this one is of {model}.")
     basis = model.basis
-    curve = FittedCurve(basis, model.likelihood.rule, fitted.mode, fitted.effective_dimension, repr(basis), list(notes))
+    # The by-products of a LogDensity's mirrored target are its log normalisers.
+    log_normalisers = posterior._answer.by_products if isinstance(posterior._answer, Weighted) else None
+    curve = FittedCurve(
+        basis, model.likelihood.rule, fitted.mode, fitted.effective_dimension, repr(basis), list(notes), log_normalisers
+    )
     size = SampleSize(model.n, None, 0) if sample is None else SampleSize.of(sample)
     return _of_curve(posterior._data, curve, list(labels), size)
 
