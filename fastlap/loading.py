@@ -4,8 +4,11 @@ from fastlap._util import archive
 from fastlap._util.atomic import FilePath
 from fastlap._util.threads import serial_blas
 from fastlap.densities.results.fit import DensityFit
-from fastlap.engine.results.posterior import Posterior
+from fastlap.engine.results.posterior import READERS, Posterior
 from fastlap.regression.results.fit import GLMFit
+
+SAVED_CLASSES = (GLMFit, DensityFit, Posterior)
+READERS.update({saved._file_kind: saved._from_record for saved in SAVED_CLASSES})
 
 
 @serial_blas
@@ -42,4 +45,4 @@ def load(path: FilePath) -> Posterior:
     >>> str(loaded) == str(post)
     True
     """
-    return archive.load(path, {kind._file_kind: kind._from_record for kind in (GLMFit, DensityFit, Posterior)})
+    return archive.load(path, READERS)

@@ -71,7 +71,7 @@ def test_exactly_the_given_path_is_written(name, post, tmp_path, monkeypatch):
     [
         ("numpy.lib.format.write_array", OSError(errno.ENOSPC, "No space left on device")),
         ("numpy.lib.format.write_array", KeyboardInterrupt()),
-        ("fastlap.Posterior._from_record", ValueError("it is wrong")),
+        ("fastlap.Laplace._from_record", ValueError("it is wrong")),
         ("os.fsync", OSError(errno.EIO, "Input/output error")),
         ("os.replace", KeyboardInterrupt()),
     ],
@@ -216,6 +216,32 @@ def test_a_pickle_inside_an_array_is_never_run(saved):
 def test_a_newer_file_asks_for_an_upgrade(change, message, saved):
     write_tree(saved, read_tree(saved) | {"fastlap_version": "9.1"} | change)
     assert_refused(saved, f"{message}.* written by fastlap '9.1'.*`pip install -U")
+
+
+@pytest.mark.parametrize("change", [{"format_version": 2}, {"kind": "forest"}])
+def test_a_file_from_this_release_asks_for_no_upgrade(change, saved):
+    write_tree(saved, read_tree(saved) | change)
+    with pytest.raises(ValueError, match="this same fastlap") as refusal:
+        fl.load(saved)
+    assert "pip" not in str(refusal.value).replace(str(saved), "")
+
+
+def test_a_kind_that_load_does_not_know_is_not_written(post, tmp_path):
+    class Forest(fl.Posterior):
+        _file_kind = "forest"
+
+    with pytest.raises(ValueError, match=r"A Forest cannot be saved.*'forest'"):
+        Forest(post._data).save(tmp_path / "fit")
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_file_is_checked_by_the_reader_that_load_will_use(post, tmp_path):
+    class Impostor(fl.Posterior):
+        _file_kind = "regression"
+
+    with pytest.raises(ValueError, match="load would refuse it"):
+        Impostor(post._data).save(tmp_path / "fit")
+    assert os.listdir(tmp_path) == []
 
 
 def test_a_truncated_file(saved):

@@ -244,14 +244,26 @@ def _depth(text: bytes) -> int:
 def _checked_kind(header: Record, readers: Mapping[str, object]) -> str:
     """The kind of result, once the version is known to be one that can be read."""
     version = header.integer("format_version", 1, 2**MAX_INTEGER_BITS)
-    writer = reprlib.repr(header.text("fastlap_version"))
-    upgrade = f"It was written by fastlap {writer}, and this is {__version__!r}: run `pip install -U fastlap-bayes`."
+    remedy = _remedy_for_unknown(header.text("fastlap_version"))
     if version > FORMAT_VERSION:
-        raise _NotReadable(f"has format version {version}, which is newer than version {FORMAT_VERSION}. {upgrade}")
+        raise _NotReadable(f"has format version {version}, which is newer than version {FORMAT_VERSION}. {remedy}")
     kind = header.text("kind")
     if kind not in readers:
-        raise _NotReadable(f"holds a result of the unknown kind {reprlib.repr(kind)}, perhaps a newer one. {upgrade}")
+        raise _NotReadable(f"holds a result of the unknown kind {reprlib.repr(kind)}. {remedy}")
     return kind
+
+
+def _remedy_for_unknown(writer: str) -> str:
+    """What to do about a version or a kind that cannot be read, in a file that the release `writer` wrote."""
+    if writer == __version__:
+        return (
+            f"It claims to be from this same fastlap, {__version__!r}, so it was altered or written by other code. "
+            "Restore it from a copy, or fit and save again."
+        )
+    return (
+        f"It was written by fastlap {reprlib.repr(writer)}, and this is {__version__!r}: "
+        "run `pip install -U fastlap-bayes`."
+    )
 
 
 def _decode(value: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipInfo]) -> Any:

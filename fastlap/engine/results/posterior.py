@@ -17,12 +17,15 @@ To build a richer result on a `Posterior`, as regressions and densities do::
             posterior = Posterior._from_record(record)
             return cls(posterior, Design.from_record(record.record("design"), len(posterior.names)))
 
+Then add the class to `SAVED_CLASSES` in loading.py. Until it is there `save` refuses it, since `fl.load` would.
+
 `_to_record` saves the model's own notes, and not any that a subclass has added to `_notes`. `_require_model(purpose)`
 gives the model, or says what it was needed for. A result with an `Answer` of its own passes a `PosteriorData` that it
 builds itself, and writes and reads its own fields in place of those of a `Posterior`. _util/record.py explains records.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -47,6 +50,10 @@ from fastlap.engine.results.tails import tail_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# The reader of each kind of file. `fl.load` reads with it, and `save` checks with it what it has written. loading.py
+# fills it, since the engine cannot import the results of particular models.
+READERS: dict[str, Callable[[Record], "Posterior"]] = {}
 
 # Independent draws are exported as this many chains, since ArviZ's diagnostics expect several.
 EXPORTED_CHAINS = 4
@@ -270,9 +277,12 @@ class Posterior(Summarised, NamedCoordinates):
         OSError
             If the file cannot be written.
         """
-        # `fl.load` reads with the class that declares the kind, so that is the one to check the file with.
-        reader: Any = next(base for base in type(self).__mro__ if "_file_kind" in vars(base))
-        archive.save(path, self._file_kind, self._to_record(), reader._from_record)
+        if self._file_kind not in READERS:
+            raise ValueError(
+                f"A {type(self).__name__} cannot be saved, as fl.load does not know its kind {self._file_kind!r}. "
+                "Nothing was written. Use pickle to keep this result."
+            )
+        archive.save(path, self._file_kind, self._to_record(), READERS[self._file_kind])
 
     @serial_blas
     def to_arviz(self, *, log_likelihood: bool | None = None, flat: bool = False) -> Any:
