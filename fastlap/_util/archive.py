@@ -1,7 +1,7 @@
 """The container of a saved result: an uncompressed zip of one JSON manifest and a .npy member for each array.
 
-docs/saving.md specifies it, and record.py says how a part of a result writes and reads its fields. Reading trusts
-nothing in the file. It unpickles and evaluates nothing, and allocates an array only if its bytes are there.
+docs/file_format.md specifies it, and record.py says how a part of a result writes and reads its fields. Reading
+trusts nothing in the file. It unpickles and evaluates nothing, and allocates an array only if its bytes are there.
 """
 
 import errno

@@ -281,7 +281,7 @@ def test_a_file_does_not_grow_with_the_rows_and_holds_only_the_extreme_ones(kind
     assert set(kept) <= {*x.min(axis=0, keepdims=True).flat, *x.max(axis=0, keepdims=True).flat, x[x != -1].min()}
 
 
-# What follows is written from docs/saving.md alone, and uses nothing of fastlap.
+# What follows is written from docs/file_format.md alone, and uses nothing of fastlap.
 
 
 def warped(warp, x):

@@ -37,7 +37,10 @@ class _Round(NamedTuple):
 
 
 class MomentMatcher:
-    """Adaptive importance sampling from a t. The noise is fixed, so results are smooth in h and depend on no seed."""
+    """Adaptive importance sampling from a t.
+
+    The noise comes from a fixed seed, so results are smooth in h, and do not depend on the user's seed.
+    """
 
     def __init__(self, log_joint: Target, dim: int) -> None:
         self._log_joint = log_joint

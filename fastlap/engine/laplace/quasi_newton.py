@@ -2,8 +2,8 @@
 
 It starts from a given precision and corrects that by the gradients that it sees. Two rules drive it. `climb` starts far
 from any mode, so it searches along each step. `converge` starts near one, where each value is a pass over much data, so
-it takes whole steps and gives up as soon as they stop paying. On 30 large GLMs the first rule took 1.6 times as many
-passes as the second, and left an extra Hessian to Newton's method.
+it takes whole steps and gives up as soon as they stop paying. Put in place of the second rule, on 30 GLMs large
+enough to start from a subsample, the first took 1.6 times as many passes, and left an extra Hessian to Newton's method.
 
 SciPy's BFGS takes longer than the rest of a small fit, holds a dense matrix, and fails at a NaN.
 """

@@ -1,4 +1,4 @@
-"""The saved fields of the maps and matrices that describe a Gaussian. docs/saving.md defines each of them."""
+"""The saved fields of the maps and matrices that describe a Gaussian. docs/file_format.md defines each of them."""
 
 import numpy as np
 
