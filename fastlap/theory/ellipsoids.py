@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap._util import checks
+from fastlap._util.linalg import clipped_power
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Mask, Seed
 from fastlap.engine.fit import fit
@@ -121,7 +122,7 @@ def norm_matrix(lap: Laplace, Q: Norm) -> Array:
         matrix = whitening_matrix(lap)
     elif isinstance(Q, str):
         checks.choice("Q", Q, ["information"])
-        matrix = _symmetric_root(parts.information(lap)) @ whitening_matrix(lap)
+        matrix = clipped_power(parts.information(lap), 0.5) @ whitening_matrix(lap)
     else:
         matrix = np.atleast_2d(checks.finite_array("Q", Q)).copy()
     dim = lap.coordinates.dim
@@ -133,12 +134,6 @@ def norm_matrix(lap: Laplace, Q: Norm) -> Array:
 def whitening_matrix(lap: Laplace) -> Array:
     """The inverse of `lap.root`, found on the internal scale, where it is well conditioned."""
     return lap.internal_precision.whiten(lap.coordinates.shear.undo(np.eye(lap.coordinates.dim))).T
-
-
-def _symmetric_root(matrix: Array) -> Array:
-    """The symmetric square root of a matrix that is positive semidefinite up to rounding."""
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
 
 
 def _posterior_mean(lap: Laplace, rng: Seed) -> Array:

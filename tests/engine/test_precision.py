@@ -24,6 +24,7 @@ TURN = stats.ortho_group(4, seed=0).rvs()
 KINDS = {
     "from a root": (DensePrecision(ROOT), COVARIANCE),
     "from any root": (DensePrecision.from_covariance_root(ROOT @ TURN), COVARIANCE),
+    "from a covariance": (DensePrecision.from_covariance(COVARIANCE), COVARIANCE),
     "from a matrix": (DensePrecision.from_matrix(MATRIX), COVARIANCE),
     "from a Hessian": (DensePrecision.from_hessian(-MATRIX), COVARIANCE),
     "diagonal": (DiagonalPrecision(SDS), np.diag(SDS**2)),

@@ -5,10 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastlap as fl
+from fastlap._util.linalg import is_positive_definite
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.families import Gaussian, NegativeBinomial, Robit
 from fastlap.priors import Normal, StudentT
-from fastlap.regression.linalg import is_positive_definite, quadratic_forms
+from fastlap.regression.linalg import quadratic_forms
 from fastlap.regression.model.log_radial import LogRadialModel
 from support import reference
 

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from fastlap._util.linalg import lower_inverse
+from fastlap._util.linalg import clipped_power, lower_inverse
 from fastlap._util.types import Array, Chunks
 from fastlap.bases import Basis
 from fastlap.densities.data.observations import Sample
@@ -40,16 +40,16 @@ def with_sandwich_covariance(
     factor = np.linalg.cholesky(form.precision - hessian)
     whiten = lower_inverse(factor)  # to coordinates in which H is the identity; all is dense, as J is
     identity = np.eye(len(mode))
-    curvature = _matrix_power(whiten @ -hessian @ whiten.T, 1)
+    curvature = clipped_power(whiten @ -hessian @ whiten.T, 1)
     centre = likelihood.basis_sums / likelihood.total
     sums = sample.reduce(functools.partial(_score_products, likelihood.basis, centre, sample.total))
     sums[1] *= _student_factor(sample)
     observed, variance = whiten @ sums[:, 1:, 1:] @ whiten.T + LEAST_INFORMATION * identity
     # The rows give the ratio of J to F, and the model gives F, as it also knows of rounding and of empty stretches.
-    to_model = _matrix_power(curvature, 0.5) @ _matrix_power(observed, -0.5)
-    covariance = to_model @ variance @ to_model.T + _matrix_power(identity - curvature, 1)
+    to_model = clipped_power(curvature, 0.5) @ clipped_power(observed, -0.5)
+    covariance = to_model @ variance @ to_model.T + clipped_power(identity - curvature, 1)
 
-    root = _matrix_power(covariance, 0.5)
+    root = clipped_power(covariance, 0.5)
     power = MAX_LIKELIHOOD_SHARE / max(np.linalg.eigvalsh(root @ curvature @ root)[-1], MAX_LIKELIHOOD_SHARE)
     rows = np.linalg.cholesky(np.linalg.inv(covariance) - power * curvature).T @ factor.T
     mean = mode - np.linalg.solve(rows, np.linalg.solve(rows.T, power * gradient))
@@ -87,9 +87,3 @@ def _score_products(basis: Basis, centre: Array, total: float, chunks: Chunks) -
             scores = np.insert(basis.at(u[start : start + BLOCK_ROWS]) - centre, 0, 1, axis=1)
             sums += scores.T * powers[:, None, start : start + BLOCK_ROWS] @ scores
     return sums
-
-
-def _matrix_power(matrix: Array, exponent: float) -> Array:
-    """A power of a symmetric matrix, with any negative eigenvalues taken as zero."""
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, 0) ** exponent @ vectors.T

@@ -171,7 +171,7 @@ def _log_fitted_conditionals(target: Target, draws: Array, count: int) -> Array:
 
     scores = draws[:, -count:]
     mean = scores.mean(axis=0)
-    marginal = DensePrecision(np.linalg.cholesky(np.atleast_2d(np.cov(scores.T))))
+    marginal = DensePrecision.from_covariance(np.atleast_2d(np.cov(scores.T)))
     trial = draws.copy()
 
     def values_at(whitened: Array) -> Array:

@@ -174,7 +174,7 @@ class EmpiricalBayes(Summarised):
         t, shape = self._checked(h)
         maximum = self._maximum
         if self.status == "interior":
-            squares = np.square(DensePrecision(np.linalg.cholesky(maximum.cov)).whiten(t - maximum.t)).sum(axis=1)
+            squares = np.square(DensePrecision.from_covariance(maximum.cov).whiten(t - maximum.t)).sum(axis=1)
             inside = squares <= batch_means.ellipsoid_critical_value(LEVEL, self._ranges.count)
         else:
             inside = ((maximum.ends[0] <= t) & (t <= maximum.ends[1])).all(axis=1)

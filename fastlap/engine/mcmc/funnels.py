@@ -240,7 +240,7 @@ class Funnels:
     def _precision_of_draws(self, free: Indices) -> DensePrecision:
         covariance = np.cov(self._points.T)[np.ix_(free, free)]
         covariance += np.diag(JITTER * np.diagonal(covariance))
-        return DensePrecision(np.linalg.cholesky(covariance))
+        return DensePrecision.from_covariance(covariance)
 
     def _is_negligible(self, scale: Scale, t: Array, node: float, log_density: float) -> bool:
         """Whether the marginal past this node adds too little to the scale's variance to follow it further."""

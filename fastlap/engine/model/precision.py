@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from fastlap._util.lazy import cached_property
-from fastlap._util.linalg import lower_factor, lower_inverse
+from fastlap._util.linalg import lower_factor, lower_inverse, unit_rows
 from fastlap._util.types import Array, Indices
 
 
@@ -67,9 +67,7 @@ class Precision(ABC):
 
     def covariances(self, coordinates: Indices) -> Array:
         """These rows of P^-1."""
-        units = np.zeros((len(coordinates), self.dim))
-        units[np.arange(len(coordinates)), coordinates] = 1
-        return self.solve(units)
+        return self.solve(unit_rows(coordinates, self.dim))
 
     def dense_covariance(self) -> Array:
         """The whole of P^-1, for work that is dense by nature."""
@@ -105,6 +103,11 @@ class DensePrecision(Precision):
     def from_hessian(cls, hessian: Array) -> Self:
         """Factor minus the Hessian of a log density. `LinAlgError` says that it is not positive definite."""
         return cls.from_matrix(-hessian)
+
+    @classmethod
+    def from_covariance(cls, covariance: Array) -> Self:
+        """The inverse of a covariance matrix. `LinAlgError` says that it is not positive definite."""
+        return cls(np.linalg.cholesky(covariance))
 
     @classmethod
     def from_covariance_root(cls, root: Array) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util import checks
 from fastlap._util.lazy import cached_property
-from fastlap._util.linalg import LOG_2PI
+from fastlap._util.linalg import LOG_2PI, unit_rows
 from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
@@ -79,7 +79,7 @@ class Laplace(NamedCoordinates):
         """The standard deviation of each coordinate, of shape (dim,)."""
         variances = self.internal_precision.variances()
         if moved := self.coordinates.shear.moved:
-            variances[moved] = np.square(self.loadings(_unit_rows(moved, len(variances)))).sum(axis=1)
+            variances[moved] = np.square(self.loadings(unit_rows(moved, len(variances)))).sum(axis=1)
         return np.sqrt(variances)
 
     @cached_property
@@ -245,13 +245,6 @@ def laplace_at_optimum(model: Model, optimum: Optimum) -> Laplace:
     if model.traits.remote:
         _ = laplace.log_evidence  # found now, so that it outlasts the cluster
     return laplace
-
-
-def _unit_rows(indices: list[int], dim: int) -> Array:
-    """These rows of the identity matrix."""
-    rows = np.zeros((len(indices), dim))
-    rows[np.arange(len(indices)), indices] = 1
-    return rows
 
 
 def require_laplace(lap: object) -> None:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._util.linalg import LOG_2PI, jittered
+from fastlap._util.linalg import LOG_2PI, is_positive_definite, jittered
 from fastlap._util.repeats import weighted_sum
 from fastlap._util.types import Array
 from fastlap.bases import Basis
@@ -39,7 +39,6 @@ from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.regression.default_prior.recoding import RecodedColumns, recode
 from fastlap.regression.default_prior.ridges import aliased_ridge, separated_ridge, wide_ridge
 from fastlap.regression.dispersion_range import SUPPORTED
-from fastlap.regression.linalg import is_positive_definite
 
 # The sd of a pseudo-observation, in the family's units. On the logit scale, two of them take a risk of 10% to 94%.
 LARGE_EFFECT = 2.5

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK
+from fastlap._util.linalg import is_positive_definite
 from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.model.coordinates import Shear
 from fastlap.engine.model.precision import DensePrecision
@@ -18,7 +19,6 @@ from fastlap.families import Family
 from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information, Rows
-from fastlap.regression.linalg import is_positive_definite
 
 # A column is replaced if the others leave less than this share of its sum of squares. Those that stay then cost X'WX
 # at most five digits, which leaves the rest for the weights W.

@@ -10,6 +10,7 @@ from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.results.posterior import Posterior
+from fastlap.engine.results.tails import tail_of
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.prediction import expected_responses, simulated_responses
 from fastlap.regression.results.specification import Specification
@@ -98,7 +99,7 @@ class GLMFit(Posterior):
         >>> fit.predict([1.0], trials=40).round()
         array([20.])
         """
-        tail = None if level is None else (1 - checks.between("level", level, 0, 1)) / 2
+        tail = None if level is None else tail_of(level)
         new = self._specification.new_rows(X, offset, trials)
         results = expected_responses(self._specification, self._answer, new, tail)
         labelled = [_with_index(values, new.index) for values in results]

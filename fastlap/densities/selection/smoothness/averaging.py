@@ -9,9 +9,9 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import solve_triangular
 
-from fastlap._util.linalg import LOG_2PI
+from fastlap._util.linalg import LOG_2PI, clipped_power, is_positive_definite
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
@@ -119,11 +119,9 @@ def _likelihood_curvature(likelihood: Likelihood, mode: Array) -> Array:
 
 def _with_eigenvalues_above(matrix: Array, least: float) -> Array:
     """Raise any lesser eigenvalues to `least`. A Cholesky factor usually shows, far sooner, that there are none."""
-    _, is_indefinite = lapack.dpotrf(matrix - least * np.eye(len(matrix)), lower=True)
-    if not is_indefinite:
+    if is_positive_definite(matrix - least * np.eye(len(matrix))):
         return matrix
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, least) @ vectors.T
+    return clipped_power(matrix, 1, least)
 
 
 def _description(fits: list[FittedFamily], shares: Array) -> str:
