@@ -16,7 +16,7 @@ from fastlap.engine.accuracy.paper import NU, Smoothness
 from fastlap.engine.accuracy.suprema import Suprema
 from fastlap.engine.cumulants.rows import cumulant_rows
 from fastlap.engine.model.contract import Model, smooth_target
-from fastlap.engine.results.laplace import Laplace, laplace_at_optimum, require_laplace
+from fastlap.engine.results.laplace import Laplace, laplace_at_optimum, precision_at_optimum, require_laplace
 from fastlap.errors import InferenceError
 from fastlap.theory import parts
 
@@ -145,7 +145,7 @@ def _expected_laplace(model: Model, target: Target, truth: Array, noise: Array) 
         raise InferenceError(
             f"The expected log posterior has no maximum that can be found from truth={given}.", optimum
         )
-    return laplace_at_optimum(model, optimum)
+    return laplace_at_optimum(model, optimum, precision_at_optimum(optimum))
 
 
 def _remainder_bounds(expected: Laplace, noise: float) -> tuple[float | None, float | None]:

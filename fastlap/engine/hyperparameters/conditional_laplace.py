@@ -11,10 +11,10 @@ from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.ranges import HyperRanges
-from fastlap.engine.laplace.failures import end_in_support, is_quadratic
+from fastlap.engine.laplace.failures import end_in_support, precision_if_smooth
 from fastlap.engine.laplace.local_gaussian import rough_mode
 from fastlap.engine.model.contract import Model, smooth_target
-from fastlap.engine.model.precision import DensePrecision, Precision
+from fastlap.engine.model.precision import Precision
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.errors import InferenceError
 
@@ -80,7 +80,7 @@ def _fit(model: Model, nearby: ConditionalGaussian | None, threads: int) -> tupl
     """The highest point found, the precision there, and whether it is a smooth maximum."""
     target = smooth_target(model, threads)
     optimum = _highest_point(model, target, nearby)
-    precision = _precision_if_smooth(model, target, optimum)
+    precision = _precision_or_none(model, target, optimum)
     if not model.traits.exact_derivatives and (precision is None or _is_thin(precision)):
         guess = precision
         if guess is None and nearby is not None and nearby.smooth:
@@ -113,7 +113,7 @@ def _fit_along_axes(model: Model, target: Target, origin: Array, guess: Precisio
     values = Callback(guess.dim, lambda z: target(origin + guess.unwhiten(z), 0)[0])
     whitened = Differenced(values, model.traits.relative_error)
     optimum = maximise(whitened, np.zeros(guess.dim), TOLERANCE, MAX_RIDGE_ITERATIONS)
-    correction = _precision_if_smooth(model, whitened, optimum)
+    correction = _precision_or_none(model, whitened, optimum)
     if correction is None:
         return None
     return origin + guess.unwhiten(optimum.point), guess.adapted(correction.dense_root())
@@ -123,11 +123,9 @@ def _is_thin(precision: Precision) -> bool:
     return bool((np.sqrt(precision.variances()) / precision.conditional_sds()).max() > THIN_RIDGE)
 
 
-def _precision_if_smooth(model: Model, target: Target, optimum: Optimum) -> Precision | None:
-    if optimum.outcome != Outcome.CONVERGED:
-        return None
+def _precision_or_none(model: Model, target: Target, optimum: Optimum) -> Precision | None:
+    """The precision at a smooth mode. A singular Hessian is no error here, since a rough guess will do instead."""
     try:
-        precision = DensePrecision.from_hessian(optimum.hessian)
-    except np.linalg.LinAlgError:
+        return precision_if_smooth(model, target, optimum)
+    except InferenceError:
         return None
-    return precision if model.traits.known_shape or is_quadratic(model, target, optimum, precision) else None

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastlap._core.optimise.newton import Outcome, maximise
+from fastlap._core.optimise.newton import maximise
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.engine.laplace.failures import NoMode, explain, is_quadratic
+from fastlap.engine.laplace.failures import NoMode, explain, precision_if_smooth
 from fastlap.engine.laplace.improper import refuse_improper, refuse_improper_marginal, refuse_improper_spread
 from fastlap.engine.model.contract import Model, smooth_target
 from fastlap.engine.model.protocols import usable_threads
@@ -73,12 +73,11 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     """`laplace` as a step of another algorithm, which checks the arguments and verifies the result itself."""
     target, start = smooth_target(model, threads), model.start(threads)
     optimum = maximise(target, start, has_mode=model.traits.log_concave and model.traits.proper)
-    if optimum.outcome == Outcome.CONVERGED:
-        result = laplace_at_optimum(model, optimum)
-        if model.traits.known_shape or is_quadratic(model, target, optimum, result.internal_precision):
-            refuse_improper(model, target, result.centre)
-            refuse_improper_spread(model, target, result.centre)
-            return result
+    precision = precision_if_smooth(model, target, optimum)
+    if precision is not None:
+        refuse_improper(model, target, optimum.point)
+        refuse_improper_spread(model, target, optimum.point)
+        return laplace_at_optimum(model, optimum, precision)
     refuse_improper(model, target, start)
     refuse_improper_marginal(model, target, start, optimum.point - start)
     raise explain(model, target, start, optimum)

@@ -7,6 +7,7 @@ from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
+from fastlap.engine.results.laplace import precision_at_optimum
 from fastlap.errors import InferenceError
 
 PROPER_PRIOR = "Use a proper or stronger prior, or fewer coefficients."
@@ -73,7 +74,18 @@ class Spike(NoMode):
     """The density grows without limit, so it has no highest point either."""
 
 
-def is_quadratic(model: Model, target: Target, optimum: Optimum, precision: Precision) -> bool:
+def precision_if_smooth(model: Model, target: Target, optimum: Optimum) -> Precision | None:
+    """The precision where Newton's method ended, or None unless it converged to a quadratic maximum.
+
+    It raises `InferenceError` if the method converged and yet the Hessian cannot be factored.
+    """
+    if optimum.outcome != Outcome.CONVERGED:
+        return None
+    precision = precision_at_optimum(optimum)
+    return precision if model.traits.known_shape or _is_quadratic(model, target, optimum, precision) else None
+
+
+def _is_quadratic(model: Model, target: Target, optimum: Optimum, precision: Precision) -> bool:
     """Whether the value falls as the Hessian says, a little way along each axis of the Gaussian."""
     axes = precision.dense_root().T  # the probes are dim points of dim coordinates, however the precision is stored
     least_reach = ROUNDING_MARGIN * (model.traits.relative_error * abs(optimum.value)) ** 0.5

@@ -9,7 +9,7 @@ from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced, QuickGradient
 from fastlap._util.types import Array
 from fastlap.engine.laplace.approximation import gaussian_at_mode
-from fastlap.engine.laplace.failures import NoMode, Spike, end_in_support, is_quadratic
+from fastlap.engine.laplace.failures import NoMode, Spike, end_in_support, precision_if_smooth
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, rough_mode
 from fastlap.engine.laplace.probes import probe
 from fastlap.engine.laplace.quasi_newton import climb
@@ -199,14 +199,10 @@ class _Search:
 
     def _smooth_mode(self, optimum: Optimum) -> LocalGaussian | None:
         """Laplace's Gaussian where Newton's method ended, if that is a quadratic maximum."""
-        if optimum.outcome != Outcome.CONVERGED:
+        precision = precision_if_smooth(self._model, self._with_hessian, optimum)
+        if precision is None:
             return None
-        laplace = laplace_at_optimum(self._model, optimum)
-        if self._traits.known_shape or is_quadratic(
-            self._model, self._with_hessian, optimum, laplace.internal_precision
-        ):
-            return LocalGaussian.of(laplace)
-        return None
+        return LocalGaussian.of(laplace_at_optimum(self._model, optimum, precision))
 
     def _is_apart(self, point: Array, value: float, depth: float) -> bool:
         """Whether the density falls this far below both ends, on the way from the point to each known mode."""

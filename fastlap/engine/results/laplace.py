@@ -235,12 +235,16 @@ class Laplace(NamedCoordinates):
         return f"Laplace({dimensions}, log_evidence={evidence})"
 
 
-def laplace_at_optimum(model: Model, optimum: Optimum) -> Laplace:
-    """The Gaussian at the point where Newton's method converged."""
+def precision_at_optimum(optimum: Optimum) -> Precision:
+    """Minus the Hessian at the point where Newton's method converged."""
     try:
-        precision = DensePrecision.from_hessian(optimum.hessian)
+        return DensePrecision.from_hessian(optimum.hessian)
     except np.linalg.LinAlgError:
         raise InferenceError("The Hessian at the mode is singular to rounding. Use a stronger prior.") from None
+
+
+def laplace_at_optimum(model: Model, optimum: Optimum, precision: Precision) -> Laplace:
+    """The Gaussian of this precision, at the point where Newton's method converged."""
     laplace = Laplace(model.coordinates, optimum.point, precision, model, optimum.value)
     if model.traits.remote:
         _ = laplace.log_evidence  # found now, so that it outlasts the cluster
