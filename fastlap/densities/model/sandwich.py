@@ -9,11 +9,12 @@ import functools
 
 import numpy as np
 
-from fastlap._util.linalg import clipped_power, lower_inverse
+from fastlap._util.linalg import clipped_power
 from fastlap._util.types import Array, Chunks
 from fastlap.bases import Basis
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.model.likelihoods import Likelihood
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.priors.gaussian_form import GaussianForm
 
 # A longer chunk of one column is summed in this many bins first, which are as fine as knots can be.
@@ -37,9 +38,10 @@ def with_sandwich_covariance(
     Last come the slopes of the standardised error of the total weight on the coefficients, with which it is correlated.
     """
     _, gradient, hessian = likelihood.target(mode, 2)
-    factor = np.linalg.cholesky(form.precision - hessian)
-    whiten = lower_inverse(factor)  # to coordinates in which H is the identity; all is dense, as J is
+    posterior = DensePrecision.from_matrix(form.precision - hessian)
+    whiten = posterior.dense_root().T  # to coordinates in which H is the identity; all is dense, as J is
     identity = np.eye(len(mode))
+    factor = posterior.whiten(identity)  # the inverse of `whiten`, so that H = factor factor'
     curvature = clipped_power(whiten @ -hessian @ whiten.T, 1)
     centre = likelihood.basis_sums / likelihood.total
     sums = sample.reduce(functools.partial(_score_products, likelihood.basis, centre, sample.total))
@@ -51,7 +53,8 @@ def with_sandwich_covariance(
 
     root = clipped_power(covariance, 0.5)
     power = MAX_LIKELIHOOD_SHARE / max(np.linalg.eigvalsh(root @ curvature @ root)[-1], MAX_LIKELIHOOD_SHARE)
-    rows = np.linalg.cholesky(np.linalg.inv(covariance) - power * curvature).T @ factor.T
+    prior_precision = np.linalg.inv(covariance) - power * curvature
+    rows = np.linalg.cholesky(prior_precision).T @ factor.T  # a plain square root, which is what a prior's form holds
     mean = mode - np.linalg.solve(rows, np.linalg.solve(rows.T, power * gradient))
     with_total = to_model @ whiten @ sums[1, 1:, 0] / np.sqrt(sums[1, 0, 0])
     total_slopes = factor @ np.linalg.solve(covariance, with_total)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from fastlap._util.grids import grid
-from fastlap._util.linalg import lower_inverse
 from fastlap.bases.combined import Combined
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
 from fastlap.densities.selection.smoothness.evidence import FittedFamily
@@ -80,7 +79,7 @@ def tightened_where_empty(model: AveragedModel) -> AveragedModel:
         covariance = DensePrecision.from_matrix(posterior_precision + slopes.T * extra @ slopes).dense_covariance()
         extra *= (slopes @ covariance * slopes).sum(axis=1) / allowed_variances
 
-    root = np.linalg.cholesky(prior_precision + slopes.T * extra @ slopes).T
-    combinations = lower_inverse(root.T).T
+    firmer_prior = DensePrecision.from_matrix(prior_precision + slopes.T * extra @ slopes)
+    combinations = firmer_prior.dense_root()
     likelihood = likelihood.recombined(Combined(basis.inner, basis.combinations @ combinations), combinations)
-    return model._replace(likelihood=likelihood, mode=root @ model.mode, prior_root=np.eye(basis.size))
+    return model._replace(likelihood=likelihood, mode=firmer_prior.whiten(model.mode), prior_root=np.eye(basis.size))
