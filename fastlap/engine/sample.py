@@ -130,8 +130,8 @@ def _preconditioned(
     joint = joint_posterior(model)
     if options.positions is not None and not model.traits.known_shape:
         refuse_improper(joint, joint.target(threads), options.positions[0])
-        if options.metric is not None and method in ("rw", "mala", "nuts"):
-            return joint, None  # with a start and a metric given, these samplers have no need of a mode
+        if options.metric is not None and method != "auto" and not SAMPLERS[method].needs_mode:
+            return joint, None  # the start and the metric are all that a mode would give
     if options.positions is not None or options.metric is not None:
         sampled = joint  # what the user gave is in the model's own coordinates
     elif isinstance(joint, WithHypers):

@@ -25,20 +25,35 @@ from fastlap.errors import InferenceError
 
 
 class Sampler(NamedTuple):
-    """A kind of chain, with the iterations of warm-up that it needs to find a step size, or to learn a metric too."""
+    """A kind of chain, and what it needs. The defaults are safe for any sampler.
+
+    Attributes
+    ----------
+    step_warmup, metric_warmup
+        The iterations of warm-up that it takes to find a step size, and to learn a metric too.
+    uses_gradient
+        Whether a target that has no gradient must be given one by differences.
+    needs_mode
+        Whether its moves are built around the mode, which must then be found even if a start and a metric are given.
+    always_learns_metric
+        Whether warm-up learns a metric even where Laplace's is at hand.
+    """
 
     chain: type[Chain]
     label: str
     step_warmup: int
     metric_warmup: int
+    uses_gradient: bool = True
+    needs_mode: bool = True
+    always_learns_metric: bool = False
 
 
 # The less far a sampler moves in one iteration, the longer it warms up. The lengths are not critical.
 SAMPLERS = {
-    "rw": Sampler(RandomWalk, "random-walk Metropolis", 1000, 10_000),
-    "mala": Sampler(Langevin, "MALA", 500, 3000),
+    "rw": Sampler(RandomWalk, "random-walk Metropolis", 1000, 10_000, uses_gradient=False, needs_mode=False),
+    "mala": Sampler(Langevin, "MALA", 500, 3000, needs_mode=False),
     "hmc": Sampler(SplitHamiltonian, "split HMC", 150, 600),
-    "nuts": Sampler(NoUTurn, "NUTS", 150, 600),
+    "nuts": Sampler(NoUTurn, "NUTS", 150, 600, needs_mode=False, always_learns_metric=True),
 }
 MAX_VALUES = 2**33  # that a run may store: 64 GiB
 POLL_SECONDS = 0.05  # between looks at the progress bar and at Ctrl-C, which is too short a wait to notice
@@ -106,10 +121,11 @@ class Chains:
     def _compiled_chains(self) -> list[Chain]:
         """One for each stream. They multiply by triangular matrices, so this is where their precisions become dense."""
         traits, target = self.model.traits, self._target
-        if self.method != "rw" and target.order == 0:
+        sampler = SAMPLERS[self.method]
+        if sampler.uses_gradient and target.order == 0:
             target = QuickGradient(target, traits.relative_error, self.metric.conditional_sds())
         root = self.metric.dense_root()
-        chains = [SAMPLERS[self.method].chain(target, self.centre, root, rng.bit_generator) for rng in self._streams]
+        chains = [sampler.chain(target, self.centre, root, rng.bit_generator) for rng in self._streams]
         for chain in chains:
             chain.independent_coordinates = traits.independent_coordinates
         if len(self._modes) > 1:

@@ -93,11 +93,12 @@ class _Warmup:
         return True
 
     def tune(self, method: str) -> None:
-        """Adapt this sampler's step size. NUTS learns a metric too, as does any sampler that has no mode to go by."""
-        learns_metric = self._options.metric is None and (method == "nuts" or not self._has_mode)
+        """Adapt this sampler's step size. Some always learn a metric too, and all do if there is no mode to go by."""
+        sampler = SAMPLERS[method]
+        learns_metric = self._options.metric is None and (sampler.always_learns_metric or not self._has_mode)
         iterations = self._options.iterations
         if iterations is None:
-            iterations = SAMPLERS[method].metric_warmup if learns_metric else SAMPLERS[method].step_warmup
+            iterations = sampler.metric_warmup if learns_metric else sampler.step_warmup
         self._chains.expect(iterations + self._draws)
         self._begin(method, self._centre, self._first_metric, self._options.positions)
         if learns_metric and iterations >= LEAST_METRIC_WARMUP:
