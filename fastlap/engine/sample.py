@@ -11,7 +11,7 @@ from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPo
 from fastlap.engine.laplace.approximation import laplace_if_any
 from fastlap.engine.laplace.improper import refuse_improper
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
-from fastlap.engine.mcmc.chains import MAX_VALUES, SAMPLERS, Chains
+from fastlap.engine.mcmc.chains import MAX_CHAIN_VALUES, SAMPLERS, Chains
 from fastlap.engine.mcmc.warmup import WarmupOptions, warm_up
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import DensePrecision
@@ -98,10 +98,10 @@ def sample(
     require_model(model)
     checks.choice("method", method, ["auto", *SAMPLERS])
     draws, chains = checks.count("draws", draws, 1), checks.count("chains", chains, 1, MAX_CHAINS)
-    if chains * draws * model.dim > MAX_VALUES:
+    if chains * draws * model.dim > MAX_CHAIN_VALUES:
         raise ValueError(
-            f"draws={draws} for {chains} chains of {model.dim} coordinates is past the limit of {MAX_VALUES} values. "
-            "Ask for fewer."
+            f"draws={draws} for {chains} chains of {model.dim} coordinates is past the limit of "
+            f"{MAX_CHAIN_VALUES} values. Ask for fewer."
         )
     options = WarmupOptions(
         iterations=None if warmup is None else checks.count("warmup", warmup, 0),

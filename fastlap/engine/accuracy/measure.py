@@ -28,7 +28,7 @@ DEFAULT_NANOSECONDS = 1e9  # the default number of draws takes about a second, w
 FEWEST_DEFAULT_DRAWS = 2000  # they give a small distance to about 5% of itself
 MOST_DEFAULT_DRAWS = 16_000  # they give it to about 2%, and more would change no decision
 FEWEST_DRAWS = 100  # with fewer, the weights' tail is too short to judge
-MAX_VALUES = 2**28  # draws times coordinates: 2 GB
+MAX_MEASURED_VALUES = 2**28  # draws times coordinates: 2 GB
 
 
 @serial_blas
@@ -71,7 +71,7 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
     if draws is None:
         affordable = DEFAULT_NANOSECONDS / (1 + model.traits.nanoseconds)
         draws = int(np.clip(affordable, FEWEST_DEFAULT_DRAWS, MOST_DEFAULT_DRAWS))
-    draws = checks.count("draws", draws, FEWEST_DRAWS, MAX_VALUES // model.coordinates.dim)
+    draws = checks.count("draws", draws, FEWEST_DRAWS, MAX_MEASURED_VALUES // model.coordinates.dim)
 
     target, weighted = _verified_draws(lap, draws, generator, threads)
     tv, error = total_variation(lap, weighted)

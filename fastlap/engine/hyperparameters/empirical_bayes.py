@@ -12,7 +12,7 @@ from fastlap.engine.hyperparameters.joint_run import JointRun
 from fastlap.engine.hyperparameters.likelihood_interval import likelihood_ends
 from fastlap.engine.hyperparameters.result import EmpiricalBayes
 from fastlap.engine.hyperparameters.standardisation import Standardisation
-from fastlap.engine.mcmc.chains import MAX_VALUES
+from fastlap.engine.mcmc.chains import MAX_CHAIN_VALUES
 from fastlap.engine.mcmc.precise_run import CHAINS
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
@@ -82,7 +82,7 @@ def empirical_bayes(
         raise ValueError(f"model has no hyperparameter: {model}. Put fl.Hyper(low, high) in place of a number.")
     checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"])
     if draws is not None:
-        draws = checks.count("draws", draws, FEWEST_DRAWS, MAX_VALUES // (CHAINS * model.dim))
+        draws = checks.count("draws", draws, FEWEST_DRAWS, MAX_CHAIN_VALUES // (CHAINS * model.dim))
     require_switch(progress)
     seed = checks.seed(rng)
 

@@ -31,9 +31,9 @@ LEAST_ADAPTED_DRAWS = 1024
 FIRST_DRAWS = 4000
 # Uneven weights get at most this many draws, by when MCMC would usually have finished.
 MAX_DRAWS = 24_000
-# Even weights get up to this many, so long as the draws hold no more than MAX_VALUES numbers, which take 32 MB.
+# Even weights get up to this many, so long as the draws hold at most MAX_EVEN_VALUES numbers, which take 32 MB.
 MAX_EVEN_DRAWS = 500_000
-MAX_VALUES = 2**22
+MAX_EVEN_VALUES = 2**22
 # One extension multiplies the draws by at most this, since the errors that ask for more are then poorly known.
 MOST_GROWTH = 5
 # With more coordinates than this, the promise usually takes this many effective draws.
@@ -125,7 +125,7 @@ class ImportanceSampler:
     def _budget(self) -> int:
         """The most draws that are worth making at the present efficiency."""
         if self._beats_mcmc:
-            return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_VALUES // self._model.coordinates.dim))
+            return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_EVEN_VALUES // self._model.coordinates.dim))
         least_efficiency = WORTHWHILE if self._model.traits.known_shape else HOPELESS
         return MAX_DRAWS if self.draws.efficiency > least_efficiency else 0
 

@@ -55,7 +55,7 @@ SAMPLERS = {
     "hmc": Sampler(SplitHamiltonian, "split HMC", 150, 600),
     "nuts": Sampler(NoUTurn, "NUTS", 150, 600, needs_mode=False, always_learns_metric=True),
 }
-MAX_VALUES = 2**33  # that a run may store: 64 GiB
+MAX_CHAIN_VALUES = 2**33  # that a run may store: 64 GiB
 POLL_SECONDS = 0.05  # between looks at the progress bar and at Ctrl-C, which is too short a wait to notice
 
 # A chain on a steep wall sticks. So its start is drawn in until the target is at most dim + START_SLACK nats below the

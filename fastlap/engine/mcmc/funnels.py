@@ -17,7 +17,7 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
-from fastlap.engine.mcmc.linearisation import ConditionalGaussian, Linearisation
+from fastlap.engine.mcmc.linearisation import Linearisation, SliceGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision
@@ -211,7 +211,7 @@ class Funnels:
         count = int(np.clip(CARRIED_SHARE * len(t), FEWEST_CARRIED, MOST_CARRIED))
         carried = self._points[np.argsort(np.abs(t - anchor))[:count]]
         fits = Linearisation(self._target, self._relative_error, free)
-        at_anchor = fits.first_fit(ConditionalGaussian(carried.mean(axis=0), self._precision_of_draws(free)))
+        at_anchor = fits.first_fit(SliceGaussian(carried.mean(axis=0), self._precision_of_draws(free)))
         if at_anchor is None:
             return
         yield anchor, 0.0

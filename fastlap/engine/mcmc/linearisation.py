@@ -31,7 +31,7 @@ LEAST_DEFINED_SHARE = 0.5
 UNUSED_SCALE = 1e-3
 
 
-class ConditionalGaussian(NamedTuple):
+class SliceGaussian(NamedTuple):
     """The free coordinates are normal about those of `point`, with this precision. The others are fixed there."""
 
     point: Array
@@ -46,7 +46,7 @@ class Linearisation:
         self._scores = self._antithetic_scores(DRAWS_PER_COORDINATE * len(free) + EXTRA_DRAWS)
         self._residual = 0.0  # the mean square of the whitened gradient that the last regression left
 
-    def first_fit(self, start: ConditionalGaussian) -> ConditionalGaussian | None:
+    def first_fit(self, start: SliceGaussian) -> SliceGaussian | None:
         """`fit`, which also sets the number of draws for all later fits.
 
         Each of the dim^2 entries of the precision has a variance of residual / draws. Those should sum to one half.
@@ -58,7 +58,7 @@ class Linearisation:
         self._scores = self._antithetic_scores(needed)
         return self.fit(fit)
 
-    def fit(self, start: ConditionalGaussian) -> ConditionalGaussian | None:
+    def fit(self, start: SliceGaussian) -> SliceGaussian | None:
         """Iterate from this Gaussian to the fixed point. The result is None if the gradient is too often undefined."""
         point, precision = start.point.copy(), start.precision
         for _ in range(MOST_ITERATIONS):
@@ -79,7 +79,7 @@ class Linearisation:
             divergence = newton_step @ newton_step / 2 + np.square(np.log(curvatures)).sum() / 4
             if divergence < SETTLED or (is_definite and self._residual < LINEAR):
                 break
-        return ConditionalGaussian(point, precision)
+        return SliceGaussian(point, precision)
 
     def _antithetic_scores(self, count: int) -> Array:
         half = np.random.default_rng(0).standard_normal((count // 2 + 1, len(self._free)))
