@@ -181,8 +181,10 @@ class Exploration:
         if not 0 < len(self.modes) <= MAX_MODES or any(mode.shape is Shape.ROUGH for mode in self.modes):
             return Declined("there is no Laplace approximation to start from")
         with CatchUserError() as caught:
-            return ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
-        return _user_failure(caught.error)
+            sampler = ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
+        if caught.error is not None:
+            return _user_failure(caught.error)
+        return sampler
 
     @property
     def why(self) -> str:

@@ -97,8 +97,10 @@ def _target_values(target: Target, points: Array, log_densities: Array) -> Array
     The farthest draws are thousands of sds out, where a user's function may fail. Then the draws are taken one at a
     time from the centre outwards, and the exception is passed on unless those just inside it already have no weight.
     """
-    with CatchUserError():
-        return finite_values(target, points)
+    with CatchUserError() as all_at_once:
+        values = finite_values(target, points)
+    if all_at_once.error is None:
+        return values
     values, outwards = np.full(len(points), -np.inf), np.argsort(-log_densities)
     for done, i in enumerate(outwards):
         with CatchUserError() as caught:

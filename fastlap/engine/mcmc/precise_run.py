@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -72,31 +72,48 @@ def precise_run(
     shortfall_of = shortfall_of or functools.partial(promise_shortfall, model, modes)
     gaussian, options = main_mode(modes), _options_for(modes)
     allowed_divergences = _allowed_divergent_share(model, gaussian)
-    first_method = "nuts" if len(modes) > 1 else "auto"
-    attempts = [(first_method, None), *(("nuts", acceptance) for acceptance in ACCEPTANCES)]
     # Jumps among only some of the modes would make the chains agree, and hide the rest from R-hat.
     jump_between = modes if len(modes) <= MAX_MODES else []
     values = np.empty((CHAINS, first_draws, model.coordinates.dim))
-    last_neck = None
+
+    def attempt(chains: Chains, method: str, acceptance: float | None) -> _Verdict | None:
+        """Warm up and run. None means that it was cut short, for a fault that the next attempt may cure."""
+        warm_up(chains, method, gaussian, replace(options, acceptance=acceptance), first_draws)
+        trace = chains.draw(values)
+        if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.traits.hmc_slowdown:
+            return None
+        run, shortfall = _extend(chains, values, trace, allowed_divergences, shortfall_of)
+        diverges = chains.divergent_share > allowed_divergences
+        if diverges and acceptance != ACCEPTANCES[-1]:
+            return None
+        return _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
+
     with Chains(model, CHAINS, seed, threads, progress, jump_between) as chains:
-        for method, acceptance in attempts:
-            if acceptance == ACCEPTANCES[0] and chains.method == "nuts":
-                continue  # that has just been tried
-            warm_up(chains, method, gaussian, replace(options, acceptance=acceptance), first_draws)
-            trace = chains.draw(values)
-            if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.traits.hmc_slowdown:
-                continue
-            run, shortfall = _extend(chains, values, trace, allowed_divergences, shortfall_of)
-            diverges = chains.divergent_share > allowed_divergences
-            if diverges and acceptance != ACCEPTANCES[-1]:
-                continue
-            verdict = _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
-            if not (diverges or shortfall or verdict.missed_neck):
-                return run
-            last_neck = verdict.missed_neck or last_neck
-            if shortfall or (last_neck and last_neck.error > HOPELESS_NECK):
-                break
-    raise InferenceError(f"{_cause(verdict, last_neck)} The draws so far are in this error's `partial`.", verdict.run)
+        attempts = (attempt(chains, *setting) for setting in _settings(chains, len(modes)))
+        return _first_sound_run(verdict for verdict in attempts if verdict is not None)
+
+
+def _settings(chains: Chains, mode_count: int) -> Iterator[tuple[str, float | None]]:
+    """The method and the acceptance rate of each attempt. Those after the first depend on the sampler that it used."""
+    yield "nuts" if mode_count > 1 else "auto", None
+    untried = ACCEPTANCES[1:] if chains.method == "nuts" else ACCEPTANCES
+    for acceptance in untried:
+        yield "nuts", acceptance
+
+
+def _first_sound_run(verdicts: Iterator[_Verdict]) -> Draws:
+    """Take attempts until one has no fault, or until no later one could help. There is always at least one."""
+    verdict = next(verdicts)
+    last_neck = None
+    while verdict.diverges or verdict.shortfall or verdict.missed_neck:
+        last_neck = verdict.missed_neck or last_neck
+        is_hopeless = verdict.shortfall or (last_neck and last_neck.error > HOPELESS_NECK)
+        following = None if is_hopeless else next(verdicts, None)
+        if following is None:
+            cause = _cause(verdict, last_neck)
+            raise InferenceError(f"{cause} The draws so far are in this error's `partial`.", verdict.run)
+        verdict = following
+    return verdict.run
 
 
 def describe(run: Draws) -> str:
