@@ -157,6 +157,11 @@ class Basis(ABC):
         return None
 
     @property
+    def factors(self) -> tuple["Basis", ...]:
+        """The bases of which this one is the product. Unless it is a Tensor, that is itself alone."""
+        return (self,)
+
+    @property
     def factor_nodes(self) -> int:
         """How many nodes its axis needs at first, as a factor of a Tensor."""
         return max(LEAST_FACTOR_NODES, math.ceil(FACTOR_NODES_PER_FUNCTION * self.size))

@@ -60,7 +60,7 @@ class Tensor(Basis):
             if not isinstance(basis.axis, Axis):
                 raise ValueError(f"Each argument of Tensor must be a basis for one column, not {basis}.")
             axes.append(basis.axis)
-        self.factors = bases
+        self._factors = bases
         # The number of functions along each axis, with any constant that is added to them.
         self.shape = tuple(basis.size + 1 if basis.level is None else basis.size for basis in bases)
         # If every factor got a constant, the first product is their product, and is skipped.
@@ -71,6 +71,10 @@ class Tensor(Basis):
     def __repr__(self) -> str:
         text = f"Tensor({', '.join(map(repr, self.factors))})"
         return f"{text} along principal axes" if self.axis.mixed else text
+
+    @property
+    def factors(self) -> tuple[Basis, ...]:
+        return self._factors
 
     @property
     def level(self) -> Array | None:

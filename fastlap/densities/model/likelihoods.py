@@ -1,6 +1,5 @@
 """The log-density likelihood on one quadrature rule, for exact data and for rounded data."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -31,10 +30,12 @@ class Likelihood:
     log_constant
         The part of the log-likelihood that `target` leaves out, as it does not depend on the coefficients.
     rule
-        The quadrature rule.
+        The quadrature rule. The default is the basis's own, with a break at each edge of a cell.
     """
 
-    def __init__(self, placement: Placement, basis: Basis, statistics: Array, power: float = 1.0) -> None:
+    def __init__(
+        self, placement: Placement, basis: Basis, statistics: Array, power: float = 1.0, rule: Rule | None = None
+    ) -> None:
         self.placement = placement
         self.basis = basis
         self._statistics = statistics
@@ -42,9 +43,7 @@ class Likelihood:
         self.total = power * placement.total
         self.log_constant = power * placement.log_constant
         self.cells = len(placement.counts)
-        self.rule = basis.rule()
-        if self.cells:  # each must be made of whole panels
-            self.rule = PanelRule(np.union1d(self.rule.as_panels().breaks, placement.edges))
+        self.rule = _default_rule(basis, placement) if rule is None else rule
 
     @classmethod
     def of(cls, sample: Sample, basis: Basis, rounding: Rounding) -> Self:
@@ -93,19 +92,24 @@ class Likelihood:
 
     def on(self, rule: Rule) -> Self:
         """The same likelihood on another rule."""
-        other = copy.copy(self)
-        other.rule = rule
-        return other
+        return type(self)(self.placement, self.basis, self._statistics, self._power, rule)
 
     def raised_to(self, power: float) -> Self:
         """The same data, with each observation counted this many times."""
-        return type(self)(self.placement, self.basis, self._statistics, power).on(self.rule)
+        return type(self)(self.placement, self.basis, self._statistics, power, self.rule)
 
     def recombined(self, basis: Basis, combinations: Array) -> Self:
         """The same data, for a basis whose functions are self.basis(x) @ combinations."""
-        return type(self)(self.placement, basis, self._statistics @ combinations, self._power).on(self.rule)
+        return type(self)(self.placement, basis, self._statistics @ combinations, self._power, self.rule)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Copies and pickles leave out what is cached, as it depends on the rule and is partly compiled."""
+        """A pickle leaves out what is cached, as that is large and partly compiled."""
         cached = ("partition", "target", "finer", "basis_sums")
         return {name: value for name, value in vars(self).items() if name not in cached}
+
+
+def _default_rule(basis: Basis, placement: Placement) -> Rule:
+    rule = basis.rule()
+    if not len(placement.counts):
+        return rule
+    return PanelRule(np.union1d(rule.as_panels().breaks, placement.edges))  # each cell must be made of whole panels

@@ -115,8 +115,7 @@ def fit_given_basis(likelihood: Likelihood) -> list[FittedFamily]:
 
 def usable_orders(likelihood: Likelihood) -> list[int]:
     """The data must pin down the trends that a penalty leaves free: order - 1 of them, with a value to spare."""
-    basis = likelihood.basis
-    values = min(factor.size for factor in getattr(basis, "factors", [basis]))  # on each axis of a Tensor
+    values = min(factor.size for factor in likelihood.basis.factors)
     if likelihood.cells and not likelihood.placement.exact:
         values = min(values, likelihood.cells)
     return [order for order in ORDERS if order <= max(values - 1, 1)]
