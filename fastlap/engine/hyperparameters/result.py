@@ -33,6 +33,13 @@ PLOT_POINTS = 82  # more, since log m costs no calls of g and only its top is sh
 EVEN_WIDTHS = 3  # those points are evenly spaced within this many widths of the maximiser, where the curve matters
 SHOWN_NATS = 10  # below the top; the data all but rule out lower values
 
+# The look of the plot, which is a matter of taste.
+LAPLACE_LINE_WIDTH = 1  # in points; thinner than the estimate's
+OPTIMUM_LINE_WIDTH = 0.6
+INTERVAL_OPACITY = 0.15  # low, so that the curves show through
+MARGIN_SHARE = 0.1  # of the curve's depth, which is left free below it
+MARGIN_NATS = 0.1  # more than that, so that a flat curve has a margin too
+
 ABOUT_INTERVALS = (
     "The 95% likelihood interval holds the values that the data allow: those within 1.92 of the highest log marginal "
     "likelihood. The 95% Monte Carlo interval only says how precisely these draws locate the optimum."
@@ -259,12 +266,19 @@ class EmpiricalBayes(Summarised):
         ax = plots.over_hyper(ax, self.names[along], logged, x, curve[:, None], (low[:, None], high[:, None]), label)
         if self._laplace is not None:
             laplace = self._laplace(t)
-            ax.plot(x, laplace - laplace.max(), "--", color=ax.lines[-1].get_color(), linewidth=1, label="Laplace")
-        ax.axvline(self._ranges.to_h(self._maximum.t)[along], color="grey", linewidth=0.6)
+            ax.plot(
+                x,
+                laplace - laplace.max(),
+                "--",
+                color=ax.lines[-1].get_color(),
+                linewidth=LAPLACE_LINE_WIDTH,
+                label="Laplace",
+            )
+        ax.axvline(self._ranges.to_h(self._maximum.t)[along], color="grey", linewidth=OPTIMUM_LINE_WIDTH)
 
         allowed = self._ranges.to_h(self._likelihood_ends)[:, along]
         others, _ = ax.get_legend_handles_labels()
-        span = ax.axvspan(*allowed, color="grey", alpha=0.15, linewidth=0, label="95% likelihood interval")
+        span = ax.axvspan(*allowed, color="grey", alpha=INTERVAL_OPACITY, linewidth=0, label="95% likelihood interval")
         ax.legend(handles=[span, *others], frameon=False)
         ax.set_ylabel("log marginal likelihood, less its maximum")
         _zoom_to_top(ax, x, curve, allowed)
@@ -328,7 +342,7 @@ def _zoom_to_top(ax: "Axes", x: Array, curve: Array, allowed: Array) -> None:
     first = max(shown.min(initial=len(x)) - 1, 0)
     last = min(shown.max(initial=0) + 1, len(x) - 1)
     ax.set_xlim(min(x[first], allowed[0]), max(x[last], allowed[1]))
-    with_margin = 1.1 * curve.min() - 0.1
+    with_margin = (1 + MARGIN_SHARE) * curve.min() - MARGIN_NATS
     ax.set_ylim(max(with_margin, -SHOWN_NATS), None)
 
 

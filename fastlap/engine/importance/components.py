@@ -58,7 +58,8 @@ class Component:
         self.centre, self.precision = centre, precision
         self._radial, self._axial = radial, AXIAL_SHARE
         self._ridges = np.empty((0, len(centre))) if ridges is None else ridges
-        # Coordinate i is row i of the root times z. An axis for every coordinate is dense, whatever the precision is.
+        # Coordinate i is row i of the root times z. With the rows at hand, an axial draw gets its axis in dim steps.
+        # By `whiten_gradients` it would take a product with the root, which is dim^2 steps for a dense precision.
         axes = precision.dense_root()
         if len(self._ridges):
             axes = np.vstack([axes, precision.whiten(self._ridges)])
