@@ -1,6 +1,7 @@
 """Imports point down the tables in docs/architecture.md, and no module imports itself through others."""
 
 import ast
+import collections
 import graphlib
 import io
 import re
@@ -56,6 +57,12 @@ OWNERS = {
     "numba": ("kernels.numba_extension", "custom."),
     "arviz": ("engine.results.export",),
     "matplotlib": ("engine.", "densities.results.", "regression.results."),
+}
+# These are written for any model, beside the code that they share, although only one kind uses each so far.
+GENERAL_WITH_ONE_USER = {
+    "engine.cumulants.blocks.fill",
+    "engine.cumulants.normalised.NormalisedRows",
+    "engine.laplace.quasi_newton.converge",
 }
 
 
@@ -117,6 +124,29 @@ def test_the_engine_names_no_model():
             identifiers |= {(module, token.string) for token in tokens if token.type == tokenize.NAME}
     assert ("engine.fit", "Posterior") in identifiers
     assert [pair for pair in sorted(identifiers) if words.search(pair[1])] == []
+
+
+def names_read(module):
+    nodes = list(ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))))
+    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    return attributes | {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def test_the_engine_holds_nothing_that_serves_one_kind_of_model():
+    """A function or class that one folder uses, and the engine itself does not, belongs in that folder."""
+    users = collections.defaultdict(set)
+    for module in MODULES:
+        for name in names_read(module):
+            users[name].add(module.split(".")[0])
+    found = {
+        f"{module}.{node.name}"
+        for module, path in MODULES.items()
+        if module.startswith("engine.")
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.FunctionDef | ast.ClassDef)
+        and users[node.name] in ({"densities"}, {"regression"}, {"custom"})
+    }
+    assert found == GENERAL_WITH_ONE_USER
 
 
 def test_no_algorithm_reads_the_factor_that_laplace_shows_to_users():
