@@ -18,11 +18,14 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = {"Bases": fl.bases, "Priors": fl.priors, "Families": fl.families, "Kernels": fl.kernels, "Theory": fl.theory}
 RESULTS = [fl.Posterior, fl.DensityFit, fl.GLMFit, fl.Laplace, fl.Draws, fl.Accuracy, fl.EmpiricalBayes]
 RESULTS += [Marginal, Estimate, Modes, Sensitivity]
-# The other methods of these are hooks for the algorithms; architecture.md has those.
+MODEL_MEMBERS = ["names", "dim", "logp", "grad", "hessian", "at"]
+# A class shows the members of its first base here. The others are hooks for the algorithms; architecture.md has those.
 PARTS = {
-    UserModel: ["names", "dim", "logp", "grad", "hessian", "at"],
+    fl.Custom: [*MODEL_MEMBERS, "compiled"],
+    UserModel: MODEL_MEMBERS,
     fl.bases.Basis: [],
     fl.priors.Prior: [],
+    fl.families.Robit: ["df"],
     fl.families.Family: [],
     fl.Hyper: [],
     fl.InferenceError: [],

@@ -136,15 +136,48 @@ class Basis(ABC):
 
     @abstractmethod
     def at(self, u: Array) -> Array:
-        """The functions at these u, as a matrix of shape (len(u), size)."""
+        """Evaluate the functions on the unit scale, with no checks.
+
+        Parameters
+        ----------
+        u : ndarray of shape (n,) or (n, columns)
+            Points in [0, 1], or in the unit cube.
+
+        Returns
+        -------
+        ndarray of shape (n, size)
+            A row for each point.
+        """
 
     @abstractmethod
     def rule(self, nodes: int | None = None) -> Rule:
-        """The default quadrature rule, or one of exactly this many nodes."""
+        """Build a quadrature rule that normalises the densities of this basis.
+
+        Parameters
+        ----------
+        nodes : int, optional
+            The rule must have exactly this many. By default the basis chooses.
+
+        Returns
+        -------
+        Rule
+            Nodes in u, with weights that sum to one.
+        """
 
     @abstractmethod
     def roughness(self, order: int) -> Penalty:
-        """The penalty on the derivative of this order."""
+        """Build the penalty on a derivative of the log density.
+
+        Parameters
+        ----------
+        order : int
+            Which derivative, from 1 up.
+
+        Returns
+        -------
+        Penalty
+            A quadratic form in the coefficients, with the trends that it leaves free.
+        """
 
     @property
     def level(self) -> Array | None:
@@ -167,32 +200,93 @@ class Basis(ABC):
         return max(LEAST_FACTOR_NODES, math.ceil(FACTOR_NODES_PER_FUNCTION * self.size))
 
     def factor_rule(self, nodes: int) -> Nodes:
-        """The rule along its axis, as a factor of a Tensor."""
+        """Build the rule along its axis, as a factor of a Tensor.
+
+        Parameters
+        ----------
+        nodes : int
+            About how many it should have.
+
+        Returns
+        -------
+        points, weights : ndarray
+            By default, the nodes of `rule` that have any weight.
+        """
         rule = self.rule(nodes)
         used = rule.weights > 0
         return rule.points[used], rule.weights[used]
 
     def truncated(self, size: int) -> Self:
-        """The first `size` functions."""
+        """Keep the first functions, as a `Truncation` prior asks.
+
+        Override it to raise a `ValueError` if the functions are not in order of roughness.
+
+        Parameters
+        ----------
+        size : int
+            How many to keep.
+
+        Returns
+        -------
+        Basis
+            A copy of that size.
+        """
         shorter = copy.copy(self)
         shorter.size = size
         return shorter
 
     def repeated(self, *periods: float | None) -> Self:
-        """The same functions, with each column of x taken modulo its period, if it has one."""
+        """Take each column of x modulo its period.
+
+        Parameters
+        ----------
+        *periods : float or None
+            One for each column, with None for a column that has no period.
+
+        Returns
+        -------
+        Basis
+            A copy with the same functions of u.
+        """
         periodic = copy.copy(self)
         periodic.axis = self.axis.repeated(list(periods))
         return periodic
 
     def series(self, u: Array, coefficients: Array) -> Array:
-        """at(u) @ coefficients, without forming the whole matrix."""
+        """Evaluate `at(u) @ coefficients`, without forming the whole matrix.
+
+        Parameters
+        ----------
+        u : ndarray of shape (n,) or (n, columns)
+            Points in [0, 1], or in the unit cube.
+        coefficients : ndarray of shape (size,) or (size, k)
+            One set of coefficients, or a column for each of k.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, k)
+            The weighted sums of the functions.
+        """
         result = np.empty((len(u), *coefficients.shape[1:]))
         for rows in self._blocks(len(u)):
             result[rows] = self.at(u[rows]) @ coefficients
         return result
 
     def statistics(self, chunks: Chunks) -> Array:
-        """The weighted sum of each function over a sample of u."""
+        """Sum each function over a sample of u.
+
+        The default evaluates every function at every point. Override it if the basis has a faster way.
+
+        Parameters
+        ----------
+        chunks : iterable of (u, weights)
+            The parts of the sample. Weights of None are all one.
+
+        Returns
+        -------
+        ndarray of shape (size,)
+            The weighted sums, which are the sufficient statistics.
+        """
         sums = np.zeros(self.size)
         for u, weights in chunks:
             for rows in self._blocks(len(u)):
@@ -201,15 +295,52 @@ class Basis(ABC):
         return sums
 
     def statistics_on(self, axis: Space, chunks: Chunks) -> Array:
-        """The weighted sum of each function over a sample of x, which this axis maps to u."""
+        """Sum each function over a sample of x. The default maps it to u, and calls `statistics`.
+
+        Parameters
+        ----------
+        axis : Space
+            The map from x to u.
+        chunks : iterable of (x, weights)
+            The parts of the sample. Weights of None are all one.
+
+        Returns
+        -------
+        ndarray of shape (size,)
+            The weighted sums.
+        """
         return self.statistics(axis.units(chunks))
 
     def partition(self, rule: Rule) -> Partition:
-        """The compiled log-partition function on this rule, by whatever structure the basis has."""
+        """Build the compiled log-partition function.
+
+        The default holds a dense table of the functions at the nodes. Override it if the basis has structure.
+
+        Parameters
+        ----------
+        rule : Rule
+            The quadrature rule.
+
+        Returns
+        -------
+        Partition
+            It gives the log of the normalising constant, with its derivatives in the coefficients.
+        """
         return Partition(DenseDesign(self._table(rule)), rule.weights)
 
     def band(self, rule: PanelRule) -> BandedDesign:
-        """The functions at the nodes as a band matrix, with a block of rows for each panel."""
+        """Tabulate the functions as a band matrix, which rounded data need. By default the band is full.
+
+        Parameters
+        ----------
+        rule : PanelRule
+            The quadrature rule.
+
+        Returns
+        -------
+        BandedDesign
+            The functions at the nodes, with a block of rows for each panel.
+        """
         return BandedDesign(self._table(rule).reshape(-1, BLOCK, self.size), np.zeros(rule.panels, np.intp), self.size)
 
     def _table(self, rule: Rule) -> Array:

@@ -156,43 +156,144 @@ class Family(ABC):
     # The likelihood.
 
     def check(self, y: Array, trials: Array) -> None:  # noqa: B027
-        """Refuse responses that cannot occur."""
+        """Refuse responses that cannot occur. The default accepts any.
+
+        Parameters
+        ----------
+        y, trials : ndarray of shape (rows,)
+            The responses, and the number of trials of each.
+
+        Raises
+        ------
+        ValueError
+            If a response is impossible. The message should give its value and a remedy.
+        """
 
     @abstractmethod
     def compile(self, response: Response) -> CompiledFamily:
-        """The compiled half, which gives each row's weighted log-likelihood and its derivatives in eta."""
+        """Build the compiled half of the family.
+
+        Parameters
+        ----------
+        response : Response
+            The y, trials, weights and offset of each row.
+
+        Returns
+        -------
+        CompiledFamily
+            It gives each row's weighted log-likelihood and two derivatives in eta, from the `columns`.
+        """
 
     def compile_information(self, response: Response) -> CompiledFamily:
-        """The same with minus a row's information as its curvature. Override it where the observed one can be < 0."""
+        """Build a compiled half whose curvature is never positive.
+
+        The default is `compile`. Override it if a row's observed information can be negative.
+
+        Parameters
+        ----------
+        response : Response
+            The y, trials, weights and offset of each row.
+
+        Returns
+        -------
+        CompiledFamily
+            It has minus a row's information in place of the second derivative.
+        """
         return self.compile(response)
 
     @abstractmethod
     def columns(self, response: Response) -> list[Array]:
-        """The data that the compiled half reads, starting with the `counting_columns`: by default, the weight."""
+        """Lay out the data that the compiled half reads.
+
+        Parameters
+        ----------
+        response : Response
+            The y, trials, weights and offset of each row.
+
+        Returns
+        -------
+        list of ndarray of shape (rows,)
+            The first `counting_columns` add up to the number of observations in a row. By default that is one column,
+            the weight.
+        """
 
     @abstractmethod
     def log_constants(self, response: Response, dispersion: Any) -> Any:
-        """What the compiled half leaves out of each row's log-likelihood, before weighting.
+        """Give what the compiled half leaves out of each row's log-likelihood.
 
-        `dispersion` is a number, a column with one for each draw, or None where it is a coordinate of the target.
+        Parameters
+        ----------
+        response : Response
+            The y, trials, weights and offset of each row.
+        dispersion : float, ndarray of shape (draws, 1) or None
+            A known value, or one for each draw. It is None where it is a coordinate of the target, or there is none.
+
+        Returns
+        -------
+        float or ndarray
+            The terms before weighting, in a shape that broadcasts to (rows,), or to (draws, rows).
         """
 
     def single_outcomes(self, response: Response) -> list[tuple[Array, Array]]:
-        """Each row as single observations: pairs of a y, and how many of the row's trials had that outcome."""
+        """Split each row into single observations. By default a row is one.
+
+        Parameters
+        ----------
+        response : Response
+            The y, trials, weights and offset of each row.
+
+        Returns
+        -------
+        list of (y, counts)
+            Pairs of arrays of shape (rows,): an outcome, and how many of the row's trials had it.
+        """
         return [(response.y, np.ones(len(response.y)))]
 
     def gamma_mixing(self) -> GammaMixing | None:
-        """None unless the dispersion sets the shape of latent gamma variables."""
+        """Describe the family as a mixture over latent gamma variables, for Miller's method.
+
+        Returns
+        -------
+        GammaMixing or None
+            None, the default, unless the dispersion sets the shape of such variables.
+        """
         return None
 
     # What the default priors need.
 
     @abstractmethod
     def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
-        """Fit an intercept alone, or without one nothing at all."""
+        """Fit an intercept alone, roughly, or without one nothing at all.
+
+        Parameters
+        ----------
+        response : Response
+            The rows, or what `summarise` made of them.
+        has_intercept : bool
+            Whether the model has one.
+
+        Returns
+        -------
+        NullFit
+            The level and the unit of the linear predictor, which scale the default priors and start the search for the
+            mode.
+        """
 
     def summarise(self, response: Response) -> Response:
-        """A row or two that give the same `null_fit`, also when they are joined to the summaries of other rows."""
+        """Reduce a block of rows to what `null_fit` needs of them.
+
+        The default is one row of weighted means, with the total weight.
+
+        Parameters
+        ----------
+        response : Response
+            The y, trials, weights and offset of each row.
+
+        Returns
+        -------
+        Response
+            A row or two that give the same `null_fit`, also when they are joined to the summaries of other rows.
+        """
 
         def average(values: Array) -> Array:
             return np.average(values, weights=response.weights, keepdims=True)
@@ -201,39 +302,137 @@ class Family(ABC):
         return Response(average(response.y), average(response.trials), total_weight, average(response.offset))
 
     def sample_size(self, response: Response) -> float:
-        """How many observations the coefficients have to share."""
+        """Count the observations that the coefficients have to share.
+
+        Parameters
+        ----------
+        response : Response
+            The y, trials, weights and offset of each row.
+
+        Returns
+        -------
+        float
+            By default, the weighted sum of the trials.
+        """
         return weighted_sum(response.weights, response.trials)
 
     def pilot_dispersion(self, null_fit: NullFit) -> float:
-        """The dispersion at which the coefficients are fitted while their default prior is placed."""
+        """Choose the dispersion at which the coefficients are fitted while their default prior is placed.
+
+        Parameters
+        ----------
+        null_fit : NullFit
+            The fit without predictors.
+
+        Returns
+        -------
+        float
+            By default 1, or a known dispersion if that sets the scale of the coefficients.
+        """
         return self.dispersion if self.dispersion and self.dispersion_sets_scale else 1.0
 
     # Predictions.
 
     @abstractmethod
     def mean(self, eta: Array) -> Array:
-        """E[y] for one trial, which is the inverse link. It rises with eta."""
+        """Evaluate the inverse link, which must rise with eta.
+
+        Parameters
+        ----------
+        eta : ndarray
+            Linear predictors, with any offset.
+
+        Returns
+        -------
+        ndarray
+            E[y] for one trial, in the same shape.
+        """
 
     def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
-        """E[y] for one trial, at eta of shape (rows, draws), where each draw has its own dispersion."""
+        """Evaluate the inverse link where each draw has its own dispersion.
+
+        The default is `mean`. Override it if the link depends on the dispersion.
+
+        Parameters
+        ----------
+        eta : ndarray of shape (rows, draws)
+            Linear predictors, with any offset.
+        dispersions : ndarray of shape (draws,)
+            That of each draw.
+
+        Returns
+        -------
+        ndarray of shape (rows, draws)
+            E[y] for one trial.
+        """
         return self.mean(eta)
 
     def average_of_draws(self, means: Array) -> Array:
-        """The posterior mean of E[y], from its draws of shape (rows, draws)."""
+        """Estimate the posterior mean of E[y] from its draws. The default is their plain mean.
+
+        Parameters
+        ----------
+        means : ndarray of shape (rows, draws)
+            What `mean_by_draw` gave.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The estimate for each row.
+        """
         return means.mean(axis=1)
 
     @abstractmethod
     def normal_mean(self, centres: Array, sds: Array) -> Array:
-        """The average of `mean` over a normal eta, for each of these centres and sds."""
+        """Average `mean` over a normal linear predictor.
+
+        Parameters
+        ----------
+        centres, sds : ndarray of shape (rows,)
+            The mean and the sd of eta in each row.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The expected response for one trial.
+        """
 
     @abstractmethod
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
-        """Draw a response for each of the `means` of one trial. The trials and the dispersion broadcast with them."""
+        """Draw new responses.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of all randomness.
+        means : ndarray
+            E[y] for one trial.
+        trials : ndarray
+            The numbers of trials, which broadcast with `means`.
+        dispersion : float or ndarray
+            It broadcasts with `means` too, and is 1 if the family has none.
+
+        Returns
+        -------
+        ndarray
+            A response for each of the `means`.
+        """
 
     # Saving.
 
     def to_record(self) -> Fields:
-        """The family's name, and the value of each parameter that is known. The others are in the posterior's draws."""
+        """Describe the family for a saved file.
+
+        Returns
+        -------
+        dict
+            Its name, and the value of each parameter that is known. The others are in the posterior's draws.
+
+        Raises
+        ------
+        ValueError
+            If the family is not one of `fl.families`.
+        """
         if BY_NAME.get(str(self.name)) is not type(self):
             raise ValueError(
                 f"The family {type(self).__name__} is not one of fl.families, so a file cannot describe it. "
@@ -246,7 +445,18 @@ class Family(ABC):
 
     @classmethod
     def from_parameters(cls, parameters: Record) -> Self:
-        """The family with these saved parameters. A dispersion that is in the draws is left as inferred."""
+        """Build the family from the parameters that `to_record` saved.
+
+        Parameters
+        ----------
+        parameters : Record
+            The group `parameters` of the file.
+
+        Returns
+        -------
+        Family
+            A dispersion that is in the draws is left as inferred.
+        """
         name = cls.dispersion_name
         if name is None:
             return cls()

@@ -51,15 +51,35 @@ class Form(ABC):
 
 
 class Prior(ABC):
-    """The base class of priors. A prior does not know how many coefficients it is for until a model uses it."""
+    """The base class of priors. A prior does not know how many coefficients it is for until a model uses it.
+
+    A subclass defines `form`. If a parameter may be a `Hyper`, it defines `hypers` and `at` too.
+    """
 
     @property
     def hypers(self) -> dict["Hyper", str]:
-        """Its unknown parameters, with names. In `form` each counts as one."""
+        """Its unknown parameters. The default has none.
+
+        Returns
+        -------
+        dict
+            The name of each `Hyper`. In `form` each has the value one.
+        """
         return {}
 
     def at(self, values: "Values") -> "Prior":
-        """This prior with these numbers in place of its Hypers."""
+        """Fix its Hypers. A prior that has `hypers` must override this.
+
+        Parameters
+        ----------
+        values : mapping from Hyper to float
+            A number for each of them, and perhaps for others.
+
+        Returns
+        -------
+        Prior
+            The same prior with those numbers in their places.
+        """
         return self
 
     def at_middle(self) -> "Prior":
@@ -67,15 +87,59 @@ class Prior(ABC):
         return self.at({hyper: hyper.middle for hyper in self.hypers}) if self.hypers else self
 
     def restrict(self, basis: Basis) -> Basis:
-        """The functions whose coefficients may be other than zero."""
+        """Drop any functions of a basis whose coefficients the prior holds at zero.
+
+        Parameters
+        ----------
+        basis : Basis
+            That of a log-density model.
+
+        Returns
+        -------
+        Basis
+            The functions that remain, which by default are all of them.
+        """
         return basis
 
     @abstractmethod
     def form(self, names: list[str], basis: Basis | None = None) -> Form:
-        """The prior on these coefficients, which in a log-density model belong to `basis`."""
+        """Build the prior on a known set of coefficients.
+
+        Parameters
+        ----------
+        names : list of str
+            The name of each coefficient.
+        basis : Basis, optional
+            Their functions, if the model is a log density.
+
+        Returns
+        -------
+        Form
+            The compiled log density, with its constant and its mean.
+
+        Raises
+        ------
+        ValueError
+            If the prior does not suit these coefficients.
+        """
 
     def form_above(self, names: list[str], lows: Array) -> Form:
-        """The prior on coordinates that have these lower bounds."""
+        """Build the prior on coordinates that may be bounded below.
+
+        The default is `form`. Override it if the prior needs a bound, as `Gamma` does.
+
+        Parameters
+        ----------
+        names : list of str
+            The name of each coefficient.
+        lows : ndarray of shape (len(names),)
+            The lower bound of each, or minus infinity.
+
+        Returns
+        -------
+        Form
+            As from `form`.
+        """
         return self.form(names)
 
     def _require_basis(self, basis: Basis | None) -> Basis:

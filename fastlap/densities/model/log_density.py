@@ -238,6 +238,19 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         return NormalisedRows(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
 
     def identified(self, point: Array) -> Array:
+        """Remove the level of the coefficients if neither the data nor the prior determine it, for `fl.theory`.
+
+        Parameters
+        ----------
+        point : ndarray of shape (dim,)
+            Coefficients of the basis.
+
+        Returns
+        -------
+        ndarray of shape (dim,)
+            Coefficients of the same density, at which the data's mean of basis(x) @ v is zero, as the posterior holds
+            it. If the level is determined, they are `point` itself.
+        """
         level = self.basis.level
         if level is None or not _needs_pin(self.prior.form(self.names, self.basis), self.basis):
             return point

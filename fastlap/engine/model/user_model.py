@@ -16,7 +16,11 @@ from fastlap.priors import Prior
 
 
 class UserModel(ConditionalModel):
-    """A model as a user builds it and passes it to `fit`. To the user, its Hypers are its last coordinates."""
+    """A model as a user builds it and passes it to `fit`. To the user, its Hypers are its last coordinates.
+
+    `names`, `dim`, `prior`, `logp`, `grad`, `hessian` and `at` are for users, as is whatever the reference lists for a
+    subclass. The other members, such as `target`, `coordinates` and `with_prior`, are the engine's, and may change.
+    """
 
     prior: Prior | None
 

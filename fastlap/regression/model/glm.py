@@ -237,6 +237,19 @@ class GLM(
         return self.parts.likelihood.cumulants(point) if self.parts.prior.is_gaussian else None
 
     def score_variance(self, point: Array) -> Array | None:
+        """Estimate the variance of the likelihood's gradient from the rows, for `fl.theory`.
+
+        Parameters
+        ----------
+        point : ndarray of shape (dim,)
+            Coefficients on the internal scale.
+
+        Returns
+        -------
+        ndarray of shape (dim, dim) or None
+            The sum of s s' over the scores s of the observations. It is None if the dispersion is inferred, or if the
+            likelihood is not a plain product over the rows.
+        """
         return self.parts.likelihood.score_variance(point)
 
     # Its rows.
