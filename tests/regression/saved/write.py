@@ -1,6 +1,7 @@
 """Writes the files of this folder for the current format version, each with the answers that it gives today.
 
-Run `PYTHONPATH=tests python tests/regression/saved/write.py` when the format gains a version. Files that exist are never replaced.
+Run `PYTHONPATH=tests python tests/regression/saved/write.py` when the format gains a version.
+Files that exist are never replaced.
 """
 
 import json
