@@ -48,7 +48,7 @@ LAYERS = {
         ["data"],
         ["formula"],
         ["predictors"],
-        ["approach", "dispersion_range", "labels", "linalg"],
+        ["approach", "dispersion_range", "linalg"],
     ],
 }
 # Each optional or slow dependency has its own place.

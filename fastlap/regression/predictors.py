@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from fastlap._util import checks
 from fastlap._util.columns import column, column_labels, require_length
+from fastlap._util.labels import NotStorable, label_to_record, labels_from_record
 from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
 from fastlap._util.repeats import repeated
 from fastlap._util.sources import is_dask
 from fastlap._util.types import Array
-from fastlap.regression.labels import NotStorable, label_to_record, labels_from_record
 
 
 class Predictors:

@@ -232,14 +232,19 @@ def test_a_loaded_density_matches_a_frame_by_its_labels(case, tmp_path):
     assert loaded.marginal(frame.columns[1]).ppf(0.5) == fitted(case).marginal(1).ppf(0.5)
 
 
-def test_a_label_that_is_neither_text_nor_a_number_is_saved_as_its_text(tmp_path):
-    frame = pd.DataFrame(SQUARE, columns=pd.date_range("2020-01-01", periods=2))
-    fit = fl.density(frame, basis=Tensor(Cosine(2, UNIT), Cosine(2, UNIT)), method="laplace", rng=0)
-    loaded = round_trip(fit, tmp_path)
-    assert str(loaded) == str(fit)
-    assert_array_equal(loaded.pdf(frame.rename(columns=str).iloc[:, ::-1]), fit.pdf(frame))
-    with pytest.raises(ValueError, match="Rename its columns"):
-        loaded.pdf(frame)
+@pytest.mark.parametrize("labels", [pd.to_datetime(["2020", "2021"]), pd.MultiIndex.from_tuples([("a", 1), ("a", 2)])])
+def test_a_loaded_density_knows_its_columns_by_labels_of_any_usual_type(labels, rng, tmp_path):
+    frame = pd.DataFrame(rng.normal(size=(200, 2)) * [1, 9], columns=labels)
+    fit = fl.density(frame, method="laplace")
+    fit.save(tmp_path / "fit")
+    loaded = fl.load(tmp_path / "fit")
+    assert loaded.marginal(labels[1]).ppf(0.9) == fit.marginal(1).ppf(0.9)
+    assert np.array_equal(loaded.pdf(frame.iloc[:5, ::-1]), fit.pdf(frame[:5]))
+
+
+def test_a_label_that_a_file_cannot_hold_is_refused(rng, tmp_path):
+    with pytest.raises(ValueError, match="columns of x cannot be saved: a file cannot hold frozenset"):
+        fl.density(pd.Series(rng.normal(size=99), name=frozenset("a")), method="laplace").save(tmp_path / "fit")
 
 
 class Reversed(Cosine):

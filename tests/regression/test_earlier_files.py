@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastlap as fl
-from fastlap.regression import labels
+from fastlap._util import labels
 from fastlap.regression.formula import column_types, functions, nodes, operators
 from support.regressions import frame, lasting_answers
 

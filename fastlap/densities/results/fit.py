@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastlap._util import checks
 from fastlap._util.columns import column, refuse_bad_weights, require_length
+from fastlap._util.labels import NotStorable, label_from_record, label_to_record
 from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Indices
@@ -17,7 +18,6 @@ from fastlap.densities.results.contract import Ensemble
 from fastlap.densities.results.density import Density, checked_level
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.kde import GaussianKdeMethods
-from fastlap.densities.results.labels import label_from_record, label_to_record
 from fastlap.densities.results.sample_size import SampleSize
 from fastlap.engine.results import export
 from fastlap.engine.results.posterior import Posterior, PosteriorData
@@ -114,7 +114,9 @@ class DensityFit(Density, GaussianKdeMethods, Posterior):
         """
 
     @serial_blas
-    def to_arviz(self, x: ArrayLike | None = None, weights: ArrayLike | None = None) -> Any:  # type: ignore[override]
+    def to_arviz(  # type: ignore[override]
+        self, x: ArrayLike | None = None, weights: ArrayLike | None = None, *, flat: bool = True
+    ) -> Any:
         """Export the draws of the coordinates to ArviZ, as any `Posterior` does. It needs arviz.
 
         Parameters
@@ -124,6 +126,8 @@ class DensityFit(Density, GaussianKdeMethods, Posterior):
         weights : array_like, optional
             Those of `x`, if the fit had weights. A row with a count of 3 is exported three times, so that `az.loo`
             leaves out one observation at a time. Other weights multiply the row's log-likelihood.
+        flat : bool, default True
+            Give the one variable `parameter` along `name`. Otherwise each named parameter is a variable.
 
         Returns
         -------
@@ -132,7 +136,7 @@ class DensityFit(Density, GaussianKdeMethods, Posterior):
         """
         values = self._chains()
         if x is None:
-            return self._exported(values, None)
+            return self._exported(values, None, flat)
         draws = values.reshape(-1, len(self.names))
         rows, _ = checks.points("x", self._floats("x", x), self.d)
         picked, factors = self._exported_rows(rows, weights, len(draws))
@@ -141,7 +145,7 @@ class DensityFit(Density, GaussianKdeMethods, Posterior):
         checks.refuse_entries("x", given, outside, f"outside the bounds {self.bounds}", "Leave them out.")
         table = self._ensemble.log_likelihoods(given, draws)
         table *= factors
-        return self._exported(values, export.Observed("x", np.arange(len(given)), given, table))
+        return self._exported(values, export.Observed("x", np.arange(len(given)), given, table), flat)
 
     def _exported_rows(self, x: Array, weights: ArrayLike | None, draws: int) -> tuple[Indices, Array]:
         """Which rows of x to export, with repeats, and the factor on the log-likelihood of each."""
@@ -171,7 +175,10 @@ class DensityFit(Density, GaussianKdeMethods, Posterior):
         """The inverse of `_form_fields`."""
 
     def _to_record(self) -> Fields:
-        labels = [label_to_record(label) for label in self._labels]
+        try:
+            labels = [label_to_record(label) for label in self._labels]
+        except NotStorable as error:
+            raise ValueError(f"The columns of x cannot be saved: {error}. Rename them, and fit again.") from None
         return {"form": self._form, "sample": self._size.to_record(), "labels": labels} | self._form_fields()
 
     @classmethod

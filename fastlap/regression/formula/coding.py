@@ -13,6 +13,7 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
 from fastlap._util.checks import MAX_DIM
+from fastlap._util.labels import label_to_record, labels_from_record
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
 from fastlap.regression.formula.column_types import level_codes
@@ -20,7 +21,6 @@ from fastlap.regression.formula.dtypes import is_numeric, kind_of
 from fastlap.regression.formula.errors import FormulaError, listed, too_wide, unseen_level
 from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.values import LevelOptions, Value
-from fastlap.regression.labels import label_to_record, labels_from_record
 
 CONSTANT_SUM_TOLERANCE = 1e-10  # relative; a spline basis sums to one within a few roundings
 MAX_LEVELS = MAX_DIM + 1  # whose reduced coding fills the widest design

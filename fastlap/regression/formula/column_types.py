@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fastlap._util.checks import MAX_DIM
+from fastlap._util.labels import PANDAS_UNITS, NotStorable, label_to_record, labels_from_record
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Indices
 from fastlap.regression.formula.dtypes import EXACT_INTEGERS, kind_of, plain
 from fastlap.regression.formula.errors import FormulaError, unseen_level
-from fastlap.regression.labels import PANDAS_UNITS, NotStorable, label_to_record, labels_from_record
 
 # Of a saved column that must list them. A factor may have this many levels, and a file must not grow with the rows.
 MAX_CATEGORIES = MAX_DIM + 1

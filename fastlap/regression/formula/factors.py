@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fastlap._util.labels import NotStorable
 from fastlap._util.record import Fields, Record
 from fastlap.regression.formula.dtypes import kind_of
 from fastlap.regression.formula.errors import FormulaError
@@ -15,7 +16,6 @@ from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.nodes import Column, Node, Transformed, excess, node_from_record
 from fastlap.regression.formula.values import MissingRows, Value, computed, require_complete
-from fastlap.regression.labels import NotStorable
 
 
 @dataclass

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fastlap._util.labels import label_from_record, label_to_record
 from fastlap._util.record import Fields, Record
 from fastlap.regression.formula import functions, operators, splines, transforms
 from fastlap.regression.formula.calls import call
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.transforms import Transform
 from fastlap.regression.formula.values import Value, any_missing, nan_rows, require_complete
-from fastlap.regression.labels import label_from_record, label_to_record
 
 # Of a saved tree. Each level takes up to three of the 200 that a file may nest. A run of one operator is one level.
 MAX_DEPTH = 50

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastlap._util import checks
+from fastlap._util.labels import NotStorable
 from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
@@ -27,7 +28,6 @@ from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.terms import Term, parse_formula, term_name
 from fastlap.regression.formula.translation import translate
 from fastlap.regression.formula.values import Value
-from fastlap.regression.labels import NotStorable
 from fastlap.regression.predictors import Predictors, per_row, refuse_non_finite
 
 

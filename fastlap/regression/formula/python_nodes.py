@@ -7,13 +7,13 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
+from fastlap._util.labels import NotStorable
 from fastlap._util.record import Fields
 from fastlap.regression.formula.calls import call
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.namespace import MODULES, NAMESPACE
 from fastlap.regression.formula.nodes import Column, Node, evaluate_list
 from fastlap.regression.formula.values import Value, any_missing, computed
-from fastlap.regression.labels import NotStorable
 
 
 @dataclass
