@@ -82,7 +82,7 @@ CASES = {
     "three columns": (
         pd.DataFrame({("x", 1): np.exp(NORMAL), ("x", 2): NORMAL + OTHER / 9, ("t", 0): ANGLES}),
         {"bounds": [(0, None), None, None], "period": [None, None, 2 * np.pi]},
-        ['"rotated_product"', '"identity"', '"log_distance"', '"fourier"', '"levels"'],
+        ['"rotated_product"', '"identity"', '"log_distance"', '"fourier"', '"tuple"'],
     ),
     "Tensor": (SQUARE, {"basis": Tensor(BSpline(5, UNIT), Cosine(2, UNIT)), "method": "auto"}, ['"uniform_bspline"']),
     "mixed": (CLAIMS, {"method": "auto"}, ['"mixed"']),

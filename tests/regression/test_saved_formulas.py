@@ -21,7 +21,8 @@ from numpy.testing import assert_array_equal
 import fastlap as fl
 from fastlap._util import archive
 from fastlap.regression.formula import functions, nodes
-from support.regressions import EVERY_TERM, LEVELS, examples, fit_formula, frame, saved_and_loaded
+from support.examples import examples
+from support.regressions import EVERY_TERM, LEVELS, fit_formula, frame, saved_and_loaded
 
 FITTED, NEW = frame(200)[:150], frame(200)[150:]
 
