@@ -17,7 +17,7 @@ from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
 from fastlap.densities.selection.maps import axes_for_column
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
-from fastlap.densities.selection.smoothness.evidence import total_evidence
+from fastlap.densities.selection.smoothness.evidence import FittedFamily, most_probable, total_evidence
 from fastlap.densities.selection.smoothness.penalties import fit_given_basis
 from fastlap.densities.selection.splines.search import SplineSearch
 from fastlap.densities.selection.tensors.principal_axes import candidate_spaces
@@ -44,10 +44,23 @@ def choose_model(column: Column, basis: Basis | None, prior: Prior | None, threa
     if basis is not None:
         fits = fit_given_basis(Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats))
     else:
-        log_odds = axes_for_column(column)
-        fits_on = {axis: SplineSearch(column, axis, threads).run() for axis in log_odds}
-        fits = fits_on[max(log_odds, key=lambda axis: total_evidence(fits_on[axis]) + log_odds[axis])]
+        fits = _fits_on_best_map(column, threads)
     return AveragedModel.of(fits, ties.repeats).as_log_density()
+
+
+def _fits_on_best_map(column: Column, threads: int) -> list[FittedFamily]:
+    """The map with the most evidence, of those whose evidence can be believed if there are any."""
+    scored = []
+    for axis, log_odds in axes_for_column(column).items():
+        search = SplineSearch(column, axis, threads)
+        if fits := search.run():
+            scored.append((total_evidence(fits) + log_odds, search, fits))
+    scored.sort(key=lambda entry: -entry[0])
+    if len(scored) > 1:
+        for _, search, fits in scored:
+            if search.is_resolved(most_probable(fits)):
+                return fits
+    return scored[0][2] if scored else []
 
 
 def choose_joint_model(rows: Sample, columns: list[Column], basis: Basis | None, prior: Prior | None) -> LogDensity:

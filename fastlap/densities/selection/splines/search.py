@@ -73,7 +73,7 @@ class SplineSearch:
         self._knots = KnotPlacer(axis, places, ranks, column.sketch, column.ties)
 
     def run(self) -> list[FittedFamily]:
-        """The fit of each family on the best knots. There are none if no family has a mode that can be believed."""
+        """The fit of each family on the best knots. There are none if no family has a mode."""
         basis = self._knots.spline(self._knots.first_breaks())
         fits = self._fit_families(basis, [], NO_STRETCHES)
         if not fits:
@@ -124,27 +124,26 @@ class SplineSearch:
             orders = [order for order in orders if total_evidence(earlier_of(order)) > hopeless]
         is_large = basis.size > MANY_SPLINES or likelihood.total > MANY_ROWS
         slowest_first = in_parallel(fit_order, orders[::-1], self._threads if is_large else 1)
-        fits = [fit for of_order in slowest_first[::-1] for fit in of_order]
-        while fits and not _is_resolved(winner := most_probable(fits), self._quantiles):
-            fits = [fit for fit in fits if fit is not winner]
-        return fits
+        return [fit for fits in slowest_first[::-1] for fit in fits]
 
+    def is_resolved(self, fit: FittedFamily) -> bool:
+        """Whether the quadrature sees the fitted curve wherever the data lie, so that the evidence can be believed.
 
-def _is_resolved(fit: FittedFamily, places: Array) -> bool:
-    """Whether the quadrature sees the fitted curve at these places of the data, so that the evidence can be believed.
-
-    If a map squeezes a cluster between two nodes, a curve can rise there without limit at no cost in its integral. Its
-    evidence is then far above that of any honest fit.
-    """
-    likelihood, nodes = fit.likelihood, fit.likelihood.rule.points
-    # The rule may have been refined after this mode was found. A penalty only lowers the log-likelihood, so if the
-    # log posterior was above what this rule gives for that, the earlier rule missed some mass.
-    if likelihood.target(fit.mode, 0)[0] < fit.log_posterior - WORTHWHILE_EVIDENCE:
-        return False
-    at_nodes = likelihood.basis.series(nodes, fit.mode)
-    higher_neighbours = np.maximum(np.append(at_nodes[0], at_nodes), np.append(at_nodes, at_nodes[-1]))
-    rises = likelihood.basis.series(places, fit.mode) - higher_neighbours[np.searchsorted(nodes, places)]
-    return bool(rises.max() < MAX_HIDDEN_RISE)
+        If the map squeezes a cluster between two nodes, a curve can rise there without limit at no cost in its
+        integral. Its evidence is then far above that of any honest fit.
+        """
+        likelihood, nodes = fit.likelihood, fit.likelihood.rule.points
+        # The rule may have been refined after this mode was found. A penalty only lowers the log-likelihood, so if the
+        # log posterior was above what this rule gives for that, the earlier rule missed some mass.
+        if likelihood.target(fit.mode, 0)[0] < fit.log_posterior - WORTHWHILE_EVIDENCE:
+            return False
+        at_nodes = likelihood.basis.series(nodes, fit.mode)
+        higher_neighbours = np.maximum(np.append(at_nodes[0], at_nodes), np.append(at_nodes, at_nodes[-1]))
+        rises = (
+            likelihood.basis.series(self._quantiles, fit.mode)
+            - higher_neighbours[np.searchsorted(nodes, self._quantiles)]
+        )
+        return bool(rises.max() < MAX_HIDDEN_RISE)
 
 
 def _fit_one_order(
