@@ -193,3 +193,9 @@ def test_an_import_loads_nothing_slow_that_it_does_not_need(module):
         heavy += ["pandas", "scipy.stats", "sklearn"]
     code = f"import sys, {module}; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_an_import_leaves_the_garbage_collector_as_it_was(enabled):
+    code = f"import gc; {'' if enabled else 'gc.disable(); '}import fastlap; print(gc.isenabled())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == str(enabled)
