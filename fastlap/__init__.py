@@ -1,19 +1,19 @@
 """Bayesian posteriors in milliseconds, and a measure of how far to trust them."""
 
-from fastlap._util.garbage import collection_paused as _collection_paused
+import pkgutil
+from typing import TYPE_CHECKING
 
-with _collection_paused():  # which saves about a tenth of the time that a new process takes to its first fit
-    from fastlap import bases, families, kernels, priors, theory
+from fastlap._util.garbage import collection_paused
+from fastlap._util.lock import exclusive
+
+with collection_paused():  # a full collection in here would add 15 ms to the start of every process
+    from fastlap import bases, families, kernels, priors
     from fastlap._util.version import __version__ as __version__
     from fastlap.custom.model import Custom
     from fastlap.densities.api import density
     from fastlap.densities.model.log_density import LogDensity
     from fastlap.densities.results.fit import DensityFit
-    from fastlap.engine.accuracy.measure import accuracy
-    from fastlap.engine.accuracy.result import Accuracy
     from fastlap.engine.fit import fit
-    from fastlap.engine.hyperparameters.empirical_bayes import empirical_bayes
-    from fastlap.engine.hyperparameters.result import EmpiricalBayes
     from fastlap.engine.laplace.approximation import laplace
     from fastlap.engine.results.draws import Draws
     from fastlap.engine.results.laplace import Laplace
@@ -25,6 +25,35 @@ with _collection_paused():  # which saves about a tenth of the time that a new p
     from fastlap.regression.api import glm
     from fastlap.regression.model.glm import GLM
     from fastlap.regression.results.fit import GLMFit
+
+# No fit needs these, and they are a tenth of the modules, so each is imported when it is first used.
+_DEFERRED = {
+    "theory": "fastlap.theory",
+    "accuracy": "fastlap.engine.accuracy.measure:accuracy",
+    "Accuracy": "fastlap.engine.accuracy.result:Accuracy",
+    "empirical_bayes": "fastlap.engine.hyperparameters.empirical_bayes:empirical_bayes",
+    "EmpiricalBayes": "fastlap.engine.hyperparameters.result:EmpiricalBayes",
+}
+
+if TYPE_CHECKING:
+    from fastlap import theory
+    from fastlap.engine.accuracy.measure import accuracy
+    from fastlap.engine.accuracy.result import Accuracy
+    from fastlap.engine.hyperparameters.empirical_bayes import empirical_bayes
+    from fastlap.engine.hyperparameters.result import EmpiricalBayes
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _DEFERRED:
+            raise AttributeError(f"module 'fastlap' has no attribute {name!r}")
+        with exclusive():  # a child forked halfway through an import could never finish it
+            globals()[name] = pkgutil.resolve_name(_DEFERRED[name])
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
 
 __all__ = [
     "GLM",
