@@ -9,7 +9,6 @@ from fastlap._util.lock import exclusive
 with collection_paused():  # a full collection in here would add 15 ms to the start of every process
     from fastlap import bases, families, kernels, priors
     from fastlap._util.version import __version__ as __version__
-    from fastlap.custom.model import Custom
     from fastlap.densities.api import density
     from fastlap.densities.model.log_density import LogDensity
     from fastlap.densities.results.fit import DensityFit
@@ -26,8 +25,9 @@ with collection_paused():  # a full collection in here would add 15 ms to the st
     from fastlap.regression.model.glm import GLM
     from fastlap.regression.results.fit import GLMFit
 
-# No fit needs these, and they are a tenth of the modules, so each is imported when it is first used.
+# `density` and `glm` need none of these, and they are an eighth of the modules. Each is imported when it is first used.
 _DEFERRED = {
+    "Custom": "fastlap.custom.model:Custom",
     "theory": "fastlap.theory",
     "accuracy": "fastlap.engine.accuracy.measure:accuracy",
     "Accuracy": "fastlap.engine.accuracy.result:Accuracy",
@@ -37,6 +37,7 @@ _DEFERRED = {
 
 if TYPE_CHECKING:
     from fastlap import theory
+    from fastlap.custom.model import Custom
     from fastlap.engine.accuracy.measure import accuracy
     from fastlap.engine.accuracy.result import Accuracy
     from fastlap.engine.hyperparameters.empirical_bayes import empirical_bayes

@@ -16,7 +16,7 @@ DRAW_DIMS = ("chain", "draw")
 # lie along the other three.
 RESERVED_NAMES = frozenset([*DRAW_DIMS, "sample", "__sample__", "metric", "summary", "hdi"])
 # NetCDF refuses a slash or a control character anywhere in a name, punctuation at its start and a space at its end.
-REFUSED_BY_NETCDF = re.compile(r"[/\x00-\x1f\x7f]|\A[^\w\x80-\U0010ffff]| \Z|\A\Z")
+REFUSED_BY_NETCDF = re.compile(r"[/\x00-\x1f\x7f]|\A(?=[\x00-\x7f])\W| \Z|\A\Z")
 
 
 class Observed(NamedTuple):
