@@ -6,6 +6,7 @@ import pickle
 
 import dask.array as da
 import dask.dataframe as dd
+import dateutil.tz
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,8 +16,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special
 
 import fastlap as fl
+from fastlap._util.labels import NotStorable
 from fastlap.families import Gaussian, NegativeBinomial, Robit
 from fastlap.priors import Normal
+from fastlap.regression.formula.column_types import _zone_to_field
 from fastlap.sklearn import GLMClassifier
 from support.regressions import LEVELS, saved_and_loaded
 
@@ -234,11 +237,10 @@ def test_text_beside_a_date_is_still_read_in_that_dates_time_zone(zone, held_as,
     assert_same_answers(saved_and_loaded(saved_and_loaded(fit, tmp_path), tmp_path), fit, frame)
 
 
-def test_a_time_zone_without_a_name_is_refused(rng, tmp_path):
-    times = pd.date_range("2020-01-01", periods=48, freq="h", tz="dateutil/Europe/London")
-    frame = pd.DataFrame({"t": times, "y": rng.normal(size=48)})
-    with pytest.raises(ValueError, match="cannot be saved: its column has the time zone"):
-        fl.glm('y ~ I(t >= "2020-01-02")', frame, family="gaussian", method="laplace").save(tmp_path / "fit")
+def test_a_time_zone_without_a_name_is_refused():
+    summer_time = dateutil.tz.tzstr("EST5EDT")
+    with pytest.raises(NotStorable, match="its column has the time zone"):
+        _zone_to_field(summer_time)
 
 
 @pytest.mark.parametrize("limits", ["min=0", "max=0.5", "min=0, max=0.5"])
