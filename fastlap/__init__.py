@@ -9,9 +9,6 @@ from fastlap._util.lock import exclusive
 with collection_paused():  # a full collection in here would add 15 ms to the start of every process
     from fastlap import bases, families, kernels, priors
     from fastlap._util.version import __version__ as __version__
-    from fastlap.densities.api import density
-    from fastlap.densities.model.log_density import LogDensity
-    from fastlap.densities.results.fit import DensityFit
     from fastlap.engine.fit import fit
     from fastlap.engine.laplace.approximation import laplace
     from fastlap.engine.results.draws import Draws
@@ -21,12 +18,15 @@ with collection_paused():  # a full collection in here would add 15 ms to the st
     from fastlap.errors import InferenceError
     from fastlap.loading import load
     from fastlap.priors import Hyper
-    from fastlap.regression.api import glm
-    from fastlap.regression.model.glm import GLM
-    from fastlap.regression.results.fit import GLMFit
 
-# `density` and `glm` need none of these, and they are an eighth of the modules. Each is imported when it is first used.
+# A program seldom needs all of these, and they are half of the modules. Each is imported when it is first used.
 _DEFERRED = {
+    "density": "fastlap.densities.api:density",
+    "DensityFit": "fastlap.densities.api:DensityFit",  # by way of the call, which brings every subclass with it
+    "LogDensity": "fastlap.densities.model.log_density:LogDensity",
+    "glm": "fastlap.regression.api:glm",
+    "GLM": "fastlap.regression.model.glm:GLM",
+    "GLMFit": "fastlap.regression.results.fit:GLMFit",
     "Custom": "fastlap.custom.model:Custom",
     "theory": "fastlap.theory",
     "accuracy": "fastlap.engine.accuracy.measure:accuracy",
@@ -38,16 +38,22 @@ _DEFERRED = {
 if TYPE_CHECKING:
     from fastlap import theory
     from fastlap.custom.model import Custom
+    from fastlap.densities.api import density
+    from fastlap.densities.model.log_density import LogDensity
+    from fastlap.densities.results.fit import DensityFit
     from fastlap.engine.accuracy.measure import accuracy
     from fastlap.engine.accuracy.result import Accuracy
     from fastlap.engine.hyperparameters.empirical_bayes import empirical_bayes
     from fastlap.engine.hyperparameters.result import EmpiricalBayes
+    from fastlap.regression.api import glm
+    from fastlap.regression.model.glm import GLM
+    from fastlap.regression.results.fit import GLMFit
 else:
 
     def __getattr__(name: str) -> object:
         if name not in _DEFERRED:
             raise AttributeError(f"module 'fastlap' has no attribute {name!r}")
-        with exclusive():  # a child forked halfway through an import could never finish it
+        with exclusive(), collection_paused():  # a child forked halfway through an import could never finish it
             globals()[name] = pkgutil.resolve_name(_DEFERRED[name])
         return globals()[name]
 

@@ -1,14 +1,23 @@
 """Reading a saved result of any kind."""
 
+import pkgutil
+from functools import partial
+
 from fastlap._util import archive
 from fastlap._util.atomic import FilePath
+from fastlap._util.record import Record
 from fastlap._util.threads import serial_blas
-from fastlap.densities.results.fit import DensityFit
 from fastlap.engine.results.posterior import READERS, Posterior
-from fastlap.regression.results.fit import GLMFit
 
-SAVED_CLASSES = (GLMFit, DensityFit, Posterior)
-READERS.update({saved._file_kind: saved._from_record for saved in SAVED_CLASSES})
+# The public class that reads each kind of file. It is imported only when such a file is met.
+SAVED_CLASSES = {"regression": "GLMFit", "density": "DensityFit", "posterior": "Posterior"}
+
+
+def _read_as(class_name: str, record: Record) -> Posterior:
+    return pkgutil.resolve_name(f"fastlap:{class_name}")._from_record(record)
+
+
+READERS.update({kind: partial(_read_as, class_name) for kind, class_name in SAVED_CLASSES.items()})
 
 
 @serial_blas
