@@ -19,7 +19,7 @@ class BoundedPrior:
     def __init__(self, prior: Prior, coordinates: Coordinates) -> None:
         names, bounds = coordinates.names, coordinates.bounds
         self.joint_form = prior.form_above(names, bounds.lows)
-        self.form = prior.at_middle().form_above(names, bounds.lows)
+        self.form = prior.at_middle().form_above(names, bounds.lows) if prior.hypers else self.joint_form
         _require_mass_free_of_hypers(prior, self.joint_form, bounds)
         log_mass = self.form.log_mass(bounds.lows, bounds.highs) if len(bounds.bounded) else 0.0
         self.proper = self.form.proper and log_mass is not None and math.isfinite(log_mass)

@@ -68,6 +68,7 @@ class UserFunctions:
     @classmethod
     def checked(cls, logp: Any, grad: Any, hess: Any, args: Any, x0: Array, coordinates: Coordinates) -> Self:
         """Try each function at x0, and hold the derivatives to differences."""
+        start = coordinates.from_user_scale("x0", x0)  # first, so that no function is called outside its bounds
         name = getattr(logp, "__name__", "logp")
         own_args, hypers = arguments.own_copy(args if type(args) is tuple else (args,))
         args_at_start = arguments.filled(own_args, [hyper.middle for hyper in hypers])
@@ -78,7 +79,6 @@ class UserFunctions:
         bound: dict[int, Callable[[Array], Any]] = {
             order: partial(call_user, function, args=args_at_start, order=order) for order, function in by_order.items()
         }
-        start = coordinates.from_user_scale("x0", x0)
         DerivativeCheck(coordinates.names, coordinates.bounds, relative_error, bound).run(start)
         # A Hessian is of no use without a gradient, though a wrong one was still worth knowing of.
         useful = [logp] if grad is None else list(by_order.values())

@@ -82,7 +82,6 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         coordinates = Coordinates.plain(_names(names, len(start)))
         if bounds is not None:
             coordinates = coordinates._replace(bounds=_bounds(bounds, len(start)))
-        coordinates.from_user_scale("x0", start)  # so that no function is called outside its bounds
         if prior is not None:
             checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         self._assemble(UserFunctions.checked(logp, grad, hess, args, start, coordinates), coordinates, prior)

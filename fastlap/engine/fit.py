@@ -25,7 +25,7 @@ from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import CHECKED_DRAWS, owns_data
+from fastlap.engine.model.protocols import owns_data
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
@@ -33,7 +33,7 @@ from fastlap.engine.progress import require_switch
 from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import Posterior, PosteriorData
-from fastlap.engine.verification import Attempt, verified_and_refined
+from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_refined
 from fastlap.errors import CatchUserError, InferenceError
 
 # The skew correction is trusted up to this product of the fourth-order size and the mean's shift, which stands for the

@@ -15,11 +15,9 @@ from fastlap._core.optimise.newton import Optimum
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import (
-    CHECKED_DRAWS,
     RunsUserCode,
     SomeModel,
     refined,
-    refined_for_run,
     usable_threads,
 )
 from fastlap.engine.model.with_hypers import ConditionalModel, joint_posterior
@@ -27,6 +25,8 @@ from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 
 Result = TypeVar("Result")
+
+CHECKED_DRAWS = 64  # at which an approximate target is checked; each costs a finer evaluation
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,16 @@ def verified_and_refined(
         count, current = usable_threads(model, threads), model
         while True:  # this ends, as refining a model without limit is an error
             attempt = run(current, count)
-            refine = refined if len(attempt.draws) <= CHECKED_DRAWS else refined_for_run
-            current = refine(attempt.model, attempt.draws)
+            current = refined(attempt.model, _thinned(attempt.draws))
             if current is attempt.model:
                 return attempt.result
 
     return verified(model, run_until_fine_enough, draws_of)
+
+
+def _thinned(draws: Array) -> Array:
+    """At most CHECKED_DRAWS of them, evenly spaced."""
+    return draws if len(draws) <= CHECKED_DRAWS else np.ascontiguousarray(draws[:: 1 + len(draws) // CHECKED_DRAWS])
 
 
 def verified(model: Model, run: Callable[[], Result], draws_of: Callable[[Result], Array]) -> Result:

@@ -3,8 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import Self, TypeVar
 
-import numpy as np
-
 from fastlap._core.targets.target import Prior as CompiledPrior
 from fastlap._util.threads import thread_count
 from fastlap._util.types import Array
@@ -12,8 +10,6 @@ from fastlap.engine.model.contract import Model
 from fastlap.priors import Prior
 
 SomeModel = TypeVar("SomeModel", bound=Model)
-
-CHECKED_DRAWS = 64  # at which an approximate target is checked; each costs a finer evaluation
 
 
 class HasSeparatePrior(Model):
@@ -42,11 +38,6 @@ class Refinable(ABC):
 
 def refined(model: SomeModel, points: Array) -> SomeModel:
     return model.refined(points) if isinstance(model, Refinable) else model
-
-
-def refined_for_run(model: SomeModel, draws: Array) -> SomeModel:
-    """`refined`, judged at a few evenly spaced draws of a long run."""
-    return refined(model, np.ascontiguousarray(draws[:: 1 + len(draws) // CHECKED_DRAWS]))
 
 
 class ReadsOutsideData(ABC):
