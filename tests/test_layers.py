@@ -37,7 +37,8 @@ LAYERS = {
         ["verification"],
         ["results"],
         ["cumulants"],
-        ["model", "promise", "progress"],
+        ["progress"],
+        ["model", "promise"],
     ],
     "densities.": [["api"], ["estimate"], ["split"], ["results", "selection"], ["model"], ["data"]],
     "regression.": [

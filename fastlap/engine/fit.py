@@ -29,7 +29,7 @@ from fastlap.engine.model.protocols import owns_data
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
-from fastlap.engine.progress import require_switch
+from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import Posterior, PosteriorData
@@ -77,7 +77,7 @@ def fit(
     threads : int, optional
         The most threads to use, by default the cores available.
     progress : bool, optional
-        Whether MCMC shows a progress bar. By default one appears after two seconds.
+        Whether to show what the run is doing. By default that appears after two seconds.
 
     Returns
     -------
@@ -108,18 +108,18 @@ def fit(
     """
     require_model(model)
     checks.choice("method", method, ["auto", "laplace", "mcmc"])
-    require_switch(progress)
     seed = checks.seed(rng)
     if method == "laplace":
-        gaussian = laplace(model, threads=threads)
+        gaussian = laplace(model, threads=threads, progress=progress)
         check = "This is the Laplace approximation at the mode, unchecked."
         return Posterior(PosteriorData.of_model(model, gaussian, Gaussian(gaussian, seed), check))
-    return verified_and_refined(
-        model,
-        threads,
-        lambda current, count: _climb_ladder(LADDERS[method], Exploration(current, seed, count, progress)),
-        lambda posterior: posterior.sample(VERIFIED_DRAWS, seed),
-    )
+    with Progress(progress, model):
+        return verified_and_refined(
+            model,
+            threads,
+            lambda current, count: _climb_ladder(LADDERS[method], Exploration(current, seed, count)),
+            lambda posterior: posterior.sample(VERIFIED_DRAWS, seed),
+        )
 
 
 class Checked(NamedTuple):
@@ -156,8 +156,8 @@ class Exploration:
         Why each rung so far has declined.
     """
 
-    def __init__(self, model: UserModel, seed: int, threads: int, progress: bool | None) -> None:
-        self.model, self.seed, self.threads, self.progress = model, seed, threads, progress
+    def __init__(self, model: UserModel, seed: int, threads: int) -> None:
+        self.model, self.seed, self.threads = model, seed, threads
         self.rng = np.random.default_rng([seed, 1])
         self.next_order: NextOrder | None = None
         self.reasons: list[str] = []
@@ -180,6 +180,7 @@ class Exploration:
         """An importance sampler that has made its first draws, or the reason why there is none."""
         if not 0 < len(self.modes) <= MAX_MODES or any(mode.shape is Shape.ROUGH for mode in self.modes):
             return Declined("there is no Laplace approximation to start from")
+        phase("Importance sampling")
         with CatchUserError() as caught:
             sampler = ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
         if caught.error is not None:
@@ -250,7 +251,7 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
 def mcmc(found: Exploration) -> Checked:
     """Markov chains. This is the last resort, so it raises where another rung would decline."""
     try:
-        run = precise_run(found.sampled, found.modes, found.seed, found.threads, found.progress, drawn=found.joint)
+        run = precise_run(found.sampled, found.modes, found.seed, found.threads, drawn=found.joint)
     except InferenceError as error:
         message = str(error)
         if len(found.modes) > 1:

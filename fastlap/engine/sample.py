@@ -18,6 +18,7 @@ from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
+from fastlap.engine.progress import Progress
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.verification import Attempt, verified_and_refined
 
@@ -68,7 +69,7 @@ def sample(
     threads : int, optional
         The most threads to use, by default the cores available.
     progress : bool, optional
-        Whether to show a progress bar. By default one appears after two seconds.
+        Whether to show what the run is doing. By default that appears after two seconds.
 
     Returns
     -------
@@ -114,13 +115,14 @@ def sample(
     def run_chains(current: UserModel, thread_count: int) -> Attempt[UserModel, Draws]:
         values = np.empty((chains, draws, current.dim))
         sampled, gaussian = _preconditioned(current, method, options, thread_count)
-        with Chains(sampled, chains, seed, thread_count, progress) as runner:
+        with Chains(sampled, chains, seed, thread_count) as runner:
             warm_up(runner, method, gaussian, options, draws)
             trace = runner.draw(values)
         run = runner.result(values, trace)
         return Attempt(run, current, run.pooled)
 
-    return verified_and_refined(model, threads, run_chains, lambda run: run.pooled)
+    with Progress(progress, model):
+        return verified_and_refined(model, threads, run_chains, lambda run: run.pooled)
 
 
 def _preconditioned(

@@ -108,7 +108,7 @@ def test_the_search_and_both_samplers_run_on_each_kind(kind, rng):
     modes = [LocalGaussian(mean, kind(sds), two_normals(mean)) for mean, sds in zip(MEANS, WIDTHS, strict=True)]
     assert_allclose([mode.centre for mode in find_modes(model, modes[1], rng, 1)], MEANS, atol=1e-6)
     weighted = ImportanceSampler(model, modes, None, rng, 1).answer()
-    run = precise_run(model, modes, seed=0, threads=1, progress=False)
+    run = precise_run(model, modes, seed=0, threads=1)
     for mean in (weighted.mean, run.mean):
         assert np.all(np.abs(mean - exact.mean) < 0.1 * exact.sd)
 

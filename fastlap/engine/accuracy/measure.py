@@ -21,6 +21,7 @@ from fastlap.engine.accuracy.suprema import Suprema
 from fastlap.engine.cumulants.rows import CumulantRows, cumulant_rows
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.model.protocols import usable_threads
+from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.engine.verification import verified
 
@@ -33,7 +34,14 @@ MAX_MEASURED_VALUES = 2**28  # draws times coordinates: 2 GB
 
 @serial_blas
 @np.errstate(all="ignore")
-def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, threads: int | None = None) -> Accuracy:
+def accuracy(
+    lap: Laplace,
+    *,
+    rng: Seed = None,
+    draws: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Accuracy:
     """Measure how far a Laplace approximation is from its posterior, in total variation.
 
     That distance is the most by which the two differ on the probability of any set. The estimate serves any model.
@@ -51,6 +59,8 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
         16,000, according to their cost.
     threads : int, optional
         How many threads to use. The result does not depend on it.
+    progress : bool, optional
+        Whether to show what the run is doing. By default that appears after two seconds of calls to your function.
 
     Returns
     -------
@@ -73,7 +83,8 @@ def accuracy(lap: Laplace, *, rng: Seed = None, draws: int | None = None, thread
         draws = int(np.clip(affordable, FEWEST_DEFAULT_DRAWS, MOST_DEFAULT_DRAWS))
     draws = checks.count("draws", draws, FEWEST_DRAWS, MAX_MEASURED_VALUES // model.coordinates.dim)
 
-    target, weighted = _verified_draws(lap, draws, generator, threads)
+    with Progress(progress, model):
+        target, weighted = _verified_draws(lap, draws, generator, threads)
     tv, error = total_variation(lap, weighted)
     estimate = Accuracy(
         tv=tv,
@@ -97,6 +108,7 @@ def _verified_draws(
 
     def run() -> tuple[Target, ImportanceDraws]:
         rng.bit_generator.state = first_state  # so that a second run has the same stream
+        phase("Importance sampling")
         count = usable_threads(model, threads)
         target = model.target(count)
         return target, weighted_draws(lap, target, draws, rng, count)

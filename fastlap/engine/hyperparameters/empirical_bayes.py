@@ -16,7 +16,7 @@ from fastlap.engine.mcmc.chains import MAX_CHAIN_VALUES
 from fastlap.engine.mcmc.precise_run import CHAINS
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
-from fastlap.engine.progress import require_switch
+from fastlap.engine.progress import Progress, phase
 from fastlap.engine.verification import Attempt, verified_and_refined
 
 FEWEST_DRAWS = 100  # for each chain, which leaves ten in a batch
@@ -52,7 +52,7 @@ def empirical_bayes(
     threads : int, optional
         How many threads to use. The result does not depend on it.
     progress : bool, optional
-        Whether to show the chains' progress, as for `fl.sample`.
+        Whether to show what the run is doing. By default that appears after two seconds.
 
     Returns
     -------
@@ -83,23 +83,22 @@ def empirical_bayes(
     checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"])
     if draws is not None:
         draws = checks.count("draws", draws, FEWEST_DRAWS, MAX_CHAIN_VALUES // (CHAINS * model.dim))
-    require_switch(progress)
     seed = checks.seed(rng)
 
     def attempt(current: ConditionalModel, thread_count: int) -> Attempt[ConditionalModel, EmpiricalBayes]:
-        result = _estimate(current, method, draws, seed, thread_count, progress)
+        result = _estimate(current, method, draws, seed, thread_count)
         return Attempt(result, result.model, result.draws.pooled)
 
     given: ConditionalModel = model
-    return verified_and_refined(given, threads, attempt, lambda result: result.draws.pooled)
+    with Progress(progress, model):
+        return verified_and_refined(given, threads, attempt, lambda result: result.draws.pooled)
 
 
-def _estimate(
-    model: ConditionalModel, method: str, draws: int | None, seed: int, threads: int, progress: bool | None
-) -> EmpiricalBayes:
+def _estimate(model: ConditionalModel, method: str, draws: int | None, seed: int, threads: int) -> EmpiricalBayes:
     standardisation = Standardisation(WithHypers(model), threads)
     joint_run = JointRun(standardisation, method, draws, seed, threads)
-    run = joint_run.run(progress)
+    run = joint_run.run()
+    phase("Estimating the marginal likelihood")
     check = joint_run.check(run)
     method, curve, search = joint_run.estimate
 

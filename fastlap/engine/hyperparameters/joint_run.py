@@ -69,14 +69,14 @@ class JointRun:
         self._latents = miller.usable_latent_gammas(standardisation.model) if method == "iwmde" else None
         self._most_draws = MOST_DRAWS if self._latents else MOST_DRAWS // (2 * hypers)
 
-    def run(self, progress: bool | None) -> Draws:
+    def run(self) -> Draws:
         """Draws in the coordinates of `working`. It starts again whenever they show the working prior to be far off."""
         is_costly = self._standardisation.model.traits.nanoseconds >= COSTLY_NANOSECONDS
         first_draws = self._fixed_draws or (FIRST_COSTLY_DRAWS if is_costly else FIRST_DRAWS)
         while True:
             self.working = self._working_posterior()
             modes = self.working.modes(self._rng, self._threads)
-            run = precise_run(self.working, modes, self._seed, self._threads, progress, self._shortfall, first_draws)
+            run = precise_run(self.working, modes, self._seed, self._threads, self._shortfall, first_draws)
             if self._revised_forecast is None:
                 return run
             self._forecast, self._revised_forecast = self._revised_forecast, None

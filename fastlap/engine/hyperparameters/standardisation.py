@@ -19,6 +19,7 @@ from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.protocols import refined
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
+from fastlap.engine.progress import phase
 
 # An approximate target must be accurate at every node within this many nats of the top. No working prior lifts the
 # others far enough to be visited.
@@ -55,6 +56,7 @@ class Standardisation:
     """
 
     def __init__(self, model: WithHypers, threads: int) -> None:
+        phase("Fitting Gaussians over the Hypers' range")
         sampled, mode = _form_to_sample(model, threads)
         self.fixed = sampled.at(mode.h)
         self.dim = self.fixed.coordinates.dim

@@ -10,6 +10,7 @@ from fastlap.engine.laplace.improper import refuse_improper, refuse_improper_mar
 from fastlap.engine.model.contract import Model, smooth_target
 from fastlap.engine.model.protocols import usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
+from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
 from fastlap.engine.verification import verified
 
@@ -17,7 +18,7 @@ VERIFIED_DRAWS = 4  # few, as the Gaussian depends only on the log density next 
 
 
 @serial_blas
-def laplace(model: UserModel, *, threads: int | None = None) -> Laplace:
+def laplace(model: UserModel, *, threads: int | None = None, progress: bool | None = None) -> Laplace:
     """Approximate a posterior by the Gaussian at its mode.
 
     The mode is the one that Newton's method reaches from the model's start. Nothing checks how well the Gaussian fits:
@@ -29,6 +30,8 @@ def laplace(model: UserModel, *, threads: int | None = None) -> Laplace:
         It must have no `Hyper`. Fix any with ``model.at(h)``.
     threads : int, optional
         The most threads to use, by default the cores available. The result does not depend on it.
+    progress : bool, optional
+        Whether to show what the run is doing. By default that appears after two seconds of calls to your function.
 
     Returns
     -------
@@ -61,7 +64,8 @@ def laplace(model: UserModel, *, threads: int | None = None) -> Laplace:
             f"model has the unknown {', '.join(model.hypers.values())}, over which a Gaussian misleads. "
             "Fix it with model.at(h), perhaps at fl.empirical_bayes(model).optimum, or use fl.fit."
         )
-    return verified_laplace(model, threads)
+    with Progress(progress, model):
+        return verified_laplace(model, threads)
 
 
 def verified_laplace(model: Model, threads: int | None = None) -> Laplace:
@@ -71,6 +75,7 @@ def verified_laplace(model: Model, threads: int | None = None) -> Laplace:
 
 def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     """`laplace` as a step of another algorithm, which checks the arguments and verifies the result itself."""
+    phase("Finding the mode")
     target, start = smooth_target(model, threads), model.start(threads)
     optimum = maximise(target, start, has_mode=model.traits.log_concave and model.traits.proper)
     precision = precision_if_smooth(model, target, optimum)

@@ -16,6 +16,7 @@ from fastlap._util.types import Array, Indices
 from fastlap.engine.laplace.conditional_mode import conditional_mode
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
+from fastlap.engine.progress import phase
 from fastlap.errors import CatchUserError, InferenceError
 
 DECADE = math.log(10)
@@ -65,6 +66,7 @@ def refuse_improper(model: Model, target: Target, point: Array) -> None:
     suspects = _suspects(model)
     if not len(suspects):
         return
+    phase("Checking that the posterior is proper")
     with CatchUserError():
         # Step aside, as a proper posterior may have an improper slice: a hierarchy's sd, with all its effects equal.
         # The sines give each coordinate a different step, without a random generator.

@@ -16,6 +16,7 @@ from fastlap.engine.laplace.quasi_newton import climb
 from fastlap.engine.laplace.shoulders import shoulders_under
 from fastlap.engine.laplace.starts import relabellings, rises_along_rays, scattered_starts
 from fastlap.engine.model.contract import Model
+from fastlap.engine.progress import phase
 from fastlap.engine.results.laplace import laplace_at_optimum
 from fastlap.errors import CatchUserError
 
@@ -82,6 +83,7 @@ def find_modes(model: Model, first: LocalGaussian, rng: np.random.Generator, thr
     """The modes and shoulders that matter, heaviest first. More than MAX_MODES means that the search was cut short."""
     if model.traits.log_concave:
         return [first]
+    phase("Looking for other modes")
     search = _Search(model, first, rng, threads)
     modes = search.explore_all()
     if not model.traits.known_shape:

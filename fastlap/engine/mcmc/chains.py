@@ -19,7 +19,7 @@ from fastlap.engine.laplace.improper import refuse_overflow
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
-from fastlap.engine.progress import Progress
+from fastlap.engine.progress import advance, phase
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 
@@ -78,7 +78,6 @@ class Chains:
         count: int,
         seed: int,
         threads: int,
-        progress: bool | None,
         modes: Sequence[LocalGaussian] = (),
     ) -> None:
         if model.traits.remote:
@@ -92,7 +91,6 @@ class Chains:
             np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(seed).spawn(count)
         ]
         self._chains: list[Chain] = []
-        self._progress = Progress(progress)
         self._planned_iterations = self._past_iterations = self._past_evaluations = 0
         self._pool = thread_pool(min(threads, count))
 
@@ -103,7 +101,6 @@ class Chains:
         for chain in self._chains:
             chain.stop()
         self._pool.shutdown(cancel_futures=True)
-        self._progress.close()
 
     def use(self, method: str, centre: Array, metric: Precision, positions: Array | None) -> None:
         """Go on with this sampler, in coordinates that are whitened by the Gaussian of this centre and precision.
@@ -152,13 +149,14 @@ class Chains:
 
         It returns the trace, which has a row of statistics from `Chain.run` for each chain and draw.
         """
+        phase("Sampling", "iterations")
         trace = np.empty((*out.shape[:2], TRACE_COLUMNS))
         pending = {self._pool.submit(chain.run, out[i], thin, adapt, trace[i]) for i, chain in enumerate(self._chains)}
         while pending:
             finished, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
             for future in finished:
                 future.result()
-            self._progress.update(self._iterations, max(self._planned_iterations, self._iterations))
+            advance(self._iterations, max(self._planned_iterations, self._iterations))
         if adapt:
             self.tune(geometric_mean(chain.step_size for chain in self._chains))
         return trace

@@ -21,6 +21,7 @@ from fastlap.engine.mcmc.linearisation import Linearisation, SliceGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.progress import phase
 from fastlap.engine.promise import TAILS, TOLERANCES
 from fastlap.errors import CatchUserError
 
@@ -115,6 +116,7 @@ class Funnels:
         self.scales: list[Scale] = []
         if model.traits.known_shape or model.coordinates.dim == 1:
             return
+        phase("Checking for funnels")
         bounds = model.coordinates.bounds
         inside = draws[np.all((bounds.lows < draws) & (draws < bounds.highs), axis=1)]
         self._points = model.coordinates.from_user_scale("draws", inside)

@@ -59,7 +59,6 @@ def precise_run(
     modes: list[LocalGaussian],
     seed: int,
     threads: int,
-    progress: bool | None,
     shortfall_of: Callable[[Draws], Shortfall] | None = None,
     first_draws: int = FIRST_DRAWS,
     drawn: Model | None = None,
@@ -88,7 +87,7 @@ def precise_run(
             return None
         return _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
 
-    with Chains(model, CHAINS, seed, threads, progress, jump_between) as chains:
+    with Chains(model, CHAINS, seed, threads, jump_between) as chains:
         attempts = (attempt(chains, *setting) for setting in _settings(chains, len(modes)))
         return _first_sound_run(verdict for verdict in attempts if verdict is not None)
 

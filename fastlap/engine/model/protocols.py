@@ -70,6 +70,11 @@ class RunsUserCode(ABC):
     def compiled(self) -> bool:
         """Whether the target runs without Python, and so on several threads."""
 
+    @property
+    def obstacle(self) -> str | None:
+        """What keeps the target in Python and what to write instead, in sentences. A long run prints it once."""
+        return None
+
     @abstractmethod
     def verify_at(self, points: Array) -> bool:
         """Whether the compiled target agrees with the user's code around these draws, on the user's scale.
