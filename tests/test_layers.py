@@ -41,6 +41,17 @@ LAYERS = {
         ["model", "promise"],
     ],
     "densities.": [["api"], ["estimate"], ["split"], ["results", "selection"], ["model"], ["data"]],
+    "custom.recording.": [
+        ["record"],
+        ["explanation"],
+        ["stand_ins"],
+        ["rules"],
+        ["traced"],
+        ["schedule"],
+        ["reductions"],
+        ["arithmetic"],
+        ["tape"],
+    ],
     "regression.": [
         ["api"],
         ["results"],
@@ -178,7 +189,7 @@ def test_imports_point_down_in_the_core():
         pairs += [(name_of(path, package), name) for name in names]
     assert ("_core.mcmc.chain", "_core.targets.target") in pairs
     assert all(name.startswith("_core.") for _, name in pairs)
-    layers = [["density", "regression", "mcmc"], ["optimise", "rows"], ["targets"], ["util"], ["simd"]]
+    layers = [["tape"], ["density", "regression", "mcmc"], ["optimise", "rows"], ["targets"], ["util"], ["simd"]]
     assert upward_imports(pairs, "_core.", layers) == []
 
 

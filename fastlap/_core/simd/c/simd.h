@@ -110,6 +110,16 @@ typedef struct {
     void (*paired_variances)(const Quantity *quantity, const double *x, const double *weights, ptrdiff_t n,
                              double *farthest, double *out);
 
+    /* out += scale x, and out += term. */
+    void (*accumulate)(double *out, double scale, const double *x, ptrdiff_t n);
+    void (*add_to_each)(double *out, double term, ptrdiff_t n);
+    /* An operation of operations.h. Bits 0 and 1 of `repeats` mark the arguments that are one number for all entries.
+     * It reads and writes up to padded(n). A unary operation ignores `second`, which must still be readable. */
+    void (*elementwise)(int code, const double *first, const double *second, int repeats, ptrdiff_t n, double *out);
+    /* Adds to the arguments' adjoints, unless those are NULL. The values' `adjoints` must be zero past n. */
+    void (*elementwise_adjoints)(int code, const double *first, const double *second, int repeats, ptrdiff_t n,
+                                 const double *values, const double *adjoints, double *to_first, double *to_second);
+
     /* In the rest, n is a multiple of LANES. */
 
     /* out = the sum of weights[r] rows[r]; out may be one of them. */

@@ -5,6 +5,7 @@
 #include "elementary.h"
 
 #include "band.h"
+#include "elementwise.h"
 #include "importance.h"
 #include "matrix.h"
 #include "normals.h"
@@ -58,4 +59,8 @@ const Kernels TABLE = {
     .transpose = transpose,
     .centred_squares = centred_squares,
     .paired_variances = paired_variances,
+    .accumulate = accumulate,
+    .add_to_each = add_to_each,
+    .elementwise = elementwise,
+    .elementwise_adjoints = elementwise_adjoints,
 };

@@ -1,0 +1,84 @@
+"""The operations that _core/simd/c/operations.h declares: on arrays, and on long runs of single numbers."""
+
+from fastlap._core.simd.simd cimport simd
+from fastlap._core.tape.operation cimport Call, Operation
+
+
+cdef extern from "scalar.h" nogil:
+    enum:
+        OPERATION_COUNT
+
+    ctypedef struct Declared:
+        const char* name
+        int arity
+
+    const Declared DECLARED[]
+    void scalar_adjoints(int code, double a, double b, double y, double adjoint, double* to_a, double* to_b)
+
+# The number of arguments that each operation takes, by name.
+ARITIES = {DECLARED[code].name.decode(): DECLARED[code].arity for code in range(<int>OPERATION_COUNT)}
+cdef dict CODES = {name: code for code, name in enumerate(ARITIES)}
+
+
+cdef class Elementwise(Operation):
+    """The operation of this name on inputs of these sizes. An input of size one serves every entry."""
+
+    def __init__(self, str name, *input_sizes):
+        self.size = max(input_sizes)
+        if len(input_sizes) != ARITIES[name] or not {1, self.size}.issuperset(input_sizes):
+            raise ValueError(f"{name} cannot take inputs of the sizes {input_sizes}.")
+        self.name, self.code = name, CODES[name]
+        self.input_sizes = input_sizes
+        self.last_input = len(input_sizes) - 1
+        self.repeats = (input_sizes[0] < self.size) + 2 * (input_sizes[self.last_input] < self.size)
+        self.nanoseconds = 0.25 * self.size
+
+    def of_numbers(self, double a, double b=0):
+        """The value for single numbers, as a ScalarRun computes it."""
+        return scalar_value(self.code, a, b)
+
+    cdef bint forward(self, Call* call) noexcept nogil:
+        simd.elementwise(self.code, call.x[0], call.x[self.last_input], self.repeats, self.size, call.y)
+        return True
+
+    cdef void backward(self, Call* call) noexcept nogil:
+        simd.elementwise_adjoints(self.code, call.x[0], call.x[self.last_input], self.repeats, self.size, call.y,
+                                  call.dy, call.dx[0], call.dx[self.last_input])
+
+
+cdef class ScalarRun(Operation):
+    """Operations on single numbers, one after another. Only the assembler makes one.
+
+    Each row of `steps` has a code and the addresses of two arguments among the program's values, which are the input.
+    The output lies among those too, so that a step can read the ones before it.
+    """
+
+    cdef const int[:, ::1] steps
+
+    def __init__(self, steps):
+        self.steps = steps
+        self.size = len(steps)
+        self.nanoseconds = 2.0 * self.size
+
+    cdef bint forward(self, Call* call) noexcept nogil:
+        cdef const double* values = call.x[0]
+        cdef double* y = call.y
+        cdef const int* step = &self.steps[0, 0]
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            y[i] = scalar_value(step[0], values[step[1]], values[step[2]])
+            step += 3
+        return True
+
+    cdef void backward(self, Call* call) noexcept nogil:
+        cdef const double* values = call.x[0]
+        cdef const double* y = call.y
+        cdef const double* dy = call.dy
+        cdef double* adjoints = call.dx[0]
+        cdef const int* step = &self.steps[0, 0] + 3 * self.size
+        cdef Py_ssize_t i
+        for i in range(self.size - 1, -1, -1):
+            step -= 3
+            if dy[i] != 0:
+                scalar_adjoints(step[0], values[step[1]], values[step[2]], y[i], dy[i], adjoints + step[1],
+                                adjoints + step[2])

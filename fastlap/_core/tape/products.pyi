@@ -1,0 +1,13 @@
+from typing_extensions import disjoint_base
+
+from fastlap._core.tape.operation import Operation
+
+@disjoint_base
+class Product(Operation):
+    def __init__(self, m: int, k: int, n: int) -> None: ...
+    @property
+    def m(self) -> int: ...
+    @property
+    def k(self) -> int: ...
+    @property
+    def n(self) -> int: ...

@@ -1,0 +1,59 @@
+/* The operations of operations.h on single numbers, and their names. */
+#ifndef FASTLAP_SCALAR_H
+#define FASTLAP_SCALAR_H
+
+#include <math.h>
+
+typedef double number;
+#define FORMULA static inline
+#define NUMBER(x) ((double)(x))
+#define IF(condition, yes, no) ((condition) ? (yes) : (no))
+#define ANY(condition) (condition)
+#define EACH_ONE(function, a) function(a)
+#define EACH_PAIR(function, a, b) function(a, b)
+#define ABS fabs
+#define SQRT sqrt
+#define EXP exp
+#define EXPM1 expm1
+#define LOG log
+#define LOG1P log1p
+#define LOG1P_OF_FRACTION log1p
+#include "formulas.h"
+
+static const struct {
+    const char *name;
+    int arity;
+} DECLARED[] = {
+#define UNARY(name, ...) {#name, 1},
+#define BINARY(name, ...) {#name, 2},
+#include "operations.h"
+#undef UNARY
+#undef BINARY
+};
+
+static inline __attribute__((always_inline)) double scalar_value(int code, double a, double b) {
+    switch (code) {
+#define UNARY(name, value, ...) case OPERATION_##name: return value;
+#define BINARY UNARY
+#include "operations.h"
+#undef UNARY
+#undef BINARY
+    }
+    __builtin_unreachable();
+}
+
+/* Adds the adjoint of y, times each slope, to those of the arguments. */
+static inline __attribute__((always_inline)) void scalar_adjoints(int code, double a, double b, double y, double adjoint,
+                                                                  double *to_a, double *to_b) {
+    switch (code) {
+#define UNARY(name, value, slope) case OPERATION_##name: *to_a += chain(adjoint, slope); return;
+#define BINARY(name, value, by_a, by_b) \
+    case OPERATION_##name: *to_a += chain(adjoint, by_a); *to_b += chain(adjoint, by_b); return;
+#include "operations.h"
+#undef UNARY
+#undef BINARY
+    }
+    __builtin_unreachable();
+}
+
+#endif

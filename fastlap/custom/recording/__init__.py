@@ -1,0 +1,14 @@
+"""Runs a user's function once on recording arrays, and turns what it did into a compiled target.
+
+From the top down:
+
+- `record`: the paths through a function's branches, as a target.
+- `stand_ins`: a copy of the function and of all that it reaches, in which libraries and data are recorded too.
+- `rules`: for each function of NumPy, SciPy and `math`, how to record it.
+- `traced`: the recording arrays and numbers.
+- `schedule`: which steps a result needs, and the order in which to run them.
+- `reductions`, `arithmetic`: sums and elementwise operations on cells, in their cheapest form.
+- `tape`: the list of steps.
+
+`_core/tape/cells.pyx` explains the cells by which steps refer to each other.
+"""

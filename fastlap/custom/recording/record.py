@@ -1,0 +1,142 @@
+"""The recorded paths through a user's function, as a compiled target."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastlap._core.tape.cells import single
+from fastlap._core.tape.program import Program
+from fastlap._core.tape.replay import MAX_PATHS, Paths, Replay
+from fastlap._core.targets.target import Target
+from fastlap._util.types import Array
+from fastlap.custom.arguments import Slot
+from fastlap.custom.recording.explanation import explained
+from fastlap.custom.recording.rules import load_rules
+from fastlap.custom.recording.schedule import program_of
+from fastlap.custom.recording.stand_ins import StandIns
+from fastlap.custom.recording.tape import MAX_STEPS, Tape, Unsupported
+from fastlap.custom.recording.traced import TracedArray, cells_of
+
+# What Python takes for a step on single numbers, for a call of NumPy, and for each entry that such a call computes.
+SECONDS_PER_STEP = 1e-7
+SECONDS_PER_CALL = 1e-6
+SLOWDOWN_PER_ENTRY = 5
+
+# A new path must give Python's value at its own point, to within this much of the value's size and this much besides.
+# It is loose enough for single precision, since it need only show that no exception was swallowed.
+RELATIVE_TOLERANCE = 1e-4
+ABSOLUTE_TOLERANCE = 1e-3
+
+
+class NotRecordable(Exception):
+    """The function cannot be recorded. The message says where, why, and what to write instead."""
+
+
+class Record:
+    """Records `function(v, *args)` at `start`, and later wherever a branch turns another way.
+
+    Parameters
+    ----------
+    function, args
+        The log density. Each Slot among the args is one of the last coordinates.
+    start
+        The `size` entries of v, and then the value of each Slot.
+    python
+        The function as a target of all those coordinates. It is handed the points at which the function raises.
+
+    Attributes
+    ----------
+    nanoseconds, python_seconds
+        About how long one value takes, replayed and in Python. They depend on the steps alone, and not on a clock.
+    relative_error
+        How far the replay may differ from Python beyond rounding, relative to the sizes of the terms.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], args: tuple[Any, ...], start: Array, size: int, python: Target
+    ) -> None:
+        self._function, self._args, self._size, self._python = function, args, size, python
+        self._paths, self._lock, self._steps = Paths(), threading.Lock(), 0
+        self.python_seconds = self.relative_error = 0.0
+        self._explore(start)
+        self.nanoseconds = self._paths.programs[0].nanoseconds
+
+    def target(self, threads: int = 1, fixed: Sequence[float] = ()) -> Target:
+        """The log density with its gradient. Its last coordinates are left out if they are `fixed`."""
+        return Replay(self._paths, self._explore, self._hand_over, fixed, threads)
+
+    def _explore(self, point: Array) -> None:
+        """Add the path that the function takes at this point, unless another thread has just done so."""
+        with self._lock:
+            if any(program(point) is not None for program in self._paths.programs):
+                return
+            if len(self._paths.programs) == MAX_PATHS or self._steps > MAX_STEPS:
+                raise NotRecordable(
+                    f"its branches on parameters take more than {len(self._paths.programs)} paths. Write them with "
+                    "np.where, np.maximum or np.minimum."
+                )
+            self._paths.add(self._checked_path(point))
+
+    def _checked_path(self, point: Array) -> Program:
+        """The program for the path at this point. It has no output if the function raises there."""
+        tape, failure = Tape(), None
+        inputs = tape.given(point)
+        try:
+            output = self._run(tape, inputs)
+        except (Exception, Unsupported) as error:
+            output, failure = np.empty(0), error
+        expected = self._python(point, 0)[0]
+        if failure is not None and (math.isfinite(expected) or isinstance(failure, Unsupported)):
+            raise NotRecordable(explained(failure))
+        with tape.active():
+            program = program_of(tape, {0: len(point)}, output, tape.guards)
+        self._steps += len(tape.operations)
+        self.python_seconds = max(self.python_seconds, _python_seconds(tape, program))
+        self.relative_error = max(self.relative_error, tape.relative_error)
+        found = program(point)
+        if found is None or (failure is None and not _agree(found[0], expected, tape.relative_error)):
+            raise NotRecordable(
+                f"its record does not give Python's {expected:.8g} at {np.array2string(point, threshold=8)}. It may "
+                "use random numbers, keep state between calls, or catch an exception that only the recording raised."
+            )
+        return program
+
+    @np.errstate(all="ignore")
+    def _run(self, tape: Tape, inputs: Array) -> Any:
+        """Call a copy of the function on recording arrays, and return the cell of its result."""
+        load_rules()
+        variables = TracedArray(inputs)
+        with tape.active():
+            stand_ins = StandIns()
+            args = self._with_variables(self._args, stand_ins, variables)
+            result = stand_ins.of(self._function)(TracedArray(inputs[: self._size].copy()), *args)
+            return single(cells_of(result).item())
+
+    def _with_variables(self, value: Any, stand_ins: StandIns, variables: TracedArray) -> Any:
+        """The stand-in for an argument, with a variable for each Slot."""
+        if isinstance(value, Slot):
+            return variables[self._size + value.index]
+        if not isinstance(value, tuple):
+            return stand_ins.of(value)
+        parts = [self._with_variables(part, stand_ins, variables) for part in value]
+        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+
+    def _hand_over(self, point: Array) -> float:
+        value = self._python(point, 0)[0]
+        if math.isfinite(value):
+            raise NotRecordable(f"it raises an exception at some points and not at others, such as {point}.")
+        return value
+
+
+def _python_seconds(tape: Tape, program: Program) -> float:
+    calls = SECONDS_PER_STEP * len(tape.operations) + SECONDS_PER_CALL * tape.library_calls
+    return calls + tape.python_seconds + SLOWDOWN_PER_ENTRY * 1e-9 * program.nanoseconds
+
+
+def _agree(found: float, expected: float, relative_error: float) -> bool:
+    if not (math.isfinite(found) and math.isfinite(expected)):
+        return not (math.isfinite(found) or math.isfinite(expected))
+    return math.isclose(found, expected, rel_tol=max(RELATIVE_TOLERANCE, relative_error), abs_tol=ABSOLUTE_TOLERANCE)

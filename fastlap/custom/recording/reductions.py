@@ -1,0 +1,117 @@
+"""Sums and other reductions of cells, each in its cheapest form."""
+
+import functools
+import math
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fastlap._core.tape.cells import entry, has_variable, is_run, single, variable_mask
+from fastlap._core.tape.elementwise import Elementwise
+from fastlap._core.tape.sums import ColumnSums, Dot, RowSums
+from fastlap._util.types import Array
+from fastlap.custom.recording.arithmetic import FEW_ENTRIES, apply, broadcast
+from fastlap.custom.recording.tape import Cell, Cells, current
+
+Axis = int | tuple[int, ...] | None
+
+# Constants are summed apart from the variables that they are added to only if that sum is below this. Cancellation
+# between the two sums then costs less than 1e-9.
+MAX_SEPARATE_SUM = 1e6
+
+
+def reduce(name: str, cells: Array, axis: Axis = None, keepdims: bool = False) -> Array:
+    """Reduce along axes by an associative operation. Unless that is "add", none of them may be empty."""
+    reduced = tuple(range(cells.ndim)) if axis is None else normalize_axis_tuple(axis, cells.ndim)
+    kept = [index for index in range(cells.ndim) if index not in reduced]
+    shape = [cells.shape[index] for index in kept]
+    matrix = cells.transpose([*kept, *reduced]).reshape(math.prod(shape), math.prod(cells.shape[i] for i in reduced))
+    result = (_row_sums(matrix) if name == "add" else _fold(name, matrix)).reshape(shape)
+    return np.expand_dims(result, reduced) if keepdims else result
+
+
+def _fold(name: str, matrix: Array) -> Array:
+    """Reduce each row. A long one is halved again and again, so that it takes a few steps on arrays."""
+    if not matrix.shape[1]:
+        raise ValueError(f"The {name} of an empty array is not defined.")
+    while (half := matrix.shape[1] // 2) > FEW_ENTRIES // 2:
+        halved = broadcast(name, matrix[:, :half], matrix[:, half : 2 * half])
+        matrix = np.hstack([halved, matrix[:, 2 * half :]])
+    return functools.reduce(functools.partial(broadcast, name), matrix.T).copy()
+
+
+def _row_sums(matrix: Array) -> Array:
+    rows, columns = matrix.shape
+    if not matrix.size:
+        return np.zeros(rows)
+    if rows == 1:
+        return np.array([entry(total(matrix[0]))])
+    if columns <= FEW_ENTRIES:
+        return _fold("add", matrix)
+    if columns >= rows:
+        return current().add(RowSums(rows, columns), matrix.flatten())
+    return current().add(ColumnSums(columns, rows), matrix.T.flatten())
+
+
+def total(cells: Array) -> Cell:
+    """The sum of flat cells. A factor or a term that all of them share is taken out of it."""
+    if len(cells) <= FEW_ENTRIES:
+        return functools.reduce(functools.partial(apply, "add"), map(single, cells.tolist()), 0.0)
+    if not is_run(cells):
+        mask = variable_mask(cells)
+        if not mask.all():
+            return apply("add", total(cells[mask]), float(cells[~mask].sum()))
+        cells = np.sort(cells.view(np.int64)).view(np.float64)
+    simpler = _simpler_total(cells)
+    return single(current().add(RowSums(1, len(cells)), cells.copy())[0]) if simpler is None else simpler
+
+
+def _simpler_total(cells: Array) -> Cell | None:
+    """The sum in terms of the inputs of the step that made these cells, if that spares the step."""
+    name, inputs = _elementwise_origin(cells)
+    arrays = [part for part in inputs if isinstance(part, np.ndarray)]
+    if name == "negative":
+        return apply("negative", total(arrays[0]))
+    if name == "square":
+        return dot(arrays[0], arrays[0])
+    if name == "multiply" and len(arrays) == 2:
+        return dot(*arrays)
+    if name == "multiply":
+        return apply(name, *[total(part) if isinstance(part, np.ndarray) else part for part in inputs])
+    if name in ("add", "subtract") and (len(arrays) == 1 or any(map(_is_small_constant, arrays))):
+        count = float(len(cells))
+        sums = [total(part) if isinstance(part, np.ndarray) else apply("multiply", part, count) for part in inputs]
+        return apply(name, *sums)
+    return None
+
+
+def _is_small_constant(cells: Array) -> bool:
+    return not has_variable(cells) and abs(cells.sum()) < MAX_SEPARATE_SUM
+
+
+def dot(a: Array, b: Array) -> Cell:
+    """The dot product of flat cells. A factor that all entries of either share is taken out of it."""
+    if len(a) <= FEW_ENTRIES:
+        return total(broadcast("multiply", a, b))
+    (a_factor, a), (b_factor, b) = _factored(a), _factored(b)
+    if has_variable(a) or has_variable(b):
+        product = single(current().add(Dot(len(a)), a.copy(), b.copy())[0])
+    else:
+        product = float(a @ b)
+    return apply("multiply", apply("multiply", product, a_factor), b_factor)
+
+
+def _factored(cells: Array) -> tuple[Cell, Array]:
+    """A single factor, and the cells that it multiplies."""
+    name, inputs = _elementwise_origin(cells)
+    arrays = [part for part in inputs if isinstance(part, np.ndarray)]
+    if name not in ("multiply", "negative") or len(arrays) != 1:
+        return 1.0, cells
+    outer = next((part for part in inputs if not isinstance(part, np.ndarray)), -1.0)
+    inner, rest = _factored(arrays[0])
+    return apply("multiply", outer, inner), rest
+
+
+def _elementwise_origin(cells: Array) -> tuple[str | None, tuple[Cells, ...]]:
+    operation, inputs = current().producer(cells) or (None, ())
+    return (operation.name, inputs) if isinstance(operation, Elementwise) else (None, ())

@@ -1,0 +1,16 @@
+"""How to record each library function. A module's rules are loaded only if the user has imported that module."""
+
+import importlib
+import sys
+
+# The modules here, by the library that each needs.
+MODULES = {
+    "numpy": ["ufuncs", "shapes", "sums", "products"],
+}
+
+
+def load_rules() -> None:
+    for library, modules in MODULES.items():
+        if library in sys.modules:
+            for module in modules:
+                importlib.import_module(f"{__name__}.{module}")
