@@ -11,24 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlap.custom.recording.traced import TracedArray, call, varies
-
-LIBRARIES = ("numpy", "scipy", "math")
-
-
-class _Library:
-    """A module, or an object in one, whose functions go by their rules."""
-
-    def __init__(self, real: Any) -> None:
-        self._real = real
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._real, name)
-        is_plain = isinstance(member, type) or not (callable(member) or isinstance(member, types.ModuleType))
-        return member if is_plain else _Library(member)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return call(self._real, *args, **kwargs)
+from fastlap.custom.recording.traced import LibraryObject, TracedArray, of_library
 
 
 class StandIns:
@@ -49,13 +32,12 @@ class StandIns:
             return type(value)(map(self.of, value))
         if type(value) is dict:
             return {key: self.of(part) for key, part in value.items()}
-        module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
-        if isinstance(value, np.ufunc) or str(module).partition(".")[0] in LIBRARIES:
-            return value if isinstance(value, type) else _Library(value)
+        if of_library(value):
+            return LibraryObject(value)
         return self._function(value) if isinstance(value, types.FunctionType) else value
 
     def _function(self, function: types.FunctionType) -> types.FunctionType:
-        namespace = {"__builtins__": vars(builtins) | {"float": lambda x: x if varies(x) else float(x)}}
+        namespace = {"__builtins__": vars(builtins) | {"float": LibraryObject(float)}}
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
         copy = types.FunctionType(function.__code__, namespace, None, self.of(function.__defaults__), cells)
         self._made[id(function)] = function, copy

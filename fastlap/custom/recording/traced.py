@@ -3,7 +3,10 @@
 They are no subclass of NumPy's. So whatever would read a variable as a number, unseen, meets an error instead.
 """
 
+import functools
+import inspect
 import operator
+import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -21,28 +24,128 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 # How to record each library function, if a variable is among its arguments. The key of a ufunc's method, such as
 # np.add.reduce, is the pair of the ufunc and the method's name.
 RULES: dict[Any, Callable[..., Any]] = {}
+# The same for the methods of libraries' objects, by the class and the method's name.
+METHOD_RULES: dict[tuple[type, str], Callable[..., Any]] = {}
+# The rules that run even if no argument is seen to hold a variable, as when one of them is a function of the user's.
+ALWAYS: set[Callable[..., Any]] = set()
+
+LIBRARIES = frozenset(["numpy", "scipy", "math", "fastlap"])
 
 
-def rule(*functions: Any) -> Callable[[Rule], Rule]:
+def rule(*functions: Any, always: bool = False) -> Callable[[Rule], Rule]:
     """Declare how to record these functions. The rule gets the arguments as they were given."""
+    return _registrar(RULES, functions, always)
 
+
+def method_rule(kind: type, *names: str, always: bool = False) -> Callable[[Rule], Rule]:
+    """Declare how to record these methods of a library's class and its subclasses. The rule gets the object first."""
+    return _registrar(METHOD_RULES, [(kind, name) for name in names], always)
+
+
+def _registrar(table: dict[Any, Callable[..., Any]], keys: Any, always: bool) -> Callable[[Rule], Rule]:
     def register(recorded: Rule) -> Rule:
-        RULES.update(dict.fromkeys(functions, recorded))
+        table.update(dict.fromkeys(keys, recorded))
+        if always:
+            ALWAYS.add(recorded)
         return recorded
 
     return register
 
 
-def call(function: Any, *args: Any, **kwargs: Any) -> Any:
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a library function: by its rule if an argument holds a variable, and otherwise as it is."""
-    current().library_calls += 1
     real = getattr(*function) if type(function) is tuple else function
-    if not (varies(args) or (kwargs and varies(kwargs))):
+    return _dispatch(real, RULES.get(function), (), args, kwargs)
+
+
+def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """As `call`, for a method of a library's object."""
+    rules = (METHOD_RULES[kind, name] for kind in type(owner).__mro__ if (kind, name) in METHOD_RULES)
+    return _dispatch(getattr(owner, name), next(rules, None), (owner,), args, kwargs)
+
+
+def _dispatch(real: Any, recorded: Any, owner: tuple[Any, ...], args: Any, kwargs: dict[str, Any]) -> Any:
+    current().library_calls += 1
+    if not (recorded in ALWAYS or varies(args) or (kwargs and varies(kwargs))):
         return wrapped(real(*constant(args), **constant(kwargs)))
-    if function not in RULES:
-        name = getattr(real, "__name__", repr(real))
-        raise Unsupported(f"{name} cannot be recorded. Write it with the functions that docs/recording.md lists.")
-    return RULES[function](*args, **kwargs)
+    if recorded is None:
+        name = getattr(real, "__qualname__", None) or getattr(real, "__name__", type(real).__name__)
+        raise Unsupported(f"{name} cannot be recorded. Write it with arithmetic and elementary functions.")
+    return recorded(*owner, *map(_real_object, args), **{key: _real_object(one) for key, one in kwargs.items()})
+
+
+def _real_object(value: Any) -> Any:
+    """The library's own object or class. A function keeps its stand-in, since a rule may call it on variables."""
+    return value._real if type(value) is LibraryObject and not _is_function(value._real) else value
+
+
+def _is_function(value: Any) -> bool:
+    return isinstance(value, np.ufunc) or inspect.isroutine(value)
+
+
+def of_library(value: Any) -> bool:
+    """Whether it is a module, class, function or object of a library that has rules, and needs a stand-in."""
+    if isinstance(value, np.generic | np.ndarray | np.dtype | BaseException):
+        return False
+    if isinstance(value, type) and issubclass(value, BaseException):
+        return False
+    if isinstance(value, types.ModuleType):
+        return value.__name__.partition(".")[0] in LIBRARIES
+    owner = getattr(value, "__self__", None) if inspect.isroutine(value) else None
+    if owner is not None:
+        return of_library(owner)
+    home = value if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType) else type(value)
+    module = str(home.__module__)
+    return module.partition(".")[0] in LIBRARIES and not module.startswith(__package__ or "")
+
+
+class LibraryObject:
+    """Stands in for a module, class, function or object of a library, whose functions and methods go by their rules."""
+
+    __slots__ = ("_real",)
+    __array_ufunc__ = None  # so that NumPy's operators leave the work to these
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__array"):
+            raise AttributeError(name)
+        real = self._real
+        member = getattr(real, name)
+        if isinstance(real, np.ufunc) and callable(member):
+            return functools.partial(call, (real, name))
+        if inspect.isroutine(member) and not isinstance(real, types.ModuleType | type):
+            return functools.partial(call_method, real, name)
+        return wrapped(member)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        real = self._real
+        owner = getattr(real, "__self__", None) if inspect.isroutine(real) else None
+        if isinstance(owner, np.ufunc):
+            return call((owner, real.__name__), *args, **kwargs)
+        if not (owner is None or isinstance(owner, types.ModuleType | type)):
+            return call_method(owner, real.__name__, *args, **kwargs)
+        if isinstance(real, type) or _is_function(real):
+            return call(real, *args, **kwargs)
+        return call_method(real, "__call__", *args, **kwargs)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(constant(value), self._real)
+
+    def __bool__(self) -> bool:
+        return bool(self._real)
+
+
+def _forwarded(name: str) -> Callable[..., Any]:
+    return lambda self, *args: call_method(self._real, name, *args) if hasattr(self._real, name) else NotImplemented
+
+
+for _name in ["add", "sub", "mul", "truediv", "pow", "matmul"]:
+    setattr(LibraryObject, f"__{_name}__", _forwarded(f"__{_name}__"))
+    setattr(LibraryObject, f"__r{_name}__", _forwarded(f"__r{_name}__"))
+for _name in ["neg", "getitem", "len", "iter", "enter", "exit"]:
+    setattr(LibraryObject, f"__{_name}__", _forwarded(f"__{_name}__"))
 
 
 def varies(value: Any) -> bool:
@@ -64,6 +167,8 @@ def constant(value: Any) -> Any:
     kind = type(value)
     if kind is TracedArray:
         return value.cells != 0 if value.boolean else value.cells
+    if kind is LibraryObject:
+        return value._real
     if kind is tuple or kind is list:
         return kind(map(constant, value))
     return {key: constant(part) for key, part in value.items()} if kind is dict else value
@@ -74,7 +179,11 @@ def wrapped(value: Any) -> Any:
     kind = type(value)
     if kind is np.ndarray and value.dtype.kind in "biuf":
         return TracedArray(value)
-    return kind(map(wrapped, value)) if kind is tuple or kind is list else value
+    if kind is tuple or kind is list:
+        return kind(map(wrapped, value))
+    return (
+        LibraryObject(value) if kind not in _NUMBERS and not isinstance(value, tuple) and of_library(value) else value
+    )
 
 
 def cells_of(value: Any) -> Array:
@@ -141,7 +250,11 @@ def concrete(value: Any) -> Any:
 
 def _operator(ufunc: np.ufunc) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
     """The methods for an operator with the recording value on its left, and on its right."""
-    return lambda self, other: call(ufunc, self, other), lambda self, other: call(ufunc, other, self)
+
+    def left(self: Any, other: Any) -> Any:
+        return NotImplemented if type(other) is LibraryObject else call(ufunc, self, other)
+
+    return left, lambda self, other: call(ufunc, other, self)
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -245,7 +358,7 @@ def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[An
             return TracedScalar(apply(name, self.cell, other.cell))
         if kind in _NUMBERS:
             return TracedScalar(apply(name, self.cell, float(other)))
-        return call(ufunc, self, other)
+        return NotImplemented if kind is LibraryObject else call(ufunc, self, other)
 
     def right(self: "TracedScalar", other: Any) -> Any:
         if type(other) in _NUMBERS:

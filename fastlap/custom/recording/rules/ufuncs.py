@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlap._core.tape.elementwise import ARITIES
-from fastlap.custom.recording.traced import RULES, elementwise, is_boolean, rule
+from fastlap.custom.recording.traced import RULES, as_array, elementwise, is_boolean, rule
 
 PREDICATES = {"less", "less_equal", "equal", "not_equal", "logical_and", "logical_or", "isfinite"}
 
@@ -36,3 +36,4 @@ RULES[np.greater_equal] = lambda a, b: elementwise("less_equal", b, a, boolean=T
 RULES[np.logical_not] = RULES[np.invert] = lambda a: elementwise("equal", a, 0, boolean=True)
 RULES[np.bitwise_and], RULES[np.bitwise_or] = RULES[np.logical_and], RULES[np.logical_or]
 RULES[np.isnan] = lambda a: a != a
+RULES[float] = lambda value: as_array(value).astype(float).item()
