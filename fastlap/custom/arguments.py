@@ -1,5 +1,6 @@
 """A model's own copy of a user's `args`, in which a Slot stands for each Hyper."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
@@ -13,6 +14,32 @@ class Slot(float):
     """Hyperparameter number `index`. As a number it is the middle of its range."""
 
     index: int
+
+
+def readings(args: Any, function: Any) -> list[tuple[Any, ...]]:
+    """The tuples of arguments that a user's `args` may mean, the preferred one first.
+
+    A tuple is unpacked, and anything else is the only argument. A list is unpacked too, as emcee does, if the function
+    needs that. If the function's signature allows both, the list is first tried as the only argument.
+    """
+    if type(args) is tuple:
+        return [args]
+    if type(args) is not list:
+        return [(args,)]
+    both = [(args,), tuple(args)]
+    return [reading for reading in both if _accepts(function, reading)] or [tuple(args)]
+
+
+def _accepts(function: Any, args: tuple[Any, ...]) -> bool:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # it has none to read
+        return True
+    try:
+        signature.bind(None, *args)
+    except TypeError:
+        return False
+    return True
 
 
 def own_copy(args: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[Hyper, str]]:

@@ -6,7 +6,6 @@
 import functools
 import itertools
 import re
-import types as python_types
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
@@ -15,56 +14,53 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, is_jitted, overload
+from numba.extending import intrinsic, overload
 from numba.np.arrayobj import populate_array
 
-from fastlap._core.targets.foreign import Callback, Compiled
+from fastlap._core.targets.foreign import Compiled
 from fastlap._util.lock import exclusive
 from fastlap._util.types import Array
 from fastlap.custom.arguments import Slot
-from fastlap.custom.snapshot import Snapshot
+from fastlap.custom.snapshot import NotCompiled, Snapshot, unsuitable_argument
 
 SIGNATURE = types.intc(
     types.CPointer(types.float64), types.intp, types.CPointer(types.float64), types.CPointer(types.intp)
 )
 
+BOTH = -1  # stands for the order of a function that returns its value and gradient together
+
 CACHED_FUNCTIONS = 64  # compiled code is kept for this many, which is ample for work at a prompt
 LONGEST_REASON = 200  # characters of Numba's error that go into a printout
 
 
-class NotCompiled(Exception):
-    """The functions cannot be compiled, and the message says why."""
-
-
 class Translation(NamedTuple):
-    """The `compiled` target, and the `python` one that it should equal. `version` changes when their globals do."""
+    """Compiled functions with their args.
 
-    compiled: Compiled
-    python: Callback
+    `target(python, on_exception)` makes a target of them, in which each of `python` runs where its compiled form fails.
+    `as_written` has the functions that they should equal, and `version` changes when their globals do.
+    """
+
+    target: Callable[[list[Callable[[Array], Any]], Any], Compiled]
+    as_written: list[Any]
     version: int
 
 
-def translate(
-    functions: list[Any], bind: Callable[[Any, int], Callable[[Array], Any]], args: tuple[Any, ...], dim: int, size: int
-) -> Translation:
-    """Compile a log density and its derivatives. `bind(function, order)` gives one its args, for Python to call.
+def translate(functions: list[Any], together: bool, args: tuple[Any, ...], dim: int, size: int) -> Translation:
+    """Compile a log density and its derivatives. With `together`, the log density returns its gradient too.
 
     Of the `dim` coordinates, the first `size` are v, and then there is one for each Slot's index.
     """
     leaves: list[Any] = []
     kind = _describe(args, leaves)
-    entries, python, keys = [], [], []
+    entries, as_written, keys = [], [], []
     for order, function in enumerate(functions):
-        if not (isinstance(function, python_types.FunctionType) or is_jitted(function)):
-            raise NotCompiled(f"a {type(function).__name__} is not a plain function.")
-        snapshot = Snapshot(function)
+        snapshot, gives_both = Snapshot(function), together and order < 2
         with exclusive():
-            found = _entry(_Request(snapshot.key, order, kind, snapshot))
+            found = _entry(_Request(snapshot.key, BOTH if gives_both else order, kind, snapshot))
         if isinstance(found, str):
             raise NotCompiled(found)
-        entry, as_written = found
-        entries.append(entry)
-        python.append(bind(as_written if snapshot.has_jitted else function, order))
+        entries.append(found[0])
+        as_written.append(found[1] if snapshot.has_jitted else function)
         keys.append(snapshot.key)
     arrays = [np.asarray(leaf) for leaf in leaves]
     table = [0]  # a spare first word, so that the table has an address even with no args
@@ -74,8 +70,14 @@ def translate(
             slots.append((len(table), size + leaf.index))
         table += [array.ctypes.data, *array.shape, *array.strides]
     addresses, patches = [entry.address for entry in entries], np.array(slots, np.intp).reshape(-1, 2)
-    target = Compiled(dim, python, addresses, np.array(table, np.intp), (entries, arrays), size, patches)
-    return Translation(target, Callback(dim, *python), hash(tuple(keys)))
+    words, owners = np.array(table, np.intp), (entries, arrays)
+
+    def target(python: list[Callable[[Array], Any]], on_exception: Any) -> Compiled:
+        return Compiled(
+            dim, python, addresses, words, owners, size, patches, together=together, on_exception=on_exception
+        )
+
+    return Translation(target, as_written, hash(tuple(keys)))
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,15 @@ def _entry(request: _Request) -> Any:
     unpack, order = _unpacker(request.args), request.order
     function, as_written = request.snapshot.compile(), request.snapshot.as_written()  # Numba compiles them on first use
 
-    @numba.njit
-    def call(v: Any, dim: int, out: Any, table: Any) -> int:
+    def for_one(v: Any, dim: int, out: Any, table: Any) -> int:
         return _store(function(numba.carray(v, dim), *unpack(table)), numba.carray(out, dim**order))
+
+    def for_both(v: Any, dim: int, out: Any, table: Any) -> int:
+        value, gradient = function(numba.carray(v, dim), *unpack(table))
+        both = numba.carray(out, 1 + dim)
+        return _store(value, both[:1]) and _store(gradient, both[1:])
+
+    call = numba.njit(for_both if order == BOTH else for_one)
 
     def entry(v: Any, dim: int, out: Any, table: Any) -> int:
         try:
@@ -109,7 +117,7 @@ def _entry(request: _Request) -> Any:
             function.compile((types.float64[::1], *request.args))
             return numba.cfunc(SIGNATURE)(entry), as_written
     except Exception as error:  # Numba fails in many ways, and each means the same here
-        return f"Numba says: {_first_reason(error)[:LONGEST_REASON]}"
+        return _first_reason(error)[:LONGEST_REASON]
 
 
 def _first_reason(error: Exception) -> str:
@@ -130,10 +138,7 @@ def _describe(value: Any, leaves: list[Any]) -> Any:
             dtype = numba.from_dtype(np.asarray(value).dtype)
             # Read-only, since chains on other threads share them.
             return types.Array(dtype, value.ndim, "C", readonly=True) if type(value) is np.ndarray else dtype
-    raise NotCompiled(
-        f"args holds a {type(value).__name__}, and only numbers, their arrays and tuples can be compiled. "
-        "Convert it with np.asarray."
-    )
+    raise unsuitable_argument(value)
 
 
 def _unpacker(args: Any) -> Any:

@@ -1,5 +1,6 @@
 """Compares a compiled log density with the Python that it was made from. It assumes nothing about the compiler."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
@@ -7,10 +8,9 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
+from fastlap.custom.calls import FUNCTION_NAMES
+from fastlap.custom.functions import OnException
 from fastlap.engine.model.coordinates import Bounds
-from fastlap.errors import CatchUserError
-
-FUNCTION_NAMES = ("logp", "grad", "hess")
 
 # Each point costs a call of the Python function, which may be a hundred times slower than the compiled one. These
 # counts keep a comparison to about a hundred calls, a small share of any fit.
@@ -19,6 +19,10 @@ FAR_POINTS = 12
 NEAR_DERIVATIVE_POINTS = 8
 FAR_DERIVATIVE_POINTS = 4
 CANDIDATES_PER_DRAW = 100  # among which each of those draws is picked, so that picking takes no time either
+
+# Numba's arithmetic differs from Python's in these ways, and a record can differ only in these others.
+NUMBA_CAUSE = "The usual cause is arithmetic on integers, booleans or float32; convert them to float."
+RECORD_CAUSE = "The usual causes are random numbers, and state that is kept between calls; take those out."
 
 NEAR_FACTOR = 1.5  # draws are moved outwards by this, to where a sampler's proposals land
 FAR_FACTORS = (3, 100)  # and by factors in this range, to where the compiled function may have lost mass
@@ -34,14 +38,23 @@ NUDGES = 1 + 1e-14 * np.array([-2, -1, 1, 2])  # a function's change over these 
 NOISE_MARGIN = 10  # four nudges can understate that noise severalfold
 
 
+def tolerance(value: float, relative_error: float) -> float:
+    """How far apart two computations of a log density of this size may be."""
+    return TOLERANCE + max(SUM_ROUNDING, ROUNDING_ERRORS * relative_error) * abs(value)
+
+
 @dataclass
 class Comparison:
-    """Both targets, and all points, are on the user's scale. `relative_error` is that of their values."""
+    """Both targets, and all points, are on the user's scale. `relative_error` is that of their values.
+
+    Compiled code may give NaN where Python raises. Both are a density of zero, but `on_exception` hears of it.
+    """
 
     compiled: Target
     python: Target
     bounds: Bounds
     relative_error: float
+    on_exception: OnException | None
 
     @np.errstate(all="ignore")
     def difference(self, points: Array) -> str | None:
@@ -56,22 +69,51 @@ class Comparison:
         near, far = near[self._is_inside(near)], far[self._is_inside(far)]
         highest = -np.inf
         for index, point in enumerate([*near, *far]):
-            with CatchUserError() as compiled_call:
+            try:
                 value = self.compiled(point, 0)[0]
-            if compiled_call.error is not None:  # which the Python function raised, as it runs where the other fails
+            except Exception:  # which the Python function raised, as it runs where the other fails
                 continue
-            with CatchUserError() as python_call:
+            try:
                 expected = self.python(point, 0)[0]
-            if python_call.error is not None:
-                if index < len(near):  # further out, an exception would not have been met
-                    return _described("logp", point, f"{value:.8g}", f"raises {type(python_call.error).__name__}")
+            except Exception as error:
+                if index >= len(near):  # so far out, the density is of no account
+                    continue
+                if np.isfinite(value):
+                    return _described("logp", point, f"{value:.8g}", f"raises {type(error).__name__}")
+                if self.on_exception is not None:
+                    self.on_exception(error, point, 0)
                 continue
             highest = max(highest, expected) if np.isfinite(expected) else highest
-            if self._values_differ(point, value, expected, highest):
+            if self._values_differ(point, value, expected, FALL_TOLERANCE * (highest - expected)):
                 return _described("logp", point, f"{value:.8g}", f"gives {expected:.8g}")
         # Derivatives only steer the search and the chains, so they matter near the posterior alone.
         some = np.vstack([_thinned(near, NEAR_DERIVATIVE_POINTS), far[:FAR_DERIVATIVE_POINTS]])
         return self._derivative_difference(some) if self.compiled.order else None
+
+    @np.errstate(all="ignore")
+    def spot_difference(self, points: Array, count: int, solver_error: float) -> str | None:
+        """Describe the first difference in value at a few of these points: the first, and then the most extreme.
+
+        `solver_error` is how far the values may differ beyond rounding, relative to their size.
+        """
+        points = _first_and_extreme(points, count)
+        points = points[self._is_inside(points)]
+        is_known_to_repeat = False
+        for point, value in zip(points, self.compiled.values(points).tolist(), strict=True):
+            try:
+                expected = self.python(point, 0)[0]
+            except Exception as error:
+                if math.isfinite(value):
+                    return _described("logp", point, f"{value:.8g}", f"raises {type(error).__name__}", RECORD_CAUSE)
+                continue
+            # Noise would pass for rounding error below, and so would be frozen at one of its values.
+            if not is_known_to_repeat and not _are_same(value, expected):
+                again, is_known_to_repeat = self.python(point, 0)[0], True
+                if not _are_same(again, expected):
+                    return f"logp gave {expected!r} and then {again!r} at {_abridged(point)}. {RECORD_CAUSE}"
+            if self._values_differ(point, value, expected, solver_error * (1 + abs(expected))):
+                return _described("logp", point, f"{value:.8g}", f"gives {expected:.8g}", RECORD_CAUSE)
+        return None
 
     def _is_inside(self, points: Array) -> Mask:
         return np.all((self.bounds.lows < points) & (points < self.bounds.highs), axis=1)
@@ -90,35 +132,36 @@ class Comparison:
         far = centre + factors * np.resize(extremes - centre, (len(factors), len(centre)))
         return np.vstack([points[:1], draws, centre + NEAR_FACTOR * (draws - centre)]), far
 
-    def _values_differ(self, point: Array, value: float, expected: float, highest: float) -> bool:
+    def _values_differ(self, point: Array, value: float, expected: float, allowance: float) -> bool:
         if not (np.isfinite(value) and np.isfinite(expected)):  # every such value is a density of zero
             return bool(np.isfinite(value) or np.isfinite(expected))
-        rounding = max(SUM_ROUNDING, ROUNDING_ERRORS * self.relative_error) * abs(expected)
-        excess = abs(value - expected) - TOLERANCE - FALL_TOLERANCE * (highest - expected) - rounding
+        excess = abs(value - expected) - tolerance(expected, self.relative_error) - allowance
         if excess <= 0:
             return False
         noise = np.inf
-        with CatchUserError():
+        with contextlib.suppress(Exception):
             noise = np.ptp(np.append(self.python.values(np.outer(NUDGES, point)), expected))
         return bool(excess > NOISE_MARGIN * noise)
 
     def _derivative_difference(self, points: Array) -> str | None:
         pairs = []
         for point in points:
-            with CatchUserError():
-                self.python(point, 0)  # an exception in logp itself has been judged already
+            try:
+                self.python(point, 0)
                 found = self.compiled(point, self.compiled.order)
-                with CatchUserError() as python_call:
-                    pairs.append((point, found, self.python(point, self.compiled.order)))
-                if python_call.error is not None:
-                    return _described("derivative", point, "a value", f"raises {type(python_call.error).__name__}")
+            except Exception:  # one in logp has been judged already, and one that both raise is no difference
+                continue
+            try:
+                pairs.append((point, found, self.python(point, self.compiled.order)))
+            except Exception as error:
+                return _described("derivative", point, "a value", f"raises {type(error).__name__}")
         # A gradient vanishes at the mode, so each entry is judged against its typical size over the points.
         slopes = np.median(np.nan_to_num(np.abs([expected[1] for *_, expected in pairs])), axis=0) if pairs else 0
         for point, found, expected in pairs:
             for order in range(1, self.compiled.order + 1):
                 sizes = slopes if order == 1 else _entry_sizes(expected[2])
-                tolerance = max(TOLERANCE, ROUNDING_ERRORS * self.relative_error)
-                close = np.isclose(found[order], expected[order], tolerance, tolerance * sizes, equal_nan=True)
+                share = max(TOLERANCE, ROUNDING_ERRORS * self.relative_error)
+                close = np.isclose(found[order], expected[order], share, share * sizes, equal_nan=True)
                 if not close.all():
                     index = tuple(np.argwhere(~close)[0].tolist())
                     name = f"{FUNCTION_NAMES[order]}{list(index)}"
@@ -146,9 +189,29 @@ def _thinned(points: Array, most: int) -> Array:
     return points[:: max(math.ceil(len(points) / most), 1)]
 
 
-def _described(name: str, point: Array, compiled: str, python: str) -> str:
-    place = np.array2string(point, precision=4, threshold=8, max_line_width=1000)
-    return (
-        f"the compiled {name} gives {compiled} at {place}, where Python {python}. "
-        "The usual cause is arithmetic on integers, booleans or float32; convert them to float."
-    )
+def _first_and_extreme(points: Array, count: int) -> Array:
+    """The first point, and then those that are least or greatest in some coordinate, the furthest out first."""
+    if len(points) <= count:
+        return points
+    columns = np.ascontiguousarray(points.T)
+    extremes = np.array([columns.argmin(axis=1), columns.argmax(axis=1)])
+    lows, highs = columns[np.arange(len(columns)), extremes]
+    # The further an end lies from the mean, as a share of the range, the longer is that tail.
+    shares = np.abs([lows, highs] - columns.mean(axis=1)) / (highs - lows)
+    ranked = extremes.ravel()[np.argsort(-shares.ravel(), kind="stable")].tolist()
+    others = range(0, len(points), len(points) // count)
+    return points[list(dict.fromkeys([0, *ranked, *others]))[:count]]
+
+
+def _are_same(first: float, second: float) -> bool:
+    if not (math.isfinite(first) or math.isfinite(second)):
+        return True
+    return math.isclose(first, second, rel_tol=SUM_ROUNDING, abs_tol=SUM_ROUNDING)
+
+
+def _abridged(point: Array) -> str:
+    return np.array2string(point, precision=4, threshold=8, max_line_width=1000)
+
+
+def _described(name: str, point: Array, compiled: str, python: str, cause: str = NUMBA_CAUSE) -> str:
+    return f"the compiled {name} gives {compiled} at {_abridged(point)}, where Python {python}. {cause}"

@@ -1,5 +1,6 @@
 """A model from the user's own log density."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -14,14 +15,18 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.custom.bounded_prior import BoundedPrior
+from fastlap.custom.comparison import tolerance
+from fastlap.custom.exceptions import Reach
 from fastlap.custom.functions import UserFunctions
+from fastlap.custom.recording.record import NotRecordable
+from fastlap.custom.routes import InPython, Recorded, Route, Runner, fastest_first
 from fastlap.engine.laplace.mode_search import HasOtherStarts
 from fastlap.engine.model.contract import Traits
 from fastlap.engine.model.coordinates import Bounds, Coordinates
 from fastlap.engine.model.protocols import HasSeparatePrior, RunsUserCode
 from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.engine.model.user_model import UserModel
-from fastlap.engine.model.with_hypers import named_hypers
+from fastlap.engine.model.with_hypers import joint_posterior, named_hypers
 from fastlap.priors import Prior
 from fastlap.priors.base import Values
 from fastlap.priors.gaussian_form import GaussianForm
@@ -30,8 +35,9 @@ from fastlap.priors.gaussian_form import GaussianForm
 class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
     """A posterior given by your own log density.
 
-    Functions that Numba can compile run without the GIL. Any others run as they are, on one thread, as do those whose
-    compiled form is found to differ from Python, around `x0` or around the posterior.
+    The function is run once on recording arrays, and the record is replayed in compiled code, with its exact gradient.
+    What cannot be recorded is compiled by Numba, or failing that runs as it is, on one thread. Compiled code is held to
+    your function at the posterior's draws, and is not used if it differs.
 
     Parameters
     ----------
@@ -40,12 +46,14 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         return ``-np.inf`` where the density is zero.
     x0 : array_like of shape (dim,)
         A point at which the density is positive. The search for the mode starts there.
-    grad, hess : callable, optional
-        The gradient and Hessian of `logp`, with the same arguments. They are checked here against differences, which
-        take the place of any that is not given.
-    args : tuple
-        Further arguments, of which the model keeps a copy. An entry may be a `Hyper`; `logp` must then include every
-        constant that depends on it.
+    grad : callable or True, optional
+        The gradient of `logp`, with the same arguments. True means that `logp` returns the pair (value, gradient), as
+        ``jax.value_and_grad`` does. It is checked here against differences.
+    hess : callable, optional
+        The Hessian of `logp`, with the same arguments. It is checked too.
+    args : tuple or list
+        Further arguments, of which the model keeps a copy. A list is unpacked, unless `logp` runs with it as one
+        argument. An entry may be a `Hyper`; `logp` must then include every constant that depends on it.
     prior : Prior, optional
         One of `fl.priors`, on v. It is cut off at the bounds.
     bounds : sequence of (low, high), optional
@@ -71,7 +79,7 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         logp: Callable[..., Any],
         x0: ArrayLike,
         *,
-        grad: Callable[..., Any] | None = None,
+        grad: Callable[..., Any] | bool | None = None,
         hess: Callable[..., Any] | None = None,
         args: Any = (),
         prior: Prior | None = None,
@@ -88,6 +96,8 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
 
     def _assemble(self, functions: UserFunctions, coordinates: Coordinates, prior: Prior | None) -> None:
         self._functions, self.coordinates, self.prior = functions, coordinates, prior
+        self._runner: Runner | None = None  # only the copy that serves a public call has one
+        self._original: Self | None = None
         self._prior = None if prior is None else BoundedPrior(prior, coordinates)
         self.hypers = named_hypers(functions.hypers, prior.hypers if prior else {})
         self.traits = Traits(proper=self._prior is None or self._prior.proper, relative_error=functions.relative_error)
@@ -96,18 +106,78 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         """Another model on the same coordinates. It skips the checks, which these functions have passed."""
         model = type(self).__new__(type(self))
         model._assemble(functions, self.coordinates, prior)
+        model._runner, model.traits = self._runner, replace(model.traits, nanoseconds=self.traits.nanoseconds)
         return model
+
+    def _run_by(self, routes: list[type[Route]], tolerant: bool = False) -> Self:
+        model = copy.copy(self)
+        model._runner, model._original = Runner(self._functions, routes, tolerant), self
+        model._update_traits()
+        return model
+
+    def _update_traits(self) -> None:
+        self.traits = replace(self.traits, nanoseconds=self._runner.nanoseconds if self._runner else 0.0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy is never prepared."""
+        return vars(self) | {"_runner": None, "_original": None, "traits": replace(self.traits, nanoseconds=0.0)}
+
+    def prepared(self) -> Self:
+        return self if self._runner else self._run_by(fastest_first(self._functions), tolerant=True)
+
+    def unprepared(self) -> Self:
+        return self._original or (copy.copy(self) if self._runner else self)
+
+    def _current_runner(self) -> Runner:
+        """Outside a public call nothing is kept, since the function's globals may change at any time."""
+        return self._runner or Runner(self._functions, fastest_first(self._functions), tolerant=False)
 
     @property
     def compiled(self) -> bool:
         """Whether the functions run compiled, as their globals now stand. A fit may find cause to stop that."""
-        return self._functions.as_target().obstacle is None
+        return self._current_runner().obstacle is None
+
+    @property
+    def obstacle(self) -> str | None:
+        obstacle = self._current_runner().obstacle
+        return obstacle and f"{self._functions.name} runs in Python, on one thread, which is slow. {obstacle}"
 
     def verify_at(self, points: Array) -> bool:
-        return self._functions.verify_at(points)
+        agrees = self._current_runner().verify_at(points)
+        if not agrees:
+            self._update_traits()
+        return agrees
+
+    def recovers_from(self, error: Exception) -> bool:
+        recovers = self._current_runner().recovers_from(error)
+        if recovers:
+            self._update_traits()
+        return recovers
+
+    def judge_exceptions(self, points: Array, refusal: Exception | None = None) -> None:
+        log = self._current_runner().route.exceptions
+        if not log.kinds:
+            return
+        posterior = joint_posterior(self._run_by([InPython]))
+        bounds = posterior.coordinates.bounds
+        draws = points if len(points) else bounds.constrain(posterior.start()[None])
+        Reach(posterior.target(), bounds, draws).raise_any_within(log)
+        if refusal is not None:
+            refusal.add_note(log.first_in_full())
+
+    def require_value(self, point: Array, value: float) -> None:
+        limit = tolerance(value, self.traits.relative_error)
+        now = self._run_by([InPython]).target()(point, 0)[0]
+        # A record's own ODE solver may differ from Python's by more, so the fit's route has the last word.
+        if not (abs(now - value) <= limit or abs(self.target()(point, 0)[0] - value) <= limit):
+            raise ValueError(
+                f"{self._functions.name} has changed since this result was fitted: the log posterior at the mode was "
+                f"{value + self.log_constant:.8g}, and is now {now + self.log_constant:.8g}. Fit the model again, or "
+                "pass its data in args, which are copied."
+            )
 
     def target(self, threads: int = 1) -> Target:
-        target = self._functions.at_middle().as_target().target
+        target = self._current_runner().target(self._functions.at_middle(), threads)
         if self._prior:
             target = Penalised(target, self._prior.form.compile())
         return self.coordinates.bounds.around(target)
@@ -123,17 +193,20 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         return self._prior.form.log_constant - self._prior.log_mass if self._prior else 0.0
 
     def notes(self) -> list[str]:
-        obstacle = self._functions.as_target().obstacle
-        how = "Compiled by Numba." if obstacle is None else f"Not compiled, so run on one thread: {obstacle}"
-        return [f"Prior: {self.prior or 'whatever logp includes'}", how]
+        return [f"Prior: {self.prior or 'whatever logp includes'}", *self._current_runner().notes()]
 
     def given(self, values: Values) -> Self:
         return self._from_parts(self._functions.given(values), self.prior.at(values) if self.prior else None)
 
     def log_joint(self, threads: int = 1) -> Target:
-        # A difference in h is relative to h, and so needs a floor where h may be zero.
-        floors = [0.0 if hyper.logged else hyper.high - hyper.low for hyper in self._functions.hypers]
-        joint: Target = Extended(LastDifferenced(self._functions.as_target().target, np.array(floors)), self.dim)
+        runner = self._current_runner()
+        joint = runner.target(self._functions, threads)
+        if not runner.route.is_exact_in_hypers:
+            # A difference in h is relative to h, and so needs a floor where h may be zero.
+            floors = [0.0 if hyper.logged else hyper.high - hyper.low for hyper in self._functions.hypers]
+            joint = LastDifferenced(joint, np.array(floors))
+        if joint.dim < self.dim:
+            joint = Extended(joint, self.dim)
         if self._prior:
             joint = plus_prior(joint, list(self.hypers), self._prior.joint_form)
         bounds, unbounded = self.coordinates.bounds, np.full(len(self.hypers), np.inf)
@@ -159,8 +232,19 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         return self._from_parts(self._functions, prior)
 
     def _evaluate(self, v: ArrayLike, order: int) -> Any:
-        """A single value runs in Python, since verifying the compiled one would take that call anyway."""
-        return UserModel._evaluate(self._from_parts(replace(self._functions, in_python=True), self.prior), v, order)
+        """A record gives exact derivatives that the user has not. Anything else is quickest in Python."""
+        functions = self._functions
+        if order >= len(functions.used_functions) or (order and functions.hypers):
+            model = self._run_by([Recorded, InPython])
+            try:
+                derivative = UserModel._evaluate(model, v, order)
+            except NotRecordable:
+                pass
+            else:
+                bounds = joint_posterior(self).coordinates.bounds
+                if model.verify_at(bounds.constrain(np.array(v, dtype=float).reshape(1, -1))):
+                    return derivative
+        return UserModel._evaluate(self._run_by([InPython]), v, order)
 
     def __repr__(self) -> str:
         return f"Custom({self._functions.name}, dim={self.dim})"

@@ -2,19 +2,77 @@
 
 Numba freezes globals into the code that it compiles. A snapshot's `key` changes whenever they do, so that stale code
 is never reused; and it compiles against copies, so that code already made stays true to its key.
+
+What a function reads may also show that Numba must fail. That is found without importing Numba, which takes a while.
 """
 
+import dis
 import hashlib
+import importlib.util
 import sys
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import is_jitted
+
+from fastlap._util.lazy import cached_property
 
 OPTIONS = {"error_model": "numpy", "boundscheck": True}  # as NumPy behaves: 1 / 0 is infinite, and a bad index raises
+
+
+# Numba compiles nothing from these packages.
+FOREIGN_PACKAGES = {"scipy", "pandas", "polars", "xarray", "jax", "jaxlib", "torch", "sklearn", "statsmodels"}
+
+
+class NotCompiled(Exception):
+    """Numba cannot compile the functions, and the message says why."""
+
+
+def is_jitted(function: Any) -> bool:
+    extending = sys.modules.get("numba.extending")
+    return hasattr(extending, "is_jitted") and bool(sys.modules["numba.extending"].is_jitted(function))
+
+
+def calls_jitted(function: Any) -> bool:
+    """Whether it is jitted, or leads to a function of the user's that is."""
+    return is_jitted(function) or (isinstance(function, types.FunctionType) and Snapshot(function).has_jitted)
+
+
+def require_plausible(functions: list[Any], args: tuple[Any, ...]) -> None:
+    """Raise `NotCompiled` where Numba would, after seconds of trying."""
+    for function in functions:
+        if not (isinstance(function, types.FunctionType) or is_jitted(function)):
+            raise NotCompiled(f"it takes only plain functions, and not a {type(function).__name__}.")
+        for name, value in Snapshot(function).reads():
+            if isinstance(value, dict | list | set) or _is_foreign(value):
+                raise NotCompiled(f"it does not take `{name}`, which {function.__name__} reads.")
+    _require_plain(args)
+
+
+def unsuitable_argument(value: Any) -> NotCompiled:
+    return NotCompiled(
+        f"args holds a {type(value).__name__}, and it takes only numbers, their arrays and tuples. "
+        "Convert it with np.asarray."
+    )
+
+
+def _require_plain(value: Any) -> None:
+    if isinstance(value, tuple):
+        for part in value:
+            _require_plain(part)
+    elif not (value is None or isinstance(value, np.ndarray | np.generic | int | float)):
+        raise unsuitable_argument(value)
+
+
+def _is_foreign(value: Any) -> bool:
+    if isinstance(value, types.ModuleType):
+        return False  # it is judged by the members that are read
+    if isinstance(value, np.ufunc):  # SciPy's special functions compile only with the extension numba-scipy
+        is_special = getattr(sys.modules.get("scipy.special"), value.__name__, None) is value
+        return is_special and importlib.util.find_spec("numba_scipy") is None
+    owner = value if isinstance(value, types.FunctionType | type) else type(value)
+    return str(owner.__module__).partition(".")[0] in FOREIGN_PACKAGES
 
 
 class _Members(dict[str, Any]):
@@ -38,11 +96,33 @@ class Snapshot:
         }
         self._cells = [self._capture(cell.cell_contents) for cell in self._function.__closure__ or ()]
         self._defaults = [self._capture(value) for value in self._function.__defaults__ or ()]
+
+    @cached_property
+    def key(self) -> Hashable:
         captured = (*self._globals.values(), *self._cells, *self._defaults)
-        self.key: Hashable = (code, tuple(self._globals), repr(self._options()), *map(self._key, captured))
+        return (self._function.__code__, tuple(self._globals), repr(self._options()), *map(self._key, captured))
+
+    def reads(self) -> Iterator[tuple[str, Any]]:
+        """Each global and closed-over value that it and its plain helpers read, with the name by which they do."""
+        if self._jitted is not None:  # it may have parts that run in Python
+            return
+        code = self._function.__code__
+        values = self._globals | dict(zip(code.co_freevars, self._cells, strict=True))
+        for first, *attributes in _dotted_names_in(code, set(code.co_freevars)):
+            name, value = first, values.get(first)
+            for attribute in attributes:
+                if isinstance(value, _Members | types.ModuleType):
+                    members = value if isinstance(value, _Members) else vars(value)
+                    name, value = f"{name}.{attribute}", members.get(attribute)
+            if isinstance(value, Snapshot):
+                yield from value.reads()
+            elif not isinstance(value, _Members):
+                yield name, value
 
     def compile(self) -> Any:
         """A jitted copy. The user's plain helper functions are jitted too."""
+        import numba
+
         if self._compiled is None:
             self._compiled = numba.njit(**self._options())(self._copy(Snapshot.compile))
         return self._compiled
@@ -110,6 +190,25 @@ def _names_in(code: types.CodeType) -> list[str]:
         name for constant in code.co_consts if isinstance(constant, types.CodeType) for name in _names_in(constant)
     )
     return sorted({*code.co_names, *nested})
+
+
+def _dotted_names_in(code: types.CodeType, closed_over: set[str]) -> list[list[str]]:
+    """Each global or closed-over name that this code loads, followed by the attributes that it takes of that."""
+    chains: list[list[str]] = []
+    chain: list[str] = []
+    for instruction in dis.get_instructions(code):
+        operation, name = instruction.opname, instruction.argval
+        if operation == "LOAD_GLOBAL" or (operation == "LOAD_DEREF" and name in closed_over):
+            chain = [name]
+            chains.append(chain)
+        elif operation in ("LOAD_ATTR", "LOAD_METHOD"):
+            chain.append(name)
+        else:
+            chain = []
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            chains += _dotted_names_in(constant, closed_over & set(constant.co_freevars))
+    return chains
 
 
 def _frozen(value: Any, helper: Callable[[Snapshot], Any]) -> Any:

@@ -25,7 +25,7 @@ from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import owns_data
+from fastlap.engine.model.protocols import owns_data, prepared
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
@@ -34,7 +34,7 @@ from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_refined
-from fastlap.errors import CatchUserError, InferenceError
+from fastlap.errors import InferenceError
 
 # The skew correction is trusted up to this product of the fourth-order size and the mean's shift, which stands for the
 # next term of that shift. The rule is empirical, and the promise study in docs/fit.md is its evidence.
@@ -108,7 +108,7 @@ def fit(
     """
     require_model(model)
     checks.choice("method", method, ["auto", "laplace", "mcmc"])
-    seed = checks.seed(rng)
+    model, seed = prepared(model), checks.seed(rng)
     if method == "laplace":
         gaussian = laplace(model, threads=threads, progress=progress)
         check = "This is the Laplace approximation at the mode, unchecked."
@@ -118,8 +118,14 @@ def fit(
             model,
             threads,
             lambda current, count: _climb_ladder(LADDERS[method], Exploration(current, seed, count)),
-            lambda posterior: posterior.sample(VERIFIED_DRAWS, seed),
+            lambda posterior: _mode_and_draws(posterior, seed),
         )
+
+
+def _mode_and_draws(posterior: Posterior, seed: int) -> Array:
+    """The points at which compiled code is held to the user's function."""
+    draws = posterior.sample(VERIFIED_DRAWS, seed)
+    return draws if posterior.mode is None else np.vstack([posterior.mode, draws])
 
 
 class Checked(NamedTuple):
@@ -181,11 +187,7 @@ class Exploration:
         if not 0 < len(self.modes) <= MAX_MODES or any(mode.shape is Shape.ROUGH for mode in self.modes):
             return Declined("there is no Laplace approximation to start from")
         phase("Importance sampling")
-        with CatchUserError() as caught:
-            sampler = ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
-        if caught.error is not None:
-            return _user_failure(caught.error)
-        return sampler
+        return ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
 
     @property
     def why(self) -> str:
@@ -237,10 +239,7 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
     sampler = found.pilot
     if isinstance(sampler, Declined):
         return sampler
-    with CatchUserError() as caught:
-        answer = sampler.answer()
-    if caught.error is not None:
-        return _user_failure(caught.error)
+    answer = sampler.answer()
     if answer is None:
         return Declined(f"importance weights are too uneven ({sampler.describe()})")
     if neck := Funnels(found.joint, answer.points, found.threads).missed_neck():
@@ -285,11 +284,6 @@ def _climb_ladder(rungs: list[Rung], found: Exploration) -> Attempt[UserModel, P
         _refuse_pile_up(found.joint, few if isinstance(answer, Gaussian) else answer.points, answer)
     data = PosteriorData.of_model(found.model, found.laplace, answer, outcome.check + _about_modes(found))
     return Attempt(Posterior(data), found.model, few)
-
-
-def _user_failure(error: Exception | None) -> Declined:
-    """The proposal's tails go far past the posterior's. If MCMC meets the same exception, that passes it on."""
-    return Declined(f"your function raised {type(error).__name__} at an importance draw")
 
 
 def _about_modes(found: Exploration) -> str:

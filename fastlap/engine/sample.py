@@ -15,6 +15,7 @@ from fastlap.engine.mcmc.chains import MAX_CHAIN_VALUES, SAMPLERS, Chains
 from fastlap.engine.mcmc.warmup import WarmupOptions, warm_up
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.model.protocols import prepared
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
@@ -104,6 +105,7 @@ def sample(
             f"draws={draws} for {chains} chains of {model.dim} coordinates is past the limit of "
             f"{MAX_CHAIN_VALUES} values. Ask for fewer."
         )
+    model = prepared(model)
     options = WarmupOptions(
         iterations=None if warmup is None else checks.count("warmup", warmup, 0),
         positions=None if init is None else _positions(joint_posterior(model), init, chains),

@@ -2,7 +2,8 @@
 
 An algorithm runs on a compiled target, which can differ from that model in two ways. Code compiled from a user's
 function may not do what the Python does, and a quadrature may be too coarse where the posterior turns out to lie. Both
-can be judged only at the result's draws, so the algorithm runs first, and runs again if need be.
+can be judged only at the result's draws, so the algorithm runs first, and runs again if need be. The same goes
+for an exception from the user's function, which matters only if it was raised where the posterior has mass.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from fastlap.engine.model.protocols import (
     usable_threads,
 )
 from fastlap.engine.model.with_hypers import ConditionalModel, joint_posterior
+from fastlap.engine.progress import tell
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
 
@@ -63,21 +65,33 @@ def _thinned(draws: Array) -> Array:
 
 
 def verified(model: Model, run: Callable[[], Result], draws_of: Callable[[Result], Array]) -> Result:
-    """Return `run()`, or run it again in Python if the model's compiled code differs from that at the result's draws.
+    """Return `run()`, which runs again by slower means if the model's compiled code differs from the user's.
 
-    `draws_of` gives those on the user's scale. A refusal is verified too, at the points that it reached.
+    The model must be `prepared`. `draws_of` gives the result's draws on the user's scale, at which the code is
+    compared, and by which the user's exceptions are judged. A refusal is verified too, at the points that it reached.
     """
     if not isinstance(model, RunsUserCode):
         return run()
-    try:
-        result = run()
-    except InferenceError as error:
-        if model.verify_at(_points_reached(model, error.partial)):
-            raise
-    else:
-        if model.verify_at(draws_of(result)):
-            return result
-    return run()
+    while True:  # this ends, as the last resort is the user's code itself
+        try:
+            result = run()
+        except InferenceError as refusal:
+            if _holds(model, _points_reached(model, refusal.partial), refusal):
+                raise
+        except Exception as error:
+            if not model.recovers_from(error):
+                raise
+        else:
+            if _holds(model, draws_of(result)):
+                return result
+        tell(model.obstacle)
+
+
+def _holds(model: RunsUserCode, points: Array, refusal: InferenceError | None = None) -> bool:
+    if not model.verify_at(points):
+        return False
+    model.judge_exceptions(points, refusal)
+    return True
 
 
 def _points_reached(model: Model, partial: Any) -> Array:

@@ -8,7 +8,13 @@ from fastlap._util.types import Array, Indices
 
 @disjoint_base
 class Callback(Target):
-    def __init__(self, dim: int, *functions: Callable[[Array], Any]) -> None: ...
+    def __init__(
+        self,
+        dim: int,
+        *functions: Callable[[Array], Any],
+        together: bool = False,
+        on_exception: Callable[[Exception, Array, int], None] | None = None,
+    ) -> None: ...
 
 @disjoint_base
 class Compiled(Callback):
@@ -21,6 +27,9 @@ class Compiled(Callback):
         owners: object,
         size: int,
         slots: Indices,
+        *,
+        together: bool = False,
+        on_exception: Callable[[Exception, Array, int], None] | None = None,
     ) -> None: ...
 
 class Remote(Callback):

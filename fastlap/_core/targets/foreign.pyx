@@ -1,8 +1,9 @@
 """Users' functions as targets: called through Python, or at the address of their compiled code."""
 
-from libc.math cimport isfinite
-from libc.string cimport memcpy
+from libc.math cimport NAN, isfinite
+from libc.string cimport memcpy, memset
 
+from fastlap._core.simd.simd cimport padded
 from fastlap._core.targets.target cimport FAILED, OK, REJECTED, Status, Target
 
 import numpy as np
@@ -12,49 +13,84 @@ ctypedef int (*Function)(double* v, Py_ssize_t dim, double* out, const Py_ssize_
 
 
 cdef class Callback(Target):
-    """Python functions for the value and its first derivatives, in that order. They run with the GIL."""
+    """Python functions for the value and its first derivatives, in that order. They run with the GIL.
+
+    With `together`, the first function returns the value followed by the gradient, and the second is never called.
+
+    An exception stops the run, unless there is an `on_exception(error, point, order)`. If that returns, the point is
+    rejected and the run goes on.
+    """
 
     cdef tuple functions
+    cdef bint together
+    cdef object on_exception
     cdef object error  # the last exception, for raise_failure()
 
-    def __init__(self, Py_ssize_t dim, *functions):
+    def __init__(self, Py_ssize_t dim, *functions, bint together=False, on_exception=None):
         self.dim = dim
         self.order = len(functions) - 1
         self.functions = functions
+        self.together = together
+        self.on_exception = on_exception
+        self.work_size = padded(1 + dim) if together else 0
 
-    cdef bint call(self, int order, const double* v, double* out, double* work) noexcept nogil:
-        """Write the derivative of this order to `out`. False if the function raised; its error is then kept."""
+    cdef Py_ssize_t result_size(self, int order) noexcept nogil:
+        if order == 0:
+            return 1 + self.dim if self.together else 1
+        return self.dim if order == 1 else self.dim * self.dim
+
+    cdef Status call(self, int order, const double* v, double* out, double* work) noexcept nogil:
+        """Write the result of the function of this order to `out`."""
         with gil:
             try:
-                self.call_python(order, v, out)
-                return True
+                return OK if self.call_python(order, v, out) else REJECTED
             except BaseException as error:
                 self.error = error
-                return False
+                return FAILED
 
     cdef int call_python(self, int order, const double* v, double* out) except -1:
+        """False if the function raised, and `on_exception` let that pass."""
+        cdef const double[::1] flat
+        try:
+            result = self.functions[order](self.copy_of(v))
+            if result is None:  # NumPy would take it for NaN
+                raise TypeError(f"Your function returned None at {self.copy_of(v)}. For a density of zero, return "
+                                "-np.inf.")
+            flat = np.asarray(result, dtype=np.float64).reshape(self.result_size(order)).ravel()
+        except Exception as error:
+            if self.on_exception is None:
+                raise
+            self.on_exception(error, self.copy_of(v), order)
+            out[0] = NAN
+            return False
+        memcpy(out, &flat[0], flat.shape[0] * sizeof(double))
+        return True
+
+    cdef object copy_of(self, const double* v):
         point = np.empty(self.dim)
         cdef double[::1] copy = point
         memcpy(&copy[0], v, self.dim * sizeof(double))
-        result = self.functions[order](point)
-        if result is None:  # NumPy would take it for NaN
-            raise TypeError(f"Your function returned None at {point}. For a density of zero, return -np.inf.")
-        result = np.asarray(result, dtype=np.float64).reshape((self.dim,) * order)
-        cdef const double[::1] flat = result.ravel()
-        memcpy(out, &flat[0], flat.shape[0] * sizeof(double))
-        return 0
+        return point
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
-        if not self.call(0, v, value, work):
-            return FAILED
+        cdef double* first_result = work if self.together else value
+        cdef double* rest = work + padded(1 + self.dim) if self.together else work
+        cdef Status status = self.call(0, v, first_result, rest)
+        value[0] = first_result[0]
+        if status != OK:
+            return status
         if not isfinite(value[0]):
             return REJECTED
-        if grad and not self.call(1, v, grad, work):
-            return FAILED
-        if hess and not self.call(2, v, hess, work):
-            return FAILED
-        return OK
+        if grad and self.together:
+            memcpy(grad, first_result + 1, self.dim * sizeof(double))
+        elif grad:
+            status = self.call(1, v, grad, rest)
+        if hess and status == OK:
+            status = self.call(2, v, hess, rest)
+        if status != OK:
+            value[0] = NAN
+        return status
 
     cdef int raise_failure(self) except -1:
         raise self.error
@@ -65,7 +101,8 @@ cdef class Compiled(Callback):
 
     `arguments` is the table of addresses, shapes and strides that custom/bridge.py makes of the user's args. The
     functions see the first `size` coordinates as v. The rest are hyperparameters, which they read as arguments: each
-    row of `slots` has an entry of `arguments`, and the coordinate that it is to point to.
+    row of `slots` has an entry of `arguments`, and the coordinate that it is to point to. Their entries of the gradient
+    are zero.
     """
 
     cdef Function[3] compiled
@@ -74,17 +111,18 @@ cdef class Compiled(Callback):
     cdef Py_ssize_t size
     cdef object owners  # of the code, and of the data that `arguments` points to
 
-    def __init__(self, Py_ssize_t dim, functions, addresses, arguments, owners, Py_ssize_t size, slots):
-        super().__init__(dim, *functions)
+    def __init__(self, Py_ssize_t dim, functions, addresses, arguments, owners, Py_ssize_t size, slots, *,
+                 bint together=False, on_exception=None):
+        super().__init__(dim, *functions, together=together, on_exception=on_exception)
         self.arguments = arguments
         self.owners = owners
         self.size = size
         self.slots = slots
-        self.work_size = dim + len(arguments)
+        self.work_size += dim + len(arguments)
         for order in range(self.order + 1):
             self.compiled[order] = <Function><size_t>addresses[order]
 
-    cdef bint call(self, int order, const double* v, double* out, double* work) noexcept nogil:
+    cdef Status call(self, int order, const double* v, double* out, double* work) noexcept nogil:
         cdef Py_ssize_t k
         cdef Py_ssize_t* table = <Py_ssize_t*>(work + self.dim)
         # Each thread has its own copy of v, which the function may overwrite, and of the table that points into it.
@@ -92,8 +130,10 @@ cdef class Compiled(Callback):
         memcpy(table, &self.arguments[0], self.arguments.shape[0] * sizeof(Py_ssize_t))
         for k in range(self.slots.shape[0]):
             table[self.slots[k, 0]] = <Py_ssize_t>(work + self.slots[k, 1])
+        if self.size < self.dim:
+            memset(out, 0, self.result_size(order) * sizeof(double))
         if self.compiled[order](work, self.size, out, table):
-            return True
+            return OK
         return Callback.call(self, order, v, out, work)
 
 

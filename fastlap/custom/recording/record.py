@@ -113,6 +113,8 @@ class Record:
             stand_ins = StandIns()
             args = self._with_variables(self._args, stand_ins, variables)
             result = stand_ins.of(self._function)(TracedArray(inputs[: self._size].copy()), *args)
+            if isinstance(result, tuple | list) and len(result) == 2:  # the value and the user's own gradient
+                result = result[0]
             return single(cells_of(result).item())
 
     def _with_variables(self, value: Any, stand_ins: StandIns, variables: TracedArray) -> Any:

@@ -20,7 +20,8 @@ from fastlap.engine.accuracy.sampled import SampledBound
 from fastlap.engine.accuracy.suprema import Suprema
 from fastlap.engine.cumulants.rows import CumulantRows, cumulant_rows
 from fastlap.engine.importance.draws import ImportanceDraws
-from fastlap.engine.model.protocols import usable_threads
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.protocols import prepared, usable_threads
 from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.laplace import Laplace, require_laplace
 from fastlap.engine.verification import verified
@@ -77,14 +78,14 @@ def accuracy(
     True
     """
     require_laplace(lap)
-    model, generator = lap.model, checks.generator(rng)
+    model, generator = prepared(lap.model), checks.generator(rng)
     if draws is None:
         affordable = DEFAULT_NANOSECONDS / (1 + model.traits.nanoseconds)
         draws = int(np.clip(affordable, FEWEST_DEFAULT_DRAWS, MOST_DEFAULT_DRAWS))
     draws = checks.count("draws", draws, FEWEST_DRAWS, MAX_MEASURED_VALUES // model.coordinates.dim)
 
     with Progress(progress, model):
-        target, weighted = _verified_draws(lap, draws, generator, threads)
+        target, weighted = _verified_draws(lap, model, draws, generator, threads)
     tv, error = total_variation(lap, weighted)
     estimate = Accuracy(
         tv=tv,
@@ -101,10 +102,10 @@ def accuracy(
 
 
 def _verified_draws(
-    lap: Laplace, draws: int, rng: np.random.Generator, threads: int | None
+    lap: Laplace, model: Model, draws: int, rng: np.random.Generator, threads: int | None
 ) -> tuple[Target, ImportanceDraws]:
     """Importance draws, and the target that weighted them, once that is known to agree with the user's code."""
-    model, first_state = lap.model, rng.bit_generator.state
+    first_state = rng.bit_generator.state
 
     def run() -> tuple[Target, ImportanceDraws]:
         rng.bit_generator.state = first_state  # so that a second run has the same stream

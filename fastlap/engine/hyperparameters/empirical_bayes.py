@@ -14,6 +14,7 @@ from fastlap.engine.hyperparameters.result import EmpiricalBayes
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.mcmc.chains import MAX_CHAIN_VALUES
 from fastlap.engine.mcmc.precise_run import CHAINS
+from fastlap.engine.model.protocols import prepared
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
 from fastlap.engine.progress import Progress, phase
@@ -89,8 +90,8 @@ def empirical_bayes(
         result = _estimate(current, method, draws, seed, thread_count)
         return Attempt(result, result.model, result.draws.pooled)
 
-    given: ConditionalModel = model
-    with Progress(progress, model):
+    given: ConditionalModel = prepared(model)
+    with Progress(progress, given):
         return verified_and_refined(given, threads, attempt, lambda result: result.draws.pooled)
 
 

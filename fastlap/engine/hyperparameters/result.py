@@ -16,6 +16,7 @@ from fastlap.engine.hyperparameters.ranges import HyperRanges
 from fastlap.engine.hyperparameters.reweighting import ReweightedDraws
 from fastlap.engine.hyperparameters.sensitivity import Sensitivity, sensitivity_curve
 from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.model.protocols import unprepared
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.engine.results import plots
 from fastlap.engine.results.draws import Draws
@@ -109,7 +110,7 @@ class EmpiricalBayes(Summarised):
         self._laplace = laplace
         self._notes = joint.notes()
 
-        self.model = joint.conditional
+        self.model = unprepared(joint.conditional)
         self.names = self._ranges.names
         self.method = method
         self.check = check

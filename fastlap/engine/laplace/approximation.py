@@ -8,7 +8,7 @@ from fastlap._util.types import Array
 from fastlap.engine.laplace.failures import NoMode, explain, precision_if_smooth
 from fastlap.engine.laplace.improper import refuse_improper, refuse_improper_marginal, refuse_improper_spread
 from fastlap.engine.model.contract import Model, smooth_target
-from fastlap.engine.model.protocols import usable_threads
+from fastlap.engine.model.protocols import prepared, usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
@@ -64,12 +64,14 @@ def laplace(model: UserModel, *, threads: int | None = None, progress: bool | No
             f"model has the unknown {', '.join(model.hypers.values())}, over which a Gaussian misleads. "
             "Fix it with model.at(h), perhaps at fl.empirical_bayes(model).optimum, or use fl.fit."
         )
+    model = prepared(model)
     with Progress(progress, model):
         return verified_laplace(model, threads)
 
 
 def verified_laplace(model: Model, threads: int | None = None) -> Laplace:
     """`laplace` without its checks of the arguments."""
+    model = prepared(model)
     return verified(model, lambda: gaussian_at_mode(model, usable_threads(model, threads)), _mode_and_draws)
 
 

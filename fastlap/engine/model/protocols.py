@@ -65,6 +65,17 @@ def require_unchanged(model: Model) -> None:
 class RunsUserCode(ABC):
     """A model whose target is a user's function. It may raise, and its compiled form may differ from its Python."""
 
+    @abstractmethod
+    def prepared(self) -> Self:
+        """A copy that serves one public call, and runs the function as its globals now stand. It is its own copy.
+
+        Its target rejects a point at which the function raises, and keeps that point for `judge_exceptions`.
+        """
+
+    @abstractmethod
+    def unprepared(self) -> Self:
+        """The model as the user has it, which is what a result keeps."""
+
     @property
     @abstractmethod
     def compiled(self) -> bool:
@@ -79,8 +90,31 @@ class RunsUserCode(ABC):
     def verify_at(self, points: Array) -> bool:
         """Whether the compiled target agrees with the user's code around these draws, on the user's scale.
 
-        If it does not, the model runs the user's code from then on.
+        If it does not, the model runs that code in a slower way from then on.
         """
+
+    @abstractmethod
+    def recovers_from(self, error: Exception) -> bool:
+        """Whether this error from a run means only that the model has turned to a slower way to run the user's code."""
+
+    @abstractmethod
+    def judge_exceptions(self, points: Array, refusal: Exception | None = None) -> None:
+        """Raise the user's own exception, if the function has raised one within reach of these draws.
+
+        If it has raised only further out, a `refusal` gets a note of that.
+        """
+
+    @abstractmethod
+    def require_value(self, point: Array, value: float) -> None:
+        """Raise an error unless the target still has the value that a fit found at this point on the internal scale."""
+
+
+def prepared(model: SomeModel) -> SomeModel:
+    return model.prepared() if isinstance(model, RunsUserCode) else model
+
+
+def unprepared(model: SomeModel) -> SomeModel:
+    return model.unprepared() if isinstance(model, RunsUserCode) else model
 
 
 def usable_threads(model: Model, threads: int | None) -> int:

@@ -15,7 +15,7 @@ from fastlap._util.types import Array, Seed
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Coordinates
 from fastlap.engine.model.precision import DensePrecision, Precision
-from fastlap.engine.model.protocols import HasSeparatePrior, require_unchanged
+from fastlap.engine.model.protocols import HasSeparatePrior, RunsUserCode, require_unchanged, unprepared
 from fastlap.engine.results import records
 from fastlap.engine.results.absent import needs_model
 from fastlap.engine.results.named import NamedCoordinates
@@ -245,7 +245,7 @@ def precision_at_optimum(optimum: Optimum) -> Precision:
 
 def laplace_at_optimum(model: Model, optimum: Optimum, precision: Precision) -> Laplace:
     """The Gaussian of this precision, at the point where Newton's method converged."""
-    laplace = Laplace(model.coordinates, optimum.point, precision, model, optimum.value)
+    laplace = Laplace(model.coordinates, optimum.point, precision, unprepared(model), optimum.value)
     if model.traits.remote:
         _ = laplace.log_evidence  # found now, so that it outlasts the cluster
     return laplace
@@ -260,3 +260,5 @@ def require_laplace(lap: object) -> None:
     if lap._model is None:
         raise needs_model("Examining lap")
     require_unchanged(lap.model)
+    if isinstance(lap.model, RunsUserCode):
+        lap.model.require_value(lap.centre, lap.value)

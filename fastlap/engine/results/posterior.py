@@ -37,7 +37,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
-from fastlap.engine.model.protocols import owns_data
+from fastlap.engine.model.protocols import owns_data, unprepared
 from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import MAX_HYPERS
 from fastlap.engine.results import export, plots
@@ -103,7 +103,7 @@ class PosteriorData:
     @classmethod
     def of_model(cls, model: UserModel, laplace: Laplace | None, answer: Answer, check: str) -> Self:
         """The outcome of fitting this model."""
-        data = cls(model.names, answer, check, laplace, model.notes(), model=model)
+        data = cls(model.names, answer, check, laplace, model.notes(), model=unprepared(model))
         if not owns_data(model):
             data.remarks()  # found now, so that the printout outlasts the cluster or the file
         return data

@@ -1,0 +1,239 @@
+"""The ways to run a user's functions, and the `Runner` that takes the fastest one that gives Python's answer."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastlap._core.targets.target import Target
+from fastlap._util.lock import exclusive
+from fastlap._util.portable import Portable
+from fastlap._util.types import Array
+from fastlap.custom.comparison import Comparison
+from fastlap.custom.exceptions import ExceptionLog
+from fastlap.custom.functions import OnException, UserFunctions
+from fastlap.custom.recording.record import NotRecordable, Record
+from fastlap.custom.snapshot import NotCompiled, calls_jitted, is_jitted, require_plausible
+from fastlap.engine.progress import phase
+
+if TYPE_CHECKING:
+    from fastlap.custom.bridge import Translation
+
+# A record is held to Python at as many points as take this long, which is a tenth of a small fit,
+SPOT_CHECK_SECONDS = 5e-4
+# or as long as this many replays, which is a like share of a larger one.
+SPOT_CHECK_REPLAYS = 300
+FEWEST_SPOT_CHECKS = 2  # the mode and the most extreme draw, however slow the function
+MOST_SPOT_CHECKS = 16  # a record that is wrong is so nearly everywhere, so more would add little
+
+
+class Route(ABC):
+    """One way to run the `functions`. `python` has them as Python runs them, which is what defines the model."""
+
+    summary: str  # for a printout
+    nanoseconds = 0.0  # about how long one value takes, if that is known
+    is_exact_in_hypers = False  # whether a gradient has their entries too
+
+    def __init__(self, functions: UserFunctions, python: UserFunctions, tolerant: bool) -> None:
+        self.functions, self.python = functions, python
+        self.exceptions = ExceptionLog(python.in_python(), python.start)
+        self._tolerant = tolerant
+
+    @abstractmethod
+    def target(self, threads: int, fixed: tuple[float, ...]) -> Target:
+        """The target on the user's scale: of v alone if the Hypers' values are `fixed`, and else of v and those."""
+
+    def fault_at(self, points: Array) -> str | None:
+        """How the target differs from Python at or around these points, if it does."""
+        return None
+
+    def _on_exception(self, fixed: tuple[float, ...] = ()) -> OnException | None:
+        if not self._tolerant:
+            return None
+        return lambda error, point, order: self.exceptions.add(error, np.append(point, fixed), order)
+
+
+def _given(functions: UserFunctions, fixed: tuple[float, ...]) -> UserFunctions:
+    return functions.given(dict(zip(functions.hypers, fixed, strict=True))) if fixed else functions
+
+
+class InPython(Route):
+    """The functions as they are, on one thread."""
+
+    summary = "Not compiled, so run on one thread"
+
+    def __init__(self, functions: UserFunctions, tolerant: bool) -> None:
+        super().__init__(functions, as_python_runs(functions), tolerant)
+
+    def target(self, threads: int, fixed: tuple[float, ...]) -> Target:
+        return _given(self.python, fixed).in_python(self._on_exception(fixed))
+
+
+class Recorded(Route):
+    """The log density, recorded and replayed with its exact gradient. The user's own derivatives are not needed."""
+
+    summary = "Compiled from a record of your function, with its exact gradient"
+    is_exact_in_hypers = True
+
+    def __init__(self, functions: UserFunctions, tolerant: bool) -> None:
+        if fault := functions.verdicts.get("record"):
+            raise NotRecordable(fault)
+        super().__init__(functions, functions, tolerant)
+        logp, python = functions.used_functions[0], functions.values_in_python(self._on_exception())
+        self._record = Record(logp, functions.current_args, functions.start, len(functions.x0), python)
+        self.nanoseconds = self._record.nanoseconds
+
+    def target(self, threads: int, fixed: tuple[float, ...]) -> Target:
+        return self._record.target(threads, fixed)
+
+    def fault_at(self, points: Array) -> str | None:
+        functions, record = self.functions, self._record
+        seconds = max(SPOT_CHECK_SECONDS, SPOT_CHECK_REPLAYS * 1e-9 * record.nanoseconds)
+        affordable = seconds / record.python_seconds if record.python_seconds else MOST_SPOT_CHECKS
+        count = int(min(max(affordable, FEWEST_SPOT_CHECKS), MOST_SPOT_CHECKS))
+        python = functions.values_in_python()
+        comparison = Comparison(record.target(), python, functions.joint_bounds, functions.relative_error, None)
+        return comparison.spot_difference(points, count, record.relative_error)
+
+
+class ByNumba(Route):
+    """The functions compiled by Numba. Each new version is first compared with Python around the start."""
+
+    summary = "Compiled by Numba"
+
+    def __init__(self, functions: UserFunctions, tolerant: bool) -> None:
+        require_plausible(functions.used_functions, functions.current_args)
+        phase("Compiling with Numba")
+        self._translation = _translate(functions)
+        super().__init__(functions, _with(functions, self._translation.as_written), tolerant)
+        if self._translation.version not in functions.verdicts:
+            self.fault_at(functions.start[None])
+        if fault := functions.verdicts[self._translation.version]:
+            raise NotCompiled(fault)
+
+    def target(self, threads: int, fixed: tuple[float, ...]) -> Target:
+        return self._compiled(fixed, self._on_exception(fixed))
+
+    def _compiled(self, fixed: tuple[float, ...], on_exception: OnException | None) -> Target:
+        python = _given(self.python, fixed)
+        bound = [python.bind(function, order) for order, function in enumerate(python.used_functions)]
+        translation = _translate(_given(self.functions, fixed)) if fixed else self._translation
+        return translation.target(bound[: len(translation.as_written)], on_exception)
+
+    def fault_at(self, points: Array) -> str | None:
+        functions, python = self.functions, self.python.in_python()
+        comparison = Comparison(
+            self._compiled((), None), python, functions.joint_bounds, functions.relative_error, self._on_exception()
+        )
+        fault = functions.verdicts[self._translation.version] = comparison.difference(points)
+        return fault
+
+
+def _translate(functions: UserFunctions) -> "Translation":
+    with exclusive():  # a child forked halfway through importing Numba could never finish doing so
+        from fastlap.custom.bridge import translate
+
+    dim, size = len(functions.start), len(functions.x0)
+    return translate(functions.used_functions, functions.together, functions.current_args, dim, size)
+
+
+def _with(functions: UserFunctions, first: list[Callable[..., Any]]) -> UserFunctions:
+    """The functions, with these in place of the first of them."""
+    return replace(functions, functions=Portable([*first, *functions.functions.get()[len(first) :]], functions.name))
+
+
+def as_python_runs(functions: UserFunctions) -> UserFunctions:
+    """What the user has jitted holds its globals as they once were, so a fresh copy takes its place."""
+    if "numba" in sys.modules and any(map(calls_jitted, functions.used_functions)):
+        try:
+            return _with(functions, _translate(functions).as_written)
+        except NotCompiled:
+            pass
+    return functions
+
+
+def fastest_first(functions: UserFunctions) -> list[type[Route]]:
+    """A function that the user has jitted was written for Numba, and means what Numba makes of it."""
+    return [ByNumba, Recorded, InPython] if is_jitted(functions.used_functions[0]) else [Recorded, ByNumba, InPython]
+
+
+class Runner:
+    """Runs a user's functions during one public call, by the first of the `routes` that has not been found wanting.
+
+    If it is `tolerant`, a point at which a function raises is rejected and logged, for the caller to judge.
+    """
+
+    def __init__(self, functions: UserFunctions, routes: Sequence[type[Route]], tolerant: bool) -> None:
+        self.functions, self._tolerant = functions, tolerant
+        self._routes: list[Any] = list(routes)
+        self._route: Route | None = None
+        self._obstacles: dict[type[Route], str] = {}
+
+    @property
+    def route(self) -> Route:
+        while self._route is None:
+            self._try_next()
+        return self._route
+
+    @property
+    def nanoseconds(self) -> float:
+        """Only a record knows its cost, so this never waits for Numba."""
+        if self._route is None and self._routes[0] is Recorded:
+            self._try_next()
+        return self._route.nanoseconds if self._route else 0.0
+
+    def _try_next(self) -> None:
+        try:
+            self._route = self._routes[0](self.functions, self._tolerant)
+        except (NotRecordable, NotCompiled) as obstacle:
+            self._leave_route(str(obstacle))
+
+    def _leave_route(self, obstacle: str) -> None:
+        self._obstacles[self._routes.pop(0)], self._route = obstacle, None
+
+    def target(self, functions: UserFunctions, threads: int) -> Target:
+        """The target of the runner's own functions, or of those with their Hypers fixed."""
+        return self.route.target(threads, functions.hyper_values if self.functions.hypers else ())
+
+    def verify_at(self, points: Array) -> bool:
+        """False if the route is now found to differ from Python. The next one then takes over."""
+        try:
+            fault = self.route.fault_at(points[:, : len(self.functions.start)]) if len(points) else None
+        except NotRecordable as error:
+            fault = str(error)
+        if fault is not None:
+            self._give_up(fault)
+        return fault is None
+
+    def recovers_from(self, error: Exception) -> bool:
+        """Whether the error only shows that the record cannot go on. The next route then takes over."""
+        if isinstance(error, NotRecordable) and isinstance(self._route, Recorded):
+            self._give_up(str(error))
+            return True
+        return False
+
+    def _give_up(self, fault: str) -> None:
+        if isinstance(self._route, Recorded):  # it took a run to find, so later calls are spared that
+            self.functions.verdicts["record"] = fault
+        self._leave_route(fault)
+
+    @property
+    def obstacle(self) -> str | None:
+        """What keeps the functions in Python, if they run there."""
+        return self._reasons() if isinstance(self.route, InPython) else None
+
+    def _reasons(self) -> str:
+        leads = {Recorded: "It could not be recorded", ByNumba: "Numba could not be used"}
+        return " ".join(f"{leads[route]}: {reason.rstrip('.')}." for route, reason in self._obstacles.items())
+
+    def notes(self) -> list[str]:
+        route = self.route
+        lines = [f"{route.summary}. {self._reasons()}".rstrip()]
+        if route.exceptions.kinds:
+            lines.append(
+                f"Far from the posterior {route.exceptions.describe()}, so the density there was taken as zero."
+            )
+        return lines
