@@ -11,17 +11,10 @@ from fastlap.engine.importance.components import Component, finite_values, log_s
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, shares
-from fastlap.errors import CatchUserError
 
 # For each draw that goes by the modes' masses, this many are shared equally. A light mode needs more than its share,
 # since it may be far out, and hold much of the variance.
 EQUAL_PORTION = 0.5
-
-# A failure of the user's function is harmless if the draws just inside it weigh this many nats less than the heaviest.
-NEGLIGIBLE_LOG_WEIGHT = 20
-# Those draws number a quarter of the ones that are lost, and at least a few.
-LOST_PER_WITNESS = 4
-FEWEST_WITNESSES = 8
 
 
 class Proposal:
@@ -57,7 +50,7 @@ class Proposal:
             batches = [_both_sides(one.centre, one.offsets(one.draw(count, rng))) for one, count in counts]
             points = np.concatenate(batches)
             normal, whole, _ = log_sum(self._log_densities(points))
-        return ImportanceDraws(points, _target_values(target, points, whole), whole, simd.exp(normal - whole))
+        return ImportanceDraws(points, finite_values(target, points), whole, simd.exp(normal - whole))
 
     def adapted(self, draws: ImportanceDraws) -> "Proposal":
         """A proposal whose components and portions are moved towards what these draws show."""
@@ -89,26 +82,3 @@ class Proposal:
 def _both_sides(centre: Array, offsets: Array) -> Array:
     """A row for the centre plus and minus each column. Each coordinate is contiguous, as most work goes by those."""
     return simd.mirrored(centre, offsets).T
-
-
-def _target_values(target: Target, points: Array, log_densities: Array) -> Array:
-    """The target at draws that have these log densities under the proposal.
-
-    The farthest draws are thousands of sds out, where a user's function may fail. Then the draws are taken one at a
-    time from the centre outwards, and the exception is passed on unless those just inside it already have no weight.
-    """
-    with CatchUserError() as all_at_once:
-        values = finite_values(target, points)
-    if all_at_once.error is None:
-        return values
-    values, outwards = np.full(len(points), -np.inf), np.argsort(-log_densities)
-    for done, i in enumerate(outwards):
-        with CatchUserError() as caught:
-            values[i] = finite_values(target, points[i : i + 1])[0]
-        if caught.error is not None:
-            log_weights = values - log_densities
-            witnesses = outwards[:done][-max(FEWEST_WITNESSES, (len(points) - done) // LOST_PER_WITNESS) :]
-            if not done or log_weights[witnesses].max() > log_weights.max() - NEGLIGIBLE_LOG_WEIGHT:
-                raise caught.error
-            break
-    return values

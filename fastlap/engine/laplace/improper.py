@@ -17,7 +17,7 @@ from fastlap.engine.laplace.conditional_mode import conditional_mode
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
 from fastlap.engine.progress import phase
-from fastlap.errors import CatchUserError, InferenceError
+from fastlap.errors import InferenceError
 
 DECADE = math.log(10)
 # Distances on the log scale: twenty factors of 10, and then larger steps up to 1e300, where floating point ends.
@@ -67,11 +67,10 @@ def refuse_improper(model: Model, target: Target, point: Array) -> None:
     if not len(suspects):
         return
     phase("Checking that the posterior is proper")
-    with CatchUserError():
-        # Step aside, as a proper posterior may have an improper slice: a hierarchy's sd, with all its effects equal.
-        # The sines give each coordinate a different step, without a random generator.
-        widths = np.minimum(Differenced(target, model.traits.relative_error).scales(point), 1 + np.abs(point))
-        point = point + SIDESTEP * widths * np.sin(1 + np.arange(len(point)))
+    # Step aside, as a proper posterior may have an improper slice: a hierarchy's sd, with all its effects equal.
+    # The sines give each coordinate a different step, without a random generator.
+    widths = np.minimum(Differenced(target, model.traits.relative_error).scales(point), 1 + np.abs(point))
+    point = point + SIDESTEP * widths * np.sin(1 + np.arange(len(point)))
     for i in suspects:
         for side in (1, -1):
             if _never_falls(DISTANCES, _slice(model, target, point, i, side), LEAST_FALL):
@@ -103,10 +102,8 @@ def refuse_improper_spread(model: Model, smooth: Target, mode: Array) -> None:
         if math.isfinite(bounds.highs[i] - bounds.lows[i]):
             continue
         side = 1 if np.isinf(bounds.highs[i]) else -1
-        slope = -math.inf
-        with CatchUserError():
-            near, far = smooth.values(mode + np.outer([2 * DECADE, 3 * DECADE], _axis(len(mode), i, side))).tolist()
-            slope = (far - near) / DECADE
+        near, far = smooth.values(mode + np.outer([2 * DECADE, 3 * DECADE], _axis(len(mode), i, side))).tolist()
+        slope = (far - near) / DECADE
         # Each of the others widens at most in proportion, which adds dim - 1 to the slope. So a steeper fall is proper.
         if slope > 0.5 - len(mode):
             _refuse_level_marginal(model, smooth, mode, i, side)
@@ -182,11 +179,9 @@ def _slice(model: Model, target: Target, point: Array, i: int, side: int) -> Ite
         here = point + distance * direction
         if not _is_resolved(model, here):
             return
-        value, noise = math.nan, 0.0
-        with CatchUserError():
-            value = target(here, 0)[0]
-            if count >= FEWEST_VALUES:  # a difference of log gamma functions turns to noise at a huge shape
-                noise = abs(target.values(here + NOISE_STEP * np.outer([-1, 1], direction)).sum() - 2 * value)
+        value, noise = target(here, 0)[0], 0.0
+        if count >= FEWEST_VALUES:  # a difference of log gamma functions turns to noise at a huge shape
+            noise = abs(target.values(here + NOISE_STEP * np.outer([-1, 1], direction)).sum() - 2 * value)
         if value == math.inf or noise > NOISE * (1 + NOISE_SHARE * abs(value)):
             return
         if not math.isfinite(value) and distance > OVERFLOW:
@@ -204,12 +199,9 @@ def _marginal(model: Model, smooth: Target, start: Array, i: int, side: int) -> 
         guesses[:, i] = start[i] + side * distance
         if not _is_resolved(model, guesses[0]):
             return
-        fit, outside_support = None, False
-        with CatchUserError():
-            values = np.nan_to_num(smooth.values(guesses), nan=-math.inf, neginf=-math.inf)
-            outside_support = values.max() == -math.inf
-            if not outside_support:
-                fit = conditional_mode(smooth, guesses[values.argmax()], free)
+        values = np.nan_to_num(smooth.values(guesses), nan=-math.inf, neginf=-math.inf)
+        outside_support = values.max() == -math.inf
+        fit = None if outside_support else conditional_mode(smooth, guesses[values.argmax()], free)
         if fit is None or _is_too_thin(fit[2]):
             if outside_support or _is_short_of_bound(model, point, i, side):
                 yield -math.inf

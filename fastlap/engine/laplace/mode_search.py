@@ -18,7 +18,6 @@ from fastlap.engine.laplace.starts import relabellings, rises_along_rays, scatte
 from fastlap.engine.model.contract import Model
 from fastlap.engine.progress import phase
 from fastlap.engine.results.laplace import laplace_at_optimum
-from fastlap.errors import CatchUserError
 
 # Each mode adds to the cost of every importance draw. This many cover the 24 labellings of four components.
 MAX_MODES = 32
@@ -125,8 +124,7 @@ class _Search:
         """The modes, then the shoulders under them, and any still wider ones under those."""
         lumps, done = list(modes), 0
         while done < len(lumps) <= MAX_MODES:
-            with CatchUserError():
-                lumps += shoulders_under(self._model, self._target, lumps[done], lumps, self._rng)
+            lumps += shoulders_under(self._model, self._target, lumps[done], lumps, self._rng)
             done += 1
         return lumps
 
@@ -136,13 +134,9 @@ class _Search:
         if not self._traits.modes_are_near:
             starts.extend(rises_along_rays(self._target, self._traits, origin, self._rng))
         for start in starts:
-            # A user's function may well fail this far from the posterior. If the posterior reaches that far, a sampler
-            # will meet the same exception, and pass it on.
-            with CatchUserError():
-                self._climb_from(start, origin)
+            self._climb_from(start, origin)
         if not self._traits.known_shape:
-            with CatchUserError():
-                self._add_relabelled(origin)
+            self._add_relabelled(origin)
 
     def _add_relabelled(self, origin: LocalGaussian) -> None:
         """Close the set of modes under whichever changes of label leave this one about as high."""

@@ -23,7 +23,6 @@ from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.progress import phase
 from fastlap.engine.promise import TAILS, TOLERANCES
-from fastlap.errors import CatchUserError
 
 # In a larger model only this many coordinates are tried as scales, since each takes 4 dim values of the target.
 MOST_TRIED = 16
@@ -146,12 +145,11 @@ class Funnels:
         least_total = min(LEAST_TOTAL_NARROWING, 2 * LEAST_NARROWING * (dim - 1))
         strengths: dict[Scale, float] = {}
         for coordinate in self._candidates():
-            with CatchUserError():
-                widenings = _log_widenings(self._target, centre, sds, coordinate)
-                sign = 1 if widenings.sum() > 0 else -1
-                narrows_several = np.sum(sign * widenings > LEAST_NARROWING) >= min(2, dim - 1)
-                if narrows_several and abs(widenings.sum()) > least_total:
-                    strengths[Scale(coordinate, sign)] = abs(widenings.sum())
+            widenings = _log_widenings(self._target, centre, sds, coordinate)
+            sign = 1 if widenings.sum() > 0 else -1
+            narrows_several = np.sum(sign * widenings > LEAST_NARROWING) >= min(2, dim - 1)
+            if narrows_several and abs(widenings.sum()) > least_total:
+                strengths[Scale(coordinate, sign)] = abs(widenings.sum())
         return sorted(strengths, key=lambda scale: -strengths[scale])[:MOST_SCALES]
 
     def _candidates(self) -> list[int]:
@@ -169,10 +167,7 @@ class Funnels:
         trusted, anchor, median = np.quantile(t, [TRUSTED, ANCHOR, MEDIAN])
         if not trusted < anchor < median:  # the chains are stuck, which R-hat shows
             return None
-        marginal: dict[float, float] = {}
-        with CatchUserError():  # the nodes before a failure still serve
-            for node, log_density in self._log_marginal(scale, t, trusted, anchor, median):
-                marginal[node] = log_density
+        marginal = dict(self._log_marginal(scale, t, trusted, anchor, median))
         if min(marginal, default=trusted) >= trusted:
             return None
         tail, tail_masses = _tail_cells(marginal, trusted, anchor, median)
