@@ -13,8 +13,13 @@ from fastlap._core.tape.program cimport Instruction, Place, Program
 
 import numpy as np
 
+from fastlap._core.tape.cells import single
 from fastlap._core.tape.elementwise import ScalarRun
 from fastlap._core.tape.operation import Gather
+
+
+cdef Py_ssize_t size_of(cells) except -1:
+    return 1 if isinstance(cells, (int, float)) else len(cells)
 
 
 cdef class Assembler:
@@ -43,16 +48,16 @@ cdef class Assembler:
         self.next_address = padded(self.next_address)
 
     def add(self, Operation operation not None, tuple inputs, stands_for):
-        """Append a step. Each input is a flat array of cells, or a single cell if its size is one.
+        """Append a step. Each input is a flat array of cells, or a single cell.
 
-        `stands_for` is the step's number, or a list of the numbers of the scalar steps that its entries replace.
+        `stands_for` is the step's number, or the numbers of several steps whose outputs it computes end to end.
         """
         cdef Place[MAX_INPUTS] places
         cdef Py_ssize_t k, address, count = len(inputs)
         if isinstance(operation, Elementwise) and operation.size == 1:
             address = self.add_scalar((<Elementwise>operation).code, inputs[0], inputs[count - 1])
         else:
-            if tuple([np.size(cells) for cells in inputs]) != operation.input_sizes:
+            if tuple([size_of(cells) for cells in inputs]) != operation.input_sizes:
                 raise ValueError(f"{type(operation).__name__} takes inputs of the sizes {operation.input_sizes}.")
             for k in range(count):
                 places[k] = self.place(inputs[k])
@@ -62,12 +67,12 @@ cdef class Assembler:
             self.addresses[<Py_ssize_t>stands_for] = address
         else:
             for k, step in enumerate(stands_for):
-                self.addresses[<Py_ssize_t>step] = address + k
+                self.addresses[<Py_ssize_t>step] = address + k * (operation.size // len(stands_for))
 
     def finish(self, outputs):
         """The program whose output is this single cell or flat array of cells."""
         cdef Program program = self.program
-        program.output, program.output_size = self.place(outputs), np.size(outputs)
+        program.output, program.output_size = self.place(outputs), size_of(outputs)
         self.close_scalars()
         literals = np.ones(padded(len(self.literals) + 1))
         literals[len(literals) - len(self.literals):] = self.literals[::-1]
@@ -81,6 +86,8 @@ cdef class Assembler:
         """Extend the open ScalarRun, and return the address of the result."""
         self.scalars.append(code)
         for cell in (a, b):
+            if not isinstance(cell, (int, float)):
+                cell = single(cell[0])
             self.scalars.append(self.address_of(cell) if isinstance(cell, int) else self.literal(cell))
         self.next_address += 1
         return self.next_address - 1

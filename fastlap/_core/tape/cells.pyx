@@ -131,3 +131,36 @@ def resolved(cells, list outputs):
                 source, last = output, step_in(bits[i])
             numbers[i] = source[position_in(bits[i])]
     return result
+
+
+def entries(cells):
+    """A sequence of single cells, as a flat array of cells."""
+    return np.array([entry(cell) for cell in cells], dtype=np.float64)
+
+
+def steps_read_across(cells, Py_ssize_t columns):
+    """The steps from whose output some of these flat cells come out of another column, if all have so many columns."""
+    cdef const int64_t[::1] bits = bits_of(cells)
+    cdef Py_ssize_t i, last = -1
+    found = set()
+    for i in range(bits.shape[0]):
+        if is_variable(bits[i]) and step_in(bits[i]) != last and position_in(bits[i]) != i:
+            if (position_in(bits[i]) - i) % columns:
+                last = step_in(bits[i])
+                found.add(last)
+    return found
+
+
+def block_of(cells, Py_ssize_t columns, Py_ssize_t first, Py_ssize_t last, const unsigned char[::1] is_narrowed):
+    """The columns from `first` up to `last` of a flat matrix of cells.
+
+    The steps that are marked compute only those columns. So their variables move to their places in that block.
+    """
+    block = cells.reshape(-1, columns)[:, first:last].flatten()
+    cdef int64_t[::1] bits = block.view(np.int64)
+    cdef Py_ssize_t i, row
+    for i in range(bits.shape[0]):
+        if is_variable(bits[i]) and is_narrowed[step_in(bits[i])]:
+            row = position_in(bits[i]) // columns if position_in(bits[i]) >= columns else 0
+            bits[i] -= row * (columns - (last - first)) + first
+    return block

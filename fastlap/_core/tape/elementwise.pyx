@@ -33,6 +33,12 @@ cdef class Elementwise(Operation):
         self.repeats = (input_sizes[0] < self.size) + 2 * (input_sizes[self.last_input] < self.size)
         self.nanoseconds = 0.25 * self.size
 
+    def narrowed(self, Py_ssize_t columns, Py_ssize_t width):
+        if self.size % columns:
+            return None
+        sizes = [size if size == 1 else size // columns * width for size in self.input_sizes]
+        return Elementwise(self.name, *sizes), tuple([size > 1 for size in self.input_sizes])
+
     def of_numbers(self, double a, double b=0):
         """The value for single numbers, as a ScalarRun computes it."""
         return scalar_value(self.code, a, b)

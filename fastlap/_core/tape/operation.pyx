@@ -18,6 +18,18 @@ cdef class Operation:
     cdef void backward(self, Call* call) noexcept nogil:
         pass
 
+    @property
+    def long_side(self):
+        """The only number of columns for which it can be `narrowed`, or zero if there is no one such number."""
+        return 0
+
+    def narrowed(self, Py_ssize_t columns, Py_ssize_t width):
+        """This operation on only `width` of its output's `columns`, and whether each input has those columns too.
+
+        It is None unless each column of the output needs only the same column of such inputs, and all of the rest.
+        """
+        return None
+
     def __call__(self, *inputs):
         """The output for these flat inputs, or None if they leave the recorded path."""
         if tuple([np.size(one) for one in inputs]) != self.input_sizes:

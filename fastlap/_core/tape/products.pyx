@@ -16,6 +16,13 @@ cdef class Product(Operation):
         self.scratch_size = k
         self.nanoseconds = m * (5 + 0.06 * k * n)
 
+    @property
+    def long_side(self):
+        return self.n
+
+    def narrowed(self, Py_ssize_t columns, Py_ssize_t width):
+        return (Product(self.m, self.k, width), (False, True)) if columns == self.n else None
+
     cdef bint forward(self, Call* call) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(self.m):

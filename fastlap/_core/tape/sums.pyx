@@ -38,6 +38,13 @@ cdef class ColumnSums(Operation):
         self.input_sizes = (rows * columns,)
         self.nanoseconds = rows * (2 + 0.1 * columns)
 
+    @property
+    def long_side(self):
+        return self.size
+
+    def narrowed(self, Py_ssize_t columns, Py_ssize_t width):
+        return (ColumnSums(self.rows, width), (True,)) if columns == self.size else None
+
     cdef bint forward(self, Call* call) noexcept nogil:
         cdef Py_ssize_t i
         memcpy(call.y, call.x[0], self.size * sizeof(double))

@@ -6,7 +6,7 @@ From the top down:
 - `stand_ins`: a copy of the function and of all that it reaches, in which libraries and data are recorded too.
 - `rules`: for each function of NumPy, SciPy and `math`, how to record it.
 - `traced`: the recording arrays and numbers.
-- `schedule`: which steps a result needs, and the order in which to run them.
+- `schedule`: the order in which to run the steps. `loops` merges a loop's, and `blocks` cuts up those on long arrays.
 - `reductions`, `arithmetic`: sums and elementwise operations on cells, in their cheapest form.
 - `tape`: the list of steps.
 

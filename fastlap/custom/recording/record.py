@@ -13,6 +13,7 @@ from fastlap._core.tape.replay import MAX_PATHS, Paths, Replay
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.custom.arguments import Slot
+from fastlap.custom.recording.blocks import with_blocks
 from fastlap.custom.recording.explanation import explained
 from fastlap.custom.recording.rules import load_rules
 from fastlap.custom.recording.schedule import program_of
@@ -64,6 +65,11 @@ class Record:
         self._explore(start)
         self.nanoseconds = self._paths.programs[0].nanoseconds
 
+    @property
+    def programs(self) -> list[Program]:
+        """One for each path so far."""
+        return self._paths.programs
+
     def target(self, threads: int = 1, fixed: Sequence[float] = ()) -> Target:
         """The log density with its gradient. Its last coordinates are left out if they are `fixed`."""
         return Replay(self._paths, self._explore, self._hand_over, fixed, threads)
@@ -92,7 +98,7 @@ class Record:
         if failure is not None and (math.isfinite(expected) or isinstance(failure, Unsupported)):
             raise NotRecordable(explained(failure))
         with tape.active():
-            program = program_of(tape, {0: len(point)}, output, tape.guards)
+            program = program_of(tape, {0: len(point)}, with_blocks(tape, output), tape.guards)
         self._steps += len(tape.operations)
         self.python_seconds = max(self.python_seconds, _python_seconds(tape, program))
         self.relative_error = max(self.relative_error, tape.relative_error)

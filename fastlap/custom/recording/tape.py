@@ -82,6 +82,24 @@ class Tape:
             cell = self._scalar_steps[key] = encoding.variable(step)
         return cell
 
+    def replace(self, step: int, operation: Operation, *inputs: Cells) -> None:
+        """Give a step another meaning, with an output of the same size."""
+        self.operations[step], self.inputs[step], self.reads[step] = operation, inputs, encoding.steps_read(inputs)
+
+    def size_of(self, step: int) -> int:
+        return self.given_sizes.get(step, self.operations[step].size)
+
+    def needed(self, results: list[Cells], done: set[int]) -> list[int]:
+        """The steps that these cells depend on, in order, as far back as those that are `done`."""
+        needed = set(encoding.steps_read(results)) - done
+        waiting = list(needed)
+        while waiting:
+            for step in self.reads[waiting.pop()]:
+                if step not in needed and step not in done:
+                    needed.add(step)
+                    waiting.append(step)
+        return sorted(needed)
+
     def producer(self, cells: Array) -> tuple[Operation, tuple[Cells, ...]] | None:
         """The operation whose whole output is these flat cells, in order, and its inputs."""
         if not encoding.is_run(cells):
