@@ -71,11 +71,13 @@ cdef extern from "simd.h" nogil:
                                  double* farthest, double* out) noexcept nogil
         void (*accumulate)(double* out, double scale, const double* x, Py_ssize_t n) noexcept nogil
         void (*add_to_each)(double* out, double term, Py_ssize_t n) noexcept nogil
-        void (*elementwise)(int code, const double* first, const double* second, int repeats, Py_ssize_t n,
-                            double* out) noexcept nogil
-        void (*elementwise_adjoints)(int code, const double* first, const double* second, int repeats, Py_ssize_t n,
-                                     const double* values, const double* adjoints, double* to_first,
-                                     double* to_second) noexcept nogil
+        void (*unary)(int code, const double* x, Py_ssize_t n, double* out, double* slopes) noexcept nogil
+        void (*unary_adjoints)(const double* slopes, Py_ssize_t n, const double* adjoints, double* out) noexcept nogil
+        void (*binary)(int code, const double* first, const double* second, int repeats, Py_ssize_t n,
+                       double* out) noexcept nogil
+        void (*binary_adjoints)(int code, const double* first, const double* second, int repeats, Py_ssize_t n,
+                                const double* values, const double* adjoints, double* to_first,
+                                double* to_second) noexcept nogil
         void (*mix_rows)(const double** rows, const double* weights, Py_ssize_t count, Py_ssize_t n,
                          double* out) noexcept nogil
         void (*weighted_sums)(const double* x, const double* weights, Py_ssize_t n, double* out) noexcept nogil

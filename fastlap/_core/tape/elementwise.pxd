@@ -8,4 +8,4 @@ cdef class Elementwise(Operation):
     cdef readonly str name
     cdef readonly int code
     cdef int repeats  # bit k is set if input k is one number for all entries
-    cdef int last_input
+    cdef bint is_unary

@@ -29,8 +29,9 @@ cdef class Elementwise(Operation):
             raise ValueError(f"{name} cannot take inputs of the sizes {input_sizes}.")
         self.name, self.code = name, CODES[name]
         self.input_sizes = input_sizes
-        self.last_input = len(input_sizes) - 1
-        self.repeats = (input_sizes[0] < self.size) + 2 * (input_sizes[self.last_input] < self.size)
+        self.is_unary = len(input_sizes) == 1
+        self.scratch_size = self.size if self.is_unary else 0  # for the slopes
+        self.repeats = (input_sizes[0] < self.size) + 2 * (input_sizes[len(input_sizes) - 1] < self.size)
         self.nanoseconds = 0.25 * self.size
 
     def narrowed(self, Py_ssize_t columns, Py_ssize_t width):
@@ -44,12 +45,18 @@ cdef class Elementwise(Operation):
         return scalar_value(self.code, a, b)
 
     cdef bint forward(self, Call* call) noexcept nogil:
-        simd.elementwise(self.code, call.x[0], call.x[self.last_input], self.repeats, self.size, call.y)
+        if self.is_unary:
+            simd.unary(self.code, call.x[0], self.size, call.y, call.scratch if call.differentiate else NULL)
+        else:
+            simd.binary(self.code, call.x[0], call.x[1], self.repeats, self.size, call.y)
         return True
 
     cdef void backward(self, Call* call) noexcept nogil:
-        simd.elementwise_adjoints(self.code, call.x[0], call.x[self.last_input], self.repeats, self.size, call.y,
-                                  call.dy, call.dx[0], call.dx[self.last_input])
+        if self.is_unary:
+            simd.unary_adjoints(call.scratch, self.size, call.dy, call.dx[0])
+        else:
+            simd.binary_adjoints(self.code, call.x[0], call.x[1], self.repeats, self.size, call.y, call.dy, call.dx[0],
+                                 call.dx[1])
 
 
 cdef class ScalarRun(Operation):

@@ -34,7 +34,7 @@ cdef class Operation:
         """The output for these flat inputs, or None if they leave the recorded path."""
         if tuple([np.size(one) for one in inputs]) != self.input_sizes:
             raise ValueError(f"{type(self).__name__} takes inputs of the sizes {self.input_sizes}.")
-        cdef double[::1] buffer, scratch = aligned_empty(self.scratch_size)
+        cdef double[::1] buffer, scratch = aligned_empty(padded(self.scratch_size))
         cdef Call call
         cdef Py_ssize_t k
         cdef bint on_path

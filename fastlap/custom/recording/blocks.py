@@ -21,7 +21,7 @@ from fastlap._core.tape.sums import Dot, RowSums
 from fastlap.custom.recording.arithmetic import apply
 from fastlap.custom.recording.tape import SCALAR_OPERATIONS, Cell, Cells, Tape
 
-# The columns in a block. The values and adjoints of a few steps of this length fill the first cache.
+# The columns in a block. Shorter blocks pay more for calls, and longer ones of a wide matrix leave the second cache.
 BLOCK_COLUMNS = 512
 # With fewer blocks than this, the whole arrays are in the second cache, and little is gained.
 LEAST_BLOCKS = 4

@@ -33,21 +33,41 @@ typedef vec number;
 #define LOG1P_OF_FRACTION log1p_of_fraction
 #include "formulas.h"
 
+KERNEL void unary(int code, const double *x, ptrdiff_t n, double *out, double *slopes) {
+    switch (code) {
+#define BINARY(...)
+#define UNARY(name, value, slope)                                       \
+    case OPERATION_##name:                                              \
+        for (ptrdiff_t i = 0; i < n; i += WIDTH) {                      \
+            vec a = load(x + i), y = value;                             \
+            store(out + i, y);                                          \
+            if (slopes) store(slopes + i, slope);                       \
+        }                                                               \
+        break;
+#include "operations.h"
+#undef UNARY
+#undef BINARY
+    }
+}
+
+KERNEL void unary_adjoints(const double *slopes, ptrdiff_t n, const double *adjoints, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) store(out + i, load(out + i) + chain(load(adjoints + i), load(slopes + i)));
+}
+
 /* Runs the statements that follow on each vector of the arguments, which they see as a and b. */
-#define FOR_EACH_ARGUMENT(...)                                                               \
-    for (ptrdiff_t i = 0; i < n; i += WIDTH) {                                               \
-        __attribute__((unused)) vec a = repeats & 1 ? first_repeated : load(first + i);      \
-        __attribute__((unused)) vec b = repeats & 2 ? second_repeated : load(second + i);    \
-        __VA_ARGS__                                                                          \
+#define FOR_EACH_PAIR(...)                                                                \
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) {                                            \
+        __attribute__((unused)) vec a = repeats & 1 ? first_repeated : load(first + i);   \
+        __attribute__((unused)) vec b = repeats & 2 ? second_repeated : load(second + i); \
+        __VA_ARGS__                                                                       \
     }
 
-KERNEL void elementwise(int code, const double *first, const double *second, int repeats, ptrdiff_t n, double *out) {
+KERNEL void binary(int code, const double *first, const double *second, int repeats, ptrdiff_t n, double *out) {
     vec first_repeated = splat(*first), second_repeated = splat(*second);
     switch (code) {
+#define UNARY(...)
 #define BINARY(name, value, ...) \
-    case OPERATION_##name: FOR_EACH_ARGUMENT(store(out + i, value);) break;
-#define UNARY(name, value, ...) \
-    case OPERATION_##name: repeats = 0; FOR_EACH_ARGUMENT(store(out + i, value);) break;
+    case OPERATION_##name: FOR_EACH_PAIR(store(out + i, value);) break;
 #include "operations.h"
 #undef UNARY
 #undef BINARY
@@ -55,28 +75,27 @@ KERNEL void elementwise(int code, const double *first, const double *second, int
 }
 
 /* Adds the adjoints times `slope` to those of one argument, or their sum if that argument is `repeated`. */
-#define PULL_BACK(target, repeated, slope)                           \
-    if (target) {                                                    \
-        vec total = {0};                                             \
-        FOR_EACH_ARGUMENT(                                           \
-            __attribute__((unused)) vec y = load(values + i);        \
-            vec term = chain(load(adjoints + i), slope);             \
-            if (repeated) total += term;                             \
-            else store(target + i, load(target + i) + term);)        \
-        if (repeated) *target += sum_lanes(total);                   \
+#define PULL_BACK(target, repeated, slope)                    \
+    if (target) {                                             \
+        vec total = {0};                                      \
+        FOR_EACH_PAIR(                                        \
+            __attribute__((unused)) vec y = load(values + i); \
+            vec term = chain(load(adjoints + i), slope);      \
+            if (repeated) total += term;                      \
+            else store(target + i, load(target + i) + term);) \
+        if (repeated) *target += sum_lanes(total);            \
     }
 
-KERNEL void elementwise_adjoints(int code, const double *first, const double *second, int repeats, ptrdiff_t n,
-                                 const double *values, const double *adjoints, double *to_first, double *to_second) {
+KERNEL void binary_adjoints(int code, const double *first, const double *second, int repeats, ptrdiff_t n,
+                            const double *values, const double *adjoints, double *to_first, double *to_second) {
     vec first_repeated = splat(*first), second_repeated = splat(*second);
     switch (code) {
-#define BINARY(name, value, by_first, by_second)      \
-    case OPERATION_##name:                            \
-        PULL_BACK(to_first, repeats & 1, by_first)    \
-        PULL_BACK(to_second, repeats & 2, by_second)  \
+#define UNARY(...)
+#define BINARY(name, value, by_first, by_second)     \
+    case OPERATION_##name:                           \
+        PULL_BACK(to_first, repeats & 1, by_first)   \
+        PULL_BACK(to_second, repeats & 2, by_second) \
         break;
-#define UNARY(name, value, slope) \
-    case OPERATION_##name: repeats = 0; PULL_BACK(to_first, 0, slope) break;
 #include "operations.h"
 #undef UNARY
 #undef BINARY

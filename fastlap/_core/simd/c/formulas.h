@@ -42,7 +42,9 @@ FORMULA number log_add_exp(number a, number b) {
 /* log(1 + exp(a)) */
 FORMULA number softplus(number a) { return IF(a > 0.0, a, ZERO) + LOG1P_OF_FRACTION(EXP(-ABS(a))); }
 
-FORMULA number expit(number a) { return 1 / (1 + EXP(-a)); }
+/* These take the same exponential as softplus, which the compiler then computes once. */
+FORMULA number expit(number a) { return IF(a > 0.0, ONE, EXP(-ABS(a))) / (1 + EXP(-ABS(a))); }
+FORMULA number expit_slope(number a) { return EXP(-ABS(a)) / ((1 + EXP(-ABS(a))) * (1 + EXP(-ABS(a)))); }
 
 FORMULA number hyperbolic_tangent(number a) {
     number fall = EXPM1(-2 * ABS(a));

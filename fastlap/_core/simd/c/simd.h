@@ -113,12 +113,18 @@ typedef struct {
     /* out += scale x, and out += term. */
     void (*accumulate)(double *out, double scale, const double *x, ptrdiff_t n);
     void (*add_to_each)(double *out, double term, ptrdiff_t n);
-    /* An operation of operations.h. Bits 0 and 1 of `repeats` mark the arguments that are one number for all entries.
-     * It reads and writes up to padded(n). A unary operation ignores `second`, which must still be readable. */
-    void (*elementwise)(int code, const double *first, const double *second, int repeats, ptrdiff_t n, double *out);
-    /* Adds to the arguments' adjoints, unless those are NULL. The values' `adjoints` must be zero past n. */
-    void (*elementwise_adjoints)(int code, const double *first, const double *second, int repeats, ptrdiff_t n,
-                                 const double *values, const double *adjoints, double *to_first, double *to_second);
+
+    /* The operations of operations.h. They read and write up to padded(n), and `adjoints` must be zero past n. */
+
+    /* A slope shares most of its work with the value. So it is written at once, unless `slopes` is NULL. */
+    void (*unary)(int code, const double *x, ptrdiff_t n, double *out, double *slopes);
+    /* out += adjoints slopes */
+    void (*unary_adjoints)(const double *slopes, ptrdiff_t n, const double *adjoints, double *out);
+    /* Bits 0 and 1 of `repeats` mark the arguments that are one number for all entries. */
+    void (*binary)(int code, const double *first, const double *second, int repeats, ptrdiff_t n, double *out);
+    /* Adds to the arguments' adjoints, unless those are NULL. */
+    void (*binary_adjoints)(int code, const double *first, const double *second, int repeats, ptrdiff_t n,
+                            const double *values, const double *adjoints, double *to_first, double *to_second);
 
     /* In the rest, n is a multiple of LANES. */
 

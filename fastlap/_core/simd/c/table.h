@@ -61,6 +61,8 @@ const Kernels TABLE = {
     .paired_variances = paired_variances,
     .accumulate = accumulate,
     .add_to_each = add_to_each,
-    .elementwise = elementwise,
-    .elementwise_adjoints = elementwise_adjoints,
+    .unary = unary,
+    .unary_adjoints = unary_adjoints,
+    .binary = binary,
+    .binary_adjoints = binary_adjoints,
 };
