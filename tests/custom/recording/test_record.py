@@ -1,0 +1,179 @@
+"""The paths through a function's branches, and the target that replays them."""
+
+import math
+import sys
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastlap._core.targets.foreign import Callback
+from fastlap.custom.recording.record import NotRecordable, Record
+from support.recording import assert_replays, recorded
+
+WEIGHTS = np.linspace(0, 1, 3000)
+
+
+def three_ways(v):
+    if not -2 < v[0] < 2:
+        return -np.inf
+    if v[1] > 0:
+        return -v[0] * v[1] ** 2
+    return np.sum(np.cumsum(np.tanh(v[0] * WEIGHTS))) * v[1]
+
+
+def test_each_path_is_recorded_when_it_is_first_met_even_if_it_needs_more_room():
+    record = recorded(three_ways, [1, 1])
+    target = record.target()
+    assert len(record.programs) == 1
+    value, gradient = target(np.array([1.0, -1.0]), 1)
+    assert record.programs[1].work_size > target.work_size
+    assert value == pytest.approx(three_ways([1, -1]), rel=1e-12)
+    assert_allclose(gradient, [-np.cumsum(WEIGHTS / np.cosh(WEIGHTS) ** 2).sum(), -value], rtol=1e-11)
+    assert target(np.array([3.0, 1.0]), 0)[0] == target(np.array([-3.0, 1.0]), 0)[0] == -np.inf
+    assert_array_equal(target(np.array([0.5, 2.0]), 1)[1], [-4, -2])
+    assert len(record.programs) == 4
+
+
+def test_threads_that_meet_new_paths_together_record_each_once_and_give_the_same_bits(rng):
+    points = rng.normal(scale=2, size=(20_000, 2))
+    record = recorded(three_ways, [1, 1])
+    values = record.target(threads=4).values(points)
+    assert len(record.programs) == 4
+    assert_array_equal(values, recorded(three_ways, [1, -1]).target().values(points))
+    assert_allclose(values[:50], [three_ways(point) for point in points[:50]], rtol=1e-12)
+
+
+def test_no_python_runs_on_a_known_path(rng):
+    target, calls = recorded(three_ways, [1, 1]).target(), []
+    points = rng.uniform(0.1, 1, (100, 2))
+    sys.setprofile(lambda frame, event, _: calls.append(frame.f_code.co_name) if event == "call" else None)
+    try:
+        target.values(points)
+    finally:
+        sys.setprofile(None)
+    assert len(calls) < 5
+
+
+def test_recordings_on_several_threads_keep_apart():
+    together, results = threading.Barrier(2), {}
+
+    def work(power):
+        def function(v):
+            total = v[0] ** power
+            for _ in range(3000):
+                total = total + v[1] * v[0]
+            return total
+
+        together.wait()
+        results[power] = recorded(function, [2, 0]).target()(np.array([3.0, 1.0]), 0)[0]
+
+    threads = [threading.Thread(target=work, args=(power,)) for power in (2, 3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert results == {2: 9009, 3: 9027}
+
+
+def test_too_many_paths_end_the_run(rng):
+    def function(v):
+        return -sum(x if x > 0 else -x for x in v)
+
+    with pytest.raises(NotRecordable, match=r"np\.where"):
+        recorded(function, np.ones(12)).target(threads=2).values(rng.normal(size=(2000, 12)))
+
+
+def test_a_point_at_which_the_function_raises_goes_to_python():
+    def function(v):
+        if v[0] < 0:
+            raise ArithmeticError("negative")
+        return -v[0]
+
+    met = []
+
+    def python(v):
+        met.append(v[0])
+        return -np.inf if v[0] < 0 else -v[0]
+
+    target = Record(function, (), np.ones(1), 1, Callback(1, python)).target()
+    assert_array_equal(np.isfinite(target.values([[-1.0], [2.0], [-3.0]])), [False, True, False])
+    assert set(met) == {1, -1, -3}
+
+
+def test_an_error_that_the_function_swallows_only_while_it_is_recorded_is_not_taken_for_zero_density():
+    def function(v):
+        try:
+            return -abs(complex(v[0], 1))
+        except BaseException:
+            return -np.inf
+
+    with pytest.raises(NotRecordable):
+        recorded(function, [1.0])
+
+
+def test_the_last_coordinates_can_be_fixed():
+    record = recorded(lambda v: v[0] * v[1] ** 2 + np.exp(v[2]), [1, 1, 1])
+    value, gradient = record.target(fixed=[2.0, 0.0])(np.array([5.0]), 1)
+    assert (value, gradient.tolist()) == (21, [4])
+
+
+def test_a_function_that_ignores_its_parameters_is_flat():
+    value, gradient = recorded(lambda v: 1.5, [1, 2]).target()(np.zeros(2), 1)
+    assert (value, gradient.tolist()) == (1.5, [0, 0])
+
+
+DATA = np.linspace(0.5, 2, 21)
+
+
+@pytest.mark.parametrize("exponent", [-9, -3, -2, -1.5, -1, -0.5, 0, 0.3, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 7.5, 8, 11])
+def test_each_form_of_a_constant_power(exponent):
+    assert_replays(lambda v: (v[0] * DATA) ** exponent + v[1] ** exponent, [0.8, 1.1])
+
+
+@pytest.mark.parametrize("exponent", [-9, -2, 2, 3, 11])
+def test_a_whole_power_of_a_negative_base(exponent):
+    assert_replays(lambda v: (v[0] * DATA) ** exponent + v[1] ** exponent, [-0.8, -1.1])
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        lambda v, x: -x,
+        lambda v, x: (x / v[1]) ** 2,
+        lambda v, x: (-x * v[1] * 3) ** 2 / 2 - np.log(v[1]),
+        lambda v, x: v[1] - x,
+        lambda v, x: x * np.exp(x) / v[1],
+        lambda v, x: x / DATA + DATA,
+        lambda v, x: DATA * v[1],
+        lambda v, x: (DATA * v[1]) ** 2,
+        lambda v, x: x[::-1] * 2,
+        lambda v, x: x[3:] ** 2,
+        lambda v, x: np.concatenate([x, DATA, x]),
+        lambda v, x: x[:, None] * v + DATA[:, None],
+        lambda v, x: 2**x + x**x,
+    ],
+)
+def test_each_simpler_form_of_a_sum(terms):
+    assert_replays(lambda v: np.sum(terms(v, np.tanh(v[0] * DATA))), [0.8, 1.1])
+
+
+def test_a_normal_likelihood_is_a_difference_and_a_dot_product():
+    record = recorded(lambda v: np.sum(-0.5 * ((DATA - v[0]) / v[1]) ** 2 - np.log(v[1])), [0, 1])
+    on_arrays = [type(one).__name__ for one in record.programs[0].operations if len(DATA) in (one.input_sizes or ())]
+    assert on_arrays == ["Elementwise", "Dot"]
+
+
+def test_large_data_are_not_summed_apart_from_what_cancels_them():
+    offset = np.full(1000, 1e12)
+    value = recorded(lambda v: np.sum(offset - (offset + v[0] * DATA[0]) * np.ones(1000)), [1.0]).target()(
+        np.ones(1), 0
+    )
+    assert value[0] == pytest.approx(-500, abs=1e-9)
+
+
+def test_a_branch_that_where_drops_leaves_the_gradient_alone(simd_path):
+    x = np.linspace(-1, 1, 21)
+    assert_replays(lambda v: np.where(x > 0, np.log(v[0] * x), v[1] * x) + np.sqrt(np.abs(x) * v[1]), [0.8, 1.1])
+    assert_replays(lambda v: np.where(v[0] > 0, v[0], np.log(-v[0]) * math.pi), [0.8])
