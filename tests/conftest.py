@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from fastlap._core.simd import simd
+from support.routes import on_route, without_record  # noqa: F401
 
 matplotlib.use("agg")
 

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastlap as fl
 from support.children import command, environment, in_child
+from support.routes import InPython
 
 # Each prepares a call that takes many seconds. Overlapping or repeated views keep the data small.
 rng = np.random.default_rng(0)
@@ -103,13 +104,13 @@ class Slow:
 
 
 def uncompiled_search():
-    model = fl.Custom(Slow(), np.ones(50))
+    model = fl.Custom(InPython(Slow()), np.ones(50))
     assert not model.compiled
     return lambda: fl.fit(model)
 
 
 def uncompiled_chains():
-    model = fl.Custom(Slow(), [1.0])
+    model = fl.Custom(InPython(Slow()), [1.0])
     return lambda: fl.sample(model, draws=10**6, progress=False)
 
 

@@ -18,7 +18,7 @@ Y = X[:, 0] > rng.logistic(size=2000)
 FRAME = {"y": rng.poisson(3, 60), "x": X[:60, 0], "g": list("abc") * 20, "exposure": X[:60, 1] / 10}
 GRID = np.linspace(-2, 2, 7)
 
-# A module that only the first process can import. Its logp is a callable object, so that nothing waits for Numba.
+# A module that only the first process can import.
 USERS_MODULE = """
 import numpy as np
 

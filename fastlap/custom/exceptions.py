@@ -9,6 +9,7 @@ then it may go on beyond that edge, and the user gets the exception.
 import collections
 import threading
 import zlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ class ExceptionLog:
         self._python, self._start = python, start
         self._points: dict[Kind, set[bytes]] = collections.defaultdict(set)
         self._count = 0
+        self._judge: Callable[[], None] | None = None
         self._lock = threading.Lock()
 
     def add(self, error: Exception, point: Array, order: int) -> None:
@@ -75,6 +77,12 @@ class ExceptionLog:
         if (is_new and not self._raises(point, order)) or (is_due and self._raises(self._start, order)):
             error.add_note(f"{kind} at {shown(point)}.")
             raise error
+        if is_due and self._judge is not None:
+            self._judge()
+
+    def judge_from_now_on(self, judge: Callable[[], None]) -> None:
+        """Have this called at the next exception, and again each time that the number of them has doubled."""
+        self._judge, self._count = judge, 0
 
     def _raises(self, point: Array, order: int) -> bool:
         return isinstance(_outcome(self._python, point, order), Exception)
@@ -128,7 +136,7 @@ class Reach:
                 if edge := self._edge_with_mass(start, end, min(kind.order, self._posterior.order)):
                     error, point = edge
                     error.add_note(
-                        f"{kind} at {shown(self._bounds.constrain(point))}, which the posterior reaches. If the "
+                        f"{kind} at {shown(self._bounds.constrain(point.copy()))}, which the posterior reaches. If the "
                         "density is zero there, return -np.inf, or declare bounds."
                     )
                     raise error
@@ -161,8 +169,11 @@ class Reach:
         if not isinstance(error, Exception):
             return None
         first = _outcome(self._posterior, inside, order)
-        if isinstance(first, Exception):  # a draw from a Gaussian approximation may lie beyond the edge
-            return first, inside.copy()
+        if isinstance(first, Exception):  # a draw from a Gaussian approximation may itself lie beyond the edge
+            error, outside, inside = first, inside, self._centre
+            first = _outcome(self._posterior, inside, order)
+        if isinstance(first, Exception):
+            return first, inside
         for _ in range(MOST_BISECTIONS):
             if np.all(np.abs(outside - inside) <= EDGE_RESOLUTION * self._sds):
                 break

@@ -118,8 +118,6 @@ class UserFunctions:
     def in_python(self, on_exception: OnException | None = None) -> Target:
         """The target on the user's scale. An exception stops a run, unless `on_exception` lets it pass."""
         bound = [self.bind(function, order) for order, function in enumerate(self.used_functions)]
-        if self.together and on_exception is not None:
-            bound[0] = _remembering_last(bound[0])
         return Callback(len(self.x0) + len(self.hypers), *bound, together=self.together, on_exception=on_exception)
 
     def values_in_python(self, on_exception: OnException | None = None) -> Target:
@@ -160,17 +158,3 @@ def _first_reading_that_runs(
         except Exception as error:
             errors.append(error)
     raise errors[0]
-
-
-def _remembering_last(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """A line search asks for the value at a point and then for the gradient there, which one call has given."""
-    last: tuple[bytes, Array] = b"", np.empty(0)
-
-    def remembering(v: Array) -> Array:
-        nonlocal last
-        point, known = v.tobytes(), last
-        if point != known[0]:
-            last = known = point, function(v)
-        return known[1]
-
-    return remembering

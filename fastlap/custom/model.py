@@ -140,7 +140,12 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
     @property
     def obstacle(self) -> str | None:
         obstacle = self._current_runner().obstacle
-        return obstacle and f"{self._functions.name} runs in Python, on one thread, which is slow. {obstacle}"
+        if obstacle is None:
+            return None
+        text = f"{self._functions.name} runs in Python, on one thread, which is slow. {obstacle}"
+        if len(self._functions.used_functions) == 1:
+            text += f" As it is, each gradient takes {2 * self.dim} calls or more, which passing grad would spare."
+        return text
 
     def verify_at(self, points: Array) -> bool:
         agrees = self._current_runner().verify_at(points)
@@ -164,6 +169,13 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         Reach(posterior.target(), bounds, draws).raise_any_within(log)
         if refusal is not None:
             refusal.add_note(log.first_in_full())
+
+    def expect_posterior_at(self, draws: Callable[[], Array]) -> None:
+        route = self._current_runner().route
+        if route.exceptions.kinds:
+            self.judge_exceptions(draws())
+        if isinstance(route, InPython):  # on several threads, the outcome would depend on which exception came first
+            route.exceptions.judge_from_now_on(lambda: self.judge_exceptions(draws()))
 
     def require_value(self, point: Array, value: float) -> None:
         limit = tolerance(value, self.traits.relative_error)

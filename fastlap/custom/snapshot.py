@@ -46,7 +46,7 @@ def require_plausible(functions: list[Any], args: tuple[Any, ...]) -> None:
             raise NotCompiled(f"it takes only plain functions, and not a {type(function).__name__}.")
         for name, value in Snapshot(function).reads():
             if isinstance(value, dict | list | set) or _is_foreign(value):
-                raise NotCompiled(f"it does not take `{name}`, which {function.__name__} reads.")
+                raise NotCompiled(f"it does not take `{name}`.")
     _require_plain(args)
 
 

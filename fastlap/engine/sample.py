@@ -115,6 +115,8 @@ def sample(
     seed = checks.seed(rng)
 
     def run_chains(current: UserModel, thread_count: int) -> Attempt[UserModel, Draws]:
+        if options.positions is not None:
+            _require_density(current, options.positions)
         values = np.empty((chains, draws, current.dim))
         sampled, gaussian = _preconditioned(current, method, options, thread_count)
         with Chains(sampled, chains, seed, thread_count) as runner:
@@ -151,11 +153,17 @@ def _positions(model: Model, init: ArrayLike, chains: int) -> Array:
     """The user's `init`, checked, as a row for each chain on the internal scale."""
     dim = model.coordinates.dim
     given = np.broadcast_to(checks.finite_array("init", init, (dim,), (chains, dim)), (chains, dim))
-    positions = model.coordinates.from_user_scale("init", given)
-    finite = np.isfinite(model.target().values(positions))
+    return model.coordinates.from_user_scale("init", given)
+
+
+def _require_density(model: UserModel, positions: Array) -> None:
+    joint = joint_posterior(model)
+    finite = np.isfinite(joint.target().values(positions))
     if not finite.all():
-        raise ValueError(f"The log posterior is not finite at init = {given[finite.argmin()]}. Start nearer the mode.")
-    return positions
+        position = positions[finite.argmin()]
+        model.logp(joint.coordinates.shear.apply(position))  # if the user's function raises there, that says more
+        init = joint.parameters_at(position[None])[0]
+        raise ValueError(f"The log posterior is not finite at init = {init}. Start nearer the mode.")
 
 
 def _metric(model: Model, cov: ArrayLike) -> DensePrecision:

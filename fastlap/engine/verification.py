@@ -7,6 +7,7 @@ for an exception from the user's function, which matters only if it was raised w
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +16,7 @@ import numpy as np
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.coordinates import Coordinates
 from fastlap.engine.model.protocols import (
     RunsUserCode,
     SomeModel,
@@ -29,6 +31,8 @@ from fastlap.errors import InferenceError
 Result = TypeVar("Result")
 
 CHECKED_DRAWS = 64  # at which an approximate target is checked; each costs a finer evaluation
+
+_under_way: ContextVar[Model | None] = ContextVar("the model of the run that is being verified", default=None)
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,25 @@ def verified(model: Model, run: Callable[[], Result], draws_of: Callable[[Result
     The model must be `prepared`. `draws_of` gives the result's draws on the user's scale, at which the code is
     compared, and by which the user's exceptions are judged. A refusal is verified too, at the points that it reached.
     """
-    if not isinstance(model, RunsUserCode):
-        return run()
+    token = _under_way.set(model)
+    try:
+        return _run_until_it_holds(model, run, draws_of) if isinstance(model, RunsUserCode) else run()
+    finally:
+        _under_way.reset(token)
+
+
+def expect_posterior_at(model: Model, points: Callable[[], Array]) -> None:
+    """Say partway through a run where the posterior surely has mass, so that a bug in a user's function ends it early.
+
+    `points` gives rows on this model's internal scale. It is called only if the function has raised an exception.
+    A model of only some of the coordinates says nothing of the whole.
+    """
+    whole = _under_way.get()
+    if isinstance(whole, RunsUserCode) and model.coordinates.dim == _joint_coordinates(whole).dim:
+        whole.expect_posterior_at(lambda: model.parameters_at(points()))
+
+
+def _run_until_it_holds(model: RunsUserCode, run: Callable[[], Result], draws_of: Callable[[Result], Array]) -> Result:
     while True:  # this ends, as the last resort is the user's code itself
         try:
             result = run()
@@ -94,9 +115,13 @@ def _holds(model: RunsUserCode, points: Array, refusal: InferenceError | None = 
     return True
 
 
-def _points_reached(model: Model, partial: Any) -> Array:
+def _joint_coordinates(model: Model) -> Coordinates:
+    return (joint_posterior(model) if isinstance(model, ConditionalModel) else model).coordinates
+
+
+def _points_reached(model: RunsUserCode, partial: Any) -> Array:
     """The points, on the user's scale, in what a refusal had computed."""
-    coordinates = (joint_posterior(model) if isinstance(model, ConditionalModel) else model).coordinates
+    coordinates = _joint_coordinates(model)
     if isinstance(partial, Draws):
         return partial.pooled
     if isinstance(partial, Optimum) and not coordinates.hypers:

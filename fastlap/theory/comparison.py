@@ -12,7 +12,7 @@ from fastlap._util.types import Array
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.laplace.approximation import verified_laplace
 from fastlap.engine.model.protocols import usable_threads
-from fastlap.engine.results.laplace import Laplace, require_laplace
+from fastlap.engine.results.laplace import Laplace, require_laplace, require_same_function
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.errors import InferenceError
 from fastlap.priors import Flat
@@ -193,6 +193,7 @@ def bvm(lap: Laplace) -> BernsteinVonMises:
     (0.0001, 0.002)
     """
     require_laplace(lap)
+    require_same_function(lap)
     log_prior, _, prior_hessian = parts.gaussian_prior(lap.model, "bvm")(lap.centre)
     try:
         flat = verified_laplace(parts.with_separate_prior(lap.model).with_prior(Flat()))

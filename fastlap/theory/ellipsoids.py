@@ -11,7 +11,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Mask, Seed
 from fastlap.engine.fit import fit
 from fastlap.engine.model.user_model import UserModel
-from fastlap.engine.results.laplace import Laplace, require_laplace
+from fastlap.engine.results.laplace import Laplace, require_laplace, require_same_function
 from fastlap.theory import chi_square, parts
 
 Norm: TypeAlias = ArrayLike | Literal["information"] | None
@@ -139,6 +139,7 @@ def whitening_matrix(lap: Laplace) -> Array:
 def _posterior_mean(lap: Laplace, rng: Seed) -> Array:
     """The posterior mean on the unconstrained scale, which takes draws if there are bounds."""
     assert isinstance(lap.model, UserModel)
+    require_same_function(lap)
     posterior = fit(lap.model, rng=rng)
     bounds = lap.coordinates.bounds
     if not len(bounds.bounded):

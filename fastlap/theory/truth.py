@@ -16,7 +16,13 @@ from fastlap.engine.accuracy.paper import NU, Smoothness
 from fastlap.engine.accuracy.suprema import Suprema
 from fastlap.engine.cumulants.rows import cumulant_rows
 from fastlap.engine.model.contract import Model, smooth_target
-from fastlap.engine.results.laplace import Laplace, laplace_at_optimum, precision_at_optimum, require_laplace
+from fastlap.engine.results.laplace import (
+    Laplace,
+    laplace_at_optimum,
+    precision_at_optimum,
+    require_laplace,
+    require_same_function,
+)
 from fastlap.errors import InferenceError
 from fastlap.theory import parts
 
@@ -94,6 +100,7 @@ def expansions(lap: Laplace, truth: ArrayLike) -> Expansions:
     array([-1., -2.])
     """
     require_laplace(lap)
+    require_same_function(lap)
     model = lap.model
     point = parts.internal_point(lap, "truth", truth)
     if model.traits.known_shape and not model.traits.linear_noise:

@@ -1,4 +1,4 @@
-"""A compiled function gives the posterior that Python would, or is not used."""
+"""A function that Numba has compiled gives the posterior that Python would, or is not used."""
 
 import math
 import pickle
@@ -11,6 +11,8 @@ from scipy import stats
 
 import fastlap as fl
 from benchmarks.promise.exact import from_points
+
+pytestmark = pytest.mark.usefixtures("without_record")
 
 SD, FLAGS = 2, np.array([True, False])
 

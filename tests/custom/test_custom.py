@@ -10,14 +10,7 @@ from scipy import special, stats
 
 import fastlap as fl
 from fastlap.custom import bridge
-
-
-def uncompiled(function):
-    """The same function, behind something that Numba cannot compile."""
-    return function.__call__
-
-
-BOTH_WAYS = pytest.mark.parametrize("wrap", [lambda function: function, uncompiled], ids=["compiled", "uncompiled"])
+from support.routes import InPython, route_of
 
 
 def normal(v, mean, precision):
@@ -37,17 +30,20 @@ def assert_matches(run, law):
     assert np.all(np.abs(run.sd - law.std()) < 4 * run.mcse_sd)
 
 
-@BOTH_WAYS
 @pytest.mark.parametrize("given", [(), ("grad",), ("hess",), ("grad", "hess")], ids=str)
-def test_scales_from_a_millionth_to_a_million(given, wrap):
+def test_scales_from_a_millionth_to_a_million(given, on_route):
     sds = np.array([1e-6, 1e6, np.sqrt(10)])
     cov = np.array([[1, 0.5, 0], [0.5, 1, 0], [0, 0, 1]]) * np.outer(sds, sds)
     mean, derivatives = np.array([3e-6, -1e6, 0]), {"grad": normal_grad, "hess": normal_hess}
     model = fl.Custom(
-        wrap(normal), np.zeros(3), args=(mean, np.linalg.inv(cov)), **{name: wrap(derivatives[name]) for name in given}
+        on_route(normal),
+        np.zeros(3),
+        args=(mean, np.linalg.inv(cov)),
+        **{name: on_route(derivatives[name]) for name in given},
     )
     lap = fl.laplace(model)
-    assert model.compiled == (wrap is not uncompiled)
+    assert route_of(model) == on_route.name
+    assert model.compiled == (on_route.name != "python")
     assert_allclose((lap.mode - mean) / sds, 0, atol=1e-8)
     assert_allclose((lap.cov - cov) / np.outer(sds, sds), 0, atol=1e-8)
     assert lap.log_evidence == pytest.approx(
@@ -116,8 +112,9 @@ def test_a_prior_is_normalised_within_the_bounds(prior, law):
     assert model.logp([0.3]) == pytest.approx(-0.5 - np.exp(0.3) + law.logpdf(0.5 + np.exp(0.3)) - law.logsf(0.5) + 0.3)
 
 
-def test_scipy_runs_uncompiled_and_says_so():
-    post = fl.fit(fl.Custom(lambda v: special.log_expit(v[0]) + special.log_expit(-v[0]), [0]), method="mcmc", rng=0)
+def test_a_function_in_python_says_so():
+    logp = InPython(lambda v: special.log_expit(v[0]) + special.log_expit(-v[0]))
+    post = fl.fit(fl.Custom(logp, [0]), method="mcmc", rng=0)
     assert "Not compiled, so run on one thread" in str(post)
     assert_matches(post.draws, stats.logistic())
 
@@ -140,14 +137,14 @@ def plain_helper(v, power=2):
 @pytest.mark.parametrize(
     "logp", [numba.njit(lambda v: -0.5 * jitted_square(v)), lambda v: -0.5 * plain_helper(v), lambda v: -0.5 * v**2]
 )
-def test_jitted_functions_helpers_and_array_results_compile(logp):
+def test_jitted_functions_helpers_and_array_results_compile(logp, without_record):
     model = fl.Custom(logp, 0.3)
-    assert model.compiled
+    assert route_of(model) == "numba"
     assert fl.laplace(model).cov[0, 0] == pytest.approx(1)
     assert_array_equal(*(fl.sample(model, rng=0, threads=threads).values for threads in (1, 2)))
 
 
-def test_new_args_never_recompile(rng):
+def test_new_args_never_recompile(rng, without_record):
     def logp(v, data, scale, flag, nothing):
         y, counts = data
         return -0.5 * np.sum(counts * (y[:, 0] - v[0]) ** 2) / scale**2 if flag else 0.0
@@ -174,10 +171,12 @@ def small_entry():
     return SMALL[1]
 
 
-def test_changed_globals_are_seen(monkeypatch):
+def test_changed_globals_are_seen(monkeypatch, on_route):
     closed_over = np.zeros(1)
+    SMALL[:] = LARGE[:] = settings.centre[:] = 0
     model = fl.Custom(
-        lambda v: -((v[0] - small_entry() - LARGE[-1] - SHIFT - closed_over[0] - settings.centre[0]) ** 2), [0]
+        on_route(lambda v: -((v[0] - small_entry() - LARGE[-1] - SHIFT - closed_over[0] - settings.centre[0]) ** 2)),
+        [0],
     )
     assert fl.laplace(model).mode == pytest.approx([0], abs=1e-9)
     for total, array in enumerate([SMALL, LARGE, closed_over, settings.centre], start=1):
@@ -185,7 +184,7 @@ def test_changed_globals_are_seen(monkeypatch):
         assert fl.laplace(model).mode == pytest.approx([total])
     monkeypatch.setattr(sys.modules[__name__], "SHIFT", 2.0)
     assert fl.laplace(model).mode == pytest.approx([6])
-    assert model.compiled
+    assert route_of(model) == on_route.name
 
 
 def test_changed_globals_are_seen_by_jitted_functions_too():
@@ -200,10 +199,9 @@ def test_changed_globals_are_seen_by_jitted_functions_too():
             assert fl.laplace(fl.Custom(logp, [0])).mode == pytest.approx([mean])
 
 
-@BOTH_WAYS
-def test_a_forgotten_return_is_not_a_density(wrap):
+def test_a_forgotten_return_is_not_a_density(on_route):
     with pytest.raises(TypeError, match="returned None"):
-        fl.sample(fl.Custom(wrap(lambda v: -(v[0] ** 2) if v[0] < 1 else None), [0]), rng=0)
+        fl.sample(fl.Custom(on_route(lambda v: -(v[0] ** 2) if v[0] < 1 else None), [0]), rng=0)
 
 
 def test_mass_within_rounding_error_of_a_bound_is_an_error():
@@ -217,37 +215,12 @@ def test_a_steep_undeclared_edge_is_not_taken_for_a_funnel():
         assert_matches(fl.fit(model, method="mcmc", rng=seed).draws, stats.gamma(3))
 
 
-class Refused(Exception):
-    pass
-
-
-@BOTH_WAYS
-@pytest.mark.parametrize("method", ["rw", "nuts"])
-def test_an_exception_reaches_the_caller(method, wrap):
-    def logp(v):
-        if v[0] > 2:
-            raise Refused("too far")
-        return -0.5 * v[0] ** 2
-
-    model = fl.Custom(wrap(logp), [0])
-    assert model.compiled == (wrap is not uncompiled)
-    with pytest.raises(Refused, match="too far"):
-        fl.sample(model, method=method, rng=0)
-
-
-def test_a_bad_index_raises_though_compiled():
-    model = fl.Custom(lambda v, table: -0.5 * v[0] ** 2 + table[int(abs(v[0]))], [0], args=np.zeros(2))
-    assert model.compiled
-    with pytest.raises(IndexError):
-        fl.sample(model, rng=0)
-
-
-def test_a_function_may_overwrite_its_argument():
+def test_a_function_may_overwrite_its_argument(on_route):
     def logp(v):
         v -= 3
         return -0.5 * v @ v
 
-    assert_matches(fl.sample(fl.Custom(logp, [0]), rng=0), stats.norm(3))
+    assert_matches(fl.sample(fl.Custom(on_route(logp), [0]), rng=0), stats.norm(3))
 
 
 @pytest.mark.parametrize("x0", [[0, 0, 0], [1, 2, 3]])  # at zero, the wrong sign makes no difference

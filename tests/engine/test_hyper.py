@@ -17,6 +17,7 @@ from fastlap.families import Gaussian, NegativeBinomial, Robit
 from fastlap.priors import Flat, Gamma, Normal, Roughness, Sobolev, StudentT
 from support import reference
 from support.promise import assert_promise
+from support.routes import InPython
 
 RNG = np.random.default_rng(0)
 X, COUNTS, POINTS = RNG.normal(size=(40, 2)) + np.array([0, 100]), RNG.poisson(2, 40), RNG.beta(2, 4, 200)
@@ -55,7 +56,7 @@ BUILDERS = {
     ),
     "custom": (3, lambda *h: custom(scaled, *h)),
     "custom with a gradient": (3, lambda *h: custom(scaled, *h, grad=scaled_grad)),
-    "custom, not compiled": (3, lambda *h: custom(uncompiled, *h)),
+    "custom, not compiled": (3, lambda *h: custom(InPython(uncompiled), *h)),
 }
 
 

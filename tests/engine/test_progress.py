@@ -11,12 +11,13 @@ from fastlap.engine import progress
 
 
 class Skewed:
-    """A log density that stays in Python, and that can be made to stall once."""
+    """A log density that stays in Python, and that can be made to stall once, away from x0."""
 
     stall = 0.0
 
     def __call__(self, v, shape=3.0):
-        if self.stall:
+        memoryview(v)  # which no record can stand for
+        if self.stall and v[0] != 1:
             time.sleep(self.stall)
             self.stall = 0
         return (shape - 1) * np.log(v[0]) - v[0] - v[1] ** 2 / 2

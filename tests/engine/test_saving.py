@@ -19,7 +19,7 @@ Y = X[:, 0] > RNG.logistic(size=3000)
 
 
 class Logp:
-    """A callable object, so that nothing waits for Numba."""
+    """A callable object."""
 
     def __call__(self, v, scale=1.0):
         return -((v[0] - 1) ** 2) / 2 - (v[0] / scale) ** 2 / 2 - np.log(scale) + 3 * np.log(v[1]) - v[1]

@@ -40,10 +40,9 @@ def test_a_prior_states_truly_how_its_hyper_scales_it(kind, basis):
 @pytest.mark.memory
 def test_a_diagonal_prior_takes_no_dense_matrix(rng):
     scales, v = rng.gamma(2, size=3000), rng.normal(size=3000)
-    model = fl.Custom((lambda v: 0.0).__call__, v, prior=Normal(scales))
-    model.logp(v)  # which imports Numba
+    fl.Custom(lambda v: 0.0, [0])  # which imports its modules
     tracemalloc.start()
-    value = fl.Custom((lambda v: 0.0).__call__, v, prior=Normal(scales)).logp(v)
+    value = fl.Custom(lambda v: 0.0, v, prior=Normal(scales)).logp(v)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert value == pytest.approx(stats.norm(0, scales).logpdf(v).sum())

@@ -10,6 +10,7 @@ from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.importance.sampler import GOOD_ENOUGH
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.laplace.mode_search import MAX_MODES, find_modes
+from fastlap.engine.model.contract import Model
 from fastlap.engine.results.laplace import Laplace
 
 # The proposal is adapted to at most this many pilot runs, each with this share of the draws, so that they cost less
@@ -20,11 +21,11 @@ FEWEST_PILOT_DRAWS = 128  # a pilot must have some draws to estimate moments fro
 
 
 def weighted_draws(
-    laplace: Laplace, target: Target, size: int, rng: np.random.Generator, threads: int
+    laplace: Laplace, model: Model, target: Target, size: int, rng: np.random.Generator, threads: int
 ) -> ImportanceDraws:
     """Importance draws from a proposal that covers both Laplace's Gaussian and every mode that a search finds."""
     own = LocalGaussian.of(laplace)
-    modes = find_modes(laplace.model, own, rng, threads)[:MAX_MODES]
+    modes = find_modes(model, own, rng, threads)[:MAX_MODES]
     proposal = Proposal.around(modes)
     covers_laplace = modes == [own]
     for _ in range(MAX_ADAPTATIONS):

@@ -23,7 +23,7 @@ from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import prepared, usable_threads
 from fastlap.engine.progress import Progress, phase
-from fastlap.engine.results.laplace import Laplace, require_laplace
+from fastlap.engine.results.laplace import Laplace, require_laplace, require_same_function
 from fastlap.engine.verification import verified
 
 DEFAULT_NANOSECONDS = 1e9  # the default number of draws takes about a second, within the next two limits
@@ -78,6 +78,7 @@ def accuracy(
     True
     """
     require_laplace(lap)
+    require_same_function(lap)
     model, generator = prepared(lap.model), checks.generator(rng)
     if draws is None:
         affordable = DEFAULT_NANOSECONDS / (1 + model.traits.nanoseconds)
@@ -112,7 +113,7 @@ def _verified_draws(
         phase("Importance sampling")
         count = usable_threads(model, threads)
         target = model.target(count)
-        return target, weighted_draws(lap, target, draws, rng, count)
+        return target, weighted_draws(lap, model, target, draws, rng, count)
 
     return verified(model, run, lambda found: model.coordinates.bounds.constrain(_resampled(found[1])))
 

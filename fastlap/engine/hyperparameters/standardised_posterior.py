@@ -148,5 +148,10 @@ class WorkingPosterior(InStandardCoordinates):
     def to_user_scale(self, points: Array) -> None:
         """Leave the draws as they are, since the estimators need their z."""
 
+    def parameters_at(self, points: Array) -> Array:
+        parameters = np.array(points, order="C")
+        self.unstandardise(parameters)
+        return parameters
+
     def _target_in_v_and_h(self, threads: int) -> Target:
         return self.standardisation.sampled.conditional.log_joint(threads)

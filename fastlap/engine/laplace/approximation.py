@@ -12,9 +12,11 @@ from fastlap.engine.model.protocols import prepared, usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
-from fastlap.engine.verification import verified
+from fastlap.engine.verification import expect_posterior_at, verified
 
 VERIFIED_DRAWS = 4  # few, as the Gaussian depends only on the log density next to its mode
+# This many draws, with this share of the Gaussian's sd, reach about 1.4 sds from the mode.
+INNER_DRAWS, INNER_SD = 256, 0.5
 
 
 @serial_blas
@@ -84,7 +86,9 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     if precision is not None:
         refuse_improper(model, target, optimum.point)
         refuse_improper_spread(model, target, optimum.point)
-        return laplace_at_optimum(model, optimum, precision)
+        gaussian = laplace_at_optimum(model, optimum, precision)
+        expect_posterior_at(model, lambda: _inner_draws(gaussian))
+        return gaussian
     refuse_improper(model, target, start)
     refuse_improper_marginal(model, target, start, optimum.point - start)
     raise explain(model, target, start, optimum)
@@ -96,6 +100,12 @@ def laplace_if_any(model: Model, threads: int) -> Laplace | None:
         return None if model.coordinates.hypers else gaussian_at_mode(model, threads)
     except NoMode:
         return None
+
+
+def _inner_draws(gaussian: Laplace) -> Array:
+    """Points on the internal scale that are near enough to the mode to have mass, however skewed the posterior is."""
+    scores = INNER_SD * np.random.default_rng(0).standard_normal((INNER_DRAWS, len(gaussian.centre)))
+    return gaussian.centre + gaussian.internal_precision.unwhiten(scores)
 
 
 def _mode_and_draws(gaussian: Laplace) -> Array:

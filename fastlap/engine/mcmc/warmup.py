@@ -11,6 +11,7 @@ from fastlap.engine.laplace.failures import PROPER_PRIOR, names_along
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.chains import SAMPLERS, Chains
 from fastlap.engine.model.precision import DiagonalPrecision, Precision
+from fastlap.engine.verification import expect_posterior_at
 from fastlap.errors import InferenceError
 
 # Split HMC is tried for this many iterations, half of them adapting. The rest give an autocorrelation to about 0.05.
@@ -28,6 +29,8 @@ MAX_DIVERGENT_SHARE = 0.002
 STAGE_ENDS = (0.08, 0.14, 0.22, 0.32, 0.5, 0.85, 1.0)
 # With fewer iterations than this, the first window would have under six for each chain.
 LEAST_METRIC_WARMUP = 100
+# The second half of a stage of this many iterations is taken to have reached the posterior.
+LEAST_SETTLING_ITERATIONS = 40
 # A longer stage is thinned to this many positions for each chain, to bound its memory.
 MAX_KEPT_POSITIONS = 1000
 # An autocorrelation is capped here, so that the noise of a stuck coordinate is large but finite.
@@ -129,6 +132,9 @@ class _Warmup:
         positions = np.empty((self._chains.count, iterations // thin, len(self._centre)))
         if iterations:
             self._chains.run(positions, thin, adapt and self._options.step_size is None)
+        if iterations >= LEAST_SETTLING_ITERATIONS:
+            settled = positions[:, positions.shape[1] // 2 :]
+            expect_posterior_at(self._chains.model, lambda: settled.reshape(-1, len(self._centre)))
         return positions
 
 

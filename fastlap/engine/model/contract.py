@@ -86,6 +86,12 @@ class Model(ABC):
         """Move rows of internal coordinates to the user's scale, in place."""
         self.coordinates.to_user_scale(points)
 
+    def parameters_at(self, points: Array) -> Array:
+        """The same rows on the user's scale, as a new array, even if this model keeps its draws on another."""
+        parameters = np.array(points, order="C")
+        self.to_user_scale(parameters)
+        return parameters
+
     def derived(self, points: Array) -> Iterable[Array]:
         """Further quantities that `fit` must get as right as the coordinates, at these draws on the user's scale.
 

@@ -1,6 +1,7 @@
 """What only some models offer, and several algorithms use. Each comes with what to do for a model that lacks it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Self, TypeVar
 
 from fastlap._core.targets.target import Prior as CompiledPrior
@@ -62,7 +63,7 @@ def require_unchanged(model: Model) -> None:
         model.require_unchanged()
 
 
-class RunsUserCode(ABC):
+class RunsUserCode(Model):
     """A model whose target is a user's function. It may raise, and its compiled form may differ from its Python."""
 
     @abstractmethod
@@ -103,6 +104,10 @@ class RunsUserCode(ABC):
 
         If it has raised only further out, a `refusal` gets a note of that.
         """
+
+    @abstractmethod
+    def expect_posterior_at(self, draws: Callable[[], Array]) -> None:
+        """`judge_exceptions` at these draws now, and also as more exceptions come if the run is a slow one."""
 
     @abstractmethod
     def require_value(self, point: Array, value: float) -> None:

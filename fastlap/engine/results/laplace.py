@@ -260,5 +260,9 @@ def require_laplace(lap: object) -> None:
     if lap._model is None:
         raise needs_model("Examining lap")
     require_unchanged(lap.model)
+
+
+def require_same_function(lap: Laplace) -> None:
+    """Raise an error if a user's function has changed since the fit, as it does with the globals that it reads."""
     if isinstance(lap.model, RunsUserCode):
         lap.model.require_value(lap.centre, lap.value)
