@@ -50,3 +50,22 @@ FORMULA number hyperbolic_tangent(number a) {
     number fall = EXPM1(-2 * ABS(a));
     return IF(a < 0.0, fall, -fall) / (2 + fall);
 }
+
+/* The log probability of the outcome k, 0 or 1, if that of 1 is p. The last term is what rounding took from 1 - p. */
+FORMULA number log_bernoulli(number k, number p) {
+    number chance = IF(k != 0.0, p, 1 - p);
+    return IF((p >= 0.0) & (p <= 1.0), LOG(chance) + IF(k != 0.0, ZERO, (1 - chance) - p), NUMBER(NAN));
+}
+
+/* log(1 - exp(a)), in the same way. */
+FORMULA number log1mexp(number a) {
+    number small = EXP(a), rest = -EXPM1(a);
+    return LOG(IF(small < 0.5, 1 - small, rest)) + IF(small < 0.5, (1 - (1 - small)) - small, ZERO);
+}
+
+/* The product of xlogy: a weight of zero drops any value, unless the value's argument is NaN. */
+FORMULA number weighted(number weight, number value, number argument) {
+    return IF((weight == 0.0) & (argument == argument), ZERO, weight * value);
+}
+
+#include "special_functions.h"

@@ -6,6 +6,8 @@ import sys
 # The modules here, by the library that each needs.
 MODULES = {
     "numpy": ["ufuncs", "shapes", "sums", "products"],
+    "scipy.special": ["special"],
+    "scipy.stats": ["laws.methods", "laws.simplex"],
 }
 
 
