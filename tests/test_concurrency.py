@@ -48,12 +48,23 @@ def custom(rng, threads):
     return fit.draws.values, fit.cov
 
 
+def unrecordable(v, y):
+    """A record has no address to give, so this goes to Numba."""
+    return cauchy(v, y) if v.ctypes.data else 0.0
+
+
+def custom_by_numba(rng, threads):
+    run = fl.sample(fl.Custom(unrecordable, [0, 0], args=(rng.standard_cauchy(30),)), rng=1, threads=threads)
+    assert "Compiled by Numba" in str(run)
+    return (run.values,)
+
+
 def sample(rng, threads):
     model = fl.GLM(*regression(rng, 3000, 4), family="probit", threads=threads)  # long enough to watch
     return (fl.sample(model, draws=300, rng=1, threads=threads).values,)
 
 
-JOBS = [density, glm, gaussian, custom, sample]
+JOBS = [density, glm, gaussian, custom, custom_by_numba, sample]
 
 
 def bits(job, threads=2):

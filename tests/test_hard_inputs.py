@@ -126,6 +126,7 @@ def fit_and_list_writes():
     fl.density(x), fl.glm(x, x > np.roll(x, 1), family="binomial")
     loaded = "numba" in sys.modules
     assert fl.Custom(lambda v: -(v[0] ** 2), [1]).compiled
+    assert "Numba." in fl.Custom(lambda v: -(v[0] ** 2) if v.ctypes.data else 0.0, [1]).notes()[1]
     return writes, loaded
 
 

@@ -7,6 +7,7 @@ then it may go on beyond that edge, and the user gets the exception.
 """
 
 import collections
+import math
 import threading
 import zlib
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._core.targets.target import Target
+from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.custom.calls import FUNCTION_NAMES
 from fastlap.engine.model.coordinates import Bounds
@@ -26,12 +28,13 @@ MOST_JUDGED = 8
 MOST_STARTS = 1000  # draws among which the nearest to a point is sought, beside the extreme ones
 
 # An edge is out of the posterior's reach if some coordinate is this many times further from the centre than any draw.
-REACH = 2
+REACH = 1.5
 # Where the draws do not vary, as when a refusal leaves one point, that reach is this share of 1 + |v|.
 REACH_WITHOUT_SPREAD = 0.1
-# It is also out of reach if the log density falls by this much on the way from the nearest draw, which is to a
-# thousandth. For a normal posterior and 4000 draws, an edge within about 5 sds is then in reach.
+# It is also out of reach if the log density on the way falls this far, which is to a thousandth, below that at the
+# nearest draw and at a typical one. The latter matters in many dimensions, where the nearest may be the mode.
 NEGLIGIBLE_FALL = 7
+TYPICAL_DRAWS = 4
 # An edge is located to this many sds. A density that vanishes only nearer to it than that has mass up to the edge.
 EDGE_RESOLUTION = 0.1
 MOST_BISECTIONS = 50  # after which the bracket is lost in rounding
@@ -66,6 +69,8 @@ class ExceptionLog:
         An exception that does not come again at the same point is a timeout or a fault outside the function. One that
         comes at the start too shows that the function has stopped working.
         """
+        if order > self._python.order:  # a Hessian at fixed Hypers, which only helps to choose coordinates
+            return
         kind = Kind(type(error).__name__, order)
         with self._lock:
             is_new, self._count = kind not in self._points, self._count + 1
@@ -141,6 +146,14 @@ class Reach:
                     )
                     raise error
 
+    @cached_property
+    def _typical_value(self) -> float:
+        """The median log density of a few draws."""
+        some = self._starts[:: max(len(self._starts) // TYPICAL_DRAWS, 1)]
+        outcomes = [_outcome(self._posterior, draw, 0) for draw in some]
+        values = [value for value in outcomes if isinstance(value, float) and math.isfinite(value)]
+        return float(np.median(values)) if values else math.inf
+
     def _unconstrained(self, points: Array) -> Array:
         lows, highs = self._bounds.lows, self._bounds.highs
         inside = np.clip(np.nan_to_num(points), np.nextafter(lows, highs), np.nextafter(highs, lows))
@@ -174,6 +187,7 @@ class Reach:
             first = _outcome(self._posterior, inside, order)
         if isinstance(first, Exception):
             return first, inside
+        least = min(first, self._typical_value) - NEGLIGIBLE_FALL
         for _ in range(MOST_BISECTIONS):
             if np.all(np.abs(outside - inside) <= EDGE_RESOLUTION * self._sds):
                 break
@@ -181,7 +195,7 @@ class Reach:
             found = _outcome(self._posterior, middle, order)
             if isinstance(found, Exception):
                 error, outside = found, middle
-            elif found > first - NEGLIGIBLE_FALL:
+            elif found > least:
                 inside = middle
             else:
                 return None

@@ -51,9 +51,8 @@ class Route(ABC):
         return None
 
     def _on_exception(self, fixed: tuple[float, ...] = ()) -> OnException | None:
-        if not self._tolerant:
-            return None
-        return lambda error, point, order: self.exceptions.add(error, np.append(point, fixed), order)
+        log = self.exceptions  # a record that held this route would form a cycle, and outlive the call
+        return (lambda error, point, order: log.add(error, np.append(point, fixed), order)) if self._tolerant else None
 
 
 def _given(functions: UserFunctions, fixed: tuple[float, ...]) -> UserFunctions:
@@ -118,10 +117,11 @@ class ByNumba(Route):
         return self._compiled(fixed, self._on_exception(fixed))
 
     def _compiled(self, fixed: tuple[float, ...], on_exception: OnException | None) -> Target:
-        python = _given(self.python, fixed)
-        bound = [python.bind(function, order) for order, function in enumerate(python.used_functions)]
-        translation = _translate(_given(self.functions, fixed)) if fixed else self._translation
-        return translation.target(bound[: len(translation.as_written)], on_exception)
+        """With Hypers the user's Hessian has not been compared, so it is left out even if they are fixed."""
+        python, count = _given(self.python, fixed), len(self._translation.as_written)
+        bound = [python.bind(function, order) for order, function in enumerate(python.used_functions[:count])]
+        translation = _translate(_given(self.functions, fixed), count) if fixed else self._translation
+        return translation.target(bound, on_exception)
 
     def fault_at(self, points: Array) -> str | None:
         functions, python = self.functions, self.python.in_python()
@@ -132,12 +132,12 @@ class ByNumba(Route):
         return fault
 
 
-def _translate(functions: UserFunctions) -> "Translation":
+def _translate(functions: UserFunctions, count: int | None = None) -> "Translation":
     with exclusive():  # a child forked halfway through importing Numba could never finish doing so
         from fastlap.custom.bridge import translate
 
     dim, size = len(functions.start), len(functions.x0)
-    return translate(functions.used_functions, functions.together, functions.current_args, dim, size)
+    return translate(functions.used_functions[:count], functions.together, functions.current_args, dim, size)
 
 
 def _with(functions: UserFunctions, first: list[Callable[..., Any]]) -> UserFunctions:
@@ -163,7 +163,8 @@ def fastest_first(functions: UserFunctions) -> list[type[Route]]:
 class Runner:
     """Runs a user's functions during one public call, by the first of the `routes` that has not been found wanting.
 
-    If it is `tolerant`, a point at which a function raises is rejected and logged, for the caller to judge.
+    If it is `tolerant`, as it is for a run, a point at which a function raises is rejected and logged, for the
+    caller to judge.
     """
 
     def __init__(self, functions: UserFunctions, routes: Sequence[type[Route]], tolerant: bool) -> None:
@@ -216,7 +217,8 @@ class Runner:
         return False
 
     def _give_up(self, fault: str) -> None:
-        if isinstance(self._route, Recorded):  # it took a run to find, so later calls are spared that
+        # A fault that took a run to find is spared to later calls. One at a point that the user picked may not matter.
+        if isinstance(self._route, Recorded) and self._tolerant:
             self.functions.verdicts["record"] = fault
         self._leave_route(fault)
 

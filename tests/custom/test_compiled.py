@@ -11,6 +11,7 @@ from scipy import stats
 
 import fastlap as fl
 from benchmarks.promise.exact import from_points
+from support.routes import InPython
 
 pytestmark = pytest.mark.usefixtures("without_record")
 
@@ -147,7 +148,7 @@ def test_an_exception_that_only_python_raises(logp, error):
 
 
 def test_narrow_dtypes_are_widened_for_python_too():
-    for wrap in (lambda function: function, lambda function: function.__call__):
+    for wrap in (lambda function: function, InPython):
         logp = wrap(lambda v, k: -np.sum(k * k) * v[0] ** 2 / 2)
         model = fl.Custom(logp, [0], args=(np.array([100, 100], np.int8),))
         assert fl.laplace(model).precision == pytest.approx(20_000)

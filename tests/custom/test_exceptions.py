@@ -52,11 +52,19 @@ def test_an_exception_where_there_is_mass_reaches_the_caller_with_its_point(call
     assert 2 < point_in(caught.value)[0] < 2.2
 
 
-@pytest.mark.parametrize(("wall", "matters"), [(2.0, True), (12.0, False)])
-def test_many_dimensions_neither_hide_a_wall_nor_bring_it_near(wall, matters):
-    """In 200 dimensions a point 12 sds out along one axis has a higher density than any draw."""
+@pytest.mark.parametrize("oblique", [False, True])
+@pytest.mark.parametrize(("wall", "matters"), [(2.0, True), (9.0, False)])
+def test_many_dimensions_neither_hide_a_wall_nor_bring_it_near(wall, matters, oblique):
+    """In 200 dimensions the mode is nearer than any draw to a point, and 9 sds along one axis is higher than any."""
+    normal = np.full(200, 200**-0.5) if oblique else np.eye(200)[0]
+
+    def logp(v):
+        if v @ normal > wall:
+            raise Refused
+        return -(v @ v) / 2
+
     with pytest.raises(Refused) if matters else contextlib.nullcontext():
-        post = fl.fit(fl.Custom(walled, np.zeros(200), args=(wall,)), rng=0)
+        post = fl.fit(fl.Custom(logp, np.zeros(200)), rng=0)
         assert "logp raised Refused" in str(post)
 
 
@@ -181,3 +189,15 @@ def test_a_bad_index_raises_though_compiled(without_record):
     assert model.compiled
     with pytest.raises(IndexError):
         fl.sample(model, rng=0)
+
+
+@pytest.mark.parametrize("name", ["python", "numba"])
+def test_a_hessian_that_fails_beside_a_hyper(name, without_record):
+    def hess(v, scale):
+        return -1 - 1 / scale**2 if scale < 3 else walled(np.ones(1), 0)
+
+    wrap = InPython if name == "python" else lambda function: function
+    logp, grad = lambda v, s: -(1 + s**-2) * v[0] ** 2 / 2 - np.log(s), lambda v, s: -(1 + s**-2) * v
+    model = fl.Custom(wrap(logp), [0], grad=grad, hess=hess, args=(fl.Hyper(0.5, 4),))
+    assert route_of(model) == name
+    assert fl.fit(model, rng=0).names[-1] == "args[0]"

@@ -145,7 +145,8 @@ def test_a_record_is_held_to_python_at_the_mode():
     model = fl.Custom(Deceiver(97), [0])
     assert model.compiled
     assert model.grad([100]) == pytest.approx(-6)
-    assert fl.laplace(fl.Custom(Deceiver(97), [0])).mode == pytest.approx(98)
+    assert model.compiled
+    assert fl.laplace(model).mode == pytest.approx(98)
     assert not model.compiled
 
 

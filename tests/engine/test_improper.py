@@ -19,9 +19,7 @@ ALGORITHMS = [
 
 
 def beside_a_normal(log_density, start, bounds):
-    """As a bound method, which spares the wait for Numba."""
-    logp = (lambda v: log_density(v[1]) - v[0] ** 2 / 2).__call__
-    return fl.Custom(logp, [0, start], bounds=[None, bounds], names=["a", "b"])
+    return fl.Custom(lambda v: log_density(v[1]) - v[0] ** 2 / 2, [0, start], bounds=[None, bounds], names=["a", "b"])
 
 
 def negative_binomial(shape):
@@ -65,7 +63,7 @@ def test_improper_in_one_parameter(log_density, start, bounds, end):
 def test_improper_only_with_the_other_parameter(logp, bounds):
     for algorithm in ALGORITHMS:
         with pytest.raises(fl.InferenceError, match=r"improper.* [ab] goes to"):
-            algorithm(fl.Custom(logp.__call__, [1, 1], bounds=bounds, names=["a", "b"]))
+            algorithm(fl.Custom(logp, [1, 1], bounds=bounds, names=["a", "b"]))
 
 
 def test_improper_beside_a_hyper():

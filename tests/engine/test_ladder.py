@@ -184,7 +184,7 @@ def test_labels_switch():
 @pytest.mark.parametrize("start", [0.3, 1, 5])
 @pytest.mark.parametrize("rate", [0.01, 1, 37])
 def test_an_exponential_beside_an_undeclared_edge_has_one_mode_and_no_shoulder(rate, start, rng):
-    model = fl.Custom((lambda v: -rate * v[0] if v[0] >= 0 else -np.inf).__call__, [start / rate])
+    model = fl.Custom((lambda v: -rate * v[0] if v[0] >= 0 else -np.inf), [start / rate])
     (mode,) = modes_of(model, rng, 1)
     assert mode.value == pytest.approx(0, abs=1e-6)
     assert mode.precision.conditional_sds() * rate == pytest.approx(0.5 / np.sqrt(2), rel=0.02)
@@ -252,7 +252,7 @@ def test_a_bug_in_fastlap_is_not_taken_for_the_users(place, monkeypatch):
 
     monkeypatch.setattr(f"fastlap.engine.{place}", bug)
     with pytest.raises(Planted):
-        fl.fit(fl.Custom(logp.__call__, [20], bounds=[(0, None)]), rng=0)
+        fl.fit(fl.Custom(logp, [20], bounds=[(0, None)]), rng=0)
 
 
 @pytest.mark.parametrize("failure", [lambda: 1 / 0, lambda: None, lambda: [1, 2]], ids=["raise", "None", "shape"])

@@ -104,7 +104,7 @@ def two_normals(v):
     "kind", [DiagonalPrecision, lambda sds: DensePrecision(np.diag(sds))], ids=["diagonal", "dense"]
 )
 def test_the_search_and_both_samplers_run_on_each_kind(kind, rng):
-    model, exact = fl.Custom(two_normals.__call__, MEANS[0]), from_normals(SHARES, MEANS, WIDTHS)
+    model, exact = fl.Custom(two_normals, MEANS[0]), from_normals(SHARES, MEANS, WIDTHS)
     modes = [LocalGaussian(mean, kind(sds), two_normals(mean)) for mean, sds in zip(MEANS, WIDTHS, strict=True)]
     assert_allclose([mode.centre for mode in find_modes(model, modes[1], rng, 1)], MEANS, atol=1e-6)
     weighted = ImportanceSampler(model, modes, None, rng, 1).answer()
@@ -114,7 +114,7 @@ def test_the_search_and_both_samplers_run_on_each_kind(kind, rng):
 
 
 def test_a_kink_gets_a_diagonal_precision(rng):
-    (mode,) = modes_of(fl.Custom((lambda v: -np.abs(v / [1, 50]).sum()).__call__, [0.3, 7]), rng, 1)
+    (mode,) = modes_of(fl.Custom((lambda v: -np.abs(v / [1, 50]).sum()), [0.3, 7]), rng, 1)
     assert mode.shape is Shape.ROUGH
     assert isinstance(mode.precision, DiagonalPrecision)
     assert_allclose(mode.precision.conditional_sds(), [0.5, 25], rtol=0.02)
