@@ -95,10 +95,10 @@ cdef class Assembler:
     cdef int close_scalars(self) except -1:
         cdef Place values = Place(NULL, 0)
         if self.scalars:
-            run = ScalarRun(np.array(self.scalars, np.intc).reshape(-1, 3))
+            steps = np.array(self.scalars, np.intc).reshape(-1, 3)
             self.scalars = []
-            self.next_address -= run.size
-            self.append(run, &values, 1)
+            self.next_address -= len(steps)
+            self.append(ScalarRun(steps, self.next_address), &values, 1)
         return 0
 
     cdef Py_ssize_t append(self, Operation operation, const Place* places, int count) except -1:
@@ -164,6 +164,5 @@ cdef class Assembler:
         return self.addresses[step] + position_in(variable)
 
     cdef Py_ssize_t literal(self, double number) except 0:
-        """A new address for each use. If steps shared one, each would wait for the last one's write to its adjoint."""
         self.literals.append(number)
         return -len(self.literals)

@@ -12,8 +12,11 @@ cdef extern from "scalar.h" nogil:
         const char* name
         int arity
 
+    ctypedef struct Slopes:
+        double by_a, by_b
+
     const Declared DECLARED[]
-    void scalar_adjoints(int code, double a, double b, double y, double adjoint, double* to_a, double* to_b)
+    Slopes scalar_slopes(int code, double a, double b, double y)
 
 # The number of arguments that each operation takes, by name.
 ARITIES = {DECLARED[code].name.decode(): DECLARED[code].arity for code in range(<int>OPERATION_COUNT)}
@@ -63,35 +66,58 @@ cdef class ScalarRun(Operation):
     """Operations on single numbers, one after another. Only the assembler makes one.
 
     Each row of `steps` has a code and the addresses of two arguments among the program's values, which are the input.
-    The output lies among those too, so that a step can read the ones before it.
+    The output lies among those too, from the address `first` on, so that a step can read the ones before it.
+
+    A recurrence reads each result at once. That is kept in a register, since a store and a load take longer
+    than the arithmetic. So is its adjoint.
     """
 
     cdef const int[:, ::1] steps
+    cdef int first
 
-    def __init__(self, steps):
-        self.steps = steps
+    def __init__(self, steps, int first):
+        self.steps, self.first = steps, first
         self.size = len(steps)
-        self.nanoseconds = 2.0 * self.size
+        self.nanoseconds = 1.5 * self.size
 
     cdef bint forward(self, Call* call) noexcept nogil:
-        cdef const double* values = call.x[0]
-        cdef double* y = call.y
+        cdef double* values = call.y - self.first
         cdef const int* step = &self.steps[0, 0]
-        cdef Py_ssize_t i
-        for i in range(self.size):
-            y[i] = scalar_value(step[0], values[step[1]], values[step[2]])
+        cdef double last = values[self.first - 1]
+        cdef int address
+        for address in range(self.first, self.first + <int>self.size):
+            if step[1] == address - 1:
+                last = scalar_value(step[0], last, values[step[2]])
+            elif step[2] == address - 1:
+                last = scalar_value(step[0], values[step[1]], last)
+            else:
+                last = scalar_value(step[0], values[step[1]], values[step[2]])
+            values[address] = last
             step += 3
         return True
 
     cdef void backward(self, Call* call) noexcept nogil:
         cdef const double* values = call.x[0]
-        cdef const double* y = call.y
-        cdef const double* dy = call.dy
         cdef double* adjoints = call.dx[0]
         cdef const int* step = &self.steps[0, 0] + 3 * self.size
-        cdef Py_ssize_t i
-        for i in range(self.size - 1, -1, -1):
+        cdef double adjoint, carried = 0
+        cdef Slopes slopes
+        cdef int address
+        for address in range(self.first + <int>self.size - 1, self.first - 1, -1):
             step -= 3
-            if dy[i] != 0:
-                scalar_adjoints(step[0], values[step[1]], values[step[2]], y[i], dy[i], adjoints + step[1],
-                                adjoints + step[2])
+            adjoint, carried = adjoints[address] + carried, 0
+            if adjoint == 0:
+                continue
+            slopes = scalar_slopes(step[0], values[step[1]], values[step[2]], values[address])
+            # A zero slope is passed over, for the reason that `chain` gives. So is a literal, at a negative address.
+            if slopes.by_a != 0 and step[1] >= 0:
+                if step[1] == address - 1:
+                    carried = adjoint * slopes.by_a
+                else:
+                    adjoints[step[1]] += adjoint * slopes.by_a
+            if slopes.by_b != 0 and step[2] >= 0:
+                if step[2] == address - 1:
+                    carried += adjoint * slopes.by_b
+                else:
+                    adjoints[step[2]] += adjoint * slopes.by_b
+        adjoints[self.first - 1] += carried

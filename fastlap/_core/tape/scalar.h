@@ -42,13 +42,14 @@ static inline __attribute__((always_inline)) double scalar_value(int code, doubl
     __builtin_unreachable();
 }
 
-/* Adds the adjoint of y, times each slope, to those of the arguments. */
-static inline __attribute__((always_inline)) void scalar_adjoints(int code, double a, double b, double y, double adjoint,
-                                                                  double *to_a, double *to_b) {
+typedef struct {
+    double by_a, by_b;
+} Slopes;
+
+static inline __attribute__((always_inline)) Slopes scalar_slopes(int code, double a, double b, double y) {
     switch (code) {
-#define UNARY(name, value, slope) case OPERATION_##name: *to_a += chain(adjoint, slope); return;
-#define BINARY(name, value, by_a, by_b) \
-    case OPERATION_##name: *to_a += chain(adjoint, by_a); *to_b += chain(adjoint, by_b); return;
+#define UNARY(name, value, slope) case OPERATION_##name: return (Slopes){slope, 0};
+#define BINARY(name, value, by_a, by_b) case OPERATION_##name: return (Slopes){by_a, by_b};
 #include "operations.h"
 #undef UNARY
 #undef BINARY
