@@ -248,11 +248,16 @@ def concrete(value: Any) -> Any:
     return numbers != 0 if is_boolean(value) else numbers
 
 
+def _has_own_operators(value: Any) -> bool:
+    """Whether it has asked NumPy's arrays to leave their operators to it."""
+    return getattr(type(value), "__array_ufunc__", False) is None
+
+
 def _operator(ufunc: np.ufunc) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
     """The methods for an operator with the recording value on its left, and on its right."""
 
     def left(self: Any, other: Any) -> Any:
-        return NotImplemented if type(other) is LibraryObject else call(ufunc, self, other)
+        return NotImplemented if _has_own_operators(other) else call(ufunc, self, other)
 
     return left, lambda self, other: call(ufunc, other, self)
 
@@ -358,7 +363,7 @@ def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[An
             return TracedScalar(apply(name, self.cell, other.cell))
         if kind in _NUMBERS:
             return TracedScalar(apply(name, self.cell, float(other)))
-        return NotImplemented if kind is LibraryObject else call(ufunc, self, other)
+        return NotImplemented if _has_own_operators(other) else call(ufunc, self, other)
 
     def right(self: "TracedScalar", other: Any) -> Any:
         if type(other) in _NUMBERS:
