@@ -41,6 +41,9 @@ cdef extern from "simd.h" nogil:
                          double* out) noexcept nogil
         void (*combine_rows)(const double* a, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t p, const double* w,
                              double* out) noexcept nogil
+        void (*add_product)(Py_ssize_t m, Py_ssize_t k, Py_ssize_t n, double scale, const double* a,
+                            Py_ssize_t a_row_step, Py_ssize_t a_column_step, const double* b, Py_ssize_t b_stride,
+                            double keep, double* out, Py_ssize_t out_stride) noexcept nogil
         void (*add_three)(const double* x, const double* y, double scale, const double* z, Py_ssize_t n,
                           double* out) noexcept nogil
         void (*gram)(const double* a, Py_ssize_t stride, Py_ssize_t n, Py_ssize_t p, const double* w,

@@ -62,6 +62,11 @@ typedef struct {
     /* out = A v and out = A' w, for A of shape (n, p) with rows `stride` apart. */
     void (*dot_rows)(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *v, double *out);
     void (*combine_rows)(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, double *out);
+    /* out = keep out + scale A B, for A of shape (m, k) in any layout and B of shape (k, n). If keep is zero, out is
+     * not read. No entry of out is one of A or B. */
+    void (*add_product)(ptrdiff_t m, ptrdiff_t k, ptrdiff_t n, double scale, const double *a, ptrdiff_t a_row_step,
+                        ptrdiff_t a_column_step, const double *b, ptrdiff_t b_stride, double keep, double *out,
+                        ptrdiff_t out_stride);
     /* out = x + y + scale z; out overlaps none of them. */
     void (*add_three)(const double *x, const double *y, double scale, const double *z, ptrdiff_t n, double *out);
     /* out = (A - centre)' diag(w) (A - centre), exactly symmetric. centre may be NULL. */

@@ -10,6 +10,7 @@
 #include "matrix.h"
 #include "normals.h"
 #include "passes.h"
+#include "product.h"
 #include "regression.h"
 #include "robit.h"
 #include "series.h"
@@ -27,6 +28,7 @@ const Kernels TABLE = {
     .dot = dot,
     .dot_rows = dot_rows,
     .combine_rows = combine_rows,
+    .add_product = add_product,
     .add_three = add_three,
     .gram = gram,
     .lane_sums = lane_sums,
