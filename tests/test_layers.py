@@ -46,6 +46,7 @@ LAYERS = {
         ["explanation"],
         ["stand_ins"],
         ["rules"],
+        ["linear_algebra"],
         ["traced"],
         ["schedule", "blocks"],
         ["loops"],

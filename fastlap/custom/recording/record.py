@@ -62,6 +62,7 @@ class Record:
         self._function, self._args, self._size, self._python = function, args, size, python
         self._paths, self._lock, self._steps = Paths(), threading.Lock(), 0
         self.python_seconds = self.relative_error = 0.0
+        self._at_rounding_edge = False
         self._explore(start)
         self.nanoseconds = self._paths.programs[0].nanoseconds
 
@@ -95,6 +96,9 @@ class Record:
         except (Exception, Unsupported) as error:
             output, failure = np.empty(0), error
         expected = self._python(point, 0)[0]
+        if tape.at_rounding_edge and self._paths.programs and not _is_density(output):
+            # Where rounding alone decides whether a matrix is singular, a finite value of Python's has no digit right.
+            expected, self._at_rounding_edge = -math.inf, self._at_rounding_edge or failure is not None
         if failure is not None and (math.isfinite(expected) or isinstance(failure, Unsupported)):
             raise NotRecordable(explained(failure))
         with tape.active():
@@ -134,6 +138,8 @@ class Record:
 
     def _hand_over(self, point: Array) -> float:
         value = self._python(point, 0)[0]
+        if math.isfinite(value) and self._at_rounding_edge:
+            return -math.inf
         if math.isfinite(value):
             raise NotRecordable(f"it raises an exception at some points and not at others, such as {point}.")
         return value
@@ -142,6 +148,11 @@ class Record:
 def _python_seconds(tape: Tape, program: Program) -> float:
     calls = SECONDS_PER_STEP * len(tape.operations) + SECONDS_PER_CALL * tape.library_calls
     return calls + tape.python_seconds + SLOWDOWN_PER_ENTRY * 1e-9 * program.nanoseconds
+
+
+def _is_density(output: Any) -> bool:
+    """Whether the result of a path may be finite."""
+    return type(output) is int or (type(output) is float and math.isfinite(output))
 
 
 def _agree(found: float, expected: float, relative_error: float) -> bool:

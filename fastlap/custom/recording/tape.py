@@ -47,6 +47,7 @@ class Tape:
         self.library_calls = 0
         self.python_seconds = 0.0  # what Python spends in library calls that are far slower than NumPy's
         self.relative_error = 0.0  # of any step that only approximates the library's result
+        self.at_rounding_edge = False  # whether a matrix was singular, which rounding may decide otherwise in Python
         self._outputs: list[float | Array] = []  # at the point of recording, and only as far as a branch has needed
         self._scalar_steps: dict[tuple[Any, ...], int] = {}
 

@@ -5,9 +5,12 @@ import sys
 
 # The modules here, by the library that each needs.
 MODULES = {
-    "numpy": ["ufuncs", "shapes", "sums", "products"],
+    "numpy": ["ufuncs", "shapes", "sums", "products", "einsum", "linalg"],
     "scipy.special": ["special"],
-    "scipy.stats": ["laws.methods", "laws.simplex"],
+    "scipy.stats": ["laws.methods", "laws.simplex", "multivariate"],
+    "scipy.sparse": ["sparse"],
+    "scipy.spatial": ["distances"],
+    "fastlap.kernels": ["kernels"],
 }
 
 
