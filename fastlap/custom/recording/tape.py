@@ -1,6 +1,6 @@
 """The steps that a function takes on one path through its branches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
@@ -48,6 +48,9 @@ class Tape:
         self.python_seconds = 0.0  # what Python spends in library calls that are far slower than NumPy's
         self.relative_error = 0.0  # of any step that only approximates the library's result
         self.at_rounding_edge = False  # whether a matrix was singular, which rounding may decide otherwise in Python
+        # While a solver's function is recorded, this takes its branches in place of `guard`.
+        self.decide: Callable[[Array], Array] | None = None
+        self._given_values: dict[int, Array] = {}
         self._outputs: list[float | Array] = []  # at the point of recording, and only as far as a branch has needed
         self._scalar_steps: dict[tuple[Any, ...], int] = {}
 
@@ -62,11 +65,14 @@ class Tape:
 
     def given(self, values: Array) -> Array:
         """New variables, which have these flat values at the point of recording."""
-        self._catch_up()
         step = self._append(Given(), (), ())
-        self._outputs.append(np.array(values, dtype=np.float64))
-        self.given_sizes[step] = len(values)
+        self.give_again(step, values)
         return encoding.variables(step, len(values))
+
+    def give_again(self, step: int, values: Array) -> None:
+        """Move the point of recording, so that the variables of this given step have these values."""
+        self._given_values[step], self.given_sizes[step] = np.array(values, dtype=np.float64), len(values)
+        del self._outputs[step:]
 
     def add(self, operation: Operation, *inputs: Cells) -> Array:
         """Record a step, and return the flat cells of its output. Nobody may write to the flat `inputs` afterwards."""
@@ -116,6 +122,8 @@ class Tape:
 
     def guard(self, cells: Array) -> Array:
         """The numbers in these flat cells. From here on, the path holds only where they are the same."""
+        if self.decide is not None:
+            return self.decide(cells)
         values = self.value_of(cells)
         self.guards.append((cells, values))
         return values
@@ -134,6 +142,9 @@ class Tape:
         outputs = self._outputs
         for step in range(len(outputs), len(self.operations)):
             operation = self.operations[step]
+            if type(operation) is Given:
+                outputs.append(self._given_values[step])
+                continue
             inputs = [encoding.resolved(cells, outputs) for cells in self.inputs[step]]
             if type(operation) is Elementwise and operation.size == 1:
                 outputs.append(operation.of_numbers(*inputs))
