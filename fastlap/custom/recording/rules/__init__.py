@@ -11,6 +11,8 @@ MODULES = {
     "scipy.sparse": ["sparse"],
     "scipy.spatial": ["distances"],
     "fastlap.kernels": ["kernels"],
+    "scipy.stats": ["laws.methods", "laws.simplex"],
+    "scipy.integrate": ["integrate"],
 }
 
 
