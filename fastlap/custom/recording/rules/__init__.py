@@ -11,7 +11,6 @@ MODULES = {
     "scipy.sparse": ["sparse"],
     "scipy.spatial": ["distances"],
     "fastlap.kernels": ["kernels"],
-    "scipy.stats": ["laws.methods", "laws.simplex"],
     "scipy.integrate": ["integrate"],
 }
 
