@@ -1,7 +1,7 @@
 """Checks the derivatives that a user wrote against differences."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from fastlap._core.targets.differences import Differenced, QuickGradient
 from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
+from fastlap.engine.laplace.noise import rounding_error
 from fastlap.engine.model.coordinates import Bounds
 
 # A wrong term is off by a large share of itself. This is far below that, and well above the error of differences.
@@ -17,6 +18,8 @@ TOLERANCE = 1e-3
 DIFFERENCE_MARGIN = 10  # over relative_error^(1/3), the error of a second difference, which rules in single precision
 SECOND_POINT_SDS = 0.3  # from the start: far enough for a missing term to show, and likely to be inside the support
 LEAST_GRADIENT = 0.1  # in inverse sds. A smaller entry is judged as if it were this large, since one may be zero
+NOISE_SPACING = 1e-5  # relative to the start: a hundred roundings in single precision, and too short to show a curve
+MAX_RELATIVE_ERROR = 1e-5  # past which the check would pass a derivative that is off by a fifth
 
 
 @dataclass
@@ -32,6 +35,22 @@ class DerivativeCheck:
         """Check at the start and at a point beside it, since a wrong term often happens to vanish at a start."""
         if len(self.functions) == 1:
             return
+        try:
+            self._check_around(start)
+        except ValueError:
+            # The fault may lie with the differences, if logp has single precision inside that its result does not show.
+            measured = self._measured_error(start)
+            if not self.relative_error < measured < MAX_RELATIVE_ERROR:
+                raise
+            replace(self, relative_error=measured)._check_around(start)
+
+    def _measured_error(self, start: Array) -> float:
+        target = self._target(0)
+        size = abs(target(start, 0)[0]) + 1
+        spacing = NOISE_SPACING * np.where(start == 0, 1, start) * np.sin(1 + np.arange(len(start)))
+        return rounding_error(target.values, start, spacing, self.relative_error * size) / size
+
+    def _check_around(self, start: Array) -> None:
         values = Differenced(self._target(0), self.relative_error)
         reach = SECOND_POINT_SDS * np.minimum(values.scales(start), 1 + np.abs(start))
         direction = np.sin(1 + np.arange(len(start)))  # fixed, and with no two entries alike

@@ -89,7 +89,7 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         start = checks.start(x0)
         coordinates = Coordinates.plain(_names(names, len(start)))
         if bounds is not None:
-            coordinates = coordinates._replace(bounds=_bounds(bounds, len(start)))
+            coordinates = coordinates._replace(bounds=_bounds(bounds, start))
         if prior is not None:
             checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         self._assemble(UserFunctions.checked(logp, grad, hess, args, start, coordinates), coordinates, prior)
@@ -177,6 +177,10 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         if isinstance(route, InPython):  # on several threads, the outcome would depend on which exception came first
             route.exceptions.judge_from_now_on(lambda: self.judge_exceptions(draws()))
 
+    def allow_for_noise(self, relative_error: float) -> None:
+        if self._runner and relative_error > self.traits.relative_error:
+            self.traits = replace(self.traits, relative_error=relative_error)
+
     def require_value(self, point: Array, value: float) -> None:
         limit = tolerance(value, self.traits.relative_error)
         now = self._run_by([InPython]).target()(point, 0)[0]
@@ -222,7 +226,7 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         if self._prior:
             joint = plus_prior(joint, list(self.hypers), self._prior.joint_form)
         bounds, unbounded = self.coordinates.bounds, np.full(len(self.hypers), np.inf)
-        return Bounds(np.append(bounds.lows, -unbounded), np.append(bounds.highs, unbounded)).around(joint)
+        return bounds.extended(-unbounded, unbounded).around(joint)
 
     @property
     def log_joint_constant(self) -> float:
@@ -271,11 +275,11 @@ def _names(names: Sequence[str] | None, dim: int) -> list[str]:
     return labels
 
 
-def _bounds(bounds: Any, dim: int) -> Bounds:
-    pairs = list(bounds) if np.iterable(bounds) else []
+def _bounds(bounds: Any, start: Array) -> Bounds:
+    dim, pairs = len(start), list(bounds) if np.iterable(bounds) else []
     if dim == 1 and len(pairs) == 2 and not any(map(np.iterable, pairs)):
         pairs = [pairs]
     if len(pairs) != dim:
         raise ValueError(f"bounds must have a (low, high) for each of the {dim} coordinates, not {bounds!r}.")
     lows, highs = np.array([checks.bounds((None, None) if pair is None else pair, finite=False) for pair in pairs]).T
-    return Bounds(lows.copy(), highs.copy())
+    return Bounds.keeping_digits(lows.copy(), highs.copy(), start)

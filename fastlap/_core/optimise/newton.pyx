@@ -257,7 +257,7 @@ def maximise(Target target not None, start, double tolerance=DEFAULT_TOLERANCE,
     """Climb from `start` until the decrement is below `tolerance`. The result's `outcome` says how it ended.
 
     callback(point, value) is called after each step, and stops the climb by returning true. `has_mode` says that
-    the target is concave and falls away in every direction, so that a start at the mode needs no second look.
+    a start at the mode needs no second look: the target is known to fall away in every direction, or will be tested.
     """
     if target.order < 2 or np.shape(start) != (target.dim,):
         raise ValueError(f"Newton's method needs a Hessian and a start of shape ({target.dim},).")

@@ -1,9 +1,12 @@
 """A target on a box, seen from the whole of R^dim."""
 
-from libc.math cimport INFINITY, exp, fabs, log, log1p
+from libc.math cimport INFINITY, exp, expm1, fabs, log, log1p
 
 from fastlap._core.simd.simd cimport padded
 from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
+
+# Within this many of its scales from zero, the map about zero is the identity to rounding.
+cdef double LINEAR_REACH = 1e-17
 
 
 # The map from an unconstrained coordinate v to a bounded one x, at one point.
@@ -34,6 +37,23 @@ cdef inline Mapped to_interval(double v, double low, double high) noexcept nogil
     )
 
 
+cdef inline Mapped about_zero(double v, double low, double high, double scale) noexcept nogil:
+    """The same maps for low < 0 < high, with v shifted and stretched so that x is close to v until it nears a bound.
+
+    With t = v / scale and 1 / scale = 1 / high - 1 / low, x = scale (e^t - 1) / (scale e^t / high - scale / low).
+    """
+    cdef double side = -1 if v < 0 else 1, t = fabs(v) / scale
+    cdef double ahead = scale / (-low if v < 0 else high), behind = scale / (high if v < 0 else -low) * exp(-t)
+    cdef double total = ahead + behind, log_slope = -t - 2 * log(total)
+    return Mapped(
+        x=v if t < LINEAR_REACH else -side * scale * expm1(-t) / total,
+        slope=exp(log_slope),
+        log_slope=log_slope,
+        growth=side * (behind - ahead) / total / scale,
+        bend=-2 * (ahead / total / scale) * (behind / total / scale),
+    )
+
+
 cdef inline Mapped to_bounds(double v, double low, double high) noexcept nogil:
     if low == -INFINITY and high == INFINITY:
         return Mapped(x=v, slope=1, log_slope=0, growth=0, bend=0)
@@ -47,17 +67,18 @@ cdef inline Mapped to_bounds(double v, double low, double high) noexcept nogil:
 cdef class Bounded(Target):
     """The inner target at x = low + exp(v), high - exp(-v) or low + (high - low) expit(v), plus the log Jacobian.
 
+    A coordinate whose entry of `far_scales` is positive is mapped `about_zero` with that scale.
     `Bounds`, in engine/model/coordinates.py, has the same maps for arrays of draws.
     """
 
     cdef Target inner
-    cdef const double[::1] lows, highs
+    cdef const double[::1] lows, highs, far_scales
 
-    def __init__(self, Target inner not None, lows, highs):
-        if not len(lows) == len(highs) == inner.dim:
+    def __init__(self, Target inner not None, lows, highs, far_scales):
+        if not len(lows) == len(highs) == len(far_scales) == inner.dim:
             raise ValueError(f"There must be a low and a high bound for each of {inner.dim} coordinates.")
         self.inner = inner
-        self.lows, self.highs = lows, highs
+        self.lows, self.highs, self.far_scales = lows, highs, far_scales
         self.dim, self.order = inner.dim, inner.order
         self.work_size = 4 * padded(inner.dim) + inner.work_size
 
@@ -71,7 +92,10 @@ cdef class Bounded(Target):
         cdef double log_jacobian = 0
         cdef Mapped mapped
         for i in range(dim):
-            mapped = to_bounds(v[i], self.lows[i], self.highs[i])
+            if self.far_scales[i]:
+                mapped = about_zero(v[i], self.lows[i], self.highs[i], self.far_scales[i])
+            else:
+                mapped = to_bounds(v[i], self.lows[i], self.highs[i])
             # It may have been rounded onto a bound, where the user's function need not be defined.
             if not self.lows[i] < mapped.x < self.highs[i]:
                 value[0] = -INFINITY

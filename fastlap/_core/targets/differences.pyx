@@ -4,7 +4,7 @@ The bend of f over a step h is its second difference, f(v + h) + f(v - h) - 2 f(
 is (h / sd)^2, with the sd given the other coordinates. So a step that is chosen by its bend suits any units.
 """
 
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, cbrt, fabs, nextafter, sqrt
 from libc.string cimport memcpy
 
 from fastlap._core.simd.simd cimport aligned_empty, padded
@@ -21,6 +21,10 @@ cdef double MIN_BEND = 1e-3
 cdef double MAX_BEND = 1
 # Whatever those say, the bend is this many times e, which leaves the Hessian four digits.
 cdef double MIN_BEND_PER_ERROR = 1e4
+# Along a narrow ridge that curves, the higher derivatives are huge in units of the sd. Short steps are for that. Their
+# bend is this many times e, or this if that is more.
+cdef double SHORT_BEND_PER_ERROR = 1e5
+cdef double MIN_SHORT_BEND = 1e-6
 
 # The search for a step with that bend. These numbers trade evaluations against a closer fit, and are not critical.
 # It starts at FIRST_STEP (|v| + FIRST_STEP_FLOOR): short, so as to stay in the support, and positive even at zero.
@@ -39,6 +43,16 @@ cdef double FLAT_STEP = 1e15
 # A bend under this, well below any aim, shows that the search found no curvature to take a scale from.
 cdef double NEGLIGIBLE_BEND = 1e-4
 
+# A difference of exact gradients loses far fewer digits, so one short step does without extrapolation. Truncation costs
+# about the bend, and rounding e / sqrt(bend). They balance near e^(2/3), and the aim is this multiple of that.
+cdef double GRADIENT_BEND_MULTIPLE = 10
+# For coarse values the aim stops at a tenth of an sd.
+cdef double MAX_GRADIENT_BEND = 0.01
+# The error changes slowly with the bend. So one that is this many times below the aim will do, as will any from there
+# up to HARMLESS_BEND, and the step of one coordinate usually serves the next.
+cdef double GRADIENT_BEND_SLACK = 100
+cdef double HARMLESS_BEND = 1e-6
+
 # QuickGradient's step, in sds, is this times the cube root of the relative error. The best step is near e^(1/3), so
 # this suits values of up to a million.
 cdef double QUICK_STEP_PER_CUBE_ROOT = 100
@@ -51,7 +65,7 @@ ctypedef struct Workspace:
     double* steps
     double* far_bends  # over the whole step
     double* near_bends  # over half of it
-    double* gradients  # four vectors: at v + h / 2, v - h / 2, v + h and v - h
+    double* gradients  # two vectors: at v + h and at v - h
     double* point  # a copy of v, followed by the inner target's workspace
 
 
@@ -64,26 +78,39 @@ cdef inline double extrapolated_slope(double near_rise, double far_rise, double 
     return (8 * near_rise - far_rise) / (6 * step)
 
 
-cdef class Differenced(Target):
-    """A target's gradient and Hessian to fourth order, by Richardson's extrapolation from steps h and h / 2.
+cdef inline double first_step(double v) noexcept nogil:
+    return FIRST_STEP * (fabs(v) + FIRST_STEP_FLOOR)
 
-    The steps are searched for anew at each point. `precision` is the relative error of the target's values.
+
+cdef inline double next_trial(double step, double wanted_growth, double too_short, double too_long) noexcept nogil:
+    """The step that would make a quadratic's bend grow as wanted, or else the middle of the bracket."""
+    step *= min(max(sqrt(wanted_growth), 1 / MAX_RESCALING), MAX_RESCALING)
+    return step if too_short < step < too_long else sqrt(too_short * too_long)
+
+
+cdef class Differenced(Target):
+    """A target with a gradient and a Hessian.
+
+    From values they are of fourth order, by Richardson's extrapolation from steps h and h / 2. From an exact gradient
+    the Hessian is of second order, and takes about 2 dim gradients. The steps are searched for anew at each point.
+    `precision` is the relative error of the target's values. `short_steps` trades digits for less truncation.
     """
 
-    cdef Target inner
-    cdef double precision
+    cdef readonly Target inner
+    cdef readonly double precision
+    cdef bint short_steps
 
-    def __init__(self, Target inner not None, double precision):
+    def __init__(self, Target inner not None, double precision, bint short_steps=False):
         self.inner = inner
-        self.precision = precision
+        self.precision, self.short_steps = precision, short_steps
         self.dim = inner.dim
         self.order = 2
-        self.work_size = 8 * padded(inner.dim) + inner.work_size
+        self.work_size = 6 * padded(inner.dim) + inner.work_size
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
         cdef Py_ssize_t size = padded(self.dim)
-        cdef Workspace space = Workspace(work, work + size, work + 2 * size, work + 3 * size, work + 7 * size)
+        cdef Workspace space = Workspace(work, work + size, work + 2 * size, work + 3 * size, work + 5 * size)
         cdef int offered = self.inner.order
         cdef Status status = self.inner.evaluate(v, value, grad if offered >= 1 else NULL,
                                                  hess if offered == 2 else NULL, space.point + size)
@@ -105,6 +132,7 @@ cdef class Differenced(Target):
         cdef double[2] far, near
         cdef Status status
         for i in range(self.dim):
+            space.steps[i] = first_step(v[i])
             status = self.fit_step(v, value, i, &space.steps[i], far, space.point)
             if status == OK:
                 status = self.both_sides(v, i, space.steps[i] / 2, i, 0, near, NULL, space.point)
@@ -138,25 +166,46 @@ cdef class Differenced(Target):
                                        Workspace* space) noexcept nogil:
         """Each row is a difference of gradients. The result is averaged with its transpose."""
         cdef Py_ssize_t i, j, dim = self.dim, size = padded(self.dim)
-        cdef double* near = space.gradients
-        cdef double* far = space.gradients + 2 * size
-        cdef double[2] ends
-        cdef double step
+        cdef double step = first_step(v[0])
         cdef Status status
         for i in range(dim):
-            status = self.fit_step(v, value, i, &step, ends, space.point)
-            if status == OK:
-                status = self.both_sides(v, i, step, i, 0, ends, far, space.point)
-            if status == OK:
-                status = self.both_sides(v, i, step / 2, i, 0, ends, near, space.point)
+            status = self.fit_gradient_step(v, value, i, &step, space)
             if status != OK:
                 return status
             for j in range(dim):
-                hess[i * dim + j] = extrapolated_slope(near[j] - near[size + j], far[j] - far[size + j], step)
+                hess[i * dim + j] = (space.gradients[j] - space.gradients[size + j]) / (2 * step)
         for i in range(dim):
             for j in range(i):
                 hess[i * dim + j] = hess[j * dim + i] = (hess[i * dim + j] + hess[j * dim + i]) / 2
         return OK
+
+    cdef Status fit_gradient_step(self, const double* v, double value, Py_ssize_t i, double* step,
+                                  Workspace* space) noexcept nogil:
+        """Search along i from this step. Writes the last one tried, and leaves the gradients at its ends."""
+        cdef double wanted = min(GRADIENT_BEND_MULTIPLE * cbrt(self.precision * (fabs(value) + 1)) ** 2,
+                                 MAX_GRADIENT_BEND)
+        cdef double bend, trial = step[0], too_short = 0, too_long = INFINITY
+        cdef double longest = 1 + fabs(v[i])  # a coordinate that is straight this far may be so for ever
+        cdef double[2] ends
+        cdef Status status = REJECTED
+        for _ in range(MAX_TRIALS):
+            step[0] = max((v[i] + trial) - v[i], nextafter(v[i], INFINITY) - v[i])  # so that it is exact
+            status = self.both_sides(v, i, step[0], i, 0, ends, space.gradients, space.point)
+            if status == FAILED:
+                break
+            bend = step[0] * fabs(space.gradients[i] - space.gradients[padded(self.dim) + i]) / 2
+            if status != OK or not bend < INFINITY:
+                bend = INFINITY
+            if bend > max(BEND_TOLERANCE * wanted, HARMLESS_BEND):
+                too_long = step[0]
+            elif bend > wanted / GRADIENT_BEND_SLACK or step[0] > longest:
+                break
+            else:
+                too_short = step[0]
+            if step[0] > 2 * trial or (status == OK and too_long < 2 * too_short):
+                break  # no step is shorter, or the bend jumps past the aim
+            trial = next_trial(step[0], wanted / bend, too_short, too_long)
+        return status
 
     cdef Status both_sides(self, const double* v, Py_ssize_t i, double step, Py_ssize_t j, double other_step,
                            double* values, double* gradients, double* point) noexcept nogil:
@@ -179,14 +228,17 @@ cdef class Differenced(Target):
         return status
 
     cdef double wanted_bend(self, double value) noexcept nogil:
-        cdef double balanced = BEND_PER_CUBE_ROOT * (self.precision * (fabs(value) + 1)) ** (1.0 / 3)
-        return max(MIN_BEND, min(balanced, MAX_BEND), MIN_BEND_PER_ERROR * self.precision * fabs(value))
+        cdef double error = self.precision * (fabs(value) + 1)
+        cdef double bend = max(MIN_BEND, min(BEND_PER_CUBE_ROOT * cbrt(error), MAX_BEND))
+        if self.short_steps:
+            bend = min(bend, max(MIN_SHORT_BEND, SHORT_BEND_PER_ERROR * error))
+        return max(bend, MIN_BEND_PER_ERROR * self.precision * fabs(value))
 
     cdef Status fit_step(self, const double* v, double value, Py_ssize_t i, double* step, double* values,
                          double* point) noexcept nogil:
-        """Search along i. Writes the last step tried that stayed in the support, and the two values at its ends."""
+        """Search along i from this step. Writes the last one that stayed in the support, and the values at its ends."""
         cdef double bend, wanted = self.wanted_bend(value)
-        cdef double trial = FIRST_STEP * (fabs(v[i]) + FIRST_STEP_FLOOR)
+        cdef double trial = step[0]
         cdef double too_short = 0, too_long = INFINITY
         cdef double[2] ends
         cdef Status status, result = REJECTED
@@ -215,29 +267,29 @@ cdef class Differenced(Target):
                 too_short = trial
             if too_long < 2 * too_short:  # the bend jumps past the aim, as at the edge of the support
                 break
-            trial *= min(max(sqrt(wanted / bend), 1 / MAX_RESCALING), MAX_RESCALING)
-            if not too_short < trial < too_long:
-                trial = sqrt(too_short * too_long)
+            trial = next_trial(trial, wanted / bend, too_short, too_long)
         return result
 
     def scales(self, const double[::1] v):
         """Roughly how far each coordinate can move alone from v before the target bends by one; 1 where unknown."""
         cdef double[::1] work = aligned_empty(self.work_size)
         cdef double value = self.inner(v, 0)[0]
-        cdef double step, bend
+        cdef double step, bend, last_found = 0
         cdef double[2] ends
         cdef Status status
         cdef Py_ssize_t i
         result = np.ones(self.dim)
         work[:self.dim] = v
         for i in range(self.dim):
+            # Neighbours are often alike, and then the step of one serves the next.
+            step = min(max(last_found, first_step(v[i])), 1 + fabs(v[i]))
             status = self.fit_step(&v[0], value, i, &step, ends, &work[0])
             if status == FAILED:
                 self.raise_failure()
             if status == OK:
                 bend = fabs(bend_of(ends, value))
                 if bend > NEGLIGIBLE_BEND:
-                    result[i] = step / sqrt(bend)
+                    result[i], last_found = step / sqrt(bend), step
         return result
 
     cdef int raise_failure(self) except -1:

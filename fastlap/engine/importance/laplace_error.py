@@ -29,8 +29,8 @@ def laplace_error(laplace: Laplace, draws: ImportanceDraws) -> float:
     near = squares < (math.sqrt(laplace.coordinates.dim) + FAR_SDS) ** 2
     if draws.weights[~near] @ squares[~near] > MAX_FAR_SECOND_MOMENT:
         return math.inf
-    bounded = laplace.coordinates.bounds.bounded
-    if len(bounded) and (laplace.sd[bounded] > MAX_BOUNDED_SD).any():
+    bounds = laplace.coordinates.bounds
+    if len(bounds.bounded) and (laplace.sd > MAX_BOUNDED_SD * bounds.log_units)[bounds.bounded].any():
         return math.inf
     terms = np.divide((draws.weights - gaussian_weights) ** 2, gaussian_weights, out=np.zeros(len(near)), where=near)
     return math.sqrt(terms.sum() + 2 * draws.standard_error(terms - terms.mean()))

@@ -1,14 +1,14 @@
-"""The mode by Newton's method, and the Gaussian there."""
+"""The mode, and the Gaussian there."""
 
 import numpy as np
 
-from fastlap._core.optimise.newton import maximise
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.engine.laplace.failures import NoMode, explain, precision_if_smooth
+from fastlap.engine.laplace.failures import NoMode, explain
+from fastlap.engine.laplace.first_mode import Funnel, Summit, first_mode
 from fastlap.engine.laplace.improper import refuse_improper, refuse_improper_marginal, refuse_improper_spread
 from fastlap.engine.model.contract import Model, smooth_target
-from fastlap.engine.model.protocols import prepared, usable_threads
+from fastlap.engine.model.protocols import allow_for_noise, prepared, usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
@@ -23,7 +23,7 @@ INNER_DRAWS, INNER_SD = 256, 0.5
 def laplace(model: UserModel, *, threads: int | None = None, progress: bool | None = None) -> Laplace:
     """Approximate a posterior by the Gaussian at its mode.
 
-    The mode is the one that Newton's method reaches from the model's start. Nothing checks how well the Gaussian fits:
+    The mode is the one that a climb from the model's start reaches. Nothing checks how well the Gaussian fits:
     `accuracy` measures that, and `fit` gives an answer that has been checked.
 
     Parameters
@@ -81,17 +81,18 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     """`laplace` as a step of another algorithm, which checks the arguments and verifies the result itself."""
     phase("Finding the mode")
     target, start = smooth_target(model, threads), model.start(threads)
-    optimum = maximise(target, start, has_mode=model.traits.log_concave and model.traits.proper)
-    precision = precision_if_smooth(model, target, optimum)
-    if precision is not None:
-        refuse_improper(model, target, optimum.point)
-        refuse_improper_spread(model, target, optimum.point)
-        gaussian = laplace_at_optimum(model, optimum, precision)
+    summit = first_mode(model, target, start)
+    end = summit.point if isinstance(summit, Funnel) else summit.optimum.point
+    if isinstance(summit, Summit) and summit.precision is not None:
+        allow_for_noise(model, summit.relative_error)
+        refuse_improper(model, target, end)
+        refuse_improper_spread(model, target, end)
+        gaussian = laplace_at_optimum(model, summit.optimum, summit.precision)
         expect_posterior_at(model, lambda: _inner_draws(gaussian))
         return gaussian
     refuse_improper(model, target, start)
-    refuse_improper_marginal(model, target, start, optimum.point - start)
-    raise explain(model, target, start, optimum)
+    refuse_improper_marginal(model, target, start, summit.scales_travel if isinstance(summit, Funnel) else end - start)
+    raise explain(model, target, start, summit)
 
 
 def laplace_if_any(model: Model, threads: int) -> Laplace | None:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from fastlap._core.optimise.approach import Approach
 from fastlap._core.optimise.newton import maximise
+from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
@@ -12,10 +14,14 @@ from fastlap.engine.model.precision import DensePrecision, Precision
 TOLERANCE = 0.01
 # The start is near the mode, so a search that takes longer than this has lost it.
 MAX_ITERATIONS = 12
+# Where the Hessian is by differences, up to this many quasi-Newton steps come first, so that one Hessian usually does.
+# They aim well within the tolerance, since their own decrement is only an estimate.
+FIRST_STEPS = 40
+FIRST_TOLERANCE = 1e-8
 
 
 def conditional_mode(smooth: Target, start: Array, free: Indices) -> tuple[Array, float, Precision] | None:
-    """Climb by Newton's method in the free coordinates, and return the point, its value and their precision.
+    """Climb in the free coordinates, and return the point, its value and their precision.
 
     The result is None if that does not end at a mode in them.
     """
@@ -31,7 +37,16 @@ def conditional_mode(smooth: Target, start: Array, free: Indices) -> tuple[Array
         lambda x: smooth(placed(x), 1)[1][free],
         lambda x: smooth(placed(x), 2)[2][np.ix_(free, free)],
     )
-    optimum = maximise(restricted, start[free], TOLERANCE, MAX_ITERATIONS)
+    point = start
+    if isinstance(smooth, Differenced):
+        widths = np.zeros(len(start))
+        widths[free] = smooth.scales(start)[free]
+        approach = Approach(smooth.inner, start, np.diag(widths), smooth.precision)
+        approach.run(FIRST_STEPS, FIRST_TOLERANCE)
+        point = approach.point
+    optimum = maximise(restricted, point[free], max_iterations=0)
+    if not optimum.decrement <= TOLERANCE:
+        optimum = maximise(restricted, point[free], TOLERANCE, MAX_ITERATIONS)
     if not (np.isfinite(optimum.log_determinant) and optimum.decrement <= TOLERANCE):
         return None
     try:

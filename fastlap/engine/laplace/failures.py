@@ -1,13 +1,14 @@
-"""Works out why Newton's method found no mode, and says so in terms of the model."""
+"""Works out why a climb found no mode, and says so in terms of the model."""
 
 import numpy as np
 
 from fastlap._core.optimise.newton import Optimum, Outcome
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
+from fastlap.engine.laplace.ascent import runaway
+from fastlap.engine.laplace.first_mode import Funnel, Summit
+from fastlap.engine.laplace.steps import widths_at
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.precision import Precision
-from fastlap.engine.results.laplace import precision_at_optimum
 from fastlap.errors import InferenceError
 
 PROPER_PRIOR = "Use a proper or stronger prior, or fewer coefficients."
@@ -35,15 +36,25 @@ NOT_QUADRATIC = (
     "The posterior is not quadratic at its mode along {names}: its curvature vanishes there, or it has a kink. "
     + SAMPLE_INSTEAD
 )
+STEPS = (
+    "The log posterior moves in steps along {names}, as when a parameter is rounded or is a change point, so its "
+    "derivatives say little of it. " + SAMPLE_INSTEAD
+)
+NOISE = (
+    "The log posterior has rounding noise of about {rounding:.1g}, which hides its curvature. Compute it in double "
+    "precision, drop any large constant from it, and tighten the tolerance of any solver in it. " + SAMPLE_INSTEAD
+)
+BLURRED = (
+    "The posterior of {names} is so narrow beside its distance from its bounds that their log or logit scale cannot "
+    "resolve it. Leave those bounds out, or bring them nearer."
+)
 
-# A mode is tested at these distances, in sds. A smooth skew does not show so near, while a kink or a flat top does.
-# There are two, since the fall at a kink matches a quadratic's at one distance.
-QUADRATIC_REACHES = (0.02, 0.002)
-# The distance is at least this many roots of the value's rounding error, so the fall is hundreds of such errors.
-ROUNDING_MARGIN = 30
-# The fall there, over the one that the Hessian predicts, must lie between these. They allow for an inexact Hessian.
-LEAST_FALL_RATIO = 0.7
-MOST_FALL_RATIO = 1.4
+# The map through a coordinate's bounds blurs a posterior whose sd is under this many of its roundings. It is to blame
+# if those are this many times as coarse as a float's own.
+RESOLVED_ROUNDINGS = 20
+MAP_COARSENESS = 4
+# Noise of this many nats is taken for the cause if no mode was found. The test of one then reaches a whole sd.
+HARMFUL_ROUNDING = 1e-3
 
 # The search ended on an edge if the density is zero within this share of the coordinate's size and its travel.
 EDGE_NUDGE = 1e-6
@@ -74,44 +85,26 @@ class Spike(NoMode):
     """The density grows without limit, so it has no highest point either."""
 
 
-def precision_if_smooth(model: Model, target: Target, optimum: Optimum) -> Precision | None:
-    """The precision where Newton's method ended, or None unless it converged to a quadratic maximum.
-
-    It raises `InferenceError` if the method converged and yet the Hessian cannot be factored.
-    """
-    if optimum.outcome != Outcome.CONVERGED:
-        return None
-    precision = precision_at_optimum(optimum)
-    return precision if model.traits.known_shape or _is_quadratic(model, target, optimum, precision) else None
-
-
-def _is_quadratic(model: Model, target: Target, optimum: Optimum, precision: Precision) -> bool:
-    """Whether the value falls as the Hessian says, a little way along each axis of the Gaussian."""
-    axes = precision.dense_root().T  # the probes are dim points of dim coordinates, however the precision is stored
-    least_reach = ROUNDING_MARGIN * (model.traits.relative_error * abs(optimum.value)) ** 0.5
-    for reach in {max(reach, least_reach) for reach in QUADRATIC_REACHES}:
-        falls = optimum.value - target.values(optimum.point + reach * np.vstack([axes, -axes]))
-        ratios = falls.reshape(2, -1).sum(axis=0) / reach**2
-        if not np.all((ratios > LEAST_FALL_RATIO) & (ratios < MOST_FALL_RATIO)):
-            return False
-    return True
-
-
-def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> InferenceError:
+def explain(model: Model, target: Target, start: Array, summit: Summit | Funnel) -> InferenceError:
     """The error for a search from `start` that found no quadratic mode. It is a `NoMode` if sampling may yet work."""
-    traits = model.traits
+    if isinstance(summit, Funnel):
+        reached = model.coordinates.bounds.constrain(summit.point[None].copy())
+        return Spike(SPIKE.format(names=names_along(model, summit.scales_travel)), reached)
+    traits, optimum = model.traits, summit.optimum
     must_be_improper = traits.known_shape and (traits.funnel_free or not traits.proper)
-    if optimum.outcome == Outcome.BAD_START or must_be_improper:
+    if must_be_improper or (optimum.outcome == Outcome.BAD_START and np.array_equal(optimum.point, start)):
         return InferenceError(IMPROPER[optimum.outcome].format(names=names_along(model, optimum.direction)), optimum)
+    if (summit.stepped or summit.rounding > HARMFUL_ROUNDING) and (coarse := _blurred(model, target, summit)).any():
+        return InferenceError(BLURRED.format(names=names_along(model, coarse / model.coordinates.units)), optimum)
+    if summit.stepped:
+        return _explain_steps(model, target, summit)
 
     # A Hessian that is not definite gives no Precision, so these diagnoses read the matrix itself.
     curvatures = np.nan_to_num(np.abs(np.diagonal(optimum.hessian)))
     travel = optimum.point - start
     on_edge = _on_edge(target, optimum.point, travel)
     if not on_edge.any() and (pinched := _pinched(target, start, optimum.value, curvatures)).any():
-        # The coordinates that set a funnel's width run off, while those inside it are pinched. Name the former.
-        runaway = travel if pinched.all() else np.where(pinched, 0, travel)
-        return Spike(SPIKE.format(names=names_along(model, runaway)), optimum)
+        return Spike(SPIKE.format(names=names_along(model, runaway(travel, pinched))), optimum)
 
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, NO_CURVATURE))
     flattest = _flattest_direction(optimum.hessian, scales)
@@ -121,14 +114,31 @@ def explain(model: Model, target: Target, start: Array, optimum: Optimum) -> Inf
             return InferenceError(IMPROPER[outcome].format(names=names_along(model, direction)), optimum)
     if on_edge.any():
         return NoMode(BOUNDARY.format(names=names_along(model, on_edge / model.coordinates.units)), optimum)
+    if summit.rounding > HARMFUL_ROUNDING:
+        return NoMode(NOISE.format(rounding=summit.rounding), optimum)
     return NoMode(NOT_QUADRATIC.format(names=names_along(model, flattest)), optimum)
 
 
-def end_in_support(target: Target, optimum: Optimum) -> Array:
-    """Where Newton's method ended. It does not evaluate its last step, so at an edge that may have to be taken back."""
-    # Rounding may leave one step back just outside, so two are tried as well.
-    points = (optimum.point, optimum.point - optimum.direction, optimum.point - 2 * optimum.direction)
-    return next((point for point in points if np.isfinite(target(point, 0)[0])), optimum.point)
+def _blurred(model: Model, target: Target, summit: Summit) -> Mask:
+    """For each coordinate, whether the map through its bounds rounds away values that a float could tell apart."""
+    point, bounds = summit.optimum.point, model.coordinates.bounds
+    reaches = RESOLVED_ROUNDINGS * np.spacing(1 + np.abs(point))
+    ends = point + np.stack([np.diag(reaches), -np.diag(reaches)])
+    falls = summit.optimum.value - target.values(ends.reshape(-1, len(point))).reshape(2, -1)
+    above, below = bounds.constrain(point + np.outer([1, -1], reaches))
+    is_map_coarser = above - below > MAP_COARSENESS * 2 * RESOLVED_ROUNDINGS * np.spacing(np.abs(above))
+    is_mapped = (np.isfinite(bounds.lows) | np.isfinite(bounds.highs)) & ~bounds.far
+    return is_mapped & is_map_coarser & (falls.min(axis=0) > 0.5)
+
+
+def _explain_steps(model: Model, target: Target, summit: Summit) -> InferenceError:
+    """A tread has no curvature, so whether a staircase comes down again is judged from its width."""
+    optimum, axes = summit.optimum, np.eye(target.dim)[list(summit.stepped)]
+    widths = widths_at(target, optimum.point, model.traits.relative_error)
+    for direction in (*axes, *-axes):
+        if (outcome := _improper_outcome(target, optimum, direction, widths)) is not None:
+            return InferenceError(IMPROPER[outcome].format(names=names_along(model, direction)), optimum)
+    return NoMode(STEPS.format(names=names_along(model, axes.sum(axis=0) / model.coordinates.units)), optimum)
 
 
 def names_along(model: Model, direction: Array) -> str:

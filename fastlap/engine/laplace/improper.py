@@ -55,6 +55,11 @@ THINNEST = 3e-4
 MARGINAL_FALL = 0.02
 # Each marginal takes dozens of Hessians, so only this many coordinates are tried.
 MOST_MARGINALS = 3
+# Above this dimension those are so costly that two distances near the walk's usual end are tried first. A fall between
+# them of this much per unit, half that of a scale with a flat prior, is taken for proof enough.
+MAX_WALKED_DIM = 20
+SHORT_WALK = DECADE * np.array([2, 2.5])
+CLEAR_FALL = 0.5
 # A walk that gives out further than this share from a finite bound other than zero has not seen the density there.
 NEAR_BOUND = 0.01
 
@@ -85,6 +90,7 @@ def refuse_improper_marginal(model: Model, smooth: Target, point: Array, movemen
     if len(point) == 1:
         return
     suspects = _suspects(model)
+    suspects = suspects[movement[suspects] != 0] if movement[suspects].any() else suspects
     for i in suspects[np.argsort(-np.abs(movement[suspects]))[:MOST_MARGINALS]]:
         for side in (1, -1):
             _refuse_level_marginal(model, smooth, point, i, side)
@@ -102,7 +108,7 @@ def refuse_improper_spread(model: Model, smooth: Target, mode: Array) -> None:
         if math.isfinite(bounds.highs[i] - bounds.lows[i]):
             continue
         side = 1 if np.isinf(bounds.highs[i]) else -1
-        near, far = smooth.values(mode + np.outer([2 * DECADE, 3 * DECADE], _axis(len(mode), i, side))).tolist()
+        near, far = smooth.values(mode + np.outer([2 * DECADE, 3 * DECADE], _axis(model, i, side))).tolist()
         slope = (far - near) / DECADE
         # Each of the others widens at most in proportion, which adds dim - 1 to the slope. So a steeper fall is proper.
         if slope > 0.5 - len(mode):
@@ -130,9 +136,10 @@ def _suspects(model: Model) -> Indices:
     return bounded[bounded < coordinates.dim - len(coordinates.hypers)]
 
 
-def _axis(dim: int, i: int, side: int) -> Array:
-    direction = np.zeros(dim)
-    direction[i] = side
+def _axis(model: Model, i: int, side: int) -> Array:
+    """A move of coordinate i by one unit of its log or logit."""
+    direction = np.zeros(model.coordinates.dim)
+    direction[i] = side * model.coordinates.bounds.log_units[i]
     return direction
 
 
@@ -150,7 +157,11 @@ def _improper(model: Model, i: int, side: int) -> InferenceError:
 
 
 def _refuse_level_marginal(model: Model, smooth: Target, point: Array, i: int, side: int) -> None:
-    if _never_falls(MARGINAL_DISTANCES, _marginal(model, smooth, point, i, side), MARGINAL_FALL):
+    if len(point) > MAX_WALKED_DIM:
+        pair = list(_marginal(model, smooth, point, i, side, SHORT_WALK))
+        if len(pair) == 2 and pair[0] - pair[1] > CLEAR_FALL * (SHORT_WALK[1] - SHORT_WALK[0]):
+            return
+    if _never_falls(MARGINAL_DISTANCES, _marginal(model, smooth, point, i, side, MARGINAL_DISTANCES), MARGINAL_FALL):
         raise _improper(model, i, side)
 
 
@@ -174,7 +185,7 @@ def _never_falls(distances: Array, log_densities: Iterator[float], least_fall: f
 
 def _slice(model: Model, target: Target, point: Array, i: int, side: int) -> Iterator[float]:
     """The log density as coordinate i alone moves, until the arithmetic gives out. Past the support it is -inf."""
-    direction = _axis(len(point), i, side)
+    direction = _axis(model, i, side)
     for count, distance in enumerate(DISTANCES):
         here = point + distance * direction
         if not _is_resolved(model, here):
@@ -189,14 +200,14 @@ def _slice(model: Model, target: Target, point: Array, i: int, side: int) -> Ite
         yield value if math.isfinite(value) else -math.inf
 
 
-def _marginal(model: Model, smooth: Target, start: Array, i: int, side: int) -> Iterator[float]:
+def _marginal(model: Model, smooth: Target, start: Array, i: int, side: int, distances: Array) -> Iterator[float]:
     """Laplace's approximation to the log marginal density of coordinate i as it moves, until that gives out."""
     free = np.delete(np.arange(len(start)), i)
     point = previous = start
-    for count, distance in enumerate(MARGINAL_DISTANCES):
+    for count, distance in enumerate(distances):
         # The other coordinates either stay where they are or, along a ridge, move as they did over the last step.
         guesses = np.array([point, 2 * point - previous if count > 1 else point])
-        guesses[:, i] = start[i] + side * distance
+        guesses[:, i] = start[i] + distance * _axis(model, i, side)[i]
         if not _is_resolved(model, guesses[0]):
             return
         values = np.nan_to_num(smooth.values(guesses), nan=-math.inf, neginf=-math.inf)

@@ -9,9 +9,11 @@ from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced, QuickGradient
 from fastlap._util.types import Array
 from fastlap.engine.laplace.approximation import gaussian_at_mode
-from fastlap.engine.laplace.failures import NoMode, Spike, end_in_support, precision_if_smooth
+from fastlap.engine.laplace.failures import NoMode, Spike
+from fastlap.engine.laplace.first_mode import end_in_support
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, rough_mode
 from fastlap.engine.laplace.probes import probe
+from fastlap.engine.laplace.quadratic import precision_if_smooth
 from fastlap.engine.laplace.quasi_newton import climb
 from fastlap.engine.laplace.shoulders import shoulders_under
 from fastlap.engine.laplace.starts import relabellings, rises_along_rays, scattered_starts

@@ -19,7 +19,6 @@ from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
 from fastlap.engine.mcmc.linearisation import Linearisation, SliceGaussian
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.progress import phase
 from fastlap.engine.promise import TAILS, TOLERANCES
@@ -249,8 +248,8 @@ class Funnels:
 
     def _on_user_scale(self, scale: Scale, t: Array) -> Array:
         """The scale's values for the user, times its sign, so that the neck is still at the low end."""
-        bounds, own = self._coordinates.bounds, [scale.coordinate]
-        return scale.sign * Bounds(bounds.lows[own], bounds.highs[own]).constrain(scale.sign * t[:, None])[:, 0]
+        bounds = self._coordinates.bounds.of([scale.coordinate])
+        return scale.sign * bounds.constrain(scale.sign * t[:, None])[:, 0]
 
 
 def _log_widenings(target: Target, centre: Array, sds: Array, coordinate: int) -> Array:

@@ -10,8 +10,9 @@ import numpy as np
 
 from fastlap._core.mcmc.diagnostics import effective_size
 from fastlap._util.types import Array
-from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES
+from fastlap.engine.laplace.steps import hides_steps, stepped_coordinates, widths_at
 from fastlap.engine.mcmc.chains import Chains
 from fastlap.engine.mcmc.funnels import Funnels, Neck, non_centred_advice
 from fastlap.engine.mcmc.shortfall import Shortfall, promise_shortfall
@@ -65,11 +66,14 @@ def precise_run(
 ) -> Draws:
     """Run split HMC if it mixes, and otherwise NUTS, which begins again with smaller steps if it cannot be trusted.
 
+    A log density that moves in steps gets a random walk, since its gradient would mislead those two.
     `shortfall_of` says how much longer a run must be, and why. By default it must keep the promise. Funnels are sought
     in the `drawn` model, if there is one: `model` itself, or the one whose draws it makes as a stand-in.
     """
     shortfall_of = shortfall_of or functools.partial(promise_shortfall, model, modes)
     gaussian, options = main_mode(modes), _options_for(modes)
+    if is_staircase := _is_staircase(model, modes):
+        gaussian, options = None, _random_walk_options(model, modes, options)
     allowed_divergences = _allowed_divergent_share(model, gaussian)
     # Jumps among only some of the modes would make the chains agree, and hide the rest from R-hat.
     jump_between = modes if len(modes) <= MAX_MODES else []
@@ -88,7 +92,8 @@ def precise_run(
         return _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
 
     with Chains(model, CHAINS, seed, threads, jump_between) as chains:
-        attempts = (attempt(chains, *setting) for setting in _settings(chains, len(modes)))
+        settings = [("rw", None)] if is_staircase else _settings(chains, len(modes))
+        attempts = (attempt(chains, *setting) for setting in settings)
         return _first_sound_run(verdict for verdict in attempts if verdict is not None)
 
 
@@ -128,6 +133,24 @@ def _options_for(modes: list[LocalGaussian]) -> WarmupOptions:
     positions = np.array([modes[i * len(modes) // CHAINS].centre for i in range(CHAINS)])
     are_far_apart = max(modes[0].distance(mode.centre) for mode in modes) > FAR_APART
     return WarmupOptions(positions=positions, metric=modes[0].precision if are_far_apart else None)
+
+
+def _is_staircase(model: Model, modes: list[LocalGaussian]) -> bool:
+    """Whether the log density has steps that matter, around the heaviest mode."""
+    if model.traits.known_shape or not modes:
+        return False
+    target, top, relative_error = model.target(), modes[0], model.traits.relative_error
+    rounding = relative_error * (abs(top.value) + 1)
+    if top.shape is Shape.ROUGH:
+        return len(stepped_coordinates(target, top.centre, top.precision.conditional_sds(), rounding)) > 0
+    return hides_steps(target, top.centre, top.value, top.precision, rounding)
+
+
+def _random_walk_options(model: Model, modes: list[LocalGaussian], options: WarmupOptions) -> WarmupOptions:
+    """A tread has no curvature to give the walk its first scales, and the model's start may be far down the stairs."""
+    top = modes[0].centre
+    positions = np.tile(top, (CHAINS, 1)) if options.positions is None else options.positions
+    return WarmupOptions(positions=positions, widths=widths_at(model.target(), top, model.traits.relative_error))
 
 
 def _allowed_divergent_share(model: Model, gaussian: LocalGaussian | None) -> float:

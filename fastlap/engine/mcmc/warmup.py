@@ -49,13 +49,17 @@ RUNAWAY_SPREAD = 100
 
 @dataclass(frozen=True)
 class WarmupOptions:
-    """What the caller fixes, on the internal scale. Warm-up chooses or adapts whatever is None."""
+    """What the caller fixes, on the internal scale. Warm-up chooses or adapts whatever is None.
+
+    `widths` are the sds from which to begin learning a metric, where there is no mode to go by.
+    """
 
     iterations: int | None = None
     positions: Array | None = None
     step_size: float | None = None
     metric: Precision | None = None
     acceptance: float | None = None
+    widths: Array | None = None
 
 
 def warm_up(chains: Chains, method: str, gaussian: LocalGaussian | None, options: WarmupOptions, draws: int) -> None:
@@ -77,7 +81,10 @@ class _Warmup:
             self._centre, metric = gaussian.centre, gaussian.precision
         else:
             self._centre = model.start() if options.positions is None else options.positions[0]
-            metric = DiagonalPrecision(Differenced(model.target(), model.traits.relative_error).scales(self._centre))
+            widths = options.widths
+            if widths is None:
+                widths = Differenced(model.target(), model.traits.relative_error).scales(self._centre)
+            metric = DiagonalPrecision(widths)
         self._first_metric = options.metric or metric
 
     def try_split_hmc(self) -> bool:

@@ -108,3 +108,8 @@ def smooth_target(model: Model, threads: int = 1) -> Target:
     """The model's target with a gradient and a Hessian, by differences if need be."""
     target = model.target(threads)
     return target if target.order == 2 else Differenced(target, model.traits.relative_error)
+
+
+def undifferenced(smooth: Target) -> Target:
+    """The target behind a `smooth_target`, with only the derivatives that it has of its own."""
+    return smooth.inner if isinstance(smooth, Differenced) else smooth

@@ -12,8 +12,14 @@ import numpy as np
 
 from fastlap._core.targets.bounded import Bounded
 from fastlap._core.targets.target import Target
-from fastlap._util.types import Array, Indices
+from fastlap._util.types import Array, Indices, Mask
 from fastlap.priors import Hyper
+
+# Bounds on either side of zero are far if both are at least this large. Measured from such a bound, a number near one
+# would lose four digits or more.
+FAR_BOUND = 1e4
+# So they are if both are this many times the start, which then shows that the units are small.
+FAR_FROM_START = 1e8
 
 
 class Step(NamedTuple):
@@ -88,12 +94,26 @@ class Shear:
 class Bounds:
     """The map from an unconstrained v to a user's x: low + exp(v), high - exp(-v), or low + (high - low) expit(v).
 
-    Each rises with v. _core/targets/bounded.pyx has the same map, with its Jacobian.
+    Where `far` is true the bounds lie on either side of zero, and v is shifted and stretched so that x is close to v
+    until it nears one of them. `log_units` is the change in v that stands for a unit of the log or the logit.
+
+    Each rises with v. _core/targets/bounded.pyx has the same maps, with their Jacobians.
     """
 
-    def __init__(self, lows: Array, highs: Array) -> None:
+    def __init__(self, lows: Array, highs: Array, far: Mask | None = None) -> None:
         self.lows, self.highs = lows, highs
         self.bounded = np.flatnonzero(np.isfinite(lows) | np.isfinite(highs))
+        self.far = np.zeros(len(lows), dtype=bool) if far is None else far
+        self.log_units = np.ones(len(lows))
+        if far is not None:
+            self.log_units[far] = 1 / (1 / highs[far] - 1 / lows[far])
+
+    @classmethod
+    def keeping_digits(cls, lows: Array, highs: Array, start: Array) -> "Bounds":
+        """Bounds that cost a posterior near zero no precision, however far away they are."""
+        nearest = np.minimum(-lows, highs)
+        is_tiny = (start != 0) & (np.abs(start) <= nearest / FAR_FROM_START)
+        return cls(lows, highs, ((nearest >= FAR_BOUND) | is_tiny) & np.isfinite(nearest))
 
     @classmethod
     @functools.lru_cache(maxsize=16)
@@ -102,21 +122,32 @@ class Bounds:
         return cls(np.full(dim, -np.inf), np.full(dim, np.inf))
 
     def followed_by(self, hypers: Sequence[Hyper]) -> "Bounds":
-        lows, highs = [hyper.low for hyper in hypers], [hyper.high for hyper in hypers]
-        return Bounds(np.append(self.lows, lows), np.append(self.highs, highs))
+        return self.extended(np.array([hyper.low for hyper in hypers]), np.array([hyper.high for hyper in hypers]))
 
-    @np.errstate(over="ignore")
+    def extended(self, lows: Array, highs: Array) -> "Bounds":
+        """These bounds, and then those of some more coordinates."""
+        far = np.append(self.far, np.zeros(len(lows), dtype=bool))
+        return Bounds(np.append(self.lows, lows), np.append(self.highs, highs), far)
+
+    def of(self, coordinates: list[int]) -> "Bounds":
+        """The bounds of these coordinates alone."""
+        return Bounds(self.lows[coordinates], self.highs[coordinates], self.far[coordinates])
+
+    @np.errstate(over="ignore", divide="ignore")
     def constrain(self, points: Array) -> Array:
         """Move points from the unconstrained scale to the user's, in place."""
         for i in self.bounded:
             low, high, v = self.lows[i], self.highs[i], points[..., i]
-            if np.isinf(low) or np.isinf(high):
+            if self.far[i]:
+                points[..., i] = _from_zero(v, low, high, self.log_units[i])
+            elif np.isinf(low) or np.isinf(high):
                 points[..., i] = low + np.exp(v) if np.isinf(high) else high - np.exp(-v)
             else:
                 inset = (high - low) / (1 + np.exp(np.abs(v)))
                 points[..., i] = np.where(v < 0, low + inset, high - inset)
         return points
 
+    @np.errstate(over="ignore")
     def unconstrain(self, name: str, points: Array) -> Array:
         """The inverse of `constrain`, as a new array. An error calls the points by this `name`."""
         inside = (self.lows < points) & (points < self.highs)
@@ -129,17 +160,33 @@ class Bounds:
         result = np.array(points)
         above, below = (np.where(np.isinf(gap), 1, gap) for gap in (points - self.lows, self.highs - points))
         result[..., self.bounded] = (np.log(above) - np.log(below))[..., self.bounded]
+        for i in np.flatnonzero(self.far):
+            result[..., i] = _to_zero(points[..., i], self.lows[i], self.highs[i], self.log_units[i])
         return result
 
     def around(self, target: Target) -> Target:
         """A target on the user's scale, as one on the unconstrained scale."""
-        return Bounded(target, self.lows, self.highs) if len(self.bounded) else target
+        return Bounded(target, self.lows, self.highs, self.far * self.log_units) if len(self.bounded) else target
 
     def slopes(self, x: Array) -> Array:
         """dx/dv, at x."""
         with np.errstate(divide="ignore"):
             slopes = 1 / (1 / (x - self.lows) + 1 / (self.highs - x))
-        return np.where(np.isinf(slopes), 1, slopes)
+        return np.where(np.isinf(slopes), 1, slopes / self.log_units)
+
+
+def _from_zero(v: Array, low: float, high: float, unit: float) -> Array:
+    """x = unit (e^t - 1) / (unit e^t / high - unit / low) for t = v / unit, written so that nothing cancels."""
+    t = np.abs(v) / unit
+    ahead, behind = np.where(v < 0, -low, high), np.where(v < 0, high, -low)
+    x = -np.sign(v) * unit * np.expm1(-t) / (unit / ahead + unit / behind * np.exp(-t))
+    return np.where(t < np.finfo(np.float64).eps, v, x)  # t may have underflowed
+
+
+def _to_zero(x: Array, low: float, high: float, unit: float) -> Array:
+    """The inverse of `_from_zero`."""
+    v = unit * (np.log1p(-x / low) - np.log1p(-x / high))
+    return np.where(np.abs(x) / unit < np.finfo(np.float64).eps, x, v)
 
 
 class Coordinates(NamedTuple):

@@ -110,6 +110,10 @@ class RunsUserCode(Model):
         """`judge_exceptions` at these draws now, and also as more exceptions come if the run is a slow one."""
 
     @abstractmethod
+    def allow_for_noise(self, relative_error: float) -> None:
+        """Have a prepared copy's traits own to this error, which has been measured at the mode, if it is the larger."""
+
+    @abstractmethod
     def require_value(self, point: Array, value: float) -> None:
         """Raise an error unless the target still has the value that a fit found at this point on the internal scale."""
 
@@ -120,6 +124,11 @@ def prepared(model: SomeModel) -> SomeModel:
 
 def unprepared(model: SomeModel) -> SomeModel:
     return model.unprepared() if isinstance(model, RunsUserCode) else model
+
+
+def allow_for_noise(model: Model, relative_error: float) -> None:
+    if isinstance(model, RunsUserCode):
+        model.allow_for_noise(relative_error)
 
 
 def usable_threads(model: Model, threads: int | None) -> int:

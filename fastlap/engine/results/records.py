@@ -43,18 +43,27 @@ def read_shear(record: Record, dim: int) -> Shear:
 
 
 def bounds_fields(bounds: Bounds) -> Fields | None:
-    return {"low": bounds.lows, "high": bounds.highs} if len(bounds.bounded) else None
+    if not len(bounds.bounded):
+        return None
+    ends: Fields = {"low": bounds.lows, "high": bounds.highs}
+    # Nested, these make a reader that does not know of far bounds refuse the file, where it would misread it.
+    return {"about_zero": {**ends, "far": np.flatnonzero(bounds.far)}} if bounds.far.any() else ends
 
 
 def read_bounds(record: Record, dim: int) -> Bounds:
     """Read the optional field `bounds` of a record."""
     if "bounds" not in record:
         return Bounds.none(dim)
-    ends = record.record("bounds")
+    ends, far = record.record("bounds"), np.zeros(dim, dtype=bool)
+    if "about_zero" in ends:
+        ends = ends.record("about_zero")
+        far[ends.integers("far", (None,), 0, dim - 1)] = True
     lows = ends.array("low", (dim,), finite=False)
     highs = ends.array("high", (dim,), finite=False)
     ends.require(np.all(lows < highs), "low", "must be below high")
-    return Bounds(lows, highs)
+    surrounds_zero = (lows < 0) & (highs > 0) & (np.isfinite(lows) | np.isfinite(highs))
+    ends.require(np.all(surrounds_zero[far]), "far", "must list coordinates that have bounds around zero")
+    return Bounds(lows, highs, far)
 
 
 def read_log_evidence(record: Record) -> float | None:
