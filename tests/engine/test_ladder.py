@@ -234,7 +234,7 @@ class Planted(Exception):
     "place",
     [
         "fit.laplace_error",
-        "laplace.mode_search.climb",
+        "laplace.mode_search.Climber",
         "laplace.mode_search.relabellings",
         "laplace.mode_search.shoulders_under",
         "laplace.mode_search._Search._is_apart",

@@ -4,13 +4,16 @@ Along an axis through the mode the density then only falls. But the mass per uni
 times the distance, falls past the spike and rises again to a peak at one sd of the slab.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastlap._core.targets.target import Target
+from fastlap._util.linalg import unit_rows
 from fastlap._util.types import Array
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, rough_mode
-from fastlap.engine.laplace.probes import probe
-from fastlap.engine.laplace.starts import MAX_RAYS
+from fastlap.engine.laplace.probes import probe_rays
+from fastlap.engine.laplace.starts import some_coordinates
 from fastlap.engine.model.contract import Model
 
 # Distances in the mode's sds. Each is half as far again as the last, which is fine enough for a proposal's width.
@@ -31,29 +34,29 @@ def shoulders_under(
     """Those that matter and that no `known` lump covers. The first of those is the main mode."""
     found: list[LocalGaussian] = []
     sds = origin.precision.conditional_sds()
-    for coordinate in rng.permutation(len(sds))[:MAX_RAYS]:
-        ray = np.zeros(len(sds))
-        ray[coordinate] = sds[coordinate]
-        points = origin.centre + np.outer(RADII, ray)
-        values = probe(target, points)
-        peak = _second_peak(values)
-        if peak is None or any(lump.log_density(points[peak]) > values[peak] - COVERED for lump in known + found):
+    coordinates = some_coordinates(len(sds), rng)
+    rays = unit_rows(coordinates, len(sds)) * sds
+    values = probe_rays(target, origin.centre, rays, RADII)
+    for row, peak in _second_peaks(values):
+        point, value = origin.centre + RADII[peak] * rays[row], values[row, peak]
+        if any(lump.log_density(point) > value - COVERED for lump in known + found):
             continue
-        stretches = rough_mode(model, points[peak]).precision.conditional_sds() / sds
+        stretches = rough_mode(model, point).precision.conditional_sds() / sds
         stretches[stretches < LEAST_STRETCH] = 1
-        stretches[coordinate] = RADII[peak]
-        top = values[peak] + 0.5  # one sd out, a Gaussian is half a nat below its top
+        stretches[coordinates[row]] = RADII[peak]
+        top = value + 0.5  # one sd out, a Gaussian is half a nat below its top
         shoulder = LocalGaussian(origin.centre, origin.precision.stretched(stretches), top, Shape.SHOULDER)
         if shoulder.matters_beside(known[0]):
             found.append(shoulder)
     return found
 
 
-def _second_peak(values: Array) -> int | None:
-    """The index in RADII at which the mass per unit of log distance peaks again, if it does while the density falls."""
+def _second_peaks(values: Array) -> Iterator[tuple[int, int]]:
+    """Each row in which the mass per unit of log distance peaks again while the density falls, and where it does."""
     log_masses = values + np.log(RADII)
-    recoveries = np.nan_to_num(log_masses - np.minimum.accumulate(log_masses), nan=0)
-    peak = int(recoveries.argmax())
-    if recoveries[peak] < LEAST_RECOVERY or peak == len(RADII) - 1:
-        return None
-    return None if (np.diff(values[: peak + 1]) > MOST_RISE).any() else peak
+    recoveries = log_masses - np.minimum.accumulate(log_masses, axis=1)
+    recoveries[np.isnan(recoveries)] = 0
+    for row in np.flatnonzero(recoveries.max(axis=1) >= LEAST_RECOVERY).tolist():
+        peak = int(recoveries[row].argmax())
+        if peak < len(RADII) - 1 and not (np.diff(values[row, : peak + 1]) > MOST_RISE).any():
+            yield row, peak

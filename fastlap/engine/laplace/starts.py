@@ -1,13 +1,15 @@
 """Points from which a climb may reach a new mode: scattered ones, rises along rays, and images under symmetries."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
 
+from fastlap._core.simd import simd
 from fastlap._core.targets.target import Target
+from fastlap._util.linalg import unit_rows
 from fastlap._util.types import Array, Indices
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
-from fastlap.engine.laplace.probes import probe
+from fastlap.engine.laplace.probes import probe, probe_rays
 from fastlap.engine.model.contract import Traits
 
 # These numbers trade the reach of the search against its cost. No value of them can guarantee that all modes are found.
@@ -16,7 +18,7 @@ from fastlap.engine.model.contract import Traits
 # so needs few. For any other the scales are close together near the mode, where neighbours are most common.
 SCATTER_IF_KNOWN_SHAPE = (4, 16)
 SCATTER = (2, 4, 6, 10, 15, 25, 50, 150)
-# Points that are screened at each scale for a promising start. Their values cost about as much as one climb.
+# Points that are screened at each scale for a promising start. Their values cost no more than a climb or two.
 CANDIDATES = 96
 # A candidate is promising if the target there is this many nats above what the known modes explain.
 LEAST_EXCESS = 1
@@ -38,49 +40,68 @@ MAX_PARAMETERS_PER_LABEL = 6
 
 def scattered_starts(
     target: Target, traits: Traits, origin: LocalGaussian, known: list[LocalGaussian], rng: np.random.Generator
-) -> Iterator[Array]:
+) -> list[Array]:
     """A pair of opposite points at each scale. A target of unknown shape gets screened and mirrored points too."""
-    for scale in SCATTER_IF_KNOWN_SHAPE if traits.known_shape else SCATTER:
-        offset = scale * origin.precision.unwhiten(rng.standard_normal(len(origin.centre)))
-        yield origin.centre + offset
-        yield origin.centre - offset
-        if not traits.known_shape:
-            scores = scale * rng.standard_normal((CANDIDATES, len(origin.centre)))
-            yield from _promising(target, origin.centre + origin.precision.unwhiten(scores), known)
-    if not traits.known_shape:  # the usual symmetries, of signs and of labels
-        yield -origin.centre
-        yield origin.centre[::-1].copy()
+    scales = np.array(SCATTER_IF_KNOWN_SHAPE if traits.known_shape else SCATTER)
+    offsets = scales[:, None] * origin.precision.unwhiten(rng.standard_normal((len(scales), len(origin.centre))))
+    starts = [origin.centre + side * offset for offset in offsets for side in (1, -1)]
+    if traits.known_shape:
+        return starts
+    mirrored = [-origin.centre, origin.centre[::-1].copy()]  # the usual symmetries, of signs and of labels
+    return [*mirrored, *_promising(target, origin, known, rng), *starts]
 
 
-def _promising(target: Target, candidates: Array, known: list[LocalGaussian]) -> Iterator[Array]:
-    """Among the candidates that the known modes do not explain, the least explained one and the highest."""
-    values = probe(target, candidates)
-    excess = values - np.max([mode.log_density(candidates) for mode in known], axis=0)
-    if excess.max() > LEAST_EXCESS:
-        highest = np.where(excess > LEAST_EXCESS, values, -np.inf).argmax()
-        yield from candidates[np.unique([excess.argmax(), highest])]
+def _promising(target: Target, origin: LocalGaussian, known: list[LocalGaussian], rng: np.random.Generator) -> Array:
+    """At each scale, the least explained and the highest of the candidates that the known modes do not explain."""
+    shape = len(SCATTER), CANDIDATES, len(origin.centre)
+    scores = simd.normals(rng, math.prod(shape)).reshape(shape) * np.array(SCATTER)[:, None, None]
+    candidates = origin.centre + origin.precision.unwhiten(scores.reshape(-1, shape[2]))
+    values = probe(target, candidates.reshape(shape))
+    explained = origin.value - np.einsum("ijk,ijk->ij", scores, scores) / 2
+    for mode in known:
+        if mode is not origin:
+            explained = np.maximum(explained, mode.log_density(candidates).reshape(values.shape))
+    excess = values - explained
+    is_promising = excess > LEAST_EXCESS
+    chosen = np.zeros(values.shape, dtype=bool)
+    for merit in (excess, np.where(is_promising, values, -np.inf)):
+        chosen[np.arange(len(SCATTER)), merit.argmax(axis=1)] = True
+    return candidates[(chosen & is_promising).ravel()]
 
 
 def rises_along_rays(
-    target: Target, traits: Traits, origin: LocalGaussian, rng: np.random.Generator
-) -> Iterator[Array]:
-    """On each ray from a mode, the highest point at which the density has begun to rise again."""
+    target: Target, traits: Traits, origin: LocalGaussian, calls: float, rng: np.random.Generator
+) -> list[Array]:
+    """On each ray from a mode, the highest point at which the density has begun to rise again.
+
+    If all the distances would take more than this many `calls`, the rays take every other one, in turns.
+    """
     nanoseconds_per_ray = 1 + 2 * len(RADII) * traits.nanoseconds
     count = min(MAX_RAYS, 1 + int(MAX_SCAN_NANOSECONDS / nanoseconds_per_ray))
-    for ray in rng.permutation(_rays(origin))[:count]:
-        for side in (1, -1):
-            points = origin.centre + side * np.outer(RADII, ray)
-            values = probe(target, points)
-            rises = np.flatnonzero(np.diff(values, prepend=origin.value) > 0)
-            if len(rises):
-                yield points[rises[values[rises].argmax()]]
+    rays = rng.permutation(_rays(origin, rng))[:count]
+    turns = 1 if 2 * len(rays) * len(RADII) <= calls else 2
+    starts: list[Array] = []
+    for turn in range(turns):
+        radii, some = RADII[turn::turns], rays[turn::turns]
+        both_ways = np.hstack([some, -some]).reshape(-1, rays.shape[1])
+        values = probe_rays(target, origin.centre, both_ways, radii)
+        rises = np.where(np.diff(values, prepend=origin.value) > 0, values, -np.inf)
+        rising = rises.max(axis=1) > -np.inf
+        starts.extend(origin.centre + radii[rises[rising].argmax(axis=1), None] * both_ways[rising])
+    return starts
 
 
-def _rays(origin: LocalGaussian) -> Array:
+def some_coordinates(dim: int, rng: np.random.Generator) -> Indices:
+    """Those along which to send rays: all of them, or MAX_RAYS at random."""
+    return np.arange(dim) if dim <= MAX_RAYS else rng.permutation(dim)[:MAX_RAYS]
+
+
+def _rays(origin: LocalGaussian, rng: np.random.Generator) -> Array:
     """Rows one sd long, along which a coordinate moves alone, or with the others following their regression on it."""
     precision = origin.precision
-    alone = np.diag(precision.conditional_sds())
-    followed = precision.covariances(np.arange(precision.dim)) / np.sqrt(precision.variances())[:, None]
+    coordinates = some_coordinates(precision.dim, rng)
+    alone = unit_rows(coordinates, precision.dim) * precision.conditional_sds()
+    followed = precision.covariances(coordinates) / np.sqrt(precision.variances())[coordinates, None]
     distinct = np.linalg.norm(precision.whiten(followed - alone), axis=1) > SAME_RAY
     return np.vstack([alone, followed[distinct]])
 
@@ -91,14 +112,15 @@ def relabellings(dim: int) -> Indices:
     The mixture's parameters come first or last, and are grouped by label or by kind. An order turns all the labels by
     one place, or swaps the first two; those two moves generate every permutation. The identity is included.
     """
-    orders = [np.arange(dim)]
+    identity = list(range(dim))
+    orders = {tuple(identity)}
     for labels in range(2, min(dim, MAX_LABELS) + 1):
-        turn, swap = np.roll(np.arange(labels), 1), [1, 0, *range(2, labels)]
-        for size in range(labels, min(dim, MAX_PARAMETERS_PER_LABEL * labels) + 1, labels):
-            for block in (np.arange(size), np.arange(dim - size, dim)):
-                for by_label in (block.reshape(labels, -1), block.reshape(-1, labels).T):
-                    for permutation in (turn, swap):
-                        order = np.arange(dim)
-                        order[by_label] = by_label[permutation]
-                        orders.append(order)
-    return np.unique(orders, axis=0)
+        for moved in ([labels - 1, *range(labels - 1)], [1, 0, *range(2, labels)]):
+            for kinds in range(1, min(dim // labels, MAX_PARAMETERS_PER_LABEL) + 1):
+                by_label = [label * kinds + kind for label in moved for kind in range(kinds)]
+                by_kind = [kind * labels + label for kind in range(kinds) for label in moved]
+                rest = dim - labels * kinds
+                for block in (by_label, by_kind):
+                    orders.add((*block, *identity[len(block) :]))
+                    orders.add((*identity[:rest], *[rest + i for i in block]))
+    return np.array(sorted(orders))
