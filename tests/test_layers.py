@@ -191,7 +191,14 @@ def test_imports_point_down_in_the_core():
         pairs += [(name_of(path, package), name) for name in names]
     assert ("_core.mcmc.chain", "_core.targets.target") in pairs
     assert all(name.startswith("_core.") for _, name in pairs)
-    layers = [["tape"], ["density", "regression", "mcmc"], ["optimise", "rows"], ["targets"], ["util"], ["simd"]]
+    layers = [
+        ["tape"],
+        ["density", "regression", "mcmc", "importance"],
+        ["optimise", "rows"],
+        ["targets"],
+        ["util"],
+        ["simd"],
+    ]
     assert upward_imports(pairs, "_core.", layers) == []
 
 

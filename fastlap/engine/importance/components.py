@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from fastlap._core.importance.tails import axial_log_ratios
 from fastlap._core.simd import simd
 from fastlap._core.targets.target import Target
 from fastlap._util.linalg import LOG_2PI
@@ -34,6 +35,10 @@ MOST_TRUST = 0.99
 LEAST_VARIANCE = 1e-3
 # The search for ridges starts from this many of the widest directions, and as many of the most influential draws.
 RIDGE_STARTS = 8
+# With more coordinates than this, a few steps of the power method find those directions far sooner than a whole
+# decomposition does. A ridge need only be within reach of a start.
+MOST_DECOMPOSED = 64
+POWER_STEPS = 3
 
 NO_WEIGHT = 1e-200  # a weight below this counts as zero, since its square underflows
 TINY = 1e-300  # keeps a divisor positive
@@ -112,17 +117,13 @@ class Component:
         moved._favour_noisy_axes(points, weights)
         return moved
 
-    def with_ridges(self, target: Target, points: Array, weights: Array) -> "Component":
+    def with_ridges(self, target: Target, relative_error: float, points: Array, weights: Array) -> "Component":
         """A component with an axis for each new thin tail that these draws lead to, or this one if there is none."""
-
-        def whitened_log_density(scores: Array) -> Array:
-            return finite_values(target, self.centre + self.precision.unwhiten(scores))
-
         z = self.whiten(points).T
         influences = weights * np.einsum("ij,ij->i", z, z)
         influential = z[np.argsort(-influences)[:RIDGE_STARTS]]
-        widest = np.linalg.eigh((z.T * weights) @ z)[1].T[::-1][:RIDGE_STARTS]
-        found = find_ridges(whitened_log_density, np.vstack([widest, influential]), self._axes)
+        starts = np.vstack([_widest_directions(z, weights, influential), influential])
+        found = find_ridges(target, relative_error, self.centre, self.precision, starts, self._axes)
         if not len(found):
             return self
         every_ridge = np.vstack([self._ridges, self.precision.unwhiten(found)])
@@ -136,15 +137,21 @@ class Component:
 
     def _axial_ratios(self, along: Array) -> Array:
         """The log of the axial part's density over the normal one, from a row of projections on each axis."""
-        squares = np.square(along, out=along)
-        farthest = squares.max(axis=0)
-        ratios = simd.exp((squares - farthest) / 2) / (AXIAL_SCALE**2 + squares)
-        return farthest / 2 + simd.log(AXIAL_SCALE * math.sqrt(2 / math.pi) * self._chances @ ratios)
+        return axial_log_ratios(np.ascontiguousarray(along), self._chances, AXIAL_SCALE)
 
     def _favour_noisy_axes(self, points: Array, weights: Array) -> None:
         """Share out half of the axial draws by the Monte Carlo variance of each axis's second moment."""
         noises = np.square(weights * np.square(self._axes @ self.whiten(points))).sum(axis=1) + TINY
         self._chances = (self._chances + noises / noises.sum()) / 2
+
+
+def _widest_directions(z: Array, weights: Array, guesses: Array) -> Array:
+    """The leading eigenvectors of the weighted second moments of whitened rows, as rows."""
+    if z.shape[1] <= MOST_DECOMPOSED:
+        return np.linalg.eigh((z.T * weights) @ z)[1].T[::-1][:RIDGE_STARTS]
+    for _ in range(POWER_STEPS):
+        guesses = np.linalg.qr(z.T @ (weights[:, None] * (z @ guesses.T)))[0].T
+    return guesses
 
 
 def _shrunk_moments(z: Array, weights: Array) -> tuple[Array, Array]:

@@ -11,6 +11,8 @@ from fastlap._util.types import Array
 from fastlap.engine.results.diagnostics import pareto_k
 from fastlap.engine.results.laplace import Laplace
 
+OUTLYING_DRAWS = 4  # two antithetic pairs, as many as a pilot is likely to have far along a ridge that it overlooks
+
 
 @dataclass(eq=False)
 class ImportanceDraws:
@@ -64,6 +66,13 @@ class ImportanceDraws:
     def efficiency(self) -> float:
         """The effective draws as a share of all."""
         return self.ess / len(self.points)
+
+    @cached_property
+    def efficiency_of_bulk(self) -> float:
+        """The efficiency once the few heaviest weights are cut to the next. It is low only if the bulk is missed."""
+        cut = np.minimum(self.weights, np.partition(self.weights, -OUTLYING_DRAWS - 1)[-OUTLYING_DRAWS - 1])
+        squares = float(cut @ cut)
+        return float(cut.sum()) ** 2 / squares / len(cut) if squares else 0.0
 
     @cached_property
     def pareto_k(self) -> float:

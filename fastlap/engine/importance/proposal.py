@@ -58,10 +58,10 @@ class Proposal:
         components = [one.adapted(draws.points, part) for one, part in zip(self._components, parts, strict=True)]
         return Proposal(components, parts.sum(axis=1) / parts.sum() + EQUAL_PORTION / len(parts))
 
-    def with_ridges(self, target: Target, draws: ImportanceDraws) -> "Proposal":
+    def with_ridges(self, target: Target, relative_error: float, draws: ImportanceDraws) -> "Proposal":
         """A proposal that covers the thin tails that these draws lead to, or this one if there are none."""
         pairs = zip(self._components, self._split_weights(draws), strict=True)
-        components = [one.with_ridges(target, draws.points, part) for one, part in pairs]
+        components = [one.with_ridges(target, relative_error, draws.points, part) for one, part in pairs]
         return self if components == self._components else Proposal(components, self._portions)
 
     def mixed_with(self, other: "Proposal") -> "Proposal":
@@ -71,6 +71,8 @@ class Proposal:
     def _split_weights(self, draws: ImportanceDraws) -> Array:
         """Each component's part of the weights, truncated (Ionides 2008) so that one lucky draw cannot decide."""
         weights = np.minimum(draws.weights, len(draws.weights) ** -0.5)
+        if len(self._components) == 1:
+            return weights[None]
         return weights * np.exp(self._log_densities(draws.points)[:, 1] - draws.log_densities)
 
     def _log_densities(self, points: Array) -> Array:

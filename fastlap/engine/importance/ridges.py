@@ -3,11 +3,13 @@
 They are the local maxima of the density on a large sphere, in coordinates where the bulk is about standard normal.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
+from fastlap._core.optimise.climbs import Climber
+from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
+from fastlap.engine.laplace.probes import probe
+from fastlap.engine.model.precision import Precision
 
 # The sphere's radius, in sds. A normal has fallen by 450 nats there, so a heavy tail stands out clearly.
 RADIUS = 30.0
@@ -15,49 +17,45 @@ RADIUS = 30.0
 MOST_FALL = RADIUS**2 / 4
 # Two directions with this cosine are the same: they part by about a tenth of an sd at that radius.
 SAME_COSINE = 1 - 1e-5
-# Across a ridge the density is still about standard normal, so steepest ascent needs only a few steps.
-MAX_STEPS = 8
-# The multiples of the slope that each step tries. One would be exact for a standard normal, and zero stays in place.
-STEP_LENGTHS = np.append(0, np.geomspace(0.01, 4, 10))
-DIFFERENCE_STEP = 0.1  # in sds
-LEAST_GAIN = 1e-3  # in nats; a step of about a twentieth of an sd gains this much
+# A ridge counts if the density has fallen by less than this along it. A t distribution with 28 degrees of freedom falls
+# as far, and the proposal covers a tail that light without any help.
+MOST_FALL_ON_RIDGE = 50
+# Across a ridge the density is still about standard normal, so a climb needs only a few steps.
+MAX_STEPS = 5
+# A climb is on the plane that touches the sphere at its start. From an oblique one it ends a little to one side of the
+# ridge, and a second climb mends that.
+CLIMBS = 2
 
 
-def find_ridges(log_density: Callable[[Array], Array], starts: Array, known: Array) -> Array:
-    """Unit rows, other than the `known` ones, along which the density far out is locally highest.
+def find_ridges(
+    target: Target, relative_error: float, centre: Array, precision: Precision, starts: Array, known: Array
+) -> Array:
+    """Unit rows, other than the `known` ones, along which the density far out is high, and locally highest.
 
-    `log_density` takes rows of whitened coordinates, and the rows of `starts` are directions from which to climb.
+    Those and the `starts`, from which to climb, are directions in the coordinates that this Gaussian whitens.
     """
-    points = _on_sphere(starts[starts.any(axis=1)])
-    values = log_density(np.vstack([np.zeros(starts.shape[1]), points]))
-    directions = known
-    for start in points[values[1:] > values[0] - MOST_FALL]:
-        top = _climb_on_sphere(log_density, start, directions)
-        if _is_new(top, directions):
-            directions = np.vstack([directions, top / RADIUS])
+
+    def falls_along(directions: Array) -> Array:
+        return top - probe(target, centre + RADIUS * precision.unwhiten(directions))
+
+    def climbed(direction: Array) -> Array:
+        outwards = precision.unwhiten(direction)
+        tangents = precision.dense_root().T - np.outer(direction, outwards)
+        end = Climber(target, tangents, relative_error, MAX_STEPS).climb(centre + RADIUS * outwards, MAX_STEPS)
+        return _unit(precision.whiten(end.point - centre))
+
+    top = target(centre, 0)[0]
+    starts, directions = _unit(starts[starts.any(axis=1)]), known
+    for direction in starts[falls_along(starts) < MOST_FALL]:
+        for _ in range(CLIMBS):
+            direction = climbed(direction)
+            is_known = np.abs(directions @ direction).max() > SAME_COSINE
+            if is_known or not falls_along(direction[None])[0] < MOST_FALL_ON_RIDGE:
+                break
+        else:
+            directions = np.vstack([directions, direction])
     return directions[len(known) :]
 
 
-def _climb_on_sphere(log_density: Callable[[Array], Array], point: Array, known: Array) -> Array:
-    """Steepest ascent, until it gains little or comes to a known direction."""
-    nudges = DIFFERENCE_STEP * np.eye(len(point))
-    for _ in range(MAX_STEPS):
-        if not _is_new(point, known):
-            break
-        above, below = log_density(point + np.vstack([nudges, -nudges])).reshape(2, -1)
-        slope = np.nan_to_num(above - below, posinf=0, neginf=0) / (2 * DIFFERENCE_STEP)
-        tangent = slope - (slope @ point) * point / RADIUS**2
-        trials = _on_sphere(point + np.outer(STEP_LENGTHS, tangent))
-        values = log_density(trials)
-        point = trials[values.argmax()]
-        if not values.max() > values[0] + LEAST_GAIN:
-            break
-    return point
-
-
-def _is_new(point: Array, directions: Array) -> bool:
-    return bool(np.abs(directions @ point).max() < SAME_COSINE * RADIUS)
-
-
-def _on_sphere(points: Array) -> Array:
-    return RADIUS * points / np.linalg.norm(points, axis=1)[:, None]
+def _unit(rows: Array) -> Array:
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)

@@ -11,10 +11,11 @@ import numpy as np
 
 from fastlap._core.util.order import weighted_errors
 from fastlap._util.types import Array
-from fastlap.engine.importance.components import NO_WEIGHT
+from fastlap.engine.importance.components import NO_WEIGHT, Component
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.importance.proposal import Proposal
+from fastlap.engine.laplace.gradient_draws import centre_of_mass
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.promise import TAILS, growth_needed, padded_growth
@@ -25,6 +26,8 @@ from fastlap.engine.results.next_order import NextOrder
 # The pilot's size, for each two modes. A model of unknown shape gets more, as a small part may be unlike the rest.
 PILOT_DRAWS = 2048
 PILOT_DRAWS_IF_KNOWN_SHAPE = 512
+# Such a pilot is drawn in this many parts, and ends after the first if that shows that the proposal must be adapted.
+PILOT_PARTS = 2
 # An adapted proposal is judged on at least this many draws.
 LEAST_ADAPTED_DRAWS = 1024
 # The errors are first estimated from this many. Even a normal posterior takes one or two thousand independent draws.
@@ -77,7 +80,10 @@ class ImportanceSampler:
         self._target = model.target(threads)
         self._mirrored = model.mirrored_target(threads) if isinstance(model, HasMirroredTarget) else None
         self._proposal, size = self._first_proposal(modes, terms)
-        self.draws = self._draw(size)
+        self._only_mode = modes[0] if len(modes) == 1 else None
+        self.draws = self._draw(size if model.traits.known_shape else size // PILOT_PARTS)
+        if self.draws.efficiency >= GOOD_ENOUGH:
+            self._extend_to(size)
         # These describe the weighted second moments: the shape of their tail, and how many draws their errors rest on.
         self._second_moment_k: float | None = None
         self._error_support = 0.0
@@ -87,6 +93,10 @@ class ImportanceSampler:
         is_cheap = self._model.traits.nanoseconds < CHEAP_NANOSECONDS * self._model.coordinates.dim
         if self._is_wide_and_regular and is_cheap and self.draws.efficiency < GOOD_ENOUGH:
             return None
+        if not self._model.traits.known_shape:
+            self._recentre()
+            if self.draws.efficiency_of_bulk < HOPELESS_IF_LIGHT_TAILED:
+                return None
         self._add_ridges()
         for _ in range(PILOT_ADAPTATIONS):
             hopeless = HOPELESS_IF_LIGHT_TAILED if self.draws.pareto_k < MAX_PARETO_K else HOPELESS
@@ -134,8 +144,7 @@ class ImportanceSampler:
         if self._is_wide_and_regular and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
             size = max(size, int(USUAL_EFFECTIVE_DRAWS / self.draws.efficiency))
         while size <= self._budget:
-            if size > len(self.draws.points):
-                self.draws = self.draws.joined(self._draw(size - len(self.draws.points)))
+            self._extend_to(size)
             size = len(self.draws.points)
             if self.draws.pareto_k > MAX_PARETO_K and not self._beats_mcmc:
                 return None
@@ -173,7 +182,7 @@ class ImportanceSampler:
         """Whether the proposal has gained an axis for a thin, heavy tail. If so, the draws begin again."""
         if self._model.traits.log_concave or not self.draws.ess:
             return False
-        extended = self._proposal.with_ridges(self._target, self.draws)
+        extended = self._proposal.with_ridges(self._target, self._model.traits.relative_error, self.draws)
         if extended is self._proposal:
             return False
         self._proposal = extended
@@ -188,6 +197,25 @@ class ImportanceSampler:
         if self.draws.efficiency < old_efficiency / 2:  # as when a spike's tails take in a slab, and widen it
             self._proposal = old_proposal
             self.draws = self._draw(len(self.draws.points))
+
+    def _recentre(self) -> None:
+        """Move the proposal to where the gradients put the mass, if that evens the weights.
+
+        Among many skewed coordinates the mode is so far from the mean that no weight is left to adapt to.
+        """
+        mode, is_wide = self._only_mode, self._target.dim > MANY_COORDINATES
+        if mode is None or not is_wide or not self._target.order or self.draws.efficiency >= GOOD_ENOUGH:
+            return
+        centre = centre_of_mass(self._target, mode)
+        if centre is not None:
+            proposal = Proposal([Component(centre, mode.precision)], np.ones(1))
+            draws = proposal.draw(self._target, LEAST_ADAPTED_DRAWS, self._rng)
+            if draws.efficiency_of_bulk > self.draws.efficiency_of_bulk:
+                self._proposal, self.draws = proposal, draws
+
+    def _extend_to(self, size: int) -> None:
+        if size > len(self.draws.points):
+            self.draws = self.draws.joined(self._draw(size - len(self.draws.points)))
 
     def _draw(self, size: int) -> ImportanceDraws:
         return self._proposal.draw(self._target, size, self._rng, self._mirrored)

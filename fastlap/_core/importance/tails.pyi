@@ -1,0 +1,3 @@
+from fastlap._util.types import Array
+
+def axial_log_ratios(along: Array, chances: Array, scale: float) -> Array: ...
