@@ -7,34 +7,33 @@ by x' = c(t) + L(t) L(a)^-1 (x - c(a)). Then the marginal density of t satisfies
     m(t) / m(a) = E[p(x', t) |L(t)| / (p(x, a) |L(a)|)].
 
 That holds for any c and L; poor ones only add noise. So the marginal can be followed into the neck with no sampling
-there, and compared with the draws.
+there, and compared with the draws. Laplace's Gaussians are tried first, as they take the fewest calls.
+
+Since |L(t)| falls into the neck, the marginal falls faster than the profile, max p(x, t) over x. So a gentle scale
+whose profile soon falls away, such as the noise sd of a regression, has no neck to follow.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlap._core.targets.target import Target
+from fastlap._util.interpolation import MonotoneCubic
+from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array, Indices
 from fastlap.engine.mcmc.linearisation import Linearisation, SliceGaussian
+from fastlap.engine.mcmc.scales import Scale, find_scales
+from fastlap.engine.mcmc.slices import LaplaceSlices
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.progress import phase
 from fastlap.engine.promise import TAILS, TOLERANCES
 
-# In a larger model only this many coordinates are tried as scales, since each takes 4 dim values of the target.
-MOST_TRIED = 16
-# They are those most correlated with the log density over this many draws, which give a correlation to about 0.03.
-CORRELATION_DRAWS = 1000
-# Only the strongest few scales are followed, since each takes thousands of gradients.
-MOST_SCALES = 4
-# A candidate is moved this many sds either way, which keeps it within the draws.
-PROBE_SDS = 1.5
-# It must narrow two other coordinates by this much in log width, and all of them by this much together. Normal
-# hierarchies with 0.5% of their mass in the neck give over twice these.
-LEAST_NARROWING = 0.15
-LEAST_TOTAL_NARROWING = 1.0
+# Scales are sought in about this many of the draws, which give an sd to 2% and a correlation to 0.03.
+SURVEYED_DRAWS = 1000
+# A first precision comes from at least as many, and from this many for each coordinate.
+DRAWS_PER_COORDINATE = 10
 
 # Quantiles of the scale, from the neck's end. The draws are trusted above the first. The anchor is near enough to the
 # neck for its draws to carry well, and has trusted draws on both sides to set the marginal's level.
@@ -47,6 +46,11 @@ FEWEST_CARRIED = 100
 MOST_CARRIED = 2000
 # The fewest will do if they give the marginal this relative standard error.
 RATIO_ERROR = 0.04
+# Laplace's Gaussians will do if they give it this one. A Gaussian that is fitted to gradients is seldom better then.
+LAPLACE_RATIO_ERROR = 0.15
+# A scale is gentle up to this `steepest`. The noise sd of ten observations has 0.67, and a width then changes by less
+# than a factor of three between the median and 4 sds out.
+GENTLE = 0.8
 # Added to the diagonal of the draws' covariance, as a share of it, in case they span too few directions.
 JITTER = 1e-10
 # A funnel narrows by at least this much log volume per sd of the scale, on each side of the anchor.
@@ -87,13 +91,6 @@ class Neck(NamedTuple):
         )
 
 
-class Scale(NamedTuple):
-    """A coordinate that sets the width of others."""
-
-    coordinate: int
-    sign: int  # 1 if the other coordinates widen as this one grows, and otherwise -1
-
-
 def non_centred_advice(name: str) -> str:
     """The remedy for a funnel in this parameter."""
     return (
@@ -115,12 +112,10 @@ class Funnels:
         if model.traits.known_shape or model.coordinates.dim == 1:
             return
         phase("Checking for funnels")
-        bounds = model.coordinates.bounds
-        inside = draws[np.all((bounds.lows < draws) & (draws < bounds.highs), axis=1)]
-        self._points = model.coordinates.from_user_scale("draws", inside)
-        if len(inside) > FEWEST_CARRIED and np.ptp(self._points, axis=0).all():
-            self._target = model.target(threads)
-            self.scales = self._find_scales()
+        self._draws, self._target = draws, model.target(threads)
+        self._surveyed = self._internal(SURVEYED_DRAWS)
+        if len(self._surveyed) > FEWEST_CARRIED and np.ptp(self._surveyed, axis=0).all():
+            self.scales = find_scales(self._target, self._surveyed)
 
     @property
     def scale_names(self) -> list[str]:
@@ -133,32 +128,42 @@ class Funnels:
         for scale in self.scales:
             if scale.coordinate >= first_hyper:  # it is sampled in coordinates that move with it, and so has no neck
                 continue
-            neck = self._neck(scale)
+            neck = None if self._profile_falls_away(scale) else self._neck(scale)
             if neck and neck.error > MOST_ERROR:
                 return neck
         return None
 
-    def _find_scales(self) -> list[Scale]:
-        dim = self._coordinates.dim
-        centre, sds = np.median(self._points, axis=0), self._points.std(axis=0)
-        least_total = min(LEAST_TOTAL_NARROWING, 2 * LEAST_NARROWING * (dim - 1))
-        strengths: dict[Scale, float] = {}
-        for coordinate in self._candidates():
-            widenings = _log_widenings(self._target, centre, sds, coordinate)
-            sign = 1 if widenings.sum() > 0 else -1
-            narrows_several = np.sum(sign * widenings > LEAST_NARROWING) >= min(2, dim - 1)
-            if narrows_several and abs(widenings.sum()) > least_total:
-                strengths[Scale(coordinate, sign)] = abs(widenings.sum())
-        return sorted(strengths, key=lambda scale: -strengths[scale])[:MOST_SCALES]
+    def _internal(self, count: int) -> Array:
+        """At least this many of the draws if there are enough, evenly spaced, on the internal scale."""
+        bounds, some = self._coordinates.bounds, self._draws[:: max(len(self._draws) // count, 1)]
+        is_inside = (bounds.lows < some) & (some < bounds.highs)
+        return self._coordinates.from_user_scale("draws", some if is_inside.all() else some[is_inside.all(axis=1)])
 
-    def _candidates(self) -> list[int]:
-        """The likeliest scales. The log density is higher where the posterior is narrower, so it moves with them."""
-        if self._coordinates.dim <= MOST_TRIED:
-            return list(range(self._coordinates.dim))
-        some = self._points[:: 1 + len(self._points) // CORRELATION_DRAWS]
-        values = np.nan_to_num(self._target.values(some))
-        covariances = (values - values.mean()) @ (some - some.mean(axis=0)) / some.std(axis=0)
-        return [int(coordinate) for coordinate in np.argsort(-np.abs(covariances))[:MOST_TRIED]]
+    @cached_property
+    def _points(self) -> Array:
+        return self._internal(len(self._draws))
+
+    def _profile_falls_away(self, scale: Scale) -> bool:
+        """Whether the scale is gentle, and its profile falls at each step into the neck until it is negligible."""
+        if scale.steepest > GENTLE:
+            return False
+        t = scale.sign * self._surveyed[:, scale.coordinate]
+        trusted, anchor = np.sort(t)[[int(TRUSTED * len(t)), int(ANCHOR * len(t))]]
+        free = np.delete(np.arange(self._coordinates.dim), scale.coordinate)
+        slices = LaplaceSlices(self._target, self._relative_error, free)
+        gaussian = SliceGaussian(self._surveyed.mean(axis=0), self._precision_of_draws(free))
+        is_negligible = self._negligibility(scale, t)
+        profile: list[float] = []
+        for node in [anchor, *(trusted - t.std() * STEPS.cumsum())]:
+            gaussian.point[scale.coordinate] = scale.sign * node
+            top = slices.maximum(gaussian)
+            if top is None or (len(profile) > 1 and top.value > profile[-1]):
+                return False
+            gaussian = gaussian._replace(point=top.point)
+            profile.append(top.value)
+            if is_negligible(node, top.value - profile[0]):
+                return True
+        return False
 
     def _neck(self, scale: Scale) -> Neck | None:
         """Put the marginal in place of the draws below the trusted quantile, and see how far that moves the answer."""
@@ -166,7 +171,11 @@ class Funnels:
         trusted, anchor, median = np.quantile(t, [TRUSTED, ANCHOR, MEDIAN])
         if not trusted < anchor < median:  # the chains are stuck, which R-hat shows
             return None
-        marginal = dict(self._log_marginal(scale, t, trusted, anchor, median))
+        marginal: dict[float, float] = {}
+        for by_laplace in (True, False):
+            marginal.clear()
+            if self._follow_marginal(marginal, scale, t, (trusted, anchor, median), by_laplace):
+                break
         if min(marginal, default=trusted) >= trusted:
             return None
         tail, tail_masses = _tail_cells(marginal, trusted, anchor, median)
@@ -196,55 +205,69 @@ class Funnels:
             side="below" if scale.sign > 0 else "above",
         )
 
-    def _log_marginal(
-        self, scale: Scale, t: Array, trusted: float, anchor: float, median: float
-    ) -> Iterator[tuple[float, float]]:
-        """(t, log m(t) - log m(anchor)) at the three quantiles, and then step by step into the neck."""
+    def _follow_marginal(
+        self, marginal: dict[float, float], scale: Scale, t: Array, quantiles: tuple[float, ...], by_laplace: bool
+    ) -> bool:
+        """Enter log m(t) - log m(anchor) at the three quantiles, and then step by step into the neck.
+
+        The result is False if it stopped for want of a Gaussian that fits.
+        """
+        trusted, anchor, median = quantiles
         # Other scales stay where they are, since with them free the rest would be far from normal.
         free = np.delete(np.arange(self._coordinates.dim), [other.coordinate for other in self.scales])
         if not len(free):
-            return
+            return True
         count = int(np.clip(CARRIED_SHARE * len(t), FEWEST_CARRIED, MOST_CARRIED))
         carried = self._points[np.argsort(np.abs(t - anchor))[:count]]
-        fits = Linearisation(self._target, self._relative_error, free)
-        at_anchor = fits.first_fit(SliceGaussian(carried.mean(axis=0), self._precision_of_draws(free)))
+        fits = (LaplaceSlices if by_laplace else Linearisation)(self._target, self._relative_error, free)
+        start = SliceGaussian(carried.mean(axis=0), self._precision_of_draws(free))
+        at_anchor = fits.first_fit(start) if isinstance(fits, Linearisation) else fits.fit(start)
         if at_anchor is None:
-            return
-        yield anchor, 0.0
+            return False
+        marginal[anchor] = 0.0
 
-        z = at_anchor.precision.whiten((carried - at_anchor.point)[:, free])
-        log_sources = self._target.values(carried) + at_anchor.precision.log_volume
+        transport = _Transport(self._target, carried, free, at_anchor)
+        is_negligible = self._negligibility(scale, t)
         along = np.zeros(self._coordinates.dim)
         along[scale.coordinate] = scale.sign
         previous, previous_node = at_anchor, anchor
         for node in [median, trusted, *(trusted - t.std() * STEPS.cumsum())]:
             fit = fits.fit(previous._replace(point=previous.point + (node - previous_node) * along))
             if fit is None:
-                return
+                return False
             # A funnel narrows steadily. Between the modes of a mixture the width only jumps, and draws carry badly.
             taper = (fit.precision.log_volume - at_anchor.precision.log_volume) / (node - anchor) * t.std()
             if node >= trusted and taper < LEAST_TAPER:
-                return
-            moved = carried + (node - anchor) * along
-            moved[:, free] = fit.point[free] + fit.precision.unwhiten(z)
-            log_density = _log_mean_ratio(self._target, moved, log_sources - fit.precision.log_volume)
-            yield node, max(log_density, LEAST_LOG_MARGINAL)
-            if node < trusted and self._is_negligible(scale, t, node, log_density):
-                return
+                return False
+            log_density, error = transport.log_mean_ratio((node - anchor) * along, fit)
+            if by_laplace and not error < LAPLACE_RATIO_ERROR:
+                return False
+            marginal[node] = max(log_density, LEAST_LOG_MARGINAL)
+            if node < trusted and is_negligible(node, log_density):
+                break
             previous, previous_node = fit, node
+        return True
 
     def _precision_of_draws(self, free: Indices) -> DensePrecision:
-        covariance = np.cov(self._points.T)[np.ix_(free, free)]
-        covariance += np.diag(JITTER * np.diagonal(covariance))
-        return DensePrecision.from_covariance(covariance)
+        wanted = DRAWS_PER_COORDINATE * len(free)
+        points = (self._surveyed if wanted <= len(self._surveyed) else self._internal(wanted))[:, free]
+        deviations = points - points.mean(axis=0)
+        covariance = deviations.T @ deviations / len(points)
+        return DensePrecision.from_covariance(covariance + np.diag(JITTER * np.diagonal(covariance)))
 
-    def _is_negligible(self, scale: Scale, t: Array, node: float, log_density: float) -> bool:
-        """Whether the marginal past this node adds too little to the scale's variance to follow it further."""
-        if scale.coordinate in self._coordinates.bounds.bounded:
-            node -= LOOK_AHEAD
+    def _negligibility(self, scale: Scale, t: Array) -> Callable[[float, float], bool]:
+        """Whether a marginal of some log density at a node adds too little to the scale's variance to be followed."""
         drawn = self._on_user_scale(scale, t)
-        distance = (self._on_user_scale(scale, np.array([node]))[0] - drawn.mean()) / drawn.std()
-        return not np.exp(log_density) * (1 + distance**2) > NEGLIGIBLE
+        mean, sd = drawn.mean(), drawn.std()
+        look_ahead = LOOK_AHEAD if scale.coordinate in self._coordinates.bounds.bounded else 0
+
+        def is_negligible(node: float, log_density: float) -> bool:
+            if np.exp(log_density) > NEGLIGIBLE:
+                return False
+            distance = (self._on_user_scale(scale, np.array([node - look_ahead]))[0] - mean) / sd
+            return not np.exp(log_density) * (1 + distance**2) > NEGLIGIBLE
+
+        return is_negligible
 
     def _on_user_scale(self, scale: Scale, t: Array) -> Array:
         """The scale's values for the user, times its sign, so that the neck is still at the low end."""
@@ -252,42 +275,42 @@ class Funnels:
         return scale.sign * bounds.constrain(scale.sign * t[:, None])[:, 0]
 
 
-def _log_widenings(target: Target, centre: Array, sds: Array, coordinate: int) -> Array:
-    """The change in the log width of each other coordinate, as this one grows from below the centre to above it."""
-    shift = np.zeros(len(centre))
-    shift[coordinate] = PROBE_SDS * sds[coordinate]
-    ratios = _curvatures(target, centre - shift, sds) / _curvatures(target, centre + shift, sds)
-    return np.nan_to_num(np.log(np.delete(ratios, coordinate)) / 2, posinf=0, neginf=0)
+class _Transport:
+    """Carries draws from the Gaussian at the anchor to others. Each is evaluated where it lies only once it is used."""
+
+    def __init__(self, target: Target, draws: Array, free: Indices, at_anchor: SliceGaussian) -> None:
+        self._target, self._draws, self._free, self._at_anchor = target, draws, free, at_anchor
+        self._sources: dict[int, tuple[Array, Array]] = {}  # the scores and values of every so many draws
+
+    def log_mean_ratio(self, shift: Array, fit: SliceGaussian) -> tuple[float, float]:
+        """log m(t) / m(a), and its standard error. A few draws are enough if their ratios are even."""
+        for stride in (max(len(self._draws) // FEWEST_CARRIED, 1), 1):
+            draws = self._draws[::stride]
+            if stride not in self._sources:
+                scores = self._at_anchor.precision.whiten((draws - self._at_anchor.point)[:, self._free])
+                self._sources[stride] = scores, self._target.values(draws)
+            scores, values = self._sources[stride]
+            moved = draws + shift
+            moved[:, self._free] = fit.point[self._free] + fit.precision.unwhiten(scores)
+            log_ratios = np.nan_to_num(self._target.values(moved) - values, nan=-np.inf)
+            top = np.sort(log_ratios)[-2]  # the largest is cut to the next, so that one lucky draw cannot decide
+            ratios = np.exp(np.minimum(log_ratios - top, 0))
+            error = float(ratios.std() / ratios.mean() / np.sqrt(len(ratios)))
+            if error < RATIO_ERROR:
+                break
+        log_jacobian = fit.precision.log_volume - self._at_anchor.precision.log_volume
+        return float(top + np.log(ratios.mean()) + log_jacobian), error
 
 
 def _tail_cells(marginal: dict[float, float], trusted: float, anchor: float, median: float) -> tuple[Array, Array]:
     """Cells below the trusted quantile, with their shares of the posterior, from the log marginal at some nodes."""
-    from scipy.interpolate import PchipInterpolator
-
     nodes = sorted(marginal)
-    log_marginal = PchipInterpolator(nodes, [marginal[node] for node in nodes])
+    log_marginal = MonotoneCubic(np.array(nodes), np.array([marginal[node] for node in nodes]))
     middles, masses = _cells(log_marginal, nodes[0], trusted)
     # The draws on either side of the anchor give the marginal its level. Poorly carried draws would raise that, so the
     # lower of the two levels is taken.
     below, above = _cells(log_marginal, trusted, anchor)[1].sum(), _cells(log_marginal, anchor, median)[1].sum()
     return middles, masses * min((ANCHOR - TRUSTED) / below, (MEDIAN - ANCHOR) / above)
-
-
-def _log_mean_ratio(target: Target, points: Array, log_sources: Array) -> float:
-    """The log mean ratio of the target at the points to their sources. A few are enough if the ratios are even."""
-    for used in (slice(None, None, len(points) // FEWEST_CARRIED), slice(None)):
-        log_ratios = np.nan_to_num(target.values(points[used]) - log_sources[used], nan=-np.inf)
-        top = np.sort(log_ratios)[-2]  # the largest is cut to the next, so that one lucky draw cannot decide
-        ratios = np.exp(np.minimum(log_ratios - top, 0))
-        if ratios.std() < RATIO_ERROR * ratios.mean() * np.sqrt(len(ratios)):
-            break
-    return float(top + np.log(ratios.mean()))
-
-
-def _curvatures(target: Target, point: Array, steps: Array) -> Array:
-    """Minus the second difference along each coordinate."""
-    values = target.values(np.vstack([point, point + np.diag(steps), point - np.diag(steps)]))
-    return 2 * values[0] - values[1:].reshape(2, -1).sum(axis=0)
 
 
 def _cells(log_density: Callable[[Array], Array], low: float, high: float) -> tuple[Array, Array]:

@@ -7,11 +7,15 @@ Laplace's approximation it needs no mode, and sees through kinks such as those o
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
+from fastlap._core.optimise.gradients import gradients_at
 from fastlap._core.targets.differences import QuickGradient
 from fastlap._core.targets.target import Target
+from fastlap._util.linalg import clipped_power, is_positive_definite
 from fastlap._util.types import Array, Indices
-from fastlap.engine.model.precision import Precision
+from fastlap.engine.laplace.gradient_draws import antithetic_scores
+from fastlap.engine.model.precision import DensePrecision, Precision
 
 # The regression has dim + 1 unknowns for each response. It begins with a few draws for each, and a few more.
 DRAWS_PER_COORDINATE = 3
@@ -43,7 +47,7 @@ class Linearisation:
 
     def __init__(self, target: Target, relative_error: float, free: Indices) -> None:
         self._target, self._relative_error, self._free = target, relative_error, free
-        self._scores = self._antithetic_scores(DRAWS_PER_COORDINATE * len(free) + EXTRA_DRAWS)
+        self._scores = antithetic_scores(DRAWS_PER_COORDINATE * len(free) + EXTRA_DRAWS, len(free))
         self._residual = 0.0  # the mean square of the whitened gradient that the last regression left
 
     def first_fit(self, start: SliceGaussian) -> SliceGaussian | None:
@@ -55,7 +59,7 @@ class Linearisation:
         needed = min(int(2 * self._residual * len(self._free) ** 2), MOST_GRADIENTS)
         if fit is None or needed <= len(self._scores):
             return fit
-        self._scores = self._antithetic_scores(needed)
+        self._scores = antithetic_scores(needed, len(self._free))
         return self.fit(fit)
 
     def fit(self, start: SliceGaussian) -> SliceGaussian | None:
@@ -64,26 +68,26 @@ class Linearisation:
         for _ in range(MOST_ITERATIONS):
             gradients = precision.whiten_gradients(self._gradients(point, precision))
             defined = np.isfinite(gradients).all(axis=1)
-            if defined.mean() < LEAST_DEFINED_SHARE:
+            fit = _regress(gradients[defined], self._scores[defined]) if defined.mean() >= LEAST_DEFINED_SHARE else None
+            if fit is None:
                 return None
-            mean_gradient, mean_hessian, mean_square = _regress(gradients[defined], self._scores[defined])
-            curvatures, axes = np.linalg.eigh(-mean_hessian)
-            is_definite = curvatures.min() > LEAST_PRECISION
-            curvatures = np.maximum(curvatures, LEAST_PRECISION)
-            self._residual = float(mean_square / curvatures.mean())
+            mean_gradient, mean_hessian, mean_square = fit
+            curvature, identity = -mean_hessian, np.eye(len(mean_hessian))
+            is_definite = is_positive_definite(curvature - LEAST_PRECISION * identity)
+            if not is_definite:
+                curvature = clipped_power(curvature, 1, LEAST_PRECISION)
+                if not is_positive_definite(curvature - LEAST_PRECISION / 2 * identity):
+                    return None  # its range is too wide for rounding
+            self._residual = float(mean_square / np.diagonal(curvature).mean())
 
-            root = axes / np.sqrt(curvatures)
-            newton_step = mean_gradient @ root  # in the new Gaussian's sds
-            point[self._free] += precision.unwhiten(root @ newton_step)
-            precision = precision.adapted(root)
-            divergence = newton_step @ newton_step / 2 + np.square(np.log(curvatures)).sum() / 4
+            change = DensePrecision.from_matrix(curvature)
+            newton_step = change.whiten_gradients(mean_gradient)  # in the new Gaussian's sds
+            precision = DensePrecision(precision.unwhiten(change.dense_root().T).T)
+            point[self._free] += precision.unwhiten(newton_step)
+            divergence = (newton_step @ newton_step + np.trace(curvature - identity) - change.log_determinant) / 2
             if divergence < SETTLED or (is_definite and self._residual < LINEAR):
                 break
         return SliceGaussian(point, precision)
-
-    def _antithetic_scores(self, count: int) -> Array:
-        half = np.random.default_rng(0).standard_normal((count // 2 + 1, len(self._free)))
-        return np.vstack([half, -half])
 
     def _gradients(self, point: Array, precision: Precision) -> Array:
         """The gradient in the free coordinates, at each draw from this Gaussian."""
@@ -94,12 +98,19 @@ class Linearisation:
             scales = np.full(len(point), UNUSED_SCALE)
             scales[self._free] = precision.conditional_sds()
             target = QuickGradient(target, self._relative_error, scales)
-        return np.array([target(draw, 1)[1] for draw in draws])[:, self._free]
+        return gradients_at(target, draws)[:, self._free]
 
 
-def _regress(gradients: Array, scores: Array) -> tuple[Array, Array, float]:
-    """Regress the gradients on the scores. Return the intercepts, symmetrised slopes and mean square residual."""
+def _regress(gradients: Array, scores: Array) -> tuple[Array, Array, float] | None:
+    """Regress the gradients on the scores. Return the intercepts, symmetrised slopes and mean square residual.
+
+    Normal scores are nearly orthogonal, so the normal equations lose nothing. None means that they are too few.
+    """
     design = np.column_stack([np.ones(len(scores)), scores])
-    coefficients = np.linalg.lstsq(design, gradients)[0]
+    products = design.T @ gradients
+    _, coefficients, failed = lapack.dposv(design.T @ design, products)
+    squares = np.vdot(gradients, gradients) - np.vdot(coefficients, products)
+    if failed or not np.isfinite(squares):
+        return None
     slopes = coefficients[1:]
-    return coefficients[0], (slopes + slopes.T) / 2, float(np.mean(np.square(gradients - design @ coefficients)))
+    return coefficients[0], (slopes + slopes.T) / 2, max(float(squares), 0) / gradients.size
