@@ -1,6 +1,7 @@
 from numpy.random cimport bitgen_t
 
 from fastlap._core.mcmc.jumps cimport Jumps
+from fastlap._core.mcmc.roots cimport Root
 from fastlap._core.targets.target cimport Target
 
 cdef enum:
@@ -26,7 +27,9 @@ cdef class Chain:
     cdef State current, proposal
     cdef double* momentum
     cdef double* target_grad  # with respect to v
-    cdef const double[::1] centre, factor
+    cdef double* root_work
+    cdef const double[::1] centre
+    cdef Root factor
     cdef double[::1] memory  # owns the vectors above
     cdef double[::1] work  # the target's scratch space
 

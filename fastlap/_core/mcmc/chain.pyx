@@ -8,14 +8,13 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY, exp, isfinite, log, pow, sqrt
 from libc.string cimport memcpy
 
+from fastlap._core.mcmc.roots cimport Root, TriangularRoot
 from fastlap._core.simd.simd cimport aligned_copy, aligned_empty, padded, simd
 from fastlap._core.targets.target cimport FAILED, OK, Status
+from fastlap._core.util.vectors cimport add_scaled
 
 import numpy as np
 
-# Products with the triangular factor go in strips this wide. A narrower strip skips more of its zeros, and a wider one
-# takes fewer calls. It must be a multiple of the SIMD padding.
-cdef Py_ssize_t STRIP = 32
 # Normals are made in batches of about this many, so that a chain of few dimensions still fills the SIMD lanes.
 cdef Py_ssize_t NOISE_BATCH = 256
 # The sd of an independence proposal, in whitened units. Wider reaches the tails sooner, and is accepted less often.
@@ -54,19 +53,17 @@ cdef class Chain:
     """The base of the samplers. chain.pxd describes its fields, and the methods that a sampler defines."""
 
     def __init__(self, Target target not None, centre, factor, bit_generator):
-        """`factor` is lower triangular. Call move_to() before run()."""
+        """`factor` is a Root or a lower triangular matrix. Call move_to() before run()."""
         if target.order < self.order:
             raise ValueError(f"{type(self).__name__} needs a gradient, which this target does not have.")
-        if np.shape(centre) != (target.dim,) or np.shape(factor) != (target.dim, target.dim):
+        self.factor = factor if isinstance(factor, Root) else TriangularRoot(factor)
+        if np.shape(centre) != (target.dim,) or self.factor.dim != target.dim:
             raise ValueError(f"centre and factor must both be of dimension {target.dim}.")
         cdef Py_ssize_t stride = padded(target.dim)
         self.target = target
         self.dim, self.stride = target.dim, stride
         self.work = aligned_empty(target.work_size)
-
-        padded_factor = np.zeros((self.dim, stride))
-        padded_factor[:, :self.dim] = factor
-        self.centre, self.factor = centre, aligned_copy(padded_factor)
+        self.centre = centre
 
         self.bit_generator = bit_generator
         self.rng = <bitgen_t*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
@@ -74,12 +71,13 @@ cdef class Chain:
         self.noise = aligned_empty(batch)[:batch]
         self.noise_used = batch
 
-        self.memory = aligned_copy(np.zeros(8 * stride))
+        self.memory = aligned_copy(np.zeros(9 * stride))
         cdef double* row = &self.memory[0]
         self.current = State(0, row, row + stride, row + 2 * stride)
         self.proposal = State(0, row + 3 * stride, row + 4 * stride, row + 5 * stride)
         self.momentum = row + 6 * stride
         self.target_grad = row + 7 * stride
+        self.root_work = row + 8 * stride
 
     def move_to(self, const double[::1] z):
         """Go to this whitened position and return the target's value there, or minus infinity if it is rejected."""
@@ -107,16 +105,8 @@ cdef class Chain:
         self.noise_used += self.dim
 
     cdef bint evaluate(self, State* state) noexcept nogil:
-        cdef Py_ssize_t i, strip, first, size
-        cdef Py_ssize_t dim = self.dim, stride = self.stride, strips = (dim - 1) // STRIP + 1
-        cdef const double* factor = &self.factor[0]
-        cdef const double* centre = &self.centre[0]
-        for strip in range(strips):  # v = centre + factor z
-            first = strip * STRIP
-            size = min(STRIP, dim - first)
-            simd.dot_rows(factor + first * stride, stride, size, padded(first + size), state.z, state.v + first)
-        for i in range(dim):
-            state.v[i] += centre[i]
+        self.factor.times(state.z, state.v, self.root_work)
+        add_scaled(state.v, 1, &self.centre[0], self.dim, state.v)
 
         self.evaluations += 1
         cdef double* target_grad = self.target_grad if self.order else NULL
@@ -127,11 +117,8 @@ cdef class Chain:
         if status != OK or self.stopped:
             return False
         if self.order:
-            for strip in range(strips):  # grad = factor' target_grad
-                first = strip * STRIP
-                simd.combine_rows(factor + first * stride + first, stride, dim - first, min(STRIP, stride - first),
-                                  target_grad + first, state.grad + first)
-            return isfinite(simd.dot(state.grad, state.grad, stride))
+            self.factor.transposed_times(target_grad, state.grad, self.root_work)
+            return isfinite(simd.dot(state.grad, state.grad, self.stride))
         return True
 
     cdef double propose(self) noexcept nogil:

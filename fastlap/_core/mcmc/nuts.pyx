@@ -4,7 +4,7 @@ The trajectory doubles, forwards or backwards at random, until it turns back on 
 has the weight exp(-energy), and the draw is chosen among them as they are made. The metric is the Chain's whitening.
 """
 
-from libc.math cimport INFINITY, exp, fabs, log1p
+from libc.math cimport INFINITY, exp
 from libc.string cimport memcpy
 
 from fastlap._core.mcmc.chain cimport DIVERGENCE, Chain, State
@@ -18,9 +18,13 @@ cdef enum:
     # Leaving the support within this many steps, the first two doublings, counts against the step size. Later it
     # is put down to the edge, which no step size avoids. Adaptation would otherwise shrink the step without end.
     EARLY_STEPS = 3
+    NO_SUBTREE = -1
 
 # The mean acceptance probability that adaptation aims at, as in Stan.
 cdef double TARGET_ACCEPTANCE = 0.8
+# Weights are relative to the start's, and are cut here so that their sum is finite. Under the posterior a point
+# outweighs the start by so much with a chance of under e^-600, so the cut bears only on a chain on its way there.
+cdef double MOST_LOG_WEIGHT = 690
 
 
 # A stretch of the trajectory, in the order in which it was built: the momenta at its ends, and their sum over it.
@@ -30,14 +34,11 @@ ctypedef struct Span:
     double* total
 
 
-cdef inline double log_add_exp(double a, double b) noexcept nogil:
-    return max(a, b) + log1p(exp(-fabs(a - b)))
-
-
 cdef class NoUTurn(Chain):
     cdef State[2] ends  # of the trajectory: the backward one and the forward one
     cdef double* end_momenta[2]
     cdef Span[MAX_DEPTH + 1] spans  # a stack: the trajectory so far, then the finished parts of the new subtree
+    cdef public int max_depth  # warm-up may lower it for a while
     cdef double[::1] buffers  # owns the vectors above
     cdef double start_energy
     cdef double leaf_acceptance  # the sum of min(1, weight) over this move's steps
@@ -47,6 +48,7 @@ cdef class NoUTurn(Chain):
         self.order = 1
         self.step_size = target.dim ** -0.25  # so the variance of the energy error does not grow with the dimension
         self.max_step_size = INFINITY
+        self.max_depth = MAX_DEPTH
         self.target_acceptance = TARGET_ACCEPTANCE
         cdef Py_ssize_t k, stride = padded(target.dim)
         self.buffers = aligned_copy(np.zeros((8 + 3 * (MAX_DEPTH + 1)) * stride))
@@ -99,10 +101,10 @@ cdef class NoUTurn(Chain):
     cdef double build_subtree(self, int depth, int forward) noexcept nogil:
         """Take 2^depth steps into spans[1], and leave a draw from them, in proportion to weight, in self.proposal.
 
-        Returns the log of their total weight, or minus infinity if they diverge or hold a U-turn.
+        Returns their total weight, or NO_SUBTREE if they diverge or hold a U-turn.
         """
         cdef double step = self.step_size if forward else -self.step_size
-        cdef double log_weight, log_total = -INFINITY
+        cdef double log_weight, weight, total = 0
         cdef int leaf, finished, top = 0
         for leaf in range(1, (1 << depth) + 1):
             log_weight = self.leapfrog(&self.ends[forward], self.end_momenta[forward], step)
@@ -111,10 +113,11 @@ cdef class NoUTurn(Chain):
                 self.count_failure()
                 if self.rejected and self.leaves > EARLY_STEPS:
                     self.leaves -= 1
-                return -INFINITY
-            self.leaf_acceptance += exp(min(log_weight, 0))
-            log_total = log_add_exp(log_total, log_weight)
-            if self.uniform() < exp(log_weight - log_total):
+                return NO_SUBTREE
+            weight = exp(min(log_weight, MOST_LOG_WEIGHT))
+            self.leaf_acceptance += min(weight, 1)
+            total += weight
+            if self.uniform() * total < weight:
                 self.copy_state(&self.ends[forward], &self.proposal)
 
             top += 1
@@ -122,14 +125,14 @@ cdef class NoUTurn(Chain):
             finished = leaf
             while finished % 2 == 0:  # each trailing zero of the count completes a subtree
                 if not self.merge(&self.spans[top - 1], &self.spans[top], finished == leaf):
-                    return -INFINITY
+                    return NO_SUBTREE
                 top -= 1
                 finished //= 2
-        return log_total
+        return total
 
     cdef double move(self) noexcept nogil:
         cdef Span* trajectory = &self.spans[0]
-        cdef double log_new, log_total = 0
+        cdef double new, total = 1
         cdef int depth, forward, last_forward = 1
         self.draw_momentum()
         self.start_energy = 0.5 * simd.dot(self.momentum, self.momentum, self.stride) - self.current.value
@@ -139,18 +142,18 @@ cdef class NoUTurn(Chain):
             self.copy_state(&self.current, &self.ends[forward])
             memcpy(self.end_momenta[forward], self.momentum, self.stride * sizeof(double))
 
-        for depth in range(MAX_DEPTH):
+        for depth in range(min(max(self.max_depth, 1), MAX_DEPTH)):
             forward = self.uniform() < 0.5
             if forward != last_forward:
                 trajectory.first, trajectory.last = trajectory.last, trajectory.first  # `last` is the end that grows
                 last_forward = forward
-            log_new = self.build_subtree(depth, forward)
-            if log_new == -INFINITY:
+            new = self.build_subtree(depth, forward)
+            if new == NO_SUBTREE:
                 break
             # Favouring the new half moves further, and leaves the target unchanged.
-            if self.uniform() < exp(log_new - log_total):
+            if self.uniform() * total < new:
                 self.current, self.proposal = self.proposal, self.current
-            log_total = log_add_exp(log_total, log_new)
+            total += new
             if not self.merge(trajectory, &self.spans[1], depth == 0):
                 break
         return self.leaf_acceptance / self.leaves

@@ -12,11 +12,14 @@ from fastlap._core.mcmc.chain import TRACE_COLUMNS, Chain
 from fastlap._core.mcmc.jumps import Jumps
 from fastlap._core.mcmc.nuts import NoUTurn
 from fastlap._core.mcmc.samplers import Langevin, RandomWalk, SplitHamiltonian
+from fastlap._core.optimise.gradients import gradients_at
 from fastlap._core.targets.differences import QuickGradient
+from fastlap._core.targets.target import Target
 from fastlap._util.threads import thread_pool
 from fastlap._util.types import Array
 from fastlap.engine.laplace.improper import refuse_overflow
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
+from fastlap.engine.mcmc.metrics import cheapest_root, triangular_root
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
 from fastlap.engine.progress import advance, phase
@@ -86,11 +89,13 @@ class Chains:
                 'or use method="laplace".'
             )
         self.model, self.count, self._modes = model, count, modes
+        self.hmc_slowdown = model.traits.hmc_slowdown  # warm-up may allow more
         self._target = model.target(max(1, threads // count))
         self._streams = [
             np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(seed).spawn(count)
         ]
         self._chains: list[Chain] = []
+        self._rooted: Precision | None = None  # the metric whose root is at hand
         self._planned_iterations = self._past_iterations = self._past_evaluations = 0
         self._pool = thread_pool(min(threads, count))
 
@@ -108,32 +113,46 @@ class Chains:
         The chains start from the rows of `positions`, or else from draws of that Gaussian.
         """
         self.reset_counts()
+        if metric is not self._rooted:
+            # Jumps and fresh values of the last coordinates rest on the metric's own triangular root.
+            must_be_triangular = (
+                self.has_jumps or self.model.traits.known_shape or self.model.traits.independent_coordinates
+            )
+            self.root, self._rooted = (triangular_root if must_be_triangular else cheapest_root)(metric), metric
         self.method, self.centre, self.metric = method, centre, metric
         self._chains = self._compiled_chains()
         for i, (chain, rng) in enumerate(zip(self._chains, self._streams, strict=True)):
-            placed = positions is not None and chain.move_to(self.whiten(positions[i])) > -math.inf
+            placed = positions is not None and chain.move_to(self.root.whiten(positions[i] - centre)) > -math.inf
             if not placed:
                 _start_near(chain, rng.standard_normal(len(centre)))
 
     def _compiled_chains(self) -> list[Chain]:
-        """One for each stream. They multiply by triangular matrices, so this is where their precisions become dense."""
+        """One for each stream."""
         traits, target = self.model.traits, self._target
         sampler = SAMPLERS[self.method]
-        if sampler.uses_gradient and target.order == 0:
-            target = QuickGradient(target, traits.relative_error, self.metric.conditional_sds())
-        root = self.metric.dense_root()
-        chains = [sampler.chain(target, self.centre, root, rng.bit_generator) for rng in self._streams]
+        if sampler.uses_gradient:
+            target = self._with_gradient()
+        chains = [sampler.chain(target, self.centre, self.root.compiled, rng.bit_generator) for rng in self._streams]
         for chain in chains:
             chain.independent_coordinates = traits.independent_coordinates
-        if len(self._modes) > 1:
+        if self.has_jumps:
             centres = np.array([self.whiten(mode.centre) for mode in self._modes])
             roots = np.array([self.metric.whiten(mode.precision.dense_root().T).T for mode in self._modes])
             for chain in chains:
                 chain.jumps = Jumps(centres, roots)
         return chains
 
+    def _with_gradient(self) -> Target:
+        if self._target.order:
+            return self._target
+        return QuickGradient(self._target, self.model.traits.relative_error, self.metric.conditional_sds())
+
+    @property
+    def has_jumps(self) -> bool:
+        return len(self._modes) > 1
+
     def whiten(self, positions: Array) -> Array:
-        """The coordinates in which the chains move."""
+        """The coordinates in which the metric's Gaussian is standard."""
         return self.metric.whiten(positions - self.centre)
 
     def tune(self, step_size: float | None = None, acceptance: float | None = None) -> None:
@@ -143,6 +162,12 @@ class Chains:
                 chain.step_size = step_size
             if acceptance is not None:
                 chain.target_acceptance = acceptance
+
+    def limit_depth(self, doublings: int) -> None:
+        """Cut short the trajectories of NUTS, until the next `use`."""
+        for chain in self._chains:
+            if isinstance(chain, NoUTurn):
+                chain.max_depth = doublings
 
     def run(self, out: Array, thin: int = 1, adapt: bool = False) -> Array:
         """Fill `out`, of shape (chains, draws, dim), with every thin-th position. Adapted step sizes are averaged.
@@ -190,6 +215,16 @@ class Chains:
     def log_densities(self, positions: Array) -> Array:
         """The target's value at each row."""
         return self._target.values(np.ascontiguousarray(positions))
+
+    def gradients(self, positions: Array) -> Array:
+        """The target's gradient at each row."""
+        self._past_evaluations += len(positions)
+        return gradients_at(self._with_gradient(), positions)
+
+    @property
+    def undefined_share(self) -> float:
+        """The share of moves that left the support."""
+        return sum(chain.undefined for chain in self._chains) / sum(chain.transitions for chain in self._chains)
 
     def reset_counts(self) -> None:
         """Count all that came before as warm-up."""

@@ -81,9 +81,9 @@ def precise_run(
 
     def attempt(chains: Chains, method: str, acceptance: float | None) -> _Verdict | None:
         """Warm up and run. None means that it was cut short, for a fault that the next attempt may cure."""
-        warm_up(chains, method, gaussian, replace(options, acceptance=acceptance), first_draws)
+        warm_up(chains, method, gaussian, replace(options, acceptance=acceptance, runs_until_precise=True), first_draws)
         trace = chains.draw(values)
-        if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * model.traits.hmc_slowdown:
+        if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * chains.hmc_slowdown:
             return None
         run, shortfall = _extend(chains, values, trace, allowed_divergences, shortfall_of)
         diverges = chains.divergent_share > allowed_divergences

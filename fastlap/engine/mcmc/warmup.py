@@ -8,8 +8,11 @@ import numpy as np
 from fastlap._core.targets.differences import Differenced
 from fastlap._util.types import Array
 from fastlap.engine.laplace.failures import PROPER_PRIOR, names_along
+from fastlap.engine.laplace.gradient_draws import misfit
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.chains import SAMPLERS, Chains
+from fastlap.engine.mcmc.gradient_metric import revised_metric
+from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import DiagonalPrecision, Precision
 from fastlap.engine.verification import expect_posterior_at
 from fastlap.errors import InferenceError
@@ -23,6 +26,24 @@ LEAST_TRIAL_ITERATIONS = 40
 MAX_CORRELATION = 0.6
 # Where there may be a funnel, more divergent moves than this share are a sign of one. A default trial allows none.
 MAX_DIVERGENT_SHARE = 0.002
+# It is not tried on a model of unknown shape if Laplace's `misfit` is above this. The kicks then outweigh the rotation.
+MOST_MISFIT = 1
+
+# The windows in which NUTS learns a metric from gradients: the iterations of each, and the most doublings in them. The
+# first metrics may be far off, and short trajectories show that as well as long ones do.
+GRADIENT_WINDOWS = ((10, 4), (10, 5), (15, 5), (25, 6), (40, 7), (60, 10), (100, 10), (200, 10))
+# After this many, a window is the last if its metric gains less than this factor, and the log density has settled: its
+# mean has moved by less than this many of its sds since the window before.
+FEWEST_WINDOWS = 5
+SETTLED_GAIN = 1.2
+SETTLED_DRIFT = 0.5
+# Then the step size is adapted for this many iterations.
+LAST_ITERATIONS = 50
+# Where Laplace's Gaussian has failed, NUTS mixes slowly too, and takes twice the steps. So split HMC around the learnt
+# Gaussian is kept even if it is this many times slower than would otherwise do.
+HANDED_OVER_SLOWDOWN = 1.7
+# The support has an edge that bears on the metric if more than this share of the moves leave it.
+MAX_UNDEFINED_SHARE = 0.05
 
 # Where each stage of learning a metric ends, as a share of the warm-up. All but the first and the last end with a new
 # metric. Those windows lengthen, as Stan's do, since each one mixes better than the one before.
@@ -52,6 +73,7 @@ class WarmupOptions:
     """What the caller fixes, on the internal scale. Warm-up chooses or adapts whatever is None.
 
     `widths` are the sds from which to begin learning a metric, where there is no mode to go by.
+    `runs_until_precise` says that the number of draws is not fixed, so cheap ones may serve better than good ones.
     """
 
     iterations: int | None = None
@@ -60,6 +82,7 @@ class WarmupOptions:
     metric: Precision | None = None
     acceptance: float | None = None
     widths: Array | None = None
+    runs_until_precise: bool = False
 
 
 def warm_up(chains: Chains, method: str, gaussian: LocalGaussian | None, options: WarmupOptions, draws: int) -> None:
@@ -67,9 +90,17 @@ def warm_up(chains: Chains, method: str, gaussian: LocalGaussian | None, options
     warmup = _Warmup(chains, gaussian, options, draws)
     if method != "auto":
         warmup.tune(method)
-    elif gaussian is None or not warmup.try_split_hmc():
-        warmup.tune("nuts")
+    elif gaussian is None or _is_far_off(chains.model, gaussian, options) or not warmup.try_split_hmc():
+        warmup.tune("nuts", may_hand_over=options.runs_until_precise)
     chains.reset_counts()
+
+
+@np.errstate(all="ignore")
+def _is_far_off(model: Model, gaussian: LocalGaussian, options: WarmupOptions) -> bool:
+    """Whether the gradients show that split HMC around this Gaussian is not worth a trial."""
+    if model.traits.known_shape or options.metric is not None or not (target := model.target()).order:
+        return False
+    return misfit(target, gaussian) > MOST_MISFIT
 
 
 class _Warmup:
@@ -93,28 +124,77 @@ class _Warmup:
         trial = min(TRIAL_ITERATIONS, total)
         self._chains.expect(total + self._draws)
         self._begin("hmc", self._centre, self._first_metric, self._options.positions)
-        if trial < LEAST_TRIAL_ITERATIONS:
-            return False
-        self._run(trial // 2)
-        self._chains.reset_counts()
-        if not _mixes_well(self._chains, self._run(trial - trial // 2, adapt=False)):
+        if trial < LEAST_TRIAL_ITERATIONS or not self._passes_trial(trial // 2, trial - trial // 2):
             return False
         self._run(total - trial)
         return True
 
-    def tune(self, method: str) -> None:
-        """Adapt this sampler's step size. Some always learn a metric too, and all do if there is no mode to go by."""
-        sampler = SAMPLERS[method]
+    def tune(self, method: str, may_hand_over: bool = False) -> None:
+        """Adapt this sampler's step size. Some always learn a metric too, and all do if there is no mode to go by.
+
+        If it `may_hand_over`, split HMC gets a trial around a Gaussian that was learnt from gradients. Where it mixes,
+        it takes about two thirds of the gradients that NUTS does.
+        """
+        chains, sampler = self._chains, SAMPLERS[method]
         learns_metric = self._options.metric is None and (sampler.always_learns_metric or not self._has_mode)
         iterations = self._options.iterations
         if iterations is None:
             iterations = sampler.metric_warmup if learns_metric else sampler.step_warmup
-        self._chains.expect(iterations + self._draws)
+        chains.expect(iterations + self._draws)
         self._begin(method, self._centre, self._first_metric, self._options.positions)
-        if learns_metric and iterations >= LEAST_METRIC_WARMUP:
+        if (
+            learns_metric
+            and self._may_learn_from_gradients()
+            and (positions := self._learn_from_gradients()) is not None
+        ):
+            if may_hand_over:
+                chains.hmc_slowdown *= HANDED_OVER_SLOWDOWN
+                self._begin("hmc", chains.centre, chains.metric, positions)
+                if self._passes_trial(LAST_ITERATIONS, TRIAL_ITERATIONS // 2):
+                    return
+                self._begin(method, chains.centre, chains.metric, positions)
+            self._run(LAST_ITERATIONS)
+        elif learns_metric and iterations >= LEAST_METRIC_WARMUP:
             self._learn_metric(iterations)
         else:
             self._run(iterations)
+
+    def _passes_trial(self, adapting: int, judged: int) -> bool:
+        self._run(adapting)
+        self._chains.reset_counts()
+        return _mixes_well(self._chains, self._run(judged, adapt=False))
+
+    def _may_learn_from_gradients(self) -> bool:
+        """Gradients are blind to other modes and to a posterior that is improper, and the caller may set the length."""
+        chains = self._chains
+        is_plain = self._has_mode and not chains.has_jumps and not chains.model.traits.known_shape
+        return is_plain and chains.method == "nuts" and self._options.iterations is None
+
+    @np.errstate(all="ignore")
+    def _learn_from_gradients(self) -> Array | None:
+        """Run windows until the metric settles, and return where the chains are.
+
+        The result is None if the support has an edge, which gradients do not show.
+        """
+        chains, last_level = self._chains, np.nan
+        for count, (iterations, doublings) in enumerate(GRADIENT_WINDOWS, 1):
+            chains.limit_depth(doublings)
+            positions = self._run(iterations)
+            draws, latest = positions.reshape(-1, positions.shape[2]), positions[:, -1]
+            is_last_window = count == len(GRADIENT_WINDOWS)
+            _refuse_runaway(chains, chains.whiten(positions), latest, is_last_window)
+            if count >= FEWEST_WINDOWS and chains.undefined_share > MAX_UNDEFINED_SHARE:
+                return None
+            nanoseconds = chains.model.traits.nanoseconds
+            metric, gain = revised_metric(chains.metric, chains.root.cost, nanoseconds, draws, chains.gradients(draws))
+            self._begin(chains.method, draws.mean(axis=0), metric, latest)
+            values = chains.log_densities(draws)
+            has_settled = gain < SETTLED_GAIN and abs(values.mean() - last_level) < SETTLED_DRIFT * values.std()
+            if count >= FEWEST_WINDOWS and has_settled:
+                break
+            last_level = values.mean()
+            chains.expect(LAST_ITERATIONS + iterations + self._draws)
+        return latest
 
     def _learn_metric(self, iterations: int) -> None:
         chains = self._chains
@@ -156,11 +236,19 @@ def _mixes_well(chains: Chains, positions: Array) -> bool:
     if not traits.funnel_free and chains.divergent_share > MAX_DIVERGENT_SHARE:
         return False
     # The direction in which Laplace is most too narrow is the slowest, and may lie along no coordinate.
-    widest = np.linalg.eigh(np.atleast_2d(np.cov(z.reshape(-1, z.shape[2]).T)))[1][:, -1:]
+    widest = _widest_direction(z.reshape(-1, z.shape[2]))[:, None]
     series = np.concatenate([positions, z @ widest], axis=2)
     deviations = series - series.mean(axis=(0, 1))
     slowest = max(_autocorrelations(deviations).max(), _autocorrelations(np.abs(deviations)).max())
-    return bool(slowest < MAX_CORRELATION ** (1 / traits.hmc_slowdown))
+    return bool(slowest < MAX_CORRELATION ** (1 / chains.hmc_slowdown))
+
+
+def _widest_direction(rows: Array) -> Array:
+    """The first principal axis, from the smaller of the two matrices of products that give it. Its length is free."""
+    rows = rows - rows.mean(axis=0)
+    if rows.shape[1] <= len(rows):
+        return np.linalg.eigh(rows.T @ rows)[1][:, -1]
+    return np.linalg.eigh(rows @ rows.T)[1][:, -1] @ rows
 
 
 def _learnt_metric(metric: Precision, z: Array) -> Precision:
