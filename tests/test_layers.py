@@ -54,6 +54,7 @@ LAYERS = {
         ["arithmetic"],
         ["tape"],
     ],
+    "custom.recording.traced.": [["__init__"], ["containers"], ["libraries"], ["chance"], ["arrays"], ["dispatch"]],
     "regression.": [
         ["api"],
         ["results"],

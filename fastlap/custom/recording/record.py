@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from fastlap._core.tape.cells import single
+from fastlap._core.tape.cells import entry, single
 from fastlap._core.tape.program import Program
 from fastlap._core.tape.replay import MAX_PATHS, Paths, Replay
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.custom.arguments import Slot
+from fastlap.custom.recording.arithmetic import apply
 from fastlap.custom.recording.blocks import with_blocks
-from fastlap.custom.recording.explanation import explained
+from fastlap.custom.recording.explanation import explained, too_many_paths
+from fastlap.custom.recording.reductions import total
 from fastlap.custom.recording.rules import load_rules
 from fastlap.custom.recording.schedule import program_of
-from fastlap.custom.recording.stand_ins import StandIns
-from fastlap.custom.recording.tape import MAX_STEPS, Tape, Unsupported
+from fastlap.custom.recording.stand_ins import call_copy
+from fastlap.custom.recording.tape import MAX_STEPS, Line, Tape, Unsupported
 from fastlap.custom.recording.traced import TracedArray, cells_of
 
 # What Python takes for a step on single numbers, for a call of NumPy, and for each entry that such a call computes.
@@ -61,6 +62,7 @@ class Record:
     ) -> None:
         self._function, self._args, self._size, self._python = function, args, size, python
         self._paths, self._lock, self._steps = Paths(), threading.Lock(), 0
+        self._branches: dict[Line, set[bytes]] = {}  # the ways in which each line's branches have gone
         self.python_seconds = self.relative_error = 0.0
         self._at_rounding_edge = False
         self._explore(start)
@@ -81,21 +83,20 @@ class Record:
             if any(program(point) is not None for program in self._paths.programs):
                 return
             if len(self._paths.programs) == MAX_PATHS or self._steps > MAX_STEPS:
-                raise NotRecordable(
-                    f"its branches on parameters take more than {len(self._paths.programs)} paths. Write them with "
-                    "np.where, np.maximum or np.minimum."
-                )
+                raise NotRecordable(too_many_paths(len(self._paths.programs), self._branches))
             self._paths.add(self._checked_path(point))
 
     def _checked_path(self, point: Array) -> Program:
         """The program for the path at this point. It has no output if the function raises there."""
-        tape, failure = Tape(), None
-        inputs = tape.given(point)
-        try:
-            output = self._run(tape, inputs)
-        except (Exception, Unsupported) as error:
-            output, failure = np.empty(0), error
+        tape, output, failure = self._attempt(point, defer_faults=True)
         expected = self._python(point, 0)[0]
+        if _has_fault(tape):
+            if failure is None and not math.isfinite(expected):
+                output, failure = np.empty(0), ValueError()
+            else:  # the function may catch the exception, so it must be raised where Python raises it
+                tape, output, failure = self._attempt(point, defer_faults=False)
+        for line, outcomes in tape.branches.items():
+            self._branches.setdefault(line, set()).add(b"".join(outcomes))
         if tape.at_rounding_edge and self._paths.programs and not _is_density(output):
             # Where rounding alone decides whether a matrix is singular, a finite value of Python's has no digit right.
             expected, self._at_rounding_edge = -math.inf, self._at_rounding_edge or failure is not None
@@ -115,26 +116,19 @@ class Record:
         return program
 
     @np.errstate(all="ignore")
-    def _run(self, tape: Tape, inputs: Array) -> Any:
-        """Call a copy of the function on recording arrays, and return the cell of its result."""
+    def _attempt(self, point: Array, defer_faults: bool) -> tuple[Tape, Any, BaseException | None]:
+        """Call a copy of the function on recording arrays. Return the tape, the result's cell, and any exception."""
         load_rules()
-        variables = TracedArray(inputs)
-        with tape.active():
-            stand_ins = StandIns()
-            args = self._with_variables(self._args, stand_ins, variables)
-            result = stand_ins.of(self._function)(TracedArray(inputs[: self._size].copy()), *args)
-            if isinstance(result, tuple | list) and len(result) == 2:  # the value and the user's own gradient
-                result = result[0]
-            return single(cells_of(result).item())
-
-    def _with_variables(self, value: Any, stand_ins: StandIns, variables: TracedArray) -> Any:
-        """The stand-in for an argument, with a variable for each Slot."""
-        if isinstance(value, Slot):
-            return variables[self._size + value.index]
-        if not isinstance(value, tuple):
-            return stand_ins.of(value)
-        parts = [self._with_variables(part, stand_ins, variables) for part in value]
-        return type(value)(*parts) if hasattr(value, "_fields") else tuple(parts)
+        tape = Tape()
+        variables, tape.faults = TracedArray(tape.given(point)), [] if defer_faults else None
+        try:
+            with tape.active():
+                result = call_copy(self._function, self._args, variables, self._size)
+                if isinstance(result, tuple | list) and len(result) == 2:  # the value and the user's own gradient
+                    result = result[0]
+                return tape, single(cells_of(result).item()), None
+        except (Exception, Unsupported) as error:
+            return tape, np.empty(0), error
 
     def _hand_over(self, point: Array) -> float:
         value = self._python(point, 0)[0]
@@ -143,6 +137,15 @@ class Record:
         if math.isfinite(value):
             raise NotRecordable(f"it raises an exception at some points and not at others, such as {point}.")
         return value
+
+
+def _has_fault(tape: Tape) -> bool:
+    """Whether a library would have raised by now. One guard covers all the checks that were put off."""
+    if not tape.faults:
+        return False
+    with tape.active():
+        count = total(np.array([entry(cell) for cell in dict.fromkeys(tape.faults)]))
+        return bool(tape.guard(np.array([entry(apply("less", 0.0, count))]))[0])
 
 
 def _python_seconds(tape: Tape, program: Program) -> float:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from types import CodeType
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,14 @@ class Unsupported(BaseException):
     """
 
 
+class Line(NamedTuple):
+    """A line of source, and the name of its module."""
+
+    code: CodeType
+    number: int
+    module: str
+
+
 class Given(Operation):
     """A step whose output is not computed, but is part of a program's input."""
 
@@ -43,6 +52,9 @@ class Tape:
         self.inputs: list[tuple[Cells, ...]] = []
         self.reads: list[tuple[int, ...]] = []
         self.guards: list[tuple[Array, Array]] = []
+        self.branches: dict[Line, list[bytes]] = {}  # the guarded numbers again, by the user's line
+        # Truth values at which a library would have raised. If this is None, each is a branch at once.
+        self.faults: list[Cell] | None = None
         self.given_sizes: dict[int, int] = {}
         self.library_calls = 0
         self.python_seconds = 0.0  # what Python spends in library calls that are far slower than NumPy's

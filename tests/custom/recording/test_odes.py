@@ -269,7 +269,7 @@ def test_the_density_is_zero_where_odeint_gives_up(slope):
 
 def test_a_path_that_only_other_parameters_reach_is_recorded_there():
     def function(v):
-        return odeint(lambda y, t: v[0] * DAILY[int(y[0])], 0.0, [0, 1], **TIGHT)[1, 0]
+        return odeint(lambda y, t: v[0] * DAILY.tolist()[int(y[0])], 0.0, [0, 1], **TIGHT)[1, 0]
 
     record = recorded(function, [0.5])
     point = np.array([7.0])

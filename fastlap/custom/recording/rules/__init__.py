@@ -5,7 +5,23 @@ import sys
 
 # The modules here, by the library that each needs.
 MODULES = {
-    "numpy": ["ufuncs", "shapes", "sums", "products", "einsum", "linalg"],
+    "numpy": [
+        "ufuncs",
+        "shapes",
+        "sums",
+        "products",
+        "einsum",
+        "linalg",
+        "positions",
+        "selections",
+        "series",
+        "python_numbers",
+        "matrix_class",
+    ],
+    "numpy.ma": ["masked"],
+    "pandas": ["frames"],
+    "polars": ["polars_series"],
+    "scipy.signal": ["filters"],
     "scipy.special": ["special"],
     "scipy.stats": ["laws.methods", "laws.simplex", "multivariate"],
     "scipy.sparse": ["sparse"],

@@ -1,0 +1,142 @@
+"""Copies of a user's functions and modules. A copy has the same code, and stand-ins for all the names that it reads."""
+
+import builtins
+import contextlib
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from fastlap.custom.recording.rules import load_rules
+from fastlap.custom.recording.stand_ins.builtins import REPLACEMENTS
+from fastlap.custom.recording.stand_ins.origins import is_users
+from fastlap.custom.recording.traced import TracedScalar, constant, varies
+from fastlap.custom.recording.traced.dispatch import PLAIN
+
+StandInOf = Callable[[Any], Any]
+
+# The interpreter reads these from a function's globals without asking `__missing__`.
+_EAGER_NAMES = ("__name__", "__package__", "__spec__", "__file__", "__loader__")
+
+
+class Namespace(dict[str, Any]):
+    """The globals of one module's copied functions. Each gets its stand-in when it is first read."""
+
+    def __init__(self, real: dict[str, Any], of: StandInOf, built_in: dict[str, Any]) -> None:
+        super().__init__({name: real[name] for name in _EAGER_NAMES if name in real}, __builtins__=built_in)
+        self._real, self._of, self._built_in = real, of, built_in
+
+    def __missing__(self, name: str) -> Any:
+        value = self[name] = self._of(self._real[name]) if name in self._real else self._built_in[name]
+        return value
+
+    def read_all(self) -> None:
+        """For code that reads the globals as a plain dict, such as `eval`."""
+        for name in list(self._real):
+            self[name]
+
+
+class Module:
+    """A user's module, whose attributes are the globals of its copied functions."""
+
+    def __init__(self, real: types.ModuleType, namespace: Namespace, of: StandInOf) -> None:
+        vars(self).update(_real=real, _namespace=namespace, _of=of)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._namespace:
+            self._namespace[name] = self._of(getattr(self._real, name))
+        return self._namespace[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._namespace[name] = value
+
+
+class Functions:
+    """Makes the copies for one recording. `remember` is told of each before it is filled, since it may reach itself."""
+
+    def __init__(self, of: StandInOf, remember: Callable[[Any, Any], Any]) -> None:
+        self._of, self._remember = of, remember
+        self._namespaces: dict[int, Namespace] = {}
+        self._cells: dict[int, types.CellType] = {}
+        self._built_in = vars(builtins) | REPLACEMENTS | {"__import__": self._import}
+
+    def _import(self, *args: Any, **kwargs: Any) -> Any:
+        module = __import__(*args, **kwargs)
+        load_rules()
+        return self._of(module)
+
+    def _namespace(self, real: dict[str, Any]) -> Namespace:
+        if id(real) not in self._namespaces:
+            self._namespaces[id(real)] = Namespace(real, self._of, self._built_in)
+        return self._namespaces[id(real)]
+
+    def module(self, real: types.ModuleType) -> Module:
+        return Module(real, self._namespace(vars(real)), self._of)
+
+    def copy(self, function: types.FunctionType) -> types.FunctionType:
+        namespace = self._namespace(function.__globals__)
+        if _reads_globals_by_name(function.__code__):
+            namespace.read_all()
+        cells = function.__closure__ or ()
+        new_cells = [cell for cell in cells if id(cell) not in self._cells]  # functions may share a cell
+        self._cells.update({id(cell): types.CellType() for cell in new_cells})
+        closure = tuple(self._cells[id(cell)] for cell in cells)
+        copy = self._remember(
+            function, types.FunctionType(function.__code__, namespace, function.__name__, None, closure)
+        )
+        for cell in new_cells:
+            with contextlib.suppress(ValueError):  # the cell is empty
+                self._cells[id(cell)].cell_contents = self._of(cell.cell_contents)
+        copy.__defaults__, copy.__kwdefaults__ = self._of(function.__defaults__), self._of(function.__kwdefaults__)
+        vars(copy).update(self._of(vars(function)))
+        return copy
+
+    def rewrap(self, wrapper: types.FunctionType) -> types.FunctionType:
+        """A library's decorator, such as np.errstate, around the copy of the user's function that it wraps."""
+        closure = []
+        for cell in wrapper.__closure__ or ():
+            is_wrapped = cell.cell_contents is wrapper.__wrapped__  # type: ignore[attr-defined]
+            closure.append(types.CellType(self._of(cell.cell_contents)) if is_wrapped else cell)
+        copy = types.FunctionType(wrapper.__code__, wrapper.__globals__, None, wrapper.__defaults__, tuple(closure))
+        copy.__kwdefaults__ = wrapper.__kwdefaults__
+        return copy
+
+    def cached(self, function: Any) -> Callable[..., Any]:
+        """A function under `lru_cache`. Its own cache serves plain arguments, and a new one serves variables."""
+        results: dict[Any, Any] = {}
+
+        def with_own_cache(*args: Any, **kwargs: Any) -> Any:
+            if all(type(value) in PLAIN for value in (*args, *kwargs.values())):
+                return self._of(function(*args, **kwargs))
+            key = _cache_key((args, tuple(kwargs.items())))
+            if key not in results:
+                results[key] = self._of(function.__wrapped__)(*args, **kwargs)
+            return results[key]
+
+        return with_own_cache
+
+    def dispatching(self, function: Any) -> Callable[..., Any]:
+        """A function under `singledispatch`."""
+        kind_of = REPLACEMENTS["type"]
+        return lambda first, *args, **kwargs: self._of(function.dispatch(constant(kind_of(first))))(
+            first, *args, **kwargs
+        )
+
+
+def _cache_key(value: Any) -> Any:
+    if type(value) is TracedScalar:
+        return TracedScalar, value.cell
+    return tuple(map(_cache_key, value)) if isinstance(value, tuple) and varies(value) else value
+
+
+@functools.lru_cache(maxsize=1024)
+def _reads_globals_by_name(code: types.CodeType) -> bool:
+    """`eval` and the body of a class do not go through `__missing__`."""
+    if not code.co_flags & inspect.CO_OPTIMIZED or not {"eval", "exec", "globals"}.isdisjoint(code.co_names):
+        return True
+    return any(_reads_globals_by_name(inner) for inner in code.co_consts if isinstance(inner, types.CodeType))
+
+
+def is_users_function(function: types.FunctionType) -> bool:
+    return is_users(str(function.__globals__.get("__name__")))
