@@ -58,7 +58,9 @@ def test_a_few_windows_of_gradients_learn_a_gaussian(dim, rank, rng):
     true, metric = low_rank(dim, rank, rng), DiagonalPrecision(np.ones(dim))
     for _ in range(4):
         draws = true.unwhiten(rng.normal(size=(160, dim)))
-        metric, gain = revised_metric(metric, triangle_cost(dim), 0, draws, -draws @ np.linalg.inv(true.dense_covariance()))
+        metric, gain = revised_metric(
+            metric, triangle_cost(dim), 0, draws, -draws @ np.linalg.inv(true.dense_covariance())
+        )
     sds = np.linalg.svd(metric.whiten(true.dense_root().T), compute_uv=False)
     assert_allclose(np.log(sds), 0, atol=np.log(1.5))  # the covariance of 160 draws would miss by a factor of five
     assert gain < 1.2

@@ -1,28 +1,40 @@
 """The log of a sum of exponentials, as mixtures and hidden Markov models take it."""
 
-from libc.math cimport INFINITY, fabs
+from libc.float cimport DBL_MAX
 
-from fastlap._core.simd.simd cimport simd
+from fastlap._core.simd.simd cimport padded, simd
 from fastlap._core.tape.operation cimport Call, Operation
+
+
+cdef extern from "scalar.h":
+    enum:
+        OPERATION_add, OPERATION_subtract, OPERATION_divide, OPERATION_maximum, OPERATION_minimum, OPERATION_keep_if
 
 cdef enum:
     # The columns that pass through the stages together. For a few rows, they stay in the L1 cache.
     BLOCK = 256
+    # The value of `repeats` for a kernel's second argument.
+    SECOND_REPEATED = 2
+
+# The peaks are held between these, since an infinite one less itself would be NaN.
+cdef double LOWEST = -DBL_MAX, HIGHEST = DBL_MAX
 
 
 cdef class LogSumExp(Operation):
-    """log(sum(exp(x))) down each column of a matrix.
+    """log(sum(exp(x))) down each column of a matrix, which has two rows or more.
 
-    The scratch keeps the sum of exp(x - peak) for each column, and then those exponentials, block by block.
+    For each block of columns, the scratch keeps a row of sums, and then the rows of exp(x - peak) that they add up.
     """
 
     cdef Py_ssize_t rows
 
     def __init__(self, Py_ssize_t rows, Py_ssize_t columns):
+        if rows < 2:
+            raise ValueError(f"LogSumExp needs two rows or more, and not {rows}.")
         self.rows, self.size = rows, columns
         self.input_sizes = (rows * columns,)
-        self.scratch_size = (rows + 1) * columns
-        self.nanoseconds = 30 + 1.5 * self.scratch_size
+        self.scratch_size = (rows + 1) * padded(columns)
+        self.nanoseconds = 30 + self.scratch_size
 
     @property
     def long_side(self):
@@ -33,48 +45,38 @@ cdef class LogSumExp(Operation):
 
     cdef bint forward(self, Call* call) noexcept nogil:
         cdef double[BLOCK] peaks
-        cdef Py_ssize_t first = 0, count, row, i
+        cdef Py_ssize_t first = 0, width, row
         cdef const double* x
         cdef double* totals
         cdef double* terms
         while first < self.size:
-            count = min(<Py_ssize_t>BLOCK, self.size - first)
-            totals, terms = call.scratch + first, call.scratch + self.size + first * self.rows
-            for i in range(count):
-                peaks[i], totals[i] = -INFINITY, 0
+            width = padded(min(<Py_ssize_t>BLOCK, self.size - first))
+            x, totals = call.x[0] + first, call.scratch + first * (self.rows + 1)
+            terms = totals + width
+            simd.binary(OPERATION_maximum, x, &LOWEST, SECOND_REPEATED, width, peaks)
+            for row in range(1, self.rows):
+                simd.binary(OPERATION_maximum, peaks, x + row * self.size, 0, width, peaks)
+            simd.binary(OPERATION_minimum, peaks, &HIGHEST, SECOND_REPEATED, width, peaks)
             for row in range(self.rows):
-                x = call.x[0] + row * self.size + first
-                for i in range(count):
-                    peaks[i] = x[i] if x[i] > peaks[i] else peaks[i]
-            for i in range(count):  # an infinite peak less itself would be NaN
-                peaks[i] = peaks[i] if fabs(peaks[i]) < INFINITY else 0
-            for row in range(self.rows):
-                x = call.x[0] + row * self.size + first
-                for i in range(count):
-                    terms[row * count + i] = x[i] - peaks[i]
-            simd.exp(terms, self.rows * count, terms)
-            for row in range(self.rows):
-                for i in range(count):
-                    totals[i] += terms[row * count + i]
-            simd.log(totals, count, call.y + first)
-            for i in range(count):
-                call.y[first + i] += peaks[i]
-            first += count
+                simd.binary(OPERATION_subtract, x + row * self.size, peaks, 0, width, terms + row * width)
+            simd.exp(terms, self.rows * width, terms)
+            simd.binary(OPERATION_add, terms, terms + width, 0, width, totals)
+            for row in range(2, self.rows):
+                simd.accumulate(totals, 1, terms + row * width, width)
+            simd.log(totals, width, call.y + first)
+            simd.accumulate(call.y + first, 1, peaks, width)
+            first += width
         return True
 
     cdef void backward(self, Call* call) noexcept nogil:
         cdef double[BLOCK] factors
-        cdef Py_ssize_t first = 0, count, row, i
+        cdef Py_ssize_t first = 0, width, row
         cdef const double* totals
-        cdef const double* terms
-        cdef double* dx
         while first < self.size:
-            count = min(<Py_ssize_t>BLOCK, self.size - first)
-            totals, terms = call.scratch + first, call.scratch + self.size + first * self.rows
-            for i in range(count):  # a column that is all -inf has no slope
-                factors[i] = call.dy[first + i] / totals[i] if totals[i] > 0 else 0
+            width = padded(min(<Py_ssize_t>BLOCK, self.size - first))
+            totals = call.scratch + first * (self.rows + 1)
+            simd.binary(OPERATION_divide, call.dy + first, totals, 0, width, factors)
+            simd.binary(OPERATION_keep_if, call.dy + first, factors, 0, width, factors)  # an unused column may be NaN
             for row in range(self.rows):
-                dx = call.dx[0] + row * self.size + first
-                for i in range(count):  # a column that `where` drops may hold NaN
-                    dx[i] += factors[i] * terms[row * count + i] if factors[i] != 0 else 0
-            first += count
+                simd.unary_adjoints(totals + (row + 1) * width, width, factors, call.dx[0] + row * self.size + first)
+            first += width

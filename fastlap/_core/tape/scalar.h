@@ -17,7 +17,14 @@ typedef double number;
 #define EXPM1 expm1
 #define LOG log
 #define LOG1P log1p
-#define LOG1P_OF_FRACTION log1p
+#define LOG1P_OF_FRACTION log1p_by_log
+
+/* The C library's log is quicker than its log1p. The last term is what rounding took from 1 + x, times log's slope. */
+static inline double log1p_by_log(double x) {
+    double sum = 1 + x;
+    return log(sum) + (x - (sum - 1)) / sum;
+}
+
 #include "formulas.h"
 
 static const struct {

@@ -54,6 +54,49 @@ cdef class Special(Operation):
                     call.dx[k][i * self.strides[k]] += call.dy[i] * slope if slope != 0 else 0
 
 
+cdef inline double reciprocal_gamma_slope(double x) noexcept nogil:
+    """The derivative of 1 / Gamma(x). At the pole -n of Gamma it is (-1)^n n!."""
+    if x <= 0 and x == floor(x):
+        return scipy.gamma(1 - x) * (1 if x / 2 == floor(x / 2) else -1)
+    return -scipy.psi(x) * scipy.rgamma(x)
+
+
+cdef class Rgamma(Special):
+    cdef double value(self, const double* x) noexcept nogil:
+        return scipy.rgamma(x[0])
+
+    cdef double slope(self, int k, const double* x, double y) noexcept nogil:
+        return reciprocal_gamma_slope(x[0])
+
+
+cdef class Poch(Special):
+    """Gamma(z + m) / Gamma(z)."""
+
+    cdef double value(self, const double* x) noexcept nogil:
+        return scipy.poch(x[0], x[1])
+
+    cdef double slope(self, int k, const double* x, double y) noexcept nogil:
+        return y * (scipy.psi(x[0] + x[1]) - (scipy.psi(x[0]) if k == 0 else 0))
+
+
+cdef class Binom(Special):
+    """Gamma(n + 1) / (Gamma(k + 1) Gamma(n - k + 1))."""
+
+    cdef double value(self, const double* x) noexcept nogil:
+        return scipy.binom(x[0], x[1])
+
+    cdef double slope(self, int k, const double* x, double y) noexcept nogil:
+        return (y if k == 0 else -y) * (scipy.psi(x[k] + 1) - scipy.psi(x[0] - x[1] + 1))
+
+
+cdef class BetaFunction(Special):
+    cdef double value(self, const double* x) noexcept nogil:
+        return scipy.beta(x[0], x[1])
+
+    cdef double slope(self, int k, const double* x, double y) noexcept nogil:
+        return y * (scipy.psi(x[k]) - scipy.psi(x[0] + x[1]))
+
+
 cdef class Ndtri(Special):
     cdef double value(self, const double* x) noexcept nogil:
         return scipy.ndtri(x[0])

@@ -61,7 +61,11 @@ def total(cells: Array) -> Cell:
         mask = variable_mask(cells)
         if not mask.all():
             return apply("add", total(cells[mask]), float(cells[~mask].sum()))
-        cells = np.sort(cells.view(np.int64)).view(np.float64)
+        bits = np.sort(cells.view(np.int64))
+        starts = np.flatnonzero(np.append(True, bits[1:] != bits[:-1]))
+        cells = bits.view(np.float64)
+        if 2 * len(starts) <= len(cells):  # each variable is then read once, and weighted by its count
+            return dot(cells[starts], np.diff(starts, append=len(cells)).astype(np.float64))
     simpler = _simpler_total(cells)
     return single(current().add(RowSums(1, len(cells)), cells.copy())[0]) if simpler is None else simpler
 
@@ -73,20 +77,57 @@ def _simpler_total(cells: Array) -> Cell | None:
     if name == "negative":
         return apply("negative", total(arrays[0]))
     if name == "square":
-        return dot(arrays[0], arrays[0])
+        return _sum_of_squares(arrays[0])
     if name == "multiply" and len(arrays) == 2:
         return dot(*arrays)
     if name == "multiply":
         return apply(name, *[total(part) if isinstance(part, np.ndarray) else part for part in inputs])
-    if name in ("add", "subtract") and (len(arrays) == 1 or any(map(_is_small_constant, arrays))):
+    if name in ("add", "subtract") and (len(arrays) == 1 or _are_summed_apart(arrays)):
         count = float(len(cells))
         sums = [total(part) if isinstance(part, np.ndarray) else apply("multiply", part, count) for part in inputs]
         return apply(name, *sums)
+    if name in ("impossible_if_negative", "impossible_unless_positive") and (ends := _extremes(inputs[0])):
+        value = inputs[1]
+        inside = total(value) if isinstance(value, np.ndarray) else apply("multiply", value, float(len(cells)))
+        return apply(name, ends[0], apply(name, ends[1], inside))
     return None
 
 
-def _is_small_constant(cells: Array) -> bool:
-    return not has_variable(cells) and abs(cells.sum()) < MAX_SEPARATE_SUM
+def _extremes(cells: Cells) -> list[Cell]:
+    """The least and the greatest entry, in either order, if these are data shifted and scaled by single numbers."""
+    if not isinstance(cells, np.ndarray):
+        return [cells, cells]
+    if not has_variable(cells):
+        return [float(cells.min()), float(cells.max())]
+    name, inputs = _elementwise_origin(cells)
+    if name not in ("add", "subtract", "multiply") or all(isinstance(part, np.ndarray) for part in inputs):
+        return []
+    return [apply(name, a, b) for a, b in zip(*map(_extremes, inputs), strict=False)]
+
+
+def _are_summed_apart(terms: list[Array]) -> bool:
+    """Whether two arrays are better summed each by itself, as when that spares the step that made one."""
+    constants = [cells for cells in terms if not has_variable(cells)]
+    if constants:
+        return abs(sum(cells.sum() for cells in constants)) < MAX_SEPARATE_SUM
+    names = [_elementwise_origin(cells)[0] for cells in terms]
+    return not all(map(is_run, terms)) or not {"add", "subtract", "multiply", "square", "negative"}.isdisjoint(names)
+
+
+def _sum_of_squares(cells: Array) -> Cell:
+    """For data less one variable, it needs only the data's mean, and their sum of squares about that."""
+    factor, rest = _factored(cells)
+    name, inputs = _elementwise_origin(rest)
+    data = [part for part in inputs if isinstance(part, np.ndarray)]
+    if name not in ("add", "subtract") or len(data) != 1 or not np.isfinite(data[0]).all():
+        return dot(cells, cells)
+    shift = next(part for part in inputs if not isinstance(part, np.ndarray))
+    mean = float(data[0].mean())
+    deviations, gap = data[0] - mean, apply(name, mean, shift)
+    # The deviations sum to zero but for rounding, which matters where the mean is many times their size.
+    slope = apply("add", apply("multiply", gap, float(len(cells))), 2 * float(deviations.sum()))
+    squares = apply("add", apply("multiply", gap, slope), float(deviations @ deviations))
+    return apply("multiply", squares, apply("square", factor))
 
 
 def dot(a: Array, b: Array) -> Cell:

@@ -5,6 +5,7 @@ a recording number or array. So whatever depends on data alone is computed at on
 made their argument, to take a cheaper and more accurate way: the log of an exp is no step at all.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -14,11 +15,12 @@ import numpy as np
 from fastlap._core.tape.cells import has_variable, single, step_of, variable
 from fastlap._core.tape.elementwise import Elementwise
 from fastlap._core.tape.operation import Operation
-from fastlap.custom.recording.arithmetic import apply, broadcast
-from fastlap.custom.recording.tape import current
+from fastlap.custom.recording.arithmetic import broadcast
+from fastlap.custom.recording.tape import SCALAR_OPERATIONS, current
 from fastlap.custom.recording.traced import Traced, TracedArray, TracedScalar, cells_of, record, wrapped
 
 Operand: TypeAlias = Any
+_ARRAYS = (np.ndarray, TracedArray)
 
 # How many steps back a sign is traced. That covers the likes of 1 / (c + exposure * exp(eta)), and ends a recurrence.
 SIGN_DEPTH = 5
@@ -45,9 +47,9 @@ def _of_cell(cell: Any) -> Operand:
 
 def finished(value: Operand, *arguments: Operand) -> Any:
     """A formula's result as the user's function gets it: a new array in the shape of all its arguments together."""
-    shapes = [argument.shape for argument in arguments if is_array(argument)]
+    shapes = [argument.shape for argument in arguments if type(argument) in _ARRAYS]
     if not shapes:
-        return np.float64(value) if is_constant(value) else value
+        return value if type(value) is TracedScalar else np.float64(value)
     return wrapped(np.array(np.broadcast_to(cells_of(value), np.broadcast_shapes(*shapes)), order="C"))
 
 
@@ -56,7 +58,7 @@ def is_constant(x: Operand) -> bool:
 
 
 def is_array(x: Operand) -> bool:
-    return type(x) is np.ndarray or type(x) is TracedArray
+    return type(x) in _ARRAYS
 
 
 def always(condition: Operand) -> bool:
@@ -66,8 +68,11 @@ def always(condition: Operand) -> bool:
 
 def compute(name: str, a: Operand, b: Operand = None) -> Operand:
     """Apply an operation of _core/simd/c/operations.h."""
-    if not (is_array(a) or is_array(b)):
-        return _of_cell(apply(name, _cell(a), None if b is None else _cell(b)))
+    if type(a) not in _ARRAYS and type(b) not in _ARRAYS:
+        cells = (_cell(a),) if b is None else (_cell(a), _cell(b))
+        if type(a) is TracedScalar or type(b) is TracedScalar:
+            return TracedScalar(current().add_scalar(name, *cells))
+        return SCALAR_OPERATIONS[name].of_numbers(*cells)
     arguments = [a] if b is None else [a, b]
     if all(map(is_constant, arguments)):
         return entrywise(lambda *sizes: Elementwise(name, *sizes), *arguments)
@@ -89,7 +94,7 @@ def entrywise(make: Callable[..., Operation], *arguments: Operand) -> Operand:
 
 
 def _word(name: str) -> Callable[..., Operand]:
-    return lambda *arguments: compute(name, *arguments)
+    return functools.partial(compute, name)
 
 
 absolute, square, sqrt, floor, sin, tan = map(_word, ["absolute", "square", "sqrt", "floor", "sin", "tan"])
@@ -128,7 +133,7 @@ def origin(x: Operand) -> tuple[str | None, list[Operand]]:
 
     Each argument is a single number, or has the shape of x.
     """
-    if is_constant(x):
+    if is_constant(x) or not x.size:
         return None, []
     bits = x.cell if type(x) is TracedScalar else x.cells.view(np.int64)
     first = bits if type(bits) is int else single(x.cells.flat[0])
@@ -140,8 +145,9 @@ def origin(x: Operand) -> tuple[str | None, list[Operand]]:
         return None, []
     if type(bits) is not int and not (positions.min() >= 0 and positions.max() < operation.size):
         return None, []
-    inputs = tape.inputs[step]
-    return operation.name, [operand(one[positions]) if type(one) is np.ndarray else _of_cell(one) for one in inputs]
+    return operation.name, [
+        operand(np.asarray(one[positions])) if type(one) is np.ndarray else _of_cell(one) for one in tape.inputs[step]
+    ]
 
 
 def is_positive(x: Operand, depth: int = SIGN_DEPTH) -> bool:
@@ -151,6 +157,8 @@ def is_positive(x: Operand, depth: int = SIGN_DEPTH) -> bool:
     name, arguments = origin(x) if depth else (None, [])
     if name in ("add", "multiply", "divide", "sqrt", "square"):
         return all(is_positive(argument, depth - 1) for argument in arguments)
+    if name == "subtract":
+        return _same(arguments[0], 1.0) and origin(arguments[1])[0] in ("expit", "ndtr")
     return name in ("exp", "expit", "softplus", "ndtr", "checked_positive")
 
 
@@ -179,10 +187,8 @@ def simpler_log(x: Operand, depth: int = SIGN_DEPTH) -> Operand | None:
 
 def reciprocal(x: Operand) -> Operand:
     """1 / x. For data times a single number, it is again such a product, which a sum can take apart."""
-    name, arguments = origin(x) if is_array(x) else (None, [])
-    if name == "multiply" and TracedArray not in map(type, arguments):
-        return divide(1.0, arguments[0]) * divide(1.0, arguments[1])
-    return divide(1.0, x)
+    parts = factors(x)
+    return divide(1.0, parts[0]) * divide(1.0, parts[1]) if parts and is_constant(parts[0]) else divide(1.0, x)
 
 
 def log1m(p: Operand) -> Operand:
@@ -200,9 +206,24 @@ def weighted(weight: Operand, value: Operand) -> Operand:
     return compute("weighted", weight, value)
 
 
-def log_power(x: Operand, exponent: Operand) -> Operand:
+def log_power(x: Operand, exponent: Operand, log_x: Operand = None) -> Operand:
     """exponent log(x), which is zero for 0^0, and NaN for a negative x."""
-    return exponent * log(x) if is_array(x) and is_positive(x) else weighted(exponent, log(x))
+    log_x = log(x) if log_x is None else log_x
+    return exponent * log_x if is_array(x) and is_positive(x) else weighted(exponent, log_x)
+
+
+def factors(x: Operand) -> tuple[Operand, Operand] | None:
+    """The array and the single number, if x was computed as their product."""
+    name, arguments = origin(x) if is_array(x) else (None, [])
+    if name != "multiply" or all(map(is_array, arguments)):
+        return None
+    return (arguments[0], arguments[1]) if is_array(arguments[0]) else (arguments[1], arguments[0])
+
+
+def scaled_square(x: Operand, factor: Operand) -> Operand:
+    """factor x^2. A single number by which x was multiplied joins the factor, which spares a pass."""
+    array, number = factors(x) or (x, 1.0)
+    return square(array) * (factor * square(number))
 
 
 def betaln(a: Operand, b: Operand) -> Operand:

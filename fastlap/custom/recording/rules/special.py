@@ -34,32 +34,6 @@ def gamma(x: Operand) -> Operand:
     return _gamma_sign(x) * f.exp(f.gammaln(x))
 
 
-def _rgamma(x: Operand) -> Operand:
-    """1 / Gamma(x). Below 1/2 it is Gamma(1 - x) sin(pi x) / pi, which is smooth at the poles of Gamma."""
-    turns = f.compute("rint", x)
-    sine = f.compute("sin", math.pi * (x - turns)) * (1 - 2 * f.absolute(f.compute("fmod", turns, 2.0)))
-    return where(x < 0.5, f.exp(f.gammaln(1 - x)) * sine / math.pi, f.exp(-f.gammaln(x)))
-
-
-def _poch(z: Operand, m: Operand) -> Operand:
-    if type(m) is float and m in range(1, FEW_ENTRIES + 1):
-        return math.prod(z + k for k in range(int(m)))
-    # At a pole of Gamma(z) the ratio is zero, or with one of Gamma(z + m) too, it is (-1)^m (1 - z - m)_m.
-    regular = _gamma_sign(z) * _gamma_sign(z + m) * f.exp(f.log_poch(z, m))
-    if f.is_positive(z):
-        return regular
-    reflected = (1 - 2 * f.absolute(f.compute("fmod", m, 2.0))) * f.exp(f.log_poch(1 - z - m, m))
-    at_pole = where((z + m <= 0) & (m == f.floor(m)), reflected, 0.0)
-    return where((z <= 0) & (z == f.floor(z)), at_pole, regular)
-
-
-def _binom(n: Operand, k: Operand) -> Operand:
-    rest = n - k + 1
-    size = f.exp(f.log_poch(rest, k) - f.gammaln(k + 1))
-    near_poles = gamma(n + 1) * _rgamma(k + 1) * _rgamma(rest)
-    return where((rest > 0) & (k > -1), size, near_poles)
-
-
 def _xlogy(x: Operand, y: Operand) -> Operand:
     is_plain = (f.is_constant(x) and f.always(x != 0)) or f.is_positive(y)
     return f.weighted(x, f.log(y)) if is_plain else f.compute("xlogy", x, y)
@@ -86,7 +60,7 @@ def _huber(delta: Operand, r: Operand) -> Operand:
 
 def _pseudo_huber(delta: Operand, r: Operand) -> Operand:
     loss = f.square(r) / (1 + f.sqrt(1 + f.square(f.divide(r, delta))))
-    return where(delta < 0, math.inf, where(delta == 0, 0.0, loss))
+    return where(delta < 0, math.inf, where((delta == 0) | (r == 0), 0.0, loss))
 
 
 def _log_inv_boxcox(y: Operand, lmbda: Operand) -> Operand:
@@ -114,13 +88,13 @@ UFUNCS: dict[str, Callable[..., Operand]] = {
     "gammaln": f.gammaln,
     "loggamma": lambda x: f.gammaln(x if f.is_positive(x) else f.compute("nan_unless", x >= 0, x)),
     "gamma": gamma,
-    "rgamma": _rgamma,
+    "rgamma": _compiled("Rgamma"),
     "gammasgn": _gamma_sign,
     "digamma": lambda x: f.compute("digamma", x),
     "betaln": f.betaln,
-    "beta": lambda a, b: _gamma_sign(a) * _gamma_sign(b) * _gamma_sign(a + b) * f.exp(f.betaln(a, b)),
-    "binom": _binom,
-    "poch": _poch,
+    "beta": _compiled("BetaFunction"),
+    "binom": _compiled("Binom"),
+    "poch": _compiled("Poch"),
     "expit": f.expit,
     "logit": _logit,
     "log_expit": f.log_expit,
@@ -190,7 +164,7 @@ for _name, _formula in UFUNCS.items():
         RULES[getattr(scipy.special, _name)] = functools.partial(_by_formula, _formula)
 
 if hasattr(scipy.special, "softplus"):
-    RULES[scipy.special.softplus] = lambda x: _by_formula(f.softplus, x)
+    RULES[scipy.special.softplus] = functools.partial(_by_formula, f.softplus)
 
 
 @rule(scipy.special.polygamma)
@@ -216,7 +190,7 @@ def factorial(n: Any, exact: bool = False) -> Any:
 def comb(N: Any, k: Any, *, exact: bool = False, repetition: bool = False) -> Any:
     def formula(n: Operand, k: Operand) -> Operand:
         n = n + k - 1 if repetition else n
-        return where((k <= n) & (k >= 0), f.exp(f.log_poch(n - k + 1, k) - f.gammaln(k + 1)), 0.0)
+        return where((k <= n) & (k >= 0), f.special("Binom", n, k), 0.0)
 
     _refuse_exact("comb", exact)
     return _by_formula(formula, N, k)
@@ -238,10 +212,10 @@ def _log_sum_exp(cells: Array, axis: Axis, keepdims: bool) -> Array:
     kept = [index for index in range(cells.ndim) if index not in reduced]
     shape = [cells.shape[index] for index in kept]
     sums = math.prod(shape)
-    if cells.size:
+    if cells.size > sums > 0:
         result = cells_of(record(LogSumExp(cells.size // sums, sums), cells.transpose([*reduced, *kept])))
-    else:
-        result = np.full(sums, -np.inf)
+    else:  # each sum has one term, or none
+        result = cells.flatten() if cells.size else np.full(sums, -np.inf)
     return np.expand_dims(result.reshape(shape), reduced) if keepdims else result.reshape(shape)
 
 

@@ -1,6 +1,7 @@
 """The continuous distributions, in SciPy's standard forms.
 
-In a log density, the terms that do not depend on z come last, so that a sum over the data takes them out.
+A log density is given as two terms, of which the second does not depend on z. That one is computed in the shape of the
+parameters alone, and a sum over the data takes it out.
 """
 
 import math
@@ -22,10 +23,20 @@ from fastlap.custom.recording.rules.formulas import (
     log1p,
     log_ndtr,
     log_power,
+    scaled_square,
     square,
     where,
 )
-from fastlap.custom.recording.rules.laws.law import Continuous, Tail, finite, nan_with, nonnegative, positive, valid_if
+from fastlap.custom.recording.rules.laws.law import (
+    Continuous,
+    Tail,
+    finite,
+    nan_with,
+    nonnegative,
+    positive,
+    standardised,
+    valid_if,
+)
 
 Pair = tuple[Operand, Operand]
 HALF_LINE = (0.0, inf)
@@ -35,8 +46,14 @@ NORMAL_DF = 1e30
 
 
 class Normal(Continuous, name="norm"):
-    def logpdf(self, z: Operand) -> Operand:
-        return -0.5 * square(z) - LOG_ROOT_2PI
+    def log_density(self, x: Operand, shapes: Sequence[Operand], loc: Operand, scale: Operand) -> Operand:
+        """Single numbers take fewer steps, since loops over the data and most priors come this way."""
+        if f.is_array(x) or f.is_array(loc) or f.is_array(scale):
+            return super().log_density(x, shapes, loc, scale)
+        return f.compute("log_normal_density", standardised(x, loc, scale), log(scale))
+
+    def logpdf(self, z: Operand) -> Pair:
+        return scaled_square(z, -0.5), -LOG_ROOT_2PI
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.symmetric("ndtr", z)
@@ -51,8 +68,8 @@ class Normal(Continuous, name="norm"):
 class HalfNormal(Continuous, name="halfnorm"):
     ends = HALF_LINE
 
-    def logpdf(self, z: Operand) -> Operand:
-        return -0.5 * square(z) + (LOG_2 - LOG_ROOT_2PI)
+    def logpdf(self, z: Operand) -> Pair:
+        return scaled_square(z, -0.5), LOG_2 - LOG_ROOT_2PI
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         cdf = f.erf(z / math.sqrt(2))
@@ -86,8 +103,8 @@ class TruncatedNormal(Continuous, name="truncnorm"):
     def support(self, shapes: Sequence[Operand]) -> Pair:
         return shapes[0], shapes[1]
 
-    def logpdf(self, z: Operand, a: Operand, b: Operand) -> Operand:
-        return -0.5 * square(z) - (LOG_ROOT_2PI + _log_normal_mass(a, b))
+    def logpdf(self, z: Operand, a: Operand, b: Operand) -> Pair:
+        return scaled_square(z, -0.5), -LOG_ROOT_2PI - _log_normal_mass(a, b)
 
     def tail(self, tail: Tail, z: Operand, a: Operand, b: Operand) -> Operand:
         below, above = where(z == a, -inf, _log_normal_mass(a, z)), where(z == b, -inf, _log_normal_mass(z, b))
@@ -97,9 +114,9 @@ class TruncatedNormal(Continuous, name="truncnorm"):
 class LogNormal(Continuous, name="lognorm"):
     shapes, ends, is_open = {"s": positive}, HALF_LINE, True
 
-    def logpdf(self, z: Operand, s: Operand) -> Operand:
+    def logpdf(self, z: Operand, s: Operand) -> Pair:
         log_z = log(z)
-        return square(log_z) * divide(-0.5, square(s)) - log_z - (log(s) + LOG_ROOT_2PI)
+        return square(log_z) * divide(-0.5, square(s)) - log_z, -LOG_ROOT_2PI - log(s)
 
     def tail(self, tail: Tail, z: Operand, s: Operand) -> Operand:
         return tail.symmetric("ndtr", divide(log(z), s))
@@ -114,8 +131,8 @@ class LogNormal(Continuous, name="lognorm"):
 class SkewNormal(Continuous, name="skewnorm"):
     shapes: ClassVar = {"a": finite}
 
-    def logpdf(self, z: Operand, a: Operand) -> Operand:
-        return log_ndtr(f.weighted(a, z)) - 0.5 * square(z) + (LOG_2 - LOG_ROOT_2PI)
+    def logpdf(self, z: Operand, a: Operand) -> Pair:
+        return log_ndtr(f.weighted(a, z)) + scaled_square(z, -0.5), LOG_2 - LOG_ROOT_2PI
 
     def tail(self, tail: Tail, z: Operand, a: Operand) -> Operand:
         return tail.compiled("SkewNormal", a, z)
@@ -124,13 +141,13 @@ class SkewNormal(Continuous, name="skewnorm"):
 class ExponentiallyModifiedNormal(Continuous, name="exponnorm"):
     shapes: ClassVar = {"K": positive}
 
-    def logpdf(self, z: Operand, K: Operand) -> Operand:
+    def logpdf(self, z: Operand, K: Operand) -> Pair:
         rate = divide(1.0, K)
-        return log_ndtr(z - rate) - rate * z + (0.5 * square(rate) - log(K))
+        return log_ndtr(z - rate) - rate * z, 0.5 * square(rate) - log(K)
 
     def tail(self, tail: Tail, z: Operand, K: Operand) -> Operand:
         """The cdf is ndtr(z) less K times the density."""
-        log_excess = where(f.absolute(z) == inf, -inf, self.logpdf(z, K) + log(K))
+        log_excess = where(f.absolute(z) == inf, -inf, sum(self.logpdf(z, K)) + log(K))
         logcdf = where(z == -inf, -inf, log_ndtr(z) + f.log1mexp(f.minimum(log_excess - log_ndtr(z), 0.0)))
         return tail.from_both_logs(logcdf, f.logaddexp(log_ndtr(-z), log_excess))
 
@@ -138,8 +155,8 @@ class ExponentiallyModifiedNormal(Continuous, name="exponnorm"):
 class InverseGaussian(Continuous, name="invgauss"):
     shapes, ends, is_open = {"mu": positive}, HALF_LINE, True
 
-    def logpdf(self, z: Operand, mu: Operand) -> Operand:
-        return -0.5 * divide(square(divide(z, mu) - 1), z) - 1.5 * log(z) - LOG_ROOT_2PI
+    def logpdf(self, z: Operand, mu: Operand) -> Pair:
+        return -0.5 * divide(square(divide(z, mu) - 1), z) - 1.5 * log(z), -LOG_ROOT_2PI
 
     def tail(self, tail: Tail, z: Operand, mu: Operand) -> Operand:
         rising, falling = divide(f.sqrt(z), mu), divide(1.0, f.sqrt(z))
@@ -154,10 +171,10 @@ class InverseGaussian(Continuous, name="invgauss"):
 class StudentT(Continuous, name="t"):
     shapes: ClassVar = {"df": positive}
 
-    def logpdf(self, z: Operand, df: Operand) -> Operand:
+    def logpdf(self, z: Operand, df: Operand) -> Pair:
         df = f.minimum(df, NORMAL_DF)
         constant = f.log_poch(0.5 * df, 0.5) - 0.5 * log(pi * df)
-        return -0.5 * (df + 1) * log1p(square(z) * divide(1.0, df)) + constant
+        return -0.5 * (df + 1) * log1p(scaled_square(z, divide(1.0, df))), constant
 
     def tail(self, tail: Tail, z: Operand, df: Operand) -> Operand:
         return tail.compiled("StudentT", df, z)
@@ -167,8 +184,8 @@ class StudentT(Continuous, name="t"):
 
 
 class Cauchy(Continuous, name="cauchy"):
-    def logpdf(self, z: Operand) -> Operand:
-        return -log1p(square(z)) - LOG_PI
+    def logpdf(self, z: Operand) -> Pair:
+        return -log1p(square(z)), -LOG_PI
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.from_both(f.arctan2(1.0, -z) / pi, f.arctan2(1.0, z) / pi)
@@ -180,8 +197,8 @@ class Cauchy(Continuous, name="cauchy"):
 class HalfCauchy(Continuous, name="halfcauchy"):
     ends = HALF_LINE
 
-    def logpdf(self, z: Operand) -> Operand:
-        return (LOG_2 - LOG_PI) - log1p(square(z))
+    def logpdf(self, z: Operand) -> Pair:
+        return -log1p(square(z)), LOG_2 - LOG_PI
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.from_both(2 / pi * f.arctan2(z, 1.0), 2 / pi * f.arctan2(1.0, z))
@@ -191,8 +208,8 @@ class HalfCauchy(Continuous, name="halfcauchy"):
 
 
 class Laplace(Continuous, name="laplace"):
-    def logpdf(self, z: Operand) -> Operand:
-        return -LOG_2 - f.absolute(z)
+    def logpdf(self, z: Operand) -> Pair:
+        return -f.absolute(z), -LOG_2
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return where(z < 0, tail.from_logcdf(z - LOG_2), tail.from_logsf(-z - LOG_2))
@@ -205,9 +222,9 @@ class Laplace(Continuous, name="laplace"):
 
 
 class Logistic(Continuous, name="logistic"):
-    def logpdf(self, z: Operand) -> Operand:
+    def logpdf(self, z: Operand) -> Pair:
         size = f.absolute(z)
-        return -2 * log1p(exp(-size)) - size
+        return 2 * f.log_expit(size) - size, 0.0
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.symmetric("expit", z)
@@ -222,8 +239,8 @@ class Logistic(Continuous, name="logistic"):
 class Exponential(Continuous, name="expon"):
     ends = HALF_LINE
 
-    def logpdf(self, z: Operand) -> Operand:
-        return -z
+    def logpdf(self, z: Operand) -> Pair:
+        return -z, 0.0
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.from_logsf(-z)
@@ -238,8 +255,8 @@ class Exponential(Continuous, name="expon"):
 class Gamma(Continuous, name="gamma"):
     shapes, ends = {"a": positive}, HALF_LINE
 
-    def logpdf(self, z: Operand, a: Operand) -> Operand:
-        return log_power(z, a - 1) - z - gammaln(a)
+    def logpdf(self, z: Operand, a: Operand) -> Pair:
+        return log_power(z, a - 1) - z, -gammaln(a)
 
     def tail(self, tail: Tail, z: Operand, a: Operand) -> Operand:
         return tail.compiled("Gamma", a, z)
@@ -254,8 +271,8 @@ class Gamma(Continuous, name="gamma"):
 class ChiSquared(Continuous, name="chi2"):
     shapes, ends = {"df": positive}, HALF_LINE
 
-    def logpdf(self, z: Operand, df: Operand) -> Operand:
-        return log_power(z, 0.5 * df - 1) - 0.5 * z - (gammaln(0.5 * df) + 0.5 * LOG_2 * df)
+    def logpdf(self, z: Operand, df: Operand) -> Pair:
+        return log_power(z, 0.5 * df - 1) - 0.5 * z, -gammaln(0.5 * df) - 0.5 * LOG_2 * df
 
     def tail(self, tail: Tail, z: Operand, df: Operand) -> Operand:
         return tail.compiled("Gamma", 0.5 * df, 0.5 * z)
@@ -270,8 +287,8 @@ class ChiSquared(Continuous, name="chi2"):
 class InverseGamma(Continuous, name="invgamma"):
     shapes, ends, is_open = {"a": positive}, HALF_LINE, True
 
-    def logpdf(self, z: Operand, a: Operand) -> Operand:
-        return -(a + 1) * log(z) - f.reciprocal(z) - gammaln(a)
+    def logpdf(self, z: Operand, a: Operand) -> Pair:
+        return -(a + 1) * log(z) - f.reciprocal(z), -gammaln(a)
 
     def tail(self, tail: Tail, z: Operand, a: Operand) -> Operand:
         return tail.opposite.compiled("Gamma", a, f.reciprocal(z))
@@ -280,8 +297,8 @@ class InverseGamma(Continuous, name="invgamma"):
 class Beta(Continuous, name="beta"):
     shapes, ends = {"a": positive, "b": positive}, (0.0, 1.0)
 
-    def logpdf(self, z: Operand, a: Operand, b: Operand) -> Operand:
-        return log_power(z, a - 1) + f.weighted(b - 1, f.log1m(z)) - f.betaln(a, b)
+    def logpdf(self, z: Operand, a: Operand, b: Operand) -> Pair:
+        return log_power(z, a - 1) + f.weighted(b - 1, f.log1m(z)), -f.betaln(a, b)
 
     def tail(self, tail: Tail, z: Operand, a: Operand, b: Operand) -> Operand:
         return tail.compiled("Beta", a, b, z)
@@ -296,8 +313,8 @@ class Beta(Continuous, name="beta"):
 class Uniform(Continuous, name="uniform"):
     ends = (0.0, 1.0)
 
-    def logpdf(self, z: Operand) -> Operand:
-        return f.compute("nan_if_nan", z, 0.0)
+    def logpdf(self, z: Operand) -> Pair:
+        return 0.0, 0.0
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.from_both(z, 1 - z)
@@ -319,8 +336,8 @@ class LogUniform(Continuous, name="loguniform"):
     def support(self, shapes: Sequence[Operand]) -> Pair:
         return shapes[0], shapes[1]
 
-    def logpdf(self, z: Operand, a: Operand, b: Operand) -> Operand:
-        return -log(z) - log(log(b) - log(a))
+    def logpdf(self, z: Operand, a: Operand, b: Operand) -> Pair:
+        return -log(z), -log(log(b) - log(a))
 
     def tail(self, tail: Tail, z: Operand, a: Operand, b: Operand) -> Operand:
         width = log(b) - log(a)
@@ -337,8 +354,9 @@ class Reciprocal(LogUniform, name="reciprocal"):
 class Weibull(Continuous, name="weibull_min"):
     shapes, ends = {"c": positive}, HALF_LINE
 
-    def logpdf(self, z: Operand, c: Operand) -> Operand:
-        return log_power(z, c - 1) - exp(c * log(z)) + log(c)
+    def logpdf(self, z: Operand, c: Operand) -> Pair:
+        log_z = log(z)
+        return log_power(z, c - 1, log_z) - exp(c * log_z), log(c)
 
     def tail(self, tail: Tail, z: Operand, c: Operand) -> Operand:
         return tail.from_logsf(-exp(c * log(z)))
@@ -354,8 +372,8 @@ class Weibull(Continuous, name="weibull_min"):
 class Rayleigh(Continuous, name="rayleigh"):
     ends, is_open = HALF_LINE, True
 
-    def logpdf(self, z: Operand) -> Operand:
-        return log(z) - 0.5 * square(z)
+    def logpdf(self, z: Operand) -> Pair:
+        return log(z) + scaled_square(z, -0.5), 0.0
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.from_logsf(-0.5 * square(z))
@@ -365,8 +383,8 @@ class Rayleigh(Continuous, name="rayleigh"):
 
 
 class Gumbel(Continuous, name="gumbel_r"):
-    def logpdf(self, z: Operand) -> Operand:
-        return -z - exp(-z)
+    def logpdf(self, z: Operand) -> Pair:
+        return -z - exp(-z), 0.0
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.from_logcdf(-exp(-z))
@@ -376,8 +394,8 @@ class Gumbel(Continuous, name="gumbel_r"):
 
 
 class LeftGumbel(Continuous, name="gumbel_l"):
-    def logpdf(self, z: Operand) -> Operand:
-        return z - exp(z)
+    def logpdf(self, z: Operand) -> Pair:
+        return z - exp(z), 0.0
 
     def tail(self, tail: Tail, z: Operand) -> Operand:
         return tail.from_logsf(-exp(z))
@@ -391,11 +409,11 @@ class GeneralisedExtremeValue(Continuous, name="genextreme"):
 
     shapes: ClassVar = {"c": finite}
 
-    def logpdf(self, z: Operand, c: Operand) -> Operand:
+    def logpdf(self, z: Operand, c: Operand) -> Pair:
         reduced = f.scaled_log1p(c, -z)
         value = f.weighted(1 - c, reduced) - exp(reduced)
         # The density is zero at the end of the support too, unless c is 1.
-        return f.compute("impossible_unless_positive", 1 - f.weighted(c, z) + math.ulp(0) * (c == 1), value)
+        return f.compute("impossible_unless_positive", 1 - f.weighted(c, z) + math.ulp(0) * (c == 1), value), 0.0
 
     def tail(self, tail: Tail, z: Operand, c: Operand) -> Operand:
         return tail.from_logcdf(-exp(f.scaled_log1p(c, -z)))
@@ -409,8 +427,8 @@ class GeneralisedPareto(Continuous, name="genpareto"):
 
     shapes, ends = {"c": finite}, HALF_LINE
 
-    def logpdf(self, z: Operand, c: Operand) -> Operand:
-        return f.compute("impossible_if_negative", 1 + f.weighted(c, z), f.weighted(-1 - c, f.scaled_log1p(c, z)))
+    def logpdf(self, z: Operand, c: Operand) -> Pair:
+        return f.compute("impossible_if_negative", 1 + f.weighted(c, z), f.weighted(-1 - c, f.scaled_log1p(c, z))), 0.0
 
     def tail(self, tail: Tail, z: Operand, c: Operand) -> Operand:
         return tail.from_logsf(-f.scaled_log1p(c, z))
@@ -422,8 +440,8 @@ class GeneralisedPareto(Continuous, name="genpareto"):
 class Pareto(Continuous, name="pareto"):
     shapes, ends = {"b": positive}, (1.0, inf)
 
-    def logpdf(self, z: Operand, b: Operand) -> Operand:
-        return -(b + 1) * log(z) + log(b)
+    def logpdf(self, z: Operand, b: Operand) -> Pair:
+        return -(b + 1) * log(z), log(b)
 
     def tail(self, tail: Tail, z: Operand, b: Operand) -> Operand:
         return tail.from_logsf(-b * log(z))
@@ -435,8 +453,8 @@ class Pareto(Continuous, name="pareto"):
 class Lomax(Continuous, name="lomax"):
     shapes, ends = {"c": positive}, HALF_LINE
 
-    def logpdf(self, z: Operand, c: Operand) -> Operand:
-        return -(c + 1) * log1p(z) + log(c)
+    def logpdf(self, z: Operand, c: Operand) -> Pair:
+        return -(c + 1) * log1p(z), log(c)
 
     def tail(self, tail: Tail, z: Operand, c: Operand) -> Operand:
         return tail.from_logsf(-c * log1p(z))
@@ -448,8 +466,9 @@ class Lomax(Continuous, name="lomax"):
 class LogLogistic(Continuous, name="fisk"):
     shapes, ends = {"c": positive}, HALF_LINE
 
-    def logpdf(self, z: Operand, c: Operand) -> Operand:
-        return log_power(z, c - 1) - 2 * f.softplus(c * log(z)) + log(c)
+    def logpdf(self, z: Operand, c: Operand) -> Pair:
+        log_z = log(z)
+        return log_power(z, c - 1, log_z) - 2 * f.softplus(c * log_z), log(c)
 
     def tail(self, tail: Tail, z: Operand, c: Operand) -> Operand:
         return tail.symmetric("expit", c * log(z))
@@ -461,9 +480,9 @@ class LogLogistic(Continuous, name="fisk"):
 class VonMises(Continuous, name="vonmises"):
     shapes: ClassVar = {"kappa": nonnegative}
 
-    def logpdf(self, z: Operand, kappa: Operand) -> Operand:
+    def logpdf(self, z: Operand, kappa: Operand) -> Pair:
         """cos(z) - 1 is written as -2 sin(z / 2)^2, which does not cancel."""
-        return -2 * kappa * square(f.sin(0.5 * z)) - log(2 * pi * f.special("Ive", 0.0, kappa))
+        return -2 * kappa * square(f.sin(0.5 * z)), -log(2 * pi * f.special("Ive", 0.0, kappa))
 
     def tail(self, tail: Tail, z: Operand, kappa: Operand) -> Operand:
         return tail.compiled("VonMises", kappa, z)

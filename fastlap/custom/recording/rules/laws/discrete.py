@@ -30,13 +30,21 @@ def _log_choose(n: Operand, k: Operand) -> Operand:
     return log_poch(n - fewer + 1, fewer) - gammaln(fewer + 1)
 
 
+def _log_chances(k: Operand, n: Operand, log_odds: Operand) -> Operand:
+    """k log(p) + (n - k) log(1 - p), from one log: that of the commoner outcome, so that the terms do not cancel."""
+    towards = f.where(2 * k >= n, 1.0, -1.0) * log_odds
+    rarer = f.minimum(k, n - k)
+    common = weighted(n, f.log_expit(towards))
+    return common if f.always(rarer == 0) else common - weighted(rarer, towards)
+
+
 class Bernoulli(Discrete, name="bernoulli"):
     shapes, checked_by_formula, ends = {"p": probability}, ("p",), (0.0, 1.0)
 
     def logpmf(self, k: Operand, p: Operand) -> Operand:
         log_odds = f.log_odds(p)
         if log_odds is not None:
-            return f.log_expit((2 * k - 1) * log_odds)
+            return _log_chances(k, 1.0, log_odds)
         link, arguments = f.origin(p)
         return f.log_ndtr((2 * k - 1) * arguments[0]) if link == "ndtr" else f.compute("log_bernoulli", k, p)
 
@@ -54,6 +62,9 @@ class Binomial(Discrete, name="binom"):
         return 0.0, shapes[0]
 
     def logpmf(self, k: Operand, n: Operand, p: Operand) -> Operand:
+        log_odds = f.log_odds(p)
+        if log_odds is not None:
+            return _log_chances(k, n, log_odds) + _log_choose(n, k)
         return weighted(k, log(p)) + weighted(n - k, log1m(p)) + _log_choose(n, k)
 
     def tail(self, tail: Tail, k: Operand, n: Operand, p: Operand) -> Operand:

@@ -25,7 +25,12 @@ def valid_if(condition: Operand, value: Operand) -> Operand:
 
 
 def positive(value: Operand) -> Operand:
-    return value if is_positive(value) else compute("checked_positive", value)
+    if is_positive(value):
+        return value
+    parts = f.factors(value)
+    if parts and is_positive(parts[0]):  # as in exp(eta) / shape, where one number decides
+        return parts[0] * positive(parts[1])
+    return compute("checked_positive", value)
 
 
 def nonnegative(value: Operand) -> Operand:
@@ -157,15 +162,14 @@ class Continuous(Law):
         checked = self.checked(shapes)
         if self.ends != Law.ends or type(self).support is not Law.support:
             scale = positive(scale)  # elsewhere its log is check enough
-        z = _standardised(x, loc, scale)
-        value = restricted = self.logpdf(z, *checked)
+        z = standardised(x, loc, scale)
+        value, constant = self.logpdf(z, *checked)
         for margin in self.margins(z, checked, scale):
             if not (is_positive(margin) or (is_constant(margin) and not self.is_open and always(margin >= 0))):
                 name = "impossible_unless_positive" if self.is_open else "impossible_if_negative"
-                restricted = compute(name, margin, restricted)
-        if restricted is not value:
-            restricted = nan_with(checked, restricted)
-        return restricted if _is(scale, 1) else restricted - f.log(scale)
+                value = compute(name, margin, value)
+                constant = nan_with(checked, constant)
+        return value + (constant if _is(scale, 1) else constant - f.log(scale))
 
     def margins(self, z: Operand, shapes: Sequence[Operand], scale: Operand) -> list[Operand]:
         """How far z lies inside each finite end of the support."""
@@ -180,7 +184,7 @@ class Continuous(Law):
 
     def probability(self, tail: Tail, x: Operand, shapes: Sequence[Operand], loc: Operand, scale: Operand) -> Operand:
         checked = self.checked(shapes)
-        z, (low, high) = _standardised(x, loc, positive(scale)), self.support(checked)
+        z, (low, high) = standardised(x, loc, positive(scale)), self.support(checked)
         if not (_is(low, -math.inf) or (_is(low, 0) and is_positive(z))):
             z = f.maximum(z, low)
         return nan_with(checked, self.tail(tail, z if _is(high, math.inf) else f.minimum(z, high), *checked))
@@ -194,16 +198,13 @@ class Continuous(Law):
         return loc + scale * mean, f.square(scale) * variance
 
 
-def _standardised(x: Operand, loc: Operand, scale: Operand) -> Operand:
+def standardised(x: Operand, loc: Operand, scale: Operand) -> Operand:
     shifted = x if _is(loc, 0) else x - loc
     if _is(scale, 1):
         return shifted
-    # One reciprocal serves all entries, and as a shared factor it can be taken out of a sum.
-    return shifted * f.divide(1.0, scale) if f.is_array(shifted) and _is_single(scale) else f.divide(shifted, scale)
-
-
-def _is_single(scale: Operand) -> bool:
-    return not (is_constant(scale) or f.is_array(scale))
+    if f.is_array(shifted) and not is_constant(scale) and shifted.size > scale.size:
+        return shifted * f.divide(1.0, scale)  # a product is cheaper, and a sum takes a shared factor out
+    return f.divide(shifted, scale)
 
 
 class Discrete(Law):

@@ -28,12 +28,14 @@ class Frozen:
         if real.name not in LAWS or type(real) is not type(getattr(stats, real.name)):
             raise Unsupported(f"the distribution {real.name} cannot be recorded. Write out its formula.")
         self._law: Any = LAWS[real.name]
-        count, names = len(self._law.shapes), self._law.parameters
-        rest = names[len(args) :]
-        given = _DEFAULTS | kwds
-        if len(args) > len(names) or not (kwds.keys() <= set(rest) <= given.keys()):
-            raise TypeError(f"scipy.stats.{real.name} takes the parameters {', '.join(names)}, each once.")
-        self._parameters: list[Any] = [operand(value) for value in [*args, *[given[name] for name in rest]]]
+        rest = self._law.parameters[len(args) :]
+        if kwds or rest:
+            given = _DEFAULTS | kwds
+            args = (*args, *[given[name] for name in rest]) if kwds.keys() <= set(rest) <= given.keys() else ()
+        if len(args) != len(self._law.parameters):
+            raise TypeError(f"scipy.stats.{real.name} takes the parameters {', '.join(self._law.parameters)}.")
+        self._parameters: list[Any] = list(map(operand, args))
+        count = len(self._law.shapes)
         self._arguments = self._parameters[:count], *self._parameters[count:]
 
     def _finished(self, value: Any, *arguments: Any) -> Any:
