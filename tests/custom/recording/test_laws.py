@@ -111,7 +111,7 @@ def test_a_discrete_law_has_exact_gradients(name):
 
 def operations(function, start, args=()):
     """The names of the steps on arrays that a function leaves."""
-    program = recorded(function, start, args)._paths.programs[0]
+    program = recorded(function, start, args).programs[0]
     return [getattr(step, "name", type(step).__name__) for step in program.operations if type(step) is not ScalarRun]
 
 
@@ -128,7 +128,7 @@ def test_a_sum_over_data_is_not_finite_where_scipys_is_not(name):
         def function(v, varied=varied):
             return log_density(data, *[v[k] if varied[k] else start[k] for k in range(len(start))]).sum()
 
-        program = recorded(function, start)._paths.programs[0]
+        program = recorded(function, start).programs[0]
         chosen = points[(points == start)[:, ~varied].all(axis=1)].copy()
         expected = quietly(log_density, data[:, None], *chosen.T).sum(axis=0)
         assert_allclose([program(point)[0] for point in chosen], expected, rtol=1e-11, atol=1e-12)

@@ -160,7 +160,7 @@ def test_each_simpler_form_of_a_sum(terms):
 
 
 def test_a_normal_likelihood_is_a_difference_and_a_dot_product():
-    record = recorded(lambda v: np.sum(-0.5 * ((DATA - v[0]) / v[1]) ** 2 - np.log(v[1])), [0, 1])
+    record = recorded(lambda v: np.sum(-0.5 * ((DATA - v[2:]) / v[1]) ** 2 - np.log(v[1])), [0, 1, *DATA])
     on_arrays = [type(one).__name__ for one in record.programs[0].operations if len(DATA) in (one.input_sizes or ())]
     assert on_arrays == ["Elementwise", "Dot"]
 
