@@ -52,7 +52,7 @@ def run(job, name, repeats, timeout):
     try:
         runs = measure(job, name, repeats, timeout)
     except subprocess.CalledProcessError as error:
-        outcome = "FAILED: " + (error.stderr.strip().splitlines() or [f"exit status {error.returncode}"])[-1]
+        outcome = f"FAILED with exit status {error.returncode}:\n{error.stderr.strip()}"
     except subprocess.TimeoutExpired:
         outcome = f"FAILED: no answer in {timeout:g} s"
     else:

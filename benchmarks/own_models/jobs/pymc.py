@@ -12,6 +12,8 @@ from benchmarks.own_models import models, pymc_models, rules
 
 WARMUP = 400  # nutpie's own default
 DRAWS = 1000
+# nutpie refuses a start at which a slope is exactly zero. Its own jitter, of 1, leaves a chain of the line fit stuck.
+JITTER = 0.01
 
 
 def measure(name, seed):
@@ -19,7 +21,7 @@ def measure(name, seed):
     start = time.perf_counter()
     with pm.Model() as model:
         getattr(pymc_models, name)(module)
-    x0 = by_variable(model, np.array(module.x0, dtype=float))
+    x0 = by_variable(model, module.x0 + np.random.default_rng(seed).uniform(-JITTER, JITTER, len(module.x0)))
     compiled = nutpie.compile_pymc_model(model, initial_points=x0, jitter_rvs=set())
     preparing = time.perf_counter() - start
 
