@@ -66,10 +66,15 @@ def logistic_grad(v, X, y):
 
 
 class CustomSample(Job):
+    """A jitted function, which Numba runs: with its own gradient, or with differences. recorder.py has plain ones."""
+
     params = [[True, False], [3, 12], [30, 300]]
     param_names = ["gradient given", "p", "n"]
 
     def setup(self, given, p, n):
-        model = fl.Custom(logistic_logp, np.zeros(p), grad=logistic_grad if given else None, args=logistic_data(n, p))
+        import numba  # here, as it would slow the start of every other benchmark
+
+        logp, grad = numba.njit(logistic_logp), numba.njit(logistic_grad) if given else None
+        model = fl.Custom(logp, np.zeros(p), grad=grad, args=logistic_data(n, p))
         fl.laplace(model)
         self.job = lambda: fl.sample(model, draws=500, rng=0, threads=1, progress=False)
