@@ -1,26 +1,42 @@
-"""Times the steps of docs/porting.md, from the code on that page."""
+"""Times the code of docs/porting.md, and prints that page's table."""
 
 import re
-import time
 from pathlib import Path
 
+import fastlap as fl
 from benchmarks.timing import side_by_side
+from fastlap.engine.results.diagnostics import Series
 
-STEPS = ["run_prototype", "run_with_kernels", "run_custom", "run_built_in"]
+PAGE = Path(__file__).parents[1] / "docs" / "porting.md"
+STEPS = {
+    "32 cosines: the prototype, for the mode and 20,000 draws": "run_prototype",
+    "1. Kernels": "run_with_kernels",
+    "2. `Custom`": "run_custom",
+    "3. Built in": "run_built_in",
+}
+
+
+def print_rows(jobs, rounds):
+    """A row for each job, with its speed-up over the first."""
+    times = side_by_side(*jobs.values(), rounds=rounds)
+    for index, (label, seconds) in enumerate(zip(jobs, times, strict=True)):
+        speed_up = times[0] / seconds
+        print(f"| {label} | {seconds * 1e3:.0f} ms | {f'{speed_up:.{int(speed_up < 10)}f}' if index else ''} |")
 
 
 def main():
     page = {}
-    for block in re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/porting.md").read_text(), re.DOTALL
-    ):
+    for block in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
         exec(block, page)
-    start = time.perf_counter()
-    page["run_custom"]()
-    print(f"run_custom, the first time, with Numba's import and compilation: {time.perf_counter() - start:.1f} s")
-    times = side_by_side(*(page[step] for step in STEPS), rounds=11)
-    for step, seconds in zip(STEPS, times, strict=True):
-        print(f"{step:18}{seconds * 1e3:7.1f} ms {times[0] / seconds:6.1f} times as fast")
+
+    def port():
+        return fl.fit(fl.Custom(page["log_posterior"], [30, 10, 5], args=(page["minutes"], page["counts"])), rng=0)
+
+    effective_draws = min(Series(column[None]).ess_bulk() for column in page["metropolis"]().T)
+    prototype = f"The decay: Metropolis, to {round(effective_draws, -2):.0f} effective draws"
+    print("| Code | Time | Speed-up |\n|---|---|---|")
+    print_rows({prototype: page["metropolis"], "The port by one line": port}, rounds=3)
+    print_rows({label: page[name] for label, name in STEPS.items()}, rounds=11)
 
 
 if __name__ == "__main__":

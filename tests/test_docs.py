@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import fastlap as fl
 from fastlap.engine.mcmc.chains import SAMPLERS
@@ -59,11 +59,41 @@ def test_the_added_basis_family_and_sampler_give_right_answers(tmp_path):
     assert np.all(np.abs(draws.sd - waits.sd) < 0.1 * waits.sd + 4 * draws.mcse_sd)
 
 
-def test_every_step_of_the_porting_page_gives_the_same_posterior():
-    page = run("porting.md")
-    assert fl.Custom(
-        page["logp"], np.zeros(32), grad=page["grad"], args=(page["psi"], page["sums"], 9, page["penalty"])
-    ).compiled
+@pytest.fixture(scope="module")
+def porting_page():
+    return run("porting.md")
+
+
+@pytest.mark.parametrize("result", ["post", "labelled"])
+def test_the_port_by_one_line_is_compiled_and_keeps_the_promise(porting_page, result):
+    page, post = porting_page, porting_page[result]
+    assert post.model.compiled
+    # The exact posterior, by the midpoint rule on a grid whose edges hold no mass.
+    axes = np.linspace(20, 65, 60), np.linspace(3, 18, 60), np.linspace(0.05, 9, 60)
+    activity, half_life, background = np.meshgrid(*axes, indexing="ij", sparse=True)
+    log_density = -activity / 100 + np.log(background) - background / 5
+    for minute, count in zip(page["minutes"], page["counts"], strict=True):
+        rate = background + activity * 0.5 ** (minute / half_life)
+        log_density = log_density + count * np.log(rate) - rate
+    mass = special.softmax(log_density)
+    for index, axis in enumerate(axes):
+        marginal = np.moveaxis(mass, index, 0).sum(axis=(1, 2))
+        assert max(marginal[0], marginal[-1]) < 1e-5
+        mean = marginal @ axis
+        sd = np.sqrt(marginal @ (axis - mean) ** 2)
+        assert abs(post.mean[index] - mean) < 0.1 * sd
+        assert abs(post.sd[index] / sd - 1) < 0.1
+
+
+def test_the_porting_pages_metropolis_loop_agrees_with_its_port(porting_page):
+    draws, post = porting_page["metropolis"](4000), porting_page["post"]
+    errors = np.array([Series(column[None]).mcse_mean() for column in draws.T])
+    assert np.all(np.abs(draws.mean(axis=0) - post.mean) < 4 * errors + 0.1 * post.sd)
+
+
+def test_every_step_to_the_built_in_model_gives_the_same_posterior(porting_page):
+    page = porting_page
+    assert fl.Custom(page["logp"], np.zeros(32)).compiled
     prototype = page["run_prototype"]()
     errors = np.array([(Series(column[None]).mcse_mean(), Series(column[None]).mcse_sd()) for column in prototype.T]).T
     for step in ("run_with_kernels", "run_custom", "run_built_in"):
