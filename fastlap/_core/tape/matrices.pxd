@@ -11,8 +11,14 @@ ctypedef struct Matrix:
 cdef enum:
     # BLAS packs its operands to fit the caches. That pays once B has this many entries, which is half of a 1 MiB cache,
     PACKED_ENTRIES = 65536
-    # and is used for this many rows of A.
-    PACKED_ROWS = 32
+    # and the product has this many rows and columns.
+    PACKED_SIDE = 32
+    # Up to FEW_ROWS rows of at least LONG_ROW entries take dot products with B's columns faster than those are copied.
+    FEW_ROWS = 12
+    LONG_ROW = 32
+    # A piece of B is as wide as the kernel's widest tile, and takes 12 KiB of the stack.
+    PIECE_ROWS = 64
+    PIECE_COLUMNS = 24
     # Dot products pass through a buffer of this length on the stack.
     DOT_PRODUCTS = 64
 
@@ -41,16 +47,38 @@ cdef inline Matrix block(Matrix a, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
 cdef inline void add_product(double keep, Matrix out, double scale, Matrix a, Matrix b, Py_ssize_t m, Py_ssize_t k,
                              Py_ssize_t n) noexcept nogil:
     """out = keep out + scale A B, for A of shape (m, k) and B of shape (k, n). If keep is zero, out is not read."""
+    cdef Py_ssize_t i
     if out.column_step != 1 or (n == 1 and out.row_step == 1):
         out, a, b, m, n = transposed(out), transposed(b), transposed(a), n, m
-    if (b.column_step == 1 or n == 1 or k == 0) and (m < PACKED_ROWS or k * n < PACKED_ENTRIES):
-        simd.add_product(m, k, n, scale, a.data, a.row_step, a.column_step, b.data, b.row_step, keep, out.data,
-                         out.row_step)
-    elif m == 1 and a.column_step == 1 and b.row_step == 1:
-        add_dot_products(keep, out.data, scale, a.data, b, k, n)
-    elif m and n:
+    if min(m, n) >= PACKED_SIDE and k * n >= PACKED_ENTRIES:
         general_product(m, k, n, scale, a.data, stride(a, m, k), a.column_step != 1, b.data, stride(b, k, n),
                         b.column_step != 1, keep, out.data, stride(out, m, n))
+    elif b.column_step == 1 or n == 1 or k == 0:
+        simd.add_product(m, k, n, scale, a.data, a.row_step, a.column_step, b.data, b.row_step, keep, out.data,
+                         out.row_step)
+    elif a.column_step == 1 and (m == 1 or (m <= FEW_ROWS and k >= LONG_ROW)):
+        for i in range(m):
+            add_dot_products(keep, at(out, i, 0), scale, at(a, i, 0), b, k, n)
+    else:
+        add_product_by_pieces(keep, out, scale, a, b, m, k, n)
+
+
+cdef inline void add_product_by_pieces(double keep, Matrix out, double scale, Matrix a, Matrix b, Py_ssize_t m,
+                                       Py_ssize_t k, Py_ssize_t n) noexcept nogil:
+    """add_product() for a B that is stored by columns. Each piece of it is first copied by rows."""
+    cdef double[PIECE_ROWS * PIECE_COLUMNS] piece
+    cdef Py_ssize_t i, j, rows, columns, top, left = 0
+    while left < n:
+        top, columns = 0, min(n - left, <Py_ssize_t>PIECE_COLUMNS)
+        while top < k:
+            rows = min(k - top, <Py_ssize_t>PIECE_ROWS)
+            for i in range(rows):
+                for j in range(columns):
+                    piece[i * PIECE_COLUMNS + j] = at(b, top + i, left + j)[0]
+            simd.add_product(m, rows, columns, scale, at(a, 0, top), a.row_step, a.column_step, piece, PIECE_COLUMNS,
+                             1 if top else keep, at(out, 0, left), out.row_step)
+            top += rows
+        left += columns
 
 
 cdef inline Py_ssize_t stride(Matrix a, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:

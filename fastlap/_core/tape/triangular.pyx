@@ -66,8 +66,10 @@ cdef bint factorise_rows(Matrix u, Py_ssize_t rows, Py_ssize_t columns) noexcept
 
 
 cdef void substitute(Matrix t, bint lower, bint unit, Py_ssize_t n, Matrix b, Py_ssize_t m) noexcept nogil:
+    if not n * m:
+        return
     if n <= PANEL:
-        substitute_rows(t, lower, unit, n, b, m)
+        substitute_panel(t, lower, unit, n, b, m)
         return
     cdef Py_ssize_t rows, first, known, done = 0
     while done < n:
@@ -80,22 +82,27 @@ cdef void substitute(Matrix t, bint lower, bint unit, Py_ssize_t n, Matrix b, Py
         done += rows
 
 
-cdef inline void substitute_rows(Matrix t, bint lower, bint unit, Py_ssize_t n, Matrix b, Py_ssize_t m) noexcept nogil:
-    cdef Py_ssize_t i, k, known, done
+cdef inline void substitute_panel(Matrix t, bint lower, bint unit, Py_ssize_t n, Matrix b, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t i, k
     cdef double scale, rest
-    for done in range(n):
-        i = done if lower else n - done - 1
-        known = 0 if lower else n - done
+    cdef double[PANEL] known
+    if not lower:  # with its rows and columns reversed, it is a lower triangle
+        t = Matrix(at(t, n - 1, n - 1), -t.row_step, -t.column_step)
+        b = Matrix(at(b, n - 1, 0), -b.row_step, b.column_step)
+    if m > 1:
+        for i in range(n):
+            scale = 1 if unit else 1 / at(t, i, i)[0]
+            simd.add_product(1, i, m, -scale, at(t, i, 0), 0, t.column_step, b.data, b.row_step, scale, at(b, i, 0), 0)
+        return
+    for i in range(<int>PANEL):  # the compiler unrolls a fixed count, and keeps `known` in registers
+        if i == n:
+            return
         scale = 1 if unit else 1 / at(t, i, i)[0]
-        if m > 1:
-            simd.add_product(1, done, m, -scale, at(t, i, known), 0, t.column_step, at(b, known, 0), b.row_step, scale,
-                             at(b, i, 0), 0)
-            continue
         rest = at(b, i, 0)[0]
-        for k in range(done):
-            known = k if lower else n - k - 1  # the newest entry comes last, as all the others are ready sooner
-            rest -= at(t, i, known)[0] * at(b, known, 0)[0]
-        at(b, i, 0)[0] = rest * scale
+        for k in range(i):
+            rest -= at(t, i, k)[0] * known[k]
+        known[i] = rest * scale
+        at(b, i, 0)[0] = known[i]
 
 
 cdef void solve_symmetric(const double* u, Py_ssize_t n, double* g) noexcept nogil:
