@@ -10,6 +10,7 @@ from fastlap._core.tape.spectral import NEGLIGIBLE_EIGENVALUE, Definiteness
 from fastlap._util.types import Array
 from fastlap.custom.recording.linear_algebra import systems
 from fastlap.custom.recording.linear_algebra.layout import applied, diagonal, is_diagonal
+from fastlap.custom.recording.linear_algebra.spectrum import Spectrum, spectrum_of
 from fastlap.custom.recording.traced import TracedArray, cells_of, concrete
 
 # SciPy takes a point to be in the range of a singular covariance if it is within this many negligible eigenvalues.
@@ -44,33 +45,40 @@ def from_array(cov: Array, dim: int, allow_singular: bool) -> Covariance:
     if cov.shape not in [(), (dim,), (dim, dim)] and not cov.size == dim == 1:
         raise ValueError(f"A covariance of shape {cov.shape} does not fit a mean of length {dim}.")
     if cov.ndim != 2 or is_diagonal(cov):
-        variances = TracedArray((diagonal(cov) if cov.ndim == 2 else cov).flatten())
-        # This fails for a variance that is not finite, too.
-        if np.min(variances) > NEGLIGIBLE_EIGENVALUE * np.max(variances):
-            return from_variances(variances, dim)
-        systems.check_finite(cov)
-        return _from_eigenvalues(variances * np.ones(dim), np.eye(dim), allow_singular)
+        return _from_spectrum(Spectrum((diagonal(cov) if cov.ndim == 2 else cov).flatten(), None), dim, allow_singular)
+    spectrum = spectrum_of(cov)
+    if spectrum is not None:
+        return _from_spectrum(spectrum, dim, allow_singular)
     systems.check_finite(cov)
     upper, flat, by_columns = systems.cholesky_or_zero(cov, lower=True)
-    verdict = concrete(TracedArray(applied(Definiteness(dim, by_columns), (), flat, upper.flatten())))[0]
-    if verdict > 0:
+    verdict = TracedArray(applied(Definiteness(dim, by_columns), (), flat, upper.flatten()))[0]
+    if _is_definite(verdict < 0, verdict <= 0, allow_singular):
         return from_cholesky(upper.T)
-    _refuse(verdict < 0, allow_singular)
-    values, vectors = map(TracedArray, systems.eigen(cov, lower=True))
-    return _from_eigenvalues(values, vectors, allow_singular)
+    return _of_lower_rank(*map(TracedArray, systems.eigen(cov, lower=True)))
 
 
-def _refuse(is_indefinite: bool, allow_singular: bool) -> None:
-    if is_indefinite:
-        raise ValueError("The input matrix must be symmetric positive semidefinite.")
-    if not allow_singular:
-        raise LinAlgError("When `allow_singular is False`, the input matrix must be symmetric positive definite.")
+def _from_spectrum(spectrum: Spectrum, dim: int, allow_singular: bool) -> Covariance:
+    systems.check_finite(spectrum.values)
+    values, vectors = TracedArray(spectrum.values), spectrum.vectors
+    least, negligible = np.min(values), NEGLIGIBLE_EIGENVALUE * np.max(values)
+    if not _is_definite(least < -negligible, least <= negligible, allow_singular):
+        return _of_lower_rank(values * np.ones(dim), np.eye(dim) if vectors is None else vectors)
+    rotated = from_variances(values, dim)
+    return rotated if vectors is None else rotated._replace(whiten=lambda rows: rotated.whiten(rows @ vectors))
 
 
-def _from_eigenvalues(values: Any, vectors: Any, allow_singular: bool) -> Covariance:
-    """For a singular matrix. Each rank is a path of its own."""
-    negligible = NEGLIGIBLE_EIGENVALUE * np.max(abs(values))
-    _refuse(bool(np.min(values) < -negligible), allow_singular)
+def _is_definite(is_indefinite: Any, is_singular: Any, allow_singular: bool) -> bool:
+    """It is false only for a singular matrix that is allowed, since SciPy's errors are raised for any other."""
+    systems.refuse(is_indefinite, ValueError("The input matrix must be symmetric positive semidefinite."))
+    if allow_singular:
+        return not is_singular
+    systems.refuse(is_singular, LinAlgError("When `allow_singular is False`, the matrix must be positive definite."))
+    return True
+
+
+def _of_lower_rank(values: Any, vectors: Any) -> Covariance:
+    """Each rank is a path of its own."""
+    negligible = NEGLIGIBLE_EIGENVALUE * np.max(values)
     kept = np.asarray(concrete(values > negligible), dtype=bool)
     return Covariance(
         len(kept),

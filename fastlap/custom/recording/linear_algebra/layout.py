@@ -18,9 +18,8 @@ _SHARED: weakref.WeakKeyDictionary[Tape, dict[Any, Array]] = weakref.WeakKeyDict
 
 def stored(matrices: Array) -> tuple[Array, bool]:
     """The flat cells of a matrix or a stack, and whether they go by columns, as they do if that spares a copy."""
-    by_columns = matrices.mT.flatten()
-    if min(matrices.shape[-2:]) > 1 and is_run(by_columns):
-        return by_columns, True
+    if min(matrices.shape[-2:]) > 1 and is_run(matrices[..., 0].flat[:2]) and is_run(flat := matrices.mT.flatten()):
+        return flat, True
     return matrices.flatten(), False
 
 
@@ -56,23 +55,27 @@ def origin(matrix: Array) -> tuple[Operation | None, tuple[Any, ...], bool]:
 
 def is_cholesky_factor(matrix: Array, lower: bool) -> bool:
     """Whether a step has made it as a Cholesky factor. It is then known to be triangular and regular."""
+    if matrix.ndim != 2 or len(matrix) < 2:
+        return False
     operation, _, transposed = origin(matrix)
-    return isinstance(operation, Cholesky) and transposed == lower
+    return isinstance(operation, Cholesky) and transposed == lower and matrix.shape[0] == matrix.shape[1]
 
 
 def is_triangular(matrices: Array, lower: bool) -> bool:
     """Whether the other triangle of each square matrix is zero at all points. A variable never equals zero."""
     upper = matrices.mT if lower else matrices
-    if upper.shape[-1] > 1 and not (upper[..., -1, 0] == 0).all():
+    if upper.shape[-1] < 2:
+        return True
+    if not (upper[..., -1, 0] == 0).all():
         return is_cholesky_factor(matrices, lower)
     return bool((np.tril(upper, -1) == 0).all())
 
 
 def is_diagonal(matrices: Array) -> bool:
     n = matrices.shape[-1]
-    if n != matrices.shape[-2] or (n > 1 and not (matrices[..., 0, 1] == 0).all()):
-        return False
-    return bool(((matrices == 0) | np.eye(n, dtype=bool)).all())
+    if n != matrices.shape[-2] or n < 2:
+        return n == matrices.shape[-2]
+    return not matrices[..., 0, 1].any() and bool(((matrices == 0) | np.eye(n, dtype=bool)).all())
 
 
 def diagonal(matrices: Array) -> Array:
@@ -80,6 +83,8 @@ def diagonal(matrices: Array) -> Array:
 
 
 def diagonal_matrices(diagonals: Array) -> Array:
+    if diagonals.shape[-1] == 1:
+        return diagonals[..., None].copy()
     return np.where(np.eye(diagonals.shape[-1], dtype=bool), diagonals[..., None], 0.0)
 
 

@@ -1,20 +1,20 @@
 """The product of two matrices of cells, or of two stacks of them."""
 
-import functools
-
 import numpy as np
 
 from fastlap._core.tape.cells import entry, has_variable, single
 from fastlap._core.tape.products import Product, SparseProduct
 from fastlap._core.tape.solves import Inverse, Solve
 from fastlap._util.types import Array
-from fastlap.custom.recording.arithmetic import apply, broadcast
+from fastlap.custom.recording.arithmetic import FEW_ENTRIES, apply, broadcast
 from fastlap.custom.recording.linear_algebra.layout import applied, diagonal, is_diagonal, origin, stored
 from fastlap.custom.recording.reductions import dot, reduce
+from fastlap.custom.recording.tape import Cell
 
-# A product of up to this many multiplications, leaving out constant zeros, costs less in scalar steps than by a kernel.
-FEW_MULTIPLICATIONS = 16
-# Those are counted only in a product of up to this many in all, as of two 4 x 4 matrices.
+# A product of up to this many multiplications, as of two 2 x 2 matrices, costs less in scalar steps than by a kernel.
+FEW_MULTIPLICATIONS = 8
+# Twice as many do if constant zeros have been left out, since the kernel's input would have to be gathered. Zeros are
+# looked for only in a product of up to this many multiplications in all, as of two 4 x 4 matrices.
 SMALL_PRODUCT = 64
 # A sparse product spends about as long on a nonzero entry, and on a row, as a dense one does on so many entries.
 DENSE_ENTRIES_PER_NONZERO = 8
@@ -44,7 +44,7 @@ def _of_stacks(left: Array, right: Array) -> Array:
     stack, (m, k), n = np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-2:], right.shape[-1]
     if not (has_variable(left) or has_variable(right)):
         return left @ right
-    if m * n == 1 or m * k * n <= FEW_MULTIPLICATIONS:  # these run faster across the stack
+    if m * n == 1 or m * k * n <= 2 * FEW_MULTIPLICATIONS:  # these run faster across the stack
         return reduce("add", broadcast("multiply", left[..., None], right[..., None, :, :]), -2)
     (a, a_by_columns), (b, b_by_columns) = (
         stored(np.broadcast_to(one, (*stack, *one.shape[-2:]))) for one in (left, right)
@@ -57,10 +57,15 @@ def _of_matrices(left: Array, right: Array) -> Array:
     left_varies, right_varies = has_variable(left), has_variable(right)
     if not (left_varies or right_varies):
         return left @ right
-    if m * n == 1 and k > FEW_MULTIPLICATIONS // 4:
+    if m * n == 1 and k > FEW_ENTRIES:
         return np.array([[entry(dot(left[0], right[:, 0]))]])
-    if m * k * n <= SMALL_PRODUCT and (left != 0).sum(axis=0) @ (right != 0).sum(axis=1) <= FEW_MULTIPLICATIONS:
-        return _by_scalars(left, right)
+    if m * k * n <= SMALL_PRODUCT:
+        # A variable is a NaN, and so is true.
+        rows, columns = left.tolist(), right.T.tolist()
+        terms = [[(a, b) for a, b in zip(row, column, strict=True) if a and b] for row in rows for column in columns]
+        count = sum(map(len, terms))
+        if count <= FEW_MULTIPLICATIONS * (1 if count == m * k * n else 2):
+            return np.array(list(map(_sum_of_products, terms))).reshape(m, n)
     result = _by_structure(left, right, left_varies)
     if result is not None:
         return result
@@ -70,15 +75,12 @@ def _of_matrices(left: Array, right: Array) -> Array:
     return _by_kernel(left, right, right_varies) if n >= m else _by_kernel(right.T, left.T, left_varies).T
 
 
-def _by_scalars(left: Array, right: Array) -> Array:
-    rows, columns = ([list(map(single, line)) for line in matrix.tolist()] for matrix in (left, right.T))
-    add = functools.partial(apply, "add")
-    sums = [
-        functools.reduce(add, [apply("multiply", a, b) for a, b in zip(row, column, strict=True) if a and b], 0.0)
-        for row in rows
-        for column in columns
-    ]
-    return np.array(list(map(entry, sums))).reshape(len(rows), len(columns))
+def _sum_of_products(pairs: list[tuple[float, float]]) -> float:
+    total: Cell = 0.0
+    for place, (a, b) in enumerate(pairs):
+        term = apply("multiply", single(a), single(b))
+        total = apply("add", total, term) if place else term
+    return entry(total)
 
 
 def _by_structure(left: Array, right: Array, left_varies: bool) -> Array | None:

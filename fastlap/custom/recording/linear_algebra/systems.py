@@ -5,12 +5,12 @@ Where a matrix is singular, or is not positive definite, these raise LinAlgError
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from fastlap._core.tape.cells import has_variable
-from fastlap._core.tape.products import Product
+from fastlap._core.tape.cells import has_variable, single
 from fastlap._core.tape.solves import AllFinite, Factorisation, Inverse, LogDeterminant, Solve
 from fastlap._core.tape.spectral import SymmetricEigen
 from fastlap._core.tape.triangular import Cholesky, TriangularSolve
@@ -27,28 +27,36 @@ from fastlap.custom.recording.linear_algebra.layout import (
     stored,
     symmetrised,
 )
+from fastlap.custom.recording.linear_algebra.products import product
+from fastlap.custom.recording.linear_algebra.spectrum import Spectrum, spectrum_of
 from fastlap.custom.recording.reductions import reduce
 from fastlap.custom.recording.tape import current
+from fastlap.custom.recording.traced import from_cells, raise_if
 
 # A product with the inverse of a constant matrix is faster than substitution, whose steps wait for each other. Its
 # residual is larger by up to the condition number, so it is used only up to this one, where that is below 1e-12,
 MAX_CONDITION_TO_INVERT = 1e4
 # and only up to this size, past which a triangle costs half as much to read as a square.
 MAX_SIZE_TO_INVERT = 128
+# The first few tests of a function are guards of their own, so a handler of their errors is recorded on its own path.
+# Later ones share a guard, or else a loop would have a path for each round in which it can fail.
+SEPARATE_GUARDS = 8
 
 
-def any_true(cells: Array) -> bool:
-    """Whether any of these truth values holds. The path holds only where the answer is the same."""
-    if not has_variable(cells):
-        return bool(cells.any())
-    found = cells if cells.size == 1 else broadcast("not_equal", reduce("add", cells), np.zeros(()))
-    return bool(current().guard(found.flatten())[0])
+def refuse(condition: Any, error: Exception) -> None:
+    """Raise the error where this single truth value holds."""
+    if len(current().guards) >= SEPARATE_GUARDS:
+        raise_if(condition, error)
+    elif condition:
+        raise error
 
 
 def refuse_zeros(cells: Array, message: str = "Singular matrix") -> None:
-    if any_true(broadcast("equal", cells, np.zeros(()))):
+    zeros = broadcast("equal", cells, np.zeros(()))
+    found = zeros.reshape(()) if cells.size == 1 else broadcast("not_equal", reduce("add", zeros), np.zeros(()))
+    if current().value_of(single(found.item())):
         current().at_rounding_edge = True
-        raise LinAlgError(message)
+    refuse(from_cells(found, boolean=True), LinAlgError(message))
 
 
 def check_finite(*arrays: Array) -> None:
@@ -57,8 +65,9 @@ def check_finite(*arrays: Array) -> None:
         if cells.ndim == 2 and (is_cholesky_factor(cells, True) or is_cholesky_factor(cells, False)):
             cells = cells[-1, -1:]
         flat = stored(cells)[0] if cells.ndim > 1 else cells.flatten()
-        if flat.size and not any_true(shared(AllFinite(flat.size), (), flat)):
-            raise ValueError("array must not contain infs or NaNs")
+        if flat.size:
+            is_finite = from_cells(shared(AllFinite(flat.size), (), flat).reshape(()))
+            refuse(is_finite == 0, ValueError("array must not contain infs or NaNs"))
 
 
 def cholesky_or_zero(matrices: Array, lower: bool) -> tuple[Array, Array, bool]:
@@ -110,9 +119,17 @@ def solve(matrices: Array, right: Array, *, regular: bool = False) -> Array:
     for lower in (True, False):
         if is_triangular(matrices, lower):
             return solve_triangular(matrices, right, lower, regular=regular)
+    spectrum = spectrum_of(matrices)
     if not regular:
-        refuse_zeros(_factorised(matrices)[1][..., -1])
-    return _for_each_matrix(_solve, matrices, right)
+        refuse_zeros(_factorised(matrices)[1][..., -1] if spectrum is None else spectrum.values)
+    return _for_each_matrix(_solve if spectrum is None else functools.partial(_by_spectrum, spectrum), matrices, right)
+
+
+def _by_spectrum(spectrum: Spectrum, matrix: Array, right: Array) -> Array:
+    values, vectors = spectrum
+    if vectors is None:
+        return broadcast("divide", right, values[:, None])
+    return product(vectors, broadcast("divide", product(vectors.T, right), values[:, None]))
 
 
 def _solve(matrices: Array, right: Array) -> Array:
@@ -140,14 +157,14 @@ def _for_each_matrix(solver: Callable[[Array, Array], Array], matrices: Array, r
 
 
 def _by_constant_inverse(matrix: Array, right: Array) -> Array | None:
-    n, m = right.shape
+    n = len(matrix)
     if n > MAX_SIZE_TO_INVERT or not has_variable(right):
         return None
     flat, factors, _ = _factorised(matrix)
     inverted = applied(Inverse(n), (), flat, factors).reshape(n, n)
     if not np.linalg.norm(matrix, 1) * np.linalg.norm(inverted, 1) <= MAX_CONDITION_TO_INVERT:
         return None
-    return applied(Product(n, n, m, True), (), inverted.T.flatten(), right.flatten()).reshape(n, m)
+    return product(inverted, right)
 
 
 def _factorised(matrices: Array) -> tuple[Array, Array, bool]:
@@ -170,8 +187,10 @@ def log_determinant(matrices: Array) -> tuple[Array, Array]:
     """The sign of each determinant, and the log of its absolute value."""
     if not matrices.shape[-1]:
         return np.ones(matrices.shape[:-2]), np.zeros(matrices.shape[:-2])
-    if is_triangular(matrices, True) or is_triangular(matrices, False):
-        signs, sizes = broadcast("sign", diagonal(matrices)), broadcast("absolute", diagonal(matrices))
+    spectrum = spectrum_of(matrices)
+    if spectrum is not None or is_triangular(matrices, True) or is_triangular(matrices, False):
+        eigenvalues = diagonal(matrices) if spectrum is None else spectrum.values
+        signs, sizes = broadcast("sign", eigenvalues), broadcast("absolute", eigenvalues)
         return reduce("multiply", signs, -1), reduce("add", broadcast("log", sizes), -1)
     flat, factors, _ = _factorised(matrices)
     result = applied(LogDeterminant(matrices.shape[-1]), matrices.shape[:-2], flat, factors.ravel())

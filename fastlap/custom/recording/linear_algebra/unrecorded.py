@@ -3,13 +3,17 @@
 from typing import Any, NoReturn
 
 from fastlap.custom.recording.tape import Unsupported
+from fastlap.custom.recording.traced import StandIn
 
 
-class Unrecorded:
+class Unrecorded(StandIn):
     """It can be unpacked from a tuple and passed on. To compute with it stops the recording, with this message."""
 
     def __init__(self, message: str) -> None:
         self._message = message
+
+    def holds_variable(self) -> bool:
+        return True
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Unsupported(self._message)

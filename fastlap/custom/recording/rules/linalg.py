@@ -22,7 +22,7 @@ from fastlap.custom.recording.linear_algebra.layout import (
     symmetrised,
 )
 from fastlap.custom.recording.linear_algebra.unrecorded import Unrecorded
-from fastlap.custom.recording.rules.products import norm
+from fastlap.custom.recording.rules.products import kron, norm
 from fastlap.custom.recording.tape import current
 from fastlap.custom.recording.traced import RULES, TracedArray, cells_of, constant, from_cells, rule
 
@@ -208,7 +208,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
     return factors, factors
 
 
-@rule(scipy.linalg.lu_solve, always=True)
+@rule(scipy.linalg.lu_solve)
 def lu_solve(lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True) -> Any:
     """Like SciPy's, it raises no error for a singular matrix."""
     factors, pivots = lu_and_piv
@@ -248,6 +248,25 @@ def expm(A: Any) -> Any:
     flat, by_columns = stored(cells)
     result = applied(MatrixExponential(cells.shape[-1]), cells.shape[:-2], flat).reshape(cells.shape)
     return TracedArray(result.mT if by_columns else result)
+
+
+@rule(scipy.linalg.solve_discrete_lyapunov)
+def solve_discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Any:
+    """X = A X A' + Q, as for the stationary covariance of a state. It is a linear system in the entries of X."""
+    cells = _scipy_square(a, True)
+    return _solution_for_entries(np.eye(cells.size) - kron(TracedArray(cells), TracedArray(cells)), q)
+
+
+@rule(scipy.linalg.solve_continuous_lyapunov)
+def solve_continuous_lyapunov(a: Any, q: Any) -> Any:
+    """A X + X A' = Q."""
+    matrix = TracedArray(_scipy_square(a, True))
+    return _solution_for_entries(kron(matrix, np.eye(len(matrix))) + kron(np.eye(len(matrix)), matrix), q)
+
+
+def _solution_for_entries(system: Any, right: Any) -> Any:
+    cells = _scipy_square(right, True)
+    return solve(system, TracedArray(cells.ravel())).reshape(cells.shape)
 
 
 @rule(scipy.linalg.norm)

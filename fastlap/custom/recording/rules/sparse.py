@@ -1,40 +1,56 @@
-"""Constant sparse matrices: their products with variables, and their linear combinations with variable weights."""
+"""Sparse matrices: the products of constant ones with variables, and their combinations with variable weights."""
 
 import functools
 import operator
 from typing import Any, TypeAlias
 
+import numpy as np
 from scipy import sparse
 
 from fastlap._core.tape.products import SparseProduct
 from fastlap._util.types import Array
 from fastlap.custom.recording.linear_algebra.products import sparse_product
 from fastlap.custom.recording.tape import Unsupported
-from fastlap.custom.recording.traced import as_array, cells_of, constant, from_cells, method_rule, wrapped
-
-Term: TypeAlias = tuple[Any, Any]  # a weight, which is a number or a variable, and a constant sparse matrix
+from fastlap.custom.recording.traced import StandIn, as_array, cells_of, constant, from_cells, method_rule, rule
 
 
-class Combination:
-    """A weighted sum of constant sparse matrices. It is never formed: each is multiplied on its own."""
+class Diagonal:
+    """A diagonal matrix of variables."""
+
+    ndim = 2
+
+    def __init__(self, entries: Any) -> None:
+        self.entries, self.shape = entries, (len(entries), len(entries))
+
+    @property
+    def T(self) -> "Diagonal":
+        return self
+
+
+# A weight, which is a number or a variable, times a product of constant sparse matrices and `Diagonal` ones.
+Term: TypeAlias = tuple[Any, list[Any]]
+
+
+class Combination(StandIn):
+    """A sparse matrix that depends on variables, as a sum of terms. It is never formed: each factor acts on its own.
+
+    For SciPy's older classes, * is the product of matrices. Whether it `is_matrix` says if it stands for one of them.
+    """
 
     __array_ufunc__ = None  # so that arrays leave their operators to these
 
-    def __init__(self, terms: list[Term]) -> None:
-        self._terms = terms
-        self.shape, self.ndim = terms[0][1].shape, terms[0][1].ndim
-        # For SciPy's older classes, * is the product of matrices. A sum has the class of its first term.
-        self._is_matrix = sparse.isspmatrix(terms[0][1])
+    def __init__(self, terms: list[Term], is_matrix: bool) -> None:
+        self._terms, self._is_matrix = terms, is_matrix
+        factors = terms[0][1]
+        self.shape = factors[0].shape[:-1] + factors[-1].shape[-1:]
+        self.ndim = len(self.shape)
 
-    def _mapped(self, function: Any) -> "Combination":
-        return Combination([(weight, function(matrix)) for weight, matrix in self._terms])
-
-    def _weighted(self, function: Any) -> Any:
-        return functools.reduce(operator.add, [weight * function(matrix) for weight, matrix in self._terms])
+    def holds_variable(self) -> bool:
+        return True
 
     def __add__(self, other: Any) -> Any:
         if _is_sparse(other) and other.shape == self.shape:
-            return Combination(self._terms + _combination(other)._terms)
+            return Combination(self._terms + _combination(other)._terms, self._is_matrix)
         return self._as_dense_term(other) + other
 
     def __radd__(self, other: Any) -> Any:
@@ -59,7 +75,8 @@ class Combination:
     def multiply(self, other: Any) -> "Combination":
         if _is_sparse(other) or cells_of(other).ndim:
             raise Unsupported("it multiplies a sparse matrix entry by entry. Scale the vector in its product instead.")
-        return Combination([(weight * as_array(other)[()], matrix) for weight, matrix in self._terms])
+        scale = as_array(other)[()]
+        return Combination([(weight * scale, factors) for weight, factors in self._terms], self._is_matrix)
 
     def __mul__(self, other: Any) -> Any:
         return self.dot(other) if self._is_matrix else self.multiply(other)
@@ -74,25 +91,32 @@ class Combination:
         return self.multiply(other) if _is_scalar(other) else self @ other
 
     def __matmul__(self, other: Any) -> Any:
+        shape = other.shape if _is_sparse(other) else cells_of(other).shape
+        if not shape or shape[0] != self.shape[-1]:
+            raise ValueError(f"matmul: dimension mismatch between the shapes {self.shape} and {shape}")
         if _is_sparse(other):
-            terms = _combination(other)._terms
-            return Combination([(a * b, left @ right) for a, left in self._terms for b, right in terms])
-        cells = cells_of(other)
-        return self._weighted(lambda matrix: from_cells(_product(matrix, cells)))
+            terms = [(a * b, left + right) for a, left in self._terms for b, right in _combination(other)._terms]
+            return Combination(terms, self._is_matrix)
+        parts = [
+            weight * from_cells(functools.reduce(_product, reversed(factors), cells_of(other)))
+            for weight, factors in self._terms
+        ]
+        return functools.reduce(operator.add, parts)
 
     def __rmatmul__(self, other: Any) -> Any:
         return _combination(other) @ self if _is_sparse(other) else (self.T @ as_array(other).T).T
 
     def transpose(self) -> "Combination":
-        return self._mapped(operator.attrgetter("T"))
+        terms = [(weight, [factor.T for factor in reversed(factors)]) for weight, factors in self._terms]
+        return Combination(terms, self._is_matrix)
 
     T = property(transpose)
 
     def toarray(self) -> Any:
-        return self._weighted(lambda matrix: wrapped(matrix.toarray()))
+        return self @ np.eye(self.shape[-1])
 
     def diagonal(self, k: int = 0) -> Any:
-        return self._weighted(lambda matrix: wrapped(matrix.diagonal(k)))
+        return as_array(cells_of(self.toarray()).diagonal(k).copy())
 
     def tocsr(self, copy: bool = False) -> "Combination":
         return self
@@ -103,7 +127,7 @@ class Combination:
         raise Unsupported("it hands on a sparse matrix that depends on a parameter. Call its toarray() first.")
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self._terms[0][1], name):
+        if name.startswith("_") or not hasattr(sparse.csr_matrix, name):
             raise AttributeError(name)
         raise Unsupported(f"it takes {name} of a sparse matrix that depends on a parameter. Use @ or toarray().")
 
@@ -117,19 +141,52 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _combination(value: Any) -> Combination:
-    return value if isinstance(value, Combination) else Combination([(1.0, constant(value))])
+    if isinstance(value, Combination):
+        return value
+    return Combination([(1.0, [constant(value)])], sparse.isspmatrix(constant(value)))
 
 
-def _product(matrix: Any, right: Array) -> Array:
+def _product(right: Array, matrix: Any) -> Array:
+    if isinstance(matrix, Diagonal):
+        return cells_of(matrix.entries * as_array(right.T)).T
     if matrix.dtype.kind not in "biuf" or max(matrix.ndim, right.ndim) > 2:
         raise Unsupported("only real sparse matrices can be recorded, in products with vectors and matrices.")
-    if not right.ndim or len(right) != matrix.shape[-1]:
-        raise ValueError(f"matmul: dimension mismatch between the shapes {matrix.shape} and {right.shape}")
     rows = (matrix if matrix.ndim == 2 else matrix.reshape(1, -1)).tocsr()
     count = rows.indptr[-1]
     width = right.shape[1] if right.ndim == 2 else 1
     operation = SparseProduct(rows.indptr, rows.indices[:count], rows.data[:count], len(right), width)
     return sparse_product(operation, right).reshape(matrix.shape[:-1] + right.shape[1:])
+
+
+@rule(sparse.diags_array)
+def diags_array(diagonals: Any, /, *, offsets: Any = 0, shape: Any = None, format: Any = None) -> Combination:
+    return _from_diagonals(diagonals, offsets, shape, is_matrix=False)
+
+
+@rule(sparse.diags)
+def diags(diagonals: Any, offsets: Any = 0, shape: Any = None, format: Any = None) -> Combination:
+    return _from_diagonals(diagonals, offsets, shape, is_matrix=True)
+
+
+def _from_diagonals(diagonals: Any, offsets: Any, shape: Any, is_matrix: bool) -> Combination:
+    """Each diagonal is moved to its place by a shifted identity on either side."""
+    offsets = constant(offsets)
+    if not np.ndim(offsets) and not cells_of(diagonals[0]).ndim:
+        diagonals = [diagonals]
+    pairs = list(zip((as_array(cells_of(one).flatten()) for one in diagonals), np.ravel(offsets).tolist(), strict=True))
+    rows, columns = shape or [len(pairs[0][0]) + abs(pairs[0][1])] * 2
+    terms: list[Term] = []
+    for entries, offset in pairs:
+        length = min(rows + offset, columns - offset, rows, columns)
+        if len(entries) == 1:
+            terms.append((entries[0], [sparse.eye_array(rows, columns, k=offset)]))
+        elif len(entries) < length:
+            raise ValueError(f"A diagonal of length {len(entries)} at offset {offset} does not fit {rows, columns}.")
+        else:
+            left = [sparse.eye_array(rows, length, k=min(offset, 0))] if length < rows else []
+            right = [sparse.eye_array(length, columns, k=max(offset, 0))] if length < columns else []
+            terms.append((1.0, [*left, Diagonal(entries[:length]), *right]))
+    return Combination(terms, is_matrix)
 
 
 def _as_combination(name: str, matrix: Any, other: Any) -> Any:
