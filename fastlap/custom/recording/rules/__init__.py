@@ -19,6 +19,7 @@ MODULES = {
         "matrix_class",
     ],
     "numpy.ma": ["masked"],
+    "numpy.random": ["draws"],
     "pandas": ["frames"],
     "polars": ["polars_series"],
     "scipy.signal": ["filters"],

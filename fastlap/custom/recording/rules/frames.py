@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastlap._core.tape.cells import has_variable
+from fastlap._core.tape.cells import has_variable, variable_mask
 from fastlap.custom.recording.rules.sums import group_sums
 from fastlap.custom.recording.traced import (
     TracedArray,
@@ -17,11 +17,12 @@ from fastlap.custom.recording.traced import (
     cells_of,
     constant,
     is_boolean,
+    method_rule,
     rule,
     varies,
     wrapped,
 )
-from fastlap.custom.recording.traced.arrays import BINARY_OPERATORS, as_plain, plain_key
+from fastlap.custom.recording.traced.arrays import BINARY_OPERATORS, COMPARISONS, as_plain, plain_key
 from fastlap.custom.recording.traced.containers import Container, is_elementwise
 from fastlap.custom.recording.traced.dispatch import StandIn, adopted
 from fastlap.custom.recording.traced.libraries import protected
@@ -40,7 +41,7 @@ _MUTATORS = ("insert", "pop", "update", "__delitem__")
 class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     MOVERS = frozenset(
         [
-            *("values", "to_numpy", "tolist", "to_list", "item", "copy", "head", "tail", "shift", "reindex", "take"),
+            *("values", "tolist", "to_list", "item", "copy", "head", "tail", "shift", "reindex", "take"),
             *("reset_index", "sort_index", "rename", "to_frame", "squeeze", "T", "transpose", "drop", "repeat"),
             *("index", "columns", "name", "shape", "ndim", "size", "dtype", "empty", "keys"),
         ]
@@ -49,7 +50,7 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     def search_for_variables(self) -> bool:
         columns = [self._real] if self._real.ndim == 1 else [column for _, column in self._real.items()]
         if any(column.dtype == object and any(type(one) is float for one in column) for column in columns):
-            raise self.refusal("a mixture of types")
+            raise self.refusal_of("a mixture of types")
         return any(has_variable(column.to_numpy()) for column in columns)
 
     def _moved(self, part: Any, is_wrapped: bool = False) -> Any:
@@ -84,7 +85,7 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
             return self.record_assign(**kwargs)
         if name in _MUTATORS or kwargs.get("inplace"):
             self.own_copy()
-        if name in ("apply", "map", "pipe") and args and callable(args[0]):
+        if name in ("apply", "map", "pipe") and args and callable(constant(args[0])):
             return self._with_function(name, *args, **kwargs)
         return super()._operate(name, *args, **kwargs)
 
@@ -95,39 +96,43 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
         if self._varying and self._real.ndim == 1 and not (args or kwargs):
             return self._like(as_array([function(one) for one in self]))
         if self._varying:
-            raise self.refusal(name)
+            raise self.refusal_of(name)
         result = getattr(self._real, name)(lambda *given, **named: function(*wrapped(given), **named), *args, **kwargs)
         if isinstance(result, pd.Series) and result.dtype == object and any(isinstance(one, StandIn) for one in result):
             return Labelled(result)._like(as_array(result.tolist()))
         return wrapped(result)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.store(lambda real: real, key, value)
+        self.store_through(lambda real: real, key, value)
 
-    def store(self, indexer: Callable[[Any], Any], key: Any, value: Any) -> None:
-        if varies(value) and (is_boolean(value) or self._boolean):
-            raise self.refusal("storing truth values")
-        if isinstance(value, Labelled):
-            stored = value._real
-        else:
-            stored = cells_of(value)[()] if varies(value) else constant(value)
-        indexer(self.own_copy())[plain_key(key)] = stored
-        vars(self)["_varying"] = (self._varying or varies(value)) and self.search_for_variables()
+    def store_through(self, indexer: Callable[[Any], Any], key: Any, value: Any) -> None:
+        if self._boolean:
+            raise self.refusal_of("storing truth values")
+        indexer(self.own_copy())[plain_key(key)] = _disguised(value)
+        if self._varying or varies(value):
+            vars(self).update(vars(_revealed(self._real)))
+
+    def record_map(self, mapping: Any) -> "Labelled":
+        if self._varying:
+            raise self.refusal_of("map")
+        return _revealed(self._real.map(_disguised(mapping)))
 
     def record_assign(self, **columns: Any) -> "Labelled":
         result = Labelled(self._real, self._varying)
         for name, column in columns.items():
-            result[name] = column(result) if callable(column) and not isinstance(column, Labelled) else column
+            result[name] = column(result) if callable(constant(column)) else column
         return result
 
     def _like(self, result: Any, axes: Any = None) -> Any:
         """A result with these labels, or with the same as this has."""
         axes = self._real.axes if axes is None else axes
         if len(axes) == 1:
-            return self.holding(lambda cells: pd.Series(cells, *axes), result)
-        return self.holding(lambda cells: pd.DataFrame(cells, *axes), result)
+            return self.contain_result(lambda cells: pd.Series(cells, *axes), result)
+        return self.contain_result(lambda cells: pd.DataFrame(cells, *axes), result)
 
-    def apply(self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def result_of(
+        self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         if function in (pd.Series, pd.DataFrame):
             return _construct(function, *args, **kwargs)
         if function in (pd.isna, pd.notna):
@@ -142,14 +147,14 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
             return widest._like(self.plainly(proceed, args, kwargs))
         if function in _DELEGATED and args and args[0] is self:
             if self._real.ndim == 2 and len(args) == 1 and kwargs.get("axis") is None:
-                raise self.refusal(f"np.{function.__name__} without an axis")  # its meaning differs among versions
+                raise self.refusal_of(f"np.{function.__name__} without an axis")  # its meaning differs among versions
             options = {"ddof": 0} | kwargs if function in (np.var, np.std) else kwargs
             return getattr(self, function.__name__)(*args[1:], **options)
         return self.plainly(proceed, args, kwargs)
 
     def _reduced(self, skipping: Any, keeping: Any, axis: Any = 0, skipna: bool = True, **options: Any) -> Any:
         if axis is None and self._real.ndim == 2:
-            raise self.refusal("axis=None")
+            raise self.refusal_of("axis=None")
         axis = 1 if axis in (1, "columns") else 0
         result = call(skipping if skipna else keeping, self.as_plain(), axis, **options)
         return result if self._real.ndim == 1 else self._like(result, [self._real.axes[1 - axis]])
@@ -200,7 +205,7 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
 
     def record_dropna(self) -> Any:
         if self._real.ndim != 1:
-            raise self.refusal("dropna")
+            raise self.refusal_of("dropna")
         return self[self.record_notna()]
 
     def record_where(self, cond: Any, other: Any = math.nan) -> Any:
@@ -222,14 +227,14 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     def _require_same_labels(self, *others: Any) -> None:
         for other in map(adopted, others):
             if isinstance(other, Labelled) and not _have_same_labels(self._real, other._real):
-                raise self.refusal("an argument with other labels")
+                raise self.refusal_of("an argument with other labels")
 
     def record_dot(self, other: Any) -> Any:
         return _product(self, other)
 
     def record_groupby(self, by: Any, **options: Any) -> "_Groups":
         if varies(by):
-            raise self.refusal("grouping by parameters")
+            raise self.refusal_of("grouping by parameters")
         return _Groups(self, self._real.groupby(constant(by), **options))
 
 
@@ -258,7 +263,7 @@ def _aligned(args: tuple[Any, ...]) -> tuple[Any, ...]:
     if all(_have_same_labels(labelled[0]._real, other._real) for other in labelled[1:]):
         return args
     if len(args) != 2 or any(map(is_boolean, labelled)):
-        raise labelled[0].refusal("this operation on differing labels")
+        raise labelled[0].refusal_of("this operation on differing labels")
     a, b = args
     if a._real.ndim < b._real.ndim:
         return _aligned((b, a))[::-1]
@@ -291,7 +296,7 @@ class _Indexer:
         return self._labelled._moved(getattr(self._labelled._real, self._name)[plain_key(key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._labelled.store(lambda real: getattr(real, self._name), key, value)
+        self._labelled.store_through(lambda real: getattr(real, self._name), key, value)
 
 
 class _Groups:
@@ -301,7 +306,7 @@ class _Groups:
         self._labelled, self._groups = labelled, groups
         keys = groups.size().index.to_frame(index=False)
         if Labelled(keys).search_for_variables() or groups.size().sum() != len(labelled):
-            raise labelled.refusal("grouping by parameters or by missing values")
+            raise labelled.refusal_of("grouping by parameters or by missing values")
 
     def __getitem__(self, column: Any) -> "_Groups":
         return _Groups(self._labelled[column], self._groups[column])
@@ -309,7 +314,7 @@ class _Groups:
     def __getattr__(self, name: str) -> Any:
         if name in getattr(self._labelled._real, "columns", ()):
             return self[name]
-        raise self._labelled.refusal(f"groupby(...).{name}")
+        raise self._labelled.refusal_of(f"groupby(...).{name}")
 
     def sum(self) -> Any:
         return self._sums(self._labelled.record_fillna(0.0))
@@ -320,24 +325,66 @@ class _Groups:
     def _sums(self, values: Any) -> Any:
         keys, labels = self._groups.size().index, self._groups.ngroup().to_numpy()
         if values.ndim != 1 or len(np.unique(labels)) != len(keys):
-            raise self._labelled.refusal("grouping several columns or empty groups")
+            raise self._labelled.refusal_of("grouping several columns or empty groups")
         return self._labelled._like(group_sums(labels, values, len(keys)), [keys])
 
 
-def _real_data(data: Any) -> Any:
+# When pandas stores a single NaN it may store its own, which would lose a cell's bits. So a cell is handed over with
+# this bit of its exponent flipped, as a number near 1e308.
+_DISGUISE = 1 << 53
+
+
+def _flipped(cells: Any, where: Any) -> Any:
+    return np.where(where, cells.view(np.int64) ^ _DISGUISE, cells.view(np.int64)).view(np.float64)[()]
+
+
+def _disguised(data: Any) -> Any:
+    """Real data for pandas to store."""
     if isinstance(data, dict):
-        return {key: _real_data(one) for key, one in data.items()}
-    if varies(data) and is_boolean(data):
-        raise Labelled(pd.Series()).refusal("storing truth values")
-    return data._real if isinstance(data, Labelled) else cells_of(data).copy()[()] if varies(data) else constant(data)
+        return {key: _disguised(one) for key, one in data.items()}
+    if not varies(data):
+        return constant(data)
+    if is_boolean(data):
+        raise Labelled(pd.Series()).refusal_of("storing truth values")
+    if isinstance(data, Labelled):
+        return data._real  # whose columns pandas moves as they are
+    cells = cells_of(data)
+    return _flipped(cells, variable_mask(cells))
+
+
+def _revealed(real: Any) -> Labelled:
+    """The stand-in for a new Series or DataFrame, in which pandas has stored disguised cells."""
+
+    def revealed(column: Any) -> Any:
+        if column.dtype == object and any(isinstance(one, float) and abs(one) > 1e307 for one in column):
+            raise Labelled(real).refusal_of("a mixture of types")
+        if column.dtype != np.float64:
+            return column
+        cells = column.to_numpy()
+        return pd.Series(_flipped(cells, variable_mask(_flipped(cells, True))), column.index, name=column.name)
+
+    if real.ndim == 1:
+        real = revealed(real)
+    else:
+        for position in range(real.shape[1]):
+            real.isetitem(position, revealed(real.iloc[:, position]).array)
+    return Labelled(real, Labelled(real).search_for_variables())
 
 
 def _construct(kind: type, data: Any, *args: Any, **kwargs: Any) -> Labelled:
-    if varies(args) or varies(kwargs) or kwargs.get("dtype") not in (None, float, np.float64):
-        raise Labelled(kind()).refusal("this construction")
-    made = Labelled(kind(_real_data(data), *constant(args), **constant(kwargs)))
-    return Labelled(made._real, made.search_for_variables())
+    if varies(args) or varies(kwargs) or constant(kwargs.get("dtype")) not in (None, float, np.float64):
+        raise Labelled(kind()).refusal_of("this construction")
+    return _revealed(kind(_disguised(data), *constant(args), **constant(kwargs)))
 
+
+def _as_an_array(ufunc: np.ufunc, is_reflected: bool, labels: Any, other: Any) -> Any:
+    return call(ufunc, *(np.asarray(labels), other)[:: -1 if is_reflected else 1])
+
+
+for _kind in (pd.Index, pd.api.extensions.ExtensionArray):
+    for _name, _ufunc in (BINARY_OPERATORS | COMPARISONS).items():
+        method_rule(_kind, f"__{_name}__")(functools.partial(_as_an_array, _ufunc, False))
+        method_rule(_kind, f"__r{_name}__")(functools.partial(_as_an_array, _ufunc, True))
 
 rule(pd.Series)(functools.partial(_construct, pd.Series))
 rule(pd.DataFrame)(functools.partial(_construct, pd.DataFrame))

@@ -26,7 +26,9 @@ class Masked(Container, serves=(np.ma.MaskedArray,)):
         ["shape", "ndim", "size", "dtype", "mask", "count", "T", "reshape", "ravel", "flatten", "copy", "compressed"]
     )
 
-    def apply(self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def result_of(
+        self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         if is_elementwise(function):
             return self._elementwise(function, self.plainly(proceed, args, kwargs), args)
         name = getattr(function, "__name__", None)
@@ -36,7 +38,7 @@ class Masked(Container, serves=(np.ma.MaskedArray,)):
             "scipy.stats"
         ):
             return self.plainly(proceed, args, kwargs)
-        raise self.refusal(str(name))
+        raise self.refusal_of(str(name))
 
     def _elementwise(self, function: Any, result: Any, operands: tuple[Any, ...]) -> Any:
         masks = [np.ma.getmaskarray(one._real) for one in operands if isinstance(one, Masked)]
@@ -46,23 +48,23 @@ class Masked(Container, serves=(np.ma.MaskedArray,)):
                 f"np.{function.__name__} of a masked array masks entries according to the parameters. Take the valid "
                 "data first, with compressed()."
             )
-        return self.holding(lambda cells: np.ma.MaskedArray(cells, mask), result)
+        return self.contain_result(lambda cells: np.ma.MaskedArray(cells, mask), result)
 
     def _reduced(self, function: Any, axis: int | None = None, **options: Any) -> Any:
         mask = np.ma.getmaskarray(self._real)
         if np.all(mask, axis).any():
-            raise self.refusal("a reduction of masked entries only")
+            raise self.refusal_of("a reduction of masked entries only")
         if axis is None:
             return call(function, self.as_plain()[~mask], **options)
         result = call(function, self.as_plain(), axis, where=~mask, **options)
-        return self.holding(np.ma.MaskedArray, result)
+        return self.contain_result(np.ma.MaskedArray, result)
 
     def record_filled(self, fill_value: Any = None) -> Any:
         filling = self._real.fill_value if fill_value is None else fill_value
         return call(np.where, np.ma.getmaskarray(self._real), filling, self.as_plain())
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        raise self.refusal("assignment")
+        raise self.refusal_of("assignment")
 
 
 for _name in _REDUCTIONS:

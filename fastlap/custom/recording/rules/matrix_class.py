@@ -22,14 +22,16 @@ def _matrix(cells: Any) -> Any:
 class Matrix(Container, serves=(np.matrix,)):
     MOVERS = frozenset(["shape", "ndim", "size", "dtype", "T", "A", "A1", "item", "reshape", "transpose", "copy"])
 
-    def apply(self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def result_of(
+        self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         if function in _KEEPING_AXES and (len(args) > 1 or kwargs.get("axis") is not None):
-            return self.holding(_matrix, self.plainly(proceed, args, kwargs | {"keepdims": True}))
+            return self.contain_result(_matrix, self.plainly(proceed, args, kwargs | {"keepdims": True}))
         if is_elementwise(function) or function in _GIVING_MATRICES:
-            return self.holding(_matrix, self.plainly(proceed, args, kwargs))
+            return self.contain_result(_matrix, self.plainly(proceed, args, kwargs))
         if function in _KEEPING_AXES or function in _GIVING_ARRAYS or function in (np.matrix, np.asmatrix):
             return self.plainly(proceed, args, kwargs)
-        raise self.refusal(getattr(function, "__name__", "this call"))
+        raise self.refusal_of(getattr(function, "__name__", "this call"))
 
     def record_mul(self, other: Any) -> Any:
         return call(np.matmul, self, as_matrix(other)) if cells_of(other).ndim else call(np.multiply, self, other)
@@ -38,7 +40,7 @@ class Matrix(Container, serves=(np.matrix,)):
         return call(np.matmul, other, self) if cells_of(other).ndim else call(np.multiply, other, self)
 
     def record_pow(self, exponent: Any) -> Any:
-        raise self.refusal("a power")
+        raise self.refusal_of("a power")
 
     def record_dot(self, other: Any) -> Any:
         return call(np.dot, self, other)
@@ -51,9 +53,9 @@ class Matrix(Container, serves=(np.matrix,)):
         return call(np.linalg.inv, self) if self._varying else Matrix(self._real.I)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        raise self.refusal("assignment")
+        raise self.refusal_of("assignment")
 
 
 @rule(np.matrix, np.asmatrix)
 def as_matrix(data: Any) -> Any:
-    return Matrix(_matrix([])).holding(_matrix, as_array(data).copy())
+    return Matrix(_matrix([])).contain_result(_matrix, as_array(data).copy())

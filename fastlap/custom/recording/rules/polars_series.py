@@ -11,20 +11,24 @@ from fastlap.custom.recording.traced.containers import Container, is_elementwise
 
 
 class Column(Container, serves=(polars.Series,)):
-    MOVERS = frozenset(["to_numpy", "len", "shape", "name", "alias", "head", "tail", "clone", "reverse", "gather"])
+    MOVERS = frozenset(["len", "shape", "name", "alias", "head", "tail", "clone", "reverse", "gather"])
     ndim = 1
 
     def as_plain(self) -> Any:
         if self._real.null_count():
-            raise self.refusal("a null")
+            raise self.refusal_of("a null")
         return super().as_plain()
 
-    def apply(self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def result_of(
+        self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         result = self.plainly(proceed, args, kwargs)
-        return self.holding(polars.Series, result) if is_elementwise(function) and np.ndim(result) == 1 else result
+        return (
+            self.contain_result(polars.Series, result) if is_elementwise(function) and np.ndim(result) == 1 else result
+        )
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        raise self.refusal("assignment")
+        raise self.refusal_of("assignment")
 
     def record_dot(self, other: Any) -> Any:
         return call(np.dot, self, other)

@@ -70,7 +70,9 @@ class Selection(Traced, ArrayLike):
         """Whether its rows still stand for it, under this same mask."""
         return self._taken is None and _are_same(self.mask.cells, mask.cells)
 
-    def apply(self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def result_of(
+        self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         values = [*args, *kwargs.values()]
         selections = [value for value in values if isinstance(value, ArrayLike)]
         if all(type(one) is Selection and one.is_put_off(self.mask) for one in selections):

@@ -125,6 +125,7 @@ REPLACEMENTS: dict[str, Any] = {
     "isinstance": _isinstance,
     "issubclass": lambda kind, kinds: issubclass(constant(kind), constant(kinds)),
     "hasattr": _hasattr,
+    "callable": lambda value: callable(constant(value)),
     "open": _open,
     "print": silent,
 }

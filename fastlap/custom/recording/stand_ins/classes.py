@@ -23,8 +23,7 @@ _DROPPED_BASES = (typing.Generic, typing.Protocol, abc.ABC)
 _DROPPED_MEMBERS = frozenset(
     ["__dict__", "__weakref__", "__slots__", "__del__", "__init_subclass__", "_abc_impl", "__abstractmethods__"]
 )
-# These describe the class, and hold no data of the model's.
-_KEPT_MEMBERS = frozenset(["__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__"])
+_READING_ALL = frozenset(["__dict__", "__reduce_ex__", "__getstate__"])  # the last two serve the `copy` module
 _HEAP_TYPE = 1 << 9  # the flag of a class that was made while the program ran
 
 
@@ -73,7 +72,7 @@ class Classes:
         self._classes[kind] = copy
         for name, member in vars(kind).items() if is_own else ():
             if name not in _DROPPED_MEMBERS and not isinstance(member, types.MemberDescriptorType):
-                setattr(copy, name, member if name in _KEPT_MEMBERS else self._member(member, copy, name))
+                setattr(copy, name, self._member(member, copy, name))
         copy.__getattribute__ = self._reader(copy.__getattribute__)
         return copy
 
@@ -95,8 +94,8 @@ class Classes:
             return cached
         if kind is functools.partialmethod:
             return kind(self._of(member.func), *self._of(member.args), **self._of(member.keywords))
-        if kind in PLAIN:
-            return member
+        if kind in PLAIN or (name.startswith("__") and not callable(member) and not hasattr(kind, "__get__")):
+            return member  # it describes the class, and holds no data of the model's
         if hasattr(kind, "__get__"):
             return self._of(member) if is_users(kind.__module__) or hasattr(member, "__wrapped__") else member
         return _Later(member, self._of)
@@ -106,9 +105,9 @@ class Classes:
 
         def read_attribute(instance: Any, name: str) -> Any:
             unread = self._unread.get(id(instance))
-            if unread and (name in unread or name == "__dict__"):
+            if unread and (name in unread or name in _READING_ALL):
                 attributes = object.__getattribute__(instance, "__dict__")
-                for one in list(unread) if name == "__dict__" else [name]:
+                for one in list(unread) if name in _READING_ALL else [name]:
                     if one in unread:
                         attributes.setdefault(one, self._of(unread.pop(one)))
             return read(instance, name)

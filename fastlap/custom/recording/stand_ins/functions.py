@@ -11,6 +11,7 @@ from typing import Any
 from fastlap.custom.recording.rules import load_rules
 from fastlap.custom.recording.stand_ins.builtins import REPLACEMENTS
 from fastlap.custom.recording.stand_ins.origins import is_users
+from fastlap.custom.recording.tape import Unsupported
 from fastlap.custom.recording.traced import TracedScalar, constant, varies
 from fastlap.custom.recording.traced.dispatch import PLAIN
 
@@ -31,10 +32,11 @@ class Namespace(dict[str, Any]):
         value = self[name] = self._of(self._real[name]) if name in self._real else self._built_in[name]
         return value
 
-    def read_all(self) -> None:
-        """For code that reads the globals as a plain dict, such as `eval`."""
-        for name in list(self._real):
-            self[name]
+    def read_now(self, names: frozenset[str] | None) -> None:
+        """Make the stand-ins of these globals, or of all, for code that takes this for a plain dict."""
+        for name in list(self._real) if names is None else names & self._real.keys():
+            with contextlib.suppress(Unsupported):  # that matters only if the name is used
+                self[name]
 
 
 class Module:
@@ -76,8 +78,6 @@ class Functions:
 
     def copy(self, function: types.FunctionType) -> types.FunctionType:
         namespace = self._namespace(function.__globals__)
-        if _reads_globals_by_name(function.__code__):
-            namespace.read_all()
         cells = function.__closure__ or ()
         new_cells = [cell for cell in cells if id(cell) not in self._cells]  # functions may share a cell
         self._cells.update({id(cell): types.CellType() for cell in new_cells})
@@ -90,6 +90,7 @@ class Functions:
                 self._cells[id(cell)].cell_contents = self._of(cell.cell_contents)
         copy.__defaults__, copy.__kwdefaults__ = self._of(function.__defaults__), self._of(function.__kwdefaults__)
         vars(copy).update(self._of(vars(function)))
+        namespace.read_now(_names_read_directly(function.__code__))
         return copy
 
     def rewrap(self, wrapper: types.FunctionType) -> types.FunctionType:
@@ -131,11 +132,12 @@ def _cache_key(value: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _reads_globals_by_name(code: types.CodeType) -> bool:
-    """`eval` and the body of a class do not go through `__missing__`."""
-    if not code.co_flags & inspect.CO_OPTIMIZED or not {"eval", "exec", "globals"}.isdisjoint(code.co_names):
-        return True
-    return any(_reads_globals_by_name(inner) for inner in code.co_consts if isinstance(inner, types.CodeType))
+def _names_read_directly(code: types.CodeType) -> frozenset[str] | None:
+    """The body of a class does not go through `__missing__`. Nor does `eval`, which may read any name: that is None."""
+    inner = [_names_read_directly(one) for one in code.co_consts if isinstance(one, types.CodeType)]
+    if None in inner or "eval" in code.co_names or "exec" in code.co_names:
+        return None
+    return frozenset(() if code.co_flags & inspect.CO_OPTIMIZED else code.co_names).union(*filter(None, inner))
 
 
 def is_users_function(function: types.FunctionType) -> bool:

@@ -534,7 +534,9 @@ class _Flat(ArrayLike):
     def as_constant(self) -> Any:
         return constant(self._array).flat
 
-    def apply(self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def result_of(
+        self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         return proceed(*map(as_plain, args), **{key: as_plain(one) for key, one in kwargs.items()})
 
     def __len__(self) -> int:

@@ -19,7 +19,7 @@ _SEEDED: weakref.WeakKeyDictionary[Tape, dict[int, Any]] = weakref.WeakKeyDictio
 
 def may_draw(function: Any) -> bool:
     """Whether a library's function or bound method may make, seed or use a random generator, or read a clock."""
-    name, module = getattr(function, "__name__", None), _module_of(function)
+    name, module = str(getattr(function, "__name__", None)), _module_of(function)
     return module in _CLOCK_MODULES or name in _CLOCK_FUNCTIONS | _DRAWING_METHODS or _of_generators(module)
 
 
@@ -38,7 +38,7 @@ def _is_generator(value: Any) -> bool:
 
 def check_repeatable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Raise unless this call of a function that `may_draw` gives the same result every time."""
-    name, module = getattr(function, "__name__", None), _module_of(function)
+    name, module = str(getattr(function, "__name__", None)), _module_of(function)
     if module in _CLOCK_MODULES or name in _CLOCK_FUNCTIONS:
         raise Unsupported(f"it calls {name_of(function)}, whose result changes from call to call. Move that outside.")
     owner, seeded = getattr(function, "__self__", None), _SEEDED.setdefault(current(), {})

@@ -66,10 +66,10 @@ class Container(LibraryObject, ArrayLike):
     def as_plain(self) -> Any:
         return protected(TracedArray(np.asarray(self._real), self._boolean))
 
-    def holding(self, build: Callable[[NDArray[Any]], Any], result: Any) -> Any:
+    def contain_result(self, build: Callable[[NDArray[Any]], Any], result: Any) -> Any:
         """A rule's result in a container of this kind, which `build` makes of its cells."""
         if type(result) is tuple:
-            return tuple(self.holding(build, part) for part in result)
+            return tuple(self.contain_result(build, part) for part in result)
         if type(result) is not TracedArray:
             return result
         if not varies(result):
@@ -80,7 +80,7 @@ class Container(LibraryObject, ArrayLike):
         """Record a function on plain arrays in place of all containers."""
         return proceed(*map(as_plain, args), **{key: as_plain(one) for key, one in kwargs.items()})
 
-    def refusal(self, what: str) -> Unsupported:
+    def refusal_of(self, what: str) -> Unsupported:
         return Unsupported(
             f"{what} cannot be recorded on a {type(self._real).__name__} together with parameters. Take plain arrays "
             "first, with np.asarray."
@@ -100,10 +100,11 @@ class Container(LibraryObject, ArrayLike):
             return np.dtype(np.bool_)
         if name.startswith("__"):
             raise AttributeError(name)
-        if hasattr(type(self), f"record_{name}") or callable(getattr(type(self._real), name, None)):
+        member = getattr(type(self._real), name, None)
+        if hasattr(type(self), f"record_{name}") or (callable(member) and not isinstance(member, type)):
             return functools.partial(self._operate, name)
         if self._varying and name not in self.MOVERS and hasattr(type(self._real), name):
-            raise self.refusal(name)
+            raise self.refusal_of(name)
         return self._moved(getattr(self._real, name))
 
     def _operate(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -116,9 +117,9 @@ class Container(LibraryObject, ArrayLike):
             return call(_UFUNCS[name], self, *args)
         if name in _REFLECTED:
             return call(_REFLECTED[name], *args, self)
-        if name in self.MOVERS and not (varies(args) or varies(kwargs) or "dtype" in kwargs):
+        if name in self.MOVERS and not (varies(args) or varies(kwargs)):
             return self._moved(getattr(self._real, name)(*constant(args), **constant(kwargs)))
-        raise self.refusal(name)
+        raise self.refusal_of(name)
 
     def natively(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """The library's own method, on data."""
@@ -136,9 +137,12 @@ class Container(LibraryObject, ArrayLike):
             return type(result)(part, varying or self._boolean, self._boolean)
         if self._varying and isinstance(part, np.ndarray):
             if part.dtype == object:
-                raise self.refusal("a mixture of types")
+                raise self.refusal_of("a mixture of types")
             result = TracedArray(part, self._boolean)
         return protected(result) if type(result) is TracedArray and not result.cells.flags.owndata else result
+
+    def record_to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
+        return call(np.array, self._moved(self._real.to_numpy()), dtype)
 
     def search_for_variables(self) -> bool:
         return has_variable(np.asarray(self._real))

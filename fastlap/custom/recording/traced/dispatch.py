@@ -72,7 +72,9 @@ class ArrayLike(StandIn):
         """The recording array that `np.asarray` would make of it."""
         raise NotImplementedError
 
-    def apply(self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def result_of(
+        self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         """The result of a library's function, among whose arguments this is. `proceed` records it on other ones."""
         raise NotImplementedError
 
@@ -154,7 +156,7 @@ def _dispatch(real: Any, recorded: Any, args: Any, kwargs: dict[str, Any], owner
             if type(value) not in PLAIN and isinstance(adopted(value), ArrayLike):
                 proceed = functools.partial(_again, real, recorded, owner)
                 args, kwargs = tuple(map(adopted, args)), {key: adopted(one) for key, one in kwargs.items()}
-                return adopted(value).apply(real, proceed, args, kwargs)
+                return adopted(value).result_of(real, proceed, args, kwargs)
     if recorded is None:
         return by_last_resort(real, args, kwargs)
     return recorded(*owner, *map(_for_rule, args), **{key: _for_rule(one) for key, one in kwargs.items()})
