@@ -21,9 +21,10 @@ _NEUTRAL = {"add": 0.0, "subtract": 0.0, "multiply": 1.0, "divide": 1.0}
 
 def broadcast(name: str, *arrays: Array) -> Array:
     """Apply an operation to float64 arrays of cells, with NumPy's broadcasting."""
-    shape = arrays[0].shape if len(arrays) == 1 else np.broadcast(*arrays).shape
-    if math.prod(shape) <= FEW_ENTRIES:
-        entries = [entry(apply(name, *map(single, cells))) for cells in np.broadcast(*arrays)]
+    joint = np.broadcast(*arrays)
+    shape = joint.shape
+    if joint.size <= FEW_ENTRIES:
+        entries = [entry(apply(name, *map(single, cells))) for cells in joint]
         return np.array(entries, dtype=np.float64).reshape(shape)
     # The longest axis runs fastest, so that a broadcast along it or across it is a few long runs.
     axes = sorted(range(len(shape)), key=shape.__getitem__)
@@ -48,6 +49,8 @@ def apply(name: str, a: Cell, b: Cell | None = None) -> Cell: ...
 def apply(name: str, a: Cells, b: Cells | None = None) -> Cells: ...
 def apply(name: str, a: Cells, b: Cells | None = None) -> Cells:
     """Apply an operation to single cells, or to flat arrays of one size. It may return one of them."""
+    if type(a) is int and (b is None or type(b) is int):  # a Python loop comes this way for most of its steps
+        return current().add_scalar(name, a) if b is None else current().add_scalar(name, a, b)
     if b is None:
         return _step(name, a)
     if type(a) is float and name in _COMMUTATIVE:
@@ -59,6 +62,8 @@ def apply(name: str, a: Cells, b: Cells | None = None) -> Cells:
             return _constant_power(a, b)
         if name == "logaddexp" and b == 0:
             return _step("softplus", a)
+        if type(a) is int:
+            return current().add_scalar(name, a, b)
     if isinstance(a, np.ndarray):
         if name == "divide" and not isinstance(b, np.ndarray):
             return _step("multiply", a, _step("divide", 1.0, b))

@@ -237,7 +237,9 @@ FUNCTIONS = {
     "recursion": recursive,
     "closure": closure(),
     "global": through_a_global,
-    "comprehension": lambda v: [math.exp(v[0] * x) for x in X] @ np.array(list({k: v[1] for k in range(11)}.values())),
+    "comprehension": lambda v: (
+        [math.exp(v[0] * x) for x in X] @ np.array(list({k: k * v[1] for k in range(11)}.values()))
+    ),
     "partial": functools.partial(helper, data=X[:3], link=math.cos),
     "decorator": decorator(helper),
     "errstate": np.errstate(all="ignore")(helper),

@@ -12,7 +12,9 @@ from fastlap.custom.recording.traced import RULES, TracedScalar, as_array, call,
 
 @rule(float)
 def as_float(value: Any) -> Any:
-    number = value if type(value) is TracedScalar else as_array(value).item()
+    if type(value) is TracedScalar and not value.boolean:
+        return value
+    number = as_array(value).item()
     return TracedScalar(number.cell) if type(number) is TracedScalar else np.float64(number)
 
 

@@ -20,6 +20,7 @@ from fastlap.custom.recording import arithmetic
 from fastlap.custom.recording.tape import Line, Unsupported, current
 from fastlap.custom.recording.traced.dispatch import (
     NUMBERS,
+    READY,
     RULES,
     ArrayLike,
     ReadOnly,
@@ -121,6 +122,8 @@ def _number(cell: int | float, boolean: bool) -> Any:
 def is_boolean(value: Any) -> bool:
     if type(value) is TracedScalar:
         return value.boolean
+    if type(value) is TracedArray:
+        return value.boolean or value.cells.dtype.kind == "b"
     if isinstance(value, (tuple, list)):
         return bool(value) and all(map(is_boolean, value))
     return isinstance(value, bool) or getattr(getattr(value, "dtype", None), "kind", None) == "b"
@@ -312,6 +315,19 @@ def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[An
     return left, right
 
 
+def _scalar_comparisons(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    """The methods for a comparison and for its mirror image, with the same short way."""
+    forwards, backwards = _operator(getattr(np, name))[0], _operator(getattr(np, name.replace("less", "greater")))[0]
+
+    def below(self: "TracedScalar", other: Any) -> Any:
+        return elementwise(name, self, other, boolean=True) if type(other) in NUMBERS else forwards(self, other)
+
+    def above(self: "TracedScalar", other: Any) -> Any:
+        return elementwise(name, other, self, boolean=True) if type(other) in NUMBERS else backwards(self, other)
+
+    return below, above
+
+
 class TracedScalar(Traced):
     """One variable, in the place of a `np.float64`, or of a `np.bool_` if it is `boolean`."""
 
@@ -326,6 +342,12 @@ class TracedScalar(Traced):
     __mul__, __rmul__ = _scalar_operator("multiply")
     __truediv__, __rtruediv__ = _scalar_operator("divide")
     __pow__, __rpow__ = _scalar_operator("power")
+
+    __lt__, __gt__ = _scalar_comparisons("less")
+    __le__, __ge__ = _scalar_comparisons("less_equal")
+
+    def __abs__(self) -> "TracedScalar":
+        return TracedScalar(arithmetic.apply("absolute", self.cell), self.boolean)
 
     def __neg__(self) -> "TracedScalar":
         return TracedScalar(arithmetic.apply("negative", self.cell))
@@ -517,6 +539,9 @@ class TracedArray(Traced):
 
     def __repr__(self) -> str:
         return f"<an array of shape {self.shape} that depends on parameters>" if varies(self) else repr(constant(self))
+
+
+READY.update([TracedScalar, TracedArray])
 
 
 class _Flat(ArrayLike):

@@ -25,6 +25,8 @@ LAST_RESORT: ContextVar[Callable[[Any], Any] | None] = ContextVar("last_resort",
 NUMBERS = frozenset([float, int, np.float64, np.int64])
 # The commonest types that need no stand-in and hold none.
 PLAIN = NUMBERS | {bool, np.bool_, str, bytes, complex, range, type(None), type(...)}
+# The types that a rule can be given as they are. The recording arrays add themselves.
+READY: set[type] = {*PLAIN, np.ndarray}
 
 
 class NoRule(Unsupported):
@@ -101,6 +103,11 @@ def _registrar(table: dict[Any, Callable[..., Any]], keys: Any, always: bool) ->
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a library function: by its rule if an argument holds a variable, and otherwise as it is."""
+    if not kwargs and READY.issuperset(map(type, args)) and any(map(varies, args)):
+        recorded = RULES.get(function)
+        if recorded is not None and len(args) <= getattr(function, "nin", len(args)):  # the commonest case by far
+            current().library_calls += 1
+            return recorded(*args)
     if type(function) is np.ufunc and (kwargs or len(args) > function.nin):
         return _call_ufunc(function, args, kwargs)
     if kwargs.get("out") is not None:
