@@ -152,6 +152,16 @@ def test_a_constant_of_mostly_zeros_is_sparse():
     assert "SparseProduct" in steps_of(recorded(lambda v: np.sum((difference @ v) ** 2), general(60)))
 
 
+def test_results_can_be_written_to_through_their_views():
+    def function(v):
+        tall = general(9, 3) @ v.reshape(3, 3)[:, :2]
+        tall.ravel()[::3] += 1
+        np.einsum("ii->i", tall[:2])[...] *= 2
+        return tall
+
+    assert_replays(function, general(9))
+
+
 def test_a_tiny_product_takes_scalar_steps():
     assert steps_of(recorded(lambda v: np.sum(v.reshape(2, 2) @ v.reshape(2, 2).T), general(4))) == ["ScalarRun"]
 

@@ -13,7 +13,7 @@ from fastlap.custom.recording.arithmetic import broadcast
 from fastlap.custom.recording.linear_algebra.products import product
 from fastlap.custom.recording.reductions import reduce
 from fastlap.custom.recording.rules.products import result_of
-from fastlap.custom.recording.traced import cells_of, rule
+from fastlap.custom.recording.traced import cells_of, from_cells, is_boolean, rule
 
 # The indices in the order of their numbers, and those that name the axes of an ellipsis, from its last axis back.
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -41,6 +41,8 @@ def einsum(*arguments: Any, optimize: Any = False) -> Any:
     subscripts, arrays = (arguments[0], arguments[1:]) if isinstance(arguments[0], str) else _from_lists(arguments)
     cells = [cells_of(array) for array in arrays]
     terms, output = _parsed(subscripts, cells)
+    if len(cells) == 1 and set(terms[0]) == set(output):  # a view, which may be written to
+        return from_cells(np.asarray(np.einsum(subscripts, cells[0])), is_boolean(arrays[0]))
     sizes: dict[str, int] = {}
     for array, term in zip(cells, terms, strict=True):
         for index, size in zip(term, array.shape, strict=True):

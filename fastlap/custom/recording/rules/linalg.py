@@ -55,17 +55,22 @@ def _scipy_square(value: Any, check_finite: bool) -> Array:
     return cells
 
 
+def _by_rows(cells: Array) -> TracedArray:
+    """A result that lies as the library's does, so that its `ravel` is a view."""
+    return TracedArray(np.ascontiguousarray(cells))
+
+
 def _solution(solver: Callable[[Array], Array], b: Any, check_finite: bool = False) -> Any:
     """Solve for a right-hand side that may be a vector."""
     right = np.atleast_1d(cells_of(b))
     if check_finite:
         systems.check_finite(right)
-    return TracedArray(solver(right) if right.ndim > 1 else solver(right[:, None])[..., 0])
+    return _by_rows(solver(right) if right.ndim > 1 else solver(right[:, None])[..., 0])
 
 
 @rule(np.linalg.cholesky)
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
-    return TracedArray(systems.cholesky(_square(a), not upper))
+    return _by_rows(systems.cholesky(_square(a), not upper))
 
 
 @rule(np.linalg.solve)
@@ -75,7 +80,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @rule(np.linalg.inv)
 def inv(a: Any) -> Any:
-    return TracedArray(systems.inverse(_square(a)))
+    return _by_rows(systems.inverse(_square(a)))
 
 
 @rule(np.linalg.slogdet)
@@ -247,7 +252,7 @@ def expm(A: Any) -> Any:
     cells = _square(_scipy_square(A, False))
     flat, by_columns = stored(cells)
     result = applied(MatrixExponential(cells.shape[-1]), cells.shape[:-2], flat).reshape(cells.shape)
-    return TracedArray(result.mT if by_columns else result)
+    return _by_rows(result.mT if by_columns else result)
 
 
 @rule(scipy.linalg.solve_discrete_lyapunov)

@@ -17,8 +17,8 @@ from fastlap.custom.recording.traced import as_array, cells_of, constant, from_c
 
 
 def result_of(cells: Array, *factors: Any) -> Any:
-    """A product of truth values is a truth value."""
-    result = from_cells(cells)
+    """A product of truth values is a truth value. Like NumPy's, it lies by rows, so that its `ravel` is a view."""
+    result = from_cells(np.asarray(cells, order="C"))
     return result != 0 if all(map(is_boolean, factors)) else result
 
 
