@@ -1,5 +1,9 @@
 """Recorded factors, systems and matrix functions, the laws that are built on them, and fastlap's kernels."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.linalg as sl
@@ -307,3 +311,29 @@ def test_small_transition_probabilities_keep_their_digits(time):
 def test_a_result_without_a_record_is_explained(logp, message):
     with pytest.raises(NotRecordable, match=message):
         recorded(logp, b)
+
+
+def test_rules_are_loaded_at_their_first_use():
+    code = """
+import sys
+import numpy as np
+import scipy.linalg
+from scipy import sparse, spatial, stats
+from support.recording import recorded
+from fastlap import kernels
+
+uses = {
+    "einsum": lambda v: np.einsum("i,i", v, v),
+    "linalg": lambda v: scipy.linalg.det(np.diag(v)),
+    "sparse": lambda v: v @ sparse.eye_array(2) @ v,
+    "distances": lambda v: spatial.distance.pdist(v[:, None])[0],
+    "multivariate": lambda v: stats.multivariate_normal.logpdf(v, [0, 0]),
+    "kernels": lambda v: kernels.log_partition(np.eye(2), v)[0],
+}
+recorded(lambda v: stats.norm.logpdf(v) @ v, [1.0, 2.0])
+for name, logp in uses.items():
+    assert f"fastlap.custom.recording.rules.{name}" not in sys.modules, name
+    recorded(logp, [1.0, 2.0])
+    assert f"fastlap.custom.recording.rules.{name}" in sys.modules, name
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})

@@ -3,6 +3,8 @@
 import importlib
 import sys
 
+from fastlap.custom.recording.traced import DEFERRED
+
 # The modules here, by the library that each needs.
 MODULES = {
     "numpy": [
@@ -10,8 +12,6 @@ MODULES = {
         "shapes",
         "sums",
         "products",
-        "einsum",
-        "linalg",
         "positions",
         "selections",
         "series",
@@ -24,12 +24,20 @@ MODULES = {
     "polars": ["polars_series"],
     "scipy.signal": ["filters"],
     "scipy.special": ["special"],
-    "scipy.stats": ["laws.methods", "laws.simplex", "multivariate"],
-    "scipy.sparse": ["sparse"],
-    "scipy.spatial": ["distances"],
-    "fastlap.kernels": ["kernels"],
+    "scipy.stats": ["laws.methods", "laws.simplex"],
     "scipy.integrate": ["integrate"],
 }
+# Most functions need none of these, though their libraries are usually imported. So each waits for its first use.
+ON_FIRST_USE = {
+    "numpy.einsum": "einsum",
+    "numpy.linalg": "linalg",
+    "scipy.linalg": "linalg",
+    "scipy.sparse": "sparse",
+    "scipy.spatial": "distances",
+    "scipy.stats": "multivariate",
+    "fastlap.kernels": "kernels",
+}
+DEFERRED.update({start: f"{__name__}.{module}" for start, module in ON_FIRST_USE.items()})
 
 
 def load_rules() -> None:

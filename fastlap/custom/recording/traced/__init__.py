@@ -24,6 +24,7 @@ from fastlap.custom.recording.traced.arrays import (
 )
 from fastlap.custom.recording.traced.dispatch import (
     ALWAYS,
+    DEFERRED,
     METHOD_RULES,
     RULES,
     StandIn,
@@ -40,6 +41,7 @@ from fastlap.custom.recording.traced.libraries import LibraryObject, of_library
 
 __all__ = [
     "ALWAYS",
+    "DEFERRED",
     "METHOD_RULES",
     "RULES",
     "LibraryObject",

@@ -1,6 +1,7 @@
 """Sends a call of a library to its rule if an argument holds a variable, and otherwise to the library itself."""
 
 import functools
+import importlib
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ RULES: dict[Any, Callable[..., Any]] = {}
 METHOD_RULES: dict[tuple[type, str], Callable[..., Any]] = {}
 # The rules that run even if no argument is seen to hold a variable, as when one of them is a function of the user's.
 ALWAYS: set[Callable[..., Any]] = set()
+# Modules of rules that are imported only once a function or class without a rule is met, by how its full name begins.
+DEFERRED: dict[str, str] = {}
 
 # Given a library's function that has no rule, this returns something to run on the variables instead, or None.
 LAST_RESORT: ContextVar[Callable[[Any], Any] | None] = ContextVar("last_resort", default=None)
@@ -115,13 +118,28 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _stored(call(function, *args, **kwargs), out, True)
     kwargs.pop("out", None)
     real = getattr(*function) if type(function) is tuple else function
+    if function not in RULES:
+        _load_deferred_rules(real)
     return _dispatch(real, RULES.get(function), args, kwargs)
 
 
 def call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """As `call`, for a method of a library's object."""
-    rules = (METHOD_RULES[kind, name] for kind in type(owner).__mro__ if (kind, name) in METHOD_RULES)
-    return _dispatch(getattr(owner, name), next(rules, None), args, kwargs, (owner,))
+    recorded = _method_rule_for(owner, name)
+    if recorded is None and _load_deferred_rules(type(owner)):
+        recorded = _method_rule_for(owner, name)
+    return _dispatch(getattr(owner, name), recorded, args, kwargs, (owner,))
+
+
+def _method_rule_for(owner: Any, name: str) -> Callable[..., Any] | None:
+    return next((METHOD_RULES[kind, name] for kind in type(owner).__mro__ if (kind, name) in METHOD_RULES), None)
+
+
+def _load_deferred_rules(definition: Any) -> bool:
+    """Import the deferred rules that may serve this function or class, and say whether there are any."""
+    name = f"{getattr(definition, '__module__', '')}.{getattr(definition, '__name__', '')}"
+    modules = [importlib.import_module(module) for start, module in DEFERRED.items() if name.startswith(start)]
+    return bool(modules)
 
 
 def _call_ufunc(ufunc: np.ufunc, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
