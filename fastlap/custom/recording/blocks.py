@@ -15,6 +15,7 @@ from fastlap._core.tape.assembler import Assembler
 from fastlap._core.tape.block_sum import BlockSum
 from fastlap._core.tape.cells import block_of, single, step_of, steps_read, steps_read_across, variable, variables
 from fastlap._core.tape.elementwise import Elementwise
+from fastlap._core.tape.logistic_sum import LogisticSum
 from fastlap._core.tape.operation import Operation
 from fastlap._core.tape.program import Program
 from fastlap._core.tape.sums import Dot, RowSums
@@ -51,7 +52,7 @@ def with_blocks(tape: Tape, result: Cells) -> Cells:
 
 
 def _is_long_sum(operation: Operation) -> bool:
-    is_sum = type(operation) in (Dot, RowSums) and operation.size == 1
+    is_sum = type(operation) in (Dot, RowSums, LogisticSum) and operation.size == 1
     return is_sum and operation.input_sizes[0] >= LEAST_BLOCKS * BLOCK_COLUMNS
 
 
@@ -132,6 +133,8 @@ class _Blocks:
         if step not in self.weights:
             return operation.narrowed(self.columns, width)
         length = operation.input_sizes[0] // self.columns * width
+        if isinstance(operation, LogisticSum):
+            return LogisticSum(length, operation.successes), (True,)
         return (Dot(length), (True, True)) if isinstance(operation, Dot) else (RowSums(1, length), (True,))
 
     def _read_across_columns(self, step: int, have_columns: tuple[bool, ...]) -> set[int]:

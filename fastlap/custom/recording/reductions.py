@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastlap._core.tape.cells import entry, has_variable, is_run, single, variable_mask
 from fastlap._core.tape.elementwise import Elementwise
+from fastlap._core.tape.logistic_sum import LogisticSum
 from fastlap._core.tape.sums import ColumnSums, Dot, RowSums
 from fastlap._util.types import Array
 from fastlap.custom.recording.arithmetic import FEW_ENTRIES, apply, broadcast
@@ -78,6 +79,9 @@ def _simpler_total(cells: Array) -> Cell | None:
         return apply("negative", total(arrays[0]))
     if name == "square":
         return _sum_of_squares(arrays[0])
+    if name in ("log_expit", "softplus"):  # softplus(x) is -log_expit(-x)
+        logs = single(current().add(LogisticSum(len(cells), name == "log_expit"), arrays[0])[0])
+        return logs if name == "log_expit" else apply("negative", logs)
     if name == "multiply" and len(arrays) == 2:
         return dot(*arrays)
     if name == "multiply":

@@ -180,10 +180,10 @@ def test_a_probability_gives_the_same_result_however_it_was_made(link):
 @pytest.mark.parametrize(
     ("likelihood", "functions"),
     [
-        (lambda eta, v: stats.bernoulli.logpmf(COUNTS % 2, special.expit(eta)), ["log_expit"]),
-        (lambda eta, v: stats.bernoulli.logpmf(COUNTS % 2, 1 / (1 + np.exp(-eta))), ["log_expit"]),
+        (lambda eta, v: stats.bernoulli.logpmf(COUNTS % 2, special.expit(eta)), ["LogisticSum"]),
+        (lambda eta, v: stats.bernoulli.logpmf(COUNTS % 2, 1 / (1 + np.exp(-eta))), ["LogisticSum"]),
         (lambda eta, v: stats.bernoulli.logpmf(COUNTS % 2, stats.norm.cdf(eta)), ["log_ndtr"]),
-        (lambda eta, v: stats.binom.logpmf(COUNTS, 5, special.expit(eta)), ["log_expit"]),
+        (lambda eta, v: stats.binom.logpmf(COUNTS, 5, special.expit(eta)), ["LogisticSum"]),
         (lambda eta, v: stats.poisson.logpmf(COUNTS, (X + 3) * np.exp(eta)), ["exp"]),
         (lambda eta, v: stats.nbinom.logpmf(COUNTS, v, v / (v + np.exp(eta))), ["exp", "log1p", "log_poch"]),
         (lambda eta, v: stats.gamma.logpdf(X + 3, v, scale=np.exp(eta) / v), ["exp"]),
@@ -208,6 +208,17 @@ def test_a_dose_or_an_exposure_of_zero_is_no_obstacle():
         return rates + stats.binom.logpmf(events, 5, special.expit(eta))
 
     assert_replays(function, [-1, 1])
+
+
+@pytest.mark.parametrize("rows", [5, 512, 1100, 2500])
+def test_a_logistic_sum_takes_any_length_and_certain_outcomes(rows, simd_path):
+    x, offset = np.sin(np.arange(rows)), np.where(np.arange(rows) == 3, inf, 0)
+
+    def function(v):
+        eta = v[0] + v[1] * x
+        return special.log_expit(eta + offset).sum() + 0.3 * np.logaddexp(0, 30 * eta - offset).sum()
+
+    assert_replays(function, [0.2, 2.0], step=1e-5)
 
 
 def test_data_on_an_end_of_the_support_stay_inside_it():

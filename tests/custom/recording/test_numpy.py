@@ -35,7 +35,7 @@ REDUCTIONS = words("""
 """)
 MATH = words("""
     sqrt log log2 log10 log1p sin cos tan asin acos atan atanh asinh tanh cbrt fabs degrees radians modf isnan isinf
-    isfinite exp exp2 expm1 sinh cosh floor ceil trunc
+    isfinite exp exp2 expm1 sinh cosh floor ceil trunc gamma lgamma erf erfc
 """)
 MATH_OF_TWO = ["fmod", "atan2", "copysign", "log", "pow", "remainder", "hypot", "isclose"]
 

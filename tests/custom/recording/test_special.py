@@ -1,5 +1,7 @@
 """The functions of scipy.special, against SciPy and against differences."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -96,6 +98,21 @@ def test_logsumexp_takes_infinities_and_nan(simd_path):
     terms = np.array(grid(*[[-inf, -800, 0.3, 800, inf, nan]] * 3))
     found = LogSumExp(*terms.shape)(terms.ravel())
     assert_allclose(found, quietly(np.logaddexp.reduce, terms))
+
+
+@pytest.mark.parametrize(
+    ("function", "point", "error"),
+    [
+        (lambda v: math.lgamma(v[0]), -2, ValueError),
+        (lambda v: math.gamma(v[0]), 0, ValueError),
+        (lambda v: math.gamma(v[0]), 200, OverflowError),
+        (lambda v: special.multigammaln(v[0], 3), 0.9, ValueError),
+    ],
+)
+def test_a_record_raises_where_the_library_does(function, point, error):
+    target = recorded(function, [2.5]).target()
+    with pytest.raises(error):
+        target(np.array([point], dtype=float), 0)
 
 
 def test_an_order_that_varies_is_refused_by_name():

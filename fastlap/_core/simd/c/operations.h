@@ -61,6 +61,7 @@ UNARY(arcsinh, EACH_ONE(asinh, a), 1 / SQRT(1 + a * a))
 UNARY(arccosh, EACH_ONE(acosh, a), 1 / SQRT((a - 1) * (a + 1)))
 UNARY(arctanh, 0.5 * (LOG1P(a) - LOG1P(-a)), 1 / ((1 - a) * (1 + a)))
 
+UNARY(gamma, EACH_ONE(tgamma, a), y * digamma(a))
 UNARY(gammaln, log_gamma(a), digamma(a))
 UNARY(digamma, digamma(a), EACH_PAIR(polygamma, ONE, a))
 BINARY(polygamma, EACH_PAIR(polygamma, a, b), ZERO, EACH_PAIR(polygamma, a + 1, b))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlap.custom.recording.traced import RULES, TracedScalar, as_array, call, raise_if, rule
+from fastlap.custom.recording.traced import RULES, TracedScalar, as_array, call, elementwise, raise_if, rule
 
 
 @rule(float)
@@ -86,6 +86,19 @@ def _may_overflow(ufunc: np.ufunc, value: Any, *others: Any) -> Any:
 
 for _name in ("exp", "exp2", "expm1", "sinh", "cosh", "ldexp"):
     RULES[getattr(math, _name)] = functools.partial(_may_overflow, getattr(np, _name))
+
+
+def _of_gamma(name: str, value: Any) -> Any:
+    x = as_float(value)
+    check_domain((x <= 0) & (x == np.floor(x)) & (name == "gamma" or np.isfinite(x)))
+    result = elementwise(name, x)
+    check_range(abs(result) - abs(x) == math.inf)
+    return result
+
+
+RULES[math.gamma], RULES[math.lgamma] = functools.partial(_of_gamma, "gamma"), functools.partial(_of_gamma, "gammaln")
+RULES[math.erf] = lambda x: elementwise("erf", as_float(x))
+RULES[math.erfc] = lambda x: elementwise("erfc", as_float(x))
 
 
 @rule(math.log)

@@ -16,7 +16,7 @@ from fastlap.custom.recording.reductions import Axis, reduce
 from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import Operand, finished, operand, where
 from fastlap.custom.recording.tape import Unsupported, current
-from fastlap.custom.recording.traced import RULES, cells_of, concrete, from_cells, record, rule
+from fastlap.custom.recording.traced import RULES, cells_of, concrete, from_cells, raise_if, record, rule
 
 # About what one call of SciPy's logsumexp takes on a short array.
 LOGSUMEXP_SECONDS = 5e-5
@@ -28,10 +28,6 @@ def _gamma_sign(x: Operand) -> Operand:
         return 1.0
     sign = 1 - 2 * f.absolute(f.compute("fmod", f.floor(f.minimum(x, 0.0)), 2.0))
     return f.compute("nan_unless", (x >= 0) | (x != f.floor(x)), sign)
-
-
-def gamma(x: Operand) -> Operand:
-    return _gamma_sign(x) * f.exp(f.gammaln(x))
 
 
 def _xlogy(x: Operand, y: Operand) -> Operand:
@@ -87,7 +83,7 @@ _ive, _kve = _compiled("Ive"), _compiled("Kve")
 UFUNCS: dict[str, Callable[..., Operand]] = {
     "gammaln": f.gammaln,
     "loggamma": lambda x: f.gammaln(x if f.is_positive(x) else f.compute("nan_unless", x >= 0, x)),
-    "gamma": gamma,
+    "gamma": lambda x: f.compute("gamma", x),
     "rgamma": _compiled("Rgamma"),
     "gammasgn": _gamma_sign,
     "digamma": lambda x: f.compute("digamma", x),
@@ -183,7 +179,7 @@ def _refuse_exact(name: str, exact: bool) -> None:
 @rule(scipy.special.factorial)
 def factorial(n: Any, exact: bool = False) -> Any:
     _refuse_exact("factorial", exact)
-    return _by_formula(lambda n: where(n < 0, 0.0, f.exp(f.gammaln(n + 1))), n)
+    return _by_formula(lambda n: where(n < 0, 0.0, f.compute("gamma", n + 1)), n)
 
 
 @rule(scipy.special.comb)
@@ -199,8 +195,7 @@ def comb(N: Any, k: Any, *, exact: bool = False, repetition: bool = False) -> An
 @rule(scipy.special.multigammaln)
 def multigammaln(a: Any, d: Any) -> Any:
     a, d = operand(a), int(concrete(d))
-    if np.any(a <= 0.5 * (d - 1)):
-        raise ValueError("multigammaln needs a > (d - 1) / 2.")
+    raise_if(np.any(a <= 0.5 * (d - 1)), ValueError("multigammaln needs a > (d - 1) / 2."))
     return finished(sum(f.gammaln(a - 0.5 * j) for j in range(d)) + 0.25 * d * (d - 1) * f.LOG_PI, a)
 
 

@@ -91,7 +91,10 @@ class LibraryObject(StandIn):
         member = getattr(real, name)
         if not isinstance(real, (types.ModuleType, type)):
             if inspect.isroutine(member):
-                return _caller(member, real, name)
+                caller = _caller(member, real, name)
+                if hasattr(type(real), name):  # a method stays the same, and a loop may ask for it many times
+                    vars(self)[name] = caller
+                return caller
             return protected(wrapped(member))
         if callable(member) or isinstance(member, types.ModuleType):
             is_exception = isinstance(member, type) and issubclass(member, BaseException)

@@ -13,7 +13,7 @@ from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import Operand, finished, gammaln, operand, where
 from fastlap.custom.recording.rules.laws.methods import METHOD_SECONDS
 from fastlap.custom.recording.tape import current
-from fastlap.custom.recording.traced import METHOD_RULES, cells_of, concrete
+from fastlap.custom.recording.traced import METHOD_RULES, cells_of, concrete, raise_if
 
 # How far from one SciPy lets the sum of a Dirichlet's point be, and that of a multinomial's probabilities.
 POINT_TOLERANCE = 1e-9
@@ -39,8 +39,9 @@ class Dirichlet:
 
     def __init__(self, alpha: Any, seed: Any = None) -> None:
         self.alpha = operand(alpha)
-        if cells_of(self.alpha).ndim != 1 or not (f.is_positive(self.alpha) or np.all(self.alpha > 0)):
-            raise ValueError("The parameters of a Dirichlet distribution must be a vector of positive numbers.")
+        error = ValueError("The parameters of a Dirichlet distribution must be a vector of positive numbers.")
+        raise_if(cells_of(self.alpha).ndim != 1, error)
+        raise_if(not f.is_positive(self.alpha) and np.any(self.alpha <= 0), error)
 
     def logpdf(self, x: Any) -> Any:
         current().python_seconds += METHOD_SECONDS
@@ -51,8 +52,8 @@ class Dirichlet:
         faults = [f.absolute(_sum(x, 0) - 1) > POINT_TOLERANCE]
         if not f.is_positive(x):
             faults += [x < 0, x > 1, (x == 0) & (alpha < 1)]
-        if len(x) != len(alpha) or any(np.any(fault) for fault in faults):
-            raise ValueError("The point of a Dirichlet distribution must lie in its simplex.")
+        for fault in [len(x) != len(alpha), *faults]:
+            raise_if(np.any(fault), ValueError("The point of a Dirichlet distribution must lie in its simplex."))
         constant = gammaln(_sum(self.alpha, 0)) - _sum(gammaln(self.alpha), 0)
         value = _sum(f.log_power(x, alpha - 1), 0) + constant
         value = operand(cells_of(value).squeeze())
