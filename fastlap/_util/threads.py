@@ -14,6 +14,7 @@ from fastlap._core.util import cores
 from fastlap._util import checks
 
 MAX_THREADS = 32  # OpenBLAS aborts the process when too many threads call it at once
+BLAS_NAMES = ("blas", "lapack", "mkl", "blis")  # a library or a link to one has some such part in its name
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -52,9 +53,22 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], threads: int) ->
         return list(pool.map(function, items))
 
 
+class _BlasController(ThreadpoolController):  # type: ignore[misc]
+    """It looks only at libraries that are named like a BLAS.
+
+    threadpoolctl resolves the path of every loaded library, which with scipy.stats takes as long as a small fit. The
+    method is private, and tests/util/test_threads.py pins it. Were it renamed, the search would only be slow again.
+    """
+
+    def _make_controller_from_path(self, filepath: str) -> None:
+        name = filepath.rpartition(os.sep)[2].lower()
+        if any(part in name for part in BLAS_NAMES):
+            super()._make_controller_from_path(filepath)
+
+
 @functools.cache
 def _blas() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return _BlasController().select(user_api="blas").lib_controllers
 
 
 def _set_blas_threads(counts: list[int]) -> None:

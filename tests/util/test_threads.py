@@ -1,7 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from fastlap._util import threads
 from fastlap._util.threads import _blas, serial_blas
 
 
@@ -14,3 +15,10 @@ def test_blas_is_limited_from_any_thread_while_another_controls_it():
         assert blas_threads() == {2}
         assert pool.submit(serial_blas(blas_threads)).result() == {1}
         assert blas_threads() == {2}
+
+
+def test_the_quick_search_finds_every_blas(monkeypatch):
+    found = {library.filepath for library in threads._BlasController().select(user_api="blas").lib_controllers}
+    assert found == {library["filepath"] for library in threadpool_info() if library["user_api"] == "blas"}
+    monkeypatch.setattr(threads, "BLAS_NAMES", ())
+    assert not threads._BlasController().lib_controllers
