@@ -1,9 +1,12 @@
 """A target on a box, seen from the whole of R^dim."""
 
-from libc.math cimport INFINITY, exp, expm1, fabs, log, log1p
+from libc.math cimport INFINITY, NAN, exp, expm1, fabs, isfinite, log, log1p
+from libc.string cimport memcpy
 
-from fastlap._core.simd.simd cimport padded
+from fastlap._core.simd.simd cimport padded, simd
 from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
+
+import numpy as np
 
 # Within this many of its scales from zero, the map about zero is the identity to rounding.
 cdef double LINEAR_REACH = 1e-17
@@ -72,7 +75,8 @@ cdef class Bounded(Target):
     """
 
     cdef Target inner
-    cdef const double[::1] lows, highs, far_scales
+    cdef const double[::1] lows, highs, far_scales, zeros
+    cdef const Py_ssize_t[::1] bounded
 
     def __init__(self, Target inner not None, lows, highs, far_scales):
         if not len(lows) == len(highs) == len(far_scales) == inner.dim:
@@ -80,43 +84,77 @@ cdef class Bounded(Target):
         self.inner = inner
         self.lows, self.highs, self.far_scales = lows, highs, far_scales
         self.dim, self.order = inner.dim, inner.order
-        self.work_size = 4 * padded(inner.dim) + inner.work_size
+        self.bounded, self.zeros = np.flatnonzero(np.isfinite(lows) | np.isfinite(highs)), np.zeros(self.dim)
+        cdef Py_ssize_t maps_size = self.bounded.shape[0] * (sizeof(Mapped) // sizeof(double))
+        self.work_size = padded(inner.work_size) + padded(self.dim) + padded(maps_size)
+
+    cdef bint place(self, double* x, double* log_jacobian, Mapped* maps) noexcept nogil:
+        """Move a point to the box in place, and keep the map of each bounded coordinate. False if it is not inside."""
+        cdef Py_ssize_t i, k
+        log_jacobian[0] = 0
+        if not isfinite(simd.dot(x, &self.zeros[0], self.dim)):  # which is zero unless it meets a NaN or an infinity
+            return False
+        for k in range(self.bounded.shape[0]):
+            i = self.bounded[k]
+            if self.far_scales[i]:
+                maps[k] = about_zero(x[i], self.lows[i], self.highs[i], self.far_scales[i])
+            else:
+                maps[k] = to_bounds(x[i], self.lows[i], self.highs[i])
+            # It may have been rounded onto a bound, where the user's function need not be defined.
+            if not self.lows[i] < maps[k].x < self.highs[i]:
+                return False
+            x[i] = maps[k].x
+            log_jacobian[0] += maps[k].log_slope
+        return True
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
-        cdef Py_ssize_t i, j, dim = self.dim
-        cdef double* x = work
-        cdef double* slopes = x + padded(dim)
-        cdef double* growths = slopes + padded(dim)
-        cdef double* bends = growths + padded(dim)
-        cdef double log_jacobian = 0
-        cdef Mapped mapped
-        for i in range(dim):
-            if self.far_scales[i]:
-                mapped = about_zero(v[i], self.lows[i], self.highs[i], self.far_scales[i])
-            else:
-                mapped = to_bounds(v[i], self.lows[i], self.highs[i])
-            # It may have been rounded onto a bound, where the user's function need not be defined.
-            if not self.lows[i] < mapped.x < self.highs[i]:
-                value[0] = -INFINITY
-                return REJECTED
-            x[i] = mapped.x
-            slopes[i], growths[i], bends[i] = mapped.slope, mapped.growth, mapped.bend
-            log_jacobian += mapped.log_slope
-
-        cdef Status status = self.inner.evaluate(x, value, grad, hess, bends + padded(dim))
+        cdef Py_ssize_t i, j, k, dim = self.dim
+        cdef double* x = work + padded(self.inner.work_size)
+        cdef Mapped* maps = <Mapped*>(x + padded(dim))
+        cdef double log_jacobian
+        memcpy(x, v, dim * sizeof(double))
+        if not self.place(x, &log_jacobian, maps):
+            value[0] = -INFINITY
+            return REJECTED
+        cdef Status status = self.inner.evaluate(x, value, grad, hess, work)
         if status != OK:
             return status
         value[0] += log_jacobian
-        if hess:
-            for i in range(dim):
+        for k in range(self.bounded.shape[0] if grad else 0):
+            i = self.bounded[k]
+            if hess:
                 for j in range(dim):
-                    hess[i * dim + j] *= slopes[i] * slopes[j]
-                hess[i * dim + i] += grad[i] * slopes[i] * growths[i] + bends[i]
-        if grad:
-            for i in range(dim):
-                grad[i] = grad[i] * slopes[i] + growths[i]
+                    hess[i * dim + j] *= maps[k].slope
+                    hess[j * dim + i] *= maps[k].slope
+                hess[i * dim + i] += grad[i] * maps[k].slope * maps[k].growth + maps[k].bend
+            grad[i] = grad[i] * maps[k].slope + maps[k].growth
         return OK
+
+    def values(self, rows):
+        """The inner target takes all the rows that are inside at once, since it may have a faster way with many."""
+        points = np.array(rows, order="C")
+        cdef double[:, ::1] x = points
+        if x.shape[1] != self.dim:
+            raise ValueError(f"This target takes {self.dim} coordinates, not {x.shape[1]}.")
+        result = np.empty(x.shape[0])
+        cdef double[::1] out = result, work = np.empty(self.work_size - self.inner.work_size)
+        cdef Py_ssize_t row, inside = 0
+        with nogil:
+            for row in range(x.shape[0]):
+                if self.place(&x[row, 0], &out[row], <Mapped*>&work[0]):
+                    if inside < row:
+                        memcpy(&x[inside, 0], &x[row, 0], self.dim * sizeof(double))
+                    inside += 1
+                else:
+                    out[row] = NAN
+        if inside == x.shape[0]:
+            return result + self.inner.values(points)
+        is_outside = np.isnan(result)
+        if inside:
+            result[~is_outside] += self.inner.values(points[:inside])
+        result[is_outside] = -INFINITY
+        return result
 
     cdef int raise_failure(self) except -1:
         return self.inner.raise_failure()

@@ -158,8 +158,9 @@ class Bounds:
                 f"({self.lows[i]:g}, {self.highs[i]:g}). Start from a point within them."
             )
         result = np.array(points)
-        above, below = (np.where(np.isinf(gap), 1, gap) for gap in (points - self.lows, self.highs - points))
-        result[..., self.bounded] = (np.log(above) - np.log(below))[..., self.bounded]
+        x, lows, highs = points[..., self.bounded], self.lows[self.bounded], self.highs[self.bounded]
+        above, below = (np.where(np.isinf(gap), 1, gap) for gap in (x - lows, highs - x))
+        result[..., self.bounded] = np.log(above) - np.log(below)
         for i in np.flatnonzero(self.far):
             result[..., i] = _to_zero(points[..., i], self.lows[i], self.highs[i], self.log_units[i])
         return result
