@@ -1,8 +1,10 @@
 import arviz as az
 import numpy as np
 import pytest
-from scipy import signal
+from numpy.testing import assert_allclose
+from scipy import signal, stats
 
+from fastlap._core.mcmc.diagnostics import scores_by_half_rank
 from fastlap.engine.results.diagnostics import Series
 
 if az.__version__.startswith("0."):
@@ -52,3 +54,9 @@ def test_a_stuck_chain_never_looks_healthy():
     assert not Series(series).rhat() < 1.01
     assert not Series(series).ess_bulk() > 10
     assert not Series(series + np.arange(4)[:, None]).rhat() < 1.01
+
+
+@pytest.mark.parametrize("size", [1, 2, 8, 4001, 200_000])
+def test_normal_scores_are_bloms(size):
+    ranks = np.arange(2, 2 * size + 1) / 2
+    assert_allclose(scores_by_half_rank(size), stats.norm.ppf((ranks - 3 / 8) / (size + 1 / 4)), rtol=0, atol=1e-10)

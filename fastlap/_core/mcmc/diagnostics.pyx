@@ -1,7 +1,7 @@
 """The loops behind R-hat and the effective sample size. Series have shape (chains, draws), with four draws or more."""
 
 cimport cython
-from libc.math cimport NAN, fabs, log10, sqrt
+from libc.math cimport M_PI, M_SQRT2, NAN, erfc, exp, fabs, log10, sqrt
 
 from fastlap._core.simd.simd cimport simd
 
@@ -13,6 +13,8 @@ ctypedef fused number:
 
 # Chains that mix need a few lags, each one dot product. Past this many, an FFT of them all is cheaper.
 cdef Py_ssize_t DIRECT_LAGS = 200
+# Halley's method cubes the error, so after a step as short as this a normal quantile is exact to rounding.
+cdef double LAST_QUANTILE_STEP = 1e-5
 
 
 @cython.internal
@@ -104,6 +106,26 @@ cdef double geyer_size(Halves halves) except? -1:
     if even > 0 or pair >= 0:
         time += even
     return size / max(time, 1 / log10(size))
+
+
+def scores_by_half_rank(Py_ssize_t size):
+    """Blom's normal quantiles at (r - 3/8) / (size + 1/4), for r = 1, 1.5, 2 and so on. Ties need halves.
+
+    Each comes from its neighbour by Halley's method, as scipy.special takes longer to import than a fit does to run.
+    """
+    result = np.zeros(2 * size - 1)
+    cdef double[::1] scores = result
+    cdef double share, step, score = 0, spacing = 0
+    cdef Py_ssize_t i
+    for i in range(size - 2, -1, -1):
+        share = (i / 2.0 + 5.0 / 8) / (size + 1.0 / 4)
+        score, step = score + spacing, 1
+        while fabs(step) > LAST_QUANTILE_STEP:
+            step = (share - erfc(-score / M_SQRT2) / 2) * sqrt(2 * M_PI) * exp(score * score / 2)
+            step /= 1 - score * step / 2
+            score += step
+        scores[i], scores[2 * size - 2 - i], spacing = score, -score, score - scores[i + 1]
+    return result
 
 
 def rank_scores(const double[::1] values, const double[::1] by_half_rank):

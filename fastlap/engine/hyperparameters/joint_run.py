@@ -109,7 +109,7 @@ class JointRun:
         cause = "the Monte Carlo error of the marginal likelihood is still too large. Narrow the range, or set draws."
         if not run.rhat.max() <= RHAT_LIMIT:
             cause = disagreement(run)
-        return Shortfall(self._growth(run), cause)
+        return Shortfall(self._growth(run), lambda: cause)
 
     def _growth(self, run: Draws) -> float:
         """How many times longer the run must be. Whenever it may end here, `estimate` is brought up to date."""

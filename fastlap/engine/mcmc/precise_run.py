@@ -195,7 +195,7 @@ def _extend(
             return run, None
         used_share = run.evaluations / MAX_EVALUATIONS
         if used_share > SHARE_BEFORE_GIVING_UP and growth * used_share > HOPELESS_BUDGETS:
-            return run, cause
+            return run, cause()
 
         growth = min(padded_growth(growth), MOST_GROWTH, MAX_EVALUATIONS / run.evaluations)
         # Draws that are all correlated can be thinned at little loss, which keeps the memory down.
@@ -203,11 +203,11 @@ def _extend(
         kept = values[:, skip - 1 :: skip]
         done, length = kept.shape[1], min(int(growth * values.shape[1] / skip), MAX_STORED_DRAWS)
         if length < GROWTH_STEP * done:  # the limits leave no room worth using
-            return run, cause
+            return run, cause()
         thin *= skip
         values = np.empty((CHAINS, length, chains.model.coordinates.dim))
         values[:, :done] = kept
-        del run, kept  # this frees the old draws before the long wait
+        del run, kept, cause  # this frees the old draws before the long wait
         chains.expect((length - done) * thin)
         trace = np.concatenate([trace[:, skip - 1 :: skip], chains.draw(values[:, done:], thin)], axis=1)
 

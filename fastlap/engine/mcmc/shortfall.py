@@ -1,6 +1,7 @@
 """How much longer a run of MCMC must be to keep the promise, and why."""
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +30,13 @@ LEAST_VISITS = 30
 
 
 class Shortfall(NamedTuple):
-    """A run must be `growth` times longer, which is one if it will do. `cause` gives the reason and a remedy."""
+    """A run must be `growth` times longer, which is one if it will do. `cause` gives the reason and a remedy.
+
+    That is put off until a run is refused, since it takes R-hat, which costs a sort of each coordinate.
+    """
 
     growth: float
-    cause: str
+    cause: Callable[[], str]
 
 
 def promise_shortfall(model: Model, modes: list[LocalGaussian], run: Draws) -> Shortfall:
@@ -41,15 +45,18 @@ def promise_shortfall(model: Model, modes: list[LocalGaussian], run: Draws) -> S
     least_draws = _least_draws(modes)
     for_errors, for_modes = growth_needed(errors), least_draws / len(run.pooled)
     growth = max(for_errors, for_modes)
-    if not run.rhat.max() <= RHAT_LIMIT:
-        return Shortfall(growth if growth > 1 else GROWTH_STEP, disagreement(run))
-    if for_modes > for_errors:
-        return Shortfall(
-            growth,
-            f"a light, far mode holds part of the variance, and it takes {least_draws:.2g} draws to visit it often "
-            "enough. If that mode is of no interest, rule it out by bounds or by the prior.",
-        )
-    return Shortfall(growth, _worst_error(run, errors, tail_shapes))
+
+    def cause() -> str:
+        if not run.rhat.max() <= RHAT_LIMIT:
+            return disagreement(run)
+        if for_modes > for_errors:
+            return (
+                f"a light, far mode holds part of the variance, and it takes {least_draws:.2g} draws to visit it often "
+                "enough. If that mode is of no interest, rule it out by bounds or by the prior."
+            )
+        return _worst_error(run, errors, tail_shapes)
+
+    return Shortfall(growth if growth > 1 or run.rhat.max() <= RHAT_LIMIT else GROWTH_STEP, cause)
 
 
 def disagreement(run: Draws) -> str:

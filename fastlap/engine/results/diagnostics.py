@@ -2,11 +2,10 @@
 
 import functools
 import math
-from statistics import NormalDist
 
 import numpy as np
 
-from fastlap._core.mcmc.diagnostics import effective_size, indicator_size, rank_scores, split_rhat
+from fastlap._core.mcmc.diagnostics import effective_size, indicator_size, rank_scores, scores_by_half_rank, split_rhat
 from fastlap._core.simd import simd
 from fastlap._core.util.order import quantile_errors
 from fastlap._util.types import Array
@@ -103,13 +102,7 @@ class Series:
         return [scores.reshape(chains, -1) for scores in rank_scores(kept.ravel(), _scores_by_half_rank(kept.size))]
 
 
-@functools.lru_cache(maxsize=1)
-def _scores_by_half_rank(size: int) -> Array:
-    """Blom's normal quantiles at (r - 3/8) / (size + 1/4), for r = 1, 1.5, 2 and so on. Ties need halves."""
-    shares = (np.arange(size) / 2 + 5 / 8) / (size + 1 / 4)
-    # scipy.special's quantile function takes longer to import than a whole fit does to run.
-    lower = np.fromiter(map(NormalDist().inv_cdf, shares.data), np.float64, size)
-    return np.append(lower, -lower[-2::-1])
+_scores_by_half_rank = functools.lru_cache(maxsize=1)(scores_by_half_rank)  # each coordinate of a run needs the same
 
 
 def pareto_k(weights: Array) -> float:
