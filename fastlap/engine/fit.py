@@ -222,8 +222,11 @@ def checked_laplace(found: Exploration) -> Checked | Declined | None:
         return None
     if isinstance(found.pilot, Declined):  # the next rung gives the reason
         return None
-    draws = found.pilot.draws
-    chi = laplace_error(found.laplace, draws)
+    chi = laplace_error(found.laplace, first_draws := found.pilot.draws)
+    if chi <= MAX_CHI:
+        found.pilot.complete_pilot()
+    if (draws := found.pilot.draws) is not first_draws:
+        chi = laplace_error(found.laplace, draws)
     if not chi <= MAX_CHI:
         return None if found.reasons else Declined("Laplace alone could not be shown to be close enough")
     check = (

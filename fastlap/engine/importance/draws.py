@@ -67,6 +67,11 @@ class ImportanceDraws:
         """The effective draws as a share of all."""
         return self.ess / len(self.points)
 
+    @property
+    def efficiency_if_normal(self) -> float:
+        """What the efficiency would be if the target were the proposal's normal part."""
+        return float(self.controls.sum() ** 2 / (self.controls @ self.controls)) / len(self.controls)
+
     @cached_property
     def efficiency_of_bulk(self) -> float:
         """The efficiency once the few heaviest weights are cut to the next. It is low only if the bulk is missed."""

@@ -26,7 +26,7 @@ from fastlap.engine.results.next_order import NextOrder
 # The pilot's size, for each two modes. A model of unknown shape gets more, as a small part may be unlike the rest.
 PILOT_DRAWS = 2048
 PILOT_DRAWS_IF_KNOWN_SHAPE = 512
-# Such a pilot is drawn in this many parts, and ends after the first if that shows that the proposal must be adapted.
+# Such a pilot begins with one of this many parts. That is enough to adapt to, or to show that Laplace will not do.
 PILOT_PARTS = 2
 # An adapted proposal is judged on at least this many draws.
 LEAST_ADAPTED_DRAWS = 1024
@@ -39,6 +39,9 @@ MAX_EVEN_DRAWS = 500_000
 MAX_EVEN_VALUES = 2**22
 # One extension multiplies the draws by at most this, since the errors that ask for more are then poorly known.
 MOST_GROWTH = 5
+# The noisiest errors ask for the most growth, and so overstate it. A user's function may be costly, so its draws grow
+# by only this power of what is asked.
+CAUTIOUS_POWER = 0.5
 # With more coordinates than this, the promise usually takes this many effective draws.
 MANY_COORDINATES = 12
 USUAL_EFFECTIVE_DRAWS = 3600
@@ -53,6 +56,13 @@ WORTHWHILE = 0.25
 HOPELESS_IF_LIGHT_TAILED = HOPELESS / 3
 # Above this efficiency the proposal is left alone. Its heavy tails waste up to a third of the draws in any case.
 GOOD_ENOUGH = 0.55
+# For a model of unknown shape, the first proposal must also reach this share of the efficiency that a normal posterior
+# would give. A smaller loss than that above can hide a thinly drawn tail, whose quantile then takes twice the draws.
+NEARLY_NORMAL = 0.92
+# With more coordinates than this, a pilot's moments are too noisy to mend so small a loss.
+MOST_FINELY_ADAPTED = 30
+# With more than this, they are too noisy to improve on the centre that the gradients give.
+MOST_ADAPTED = 64
 # The pilot is adapted at most this often.
 PILOT_ADAPTATIONS = 2
 # It is adapted once more if the errors ask for this many times the draws, since that may be the cheaper way.
@@ -82,26 +92,35 @@ class ImportanceSampler:
         self._proposal, size = self._first_proposal(modes, terms)
         self._only_mode = modes[0] if len(modes) == 1 else None
         self.draws = self._draw(size if model.traits.known_shape else size // PILOT_PARTS)
-        if self.draws.efficiency >= GOOD_ENOUGH:
-            self._extend_to(size)
+        self._pilot_size = size
         # These describe the weighted second moments: the shape of their tail, and how many draws their errors rest on.
         self._second_moment_k: float | None = None
         self._error_support = 0.0
 
+    def complete_pilot(self) -> None:
+        """Draw the rest of the pilot, as it takes to vouch for Laplace."""
+        self._extend_to(self._pilot_size)
+
     def answer(self) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
-        is_cheap = self._model.traits.nanoseconds < CHEAP_NANOSECONDS * self._model.coordinates.dim
-        if self._is_wide_and_regular and is_cheap and self.draws.efficiency < GOOD_ENOUGH:
+        if self._is_wide_and_regular and self._is_cheap and self.draws.efficiency < GOOD_ENOUGH:
             return None
         if not self._model.traits.known_shape:
             self._recentre()
             if self.draws.efficiency_of_bulk < HOPELESS_IF_LIGHT_TAILED:
                 return None
+            if not self._may_adapt and self._is_cheap and self.draws.efficiency_of_bulk < GOOD_ENOUGH:
+                return None
+        good_enough = self._first_good_enough
+        if self.draws.efficiency >= good_enough:  # no draw is wasted then, and more of them show a ridge better
+            self.complete_pilot()
         self._add_ridges()
         for _ in range(PILOT_ADAPTATIONS):
-            hopeless = HOPELESS_IF_LIGHT_TAILED if self.draws.pareto_k < MAX_PARETO_K else HOPELESS
-            if hopeless < self.draws.efficiency < GOOD_ENOUGH:
+            if self.draws.efficiency >= good_enough or not self._may_adapt:
+                break
+            if self.draws.efficiency > (HOPELESS_IF_LIGHT_TAILED if self.draws.pareto_k < MAX_PARETO_K else HOPELESS):
                 self._adapt()
+            good_enough = GOOD_ENOUGH
         answer = self._draw_until_precise()
         # One draw far along a ridge that was overlooked is enough to spoil the weights, and to show where it is.
         if answer is None and self._add_ridges():
@@ -122,6 +141,24 @@ class ImportanceSampler:
         return Proposal.around(modes), size * math.ceil(len(modes) / 2)
 
     @property
+    def _is_cheap(self) -> bool:
+        """Whether the proposal costs more than the target does. A user's function of unknown cost is not cheap."""
+        traits = self._model.traits
+        is_known = traits.known_shape or traits.nanoseconds > 0
+        return is_known and traits.nanoseconds < CHEAP_NANOSECONDS * self._target.dim
+
+    @property
+    def _may_adapt(self) -> bool:
+        return self._model.traits.known_shape or not self._target.order or self._target.dim <= MOST_ADAPTED
+
+    @property
+    def _first_good_enough(self) -> float:
+        """The efficiency at which the pilot is not adapted at all."""
+        if self._model.traits.known_shape or self._target.dim > MOST_FINELY_ADAPTED:
+            return GOOD_ENOUGH
+        return max(GOOD_ENOUGH, NEARLY_NORMAL * self.draws.efficiency_if_normal)
+
+    @property
     def _is_wide_and_regular(self) -> bool:
         """Whether there are many coordinates and no funnel, so that the costs of both samplers are predictable."""
         return self._model.traits.funnel_free and self._model.coordinates.dim > MANY_COORDINATES
@@ -140,8 +177,9 @@ class ImportanceSampler:
         return MAX_DRAWS if self.draws.efficiency > least_efficiency else 0
 
     def _draw_until_precise(self) -> Weighted | None:
-        size, may_adapt = FIRST_DRAWS, True
-        if self._is_wide_and_regular and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
+        size, may_adapt = FIRST_DRAWS, self._may_adapt
+        is_predictable = self._is_wide_and_regular or not may_adapt
+        if is_predictable and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
             size = max(size, int(USUAL_EFFECTIVE_DRAWS / self.draws.efficiency))
         while size <= self._budget:
             self._extend_to(size)
@@ -175,7 +213,8 @@ class ImportanceSampler:
 
     def _next_size(self, size: int, growth: float) -> int:
         """It is cut to the budget if that still allows the smallest extension, and otherwise goes past the budget."""
-        wanted = int(min(padded_growth(growth), MOST_GROWTH) * size)
+        factor = padded_growth(growth if self._model.traits.known_shape else growth**CAUTIOUS_POWER)
+        wanted = int(min(factor, MOST_GROWTH) * size)
         return min(wanted, self._budget) if padded_growth(1) * size < self._budget else wanted
 
     def _add_ridges(self) -> bool:

@@ -33,14 +33,14 @@ MAX_MODES = 32
 MAX_CLIMBS = 1000
 
 # From each mode, the rays may take this many calls of the target, and so may the climbs that show no sign of another
-# mode. At ten coordinates that is a fifth of what importance sampling takes at the least.
-LEAST_ALLOWANCE = 1000
-ALLOWANCE_PER_COORDINATE = 100
+# mode. At ten coordinates that is an eighth of what importance sampling takes at the least.
+LEAST_ALLOWANCE = 500
+ALLOWANCE_PER_COORDINATE = 50
 # Climbs from beyond a valley, with Newton's method at their tops, may take this many allowances from each mode. Once a
 # second mode is known to matter, others are likely, and every part of the search may take as many.
 AMPLE_ALLOWANCES = 4
 # No further mode is explored once the climbs have taken this many in all.
-MAX_ALLOWANCES = 30
+MAX_ALLOWANCES = 60
 # A compiled target gets more calls if they take no longer than this: for an allowance, about a third of the quickest
 # fit; and in all, a wait that is hardly noticed.
 SPARE_NANOSECONDS = 1e6
@@ -48,8 +48,8 @@ SPARE_NANOSECONDS_IN_ALL = 3e8
 # Compiled code of unknown cost is taken to need this long for a value, as a small model does.
 USUAL_NANOSECONDS = 100
 # Every start gets this many steps. The first brings a start to the mode of a normal that is as wide as the origin, and
-# the others allow for other widths.
-SCOUTING_STEPS = 3
+# the second allows for other widths.
+SCOUTING_STEPS = 2
 # A climb that has not settled after this many steps is taken to lead nowhere.
 MAX_CLIMB_STEPS = 200
 
@@ -187,7 +187,7 @@ class _Search:
 
     def _explore(self, origin: LocalGaussian, allowance: float, is_first: bool) -> None:
         starts = list(other_starts(self._model, self._threads)) if is_first else []
-        starts += scattered_starts(self._target, self._traits, origin, self._found, self._rng)
+        starts += scattered_starts(self._target, self._traits, origin, self._found, allowance, self._rng)
         rises: list[Array] = []
         if not self._traits.modes_are_near:
             rises = rises_along_rays(self._target, self._traits, origin, allowance, self._rng)

@@ -4,6 +4,7 @@ Along an axis through the mode the density then only falls. But the mass per uni
 times the distance, falls past the spike and rises again to a peak at one sd of the slab.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,13 +12,15 @@ import numpy as np
 from fastlap._core.targets.target import Target
 from fastlap._util.linalg import unit_rows
 from fastlap._util.types import Array
-from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, rough_mode
+from fastlap.engine.laplace.local_gaussian import LEAST_INFLUENCE, LocalGaussian, Shape, rough_mode
 from fastlap.engine.laplace.probes import probe_rays
 from fastlap.engine.laplace.starts import some_coordinates
 from fastlap.engine.model.contract import Model
 
 # Distances in the mode's sds. Each is half as far again as the last, which is fine enough for a proposal's width.
 RADII = np.geomspace(1, 1e7, 40)
+# The first of them reach 60 sds, where a normal has fallen by so much that the rest need no look.
+NEAR_RADII = 11
 # The mass per unit of log distance must recover by this many nats. A Cauchy distribution's gains only 0.06.
 LEAST_RECOVERY = 0.5
 # If the density itself rises by more than this many nats, there is a mode, and finding that is the climbs' job.
@@ -36,7 +39,12 @@ def shoulders_under(
     sds = origin.precision.conditional_sds()
     coordinates = some_coordinates(len(sds), rng)
     rays = unit_rows(coordinates, len(sds)) * sds
-    values = probe_rays(target, origin.centre, rays, RADII)
+    values = np.full((len(rays), len(RADII)), -np.inf)
+    values[:, :NEAR_RADII] = probe_rays(target, origin.centre, rays, RADII[:NEAR_RADII])
+    # A shoulder that is this far down would not matter, even if it were as wide as the last radius in every coordinate.
+    hopeless_fall = (len(sds) + 2) * math.log(RADII[-1]) - math.log(LEAST_INFLUENCE)
+    goes_on = values[:, NEAR_RADII - 1] > origin.value - hopeless_fall
+    values[goes_on, NEAR_RADII:] = probe_rays(target, origin.centre, rays[goes_on], RADII[NEAR_RADII:])
     for row, peak in _second_peaks(values):
         point, value = origin.centre + RADII[peak] * rays[row], values[row, peak]
         if any(lump.log_density(point) > value - COVERED for lump in known + found):

@@ -39,21 +39,32 @@ MAX_PARAMETERS_PER_LABEL = 6
 
 
 def scattered_starts(
-    target: Target, traits: Traits, origin: LocalGaussian, known: list[LocalGaussian], rng: np.random.Generator
+    target: Target,
+    traits: Traits,
+    origin: LocalGaussian,
+    known: list[LocalGaussian],
+    calls: float,
+    rng: np.random.Generator,
 ) -> list[Array]:
-    """A pair of opposite points at each scale. A target of unknown shape gets screened and mirrored points too."""
+    """A pair of opposite points at each scale. A target of unknown shape gets screened and mirrored points too.
+
+    Half as many are screened if all would take more than this many `calls`.
+    """
     scales = np.array(SCATTER_IF_KNOWN_SHAPE if traits.known_shape else SCATTER)
     offsets = scales[:, None] * origin.precision.unwhiten(rng.standard_normal((len(scales), len(origin.centre))))
     starts = [origin.centre + side * offset for offset in offsets for side in (1, -1)]
     if traits.known_shape:
         return starts
     mirrored = [-origin.centre, origin.centre[::-1].copy()]  # the usual symmetries, of signs and of labels
-    return [*mirrored, *_promising(target, origin, known, rng), *starts]
+    count = CANDIDATES if len(SCATTER) * CANDIDATES <= calls else CANDIDATES // 2
+    return [*mirrored, *_promising(target, origin, known, count, rng), *starts]
 
 
-def _promising(target: Target, origin: LocalGaussian, known: list[LocalGaussian], rng: np.random.Generator) -> Array:
+def _promising(
+    target: Target, origin: LocalGaussian, known: list[LocalGaussian], count: int, rng: np.random.Generator
+) -> Array:
     """At each scale, the least explained and the highest of the candidates that the known modes do not explain."""
-    shape = len(SCATTER), CANDIDATES, len(origin.centre)
+    shape = len(SCATTER), count, len(origin.centre)
     scores = simd.normals(rng, math.prod(shape)).reshape(shape) * np.array(SCATTER)[:, None, None]
     candidates = origin.centre + origin.precision.unwhiten(scores.reshape(-1, shape[2]))
     values = probe(target, candidates.reshape(shape))

@@ -20,7 +20,6 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.interpolation import MonotoneCubic
-from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array, Indices
 from fastlap.engine.mcmc.linearisation import Linearisation, SliceGaussian
 from fastlap.engine.mcmc.scales import Scale, find_scales
@@ -48,6 +47,8 @@ MOST_CARRIED = 2000
 RATIO_ERROR = 0.04
 # Laplace's Gaussians will do if they give it this one. A Gaussian that is fitted to gradients is seldom better then.
 LAPLACE_RATIO_ERROR = 0.15
+# So will the fewest draws where the log marginal is this far below the anchor's, as little mass lies there.
+FAINT = -4
 # A scale is gentle up to this `steepest`. The noise sd of ten observations has 0.67, and a width then changes by less
 # than a factor of three between the median and 4 sds out.
 GENTLE = 0.8
@@ -112,7 +113,10 @@ class Funnels:
         if model.traits.known_shape or model.coordinates.dim == 1:
             return
         phase("Checking for funnels")
-        self._draws, self._target = draws, model.target(threads)
+        bounds = self._coordinates.bounds
+        some, own = bounds.of(bounds.bounded.tolist()), draws[:, bounds.bounded]
+        is_inside = (some.lows < own) & (own < some.highs)
+        self._draws, self._target = draws if is_inside.all() else draws[is_inside.all(axis=1)], model.target(threads)
         self._surveyed = self._internal(SURVEYED_DRAWS)
         if len(self._surveyed) > FEWEST_CARRIED and np.ptp(self._surveyed, axis=0).all():
             self.scales = find_scales(self._target, self._surveyed)
@@ -135,13 +139,14 @@ class Funnels:
 
     def _internal(self, count: int) -> Array:
         """At least this many of the draws if there are enough, evenly spaced, on the internal scale."""
-        bounds, some = self._coordinates.bounds, self._draws[:: max(len(self._draws) // count, 1)]
-        is_inside = (bounds.lows < some) & (some < bounds.highs)
-        return self._coordinates.from_user_scale("draws", some if is_inside.all() else some[is_inside.all(axis=1)])
+        return self._coordinates.from_user_scale("draws", self._draws[:: max(len(self._draws) // count, 1)])
 
-    @cached_property
-    def _points(self) -> Array:
-        return self._internal(len(self._draws))
+    def _values_of(self, scale: Scale) -> Array:
+        """t at every draw."""
+        if self._coordinates.shear.moves:
+            return scale.sign * self._internal(len(self._draws))[:, scale.coordinate]
+        own = [scale.coordinate]
+        return scale.sign * self._coordinates.bounds.of(own).unconstrain("draws", self._draws[:, own])[:, 0]
 
     def _profile_falls_away(self, scale: Scale) -> bool:
         """Whether the scale is gentle, and its profile falls at each step into the neck until it is negligible."""
@@ -167,7 +172,7 @@ class Funnels:
 
     def _neck(self, scale: Scale) -> Neck | None:
         """Put the marginal in place of the draws below the trusted quantile, and see how far that moves the answer."""
-        t = scale.sign * self._points[:, scale.coordinate]
+        t = self._values_of(scale)
         trusted, anchor, median = np.quantile(t, [TRUSTED, ANCHOR, MEDIAN])
         if not trusted < anchor < median:  # the chains are stuck, which R-hat shows
             return None
@@ -218,7 +223,7 @@ class Funnels:
         if not len(free):
             return True
         count = int(np.clip(CARRIED_SHARE * len(t), FEWEST_CARRIED, MOST_CARRIED))
-        carried = self._points[np.argsort(np.abs(t - anchor))[:count]]
+        carried = self._coordinates.from_user_scale("draws", self._draws[np.argsort(np.abs(t - anchor))[:count]])
         fits = (LaplaceSlices if by_laplace else Linearisation)(self._target, self._relative_error, free)
         start = SliceGaussian(carried.mean(axis=0), self._precision_of_draws(free))
         at_anchor = fits.first_fit(start) if isinstance(fits, Linearisation) else fits.fit(start)
@@ -284,6 +289,7 @@ class _Transport:
 
     def log_mean_ratio(self, shift: Array, fit: SliceGaussian) -> tuple[float, float]:
         """log m(t) / m(a), and its standard error. A few draws are enough if their ratios are even."""
+        log_jacobian = fit.precision.log_volume - self._at_anchor.precision.log_volume
         for stride in (max(len(self._draws) // FEWEST_CARRIED, 1), 1):
             draws = self._draws[::stride]
             if stride not in self._sources:
@@ -296,10 +302,10 @@ class _Transport:
             top = np.sort(log_ratios)[-2]  # the largest is cut to the next, so that one lucky draw cannot decide
             ratios = np.exp(np.minimum(log_ratios - top, 0))
             error = float(ratios.std() / ratios.mean() / np.sqrt(len(ratios)))
-            if error < RATIO_ERROR:
+            log_ratio = float(top + np.log(ratios.mean())) + log_jacobian
+            if error < (RATIO_ERROR if log_ratio > FAINT else LAPLACE_RATIO_ERROR):
                 break
-        log_jacobian = fit.precision.log_volume - self._at_anchor.precision.log_volume
-        return float(top + np.log(ratios.mean()) + log_jacobian), error
+        return log_ratio, error
 
 
 def _tail_cells(marginal: dict[float, float], trusted: float, anchor: float, median: float) -> tuple[Array, Array]:

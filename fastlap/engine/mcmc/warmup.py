@@ -236,19 +236,24 @@ def _mixes_well(chains: Chains, positions: Array) -> bool:
     if not traits.funnel_free and chains.divergent_share > MAX_DIVERGENT_SHARE:
         return False
     # The direction in which Laplace is most too narrow is the slowest, and may lie along no coordinate.
-    widest = _widest_direction(z.reshape(-1, z.shape[2]))[:, None]
-    series = np.concatenate([positions, z @ widest], axis=2)
+    if traits.known_shape or len(z) < 2:
+        widest = z @ _widest_direction(z)
+    else:  # among many directions some seem slow by chance, so each half of the chains judges the other's
+        one, other = np.array_split(z - z.mean(axis=(0, 1)), 2)
+        widest = np.vstack([one @ _widest_direction(other), other @ _widest_direction(one)])
+    series = np.concatenate([positions, widest[:, :, None]], axis=2)
     deviations = series - series.mean(axis=(0, 1))
     slowest = max(_autocorrelations(deviations).max(), _autocorrelations(np.abs(deviations)).max())
     return bool(slowest < MAX_CORRELATION ** (1 / chains.hmc_slowdown))
 
 
-def _widest_direction(rows: Array) -> Array:
-    """The first principal axis, from the smaller of the two matrices of products that give it. Its length is free."""
-    rows = rows - rows.mean(axis=0)
+def _widest_direction(z: Array) -> Array:
+    """The first principal axis of the chains' draws, from the smaller of the two matrices of products that give it."""
+    rows = z.reshape(-1, z.shape[2]) - z.mean(axis=(0, 1))
     if rows.shape[1] <= len(rows):
         return np.linalg.eigh(rows.T @ rows)[1][:, -1]
-    return np.linalg.eigh(rows @ rows.T)[1][:, -1] @ rows
+    axis = np.linalg.eigh(rows @ rows.T)[1][:, -1] @ rows
+    return axis / (np.linalg.norm(axis) or 1)
 
 
 def _learnt_metric(metric: Precision, z: Array) -> Precision:
