@@ -14,6 +14,7 @@ from support.recording import assert_replays, recorded
 
 inf, nan = np.inf, np.nan
 POSITIVE = [0.6, 1, 2, 7.5, 0, -1.5, nan]
+SMALL = [0.6, 1, 0, -1.5, nan]  # for the laws at whose larger shapes SciPy itself underflows or cancels
 REAL = [0.3, 0, -0.4, 1, -1, 2.5, nan]
 PROBABILITY = [0.3, 0, 1, 0.95, -0.1, 1.1, nan]
 TRIALS = [9, 0, 1, 2.5, -1, nan]
@@ -25,6 +26,13 @@ CONTINUOUS = {
     **dict.fromkeys(["invgauss", "exponnorm", "vonmises"], (POSITIVE,)),
     **dict.fromkeys(["skewnorm", "genextreme", "genpareto"], (REAL,)),
     **dict.fromkeys(["loguniform", "reciprocal"], ([0.05, 1, 0, -1], [3, 1, nan])),
+    **dict.fromkeys(["halflogistic", "maxwell"], ()),
+    **dict.fromkeys(["rice", "chi", "nakagami", "powerlaw"], (POSITIVE,)),
+    **dict.fromkeys(["foldnorm", "gompertz", "invweibull"], (SMALL,)),
+    **dict.fromkeys(["truncexpon", "laplace_asymmetric", "gennorm"], (POSITIVE,)),
+    **dict.fromkeys(["betaprime", "f", "burr12"], (POSITIVE, [3, 0.5, 0, nan])),
+    "johnsonsu": ([0.3, -2, nan], SMALL),
+    "triang": (PROBABILITY,),
     "t": ([*POSITIVE, 1e9, inf],),
     "beta": (POSITIVE, POSITIVE),
     "truncnorm": ([-0.5, -inf, 1, 2, nan], [2, inf, 0]),
@@ -34,11 +42,20 @@ DISCRETE = {
     "binom": (TRIALS, PROBABILITY),
     "poisson": (POSITIVE,),
     "nbinom": (POSITIVE, PROBABILITY),
+    "skellam": (POSITIVE, [2, 0, nan]),
     "geom": (PROBABILITY,),
     "betabinom": (TRIALS, [0.6, 30, 0, -1], [2, 0, nan]),
 }
 TAILS = ["cdf", "sf", "logcdf", "logsf"]
-WITHOUT_PPF = {"truncnorm", "skewnorm", "exponnorm", "invgauss", "invgamma", "vonmises"}
+
+
+def has(name, formula):
+    load_rules()
+    return hasattr(type(LAWS[name]), formula)
+
+
+def tails_of(name):
+    return TAILS if has(name, "tail") else []
 
 
 def test_every_law_has_its_cases():
@@ -48,7 +65,7 @@ def test_every_law_has_its_cases():
 
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_a_continuous_law_has_scipys_meaning_at_the_edges(name):
-    for method in ["logpdf", *TAILS] + ([] if name in WITHOUT_PPF else ["ppf"]):
+    for method in ["logpdf", *tails_of(name)] + (["ppf"] if has(name, "ppf") else []):
         points = [-3, 0, 0.25, 0.5, 1, 2, 2.5, 6, nan] + ([-inf, inf] if method in TAILS else [])
         # SciPy's own logs of these tails are good to fewer digits.
         rtol = 1e-8 if name in ("vonmises", "skewnorm") and method in ("logcdf", "logsf") else 1e-11
@@ -62,11 +79,17 @@ def test_a_discrete_law_has_scipys_meaning_at_the_edges(name):
     for points in ([-1, 0, 1, 1.5, 4, 9, 10, nan], [0, 1]):  # where all counts are possible, fewer checks are made
         arguments = grid(points, *DISCRETE[name], [0, 1] if len(points) > 2 else [0])
         invalid = np.isnan(quietly(law.logpmf, *arguments))
-        for method in ["logpmf", *TAILS]:
+        for method in ["logpmf", *tails_of(name)]:
             # SciPy's logcdf gives 0 above the support even for invalid parameters.
             expected = np.where(invalid, nan, quietly(getattr(law, method), *arguments))
             constant = [1] if name == "betabinom" and method in TAILS else []
             assert_same_entries(getattr(law, method), arguments, expected=expected, constant=constant, singles=1)
+
+
+def spread_out(law, shares, *parameters):
+    """Data at about these quantiles. Some laws' own ppf is slow."""
+    draws = law.rvs(*parameters, size=400, random_state=np.random.default_rng(0))
+    return np.quantile(draws, shares, method="nearest")
 
 
 def ordinary(name):
@@ -76,8 +99,8 @@ def ordinary(name):
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_a_continuous_law_has_exact_gradients(name):
     law, start = getattr(stats, name), np.array([0.1, 1.3, *ordinary(name)])
-    data = law.ppf(np.linspace(0.15, 0.85, 11), *start[2:], *start[:2])
-    methods = ["logpdf", "pdf", *TAILS]
+    data = spread_out(law, np.linspace(0.15, 0.85, 11), *start[2:], *start[:2])
+    methods = ["logpdf", "pdf", *tails_of(name)]
 
     def function(v, data, slopes):
         loc, scale, shapes = v[0], v[1], list(v[2:-1])
@@ -86,8 +109,8 @@ def test_a_continuous_law_has_exact_gradients(name):
         terms.append(law.logpdf(data, *shapes, loc=loc, scale=scale).sum())
         terms.append(law.logpdf(data, *shapes, 0.1, scale * np.exp(0.02 * slopes * v[-1])).sum())
         terms.append(law.logpdf(data[2:8, None] + v[-1], *by_entry, loc + 0.01 * slopes, 1.3).sum())
-        terms.append(law.logpdf(data[5] + v[-1], *shapes, loc, scale) + law.logsf(data[5], *shapes, loc, scale))
-        if name not in WITHOUT_PPF:
+        terms.append(sum(getattr(law, method)(data[5] + v[-1], *shapes, loc, scale) for method in methods[::2]))
+        if has(name, "ppf"):
             terms.append(np.sum(law.ppf(0.2 + 0.6 * slopes + v[-1], *shapes, loc, scale)))
         return np.array(terms)
 
@@ -100,11 +123,18 @@ def test_a_discrete_law_has_exact_gradients(name):
     trials = start[:1] if name in ("binom", "betabinom") else []
     data = law.rvs(*start, size=45, random_state=np.random.default_rng(0))
 
+    possible = np.minimum(data, data.max() - 1)  # where the logsf is finite
+
     def function(v, data, slopes):
         shapes, by_entry = [*trials, *v], [*trials, *[shape * (1 + slopes) for shape in v]]
-        terms = [np.sum(slopes * getattr(law, method)(data, *shapes)) for method in ["logpmf", "pmf", "cdf", "logcdf"]]
-        terms += [law.logpmf(data, *shapes).sum(), law.logpmf(data, *by_entry).sum(), law.sf(data, *by_entry).sum()]
-        return np.array([*terms, law.logpmf(data[0], *shapes), law.logsf(0, *shapes)])
+        terms = [law.logpmf(data, *shapes).sum()]
+        for method in [getattr(law, method) for method in ["logpmf", "pmf", *tails_of(name)]]:
+            terms += [
+                slopes @ method(possible, *shapes),
+                method(possible, *by_entry).sum(),
+                method(possible[0], *shapes),
+            ]
+        return np.array(terms)
 
     assert_replays(function, start[len(trials) :], (data, np.linspace(0, 1, 45)))
 
@@ -121,7 +151,10 @@ def test_a_sum_over_data_is_not_finite_where_scipys_is_not(name):
     law, start = getattr(stats, name), ordinary(name)
     values = [*(CONTINUOUS | DISCRETE)[name], [0, 0.7, -3], [1, 0.3, 0, -1]][: len(start) + 2 * (name in CONTINUOUS)]
     start = [one[0] for one in values]
-    data, log_density = law.ppf(np.linspace(0.02, 0.98, 37), *start), law.logpmf if name in DISCRETE else law.logpdf
+    data, log_density = (
+        spread_out(law, np.linspace(0.02, 0.98, 37), *start),
+        law.logpmf if name in DISCRETE else law.logpdf,
+    )
     points = np.transpose(grid(*values))
     for varied in [np.full(len(start), True), *np.eye(len(start), dtype=bool)]:
 
@@ -272,6 +305,9 @@ SPELLINGS = {
     "dirichlet alpha": lambda v: stats.dirichlet.logpdf(POINTS, alpha=v) + stats.dirichlet(np.exp(v)).pdf(POINTS[:2]),
     "multinomial": lambda v: stats.multinomial.logpmf(TABLE, n=5, p=special.softmax(v)),
     "multinomial rows": lambda v: stats.multinomial([5, 5], special.softmax(v * TABLE, axis=1)).pmf(TABLE),
+    "compound": lambda v: (
+        stats.dirichlet_multinomial.logpmf(TABLE, v, 5) + stats.dirichlet_multinomial(v + TABLE, [5, 6]).pmf(TABLE)
+    ),
     "multinomial zero": lambda v: stats.multinomial.logpmf([3, 0, 2], 5, [v[0], 0, 1 - v[0]]),
 }
 if hasattr(stats, "Normal"):
@@ -286,7 +322,7 @@ def test_each_way_to_call_a_law(function):
 
 
 def test_means_and_standard_deviations():
-    laws = [(getattr(stats, name), ordinary(name)) for name, law in LAWS.items() if hasattr(type(law), "moments")]
+    laws = [(getattr(stats, name), ordinary(name)) for name in CONTINUOUS | DISCRETE if has(name, "moments")]
     assert len(laws) > 15
     for law, shapes in laws:
         placement = [0.5, 2][: 1 + (law.name in CONTINUOUS)]
@@ -311,7 +347,7 @@ def test_a_dirichlet_raises_where_scipys_does(point):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda v: stats.rice.logpdf(1, v[0]), "the distribution rice cannot be recorded"),
+        (lambda v: stats.levy.logpdf(1, v[0]), "the distribution levy cannot be recorded"),
         (lambda v: stats.vonmises_line.logpdf(1, v[0]), "the distribution vonmises_line cannot be recorded"),
         (lambda v: stats.exponnorm.ppf(0.3, v[0]), "the ppf of scipy.stats.exponnorm cannot be recorded"),
     ],

@@ -231,6 +231,15 @@ def betaln(a: Operand, b: Operand) -> Operand:
     return gammaln(smaller) - log_poch(larger, smaller)
 
 
+def log_normal_mass(a: Operand, b: Operand) -> Operand:
+    """log(ndtr(b) - ndtr(a)). The interval is reflected to lie mostly below zero, where log_ndtr does not cancel."""
+    for end, infinite, other in ((a, -math.inf, b), (b, math.inf, -a)):
+        if type(end) is float and end == infinite:
+            return log_ndtr(other)
+    log_high = log_ndtr(minimum(b, -a))
+    return log_high + log1mexp(log_ndtr(minimum(a, -b)) - log_high)
+
+
 def by_value(formula: Callable[..., Operand], counts: Operand, *parameters: Operand) -> Operand:
     """formula(counts, *parameters). For data and single parameters, it is computed once for each distinct count."""
     if type(counts) is not np.ndarray or any(map(is_array, parameters)) or all(map(is_constant, parameters)):

@@ -13,6 +13,7 @@ from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import Operand, gammaln, log, log1m, log_poch, weighted
 from fastlap.custom.recording.rules.laws.law import (
     Discrete,
+    Pair,
     Tail,
     nonnegative,
     positive,
@@ -21,8 +22,6 @@ from fastlap.custom.recording.rules.laws.law import (
     whole,
 )
 from fastlap.custom.recording.tape import Unsupported
-
-Pair = tuple[Operand, Operand]
 
 
 def _log_choose(n: Operand, k: Operand) -> Operand:
@@ -146,3 +145,11 @@ class BetaBinomial(Discrete, name="betabinom"):
 
     def moments(self, n: Operand, a: Operand, b: Operand) -> Pair:
         return n * a / (a + b), n * a * b * (a + b + n) / (f.square(a + b) * (a + b + 1))
+
+
+class Skellam(Discrete, name="skellam"):
+    shapes, ends = {"mu1": positive, "mu2": positive}, (-math.inf, math.inf)
+
+    def logpmf(self, k: Operand, mu1: Operand, mu2: Operand) -> Operand:
+        scaled_bessel = f.special("Ive", f.absolute(k), 2 * f.sqrt(mu1 * mu2))
+        return log(scaled_bessel) + 0.5 * k * (log(mu1) - log(mu2)) - f.square(f.sqrt(mu1) - f.sqrt(mu2))

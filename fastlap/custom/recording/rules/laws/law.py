@@ -18,6 +18,8 @@ from fastlap.custom.recording.tape import Unsupported
 ROUNDING = 1e-15
 
 Check = Callable[[Operand], Operand]
+Pair = tuple[Operand, Operand]
+HALF_LINE = (0.0, math.inf)
 
 
 def valid_if(condition: Operand, value: Operand) -> Operand:
@@ -92,6 +94,9 @@ class Tail(NamedTuple):
         return f.log(value) if self.log else value
 
 
+# The formulas that a distribution may lack, as an error names them.
+_OPTIONAL = {"tail": "cdf and sf", "ppf": "ppf", "moments": "mean and variance"}
+
 # Each distribution, by its name in scipy.stats.
 LAWS: dict[str, "Law"] = {}
 
@@ -99,8 +104,9 @@ LAWS: dict[str, "Law"] = {}
 class Law:
     """A distribution in its standard form. A subclass gives its name in scipy.stats, and formulas of its shapes.
 
-    Those are `logpdf(z, *shapes)` or `logpmf(k, *shapes)`, `tail(tail, z, *shapes)`, and if it has them,
-    `ppf(q, *shapes)` and `moments(*shapes)`, which is the mean and variance. They are asked only within the support.
+    Those are `logpdf(z, *shapes)` or `logpmf(k, *shapes)`, and if it has them, `tail(tail, z, *shapes)`,
+    `ppf(q, *shapes)` and `moments(*shapes)`, which is the mean and variance. What they give outside the support is
+    not used.
 
     Attributes
     ----------
@@ -121,7 +127,6 @@ class Law:
     is_open: ClassVar[bool] = False
     logpdf: Callable[..., Operand]
     logpmf: Callable[..., Operand]
-    tail: Callable[..., Operand]
 
     def __init_subclass__(cls, name: str = "") -> None:
         if name:
@@ -129,15 +134,17 @@ class Law:
             LAWS[name] = cls()
 
     def __getattr__(self, formula: str) -> Callable[..., Operand]:
-        if formula not in ("ppf", "moments"):
+        if formula not in _OPTIONAL:
             raise AttributeError(formula)
-        raise Unsupported(f"the {formula} of scipy.stats.{self.name} cannot be recorded. Write out the formula.")
+        raise Unsupported(
+            f"the {_OPTIONAL[formula]} of scipy.stats.{self.name} cannot be recorded. Write out the formula."
+        )
 
     def checked(self, shapes: Sequence[Operand]) -> list[Operand]:
         """The shapes, of which at least one is NaN wherever they are invalid."""
         return [check(value) for check, value in zip(self.shapes.values(), shapes, strict=True)]
 
-    def support(self, shapes: Sequence[Operand]) -> tuple[Operand, Operand]:
+    def support(self, shapes: Sequence[Operand]) -> Pair:
         return self.ends
 
 
@@ -154,7 +161,11 @@ def _is(value: Operand, number: float) -> bool:
 
 
 class Continuous(Law):
-    """The distribution of loc + scale z."""
+    """The distribution of loc + scale z.
+
+    `logpdf` gives two terms, of which the second does not depend on z. That one is computed in the shape of the
+    parameters alone, and a sum over the data takes it out.
+    """
 
     placement = ("loc", "scale")
 
@@ -192,7 +203,7 @@ class Continuous(Law):
     def quantile(self, q: Operand, shapes: Sequence[Operand], loc: Operand, scale: Operand) -> Operand:
         return loc + positive(scale) * self.ppf(probability(q), *self.checked(shapes))
 
-    def mean_and_variance(self, shapes: Sequence[Operand], loc: Operand, scale: Operand) -> tuple[Operand, Operand]:
+    def mean_and_variance(self, shapes: Sequence[Operand], loc: Operand, scale: Operand) -> Pair:
         checked, scale = self.checked(shapes), positive(scale)
         mean, variance = (nan_with(checked, moment) for moment in self.moments(*checked))
         return loc + scale * mean, f.square(scale) * variance
@@ -211,19 +222,22 @@ class Discrete(Law):
     """The distribution of loc + k, for a whole number k."""
 
     placement = ("loc",)
-    ends = (0.0, math.inf)
+    ends = HALF_LINE
 
     def log_density(self, x: Operand, shapes: Sequence[Operand], loc: Operand) -> Operand:
-        k, checked = x if _is(loc, 0) else x - loc, self.checked(shapes)
-        low, high = self.support(checked)
+        k = x if _is(loc, 0) else x - loc
+        trusted = [
+            value if name in self.checked_by_formula else check(value)
+            for (name, check), value in zip(self.shapes.items(), shapes, strict=True)
+        ]
+        low, high = self.support(trusted)
         inside = (k >= low) & (k <= high) & (k == f.floor(k))
         if always(inside):
-            trusted = [
-                given if name in self.checked_by_formula else safe
-                for name, given, safe in zip(self.shapes, shapes, checked, strict=True)
-            ]
             return f.by_value(self.logpmf, k, *trusted)
-        return nan_with([k, *checked], where(inside, self.logpmf(where(inside, k, low), *checked), -math.inf))
+        checked = self.checked(shapes)
+        return nan_with(
+            [k, *checked], where(inside, self.logpmf(where(inside, k, f.maximum(low, 0.0)), *checked), -math.inf)
+        )
 
     def probability(self, tail: Tail, x: Operand, shapes: Sequence[Operand], loc: Operand) -> Operand:
         k, checked = f.floor(x - loc), self.checked(shapes)
@@ -238,7 +252,7 @@ class Discrete(Law):
     def quantile(self, q: Operand, shapes: Sequence[Operand], loc: Operand) -> Operand:
         return self.ppf(q, *shapes)
 
-    def mean_and_variance(self, shapes: Sequence[Operand], loc: Operand) -> tuple[Operand, Operand]:
+    def mean_and_variance(self, shapes: Sequence[Operand], loc: Operand) -> Pair:
         checked = self.checked(shapes)
         mean, variance = (nan_with(checked, moment) for moment in self.moments(*checked))
         return loc + mean, variance

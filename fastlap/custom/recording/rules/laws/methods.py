@@ -8,7 +8,7 @@ from scipy.stats.distributions import rv_frozen
 
 from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import finished, operand
-from fastlap.custom.recording.rules.laws import continuous, discrete  # noqa: F401, since they fill LAWS
+from fastlap.custom.recording.rules.laws import discrete, half_line, intervals, real_line  # noqa: F401
 from fastlap.custom.recording.rules.laws.law import LAWS, Tail
 from fastlap.custom.recording.tape import Unsupported, current
 from fastlap.custom.recording.traced import METHOD_RULES, method_rule, rule

@@ -1,4 +1,4 @@
-"""The Dirichlet and multinomial distributions."""
+"""The Dirichlet and multinomial distributions, and their compound."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import Operand, finished, gammaln, operand, where
 from fastlap.custom.recording.rules.laws.methods import METHOD_SECONDS
 from fastlap.custom.recording.tape import current
-from fastlap.custom.recording.traced import METHOD_RULES, cells_of, concrete, raise_if
+from fastlap.custom.recording.traced import METHOD_RULES, cells_of, concrete, method_rule, raise_if
 
 # How far from one SciPy lets the sum of a Dirichlet's point be, and that of a multinomial's probabilities.
 POINT_TOLERANCE = 1e-9
@@ -90,20 +90,52 @@ class Multinomial:
         return np.exp(self.logpmf(x))
 
 
+class DirichletMultinomial:
+    """Counts lie along the last axis. Where SciPy raises, so does this."""
+
+    def __init__(self, alpha: Any, n: Any, seed: Any = None) -> None:
+        self.alpha, self.n = operand(alpha), operand(concrete(n))
+        error = ValueError("A Dirichlet-multinomial distribution needs a positive alpha, and a whole number n.")
+        raise_if(np.any((self.n < 0) | (self.n % 1 != 0)), error)
+        raise_if(not f.is_positive(self.alpha) and np.any(self.alpha <= 0), error)
+
+    def logpmf(self, x: Any) -> Any:
+        current().python_seconds += METHOD_SECONDS
+        x, n = np.asarray(concrete(x), dtype=np.float64), self.n
+        raise_if(np.any((x < 0) | (x % 1 != 0)), ValueError("The counts must be whole numbers, and not negative."))
+        alpha = operand(np.broadcast_to(cells_of(self.alpha), (*np.shape(cells_of(self.alpha))[:-1], x.shape[-1])))
+        rising = _sum(f.log_poch(alpha, x), -1) - f.log_poch(_sum(alpha, -1), n)
+        value = rising + (gammaln(n + 1) - _sum(gammaln(x + 1), -1))
+        return finished(where(x.sum(axis=-1) == n, value, -math.inf), value)
+
+    def pmf(self, x: Any) -> Any:
+        return np.exp(self.logpmf(x))
+
+
 def _unfrozen(kind: type, method: str, real: Any, /, x: Any, *args: Any, **kwds: Any) -> Any:
     return getattr(kind(*args, **kwds), method)(x)
 
 
-def _frozen(kind: type, names: list[str], method: str, real: Any, /, x: Any) -> Any:
-    return getattr(kind(*[getattr(real, name) for name in names]), method)(x)
+def _freeze(kind: type, real: Any, /, *args: Any, **kwds: Any) -> Any:
+    return kind(*args, **kwds)
 
 
-def _register(real: Any, frozen: Any, kind: type, names: list[str], methods: list[str]) -> None:
-    METHOD_RULES[type(real), "__call__"] = lambda _, *args, **kwds: kind(*args, **kwds)
-    for method in methods:
-        METHOD_RULES[type(real), method] = functools.partial(_unfrozen, kind, method)
-        METHOD_RULES[type(frozen), method] = functools.partial(_frozen, kind, names, method)
+for _real, _kind, _methods in [
+    (stats.dirichlet, Dirichlet, ["logpdf", "pdf"]),
+    (stats.multinomial, Multinomial, ["logpmf", "pmf"]),
+    (stats.dirichlet_multinomial, DirichletMultinomial, ["logpmf", "pmf"]),
+]:
+    METHOD_RULES[type(_real), "__call__"] = functools.partial(_freeze, _kind)
+    for _method in _methods:
+        METHOD_RULES[type(_real), _method] = functools.partial(_unfrozen, _kind, _method)
 
 
-_register(stats.dirichlet, stats.dirichlet([1, 1]), Dirichlet, ["alpha"], ["logpdf", "pdf"])
-_register(stats.multinomial, stats.multinomial(1, [0.5, 0.5]), Multinomial, ["n", "p"], ["logpmf", "pmf"])
+# Only a Dirichlet's point can vary once it is frozen. SciPy has no public name for its class.
+@method_rule(type(stats.dirichlet([1, 1])), "logpdf")
+def frozen_logpdf(real: Any, x: Any) -> Any:
+    return Dirichlet(real.alpha).logpdf(x)
+
+
+@method_rule(type(stats.dirichlet([1, 1])), "pdf")
+def frozen_pdf(real: Any, x: Any) -> Any:
+    return Dirichlet(real.alpha).pdf(x)
