@@ -194,6 +194,12 @@ def test_constant_eigenvectors_are_found_once(cov, is_constant):
     assert {"Cholesky", "Factorisation"}.isdisjoint(steps_of(recorded(logp, [1.2, 0.8, 0.3]))) == is_constant
 
 
+def test_dropped_rows_of_missing_data_do_not_reach_the_gradient():
+    gapped = X.copy()
+    gapped[2, 1] = np.nan
+    assert_replays_in_each(lambda m, K: np.nansum(normal.logpdf(gapped, m, K)), b, K)
+
+
 def test_tall_panels():
     cov, y = process(530)
     record = recorded(lambda v: by_cholesky(cov(v), y), [1.2, 0.8, 0.3])

@@ -162,6 +162,13 @@ def test_results_can_be_written_to_through_their_views():
     assert_replays(function, general(9))
 
 
+def test_dropped_rows_of_missing_data_do_not_reach_the_gradient():
+    X = general(11, 5)
+    X[2, 1], X[7, 3] = np.nan, np.inf
+    complete = np.isfinite(X).all(axis=1)
+    assert_replays(lambda v: (X @ v + 2 * (v @ X.T))[complete], general(5))
+
+
 def test_a_tiny_product_takes_scalar_steps():
     assert steps_of(recorded(lambda v: np.sum(v.reshape(2, 2) @ v.reshape(2, 2).T), general(4))) == ["ScalarRun"]
 

@@ -84,7 +84,7 @@ def _sum_of_products(pairs: list[tuple[float, float]]) -> float:
 
 
 def _by_structure(left: Array, right: Array, left_varies: bool) -> Array | None:
-    """The product if the left matrix is diagonal, an inverse, or a constant that is mostly zeros."""
+    """The product if the left matrix is diagonal, an inverse, or a constant with gaps or with mostly zeros."""
     (m, k), n = left.shape, right.shape[1]
     if m == k > 1 and is_diagonal(left):
         return broadcast("multiply", diagonal(left)[:, None], right)
@@ -92,6 +92,12 @@ def _by_structure(left: Array, right: Array, left_varies: bool) -> Array | None:
         operation, inputs, transposed = origin(left)
         if isinstance(operation, Inverse) and operation.n == k:
             return applied(Solve(k, n, transposed), (), *inputs, right.flatten()).reshape(m, n)
+    if not left_varies and not np.isfinite(left).all():
+        # A kernel would spread a missing datum to the whole gradient, even if its row of the result is dropped.
+        finite, result = np.isfinite(left).all(axis=1), np.empty((m, n))
+        result[finite] = product(left[finite], right)
+        result[~finite] = reduce("add", broadcast("multiply", left[~finite, :, None], right), 1)
+        return result
     if not left_varies and left.size >= LEAST_SPARSE_SIZE:
         nonzero = left != 0
         if DENSE_ENTRIES_PER_NONZERO * np.count_nonzero(nonzero) + DENSE_ENTRIES_PER_ROW * m < left.size:

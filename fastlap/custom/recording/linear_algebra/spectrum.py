@@ -17,7 +17,7 @@ from fastlap.custom.recording.arithmetic import apply, broadcast
 from fastlap.custom.recording.linear_algebra.layout import diagonal, is_diagonal, shared, stored
 from fastlap.custom.recording.tape import Cell, Cells, current
 
-# A smaller matrix is factored as fast as it is rotated.
+# A smaller matrix costs too little to factor for the search to be worth its time, in each round of a recorded loop.
 LEAST_SIZE = 6
 # A matrix is followed back through this many steps. That is ample for a covariance, and bounds the work in a loop.
 MAX_DEPTH = 6

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from fastlap._core.tape.cells import variable_mask
 from fastlap.custom.recording.linear_algebra import covariance, systems
 from fastlap.custom.recording.linear_algebra.covariance import Covariance
 from fastlap.custom.recording.linear_algebra.layout import diagonal, diagonal_matrices
 from fastlap.custom.recording.tape import Unsupported, current
-from fastlap.custom.recording.traced import TracedArray, as_array, call, cells_of, method_rule, rule, varies
+from fastlap.custom.recording.traced import TracedArray, as_array, call, cells_of, from_cells, method_rule, rule, varies
 
 # About what SciPy takes for a density of a small matrix, and for each n^3 of the eigenvectors of a large one.
 SECONDS_PER_CALL = 5e-5
@@ -57,6 +58,10 @@ class _Elliptical(Law):
         points = cells_of(x)
         if points.ndim < 2:
             points = points.reshape(-1, 1) if self.dim == 1 else points.reshape(1, -1)
+        missing = np.asarray((np.isnan(points) & ~variable_mask(points)).any(axis=-1))
+        if missing.any():  # these must not reach the gradient, since the function may drop them
+            complete = cells_of(self.logpdf(TracedArray(np.where(missing[..., None], 0.0, points))))
+            return from_cells(np.where(missing.squeeze(), np.nan, complete))
         is_centred = points.shape[-1] == self.dim and (self._centre.cells == 0).all()
         deviations = TracedArray(points) if is_centred else TracedArray(points) - self._centre
         rows = deviations.reshape(-1, self.dim)
