@@ -1,5 +1,6 @@
 """Times the code of docs/porting.md, and prints that page's table."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -27,7 +28,8 @@ def print_rows(jobs, rounds):
 def main():
     page = {}
     for block in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
-        exec(block, page)
+        with contextlib.redirect_stdout(None):
+            exec(block, page)
 
     def port():
         return fl.fit(fl.Custom(page["log_posterior"], [30, 10, 5], args=(page["minutes"], page["counts"])), rng=0)
