@@ -48,3 +48,4 @@ def test_the_report_takes_a_peers_better_setting_and_meets_no_target_unmeasured(
     printed = capsys.readouterr().out
     assert "| GARCH | 4 | yes | importance | 0.50 | 500 | 6.0 |" in printed
     assert "| Times as fast as emcee | not measured |" in printed
+    assert "| Fits that keep the promise, in percent | 100 |" in printed

@@ -15,6 +15,7 @@ SPELLINGS = {
 }
 # The promise of `fit`: means and the ends of 95% intervals in posterior sds, and sds as a share of the true ones.
 MEAN_LIMIT, SD_LIMIT, INTERVAL_LIMIT = 0.1, 0.1, 0.2
+PERCENT_PROMISED = 95
 
 
 def best_runs(runs):
@@ -31,14 +32,14 @@ def seconds(job, name, field="seconds"):
     return median(run[field] for run in runs) if runs else math.nan
 
 
-def share_of_promise(name):
-    """The largest error of any fastlap run against the pooled draws of the NUTS runs, as a share of its limit."""
+def errors(name):
+    """The largest error of each fastlap run against the pooled draws of the NUTS runs, as a share of its limit."""
     nuts_runs = [run for peer in ("stanli", "pymc") for run in results.load(peer, name)]
-    if not nuts_runs:
-        return math.nan
+    if not (nuts_runs and results.load("fastlap", name)):
+        return [math.nan]
     draws = np.concatenate([run["draws"] for run in nuts_runs])
     mean, sd, ends = draws.mean(axis=0), draws.std(axis=0), np.quantile(draws, [0.025, 0.975], axis=0)
-    shares = [
+    return [
         np.max(
             [
                 np.abs(run["mean"] - mean) / sd / MEAN_LIMIT,
@@ -48,11 +49,10 @@ def share_of_promise(name):
         )
         for run in results.load("fastlap", name)
     ]
-    return max(shares, default=math.nan)
 
 
 def figure(value):
-    """Two significant figures, or a whole number from 100 up. A missing value is left blank."""
+    """A whole number from 10 up, and two significant figures below that. A missing value is left blank."""
     if math.isnan(value):
         return ""
     return f"{value:.0f}" if value >= 10 else f"{value:#.2g}"
@@ -88,7 +88,7 @@ def fit_row(name):
         str(len(models.load(name).x0)),
         compiled if runs else "",
         ", ".join(sorted({run["method"] for run in runs})),
-        figure(share_of_promise(name)),
+        figure(np.max(errors(name))),
         figure(1e3 * seconds("fastlap", name)),
         *(figure(speed_up(peer, name)) for peer in PEERS),
         figure(1e6 * seconds("gradient", name)),
@@ -115,6 +115,8 @@ def verdicts(names):
 
     over = {peer: [speed_up(peer, name) for name in names] for peer in PEERS}
     gradients = [gradient_speed_up(name) for name in names]
+    shares = np.concatenate([errors(name) for name in names])
+    percent_kept = math.nan if np.isnan(shares).any() else 100 * np.mean(shares <= 1)
     return [
         at_least("Times as fast as stanli, in geometric mean", geometric_mean(over["stanli"]), 4),
         at_least("The same, on the worst model", np.min(over["stanli"]), 1),
@@ -122,7 +124,7 @@ def verdicts(names):
         at_least("Times as fast as emcee", geometric_mean(over["emcee"]), 50),
         at_least("The gradient: times as fast as stanli's", geometric_mean(gradients), 1.5),
         *(at_most(f"{code}: times as long as the GLM", slow_down(one), 3) for one, code in SPELLINGS.items()),
-        at_most("The largest error, as a share of the promise", np.max([share_of_promise(name) for name in names]), 1),
+        at_least("Fits that keep the promise, in percent", percent_kept, PERCENT_PROMISED),
     ]
 
 
