@@ -13,12 +13,11 @@ from fastlap.custom.recording.traced.libraries import home_of
 _GENERAL_REMEDY = "Write that step with arithmetic and the elementary functions of NumPy or scipy.special."
 # What to write in place of a function that has no rule, by its name or else by the start of its module's.
 _REMEDIES = {
-    "quad": "Sum the integrand over a fixed grid, such as the nodes of np.polynomial.legendre.leggauss.",
     "unique": "Sort with np.sort, or apply it to the data outside the function.",
     "histogram": "Take differences of the distribution function at the bins' edges.",
     "scipy.optimize": "Take a fixed number of Newton steps in a Python loop.",
-    "scipy.integrate": "Use np.trapezoid on a fixed grid, or odeint or solve_ivp for an ODE.",
-    "scipy.interpolate": "Use np.interp, or a matrix of basis functions made outside the function.",
+    "scipy.integrate": "Use quad or simpson for an integral, and odeint or solve_ivp for an ODE.",
+    "scipy.interpolate": "Use np.interp, CubicSpline, or a matrix of basis functions made outside the function.",
     "scipy.stats": "Write the formula with NumPy and scipy.special.",
     "scipy.fft": "Use np.convolve, or a product with a matrix made outside the function.",
     "numpy.fft": "Use np.convolve, or a product with a matrix made outside the function.",

@@ -26,6 +26,7 @@ MODULES = {
     "scipy.special": ["special"],
     "scipy.stats": ["laws.methods", "laws.simplex"],
     "scipy.integrate": ["integrate"],
+    "scipy.interpolate": ["interpolate"],
 }
 # Most functions need none of these, though their libraries are usually imported. So each waits for its first use.
 ON_FIRST_USE = {

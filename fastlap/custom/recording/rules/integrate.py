@@ -7,9 +7,11 @@ this library for everyone.
 import importlib
 from typing import Any
 
+import numpy as np
 from scipy import integrate
 
-from fastlap.custom.recording.traced import rule
+from fastlap.custom.recording.rules.series import trapezoid
+from fastlap.custom.recording.traced import RULES, as_array, call, rule
 
 
 def _register_solver(module: str, name: str) -> None:
@@ -21,3 +23,50 @@ def _register_solver(module: str, name: str) -> None:
 _register_solver("odes", "odeint")
 _register_solver("odes", "solve_ivp")
 _register_solver("quadrature", "quad")
+RULES[integrate.trapezoid] = trapezoid
+
+
+def _rows_and_widths(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
+    """The values and the widths between their points, each along the last axis."""
+    rows = call(np.moveaxis, as_array(y), axis, -1)
+    if x is None:
+        return rows, dx * as_array(np.ones(rows.shape[-1] - 1))
+    x = as_array(x)
+    return rows, np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+
+
+@rule(integrate.cumulative_trapezoid)
+def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
+    if initial not in (None, 0):
+        raise ValueError("`initial` must be `None` or `0`.")
+    rows, widths = _rows_and_widths(y, x, dx, axis)
+    sums = np.cumsum((rows[..., 1:] + rows[..., :-1]) * (widths / 2), axis=-1)
+    if initial is not None:
+        sums = np.concatenate([np.zeros((*sums.shape[:-1], 1)), sums], axis=-1)
+    return np.moveaxis(sums, -1, axis)
+
+
+@rule(integrate.simpson)
+def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
+    """The integral of a parabola over each pair of intervals. An odd one at the end has that through its neighbour."""
+    rows, widths = _rows_and_widths(y, x, dx, axis)
+    count = rows.shape[-1]
+    if count < 3:
+        return trapezoid(y, x, dx, axis)
+    weights, end = as_array(np.zeros((*widths.shape[:-1], count))), count - 1 - (count - 1) % 2
+    left, right = widths[..., 0:end:2], widths[..., 1:end:2]
+    sixth = (left + right) / 6
+    weights[..., 0:end:2] += sixth * (2 - _ratio(right, left))
+    weights[..., 1:end:2] += sixth * _ratio((left + right) ** 2, left * right)
+    weights[..., 2 : end + 1 : 2] += sixth * (2 - _ratio(left, right))
+    if end < count - 1:
+        left, right = widths[..., -2], widths[..., -1]
+        weights[..., -3] -= _ratio(right**3, 6 * left * (left + right))
+        weights[..., -2] += _ratio(right * (right + 3 * left), 6 * left)
+        weights[..., -1] += _ratio(right * (2 * right + 3 * left), 6 * (left + right))
+    return np.sum(rows * weights, axis=-1)
+
+
+def _ratio(top: Any, bottom: Any) -> Any:
+    """Zero for an interval of no width, as in SciPy."""
+    return call(np.where, bottom == 0, 0.0, top / bottom)

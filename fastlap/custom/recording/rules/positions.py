@@ -25,7 +25,7 @@ from fastlap.custom.recording.traced import (
 )
 
 
-def _read(table: Any, positions: Any) -> Any:
+def read(table: Any, positions: Any) -> Any:
     """The entries of a table, flattened by rows, at positions that lie inside it."""
     table, positions = as_array(table), as_array(positions)
     if not positions.size:
@@ -60,7 +60,7 @@ def look_up(array: TracedArray, key: tuple[Any, ...]) -> Any:
         spread = np.broadcast_to(offsets.cells.reshape(-1, *[1] * (array.ndim - axis - 1)), shape)
         numbered = (*at_zero[:place], np.arange(part.size).reshape(part.shape), *at_zero[place + 1 :])
         positions = positions + from_cells(np.asarray(spread[numbered]))
-    return _read(array, positions)
+    return read(array, positions)
 
 
 def _axis_of(key: tuple[Any, ...], place: int, ndim: int) -> int:
@@ -114,7 +114,7 @@ def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     rows = _rows(a, axis)
     starts = np.arange(0, rows.size, rows.shape[-1]).reshape(*rows.shape[:-1], 1)
-    return np.moveaxis(_read(rows, _order_of(rows) + starts), -1, axis or 0)
+    return np.moveaxis(read(rows, _order_of(rows) + starts), -1, axis or 0)
 
 
 @rule(np.quantile)
@@ -180,9 +180,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     slopes = np.hstack([0.0, np.diff(values) / np.diff(knots), 0.0])
     piece = searchsorted(knots, x, "right")
     start, level, slope = (_entries(table, piece) for table in (starts, levels, slopes))
-    result = level + np.where(x == start, 0, slope * (np.clip(x, knots[0], knots[-1]) - start))
+    result = level + np.where((x == start) & ~np.isfinite(slope), 0, slope * (np.clip(x, knots[0], knots[-1]) - start))
     return result if right is None else np.where(x > knots[-1], right, result)[()]
 
 
 def _entries(table: Any, positions: Any) -> Any:
-    return _read(table, positions) if varies(positions) else as_array(table)[np.asarray(positions, np.intp)]
+    return read(table, positions) if varies(positions) else as_array(table)[np.asarray(positions, np.intp)]

@@ -8,19 +8,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._core.tape.cells import entries, has_variable, single, step_of, steps_read, variable, variable_mask
+from fastlap._core.tape.cells import (
+    entries,
+    has_variable,
+    single,
+    step_of,
+    steps_read,
+    variable,
+    variable_mask,
+    variables,
+)
 from fastlap._core.tape.elementwise import Elementwise
 from fastlap._core.tape.inner import InnerFunction, ProgramFunction, ScalarFunction
+from fastlap._core.tape.positions import SearchSorted, Take
 from fastlap._core.tape.switches import Switches
 from fastlap._util.types import Array
-from fastlap.custom.recording.arithmetic import apply
+from fastlap.custom.recording.arithmetic import apply, broadcast
 from fastlap.custom.recording.schedule import program_of
 from fastlap.custom.recording.tape import Cell, Cells, Tape
 
 _COMPARISONS = frozenset(["less", "less_equal"])
 _STAIRCASES = frozenset(["floor", "ceil", "rint", "trunc", "sign"])
-_KINKS = frozenset(["maximum", "minimum"])
-_SWITCHING = _COMPARISONS | _STAIRCASES | _KINKS | {"fmod"}
+# The comparison that changes just where the derivative does, since a solver's step starts on that very point.
+_KINKS = {"maximum": "less", "minimum": "less_equal"}
+_SWITCHING = _COMPARISONS | _STAIRCASES | {*_KINKS, "fmod"}
 
 
 class Compiled(NamedTuple):
@@ -87,6 +98,8 @@ def _switches(tape: Tape, time_step: int, steps: list[int]) -> tuple[dict[Cell, 
     inside = {time_step, time_step + 1, *steps}
     for step in steps:
         operation = tape.operations[step]
+        if isinstance(operation, SearchSorted) and inside.isdisjoint(steps_read(tape.inputs[step][:1])):
+            (others if step in on_state else timed).update(_knots_passed(tape, step))
         if not isinstance(operation, Elementwise) or operation.name not in _SWITCHING:
             continue
         if operation.name in _KINKS and step in on_state:  # which is no jump, and cannot be foreseen
@@ -99,6 +112,15 @@ def _switches(tape: Tape, time_step: int, steps: list[int]) -> tuple[dict[Cell, 
     return timed, others
 
 
+def _knots_passed(tape: Tape, step: int) -> dict[Cell, Cell]:
+    """The positions that a search finds are levels. The margin of each is the distance to the knot above it."""
+    knots, numbers = (np.asarray(cells) for cells in tape.inputs[step])
+    positions = variables(step, len(numbers))
+    if has_variable(knots):  # and otherwise they add nothing to a derivative
+        numbers = broadcast("subtract", numbers, tape.add(Take(len(knots), len(numbers)), knots, positions))
+    return dict(zip(map(single, positions.tolist()), map(single, numbers.tolist()), strict=True))
+
+
 def _entry_of(cells: Cells, index: int) -> Cell:
     return single(cells[index % len(cells)]) if isinstance(cells, np.ndarray) else cells
 
@@ -108,7 +130,7 @@ def _level_and_margin(name: str, a: Cell, b: Cell = 0.0) -> tuple[Cell, Cell]:
         return apply(name, a), a
     if name == "fmod":
         return _level_and_margin("trunc", apply("divide", a, b))
-    return apply(name if name in _COMPARISONS else "less", a, b), apply("subtract", a, b)
+    return apply(_KINKS.get(name, name), a, b), apply("subtract", a, b)
 
 
 def _function(tape: Tape, inputs: list[int], state_size: int, steps: list[int], outputs: Array) -> InnerFunction:
