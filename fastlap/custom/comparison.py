@@ -37,6 +37,14 @@ ROUNDING_ERRORS = 100  # how many roundings in the function's own precision may 
 NUDGES = 1 + 1e-14 * np.array([-2, -1, 1, 2])  # a function's change over these shows its own rounding noise
 NOISE_MARGIN = 10  # four nudges can understate that noise severalfold
 
+# A record's own solver differs from SciPy's by SciPy's error. At the draws of three small models, the gap in the log
+# density was at most 1e-5 for odeint, 0.01 for Radau at its default tolerance, and 0.4 for BDF at its own.
+SOLVER_SPOT_GAP = 0.01  # a larger gap at any point has the gaps measured at SOLVER_DRAWS draws
+SOLVER_DRAWS = 64  # which gives their root mean square to about a tenth
+# No mean moves by more sds than the gaps' root mean square, so this is under a third of the promised error.
+SOLVER_GAP = 0.03
+SOLVER_CAUSE = "SciPy's solver is that far from the exact solution. Give it a smaller rtol and atol."
+
 
 def tolerance(value: float, relative_error: float) -> float:
     """How far apart two computations of a log density of this size may be."""
@@ -91,12 +99,12 @@ class Comparison:
         return self._derivative_difference(some) if self.compiled.order else None
 
     @np.errstate(all="ignore")
-    def spot_difference(self, points: Array, count: int, solver_error: float) -> str | None:
+    def spot_difference(self, points: Array, count: int, has_own_solver: bool) -> str | None:
         """Describe the first difference in value at a few of these points: the first, and then the most extreme.
 
-        `solver_error` is how far the values may differ beyond rounding, relative to their size.
+        With a solver of its own, the compiled function may differ by too little to move the posterior.
         """
-        points = _first_and_extreme(points, count)
+        draws, points = points, _first_and_extreme(points, count)
         points = points[self._is_inside(points)]
         is_known_to_repeat = False
         for point, value in zip(points, self.compiled.values(points).tolist(), strict=True):
@@ -111,9 +119,19 @@ class Comparison:
                 again, is_known_to_repeat = self.python(point, 0)[0], True
                 if not _are_same(again, expected):
                     return f"logp gave {expected!r} and then {again!r} at {_abridged(point)}. {RECORD_CAUSE}"
-            if self._values_differ(point, value, expected, solver_error * (1 + abs(expected))):
+            if self._values_differ(point, value, expected, SOLVER_SPOT_GAP if has_own_solver else 0):
+                if has_own_solver and math.isfinite(value - expected):
+                    return self._solver_difference(_thinned(draws[self._is_inside(draws)], SOLVER_DRAWS))
                 return _described("logp", point, f"{value:.8g}", f"gives {expected:.8g}", RECORD_CAUSE)
         return None
+
+    def _solver_difference(self, draws: Array) -> str | None:
+        values, expected = self.compiled.values(draws), self.python.values(draws)
+        gaps = np.where(np.isfinite(values) | np.isfinite(expected), values - expected, 0)
+        typical = math.sqrt(np.mean(gaps**2))
+        if typical <= SOLVER_GAP:
+            return None
+        return f"the compiled logp differs from Python's by about {typical:.2g} at the draws. {SOLVER_CAUSE}"
 
     def _is_inside(self, points: Array) -> Mask:
         return np.all((self.bounds.lows < points) & (points < self.bounds.highs), axis=1)

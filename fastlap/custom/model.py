@@ -19,7 +19,7 @@ from fastlap.custom.comparison import tolerance
 from fastlap.custom.exceptions import Reach
 from fastlap.custom.functions import UserFunctions
 from fastlap.custom.recording.record import NotRecordable
-from fastlap.custom.routes import InPython, Recorded, Route, Runner, fastest_first
+from fastlap.custom.routes import InPython, Recorded, Route, Runner, Smoothed, fastest_first
 from fastlap.engine.laplace.mode_search import HasOtherStarts
 from fastlap.engine.model.contract import Traits
 from fastlap.engine.model.coordinates import Bounds, Coordinates
@@ -125,6 +125,12 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
     def prepared(self) -> Self:
         return self if self._runner else self._run_by(fastest_first(self._functions), tolerant=True)
 
+    def smoothed(self) -> Self:
+        if not (self._runner and self._runner.nanoseconds and self._runner.route.is_rough):
+            return self
+        guide = self.unprepared()._run_by([Smoothed, InPython], tolerant=True)
+        return guide if guide.traits.nanoseconds else self
+
     def unprepared(self) -> Self:
         return self._original or (copy.copy(self) if self._runner else self)
 
@@ -184,8 +190,11 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
     def require_value(self, point: Array, value: float) -> None:
         limit = tolerance(value, self.traits.relative_error)
         now = self._run_by([InPython]).target()(point, 0)[0]
+        if abs(now - value) <= limit:
+            return
         # A record's own ODE solver may differ from Python's by more, so the fit's route has the last word.
-        if not (abs(now - value) <= limit or abs(self.target()(point, 0)[0] - value) <= limit):
+        model = self.prepared()
+        if not any(abs(one.target()(point, 0)[0] - value) <= limit for one in (model, model.smoothed())):
             raise ValueError(
                 f"{self._functions.name} has changed since this result was fitted: the log posterior at the mode was "
                 f"{value + self.log_constant:.8g}, and is now {now + self.log_constant:.8g}. Fit the model again, or "

@@ -28,6 +28,9 @@ SPOT_CHECK_SECONDS = 5e-4
 SPOT_CHECK_REPLAYS = 300
 FEWEST_SPOT_CHECKS = 2  # the mode and the most extreme draw, however slow the function
 MOST_SPOT_CHECKS = 16  # a record that is wrong is so nearly everywhere, so more would add little
+# Two solvers may differ at a point whose density is this many nats below that of nearly every draw.
+DISPUTE_MARGIN = 10
+DISPUTE_DRAWS = 100
 
 
 class Route(ABC):
@@ -35,6 +38,7 @@ class Route(ABC):
 
     summary: str  # for a printout
     nanoseconds = 0.0  # about how long one value takes, if that is known
+    is_rough = False  # whether a solver with a loose tolerance is known to put small jumps in the function
     is_exact_in_hypers = False  # whether a gradient has their entries too
 
     def __init__(self, functions: UserFunctions, python: UserFunctions, tolerant: bool) -> None:
@@ -76,14 +80,15 @@ class Recorded(Route):
 
     summary = "Compiled from a record of your function, with its exact gradient"
     is_exact_in_hypers = True
+    smooths = False
 
     def __init__(self, functions: UserFunctions, tolerant: bool) -> None:
         if fault := functions.verdicts.get("record"):
             raise NotRecordable(fault)
         super().__init__(functions, functions, tolerant)
         logp, python = functions.used_functions[0], functions.values_in_python(self._on_exception())
-        self._record = Record(logp, functions.current_args, functions.start, len(functions.x0), python)
-        self.nanoseconds = self._record.nanoseconds
+        self._record = Record(logp, functions.current_args, functions.start, len(functions.x0), python, self.smooths)
+        self.nanoseconds, self.is_rough = self._record.nanoseconds, self._record.is_rough
 
     def target(self, threads: int, fixed: tuple[float, ...]) -> Target:
         return self._record.target(threads, fixed)
@@ -95,7 +100,20 @@ class Recorded(Route):
         count = int(min(max(affordable, FEWEST_SPOT_CHECKS), MOST_SPOT_CHECKS))
         python = functions.values_in_python()
         comparison = Comparison(record.target(), python, functions.joint_bounds, functions.relative_error, None)
-        return comparison.spot_difference(points, count, record.relative_error)
+        return comparison.spot_difference(points, count, record.relative_error > 0) or self._dispute_near(points)
+
+    def _dispute_near(self, points: Array) -> str | None:
+        if not self._record.disputes:
+            return None
+        values = self._record.target().values(points[:DISPUTE_DRAWS])
+        value, account = max(self._record.disputes)
+        return account if value > np.min(values, initial=np.inf, where=np.isfinite(values)) - DISPUTE_MARGIN else None
+
+
+class Smoothed(Recorded):
+    """A record in which differential equations are solved accurately. It guides a search, and gives no answer."""
+
+    smooths = True
 
 
 class ByNumba(Route):
@@ -182,7 +200,7 @@ class Runner:
     @property
     def nanoseconds(self) -> float:
         """Only a record knows its cost, so this never waits for Numba."""
-        if self._route is None and self._routes[0] is Recorded:
+        if self._route is None and issubclass(self._routes[0], Recorded):
             self._try_next()
         return self._route.nanoseconds if self._route else 0.0
 

@@ -25,7 +25,7 @@ from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import owns_data, prepared
+from fastlap.engine.model.protocols import owns_data, prepared, smoothed
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
@@ -174,7 +174,7 @@ class Exploration:
             self.modes = self.sampled.modes(self.rng, threads)
         else:
             self.sampled = for_sampling(model)
-            self.modes = modes_of(self.sampled, self.rng, threads)
+            self.modes = modes_of(smoothed(self.sampled), self.rng, threads)
         if self.sampled is model:
             main = main_mode(self.modes)
             self.laplace = main.laplace if main else None

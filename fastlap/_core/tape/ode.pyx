@@ -26,6 +26,8 @@ cdef enum:
     # Hairer's test: the problem is stiff once this many steps were held back by stability, with no such run of others.
     STIFF_STEPS = 15
     CALM_STEPS = 6
+    # A library's explicit method is followed for this many steps however stiff. Few users wait for more.
+    FOLLOWED_STEPS = 4000
     # About how many steps the implicit method takes besides one for each output, when the two methods are weighed.
     TYPICAL_IMPLICIT_STEPS = 100
     # The implicit method has a lower order than BDF, so it may take this many times the steps that the library allows.
@@ -73,7 +75,7 @@ cdef class InitialValueProblem(Operation):
     switches
         Those of f, or None.
     follows_library
-        Whether to take the library's very steps: to ignore stiffness and switches, and to stop if f raises.
+        Whether to take the library's very steps: to ignore switches and mild stiffness, and to stop if f raises.
     limit_is_per_output
         Whether the count of steps starts afresh at each output.
     first_step
@@ -242,7 +244,7 @@ cdef class InitialValueProblem(Operation):
         run.size = fabs(step.h) * fmin(1 if run.solve.was_rejected else GREATEST_FACTOR, SAFETY * pow(error, exponent))
         if new_time != time + run.direction * size:  # a step that was cut short is no guide to the next
             run.size = fmax(run.size, size)
-        if not (run.is_implicit or self.follows_library):
+        if not run.is_implicit and (run.steps > FOLLOWED_STEPS or not self.follows_library):
             self.count_stiff_steps(step, run)
         step.first_output = run.outputs
         while run.outputs < self.output_count and (

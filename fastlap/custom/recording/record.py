@@ -31,6 +31,8 @@ SLOWDOWN_PER_ENTRY = 5
 # It is loose enough for single precision, since it need only show that no exception was swallowed.
 RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 1e-3
+# With a solver of its own it need only be this near. Gaps of 0.4 were seen where SciPy's BDF had its default tolerance.
+SOLVER_TOLERANCE = 1.0
 
 
 class NotRecordable(Exception):
@@ -48,22 +50,37 @@ class Record:
         The `size` entries of v, and then the value of each Slot.
     python
         The function as a target of all those coordinates. It is handed the points at which the function raises.
+    smooths
+        Whether to solve differential equations accurately, whatever the function asks. It is then only a guide.
 
     Attributes
     ----------
     nanoseconds, python_seconds
         About how long one value takes, replayed and in Python. They depend on the steps alone, and not on a clock.
     relative_error
-        How far the replay may differ from Python beyond rounding, relative to the sizes of the terms.
+        The tolerance of any solver that stands in for a library's, or else zero.
+    is_rough
+        Whether the function has small jumps all over, as a solver with a loose tolerance changes its steps.
+    disputes
+        Where two solvers differ at the point of a path, the greater of the two values, and the account of it. That is
+        usual far from the posterior, where a state is lost in the tolerance. It matters only if the value is high.
     """
 
     def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], start: Array, size: int, python: Target
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        start: Array,
+        size: int,
+        python: Target,
+        smooths: bool = False,
     ) -> None:
         self._function, self._args, self._size, self._python = function, args, size, python
         self._paths, self._lock, self._steps = Paths(), threading.Lock(), 0
         self._branches: dict[Line, set[bytes]] = {}  # the ways in which each line's branches have gone
         self.python_seconds = self.relative_error = 0.0
+        self._smooths, self.is_rough = smooths, False
+        self.disputes: list[tuple[float, str]] = []
         self._at_rounding_edge = False
         self._explore(start)
         self.nanoseconds = self._paths.programs[0].nanoseconds
@@ -100,26 +117,38 @@ class Record:
         if tape.at_rounding_edge and self._paths.programs and not _is_density(output):
             # Where rounding alone decides whether a matrix is singular, a finite value of Python's has no digit right.
             expected, self._at_rounding_edge = -math.inf, self._at_rounding_edge or failure is not None
-        if failure is not None and (math.isfinite(expected) or isinstance(failure, Unsupported)):
+        if isinstance(failure, Unsupported):
             raise NotRecordable(explained(failure))
+        if failure is not None and math.isfinite(expected):
+            self._dispute(explained(failure), [expected], tape.relative_error if self.programs else 0)
         with tape.active():
             program = program_of(tape, {0: len(point)}, with_blocks(tape, output), tape.guards)
         self._steps += len(tape.operations)
         self.python_seconds = max(self.python_seconds, _python_seconds(tape, program))
         self.relative_error = max(self.relative_error, tape.relative_error)
+        self.is_rough |= tape.is_rough
         found = program(point)
         if found is None or (failure is None and not _agree(found[0], expected, tape.relative_error)):
-            raise NotRecordable(
+            account = (
                 f"its record does not give Python's {expected:.8g} at {np.array2string(point, threshold=8)}. It may "
                 "use random numbers, keep state between calls, or catch an exception that only the recording raised."
             )
+            is_usable = found is not None and (self.programs or math.isfinite(found[0]))
+            self._dispute(account, [expected, *found] if is_usable else [], tape.relative_error if is_usable else 0)
         return program
+
+    def _dispute(self, account: str, values: list[float], solver_error: float) -> None:
+        """Give up the record, unless a solver's error may be the cause of this difference from Python."""
+        if not solver_error:
+            raise NotRecordable(account)
+        self.disputes.append((max(filter(math.isfinite, values)), account))
 
     @np.errstate(all="ignore")
     def _attempt(self, point: Array, defer_faults: bool) -> tuple[Tape, Any, BaseException | None]:
         """Call a copy of the function on recording arrays. Return the tape, the result's cell, and any exception."""
         load_rules()
         tape = Tape()
+        tape.smooths = self._smooths
         variables, tape.faults = TracedArray(tape.given(point)), [] if defer_faults else None
         try:
             with tape.active():
@@ -134,9 +163,11 @@ class Record:
         value = self._python(point, 0)[0]
         if math.isfinite(value) and self._at_rounding_edge:
             return -math.inf
-        if math.isfinite(value):
-            raise NotRecordable(f"it raises an exception at some points and not at others, such as {point}.")
-        return value
+        if not math.isfinite(value):
+            return value
+        account = f"it raises an exception at some points and not at others, such as {point}."
+        self._dispute(account, [value], self.relative_error)
+        return -math.inf
 
 
 def _has_fault(tape: Tape) -> bool:
@@ -161,4 +192,6 @@ def _is_density(output: Any) -> bool:
 def _agree(found: float, expected: float, relative_error: float) -> bool:
     if not (math.isfinite(found) and math.isfinite(expected)):
         return not (math.isfinite(found) or math.isfinite(expected))
-    return math.isclose(found, expected, rel_tol=max(RELATIVE_TOLERANCE, relative_error), abs_tol=ABSOLUTE_TOLERANCE)
+    return math.isclose(
+        found, expected, rel_tol=RELATIVE_TOLERANCE, abs_tol=SOLVER_TOLERANCE if relative_error else ABSOLUTE_TOLERANCE
+    )

@@ -59,6 +59,8 @@ class Tape:
         self.library_calls = 0
         self.python_seconds = 0.0  # what Python spends in library calls that are far slower than NumPy's
         self.relative_error = 0.0  # of any step that only approximates the library's result
+        # Whether a solver with a loose tolerance has made the function rough, and whether to solve accurately instead.
+        self.is_rough = self.smooths = False
         self.at_rounding_edge = False  # whether a matrix was singular, which rounding may decide otherwise in Python
         # While a solver's function is recorded, this takes its branches in place of `guard`.
         self.decide: Callable[[Array], Array] | None = None

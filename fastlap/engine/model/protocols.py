@@ -88,6 +88,10 @@ class RunsUserCode(Model):
         return None
 
     @abstractmethod
+    def smoothed(self) -> Self:
+        """A nearly equal model to search for modes in, if this prepared one has small jumps. Otherwise itself."""
+
+    @abstractmethod
     def verify_at(self, points: Array) -> bool:
         """Whether the compiled target agrees with the user's code around these draws, on the user's scale.
 
@@ -124,6 +128,10 @@ def prepared(model: SomeModel) -> SomeModel:
 
 def unprepared(model: SomeModel) -> SomeModel:
     return model.unprepared() if isinstance(model, RunsUserCode) else model
+
+
+def smoothed(model: SomeModel) -> SomeModel:
+    return model.smoothed() if isinstance(model, RunsUserCode) else model
 
 
 def allow_for_noise(model: Model, relative_error: float) -> None:

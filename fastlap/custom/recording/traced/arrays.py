@@ -171,8 +171,8 @@ def _users_line() -> Line:
 def raise_if(condition: Any, error: Exception) -> None:
     """Raise the error where a single truth value holds, as `if` would, but with one guard for all such checks."""
     tape = current()
-    # A part of the tape with inputs of its own, such as an ODE's right-hand side, needs its own guards.
-    if tape.faults is not None and type(condition) is TracedScalar and len(tape.given_sizes) == 1:
+    # A solver's function, such as an ODE's right-hand side, takes its own branches.
+    if tape.faults is not None and type(condition) is TracedScalar and tape.decide is None:
         tape.faults.append(condition.cell)
     elif condition:
         raise error

@@ -30,6 +30,11 @@ FOLLOWED = ("RK23", "RK45", "DOP853")
 # smooth enough in its parameters for a Hessian by differences.
 LOOSEST_RTOL = 1.5e-8
 TIGHTEST_RTOL = 100 * np.finfo(float).eps  # as in SciPy
+# A solution jumps by about its tolerance wherever the steps change. At 1e-3 that made jumps of 0.5 in a log density,
+# so above this they may stall a search for its mode.
+ROUGH_RTOL = 1e-7
+# The accurate solution that guides that search gives up after this many steps, which take about a millisecond.
+GUIDE_STEP_LIMIT = 2000
 # Radau's method has the order 5 and its error estimate only 3, so at such tolerances that overstates the error.
 IMPLICIT_SLACK = 4
 
@@ -58,10 +63,13 @@ class Solver:
 
     def __init__(self, slope: Callable[[Any, Any], Any], state: Array, span: Array, settings: Settings) -> None:
         self._state, self._span, self._settings = state.copy(), span.copy(), settings
-        self.can_extrapolate = self._follows = settings.method in FOLLOWED
-        rtol, atol = np.maximum(settings.rtol, TIGHTEST_RTOL), settings.atol
-        if not self._follows:
-            current().relative_error = max(current().relative_error, float(np.max(rtol)))
+        tape, rtol, atol = current(), np.maximum(settings.rtol, TIGHTEST_RTOL), settings.atol
+        self.can_extrapolate = self._follows = settings.method in FOLLOWED and not tape.smooths
+        # Even a method that is followed is left where it would take thousands of steps on a stiff problem.
+        tape.relative_error = max(tape.relative_error, float(np.max(rtol)))
+        if self._follows:
+            tape.is_rough |= bool(np.max(rtol) > ROUGH_RTOL)
+        else:
             tightening = np.minimum(1, LOOSEST_RTOL / rtol)
             rtol, atol = tightening * rtol, tightening * atol
         self._tolerances = np.empty((2, len(state)))
@@ -81,6 +89,7 @@ class Solver:
 
     def _problem(self, times: Array, slope: Compiled) -> tuple[Operation, list[Any]]:
         settings = self._settings
+        is_brief = current().smooths and not settings.is_odeint
         overhead = ODEINT_SECONDS if settings.is_odeint else SOLVE_IVP_SECONDS
         current().python_seconds += overhead + TYPICAL_CALLS * PYTHON_SLOWDOWN * 1e-9 * slope.function.nanoseconds
         problem = InitialValueProblem(
@@ -92,7 +101,7 @@ class Solver:
             implicit_tolerances=self._tolerances if self._follows else IMPLICIT_SLACK * self._tolerances,
             first_step=settings.first_step if self._follows else 0,
             max_step=settings.max_step,
-            step_limit=settings.step_limit,
+            step_limit=GUIDE_STEP_LIMIT if is_brief else settings.step_limit,
             limit_is_per_output=settings.is_odeint,
             follows_library=self._follows,
         )
