@@ -56,7 +56,7 @@ class Linearisation:
         Each of the dim^2 entries of the precision has a variance of residual / draws. Those should sum to one half.
         """
         fit = self.fit(start)
-        needed = min(int(2 * self._residual * len(self._free) ** 2), MOST_GRADIENTS)
+        needed = int(np.fmin(2 * self._residual * len(self._free) ** 2, MOST_GRADIENTS))
         if fit is None or needed <= len(self._scores):
             return fit
         self._scores = antithetic_scores(needed, len(self._free))
