@@ -19,8 +19,10 @@ cdef double BEND_PER_CUBE_ROOT = 10
 cdef double MIN_BEND = 1e-3
 # The greatest is that of a step of one sd, past which the differences no longer describe the point.
 cdef double MAX_BEND = 1
-# Whatever those say, the bend is this many times e, which leaves the Hessian four digits.
-cdef double MIN_BEND_PER_ERROR = 1e4
+# Within that limit the bend is at least this many times e, which leaves the Hessian three or four digits. Whatever the
+# limit says, it is at least the second multiple, which leaves two.
+cdef double BEND_PER_ERROR = 1e4
+cdef double MIN_BEND_PER_ERROR = 300
 # Along a narrow ridge that curves, the higher derivatives are huge in units of the sd. Short steps are for that. Their
 # bend is this many times e, or this if that is more.
 cdef double SHORT_BEND_PER_ERROR = 1e5
@@ -46,8 +48,8 @@ cdef double NEGLIGIBLE_BEND = 1e-4
 # A difference of exact gradients loses far fewer digits, so one short step does without extrapolation. Truncation costs
 # about the bend, and rounding e / sqrt(bend). They balance near e^(2/3), and the aim is this multiple of that.
 cdef double GRADIENT_BEND_MULTIPLE = 10
-# For coarse values the aim stops at a tenth of an sd.
-cdef double MAX_GRADIENT_BEND = 0.01
+# For coarse values the aim stops at half an sd.
+cdef double MAX_GRADIENT_BEND = 0.25
 # The error changes slowly with the bend. So one that is this many times below the aim will do, as will any from there
 # up to HARMLESS_BEND, and the step of one coordinate usually serves the next.
 cdef double GRADIENT_BEND_SLACK = 100
@@ -232,7 +234,7 @@ cdef class Differenced(Target):
         cdef double bend = max(MIN_BEND, min(BEND_PER_CUBE_ROOT * cbrt(error), MAX_BEND))
         if self.short_steps:
             bend = min(bend, max(MIN_SHORT_BEND, SHORT_BEND_PER_ERROR * error))
-        return max(bend, MIN_BEND_PER_ERROR * self.precision * fabs(value))
+        return max(bend, min(BEND_PER_ERROR * error, MAX_BEND), MIN_BEND_PER_ERROR * error)
 
     cdef Status fit_step(self, const double* v, double value, Py_ssize_t i, double* step, double* values,
                          double* point) noexcept nogil:

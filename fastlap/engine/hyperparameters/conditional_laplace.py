@@ -11,9 +11,9 @@ from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.ranges import HyperRanges
-from fastlap.engine.laplace.first_mode import end_in_support
 from fastlap.engine.laplace.local_gaussian import rough_mode
 from fastlap.engine.laplace.quadratic import precision_if_smooth
+from fastlap.engine.laplace.summit import end_in_support
 from fastlap.engine.model.contract import Model, smooth_target
 from fastlap.engine.model.precision import Precision
 from fastlap.engine.model.with_hypers import WithHypers

@@ -4,9 +4,10 @@ import numpy as np
 
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.engine.laplace.failures import NoMode, explain
-from fastlap.engine.laplace.first_mode import Funnel, Summit, first_mode
+from fastlap.engine.laplace.failures import NoMode, explain, refuse_blurred
+from fastlap.engine.laplace.first_mode import Funnel, first_mode
 from fastlap.engine.laplace.improper import refuse_improper, refuse_improper_marginal, refuse_improper_spread
+from fastlap.engine.laplace.summit import Summit
 from fastlap.engine.model.contract import Model, smooth_target
 from fastlap.engine.model.protocols import allow_for_noise, prepared, usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
@@ -83,6 +84,8 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
     target, start = smooth_target(model, threads), model.start(threads)
     summit = first_mode(model, target, start)
     end = summit.point if isinstance(summit, Funnel) else summit.optimum.point
+    if isinstance(summit, Summit):
+        refuse_blurred(model, target, summit)
     if isinstance(summit, Summit) and summit.precision is not None:
         allow_for_noise(model, summit.relative_error)
         refuse_improper(model, target, end)

@@ -14,6 +14,7 @@ from fastlap._core.targets.affine import Affine
 from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
+from fastlap.engine.laplace.half_nat import half_nat_scales
 from fastlap.engine.laplace.noise import rounding_error
 from fastlap.engine.laplace.steps import widths_at
 from fastlap.engine.model.precision import DensePrecision
@@ -39,14 +40,15 @@ COARSE_SPACING = 0.02
 COARSE_NOISE = 1e-6
 # Differences are safe from errors up to this many times those that they were told of.
 NOISE_ALLOWANCE = 30
-# Noise grows as a posterior narrows, so it may stall a climb more than once.
+# Noise grows as a posterior narrows, so it may end a climb more than once.
 MAX_RESTARTS = 5
 # The axes have collapsed if the density changes by less than this along one, where it should fall by half a nat.
 COLLAPSED_FALL = 0.01
 
 # The widths are measured anew only if one direction shows that they have changed by this factor.
 WIDTH_CHANGE = 2
-# A funnel has narrowed some coordinate by this factor for no gain in mass, and is still narrowing after so many stages.
+# A funnel has narrowed some coordinate by this factor for no gain in mass, and has gone on narrowing for this many
+# stages, or until the climb stalled.
 FUNNEL_NARROWING = 1e3
 FUNNEL_STAGES = 2
 # In a funnel of k effects and their mean, the density gains k - 1 nats for every k + 1 that the volume loses. That is
@@ -106,7 +108,7 @@ class Ascent:
             if self.is_over:
                 return
             if self._steps_since_hessian >= steps_per_hessian:
-                self._correct_axes()
+                self.correct_axes()
             approach = Approach(self._target, self.point, self.axes, self.relative_error)
             self._ending = approach.run(STAGE_STEPS)
             self.point, self.axes = approach.point, approach.axes
@@ -123,21 +125,22 @@ class Ascent:
         return bool(abs(self._target(self.point + direction, 0)[0] - value) < COLLAPSED_FALL)
 
     def _measure_noise(self, value: float) -> None:
-        """Set `relative_error`. If noise that it did not know of has stalled the climb, that goes on afresh."""
+        """Set `relative_error`. Noise that the climb did not know of may have ended it falsely, so then it goes on."""
         target, size = self._target, abs(value) + 1
         generic, allowed = _generic_unit_vector(target.dim), NOISE_ALLOWANCE * self._least_error * size
         direction = generic @ self.axes
         error = rounding_error(target.values, self.point + NOISE_OFFSET * direction, NOISE_SPACING * direction, allowed)
+        fresh_axes = self.axes
         if self._ending == Ending.STALLED:
             widths, least = widths_at(target, self.point, self._least_error), max(error, COARSE_NOISE)
-            if (coarse := rounding_error(target.values, self.point, COARSE_SPACING * widths * generic, least)) > least:
-                error = coarse
-            if error > NOISE_ALLOWANCE * self.relative_error * size and self._restarts < MAX_RESTARTS:
-                self._ending, self._restarts = Ending.CLIMBING, self._restarts + 1
-                self.axes = np.diag(widths) if error == coarse else self.axes
+            spacing = COARSE_SPACING * widths * generic
+            if (coarse := rounding_error(target.values, self.point, spacing, least, may_lengthen=False)) > least:
+                error, fresh_axes = coarse, np.diag(widths)
+        if error > NOISE_ALLOWANCE * self.relative_error * size and self._restarts < MAX_RESTARTS:
+            self._ending, self.axes, self._restarts = Ending.CLIMBING, fresh_axes, self._restarts + 1
         self.relative_error = error / size if error > allowed else self._least_error
 
-    def _correct_axes(self) -> None:
+    def correct_axes(self) -> None:
         """Take the axes from a Hessian, with each curvature replaced by its size."""
         self._steps_since_hessian = 0
         dim = len(self.point)
@@ -154,24 +157,31 @@ class Ascent:
 
         Precise data narrow a posterior as much, but there the mass rises with the density.
         """
-        if not self._widths_have_changed():
-            return
-        latest = _Landmark(self.point, value, Differenced(self._target, self.relative_error).scales(self.point))
-        if latest.is_down_a_funnel_from(self._latest, WIDTH_CHANGE):
-            self._narrowing_stages += 1
-        else:
-            self._narrowing_stages = 0
-        self._latest = latest
-        if latest.log_mass > self._heaviest.log_mass:
-            self._heaviest = latest
-        elif self._narrowing_stages >= FUNNEL_STAGES and latest.is_down_a_funnel_from(self._heaviest, self._depth):
-            narrowings = np.log(self._heaviest.widths / latest.widths)
-            self.runaway = runaway(self.point - self._heaviest.point, narrowings > narrowings.max() / 2)
+        if self._widths_have_changed():
+            latest = _Landmark(self.point, value, Differenced(self._target, self.relative_error).scales(self.point))
+            is_narrowing = latest.is_down_a_funnel_from(self._latest, WIDTH_CHANGE)
+            self._latest, self._narrowing_stages = latest, self._narrowing_stages + 1 if is_narrowing else 0
+            self._heaviest = max(self._heaviest, latest, key=lambda landmark: landmark.log_mass)
+        least_stages = FUNNEL_STAGES if self._ending == Ending.CLIMBING else 1
+        if self._narrowing_stages >= least_stages and self._latest.is_down_a_funnel_from(self._heaviest, self._depth):
+            narrowings = np.log(self._heaviest.widths / self._latest.widths)
+            if self._is_pinched(int(narrowings.argmax())):
+                self.runaway = runaway(self.point - self._heaviest.point, narrowings > narrowings.max() / 2)
+
+    def _is_pinched(self, i: int) -> bool:
+        """At the edge of a step a coordinate bends as sharply as in a neck, but the density does not go on falling."""
+        width, axis = self._latest.widths[i : i + 1], np.eye(1, len(self.point), i)
+        return bool(half_nat_scales(self._target, self.point, axis, width) < math.sqrt(self._depth) * width)
 
     def _widths_have_changed(self) -> bool:
-        widths = self._latest.widths
-        line = Affine(self._target, self.point, (_generic_unit_vector(len(widths)) * widths)[None])
-        return not 1 / WIDTH_CHANGE < Differenced(line, self.relative_error).scales(np.zeros(1))[0] < WIDTH_CHANGE
+        width = width_along(self._target, self.point, self._latest.widths, self.relative_error)
+        return not 1 / WIDTH_CHANGE < width < WIDTH_CHANGE
+
+
+def width_along(target: Target, point: Array, widths: Array, relative_error: float) -> float:
+    """The width along one direction that mixes the coordinates, each in these units. The narrowest of them rule it."""
+    line = Affine(target, point, (_generic_unit_vector(len(widths)) * widths)[None])
+    return float(Differenced(line, relative_error).scales(np.zeros(1))[0])
 
 
 def runaway(travel: Array, pinched: Mask) -> Array:

@@ -6,8 +6,9 @@ from fastlap._core.optimise.newton import Optimum, Outcome
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
 from fastlap.engine.laplace.ascent import runaway
-from fastlap.engine.laplace.first_mode import Funnel, Summit
+from fastlap.engine.laplace.first_mode import Funnel
 from fastlap.engine.laplace.steps import widths_at
+from fastlap.engine.laplace.summit import Summit
 from fastlap.engine.model.contract import Model
 from fastlap.errors import InferenceError
 
@@ -38,7 +39,7 @@ NOT_QUADRATIC = (
 )
 STEPS = (
     "The log posterior moves in steps along {names}, as when a parameter is rounded or is a change point, so its "
-    "derivatives say little of it. " + SAMPLE_INSTEAD
+    'derivatives say little of it. There is no Laplace approximation. Use fl.fit, or fl.sample with method="rw".'
 )
 NOISE = (
     "The log posterior has rounding noise of about {rounding:.1g}, which hides its curvature. Compute it in double "
@@ -94,8 +95,6 @@ def explain(model: Model, target: Target, start: Array, summit: Summit | Funnel)
     must_be_improper = traits.known_shape and (traits.funnel_free or not traits.proper)
     if must_be_improper or (optimum.outcome == Outcome.BAD_START and np.array_equal(optimum.point, start)):
         return InferenceError(IMPROPER[optimum.outcome].format(names=names_along(model, optimum.direction)), optimum)
-    if (summit.stepped or summit.rounding > HARMFUL_ROUNDING) and (coarse := _blurred(model, target, summit)).any():
-        return InferenceError(BLURRED.format(names=names_along(model, coarse / model.coordinates.units)), optimum)
     if summit.stepped:
         return _explain_steps(model, target, summit)
 
@@ -119,16 +118,21 @@ def explain(model: Model, target: Target, start: Array, summit: Summit | Funnel)
     return NoMode(NOT_QUADRATIC.format(names=names_along(model, flattest)), optimum)
 
 
-def _blurred(model: Model, target: Target, summit: Summit) -> Mask:
-    """For each coordinate, whether the map through its bounds rounds away values that a float could tell apart."""
-    point, bounds = summit.optimum.point, model.coordinates.bounds
-    reaches = RESOLVED_ROUNDINGS * np.spacing(1 + np.abs(point))
-    ends = point + np.stack([np.diag(reaches), -np.diag(reaches)])
-    falls = summit.optimum.value - target.values(ends.reshape(-1, len(point))).reshape(2, -1)
-    above, below = bounds.constrain(point + np.outer([1, -1], reaches))
-    is_map_coarser = above - below > MAP_COARSENESS * 2 * RESOLVED_ROUNDINGS * np.spacing(np.abs(above))
-    is_mapped = (np.isfinite(bounds.lows) | np.isfinite(bounds.highs)) & ~bounds.far
-    return is_mapped & is_map_coarser & (falls.min(axis=0) > 0.5)
+@np.errstate(all="ignore")
+def refuse_blurred(model: Model, target: Target, summit: Summit) -> None:
+    """Raise if the map through a coordinate's bounds rounds away detail that a float of the user's would keep."""
+    optimum, bounds = summit.optimum, model.coordinates.bounds
+    if model.traits.known_shape or (summit.precision is not None and summit.rounding < HARMFUL_ROUNDING):
+        return
+    for i in bounds.bounded[~bounds.far[bounds.bounded]]:
+        points = np.tile(optimum.point, (5, 1))
+        points[:, i] += RESOLVED_ROUNDINGS * np.spacing(1 + abs(optimum.point[i])) * np.arange(-2, 3)
+        values, x = target.values(points), bounds.constrain(points.copy())[:, i]
+        near_fall, far_fall = values[2] - (values[1] + values[3]) / 2, values[2] - (values[0] + values[4]) / 2
+        # A Gaussian falls by half a nat at one sd and four times as far at two, where a step falls no further.
+        is_narrow = near_fall > 0.5 and 2 * near_fall < far_fall < np.inf
+        if is_narrow and x[3] - x[2] > MAP_COARSENESS * RESOLVED_ROUNDINGS * np.spacing(abs(x[2])):
+            raise InferenceError(BLURRED.format(names=model.coordinates.names[i]), optimum)
 
 
 def _explain_steps(model: Model, target: Target, summit: Summit) -> InferenceError:

@@ -5,24 +5,23 @@ Newton's method has the last word, so that an easy posterior needs one Hessian i
 again in other ways, each of them bounded.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastlap._core.optimise.approach import Approach
-from fastlap._core.optimise.newton import Optimum, Outcome, maximise
-from fastlap._core.targets.affine import Affine
+from fastlap._core.optimise.newton import Outcome, maximise
 from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
-from fastlap._util.types import Array
-from fastlap.engine.laplace.ascent import Ascent
+from fastlap._util.types import Array, Mask
+from fastlap.engine.laplace.ascent import Ascent, width_along
 from fastlap.engine.laplace.quadratic import precision_if_smooth
 from fastlap.engine.laplace.steps import climb_steps, hides_steps, stepped_coordinates, widths_at
+from fastlap.engine.laplace.summit import Summit, end_in_support, summit_of
 from fastlap.engine.laplace.trust_region import cautious_climb
 from fastlap.engine.model.contract import Model, undifferenced
-from fastlap.engine.model.precision import Precision
 
 # A posterior that takes more steps than this is hard, and a cautious climb is the more likely to find its main mode.
 EASY_STEPS = 100
@@ -35,36 +34,16 @@ MAX_STEPS_IF_LARGE = 1000
 START_SHARE = 0.1
 # If that fails the start's sizes may have misled it. The second takes steps of at most this times 1 + |v| at first.
 SECOND_RADIUS = 0.1
+# A climb that holds the scales need only bring the rest near, which this many steps do for most models.
+HELD_STEPS = 50
 # A coordinate is one of a funnel's scales if it ran at least this share as far as the one that ran furthest.
 SCALE_TRAVEL = 0.5
+# A funnel's mouth is sought by widening its scales by factors of ten, at most so often, while each of those widens the
+# effects by at least this factor.
+MAX_WIDENINGS = 15
+LEAST_WIDENING = 2
 # Once a funnel is known to be there, a narrowing by this factor shows that a second climb is in it too.
 KNOWN_FUNNEL_NARROWING = 10
-
-# Newton's method starts next to the mode if there is one, so it needs few steps. A large model gets the fewest.
-MAX_NEWTON_STEPS = 10
-MAX_NEWTON_STEPS_IF_LARGE = 4
-# Below this `_thinness` of a Hessian, differences along the coordinates leave its widest direction few digits.
-THIN = 1e-4
-# Below this, double precision itself leaves it about one.
-TOO_THIN = 1e-14
-# Newton's method has done all it can once the gain that it expects is within this many rounding errors.
-HIDDEN_GAIN = 3
-
-
-class Summit(NamedTuple):
-    """Where a climb ended. `precision` is None unless that is a mode at which the log density is quadratic.
-
-    `rounding` is the error of the values there, in nats. `stepped` lists the coordinates in which they are a staircase.
-    """
-
-    optimum: Optimum
-    precision: Precision | None
-    rounding: float
-    stepped: Sequence[int] = ()
-
-    @property
-    def relative_error(self) -> float:
-        return self.rounding / (abs(self.optimum.value) + 1)
 
 
 class Funnel(NamedTuple):
@@ -95,13 +74,13 @@ def first_mode(model: Model, smooth: Target, start: Array) -> Summit | Funnel:
 @np.errstate(all="ignore")
 def _search(model: Model, target: Target, start: Array) -> Summit | Funnel:
     failures: list[Summit] = []
-    for ascent in _ascents(target, start, model.traits.relative_error):
+    for ascent in _ascents(model, target, start):
         if ascent.runaway is not None:
             if failures:  # the climbs disagree, and those that ended elsewhere tell more
                 continue
             funnel = Funnel(ascent.point, ascent.runaway)
             return _mode_above(funnel, model, target, start) or funnel
-        summit = _summit(model, target, ascent)
+        summit = summit_of(ascent, model, target)
         optimum, precision, rounding, _ = summit
         if optimum.outcome == Outcome.BAD_START and np.array_equal(optimum.point, start):
             return summit
@@ -123,15 +102,9 @@ def _atop_any_steps(target: Target, summit: Summit) -> Summit:
     )
 
 
-def end_in_support(target: Target, optimum: Optimum) -> Array:
-    """Where Newton's method ended. It does not evaluate its last step, so at an edge that may have to be taken back."""
-    # Rounding may leave one step back just outside, so two are tried as well.
-    points = (optimum.point, optimum.point - optimum.direction, optimum.point - 2 * optimum.direction)
-    return next((point for point in points if np.isfinite(target(point, 0)[0])), optimum.point)
-
-
-def _ascents(target: Target, start: Array, relative_error: float) -> Iterator[Ascent]:
+def _ascents(model: Model, target: Target, start: Array) -> Iterator[Ascent]:
     """Finished climbs from the start, in the order in which to try them."""
+    relative_error = model.traits.relative_error
     bold = Ascent(target, start, relative_error)
     bold.run(EASY_STEPS if target.dim <= MAX_CAUTIOUS_DIM else MAX_STEPS_IF_LARGE)
     if target.dim > MAX_CAUTIOUS_DIM:
@@ -148,76 +121,49 @@ def _ascents(target: Target, start: Array, relative_error: float) -> Iterator[As
     if not is_easy:
         bold.run(MAX_STEPS)
         yield bold
+    # A noise sd grows to excuse a poor fit, which levels the way to a better one. With it held, this is least squares.
+    is_bounded = np.isin(np.arange(len(start)), model.coordinates.bounds.bounded)
+    if is_bounded.any() and not is_bounded.all():
+        released = Ascent(target, _climb_holding(is_bounded, target, start, relative_error), relative_error)
+        released.run(MAX_STEPS)
+        yield released
+
+
+def _climb_holding(is_held: Mask, target: Target, start: Array, relative_error: float) -> Array:
+    """Where a short climb in the other coordinates ends."""
+    widths = Differenced(target, relative_error).scales(start)
+    approach = Approach(target, start, np.diag(np.where(is_held, 0, widths)), relative_error)
+    approach.run(HELD_STEPS)
+    return approach.point
 
 
 def _mode_above(funnel: Funnel, model: Model, target: Target, start: Array) -> Summit | None:
     """A local mode above the funnel's neck, if there is one.
 
     A start with all the effects equal leads straight into the neck, however much the data set them apart. So the
-    scales are held at their start until the effects have spread out.
+    scales are held wide until the effects have spread out.
     """
     relative_error = model.traits.relative_error
-    widths = Differenced(target, relative_error).scales(start)
-    held = Approach(target, start, np.diag(np.where(funnel.scales_travel, 0, widths)), relative_error)
-    held.run(EASY_STEPS // 2)
-    ascent = Ascent(target, held.point, relative_error, KNOWN_FUNNEL_NARROWING)
+    mouth = _mouth(funnel, target, start, relative_error)
+    spread_out = _climb_holding(funnel.scales_travel != 0, target, mouth, relative_error)
+    ascent = Ascent(target, spread_out, relative_error, KNOWN_FUNNEL_NARROWING)
     ascent.run(MAX_STEPS_IF_LARGE)
     if ascent.runaway is not None:
         return None
-    summit = _summit(model, target, ascent)
+    summit = summit_of(ascent, model, target)
     return None if summit.precision is None else summit
 
 
-def _summit(model: Model, target: Target, ascent: Ascent) -> Summit:
-    """Finish a climb by Newton's method, and judge where that ends."""
-    smooth = Differenced(target, ascent.relative_error)
-    # If the climb has arrived, one Hessian shows it. A flat top would pass here, but not the test for a quadratic.
-    optimum = maximise(smooth, ascent.point, max_iterations=0, has_mode=True)
-    rounding = ascent.relative_error * (abs(optimum.value) + 1)
-    if optimum.outcome != Outcome.BAD_START and target.order < 2 and _thinness(optimum.hessian) < THIN:
-        along_axes = _newton_along_axes(target, ascent, rounding)
-        if along_axes and (precision := precision_if_smooth(model, target, along_axes, rounding)):
-            return Summit(along_axes, precision, rounding)
-    if optimum.outcome == Outcome.CONVERGED and (precision := precision_if_smooth(model, target, optimum, rounding)):
-        return Summit(optimum, precision, rounding)
-    if optimum.outcome in (Outcome.CONVERGED, Outcome.ITERATION_LIMIT):
-        optimum = _newton(smooth, ascent.point, rounding)
-    return Summit(optimum, precision_if_smooth(model, target, optimum, rounding), rounding)
-
-
-def _newton(smooth: Target, start: Array, rounding: float) -> Optimum:
-    """Newton's method, which counts as converged if rounding hides all that is left to gain."""
-    steps = MAX_NEWTON_STEPS if smooth.dim <= MAX_CAUTIOUS_DIM else MAX_NEWTON_STEPS_IF_LARGE
-    optimum = maximise(smooth, start, max_iterations=steps)
-    is_stuck = optimum.outcome in (Outcome.NO_ASCENT, Outcome.ITERATION_LIMIT)
-    if is_stuck and np.isfinite(optimum.log_determinant) and optimum.decrement < HIDDEN_GAIN * rounding:
-        return optimum._replace(outcome=Outcome.CONVERGED, point=optimum.point + optimum.direction)
-    return optimum
-
-
-def _newton_along_axes(target: Target, ascent: Ascent, rounding: float) -> Optimum | None:
-    """The mode, by differences along the climb's axes, in which a narrow ridge is as wide as it is long."""
-    along_axes = Differenced(Affine(target, ascent.point, ascent.axes), ascent.relative_error, short_steps=True)
-    found = _newton(along_axes, np.zeros(target.dim), rounding)
-    if found.outcome != Outcome.CONVERGED:
-        return None
-    try:
-        inverse = np.linalg.inv(ascent.axes)
-    except np.linalg.LinAlgError:
-        return None
-    hessian = inverse @ found.hessian @ inverse.T
-    if not _thinness(hessian) > TOO_THIN:
-        return None
-    return found._replace(
-        point=ascent.point + found.point @ ascent.axes,
-        gradient=inverse @ found.gradient,
-        hessian=hessian,
-        log_determinant=np.linalg.slogdet(hessian)[1],
-        direction=found.direction @ ascent.axes,
-    )
-
-
-def _thinness(hessian: Array) -> float:
-    """The least share of a diagonal entry that is left as a pivot of Cholesky's method, or zero if that fails."""
-    root, failed = lapack.dpotrf(-hessian[::-1, ::-1], lower=True)  # in the order in which a Precision factors it
-    return 0.0 if failed else float(np.min(np.diagonal(root) ** 2 / -np.diagonal(hessian)[::-1]))
+def _mouth(funnel: Funnel, target: Target, start: Array, relative_error: float) -> Array:
+    """The start, with its scales raised until it is the data that set the widths of the effects."""
+    widths = np.where(funnel.runaway == 0, Differenced(target, relative_error).scales(start), 0)
+    point, width = start, width_along(target, start, widths, relative_error)
+    for _ in range(MAX_WIDENINGS):
+        wider = point - math.log(10) * np.sign(funnel.scales_travel)
+        if not np.isfinite(target(wider, 0)[0]):
+            break
+        last_width, width = width, width_along(target, wider, widths, relative_error)
+        if not width > LEAST_WIDENING * last_width:
+            break
+        point = wider
+    return point

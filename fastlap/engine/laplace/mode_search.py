@@ -16,12 +16,12 @@ from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
 from fastlap.engine.laplace.approximation import gaussian_at_mode
 from fastlap.engine.laplace.failures import NoMode, Spike
-from fastlap.engine.laplace.first_mode import end_in_support
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, rough_mode
 from fastlap.engine.laplace.probes import probe, probe_rays
 from fastlap.engine.laplace.quadratic import precision_if_smooth
 from fastlap.engine.laplace.shoulders import shoulders_under
 from fastlap.engine.laplace.starts import relabellings, rises_along_rays, scattered_starts
+from fastlap.engine.laplace.summit import end_in_support
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import RunsUserCode
 from fastlap.engine.progress import phase

@@ -26,7 +26,9 @@ SEGMENTS = 3
 ERROR_PER_SD = 3
 
 
-def rounding_error(values: Callable[[Array], Array], point: Array, spacing: Array, expected: float) -> float:
+def rounding_error(
+    values: Callable[[Array], Array], point: Array, spacing: Array, expected: float, may_lengthen: bool = True
+) -> float:
     """The size of the errors in the values beside this point, or `expected` if they are no larger than that.
 
     `values` takes a row for each point. The points follow one another at about `spacing`, which is a vector.
@@ -37,7 +39,7 @@ def rounding_error(values: Callable[[Array], Array], point: Array, spacing: Arra
         heights = values(point + np.outer(first + PLACES, spacing))
         if not np.isfinite(heights).all():
             break
-        if len(set(heights.tolist())) < POINTS:
+        if may_lengthen and len(set(heights.tolist())) < POINTS:
             spacing = LENGTHENING * spacing
             continue
         errors.append(ERROR_PER_SD * float(np.linalg.norm(_scatter_weights() @ (heights - heights[0]))))
