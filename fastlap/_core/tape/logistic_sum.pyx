@@ -13,6 +13,7 @@ cdef enum:
 cdef double CERTAIN = 1000
 
 cdef double[CHUNK] ZEROS, ONES
+cdef Py_ssize_t row
 for row in range(<int>CHUNK):
     ZEROS[row], ONES[row] = 0, 1
 

@@ -198,7 +198,9 @@ class Continuous(Law):
         z, (low, high) = standardised(x, loc, positive(scale)), self.support(checked)
         if not (_is(low, -math.inf) or (_is(low, 0) and is_positive(z))):
             z = f.maximum(z, low)
-        return nan_with(checked, self.tail(tail, z if _is(high, math.inf) else f.minimum(z, high), *checked))
+        value = self.tail(tail, z if _is(high, math.inf) else f.minimum(z, high), *checked)
+        zero = nan_with(checked, 0.0)  # as a term of its own, a sum over the data takes it out
+        return value if _is(zero, 0) else value + zero
 
     def quantile(self, q: Operand, shapes: Sequence[Operand], loc: Operand, scale: Operand) -> Operand:
         return loc + positive(scale) * self.ppf(probability(q), *self.checked(shapes))
