@@ -259,6 +259,8 @@ def test_data_on_an_end_of_the_support_stay_inside_it():
     data = np.array([49.0, 50, 60, 70, 80, 90])
     found = replayed(stats.pareto.logpdf, [data, 2, 0, 49], [3])[0]
     assert_allclose(found, stats.pareto.logpdf(data, 2, scale=49))
+    truncated = recorded(lambda v: stats.truncnorm.logpdf(data, (49 - v[0]) / 49, inf, v[0], 49).sum(), [1.0]).target()
+    assert np.isfinite([truncated(np.array([mean]), 0)[0] for mean in np.linspace(-20, 70, 91)]).all()
 
 
 @pytest.mark.parametrize(

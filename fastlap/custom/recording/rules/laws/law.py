@@ -14,7 +14,7 @@ from fastlap.custom.recording.rules.formulas import Operand, always, compute, is
 from fastlap.custom.recording.tape import Unsupported
 
 # A quotient is recorded as a product with a reciprocal, which rounds otherwise. So that data which lie on an end of
-# the support stay inside it, that end is moved out by a few roundings when the scale is a variable.
+# the support stay inside it, that end is moved out by a few roundings wherever a recorded step divides by the scale.
 ROUNDING = 1e-15
 
 Check = Callable[[Operand], Operand]
@@ -185,7 +185,7 @@ class Continuous(Law):
     def margins(self, z: Operand, shapes: Sequence[Operand], scale: Operand) -> list[Operand]:
         """How far z lies inside each finite end of the support."""
         low, high = self.support(shapes)
-        if not is_constant(scale):
+        if not (is_constant(z) or _is(scale, 1)):
             low, high = (
                 end if type(end) is float and end in (0, *Law.ends) else end + outwards * f.absolute(end)
                 for end, outwards in ((low, -ROUNDING), (high, ROUNDING))
