@@ -11,6 +11,9 @@ cdef enum:
     RAISED = 2
     UNRECORDED = 3
 
+cdef enum:
+    MAX_TIMES = 24  # in one call of evaluate_many(), which is a whole number of vectors
+
 
 cdef class InnerFunction:
     cdef readonly Py_ssize_t state_size, parameter_count, output_size, frame_size
@@ -23,6 +26,9 @@ cdef class InnerFunction:
 
     # Overwrites `out` with the value at the frame's point. It is NaN if the function raised or was not recorded there.
     cdef void evaluate(self, double* out, double* frame) noexcept nogil
+
+    # The same at several times, for a function with one output and no state.
+    cdef void evaluate_many(self, const double* times, Py_ssize_t count, double* out, double* frame) noexcept nogil
 
     # For these adjoints of the output at `point`, overwrites those of the point, and adds to those of the parameters.
     cdef void pull_back(self, const double* point, const double* to_output, double* to_point,

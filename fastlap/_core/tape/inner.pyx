@@ -6,11 +6,15 @@ Each computes one number after its output, which is the outcome of the call.
 from libc.math cimport NAN
 from libc.string cimport memcpy, memset
 
-from fastlap._core.simd.simd cimport padded
+from fastlap._core.simd.simd cimport padded, simd
 from fastlap._core.tape.operation cimport Call, Operation
 from fastlap._core.tape.program cimport Program
 
-from fastlap._core.tape.elementwise import ScalarRun
+from fastlap._core.tape.elementwise import ARITIES, ScalarRun
+
+import numpy as np
+
+cdef const unsigned char[::1] IS_UNARY = np.array([arity == 1 for arity in ARITIES.values()], np.uint8)  # by code
 
 OUTCOMES = {
     "done": DONE,
@@ -27,6 +31,12 @@ cdef class InnerFunction:
 
     cdef void evaluate(self, double* out, double* frame) noexcept nogil:
         pass
+
+    cdef void evaluate_many(self, const double* times, Py_ssize_t count, double* out, double* frame) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(count):
+            frame[0] = times[k]
+            self.evaluate(out + k, frame)
 
     cdef void pull_back(self, const double* point, const double* to_output, double* to_point,
                         double* frame) noexcept nogil:
@@ -48,21 +58,26 @@ cdef class ScalarFunction(InnerFunction):
     """One ScalarRun, with none of a program's copying and gathering.
 
     The frame holds the point, the parameters, the `literals`, and then the result of each row of `steps`. `outputs`
-    has addresses among those, of which the last is the outcome's.
+    has addresses among those, of which the last is the outcome's. Without a state, the frame ends with a row of
+    MAX_TIMES numbers for the time and for each result.
     """
 
     cdef Operation run
+    cdef const int[:, ::1] steps
     cdef const int[::1] outputs
     cdef const double[::1] literals
-    cdef Py_ssize_t first_result
+    cdef Py_ssize_t first_result, rows
 
     def __init__(self, Py_ssize_t state_size, Py_ssize_t parameter_count, literals, steps, outputs):
         self.state_size, self.parameter_count, self.output_size = state_size, parameter_count, len(outputs) - 1
+        if not len(steps):  # an unread one, so that there is a first step to point to
+            steps = np.zeros((1, 3), np.intc)
         self.first_result = 1 + state_size + parameter_count + len(literals)
         self.literals, self.run, self.outputs = literals, ScalarRun(steps, self.first_result), outputs
         self.adjoints = self.first_result + len(steps)
         self.trouble = 2 * self.adjoints
-        self.frame_size = padded(self.trouble + 2 + state_size)
+        self.steps, self.rows = steps, padded(self.trouble + 2 + state_size)
+        self.frame_size = self.rows + (0 if state_size else MAX_TIMES * (1 + len(steps)))
         self.nanoseconds = 5 + self.run.nanoseconds
 
     cdef void begin(self, const double* parameters, double* frame) noexcept nogil:
@@ -81,6 +96,37 @@ cdef class ScalarFunction(InnerFunction):
             out[i] = values[outputs[i]]
         if frame[outputs[self.output_size]] != DONE:
             self.note_trouble(frame[outputs[self.output_size]], frame)
+
+    cdef inline bint is_fixed(self, Py_ssize_t address) noexcept nogil:
+        return 0 < address < self.first_result
+
+    cdef inline double* row_of(self, Py_ssize_t address, double* frame) noexcept nogil:
+        """The value at this address for each time, or its one value if it is fixed."""
+        if self.is_fixed(address):
+            return frame + address
+        return frame + self.rows + (MAX_TIMES * (1 + address - self.first_result) if address else 0)
+
+    cdef void evaluate_many(self, const double* times, Py_ssize_t count, double* out, double* frame) noexcept nogil:
+        """Each step runs in vectors, over all the times."""
+        cdef const int* step = &self.steps[0, 0]
+        cdef Py_ssize_t k, address
+        for k in range(<int>MAX_TIMES):
+            frame[self.rows + k] = times[k if k < count else 0]
+        for address in range(self.first_result, self.adjoints):
+            if IS_UNARY[step[0]]:
+                simd.unary(step[0], self.row_of(step[1], frame), count, self.row_of(address, frame), NULL)
+            else:
+                simd.binary(step[0], self.row_of(step[1], frame), self.row_of(step[2], frame),
+                            self.is_fixed(step[1]) + 2 * self.is_fixed(step[2]), count, self.row_of(address, frame))
+            step += 3
+        cdef const double* values = self.row_of(self.outputs[0], frame)
+        cdef const double* outcomes = self.row_of(self.outputs[1], frame)
+        cdef bint value_varies = not self.is_fixed(self.outputs[0]), outcome_varies = not self.is_fixed(self.outputs[1])
+        for k in range(count):
+            out[k] = values[k * value_varies]
+            if outcomes[k * outcome_varies] != DONE:
+                frame[0] = times[k]
+                self.note_trouble(outcomes[k * outcome_varies], frame)
 
     cdef void pull_back(self, const double* point, const double* to_output, double* to_point,
                         double* frame) noexcept nogil:

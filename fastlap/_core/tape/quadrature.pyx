@@ -7,12 +7,11 @@ in Piessens et al., QUADPACK. The gradient is the same rule, on the same panels,
 from libc.math cimport fabs, fmax, fmin, isfinite, sqrt
 from libc.string cimport memcpy
 
-from fastlap._core.tape.inner cimport DONE, GAVE_UP, InnerFunction
+from fastlap._core.tape.inner cimport DONE, GAVE_UP, MAX_TIMES, InnerFunction
 from fastlap._core.tape.operation cimport Call, Operation
 from fastlap._core.tape.switches cimport Switches
 
 cdef enum:
-    MAX_NODES = 21
     # A singularity u^(a - 1) at an end takes about 27 / a halvings, so this reaches 1e-8 down to a = 0.06.
     MAX_PANELS = 512
 
@@ -38,22 +37,23 @@ cdef class Quadrature(Operation):
 
     def __init__(self, InnerFunction function not None, Switches switches, rule, double absolute_tolerance,
                  double relative_tolerance):
-        if rule.shape[1] > MAX_NODES:
-            raise ValueError(f"A rule may have at most {MAX_NODES} nodes.")
+        if rule.shape[1] > MAX_TIMES:
+            raise ValueError(f"A rule may have at most {MAX_TIMES} nodes.")
         self.function, self.switches, self.rule = function, switches, rule
         self.absolute_tolerance, self.relative_tolerance = absolute_tolerance, relative_tolerance
         self.input_sizes, self.size = (function.parameter_count,), 4
         self.panels = function.frame_size + (0 if switches is None else switches.work_size)
         self.scratch_size = self.panels + MAX_PANELS * sizeof(Panel) // sizeof(double) + 1  # and last, their number
-        self.nanoseconds = rule.shape[1] * function.nanoseconds
+        self.nanoseconds = 50 + 5 * function.nanoseconds
 
     cdef Panel panel(self, double low, double high, double* frame) noexcept nogil:
-        cdef double[MAX_NODES] values
+        cdef double[MAX_TIMES] nodes, values
         cdef double kronrod = 0, gauss = 0, spread = 0, width = high - low
         cdef Py_ssize_t k, count = self.rule.shape[1]
         for k in range(count):
-            frame[0] = low + width * self.rule[0, k]
-            self.function.evaluate(values + k, frame)
+            nodes[k] = low + width * self.rule[0, k]
+        self.function.evaluate_many(nodes, count, values, frame)
+        for k in range(count):
             kronrod += self.rule[1, k] * values[k]
             gauss += self.rule[2, k] * values[k]
         for k in range(count):

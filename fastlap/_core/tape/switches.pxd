@@ -17,5 +17,7 @@ cdef class Switches:
     cdef void pull_back(self, const double* start, const double* end, const double* to_integral, double* to_state,
                         double* to_parameters, double* work) noexcept nogil
 
+    cdef void differentiate(self, Py_ssize_t switch, const double* point, double* work) noexcept nogil
     cdef bint bracket(self, Py_ssize_t count, double* work) noexcept nogil
+    cdef bint cut(self, double share, Py_ssize_t count, double* work) noexcept nogil
     cdef Py_ssize_t first_change(self, const double* point, Py_ssize_t count, double* work) noexcept nogil

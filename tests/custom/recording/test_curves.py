@@ -82,6 +82,7 @@ def test_variable_knots_are_explained():
         lambda t, v: np.interp(t - v[6], KNOTS, v[:6]),
         lambda t, v: STAIRS(t + v[6]),
         lambda t, v: v[np.searchsorted(KNOTS[1:] + v[6], t)],
+        lambda t, v: v[np.searchsorted(KNOTS[1:] + v[6] * KNOTS[:-1], 2.3 - t)],
     ],
 )
 def test_a_curve_may_force_a_differential_equation(forcing):
@@ -121,5 +122,5 @@ def test_every_rule_has_a_case():
         if getattr(rule, "__module__", "").endswith(("rules.interpolate", "rules.integrate"))
     }
     tested = {"CubicSpline", "BSpline", "PPoly", "UnivariateSpline", "interp1d", "make_interp_spline", "splev"}
-    tested |= {"simpson", "cumulative_trapezoid", "odeint", "solve_ivp", "quad"}
+    tested |= {"simpson", "cumulative_trapezoid", "odeint", "solve_ivp", "quad", "dblquad"}
     assert {one.__name__ for one in ours} == tested

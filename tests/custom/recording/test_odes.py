@@ -59,6 +59,7 @@ def infusions(t, y, v):
 
 
 DAILY = np.array([1.0, 0.2, 0.7, 1.4, 0.1, 0.6, 0.9, 0.9])
+BY_DAY = dict(enumerate(DAILY.tolist()))  # which takes a branch for each key
 
 
 def dose_by_dose(v):
@@ -104,6 +105,9 @@ CASES = {
     "the same by where": by_odeint(lambda t, y, v: -np.where(t >= 2 * v[2], v[1], v[0]) * y),
     "many branches": by_odeint(infusions, hmax=0.1),
     "a table": by_odeint(lambda t, y, v: -v[0] * DAILY[int(t)] * y),
+    "a dict": by_odeint(lambda t, y, v: -v[0] * BY_DAY[int(t)] * y),
+    "a cycle": by_odeint(lambda t, y, v: -(v[0] if t % (2 * v[2]) < 1.2 else v[1]) * y, times=[0, 2.4, 5.1], hmax=0.5),
+    "no steps at all": by_odeint(lambda t, y, v: y[::-1], times=[0, 1]),
     "a loop of doses": dose_by_dose,
     "full output": with_message,
     "rows": by_solve_ivp(lambda sol: sol.y[1] * sol.t, t_eval=TIMES),

@@ -1,10 +1,12 @@
 """Recorded calls of `quad`, against SciPy's and against closed forms."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
-from scipy.integrate import odeint, quad
+from scipy.integrate import dblquad, odeint, quad
 
 from fastlap.custom.recording.record import NotRecordable
 from support.recording import assert_replays, recorded
@@ -31,9 +33,12 @@ CASES = {
     "from infinity": lambda v: quad(bell(v), np.inf, 0)[0] + 2 * quad(bell(v), 1, -np.inf)[0],
     "the whole line": lambda v: quad(bell(v), -np.inf, np.inf)[0] + 3 * quad(bell(v), np.inf, -np.inf)[0],
     "a narrow peak": lambda v: quad(lambda x: 1 / (1e-3 + (x - v[0]) ** 2), -1, 1, limit=200)[0],
+    "a constant, and the identity": lambda v: quad(lambda x: v[0], 0, 2)[0] + quad(lambda x: x, 0, v[1])[0],
+    "a guarded root": lambda v: quad(lambda x: math.sqrt(x + v[0]), 0, 1)[0],
     "arrays": lambda v: quad(lambda x: np.sum(np.exp(-v[1] * x * WEIGHTS)), 0, 2)[0],
     "points": lambda v: quad(lambda x: abs(x - v[0]), 2, 0, points=[5, v[0], 1])[0],
     "a branch": lambda v: quad(lambda x: v[0] * x if x < v[1] else np.exp(-x), 0, 3, epsabs=1e-12, epsrel=1e-12)[0],
+    "dblquad": lambda v: dblquad(lambda y, x, c: np.exp(-c * x * y * y), 0, v[2], v[0], lambda x: 1 + x, (v[1],))[0],
     "nested": lambda v: quad(lambda x: quad(lambda y: np.exp(-v[1] * x * y), 0, x)[0], 0, v[2])[0],
     "in a right-hand side": lambda v: odeint(
         lambda y, t: -y * quad(bell(v), 0, t)[0], 1, [0, 1], rtol=1e-12, atol=1e-12

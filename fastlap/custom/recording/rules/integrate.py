@@ -23,6 +23,7 @@ def _register_solver(module: str, name: str) -> None:
 _register_solver("odes", "odeint")
 _register_solver("odes", "solve_ivp")
 _register_solver("quadrature", "quad")
+_register_solver("quadrature", "dblquad")
 RULES[integrate.trapezoid] = trapezoid
 
 

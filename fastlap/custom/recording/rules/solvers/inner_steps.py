@@ -28,10 +28,11 @@ from fastlap.custom.recording.schedule import program_of
 from fastlap.custom.recording.tape import Cell, Cells, Tape
 
 _COMPARISONS = frozenset(["less", "less_equal"])
-_STAIRCASES = frozenset(["floor", "ceil", "rint", "trunc", "sign"])
+# How far a positive argument is above its level when that next rises.
+_STAIRCASES = {"floor": 1.0, "trunc": 1.0, "rint": 0.5, "ceil": 0.0}
 # The comparison that changes just where the derivative does, since a solver's step starts on that very point.
 _KINKS = {"maximum": "less", "minimum": "less_equal"}
-_SWITCHING = _COMPARISONS | _STAIRCASES | {*_KINKS, "fmod"}
+_SWITCHING = {*_COMPARISONS, *_STAIRCASES, *_KINKS, "sign", "fmod"}
 
 
 class Compiled(NamedTuple):
@@ -116,9 +117,8 @@ def _knots_passed(tape: Tape, step: int) -> dict[Cell, Cell]:
     """The positions that a search finds are levels. The margin of each is the distance to the knot above it."""
     knots, numbers = (np.asarray(cells) for cells in tape.inputs[step])
     positions = variables(step, len(numbers))
-    if has_variable(knots):  # and otherwise they add nothing to a derivative
-        numbers = broadcast("subtract", numbers, tape.add(Take(len(knots), len(numbers)), knots, positions))
-    return dict(zip(map(single, positions.tolist()), map(single, numbers.tolist()), strict=True))
+    margins = broadcast("subtract", numbers, tape.add(Take(len(knots), len(numbers)), knots, positions))
+    return dict(zip(map(single, positions.tolist()), map(single, margins.tolist()), strict=True))
 
 
 def _entry_of(cells: Cells, index: int) -> Cell:
@@ -127,6 +127,9 @@ def _entry_of(cells: Cells, index: int) -> Cell:
 
 def _level_and_margin(name: str, a: Cell, b: Cell = 0.0) -> tuple[Cell, Cell]:
     if name in _STAIRCASES:
+        level = apply(name, a)
+        return level, apply("subtract", a, apply("add", level, _STAIRCASES[name]))
+    if name == "sign":
         return apply(name, a), a
     if name == "fmod":
         return _level_and_margin("trunc", apply("divide", a, b))

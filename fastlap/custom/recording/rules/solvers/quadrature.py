@@ -1,4 +1,7 @@
-"""SciPy's `quad`. The range is mapped onto [0, 1] as part of the integrand, so that variable limits are parameters."""
+"""SciPy's `quad` and `dblquad`.
+
+The range is mapped onto [0, 1] as part of the integrand, so that variable limits are parameters.
+"""
 
 import functools
 import itertools
@@ -62,6 +65,25 @@ def quad(
         return _integral(lambda x: integrand(x) + integrand(-x), a, b, tolerances)
     pieces = [_integral(integrand, *ends, tolerances) for ends in itertools.pairwise(_edges(a, b, points))]
     return sum(integral for integral, _ in pieces), sum(error for _, error in pieces)
+
+
+def dblquad(
+    func: Callable[..., Any],
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    args: Any = (),
+    epsabs: float = DEFAULT_TOLERANCE,
+    epsrel: float = DEFAULT_TOLERANCE,
+) -> Any:
+    """One `quad` inside another. The error is that of the outer one alone."""
+
+    def over_y(x: Any) -> Any:
+        low, high = (limit(x) if callable(limit) else limit for limit in (gfun, hfun))
+        return quad(func, low, high, (x, *args), False, epsabs, epsrel)[0]
+
+    return quad(over_y, a, b, (), False, epsabs, epsrel)
 
 
 def _is_finite(limit: Any) -> bool:
