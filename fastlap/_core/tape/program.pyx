@@ -53,14 +53,18 @@ cdef class Program:
         cdef const Instruction* instruction
         cdef Call call
         cdef Py_ssize_t i, k
+        cdef bint varies
         memset(work + self.value_count, 0, self.value_count * sizeof(double))
         if not self.output.constants:
             memcpy(adjoints + self.output.address, dy, self.output_size * sizeof(double))
         for i in range(self.count - 1, -1, -1):
-            instruction = self.instructions + i
+            instruction, varies = self.instructions + i, False
             for k in range(instruction.input_count):
                 call.x[k] = numbers_at(&instruction.inputs[k], values)
                 call.dx[k] = NULL if instruction.inputs[k].constants else adjoints + instruction.inputs[k].address
+                varies |= call.dx[k] != NULL
+            if not varies:  # an operation may count on at least one adjoint
+                continue
             call.y, call.dy = values + instruction.output, adjoints + instruction.output
             call.scratch = scratch + instruction.scratch
             (<Operation>instruction.operation).backward(&call)

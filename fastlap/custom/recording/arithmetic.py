@@ -69,7 +69,7 @@ def apply(name: str, a: Cells, b: Cells | None = None) -> Cells:
             return _step("multiply", a, _step("divide", 1.0, b))
         if name == "divide" and isinstance(b, np.ndarray) and not has_variable(b):
             return _step("multiply", a, 1 / b)
-    elif name == "power" and type(a) is float and 0 < a < math.inf:
+    elif name == "power" and type(a) is float and 0 < a < math.inf and a != 1:
         return _step("exp", apply("multiply", b, math.log(a)))
     return _step(name, a, b)
 

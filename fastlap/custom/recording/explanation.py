@@ -2,7 +2,6 @@
 
 import linecache
 import traceback
-from collections.abc import Iterable
 from pathlib import Path
 
 from fastlap.custom.recording.stand_ins.origins import is_users, package_of
@@ -34,8 +33,7 @@ _REMEDIES = {
 
 def explained(error: BaseException) -> str:
     """The last line of the user's own that led to this error, the cause, and what to write instead."""
-    raised = error.__cause__ if isinstance(error, Unsupported) and error.__cause__ else error
-    frames = [*traceback.walk_tb(error.__traceback__), *traceback.walk_tb(raised.__traceback__)]
+    frames = traceback.walk_tb(error.__traceback__)
     lines = [Line(frame.f_code, number, str(frame.f_globals.get("__name__"))) for frame, number in frames]
     lines = [line for line in lines if is_users(line.module)]
     own = [line for line in lines if _is_own(line, lines[0])]
@@ -88,5 +86,5 @@ def _cause(error: BaseException) -> str:
 
 
 def _remedy(name: str, module: str) -> str:
-    keys: Iterable[str] = (key for key in _REMEDIES if key == name or f"{module}.".startswith(f"{key}."))
-    return _REMEDIES.get(next(iter(keys), ""), _GENERAL_REMEDY)
+    found = (remedy for key, remedy in _REMEDIES.items() if key == name or f"{module}.".startswith(f"{key}."))
+    return next(found, _GENERAL_REMEDY)

@@ -25,8 +25,14 @@ SCALAR_OPERATIONS = {name: Elementwise(name, *[1] * arity) for name, arity in AR
 class Unsupported(BaseException):
     """The function did something that cannot be recorded. The message says what, and what to write instead.
 
-    It is no `Exception`, so that a handler in the user's function does not take it for a density of zero.
+    It is no `Exception`, so that a handler in the user's function does not take it for a density of zero. A bare
+    `except` still would, so the tape is told of each.
     """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        if tape := _ACTIVE.get(None):
+            tape.refusals.append(self)
 
 
 class Line(NamedTuple):
@@ -55,6 +61,7 @@ class Tape:
         self.branches: dict[Line, list[bytes]] = {}  # the guarded numbers again, by the user's line
         # Truth values at which a library would have raised. If this is None, each is a branch at once.
         self.faults: list[Cell] | None = None
+        self.refusals: list[Unsupported] = []
         self.given_sizes: dict[int, int] = {}
         self.library_calls = 0
         self.python_seconds = 0.0  # what Python spends in library calls that are far slower than NumPy's
@@ -92,7 +99,10 @@ class Tape:
         """Record a step, and return the flat cells of its output. Nobody may write to the flat `inputs` afterwards."""
         if operation.size >= encoding.MAX_SIZE:
             raise Unsupported(f"it makes an array of {operation.size} numbers. Work on smaller pieces.")
-        return encoding.variables(self._append(operation, inputs, encoding.steps_read(inputs)), operation.size)
+        reads = encoding.steps_read(inputs)
+        if not reads and (output := operation(*inputs)) is not None:  # it works on constants alone
+            return output
+        return encoding.variables(self._append(operation, inputs, reads), operation.size)
 
     def add_scalar(self, name: str, *inputs: Cell) -> int:
         """Record an elementwise operation on single cells, unless the same one has been recorded before."""

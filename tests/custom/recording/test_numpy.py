@@ -6,6 +6,7 @@ import operator
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import scipy.signal
 
 from fastlap.custom.recording.rules import load_rules
@@ -31,7 +32,8 @@ BINARY = words("""
 """)
 REDUCTIONS = words("""
     sum prod mean var std max min amax amin any all ptp count_nonzero average nansum nanprod nanmean nanvar nanstd
-    nanmax nanmin median argmax argmin cumsum cumprod nancumsum nancumprod sort argsort
+    nanmax nanmin
+    nanmedian median argmax argmin cumsum cumprod nancumsum nancumprod sort argsort
 """)
 MATH = words("""
     sqrt log log2 log10 log1p sin cos tan asin acos atan atanh asinh tanh cbrt fabs degrees radians modf isnan isinf
@@ -69,6 +71,7 @@ CASES = [
     "np.sum(m, axis=(0, 1), keepdims=True), m.sum(1, where=m > 0.5), np.max(v, initial=2), m.std(0, ddof=1)",
     "v[:0].sum()",
     "np.average(m, 1, Y[:4]), np.average(Y, weights=v), np.mean(v, where=Y > 0.3), np.all(m > 0.2, axis=0)",
+    "np.corrcoef(np.exp(v), Y), np.average(m.T, 0, Y[:4]), np.average([v, Y], axis=1)",
     "np.bincount(GROUPS, v), np.bincount(GROUPS, weights=v, minlength=7)",
     "np.reshape(v, (2, 6), order='F'), np.ravel(m, 'F'), np.transpose(m), np.copy(v), np.squeeze(m[None]), m.flatten()",
     "np.repeat(v, 2), np.resize(v, 17), np.swapaxes(m, 0, 1), np.moveaxis(m, 0, 1), np.rollaxis(m, 1), np.roll(v, 3)",
@@ -112,6 +115,10 @@ CASES = [
     "np.gradient(v, Y), *np.gradient(m)",
     *[f"np.convolve(v, v[:{k}], '{mode}'), np.correlate(Y[:{k}], v, '{mode}'), np.correlate(v, Y[:{k}], '{mode}'), "
       f"scipy.signal.convolve(Y[:{k}], v, '{mode}')" for k in (3, 6) for mode in ("full", "same", "valid")],
+    "scipy.ndimage.gaussian_filter1d(v, 1.5), scipy.ndimage.gaussian_filter1d(Y, v[1], mode='mirror')",
+    "scipy.ndimage.gaussian_filter(m, 0.6, mode='nearest'), scipy.ndimage.uniform_filter1d(v, 4, mode='wrap')",
+    "scipy.ndimage.convolve1d(m, v[:2], axis=0), scipy.ndimage.correlate1d(Y, v[:6], mode='constant', cval=2)",
+    "[v[0]] * int(10 * v[0]), int(10 * v[0]) * (1, v[1]), np.sum(v > 0.5, dtype=int)",
     "scipy.signal.fftconvolve(v, Y), scipy.signal.lfilter([1], [1, -v[0]], Y)",
     "scipy.signal.lfilter(v[:3], 2, m, axis=0)",
     "*scipy.signal.lfilter(v[:2], [2, v[2], 0.1], v, zi=v[4:6])",
@@ -168,7 +175,17 @@ def test_an_update_in_place_replays(update):
 
 def test_every_rule_has_a_case():
     load_rules()
-    modules = ("ufuncs", "shapes", "sums", "positions", "selections", "series", "python_numbers", "filters")
+    modules = (
+        "ufuncs",
+        "shapes",
+        "sums",
+        "positions",
+        "selections",
+        "series",
+        "python_numbers",
+        "filters",
+        "smoothing",
+    )
     text = " ".join(CASES + UPDATES)
     own = [
         function

@@ -198,7 +198,7 @@ def defines_a_class(v):
 
 
 def reports(v):
-    print(f"{v[0]:.2f}", v)
+    print(f"{v[0]:.2f}", v, "%.2f and %g" % (v[0], v[1]))  # noqa: UP031
     LOGGER.debug("at %s", v)
     sys.stdout.write(str(v))
     with warnings.catch_warnings():
@@ -266,7 +266,9 @@ FUNCTIONS = {
     "float32": lambda v: v[0] * SINGLE + SINGLE**2 / 3,
     "integers": lambda v: v[0] * (RECORDS["n"] // 2) + (RECORDS["n"].astype(np.uint8) - np.uint8(2)) * v[1] / 100,
     "objects": lambda v: (OBJECTS[1] * v[0]).sum() + np.array([v[0], v[1]], dtype=object).sum(),
-    "masked": lambda v: np.sum((MASKED - v[0]) ** 2 / v[1]) + np.log(v[1] * MASKED).mean() + (v[0] * MASKED).filled(1),
+    "masked": lambda v: (
+        np.sum((MASKED - v[0]) ** 2 / v[1]) + np.ma.log(v[1] * MASKED).mean() + (v[0] * MASKED).filled(1)
+    ),
     "matrix": lambda v: np.asarray(v * MATRIX * v.reshape(2, 1) + np.exp(MATRIX * v[0]).T * MATRIX.I).ravel(),
     "builtins": lambda v: pow(abs(v[0]), 2) + max(v, key=abs) + max([], default=v[1]) + sum([v, v]) + min(3, 4),
 }

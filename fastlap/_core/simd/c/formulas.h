@@ -27,8 +27,8 @@ FORMULA number sign_of(number a) { return IF(a > 0.0, ONE, IF(a < 0.0, -ONE, a))
 
 FORMULA number power(number a, number b) {
     number y = EXP(b * LOG(a));
-    /* That is wrong only where it is NaN: for a negative base, and for the likes of 0^0. */
-    return ANY(y != y) ? IF(y != y, EACH_PAIR(pow, a, b), y) : y;
+    /* That is wrong only where it is not finite: for a negative base, -0 included, and for the likes of 0^0. */
+    return ANY(y - y != 0.0) ? IF(y - y != 0.0, EACH_PAIR(pow, a, b), y) : y;
 }
 
 /* At a base of zero the slope is taken as zero, as for a root, unless the power is the first. */
@@ -45,6 +45,17 @@ FORMULA number softplus(number a) { return IF(a > 0.0, a, ZERO) + LOG1P_OF_FRACT
 /* These take the same exponential as softplus, which the compiler then computes once. */
 FORMULA number expit(number a) { return IF(a > 0.0, ONE, EXP(-ABS(a))) / (1 + EXP(-ABS(a))); }
 FORMULA number expit_slope(number a) { return EXP(-ABS(a)) / ((1 + EXP(-ABS(a))) * (1 + EXP(-ABS(a)))); }
+
+/* These two work from half the argument, since exp(a) overflows a little before they do. */
+FORMULA number hyperbolic_sine(number a) {
+    number rise = EXPM1(0.5 * a), fall = EXPM1(-0.5 * a);
+    return 0.5 * (rise - fall) * (2 + rise + fall);
+}
+
+FORMULA number hyperbolic_cosine(number a) {
+    number root = EXP(0.5 * ABS(a));
+    return 0.5 * root * root + 0.5 / (root * root);
+}
 
 FORMULA number hyperbolic_tangent(number a) {
     number fall = EXPM1(-2 * ABS(a));

@@ -23,6 +23,7 @@ MODULES = {
     "pandas": ["frames"],
     "polars": ["polars_series"],
     "scipy.signal": ["filters"],
+    "scipy.ndimage": ["smoothing"],
     "scipy.special": ["special"],
     "scipy.stats": ["laws.methods", "laws.simplex"],
     "scipy.integrate": ["integrate"],

@@ -41,7 +41,7 @@ _MUTATORS = ("insert", "pop", "update", "__delitem__")
 class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     MOVERS = frozenset(
         [
-            *("values", "tolist", "to_list", "item", "copy", "head", "tail", "shift", "reindex", "take"),
+            *("values", "tolist", "to_dict", "to_list", "item", "copy", "head", "tail", "shift", "reindex", "take"),
             *("reset_index", "sort_index", "rename", "to_frame", "squeeze", "T", "transpose", "drop", "repeat"),
             *("index", "columns", "name", "shape", "ndim", "size", "dtype", "empty", "keys"),
         ]
@@ -56,6 +56,8 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     def _moved(self, part: Any, is_wrapped: bool = False) -> Any:
         if self._varying and type(part) is list:
             return [self._moved(one) for one in part]
+        if self._varying and type(part) is dict:
+            return {key: self._moved(one) for key, one in part.items()}
         result = super()._moved(part, is_wrapped)
         return protected(result) if self._is_own_memory(part) else result
 
@@ -164,6 +166,7 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     record_mean = functools.partialmethod(_reduced, np.nanmean, np.mean)
     record_var = functools.partialmethod(_reduced, np.nanvar, np.var, ddof=1)
     record_std = functools.partialmethod(_reduced, np.nanstd, np.std, ddof=1)
+    record_median = functools.partialmethod(_reduced, np.nanmedian, np.median)
     record_min = functools.partialmethod(_reduced, np.nanmin, np.min)
     record_max = functools.partialmethod(_reduced, np.nanmax, np.max)
 
@@ -321,6 +324,11 @@ class _Groups:
 
     def mean(self) -> Any:
         return self.sum() / self._sums(self._labelled.record_notna())
+
+    def transform(self, name: str) -> Any:
+        if name not in ("sum", "mean"):
+            raise self._labelled.refusal_of(f"transform({name!r})")
+        return self._labelled._like(as_array(getattr(self, name)())[self._groups.ngroup().to_numpy()])
 
     def _sums(self, values: Any) -> Any:
         keys, labels = self._groups.size().index, self._groups.ngroup().to_numpy()

@@ -97,7 +97,7 @@ def splev(x: Any, tck: Any, der: int = 0, ext: Any = 0) -> Any:
     return np.where((x < low) | (x > high), 0, values) if ext in (1, "zeros") else values
 
 
-def _interp1d_at(curve: Any, values: Any, fill: Any, x: Any) -> Any:
+def _interp1d_at(curve: Any, values: Any, filling: Any, x: Any) -> Any:
     """`values` have the curve's axis first. SciPy has no public name for a curve's kind or degree."""
     knots, kind, x = np.asarray(curve.x, float), curve._kind, as_array(x)[()]
     if kind == "spline" and curve._spline.k > 0:
@@ -109,13 +109,13 @@ def _interp1d_at(curve: Any, values: Any, fill: Any, x: Any) -> Any:
         edges = {"previous": knots[1:], "spline": knots[1:], "next": knots[:-1]}.get(kind, (knots[1:] + knots[:-1]) / 2)
         result = _rows(values, call(np.searchsorted, edges, x, "left" if kind in ("next", "nearest") else "right"))
     below, above = x < knots[0], x > knots[-1]
-    if isinstance(fill, str):  # "extrapolate", though nothing comes before the first knot or after the last
+    if isinstance(filling, str):  # "extrapolate", though nothing comes before the first knot or after the last
         fills = [np.nan if kind == "previous" else None, np.nan if kind == "next" else None]
     elif curve.bounds_error:
         raise_if(np.any(below | above), ValueError("A value in x_new is outside the interpolation range."))
         return result
     else:
-        fills = list(fill) if isinstance(fill, tuple) and len(fill) == 2 else [fill, fill]
+        fills = list(filling) if isinstance(filling, tuple) and len(filling) == 2 else [filling, filling]
     for outside, value in zip((below, above), fills, strict=True):
         result = result if value is None else call(np.where, _spread(outside, values.ndim - 1), value, result)
     return result
@@ -138,12 +138,12 @@ def interp1d(
     fill_value: Any = np.nan,
     assume_sorted: bool = False,
 ) -> Any:
-    """SciPy's curve through zeros checks the arguments. The fill values may be variables too."""
+    """SciPy's curve through zeros checks the arguments. The filling values may be variables too."""
     knots = np.asarray(_require_constant(x))
     order = np.arange(len(knots)) if assume_sorted else np.argsort(knots, kind="stable")
     values = call(np.moveaxis, as_array(y), axis, 0)[order]
-    fill = fill_value if isinstance(fill_value, str) else np.nan
-    curve = interpolate.interp1d(knots[order], np.zeros(values.shape), kind, 0, copy, bounds_error, fill, True)
+    filling = fill_value if isinstance(fill_value, str) else np.nan
+    curve = interpolate.interp1d(knots[order], np.zeros(values.shape), kind, 0, copy, bounds_error, filling, True)
     return lambda x: _placed(_interp1d_at(curve, values, fill_value, x), x, axis % values.ndim)
 
 

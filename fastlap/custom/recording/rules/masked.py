@@ -32,6 +32,9 @@ class Masked(Container, serves=(np.ma.MaskedArray,)):
         if is_elementwise(function):
             return self._elementwise(function, self.plainly(proceed, args, kwargs), args)
         name = getattr(function, "__name__", None)
+        twin = getattr(np, str(getattr(getattr(function, "__self__", None), "__name__", None)), None)
+        if name == "__call__" and is_elementwise(twin):  # such as np.ma.log
+            return call(twin, *args, **kwargs)
         if name in _REDUCTIONS and args and args[0] is self:
             return self._reduced(getattr(np, name), *args[1:], **kwargs)
         if function in (np.asarray, np.array, np.shape, np.ndim, np.size) or home_of(function).startswith(

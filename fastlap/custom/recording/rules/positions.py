@@ -135,6 +135,15 @@ RULES[np.percentile] = lambda a, q, *args, **kwargs: quantile(a, call(np.divide,
 RULES[np.median] = lambda a, axis=None, *, keepdims=False: quantile(a, 0.5, axis, keepdims=keepdims)
 
 
+@rule(np.nanmedian)
+def nanmedian(a: Any, axis: int | None = None) -> Any:
+    """Sorting puts NaN last, so the middle lies at half the count of the rest."""
+    ordered = sort(_rows(a, axis))
+    count = np.sum(ordered == ordered, axis=-1, keepdims=True)
+    middle = np.concatenate([np.maximum(count - 1, 0) // 2, count // 2], axis=-1)
+    return np.mean(take_along_axis(ordered, middle), axis=-1)
+
+
 def _first_extreme(extreme: Callable[..., Any], a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
     """The position of the first NaN, or else of the first entry that is the extreme one."""
     rows = _rows(a, axis)

@@ -45,6 +45,10 @@ def _checked(ufunc: Any, is_outside: Callable[..., Any] | None, *values: Any) ->
     return call(ufunc, *numbers)
 
 
+def _has_no_remainder(x: Any, y: Any) -> Any:
+    return (np.isinf(x) | (y == 0)) & (x == x) & (y == y)
+
+
 # Each function's twin in NumPy, and the test for arguments outside its domain.
 _TWINS: dict[Any, tuple[Any, Callable[..., Any] | None]] = {
     math.sqrt: (np.sqrt, lambda x: x < 0),
@@ -58,7 +62,7 @@ _TWINS: dict[Any, tuple[Any, Callable[..., Any] | None]] = {
     math.acos: (np.arccos, lambda x: abs(x) > 1),
     math.acosh: (np.arccosh, lambda x: x < 1),
     math.atanh: (np.arctanh, lambda x: abs(x) >= 1),
-    math.fmod: (np.fmod, lambda x, y: np.isinf(x) | (y == 0)),
+    math.fmod: (np.fmod, _has_no_remainder),
     math.atan: (np.arctan, None),
     math.atan2: (np.arctan2, None),
     math.asinh: (np.arcsinh, None),
@@ -120,8 +124,9 @@ def power(x: Any, y: Any) -> Any:
 @rule(math.remainder)
 def remainder(x: Any, y: Any) -> Any:
     x, y = as_float(x), as_float(y)
-    check_domain(np.isinf(x) | (y == 0))
-    return x - np.where(np.isinf(y), 0, y * np.rint(x / y))
+    check_domain(_has_no_remainder(x, y))
+    left = np.fmod(x, 2 * y)  # which is exact, and keeps whether the quotient is even
+    return left - np.where(np.isinf(y), 0, y * np.rint(left / y))
 
 
 @rule(math.hypot)

@@ -49,12 +49,21 @@ JOINERS = [np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_
 
 def _move(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     moved, arguments = MOVERS[function], [*enumerate(args), *kwargs.items()]
+    if function is np.insert:
+        _require_floats(args[0] if args else kwargs["arr"])
     is_moved = [key in moved or key in moved.values() for key, _ in arguments]
     boolean = all(is_boolean(value) for (_, value), moves in zip(arguments, is_moved, strict=True) if moves)
     values = [
         cells_of(value) if moves else plain_key(value) for (_, value), moves in zip(arguments, is_moved, strict=True)
     ]
     return _holding(function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True))), boolean)
+
+
+def _require_floats(array: Any) -> None:
+    """NumPy casts what it inserts to the array's dtype."""
+    dtype = np.asarray(example_of(array)).dtype
+    if dtype.kind != "f":
+        raise Unsupported(f"it stores a parameter in an array of {dtype}. Make that array with dtype=float.")
 
 
 def _holding(result: Any, boolean: bool) -> Any:
@@ -194,6 +203,8 @@ def trim_zeros(filt: Any, trim: str = "fb") -> Any:
 @rule(np.pad)
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     if mode == "constant":
+        if varies(kwargs):
+            _require_floats(array)
         kwargs["constant_values"] = cells_of(kwargs.get("constant_values", 0))
     elif mode not in ("edge", "wrap", "reflect", "symmetric") or kwargs:
         raise Unsupported(f"np.pad cannot be recorded with mode={mode!r} and {kwargs}. Use np.concatenate instead.")
@@ -244,7 +255,8 @@ def put(a: Any, ind: Any, v: Any) -> None:
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
     lines = call(np.moveaxis, call(np.asarray, arr), axis, -1)
     outer, axis = lines.shape[:-1], axis % lines.ndim
-    results = call(np.array, [func1d(lines[index], *args, **kwargs) for index in np.ndindex(outer)])
+    parts = [func1d(lines[index], *args, **kwargs) for index in np.ndindex(outer)]
+    results = call(np.array, parts, np.asarray(example_of(parts[0])).dtype)  # the first decides, as in NumPy
     inner = range(results.ndim - 1)
     results = results.reshape(outer + results.shape[1:])
     return call(np.moveaxis, results, [len(outer) + k for k in inner], [axis + k for k in inner])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlap._core.tape.products import SparseProduct
 from fastlap._core.tape.sums import RunningSums
 from fastlap.custom.recording.arithmetic import FEW_ENTRIES
 from fastlap.custom.recording.reductions import Axis, reduce
@@ -38,10 +39,10 @@ NEUTRAL = {
 }
 
 
-def _check_options(dtype: Any, out: Any) -> None:
+def _check_options(a: Any, dtype: Any, out: Any) -> None:
     if out is not None:
         raise Unsupported("`out` cannot be recorded as a positional argument. Write out=... instead.")
-    if dtype is not None and np.dtype(dtype).kind != "f":
+    if dtype is not None and np.dtype(dtype).kind not in ("fi" if is_boolean(a) else "f"):
         raise Unsupported(f"it adds up parameters as {np.dtype(dtype)}. Leave out the dtype.")
 
 
@@ -55,7 +56,7 @@ def _reduce(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    _check_options(dtype, out)
+    _check_options(a, dtype, out)
     is_logical = name.startswith("logical")
     boolean = is_logical or (name in ("maximum", "minimum") and is_boolean(a))
     if is_logical and not is_boolean(a):
@@ -157,7 +158,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
 
 
 def _accumulate(name: str, a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Any:
-    _check_options(dtype, out)
+    _check_options(a, dtype, out)
     boolean = name.startswith("logical") or (name in ("maximum", "minimum") and is_boolean(a))
     cells = cells_of(as_array(a) != 0 if boolean else a)
     rows = np.moveaxis(cells.ravel() if axis is None else cells, axis or 0, -1)
@@ -215,22 +216,10 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
 
 
 def group_sums(labels: Any, values: Any, count: int) -> Any:
-    """The sum of the flat values that have each label below `count`. The labels are data.
-
-    Groups whose sizes are within a factor of two are padded with zeros to one matrix, whose rows are then summed.
-    """
-    order = np.argsort(labels, kind="stable")
-    cells = np.append(cells_of(values)[order], 0.0)
-    sizes = np.bincount(labels, minlength=count)
-    starts, classes = np.cumsum(sizes) - sizes, np.frexp(sizes)[1]
-    sums = np.zeros(count)
-    for size_class in np.unique(classes[sizes > 0]):
-        groups = np.flatnonzero(classes == size_class)
-        offsets = np.arange(sizes[groups].max())
-        sums[groups] = reduce(
-            "add", cells[np.where(offsets < sizes[groups, None], starts[groups, None] + offsets, -1)], 1
-        )
-    return TracedArray(sums)
+    """The sum of the flat values that have each label below `count`. The labels are data."""
+    starts = np.append(0, np.cumsum(np.bincount(labels, minlength=count)))
+    members = np.argsort(labels, kind="stable")
+    return as_array(record(SparseProduct(starts, members, np.ones(len(labels)), len(labels)), values))
 
 
 @rule(np.bincount)

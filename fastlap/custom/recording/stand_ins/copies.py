@@ -19,7 +19,7 @@ from fastlap.custom.recording.stand_ins.classes import Classes, can_copy
 from fastlap.custom.recording.stand_ins.data import Data
 from fastlap.custom.recording.stand_ins.functions import Functions, is_users_function
 from fastlap.custom.recording.stand_ins.origins import is_pythons, is_transparent, is_users, package_of
-from fastlap.custom.recording.tape import Unsupported
+from fastlap.custom.recording.tape import Unsupported, current
 from fastlap.custom.recording.traced import LibraryObject, TracedArray, of_library, wrapped
 from fastlap.custom.recording.traced.dispatch import LAST_RESORT, PLAIN, ReadOnly, StandIn
 from fastlap.custom.recording.traced.libraries import home_of, stand_in_for
@@ -32,16 +32,13 @@ def call_copy(function: Callable[..., Any], args: tuple[Any, ...], variables: Tr
 
     If it writes to a large array, which was lent and not copied, it is called again with copies of them all.
     """
-    for copy_all in (False, True):
-        stand_ins = StandIns(variables[size:], copy_all)
-        token = LAST_RESORT.set(stand_ins.from_source)
-        try:
-            return stand_ins.of(function)(variables[:size].copy(), *stand_ins.of(args))
-        except ReadOnly as write:
-            if copy_all or not stand_ins.data.has_lent:
-                raise Unsupported("it writes to an array that another object owns. Write to a copy.") from write
-        finally:
-            LAST_RESORT.reset(token)
+    stand_ins = StandIns(variables[size:])
+    try:
+        return stand_ins.call(function, variables[:size].copy(), args)
+    except ReadOnly:
+        if not stand_ins.data.has_lent:
+            raise
+    return StandIns(variables[size:], copy_all=True).call(function, variables[:size].copy(), args)
 
 
 class _Quiet(LibraryObject):
@@ -62,6 +59,18 @@ class StandIns:
         self.data = Data(copy_all)
         self._functions = Functions(self.of, self._remember)
         self._classes = Classes(self.of, self._remember, self._method)
+
+    def call(self, function: Callable[..., Any], v: TracedArray, args: tuple[Any, ...]) -> Any:
+        """A refusal that the user's own code has caught is raised again."""
+        token, refusals = LAST_RESORT.set(self.from_source), current().refusals
+        refusals.clear()
+        try:
+            return self.of(function)(v, *self.of(args))
+        finally:
+            LAST_RESORT.reset(token)
+            for refusal in refusals:  # a traceback starts at the frame that caught it
+                if refusal.__traceback__ and is_users(str(refusal.__traceback__.tb_frame.f_globals.get("__name__"))):
+                    raise refusal
 
     def of(self, value: Any) -> Any:
         if type(value) in PLAIN:

@@ -3,11 +3,14 @@
 They are no subclass of NumPy's. So whatever would read a variable as a number, unseen, meets an error instead.
 """
 
-import inspect
+import dis
+import math
 import numbers
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,7 @@ from fastlap.custom.recording.traced.dispatch import (
     READY,
     RULES,
     ArrayLike,
+    NeedsNumber,
     ReadOnly,
     StandIn,
     adopted,
@@ -162,10 +166,15 @@ def concrete(value: Any) -> Any:
 
 def _users_line() -> Line:
     """The innermost line that is running outside the recorder and NumPy."""
-    frame: Any = inspect.currentframe()
+    frame: Any = sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith(("fastlap.", "numpy.")):
         frame = frame.f_back
     return Line(frame.f_code, frame.f_lineno, str(frame.f_globals.get("__name__")))
+
+
+def _is_formatting(frame: FrameType) -> bool:
+    """Whether the frame is at a `%`. Only a string's asks for a float there, to put it in a message."""
+    return any(one.offset == frame.f_lasti and one.argrepr == "%" for one in dis.get_instructions(frame.f_code))
 
 
 def raise_if(condition: Any, error: Exception) -> None:
@@ -280,11 +289,11 @@ class Traced(StandIn):
         return int(self) if varies(self) else operator.index(constant(self))
 
     def __float__(self) -> float:
-        if varies(self):
-            raise Unsupported(
-                "it hands a parameter to compiled code that wants a plain number. Write that step with NumPy."
-            )
-        return float(constant(self))
+        if not varies(self):
+            return float(constant(self))
+        if _is_formatting(sys._getframe(1)):
+            return math.nan
+        raise NeedsNumber
 
     def __format__(self, specification: str) -> str:
         return repr(self) if varies(self) else format(constant(self), specification)
@@ -300,6 +309,8 @@ def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[An
             return TracedScalar(apply(name, self.cell, other.cell))
         if kind in NUMBERS:
             return TracedScalar(apply(name, self.cell, float(other)))
+        if name == "multiply" and isinstance(other, (list, tuple)):  # it counts repetitions
+            return other * operator.index(self)
         if kind is TracedScalar and name == "add":
             raise Unsupported(
                 "it adds two comparisons, which is a count in Python and an `or` in NumPy. Write int(a) + int(b), or "
@@ -310,7 +321,9 @@ def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[An
     def right(self: "TracedScalar", other: Any) -> Any:
         if type(other) in NUMBERS:
             return TracedScalar(apply(name, float(other), self.cell))
-        return general_right(self, other)
+        return (
+            left(self, other) if name == "multiply" and isinstance(other, (list, tuple)) else general_right(self, other)
+        )
 
     return left, right
 
@@ -474,7 +487,7 @@ class TracedArray(Traced):
             RULES[operator.setitem](self, key, value)
             return
         if not self.cells.flags.writeable:
-            raise ReadOnly(ValueError("assignment destination is read-only"))
+            raise ReadOnly
         if self.cells.dtype != np.float64:
             if not varies(value):
                 self.cells[constant(key)] = constant(value)

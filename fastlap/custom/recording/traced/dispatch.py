@@ -29,7 +29,7 @@ NUMBERS = frozenset([float, int, np.float64, np.int64])
 # The commonest types that need no stand-in and hold none.
 PLAIN = NUMBERS | {bool, np.bool_, str, bytes, complex, range, type(None), type(...)}
 # The types that a rule can be given as they are. The recording arrays add themselves.
-READY: set[type] = {*PLAIN, np.ndarray}
+READY: set[Any] = {*PLAIN, np.ndarray}
 
 
 class NoRule(Unsupported):
@@ -40,11 +40,18 @@ class NoRule(Unsupported):
         super().__init__(f"{name_of(function)} cannot be recorded.")
 
 
-class ReadOnly(BaseException):
-    """The function wrote to a read-only array, which may be a view of the user's own. The `error` is NumPy's."""
+class ReadOnly(Unsupported):
+    """The function wrote to a read-only array, which may be a view of the user's own."""
 
-    def __init__(self, error: ValueError) -> None:
-        self.error = error
+    def __init__(self) -> None:
+        super().__init__("it writes to an array that another object owns. Write to a copy.")
+
+
+class NeedsNumber(Unsupported):
+    """Code that has no stand-in asked for a variable's value."""
+
+    def __init__(self) -> None:
+        super().__init__("it hands a parameter to compiled code that wants a plain number. Write that step with NumPy.")
 
 
 class StandIn:
@@ -201,8 +208,10 @@ def as_it_is(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
         return wrapped(function(*map(constant, args), **constant(kwargs)))
     except ValueError as error:
         if "read-only" in str(error):
-            raise ReadOnly(error) from None
+            raise ReadOnly from None
         raise
+    except (NeedsNumber, SystemError):  # a function among the arguments has returned a variable to compiled code
+        raise NoRule(function) from None
 
 
 def by_last_resort(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
