@@ -281,3 +281,10 @@ def test_each_mcmc_refusal_gives_its_own_cause(monkeypatch):
     text, run = refusal(fl.Custom(lambda v: 30 * np.cos(v[0]) - (v[0] / 1000) ** 2, [0]))
     assert run.rhat[0] > 1.01
     assert "disagree on v[0]" in text
+
+
+def test_the_arms_of_a_banana_are_not_overlooked(rng):
+    noise = rng.normal(size=(200_000, 10))
+    noise[:, 1:] += 0.29 * noise[:, :1] ** 2
+    model = fl.Custom(problems._banana, np.full(10, 0.1), args=(0.29,))
+    assert_promise(model, problems.from_points(model, noise), 20)

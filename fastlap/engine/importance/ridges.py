@@ -21,7 +21,7 @@ SAME_COSINE = 1 - 1e-5
 # as far, and the proposal covers a tail that light without any help.
 MOST_FALL_ON_RIDGE = 50
 # Across a ridge the density is still about standard normal, so a climb needs only a few steps.
-MAX_STEPS = 5
+MAX_STEPS = 3
 # A climb is on the plane that touches the sphere at its start. From an oblique one it ends a little to one side of the
 # ridge, and a second climb mends that.
 CLIMBS = 2

@@ -18,7 +18,7 @@ from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.laplace.gradient_draws import centre_of_mass
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
-from fastlap.engine.promise import TAILS, growth_needed, padded_growth
+from fastlap.engine.promise import GROWTH_STEP, TAILS, growth_needed, padded_growth
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.diagnostics import AMPLE_SUPPORT, pareto_k
 from fastlap.engine.results.next_order import NextOrder
@@ -40,7 +40,7 @@ MAX_EVEN_VALUES = 2**22
 # One extension multiplies the draws by at most this, since the errors that ask for more are then poorly known.
 MOST_GROWTH = 5
 # The noisiest errors ask for the most growth, and so overstate it. A user's function may be costly, so its draws grow
-# by only this power of what is asked.
+# by only this power of what is asked. One with no gradient is likely to be in Python, and gets less padding too.
 CAUTIOUS_POWER = 0.5
 # With more coordinates than this, the promise usually takes this many effective draws.
 MANY_COORDINATES = 12
@@ -72,6 +72,9 @@ GROWTH_WORTH_ADAPTING = 3
 MAX_PARETO_K = 0.5
 # Past it the errors are too small more often than not, and grow by this share for each unit of k, up to one unit.
 ERROR_INFLATION = 8
+# Where the posterior may bend, MCMC with a gradient is the safer way past this k. On bananas of ten coordinates, most
+# wrong answers had more.
+MAX_PARETO_K_IF_BENT = 0.6
 
 # Systematic resampling begins at a random share of its first stride, which is kept this far from both ends.
 PHASE_MARGIN = 1e-6
@@ -152,6 +155,16 @@ class ImportanceSampler:
         return self._model.traits.known_shape or not self._target.order or self._target.dim <= MOST_ADAPTED
 
     @property
+    def _may_miss_a_bend(self) -> bool:
+        """Whether the weights' tail may stand for mass that curves out of the proposal's reach, as a banana's arms do.
+
+        The errors cannot show that. Nearly even weights can have a large Pareto k too, but only by chance.
+        """
+        draws = self.draws
+        is_uneven = draws.efficiency < NEARLY_NORMAL * draws.efficiency_if_normal
+        return not self._model.traits.known_shape and is_uneven and draws.pareto_k > MAX_PARETO_K
+
+    @property
     def _first_good_enough(self) -> float:
         """The efficiency at which the pilot is not adapted at all."""
         if self._model.traits.known_shape or self._target.dim > MOST_FINELY_ADAPTED:
@@ -203,7 +216,12 @@ class ImportanceSampler:
         """How many times more draws the promise takes, or None if the errors cannot be trusted to say."""
         assert self._second_moment_k is not None
         excess = max(self.draws.pareto_k, self._second_moment_k) - MAX_PARETO_K
-        if excess <= 0 or self._error_support >= AMPLE_SUPPORT:
+        is_supported = self._error_support >= AMPLE_SUPPORT
+        if self._may_miss_a_bend:
+            if self.draws.pareto_k > MAX_PARETO_K_IF_BENT and self._target.order:
+                return None
+            is_supported = is_supported and len(self.draws.points) >= MAX_DRAWS
+        if excess <= 0 or is_supported:
             return growth_needed(errors)
         if not self._beats_mcmc:
             return None
@@ -213,7 +231,11 @@ class ImportanceSampler:
 
     def _next_size(self, size: int, growth: float) -> int:
         """It is cut to the budget if that still allows the smallest extension, and otherwise goes past the budget."""
-        factor = padded_growth(growth if self._model.traits.known_shape else growth**CAUTIOUS_POWER)
+        factor = padded_growth(growth)
+        if not self._model.traits.known_shape:
+            factor = (
+                padded_growth(growth**CAUTIOUS_POWER) if self._target.order else GROWTH_STEP * growth**CAUTIOUS_POWER
+            )
         wanted = int(min(factor, MOST_GROWTH) * size)
         return min(wanted, self._budget) if padded_growth(1) * size < self._budget else wanted
 

@@ -174,7 +174,7 @@ class _Search:
             is_spent = self._climbs >= MAX_CLIMBS or self._calls >= self._max_calls
             if origin is None or len(modes) > MAX_MODES or is_spent:
                 return modes
-            self._explore(origin, self._allowance * (AMPLE_ALLOWANCES if explored else 1), is_first=not explored)
+            self._explore(origin, self._allowance * (AMPLE_ALLOWANCES if len(modes) > 1 else 1), is_first=not explored)
             explored.append(origin)
 
     def with_shoulders(self, modes: list[LocalGaussian]) -> list[LocalGaussian]:
