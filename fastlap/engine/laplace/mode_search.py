@@ -52,6 +52,10 @@ USUAL_NANOSECONDS = 100
 SCOUTING_STEPS = 2
 # A climb that has not settled after this many steps is taken to lead nowhere.
 MAX_CLIMB_STEPS = 200
+# One that settles this many nats below the highest mode is not polished. No width could give it any mass, not even ten
+# million sds in each coordinate, and a function is often slowest and noisiest in such places.
+HOPELESS_FALL = 1000
+HOPELESS_FALL_PER_COORDINATE = 16
 
 # A point within this many sds of a known mode is in its basin: two normals that near make only one mode.
 SAME_MODE = 0.5
@@ -239,7 +243,7 @@ class _Search:
                 if self._calls >= limit:
                     break
                 top = self._climb(climber, start, origin, MAX_CLIMB_STEPS)
-                if top and top.ending == Ending.SETTLED:
+                if top and top.ending == Ending.SETTLED and not self._is_hopeless(top):
                     self._add_if_new(top.point, origin)
 
     def _climb(self, climber: Climber, start: Array, origin: LocalGaussian, steps: int) -> Climb | None:
@@ -251,6 +255,10 @@ class _Search:
         self._calls += climber.calls - past_calls
         self._climbs += steps == MAX_CLIMB_STEPS
         return None if climb.ending in (Ending.KNOWN, Ending.LOST) else climb
+
+    def _is_hopeless(self, top: Climb) -> bool:
+        fall = max(mode.value for mode in self._found) - top.value
+        return not self._traits.known_shape and fall > HOPELESS_FALL + HOPELESS_FALL_PER_COORDINATE * len(top.point)
 
     def _is_beyond_valley(self, points: Array, values: Array, origin: LocalGaussian) -> Mask:
         """For each point, whether the density ever rises on the way there from the origin."""
