@@ -57,6 +57,17 @@ def test_a_gaussian_field_takes_two_hessians(rng):
     assert grad.calls < 2 * 2 * dim + 200
 
 
+def test_a_gradient_that_the_user_takes_by_differences(rng):
+    X = rng.normal(size=(2000, 3)) * [1, 1e-2, 1e-3]
+    y = rng.normal(size=2000)
+
+    def logp(v):
+        return -np.sum((y - X @ v) ** 2) / 2
+
+    lap = fl.laplace(fl.Custom(InPython(logp), np.zeros(3), grad=lambda v: optimize.approx_fprime(v, logp)))
+    assert_allclose(lap.sd, np.sqrt(np.diagonal(np.linalg.inv(X.T @ X))), rtol=0.01)
+
+
 def hierarchy(v, y):
     effects, mu, tau = v[:-2], v[-2], v[-1]
     prior = -(mu**2) / 200 - np.log1p(tau**2 / 25) - len(y) * np.log(tau) - np.sum((effects - mu) ** 2) / (2 * tau**2)

@@ -54,6 +54,10 @@ cdef double MAX_GRADIENT_BEND = 0.25
 # up to HARMLESS_BEND, and the step of one coordinate usually serves the next.
 cdef double GRADIENT_BEND_SLACK = 100
 cdef double HARMLESS_BEND = 1e-6
+# A gradient may have fewer digits than the values, as one does that the user takes by differences. The Hessian is then
+# asymmetric by more than this share of its diagonal, and is taken again with this bend.
+cdef double MAX_ASYMMETRY = 1e-4
+cdef double INEXACT_GRADIENT_BEND = 1e-2
 
 # QuickGradient's step, in sds, is this times the cube root of the relative error. The best step is near e^(1/3), so
 # this suits values of up to a million.
@@ -88,6 +92,19 @@ cdef inline double next_trial(double step, double wanted_growth, double too_shor
     """The step that would make a quadratic's bend grow as wanted, or else the middle of the bracket."""
     step *= min(max(sqrt(wanted_growth), 1 / MAX_RESCALING), MAX_RESCALING)
     return step if too_short < step < too_long else sqrt(too_short * too_long)
+
+
+cdef double symmetrise(double* matrix, Py_ssize_t dim) noexcept nogil:
+    """Average a matrix with its transpose, and return their greatest difference after scaling to a unit diagonal."""
+    cdef Py_ssize_t i, j
+    cdef double gap, diagonals, worst = 0
+    for i in range(dim):
+        for j in range(i):
+            gap, diagonals = matrix[i * dim + j] - matrix[j * dim + i], fabs(matrix[i * dim + i] * matrix[j * dim + j])
+            if gap * gap > worst * diagonals and diagonals > 0:
+                worst = gap * gap / diagonals
+            matrix[i * dim + j] = matrix[j * dim + i] = (matrix[i * dim + j] + matrix[j * dim + i]) / 2
+    return sqrt(worst)
 
 
 cdef class Differenced(Target):
@@ -167,25 +184,32 @@ cdef class Differenced(Target):
     cdef Status hessian_from_gradients(self, const double* v, double value, double* hess,
                                        Workspace* space) noexcept nogil:
         """Each row is a difference of gradients. The result is averaged with its transpose."""
+        cdef double error = self.precision * (fabs(value) + 1)
+        cdef double wanted = min(GRADIENT_BEND_MULTIPLE * cbrt(error) ** 2, MAX_GRADIENT_BEND)
+        cdef Status status = self.gradient_differences(v, wanted, hess, space)
+        if status != OK:
+            return status
+        if symmetrise(hess, self.dim) > MAX_ASYMMETRY and wanted < INEXACT_GRADIENT_BEND and not self.short_steps:
+            status = self.gradient_differences(v, INEXACT_GRADIENT_BEND, hess, space)
+            symmetrise(hess, self.dim)
+        return status
+
+    cdef Status gradient_differences(self, const double* v, double wanted, double* hess,
+                                     Workspace* space) noexcept nogil:
         cdef Py_ssize_t i, j, dim = self.dim, size = padded(self.dim)
         cdef double step = first_step(v[0])
         cdef Status status
         for i in range(dim):
-            status = self.fit_gradient_step(v, value, i, &step, space)
+            status = self.fit_gradient_step(v, wanted, i, &step, space)
             if status != OK:
                 return status
             for j in range(dim):
                 hess[i * dim + j] = (space.gradients[j] - space.gradients[size + j]) / (2 * step)
-        for i in range(dim):
-            for j in range(i):
-                hess[i * dim + j] = hess[j * dim + i] = (hess[i * dim + j] + hess[j * dim + i]) / 2
         return OK
 
-    cdef Status fit_gradient_step(self, const double* v, double value, Py_ssize_t i, double* step,
+    cdef Status fit_gradient_step(self, const double* v, double wanted, Py_ssize_t i, double* step,
                                   Workspace* space) noexcept nogil:
         """Search along i from this step. Writes the last one tried, and leaves the gradients at its ends."""
-        cdef double wanted = min(GRADIENT_BEND_MULTIPLE * cbrt(self.precision * (fabs(value) + 1)) ** 2,
-                                 MAX_GRADIENT_BEND)
         cdef double bend, trial = step[0], too_short = 0, too_long = INFINITY
         cdef double longest = 1 + fabs(v[i])  # a coordinate that is straight this far may be so for ever
         cdef double[2] ends

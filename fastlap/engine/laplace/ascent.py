@@ -38,6 +38,10 @@ NOISE_SPACING = 1e-3
 # also measured at this share of the coordinates' widths apart, where a smooth function's scatter is below COARSE_NOISE.
 COARSE_SPACING = 0.02
 COARSE_NOISE = 1e-6
+# A scatter above this many nats and this share of the value is no rounding. It is the function's own shape, along axes
+# that are far too long.
+MOST_NOISE = 10
+MOST_RELATIVE_NOISE = 1e-4
 # Differences are safe from errors up to this many times those that they were told of.
 NOISE_ALLOWANCE = 30
 # Noise grows as a posterior narrows, so it may end a climb more than once.
@@ -136,6 +140,8 @@ class Ascent:
             spacing = COARSE_SPACING * widths * generic
             if (coarse := rounding_error(target.values, self.point, spacing, least, may_lengthen=False)) > least:
                 error, fresh_axes = coarse, np.diag(widths)
+        if error > max(MOST_NOISE, MOST_RELATIVE_NOISE * size):
+            error = allowed
         if error > NOISE_ALLOWANCE * self.relative_error * size and self._restarts < MAX_RESTARTS:
             self._ending, self.axes, self._restarts = Ending.CLIMBING, fresh_axes, self._restarts + 1
         self.relative_error = error / size if error > allowed else self._least_error
