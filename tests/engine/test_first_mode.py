@@ -6,7 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import fastlap as fl
+from fastlap._core.optimise.newton import maximise
+from fastlap.engine.laplace import first_mode
 from fastlap.engine.laplace.noise import rounding_error
+from fastlap.engine.model.contract import smooth_target
 from support.routes import InPython, route_of
 
 BOTH_ROUTES = pytest.mark.parametrize("wrap", [lambda function: function, InPython], ids=["record", "python"])
@@ -66,6 +69,23 @@ def test_a_gradient_that_the_user_takes_by_differences(rng):
 
     lap = fl.laplace(fl.Custom(InPython(logp), np.zeros(3), grad=lambda v: optimize.approx_fprime(v, logp)))
     assert_allclose(lap.sd, np.sqrt(np.diagonal(np.linalg.inv(X.T @ X))), rtol=0.01)
+
+
+def test_a_long_climb_ends_no_lower_than_newtons_method_does(monkeypatch, rng):
+    times = np.linspace(0, 6, 40)
+    y = np.sin(3 * times + 1)
+    models = [
+        fl.Custom(lambda v: -np.sum((y - v[2] * np.sin(v[0] * times + v[1])) ** 2) - v @ v / 50, x0).prepared()
+        for x0 in rng.normal([3, 1, 1], 1, (30, 3))
+    ]
+    by_newton = np.array([maximise(smooth_target(model), model.start()).value for model in models])
+
+    def shortfalls(direct_steps):
+        monkeypatch.setattr(first_mode, "DIRECT_STEPS", direct_steps)
+        return by_newton - [fl.laplace(model).value for model in models]
+
+    assert shortfalls(direct_steps=np.inf).max() > 1
+    assert shortfalls(direct_steps=0).max() < 0.2
 
 
 def hierarchy(v, y):

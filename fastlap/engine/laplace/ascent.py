@@ -85,6 +85,8 @@ class Ascent:
     ----------
     point, axes
         Where it is, and rows that are the axes of the Gaussian that it expects there.
+    steps
+        How many it has taken, rounded up to whole stages.
     relative_error
         Of the values there: the one that was given, or a larger one that has been measured.
     runaway
@@ -96,7 +98,7 @@ class Ascent:
         self.point, self.relative_error = start, relative_error
         self.runaway: Array | None = None
         self._ending = Ending.CLIMBING
-        self._steps_since_hessian = self._narrowing_stages = self._restarts = 0
+        self._steps_since_hessian = self._narrowing_stages = self._restarts = self.steps = 0
         widths = Differenced(target, relative_error).scales(start)
         self.axes = np.diag(widths)
         self._latest = self._heaviest = _Landmark(start, target(start, 0)[0], widths)
@@ -116,6 +118,7 @@ class Ascent:
             approach = Approach(self._target, self.point, self.axes, self.relative_error)
             self._ending = approach.run(STAGE_STEPS)
             self.point, self.axes = approach.point, approach.axes
+            self.steps += STAGE_STEPS
             self._steps_since_hessian += STAGE_STEPS
             if self._ending == Ending.SETTLED and self._have_axes_collapsed(approach.value):
                 self._ending = Ending.STALLED

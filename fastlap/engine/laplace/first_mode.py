@@ -23,6 +23,15 @@ from fastlap.engine.laplace.summit import Summit, end_in_support, summit_of
 from fastlap.engine.laplace.trust_region import cautious_climb
 from fastlap.engine.model.contract import Model, undifferenced
 
+# A climb that arrives within this many steps is direct. After a longer one, Newton's method gives a second opinion, if
+# there is an exact gradient and at most this many coordinates. That takes a few hundred gradients.
+DIRECT_STEPS = 25
+MAX_SECOND_DIM = 12
+# It gets this many steps to come within a tenth of an sd of a mode, which is taken if it is this many nats higher.
+MAX_SECOND_STEPS = 25
+NEAR_DECREMENT = 0.01
+CLEARLY_HIGHER = 0.1
+
 # A posterior that takes more steps than this is hard, and a cautious climb is the more likely to find its main mode.
 EASY_STEPS = 100
 # Each step of a cautious climb takes a Hessian, so it is tried only up to this dimension.
@@ -85,9 +94,32 @@ def _search(model: Model, target: Target, start: Array) -> Summit | Funnel:
         if optimum.outcome == Outcome.BAD_START and np.array_equal(optimum.point, start):
             return summit
         if precision is not None and not hides_steps(target, optimum.point, optimum.value, precision, rounding):
+            if ascent.steps > DIRECT_STEPS and target.order and target.dim <= MAX_SECOND_DIM:
+                return _higher_mode(summit, model, target, start) or summit
             return summit
         failures.append(summit._replace(precision=None))
     return _atop_any_steps(target, max(failures, key=lambda summit: summit.optimum.value))
+
+
+def _higher_mode(summit: Summit, model: Model, target: Target, start: Array) -> Summit | None:
+    """The mode that Newton's method alone reaches from the start, if that is a higher one.
+
+    A long climb may have crossed rough ground, as in fitting an oscillation, and where it ends is partly luck.
+    """
+    relative_error = model.traits.relative_error
+    other = maximise(Differenced(target, relative_error), start, NEAR_DECREMENT, MAX_SECOND_STEPS)
+    if other.outcome != Outcome.CONVERGED or not other.value > summit.optimum.value + CLEARLY_HIGHER:
+        return None
+    return _smooth_summit(Ascent(target, end_in_support(target, other), relative_error), model, target)
+
+
+def _smooth_summit(ascent: Ascent, model: Model, target: Target) -> Summit | None:
+    """The mode at the end of this climb, if there is a smooth one."""
+    ascent.run(MAX_STEPS_IF_LARGE)
+    if ascent.runaway is not None:
+        return None
+    summit = summit_of(ascent, model, target)
+    return None if summit.precision is None else summit
 
 
 def _atop_any_steps(target: Target, summit: Summit) -> Summit:
@@ -146,12 +178,7 @@ def _mode_above(funnel: Funnel, model: Model, target: Target, start: Array) -> S
     relative_error = model.traits.relative_error
     mouth = _mouth(funnel, target, start, relative_error)
     spread_out = _climb_holding(funnel.scales_travel != 0, target, mouth, relative_error)
-    ascent = Ascent(target, spread_out, relative_error, KNOWN_FUNNEL_NARROWING)
-    ascent.run(MAX_STEPS_IF_LARGE)
-    if ascent.runaway is not None:
-        return None
-    summit = summit_of(ascent, model, target)
-    return None if summit.precision is None else summit
+    return _smooth_summit(Ascent(target, spread_out, relative_error, KNOWN_FUNNEL_NARROWING), model, target)
 
 
 def _mouth(funnel: Funnel, target: Target, start: Array, relative_error: float) -> Array:
