@@ -1,5 +1,3 @@
-from typing import Never
-
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
@@ -7,11 +5,11 @@ from typing_extensions import disjoint_base
 from fastlap._core.tape.program import Program
 from fastlap._util.types import Array
 
+ARITIES: dict[str, int]
 OUTCOMES: dict[str, int]
 
 @disjoint_base
 class InnerFunction:
-    def __init__(self, *none: Never) -> None: ...
     @property
     def state_size(self) -> int: ...
     @property

@@ -1,7 +1,4 @@
-from typing import Never
-
 from typing_extensions import disjoint_base
 
 @disjoint_base
-class Stepper:
-    def __init__(self, *none: Never) -> None: ...
+class Stepper: ...
