@@ -54,7 +54,15 @@ LAYERS = {
         ["arithmetic"],
         ["tape"],
     ],
-    "custom.recording.traced.": [["__init__"], ["containers"], ["libraries"], ["chance"], ["arrays"], ["dispatch"]],
+    "custom.recording.traced.": [
+        ["__init__"],
+        ["containers"],
+        ["libraries"],
+        ["chance"],
+        ["arrays"],
+        ["methods"],
+        ["dispatch"],
+    ],
     "regression.": [
         ["api"],
         ["results"],

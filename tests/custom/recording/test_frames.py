@@ -46,6 +46,7 @@ CASES = [
     "(v[0] * df.gaps).groupby(df.label).sum() + df.assign(mu=np.exp(v[1] * df.x)).groupby('label')['mu'].mean()",
     "(v[0] * df.gaps).groupby(df.g).transform('mean') + (v[1] * df.gaps).median() + (v[2] * df.x).to_dict()[12]",
     "((df.y - df[['x', 'gaps']] @ v[:2]) ** 2).sum()",
+    "pd.concat([df.x * v[0], df.gaps], axis=1).sum(axis=1) + (df.x * v[0]).between(0.2, 0.7) + df.x.gt(v[0]) * v[1]",
     "df.assign(mu=lambda d: v[0] * d.x, r=lambda d: d.y - d.mu).r.to_numpy()",
     "pd.DataFrame({'a': v[0] * df.x, 'b': df.y}).prod(axis=1) + df.label.map(dict(zip('abc', v)))",
     "df.label.map(pd.Series(v, list('cab'))) + pd.Series(v, list('cab'))[df.label].values",

@@ -260,6 +260,7 @@ FUNCTIONS = {
     "class": defines_a_class,
     "reports": reports,
     "types": asks_for_types,
+    "texts as keys": lambda v: sum({str(x): x for x in [v[0], v[1], v, 2 * v]}.values()),
     "eval": lambda v: eval("math.exp(v[0]) * X"),
     "library's method": lambda v: APPLY_NORM(v),
     "structured": lambda v: v[0] * RECORDS["x"][RECORDS["label"] == "b"] + RECORD_ARRAY.n * v[1] + RECORDS[0]["x"],

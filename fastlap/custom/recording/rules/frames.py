@@ -22,10 +22,11 @@ from fastlap.custom.recording.traced import (
     varies,
     wrapped,
 )
-from fastlap.custom.recording.traced.arrays import BINARY_OPERATORS, COMPARISONS, as_plain, plain_key
+from fastlap.custom.recording.traced.arrays import as_plain, plain_key
 from fastlap.custom.recording.traced.containers import Container, is_elementwise
 from fastlap.custom.recording.traced.dispatch import StandIn, adopted
 from fastlap.custom.recording.traced.libraries import protected
+from fastlap.custom.recording.traced.methods import BINARY_OPERATORS, COMPARISONS
 
 # NumPy hands these to the method of the same name.
 _DELEGATED = frozenset(
@@ -188,6 +189,9 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     def record_diff(self, periods: int = 1) -> Any:
         return self - self.shift(periods)
 
+    def record_between(self, left: Any, right: Any) -> Any:
+        return (self >= left) & (self <= right)
+
     def record_abs(self) -> Any:
         return call(np.absolute, self)
 
@@ -250,8 +254,8 @@ def _arithmetic_method(ufunc: np.ufunc) -> Callable[..., Any]:
     return method
 
 
-for _name in ("add", "sub", "mul", "truediv", "pow"):
-    setattr(Labelled, f"record_{_name}", _arithmetic_method(BINARY_OPERATORS[_name]))
+for _name in ("add", "sub", "mul", "truediv", "pow", *COMPARISONS):
+    setattr(Labelled, f"record_{_name}", _arithmetic_method((BINARY_OPERATORS | COMPARISONS)[_name]))
 for _name, _same in {"subtract": "sub", "multiply": "mul", "div": "truediv", "divide": "truediv"}.items():
     setattr(Labelled, f"record_{_name}", getattr(Labelled, f"record_{_same}"))
 
@@ -383,6 +387,11 @@ def _construct(kind: type, data: Any, *args: Any, **kwargs: Any) -> Labelled:
     if varies(args) or varies(kwargs) or constant(kwargs.get("dtype")) not in (None, float, np.float64):
         raise Labelled(kind()).refusal_of("this construction")
     return _revealed(kind(_disguised(data), *constant(args), **constant(kwargs)))
+
+
+@rule(pd.concat)
+def concat(objs: Any, *, axis: Any = 0, ignore_index: bool = False) -> Labelled:
+    return _revealed(pd.concat([_disguised(one) for one in objs], axis=axis, ignore_index=ignore_index))
 
 
 def _as_an_array(ufunc: np.ufunc, is_reflected: bool, labels: Any, other: Any) -> Any:

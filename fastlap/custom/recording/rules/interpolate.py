@@ -138,7 +138,7 @@ def interp1d(
     fill_value: Any = np.nan,
     assume_sorted: bool = False,
 ) -> Any:
-    """SciPy's curve through zeros checks the arguments. The filling values may be variables too."""
+    """SciPy's curve through zeros checks the arguments. The values beyond the ends may be variables too."""
     knots = np.asarray(_require_constant(x))
     order = np.arange(len(knots)) if assume_sorted else np.argsort(knots, kind="stable")
     values = call(np.moveaxis, as_array(y), axis, 0)[order]

@@ -60,6 +60,9 @@ class Selection(Traced, ArrayLike):
     def as_example(self) -> Any:
         return self.as_plain().as_example()
 
+    def as_concrete(self) -> Any:
+        return concrete(self.as_plain())
+
     def as_plain(self) -> TracedArray:
         """From here on it is an ordinary array, which may be written to."""
         if self._taken is None:

@@ -6,11 +6,11 @@ From the top down:
 - `libraries`: the stand-in for a module, class, function or object of a library.
 - `chance`: refuses random numbers and clocks.
 - `arrays`: the recording arrays and numbers.
+- `methods`: the operators and methods that those share.
 - `dispatch`: the tables of rules, and the choice between a rule and the library itself.
 """
 
 from fastlap.custom.recording.traced.arrays import (
-    Traced,
     TracedArray,
     TracedScalar,
     as_array,
@@ -38,6 +38,7 @@ from fastlap.custom.recording.traced.dispatch import (
     wrapped,
 )
 from fastlap.custom.recording.traced.libraries import LibraryObject, of_library
+from fastlap.custom.recording.traced.methods import Traced
 
 __all__ = [
     "ALWAYS",

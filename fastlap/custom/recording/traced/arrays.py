@@ -3,14 +3,12 @@
 They are no subclass of NumPy's. So whatever would read a variable as a number, unseen, meets an error instead.
 """
 
-import dis
-import math
 import numbers
 import operator
 import sys
 import weakref
+import zlib
 from collections.abc import Callable, Iterator
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -26,44 +24,16 @@ from fastlap.custom.recording.traced.dispatch import (
     READY,
     RULES,
     ArrayLike,
-    NeedsNumber,
     ReadOnly,
-    StandIn,
     adopted,
     as_it_is,
     call,
     constant,
-    example_of,
     varies,
     wrapped,
     wrapper,
 )
-
-BINARY_OPERATORS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "divmod": np.divmod,
-    "pow": np.power,
-    "matmul": np.matmul,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-}
-COMPARISONS: dict[str, np.ufunc] = {
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-}
-UNARY_OPERATORS: dict[str, np.ufunc] = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+from fastlap.custom.recording.traced.methods import Traced, as_method, operator_methods
 
 
 def cells_of(value: Any) -> Array:
@@ -172,11 +142,6 @@ def _users_line() -> Line:
     return Line(frame.f_code, frame.f_lineno, str(frame.f_globals.get("__name__")))
 
 
-def _is_formatting(frame: FrameType) -> bool:
-    """Whether the frame is at a `%`. Only a string's asks for a float there, to put it in a message."""
-    return any(one.offset == frame.f_lasti and one.argrepr == "%" for one in dis.get_instructions(frame.f_code))
-
-
 def raise_if(condition: Any, error: Exception) -> None:
     """Raise the error where a single truth value holds, as `if` would, but with one guard for all such checks."""
     tape = current()
@@ -187,121 +152,9 @@ def raise_if(condition: Any, error: Exception) -> None:
         raise error
 
 
-def _operator(ufunc: np.ufunc) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
-    """The methods for an operator with the recording value on its left, and on its right."""
-
-    def left(self: Any, other: Any) -> Any:
-        if isinstance(other, Traced):
-            return call(ufunc, self, other)
-        if isinstance(other, StandIn) or getattr(other, "__array_ufunc__", True) is None:
-            return NotImplemented
-        if other is None and ufunc in (np.equal, np.not_equal):
-            return call(ufunc, example_of(self), other)
-        return call(ufunc, self, other)
-
-    return left, lambda self, other: call(ufunc, other, self)
-
-
-def _method(function: Any) -> Callable[..., Any]:
-    """The method that takes the same arguments as this function does after its first."""
-    return lambda *args, **kwargs: call(function, *args, **kwargs)
-
-
-class Traced(StandIn):
-    """What recording arrays and numbers share: NumPy's operators and methods, each by its function's rule."""
-
-    __slots__ = ()
-    __array_priority__ = __pandas_priority__ = 10_000  # so that other types' operators leave the work to these
-    boolean: bool
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else (ufunc, method), *args, **kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call(function, *args, **kwargs)
-
-    __add__, __radd__ = _operator(np.add)
-    __sub__, __rsub__ = _operator(np.subtract)
-    __mul__, __rmul__ = _operator(np.multiply)
-    __truediv__, __rtruediv__ = _operator(np.divide)
-    __floordiv__, __rfloordiv__ = _operator(np.floor_divide)
-    __mod__, __rmod__ = _operator(np.remainder)
-    __divmod__, __rdivmod__ = _operator(np.divmod)
-    __pow__, __rpow__ = _operator(np.power)
-    __matmul__, __rmatmul__ = _operator(np.matmul)
-    __and__, __rand__ = _operator(np.bitwise_and)
-    __or__, __ror__ = _operator(np.bitwise_or)
-    __xor__, __rxor__ = _operator(np.bitwise_xor)
-    __lshift__, __rlshift__ = _operator(np.left_shift)
-    __rshift__, __rrshift__ = _operator(np.right_shift)
-    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = (_operator(ufunc)[0] for ufunc in COMPARISONS.values())
-    __neg__, __pos__, __abs__, __invert__ = map(_method, UNARY_OPERATORS.values())
-
-    sum, prod, mean, var, std = map(_method, [np.sum, np.prod, np.mean, np.var, np.std])
-    max, min, any, all, argmax, argmin = map(_method, [np.max, np.min, np.any, np.all, np.argmax, np.argmin])
-    cumsum, cumprod, dot, trace, round = map(_method, [np.cumsum, np.cumprod, np.dot, np.trace, np.round])
-    ravel, squeeze, swapaxes, diagonal = map(_method, [np.ravel, np.squeeze, np.swapaxes, np.diagonal])
-    repeat, take, nonzero, argsort = map(_method, [np.repeat, np.take, np.nonzero, np.argsort])
-    conj, conjugate, searchsorted = map(_method, [np.conjugate, np.conjugate, np.searchsorted])
-    real, imag, mT = (property(_method(function)) for function in [np.real, np.imag, np.matrix_transpose])
-
-    def reshape(self, *shape: Any, order: str = "C") -> Any:
-        return call(np.reshape, self, shape[0] if len(shape) == 1 else shape, order=order)
-
-    def transpose(self, *axes: Any) -> Any:
-        return call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
-
-    def flatten(self, order: str = "C") -> Any:
-        return call(np.ravel, self, order).copy()
-
-    def clip(self, min: Any = None, max: Any = None, **kwargs: Any) -> Any:
-        return call(np.clip, self, min, max, **kwargs)
-
-    def copy(self, order: str = "C") -> Any:
-        return self._like_self(call(np.copy, self, order))
-
-    def astype(self, dtype: Any, copy: bool = True) -> Any:
-        return self._like_self(call(np.array, self, dtype, copy=copy or None))
-
-    def _like_self(self, array: Any) -> Any:
-        return array[()] if type(self) is TracedScalar else array
-
-    def __copy__(self) -> Any:
-        return self.copy("K")
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy("K")
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        raise Unsupported("it pickles an array or sends it to another process. Compute in the function itself.")
-
-    @property
-    def T(self) -> Any:
-        return self.transpose()
-
-    def __bool__(self) -> bool:
-        return bool(concrete(self if self.boolean or not varies(self) else self != 0))
-
-    def __int__(self) -> int:
-        return int(concrete(call(np.trunc, self) if varies(self) else self).item())
-
-    def __index__(self) -> int:
-        return int(self) if varies(self) else operator.index(constant(self))
-
-    def __float__(self) -> float:
-        if not varies(self):
-            return float(constant(self))
-        if _is_formatting(sys._getframe(1)):
-            return math.nan
-        raise NeedsNumber
-
-    def __format__(self, specification: str) -> str:
-        return repr(self) if varies(self) else format(constant(self), specification)
-
-
 def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
-    """As `_operator`, with a short way for two numbers, since a Python loop takes this one for every step."""
-    (general_left, general_right), apply = _operator(getattr(np, name)), arithmetic.apply
+    """As `operator_methods`, with a short way for two numbers, since a Python loop takes this one for every step."""
+    (general_left, general_right), apply = operator_methods(getattr(np, name)), arithmetic.apply
 
     def left(self: "TracedScalar", other: Any) -> Any:
         kind = type(other)
@@ -330,7 +183,10 @@ def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[An
 
 def _scalar_comparisons(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
     """The methods for a comparison and for its mirror image, with the same short way."""
-    forwards, backwards = _operator(getattr(np, name))[0], _operator(getattr(np, name.replace("less", "greater")))[0]
+    forwards, backwards = (
+        operator_methods(getattr(np, name))[0],
+        operator_methods(getattr(np, name.replace("less", "greater")))[0],
+    )
 
     def below(self: "TracedScalar", other: Any) -> Any:
         return elementwise(name, self, other, boolean=True) if type(other) in NUMBERS else forwards(self, other)
@@ -377,6 +233,12 @@ class TracedScalar(Traced):
     def as_example(self) -> Any:
         return self.dtype.type(1)
 
+    def as_concrete(self) -> Any:
+        return concrete(self)
+
+    def _like_self(self, array: Any) -> Any:
+        return array[()]
+
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.bool_ if self.boolean else np.float64)
@@ -404,7 +266,8 @@ class TracedScalar(Traced):
         return hash(int(self))
 
     def __repr__(self) -> str:
-        return "<a parameter>"
+        """Unlike variables have unlike texts, since a text may serve as a key."""
+        return f"<variable {self.cell:x}>"
 
 
 _ARITHMETIC = {getattr(np, name): name for name in ["add", "subtract", "multiply", "divide", "power"]}
@@ -437,6 +300,9 @@ class TracedArray(Traced):
 
     def as_example(self) -> NDArray[Any]:
         return np.broadcast_to(True, self.shape) if self.boolean else self.cells
+
+    def as_concrete(self) -> Any:
+        return concrete(self)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -521,7 +387,7 @@ class TracedArray(Traced):
         if varies(self) and name not in ("flags", "strides", "itemsize", "nbytes"):
             raise Unsupported(f"an array's {name} cannot be recorded. Use indexing and NumPy's functions instead.")
         member = getattr(constant(self), name)
-        return _method(member) if callable(member) else wrapped(member)
+        return as_method(member) if callable(member) else wrapped(member)
 
     def item(self, *index: int) -> Any:
         found = self.cells.item(*index)
@@ -551,7 +417,11 @@ class TracedArray(Traced):
         self[...] = call(np.sort, self, *args, **kwargs)
 
     def __repr__(self) -> str:
-        return f"<an array of shape {self.shape} that depends on parameters>" if varies(self) else repr(constant(self))
+        return (
+            f"<variables {zlib.crc32(self.cells.tobytes()):x} of shape {self.shape}>"
+            if varies(self)
+            else repr(constant(self))
+        )
 
 
 READY.update([TracedScalar, TracedArray])

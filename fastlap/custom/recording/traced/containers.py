@@ -9,15 +9,7 @@ from numpy.typing import NDArray
 
 from fastlap._core.tape.cells import has_variable
 from fastlap.custom.recording.tape import Unsupported
-from fastlap.custom.recording.traced.arrays import (
-    BINARY_OPERATORS,
-    COMPARISONS,
-    UNARY_OPERATORS,
-    TracedArray,
-    as_plain,
-    from_cells,
-    plain_key,
-)
+from fastlap.custom.recording.traced.arrays import TracedArray, as_plain, from_cells, plain_key
 from fastlap.custom.recording.traced.dispatch import (
     ARRAY_LIKES,
     ArrayLike,
@@ -29,6 +21,7 @@ from fastlap.custom.recording.traced.dispatch import (
     wrapper,
 )
 from fastlap.custom.recording.traced.libraries import LibraryObject, protected
+from fastlap.custom.recording.traced.methods import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS
 
 _UFUNCS = {f"__{name}__": ufunc for name, ufunc in (BINARY_OPERATORS | COMPARISONS | UNARY_OPERATORS).items()}
 _REFLECTED = {f"__r{name}__": ufunc for name, ufunc in BINARY_OPERATORS.items()}

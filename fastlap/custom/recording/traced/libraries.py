@@ -12,7 +12,7 @@ import numpy as np
 
 from fastlap.custom.recording.tape import Unsupported
 from fastlap.custom.recording.traced import chance
-from fastlap.custom.recording.traced.arrays import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, TracedArray
+from fastlap.custom.recording.traced.arrays import TracedArray
 from fastlap.custom.recording.traced.dispatch import (
     PLAIN,
     StandIn,
@@ -24,6 +24,7 @@ from fastlap.custom.recording.traced.dispatch import (
     wrapped,
     wrapper,
 )
+from fastlap.custom.recording.traced.methods import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS
 
 # The packages whose code is never run on variables. It has rules instead, or cannot be recorded.
 LIBRARIES = frozenset(["numpy", "scipy", "math", "fastlap", "pandas", "polars", "numba"])
