@@ -33,6 +33,9 @@ RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 1e-3
 # With a solver of its own it need only be this near. Gaps of 0.4 were seen where SciPy's BDF had its default tolerance.
 SOLVER_TOLERANCE = 1.0
+# Python may have a value where the record raises, as when rounding decides whether a matrix is singular. This many nats
+# below the start, that is only a dispute, to be judged by the posterior.
+FAR_BELOW_START = 1000
 
 
 class NotRecordable(Exception):
@@ -82,6 +85,7 @@ class Record:
         self._smooths, self.is_rough = smooths, False
         self.disputes: list[tuple[float, str]] = []
         self._at_rounding_edge = False
+        self._start = start
         self._explore(start)
         self.nanoseconds = self._paths.programs[0].nanoseconds
 
@@ -166,7 +170,11 @@ class Record:
         if not math.isfinite(value):
             return value
         account = f"it raises an exception at some points and not at others, such as {point}."
-        self._dispute(account, [value], self.relative_error)
+        at_start = self._paths.programs[0](self._start)
+        if at_start is not None and value < at_start[0] - FAR_BELOW_START:
+            self.disputes.append((value, account))
+        else:
+            self._dispute(account, [value], self.relative_error)
         return -math.inf
 
 

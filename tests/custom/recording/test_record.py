@@ -177,3 +177,17 @@ def test_a_branch_that_where_drops_leaves_the_gradient_alone(simd_path):
     x = np.linspace(-1, 1, 21)
     assert_replays(lambda v: np.where(x > 0, np.log(v[0] * x), v[1] * x) + np.sqrt(np.abs(x) * v[1]), [0.8, 1.1])
     assert_replays(lambda v: np.where(v[0] > 0, v[0], np.log(-v[0]) * math.pi), [0.8])
+
+
+def test_a_value_where_the_record_raises_ends_it_only_near_the_start():
+    def logp(v):
+        if v[0] > 5:
+            raise ValueError
+        return -(v[0] ** 2)
+
+    python = Callback(1, lambda v: np.nan if 5 < v[0] < 6 else -(v[0] ** 2))
+    record = Record(logp, (), np.zeros(1), 1, python)
+    assert not np.isfinite(record.target().values(np.array([[5.5], [100]]))).any()
+    assert [value for value, _ in record.disputes] == [-10_000]
+    with pytest.raises(NotRecordable, match="at some points and not at others"):
+        record.target()(np.array([7.0]), 0)
