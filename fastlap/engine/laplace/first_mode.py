@@ -24,11 +24,11 @@ from fastlap.engine.laplace.trust_region import cautious_climb
 from fastlap.engine.model.contract import Model, undifferenced
 
 # A climb that arrives within this many steps is direct. After a longer one, Newton's method gives a second opinion, if
-# there is an exact gradient and at most this many coordinates. That takes a few hundred gradients.
+# there is an exact gradient and at most this many coordinates. That takes some hundreds of gradients.
 DIRECT_STEPS = 25
 MAX_SECOND_DIM = 12
 # It gets this many steps to come within a tenth of an sd of a mode, which is taken if it is this many nats higher.
-MAX_SECOND_STEPS = 25
+MAX_SECOND_STEPS = 15
 NEAR_DECREMENT = 0.01
 CLEARLY_HIGHER = 0.1
 
