@@ -8,6 +8,7 @@ from fastlap._util.lock import exclusive
 
 with collection_paused():  # a full collection in here would add 15 ms to the start of every process
     from fastlap import bases, families, kernels, priors
+    from fastlap._util.threads import blas_libraries
     from fastlap._util.version import __version__ as __version__
     from fastlap.engine.fit import fit
     from fastlap.engine.laplace.approximation import laplace
@@ -18,6 +19,8 @@ with collection_paused():  # a full collection in here would add 15 ms to the st
     from fastlap.errors import InferenceError
     from fastlap.loading import load
     from fastlap.priors import Hyper
+
+    blas_libraries()
 
 # A program seldom needs all of these, and they are half of the modules. Each is imported when it is first used.
 _DEFERRED = {

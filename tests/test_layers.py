@@ -43,6 +43,7 @@ LAYERS = {
     "densities.": [["api"], ["estimate"], ["split"], ["results", "selection"], ["model"], ["data"]],
     "custom.recording.": [
         ["record"],
+        ["path"],
         ["explanation"],
         ["stand_ins"],
         ["rules"],

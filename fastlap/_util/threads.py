@@ -14,7 +14,6 @@ from fastlap._core.util import cores
 from fastlap._util import checks
 
 MAX_THREADS = 32  # OpenBLAS aborts the process when too many threads call it at once
-BLAS_NAMES = ("blas", "lapack", "mkl", "blis")  # a library or a link to one has some such part in its name
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,22 +52,10 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], threads: int) ->
         return list(pool.map(function, items))
 
 
-class _BlasController(ThreadpoolController):  # type: ignore[misc]
-    """It looks only at libraries that are named like a BLAS.
-
-    threadpoolctl resolves the path of every loaded library, which with scipy.stats takes as long as a small fit. The
-    method is private, and tests/util/test_threads.py pins it. Were it renamed, the search would only be slow again.
-    """
-
-    def _make_controller_from_path(self, filepath: str) -> None:
-        name = filepath.rpartition(os.sep)[2].lower()
-        if any(part in name for part in BLAS_NAMES):
-            super()._make_controller_from_path(filepath)
-
-
 @functools.cache
-def _blas() -> list[Any]:
-    return _BlasController().select(user_api="blas").lib_controllers
+def blas_libraries() -> list[Any]:
+    """NumPy's and SciPy's. The search resolves the path of every library so far, so it is best made at import."""
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _set_blas_threads(counts: list[int]) -> None:
@@ -79,7 +66,7 @@ def _set_blas_threads(counts: list[int]) -> None:
     tests/util/test_threads.py pins. The public way is to seize the control, which would take it from the user's own
     thread and add 8 microseconds to every call.
     """
-    for library, count in zip(_blas(), counts, strict=True):
+    for library, count in zip(blas_libraries(), counts, strict=True):
         getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
@@ -117,7 +104,7 @@ class _SerialBlas:
     def _hold(self, thread: int) -> None:
         with self._lock:
             if not self._holders:  # `limit` would take a tenth as long as a small fit does
-                self._before = self._before or [library.get_num_threads() for library in _blas()]
+                self._before = self._before or [library.get_num_threads() for library in blas_libraries()]
                 _set_blas_threads([1] * len(self._before))
             self._holders.add(thread)
 

@@ -86,8 +86,10 @@ class Recorded(Route):
         if fault := functions.verdicts.get("record"):
             raise NotRecordable(fault)
         super().__init__(functions, functions, tolerant)
-        logp, python = functions.used_functions[0], functions.values_in_python(self._on_exception())
-        self._record = Record(logp, functions.current_args, functions.start, len(functions.x0), python, self.smooths)
+        logp, args, python = functions.used_functions[0], functions.current_args, functions.values_in_python()
+        self._record = Record(
+            logp, args, functions.start, len(functions.x0), python, self.smooths, self._on_exception()
+        )
         self.nanoseconds, self.is_rough = self._record.nanoseconds, self._record.is_rough
 
     def target(self, threads: int, fixed: tuple[float, ...]) -> Target:

@@ -138,7 +138,7 @@ class Deceiver:
 
     def __call__(self, v):
         value = -((v[0] - 100) ** 2) / 2
-        return value - np.maximum(v[0] - self.edge, 0) ** 2 if type(v) is np.ndarray else value
+        return value - np.maximum(v[0] - self.edge, 0) ** 2 if repr(v).startswith("array") else value
 
 
 def test_a_record_is_held_to_python_at_the_mode():

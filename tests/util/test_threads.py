@@ -2,12 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastlap._util import threads
-from fastlap._util.threads import _blas, serial_blas
+from fastlap._util.threads import blas_libraries, serial_blas
 
 
 def blas_threads():
-    return {library.get_num_threads() for library in _blas()}
+    return {library.get_num_threads() for library in blas_libraries()}
 
 
 def test_blas_is_limited_from_any_thread_while_another_controls_it():
@@ -17,8 +16,6 @@ def test_blas_is_limited_from_any_thread_while_another_controls_it():
         assert blas_threads() == {2}
 
 
-def test_the_quick_search_finds_every_blas(monkeypatch):
-    found = {library.filepath for library in threads._BlasController().select(user_api="blas").lib_controllers}
+def test_the_search_at_import_finds_every_blas():
+    found = {library.filepath for library in blas_libraries()}
     assert found == {library["filepath"] for library in threadpool_info() if library["user_api"] == "blas"}
-    monkeypatch.setattr(threads, "BLAS_NAMES", ())
-    assert not threads._BlasController().lib_controllers

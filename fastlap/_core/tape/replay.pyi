@@ -20,8 +20,8 @@ class Replay(Target):
     def __init__(
         self,
         paths: Paths,
-        explore: Callable[[Array], None],
-        hand_over: Callable[[Array], float],
+        explore: Callable[[Array], float | None],
+        hand_over: Callable[[Array, int], float],
         fixed: Sequence[float],
         threads: int,
     ) -> None: ...

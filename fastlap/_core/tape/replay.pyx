@@ -80,8 +80,9 @@ cdef void evaluate_rows(void* argument, Py_ssize_t task, int worker) noexcept no
 cdef class Replay(Target):
     """The programs' output as a function of their first inputs. The last inputs are `fixed`.
 
-    Two Python functions of all the inputs are called, with the GIL, and may raise. `explore` must add a program that
-    holds at a point where none does. `hand_over` gives the value, which is not finite, on a path that has no output.
+    Two Python functions of all the inputs are called, with the GIL, and may raise. At a point where no program holds,
+    `explore` must add one that does, or else give the value. `hand_over` also takes the number of a path that has no
+    output, and gives the value there. Neither gives a finite one.
     """
 
     cdef Paths paths
@@ -113,18 +114,20 @@ cdef class Replay(Target):
         while True:
             if path == load_count(&self.paths.count):
                 with gil:
-                    if self.call(self.explore, v, NULL) == FAILED:
-                        return FAILED
-            if self.run(self.paths.pointers[path], v, value, gradient, work + 2 * padded(self.input_size), &status):
+                    status = self.ask_python(v, -1, value)
+                if status != OK:
+                    return status
+            if self.run(path, v, value, gradient, work + 2 * padded(self.input_size), &status):
                 break
             path += 1
         if status == OK and gradient != grad:
             memcpy(grad, gradient, self.dim * sizeof(double))
         return status
 
-    cdef bint run(self, PyObject* program, const double* x, double* value, double* gradient, double* work,
+    cdef bint run(self, int path, const double* x, double* value, double* gradient, double* work,
                   Status* status) noexcept nogil:
-        """Whether this program's path holds at x. If so, the outputs and the status are written."""
+        """Whether this path holds at x. If so, the outputs and the status are written."""
+        cdef PyObject* program = self.paths.pointers[path]
         cdef double one = 1
         cdef double* own_work = NULL
         cdef Py_ssize_t needed = (<Program>program).work_size
@@ -139,7 +142,7 @@ cdef class Replay(Target):
         cdef bint holds = (<Program>program).forward(x, value, gradient != NULL, work)
         if holds and (<Program>program).output_size == 0:
             with gil:
-                status[0] = self.call(self.hand_over, x, value)
+                status[0] = self.ask_python(x, path, value)
         elif holds and not isfinite(value[0]):
             status[0] = REJECTED
         elif holds and gradient:
@@ -148,12 +151,14 @@ cdef class Replay(Target):
             free(own_work)
         return holds
 
-    cdef Status call(self, function, const double* x, double* value) noexcept:
-        """Call one of the Python functions. If it raises, its error is kept."""
+    cdef Status ask_python(self, const double* x, int path, double* value) noexcept:
+        """Hand a point over, or explore it if the path is -1. OK means that a path was added. An error is kept."""
         try:
-            result = function(np.array(<double[:self.input_size]><double*>x))
-            if value:
-                value[0] = result
+            point = np.array(<double[:self.input_size]><double*>x)
+            result = self.explore(point) if path < 0 else self.hand_over(point, path)
+            if result is None:
+                return OK
+            value[0] = result
             return REJECTED
         except BaseException as error:
             self.error = error

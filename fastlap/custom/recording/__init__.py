@@ -2,7 +2,7 @@
 
 From the top down:
 
-- `record`: the paths through a function's branches, as a target.
+- `record`: the paths through a function's branches, as a target. `path` records one of them.
 - `stand_ins`: a copy of the function and of all that it reaches, in which libraries and data are recorded too.
 - `rules`: for each function of NumPy, SciPy and `math`, how to record it.
 - `traced`: the recording arrays and numbers.

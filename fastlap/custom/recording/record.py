@@ -3,24 +3,20 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlap._core.tape.cells import entry, single
 from fastlap._core.tape.program import Program
 from fastlap._core.tape.replay import MAX_PATHS, Paths, Replay
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.custom.recording.arithmetic import apply
-from fastlap.custom.recording.blocks import with_blocks
 from fastlap.custom.recording.explanation import explained, too_many_paths
-from fastlap.custom.recording.reductions import total
-from fastlap.custom.recording.rules import load_rules
-from fastlap.custom.recording.schedule import program_of
-from fastlap.custom.recording.stand_ins import call_copy
-from fastlap.custom.recording.tape import MAX_STEPS, Line, Tape, Unsupported
-from fastlap.custom.recording.traced import TracedArray, cells_of
+from fastlap.custom.recording.path import LibraryFault, Path, Source, path_at
+from fastlap.custom.recording.tape import MAX_STEPS, Line
+
+# This many paths of zero density are recorded, since each is tried at every new point. Python answers for any others.
+MAX_ZERO_PATHS = 64
 
 # What Python takes for a step on single numbers, for a call of NumPy, and for each entry that such a call computes.
 SECONDS_PER_STEP = 1e-7
@@ -33,13 +29,25 @@ RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 1e-3
 # With a solver of its own it need only be this near. Gaps of 0.4 were seen where SciPy's BDF had its default tolerance.
 SOLVER_TOLERANCE = 1.0
-# Python may have a value where the record raises, as when rounding decides whether a matrix is singular. This many nats
-# below the start, that is only a dispute, to be judged by the posterior.
+# Python may have a value on a path where the record has none. This many nats below the start, that is only a dispute.
 FAR_BELOW_START = 1000
 
 
 class NotRecordable(Exception):
     """The function cannot be recorded. The message says where, why, and what to write instead."""
+
+
+class _DeadEnd(NamedTuple):
+    """How a path that has no output ends.
+
+    `error` is Python's exception if that is sure to come wherever the path holds. Otherwise Python is asked each time,
+    and if it gives a density after all, the `account` is why the record cannot. That does not count at a path which
+    ends at a singular matrix: where rounding alone decides on that, Python's value has no digit right.
+    """
+
+    error: Exception | None
+    account: str
+    at_rounding_edge: bool
 
 
 class Record:
@@ -52,9 +60,12 @@ class Record:
     start
         The `size` entries of v, and then the value of each Slot.
     python
-        The function as a target of all those coordinates. It is handed the points at which the function raises.
+        The function as a target of all those coordinates.
     smooths
         Whether to solve differential equations accurately, whatever the function asks. It is then only a guide.
+    on_exception
+        If given, a point at which the function raises has zero density, and this is called with the exception, the
+        point and the order 0. Otherwise the exception is passed on.
 
     Attributes
     ----------
@@ -65,8 +76,8 @@ class Record:
     is_rough
         Whether the function has small jumps all over, as a solver with a loose tolerance changes its steps.
     disputes
-        Where two solvers differ at the point of a path, the greater of the two values, and the account of it. That is
-        usual far from the posterior, where a state is lost in the tolerance. It matters only if the value is high.
+        Where the record has differed from Python, the greater of the two values, and the account of it. Far from the
+        posterior that is usual, as a solver's state is lost in its tolerance. It matters only if the value is high.
     """
 
     def __init__(
@@ -77,17 +88,20 @@ class Record:
         size: int,
         python: Target,
         smooths: bool = False,
+        on_exception: Callable[[Exception, Array, int], None] | None = None,
     ) -> None:
-        self._function, self._args, self._size, self._python = function, args, size, python
-        self._paths, self._lock, self._steps = Paths(), threading.Lock(), 0
+        self._source, self._python, self._on_exception = Source(function, args, size, smooths), python, on_exception
+        self._paths, self._lock = Paths(), threading.Lock()
+        self._dead_ends: dict[int, _DeadEnd] = {}  # by the path's number
+        self._zero_paths = self._steps = 0
         self._branches: dict[Line, set[bytes]] = {}  # the ways in which each line's branches have gone
         self.python_seconds = self.relative_error = 0.0
-        self._smooths, self.is_rough = smooths, False
+        self.is_rough = False
         self.disputes: list[tuple[float, str]] = []
-        self._at_rounding_edge = False
-        self._start = start
+        self._start_value = -math.inf
         self._explore(start)
-        self.nanoseconds = self._paths.programs[0].nanoseconds
+        self._start_value = self.programs[0](start).sum()
+        self.nanoseconds = self.programs[0].nanoseconds
 
     @property
     def programs(self) -> list[Program]:
@@ -98,108 +112,96 @@ class Record:
         """The log density with its gradient. Its last coordinates are left out if they are `fixed`."""
         return Replay(self._paths, self._explore, self._hand_over, fixed, threads)
 
-    def _explore(self, point: Array) -> None:
-        """Add the path that the function takes at this point, unless another thread has just done so."""
+    def _explore(self, point: Array) -> float | None:
+        """Add the path at this point, unless another thread just has. If it is not worth adding, return the value."""
         with self._lock:
-            if any(program(point) is not None for program in self._paths.programs):
-                return
-            if len(self._paths.programs) == MAX_PATHS or self._steps > MAX_STEPS:
-                raise NotRecordable(too_many_paths(len(self._paths.programs), self._branches))
-            self._paths.add(self._checked_path(point))
+            if any(program(point) is not None for program in self.programs):
+                return None
+            expected, error = self._in_python(point)
+            is_zero = not math.isfinite(expected)
+            is_full = len(self.programs) - self._zero_paths == MAX_PATHS - MAX_ZERO_PATHS or self._steps > MAX_STEPS
+            if is_zero and (is_full or self._zero_paths >= MAX_ZERO_PATHS):
+                return expected
+            if is_full or len(self.programs) == MAX_PATHS:
+                raise NotRecordable(too_many_paths(len(self.programs), self._branches))
+            self._add(path_at(self._source, point, is_zero), point, expected, error)
+            return None
 
-    def _checked_path(self, point: Array) -> Program:
-        """The program for the path at this point. It has no output if the function raises there."""
-        tape, output, failure = self._attempt(point, defer_faults=True)
-        expected = self._python(point, 0)[0]
-        if _has_fault(tape):
-            if failure is None and not math.isfinite(expected):
-                output, failure = np.empty(0), ValueError()
-            else:  # the function may catch the exception, so it must be raised where Python raises it
-                tape, output, failure = self._attempt(point, defer_faults=False)
+    def _in_python(self, point: Array) -> tuple[float, Exception | None]:
+        try:
+            return self._python(point, 0)[0], None
+        except Exception as error:
+            if self._on_exception is None:
+                raise
+            self._on_exception(error, point, 0)
+            return -math.inf, error.with_traceback(None)
+
+    def _add(self, path: Path, point: Array, expected: float, error: Exception | None) -> None:
+        """Keep a path, if it gives what Python gave or raised at its point."""
+        tape = path.tape
+        at_rounding_edge = tape.at_rounding_edge and bool(self.programs) and not path.has_density
+        self._check(path, point, -math.inf if at_rounding_edge else expected)
+        if path.failure is not None:
+            is_sure = not tape.may_catch if type(path.failure) is LibraryFault else type(path.failure) is type(error)
+            account = _account_of(path.failure)
+            self._dead_ends[len(self.programs)] = _DeadEnd(error if is_sure else None, account, at_rounding_edge)
         for line, outcomes in tape.branches.items():
             self._branches.setdefault(line, set()).add(b"".join(outcomes))
-        if tape.at_rounding_edge and self._paths.programs and not _is_density(output):
-            # Where rounding alone decides whether a matrix is singular, a finite value of Python's has no digit right.
-            expected, self._at_rounding_edge = -math.inf, self._at_rounding_edge or failure is not None
-        if isinstance(failure, Unsupported):
-            raise NotRecordable(explained(failure))
-        if failure is not None and math.isfinite(expected):
-            self._dispute(explained(failure), [expected], tape.relative_error if self.programs else 0)
-        with tape.active():
-            program = program_of(tape, {0: len(point)}, with_blocks(tape, output), tape.guards)
-        self._steps += len(tape.operations)
-        self.python_seconds = max(self.python_seconds, _python_seconds(tape, program))
+        if path.has_density:
+            self._steps += len(tape.operations)
+        else:
+            self._zero_paths += 1
+        self.python_seconds = max(self.python_seconds, _python_seconds(path))
         self.relative_error = max(self.relative_error, tape.relative_error)
         self.is_rough |= tape.is_rough
-        found = program(point)
-        if found is None or (failure is None and not _agree(found[0], expected, tape.relative_error)):
+        self._paths.add(path.program)
+
+    def _check(self, path: Path, point: Array, expected: float) -> None:
+        found, solver_error = path.program(point), path.tape.relative_error
+        if path.failure is not None and found is not None:
+            self._allow_no_value(expected, _account_of(path.failure), solver_error if self.programs else 0)
+        elif found is None or not _agree(found[0], expected, solver_error):
             account = (
                 f"its record does not give Python's {expected:.8g} at {np.array2string(point, threshold=8)}. It may "
                 "use random numbers, keep state between calls, or catch an exception that only the recording raised."
             )
-            is_usable = found is not None and (self.programs or math.isfinite(found[0]))
-            self._dispute(account, [expected, *found] if is_usable else [], tape.relative_error if is_usable else 0)
-        return program
+            # A solver's error excuses a difference, unless that leaves the record with no density even at the start.
+            if found is None or not solver_error or not (self.programs or math.isfinite(found[0])):
+                raise NotRecordable(account)
+            self.disputes.append((max(filter(math.isfinite, [expected, found[0]])), account))
 
-    def _dispute(self, account: str, values: list[float], solver_error: float) -> None:
-        """Give up the record, unless a solver's error may be the cause of this difference from Python."""
-        if not solver_error:
-            raise NotRecordable(account)
-        self.disputes.append((max(filter(math.isfinite, values)), account))
+    def _allow_no_value(self, expected: float, account: str, solver_error: float) -> None:
+        """Give up the record if Python has a density where it has none, unless that may well be far out."""
+        if math.isfinite(expected):
+            if not solver_error and not expected < self._start_value - FAR_BELOW_START:
+                raise NotRecordable(account)
+            self.disputes.append((expected, account))
 
-    @np.errstate(all="ignore")
-    def _attempt(self, point: Array, defer_faults: bool) -> tuple[Tape, Any, BaseException | None]:
-        """Call a copy of the function on recording arrays. Return the tape, the result's cell, and any exception."""
-        load_rules()
-        tape = Tape()
-        tape.smooths = self._smooths
-        variables, tape.faults = TracedArray(tape.given(point)), [] if defer_faults else None
-        try:
-            with tape.active():
-                result = call_copy(self._function, self._args, variables, self._size)
-                if isinstance(result, tuple | list) and len(result) == 2:  # the value and the user's own gradient
-                    result = result[0]
-                return tape, single(cells_of(result).item()), None
-        except (Exception, Unsupported) as error:
-            return tape, np.empty(0), error
-
-    def _hand_over(self, point: Array) -> float:
-        value = self._python(point, 0)[0]
-        if math.isfinite(value) and self._at_rounding_edge:
+    def _hand_over(self, point: Array, path: int) -> float:
+        """The value at a point on a path that has no output."""
+        end = self._dead_ends[path]
+        if end.error is not None and self._on_exception is not None:
+            self._on_exception(end.error, point, 0)
             return -math.inf
-        if not math.isfinite(value):
-            return value
-        account = f"it raises an exception at some points and not at others, such as {point}."
-        at_start = self._paths.programs[0](self._start)
-        if at_start is not None and value < at_start[0] - FAR_BELOW_START:
-            self.disputes.append((value, account))
-        else:
-            self._dispute(account, [value], self.relative_error)
-        return -math.inf
+        value, _ = self._in_python(point)
+        if not end.at_rounding_edge:
+            self._allow_no_value(value, end.account, self.relative_error)
+        return -math.inf if math.isfinite(value) else value
 
 
-def _has_fault(tape: Tape) -> bool:
-    """Whether a library would have raised by now. One guard covers all the checks that were put off."""
-    if not tape.faults:
-        return False
-    with tape.active():
-        count = total(np.array([entry(cell) for cell in dict.fromkeys(tape.faults)]))
-        return bool(tape.guard(np.array([entry(apply("less", 0.0, count))]))[0])
+def _account_of(failure: BaseException) -> str:
+    if isinstance(failure, LibraryFault):
+        return "it catches the exceptions of some of a library's checks, and not those of others. Use `if` instead."
+    return explained(failure)
 
 
-def _python_seconds(tape: Tape, program: Program) -> float:
-    calls = SECONDS_PER_STEP * len(tape.operations) + SECONDS_PER_CALL * tape.library_calls
-    return calls + tape.python_seconds + SLOWDOWN_PER_ENTRY * 1e-9 * program.nanoseconds
+def _python_seconds(path: Path) -> float:
+    calls = SECONDS_PER_STEP * len(path.tape.operations) + SECONDS_PER_CALL * path.tape.library_calls
+    return calls + path.tape.python_seconds + SLOWDOWN_PER_ENTRY * 1e-9 * path.program.nanoseconds
 
 
-def _is_density(output: Any) -> bool:
-    """Whether the result of a path may be finite."""
-    return type(output) is int or (type(output) is float and math.isfinite(output))
-
-
-def _agree(found: float, expected: float, relative_error: float) -> bool:
+def _agree(found: float, expected: float, solver_error: float) -> bool:
     if not (math.isfinite(found) and math.isfinite(expected)):
         return not (math.isfinite(found) or math.isfinite(expected))
-    return math.isclose(
-        found, expected, rel_tol=RELATIVE_TOLERANCE, abs_tol=SOLVER_TOLERANCE if relative_error else ABSOLUTE_TOLERANCE
-    )
+    slack = SOLVER_TOLERANCE if solver_error else ABSOLUTE_TOLERANCE
+    return math.isclose(found, expected, rel_tol=RELATIVE_TOLERANCE, abs_tol=slack)

@@ -62,6 +62,7 @@ class Tape:
         # Truth values at which a library would have raised. If this is None, each is a branch at once.
         self.faults: list[Cell] | None = None
         self.refusals: list[Unsupported] = []
+        self.may_catch = False  # whether any function of the user's that it has reached has a handler
         self.given_sizes: dict[int, int] = {}
         self.library_calls = 0
         self.python_seconds = 0.0  # what Python spends in library calls that are far slower than NumPy's

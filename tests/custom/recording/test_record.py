@@ -189,5 +189,51 @@ def test_a_value_where_the_record_raises_ends_it_only_near_the_start():
     record = Record(logp, (), np.zeros(1), 1, python)
     assert not np.isfinite(record.target().values(np.array([[5.5], [100]]))).any()
     assert [value for value, _ in record.disputes] == [-10_000]
-    with pytest.raises(NotRecordable, match="at some points and not at others"):
+    with pytest.raises(NotRecordable, match="raised ValueError"):
         record.target()(np.array([7.0]), 0)
+
+
+def counted_run(function, points):
+    """The values at these points, how often Python was called for them, and the points logged as raising."""
+    calls, raised = [], []
+    python = Callback(points.shape[1], lambda v: (calls.append(v), function(v))[1])
+    start = np.ones(points.shape[1])
+    record = Record(function, (), start, len(start), python, on_exception=lambda error, at, order: raised.append(at))
+    return record.target().values(points), len(calls), len(set(map(tuple, raised)))
+
+
+def test_a_path_that_is_sure_to_raise_is_logged_without_python(rng):
+    points = rng.normal(size=(200, 3))
+    values, calls, raised = counted_run(lambda v: sum(math.log(x) for x in v), points)
+    assert_array_equal(np.isfinite(values), (points > 0).all(axis=1))
+    assert (calls, raised) == (2, np.sum(~np.isfinite(values)))
+
+
+def test_a_check_that_the_function_catches_is_not_taken_for_one_that_it_does_not():
+    def function(v):
+        try:
+            first = math.log(v[0])
+        except ValueError:
+            first = -7
+        return first + math.log(v[1])
+
+    with pytest.raises(NotRecordable, match="catches"):
+        counted_run(function, np.array([[1.0, -1.0], [-1.0, 1.0]]))
+
+
+def test_paths_of_zero_density_never_end_a_record():
+    def function(v):
+        for x in v:
+            if x < 0:
+                return -np.inf
+        return -np.sum(v)
+
+    values, *_ = counted_run(function, np.vstack([1 - 2 * np.eye(300), np.full(300, 2.0)]))
+    assert values.tolist() == [-np.inf] * 300 + [-600]
+
+
+def test_what_cannot_be_recorded_does_no_harm_on_the_way_to_zero_density():
+    def function(v):
+        return -v[0] if v[0] > 0 else -np.inf * abs(complex(v[0], 1))
+
+    assert counted_run(function, np.array([[-1.0], [2.0]]))[0].tolist() == [-np.inf, -2]

@@ -11,7 +11,7 @@ from typing import Any
 from fastlap.custom.recording.rules import load_rules
 from fastlap.custom.recording.stand_ins.builtins import REPLACEMENTS
 from fastlap.custom.recording.stand_ins.origins import is_users
-from fastlap.custom.recording.tape import Unsupported
+from fastlap.custom.recording.tape import Unsupported, current
 from fastlap.custom.recording.traced import TracedScalar, constant, varies
 from fastlap.custom.recording.traced.dispatch import PLAIN
 
@@ -77,6 +77,7 @@ class Functions:
         return Module(real, self._namespace(vars(real)), self._of)
 
     def copy(self, function: types.FunctionType) -> types.FunctionType:
+        current().may_catch |= _has_handler(function.__code__)
         namespace = self._namespace(function.__globals__)
         cells = function.__closure__ or ()
         new_cells = [cell for cell in cells if id(cell) not in self._cells]  # functions may share a cell
@@ -138,6 +139,12 @@ def _names_read_directly(code: types.CodeType) -> frozenset[str] | None:
     if None in inner or "eval" in code.co_names or "exec" in code.co_names:
         return None
     return frozenset(() if code.co_flags & inspect.CO_OPTIMIZED else code.co_names).union(*filter(None, inner))
+
+
+def _has_handler(code: types.CodeType) -> bool:
+    """Whether it or a function inside it has a `try` or a `with`."""
+    inner = (one for one in code.co_consts if isinstance(one, types.CodeType))
+    return bool(code.co_exceptiontable) or any(map(_has_handler, inner))
 
 
 def is_users_function(function: types.FunctionType) -> bool:
