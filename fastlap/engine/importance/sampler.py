@@ -26,7 +26,7 @@ from fastlap.engine.results.next_order import NextOrder
 # The pilot's size, for each two modes. A model of unknown shape gets more, as a small part may be unlike the rest.
 PILOT_DRAWS = 2048
 PILOT_DRAWS_IF_KNOWN_SHAPE = 512
-# Such a pilot begins with one of this many parts. That is enough to adapt to, or to show that Laplace will not do.
+# The larger pilot begins with one of this many parts, which is enough to adapt to, or to show that Laplace will not do.
 PILOT_PARTS = 2
 # An adapted proposal is judged on at least this many draws.
 LEAST_ADAPTED_DRAWS = 1024
@@ -114,16 +114,7 @@ class ImportanceSampler:
                 return None
             if not self._may_adapt and self._is_cheap and self.draws.efficiency_of_bulk < GOOD_ENOUGH:
                 return None
-        good_enough = self._first_good_enough
-        if self.draws.efficiency >= good_enough:  # no draw is wasted then, and more of them show a ridge better
-            self.complete_pilot()
-        self._add_ridges()
-        for _ in range(PILOT_ADAPTATIONS):
-            if self.draws.efficiency >= good_enough or not self._may_adapt:
-                break
-            if self.draws.efficiency > (HOPELESS_IF_LIGHT_TAILED if self.draws.pareto_k < MAX_PARETO_K else HOPELESS):
-                self._adapt()
-            good_enough = GOOD_ENOUGH
+        self._adapt_to_pilot()
         answer = self._draw_until_precise()
         # One draw far along a ridge that was overlooked is enough to spoil the weights, and to show where it is.
         if answer is None and self._add_ridges():
@@ -152,6 +143,7 @@ class ImportanceSampler:
 
     @property
     def _may_adapt(self) -> bool:
+        """Whether the weighted moments could improve on what is known without them."""
         return self._model.traits.known_shape or not self._target.order or self._target.dim <= MOST_ADAPTED
 
     @property
@@ -188,6 +180,19 @@ class ImportanceSampler:
             return max(MAX_DRAWS, min(MAX_EVEN_DRAWS, MAX_EVEN_VALUES // self._model.coordinates.dim))
         least_efficiency = WORTHWHILE if self._model.traits.known_shape else HOPELESS
         return MAX_DRAWS if self.draws.efficiency > least_efficiency else 0
+
+    def _adapt_to_pilot(self) -> None:
+        """Add any ridges, and move the proposal while its weights are uneven but still usable."""
+        good_enough = self._first_good_enough
+        if self.draws.efficiency >= good_enough:  # no draw is wasted then, and more of them show a ridge better
+            self.complete_pilot()
+        self._add_ridges()
+        for _ in range(PILOT_ADAPTATIONS):
+            if self.draws.efficiency >= good_enough or not self._may_adapt:
+                break
+            if self.draws.efficiency > (HOPELESS_IF_LIGHT_TAILED if self.draws.pareto_k < MAX_PARETO_K else HOPELESS):
+                self._adapt()
+            good_enough = GOOD_ENOUGH
 
     def _draw_until_precise(self) -> Weighted | None:
         size, may_adapt = FIRST_DRAWS, self._may_adapt
