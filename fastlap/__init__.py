@@ -10,6 +10,8 @@ with collection_paused():  # a full collection in here would add 15 ms to the st
     from fastlap import bases, families, kernels, priors
     from fastlap._util.threads import blas_libraries
     from fastlap._util.version import __version__ as __version__
+    from fastlap.custom.model import Custom
+    from fastlap.custom.recording.rules import load_rules
     from fastlap.engine.fit import fit
     from fastlap.engine.laplace.approximation import laplace
     from fastlap.engine.results.draws import Draws
@@ -21,8 +23,9 @@ with collection_paused():  # a full collection in here would add 15 ms to the st
     from fastlap.priors import Hyper
 
     blas_libraries()
+    load_rules()
 
-# A program seldom needs all of these, and they are half of the modules. Each is imported when it is first used.
+# A program seldom needs all of these, so each is imported when it is first used.
 _DEFERRED = {
     "density": "fastlap.densities.api:density",
     "DensityFit": "fastlap.densities.api:DensityFit",  # by way of the call, which brings every subclass with it
@@ -30,7 +33,6 @@ _DEFERRED = {
     "glm": "fastlap.regression.api:glm",
     "GLM": "fastlap.regression.model.glm:GLM",
     "GLMFit": "fastlap.regression.results.fit:GLMFit",
-    "Custom": "fastlap.custom.model:Custom",
     "theory": "fastlap.theory",
     "accuracy": "fastlap.engine.accuracy.measure:accuracy",
     "Accuracy": "fastlap.engine.accuracy.result:Accuracy",
@@ -40,7 +42,6 @@ _DEFERRED = {
 
 if TYPE_CHECKING:
     from fastlap import theory
-    from fastlap.custom.model import Custom
     from fastlap.densities.api import density
     from fastlap.densities.model.log_density import LogDensity
     from fastlap.densities.results.fit import DensityFit

@@ -1,8 +1,8 @@
 """A lock for what threads cannot share.
 
-It is held while Numba compiles, a formula is evaluated or a pandas object is read. Each swaps the process's warning
-filters and then puts back those that it found, so two at once would leave one's behind. Numba also takes a lock that a
-forked child could never get back, so a fork waits.
+It is held while Numba compiles, a function is recorded, a formula is evaluated or a pandas object is read. Each may
+swap the process's warning filters and then put back those that it found, so two at once would leave one's behind.
+Numba and imports also take locks that a forked child could never get back, so a fork waits.
 """
 
 import contextlib

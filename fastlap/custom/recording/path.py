@@ -9,6 +9,7 @@ import numpy as np
 from fastlap._core.tape.cells import entries, single
 from fastlap._core.tape.program import Program
 from fastlap._util.garbage import collection_paused
+from fastlap._util.lock import exclusive
 from fastlap._util.types import Array
 from fastlap.custom.recording.arithmetic import apply
 from fastlap.custom.recording.blocks import with_blocks
@@ -44,6 +45,7 @@ class Path(NamedTuple):
 
 
 @np.errstate(all="ignore")
+@exclusive()  # it imports rules and reads pandas objects
 @collection_paused()
 def path_at(source: Source, point: Array, is_zero: bool) -> Path:
     """`is_zero` says whether Python has found a density of zero at the point."""
