@@ -336,6 +336,18 @@ def test_nothing_leaks_into_the_users_objects(size):
     assert state.buffer[:3].tolist() == [*START, 0]
 
 
+def test_no_variable_is_written_into_a_librarys_object():
+    masked = np.ma.array([1.0, 2.0])
+
+    def function(v):
+        np.asarray(masked)[:] = v
+        return v[0]
+
+    with pytest.raises(NotRecordable, match="another object owns"):
+        recorded(function, START)
+    assert masked.tolist() == START  # from Python's call
+
+
 def test_no_variable_is_left_in_a_cache():
     cached.cache_clear()
     recorded(lambda v: cached(v[0], 1), START)

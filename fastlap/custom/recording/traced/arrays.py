@@ -328,6 +328,12 @@ class TracedArray(Traced):
     __iand__, __ior__, __ixor__ = map(_in_place, [np.bitwise_and, np.bitwise_or, np.bitwise_xor])
     __ilshift__, __irshift__ = map(_in_place, [np.left_shift, np.right_shift])
 
+    def __pow__(self, other: Any) -> Any:
+        """On data NumPy's operator has short cuts that np.power lacks."""
+        if type(other) in NUMBERS and not varies(self):
+            return wrapped(constant(self) ** other)
+        return Traced.__pow__(self, other)
+
     def __len__(self) -> int:
         return len(self.cells)
 

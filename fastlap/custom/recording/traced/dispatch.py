@@ -205,13 +205,23 @@ def _for_rule(value: Any) -> Any:
 def as_it_is(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The library's own result for arguments that hold no variable."""
     try:
-        return wrapped(function(*map(constant, args), **constant(kwargs)))
+        result = function(*map(constant, args), **constant(kwargs))
     except ValueError as error:
         if "read-only" in str(error):
             raise ReadOnly from None
         raise
     except (NeedsNumber, SystemError):  # a function among the arguments has returned a variable to compiled code
         raise NoRule(function) from None
+    if type(result) is np.ndarray and args and type(args[0]) not in READY and _is_part_of(result, args[0]):
+        result = result.view()
+        result.flags.writeable = False
+    return wrapped(result)
+
+
+def _is_part_of(array: Any, value: Any) -> bool:
+    """Whether it shares memory with a library's object, such as a Series, which may be the user's own."""
+    real = constant(value) if isinstance(value, StandIn) else None
+    return hasattr(type(real), "__array__") and np.may_share_memory(array, np.asarray(real))
 
 
 def by_last_resort(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
