@@ -148,6 +148,15 @@ UPDATES = [
     "np.fill_diagonal(b, v[0]); b.flat[1::5] += v[1]; np.copyto(z, v, where=Y > 0.5)",
     "np.putmask(b, b > 0.5, Y); np.put(z, [1, 3], v[:2]); b.sort(); z[5:].fill(v[0])",
     "z = np.empty(12); z[:] = v; b = np.empty_like(m); b[:] = m; c = np.ndarray(2); c[:] = v[:2]; z[:2] += c",
+    *[
+        f"b = {result}; b.ravel()[::2] += v[0]"  # which writes to b only if that lies in memory by rows
+        for result in [
+            *["np.exp(m)", "2 * m.T", "m.T + Y[:3]", "np.sort(m, 0)", "m.T.cumsum(0)", "np.diff(m, axis=0)"],
+            *["m.T @ m", "m.T @ m[:, :2] + 1", "np.outer(v, v[:5]) @ m.ravel()[:10].reshape(5, 2)", "np.outer(v, Y)"],
+            *["np.linalg.inv(m @ m.T)", "np.linalg.cholesky(m @ m.T) * 2", "np.linalg.solve(m @ m.T, m)"],
+            "np.where(m > 0.5, m, 0)",
+        ]
+    ],
     "keep = np.ones(12, bool); keep &= v > 0.5; keep[0] = True; z = v * keep",
     "c = np.asarray(b); c[0] = 0; d = np.array(b); d[1] = 0; e = copy.copy(b); e[2] = 0",
 ]

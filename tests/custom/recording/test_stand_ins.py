@@ -20,7 +20,7 @@ from math import log as plain_log
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from fastlap.custom.recording.record import NotRecordable
 from support.recording import assert_replays, recorded
@@ -127,6 +127,7 @@ class Model(Base[float]):
     def centred(self):
         return self.data - self.data.mean()
 
+    inverse_link, total = staticmethod(np.exp), staticmethod(special.logsumexp)
     first_half = functools.partialmethod(prior)
 
 
@@ -250,6 +251,7 @@ FUNCTIONS = {
     "callable object": MODEL,
     "bound method": MODEL.prior,
     "partialmethod": lambda v: MODEL.first_half(v),
+    "library's function in a class": lambda v: MODEL.total(MODEL.inverse_link(v)),
     "new object": lambda v: Model(X * v[0])(v) + copy.deepcopy(MODEL)(v),
     "dataclass": lambda v: Parameters(*v).value() + dataclasses.replace(FROZEN, a=v[0]).value() + FROZEN.b,
     "asdict": lambda v: sum(dataclasses.asdict(Parameters(*v, extra=v[0])).values()),

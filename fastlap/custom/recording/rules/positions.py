@@ -23,6 +23,7 @@ from fastlap.custom.recording.traced import (
     rule,
     varies,
 )
+from fastlap.custom.recording.traced.arrays import laid_out_like
 
 
 def read(table: Any, positions: Any) -> Any:
@@ -114,7 +115,8 @@ def argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     rows = _rows(a, axis)
     starts = np.arange(0, rows.size, rows.shape[-1]).reshape(*rows.shape[:-1], 1)
-    return np.moveaxis(read(rows, _order_of(rows) + starts), -1, axis or 0)
+    result = np.moveaxis(read(rows, _order_of(rows) + starts), -1, axis or 0)
+    return result if axis is None else TracedArray(laid_out_like([cells_of(a)], result.cells), result.boolean)
 
 
 @rule(np.quantile)

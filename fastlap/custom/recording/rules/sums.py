@@ -25,6 +25,7 @@ from fastlap.custom.recording.traced import (
     rule,
     varies,
 )
+from fastlap.custom.recording.traced.arrays import laid_out_like
 
 # The associative operations, each with the number that it leaves as it is.
 NEUTRAL = {
@@ -167,7 +168,8 @@ def _accumulate(name: str, a: Any, axis: int | None = None, dtype: Any = None, o
         results = cells_of(record(RunningSums(rows.size // length, length), rows)).reshape(rows.shape)
     else:
         results = _scan(getattr(np, name), TracedArray(rows.copy())).cells
-    return TracedArray(np.moveaxis(results, -1, axis or 0).copy(), boolean)
+    results = np.moveaxis(results, -1, axis or 0)
+    return TracedArray(results if axis is None else laid_out_like([cells], results), boolean)
 
 
 def _scan(ufunc: np.ufunc, rows: TracedArray) -> TracedArray:

@@ -15,6 +15,7 @@ from typing import Any
 
 from fastlap.custom.recording.stand_ins.functions import StandInOf
 from fastlap.custom.recording.stand_ins.origins import is_pythons, is_users
+from fastlap.custom.recording.traced import of_library
 from fastlap.custom.recording.traced.dispatch import PLAIN
 
 # The bases, written in C, whose instances `Classes.instance` knows how to fill.
@@ -50,7 +51,7 @@ class _Later:
 
 
 class Classes:
-    """Makes the copies for one recording. `copy_function` copies a method, even a library's."""
+    """Makes the copies for one recording. `copy_function` copies any function, even a library's."""
 
     def __init__(self, of: StandInOf, remember: Callable[[Any, Any], Any], copy_function: StandInOf) -> None:
         self._of, self._remember, self._copy_function = of, remember, copy_function
@@ -60,15 +61,11 @@ class Classes:
     def copy(self, kind: type) -> type:
         if kind in self._classes:
             return self._classes[kind]
-        is_own = not is_pythons(kind.__module__)
-        bases = (
-            tuple(self._base(base, kind) for base in kind.__bases__ if base not in _DROPPED_BASES)
-            if is_own
-            else (kind,)
-        )
+        is_own = not is_pythons(kind.__module__)  # the likes of SimpleNamespace need only a subclass
+        bases = [self._base(base, kind) for base in kind.__bases__ if base not in _DROPPED_BASES] if is_own else [kind]
         if kind in self._classes:  # a method of a base has reached it
             return self._classes[kind]
-        copy: Any = type(kind.__name__, bases, {"__module__": kind.__module__})
+        copy: Any = type(kind.__name__, tuple(bases), {"__module__": kind.__module__})
         self._classes[kind] = copy
         for name, member in vars(kind).items() if is_own else ():
             if name not in _DROPPED_MEMBERS and not isinstance(member, types.MemberDescriptorType):
@@ -83,11 +80,11 @@ class Classes:
     def _member(self, member: Any, owner: type, name: str) -> Any:
         kind = type(member)
         if kind is types.FunctionType:
-            return self._copy_function(member)
+            return self._method(member, owner)
         if kind in (staticmethod, classmethod):
-            return kind(self._member(member.__func__, owner, name))
+            return kind(self._method(member.__func__, owner))
         if kind is property:
-            return property(*[self._member(one, owner, name) for one in (member.fget, member.fset, member.fdel)])
+            return property(*[self._method(one, owner) for one in (member.fget, member.fset, member.fdel)])
         if kind is functools.cached_property:
             cached = functools.cached_property(self._of(member.func))
             cached.__set_name__(owner, name)
@@ -99,6 +96,12 @@ class Classes:
         if hasattr(kind, "__get__"):
             return self._of(member) if is_users(kind.__module__) or hasattr(member, "__wrapped__") else member
         return _Later(member, self._of)
+
+    def _method(self, function: Any, owner: type) -> Any:
+        """A library's function goes by its rule, unless the class that is being copied is the library's own."""
+        if type(function) is types.FunctionType and of_library(function) and of_library(owner):
+            return self._copy_function(function)
+        return self._of(function)
 
     def _reader(self, read: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
         """A `__getattribute__` that first gives an unread attribute its stand-in, unless it has been set since."""

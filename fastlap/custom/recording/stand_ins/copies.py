@@ -58,7 +58,7 @@ class StandIns:
         self._made: dict[int, tuple[Any, Any]] = {}  # the real value is kept, so that its id is not used again
         self.data = Data(copy_all)
         self._functions = Functions(self.of, self._remember)
-        self._classes = Classes(self.of, self._remember, self._method)
+        self._classes = Classes(self.of, self._remember, self._functions.copy)
 
     def call(self, function: Callable[..., Any], v: TracedArray, args: tuple[Any, ...]) -> Any:
         """A refusal that the user's own code has caught is raised again."""
@@ -196,10 +196,6 @@ class StandIns:
             if (is_transparent(home) and is_inert) or isinstance(value, (int, float, str))
             else stand_in_for(value)
         )
-
-    def _method(self, function: types.FunctionType) -> Any:
-        """A function in a class's body. A library's is copied too, if `from_source` has asked for its class."""
-        return self._functions.copy(function) if of_library(function) else self.of(function)
 
     def from_source(self, function: Any) -> Any:
         """A copy of a function, class or method that NumPy has written in Python, made as if it were the user's."""

@@ -112,8 +112,23 @@ def elementwise(name: str, *values: Any, boolean: bool = False) -> Any:
         elif type(value) in NUMBERS:
             cells.append(float(value))
         else:
-            return from_cells(arithmetic.broadcast(name, *map(cells_of, values)), boolean)
+            arrays = list(map(cells_of, values))
+            return from_cells(laid_out_like(arrays, arithmetic.broadcast(name, *arrays)), boolean)
     return _number(arithmetic.apply(name, *cells), boolean)
+
+
+def laid_out_like(operands: list[Array], cells: Array) -> Array:
+    """A result in the memory order that NumPy would give it, which decides whether its `ravel` is a view or a copy."""
+    if (
+        cells.ndim < 2
+        or not cells.size
+        or (cells.flags.c_contiguous and all(one.flags.c_contiguous for one in operands))
+    ):
+        return cells
+    arrays: list[Any] = [*operands, None]  # the iterator allocates the last as a ufunc does
+    result = np.nditer(arrays).operands[-1]
+    result[...] = cells
+    return result
 
 
 def record(operation: Operation, *values: Any) -> Any:
