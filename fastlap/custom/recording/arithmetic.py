@@ -5,8 +5,9 @@ from typing import overload
 
 import numpy as np
 
-from fastlap._core.tape.cells import entry, has_variable, single
+from fastlap._core.tape.cells import entry, has_variable, single, steps_read
 from fastlap._core.tape.elementwise import Elementwise
+from fastlap._core.tape.positions import ArgSort, SearchSorted
 from fastlap._util.types import Array
 from fastlap.custom.recording.tape import SCALAR_OPERATIONS, Cell, Cells, current
 
@@ -14,6 +15,8 @@ from fastlap.custom.recording.tape import SCALAR_OPERATIONS, Cell, Cells, curren
 FEW_ENTRIES = 4
 # A whole power up to this size is made of products, which are several times cheaper than a log and an exp.
 MAX_MULTIPLIED_POWER = 8
+# How many steps back to look for what a number was made of. The search is made for every quotient, so it is short.
+MAX_ANCESTRY = 6
 
 # The constant which, as the second argument, leaves the first as it is.
 _NEUTRAL = {"add": 0.0, "subtract": 0.0, "multiply": 1.0, "divide": 1.0}
@@ -65,16 +68,31 @@ def apply(name: str, a: Cells, b: Cells | None = None) -> Cells:
         if type(a) is int:
             return current().add_scalar(name, a, b)
     if isinstance(a, np.ndarray):
-        if name == "divide" and not isinstance(b, np.ndarray):
-            return _step("multiply", a, _step("divide", 1.0, b))
-        if name == "divide" and isinstance(b, np.ndarray) and not has_variable(b):
-            return _step("multiply", a, 1 / b)
+        is_reciprocal_cheaper = name == "divide" and not (isinstance(b, np.ndarray) and has_variable(b))
+        if is_reciprocal_cheaper and not _takes_few_values(steps_read([a])):
+            return _step("multiply", a, 1 / b if isinstance(b, np.ndarray) else _step("divide", 1.0, b))
     elif name == "power" and type(a) is float and 0 < a < math.inf and a != 1:
         return _step("exp", apply("multiply", b, math.log(a)))
     return _step(name, a, b)
 
 
 _COMMUTATIVE = frozenset(["add", "multiply", "logaddexp"])
+_WHOLE = frozenset(["floor", "rint", "trunc", "sign", "less", "less_equal", "equal", "not_equal"])
+
+
+def _takes_few_values(steps: tuple[int, ...], depth: int = MAX_ANCESTRY) -> bool:
+    """Whether these steps depend on the parameters only through whole numbers.
+
+    A quotient of those must round as Python's does, since 49 * (1 / 49) is below one wherever such a number is 49.
+    """
+    tape = current()
+    for step in steps:
+        operation = tape.operations[step]
+        if isinstance(operation, SearchSorted | ArgSort) or getattr(operation, "name", None) in _WHOLE:
+            continue
+        if not (depth and tape.reads[step] and _takes_few_values(tape.reads[step], depth - 1)):
+            return False
+    return bool(steps)
 
 
 def _constant_power(base: Cells, exponent: float) -> Cells:

@@ -17,6 +17,10 @@ from fastlap.custom.recording.tape import MAX_STEPS, Line
 
 # This many paths of zero density are recorded, since each is tried at every new point. Python answers for any others.
 MAX_ZERO_PATHS = 64
+# Each path keeps its own copy of the data. Together they may read this many numbers, which take 1 GiB, or this many
+# times those of the first path if that is more.
+MAX_NUMBERS = 2**27
+MAX_COPIES = 4
 
 # What Python takes for a step on single numbers, for a call of NumPy, and for each entry that such a call computes.
 SECONDS_PER_STEP = 1e-7
@@ -29,6 +33,8 @@ RELATIVE_TOLERANCE = 1e-4
 ABSOLUTE_TOLERANCE = 1e-3
 # With a solver of its own it need only be this near. Gaps of 0.4 were seen where SciPy's BDF had its default tolerance.
 SOLVER_TOLERANCE = 1.0
+# A difference of up to this share is only a dispute. log(1 - expit(36)) is about that inaccurate in NumPy.
+TAIL_TOLERANCE = 0.02
 # Python may have a value on a path where the record has none. This many nats below the start, that is only a dispute.
 FAR_BELOW_START = 1000
 
@@ -94,6 +100,7 @@ class Record:
         self._paths, self._lock = Paths(), threading.Lock()
         self._dead_ends: dict[int, _DeadEnd] = {}  # by the path's number
         self._zero_paths = self._steps = 0
+        self._numbers: list[int] = []  # that each path with a density reads
         self._branches: dict[Line, set[bytes]] = {}  # the ways in which each line's branches have gone
         self.python_seconds = self.relative_error = 0.0
         self.is_rough = False
@@ -119,13 +126,22 @@ class Record:
                 return None
             expected, error = self._in_python(point)
             is_zero = not math.isfinite(expected)
-            is_full = len(self.programs) - self._zero_paths == MAX_PATHS - MAX_ZERO_PATHS or self._steps > MAX_STEPS
+            is_full = self._is_full()
             if is_zero and (is_full or self._zero_paths >= MAX_ZERO_PATHS):
                 return expected
             if is_full or len(self.programs) == MAX_PATHS:
                 raise NotRecordable(too_many_paths(len(self.programs), self._branches))
             self._add(path_at(self._source, point, is_zero), point, expected, error)
             return None
+
+    def _is_full(self) -> bool:
+        """Whether the paths that have a density have reached a limit."""
+        most_numbers = max(MAX_NUMBERS, MAX_COPIES * sum(self._numbers[:1]))
+        return (
+            len(self._numbers) == MAX_PATHS - MAX_ZERO_PATHS
+            or self._steps > MAX_STEPS
+            or sum(self._numbers) > most_numbers
+        )
 
     def _in_python(self, point: Array) -> tuple[float, Exception | None]:
         try:
@@ -149,6 +165,7 @@ class Record:
             self._branches.setdefault(line, set()).add(b"".join(outcomes))
         if path.has_density:
             self._steps += len(tape.operations)
+            self._numbers.append(sum(sum(operation.input_sizes or ()) for operation in tape.operations))
         else:
             self._zero_paths += 1
         self.python_seconds = max(self.python_seconds, _python_seconds(path))
@@ -165,10 +182,15 @@ class Record:
                 f"its record does not give Python's {expected:.8g} at {np.array2string(point, threshold=8)}. It may "
                 "use random numbers, keep state between calls, or catch an exception that only the recording raised."
             )
-            # A solver's error excuses a difference, unless that leaves the record with no density even at the start.
-            if found is None or not solver_error or not (self.programs or math.isfinite(found[0])):
+            if found is None or not self._may_be_inaccuracy(point, found[0], expected, solver_error):
                 raise NotRecordable(account)
             self.disputes.append((max(filter(math.isfinite, [expected, found[0]])), account))
+
+    def _may_be_inaccuracy(self, point: Array, found: float, expected: float, solver_error: float) -> bool:
+        """Whether a difference may come from a solver's error, or from digits that Python loses far out in a tail."""
+        if solver_error:
+            return bool(self.programs) or math.isfinite(found)
+        return math.isclose(found, expected, rel_tol=TAIL_TOLERANCE) and self._in_python(point)[0] == expected
 
     def _allow_no_value(self, expected: float, account: str, solver_error: float) -> None:
         """Give up the record if Python has a density where it has none, unless that may well be far out."""

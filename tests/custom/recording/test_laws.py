@@ -349,7 +349,7 @@ def test_a_dirichlet_raises_where_scipys_does(point):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda v: stats.levy.logpdf(1, v[0]), "the distribution levy cannot be recorded"),
+        (lambda v: stats.levy.logpdf(2, v[0]), "the distribution levy cannot be recorded"),
         (lambda v: stats.vonmises_line.logpdf(1, v[0]), "the distribution vonmises_line cannot be recorded"),
         (lambda v: stats.exponnorm.ppf(0.3, v[0]), "the ppf of scipy.stats.exponnorm cannot be recorded"),
     ],

@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
 
 from fastlap._core.targets.foreign import Callback
 from fastlap.custom.recording.record import NotRecordable, Record
@@ -237,3 +238,21 @@ def test_what_cannot_be_recorded_does_no_harm_on_the_way_to_zero_density():
         return -v[0] if v[0] > 0 else -np.inf * abs(complex(v[0], 1))
 
     assert counted_run(function, np.array([[-1.0], [2.0]]))[0].tolist() == [-np.inf, -2]
+
+
+def test_a_quotient_of_whole_numbers_rounds_as_in_python():
+    value = recorded(lambda v: np.sum(np.floor((np.floor(v) + 1) / 49)), np.ones(9)).target()(np.full(9, 48.5), 0)[0]
+    assert value == 9
+
+
+def test_paths_end_a_record_before_their_copies_of_the_data_fill_the_memory(monkeypatch, rng):
+    monkeypatch.setattr("fastlap.custom.recording.record.MAX_NUMBERS", 0)
+    record = recorded(lambda v: np.sum(np.exp(WEIGHTS * sum(x if x > 0 else 2 * x for x in v))), np.ones(5))
+    with pytest.raises(NotRecordable, match="paths"):
+        record.target().values(rng.normal(size=(200, 5)))
+    assert len(record.programs) == 5
+
+
+def test_digits_that_python_loses_at_a_poor_start_are_only_disputed():
+    record = recorded(lambda v: np.sum(stats.bernoulli.logpmf(np.zeros(20), special.expit(v[0] + WEIGHTS[:20]))), [36])
+    assert [value for value, _ in record.disputes] == [pytest.approx(-720, rel=0.02)]
