@@ -46,7 +46,7 @@ def test_finney_without_its_outliers():
 
 
 def test_finney_by_millers_approximation():
-    assert "Miller" in str(assert_coverage(hypers.finney(), 3, method="iwmde", draws=2500)[0])
+    assert "Miller" in str(assert_coverage(hypers.finney(), 3, method="iwmde")[0])
 
 
 def test_finney_under_independent_t_priors():
