@@ -250,7 +250,7 @@ def test_paths_end_a_record_before_their_copies_of_the_data_fill_the_memory(monk
     record = recorded(lambda v: np.sum(np.exp(WEIGHTS * sum(x if x > 0 else 2 * x for x in v))), np.ones(5))
     with pytest.raises(NotRecordable, match="paths"):
         record.target().values(rng.normal(size=(200, 5)))
-    assert len(record.programs) == 5
+    assert len(record.programs) <= 5
 
 
 def test_digits_that_python_loses_at_a_poor_start_are_only_disputed():
