@@ -1,5 +1,3 @@
-from typing import Never
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
@@ -8,7 +6,6 @@ from fastlap._util.types import Array
 
 @disjoint_base
 class Operation:
-    def __init__(self, *none: Never) -> None: ...
     @property
     def input_sizes(self) -> tuple[int, ...]: ...
     @property

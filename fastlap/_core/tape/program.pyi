@@ -1,4 +1,4 @@
-from typing import Any, Never
+from typing import Any
 
 from typing_extensions import disjoint_base
 
@@ -7,7 +7,6 @@ from fastlap._util.types import Array
 
 @disjoint_base
 class Program:
-    def __init__(self, *none: Never) -> None: ...
     @property
     def input_size(self) -> int: ...
     @property

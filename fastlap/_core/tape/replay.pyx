@@ -44,7 +44,7 @@ cdef class Paths:
     cdef int count
     cdef readonly list programs
 
-    def __init__(self):
+    def __cinit__(self):
         self.programs = []
 
     def add(self, Program program not None):
