@@ -350,6 +350,28 @@ def test_no_variable_is_written_into_a_librarys_object():
     assert masked.tolist() == START  # from Python's call
 
 
+@pytest.mark.parametrize(
+    ("make", "scratch_of"),
+    [
+        (lambda: collections.ChainMap({"scratch": np.zeros(9)}), lambda holder: holder["scratch"]),
+        (lambda: collections.UserList([np.zeros(9)]), lambda holder: holder[0]),
+        (lambda: bytearray(72), lambda holder: np.frombuffer(holder)),
+        (lambda: pytest.importorskip("pandas").Series([np.zeros(9), None]), lambda holder: holder[0]),
+    ],
+    ids=["ChainMap", "UserList", "a buffer", "a Series of arrays"],
+)
+def test_no_variable_is_written_into_an_array_that_a_container_hands_out(make, scratch_of):
+    def logp(v):
+        scratch = scratch_of(holder)
+        scratch[:] = v[0]
+        return np.sum(scratch**2)
+
+    holder = make()
+    with contextlib.suppress(NotRecordable):
+        recorded(logp, [2.0])
+    assert scratch_of(holder).tolist() == [2.0] * 9
+
+
 def test_no_variable_is_left_in_a_cache():
     cached.cache_clear()
     recorded(lambda v: cached(v[0], 1), START)

@@ -182,7 +182,7 @@ class StandIns:
             return copy.copy(value) if isinstance(value, np.void) else value
         if of_library(value):
             return wrapped(value)
-        if _is_users_class(kind) or (is_pythons(home) and kind.__name__ in ("SimpleNamespace", "Namespace")):
+        if _is_users_class(kind) or (is_pythons(home) and kind.__name__ in _PYTHONS_HOLDERS):
             return self._classes.instance(value)
         if package_of(home) in ("logging", "warnings", "_warnings") or isinstance(value, io.IOBase):
             return silent if callable(value) else _Quiet(value)
@@ -222,6 +222,8 @@ class StandIns:
 _MUTABLE_CONTAINERS = frozenset(
     [list, dict, set, collections.deque, collections.defaultdict, collections.OrderedDict, collections.Counter]
 )
+# The classes of Python's own whose instances only hold values in their attributes.
+_PYTHONS_HOLDERS = frozenset(["SimpleNamespace", "Namespace", "ChainMap", "UserDict", "UserList"])
 _NO_OWNER = (types.ModuleType, type(None))
 
 

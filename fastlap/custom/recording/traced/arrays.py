@@ -505,4 +505,7 @@ def _wrap_array(array: NDArray[Any]) -> Any:
     """An array of objects holds variables as they are. A subclass that is not known here stays what it is."""
     if type(array) is np.memmap:
         return TracedArray(np.asarray(array))
+    if type(array) is np.ndarray and isinstance(array.base, (memoryview, bytearray)):  # the buffer may be the user's
+        array = array.view()
+        array.flags.writeable = False
     return TracedArray(array) if type(array) in (np.ndarray, np.recarray) and array.dtype != object else array

@@ -132,7 +132,10 @@ class Container(LibraryObject, ArrayLike):
             if part.dtype == object:
                 raise self.refusal_of("a mixture of types")
             result = TracedArray(part, self._boolean)
-        return protected(result) if type(result) is TracedArray and not result.cells.flags.owndata else result
+        if type(result) is not TracedArray:
+            return result
+        is_entry = not is_wrapped and getattr(self._real, "dtype", None) == np.dtype(object)
+        return protected(result) if is_entry or not result.cells.flags.owndata else result
 
     def record_to_numpy(self, dtype: Any = None, copy: bool = False) -> Any:
         return call(np.array, self._moved(self._real.to_numpy()), dtype)
