@@ -47,7 +47,7 @@ LAYERS = {
         ["explanation"],
         ["stand_ins"],
         ["rules"],
-        ["linear_algebra"],
+        ["linear_algebra", "library_rounding"],
         ["traced"],
         ["schedule", "blocks"],
         ["loops"],

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,7 @@ SUM_ROUNDING = 1e-12  # the relative error of a long sum, which depends on the o
 ROUNDING_ERRORS = 100  # how many roundings in the function's own precision may add up, if that is coarser
 NUDGES = 1 + 1e-14 * np.array([-2, -1, 1, 2])  # a function's change over these shows its own rounding noise
 NOISE_MARGIN = 10  # four nudges can understate that noise severalfold
+ZERO_BY_ROUNDING = 1.0  # a probability whose log is this uncertain has no digit left, and may have been rounded to zero
 
 # A record's own solver differs from SciPy's by SciPy's error. At the draws of three small models, the gap in the log
 # density was at most 1e-5 for odeint, 0.01 for Radau at its default tolerance, and 0.4 for BDF at its own.
@@ -99,10 +101,13 @@ class Comparison:
         return self._derivative_difference(some) if self.compiled.order else None
 
     @np.errstate(all="ignore")
-    def spot_difference(self, points: Array, count: int, has_own_solver: bool) -> str | None:
+    def spot_difference(
+        self, points: Array, count: int, has_own_solver: bool, pythons_error: Callable[[Array], float]
+    ) -> str | None:
         """Describe the first difference in value at a few of these points: the first, and then the most extreme.
 
-        With a solver of its own, the compiled function may differ by too little to move the posterior.
+        With a solver of its own, the compiled function may differ by too little to move the posterior. It may also
+        differ by `pythons_error` at the point, which is asked for only then.
         """
         draws, points = points, _first_and_extreme(points, count)
         points = points[self._is_inside(points)]
@@ -120,6 +125,9 @@ class Comparison:
                 if not _are_same(again, expected):
                     return f"logp gave {expected!r} and then {again!r} at {_abridged(point)}. {RECORD_CAUSE}"
             if self._values_differ(point, value, expected, SOLVER_SPOT_GAP if has_own_solver else 0):
+                gap = ZERO_BY_ROUNDING if expected == -math.inf else abs(value - expected)
+                if math.isfinite(value) and gap < pythons_error(point):
+                    continue
                 if has_own_solver and math.isfinite(value - expected):
                     return self._solver_difference(_thinned(draws[self._is_inside(draws)], SOLVER_DRAWS))
                 return _described("logp", point, f"{value:.8g}", f"gives {expected:.8g}", RECORD_CAUSE)

@@ -4,10 +4,12 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastlap._core.targets.differences import ValuesOnly
 from fastlap._core.targets.target import Target
 from fastlap._util.lock import exclusive
 from fastlap._util.portable import Portable
@@ -15,6 +17,9 @@ from fastlap._util.types import Array
 from fastlap.custom.comparison import Comparison
 from fastlap.custom.exceptions import ExceptionLog
 from fastlap.custom.functions import OnException, UserFunctions
+from fastlap.custom.hidden_slopes import hides_slope
+from fastlap.custom.recording.library_rounding import library_rounding
+from fastlap.custom.recording.path import Source, path_at
 from fastlap.custom.recording.record import NotRecordable, Record
 from fastlap.custom.snapshot import NotCompiled, calls_jitted, is_jitted, require_plausible
 from fastlap.engine.progress import phase
@@ -54,6 +59,10 @@ class Route(ABC):
         """How the target differs from Python at or around these points, if it does."""
         return None
 
+    def drops_gradient_at(self, points: Array) -> bool:
+        """Whether its own gradient proves misleading at these points, so that it now leaves that to differences."""
+        return False
+
     def _on_exception(self, fixed: tuple[float, ...] = ()) -> OnException | None:
         log = self.exceptions  # a record that held this route would form a cycle, and outlive the call
         return (lambda error, point, order: log.add(error, np.append(point, fixed), order)) if self._tolerant else None
@@ -81,6 +90,7 @@ class Recorded(Route):
     summary = "Compiled from a record of your function, with its exact gradient"
     is_exact_in_hypers = True
     smooths = False
+    _has_gradient = True
 
     def __init__(self, functions: UserFunctions, tolerant: bool) -> None:
         if fault := functions.verdicts.get("record"):
@@ -93,7 +103,21 @@ class Recorded(Route):
         self.nanoseconds, self.is_rough = self._record.nanoseconds, self._record.is_rough
 
     def target(self, threads: int, fixed: tuple[float, ...]) -> Target:
-        return self._record.target(threads, fixed)
+        target = self._record.target(threads, fixed)
+        return target if self._has_gradient else ValuesOnly(target)
+
+    def drops_gradient_at(self, points: Array) -> bool:
+        functions, record = self.functions, self._record
+        if not self._has_gradient or record.relative_error:  # a solver's values jump as it changes its steps
+            return False
+        if not hides_slope(record.target(), points, functions.start, functions.joint_bounds, functions.relative_error):
+            return False
+        self._has_gradient = False
+        self.summary = (
+            "Compiled from a record of your function. Its gradient comes from differences, since its own is NaN or "
+            "misses a slope, as at `if x == 0` or in the steps of `np.round`"
+        )
+        return True
 
     def fault_at(self, points: Array) -> str | None:
         functions, record = self.functions, self._record
@@ -102,7 +126,12 @@ class Recorded(Route):
         count = int(min(max(affordable, FEWEST_SPOT_CHECKS), MOST_SPOT_CHECKS))
         python = functions.values_in_python()
         comparison = Comparison(record.target(), python, functions.joint_bounds, functions.relative_error, None)
-        return comparison.spot_difference(points, count, record.relative_error > 0) or self._dispute_near(points)
+        fault = comparison.spot_difference(points, count, record.relative_error > 0, self._pythons_error)
+        return fault or self._dispute_near(points)
+
+    def _pythons_error(self, point: Array) -> float:
+        source = Source(self.functions.used_functions[0], self.functions.current_args, len(self.functions.x0))
+        return library_rounding(partial(path_at, source, point, is_zero=False))
 
     def _dispute_near(self, points: Array) -> str | None:
         if not self._record.disputes:
@@ -220,9 +249,13 @@ class Runner:
         return self.route.target(threads, functions.hyper_values if self.functions.hypers else ())
 
     def verify_at(self, points: Array) -> bool:
-        """False if the route is now found to differ from Python. The next one then takes over."""
+        """False if the route is now found to differ from Python. It then changes, or the next one takes over."""
+        points = points[:, : len(self.functions.start)]
         try:
-            fault = self.route.fault_at(points[:, : len(self.functions.start)]) if len(points) else None
+            fault = self.route.fault_at(points) if len(points) else None
+            # A run that was refused before it reached any point may have stuck at the start.
+            if fault is None and self.route.drops_gradient_at(points if len(points) else self.functions.start[None]):
+                return False
         except NotRecordable as error:
             fault = str(error)
         if fault is not None:

@@ -18,7 +18,7 @@ TIMES = np.arange(16.0)
 def test_a_gap_is_judged_by_how_far_it_moves_the_posterior(level, shift, is_kept):
     exact, shifted = (Callback(1, lambda v, by=by: level - v[0] ** 2 / 2 + by * v[0]) for by in (0, shift))
     bounds = fl.Custom(lambda v: -(v[0] ** 2), [0]).coordinates.bounds
-    fault = Comparison(exact, shifted, bounds, 1e-16, None).spot_difference(DRAWS, 2, True)
+    fault = Comparison(exact, shifted, bounds, 1e-16, None).spot_difference(DRAWS, 2, True, lambda point: 0)
     assert fault is None if is_kept else "smaller rtol and atol" in fault
 
 

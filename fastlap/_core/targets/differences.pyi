@@ -15,3 +15,7 @@ class Differenced(Target):
 @disjoint_base
 class QuickGradient(Differenced):
     def __init__(self, inner: Target, precision: float, scales: Array) -> None: ...
+
+@disjoint_base
+class ValuesOnly(Target):
+    def __init__(self, inner: Target) -> None: ...

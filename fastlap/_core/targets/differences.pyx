@@ -352,3 +352,23 @@ cdef class QuickGradient(Differenced):
             # At the edge of the support any value will do: the Metropolis test uses the density alone.
             grad[i] = (ends[0] - ends[1]) / (2 * self.steps[i]) if status == OK else 0
         return OK
+
+
+cdef class ValuesOnly(Target):
+    """A target without its own derivatives, so that differences take their place."""
+
+    cdef Target inner
+
+    def __init__(self, Target inner not None):
+        self.inner = inner
+        self.dim, self.order, self.work_size = inner.dim, 0, inner.work_size
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        return self.inner.evaluate(v, value, NULL, NULL, work)
+
+    def values(self, rows):
+        return self.inner.values(rows)
+
+    cdef int raise_failure(self) except -1:
+        return self.inner.raise_failure()

@@ -37,8 +37,22 @@ def _log_chances(k: Operand, n: Operand, log_odds: Operand) -> Operand:
     return common if f.always(rarer == 0) else common - weighted(rarer, towards)
 
 
-class Bernoulli(Discrete, name="bernoulli"):
+class Trials(Discrete):
+    """A distribution whose last shape is a chance p. Each failure magnifies p's rounding by 1 / (1 - p)."""
+
+    def failures(self, k: Operand, *shapes: Operand) -> Operand:
+        return k
+
+    def rounded_terms(self, k: Operand, *shapes: Operand) -> Operand:
+        failures = self.failures(k, *shapes)
+        return super().rounded_terms(k, *shapes) + np.where(failures > 0, failures / (1 - shapes[-1]), 0)
+
+
+class Bernoulli(Trials, name="bernoulli"):
     shapes, checked_by_formula, ends = {"p": probability}, ("p",), (0.0, 1.0)
+
+    def failures(self, k: Operand, *shapes: Operand) -> Operand:
+        return 1 - k
 
     def logpmf(self, k: Operand, p: Operand) -> Operand:
         log_odds = f.log_odds(p)
@@ -54,11 +68,14 @@ class Bernoulli(Discrete, name="bernoulli"):
         return p, p * (1 - p)
 
 
-class Binomial(Discrete, name="binom"):
+class Binomial(Trials, name="binom"):
     shapes, checked_by_formula = {"n": whole, "p": probability}, ("p",)
 
     def support(self, shapes: Sequence[Operand]) -> Pair:
         return 0.0, shapes[0]
+
+    def failures(self, k: Operand, *shapes: Operand) -> Operand:
+        return shapes[0] - k
 
     def logpmf(self, k: Operand, n: Operand, p: Operand) -> Operand:
         log_odds = f.log_odds(p)
@@ -86,7 +103,7 @@ class Poisson(Discrete, name="poisson"):
         return mu, mu
 
 
-class NegativeBinomial(Discrete, name="nbinom"):
+class NegativeBinomial(Trials, name="nbinom"):
     shapes, checked_by_formula = {"n": positive, "p": positive_probability}, ("p",)
 
     def logpmf(self, k: Operand, n: Operand, p: Operand) -> Operand:
@@ -107,7 +124,7 @@ class NegativeBinomial(Discrete, name="nbinom"):
         return n * (1 - p) / p, n * (1 - p) / f.square(p)
 
 
-class Geometric(Discrete, name="geom"):
+class Geometric(Trials, name="geom"):
     shapes, ends = {"p": positive_probability}, (1.0, math.inf)
 
     def logpmf(self, k: Operand, p: Operand) -> Operand:

@@ -9,6 +9,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from fastlap.custom.recording.library_rounding import note_rounded_terms
 from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import Operand, always, compute, is_constant, is_positive, where
 from fastlap.custom.recording.tape import Unsupported
@@ -228,6 +231,7 @@ class Discrete(Law):
 
     def log_density(self, x: Operand, shapes: Sequence[Operand], loc: Operand) -> Operand:
         k = x if _is(loc, 0) else x - loc
+        note_rounded_terms(self.rounded_terms, k, *shapes)
         trusted = [
             value if name in self.checked_by_formula else check(value)
             for (name, check), value in zip(self.shapes.items(), shapes, strict=True)
@@ -240,6 +244,11 @@ class Discrete(Law):
         return nan_with(
             [k, *checked], where(inside, self.logpmf(where(inside, k, f.maximum(low, 0.0)), *checked), -math.inf)
         )
+
+    def rounded_terms(self, k: Operand, *shapes: Operand) -> Operand:
+        """The size of the terms in SciPy's log probability, for plain arrays. Its log factorials are the largest."""
+        greatest = 1 + np.abs(k) + sum(shapes)
+        return greatest * np.log(greatest)
 
     def probability(self, tail: Tail, x: Operand, shapes: Sequence[Operand], loc: Operand) -> Operand:
         k, checked = f.floor(x - loc), self.checked(shapes)
