@@ -16,9 +16,14 @@ from fastlap.custom.recording.tape import Cell, Cells, current
 
 Axis = int | tuple[int, ...] | None
 
-# Constants are summed apart from the variables that they are added to only if that sum is below this. Cancellation
-# between the two sums then costs less than 1e-9.
+# Terms are summed apart only if the constants in them sum to less than this. Cancellation between the two sums then
+# costs less than 1e-9.
 MAX_SEPARATE_SUM = 1e6
+# A greater sum is allowed if its entries are below this, as it then costs under 1e-12 for each. Nor may data lie this
+# many times their range from zero, since a factor may follow that makes their units large.
+MAX_SEPARATE_ENTRY = 1e3
+# Constants are sought this many additions back. That covers a residual written term by term, and ends a recurrence.
+OFFSET_DEPTH = 6
 
 
 def reduce(name: str, cells: Array, axis: Axis = None, keepdims: bool = False) -> Array:
@@ -86,7 +91,9 @@ def _simpler_total(cells: Array) -> Cell | None:
         return dot(*arrays)
     if name == "multiply":
         return apply(name, *[total(part) if isinstance(part, np.ndarray) else part for part in inputs])
-    if name in ("add", "subtract") and (len(arrays) == 1 or _are_summed_apart(arrays)):
+    if name in ("add", "subtract") and len(arrays) == 1 and np.isfinite(arrays[0]).all():
+        return _sum_of_shifted_data(name, inputs, arrays[0])
+    if name in ("add", "subtract") and _are_summed_apart(inputs, len(cells)):
         count = float(len(cells))
         sums = [total(part) if isinstance(part, np.ndarray) else apply("multiply", part, count) for part in inputs]
         return apply(name, *sums)
@@ -109,13 +116,34 @@ def _extremes(cells: Cells) -> list[Cell]:
     return [apply(name, a, b) for a, b in zip(*map(_extremes, inputs), strict=False)]
 
 
-def _are_summed_apart(terms: list[Array]) -> bool:
-    """Whether two arrays are better summed each by itself, as when that spares the step that made one."""
-    constants = [cells for cells in terms if not has_variable(cells)]
-    if constants:
-        return abs(sum(cells.sum() for cells in constants)) < MAX_SEPARATE_SUM
-    names = [_elementwise_origin(cells)[0] for cells in terms]
-    return not all(map(is_run, terms)) or not {"add", "subtract", "multiply", "square", "negative"}.isdisjoint(names)
+def _sum_of_shifted_data(name: str, inputs: tuple[Cells, ...], data: Array) -> Cell:
+    """The shift meets the data's mean before anything is added up, so data far from zero lose no digits."""
+    mean = float(data.mean())
+    first, second = (mean if isinstance(part, np.ndarray) else part for part in inputs)
+    rounding = float((data - mean).sum()) * (-1 if name == "subtract" and inputs[1] is data else 1)
+    return apply("add", apply("multiply", apply(name, first, second), float(len(data))), rounding)
+
+
+def _are_summed_apart(terms: tuple[Cells, ...], count: int) -> bool:
+    """Whether two terms are better summed each by itself, as when that spares the step that made one."""
+    if any(_has_large_offset(term, count) for term in terms):
+        return False
+    arrays = [term for term in terms if isinstance(term, np.ndarray) and is_run(term)]
+    names = [_elementwise_origin(cells)[0] for cells in arrays]
+    return len(arrays) < 2 or not {"add", "subtract", "multiply", "square", "negative"}.isdisjoint(names)
+
+
+def _has_large_offset(term: Cells, count: int, depth: int = OFFSET_DEPTH) -> bool:
+    """Whether a term is, or was made by adding, constants so large that another may cancel most of their digits."""
+    if isinstance(term, int):
+        return False
+    if isinstance(term, np.ndarray) and has_variable(term):
+        name, inputs = _elementwise_origin(term) if depth else (None, ())
+        is_sum = name in ("add", "subtract", "negative")
+        return is_sum and any(_has_large_offset(part, count, depth - 1) for part in inputs)
+    low, high = (term, term) if isinstance(term, float) else (float(term.min()), float(term.max()))
+    size = max(-low, high)
+    return not size < max(MAX_SEPARATE_SUM / count, MAX_SEPARATE_ENTRY) or 0 < MAX_SEPARATE_ENTRY * (high - low) < size
 
 
 def _sum_of_squares(cells: Array) -> Cell:
