@@ -122,5 +122,5 @@ def test_every_rule_has_a_case():
         if getattr(rule, "__module__", "").endswith(("rules.interpolate", "rules.integrate"))
     }
     tested = {"CubicSpline", "BSpline", "PPoly", "UnivariateSpline", "interp1d", "make_interp_spline", "splev"}
-    tested |= {"simpson", "cumulative_trapezoid", "odeint", "solve_ivp", "quad", "dblquad"}
+    tested |= {"simpson", "cumulative_trapezoid"}
     assert {one.__name__ for one in ours} == tested

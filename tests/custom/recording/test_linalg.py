@@ -324,7 +324,7 @@ def test_rules_are_loaded_at_their_first_use():
 import sys
 import numpy as np
 import scipy.linalg
-from scipy import sparse, spatial, stats
+from scipy import integrate, sparse, spatial, stats
 from support.recording import recorded
 from fastlap import kernels
 
@@ -335,6 +335,8 @@ uses = {
     "distances": lambda v: spatial.distance.pdist(v[:, None])[0],
     "multivariate": lambda v: stats.multivariate_normal.logpdf(v, [0, 0]),
     "kernels": lambda v: kernels.log_partition(np.eye(2), v)[0],
+    "solvers.quadrature": lambda v: integrate.quad(lambda x: x * v[0], 0, 1)[0],
+    "solvers.odes": lambda v: integrate.odeint(lambda y, t: -y, v, [0, 1])[-1, 0],
 }
 recorded(lambda v: stats.norm.logpdf(v) @ v, [1.0, 2.0])
 for name, logp in uses.items():

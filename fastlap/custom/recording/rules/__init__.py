@@ -1,11 +1,18 @@
-"""How to record each library function. A module's rules are loaded only if the user has imported that module."""
+"""How to record each library function. The two tables below say which module serves which library.
+
+A rule takes the function's own arguments, and computes its result from recording arrays. These parts are shared:
+
+- `formulas`: the words in which `special` and the distributions in `laws` are written.
+- `positions`, `selections`: indexing by numbers and by masks that depend on parameters.
+- `solvers`: the functions that call a function of the user's, such as `odeint` and `quad`.
+"""
 
 import importlib
 import sys
 
 from fastlap.custom.recording.traced import DEFERRED
 
-# The modules here, by the library that each needs.
+# The modules here that are loaded once the user has imported their library.
 MODULES = {
     "numpy": [
         "ufuncs",
@@ -29,10 +36,15 @@ MODULES = {
     "scipy.integrate": ["integrate"],
     "scipy.interpolate": ["interpolate"],
 }
-# Most functions need none of these, though their libraries are usually imported. So each waits for its first use.
+# Most functions need none of these, though their libraries are usually imported, and loading one can take as long as a
+# small fit. So each waits for the first call of a function whose public name begins with its key.
 ON_FIRST_USE = {
     "numpy.einsum": "einsum",
     "numpy.linalg": "linalg",
+    "scipy.integrate.odeint": "solvers.odes",
+    "scipy.integrate.solve_ivp": "solvers.odes",
+    "scipy.integrate.quad": "solvers.quadrature",
+    "scipy.integrate.dblquad": "solvers.quadrature",
     "scipy.linalg": "linalg",
     "scipy.sparse": "sparse",
     "scipy.spatial": "distances",
@@ -43,6 +55,7 @@ DEFERRED.update({start: f"{__name__}.{module}" for start, module in ON_FIRST_USE
 
 
 def load_rules() -> None:
+    """Register the rules in MODULES for the libraries that have been imported so far."""
     for library, modules in MODULES.items():
         if library in sys.modules:
             for module in modules:

@@ -1,46 +1,21 @@
-"""The functions of scipy.integrate.
+"""The functions of scipy.integrate that sum given values. Those that call a function of the user's are in `solvers`."""
 
-The solvers' rules are imported when they are first used. That takes as long as a small fit, and scipy.stats imports
-this library for everyone.
-"""
-
-import importlib
 from typing import Any
 
 import numpy as np
 from scipy import integrate
 
-from fastlap.custom.recording.rules.series import trapezoid
+from fastlap.custom.recording.rules.series import rows_and_widths, trapezoid
 from fastlap.custom.recording.traced import RULES, as_array, call, rule
 
-
-def _register_solver(module: str, name: str) -> None:
-    @rule(getattr(integrate, name), always=True)
-    def solver(*args: Any, **kwargs: Any) -> Any:
-        return getattr(importlib.import_module(f"{__package__}.solvers.{module}"), name)(*args, **kwargs)
-
-
-_register_solver("odes", "odeint")
-_register_solver("odes", "solve_ivp")
-_register_solver("quadrature", "quad")
-_register_solver("quadrature", "dblquad")
 RULES[integrate.trapezoid] = trapezoid
-
-
-def _rows_and_widths(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
-    """The values and the widths between their points, each along the last axis."""
-    rows = call(np.moveaxis, as_array(y), axis, -1)
-    if x is None:
-        return rows, dx * as_array(np.ones(rows.shape[-1] - 1))
-    x = as_array(x)
-    return rows, np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
 
 
 @rule(integrate.cumulative_trapezoid)
 def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None) -> Any:
     if initial not in (None, 0):
         raise ValueError("`initial` must be `None` or `0`.")
-    rows, widths = _rows_and_widths(y, x, dx, axis)
+    rows, widths = rows_and_widths(y, x, dx, axis)
     sums = np.cumsum((rows[..., 1:] + rows[..., :-1]) * (widths / 2), axis=-1)
     if initial is not None:
         sums = np.concatenate([np.zeros((*sums.shape[:-1], 1)), sums], axis=-1)
@@ -50,7 +25,7 @@ def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, i
 @rule(integrate.simpson)
 def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Any:
     """The integral of a parabola over each pair of intervals. An odd one at the end has that through its neighbour."""
-    rows, widths = _rows_and_widths(y, x, dx, axis)
+    rows, widths = rows_and_widths(y, x, dx, axis)
     count = rows.shape[-1]
     if count < 3:
         return trapezoid(y, x, dx, axis)

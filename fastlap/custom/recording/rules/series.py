@@ -76,15 +76,19 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
     return call(np.column_stack, powers if increasing else powers[::-1])
 
 
+def rows_and_widths(y: Any, x: Any, dx: Any, axis: int) -> tuple[Any, Any]:
+    """The values to integrate and the widths between their points, each along the last axis."""
+    rows = call(np.moveaxis, as_array(y), axis, -1)
+    if x is None:
+        return rows, dx * as_array(np.ones(rows.shape[-1] - 1))
+    x = as_array(x)
+    return rows, np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+
+
 @rule(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     """The sum of each value times half the widths on its two sides."""
-    rows = call(np.moveaxis, as_array(y), axis, -1)
-    if x is None:
-        widths = dx * as_array(np.ones(rows.shape[-1] - 1))
-    else:
-        x = as_array(x)
-        widths = diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+    rows, widths = rows_and_widths(y, x, dx, axis)
     padded = np.pad(widths, [(0, 0)] * (widths.ndim - 1) + [(1, 1)])
     return np.sum(rows * ((padded[..., 1:] + padded[..., :-1]) / 2), axis=-1)
 

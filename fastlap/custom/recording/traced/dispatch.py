@@ -19,7 +19,7 @@ RULES: dict[Any, Callable[..., Any]] = {}
 METHOD_RULES: dict[tuple[type, str], Callable[..., Any]] = {}
 # The rules that run even if no argument is seen to hold a variable, as when one of them is a function of the user's.
 ALWAYS: set[Callable[..., Any]] = set()
-# Modules of rules that are imported only once a function or class without a rule is met, by how its full name begins.
+# Modules of rules that are imported only once a function or class without a rule is met, by how its public name begins.
 DEFERRED: dict[str, str] = {}
 
 # Given a library's function that has no rule, this returns something to run on the variables instead, or None.
@@ -144,7 +144,8 @@ def _method_rule_for(owner: Any, name: str) -> Callable[..., Any] | None:
 
 def _load_deferred_rules(definition: Any) -> bool:
     """Import the deferred rules that may serve this function or class, and say whether there are any."""
-    name = f"{getattr(definition, '__module__', '')}.{getattr(definition, '__name__', '')}"
+    public_module = str(getattr(definition, "__module__", "")).partition("._")[0]
+    name = f"{public_module}.{getattr(definition, '__name__', '')}"
     modules = [importlib.import_module(module) for start, module in DEFERRED.items() if name.startswith(start)]
     return bool(modules)
 

@@ -11,7 +11,7 @@ from fastlap._util.types import Array
 from fastlap.custom.recording.rules.solvers.inner_paths import by_library
 from fastlap.custom.recording.rules.solvers.ode_methods import FOLLOWED, Settings, Solver
 from fastlap.custom.recording.tape import Unsupported, current
-from fastlap.custom.recording.traced import TracedArray, cells_of, constant, from_cells, varies, wrapped
+from fastlap.custom.recording.traced import TracedArray, cells_of, constant, from_cells, rule, varies, wrapped
 
 # The defaults of odeint.
 ODEINT_TOLERANCE = 1.49012e-8
@@ -29,6 +29,7 @@ _ODEINT_ARGUMENTS = (
 _METHODS = {getattr(integrate, name): name for name in (*FOLLOWED, "Radau", "BDF", "LSODA")}
 
 
+@rule(integrate.odeint, always=True)
 def odeint(func: Callable[..., Any], y0: Any, t: Any, *others: Any, **options: Any) -> Any:
     options.update(zip(_ODEINT_ARGUMENTS, others, strict=False))
     args, tfirst = options.pop("args", ()), options.pop("tfirst", False)
@@ -85,6 +86,7 @@ class _Information:
         return "Excess work done on this call (perhaps wrong Dfun type)."
 
 
+@rule(integrate.solve_ivp, always=True)
 def solve_ivp(
     fun: Callable[..., Any],
     t_span: Any,

@@ -19,7 +19,7 @@ from fastlap._util.types import Array
 from fastlap.custom.recording.rules.solvers.inner_paths import InnerPaths, by_library
 from fastlap.custom.recording.rules.solvers.inner_steps import Compiled
 from fastlap.custom.recording.tape import Unsupported, current
-from fastlap.custom.recording.traced import cells_of, constant, from_cells, varies
+from fastlap.custom.recording.traced import cells_of, constant, from_cells, rule, varies
 
 DEFAULT_TOLERANCE = 1.49e-8  # quad's, both absolute and relative
 # QUADPACK's rules extend Gauss's of so many nodes. With the same ones, a smooth integral agrees with it to rounding.
@@ -29,6 +29,7 @@ FINITE_NODES, INFINITE_NODES = 10, 7
 QUAD_SECONDS, TYPICAL_CALLS, PYTHON_SLOWDOWN = 5e-6, 50, 50
 
 
+@rule(integrate.quad, always=True)
 def quad(
     func: Callable[..., Any],
     a: Any,
@@ -67,6 +68,7 @@ def quad(
     return sum(integral for integral, _ in pieces), sum(error for _, error in pieces)
 
 
+@rule(integrate.dblquad, always=True)
 def dblquad(
     func: Callable[..., Any],
     a: Any,
