@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlap.custom.recording.traced import METHOD_RULES, as_array, raise_if
+from fastlap.custom.recording.traced import as_array, method_rule, raise_if
 
 
 def _shape(size: Any, *parameters: Any) -> Any:
@@ -37,4 +37,5 @@ def _checked(scale: Any) -> Any:
 
 _DRAWS: list[Callable[..., Any]] = [normal, lognormal, exponential, uniform]
 for _draw in _DRAWS:
-    METHOD_RULES[np.random.Generator, _draw.__name__] = METHOD_RULES[np.random.RandomState, _draw.__name__] = _draw
+    for _kind in (np.random.Generator, np.random.RandomState):
+        method_rule(_kind, _draw.__name__)(_draw)

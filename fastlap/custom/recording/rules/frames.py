@@ -12,6 +12,7 @@ from fastlap._core.tape.cells import has_variable, variable_mask
 from fastlap.custom.recording.rules.sums import group_sums
 from fastlap.custom.recording.traced import (
     TracedArray,
+    array_or_number,
     as_array,
     call,
     cells_of,
@@ -22,9 +23,9 @@ from fastlap.custom.recording.traced import (
     varies,
     wrapped,
 )
-from fastlap.custom.recording.traced.arrays import as_plain, plain_key
+from fastlap.custom.recording.traced.arrays import plain_key
 from fastlap.custom.recording.traced.containers import Container, is_elementwise
-from fastlap.custom.recording.traced.dispatch import StandIn, adopted
+from fastlap.custom.recording.traced.dispatch import StandIn, adopted, as_plain
 from fastlap.custom.recording.traced.libraries import protected
 from fastlap.custom.recording.traced.methods import BINARY_OPERATORS, COMPARISONS
 
@@ -405,5 +406,5 @@ for _kind in (pd.Index, pd.api.extensions.ExtensionArray):
 
 rule(pd.Series)(functools.partial(_construct, pd.Series))
 rule(pd.DataFrame)(functools.partial(_construct, pd.DataFrame))
-rule(pd.isna, pd.isnull)(lambda values: np.isnan(as_array(values)[()]))
-rule(pd.notna, pd.notnull)(lambda values: ~np.isnan(as_array(values)[()]))
+rule(pd.isna, pd.isnull)(lambda values: np.isnan(array_or_number(values)))
+rule(pd.notna, pd.notnull)(lambda values: ~np.isnan(array_or_number(values)))

@@ -15,7 +15,16 @@ from scipy import interpolate
 from fastlap._util.types import Array
 from fastlap.custom.recording.rules.positions import read
 from fastlap.custom.recording.tape import Unsupported
-from fastlap.custom.recording.traced import as_array, call, constant, method_rule, raise_if, rule, varies
+from fastlap.custom.recording.traced import (
+    array_or_number,
+    as_array,
+    call,
+    constant,
+    method_rule,
+    raise_if,
+    rule,
+    varies,
+)
 
 
 def _pieces(curve: Any) -> tuple[Array, Array]:
@@ -31,7 +40,7 @@ def _pieces(curve: Any) -> tuple[Array, Array]:
 
 def _polynomials_at(x: Any, knots: Array, coefficients: Any, nu: int = 0, extrapolate: Any = True) -> Any:
     """The derivative of order `nu`. The axes of x come first, and then any further ones of the coefficients."""
-    x = as_array(x)[()]
+    x = array_or_number(x)
     if extrapolate == "periodic":
         x = knots[0] + (x - knots[0]) % (knots[-1] - knots[0])
     piece = call(np.searchsorted, knots[1:-1], x, "right")
@@ -90,7 +99,7 @@ def splev(x: Any, tck: Any, der: int = 0, ext: Any = 0) -> Any:
         return spline_at(tck, x, der, True)
     knots, coefficients, degree = tck
     spline = b_spline(knots, coefficients, degree)
-    x, (low, high) = as_array(x)[()], spline.unit_curves.t[[degree, -1 - degree]]
+    x, (low, high) = array_or_number(x), spline.unit_curves.t[[degree, -1 - degree]]
     if ext in (2, "raise"):
         raise_if(np.any((x < low) | (x > high)), ValueError("Found x value not in the domain"))
     values = spline(np.clip(x, low, high) if ext in (3, "const") else x, der)
@@ -99,7 +108,7 @@ def splev(x: Any, tck: Any, der: int = 0, ext: Any = 0) -> Any:
 
 def _interp1d_at(curve: Any, values: Any, filling: Any, x: Any) -> Any:
     """`values` have the curve's axis first. SciPy has no public name for a curve's kind or degree."""
-    knots, kind, x = np.asarray(curve.x, float), curve._kind, as_array(x)[()]
+    knots, kind, x = np.asarray(curve.x, float), curve._kind, array_or_number(x)
     if kind == "spline" and curve._spline.k > 0:
         result = _polynomials_at(x, *_Spline(_interpolating(knots, k=curve._spline.k), values, 0).pieces)
     elif kind == "linear":

@@ -66,9 +66,6 @@ class Masked(Container, serves=(np.ma.MaskedArray,)):
         filling = self._real.fill_value if fill_value is None else fill_value
         return call(np.where, np.ma.getmaskarray(self._real), filling, self.as_plain())
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise self.refusal_of("assignment")
-
 
 for _name in _REDUCTIONS:
     setattr(Masked, f"record_{_name}", functools.partialmethod(Masked._reduced, getattr(np, _name)))

@@ -52,9 +52,6 @@ class Matrix(Container, serves=(np.matrix,)):
     def I(self) -> Any:  # noqa: E743
         return call(np.linalg.inv, self) if self._varying else Matrix(self._real.I)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise self.refusal_of("assignment")
-
 
 @rule(np.matrix, np.asmatrix)
 def as_matrix(data: Any) -> Any:

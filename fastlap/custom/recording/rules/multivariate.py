@@ -13,7 +13,17 @@ from fastlap.custom.recording.linear_algebra import covariance, systems
 from fastlap.custom.recording.linear_algebra.covariance import Covariance
 from fastlap.custom.recording.linear_algebra.layout import diagonal, diagonal_matrices
 from fastlap.custom.recording.tape import Unsupported, current
-from fastlap.custom.recording.traced import TracedArray, as_array, call, cells_of, from_cells, method_rule, rule, varies
+from fastlap.custom.recording.traced import (
+    TracedArray,
+    array_or_number,
+    as_array,
+    call,
+    cells_of,
+    from_cells,
+    method_rule,
+    rule,
+    varies,
+)
 
 # About what SciPy takes for a density of a small matrix, and for each n^3 of the eigenvectors of a large one.
 SECONDS_PER_CALL = 5e-5
@@ -95,7 +105,7 @@ class StudentT(_Elliptical):
     def __init__(
         self, loc: Any = None, shape: Any = 1, df: Any = 1, allow_singular: bool = False, seed: Any = None
     ) -> None:
-        self.df = as_array(1 if df is None else df)[()]
+        self.df = array_or_number(1 if df is None else df)
         if not self.df > 0:
             raise ValueError("'df' must be greater than zero.")
         super().__init__(loc, shape, allow_singular)
@@ -114,7 +124,7 @@ class Wishart(Law):
         cells = np.atleast_1d(cells_of(1.0 if scale is None else scale))
         cells = diagonal_matrices(cells) if cells.ndim == 1 else cells
         self.dim = len(cells)
-        self.df = self.dim if df is None else as_array(df)[()]
+        self.df = self.dim if df is None else array_or_number(df)
         if cells.shape != (self.dim, self.dim) or cells_of(self.df).ndim or self.df <= self.dim - 1:
             raise ValueError("The scale must be square, and the degrees of freedom a number above its size minus 1.")
         systems.check_finite(cells)

@@ -27,9 +27,6 @@ class Column(Container, serves=(polars.Series,)):
             self.contain_result(polars.Series, result) if is_elementwise(function) and np.ndim(result) == 1 else result
         )
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise self.refusal_of("assignment")
-
     def record_dot(self, other: Any) -> Any:
         return call(np.dot, self, other)
 

@@ -12,6 +12,7 @@ from fastlap.custom.recording.tape import Unsupported
 from fastlap.custom.recording.traced import (
     RULES,
     TracedArray,
+    array_or_number,
     as_array,
     call,
     cells_of,
@@ -37,7 +38,7 @@ def read(table: Any, positions: Any) -> Any:
 
 def _from_start(positions: Any, length: int) -> Any:
     """Positions along an axis, of which the negative ones count from its end."""
-    positions = as_array(positions)[()]
+    positions = array_or_number(positions)
     raise_if(~np.all((positions >= -length) & (positions < length)), IndexError("index is out of bounds"))
     return positions + length * (positions < 0)
 
@@ -98,7 +99,13 @@ def choose(a: Any, choices: Any) -> Any:
 
 
 def _rows(a: Any, axis: int | None) -> TracedArray:
+    """The array with this axis last, or flat if there is none."""
     return as_array(a).ravel() if axis is None else call(np.moveaxis, as_array(a), axis, -1)
+
+
+def _reduced_shape(a: Any, axis: int | None) -> tuple[int, ...]:
+    """The shape of a reduction along this axis with `keepdims`."""
+    return np.sum(np.zeros(as_array(a).shape), axis, keepdims=True).shape
 
 
 def _order_of(rows: TracedArray) -> Any:
@@ -129,7 +136,7 @@ def quantile(a: Any, q: Any, axis: int | None = None, *, method: str = "linear",
     share = np.reshape(place - np.floor(place), np.shape(place) + (1,) * (ordered.ndim - 1))
     result = np.where(np.isnan(ordered[-1]), math.nan, np.where(share == 0, low, (1 - share) * low + share * high))
     if keepdims:
-        return np.reshape(result, np.shape(place) + np.sum(np.zeros(as_array(a).shape), axis, keepdims=True).shape)
+        return np.reshape(result, np.shape(place) + _reduced_shape(a, axis))
     return result[()]
 
 
@@ -152,7 +159,7 @@ def _first_extreme(extreme: Callable[..., Any], a: Any, axis: int | None = None,
     length = rows.shape[-1]
     is_extreme = (rows == extreme(rows, axis=-1, keepdims=True)) | np.isnan(rows)
     result = np.min(np.where(is_extreme, np.arange(length), length), axis=-1)
-    return np.reshape(result, np.sum(np.zeros(as_array(a).shape), axis, keepdims=True).shape) if keepdims else result
+    return np.reshape(result, _reduced_shape(a, axis)) if keepdims else result
 
 
 RULES[np.argmax] = functools.partial(_first_extreme, np.max)
@@ -168,16 +175,17 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 @rule(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     bins, side = as_array(bins), "left" if right else "right"
+    unordered = ValueError("bins must be monotonically increasing or decreasing")
     if bins[0] > bins[-1]:
-        raise_if(np.any(bins[:-1] < bins[1:]), ValueError("bins must be monotonically increasing or decreasing"))
+        raise_if(np.any(bins[:-1] < bins[1:]), unordered)
         return len(bins) - searchsorted(bins[::-1], x, side)
-    raise_if(np.any(bins[:-1] > bins[1:]), ValueError("bins must be monotonically increasing or decreasing"))
+    raise_if(np.any(bins[:-1] > bins[1:]), unordered)
     return searchsorted(bins, x, side)
 
 
 @rule(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
-    x, knots, values = (as_array(one)[()] for one in (x, xp, fp))
+    x, knots, values = (array_or_number(one) for one in (x, xp, fp))
     if period is not None:
         x, knots, left, right = x % abs(period), knots % abs(period), None, None
         order = np.argsort(knots)

@@ -38,6 +38,10 @@ def check_range(overflows: Any) -> None:
     raise_if(overflows, OverflowError("math range error"))
 
 
+def _check_overflow(argument: Any, result: Any) -> None:
+    check_range(abs(result) - abs(argument) == math.inf)  # which is NaN if the argument is infinite too
+
+
 def _checked(ufunc: Any, is_outside: Callable[..., Any] | None, *values: Any) -> Any:
     numbers = [as_float(value) for value in values]
     if is_outside is not None:
@@ -84,7 +88,7 @@ for _function, (_twin, _is_outside) in _TWINS.items():
 def _may_overflow(ufunc: np.ufunc, value: Any, *others: Any) -> Any:
     number = as_float(value)
     result = call(ufunc, number, *others)
-    check_range(abs(result) - abs(number) == math.inf)  # which is NaN if the argument is infinite too
+    _check_overflow(number, result)
     return result
 
 
@@ -96,7 +100,7 @@ def _of_gamma(name: str, value: Any) -> Any:
     x = as_float(value)
     check_domain((x <= 0) & (x == np.floor(x)) & (name == "gamma" or np.isfinite(x)))
     result = elementwise(name, x)
-    check_range(abs(result) - abs(x) == math.inf)
+    _check_overflow(x, result)
     return result
 
 

@@ -28,9 +28,9 @@ from fastlap.custom.recording.traced import (
     rule,
     varies,
 )
-from fastlap.custom.recording.traced.arrays import as_plain, plain_key
+from fastlap.custom.recording.traced.arrays import plain_key
 from fastlap.custom.recording.traced.containers import is_elementwise
-from fastlap.custom.recording.traced.dispatch import ArrayLike
+from fastlap.custom.recording.traced.dispatch import ArrayLike, as_plain
 
 _ELEMENTWISE_METHODS = frozenset(["pdf", "logpdf", "pmf", "logpmf", "cdf", "logcdf", "sf", "logsf"])
 _UNIVARIATE_CLASSES = frozenset(["rv_continuous", "rv_discrete"])
@@ -79,21 +79,22 @@ class Selection(Traced, ArrayLike):
         values = [*args, *kwargs.values()]
         selections = [value for value in values if isinstance(value, ArrayLike)]
         if all(type(one) is Selection and one.is_put_off(self.mask) for one in selections):
-            rows = [_rows_of(value) for value in args], {key: _rows_of(value) for key, value in kwargs.items()}
+            row_args = [_rows_of(value) for value in args]
+            row_kwargs = {key: _rows_of(value) for key, value in kwargs.items()}
             is_first = len(selections) == 1 and bool(args) and args[0] is self
             if _is_elementwise(function, args) and all(map(self._broadcasts, values)):
-                return self._like(proceed(*rows[0], **rows[1]))
+                return self._like(proceed(*row_args, **row_kwargs))
             if function in _KEEPING_ROWS and is_first and set(kwargs) <= {"dtype", "copy", "decimals"}:
-                return self._like(proceed(*rows[0], **rows[1]))
+                return self._like(proceed(*row_args, **row_kwargs))
             if function in (np.matmul, np.dot) and is_first and self.ndim == 2 and cells_of(args[1]).ndim in (1, 2):
-                return self._like(proceed(*rows[0]))
+                return self._like(proceed(*row_args))
             if function in (np.matmul, np.dot) and [one.ndim for one in selections] == [1, 1]:  # type: ignore[attr-defined]
                 return np.sum(args[0] * args[1])
             if function in _REDUCTIONS and is_first and len(args) == 1 and set(kwargs) <= {"axis", "ddof"}:
                 return self._reduced(function, kwargs)
             if function is np.size and len(values) == 1:
                 return self.size
-        return proceed(*map(as_plain, args), **{key: as_plain(value) for key, value in kwargs.items()})
+        return self.plainly(proceed, args, kwargs)
 
     def _like(self, rows: Any) -> Any:
         return tuple(map(self._like, rows)) if type(rows) is tuple else Selection(rows, self.mask)
@@ -122,9 +123,11 @@ class Selection(Traced, ArrayLike):
             self.as_plain()[...] = result
         return self
 
-    __iadd__, __isub__, __imul__, __itruediv__, __ipow__ = map(
-        functools.partial(functools.partialmethod, _update), [np.add, np.subtract, np.multiply, np.divide, np.power]
-    )
+    __iadd__ = functools.partialmethod(_update, np.add)
+    __isub__ = functools.partialmethod(_update, np.subtract)
+    __imul__ = functools.partialmethod(_update, np.multiply)
+    __itruediv__ = functools.partialmethod(_update, np.divide)
+    __ipow__ = functools.partialmethod(_update, np.power)
 
     def __len__(self) -> int:
         return int(self.count())

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlap.custom.recording.arithmetic import FEW_ENTRIES
-from fastlap.custom.recording.rules.ufuncs import operand
-from fastlap.custom.recording.traced import RULES, as_array, call, rule
+from fastlap.custom.recording.traced import RULES, array_or_number, as_array, call, rule
 
 
 @rule(np.diff)
@@ -32,7 +31,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
 def linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, *, axis: int = 0
 ) -> Any:
-    start, stop, num = operand(start), operand(stop), int(num)
+    start, stop, num = array_or_number(start), array_or_number(stop), int(num)
     step = (stop - start) / max(num - endpoint, 1)
     grid = start + np.arange(num).reshape(-1, *[1] * np.ndim(step)) * step
     if endpoint and num > 1:
@@ -48,8 +47,8 @@ def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: 
 
 @rule(np.geomspace)
 def geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    start = operand(start)
-    return start * np.exp(call(np.linspace, 0.0, np.log(operand(stop) / start), num, endpoint))
+    start = array_or_number(start)
+    return start * np.exp(call(np.linspace, 0.0, np.log(array_or_number(stop) / start), num, endpoint))
 
 
 @rule(np.arange)
@@ -62,7 +61,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 
 @rule(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
-    x, coefficients = operand(x), list(as_array(p))
+    x, coefficients = array_or_number(x), list(as_array(p))
     result = np.zeros(np.shape(x))[()] + (coefficients[0] if coefficients else 0)
     for coefficient in coefficients[1:]:
         result = result * x + coefficient

@@ -23,7 +23,7 @@ from fastlap.custom.recording.traced import (
     wrapped,
 )
 from fastlap.custom.recording.traced.arrays import plain_key
-from fastlap.custom.recording.traced.dispatch import as_it_is
+from fastlap.custom.recording.traced.dispatch import NeedsFloats, as_it_is
 
 # Each function, with the position and the name of every argument whose numbers it moves. Any other is a shape, an axis
 # or a position.
@@ -63,7 +63,7 @@ def _require_floats(array: Any) -> None:
     """NumPy casts what it inserts to the array's dtype."""
     dtype = np.asarray(example_of(array)).dtype
     if dtype.kind != "f":
-        raise Unsupported(f"it stores a parameter in an array of {dtype}. Make that array with dtype=float.")
+        raise NeedsFloats(dtype)
 
 
 def _holding(result: Any, boolean: bool) -> Any:

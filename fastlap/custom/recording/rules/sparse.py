@@ -11,7 +11,16 @@ from fastlap._core.tape.products import SparseProduct
 from fastlap._util.types import Array
 from fastlap.custom.recording.linear_algebra.products import sparse_product
 from fastlap.custom.recording.tape import Unsupported
-from fastlap.custom.recording.traced import StandIn, as_array, cells_of, constant, from_cells, method_rule, rule
+from fastlap.custom.recording.traced import (
+    StandIn,
+    array_or_number,
+    as_array,
+    cells_of,
+    constant,
+    from_cells,
+    method_rule,
+    rule,
+)
 
 
 class Diagonal:
@@ -75,7 +84,7 @@ class Combination(StandIn):
     def multiply(self, other: Any) -> "Combination":
         if _is_sparse(other) or cells_of(other).ndim:
             raise Unsupported("it multiplies a sparse matrix entry by entry. Scale the vector in its product instead.")
-        scale = as_array(other)[()]
+        scale = array_or_number(other)
         return Combination([(weight * scale, factors) for weight, factors in self._terms], self._is_matrix)
 
     def __mul__(self, other: Any) -> Any:

@@ -14,7 +14,7 @@ from fastlap.custom.recording.tape import Unsupported, current
 from fastlap.custom.recording.traced import (
     RULES,
     TracedArray,
-    TracedScalar,
+    array_or_number,
     as_array,
     call,
     cells_of,
@@ -34,16 +34,11 @@ for name in ARITIES:
         RULES[getattr(np, name)] = functools.partial(elementwise, name, boolean=name in PREDICATES)
 
 
-def operand(value: Any) -> Any:
-    """Anything that NumPy takes for an array, as a value whose operators are NumPy's."""
-    return value if type(value) is TracedScalar else as_array(value)[()]
-
-
 def formula(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """As `rule`, for a function of operands only."""
+    """As `rule`, for a function that takes only numbers and arrays, and may use NumPy's operators on them."""
 
     def register(written: Callable[..., Any]) -> Callable[..., Any]:
-        return rule(*functions)(lambda *values: written(*map(operand, values)))
+        return rule(*functions)(lambda *values: written(*map(array_or_number, values)))
 
     return register
 
@@ -97,7 +92,7 @@ def where(condition: Any, *choices: Any) -> Any:
 def _on_truth_values(logical: np.ufunc, *values: Any) -> Any:
     if not all(map(is_boolean, values)):
         raise Unsupported("it applies &, |, ^ or ~ to numbers that depend on parameters. Compare them first: x != 0.")
-    return logical(*map(operand, values))
+    return logical(*map(array_or_number, values))
 
 
 RULES[np.bitwise_and] = functools.partial(_on_truth_values, np.logical_and)
@@ -161,19 +156,19 @@ def _is_across_zero(left: Any, divisor: Any) -> Any:
 @rule(np.round, np.around)
 def round_to(a: Any, decimals: int = 0) -> Any:
     scale = 10.0 ** abs(decimals)
-    return np.rint(operand(a) * scale) / scale if decimals >= 0 else np.rint(operand(a) / scale) * scale
+    return np.rint(array_or_number(a) * scale) / scale if decimals >= 0 else np.rint(array_or_number(a) / scale) * scale
 
 
 @rule(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    result, low, high = operand(a).copy(), min if a_min is None else a_min, max if a_max is None else a_max
+    result, low, high = array_or_number(a).copy(), min if a_min is None else a_min, max if a_max is None else a_max
     result = result if low is None else call(np.maximum, result, low)
     return result if high is None else call(np.minimum, result, high)
 
 
 @rule(np.nan_to_num)
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    given, largest = operand(x), np.finfo(float).max
+    given, largest = array_or_number(x), np.finfo(float).max
     result = np.where(given == math.inf, largest if posinf is None else posinf, given)
     result = np.where(given == -math.inf, -largest if neginf is None else neginf, result)
     result = np.where(np.isnan(given), nan, result)[()]
@@ -185,7 +180,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 
 @rule(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    a, b = operand(a), operand(b)
+    a, b = array_or_number(a), array_or_number(b)
     close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 

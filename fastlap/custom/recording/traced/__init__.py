@@ -13,6 +13,7 @@ From the top down:
 from fastlap.custom.recording.traced.arrays import (
     TracedArray,
     TracedScalar,
+    array_or_number,
     as_array,
     cells_of,
     concrete,
@@ -50,6 +51,7 @@ __all__ = [
     "Traced",
     "TracedArray",
     "TracedScalar",
+    "array_or_number",
     "as_array",
     "call",
     "call_method",

@@ -24,6 +24,7 @@ from fastlap.custom.recording.traced.dispatch import (
     READY,
     RULES,
     ArrayLike,
+    NeedsFloats,
     ReadOnly,
     adopted,
     as_it_is,
@@ -85,6 +86,11 @@ def from_cells(cells: Array, boolean: bool = False) -> Any:
 def as_array(value: Any) -> "TracedArray":
     """A recording array of float64 or of truth values, whether or not it holds a variable."""
     return TracedArray(cells_of(value), is_boolean(value))
+
+
+def array_or_number(value: Any) -> Any:
+    """As `as_array`, but a value without an axis becomes a number. Either way its operators are NumPy's."""
+    return value if type(value) is TracedScalar else as_array(value)[()]
 
 
 def _number(cell: int | float, boolean: bool) -> Any:
@@ -189,19 +195,17 @@ def _scalar_operator(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[An
     def right(self: "TracedScalar", other: Any) -> Any:
         if type(other) in NUMBERS:
             return TracedScalar(apply(name, float(other), self.cell))
-        return (
-            left(self, other) if name == "multiply" and isinstance(other, (list, tuple)) else general_right(self, other)
-        )
+        if name == "multiply" and isinstance(other, (list, tuple)):
+            return left(self, other)
+        return general_right(self, other)
 
     return left, right
 
 
 def _scalar_comparisons(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
     """The methods for a comparison and for its mirror image, with the same short way."""
-    forwards, backwards = (
-        operator_methods(getattr(np, name))[0],
-        operator_methods(getattr(np, name.replace("less", "greater")))[0],
-    )
+    forwards, _ = operator_methods(getattr(np, name))
+    backwards, _ = operator_methods(getattr(np, name.replace("less", "greater")))
 
     def below(self: "TracedScalar", other: Any) -> Any:
         return elementwise(name, self, other, boolean=True) if type(other) in NUMBERS else forwards(self, other)
@@ -364,7 +368,7 @@ class TracedArray(Traced):
         return RULES[operator.getitem](self, key) if varies(key) else self._part(self.cells[constant(key)])
 
     def _part(self, part: Any) -> Any:
-        """What indexing the cells has given."""
+        """What indexing the cells has given, as a recording value. Only a NaN, which is unequal to itself, can vary."""
         if type(part) is np.float64:
             return _number(single(part), self.boolean) if self.boolean or part != part else part
         return TracedArray(part, self.boolean) if isinstance(part, np.ndarray) else part
@@ -385,12 +389,12 @@ class TracedArray(Traced):
     def _make_room_for_variables(self) -> None:
         """Move truth values or short floats to cells of float64. No view of the old cells may stay behind."""
         dtype = self.dtype
-        refusal = Unsupported(f"it stores a parameter in an array of {dtype}. Make that array with dtype=float.")
+        refusal = NeedsFloats(dtype)
         if dtype.kind not in "bf":
             raise refusal
         memory = weakref.ref(self.cells.base if isinstance(self.cells.base, np.ndarray) else self.cells)
         self.cells, self.boolean = self.cells.astype(np.float64), dtype.kind == "b"
-        if memory() is not None:
+        if memory() is not None:  # a view keeps the old cells alive, and would not see what is written here
             raise refusal
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -412,9 +416,8 @@ class TracedArray(Traced):
 
     def item(self, *index: int) -> Any:
         found = self.cells.item(*index)
-        return (
-            _number(single(found), self.boolean) if self.boolean or (type(found) is float and found != found) else found
-        )
+        may_vary = type(found) is float and found != found
+        return _number(single(found), self.boolean) if self.boolean or may_vary else found
 
     def tolist(self) -> Any:
         if not varies(self):
@@ -466,7 +469,7 @@ class _Flat(ArrayLike):
     def result_of(
         self, function: Any, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        return proceed(*map(as_plain, args), **{key: as_plain(one) for key, one in kwargs.items()})
+        return self.plainly(proceed, args, kwargs)
 
     def __len__(self) -> int:
         return self._array.size
@@ -481,11 +484,6 @@ class _Flat(ArrayLike):
         """The values are repeated or cut, to fill the places."""
         places = np.ravel(np.arange(self._array.size)[plain_key(key)])
         self._array[np.unravel_index(places, self._array.shape)] = call(np.resize, value, len(places))
-
-
-def as_plain(value: Any) -> Any:
-    """A value without the conventions of an ArrayLike."""
-    return value.as_plain() if isinstance(value, ArrayLike) else value
 
 
 def plain_key(key: Any) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastlap._core.tape.cells import has_variable
 from fastlap.custom.recording.tape import Unsupported
-from fastlap.custom.recording.traced.arrays import TracedArray, as_plain, from_cells, plain_key
+from fastlap.custom.recording.traced.arrays import TracedArray, from_cells, plain_key
 from fastlap.custom.recording.traced.dispatch import (
     ARRAY_LIKES,
     ArrayLike,
@@ -68,10 +68,6 @@ class Container(LibraryObject, ArrayLike):
         if not varies(result):
             return wrapped(build(constant(result)))
         return type(self)(build(result.cells), True, result.boolean)
-
-    def plainly(self, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Record a function on plain arrays in place of all containers."""
-        return proceed(*map(as_plain, args), **{key: as_plain(one) for key, one in kwargs.items()})
 
     def refusal_of(self, what: str) -> Unsupported:
         return Unsupported(
@@ -145,6 +141,9 @@ class Container(LibraryObject, ArrayLike):
 
     def __getitem__(self, key: Any) -> Any:
         return self._moved(self._real[plain_key(key)])
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise self.refusal_of("assignment")
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._moved, self._real)

@@ -47,6 +47,13 @@ class ReadOnly(Unsupported):
         super().__init__("it writes to an array that another object owns. Write to a copy.")
 
 
+class NeedsFloats(Unsupported):
+    """A variable was stored in an array whose dtype cannot hold it."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        super().__init__(f"it stores a parameter in an array of {dtype}. Make that array with dtype=float.")
+
+
 class NeedsNumber(Unsupported):
     """Code that has no stand-in asked for a variable's value."""
 
@@ -89,6 +96,15 @@ class ArrayLike(StandIn):
     ) -> Any:
         """The result of a library's function, among whose arguments this is. `proceed` records it on other ones."""
         raise NotImplementedError
+
+    def plainly(self, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Record a function on plain arrays in place of every ArrayLike."""
+        return proceed(*map(as_plain, args), **{key: as_plain(one) for key, one in kwargs.items()})
+
+
+def as_plain(value: Any) -> Any:
+    """A value without the conventions of an ArrayLike."""
+    return value.as_plain() if isinstance(value, ArrayLike) else value
 
 
 def rule(*functions: Any, always: bool = False) -> Callable[[Rule], Rule]:

@@ -27,6 +27,9 @@ from fastlap.custom.recording.arithmetic import apply, broadcast
 from fastlap.custom.recording.schedule import program_of
 from fastlap.custom.recording.tape import Cell, Cells, Tape
 
+# About how many times as long Python takes for a solver's function, which mostly works on single numbers.
+PYTHON_SLOWDOWN = 50
+
 _COMPARISONS = frozenset(["less", "less_equal"])
 # How far a positive argument is above its level when that next rises.
 _STAIRCASES = {"floor": 1.0, "trunc": 1.0, "rint": 0.5, "ceil": 0.0}
@@ -41,6 +44,10 @@ class Compiled(NamedTuple):
     function: InnerFunction
     switches: Switches | None
     parameters: Array
+
+    def python_seconds(self, calls: int) -> float:
+        """About how long Python takes for this many calls of the function."""
+        return calls * PYTHON_SLOWDOWN * 1e-9 * self.function.nanoseconds
 
 
 def compiled(tape: Tape, time_step: int, outputs: Array) -> Compiled:

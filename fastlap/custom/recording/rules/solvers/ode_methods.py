@@ -43,7 +43,6 @@ MOST_LIKELY_POINTS = 256
 
 # About what SciPy takes for a small problem, besides the right-hand side, and how often it calls that.
 ODEINT_SECONDS, SOLVE_IVP_SECONDS, TYPICAL_CALLS = 1e-4, 1e-3, 200
-PYTHON_SLOWDOWN = 50  # of a right-hand side
 
 
 class Settings(NamedTuple):
@@ -89,9 +88,9 @@ class Solver:
 
     def _problem(self, times: Array, slope: Compiled) -> tuple[Operation, list[Any]]:
         settings = self._settings
-        is_brief = current().smooths and not settings.is_odeint
+        is_guide = current().smooths and not settings.is_odeint
         overhead = ODEINT_SECONDS if settings.is_odeint else SOLVE_IVP_SECONDS
-        current().python_seconds += overhead + TYPICAL_CALLS * PYTHON_SLOWDOWN * 1e-9 * slope.function.nanoseconds
+        current().python_seconds += overhead + slope.python_seconds(TYPICAL_CALLS)
         problem = InitialValueProblem(
             RungeKutta(slope.function, *_tableau(settings.method if self._follows else "DOP853")),
             Radau(slope.function),
@@ -101,7 +100,7 @@ class Solver:
             implicit_tolerances=self._tolerances if self._follows else IMPLICIT_SLACK * self._tolerances,
             first_step=settings.first_step if self._follows else 0,
             max_step=settings.max_step,
-            step_limit=GUIDE_STEP_LIMIT if is_brief else settings.step_limit,
+            step_limit=GUIDE_STEP_LIMIT if is_guide else settings.step_limit,
             limit_is_per_output=settings.is_odeint,
             follows_library=self._follows,
         )

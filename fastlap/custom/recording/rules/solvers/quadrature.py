@@ -25,8 +25,8 @@ DEFAULT_TOLERANCE = 1.49e-8  # quad's, both absolute and relative
 # QUADPACK's rules extend Gauss's of so many nodes. With the same ones, a smooth integral agrees with it to rounding.
 FINITE_NODES, INFINITE_NODES = 10, 7
 
-# About what quad takes besides the integrand, how often it calls that, and how much slower Python runs it.
-QUAD_SECONDS, TYPICAL_CALLS, PYTHON_SLOWDOWN = 5e-6, 50, 50
+# About what quad takes besides the integrand, and how often it calls that.
+QUAD_SECONDS, TYPICAL_CALLS = 5e-6, 50
 
 
 @rule(integrate.quad, always=True)
@@ -119,7 +119,7 @@ def _integral(integrand: Callable[[Any], Any], a: Any, b: Any, tolerances: tuple
         return factor * integrand(x)
 
     def problem_of(inner: Compiled) -> tuple[Operation, list[Any]]:
-        current().python_seconds += QUAD_SECONDS + TYPICAL_CALLS * PYTHON_SLOWDOWN * 1e-9 * inner.function.nanoseconds
+        current().python_seconds += QUAD_SECONDS + inner.python_seconds(TYPICAL_CALLS)
         return Quadrature(inner.function, inner.switches, nodes_and_weights, *tolerances), [inner.parameters]
 
     nodes_and_weights = _kronrod_rule(FINITE_NODES if _is_finite(a) and _is_finite(b) else INFINITE_NODES)
