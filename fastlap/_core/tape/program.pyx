@@ -74,11 +74,12 @@ cdef class Program:
         """The output at x, or None if the path does not hold there. With `dy`, the pair of that and dy' Jacobian."""
         if x.shape[0] != self.input_size or (dy is not None and dy.shape[0] != self.output_size):
             raise ValueError(f"This program takes {self.input_size} numbers and gives {self.output_size}.")
-        output, gradient = np.empty(self.output_size), np.empty(self.input_size)
+        output, gradient = np.empty(self.output_size), np.zeros(self.input_size)
         cdef double[::1] y = output, dx = gradient, work = aligned_empty(self.work_size)
-        if not self.forward(&x[0], &y[0], dy is not None, &work[0]):
+        if not self.forward(&x[0], &y[0] if self.output_size else &work[0], dy is not None, &work[0]):
             return None
         if dy is None:
             return output
-        self.backward(&dy[0], &dx[0], &work[0])
+        if self.output_size:
+            self.backward(&dy[0], &dx[0], &work[0])
         return output, gradient
