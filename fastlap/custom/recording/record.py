@@ -136,7 +136,8 @@ class Record:
 
     def _is_full(self) -> bool:
         """Whether the paths that have a density have reached a limit."""
-        most_numbers = max(MAX_NUMBERS, MAX_COPIES * sum(self._numbers[:1]))
+        first_numbers = self._numbers[0] if self._numbers else 0
+        most_numbers = max(MAX_NUMBERS, MAX_COPIES * first_numbers)
         return (
             len(self._numbers) == MAX_PATHS - MAX_ZERO_PATHS
             or self._steps > MAX_STEPS

@@ -12,9 +12,9 @@ from fastlap.custom.recording.reductions import dot, reduce
 from fastlap.custom.recording.tape import Cell
 
 # A product of up to this many multiplications, as of two 2 x 2 matrices, costs less in scalar steps than by a kernel.
+# Twice as many do if constant zeros have been left out, since the kernel's input would have to be gathered.
 FEW_MULTIPLICATIONS = 8
-# Twice as many do if constant zeros have been left out, since the kernel's input would have to be gathered. Zeros are
-# looked for only in a product of up to this many multiplications in all, as of two 4 x 4 matrices.
+# Zeros are looked for only in a product of up to this many multiplications in all, as of two 4 x 4 matrices.
 SMALL_PRODUCT = 64
 # A sparse product spends about as long on a nonzero entry, and on a row, as a dense one does on so many entries.
 DENSE_ENTRIES_PER_NONZERO = 8
@@ -64,7 +64,8 @@ def _of_matrices(left: Array, right: Array) -> Array:
         rows, columns = left.tolist(), right.T.tolist()
         terms = [[(a, b) for a, b in zip(row, column, strict=True) if a and b] for row in rows for column in columns]
         count = sum(map(len, terms))
-        if count <= FEW_MULTIPLICATIONS * (1 if count == m * k * n else 2):
+        has_zeros = count < m * k * n
+        if count <= (2 * FEW_MULTIPLICATIONS if has_zeros else FEW_MULTIPLICATIONS):
             return np.array(list(map(_sum_of_products, terms))).reshape(m, n)
     result = _by_structure(left, right, left_varies)
     if result is not None:

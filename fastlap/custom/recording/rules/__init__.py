@@ -2,7 +2,7 @@
 
 A rule takes the function's own arguments, and computes its result from recording arrays. These parts are shared:
 
-- `formulas`: the words in which `special` and the distributions in `laws` are written.
+- `formulas`: the elementary functions in which `special` and the distributions in `laws` are written.
 - `positions`, `selections`: indexing by numbers and by masks that depend on parameters.
 - `solvers`: the functions that call a function of the user's, such as `odeint` and `quad`.
 """

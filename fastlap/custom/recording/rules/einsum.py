@@ -73,7 +73,7 @@ def _parsed(subscripts: str, arrays: list[Array]) -> tuple[list[str], str]:
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     terms, widest = [], ""
     for term, array in zip(inputs.split(","), arrays, strict=True):
-        hidden = ELLIPSIS_INDICES[: max(0, array.ndim - len(term) + 3)][::-1] if "..." in term else ""
+        hidden = ELLIPSIS_INDICES[: max(0, array.ndim - len(term) + len("..."))][::-1] if "..." in term else ""
         terms.append(term.replace("...", hidden, 1))
         widest = max(widest, hidden, key=len)
     if not arrow:

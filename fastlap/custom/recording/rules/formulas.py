@@ -1,8 +1,8 @@
-"""The words in which special functions and distributions are written.
+"""The elementary functions in which the formulas of special functions and distributions are written.
 
 A formula computes with *operands*: a constant is a Python float or a plain array, and anything that holds a variable is
-a recording number or array. So whatever depends on data alone is computed at once. Some words look at the steps that
-made their argument, to take a cheaper and more accurate way: the log of an exp is no step at all.
+a recording number or array. So whatever depends on data alone is computed at once. Some functions look at the steps
+that made their argument, to take a cheaper and more accurate way: the log of an exp is no step at all.
 """
 
 import functools
@@ -26,6 +26,8 @@ _ARRAYS = (np.ndarray, TracedArray)
 SIGN_DEPTH = 5
 # A formula of counts is computed once for each value if there are at least this many counts for each.
 LEAST_REPEATS = 3
+# The values are found from a table that runs up to the greatest, so that may be at most this many times their number.
+MAX_TABLE_PER_COUNT = 4
 
 
 def operand(value: Any) -> Operand:
@@ -93,16 +95,16 @@ def entrywise(make: Callable[..., Operation], *arguments: Operand) -> Operand:
     return operand(cells_of(record(make(*[cells.size for cells in arrays]), *arrays)).reshape(shape))
 
 
-def _word(name: str) -> Callable[..., Operand]:
+def _operation(name: str) -> Callable[..., Operand]:
     return functools.partial(compute, name)
 
 
-absolute, square, sqrt, floor, sin, tan = map(_word, ["absolute", "square", "sqrt", "floor", "sin", "tan"])
-divide, maximum, minimum, arctan2 = map(_word, ["divide", "maximum", "minimum", "arctan2"])
-exp, expm1, log1p, log1mexp, logaddexp = map(_word, ["exp", "expm1", "log1p", "log1mexp", "logaddexp"])
-softplus, expit, log_expit = map(_word, ["softplus", "expit", "log_expit"])
-erf, erfc, ndtr, log_ndtr = map(_word, ["erf", "erfc", "ndtr", "log_ndtr"])
-gammaln, log_poch, scaled_expm1, scaled_log1p = map(_word, ["gammaln", "log_poch", "scaled_expm1", "scaled_log1p"])
+absolute, square, sqrt, floor, sin, tan = map(_operation, ["absolute", "square", "sqrt", "floor", "sin", "tan"])
+divide, maximum, minimum, arctan2 = map(_operation, ["divide", "maximum", "minimum", "arctan2"])
+exp, expm1, log1p, log1mexp, logaddexp = map(_operation, ["exp", "expm1", "log1p", "log1mexp", "logaddexp"])
+softplus, expit, log_expit = map(_operation, ["softplus", "expit", "log_expit"])
+erf, erfc, ndtr, log_ndtr = map(_operation, ["erf", "erfc", "ndtr", "log_ndtr"])
+gammaln, log_poch, scaled_expm1, scaled_log1p = map(_operation, ["gammaln", "log_poch", "scaled_expm1", "scaled_log1p"])
 
 
 def special(name: str, *arguments: Operand) -> Operand:
@@ -244,8 +246,9 @@ def by_value(formula: Callable[..., Operand], counts: Operand, *parameters: Oper
     """formula(counts, *parameters). For data and single parameters, it is computed once for each distinct count."""
     if type(counts) is not np.ndarray or any(map(is_array, parameters)) or all(map(is_constant, parameters)):
         return formula(counts, *parameters)
-    if not (counts.size and counts.min() >= 0 and counts.max() < 4 * counts.size and always(counts % 1 == 0)):
-        return formula(counts, *parameters)  # there is no small table of them
+    fits_a_table = counts.size and counts.min() >= 0 and counts.max() < MAX_TABLE_PER_COUNT * counts.size
+    if not (fits_a_table and always(counts % 1 == 0)):
+        return formula(counts, *parameters)
     whole = counts.astype(np.intp)
     occurs = np.bincount(whole.ravel()) > 0
     distinct = np.flatnonzero(occurs).astype(np.float64)

@@ -12,6 +12,7 @@ from fastlap.custom.recording.traced.containers import Container, is_elementwise
 from fastlap.custom.recording.traced.libraries import home_of
 
 _REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all")
+_IGNORING_MASK = (np.asarray, np.array, np.shape, np.ndim, np.size)
 # These mask any entry at which they have no value.
 _WITH_DOMAIN = frozenset(
     [
@@ -37,9 +38,7 @@ class Masked(Container, serves=(np.ma.MaskedArray,)):
             return call(twin, *args, **kwargs)
         if name in _REDUCTIONS and args and args[0] is self:
             return self._reduced(getattr(np, name), *args[1:], **kwargs)
-        if function in (np.asarray, np.array, np.shape, np.ndim, np.size) or home_of(function).startswith(
-            "scipy.stats"
-        ):
+        if function in _IGNORING_MASK or home_of(function).startswith("scipy.stats"):
             return self.plainly(proceed, args, kwargs)
         raise self.refusal_of(str(name))
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from fastlap._core.tape.cells import variable_mask
+from fastlap._util.linalg import LOG_2PI
 from fastlap.custom.recording.linear_algebra import covariance, systems
 from fastlap.custom.recording.linear_algebra.covariance import Covariance
 from fastlap.custom.recording.linear_algebra.layout import diagonal, diagonal_matrices
@@ -30,7 +31,7 @@ SECONDS_PER_CALL = 5e-5
 SECONDS_PER_CUBED_SIZE = 5e-10
 
 
-class Law:
+class MultivariateLaw:
     """A frozen law whose parameters may be variables."""
 
     def logpdf(self, x: Any) -> Any:
@@ -45,7 +46,7 @@ class Law:
         raise Unsupported(f"{name} of a multivariate law cannot be recorded. Only logpdf and pdf can.")
 
 
-class _Elliptical(Law):
+class _Elliptical(MultivariateLaw):
     """A law whose density depends on the Mahalanobis distance from its centre."""
 
     def __init__(self, centre: Any, cov: Any, allow_singular: bool) -> None:
@@ -55,7 +56,10 @@ class _Elliptical(Law):
             self.dim, self._cov = cov.dim, cov
         else:
             cells = cells_of(1.0 if cov is None else cov)
-            self.dim = cells_of(centre).size if centre is not None else len(cells) if cells.ndim > 1 else 1
+            if centre is None:
+                self.dim = len(cells) if cells.ndim > 1 else 1
+            else:
+                self.dim = cells_of(centre).size
             if centre is not None and self.dim > 1 and cells_of(centre).ndim != 1:
                 raise ValueError(f"Array 'mean' must be a vector of length {self.dim}.")
             self._cov = covariance.from_array(cells, self.dim, allow_singular)
@@ -79,7 +83,11 @@ class _Elliptical(Law):
         return result.reshape(points.shape[:-1]).squeeze()[()]
 
     def _of_rows(self, rows: Any, squared_distances: Any) -> Any:
+        """The log density of each row of deviations from the centre."""
         raise NotImplementedError
+
+    def _normal_log_density(self, squared_distances: Any) -> Any:
+        return -0.5 * squared_distances - 0.5 * (self._cov.rank * LOG_2PI + self._cov.log_determinant)
 
 
 def _from_scipy(cov: Any) -> Covariance:
@@ -90,18 +98,17 @@ def _from_scipy(cov: Any) -> Covariance:
     return Covariance(dim, dim, float(cov.log_pdet), lambda rows: rows @ whitening)
 
 
-class Normal(_Elliptical):
+class MultivariateNormal(_Elliptical):
     def __init__(self, mean: Any = None, cov: Any = 1, allow_singular: bool = False, seed: Any = None) -> None:
         super().__init__(mean, cov, allow_singular)
         self.mean = self._centre
 
     def _of_rows(self, rows: Any, squared_distances: Any) -> Any:
-        cov = self._cov
-        result = -0.5 * squared_distances - 0.5 * (cov.rank * math.log(2 * math.pi) + cov.log_determinant)
+        cov, result = self._cov, self._normal_log_density(squared_distances)
         return result if cov.in_support is None else np.where(cov.in_support(rows), result, -np.inf)
 
 
-class StudentT(_Elliptical):
+class MultivariateT(_Elliptical):
     def __init__(
         self, loc: Any = None, shape: Any = 1, df: Any = 1, allow_singular: bool = False, seed: Any = None
     ) -> None:
@@ -113,13 +120,13 @@ class StudentT(_Elliptical):
     def _of_rows(self, rows: Any, squared_distances: Any) -> Any:
         df, dim, log_determinant = self.df, self.dim, self._cov.log_determinant
         if not varies(df) and df == np.inf:
-            return -0.5 * squared_distances - 0.5 * (self._cov.rank * math.log(2 * math.pi) + log_determinant)
+            return self._normal_log_density(squared_distances)
         gammas = call(special.gammaln, (df + dim) / 2) - call(special.gammaln, df / 2)
         log_constant = gammas - dim / 2 * np.log(df * math.pi) - log_determinant / 2
         return -(df + dim) / 2 * np.log1p(squared_distances / df) + log_constant
 
 
-class Wishart(Law):
+class Wishart(MultivariateLaw):
     def __init__(self, df: Any = None, scale: Any = None, seed: Any = None) -> None:
         cells = np.atleast_1d(cells_of(1.0 if scale is None else scale))
         cells = diagonal_matrices(cells) if cells.ndim == 1 else cells
@@ -181,7 +188,10 @@ def from_precision(precision: Any) -> Covariance:
 
 
 def _register(
-    generator: Any, law: Callable[..., Law], unfrozen: Callable[..., Law], like: Callable[[Any], Law]
+    generator: Any,
+    law: Callable[..., MultivariateLaw],
+    unfrozen: Callable[..., MultivariateLaw],
+    like: Callable[[Any], MultivariateLaw],
 ) -> None:
     """`law` takes the arguments of a frozen law, `unfrozen` those of a density, and `like` a frozen law of SciPy."""
 
@@ -200,12 +210,17 @@ def _register(
         method_rule(type(generator()), name)(functools.partial(frozen_density, name))
 
 
-_register(stats.multivariate_normal, Normal, Normal, lambda real: Normal(real.mean, real.cov_object))
+_register(
+    stats.multivariate_normal,
+    MultivariateNormal,
+    MultivariateNormal,
+    lambda real: MultivariateNormal(real.mean, real.cov_object),
+)
 _register(
     stats.multivariate_t,
-    StudentT,
-    functools.partial(StudentT, allow_singular=True),
-    lambda real: StudentT(real.loc, real.shape, real.df, allow_singular=True),
+    MultivariateT,
+    functools.partial(MultivariateT, allow_singular=True),
+    lambda real: MultivariateT(real.loc, real.shape, real.df, allow_singular=True),
 )
 _register(stats.wishart, Wishart, Wishart, lambda real: Wishart(real.df, real.scale))
 _register(stats.invwishart, InverseWishart, InverseWishart, lambda real: InverseWishart(real.df, real.scale))

@@ -103,21 +103,20 @@ def full_convolution(rows: Any, kernel: Any) -> Any:
     padded = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(taps - 1, taps - 1)])
     if taps <= FEW_ENTRIES:
         return sum(tap * padded[..., shift : shift + length] for shift, tap in enumerate(kernel[::-1]))
-    return (
-        np.lib.stride_tricks.sliding_window_view(padded, taps, axis=-1)
-        .reshape(-1, taps)
-        .dot(kernel[::-1])
-        .reshape(*rows.shape[:-1], length)
-    )
+    windows = np.lib.stride_tricks.sliding_window_view(padded, taps, axis=-1).reshape(-1, taps)
+    return windows.dot(kernel[::-1]).reshape(*rows.shape[:-1], length)
 
 
 @rule(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:
     shorter, longer = sorted([np.atleast_1d(as_array(a)), np.atleast_1d(as_array(v))], key=len)
     full, overhang = full_convolution(longer, shorter), len(shorter) - 1
-    start, length = {"full": (0, len(full)), "same": (overhang // 2, len(longer))}.get(
-        mode, (overhang, len(longer) - overhang)
-    )
+    if mode == "full":
+        start, length = 0, len(full)
+    elif mode == "same":
+        start, length = overhang // 2, len(longer)
+    else:
+        start, length = overhang, len(longer) - overhang
     return full[start : start + length]
 
 

@@ -48,6 +48,7 @@ JOINERS = [np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_
 
 
 def _move(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run one of the MOVERS on the cells of the arguments that it moves, and on plain values of the others."""
     moved, arguments = MOVERS[function], [*enumerate(args), *kwargs.items()]
     if function is np.insert:
         _require_floats(args[0] if args else kwargs["arr"])
@@ -67,6 +68,7 @@ def _require_floats(array: Any) -> None:
 
 
 def _holding(result: Any, boolean: bool) -> Any:
+    """Recording arrays in place of the arrays of cells in a result."""
     if isinstance(result, (tuple, list)):
         return type(result)(_holding(part, boolean) for part in result)
     return TracedArray(np.asarray(result), boolean)

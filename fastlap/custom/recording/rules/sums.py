@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastlap._core.tape.products import SparseProduct
 from fastlap._core.tape.sums import RunningSums
@@ -65,9 +66,8 @@ def _reduce(
         a = as_array(a) != 0
     cells = cells_of(a if where is True else call(np.where, where, a, NEUTRAL[name]))
     if not cells.size:
-        return getattr(np, name).reduce(
-            cells, axis, keepdims=keepdims, **{} if initial is None else {"initial": initial}
-        )
+        options = {} if initial is None else {"initial": initial}
+        return getattr(np, name).reduce(cells, axis, keepdims=keepdims, **options)
     if is_logical:  # a count is one quick step
         count = from_cells(reduce("add", cells, axis, keepdims))
         result = count > 0 if name == "logical_or" else count == cells.size // np.size(count)
@@ -95,10 +95,10 @@ def spread(a: Any, axis: Axis = None, *, keepdims: bool = False) -> Any:
 
 
 def _count(a: TracedArray, axis: Axis, keepdims: bool, where: Any) -> Any:
+    """How many entries each result of a reduction covers."""
     if where is True:
-        return np.float64(
-            math.prod(np.take(a.shape, range(a.ndim) if axis is None else np.ravel(axis)) if a.ndim else [])
-        )
+        reduced = range(a.ndim) if axis is None or not a.ndim else normalize_axis_tuple(axis, a.ndim)
+        return np.float64(math.prod(a.shape[index] for index in reduced))
     return call(np.sum, call(np.broadcast_to, where, a.shape), axis, keepdims=keepdims)
 
 

@@ -163,11 +163,9 @@ class StandIns:
         if hasattr(function, "cache_info"):
             return self._functions.cached(function)
         if kind is types.FunctionType and is_users(str(function.__module__)):
-            return (
-                self._functions.dispatching(function)
-                if hasattr(function, "dispatch")
-                else self._functions.rewrap(function)
-            )
+            if hasattr(function, "dispatch"):
+                return self._functions.dispatching(function)
+            return self._functions.rewrap(function)
         return None
 
     def _bound(self, method: Any) -> Any:
@@ -191,11 +189,9 @@ class StandIns:
         if kind is types.MappingProxyType:
             return types.MappingProxyType(self.of(dict(value)))
         is_inert = inspect.isroutine(value) or not hasattr(value, "__setitem__")
-        return (
-            value
-            if (is_transparent(home) and is_inert) or isinstance(value, (int, float, str))
-            else stand_in_for(value)
-        )
+        if (is_transparent(home) and is_inert) or isinstance(value, (int, float, str)):
+            return value
+        return stand_in_for(value)
 
     def from_source(self, function: Any) -> Any:
         """A copy of a function, class or method that NumPy has written in Python, made as if it were the user's."""
@@ -209,7 +205,8 @@ class StandIns:
                 return None
             made = self._made.get(id(owner))
             instance = self._classes.instance(owner)
-            self._remember(*made or (owner, stand_in_for(owner)))
+            # The copy serves this one call. Elsewhere the object still goes by its library's rules.
+            self._remember(owner, made[1] if made else stand_in_for(owner))
             return getattr(instance, function.__name__)
         source = inspect.unwrap(function)
         if not isinstance(source, types.FunctionType):

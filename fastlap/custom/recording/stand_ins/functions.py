@@ -121,9 +121,12 @@ class Functions:
     def dispatching(self, function: Any) -> Callable[..., Any]:
         """A function under `singledispatch`."""
         kind_of = REPLACEMENTS["type"]
-        return lambda first, *args, **kwargs: self._of(function.dispatch(constant(kind_of(first))))(
-            first, *args, **kwargs
-        )
+
+        def dispatch(first: Any, /, *args: Any, **kwargs: Any) -> Any:
+            chosen = function.dispatch(constant(kind_of(first)))
+            return self._of(chosen)(first, *args, **kwargs)
+
+        return dispatch
 
 
 def _cache_key(value: Any) -> Any:

@@ -13,7 +13,8 @@ _CLOCK_FUNCTIONS = frozenset(["now", "today", "utcnow", "urandom", "getrandom"])
 _DRAWING_METHODS = frozenset(["rvs", "sample", "resample"])
 _SEED_KEYWORDS = frozenset(["seed", "random_state", "rng", "entropy"])
 
-# For each tape, the generators that its function has seeded, by their ids.
+# For each tape, the generators that its function has seeded, by their ids. NumPy's global one is entered as _GLOBAL.
+_GLOBAL = "global"
 _SEEDED: weakref.WeakKeyDictionary[Tape, dict[int, Any]] = weakref.WeakKeyDictionary()
 
 
@@ -44,14 +45,14 @@ def check_repeatable(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     owner, seeded = getattr(function, "__self__", None), _SEEDED.setdefault(current(), {})
     seeds = [constant(value) for key, value in kwargs.items() if key in _SEED_KEYWORDS]
     if name in _DRAWING_METHODS and not _is_generator(owner):
-        is_repeatable = any(map(_is_fixed, seeds)) if seeds else "global" in seeded.values()
+        is_repeatable = any(map(_is_fixed, seeds)) if seeds else _GLOBAL in seeded.values()
     elif name == "seed" or isinstance(function, type) or name == "default_rng":
         seeds += map(constant, args[-1:])
         is_repeatable = any(map(_is_fixed, seeds))
         if name == "seed":
-            seeded[id(owner)] = "global" if _is_numpys_global(function) else owner
+            seeded[id(owner)] = _GLOBAL if _is_numpys_global(function) else owner
     else:
-        is_repeatable = id(owner) in seeded or (_is_numpys_global(function) and "global" in seeded.values())
+        is_repeatable = id(owner) in seeded or (_is_numpys_global(function) and _GLOBAL in seeded.values())
     if not is_repeatable:
         raise Unsupported(
             f"it draws random numbers with {name_of(function)}, so it is not the same function at every call. Draw "

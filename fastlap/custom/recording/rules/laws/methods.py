@@ -8,7 +8,7 @@ from scipy.stats.distributions import rv_frozen
 
 from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import finished, operand
-from fastlap.custom.recording.rules.laws import discrete, half_line, intervals, real_line  # noqa: F401
+from fastlap.custom.recording.rules.laws import discrete, half_line, intervals, real_line  # noqa: F401 (they fill LAWS)
 from fastlap.custom.recording.rules.laws.law import LAWS, Tail
 from fastlap.custom.recording.tape import Unsupported, current
 from fastlap.custom.recording.traced import METHOD_RULES, method_rule, rule
@@ -31,7 +31,8 @@ class Frozen:
         rest = self._law.parameters[len(args) :]
         if kwds or rest:
             given = _DEFAULTS | kwds
-            args = (*args, *[given[name] for name in rest]) if kwds.keys() <= set(rest) <= given.keys() else ()
+            is_complete = kwds.keys() <= set(rest) <= given.keys()  # no keyword is left over, and none is missing
+            args = (*args, *[given[name] for name in rest]) if is_complete else ()
         if len(args) != len(self._law.parameters):
             raise TypeError(f"scipy.stats.{real.name} takes the parameters {', '.join(self._law.parameters)}.")
         self._parameters: list[Any] = list(map(operand, args))

@@ -24,6 +24,7 @@ from fastlap.custom.recording.rules.solvers.inner_steps import Compiled
 from fastlap.custom.recording.tape import current
 from fastlap.custom.recording.traced import TracedArray
 
+# The methods that are followed step for step.
 FOLLOWED = ("RK23", "RK45", "DOP853")
 
 # A method that stands in for another is held to at most this, which is about odeint's default. The solution is then

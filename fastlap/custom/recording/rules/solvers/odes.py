@@ -58,7 +58,8 @@ def _odeint_settings(
 ) -> Settings:
     _require_known("odeint", hints, _ODEINT_HINTS)
     rtol, atol = (ODEINT_TOLERANCE if one is None else np.asarray(one, float) for one in (rtol, atol))
-    return Settings("LSODA", rtol, atol, 0, float(hmax) or np.inf, int(mxstep) or ODEINT_STEP_LIMIT, True)
+    max_step, step_limit = float(hmax) or np.inf, int(mxstep) or ODEINT_STEP_LIMIT
+    return Settings("LSODA", rtol, atol, first_step=0, max_step=max_step, step_limit=step_limit, is_odeint=True)
 
 
 def _require_known(name: str, options: dict[str, Any], known: tuple[str, ...]) -> None:
@@ -137,7 +138,7 @@ def _solve_ivp_settings(
 ) -> Settings:
     _require_known("solve_ivp", hints, _SOLVE_IVP_HINTS)
     rtol, atol = np.asarray(rtol, float), np.asarray(atol, float)
-    return Settings(method, rtol, atol, float(first_step or 0), float(max_step), SOLVE_IVP_STEP_LIMIT, False)
+    return Settings(method, rtol, atol, float(first_step or 0), float(max_step), SOLVE_IVP_STEP_LIMIT, is_odeint=False)
 
 
 class _Result:
@@ -156,6 +157,7 @@ class _Result:
 
     @property
     def status(self) -> Any:
+        """Zero for success and -1 for failure, without a branch."""
         return self.success - 1.0
 
     @property
@@ -197,8 +199,10 @@ class _Ends:
 
     def __getitem__(self, key: Any) -> Any:
         parts = list(key) if type(key) is tuple else [key]
-        rest = [slice(None)] * self._ends.ndim
-        parts = [*rest, *parts[1:]][-len(rest) :] if parts[0] is ... else [*parts, *rest][: len(rest)]
+        ndim = self._ends.ndim
+        whole = [slice(None)] * ndim
+        # Whole slices fill the key up to one part for each axis: in place of a leading ellipsis, or else at its end.
+        parts = [*whole, *parts[1:]][-ndim:] if parts[0] is ... else [*parts, *whole][:ndim]
         along_steps, selected = parts[self._axis], self._ends[tuple(parts)]
         if isinstance(along_steps, int) and along_steps in (0, -1):
             return selected
