@@ -46,6 +46,11 @@ def clipped_power(matrix: Array, exponent: float, least: float = 0.0) -> Array:
     return vectors * np.maximum(values, least) ** exponent @ vectors.T
 
 
+def irregular_vector(dim: int) -> Array:
+    """A fixed vector with no two entries alike, whose direction no symmetry of a model is likely to share."""
+    return np.sin(1 + np.arange(dim))
+
+
 def unit_rows(indices: Sequence[int] | Indices, dim: int) -> Array:
     """These rows of the identity matrix."""
     rows = np.zeros((len(indices), dim))

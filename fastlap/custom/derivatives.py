@@ -9,6 +9,7 @@ import numpy as np
 from fastlap._core.targets.differences import Differenced, QuickGradient
 from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
+from fastlap._util.linalg import irregular_vector
 from fastlap._util.types import Array, Mask
 from fastlap.engine.laplace.noise import rounding_error
 from fastlap.engine.model.coordinates import Bounds
@@ -47,13 +48,13 @@ class DerivativeCheck:
     def _measured_error(self, start: Array) -> float:
         target = self._target(0)
         size = abs(target(start, 0)[0]) + 1
-        spacing = NOISE_SPACING * np.where(start == 0, 1, start) * np.sin(1 + np.arange(len(start)))
+        spacing = NOISE_SPACING * np.where(start == 0, 1, start) * irregular_vector(len(start))
         return rounding_error(target.values, start, spacing, self.relative_error * size) / size
 
     def _check_around(self, start: Array) -> None:
         values = Differenced(self._target(0), self.relative_error)
         reach = SECOND_POINT_SDS * np.minimum(values.scales(start), 1 + np.abs(start))
-        direction = np.sin(1 + np.arange(len(start)))  # fixed, and with no two entries alike
+        direction = irregular_vector(len(start))
         for point in (start, start + reach * direction):
             if not np.isfinite(values(point, 0)[0]):
                 continue

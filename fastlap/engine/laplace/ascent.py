@@ -13,10 +13,10 @@ from fastlap._core.optimise.approach import Approach, Ending
 from fastlap._core.targets.affine import Affine
 from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
+from fastlap._util.linalg import irregular_vector
 from fastlap._util.types import Array, Mask
-from fastlap.engine.laplace.half_nat import half_nat_scales
+from fastlap.engine.laplace.half_nat import half_nat_scales, widths_at
 from fastlap.engine.laplace.noise import rounding_error
-from fastlap.engine.laplace.steps import widths_at
 from fastlap.engine.model.precision import DensePrecision
 
 # The climb looks about it after each stage of this many steps, which is about what an easy posterior takes in all.
@@ -199,8 +199,7 @@ def runaway(travel: Array, pinched: Mask) -> Array:
 
 
 def _generic_unit_vector(dim: int) -> Array:
-    """A direction that no symmetry of a model is likely to share, without a random generator."""
-    direction = np.sin(1 + np.arange(dim))
+    direction = irregular_vector(dim)
     return direction / math.sqrt(direction @ direction)
 
 

@@ -7,7 +7,7 @@ from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
 from fastlap.engine.laplace.ascent import runaway
 from fastlap.engine.laplace.first_mode import Funnel
-from fastlap.engine.laplace.steps import widths_at
+from fastlap.engine.laplace.half_nat import widths_at
 from fastlap.engine.laplace.summit import Summit
 from fastlap.engine.model.contract import Model
 from fastlap.errors import InferenceError

@@ -17,8 +17,9 @@ from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
 from fastlap.engine.laplace.ascent import Ascent, width_along
+from fastlap.engine.laplace.half_nat import widths_at
 from fastlap.engine.laplace.quadratic import precision_if_smooth
-from fastlap.engine.laplace.steps import climb_steps, hides_steps, stepped_coordinates, widths_at
+from fastlap.engine.laplace.steps import climb_steps, hides_steps, stepped_coordinates
 from fastlap.engine.laplace.summit import Summit, end_in_support, summit_of
 from fastlap.engine.laplace.trust_region import cautious_climb
 from fastlap.engine.model.contract import Model, undifferenced
@@ -26,9 +27,9 @@ from fastlap.engine.model.contract import Model, undifferenced
 # A climb that arrives within this many steps is direct. After a longer one, Newton's method gives a second opinion, if
 # there is an exact gradient and at most this many coordinates. That takes some hundreds of gradients.
 DIRECT_STEPS = 25
-MAX_SECOND_DIM = 12
+MAX_SECOND_OPINION_DIM = 12
 # It gets this many steps to come within a tenth of an sd of a mode, which is taken if it is this many nats higher.
-MAX_SECOND_STEPS = 15
+MAX_SECOND_OPINION_STEPS = 15
 NEAR_DECREMENT = 0.01
 CLEARLY_HIGHER = 0.1
 
@@ -41,8 +42,8 @@ MAX_STEPS = 4000
 MAX_STEPS_IF_LARGE = 1000
 # A cautious climb measures a coordinate by its present size, plus this share of its size at the start.
 START_SHARE = 0.1
-# If that fails the start's sizes may have misled it. The second takes steps of at most this times 1 + |v| at first.
-SECOND_RADIUS = 0.1
+# If that fails the start's sizes may have misled it. A retry takes steps of at most this times 1 + |v| at first.
+RETRY_RADIUS = 0.1
 # A climb that holds the scales need only bring the rest near, which this many steps do for most models.
 HELD_STEPS = 50
 # A coordinate is one of a funnel's scales if it ran at least this share as far as the one that ran furthest.
@@ -94,7 +95,7 @@ def _search(model: Model, target: Target, start: Array) -> Summit | Funnel:
         if optimum.outcome == Outcome.BAD_START and np.array_equal(optimum.point, start):
             return summit
         if precision is not None and not hides_steps(target, optimum.point, optimum.value, precision, rounding):
-            if ascent.steps > DIRECT_STEPS and target.order and target.dim <= MAX_SECOND_DIM:
+            if ascent.steps > DIRECT_STEPS and target.order and target.dim <= MAX_SECOND_OPINION_DIM:
                 return _higher_mode(summit, model, target, start) or summit
             return summit
         failures.append(summit._replace(precision=None))
@@ -107,7 +108,7 @@ def _higher_mode(summit: Summit, model: Model, target: Target, start: Array) -> 
     A long climb may have crossed rough ground, as in fitting an oscillation, and where it ends is partly luck.
     """
     relative_error = model.traits.relative_error
-    other = maximise(Differenced(target, relative_error), start, NEAR_DECREMENT, MAX_SECOND_STEPS)
+    other = maximise(Differenced(target, relative_error), start, NEAR_DECREMENT, MAX_SECOND_OPINION_STEPS)
     if other.outcome != Outcome.CONVERGED or not other.value > summit.optimum.value + CLEARLY_HIGHER:
         return None
     return _smooth_summit(Ascent(target, end_in_support(target, other), relative_error), model, target)
@@ -145,7 +146,7 @@ def _ascents(model: Model, target: Target, start: Array) -> Iterator[Ascent]:
     if is_easy := bold.is_over:
         yield bold
     least_sizes = START_SHARE * np.where(start == 0, 1, np.abs(start))
-    for least, radius in ((least_sizes, 1), (np.ones(len(start)), SECOND_RADIUS)):
+    for least, radius in ((least_sizes, 1), (np.ones(len(start)), RETRY_RADIUS)):
         point = cautious_climb(Differenced(target, relative_error), start, least, radius)
         cautious = Ascent(target, point, relative_error)
         cautious.run(MAX_STEPS)

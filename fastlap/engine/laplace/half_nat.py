@@ -5,6 +5,7 @@ That distance is one sd of a Gaussian. Unlike a curvature, it also has a meaning
 
 import numpy as np
 
+from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 
@@ -43,3 +44,14 @@ def half_nat_scales(target: Target, centre: Array, directions: Array, guesses: A
         if np.all(np.abs(scales - previous) < TOLERANCE * scales.mean(axis=0)):
             break
     return np.hypot(*scales) / np.sqrt(2)
+
+
+@np.errstate(all="ignore")
+def widths_at(target: Target, point: Array, relative_error: float) -> Array:
+    """How far each coordinate can move alone before the density has fallen by half a nat."""
+    return half_nat_scales(target, point, np.eye(len(point)), guessed_widths(target, point, relative_error))
+
+
+def guessed_widths(target: Target, point: Array, relative_error: float) -> Array:
+    """A first guess at `widths_at` from the curvature. It is at most 1 + |v|, since a flat stretch has none."""
+    return np.minimum(Differenced(target, relative_error).scales(point), 1 + np.abs(point))

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
+from fastlap._util.linalg import irregular_vector
 from fastlap._util.types import Array, Indices
 from fastlap.engine.laplace.conditional_mode import conditional_mode
+from fastlap.engine.laplace.half_nat import guessed_widths
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
 from fastlap.engine.progress import phase
@@ -73,9 +74,8 @@ def refuse_improper(model: Model, target: Target, point: Array) -> None:
         return
     phase("Checking that the posterior is proper")
     # Step aside, as a proper posterior may have an improper slice: a hierarchy's sd, with all its effects equal.
-    # The sines give each coordinate a different step, without a random generator.
-    widths = np.minimum(Differenced(target, model.traits.relative_error).scales(point), 1 + np.abs(point))
-    point = point + SIDESTEP * widths * np.sin(1 + np.arange(len(point)))
+    widths = guessed_widths(target, point, model.traits.relative_error)
+    point = point + SIDESTEP * widths * irregular_vector(len(point))
     for i in suspects:
         for side in (1, -1):
             if _never_falls(DISTANCES, _slice(model, target, point, i, side), LEAST_FALL):

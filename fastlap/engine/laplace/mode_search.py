@@ -57,6 +57,9 @@ MAX_CLIMB_STEPS = 200
 HOPELESS_FALL = 1000
 HOPELESS_FALL_PER_COORDINATE = 16
 
+# A target's own gradient counts as this many calls, as it does in a `Climber`.
+CALLS_PER_GRADIENT = 3
+
 # A point within this many sds of a known mode is in its basin: two normals that near make only one mode.
 SAME_MODE = 0.5
 # A start is on a spike of its own if it is that near, and yet this many nats above every known mode.
@@ -146,7 +149,7 @@ def _allowances(model: Model) -> tuple[float, float]:
 
 def _calls_per_hessian(target: Target) -> int:
     """About what `Differenced` takes: four values for each pair of coordinates, or four gradients for each one."""
-    return 12 * target.dim if target.order else 2 * target.dim * (target.dim + 2)
+    return 4 * CALLS_PER_GRADIENT * target.dim if target.order else 2 * target.dim * (target.dim + 2)
 
 
 def _is_mirror_image(mode: LocalGaussian, other: LocalGaussian) -> bool:

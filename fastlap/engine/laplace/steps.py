@@ -7,10 +7,9 @@ here uses values alone.
 import numpy as np
 
 from fastlap._core.optimise.approach import Approach
-from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices, Mask
-from fastlap.engine.laplace.half_nat import half_nat_scales
+from fastlap.engine.laplace.half_nat import widths_at
 from fastlap.engine.model.precision import Precision
 
 # A stretch of a coordinate reaches this many widths each way, unevenly so that no piece ends on a round number.
@@ -42,13 +41,6 @@ LEAST_SWEEP_GAIN = 0.1
 # the levels on its two sides. With more than a few staircases that would cost too much.
 PROFILE_STEPS = 10
 MAX_PROFILED = 3
-
-
-@np.errstate(all="ignore")
-def widths_at(target: Target, point: Array, relative_error: float) -> Array:
-    """How far each coordinate can move alone before the density has fallen by half a nat."""
-    guesses = np.minimum(Differenced(target, relative_error).scales(point), 1 + np.abs(point))
-    return half_nat_scales(target, point, np.eye(len(point)), guesses)
 
 
 def stepped_coordinates(target: Target, point: Array, widths: Array, rounding: float) -> Indices:

@@ -67,10 +67,10 @@ def revised_metric(metric: Precision, cost: float, nanoseconds: float, draws: Ar
     overhead = STEP_OVERHEAD + STEP_OVERHEAD_PER_COORDINATE * dim + MULTIPLICATIONS_PER_NANOSECOND * nanoseconds
     times = steps * (overhead + costs) if nanoseconds else steps
     best = int(np.where(np.isfinite(times), times, np.inf).argmin())
-    if best == 1:
+    if best == 1:  # the refinement
         root = np.eye(dim) + refined.axes.T * (refined.stretches - 1) @ refined.axes
         metric = metric.adapted(refined.scales[:, None] * root)
-    elif best == 2:
+    elif best == 2:  # the new one
         metric = LowRankPrecision(sds * new.scales, new.axes, new.stretches)
     return Revision(metric, float(times[0] / times[best]))
 
@@ -111,8 +111,8 @@ def _axes(z: Array, gradients: Array) -> Array:
     values, vectors = np.linalg.eigh(gradients.T @ gradients + prior)
     root = vectors * np.sqrt(np.maximum(values, 1))
     middle_values, middle_vectors = np.linalg.eigh(root.T @ (z.T @ z + prior) @ root)
-    half = vectors / np.sqrt(np.maximum(values, 1)) @ (middle_vectors * np.abs(middle_values) ** 0.25)
-    return (span @ np.linalg.eigh(half @ half.T)[1]).T
+    root_of_s = vectors / np.sqrt(np.maximum(values, 1)) @ (middle_vectors * np.abs(middle_values) ** 0.25)
+    return (span @ np.linalg.eigh(root_of_s @ root_of_s.T)[1]).T
 
 
 def _steps(z: Array, gradients: Array) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastlap._core.mcmc.roots import EnvelopeRoot, LowRankRoot, Root, TriangularRoot
+from fastlap._util.linalg import lower_inverse
 from fastlap._util.types import Array
 from fastlap.engine.model.precision import DensePrecision, Precision
 
@@ -68,7 +69,7 @@ def _low_rank_root(metric: LowRankPrecision) -> ChainRoot:
 
 def _envelope_root(metric: Precision) -> ChainRoot | None:
     """For a precision that is banded but for a few coordinates, as that of a random walk or a lattice is."""
-    inverse_root = lapack.dtrtri(metric.dense_root(), lower=True)[0]
+    inverse_root = lower_inverse(metric.dense_root())
     matrix = inverse_root.T @ inverse_root
     sizes = np.sqrt(np.diagonal(matrix))
     is_nonzero = np.abs(matrix) > NEGLIGIBLE_ENTRY * np.outer(sizes, sizes)

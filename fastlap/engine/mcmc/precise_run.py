@@ -10,9 +10,10 @@ import numpy as np
 
 from fastlap._core.mcmc.diagnostics import effective_size
 from fastlap._util.types import Array
+from fastlap.engine.laplace.half_nat import widths_at
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES
-from fastlap.engine.laplace.steps import hides_steps, stepped_coordinates, widths_at
+from fastlap.engine.laplace.steps import hides_steps, stepped_coordinates
 from fastlap.engine.mcmc.chains import Chains
 from fastlap.engine.mcmc.funnels import Funnels, Neck, non_centred_advice
 from fastlap.engine.mcmc.shortfall import Shortfall, promise_shortfall
