@@ -108,9 +108,9 @@ class Recorded(Route):
 
     def drops_gradient_at(self, points: Array) -> bool:
         functions, record = self.functions, self._record
-        if not self._has_gradient or record.relative_error:  # a solver's values jump as it changes its steps
-            return False
-        if not hides_slope(record.target(), points, functions.start, functions.joint_bounds, functions.relative_error):
+        error = max(functions.relative_error, record.relative_error)  # a solver's values jump as it changes its steps
+        start, bounds = functions.start, functions.joint_bounds
+        if not (self._has_gradient and hides_slope(record.target(), points, start, bounds, error)):
             return False
         self._has_gradient = False
         self.summary = (

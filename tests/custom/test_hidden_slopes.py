@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import integrate, sparse
 
 import fastlap as fl
 from fastlap.custom.hidden_slopes import hides_slope
@@ -34,6 +34,7 @@ HIDDEN = {
     "a sign times a size": lambda v: -np.sum((np.sign(v) * abs(v) - CENTRE) ** 2) / 2,
     "fine steps": lambda v: -np.sum((np.round(v, 10) - CENTRE) ** 2) / 2,
     "a dropped NaN": lambda v: -np.nansum((ROWS_WITH_A_GAP @ v - [*CENTRE, 0]) ** 2) / 2,
+    "a branch beside a solver": lambda v: skips_zeros(v) * integrate.quad(lambda t: t**0 + v[0] * (t - 0.5), 0, 1)[0],
     "a remembered value": Remembers(),
 }
 
