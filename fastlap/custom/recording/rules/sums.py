@@ -12,7 +12,6 @@ from fastlap._core.tape.products import SparseProduct
 from fastlap._core.tape.sums import RunningSums
 from fastlap.custom.recording.arithmetic import FEW_ENTRIES
 from fastlap.custom.recording.reductions import Axis, reduce
-from fastlap.custom.recording.rules.ufuncs import exact_quotient
 from fastlap.custom.recording.tape import Unsupported
 from fastlap.custom.recording.traced import (
     RULES,
@@ -107,8 +106,7 @@ def mean(
     a: Any, axis: Axis = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
     a = as_array(a)
-    sums, counts = total(a, axis, dtype, out, keepdims, where=where), _count(a, axis, keepdims, where)
-    return exact_quotient(sums, counts) if a.boolean else sums / counts
+    return total(a, axis, dtype, out, keepdims, where=where) / _count(a, axis, keepdims, where)
 
 
 @rule(np.var)

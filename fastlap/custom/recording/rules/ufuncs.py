@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlap._core.tape.cells import single, step_of
-from fastlap._core.tape.elementwise import ARITIES, Elementwise
-from fastlap.custom.recording.arithmetic import FEW_ENTRIES
-from fastlap.custom.recording.tape import Unsupported, current
+from fastlap._core.tape.elementwise import ARITIES
+from fastlap.custom.recording.tape import Unsupported
 from fastlap.custom.recording.traced import (
     RULES,
-    TracedArray,
     array_or_number,
     as_array,
     call,
@@ -22,7 +19,6 @@ from fastlap.custom.recording.traced import (
     elementwise,
     from_cells,
     is_boolean,
-    record,
     rule,
     varies,
 )
@@ -48,23 +44,6 @@ def add(a: Any, b: Any) -> Any:
     if is_boolean(a) and is_boolean(b):
         return elementwise("logical_or", a, b, boolean=True)
     return elementwise("add", a, b)
-
-
-def exact_quotient(a: Any, b: Any) -> Any:
-    """a / b, which for arrays is otherwise recorded as a * (1 / b). Then 49 / 49 would not be 1, nor 3 / 10 be 0.3."""
-    a, b = np.broadcast_arrays(cells_of(a), cells_of(b))
-    if a.size <= FEW_ENTRIES:
-        return elementwise("divide", TracedArray(a), TracedArray(b))
-    return record(Elementwise("divide", a.size, a.size), a, b).reshape(a.shape)
-
-
-@rule(np.divide)
-def divide(a: Any, b: Any) -> Any:
-    """Rounded numbers take the same values at many points, so their quotients must have NumPy's last digit."""
-    first = single(a.cells.flat[0]) if type(a) is TracedArray and a.size and a.cells.dtype == np.float64 else 0.0
-    step = current().operations[step_of(first)] if type(first) is int else None
-    is_rounded = isinstance(step, Elementwise) and step.name in ("floor", "rint", "trunc")
-    return exact_quotient(a, b) if is_rounded else elementwise("divide", a, b)
 
 
 def _closed_on_truth_values(name: str, a: Any, b: Any) -> Any:
