@@ -1,1 +1,7 @@
-"""Newton's method."""
+"""The loops that climb a target.
+
+- `newton`: Newton's method, which gives a mode to the last digits, and the Hessian there.
+- `approach`: BFGS from a poor start, which learns the posterior's axes on the way. It serves the first mode.
+- `climbs`: a cheaper BFGS along axes that are already known. It serves the many short climbs that come after.
+- `gradients`: a target's gradient at many points.
+"""

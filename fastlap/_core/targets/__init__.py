@@ -1,1 +1,1 @@
-"""The target contract, and the targets that wrap another: a prior, bounds, differences, hyperparameters."""
+"""The target contract, and the targets that wrap another: a prior, bounds, differences, Hypers, new coordinates."""
