@@ -236,11 +236,12 @@ class ImportanceSampler:
 
     def _next_size(self, size: int, growth: float) -> int:
         """It is cut to the budget if that still allows the smallest extension, and otherwise goes past the budget."""
-        factor = padded_growth(growth)
-        if not self._model.traits.known_shape:
-            factor = (
-                padded_growth(growth**CAUTIOUS_POWER) if self._target.order else GROWTH_STEP * growth**CAUTIOUS_POWER
-            )
+        if self._model.traits.known_shape:
+            factor = padded_growth(growth)
+        elif self._target.order:
+            factor = padded_growth(growth**CAUTIOUS_POWER)
+        else:
+            factor = GROWTH_STEP * growth**CAUTIOUS_POWER
         wanted = int(min(factor, MOST_GROWTH) * size)
         return min(wanted, self._budget) if padded_growth(1) * size < self._budget else wanted
 

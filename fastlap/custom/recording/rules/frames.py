@@ -157,9 +157,10 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
         return self.plainly(proceed, args, kwargs)
 
     def _reduced(self, skipping: Any, keeping: Any, axis: Any = 0, skipna: bool = True, **options: Any) -> Any:
+        """Reduce by NumPy's function for `skipping` NaN, or by the one for `keeping` it."""
         if axis is None and self._real.ndim == 2:
             raise self.refusal_of("axis=None")
-        axis = 1 if axis in (1, "columns") else 0
+        axis = _axis_number(axis)
         result = call(skipping if skipna else keeping, self.as_plain(), axis, **options)
         return result if self._real.ndim == 1 else self._like(result, [self._real.axes[1 - axis]])
 
@@ -173,16 +174,16 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
     record_max = functools.partialmethod(_reduced, np.nanmax, np.max)
 
     def _truth(self, function: Any, axis: Any = 0) -> Any:
-        return (self if self._boolean else self.record_fillna(float(function is np.all)))._reduced(
-            function, function, axis
-        )
+        """`any` or `all`. A NaN is skipped by counting as false for the first, and as true for the second."""
+        filled = self if self._boolean else self.record_fillna(1.0 if function is np.all else 0.0)
+        return filled._reduced(function, function, axis)
 
     record_any = functools.partialmethod(_truth, np.any)
     record_all = functools.partialmethod(_truth, np.all)
 
     def _accumulated(self, function: Any, axis: Any = 0) -> Any:
         values = as_array(self)
-        return self._like(np.where(values == values, function(values, 1 if axis in (1, "columns") else 0), math.nan))
+        return self._like(np.where(values == values, function(values, _axis_number(axis)), math.nan))
 
     record_cumsum = functools.partialmethod(_accumulated, np.nancumsum)
     record_cumprod = functools.partialmethod(_accumulated, np.nancumprod)
@@ -244,6 +245,10 @@ class Labelled(Container, serves=(pd.Series, pd.DataFrame)):
         if varies(by):
             raise self.refusal_of("grouping by parameters")
         return _Groups(self, self._real.groupby(constant(by), **options))
+
+
+def _axis_number(axis: Any) -> int:
+    return 1 if axis in (1, "columns") else 0
 
 
 def _arithmetic_method(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -345,6 +350,7 @@ class _Groups:
 # When pandas stores a single NaN it may store its own, which would lose a cell's bits. So a cell is handed over with
 # this bit of its exponent flipped, as a number near 1e308.
 _DISGUISE = 1 << 53
+_LEAST_DISGUISED = 1e307
 
 
 def _flipped(cells: Any, where: Any) -> Any:
@@ -369,7 +375,7 @@ def _revealed(real: Any) -> Labelled:
     """The stand-in for a new Series or DataFrame, in which pandas has stored disguised cells."""
 
     def revealed(column: Any) -> Any:
-        if column.dtype == object and any(isinstance(one, float) and abs(one) > 1e307 for one in column):
+        if column.dtype == object and any(isinstance(one, float) and abs(one) > _LEAST_DISGUISED for one in column):
             raise Labelled(real).refusal_of("a mixture of types")
         if column.dtype != np.float64:
             return column
@@ -396,7 +402,8 @@ def concat(objs: Any, *, axis: Any = 0, ignore_index: bool = False) -> Labelled:
 
 
 def _as_an_array(ufunc: np.ufunc, is_reflected: bool, labels: Any, other: Any) -> Any:
-    return call(ufunc, *(np.asarray(labels), other)[:: -1 if is_reflected else 1])
+    array = np.asarray(labels)
+    return call(ufunc, other, array) if is_reflected else call(ufunc, array, other)
 
 
 for _kind in (pd.Index, pd.api.extensions.ExtensionArray):

@@ -82,13 +82,18 @@ def _len(value: Any) -> Any:
     return value.count() if type(value) is Selection else len(value)
 
 
+def _of_real_type(value: Any) -> Any:
+    """A value of the type that Python would have here, for questions about that type."""
+    return example_of(value) if isinstance(value, (Traced, LibraryObject)) else value
+
+
 def _isinstance(value: Any, kinds: Any) -> bool:
-    return isinstance(example_of(value) if isinstance(value, (Traced, LibraryObject)) else value, constant(kinds))
+    return isinstance(_of_real_type(value), constant(kinds))
 
 
 def _hasattr(value: Any, name: str) -> bool:
     """Users tell a number from an array by the likes of `__len__`."""
-    return hasattr(example_of(value) if isinstance(value, (Traced, LibraryObject)) else value, name)
+    return hasattr(_of_real_type(value), name)
 
 
 class _Type(LibraryObject):
@@ -97,7 +102,7 @@ class _Type(LibraryObject):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) != 1:
             return type(*args, **kwargs)
-        kind = type(example_of(args[0]) if isinstance(args[0], (Traced, LibraryObject)) else args[0])
+        kind = type(_of_real_type(args[0]))
         return stand_in_for(kind) if kind in (float, int) or of_library(kind) else kind
 
 

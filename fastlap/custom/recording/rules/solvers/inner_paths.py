@@ -56,6 +56,7 @@ class InnerPaths:
         reads may have changed by the time of a later one.
         """
         tape, point_size = self._tape, 1 + len(self._state)
+        outcome_index = -1 - point_size
         if not (self._is_complete or self._was_solved):
             for point in likely:
                 self._add_path_at(point)
@@ -65,12 +66,12 @@ class InnerPaths:
             if self._is_complete:
                 break
             found: Any = operation(*[tape.value_of(cells_of(one).flatten()) for one in inputs])
-            if found[-1 - point_size] != OUTCOMES["unrecorded"]:
+            if found[outcome_index] != OUTCOMES["unrecorded"]:
                 break
             if self._was_solved or not self._add_path_at(found[-point_size:]):
                 raise Unsupported("a function that it hands to a solver has branches that cannot all be followed.")
         output, self._was_solved = record(operation, *inputs), True
-        outcome = output[-1 - point_size]
+        outcome = output[outcome_index]
         may_raise = any(isinstance(path.ending, Exception) for path in self._paths.values())
         if (may_raise or not self._is_complete) and outcome >= OUTCOMES["raised"]:
             concrete(outcome)  # so that the points with an unrecorded path do not share this one
