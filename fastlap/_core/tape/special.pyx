@@ -1,9 +1,29 @@
 """The rarer special functions. SciPy computes their values, entry by entry."""
 
 from libc.math cimport M_2_SQRTPI, M_PI, NAN, erf, exp, expm1, fabs, floor, fmax, fmin, hypot, log, sinh, sqrt
-from scipy.special cimport cython_special as scipy
 
 from fastlap._core.tape.operation cimport Call, Operation
+from fastlap._core.tape.ufunc cimport SpecialUfunc
+
+cdef SpecialUfunc BETA = SpecialUfunc("beta")
+cdef SpecialUfunc BINOM = SpecialUfunc("binom")
+cdef SpecialUfunc ERFINV = SpecialUfunc("erfinv")
+cdef SpecialUfunc EXP1 = SpecialUfunc("exp1")
+cdef SpecialUfunc GAMMA = SpecialUfunc("gamma")
+cdef SpecialUfunc I0E = SpecialUfunc("i0e")
+cdef SpecialUfunc I1E = SpecialUfunc("i1e")
+cdef SpecialUfunc IVE = SpecialUfunc("ive")
+cdef SpecialUfunc J0 = SpecialUfunc("j0")
+cdef SpecialUfunc J1 = SpecialUfunc("j1")
+cdef SpecialUfunc JV = SpecialUfunc("jv")
+cdef SpecialUfunc K0E = SpecialUfunc("k0e")
+cdef SpecialUfunc K1E = SpecialUfunc("k1e")
+cdef SpecialUfunc KVE = SpecialUfunc("kve")
+cdef SpecialUfunc NDTRI = SpecialUfunc("ndtri")
+cdef SpecialUfunc OWENS_T = SpecialUfunc("owens_t")
+cdef SpecialUfunc POCH = SpecialUfunc("poch")
+cdef SpecialUfunc PSI = SpecialUfunc("psi")
+cdef SpecialUfunc RGAMMA = SpecialUfunc("rgamma")
 
 # A series ends at a term that is this small beside its sum.
 cdef double NEGLIGIBLE = 1e-17
@@ -57,13 +77,13 @@ cdef class Special(Operation):
 cdef inline double reciprocal_gamma_slope(double x) noexcept nogil:
     """The derivative of 1 / Gamma(x). At the pole -n of Gamma it is (-1)^n n!."""
     if x <= 0 and x == floor(x):
-        return scipy.gamma(1 - x) * (1 if x / 2 == floor(x / 2) else -1)
-    return -scipy.psi(x) * scipy.rgamma(x)
+        return GAMMA.of(1 - x) * (1 if x / 2 == floor(x / 2) else -1)
+    return -PSI.of(x) * RGAMMA.of(x)
 
 
 cdef class Rgamma(Special):
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.rgamma(x[0])
+        return RGAMMA.of(x[0])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
         return reciprocal_gamma_slope(x[0])
@@ -73,33 +93,33 @@ cdef class Poch(Special):
     """Gamma(z + m) / Gamma(z)."""
 
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.poch(x[0], x[1])
+        return POCH.of(x[0], x[1])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
-        return y * (scipy.psi(x[0] + x[1]) - (scipy.psi(x[0]) if k == 0 else 0))
+        return y * (PSI.of(x[0] + x[1]) - (PSI.of(x[0]) if k == 0 else 0))
 
 
 cdef class Binom(Special):
     """Gamma(n + 1) / (Gamma(k + 1) Gamma(n - k + 1))."""
 
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.binom(x[0], x[1])
+        return BINOM.of(x[0], x[1])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
-        return (y if k == 0 else -y) * (scipy.psi(x[k] + 1) - scipy.psi(x[0] - x[1] + 1))
+        return (y if k == 0 else -y) * (PSI.of(x[k] + 1) - PSI.of(x[0] - x[1] + 1))
 
 
 cdef class BetaFunction(Special):
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.beta(x[0], x[1])
+        return BETA.of(x[0], x[1])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
-        return y * (scipy.psi(x[k]) - scipy.psi(x[0] + x[1]))
+        return y * (PSI.of(x[k]) - PSI.of(x[0] + x[1]))
 
 
 cdef class Ndtri(Special):
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.ndtri(x[0])
+        return NDTRI.of(x[0])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
         return sqrt(2 * M_PI) * exp(0.5 * y * y)
@@ -107,7 +127,7 @@ cdef class Ndtri(Special):
 
 cdef class Erfinv(Special):
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.erfinv(x[0])
+        return ERFINV.of(x[0])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
         return exp(y * y) / M_2_SQRTPI
@@ -115,7 +135,7 @@ cdef class Erfinv(Special):
 
 cdef class Exp1(Special):
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.exp1(x[0])
+        return EXP1.of(x[0])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
         return -exp(-x[0]) / x[0]
@@ -123,7 +143,7 @@ cdef class Exp1(Special):
 
 cdef class OwensT(Special):
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.owens_t(x[0], x[1])
+        return OWENS_T.of(x[0], x[1])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
         cdef double h = x[0], a = x[1]
@@ -133,7 +153,7 @@ cdef class OwensT(Special):
 
 
 cdef inline double bessel_j(double order, double x) noexcept nogil:
-    return scipy.j0(x) if order == 0 else scipy.j1(x) if order == 1 else scipy.jv(order, x)
+    return J0.of(x) if order == 0 else J1.of(x) if order == 1 else JV.of(order, x)
 
 
 cdef class Jv(Special):
@@ -149,7 +169,7 @@ cdef class Jv(Special):
 
 
 cdef inline double scaled_bessel_i(double order, double x) noexcept nogil:
-    return scipy.i0e(x) if order == 0 else scipy.i1e(x) if fabs(order) == 1 else scipy.ive(order, x)
+    return I0E.of(x) if order == 0 else I1E.of(x) if fabs(order) == 1 else IVE.of(order, x)
 
 
 cdef double log_bessel_i_order_slope(double order, double x) noexcept nogil:
@@ -158,7 +178,7 @@ cdef double log_bessel_i_order_slope(double order, double x) noexcept nogil:
     The terms lie about a peak with an sd below its root, so the sum starts ten of those before it.
     """
     cdef double peak = 0.5 * (hypot(order, x) - order), k = fmax(0, floor(peak - 10 * sqrt(peak) - 10))
-    cdef double term = 1, total = 0, weighted = 0, digamma = scipy.psi(k + order + 1)
+    cdef double term = 1, total = 0, weighted = 0, digamma = PSI.of(k + order + 1)
     for _ in range(MAX_TERMS):
         total += term
         weighted += term * digamma
@@ -203,9 +223,9 @@ cdef class Kve(Special):
     """K_v(x) exp(x)."""
 
     cdef double value(self, const double* x) noexcept nogil:
-        return scipy.k0e(x[1]) if x[0] == 0 else scipy.k1e(x[1]) if x[0] == 1 else scipy.kve(x[0], x[1])
+        return K0E.of(x[1]) if x[0] == 0 else K1E.of(x[1]) if x[0] == 1 else KVE.of(x[0], x[1])
 
     cdef double slope(self, int k, const double* x, double y) noexcept nogil:
         if k == 0:
             return scaled_bessel_k_order_slope(x[0], x[1])
-        return y * (1 - fabs(x[0]) / x[1]) - scipy.kve(fabs(x[0]) - 1, x[1])
+        return y * (1 - fabs(x[0]) / x[1]) - KVE.of(fabs(x[0]) - 1, x[1])

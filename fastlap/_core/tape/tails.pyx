@@ -1,9 +1,23 @@
 """Distribution functions that have no closed form, with their derivatives in the shape parameters too."""
 
 from libc.math cimport M_PI, NAN, cos, erfc, exp, fabs, floor, isfinite, isinf, lgamma, log, log1p, sin, sqrt
-from scipy.special cimport cython_special as scipy
 
 from fastlap._core.tape.special cimport Special
+from fastlap._core.tape.ufunc cimport SpecialUfunc
+
+cdef SpecialUfunc BETAINC = SpecialUfunc("betainc")
+cdef SpecialUfunc BETAINCINV = SpecialUfunc("betaincinv")
+cdef SpecialUfunc BETALN = SpecialUfunc("betaln")
+cdef SpecialUfunc GAMMAINC = SpecialUfunc("gammainc")
+cdef SpecialUfunc GAMMAINCC = SpecialUfunc("gammaincc")
+cdef SpecialUfunc GAMMAINCINV = SpecialUfunc("gammaincinv")
+cdef SpecialUfunc I0E = SpecialUfunc("i0e")
+cdef SpecialUfunc OWENS_T = SpecialUfunc("owens_t")
+cdef SpecialUfunc PSI = SpecialUfunc("psi")
+cdef SpecialUfunc STDTR = SpecialUfunc("stdtr")
+cdef SpecialUfunc STDTRIT = SpecialUfunc("stdtrit")
+cdef SpecialUfunc XLOG1PY = SpecialUfunc("xlog1py")
+cdef SpecialUfunc XLOGY = SpecialUfunc("xlogy")
 
 # A series or a continued fraction ends at a term that changes it by this little, which is a few roundings.
 cdef double TOLERANCE = 1e-15
@@ -84,22 +98,22 @@ cdef double gamma_shape_slope(double a, double x) noexcept nogil:
             total += term
             weighted += term * harmonic
             if not term * harmonic > 0.1 * TOLERANCE * weighted:
-                return scipy.gammainc(a, x) * (log(x) - scipy.psi(a + 1) - weighted / total)
+                return GAMMAINC.of(a, x) * (log(x) - PSI.of(a + 1) - weighted / total)
         elif extend(&fraction, k * (a - k), k, start + 2 * k, -1):
-            return -scipy.gammaincc(a, x) * (log(x) - scipy.psi(a) - fraction.slope)
+            return -GAMMAINCC.of(a, x) * (log(x) - PSI.of(a) - fraction.slope)
     return NAN
 
 
 cdef class Gamma(Distribution):
     cdef double tail(self, const double* x, bint upper) noexcept nogil:
-        return scipy.gammaincc(x[0], x[1]) if upper else scipy.gammainc(x[0], x[1])
+        return GAMMAINCC.of(x[0], x[1]) if upper else GAMMAINC.of(x[0], x[1])
 
     cdef double quantile(self, const double* x) noexcept nogil:
-        return scipy.gammaincinv(x[0], x[1])
+        return GAMMAINCINV.of(x[0], x[1])
 
     cdef double cdf_slope(self, int k, const double* x) noexcept nogil:
         if k == 1:
-            return exp(scipy.xlogy(x[0] - 1, x[1]) - x[1] - lgamma(x[0]))
+            return exp(XLOGY.of(x[0] - 1, x[1]) - x[1] - lgamma(x[0]))
         return gamma_shape_slope(x[0], x[1]) if x[1] != 0 else 0
 
 
@@ -113,7 +127,7 @@ cdef double beta_shape_slope(bint in_b, double a, double b, double x, double res
 
 
 cdef double lower_beta_shape_slope(bint in_b, double a, double b, double x, double rest) noexcept nogil:
-    cdef double outer = scipy.psi(a + b) + (log(rest) - scipy.psi(b) if in_b else log(x) - scipy.psi(a + 1))
+    cdef double outer = PSI.of(a + b) + (log(rest) - PSI.of(b) if in_b else log(x) - PSI.of(a + 1))
     cdef double odd, even, factor, log_slope
     cdef Fraction fraction = Fraction(1, 0, 0, 0, 0)
     cdef bint settled
@@ -126,38 +140,38 @@ cdef double lower_beta_shape_slope(bint in_b, double a, double b, double x, doub
         even = factor * (b - m - 1)
         log_slope = -1 / (a + 2 * m + 1) - 1 / (a + 2 * m + 2)
         if extend(&fraction, even, factor if in_b else even * log_slope, 1, 0) and settled:
-            return scipy.betainc(a, b, x) * (outer - fraction.slope)
+            return BETAINC.of(a, b, x) * (outer - fraction.slope)
     return NAN
 
 
 cdef class Beta(Distribution):
     cdef double tail(self, const double* x, bint upper) noexcept nogil:
-        cdef double lower = scipy.betainc(x[0], x[1], x[2])
+        cdef double lower = BETAINC.of(x[0], x[1], x[2])
         if not upper:
             return lower
-        return 1 - lower if lower < 0.5 else scipy.betainc(x[1], x[0], 1 - x[2])
+        return 1 - lower if lower < 0.5 else BETAINC.of(x[1], x[0], 1 - x[2])
 
     cdef double quantile(self, const double* x) noexcept nogil:
-        return scipy.betaincinv(x[0], x[1], x[2])
+        return BETAINCINV.of(x[0], x[1], x[2])
 
     cdef double cdf_slope(self, int k, const double* x) noexcept nogil:
         if k == 2:
-            return exp(scipy.xlogy(x[0] - 1, x[2]) + scipy.xlog1py(x[1] - 1, -x[2]) - scipy.betaln(x[0], x[1]))
+            return exp(XLOGY.of(x[0] - 1, x[2]) + XLOG1PY.of(x[1] - 1, -x[2]) - BETALN.of(x[0], x[1]))
         return beta_shape_slope(k == 1, x[0], x[1], x[2], 1 - x[2])
 
 
 cdef class StudentT(Distribution):
     cdef double tail(self, const double* x, bint upper) noexcept nogil:
-        return scipy.stdtr(x[0], -x[1] if upper else x[1])
+        return STDTR.of(x[0], -x[1] if upper else x[1])
 
     cdef double quantile(self, const double* x) noexcept nogil:
-        return scipy.stdtrit(x[0], x[1])
+        return STDTRIT.of(x[0], x[1])
 
     cdef double cdf_slope(self, int k, const double* x) noexcept nogil:
         cdef double df = x[0], t = x[1], spread = df + t * t
         if isinf(df):
             return k * exp(-0.5 * t * t) / sqrt(2 * M_PI)
-        cdef double density = exp(-0.5 * (df + 1) * log1p(t * t / df) - scipy.betaln(0.5 * df, 0.5)) / sqrt(df)
+        cdef double density = exp(-0.5 * (df + 1) * log1p(t * t / df) - BETALN.of(0.5 * df, 0.5)) / sqrt(df)
         if k == 1:
             return density
         # The probability beyond |t| is betainc(df / 2, 1 / 2, df / (df + t^2)) / 2.
@@ -172,7 +186,7 @@ cdef double skew_normal_cdf(double a, double z) noexcept nogil:
     u = z^2 (t^2 - a^2) / 2, by the trapezoid rule in s, where u = exp(s - exp(-s)) and the ends are below 1e-20.
     """
     if not (a > 0 and a * z < -2):
-        return 0.5 * erfc(-z / sqrt(2)) - 2 * scipy.owens_t(z, a)
+        return 0.5 * erfc(-z / sqrt(2)) - 2 * OWENS_T.of(z, a)
     cdef double step = 0.2, total = 0, s, u, t_squared
     cdef int k
     for k in range(-20, 21):
@@ -223,5 +237,5 @@ cdef class VonMises(Distribution):
 
     cdef double cdf_slope(self, int k, const double* x) noexcept nogil:
         if k == 1:
-            return exp(x[0] * (cos(x[1]) - 1)) / (2 * M_PI * scipy.i0e(x[0]))
+            return exp(x[0] * (cos(x[1]) - 1)) / (2 * M_PI * I0E.of(x[0]))
         return von_mises_series(x[0], x[1], True)
