@@ -4,12 +4,20 @@ import itertools
 import warnings
 
 import numpy as np
+import pytest
+import scipy
 from numpy.testing import assert_allclose
 
 from fastlap.custom.recording.rules import load_rules
 from fastlap.custom.recording.schedule import program_of
 from fastlap.custom.recording.tape import Tape
 from fastlap.custom.recording.traced import LibraryObject, TracedArray, cells_of
+
+
+def skip_where_scipy_has_changed(name, changed):
+    """The record follows recent releases, where older ones had other values at poles or fewer digits in a tail."""
+    if name in changed and np.lib.NumpyVersion(scipy.__version__) < "1.17.0":
+        pytest.skip(f"SciPy's {name} has other values at its edges in older releases.")
 
 
 @np.errstate(all="ignore")

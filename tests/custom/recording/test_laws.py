@@ -9,7 +9,7 @@ from fastlap._core.tape.elementwise import ScalarRun
 from fastlap.custom.recording.record import NotRecordable
 from fastlap.custom.recording.rules import load_rules
 from fastlap.custom.recording.rules.laws.law import LAWS
-from support.entries import assert_same_entries, grid, quietly, replayed
+from support.entries import assert_same_entries, grid, quietly, replayed, skip_where_scipy_has_changed
 from support.recording import assert_replays, recorded
 
 inf, nan = np.inf, np.nan
@@ -65,6 +65,7 @@ def test_every_law_has_its_cases():
 
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_a_continuous_law_has_scipys_meaning_at_the_edges(name):
+    skip_where_scipy_has_changed(name, ["t"])
     for method in ["logpdf", *tails_of(name)] + (["ppf"] if has(name, "ppf") else []):
         points = [-3, 0, 0.25, 0.5, 1, 2, 2.5, 6, nan] + ([-inf, inf] if method in TAILS else [])
         # SciPy's own logs of these tails are good to fewer digits.
@@ -282,6 +283,7 @@ def test_data_on_an_end_of_the_support_stay_inside_it():
     ],
 )
 def test_the_far_tails_have_scipys_relative_accuracy(name, shapes, points):
+    skip_where_scipy_has_changed(name, ["cauchy"])
     law, arguments = getattr(stats, name), grid(points * 3, *[[one] for one in shapes])
     expected = {method: quietly(getattr(law, method), *arguments) for method in ["logpdf", *TAILS]}
     for method, other in [("logcdf", expected["sf"]), ("logsf", expected["cdf"])]:  # SciPy may round these to zero

@@ -11,7 +11,7 @@ from fastlap._core.tape.log_sum_exp import LogSumExp
 from fastlap.custom.recording.record import NotRecordable
 from fastlap.custom.recording.rules.special import UFUNCS
 from fastlap.custom.recording.traced import RULES
-from support.entries import assert_same_entries, grid, quietly
+from support.entries import assert_same_entries, grid, quietly, skip_where_scipy_has_changed
 from support.recording import assert_replays, recorded
 
 inf, nan = np.inf, np.nan
@@ -22,6 +22,7 @@ SLOPES = np.linspace(0, 1, 11)
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_ufunc_has_scipys_meaning_at_the_edges(name):
+    skip_where_scipy_has_changed(name, ["gamma", "gammasgn", "chdtrc"])
     function = getattr(special, name)
     arguments = grid(*[EDGES] * function.nin)
     if name in ("betaln", "iv"):  # at some of their poles SciPy gives an infinity or a limit, and the record NaN
