@@ -254,6 +254,12 @@ def test_stairs_of_any_height_from_a_far_start(sd, wrap):
 
 
 @BOTH_ROUTES
+def test_stairs_from_the_very_edge_of_a_step(wrap):
+    post = fl.fit(fl.Custom(wrap(lambda v: -(((np.floor(v[0]) - 3) / 2) ** 2) / 2 - v[1] ** 2), [0, 0]), rng=0)
+    assert_keeps_promise(post, 0, 3.5, np.sqrt(4 + 1 / 12))
+
+
+@BOTH_ROUTES
 def test_stairs_that_never_come_down_are_improper(wrap):
     with pytest.raises(fl.InferenceError, match=r"(?s)v\[0\].*improper"):
         fl.fit(fl.Custom(wrap(lambda v: -np.maximum(5 - np.floor(v[0]), 0) - v[1] ** 2), [0, 1]), rng=0)

@@ -18,6 +18,8 @@ MAX_SHARE_OF_BRACKET = 0.75
 MAX_STEPS = 25
 # The relative accuracy of a scale. It is finer than a proposal needs, so that a table of scales is smooth.
 TOLERANCE = 0.01
+# Both sides have fallen by half a nat within this many widths, since a width is their root mean square.
+PAST_WIDTH = 2
 
 
 @np.errstate(all="ignore")
@@ -49,7 +51,14 @@ def half_nat_scales(target: Target, centre: Array, directions: Array, guesses: A
 @np.errstate(all="ignore")
 def widths_at(target: Target, point: Array, relative_error: float) -> Array:
     """How far each coordinate can move alone before the density has fallen by half a nat."""
-    return half_nat_scales(target, point, np.eye(len(point)), guessed_widths(target, point, relative_error))
+    axes = np.eye(len(point))
+    widths = half_nat_scales(target, point, axes, guessed_widths(target, point, relative_error))
+    # On the very edge of a step the curvature is unbounded, and its guess is too short for the search to mend.
+    ends = target.values(point + PAST_WIDTH * np.vstack([axes, -axes]) * widths).reshape(2, -1)
+    is_short = (np.fmax(*ends) > target(point, 0)[0] - 0.5) & (widths < 1 + np.abs(point))
+    if is_short.any():
+        widths[is_short] = half_nat_scales(target, point, axes[is_short], 1 + np.abs(point[is_short]))
+    return widths
 
 
 def guessed_widths(target: Target, point: Array, relative_error: float) -> Array:
