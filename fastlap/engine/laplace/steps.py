@@ -74,7 +74,11 @@ def _has_steps(target: Target, point: Array, i: int, width: float, rounding: flo
             return False
         start = ends[misses.argmax()]
     rounding = min(rounding, max(MOST_ROUNDING, MOST_RELATIVE_ROUNDING * abs(at_ends[0])))
-    return bool(max(LEAST_JUMP, JUMP_ERRORS * rounding) < np.abs(rises - np.median(rises)).max() < np.inf)
+    # At the foot of a steep wall a piece's rise lies between those of its neighbours. Over a jump it is beyond both.
+    points[:4, i] = start + length * np.arange(-1, 3)
+    before, rise, after = np.diff(target.values(points[:4]))
+    jump = abs(rise - np.median([before, rise, after]))
+    return bool(max(LEAST_JUMP, JUMP_ERRORS * rounding) < jump < np.inf)
 
 
 @np.errstate(all="ignore")
