@@ -266,4 +266,4 @@ def test_stairs_that_never_come_down_are_improper(wrap):
 
 
 def test_a_kink_is_no_step():
-    assert fl.fit(fl.Custom(lambda v: -np.abs(v[0] - 1), [3]), rng=0).draws.method == "nuts"
+    assert fl.fit(fl.Custom(lambda v: -np.abs(v[0] - 1), [3]), rng=0).draws.method in ("hmc", "nuts")

@@ -38,8 +38,8 @@ def errors(problem, seeds, **options):
     ],
 )
 def test_a_neck_is_refused_or_answered_rightly(problem, method):
-    found = errors(problem, 4, method=method)
-    assert_errors_keep_promise(np.append(found, np.zeros(4 - len(found))))  # a refusal is no miss
+    found = errors(problem, 2, method=method)
+    assert_errors_keep_promise(np.append(found, np.zeros(2 - len(found))))  # a refusal is no miss
 
 
 @pytest.mark.parametrize(

@@ -5,3 +5,4 @@ from fastlap._core.mcmc.chain import Chain
 @disjoint_base
 class NoUTurn(Chain):
     max_depth: int
+    max_halvings: int

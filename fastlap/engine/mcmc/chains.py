@@ -90,6 +90,7 @@ class Chains:
             )
         self.model, self.count, self._modes = model, count, modes
         self.hmc_slowdown = model.traits.hmc_slowdown  # warm-up may allow more
+        self.max_halvings = 0  # of a step of NUTS, from the next `use`
         self._target = model.target(max(1, threads // count))
         self._streams = [
             np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(seed).spawn(count)
@@ -135,6 +136,8 @@ class Chains:
         chains = [sampler.chain(target, self.centre, self.root.compiled, rng.bit_generator) for rng in self._streams]
         for chain in chains:
             chain.independent_coordinates = traits.independent_coordinates
+            if isinstance(chain, NoUTurn):
+                chain.max_halvings = self.max_halvings
         if self.has_jumps:
             centres = np.array([self.whiten(mode.centre) for mode in self._modes])
             roots = np.array([self.metric.whiten(mode.precision.dense_root().T).T for mode in self._modes])
@@ -162,6 +165,11 @@ class Chains:
                 chain.step_size = step_size
             if acceptance is not None:
                 chain.target_acceptance = acceptance
+
+    def shorten_steps(self, factor: float) -> None:
+        """Multiply the step size by this, and count all that came before as warm-up."""
+        self.tune(factor * self._chains[0].step_size)
+        self.reset_counts()
 
     def limit_depth(self, doublings: int) -> None:
         """Cut short the trajectories of NUTS, until the next `use`."""
@@ -225,6 +233,11 @@ class Chains:
     def undefined_share(self) -> float:
         """The share of moves that left the support."""
         return sum(chain.undefined for chain in self._chains) / sum(chain.transitions for chain in self._chains)
+
+    @property
+    def steps_per_move(self) -> float:
+        """The calls of the target for each iteration."""
+        return sum(chain.evaluations for chain in self._chains) / sum(chain.transitions for chain in self._chains)
 
     def reset_counts(self) -> None:
         """Count all that came before as warm-up."""

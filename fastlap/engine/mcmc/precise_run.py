@@ -30,6 +30,13 @@ FIRST_DRAWS = 1000
 SLOW_MIXING = 5
 # The acceptance rates that NUTS aims at, in turn, while it diverges. The first is its own default.
 ACCEPTANCES = (0.8, 0.95, 0.99)
+# Split HMC that diverges goes on with steps this much shorter, up to this often, before NUTS takes over.
+HMC_SHORTENING = 0.6
+HMC_RETRIES = 2
+# Divergences are first counted after one of this many parts of the first draws.
+FIRST_LOOK_PARTS = 5
+# Where divergences are likely, NUTS may halve a step this often. A stiff place then takes up to 16 times the gradients.
+MAX_HALVINGS = 4
 # Smaller steps reach only a little further into a funnel, so they are not tried on a miss of this many tolerances.
 HOPELESS_NECK = 3
 # Modes that are more sds apart than this would stretch a learnt metric across the gap.
@@ -82,13 +89,27 @@ def precise_run(
 
     def attempt(chains: Chains, method: str, acceptance: float | None) -> _Verdict | None:
         """Warm up and run. None means that it was cut short, for a fault that the next attempt may cure."""
+        has_diverged = acceptance is not None and chains.divergent_share > allowed_divergences  # in the last attempt
+        if (has_diverged or allowed_divergences == 0) and not model.traits.known_shape:
+            chains.max_halvings = MAX_HALVINGS
         warm_up(chains, method, gaussian, replace(options, acceptance=acceptance, runs_until_precise=True), first_draws)
-        trace = chains.draw(values)
+        is_last = acceptance == ACCEPTANCES[-1]
+        verdict = draw(chains, is_last)
+        for _ in range(HMC_RETRIES):
+            if verdict is None and chains.method == "hmc" and chains.divergent_share > allowed_divergences:
+                chains.shorten_steps(HMC_SHORTENING)
+                verdict = draw(chains, is_last)
+        return verdict
+
+    def draw(chains: Chains, is_last: bool) -> _Verdict | None:
+        trace = _first_draws(chains, values, math.inf if is_last else allowed_divergences)
+        if trace is None:
+            return None
         if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * chains.hmc_slowdown:
             return None
         run, shortfall = _extend(chains, values, trace, allowed_divergences, shortfall_of)
         diverges = chains.divergent_share > allowed_divergences
-        if diverges and acceptance != ACCEPTANCES[-1]:
+        if diverges and not is_last:
             return None
         return _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
 
@@ -104,6 +125,15 @@ def _settings(chains: Chains, mode_count: int) -> Iterator[tuple[str, float | No
     untried = ACCEPTANCES[1:] if chains.method == "nuts" else ACCEPTANCES
     for acceptance in untried:
         yield "nuts", acceptance
+
+
+def _first_draws(chains: Chains, values: Array, allowed_divergent_share: float) -> Array | None:
+    """Fill `values` and return the trace, or None as soon as more moves have diverged than all of them may."""
+    first, rest = np.split(values, [values.shape[1] // FIRST_LOOK_PARTS], axis=1)
+    trace = chains.draw(first)
+    if chains.divergent_share > FIRST_LOOK_PARTS * allowed_divergent_share:
+        return None
+    return np.concatenate([trace, chains.draw(rest)], axis=1)
 
 
 def _first_sound_run(verdicts: Iterator[_Verdict]) -> Draws:

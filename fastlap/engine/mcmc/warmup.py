@@ -39,9 +39,10 @@ SETTLED_GAIN = 1.2
 SETTLED_DRIFT = 0.5
 # Then the step size is adapted for this many iterations.
 LAST_ITERATIONS = 50
-# Where Laplace's Gaussian has failed, NUTS mixes slowly too, and takes twice the steps. So split HMC around the learnt
-# Gaussian is kept even if it is this many times slower than would otherwise do.
-HANDED_OVER_SLOWDOWN = 1.7
+# Where Laplace's Gaussian has failed, NUTS mixes slowly too. So split HMC may take more iterations than would otherwise
+# do, by this many times the share of extra steps that NUTS takes in one. On hierarchies where NUTS took 2 to 4 times
+# the steps, split HMC took 10 to 25 iterations per effective draw, and still fewer gradients.
+HANDOVER_ALLOWANCE = 2
 # The support has an edge that bears on the metric if more than this share of the moves leave it.
 MAX_UNDEFINED_SHARE = 0.05
 
@@ -107,6 +108,7 @@ class _Warmup:
     def __init__(self, chains: Chains, gaussian: LocalGaussian | None, options: WarmupOptions, draws: int) -> None:
         self._chains, self._options, self._draws = chains, options, draws
         self._has_mode = gaussian is not None
+        self._nuts_steps = 0.0  # for each iteration of the latest window
         model = chains.model
         if gaussian is not None:
             self._centre, metric = gaussian.centre, gaussian.precision
@@ -142,44 +144,53 @@ class _Warmup:
             iterations = sampler.metric_warmup if learns_metric else sampler.step_warmup
         chains.expect(iterations + self._draws)
         self._begin(method, self._centre, self._first_metric, self._options.positions)
-        if (
-            learns_metric
-            and self._may_learn_from_gradients()
-            and (positions := self._learn_from_gradients()) is not None
-        ):
-            if may_hand_over:
-                chains.hmc_slowdown *= HANDED_OVER_SLOWDOWN
-                self._begin("hmc", chains.centre, chains.metric, positions)
-                if self._passes_trial(LAST_ITERATIONS, TRIAL_ITERATIONS // 2):
-                    return
-                self._begin(method, chains.centre, chains.metric, positions)
-            self._run(LAST_ITERATIONS)
+        positions = self._learn_from_gradients() if learns_metric and self._may_learn_from_gradients() else None
+        if positions is not None:
+            if not (may_hand_over and self._hands_over(positions)):
+                self._run(LAST_ITERATIONS)
         elif learns_metric and iterations >= LEAST_METRIC_WARMUP:
             self._learn_metric(iterations)
         else:
             self._run(iterations)
 
+    def _hands_over(self, positions: Array) -> bool:
+        """Whether split HMC passes a trial around the learnt Gaussian. If not, the chains go back to NUTS."""
+        chains = self._chains
+        self._begin("hmc", chains.centre, chains.metric, positions)
+        self._run(LAST_ITERATIONS)
+        chains.reset_counts()
+        trial = self._run(TRIAL_ITERATIONS // 2, adapt=False)
+        chains.hmc_slowdown *= 1 + HANDOVER_ALLOWANCE * max(self._nuts_steps / chains.steps_per_move - 1, 0)
+        if _mixes_well(chains, trial):  # if it diverges, shorter steps may cure that
+            return True
+        self._begin("nuts", chains.centre, chains.metric, positions)
+        return False
+
     def _passes_trial(self, adapting: int, judged: int) -> bool:
         self._run(adapting)
         self._chains.reset_counts()
-        return _mixes_well(self._chains, self._run(judged, adapt=False))
+        chains, positions = self._chains, self._run(judged, adapt=False)
+        diverges = not chains.model.traits.funnel_free and chains.divergent_share > MAX_DIVERGENT_SHARE
+        return not diverges and _mixes_well(chains, positions)
 
     def _may_learn_from_gradients(self) -> bool:
-        """Gradients are blind to other modes and to a posterior that is improper, and the caller may set the length."""
+        """Gradients are blind to other modes, and the caller may set the length."""
         chains = self._chains
-        is_plain = self._has_mode and not chains.has_jumps and not chains.model.traits.known_shape
+        is_plain = not chains.has_jumps and not chains.model.traits.known_shape
         return is_plain and chains.method == "nuts" and self._options.iterations is None
 
     @np.errstate(all="ignore")
     def _learn_from_gradients(self) -> Array | None:
         """Run windows until the metric settles, and return where the chains are.
 
-        The result is None if the support has an edge, which gradients do not show.
+        The result is None if the support has an edge, which gradients do not show. So it is if there is no mode and the
+        metric never settles, since longer windows must then show whether the posterior is proper.
         """
         chains, last_level = self._chains, np.nan
         for count, (iterations, doublings) in enumerate(GRADIENT_WINDOWS, 1):
             chains.limit_depth(doublings)
             positions = self._run(iterations)
+            self._nuts_steps = chains.steps_per_move
             draws, latest = positions.reshape(-1, positions.shape[2]), positions[:, -1]
             is_last_window = count == len(GRADIENT_WINDOWS)
             _refuse_runaway(chains, chains.whiten(positions), latest, is_last_window)
@@ -191,10 +202,10 @@ class _Warmup:
             values = chains.log_densities(draws)
             has_settled = gain < SETTLED_GAIN and abs(values.mean() - last_level) < SETTLED_DRIFT * values.std()
             if count >= FEWEST_WINDOWS and has_settled:
-                break
+                return latest
             last_level = values.mean()
             chains.expect(LAST_ITERATIONS + iterations + self._draws)
-        return latest
+        return latest if self._has_mode else None
 
     def _learn_metric(self, iterations: int) -> None:
         chains = self._chains
@@ -233,8 +244,6 @@ def _autocorrelations(series: Array) -> Array:
 
 def _mixes_well(chains: Chains, positions: Array) -> bool:
     traits, z = chains.model.traits, chains.whiten(positions)
-    if not traits.funnel_free and chains.divergent_share > MAX_DIVERGENT_SHARE:
-        return False
     # The direction in which Laplace is most too narrow is the slowest, and may lie along no coordinate.
     if traits.known_shape or len(z) < 2:
         widest = z @ _widest_direction(z)
