@@ -245,7 +245,7 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
     answer = sampler.answer()
     if answer is None:
         return Declined(f"importance weights are too uneven ({sampler.describe()})")
-    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck():
+    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(sampler.spanned_scale):
         return Declined(f"the importance draws miss the neck of a funnel in {neck.name}")
     return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
 

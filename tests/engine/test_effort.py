@@ -125,7 +125,9 @@ import sys, numpy as np, fastlap as fl
 y = np.array([28, 8, -3, 7, -1, 1, 18, 12]) / 10
 def logp(v):
     return -np.sum((y - v[0] - v[1] * v[2:]) ** 2) / 2 - v @ v / 2
-assert fl.fit(fl.Custom(logp, np.ones(10), bounds=[None, (0, None)] + 8 * [None]), rng=0, progress=False).draws
+model = fl.Custom(logp, np.ones(10), bounds=[None, (0, None)] + 8 * [None])
+assert fl.fit(model, rng=0, progress=False).method == "importance"
+assert fl.fit(model, method="mcmc", rng=0, progress=False).draws
 print(*sys.modules)
 """
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

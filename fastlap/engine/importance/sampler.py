@@ -15,9 +15,11 @@ from fastlap.engine.importance.components import NO_WEIGHT, Component
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.importance.proposal import Proposal
+from fastlap.engine.importance.straightening import Straightened, straightened
 from fastlap.engine.laplace.gradient_draws import centre_of_mass
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.promise import GROWTH_STEP, TAILS, growth_needed, padded_growth
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.diagnostics import AMPLE_SUPPORT, pareto_k
@@ -83,7 +85,8 @@ PHASE_MARGIN = 1e-6
 class ImportanceSampler:
     """Draws a pilot at once, on the model's internal scale. The next-order `terms`, if there are any, may aim it.
 
-    `draws` holds the latest draws, all from the current proposal.
+    `draws` holds the latest draws, all from the current proposal. Once the posterior has been straightened, both
+    are in those coordinates.
     """
 
     def __init__(
@@ -94,6 +97,7 @@ class ImportanceSampler:
         self._mirrored = model.mirrored_target(threads) if isinstance(model, HasMirroredTarget) else None
         self._proposal, size = self._first_proposal(modes, terms)
         self._only_mode = modes[0] if len(modes) == 1 else None
+        self._straightened: Straightened | None = None
         self.draws = self._draw(size if model.traits.known_shape else size // PILOT_PARTS)
         self._pilot_size = size
         # These describe the weighted second moments: the shape of their tail, and how many draws their errors rest on.
@@ -106,6 +110,12 @@ class ImportanceSampler:
 
     def answer(self) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
+        answer = self._answer_around_modes()
+        if answer is None and self._straighten():
+            answer = self._draw_until_precise()
+        return answer
+
+    def _answer_around_modes(self) -> Weighted | None:
         if self._is_wide_and_regular and self._is_cheap and self.draws.efficiency < GOOD_ENOUGH:
             return None
         if not self._model.traits.known_shape:
@@ -120,6 +130,11 @@ class ImportanceSampler:
         if answer is None and self._add_ridges():
             answer = self._draw_until_precise()
         return answer
+
+    @property
+    def spanned_scale(self) -> int | None:
+        """The coordinate that the draws move with over all its range, if there is one."""
+        return self._straightened.scale if self._straightened and self._straightened.spans_scale else None
 
     def describe(self) -> str:
         if self._second_moment_k is None or self._second_moment_k == -math.inf:
@@ -265,6 +280,21 @@ class ImportanceSampler:
             self._proposal = old_proposal
             self.draws = self._draw(len(self.draws.points))
 
+    def _straighten(self) -> bool:
+        """Begin again in coordinates that move with one parameter. Return whether the weights are even there."""
+        model, dim = self._model, self._target.dim
+        if model.traits.known_shape or self._only_mode is None:
+            return False
+        bounds = model.coordinates.bounds
+        self._straightened = straightened(self._target, model.traits.relative_error, self._only_mode, bounds)
+        if self._straightened is None:
+            return False
+        self._proposal = Proposal([Component(np.zeros(dim), DensePrecision(np.eye(dim)))], np.ones(1))
+        self.draws, self._second_moment_k = self._draw(LEAST_ADAPTED_DRAWS), None
+        if HOPELESS < self.draws.efficiency < GOOD_ENOUGH:
+            self._adapt()
+        return self.draws.efficiency > WORTHWHILE
+
     def _recentre(self) -> None:
         """Move the proposal to where the gradients put the mass, if that evens the weights.
 
@@ -285,7 +315,7 @@ class ImportanceSampler:
             self.draws = self.draws.joined(self._draw(size - len(self.draws.points)))
 
     def _draw(self, size: int) -> ImportanceDraws:
-        return self._proposal.draw(self._target, size, self._rng, self._mirrored)
+        return self._proposal.draw(self._straightened or self._target, size, self._rng, self._mirrored)
 
     def _answer_and_errors(self) -> tuple[Weighted, Array]:
         """The answer, and for each quantity the errors of its mean, its sd and its interval's ends, over its sd."""
@@ -314,7 +344,8 @@ class ImportanceSampler:
     def _on_user_scale(self) -> tuple[Array, Array]:
         """The points and their weights. One of no weight may be at infinity, so the heaviest takes its place."""
         weights = np.where(self.draws.weights > NO_WEIGHT, self.draws.weights, 0)
-        points = self.draws.points.copy(order="F")
+        points = self._straightened.points_at(self.draws.points)[0] if self._straightened else self.draws.points
+        points = points.copy(order="F")
         points[weights == 0] = points[weights.argmax()]
         self._model.to_user_scale(points)
         return points, weights

@@ -21,9 +21,9 @@ import numpy as np
 from fastlap._core.targets.target import Target
 from fastlap._util.interpolation import MonotoneCubic
 from fastlap._util.types import Array, Indices
-from fastlap.engine.mcmc.linearisation import Linearisation, SliceGaussian
+from fastlap.engine.laplace.linearisation import Linearisation, SliceGaussian
+from fastlap.engine.laplace.slices import LaplaceSlices
 from fastlap.engine.mcmc.scales import Scale, find_scales
-from fastlap.engine.mcmc.slices import LaplaceSlices
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.progress import phase
@@ -126,11 +126,14 @@ class Funnels:
         return [self._coordinates.names[scale.coordinate] for scale in self.scales]
 
     @np.errstate(all="ignore")
-    def missed_neck(self) -> Neck | None:
-        """The first neck whose missed mass would break the promise, if there is one."""
+    def missed_neck(self, spanned: int | None = None) -> Neck | None:
+        """The first neck whose missed mass would break the promise, if there is one.
+
+        Hypers and the `spanned` coordinate are sampled in coordinates that move with them, and so have no neck.
+        """
         first_hyper = self._coordinates.dim - len(self._coordinates.hypers)
         for scale in self.scales:
-            if scale.coordinate >= first_hyper:  # it is sampled in coordinates that move with it, and so has no neck
+            if scale.coordinate >= first_hyper or scale.coordinate == spanned:
                 continue
             neck = None if self._profile_falls_away(scale) else self._neck(scale)
             if neck and neck.error > MOST_ERROR:

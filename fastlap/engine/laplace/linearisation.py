@@ -76,11 +76,12 @@ class Linearisation:
             is_definite = is_positive_definite(curvature - LEAST_PRECISION * identity)
             if not is_definite:
                 curvature = clipped_power(curvature, 1, LEAST_PRECISION)
-                if not is_positive_definite(curvature - LEAST_PRECISION / 2 * identity):
-                    return None  # its range is too wide for rounding
+            try:
+                change = DensePrecision.from_matrix(curvature)
+            except np.linalg.LinAlgError:  # its range is too wide for rounding
+                return None
             self._residual = float(mean_square / np.diagonal(curvature).mean())
 
-            change = DensePrecision.from_matrix(curvature)
             newton_step = change.whiten_gradients(mean_gradient)  # in the new Gaussian's sds
             precision = DensePrecision(precision.unwhiten(change.dense_root().T).T)
             point[self._free] += precision.unwhiten(newton_step)

@@ -6,8 +6,8 @@ from fastlap._core.optimise.climbs import Climb, Climber, Ending
 from fastlap._core.optimise.gradients import gradients_at
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
+from fastlap.engine.laplace.linearisation import SliceGaussian
 from fastlap.engine.laplace.probes import probe_rays
-from fastlap.engine.mcmc.linearisation import SliceGaussian
 from fastlap.engine.model.precision import DensePrecision
 
 # The start is near the maximum and its precision about right, so a climb that takes longer than this has lost it.
