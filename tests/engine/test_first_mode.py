@@ -163,9 +163,11 @@ def test_a_narrow_curved_ridge_is_no_kink(curve, x, truth, noise, start, wrap):
     q, r = np.linalg.qr(jacobian)
     residuals = noise * (-1.0) ** np.arange(len(x))
     y = curve(truth, x) + residuals - q @ (q.T @ residuals)
-    lap = fl.laplace(fl.Custom(wrap(lambda b: -np.sum((y - curve(b, x)) ** 2) / (2 * noise**2)), start))
-    assert_allclose(lap.mode, truth, rtol=1e-5)
-    assert_allclose(lap.sd, noise * np.linalg.norm(np.linalg.inv(r), axis=1), rtol=0.03)
+    logp = wrap(lambda b: -np.sum((y - curve(b, x)) ** 2) / (2 * noise**2))
+    for nudge in 1e-3 * np.arange(1 if wrap is InPython else 6):  # which changes the axes on which the climb ends
+        lap = fl.laplace(fl.Custom(logp, np.multiply(start, 1 + nudge)))
+        assert_allclose(lap.mode, truth, rtol=1e-5)
+        assert_allclose(lap.sd, noise * np.linalg.norm(np.linalg.inv(r), axis=1), rtol=0.03)
 
 
 @BOTH_ROUTES

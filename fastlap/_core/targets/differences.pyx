@@ -197,7 +197,8 @@ cdef class Differenced(Target):
     cdef Status gradient_differences(self, const double* v, double wanted, double* hess,
                                      Workspace* space) noexcept nogil:
         cdef Py_ssize_t i, j, dim = self.dim, size = padded(self.dim)
-        cdef double step = first_step(v[0])
+        cdef double near, step = first_step(v[0])
+        cdef double[2] ends
         cdef Status status
         for i in range(dim):
             status = self.fit_gradient_step(v, wanted, i, &step, space)
@@ -205,6 +206,15 @@ cdef class Differenced(Target):
                 return status
             for j in range(dim):
                 hess[i * dim + j] = (space.gradients[j] - space.gradients[size + j]) / (2 * step)
+            if not self.short_steps:
+                continue
+            # Along a ridge that curves, even a short step has a large error of second order. Extrapolation removes it.
+            status = self.both_sides(v, i, step / 2, i, 0, ends, space.gradients, space.point)
+            if status != OK:
+                return status
+            for j in range(dim):
+                near = (space.gradients[j] - space.gradients[size + j]) / step
+                hess[i * dim + j] = (4 * near - hess[i * dim + j]) / 3
         return OK
 
     cdef Status fit_gradient_step(self, const double* v, double wanted, Py_ssize_t i, double* step,

@@ -172,6 +172,7 @@ def flat(parts):
     return np.concatenate([np.ravel(np.asarray(part, dtype=float)) for part in parts])
 
 
+@pytest.mark.filterwarnings("ignore:numpy.fix is deprecated")
 @pytest.mark.parametrize("case", CASES)
 def test_a_function_replays(case):
     assert_replays(function_of(f"return flat(({case},))"), START, spread=SPREAD)

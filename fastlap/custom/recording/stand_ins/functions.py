@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import dis
 import functools
 import inspect
 import types
@@ -19,6 +20,7 @@ StandInOf = Callable[[Any], Any]
 
 # The interpreter reads these from a function's globals without asking `__missing__`.
 _EAGER_NAMES = ("__name__", "__package__", "__spec__", "__file__", "__loader__")
+_ENTER_HANDLER = dis.opmap["PUSH_EXC_INFO"]  # the instruction with which every handler begins
 
 
 class Namespace(dict[str, Any]):
@@ -147,7 +149,7 @@ def _names_read_directly(code: types.CodeType) -> frozenset[str] | None:
 def _has_handler(code: types.CodeType) -> bool:
     """Whether it or a function inside it has a `try` or a `with`."""
     inner = (one for one in code.co_consts if isinstance(one, types.CodeType))
-    return bool(code.co_exceptiontable) or any(map(_has_handler, inner))
+    return _ENTER_HANDLER in code.co_code[::2] or any(map(_has_handler, inner))
 
 
 def is_users_function(function: types.FunctionType) -> bool:
