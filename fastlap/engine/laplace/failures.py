@@ -96,7 +96,9 @@ def explain(model: Model, target: Target, start: Array, summit: Summit | Funnel)
     if must_be_improper or (optimum.outcome == Outcome.BAD_START and np.array_equal(optimum.point, start)):
         return InferenceError(IMPROPER[optimum.outcome].format(names=names_along(model, optimum.direction)), optimum)
     if summit.stepped:
-        return _explain_steps(model, target, summit)
+        stepped = np.isin(np.arange(target.dim), summit.stepped) / model.coordinates.units
+        refusal = _improper_along_axes(model, target, optimum)
+        return refusal or NoMode(STEPS.format(names=names_along(model, stepped)), optimum)
 
     # A Hessian that is not definite gives no Precision, so these diagnoses read the matrix itself.
     curvatures = np.nan_to_num(np.abs(np.diagonal(optimum.hessian)))
@@ -111,6 +113,8 @@ def explain(model: Model, target: Target, start: Array, summit: Summit | Funnel)
     for direction in (flattest, -flattest, optimum.direction):
         if (outcome := _improper_outcome(target, optimum, direction, widths)) is not None:
             return InferenceError(IMPROPER[outcome].format(names=names_along(model, direction)), optimum)
+    if refusal := _improper_along_axes(model, target, optimum):
+        return refusal
     if on_edge.any():
         return NoMode(BOUNDARY.format(names=names_along(model, on_edge / model.coordinates.units)), optimum)
     if summit.rounding > HARMFUL_ROUNDING:
@@ -135,14 +139,13 @@ def refuse_blurred(model: Model, target: Target, summit: Summit) -> None:
             raise InferenceError(BLURRED.format(names=model.coordinates.names[i]), optimum)
 
 
-def _explain_steps(model: Model, target: Target, summit: Summit) -> InferenceError:
-    """A tread has no curvature, so whether a staircase comes down again is judged from its width."""
-    optimum, axes = summit.optimum, np.eye(target.dim)[list(summit.stepped)]
-    widths = widths_at(target, optimum.point, model.traits.relative_error)
+def _improper_along_axes(model: Model, target: Target, optimum: Optimum) -> InferenceError | None:
+    """At a step or a kink the curvature says nothing, so whether each coordinate comes down is judged by its width."""
+    axes, widths = np.eye(target.dim), widths_at(target, optimum.point, model.traits.relative_error)
     for direction in (*axes, *-axes):
         if (outcome := _improper_outcome(target, optimum, direction, widths)) is not None:
             return InferenceError(IMPROPER[outcome].format(names=names_along(model, direction)), optimum)
-    return NoMode(STEPS.format(names=names_along(model, axes.sum(axis=0) / model.coordinates.units)), optimum)
+    return None
 
 
 def names_along(model: Model, direction: Array) -> str:
