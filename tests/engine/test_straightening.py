@@ -41,11 +41,11 @@ def test_the_evidence_of_a_funnel():
     assert_allclose(post.sd, [1] + 9 * [np.exp(1 / 4)], rtol=0.1)
 
 
-@pytest.mark.parametrize(("log_floor", "is_spanned"), [(-np.inf, True), (-20, False)])
-def test_a_faint_level_tail_is_left_to_the_funnel_check(log_floor, is_spanned):
+@pytest.mark.parametrize(("log_floor", "is_straightened"), [(-np.inf, True), (-20, False)])
+def test_a_faint_level_tail_is_not_straightened(log_floor, is_straightened):
     def logp(v):
         t = np.log(v[0])
         return np.logaddexp(-2 * t**2, log_floor - (t / 12) ** 8) - (v[1] ** 2 * v[0] + t) / 2
 
     target = straightened_target(fl.Custom(logp, [1, 1], bounds=[(0, None), None]))
-    assert target.spans_scale == is_spanned
+    assert (target is not None) == is_straightened

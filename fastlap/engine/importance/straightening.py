@@ -43,9 +43,9 @@ SCORE_CHANGE = 0.6
 FULL_FALL = 12
 LEAST_FALL = 7
 # Towards infinity from a bound the user's parameter grows as e^t, and a faint tail can hold most of its variance. So
-# the nodes go on to this fall, and rule that out only if it comes at this many nats a unit, twice the rise of e^2t.
+# the nodes go on to this fall, which must come at this many nats a unit. It takes 2 for the variance to exist.
 DEEP_FALL = 30
-STEEP_SLOPE = 4
+STEEP_SLOPE = 3
 MAX_NODES_PER_SIDE = 40
 # The marginal's distribution function is tabulated at this many points.
 KNOTS = 200
@@ -135,14 +135,22 @@ def straightened(target: Target, relative_error: float, mode: LocalGaussian, bou
         is_exponential = scale in bounds.bounded and math.isinf((bounds.highs if side > 0 else bounds.lows)[scale])
         wanted_fall = DEEP_FALL if is_exponential else FULL_FALL
         _walk(nodes, slices, target, side * FIRST_STEP * covariances / sd, free, wanted_fall)
-        top, end = max(nodes, key=lambda node: node.log_marginal), nodes[-1]
-        fall, distance = top.log_marginal - end.log_marginal, abs(top.gaussian.point - end.gaussian.point)[scale]
-        if not fall > LEAST_FALL:
+        fall = max(node.log_marginal for node in nodes) - nodes[-1].log_marginal
+        if not fall > LEAST_FALL or (is_exponential and not _falls_steeply(nodes, scale)):
             return None
-        spans_scale &= fall > wanted_fall and (not is_exponential or fall > STEEP_SLOPE * distance)
+        spans_scale &= fall > wanted_fall
         nodes.reverse()
     nodes.sort(key=lambda node: node.gaussian.point[scale])
     return Straightened(target, scale, nodes, spans_scale)
+
+
+def _falls_steeply(nodes: list[_Node], scale: int) -> bool:
+    """Whether the marginal falls steeply to the last node, from the one before and from its top."""
+    top, end = max(nodes, key=lambda node: node.log_marginal), nodes[-1]
+    return all(
+        node.log_marginal - end.log_marginal > STEEP_SLOPE * abs(node.gaussian.point - end.gaussian.point)[scale]
+        for node in (nodes[-2], top)
+    )
 
 
 def _mean_shifts(target: Target, mode: LocalGaussian) -> Array:

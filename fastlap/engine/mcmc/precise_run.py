@@ -37,6 +37,8 @@ HMC_RETRIES = 2
 FIRST_LOOK_PARTS = 5
 # Where divergences are likely, NUTS may halve a step this often. A stiff place then takes up to 16 times the gradients.
 MAX_HALVINGS = 4
+# Such a run is given up if it still misses a neck after this many gradients, which take a small model about a second.
+EVALUATIONS_TO_ENTER_NECK = 1_000_000
 # Smaller steps reach only a little further into a funnel, so they are not tried on a miss of this many tolerances.
 HOPELESS_NECK = 3
 # Modes that are more sds apart than this would stretch a learnt metric across the gap.
@@ -107,11 +109,16 @@ def precise_run(
             return None
         if chains.method == "hmc" and _autocorrelation_time(values) > SLOW_MIXING * chains.hmc_slowdown:
             return None
-        run, shortfall = _extend(chains, values, trace, allowed_divergences, shortfall_of)
+        run, shortfall = _extend(chains, values, trace, allowed_divergences, shortfall_of, is_stuck_at_neck)
         diverges = chains.divergent_share > allowed_divergences
         if diverges and not is_last:
             return None
         return _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
+
+    def is_stuck_at_neck(run: Draws) -> bool:
+        """Divided steps hide the divergences that would otherwise end a run in a funnel."""
+        is_long = chains.max_halvings > 0 and run.evaluations > EVALUATIONS_TO_ENTER_NECK
+        return is_long and _funnels_in(drawn, run, threads)[0] is not None
 
     with Chains(model, CHAINS, seed, threads, jump_between) as chains:
         settings = [("rw", None)] if is_staircase else _settings(chains, len(modes))
@@ -211,6 +218,7 @@ def _extend(
     trace: Array,
     allowed_divergent_share: float,
     shortfall_of: Callable[[Draws], Shortfall],
+    is_stuck: Callable[[Draws], bool],
 ) -> tuple[Draws, str | None]:
     """Lengthen the run until it will do. Return it, with the cause of its shortfall if the limits come first.
 
@@ -225,7 +233,7 @@ def _extend(
         if growth <= 1:
             return run, None
         used_share = run.evaluations / MAX_EVALUATIONS
-        if used_share > SHARE_BEFORE_GIVING_UP and growth * used_share > HOPELESS_BUDGETS:
+        if (used_share > SHARE_BEFORE_GIVING_UP and growth * used_share > HOPELESS_BUDGETS) or is_stuck(run):
             return run, cause()
 
         growth = min(padded_growth(growth), MOST_GROWTH, MAX_EVALUATIONS / run.evaluations)
