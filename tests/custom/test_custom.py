@@ -265,7 +265,7 @@ def test_a_hierarchical_model_against_quadrature():
         assert abs(run.mean[1] - mass @ tau) < 4 * run.mcse_mean[1]
 
 
-def test_a_funnel_is_refused_and_its_divergences_are_reported():
+def test_sample_reports_a_funnels_divergences_and_fit_overcomes_them():
     model = grouped(centred=True)[0]
     with pytest.raises(fl.InferenceError, match=r"unbounded.*along tau"):
         fl.laplace(model)
@@ -273,8 +273,8 @@ def test_a_funnel_is_refused_and_its_divergences_are_reported():
     assert run.method == "nuts"
     assert run.divergences > 0
     assert f"{run.divergences} divergent" in str(run)
-    with pytest.raises(fl.InferenceError, match=r"funnel|did not reach"):
-        fl.fit(model, rng=0, progress=False)
+    centred, non_centred = (fl.fit(grouped(form)[0], method="mcmc", rng=0).draws for form in (True, False))
+    assert abs(centred.mean[1] - non_centred.mean[1]) < 4 * np.hypot(centred.mcse_mean[1], non_centred.mcse_mean[1])
 
 
 def test_auto_takes_split_hmc_only_where_it_mixes():
