@@ -22,6 +22,7 @@ from fastlap.engine.importance.sampler import ImportanceSampler
 from fastlap.engine.laplace.approximation import laplace, laplace_if_any
 from fastlap.engine.laplace.local_gaussian import Shape, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
+from fastlap.engine.laplace.walls import inside_walls
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.model.contract import Model
@@ -250,6 +251,19 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
     return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
 
 
+def importance_inside_walls(found: Exploration) -> Checked | Declined | None:
+    """The same on the scale of any bounds that the model has not declared. Chains, too, then keep to that scale."""
+    if found.sampled is not found.model or found.model.traits.known_shape or not 0 < len(found.modes) <= MAX_MODES:
+        return None
+    walled = inside_walls(found.model, found.modes, found.rng)
+    modes = modes_of(walled, found.rng, found.threads) if walled else []
+    if walled is None or not modes:
+        return None
+    found.sampled, found.modes, found.reasons = walled, modes, ["the posterior is cut off at undeclared bounds"]
+    del found.pilot
+    return importance_sampling(found)
+
+
 def mcmc(found: Exploration) -> Checked:
     """Markov chains. This is the last resort, so it raises where another rung would decline."""
     try:
@@ -268,7 +282,7 @@ Rung = Callable[[Exploration], Checked | Declined | None]
 
 # The rungs for each `method`, cheapest first. The last of them either answers or raises.
 LADDERS: dict[str, list[Rung]] = {
-    "auto": [skew_correction, checked_laplace, importance_sampling, mcmc],
+    "auto": [skew_correction, checked_laplace, importance_sampling, importance_inside_walls, mcmc],
     "mcmc": [mcmc],
 }
 

@@ -9,6 +9,7 @@ The first mode, for `approximation`, which has `laplace`:
 - `quasi_newton` brings a model with many rows near its mode before the first Hessian.
 
 The other modes: `mode_search` climbs from many `starts` and adds any `shoulders`. Each is a `local_gaussian`.
+`walls` finds bounds that a model has not declared.
 
 Tools: `probes` for values far out, `half_nat` for widths without a Hessian, `conditional_mode` for a mode in some of
 the coordinates, and `gradient_draws` for how well a Gaussian fits.
