@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 import fastlap as fl
-from benchmarks.own_models import models, report, results
+from benchmarks.own_models import models, report, results, rules
 
 JOBS = ["stanli", "fastlap", "gradient", "glm", "emcee", "pymc"]  # gradient and emcee start from stanli's draws
 SETTINGS = {"stanli": [["diag_e"], ["dense_e"]]}
@@ -38,6 +38,9 @@ def in_new_process(job, name, seed, setting, timeout):
 def measure(job, name, repeats, timeout):
     """Run each setting once, and then the best one again with other seeds."""
     runs = [in_new_process(job, name, 1, setting, timeout) for setting in SETTINGS.get(job, [[]])]
+    if job in SETTINGS:  # one that has not converged has lost, and its draws are no reference
+        rules.require_converged(max(run["effective_draws"] for run in runs))
+        runs = [run for run in runs if run["effective_draws"] >= rules.MIN_EFFECTIVE_DRAWS]
     (best,) = report.best_runs(runs)
     if job in REPEATED and best["seconds"] < MAX_REPEATED_SECONDS:
         setting = [best["setting"]] if job in SETTINGS else []
