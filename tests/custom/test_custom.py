@@ -309,8 +309,9 @@ def test_a_proper_posterior_without_a_mode_is_sampled(logp, x0, message, law):
     assert post.mode is post.laplace is None
     assert abs(post.mean[0] - law.mean()) < 0.1 * law.std()
     assert abs(post.sd[0] / law.std() - 1) < 0.1
-    assert_matches(fl.fit(model, method="mcmc", rng=0).draws, law)
-    assert (post.draws.undefined > 0) == np.isfinite(law.support()[0])
+    run = fl.fit(model, method="mcmc", rng=0).draws
+    assert_matches(run, law)
+    assert (run.undefined > 0) == np.isfinite(law.support()[0])
     assert_matches(fl.sample(model, method="rw", draws=10_000, rng=0), law)
 
 
