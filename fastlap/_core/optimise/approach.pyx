@@ -14,6 +14,7 @@ from libc.string cimport memcpy
 from fastlap._core.simd.simd cimport aligned_empty, simd
 from fastlap._core.targets.target cimport FAILED, OK, Status, Target
 from fastlap._core.util.clock cimport seconds, signals_due
+from fastlap._core.util.vectors cimport add_scaled
 
 import numpy as np
 
@@ -120,9 +121,7 @@ cdef class Approach:
         return value if status == OK else -INFINITY
 
     cdef double gain_along(self, const double* direction, double length) except? INFINITY nogil:
-        cdef Py_ssize_t i
-        for i in range(self.dim):
-            self.trial[i] = self.position[i] + length * direction[i]
+        add_scaled(&self.position[0], length, direction, self.dim, &self.trial[0])
         return self.evaluate(&self.trial[0], NULL) - self.value
 
     cdef int search_line(self, double slope) except -1 nogil:

@@ -6,6 +6,8 @@ from typing_extensions import disjoint_base
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 
+CALLS_PER_GRADIENT: int
+
 class Ending(IntEnum):
     SETTLED = 0
     KNOWN = 1

@@ -45,6 +45,7 @@ cdef double DIFFERENCE_PER_ROOT = 2000
 cdef double LONGEST_DIFFERENCE = 0.05
 # A target's own gradient counts as this many calls, about what a pass forwards and backwards takes.
 cdef Py_ssize_t GRADIENT_CALLS = 3
+CALLS_PER_GRADIENT = GRADIENT_CALLS  # the same, for Python
 
 # Where a climb ended. `slope` is the length of the last whitened gradient, which stays large at a kink or an edge.
 Climb = namedtuple("Climb", "ending point value slope", module=__name__)

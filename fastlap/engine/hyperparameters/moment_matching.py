@@ -12,7 +12,7 @@ import numpy as np
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.conditional_laplace import ConditionalGaussian
-from fastlap.engine.importance.components import finite_values
+from fastlap.engine.laplace.probes import probe
 
 DRAWS = 768  # for one round of importance sampling
 MAX_DIM = 16  # which leaves about five draws for each mean and covariance; more coordinates would make them noise
@@ -100,4 +100,4 @@ class MomentMatcher:
         return _Round(ConditionalGaussian(centre, precision, float(log_evidence), smooth=True), float(efficiency))
 
     def _values(self, points: Array, h: Array) -> Array:
-        return finite_values(self._log_joint, np.hstack([points, np.broadcast_to(h, (len(points), len(h)))]))
+        return probe(self._log_joint, np.hstack([points, np.broadcast_to(h, (len(points), len(h)))]))

@@ -44,12 +44,6 @@ NO_WEIGHT = 1e-200  # a weight below this counts as zero, since its square under
 TINY = 1e-300  # keeps a divisor positive
 
 
-def finite_values(target: Target, points: Array) -> Array:
-    """The target's value at each row, with minus infinity wherever the density is zero or undefined."""
-    values = target.values(points)
-    return np.where(np.isfinite(values), values, -np.inf)
-
-
 class Component:
     """A mixture of a Gaussian, a multivariate Cauchy, and Gaussians that are Cauchy along one axis.
 

@@ -7,10 +7,11 @@ import numpy as np
 from fastlap._core.simd import simd
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.engine.importance.components import Component, finite_values, log_sum
+from fastlap.engine.importance.components import Component, log_sum
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, shares
+from fastlap.engine.laplace.probes import probe
 
 # For each draw that goes by the modes' masses, this many are shared equally. A light mode needs more than its share,
 # since it may be far out, and hold much of the variance.
@@ -50,7 +51,7 @@ class Proposal:
             batches = [_both_sides(one.centre, one.offsets(one.draw(count, rng))) for one, count in counts]
             points = np.concatenate(batches)
             normal, whole, _ = log_sum(self._log_densities(points))
-        return ImportanceDraws(points, finite_values(target, points), whole, simd.exp(normal - whole))
+        return ImportanceDraws(points, probe(target, points), whole, simd.exp(normal - whole))
 
     def adapted(self, draws: ImportanceDraws) -> "Proposal":
         """A proposal whose components and portions are moved towards what these draws show."""

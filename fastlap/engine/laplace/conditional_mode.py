@@ -1,6 +1,6 @@
 """The Laplace approximation of some coordinates, with the others held fixed.
 
-It ends with Newton's method, so that its determinant can be trusted. mcmc/slices.py has a rougher and cheaper one.
+It ends with Newton's method, so that its determinant can be trusted. slices.py has a rougher and cheaper one.
 """
 
 import numpy as np

@@ -110,9 +110,8 @@ def explain(model: Model, target: Target, start: Array, summit: Summit | Funnel)
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, NO_CURVATURE))
     flattest = _flattest_direction(optimum.hessian, scales)
     widths = np.maximum(scales, LEAST_WIDTH * (1 + np.abs(travel)))
-    for direction in (flattest, -flattest, optimum.direction):
-        if (outcome := _improper_outcome(target, optimum, direction, widths)) is not None:
-            return InferenceError(IMPROPER[outcome].format(names=names_along(model, direction)), optimum)
+    if refusal := _improper_along(model, target, optimum, [flattest, -flattest, optimum.direction], widths):
+        return refusal
     if refusal := _improper_along_axes(model, target, optimum):
         return refusal
     if on_edge.any():
@@ -142,7 +141,14 @@ def refuse_blurred(model: Model, target: Target, summit: Summit) -> None:
 def _improper_along_axes(model: Model, target: Target, optimum: Optimum) -> InferenceError | None:
     """At a step or a kink the curvature says nothing, so whether each coordinate comes down is judged by its width."""
     axes, widths = np.eye(target.dim), widths_at(target, optimum.point, model.traits.relative_error)
-    for direction in (*axes, *-axes):
+    return _improper_along(model, target, optimum, [*axes, *-axes], widths)
+
+
+def _improper_along(
+    model: Model, target: Target, optimum: Optimum, directions: list[Array], widths: Array
+) -> InferenceError | None:
+    """The refusal for the first of these directions along which the density does not come down, if there is one."""
+    for direction in directions:
         if (outcome := _improper_outcome(target, optimum, direction, widths)) is not None:
             return InferenceError(IMPROPER[outcome].format(names=names_along(model, direction)), optimum)
     return None

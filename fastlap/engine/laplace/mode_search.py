@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from fastlap._core.optimise.climbs import Basins, Climb, Climber, Ending
+from fastlap._core.optimise.climbs import CALLS_PER_GRADIENT, Basins, Climb, Climber, Ending
 from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
@@ -56,9 +56,6 @@ MAX_CLIMB_STEPS = 200
 # million sds in each coordinate, and a function is often slowest and noisiest in such places.
 HOPELESS_FALL = 1000
 HOPELESS_FALL_PER_COORDINATE = 16
-
-# A target's own gradient counts as this many calls, as it does in a `Climber`.
-CALLS_PER_GRADIENT = 3
 
 # A point within this many sds of a known mode is in its basin: two normals that near make only one mode.
 SAME_MODE = 0.5
