@@ -223,16 +223,14 @@ def checked_laplace(found: Exploration) -> Checked | Declined | None:
         return None
     if isinstance(found.pilot, Declined):  # the next rung gives the reason
         return None
-    chi = laplace_error(found.laplace, first_draws := found.pilot.draws)
-    if chi <= MAX_CHI:
-        found.pilot.complete_pilot()
-    if (draws := found.pilot.draws) is not first_draws:
-        chi = laplace_error(found.laplace, draws)
+    chi = laplace_error(found.laplace, found.pilot.draws)
+    if chi <= MAX_CHI and found.pilot.complete_pilot():
+        chi = laplace_error(found.laplace, found.pilot.draws)
     if not chi <= MAX_CHI:
         return None if found.reasons else Declined("Laplace alone could not be shown to be close enough")
     check = (
-        f"Checked by importance sampling: over {len(draws.points)} draws the posterior is within {chi:.1%} of the "
-        "Laplace approximation in root mean square, so that is the answer."
+        f"Checked by importance sampling: over {len(found.pilot.draws.points)} draws the posterior is within "
+        f"{chi:.1%} of the Laplace approximation in root mean square, so that is the answer."
     )
     return Checked(Gaussian(found.laplace, found.seed, "checked_laplace"), check)
 
@@ -256,8 +254,10 @@ def importance_inside_walls(found: Exploration) -> Checked | Declined | None:
     if found.sampled is not found.model or found.model.traits.known_shape or not 0 < len(found.modes) <= MAX_MODES:
         return None
     walled = inside_walls(found.model, found.modes, found.rng)
-    modes = modes_of(walled, found.rng, found.threads) if walled else []
-    if walled is None or not modes:
+    if walled is None:
+        return None
+    modes = modes_of(walled, found.rng, found.threads)
+    if not modes:
         return None
     found.sampled, found.modes, found.reasons = walled, modes, ["the posterior is cut off at undeclared bounds"]
     del found.pilot

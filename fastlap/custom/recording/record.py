@@ -157,10 +157,14 @@ class Record:
         """Keep a path, if it gives what Python gave or raised at its point."""
         tape = path.tape
         at_rounding_edge = tape.at_rounding_edge and bool(self.programs) and not path.has_density
-        self._check(path, point, -math.inf if at_rounding_edge else expected)
-        if path.failure is not None:
-            is_sure = not tape.may_catch if type(path.failure) is LibraryFault else type(path.failure) is type(error)
+        found = path.program(point)
+        expected = -math.inf if at_rounding_edge else expected
+        if path.failure is None or found is None:
+            self._check_value(found, point, expected, tape.relative_error)
+        else:
             account = _account_of(path.failure)
+            self._allow_no_value(expected, account, tape.relative_error if self.programs else 0)
+            is_sure = not tape.may_catch if type(path.failure) is LibraryFault else type(path.failure) is type(error)
             self._dead_ends[len(self.programs)] = _DeadEnd(error if is_sure else None, account, at_rounding_edge)
         for line, outcomes in tape.branches.items():
             self._branches.setdefault(line, set()).add(b"".join(outcomes))
@@ -174,11 +178,9 @@ class Record:
         self.is_rough |= tape.is_rough
         self._paths.add(path.program)
 
-    def _check(self, path: Path, point: Array, expected: float) -> None:
-        found, solver_error = path.program(point), path.tape.relative_error
-        if path.failure is not None and found is not None:
-            self._allow_no_value(expected, _account_of(path.failure), solver_error if self.programs else 0)
-        elif found is None or not _agree(found[0], expected, solver_error):
+    def _check_value(self, found: Array | None, point: Array, expected: float, solver_error: float) -> None:
+        """`found` is the output of a new path at its own point, or None if the path does not hold there."""
+        if found is None or not _agree(found[0], expected, solver_error):
             account = (
                 f"its record does not give Python's {expected:.8g} at {np.array2string(point, threshold=8)}. It may "
                 "use random numbers, keep state between calls, or catch an exception that only the recording raised."

@@ -104,9 +104,11 @@ class ImportanceSampler:
         self._second_moment_k: float | None = None
         self._error_support = 0.0
 
-    def complete_pilot(self) -> None:
-        """Draw the rest of the pilot, as it takes to vouch for Laplace."""
+    def complete_pilot(self) -> bool:
+        """Draw the rest of the pilot, as it takes to vouch for Laplace. Return whether there was any."""
+        is_short = len(self.draws.points) < self._pilot_size
         self._extend_to(self._pilot_size)
+        return is_short
 
     def answer(self) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
