@@ -238,7 +238,7 @@ class Planted(Exception):
         "laplace.mode_search.relabellings",
         "laplace.mode_search.shoulders_under",
         "laplace.mode_search._Search._is_apart",
-        "importance.proposal.finite_values",
+        "importance.proposal.probe",
         "importance.sampler.ImportanceSampler._add_ridges",
         "laplace.improper._is_resolved",
     ],
