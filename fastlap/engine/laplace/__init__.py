@@ -11,6 +11,8 @@ The first mode, for `approximation`, which has `laplace`:
 The other modes: `mode_search` climbs from many `starts` and adds any `shoulders`. Each is a `local_gaussian`.
 `walls` finds bounds that a model has not declared.
 
+Gaussians for some coordinates given the others come from Laplace's method in `slices`, or else from a `linearisation`.
+
 Tools: `probes` for values far out, `half_nat` for widths without a Hessian, `conditional_mode` for a mode in some of
 the coordinates, and `gradient_draws` for how well a Gaussian fits.
 """

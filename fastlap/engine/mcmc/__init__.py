@@ -3,6 +3,5 @@
 - `precise_run` lengthens a run until `shortfall` finds that it keeps the promise.
 - `warmup` chooses and tunes the sampler of the `chains`. `gradient_metric` learns their metric from gradients, and
   `metrics` holds it in its cheapest form.
-- `funnels` checks that no neck was missed. It follows each of the `scales` along Gaussians for the other coordinates,
-  which come from Laplace's method in `slices`, or else from a `linearisation`.
+- `funnels` checks that no neck was missed. It follows each of the `scales` along Gaussians for the other coordinates.
 """

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastlap.custom.recording.stand_ins.functions import StandInOf
-from fastlap.custom.recording.stand_ins.origins import is_pythons, is_users
+from fastlap.custom.recording.stand_ins.origins import is_pythons, is_users, package_of
 from fastlap.custom.recording.traced import of_library
 from fastlap.custom.recording.traced.dispatch import PLAIN
 
@@ -74,7 +74,7 @@ class Classes:
         return copy
 
     def _base(self, base: type, kind: type) -> type:
-        is_beside = base.__module__.partition(".")[0] == kind.__module__.partition(".")[0]
+        is_beside = package_of(base.__module__) == package_of(kind.__module__)
         return self.copy(base) if is_users(base.__module__) or is_beside else base
 
     def _member(self, member: Any, owner: type, name: str) -> Any:
