@@ -34,8 +34,10 @@ def regression(v, X, y):
     return -len(y) * np.log(v[-1]) - np.sum((y - X @ v[:-1]) ** 2) / (2 * v[-1] ** 2)
 
 
+@pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize(("noise", "most_calls"), [(20, 2000), (1e-7, 8000)])
-def test_ten_parameters_from_a_poor_start_and_precise_data_are_no_funnel(noise, most_calls, rng):
+def test_ten_parameters_from_a_poor_start_and_precise_data_are_no_funnel(noise, most_calls, seed):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(100, 9)) @ (np.eye(9) + 0.3) * np.geomspace(0.3, 10, 9)
     y = X @ rng.normal(0, 30, 9) + noise * rng.normal(size=100)
     logp = Counted(regression)

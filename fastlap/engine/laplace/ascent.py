@@ -21,6 +21,8 @@ from fastlap.engine.model.precision import DensePrecision
 
 # The climb looks about it after each stage of this many steps, which is about what an easy posterior takes in all.
 STAGE_STEPS = 25
+# A stage is slow if its steps gain less than this many nats each.
+SLOW_GAIN = 1
 # The steps between two Hessians are twice the dimension, but within these limits. With fewer, an easy posterior would
 # pay for a Hessian that it does not need. With more, the steps on a large one would cost more than the Hessian.
 FEWEST_STEPS_PER_HESSIAN = 50
@@ -85,8 +87,8 @@ class Ascent:
     ----------
     point, axes
         Where it is, and rows that are the axes of the Gaussian that it expects there.
-    steps
-        How many it has taken, rounded up to whole stages.
+    steps, slow_steps
+        How many it has taken, rounded up to whole stages, and how many of those were in slow stages.
     relative_error
         Of the values there: the one that was given, or a larger one that has been measured.
     runaway
@@ -98,10 +100,11 @@ class Ascent:
         self.point, self.relative_error = start, relative_error
         self.runaway: Array | None = None
         self._ending = Ending.CLIMBING
-        self._steps_since_hessian = self._narrowing_stages = self._restarts = self.steps = 0
+        self._steps_since_hessian = self._narrowing_stages = self._restarts = self.steps = self.slow_steps = 0
         widths = Differenced(target, relative_error).scales(start)
         self.axes = np.diag(widths)
-        self._latest = self._heaviest = _Landmark(start, target(start, 0)[0], widths)
+        self._value = target(start, 0)[0]
+        self._latest = self._heaviest = _Landmark(start, self._value, widths)
 
     @property
     def is_over(self) -> bool:
@@ -117,23 +120,25 @@ class Ascent:
                 self.correct_axes()
             approach = Approach(self._target, self.point, self.axes, self.relative_error)
             self._ending = approach.run(STAGE_STEPS)
-            self.point, self.axes = approach.point, approach.axes
+            if not approach.value - self._value > SLOW_GAIN * STAGE_STEPS:
+                self.slow_steps += STAGE_STEPS
+            self.point, self.axes, self._value = approach.point, approach.axes, approach.value
             self.steps += STAGE_STEPS
             self._steps_since_hessian += STAGE_STEPS
-            if self._ending == Ending.SETTLED and self._have_axes_collapsed(approach.value):
+            if self._ending == Ending.SETTLED and self._have_axes_collapsed():
                 self._ending = Ending.STALLED
-            self._measure_noise(approach.value)
+            self._measure_noise()
             if self._ending != Ending.SETTLED or self._narrowing_stages:
-                self._watch_for_funnel(approach.value)
+                self._watch_for_funnel()
 
-    def _have_axes_collapsed(self, value: float) -> bool:
+    def _have_axes_collapsed(self) -> bool:
         """Noise or a kink can shrink the axes until the slopes along them vanish, however far off the mode is."""
         direction = _generic_unit_vector(len(self.point)) @ self.axes
-        return bool(abs(self._target(self.point + direction, 0)[0] - value) < COLLAPSED_FALL)
+        return bool(abs(self._target(self.point + direction, 0)[0] - self._value) < COLLAPSED_FALL)
 
-    def _measure_noise(self, value: float) -> None:
+    def _measure_noise(self) -> None:
         """Set `relative_error`. Noise that the climb did not know of may have ended it falsely, so then it goes on."""
-        target, size = self._target, abs(value) + 1
+        target, size = self._target, abs(self._value) + 1
         generic, allowed = _generic_unit_vector(target.dim), NOISE_ALLOWANCE * self._least_error * size
         direction = generic @ self.axes
         error = rounding_error(target.values, self.point + NOISE_OFFSET * direction, NOISE_SPACING * direction, allowed)
@@ -161,13 +166,14 @@ class Ascent:
             root = _inverse_root(Differenced(self._target, self.relative_error)(self.point, 2)[2])
             self.axes = self.axes if root is None else root
 
-    def _watch_for_funnel(self, value: float) -> None:
+    def _watch_for_funnel(self) -> None:
         """In a funnel the density rises more slowly than the volume shrinks, so the mass falls.
 
         Precise data narrow a posterior as much, but there the mass rises with the density.
         """
         if self._widths_have_changed():
-            latest = _Landmark(self.point, value, Differenced(self._target, self.relative_error).scales(self.point))
+            widths = Differenced(self._target, self.relative_error).scales(self.point)
+            latest = _Landmark(self.point, self._value, widths)
             is_narrowing = latest.is_down_a_funnel_from(self._latest, WIDTH_CHANGE)
             self._latest, self._narrowing_stages = latest, self._narrowing_stages + 1 if is_narrowing else 0
             self._heaviest = max(self._heaviest, latest, key=lambda landmark: landmark.log_mass)

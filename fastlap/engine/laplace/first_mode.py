@@ -16,7 +16,7 @@ from fastlap._core.optimise.newton import Outcome, maximise
 from fastlap._core.targets.differences import Differenced
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Mask
-from fastlap.engine.laplace.ascent import Ascent, width_along
+from fastlap.engine.laplace.ascent import STAGE_STEPS, Ascent, width_along
 from fastlap.engine.laplace.half_nat import widths_at
 from fastlap.engine.laplace.quadratic import precision_if_smooth
 from fastlap.engine.laplace.steps import climb_steps, hides_steps, stepped_coordinates
@@ -33,7 +33,8 @@ MAX_SECOND_OPINION_STEPS = 15
 NEAR_DECREMENT = 0.01
 CLEARLY_HIGHER = 0.1
 
-# A posterior that takes more steps than this is hard, and a cautious climb is the more likely to find its main mode.
+# A posterior that takes more slow steps than this is hard, and a cautious climb is the more likely to find its main
+# mode. Quick ones do not count: precise data take a few of them for each digit of the noise's sd.
 EASY_STEPS = 100
 # Each step of a cautious climb takes a Hessian, so it is tried only up to this dimension.
 MAX_CAUTIOUS_DIM = 20
@@ -139,10 +140,12 @@ def _ascents(model: Model, target: Target, start: Array) -> Iterator[Ascent]:
     """Finished climbs from the start, in the order in which to try them."""
     relative_error = model.traits.relative_error
     bold = Ascent(target, start, relative_error)
-    bold.run(EASY_STEPS if target.dim <= MAX_CAUTIOUS_DIM else MAX_STEPS_IF_LARGE)
     if target.dim > MAX_CAUTIOUS_DIM:
+        bold.run(MAX_STEPS_IF_LARGE)
         yield bold
         return
+    while not bold.is_over and bold.slow_steps < EASY_STEPS and bold.steps < MAX_STEPS_IF_LARGE:
+        bold.run(STAGE_STEPS)
     if is_easy := bold.is_over:
         yield bold
     least_sizes = START_SHARE * np.where(start == 0, 1, np.abs(start))

@@ -25,9 +25,9 @@ LARGE_DIM = 20
 HIDDEN_GAIN = 3
 
 # Below this `_thinness` of a Hessian, differences along the coordinates leave its widest direction few digits. With
-# noisy values they do so sooner, at this multiple of the noise.
+# noisy values they do so sooner, at this multiple of the noise: at 1e-5 nats they leave an sd three digits at best.
 THIN = 1e-4
-THIN_PER_ROUNDING = 1e3
+THIN_PER_ROUNDING = 1e5
 # Below this, double precision itself leaves it about one digit.
 TOO_THIN = 1e-14
 # Noise also blurs the climb's own axes. Each Hessian along them then mends them in part, and this many are tried.
