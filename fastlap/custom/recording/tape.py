@@ -59,6 +59,7 @@ class Tape:
         self.reads: list[tuple[int, ...]] = []
         self.guards: list[tuple[Array, Array]] = []
         self.branches: dict[Line, list[bytes]] = {}  # the guarded numbers again, by the user's line
+        self.forked: frozenset[Line] = frozenset()  # the lines at which both arms of a branch are to be recorded
         # Truth values at which a library would have raised. If this is None, each is a branch at once.
         self.faults: list[Cell] | None = None
         self.refusals: list[Unsupported] = []

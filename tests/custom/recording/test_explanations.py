@@ -96,7 +96,7 @@ def test_the_branch_with_too_many_paths_is_named(monkeypatch):
     def logp(v):
         if v[1] < 0:
             return -np.inf
-        return sum(1.0 if y < v[0] else 2.0 for y in Y)
+        return np.sum([y for y in Y if y < v[0]]) * v[1]
 
-    with pytest.raises(NotRecordable, match=r"`return sum\(1.0 if y < v.*gone 10 ways.*np.where"):
+    with pytest.raises(NotRecordable, match=r"`return np.sum\(\[y for y in Y if.*gone 10 ways.*np.where"):
         recorded(logp, [0.5, 2.0]).target().values(np.column_stack([Y, Y]))

@@ -80,7 +80,7 @@ def test_recordings_on_several_threads_keep_apart():
 
 def test_too_many_paths_end_the_run(rng):
     def function(v):
-        return -sum(x if x > 0 else -x for x in v)
+        return -sum(x for x in v if x > 0) - v[0]
 
     with pytest.raises(NotRecordable, match=r"np\.where"):
         recorded(function, np.ones(12)).target(threads=2).values(rng.normal(size=(2000, 12)))

@@ -8,6 +8,7 @@ From the top down:
 - `copies`: the stand-in for each kind of value.
 - `classes`: copies of the user's classes and their instances.
 - `functions`: copies of the user's functions and modules.
+- `rewriting`, `forks`: new code for a branch that is taken for each observation, and what that code calls.
 - `data`: the user's arrays.
 - `builtins`: the built-in functions that must know about variables.
 - `origins`: tells the user's code from the libraries'.

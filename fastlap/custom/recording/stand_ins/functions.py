@@ -11,7 +11,9 @@ from typing import Any
 
 from fastlap.custom.recording.rules import load_rules
 from fastlap.custom.recording.stand_ins.builtins import REPLACEMENTS
+from fastlap.custom.recording.stand_ins.forks import Forks
 from fastlap.custom.recording.stand_ins.origins import is_users
+from fastlap.custom.recording.stand_ins.rewriting import FORKS, rewritten
 from fastlap.custom.recording.tape import Unsupported, current
 from fastlap.custom.recording.traced import TracedScalar, constant, varies
 from fastlap.custom.recording.traced.dispatch import PLAIN
@@ -63,7 +65,7 @@ class Functions:
         self._of, self._remember = of, remember
         self._namespaces: dict[int, Namespace] = {}
         self._cells: dict[int, types.CellType] = {}
-        self._built_in = vars(builtins) | REPLACEMENTS | {"__import__": self._import}
+        self._built_in = vars(builtins) | REPLACEMENTS | {"__import__": self._import, FORKS: Forks()}
 
     def _import(self, *args: Any, **kwargs: Any) -> Any:
         module = __import__(*args, **kwargs)
@@ -85,9 +87,10 @@ class Functions:
         new_cells = [cell for cell in cells if id(cell) not in self._cells]  # functions may share a cell
         self._cells.update({id(cell): types.CellType() for cell in new_cells})
         closure = tuple(self._cells[id(cell)] for cell in cells)
-        copy = self._remember(
-            function, types.FunctionType(function.__code__, namespace, function.__name__, None, closure)
-        )
+        code = function.__code__
+        if lines := frozenset(line.number for line in current().forked if line.code.co_filename == code.co_filename):
+            code = rewritten(code, lines)
+        copy = self._remember(function, types.FunctionType(code, namespace, function.__name__, None, closure))
         for cell in new_cells:
             with contextlib.suppress(ValueError):  # the cell is empty
                 self._cells[id(cell)].cell_contents = self._of(cell.cell_contents)

@@ -151,7 +151,8 @@ def concrete(value: Any) -> Any:
         return constant(value)
     cells = cells_of(value)
     found = current().guard(cells.flatten()).reshape(cells.shape)
-    current().branches.setdefault(_users_line(), []).append(found.tobytes())
+    if current().decide is None:
+        current().branches.setdefault(_users_line(), []).append(found.tobytes())
     return found != 0 if is_boolean(value) else found
 
 
