@@ -85,8 +85,8 @@ def weighted_gram():
 
 
 def log_partition():
-    psi = np.zeros((30_000, 3000))  # untouched pages take no memory
-    return lambda: fl.kernels.log_partition(psi, np.zeros(3000))
+    psi = np.zeros((200_000, 1500))  # untouched pages take no memory
+    return lambda: fl.kernels.log_partition(psi, np.zeros(1500))
 
 
 def newton():
