@@ -81,7 +81,7 @@ def _fits(value: float, bits: int) -> bool:
 
 
 def _checked(name: str, returned: Any, order: int, x0: Array, where: str) -> Array:
-    result, shape = checks.numbers_in(f"What {name} returned", _detached(returned)), x0.shape * order
+    result, shape = checks.numbers_in(f"What {name} returned", detached(returned)), x0.shape * order
     if result.size != math.prod(shape):
         wanted = "one number; sum over the data" if order == 0 else f"an array of shape {shape}"
         raise ValueError(f"{name} returned shape {result.shape} at x0, but must return {wanted}.")
@@ -105,11 +105,11 @@ def _pair(result: Any) -> tuple[Any, Any]:
 def _as_array(result: Any, v: Array, order: int) -> Array:
     if result is None:  # NumPy would take it for NaN
         raise TypeError(f"Your function returned None at {v}. For a density of zero, return -np.inf.")
-    return np.asarray(_detached(result), dtype=np.float64).reshape((len(v),) * order)
+    return np.asarray(detached(result), dtype=np.float64).reshape((len(v),) * order)
 
 
-def _detached(result: Any) -> Any:
+def detached(result: Any) -> Any:
     """A PyTorch tensor gives up its numbers only once it has left its graph and its device."""
     if hasattr(result, "detach"):
         return result.detach().cpu().numpy()
-    return [_detached(part) for part in result] if isinstance(result, tuple | list) else result
+    return [detached(part) for part in result] if isinstance(result, tuple | list) else result

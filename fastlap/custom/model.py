@@ -15,6 +15,7 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.custom.bounded_prior import BoundedPrior
+from fastlap.custom.calls import detached
 from fastlap.custom.comparison import tolerance
 from fastlap.custom.exceptions import Reach
 from fastlap.custom.functions import UserFunctions
@@ -86,7 +87,7 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         bounds: Sequence[tuple[float | None, float | None] | None] | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        start = checks.start(x0)
+        start = checks.start(detached(x0))
         coordinates = Coordinates.plain(_names(names, len(start)))
         if bounds is not None:
             coordinates = coordinates._replace(bounds=_bounds(bounds, start))

@@ -16,6 +16,7 @@ from fastlap.engine.accuracy.paper import NU, Smoothness
 from fastlap.engine.accuracy.suprema import Suprema
 from fastlap.engine.cumulants.rows import cumulant_rows
 from fastlap.engine.model.contract import Model, smooth_target
+from fastlap.engine.model.protocols import prepared
 from fastlap.engine.results.laplace import (
     Laplace,
     laplace_at_optimum,
@@ -23,6 +24,7 @@ from fastlap.engine.results.laplace import (
     require_laplace,
     require_same_function,
 )
+from fastlap.engine.verification import verified
 from fastlap.errors import InferenceError
 from fastlap.theory import parts
 
@@ -101,13 +103,22 @@ def expansions(lap: Laplace, truth: ArrayLike) -> Expansions:
     """
     require_laplace(lap)
     require_same_function(lap)
-    model = lap.model
+    model = prepared(lap.model)
     point = parts.internal_point(lap, "truth", truth)
     if model.traits.known_shape and not model.traits.linear_noise:
         raise ValueError(
             f"expansions needs a likelihood that is linear in the data, which {model} has not. Use a logistic, "
             "Poisson or log-density model, or a Gaussian one with a given sigma."
         )
+
+    def examined_points(found: Expansions) -> Array:
+        return np.array([lap.mode, found.penalised_truth, model.coordinates.shear.apply(point)])
+
+    return verified(model, lambda: _expansions(lap, model, point), examined_points)
+
+
+def _expansions(lap: Laplace, model: Model, point: Array) -> Expansions:
+    """`point` is the truth on the internal scale."""
     _, prior_gradient, _ = parts.gaussian_prior(model, "expansions")(point)
     target = smooth_target(model)
     _, gradient, hessian = target(point, 2)

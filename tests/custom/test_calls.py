@@ -140,3 +140,7 @@ def test_a_list_of_args_is_unpacked_unless_it_serves_as_one(logp, args):
 
 def test_an_unpacked_list_may_hold_a_hyper():
     assert fl.Custom(both, [0, 0], grad=True, args=[CENTRE, fl.Hyper(1, 3)]).dim == 3
+
+
+def test_x0_may_be_a_tensor_that_requires_a_gradient():
+    assert fl.Custom(lambda v: -(v @ v), Tensor([0.5, 2])).start().tolist() == [0.5, 2]

@@ -155,6 +155,15 @@ def test_a_record_is_held_to_python_at_the_extreme_draws(call):
     assert "where Python gives" in str(call(fl.Custom(Deceiver(102.5), [0]), rng=0))
 
 
+def test_a_record_is_held_to_python_at_a_simulations_truth():
+    def first_order_bias(edge):
+        lap = fl.laplace(fl.Custom(Deceiver(edge), [0], prior=fl.priors.Normal(10)))
+        return fl.theory.expansions(lap, truth=[120]).first_order_bias
+
+    # The prior's slope of -1.2 at the truth, over the curvature there, which is greater by 2 beyond the edge.
+    assert_allclose([first_order_bias(200), first_order_bias(110)], [[-1.2 / 1.01], [-1.2 / 3.01]], rtol=1e-5)
+
+
 @pytest.mark.parametrize("size", [1, 1e-7])
 def test_random_numbers_are_never_frozen(size):
     """The noise vanishes at x0, and the smaller one is within every tolerance."""

@@ -14,6 +14,8 @@ _GENERAL_REMEDY = "Write that step with arithmetic and the elementary functions 
 _REMEDIES = {
     "unique": "Sort with np.sort, or apply it to the data outside the function.",
     "histogram": "Take differences of the distribution function at the bins' edges.",
+    "eig": "Use np.linalg.eigh for a symmetric matrix, and np.linalg.solve for a chain's stationary distribution.",
+    "eigvals": "Use np.linalg.eigvalsh for a symmetric matrix.",
     "scipy.optimize": "Take a fixed number of Newton steps in a Python loop.",
     "scipy.integrate": "Use quad or simpson for an integral, and odeint or solve_ivp for an ODE.",
     "scipy.interpolate": "Use np.interp, CubicSpline, or a matrix of basis functions made outside the function.",
@@ -26,8 +28,8 @@ _REMEDIES = {
     "pandas": "Take plain arrays from the frame first, with to_numpy().",
     "polars": "Take plain arrays from the frame first, with to_numpy().",
     "cmath": "Write the real and imaginary parts apart.",
-    "jax": "Pass the value and the gradient together, with grad=True.",
-    "torch": "Pass the value and the gradient together, with grad=True.",
+    "jax": "JAX runs in Python, and its own gradient is used if logp returns that too, with grad=True.",
+    "torch": "PyTorch runs in Python, and its own gradient is used if logp returns that too, with grad=True.",
 }
 
 

@@ -7,8 +7,7 @@ from scipy import special, stats
 
 from fastlap._core.tape.elementwise import ScalarRun
 from fastlap.custom.recording.record import NotRecordable
-from fastlap.custom.recording.rules import load_rules
-from fastlap.custom.recording.rules.laws.law import LAWS
+from fastlap.custom.recording.rules.laws.law import LAWS, law_named
 from support.entries import assert_same_entries, grid, quietly, replayed, skip_where_scipy_has_changed
 from support.recording import assert_replays, recorded
 
@@ -26,8 +25,8 @@ CONTINUOUS = {
     **dict.fromkeys(["invgauss", "exponnorm", "vonmises"], (POSITIVE,)),
     **dict.fromkeys(["skewnorm", "genextreme", "genpareto"], (REAL,)),
     **dict.fromkeys(["loguniform", "reciprocal"], ([0.05, 1, 0, -1], [3, 1, nan])),
-    **dict.fromkeys(["halflogistic", "maxwell"], ()),
-    **dict.fromkeys(["rice", "chi", "nakagami", "powerlaw"], (POSITIVE,)),
+    **dict.fromkeys(["halflogistic", "maxwell", "wald", "levy"], ()),
+    **dict.fromkeys(["rice", "chi", "nakagami", "powerlaw", "fatiguelife"], (POSITIVE,)),
     **dict.fromkeys(["foldnorm", "gompertz", "invweibull"], (SMALL,)),
     **dict.fromkeys(["truncexpon", "laplace_asymmetric", "gennorm"], (POSITIVE,)),
     **dict.fromkeys(["betaprime", "f", "burr12"], (POSITIVE, [3, 0.5, 0, nan])),
@@ -43,6 +42,8 @@ DISCRETE = {
     "poisson": (POSITIVE,),
     "nbinom": (POSITIVE, PROBABILITY),
     "skellam": (POSITIVE, [2, 0, nan]),
+    "logser": (PROBABILITY,),
+    "zipf": ([2.5, 1.01, 40, 1, 0.5, nan],),
     "geom": (PROBABILITY,),
     "betabinom": (TRIALS, [0.6, 30, 0, -1], [2, 0, nan]),
 }
@@ -50,8 +51,7 @@ TAILS = ["cdf", "sf", "logcdf", "logsf"]
 
 
 def has(name, formula):
-    load_rules()
-    return hasattr(type(LAWS[name]), formula)
+    return hasattr(type(law_named(name)), formula)
 
 
 def tails_of(name):
@@ -59,7 +59,7 @@ def tails_of(name):
 
 
 def test_every_law_has_its_cases():
-    load_rules()
+    assert law_named("no such law") is None
     assert set(LAWS) == {*CONTINUOUS, *DISCRETE}
 
 
@@ -351,7 +351,7 @@ def test_a_dirichlet_raises_where_scipys_does(point):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda v: stats.levy.logpdf(2, v[0]), "the distribution levy cannot be recorded"),
+        (lambda v: stats.moyal.logpdf(2, v[0]), "the distribution moyal cannot be recorded"),
         (lambda v: stats.vonmises_line.logpdf(1, v[0]), "the distribution vonmises_line cannot be recorded"),
         (lambda v: stats.exponnorm.ppf(0.3, v[0]), "the ppf of scipy.stats.exponnorm cannot be recorded"),
     ],

@@ -91,7 +91,7 @@ def test_the_other_functions(function):
 
 def test_every_function_has_its_cases():
     registered = [name for name in special.__all__ if getattr(special, name) in RULES]
-    covered = [*CASES, *[getattr(special, name) for name in NAMES], *vars(np).values()]
+    covered = [*CASES, special.zeta, *[getattr(special, name) for name in NAMES], *vars(np).values()]
     assert {id(getattr(special, name)) for name in registered} <= set(map(id, covered))
 
 
@@ -119,3 +119,12 @@ def test_a_record_raises_where_the_library_does(function, point, error):
 def test_an_order_that_varies_is_refused_by_name():
     with pytest.raises(NotRecordable, match=r"the order of scipy\.special\.jv"):
         recorded(lambda v: special.jv(v[0], 1.0), [0.5])
+
+
+def test_zeta():
+    assert_replays(
+        lambda v: [special.zeta(v[0]), special.zeta(v[0] / 5), *special.zeta(v[0], v[1] + np.arange(6))], [2.5, 0.7]
+    )
+    points = np.array([(s, q) for s in [0.5, 1.001, 2, 7.5, 30, 90] for q in [0.01, 1, 15, 60, 900]])
+    values = recorded(lambda v: special.zeta(v[0], v[1]), [2, 1]).target().values(points)
+    assert_allclose(values, special.zeta(*points.T), rtol=1e-12)

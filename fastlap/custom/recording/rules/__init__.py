@@ -30,10 +30,8 @@ MODULES = {
     "pandas": ["frames"],
     "polars": ["polars_series"],
     "scipy.signal": ["filters"],
-    "scipy.ndimage": ["smoothing"],
     "scipy.special": ["special"],
-    "scipy.stats": ["laws.methods", "laws.simplex"],
-    "scipy.integrate": ["integrate"],
+    "scipy.stats": ["laws.methods"],
     "scipy.interpolate": ["interpolate"],
 }
 # Most functions need none of these, though their libraries are usually imported, and loading one can take as long as a
@@ -41,14 +39,22 @@ MODULES = {
 ON_FIRST_USE = {
     "numpy.einsum": "einsum",
     "numpy.linalg": "linalg",
+    **{f"numpy.linalg.{name}": "least_squares" for name in ("qr", "svd", "pinv", "lstsq")},
+    "scipy.integrate": "integrate",
     "scipy.integrate.odeint": "solvers.odes",
     "scipy.integrate.solve_ivp": "solvers.odes",
     "scipy.integrate.quad": "solvers.quadrature",
     "scipy.integrate.dblquad": "solvers.quadrature",
+    "scipy.interpolate.RegularGridInterpolator": "grids",
     "scipy.linalg": "linalg",
+    **{f"scipy.linalg.{name}": "least_squares" for name in ("qr", "svd", "pinv", "lstsq")},
+    "scipy.ndimage": "smoothing",
     "scipy.sparse": "sparse",
     "scipy.spatial": "distances",
     "scipy.stats": "multivariate",
+    "scipy.stats.dirichlet": "laws.simplex",
+    "scipy.stats.multinomial": "laws.simplex",
+    "scipy.stats.gaussian_kde": "kernel_densities",
     "fastlap.kernels": "kernels",
 }
 DEFERRED.update({start: f"{__name__}.{module}" for start, module in ON_FIRST_USE.items()})

@@ -12,8 +12,7 @@ from fastlap._util.types import Array
 from fastlap.custom.recording.arithmetic import broadcast
 from fastlap.custom.recording.linear_algebra.products import product
 from fastlap.custom.recording.reductions import Axis, reduce
-from fastlap.custom.recording.tape import Unsupported
-from fastlap.custom.recording.traced import as_array, cells_of, constant, from_cells, is_boolean, rule
+from fastlap.custom.recording.traced import as_array, call, cells_of, constant, from_cells, is_boolean, rule
 
 
 def result_of(cells: Array, *factors: Any) -> Any:
@@ -150,7 +149,9 @@ def norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> 
     if len(axes) != 2 or ord not in (1, -1, np.inf, -np.inf, 2, -2, "nuc"):
         raise ValueError(f"Invalid norm order {ord!r} for {len(axes)} dimensions.")
     if ord in (2, -2, "nuc"):
-        raise Unsupported("it takes a norm from singular values. Use np.linalg.eigvalsh of A.T @ A instead.")
+        values = call(np.linalg.svdvals, x)
+        result = np.sum(values) if ord == "nuc" else values[0 if ord > 0 else -1]
+        return np.reshape(result, (1, 1)) if keepdims else result
     sums = np.sum(abs(x), axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
     return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
 

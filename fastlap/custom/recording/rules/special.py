@@ -20,6 +20,9 @@ from fastlap.custom.recording.traced import RULES, cells_of, concrete, from_cell
 
 # About what one call of SciPy's logsumexp takes on a short array.
 LOGSUMEXP_SECONDS = 5e-5
+# Zeta has 14 digits from this many terms, and Euler-Maclaurin's corrections with these B_2j / (2j)!.
+ZETA_TERMS = 12
+ZETA_COEFFICIENTS = [1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000, 1 / 74724249600]
 
 
 def _gamma_sign(x: Operand) -> Operand:
@@ -250,3 +253,22 @@ def log_softmax(x: Any, axis: Axis = None) -> Any:
 @rule(scipy.special.softmax)
 def softmax(x: Any, axis: Axis = None) -> Any:
     return _by_formula(f.exp, log_softmax(x, axis))
+
+
+def hurwitz_zeta(s: Operand, q: Operand) -> Operand:
+    """The sum of (q + k)^-s over k >= 0. Its first terms are added up, and the rest is Euler-Maclaurin's formula."""
+    end = q + ZETA_TERMS
+    rest, factor = f.divide(end, s - 1) + 0.5, f.divide(s, end)
+    for j, coefficient in enumerate(ZETA_COEFFICIENTS):
+        rest = rest + coefficient * factor
+        factor = factor * f.divide((s + 2 * j + 1) * (s + 2 * j + 2), f.square(end))
+    return sum((f.exp(-s * f.log(q + k)) for k in range(ZETA_TERMS)), rest * f.exp(-s * f.log(end)))
+
+
+@rule(scipy.special.zeta)
+def zeta(x: Any, q: Any = None) -> Any:
+    s, shift = operand(x), operand(1.0 if q is None else q)
+    if np.any(s < 0 if q is None else shift <= 0):
+        raise Unsupported("zeta can be recorded only for positive arguments. Return -np.inf for others.")
+    value = hurwitz_zeta(s, shift)
+    return finished(value if q is None else f.compute("nan_unless", s >= 1, value), s, shift)

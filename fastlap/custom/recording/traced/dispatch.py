@@ -226,6 +226,8 @@ def as_it_is(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     except ValueError as error:
         if "read-only" in str(error):
             raise ReadOnly from None
+        if any(type(one) is NeedsNumber for one in current().refusals):  # compiled code has gone on despite it
+            raise NoRule(function) from None
         raise
     except (NeedsNumber, SystemError):  # a function among the arguments has returned a variable to compiled code
         raise NoRule(function) from None

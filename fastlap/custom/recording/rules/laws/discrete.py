@@ -19,8 +19,10 @@ from fastlap.custom.recording.rules.laws.law import (
     positive,
     positive_probability,
     probability,
+    valid_if,
     whole,
 )
+from fastlap.custom.recording.rules.special import hurwitz_zeta
 from fastlap.custom.recording.tape import Unsupported
 
 
@@ -170,3 +172,17 @@ class Skellam(Discrete, name="skellam"):
     def logpmf(self, k: Operand, mu1: Operand, mu2: Operand) -> Operand:
         scaled_bessel = f.special("Ive", f.absolute(k), 2 * f.sqrt(mu1 * mu2))
         return log(scaled_bessel) + 0.5 * k * (log(mu1) - log(mu2)) - f.square(f.sqrt(mu1) - f.sqrt(mu2))
+
+
+class LogSeries(Discrete, name="logser"):
+    shapes, ends = {"p": lambda p: valid_if((p > 0) & (p < 1), p)}, (1.0, math.inf)
+
+    def logpmf(self, k: Operand, p: Operand) -> Operand:
+        return k * f.log(p) - f.log(k) - f.log(-f.log1m(p))
+
+
+class Zipf(Discrete, name="zipf"):
+    shapes, ends = {"a": lambda a: valid_if(a > 1, a)}, (1.0, math.inf)
+
+    def logpmf(self, k: Operand, a: Operand) -> Operand:
+        return -a * f.log(k) - f.log(hurwitz_zeta(a, 1.0))

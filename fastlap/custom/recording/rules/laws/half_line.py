@@ -358,3 +358,34 @@ class Burr(Continuous, name="burr12"):
 
     def tail(self, tail: Tail, z: Operand, c: Operand, d: Operand) -> Operand:
         return tail.from_logsf(-d * f.softplus(c * log(z)))
+
+
+class Wald(Continuous, name="wald"):
+    ends, is_open = HALF_LINE, True
+
+    def logpdf(self, z: Operand) -> Pair:
+        return InverseGaussian().logpdf(z, 1.0)
+
+    def tail(self, tail: Tail, z: Operand) -> Operand:
+        return InverseGaussian().tail(tail, z, 1.0)
+
+
+class Levy(Continuous, name="levy"):
+    ends, is_open = HALF_LINE, True
+
+    def logpdf(self, z: Operand) -> Pair:
+        return divide(-0.5, z) - 1.5 * log(z), -LOG_ROOT_2PI
+
+    def tail(self, tail: Tail, z: Operand) -> Operand:
+        return HalfNormal().tail(tail.opposite, divide(1.0, f.sqrt(z)))
+
+
+class BirnbaumSaunders(Continuous, name="fatiguelife"):
+    shapes, ends, is_open = {"c": positive}, HALF_LINE, True
+
+    def logpdf(self, z: Operand, c: Operand) -> Pair:
+        value = log1p(z) - 1.5 * log(z) - 0.5 * divide(square(divide(z - 1, c)), z)
+        return value, -LOG_ROOT_2PI - LOG_2 - log(c)
+
+    def tail(self, tail: Tail, z: Operand, c: Operand) -> Operand:
+        return tail.symmetric("ndtr", divide(f.sqrt(z) - divide(1.0, f.sqrt(z)), c))

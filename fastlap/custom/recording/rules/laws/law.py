@@ -5,6 +5,7 @@ an invalid parameter by NaN, which the formulas then pass on. Checks of data, an
 way it was computed, leave no step.
 """
 
+import importlib
 import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
@@ -100,8 +101,16 @@ class Tail(NamedTuple):
 # The formulas that a distribution may lack, as an error names them.
 _OPTIONAL = {"tail": "cdf and sf", "ppf": "ppf", "moments": "mean and variance"}
 
-# Each distribution, by its name in scipy.stats.
+# Each distribution that has been loaded, by its name in scipy.stats.
 LAWS: dict[str, "Law"] = {}
+
+
+def law_named(name: str) -> "Law | None":
+    """The modules of laws are loaded only until it is found, since all of them take as long as a small fit."""
+    for module in ("real_line", "half_line", "discrete", "intervals"):
+        if name not in LAWS:
+            importlib.import_module(f"{__package__}.{module}")
+    return LAWS.get(name)
 
 
 class Law:

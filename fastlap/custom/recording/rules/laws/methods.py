@@ -8,8 +8,7 @@ from scipy.stats.distributions import rv_frozen
 
 from fastlap.custom.recording.rules import formulas as f
 from fastlap.custom.recording.rules.formulas import finished, operand
-from fastlap.custom.recording.rules.laws import discrete, half_line, intervals, real_line  # noqa: F401 (they fill LAWS)
-from fastlap.custom.recording.rules.laws.law import LAWS, Tail
+from fastlap.custom.recording.rules.laws.law import Tail, law_named
 from fastlap.custom.recording.tape import Unsupported, current
 from fastlap.custom.recording.traced import METHOD_RULES, method_rule, rule
 
@@ -25,9 +24,9 @@ class Frozen:
 
     def __init__(self, real: Any, /, *args: Any, **kwds: Any) -> None:
         self.dist, self.args, self.kwds = real, args, kwds
-        if real.name not in LAWS or type(real) is not type(getattr(stats, real.name)):
+        self._law: Any = law_named(real.name)
+        if self._law is None or type(real) is not type(getattr(stats, real.name)):
             raise Unsupported(f"the distribution {real.name} cannot be recorded. Write out its formula.")
-        self._law: Any = LAWS[real.name]
         rest = self._law.parameters[len(args) :]
         if kwds or rest:
             given = _DEFAULTS | kwds
