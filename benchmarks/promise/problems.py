@@ -206,6 +206,25 @@ def curved(rng):
     return model, from_points(model, noise)
 
 
+def _boxed_banana(v, bend, mixing, lows, highs):
+    return _banana(mixing @ v, bend) if np.all((lows < v) & (v < highs)) else -np.inf
+
+
+def boxed_banana(dim, bend, reach, rng):
+    """It bends along no coordinate, and undeclared walls cut it off between one and `reach` sds from its mean."""
+    noise, rotation = rng.normal(size=(500_000, dim)), stats.ortho_group.rvs(dim, random_state=rng)
+    noise[:, 1:] += bend * noise[:, :1] ** 2
+    points = noise @ rotation
+    lows, highs = points.mean(axis=0) + [[-1], [1]] * rng.uniform(1, reach, (2, dim)) * points.std(axis=0)
+    points = points[np.all((lows < points) & (points < highs), axis=1)]
+    model = fl.Custom(_boxed_banana, points[0], args=(bend, rotation, lows, highs))
+    return model, from_points(model, points)
+
+
+def curved_in_a_box(rng):
+    return boxed_banana(rng.choice([2, 3, 5, 8]), log_uniform(rng, 0.1, 3), log_uniform(rng, 2, 30), rng)
+
+
 def beyond_reach(rng):
     """Fifty t(3) coordinates, or Neal's funnel in ten dimensions. An error is a right answer here."""
     if rng.random() < 0.5:
@@ -235,4 +254,5 @@ KINDS = {
     curved: 15,
     beyond_reach: 4,
     turned_t: 10,
+    curved_in_a_box: 20,
 }

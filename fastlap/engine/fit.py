@@ -18,20 +18,22 @@ from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.importance.laplace_error import MAX_CHI, laplace_error
-from fastlap.engine.importance.sampler import ImportanceSampler
+from fastlap.engine.importance.population import suits_population
+from fastlap.engine.importance.sampler import OUTLIER_SDS, ImportanceSampler
 from fastlap.engine.laplace.approximation import laplace, laplace_if_any
 from fastlap.engine.laplace.local_gaussian import Shape, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.laplace.walls import inside_walls
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
+from fastlap.engine.mcmc.shortfall import HEAVY_TAIL_REMEDY
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import owns_data, prepared, smoothed
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.progress import Progress, phase
-from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed
+from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed, Weighted
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_refined
@@ -161,6 +163,8 @@ class Exploration:
         The next-order terms at that mode, if a rung has computed them.
     reasons
         Why each rung so far has declined.
+    heavy_tail
+        The name of a quantity whose variance lies further out than chains would go, if importance draws have shown one.
     """
 
     def __init__(self, model: UserModel, seed: int, threads: int) -> None:
@@ -168,6 +172,7 @@ class Exploration:
         self.rng = np.random.default_rng([seed, 1])
         self.next_order: NextOrder | None = None
         self.reasons: list[str] = []
+        self.heavy_tail: str | None = None
         self.joint = joint_posterior(model)
         self.sampled: Model
         if isinstance(self.joint, WithHypers):
@@ -241,7 +246,11 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
     sampler = found.pilot
     if isinstance(sampler, Declined):
         return sampler
-    answer = sampler.answer()
+    return _judged(found, sampler, sampler.answer())
+
+
+def _judged(found: Exploration, sampler: ImportanceSampler, answer: Weighted | None) -> Checked | Declined:
+    found.heavy_tail = found.heavy_tail or sampler.heavy_tail
     if answer is None:
         return Declined(f"importance weights are too uneven ({sampler.describe()})")
     if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(sampler.spanned_scale):
@@ -249,14 +258,29 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
     return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
 
 
+@np.errstate(all="ignore")
+def population_sampling(found: Exploration) -> Checked | None:
+    """Weighted draws from a mixture that follows a curved or cut-off posterior. It adds no reason to those so far.
+
+    It comes before the search for walls. A wall only costs it some draws, while the logit of one bends a ridge further.
+    """
+    model, modes = found.sampled, found.modes
+    if not suits_population(model) or not 0 < len(modes) <= MAX_MODES:
+        return None
+    phase("Importance sampling")
+    sampler = ImportanceSampler(model, modes, None, found.rng, found.threads)
+    outcome = _judged(found, sampler, sampler.answer_by_population())
+    return outcome if isinstance(outcome, Checked) else None
+
+
 def importance_inside_walls(found: Exploration) -> Checked | Declined | None:
-    """The same on the scale of any bounds that the model has not declared. Chains, too, then keep to that scale."""
+    """Importance sampling on the scale of any undeclared bounds. Chains, too, then keep to that scale."""
     if found.sampled is not found.model or found.model.traits.known_shape or not 0 < len(found.modes) <= MAX_MODES:
         return None
     walled = inside_walls(found.model, found.modes, found.rng)
     if walled is None:
         return None
-    modes = modes_of(walled, found.rng, found.threads)
+    modes = modes_of(walled.around(smoothed(found.model)), found.rng, found.threads)
     if not modes:
         return None
     found.sampled, found.modes, found.reasons = walled, modes, ["the posterior is cut off at undeclared bounds"]
@@ -266,6 +290,11 @@ def importance_inside_walls(found: Exploration) -> Checked | Declined | None:
 
 def mcmc(found: Exploration) -> Checked:
     """Markov chains. This is the last resort, so it raises where another rung would decline."""
+    if found.heavy_tail:
+        raise InferenceError(
+            f"The sd of {found.heavy_tail} cannot be found to the promised accuracy: it rests on single draws that are "
+            f"over {OUTLIER_SDS} sds out. {HEAVY_TAIL_REMEDY} For quantiles alone, use `sample`."
+        )
     try:
         run = precise_run(found.sampled, found.modes, found.seed, found.threads, drawn=found.joint)
     except InferenceError as error:
@@ -282,7 +311,7 @@ Rung = Callable[[Exploration], Checked | Declined | None]
 
 # The rungs for each `method`, cheapest first. The last of them either answers or raises.
 LADDERS: dict[str, list[Rung]] = {
-    "auto": [skew_correction, checked_laplace, importance_sampling, importance_inside_walls, mcmc],
+    "auto": [skew_correction, checked_laplace, importance_sampling, population_sampling, importance_inside_walls, mcmc],
     "mcmc": [mcmc],
 }
 

@@ -12,6 +12,7 @@ from fastlap.engine.laplace.noise import rounding_error
 from fastlap.engine.model.contract import smooth_target
 from support.routes import InPython, route_of
 
+BOTH_METHODS = pytest.mark.parametrize("method", ["auto", "mcmc"])
 BOTH_ROUTES = pytest.mark.parametrize("wrap", [lambda function: function, InPython], ids=["record", "python"])
 POSITIVE = (0, None)
 
@@ -230,8 +231,9 @@ def moments(grid, log_density):
 
 
 @BOTH_ROUTES
+@BOTH_METHODS
 @pytest.mark.parametrize("prior_sd", [1e9, 12], ids=["flat", "a prior whose mode is on a tread"])
-def test_a_change_point(prior_sd, wrap, rng):
+def test_a_change_point(prior_sd, method, wrap, rng):
     times = np.arange(40.0)
     y = rng.normal(size=40) + 1.5 * (times >= 28)
 
@@ -242,18 +244,20 @@ def test_a_change_point(prior_sd, wrap, rng):
     assert route_of(model) == ("python" if wrap is InPython else "record")
     with pytest.raises(fl.InferenceError, match="steps along change,"):
         fl.laplace(model)
-    post = fl.fit(model, rng=0)
+    post = fl.fit(model, method=method, rng=0)
     grid = np.arange(0.005, 39, 0.01)
     by_count = np.array([-(k * y[:k].var() + np.sum((y[k:] - 1.5) ** 2) + np.log(k)) / 2 for k in range(1, 40)])
-    assert post.draws.method == "rw"
+    assert method == "auto" or post.draws.method == "rw"
     assert_keeps_promise(post, 0, *moments(grid, by_count[grid.astype(int)] - ((grid - 10.5) / prior_sd) ** 2 / 2))
 
 
 @BOTH_ROUTES
+@BOTH_METHODS
 @pytest.mark.parametrize("sd", [0.1, 2, 300])
-def test_stairs_of_any_height_from_a_far_start(sd, wrap):
-    post = fl.fit(fl.Custom(wrap(lambda v: -(((np.floor(v[0]) - 2000) / sd) ** 2) / 2 - v[1] ** 2), [0.3, 1]), rng=0)
-    assert post.draws.method == "rw"
+def test_stairs_of_any_height_from_a_far_start(sd, method, wrap):
+    model = fl.Custom(wrap(lambda v: -(((np.floor(v[0]) - 2000) / sd) ** 2) / 2 - v[1] ** 2), [0.3, 1])
+    post = fl.fit(model, method=method, rng=0)
+    assert method == "auto" or post.draws.method == "rw"
     assert_keeps_promise(post, 0, 2000.5, np.sqrt((sd > 1) * sd**2 + 1 / 12))
 
 
@@ -270,4 +274,4 @@ def test_stairs_that_never_come_down_are_improper(wrap):
 
 
 def test_a_kink_is_no_step():
-    assert fl.fit(fl.Custom(lambda v: -np.abs(v[0] - 1), [3]), rng=0).draws.method in ("hmc", "nuts")
+    assert fl.fit(fl.Custom(lambda v: -np.abs(v[0] - 1), [3]), method="mcmc", rng=0).draws.method in ("hmc", "nuts")

@@ -287,4 +287,10 @@ def test_the_arms_of_a_banana_are_not_overlooked(rng):
     noise = rng.normal(size=(200_000, 10))
     noise[:, 1:] += 0.29 * noise[:, :1] ** 2
     model = fl.Custom(problems._banana, np.full(10, 0.1), args=(0.29,))
-    assert_promise(model, problems.from_points(model, noise), 20)
+    assert assert_promise(model, problems.from_points(model, noise), 20).method == "importance"
+
+
+def test_a_variance_that_does_not_exist_is_refused_without_chains():
+    model = fl.Custom(lambda v: -(v[0] ** 2) / 2 - np.log1p(v[1] ** 2), [0, 1], bounds=[None, (0, None)])
+    with pytest.raises(fl.InferenceError, match=r"sd of v\[1\].*single draws.*no variance"):
+        fl.fit(model, rng=0)

@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import fastlap as fl
+from fastlap.engine.fit import LADDERS, importance_inside_walls, importance_sampling, population_sampling
 from fastlap.engine.laplace.mode_search import modes_of
 from fastlap.engine.laplace.walls import inside_walls
 from support.routes import InPython
@@ -16,14 +17,17 @@ def assert_keeps_promise(post, means, sds):
 
 
 @pytest.mark.parametrize("wrap", [lambda function: function, InPython], ids=["record", "python"])
-def test_a_mode_on_a_wall_needs_no_chains_and_has_an_evidence(wrap):
+@pytest.mark.parametrize("rung", [population_sampling, importance_inside_walls])
+def test_a_mode_on_a_wall_needs_no_chains_and_has_an_evidence(rung, wrap, monkeypatch):
+    monkeypatch.setitem(LADDERS, "auto", [importance_sampling, rung])
+
     def logp(v):
         return -2 * v[0] - (v[1] - 1.2) ** 2 / 0.5 - v[2] ** 2 / 2 if v[0] > 0 and -1 < v[1] < 1 else -np.inf
 
     post = fl.fit(fl.Custom(wrap(logp), [1, 0, 0]), rng=0)
     cut = stats.truncnorm(-4.4, -0.4, loc=1.2, scale=0.5)
     assert post.method == "importance"
-    assert "undeclared bounds" in post.check
+    assert ("undeclared bounds" in post.check) == (rung is importance_inside_walls)
     assert_keeps_promise(post, [0.5, cut.mean(), 0], np.array([0.5, cut.std(), 1]))
     mass = 0.5 * np.pi * (stats.norm.cdf(-0.4) - stats.norm.cdf(-4.4))
     assert post.log_evidence == pytest.approx(np.log(mass), abs=0.05)
@@ -47,3 +51,16 @@ def test_a_curved_ridge_that_runs_into_two_walls():
 def test_an_edge_with_mass_beyond_it_is_no_bound(is_inside, rng):
     model = fl.Custom(lambda v: -v @ v / 2 if is_inside(*v) else -np.inf, [-1, 0]).prepared()
     assert inside_walls(model, modes_of(model, rng, 1), rng) is None
+
+
+def test_the_far_walls_of_a_box_are_found_with_the_near_one(rng):
+    """The ridge runs into those of v[1] and v[2], though each alone can move only a thousandth of the way."""
+
+    def logp(v):
+        return -v[0] - ((v[1] - v[2]) / 1e-3) ** 2 / 2 if v[0] > 0 and abs(v[1]) < 1 and abs(v[2]) < 1 else -np.inf
+
+    model = fl.Custom(logp, [1, 0, 0]).prepared()
+    corners = np.array([[-50.0, -50, -50], [0, 50, 50]])
+    inside_walls(model, modes_of(model, rng, 1), rng).to_user_scale(corners)
+    assert corners[0] == pytest.approx([0, -1, -1], abs=1e-9)
+    assert corners[1, 1:] == pytest.approx([1, 1])

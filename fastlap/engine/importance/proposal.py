@@ -12,10 +12,20 @@ from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, shares
 from fastlap.engine.laplace.probes import probe
+from fastlap.engine.model.contract import Model
 
 # For each draw that goes by the modes' masses, this many are shared equally. A light mode needs more than its share,
 # since it may be far out, and hold much of the variance.
 EQUAL_PORTION = 0.5
+# A target that takes fewer nanoseconds than this for each coordinate costs less than the proposal does.
+CHEAP_NANOSECONDS = 50
+
+
+def is_cheap(model: Model) -> bool:
+    """Whether a proposal costs more than the target does. A user's function of unknown cost is not cheap."""
+    traits = model.traits
+    is_known = traits.known_shape or traits.nanoseconds > 0
+    return is_known and traits.nanoseconds < CHEAP_NANOSECONDS * model.coordinates.dim
 
 
 class Proposal:
@@ -65,9 +75,10 @@ class Proposal:
         components = [one.with_ridges(target, relative_error, draws.points, part) for one, part in pairs]
         return self if components == self._components else Proposal(components, self._portions)
 
-    def mixed_with(self, other: "Proposal") -> "Proposal":
-        """The mixture of the two in equal parts."""
-        return Proposal(self._components + other._components, np.append(self._portions, other._portions))
+    def mixed_with(self, other: "Proposal", share: float = 0.5) -> "Proposal":
+        """The mixture of the two, in which the other has this share."""
+        portions = np.append((1 - share) * self._portions, share * other._portions)
+        return Proposal(self._components + other._components, portions)
 
     def _split_weights(self, draws: ImportanceDraws) -> Array:
         """Each component's part of the weights, truncated (Ionides 2008) so that one lucky draw cannot decide."""

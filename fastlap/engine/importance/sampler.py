@@ -14,7 +14,8 @@ from fastlap._util.types import Array
 from fastlap.engine.importance.components import NO_WEIGHT, Component
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import HasMirroredTarget
-from fastlap.engine.importance.proposal import Proposal
+from fastlap.engine.importance.population import population_proposal
+from fastlap.engine.importance.proposal import Proposal, is_cheap
 from fastlap.engine.importance.straightening import Straightened, straightened
 from fastlap.engine.laplace.gradient_draws import centre_of_mass
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
@@ -47,8 +48,6 @@ CAUTIOUS_POWER = 0.5
 # With more coordinates than this, the promise usually takes this many effective draws.
 MANY_COORDINATES = 12
 USUAL_EFFECTIVE_DRAWS = 3600
-# A target that takes fewer nanoseconds than this for each coordinate costs less than the proposal does.
-CHEAP_NANOSECONDS = 50
 
 # Below these efficiencies MCMC is cheaper: before the proposal is adapted, and after. A user's function may have tails
 # or gradients that make MCMC slow, so the first limit serves it throughout.
@@ -77,6 +76,16 @@ ERROR_INFLATION = 8
 # Where the posterior may bend, MCMC with a gradient is the safer way past this k. On bananas of ten coordinates, most
 # wrong answers had more.
 MAX_PARETO_K_IF_BENT = 0.6
+# Past this k it takes at least this many draws, which cut the worst rate of wrong answers on those bananas from 2.7% to
+# 1.3%. Both keep the promise, so a function with no gradient, which is likely to be slow, is spared them.
+SUSPECT_PARETO_K = 0.3
+LEAST_DRAWS_IF_BENT = 10_000
+
+# One draw may hold this share of a variance from this many sds out. If it does so among this many draws, then the
+# most that are allowed would not dilute it enough, and the longest chains would go that far only a few times.
+OUTLIER_SHARE = 1 / 3
+OUTLIER_SDS = 100
+OUTLIER_DRAWS = 100_000
 
 # Systematic resampling begins at a random share of its first stride, which is kept this far from both ends.
 PHASE_MARGIN = 1e-6
@@ -86,7 +95,7 @@ class ImportanceSampler:
     """Draws a pilot at once, on the model's internal scale. The next-order `terms`, if there are any, may aim it.
 
     `draws` holds the latest draws, all from the current proposal. Once the posterior has been straightened, both
-    are in those coordinates.
+    are in those coordinates. `heavy_tail` names a quantity that many draws have shown to have no variance within reach.
     """
 
     def __init__(
@@ -98,11 +107,14 @@ class ImportanceSampler:
         self._proposal, size = self._first_proposal(modes, terms)
         self._only_mode = modes[0] if len(modes) == 1 else None
         self._straightened: Straightened | None = None
+        self._is_grown = False  # whether the proposal is a population's
         self.draws = self._draw(size if model.traits.known_shape else size // PILOT_PARTS)
         self._pilot_size = size
         # These describe the weighted second moments: the shape of their tail, and how many draws their errors rest on.
         self._second_moment_k: float | None = None
         self._error_support = 0.0
+        self._has_outlier = False
+        self.heavy_tail: str | None = None
 
     def complete_pilot(self) -> bool:
         """Draw the rest of the pilot, as it takes to vouch for Laplace. Return whether there was any."""
@@ -117,14 +129,23 @@ class ImportanceSampler:
             answer = self._draw_until_precise()
         return answer
 
+    def answer_by_population(self) -> Weighted | None:
+        """The same from a mixture that is grown from the present proposal, to follow the posterior's shape."""
+        grown = population_proposal(self._target, self._proposal, self._rng)
+        if grown is None:
+            return None
+        self._proposal, self.draws = grown
+        self._is_grown = True
+        return self._draw_until_precise()
+
     def _answer_around_modes(self) -> Weighted | None:
-        if self._is_wide_and_regular and self._is_cheap and self.draws.efficiency < GOOD_ENOUGH:
+        if self._is_wide_and_regular and is_cheap(self._model) and self.draws.efficiency < GOOD_ENOUGH:
             return None
         if not self._model.traits.known_shape:
             self._recentre()
             if self.draws.efficiency_of_bulk < HOPELESS_IF_LIGHT_TAILED:
                 return None
-            if not self._may_adapt and self._is_cheap and self.draws.efficiency_of_bulk < GOOD_ENOUGH:
+            if not self._may_adapt and is_cheap(self._model) and self.draws.efficiency_of_bulk < GOOD_ENOUGH:
                 return None
         self._adapt_to_pilot()
         answer = self._draw_until_precise()
@@ -152,26 +173,18 @@ class ImportanceSampler:
         return Proposal.around(modes), size * math.ceil(len(modes) / 2)
 
     @property
-    def _is_cheap(self) -> bool:
-        """Whether the proposal costs more than the target does. A user's function of unknown cost is not cheap."""
-        traits = self._model.traits
-        is_known = traits.known_shape or traits.nanoseconds > 0
-        return is_known and traits.nanoseconds < CHEAP_NANOSECONDS * self._target.dim
-
-    @property
     def _may_adapt(self) -> bool:
         """Whether the weighted moments could improve on what is known without them."""
         return self._model.traits.known_shape or not self._target.order or self._target.dim <= MOST_ADAPTED
 
-    @property
-    def _may_miss_a_bend(self) -> bool:
-        """Whether the weights' tail may stand for mass that curves out of the proposal's reach, as a banana's arms do.
+    def _may_miss_a_bend(self, least_k: float) -> bool:
+        """Whether a tail this heavy may stand for mass that curves out of the proposal's reach, as a banana's arms do.
 
         The errors cannot show that. Nearly even weights can have a large Pareto k too, but only by chance.
         """
         draws = self.draws
         is_uneven = draws.efficiency < NEARLY_NORMAL * draws.efficiency_if_normal
-        return not self._model.traits.known_shape and is_uneven and draws.pareto_k > MAX_PARETO_K
+        return not self._model.traits.known_shape and is_uneven and draws.pareto_k > least_k
 
     @property
     def _first_good_enough(self) -> float:
@@ -187,8 +200,12 @@ class ImportanceSampler:
 
     @property
     def _beats_mcmc(self) -> bool:
-        """If weights this even need many draws, then the posterior is hard, and MCMC would need as many."""
-        return self.draws.efficiency > (GOOD_ENOUGH if self._model.traits.funnel_free else WORTHWHILE)
+        """If weights this even need many draws, then the posterior is hard, and MCMC would need as many.
+
+        A population's are less even by design, as it spends most of its draws on the tails.
+        """
+        least_efficiency = GOOD_ENOUGH if self._model.traits.funnel_free else WORTHWHILE
+        return self._is_grown or self.draws.efficiency > least_efficiency
 
     @property
     def _budget(self) -> int:
@@ -212,8 +229,8 @@ class ImportanceSampler:
             good_enough = GOOD_ENOUGH
 
     def _draw_until_precise(self) -> Weighted | None:
-        size, may_adapt = FIRST_DRAWS, self._may_adapt
-        is_predictable = self._is_wide_and_regular or not may_adapt
+        size, may_adapt = FIRST_DRAWS, self._may_adapt and not self._is_grown
+        is_predictable = self._is_wide_and_regular or not self._may_adapt
         if is_predictable and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
             size = max(size, int(USUAL_EFFECTIVE_DRAWS / self.draws.efficiency))
         while size <= self._budget:
@@ -222,6 +239,10 @@ class ImportanceSampler:
             if self.draws.pareto_k > MAX_PARETO_K and not self._beats_mcmc:
                 return None
             answer, errors = self._answer_and_errors()
+            if self._has_outlier and size >= OUTLIER_DRAWS:
+                names, row = self._model.coordinates.names, int(errors[:, 1].argmax())
+                self.heavy_tail = names[row] if row < len(names) else "a prediction or band"
+                return None
             growth = self._growth_needed(errors)
             if growth is None:
                 return None
@@ -239,12 +260,13 @@ class ImportanceSampler:
         assert self._second_moment_k is not None
         excess = max(self.draws.pareto_k, self._second_moment_k) - MAX_PARETO_K
         is_supported = self._error_support >= AMPLE_SUPPORT
-        if self._may_miss_a_bend:
+        if self._may_miss_a_bend(MAX_PARETO_K):
             if self.draws.pareto_k > MAX_PARETO_K_IF_BENT and self._target.order:
                 return None
             is_supported = is_supported and len(self.draws.points) >= MAX_DRAWS
         if excess <= 0 or is_supported:
-            return growth_needed(errors)
+            is_short = self._target.order and len(self.draws.points) < LEAST_DRAWS_IF_BENT
+            return max(growth_needed(errors), 2 if is_short and self._may_miss_a_bend(SUSPECT_PARETO_K) else 1)
         if not self._beats_mcmc:
             return None
         growth = growth_needed(errors * (1 + ERROR_INFLATION * min(excess, 1)))
@@ -338,6 +360,7 @@ class ImportanceSampler:
         ]
         second_moments = weights * farthest
         self._second_moment_k = pareto_k(second_moments) if np.isfinite(second_moments).all() else math.inf
+        self._has_outlier = bool(np.any((second_moments > OUTLIER_SHARE) & (farthest > OUTLIER_SDS**2)))
         self._error_support = min(_effective_count(weights**2), _effective_count(second_moments**2))
         log_evidence = draws.log_mass + model.log_constant if model.traits.proper else None
         phase = self._rng.uniform(PHASE_MARGIN, 1 - PHASE_MARGIN)

@@ -21,6 +21,7 @@ from fastlap._util.types import Array, Indices
 from fastlap.engine.laplace.gradient_draws import antithetic_scores
 from fastlap.engine.laplace.linearisation import SliceGaussian
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
+from fastlap.engine.laplace.probes import probe
 from fastlap.engine.laplace.slices import LaplaceSlices
 from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision
@@ -30,6 +31,11 @@ MAX_DIM = 64
 # The shift of the mean comes from gradients at this many draws, this many sds out, where cubic terms rule.
 SLOPE_DRAWS = 64
 SLOPE_REACH = 0.1
+# Each coordinate is tried as the scale at this many draws. One outside the support counts as this many nats off.
+SLICE_DRAWS = 30
+MOST_MISFIT = 1e3
+# A near tie goes to a coordinate with bounds, as a scale usually has, and whose far tail the nodes then follow.
+BOUNDED_ADVANTAGE = 0.02
 
 # The first step from the mode, in sds. Each later one is within this factor of the one before.
 FIRST_STEP = 0.5
@@ -112,13 +118,14 @@ class Straightened(Callback):
 def straightened(target: Target, relative_error: float, mode: LocalGaussian, bounds: Bounds) -> Straightened | None:
     """The target in new coordinates, or None if Laplace's method fails before the marginal has fallen away.
 
-    The scale is the coordinate whose mean is the farthest from its mode, among those with `bounds` if there are any.
+    The scale is the coordinate that leaves the others most nearly normal when it is held at the mode.
     """
     if not (target.order and 1 < target.dim <= MAX_DIM):
         return None
-    shifts = _mean_shifts(target, mode)
-    candidates = bounds.bounded if len(bounds.bounded) else np.arange(target.dim)
-    scale = int(candidates[np.abs(shifts[candidates]).argmax()])
+    misfits = _misfits_given_each(target, mode)
+    misfits[bounds.bounded] -= BOUNDED_ADVANTAGE
+    scale = int(misfits.argmin())
+    towards_mean = 1 if _mean_shifts(target, mode)[scale] > 0 else -1
     free = np.delete(np.arange(target.dim), scale)
     slices = LaplaceSlices(target, relative_error, free)
     root = mode.precision.dense_root()
@@ -131,7 +138,7 @@ def straightened(target: Target, relative_error: float, mode: LocalGaussian, bou
         return None
     nodes = [_Node(first, mode.value + first.precision.log_volume)]
     spans_scale = True
-    for side in (1, -1) if shifts[scale] > 0 else (-1, 1):  # first towards the top, from which the falls are measured
+    for side in (towards_mean, -towards_mean):  # first towards the top, from which the falls are measured
         is_exponential = scale in bounds.bounded and math.isinf((bounds.highs if side > 0 else bounds.lows)[scale])
         wanted_fall = DEEP_FALL if is_exponential else FULL_FALL
         _walk(nodes, slices, target, side * FIRST_STEP * covariances / sd, free, wanted_fall)
@@ -159,6 +166,16 @@ def _mean_shifts(target: Target, mode: LocalGaussian) -> Array:
     offsets = SLOPE_REACH * precision.unwhiten(antithetic_scores(SLOPE_DRAWS, target.dim))
     mean_gradient = np.nan_to_num(gradients_at(target, mode.centre + offsets)).mean(axis=0)
     return precision.unwhiten(precision.whiten_gradients(mean_gradient)) / np.sqrt(precision.variances())
+
+
+def _misfits_given_each(target: Target, mode: LocalGaussian) -> Array:
+    """For each coordinate, how far the log density is from the Gaussian's while that one stays at the mode."""
+    root = mode.precision.dense_root()
+    axes = root / np.linalg.norm(root, axis=1)[:, None]
+    z = antithetic_scores(SLICE_DRAWS, target.dim)
+    z = z - (axes @ z.T)[:, :, None] * axes[:, None, :]
+    differences = probe(target, mode.centre + z @ root.T) - mode.value + np.square(z).sum(axis=2) / 2
+    return np.log1p(np.minimum(np.abs(differences), MOST_MISFIT)).mean(axis=1)  # in logs, lest one draw decide
 
 
 def _walk(nodes: list[_Node], slices: LaplaceSlices, target: Target, step: Array, free: Indices, fall: float) -> None:

@@ -145,8 +145,8 @@ def _allowances(model: Model) -> tuple[float, float]:
 
 
 def _calls_per_hessian(target: Target) -> int:
-    """About what `Differenced` takes: four values for each pair of coordinates, or four gradients for each one."""
-    return 4 * CALLS_PER_GRADIENT * target.dim if target.order else 2 * target.dim * (target.dim + 2)
+    """About what `Differenced` takes: four values for each pair of coordinates, or two gradients for each one."""
+    return 2 * CALLS_PER_GRADIENT * target.dim if target.order else 2 * target.dim * (target.dim + 2)
 
 
 def _is_mirror_image(mode: LocalGaussian, other: LocalGaussian) -> bool:

@@ -17,6 +17,8 @@ from fastlap.engine.model.stand_in import StandIn
 
 # A wall is sought at these many sds from the mode along each coordinate. One that is further off holds back no mass.
 DISTANCES = np.array([1.0, 3, 10, 30])
+# Once there is one, the rest of the box is sought this far. A ridge runs much further than one coordinate can alone.
+FAR_DISTANCES = np.append(DISTANCES, [300, 3000])
 # This many bisections place it to within rounding, unless it is at zero.
 BISECTIONS = 60
 # It must stand across the whole posterior. So the density must be zero at this many draws for each pair of these: a
@@ -34,6 +36,10 @@ class InsideWalls(StandIn, HasOtherStarts):
     def __init__(self, original: Model, walls: Bounds, starts: Array) -> None:
         super().__init__(original, original.traits)
         self._walls, self._starts = walls, walls.unconstrain("starts", starts)
+
+    def around(self, model: Model) -> "InsideWalls":
+        """The same bounds and starts for a model that is nearly equal to the original."""
+        return InsideWalls(model, self._walls, self._walls.constrain(self._starts.copy()))
 
     def target(self, threads: int = 1) -> Target:
         return self._walls.around(self._original.target(threads))
@@ -57,6 +63,8 @@ def inside_walls(model: Model, modes: list[LocalGaussian], rng: np.random.Genera
     """The model with the walls around its heaviest mode declared as bounds, if there are any."""
     target, top = model.target(), modes[0]
     sds = np.sqrt(top.precision.variances())
+    if (_values_along_axes(target, top.centre, sds, DISTANCES) > -np.inf).all():
+        return None
     ends = _ends_of_support(target, top.centre, sds)
     centres = np.array([mode.centre for mode in modes])
     is_wall = np.isfinite(ends) & [ends[0] < centres.min(axis=0), ends[1] > centres.max(axis=0)]
@@ -72,17 +80,22 @@ def inside_walls(model: Model, modes: list[LocalGaussian], rng: np.random.Genera
     return InsideWalls(model, Bounds(lows, highs), starts)
 
 
+def _values_along_axes(target: Target, centre: Array, sds: Array, distances: Array) -> Array:
+    """A row for each coordinate as it falls by these many sds, and then for each as it rises."""
+    return probe_rays(target, centre, np.vstack([-np.diag(sds), np.diag(sds)]), distances)
+
+
 def _ends_of_support(target: Target, centre: Array, sds: Array) -> Array:
     """Where the density first is zero below the centre and above it, as each coordinate moves alone; or infinities."""
     dim = len(centre)
     steps = np.append(-sds, sds)
-    is_zero = probe_rays(target, centre, np.vstack([-np.diag(sds), np.diag(sds)]), DISTANCES) == -np.inf
+    is_zero = _values_along_axes(target, centre, sds, FAR_DISTANCES) == -np.inf
     rays = np.flatnonzero(is_zero.any(axis=1))
     ends = np.repeat([-np.inf, np.inf], dim)
     if len(rays):
         rows, columns = np.arange(len(rays)), rays % dim
         inside = centre[columns]
-        outside = inside + steps[rays] * DISTANCES[is_zero[rays].argmax(axis=1)]
+        outside = inside + steps[rays] * FAR_DISTANCES[is_zero[rays].argmax(axis=1)]
         points = np.tile(centre, (len(rays), 1))
         for _ in range(BISECTIONS):
             middle = points[rows, columns] = (inside + outside) / 2

@@ -17,6 +17,9 @@ ESTIMATES = ("mean", "sd", "2.5% quantile", "97.5% quantile")  # in the order of
 
 # A Pareto k of a quantity's squares above this leaves their mean, the variance, with no standard error.
 HEAVY_TAIL = 0.5
+HEAVY_TAIL_REMEDY = (
+    "Its tails are so heavy that it may have no variance. Use a prior with lighter tails, or fit its log."
+)
 # A run that has yet to meet the far end of a heavy tail is short of both the sd and its error. So that error grows by
 # this share for each unit of k between these limits. They begin below HEAVY_TAIL, since k is itself a noisy estimate.
 ERROR_INFLATION = 5
@@ -73,7 +76,7 @@ def _worst_error(run: Draws, errors: Array, tail_shapes: list[float]) -> str:
     row, column = np.unravel_index(np.nan_to_num(errors / TOLERANCES, nan=np.inf).argmax(), errors.shape)
     name = run.names[row] if row < len(run.names) else "a prediction or band"
     if tail_shapes[row] > HEAVY_TAIL:
-        remedy = "Its tails are so heavy that it may have no variance. Use a prior with lighter tails, or fit its log."
+        remedy = HEAVY_TAIL_REMEDY
     else:
         remedy = (
             "The chains agree, but move too slowly. Use a stronger prior, or parameters that depend less on each other."
