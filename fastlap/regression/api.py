@@ -14,9 +14,10 @@ from fastlap.regression.results.fit import GLMFit
 
 def glm(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
-    family: Family | str,
+    data: Any = None,
+    family: Family | str = "gaussian",
     prior: Prior | None = None,
     offset: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -32,8 +33,10 @@ def glm(
     X : array_like of shape (n, p), frame, sparse matrix, Dask collection or str
         The predictors, or a formula such as "y ~ x + group".
     y : array_like of shape (n,), or frame
-        The response, or the frame from which a formula takes its columns.
-    family : str or Family
+        The response. After a formula, this place may hold `data` instead.
+    data : frame or dict of columns, optional
+        Where a formula finds its columns.
+    family : str or Family, default "gaussian"
         "gaussian", "binomial", "probit", "poisson", "negative_binomial", or one of `fl.families`.
     prior : Prior, optional
         The prior on the coefficients, intercept included, in the units of the data. The default is a normal prior that
@@ -76,7 +79,7 @@ def glm(
     A formula names the coefficients, and codes factors.
 
     >>> table = {"events": [100, 300], "arm": ["control", "treated"]}
-    >>> fit = fl.glm("events ~ arm", table, family="poisson", rng=0)
+    >>> fit = fl.glm("events ~ arm", data=table, family="poisson", rng=0)
     >>> fit.names
     ['Intercept', 'arm[T.treated]']
     >>> fit.predict(table).round(-1)
@@ -85,6 +88,7 @@ def glm(
     model = GLM(
         X,
         y,
+        data=data,
         family=family,
         prior=prior,
         offset=offset,

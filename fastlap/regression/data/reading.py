@@ -32,6 +32,23 @@ class RegressionData(NamedTuple):
         return ["Intercept", *self.predictors.names] if self.layout.added else list(self.predictors.names)
 
 
+def response_or_frame(X: Any, y: Any, data: Any) -> Any:
+    """The response that goes with a matrix X, or the frame that goes with a formula, by whichever name it came."""
+    if not isinstance(X, str):
+        if data is not None:
+            raise TypeError(
+                "data= is for a formula, and X is not one. Write glm('y ~ a + b', data=frame), or glm(X, y)."
+            )
+        if y is None:
+            raise TypeError("y is not given. Write glm(X, y), or glm('y ~ a + b', data=frame).")
+        return y
+    if y is not None and data is not None:
+        raise TypeError(f"The formula {X!r} names its response and takes one frame, but both y and data are given.")
+    if y is None and data is None:
+        raise TypeError(f"The formula {X!r} needs a frame to find its columns in. Pass data=frame.")
+    return data if y is None else y
+
+
 def read(
     X: Any,
     y: Any,

@@ -28,7 +28,7 @@ from fastlap.engine.results.posterior import HasObservations, ReviewsPosterior
 from fastlap.families import Family, as_family
 from fastlap.priors import Prior
 from fastlap.priors.base import Values
-from fastlap.regression.data.reading import read
+from fastlap.regression.data.reading import read, response_or_frame
 from fastlap.regression.data.rows import Rows
 from fastlap.regression.model import funnel
 from fastlap.regression.model.collapsed import CollapsedModel
@@ -68,8 +68,10 @@ class GLM(
         The predictors, or a formula. The model keeps one copy of X. A sparse X stays sparse, a large float64 memmap is
         read where it lies, and Dask's data stay on the workers.
     y : array_like of shape (n,), or frame
-        The response, or the frame from which a formula takes its columns.
-    family : str or Family
+        The response. After a formula, this place may hold `data` instead.
+    data : frame or dict of columns, optional
+        Where a formula finds its columns.
+    family : str or Family, default "gaussian"
         A name such as "binomial", or one of `fl.families`. A dispersion that it leaves open is the last coordinate.
     prior : Prior, optional
         The prior on the coefficients, intercept included. The default is a normal prior that yields to the data, and
@@ -121,9 +123,10 @@ class GLM(
     def __init__(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
-        family: Family | str,
+        data: Any = None,
+        family: Family | str = "gaussian",
         prior: Prior | None = None,
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
@@ -138,7 +141,7 @@ class GLM(
             checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         threads = thread_count(threads)
         by_row = {"offset": offset, "weights": weights, "trials": trials}
-        data = read(X, y, by_row, weight_kind, family, intercept, threads)
+        data = read(X, response_or_frame(X, y, data), by_row, weight_kind, family, intercept, threads)
         self._compose(assemble(data, family, prior, threads))
 
     @classmethod
