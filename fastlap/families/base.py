@@ -1,6 +1,7 @@
 """What a regression may ask of its family, and how a family is found by its name."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,6 +14,7 @@ from fastlap._util import checks
 from fastlap._util.record import Fields, Record
 from fastlap._util.repeats import repeated, weighted_sum
 from fastlap._util.types import Array, Indices
+from fastlap.families.parameter import Parameter
 from fastlap.priors.base import Hyper
 from fastlap.priors.parameters import positive
 
@@ -129,6 +131,66 @@ class Family(ABC):
             for claim in LIKELIHOOD_CLAIMS.difference(vars(cls)):
                 setattr(cls, claim, getattr(Family, claim))
 
+    # Its parameters. The compiled half takes them all on the unconstrained scale: the others, and then the dispersion.
+
+    @property
+    def other_parameters(self) -> list[Parameter]:
+        """Its parameters but for the dispersion, such as an ordinal family's cuts. By default there are none."""
+        return []
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        """All its parameters. Those that are not known follow the coefficients in this order."""
+        dispersion = [Parameter(self.dispersion_name, self.dispersion, low=0)] if self.dispersion_name else []
+        return self.other_parameters + dispersion
+
+    @property
+    def known_parameters(self) -> Array:
+        """Its parameters on the unconstrained scale, with NaN for each that is inferred or is a Hyper."""
+        return np.array([math.nan if one.value is None else one.unconstrain(one.value) for one in self.parameters])
+
+    def parameters_in(self, draws: Array, coefficients: int) -> Array:
+        """Read its parameters from draws of a posterior, for the compiled half.
+
+        Parameters
+        ----------
+        draws : ndarray of shape (draws, dim)
+            On the user's scale.
+        coefficients : int
+            How many coordinates come before the family's.
+
+        Returns
+        -------
+        ndarray of shape (draws, parameters)
+            On the unconstrained scale, with the known ones filled in.
+        """
+        columns = iter(draws.T[coefficients:])
+        result = np.empty((len(draws), len(self.parameters)))
+        for j, one in enumerate(self.parameters):
+            result[:, j] = one.unconstrain(next(columns) if one.value is None else one.value)
+        return result
+
+    def parameters_at(self, points: Array, coefficients: int) -> Array:
+        """Read its parameters from points of a target in which none of them is a Hyper.
+
+        Parameters
+        ----------
+        points : ndarray of shape (..., dim)
+            On the internal scale.
+        coefficients : int
+            How many coordinates come before the family's.
+
+        Returns
+        -------
+        ndarray of shape (..., parameters)
+            On the unconstrained scale, with the known ones filled in.
+        """
+        known = self.known_parameters
+        unknown = np.flatnonzero(np.isnan(known))
+        result = np.tile(known, (*points.shape[:-1], 1))
+        result[..., unknown] = points[..., coefficients : coefficients + len(unknown)]
+        return result
+
     # The dispersion.
 
     @property
@@ -143,9 +205,9 @@ class Family(ABC):
         return family
 
     def dispersions_in(self, draws: Array, coefficients: int) -> Array:
-        """The dispersion of each draw, or 1 if there is none. An unknown one comes after so many `coefficients`."""
+        """The dispersion of each draw, or 1 if there is none. The draws start with so many `coefficients`."""
         if self.dispersion_name and self.dispersion is None:
-            return draws[:, coefficients]
+            return draws[:, coefficients + sum(one.value is None for one in self.other_parameters)]
         return np.full(len(draws), self.dispersion or 1.0)
 
     def _set_dispersion(self, dispersion: float | Hyper | None) -> None:
@@ -316,8 +378,8 @@ class Family(ABC):
         """
         return weighted_sum(response.weights, response.trials)
 
-    def pilot_dispersion(self, null_fit: NullFit) -> float:
-        """Choose the dispersion at which the coefficients are fitted while their default prior is placed.
+    def pilot_parameters(self, null_fit: NullFit) -> Array:
+        """Choose the parameters at which the coefficients are fitted while their default prior is placed.
 
         Parameters
         ----------
@@ -326,10 +388,10 @@ class Family(ABC):
 
         Returns
         -------
-        float
-            By default 1, or a known dispersion if that sets the scale of the coefficients.
+        ndarray of shape (parameters,)
+            On the unconstrained scale. By default zeros, or a known dispersion if that sets the coefficients' scale.
         """
-        return self.dispersion if self.dispersion and self.dispersion_sets_scale else 1.0
+        return self.known_parameters if self.dispersion_sets_scale else np.zeros(len(self.parameters))
 
     # Predictions.
 

@@ -87,8 +87,7 @@ class BinaryFamily(Family):
         return NullFit(self.link(share) - mean_offset, unit)
 
     def mean(self, eta: Array) -> Array:
-        log_dispersion = np.log([self.dispersion or 1.0])
-        return simd.exp(self._log_probabilities(eta.reshape(1, -1), log_dispersion)[0]).reshape(eta.shape)
+        return simd.exp(self._log_probabilities(eta.reshape(1, -1), self.known_parameters[None])[0]).reshape(eta.shape)
 
     def normal_mean(self, centres: Array, sds: Array) -> Array:
         """By the trapezoid rule, in steps that are short beside both the normal's width and the link's."""
@@ -100,10 +99,10 @@ class BinaryFamily(Family):
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return rng.binomial(trials.astype(np.int64), means)
 
-    def _log_probabilities(self, eta: Array, log_dispersions: Array) -> Array:
+    def _log_probabilities(self, eta: Array, parameters: Array) -> Array:
         """log F at eta of shape (draws, rows), which is the log-likelihood of one success."""
         one_success = np.repeat([[1.0], [0.0]], eta.shape[1], axis=1)
-        return self.compile().values(eta, one_success, log_dispersions)
+        return self.compile().values(eta, one_success, parameters)
 
 
 class Binomial(BinaryFamily):
@@ -193,7 +192,7 @@ class Robit(BinaryFamily):
 
     def compile(self, response: Response | None = None) -> compiled.Family:
         if self.dispersion and self.dispersion >= NORMAL_DF:
-            return compiled.Probit(_erfcx_series())
+            return compiled.Probit(_erfcx_series(), parameter_count=1)
         return compiled.Robit()
 
     def link(self, probability: float) -> float:
@@ -207,7 +206,7 @@ class Robit(BinaryFamily):
         return GammaMixing(0.5, _draw_log_precisions)
 
     def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
-        return np.exp(self._log_probabilities(np.ascontiguousarray(eta.T), np.log(dispersions))).T
+        return np.exp(self._log_probabilities(np.ascontiguousarray(eta.T), np.log(dispersions)[:, None])).T
 
 
 @functools.cache

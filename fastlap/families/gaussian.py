@@ -74,8 +74,8 @@ class Gaussian(Family):
         halves = np.full(2, response.weights.sum() / 2)
         return Response(np.array([level - spread, level + spread]), np.ones(2), halves, np.zeros(2))
 
-    def pilot_dispersion(self, null_fit: NullFit) -> float:
-        return null_fit.unit / PILOT_SIGMAS_PER_UNIT
+    def pilot_parameters(self, null_fit: NullFit) -> Array:
+        return np.log([null_fit.unit / PILOT_SIGMAS_PER_UNIT])
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -89,7 +89,7 @@ class Gaussian(Family):
 
 def least_squares_target(matrix: Matrix) -> Target:
     """-sum weight (y - offset - x . v)^2 / 2, for a matrix with the offset, weight and y after its predictors."""
-    return Regression(matrix, compiled.Gaussian(), 0.0, 1)
+    return Regression(matrix, compiled.Gaussian(), np.zeros(1), 1)
 
 
 def _root_mean_square(values: Array, weights: Array) -> float:

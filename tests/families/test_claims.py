@@ -33,8 +33,8 @@ def simulated(family, rng, n=40):
 def log_likelihoods(family, response, order=0):
     """Each row's compiled value or derivative, of shape (eta, rows)."""
     eta = np.repeat(ETA[:, None], len(response.y), axis=1)
-    log_dispersions = np.full(len(ETA), np.log(family.dispersion or 1))
-    return family.compile(response).values(eta, np.array(family.columns(response)), log_dispersions, order)
+    parameters = np.tile(family.known_parameters, (len(ETA), 1))
+    return family.compile(response).values(eta, np.array(family.columns(response)), parameters, order)
 
 
 def is_log_concave(family, rng):
@@ -85,9 +85,9 @@ def test_its_first_columns_count_its_observations(kind, rng):
 def test_its_information_is_never_negative(kind, rng):
     for family in instances(kind):
         response = simulated(family, rng, len(ETA))
-        data, log_dispersion = np.array(family.columns(response)), np.log([family.dispersion or 1.0])
+        data, parameters = np.array(family.columns(response)), family.known_parameters[None]
         # The linear predictors run against those of the data, so that many rows are outliers.
-        assert family.compile_information(response).values(-ETA[None], data, log_dispersion, 2).max() <= 0
+        assert family.compile_information(response).values(-ETA[None], data, parameters, 2).max() <= 0
 
 
 @each_family
@@ -99,14 +99,14 @@ def test_a_summary_of_the_rows_gives_their_null_fit(kind, rng):
 
 
 def test_a_subclass_with_another_likelihood_inherits_no_claims_about_it(rng):
-    class Cauchit(fl.families.Binomial):
+    class Other(fl.families.Binomial):
         def compile(self, response=None):
-            return fl.families.Robit(1).compile()  # whose df is then the default dispersion of 1
+            return fl.families.Probit().compile()
 
     x = rng.normal(size=3000)
     y = x + rng.standard_cauchy(3000) > 0
-    subclass, robit = (fl.GLM(x, y, family=one, prior=fl.priors.Flat()) for one in (Cauchit(), fl.families.Robit(1)))
-    assert subclass.logp([0.1, 1]) == robit.logp([0.1, 1])
+    subclass, probit = (fl.GLM(x, y, family=one, prior=fl.priors.Flat()) for one in (Other(), fl.families.Probit()))
+    assert subclass.logp([0.1, 1]) == probit.logp([0.1, 1])
     assert not subclass.traits.log_concave
     assert not subclass.traits.linear_noise
     assert subclass.cumulants(np.zeros(2)) is None

@@ -7,8 +7,9 @@ from fastlap._util.types import Array
 @disjoint_base
 class Family:
     columns: int
-    dispersion_order: int
-    def values(self, eta: Array, data: Array, log_dispersions: Array, order: int = ...) -> Array: ...
+    parameter_count: int
+    parameter_order: int
+    def values(self, eta: Array, data: Array, parameters: Array, order: int = ...) -> Array: ...
 
 class Gaussian(Family):
     def __init__(self, *none: Never) -> None: ...
@@ -28,4 +29,4 @@ class Robit(Family):
 
 @disjoint_base
 class Probit(Family):
-    def __init__(self, series: Array) -> None: ...
+    def __init__(self, series: Array, parameter_count: int = ...) -> None: ...

@@ -22,7 +22,7 @@ cdef class Family:
     """The base of compiled families. families.pxd says what each method must do."""
 
     def __cinit__(self):
-        self.dispersion_order = 2
+        self.parameter_order = 2
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         pass
@@ -37,22 +37,23 @@ cdef class Family:
     cdef void add_dispersion_terms(self, double log_dispersion, double* out) noexcept nogil:
         pass
 
-    def values(self, const double[:, ::1] eta, const double[:, ::1] data, const double[::1] log_dispersions,
+    def values(self, const double[:, ::1] eta, const double[:, ::1] data, const double[:, ::1] parameters,
                int order=0):
         """The value, or its first or second derivative, at each entry of eta, of shape (draws, rows).
 
-        `data` has shape (columns, rows).
+        `data` has shape (columns, rows), and `parameters` has shape (draws, parameter_count).
         """
         cdef Py_ssize_t block, column, draw, first, count, n = eta.shape[1]
-        if (data.shape[0], data.shape[1], log_dispersions.shape[0]) != (self.columns, n, eta.shape[0]):
-            raise ValueError(f"These data and dispersions do not fit {eta.shape[0]} draws of {n} rows.")
+        if (data.shape[0], data.shape[1]) != (self.columns, n):
+            raise ValueError(f"These data are not {self.columns} columns of {n} rows.")
+        if (parameters.shape[0], parameters.shape[1]) != (eta.shape[0], self.parameter_count):
+            raise ValueError(f"These parameters are not {eta.shape[0]} draws of {self.parameter_count}.")
         result = np.empty((eta.shape[0], n))
         cdef double[:, ::1] out = result
         cdef double[::1] memory = aligned_empty((1 + self.columns + ROW_ARRAYS) * STRIDE)
         cdef Rows rows
         rows.eta = &memory[0]
         rows.data = &memory[STRIDE]
-        rows.dispersion_derivatives = False
         point_rows_at(&rows, &memory[(1 + self.columns) * STRIDE])
         cdef const double* wanted = rows.curvature if order == 2 else rows.slope if order == 1 else rows.value
         with nogil:
@@ -65,7 +66,7 @@ cdef class Family:
                     memcpy(&memory[(1 + column) * STRIDE], &data[column, first], count * sizeof(double))
                 for draw in range(eta.shape[0]):
                     memcpy(&memory[0], &eta[draw, first], count * sizeof(double))
-                    rows.log_dispersion = log_dispersions[draw]
+                    rows.parameters = &parameters[draw, 0] if self.parameter_count else NULL
                     self.evaluate(&rows)
                     memcpy(&out[draw, first], wanted, count * sizeof(double))
         return result
@@ -76,12 +77,13 @@ cdef class Gaussian(Family):
 
     def __init__(self):
         self.columns = 2
+        self.parameter_count = 1
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         cdef const double* weights = rows.data
         cdef const double* y = rows.data + STRIDE
         cdef double* residuals = rows.scratch
-        cdef double log_sd = rows.log_dispersion, precision = exp(-2 * log_sd), squares
+        cdef double log_sd = rows.parameters[0], precision = exp(-2 * log_sd), squares
         cdef Py_ssize_t i
         for i in range(rows.n):
             residuals[i] = y[i] - rows.eta[i]
@@ -90,10 +92,10 @@ cdef class Gaussian(Family):
             rows.slope[i] = -rows.curvature[i] * residuals[i]
         for i in range(rows.n):
             rows.value[i] = -0.5 * rows.slope[i] * residuals[i] - log_sd * weights[i]
-        if rows.dispersion_derivatives:
+        if rows.parameter_order:
             squares = simd.dot(rows.slope, residuals, rows.n)
-            rows.dispersion_slope = squares - simd.sum(weights, rows.n)
-            rows.dispersion_curvature = -2 * squares
+            rows.parameter_slopes[0] += squares - simd.sum(weights, rows.n)
+            rows.parameter_curvatures[0] += -2 * squares
             for i in range(rows.n):
                 rows.cross[i] = -2 * rows.slope[i]
 
@@ -128,6 +130,7 @@ cdef class NegativeBinomial(Family):
         if len(counts) != len(frequencies):
             raise ValueError(f"There are {len(frequencies)} frequencies for {len(counts)} counts.")
         self.columns = 2
+        self.parameter_count = 1
         self.counts = counts
         self.frequencies = frequencies
 
@@ -135,20 +138,20 @@ cdef class NegativeBinomial(Family):
         cdef double* logits = rows.scratch
         cdef double* failures = logits + STRIDE
         cdef double* zeros = failures + STRIDE
-        cdef double shape = exp(rows.log_dispersion), failure_value = 0
+        cdef double log_shape = rows.parameters[0], shape = exp(log_shape), failure_value = 0
         cdef Py_ssize_t i, n = rows.n
         for i in range(n):
-            logits[i] = rows.eta[i] - rows.log_dispersion
+            logits[i] = rows.eta[i] - log_shape
             failures[i] = shape * rows.data[i]
-        if rows.dispersion_derivatives:
+        if rows.parameter_order:
             # The failures' own term and its slope, since their number grows with r.
             memset(zeros, 0, n * sizeof(double))
             simd.logistic(logits, zeros, failures, n, rows.value, rows.cross, rows.curvature)
             failure_value = simd.sum(rows.value, n)
         simd.logistic(logits, rows.data + STRIDE, failures, n, rows.value, rows.slope, rows.curvature)
-        if rows.dispersion_derivatives:
-            rows.dispersion_slope = failure_value - simd.sum(rows.slope, n)
-            rows.dispersion_curvature = failure_value + simd.sum(rows.curvature, n) - 2 * simd.sum(rows.cross, n)
+        if rows.parameter_order:
+            rows.parameter_slopes[0] += failure_value - simd.sum(rows.slope, n)
+            rows.parameter_curvatures[0] += failure_value + simd.sum(rows.curvature, n) - 2 * simd.sum(rows.cross, n)
             for i in range(n):
                 rows.cross[i] -= rows.curvature[i]
 
@@ -194,8 +197,9 @@ cdef class Probit(Family):
 
     cdef const double[::1] series
 
-    def __init__(self, series):
+    def __init__(self, series, Py_ssize_t parameter_count=0):
         self.columns = 2
+        self.parameter_count = parameter_count  # which it ignores, when it stands for the limit of another family
         self.series = series
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
@@ -203,7 +207,7 @@ cdef class Probit(Family):
         cdef double* log_tail = size + STRIDE
         cdef double* hazard = log_tail + STRIDE
         cdef double* excess = hazard + STRIDE
-        cdef double* minus_tail = rows.cross
+        cdef double* minus_tail = excess + STRIDE
         cdef double* log_body = size  # log(1 - tail), once the sizes are no longer needed
         cdef double along, against, body_slope
         cdef Py_ssize_t i, n = rows.n
@@ -248,13 +252,17 @@ cdef class Robit(Family):
 
     def __init__(self):
         self.columns = 2
-        self.dispersion_order = 1
+        self.parameter_count = 1
+        self.parameter_order = 1
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
-        cdef double df = exp(rows.log_dispersion)
+        cdef double df = exp(rows.parameters[0])
         cdef double[3] ratio
         log_gamma_ratio(df / 2, 0.5, ratio)
         # Its last two fields are the density at zero, and the derivative of the log of that in log df.
-        cdef StudentT t = StudentT(df, rows.log_dispersion, exp(ratio[0]) / sqrt(M_PI * df), (df * ratio[1] - 1) / 2)
+        cdef StudentT t = StudentT(df, rows.parameters[0], exp(ratio[0]) / sqrt(M_PI * df), (df * ratio[1] - 1) / 2)
+        cdef double df_slope = 0
         simd.robit(&t, rows.eta, rows.data, rows.data + STRIDE, rows.n, rows.value, rows.slope, rows.curvature,
-                   &rows.dispersion_slope if rows.dispersion_derivatives else NULL)
+                   &df_slope if rows.parameter_order else NULL)
+        if rows.parameter_order:
+            rows.parameter_slopes[0] += df_slope

@@ -13,12 +13,12 @@ class ExpectedInformation(Family):
     def __init__(self, family: Family) -> None: ...
 
 def information(
-    matrix: Matrix, family: Family, log_dispersion: float, point: Array, threads: int, every: int = ...
+    matrix: Matrix, family: Family, parameters: Array, point: Array, threads: int, every: int = ...
 ) -> tuple[Array, Array, Array, float]: ...
 def pseudo_observations(
     matrix: Matrix,
     family: Family,
-    log_dispersion: float,
+    parameters: Array,
     point: Array,
     cov: Array,
     level: float,

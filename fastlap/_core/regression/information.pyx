@@ -60,6 +60,7 @@ cdef class ExpectedInformation(Family):
             raise ValueError(f"A binomial family has two columns, not {family.columns}.")
         self.family = family
         self.columns = 2
+        self.parameter_count = family.parameter_count
 
     cdef void evaluate(self, Rows* rows) noexcept nogil:
         # Columns of zeros, ones and zeros. The first pair of them is one failure, and the second is one success.
@@ -82,15 +83,15 @@ cdef class ExpectedInformation(Family):
             rows.curvature[i] = products[i]
 
 
-def information(Matrix matrix not None, Family family not None, double log_dispersion, point, int threads,
+def information(Matrix matrix not None, Family family not None, parameters, point, int threads,
                 Py_ssize_t every=1):
     """X'WX, X'W, the likelihood's gradient, and the sum of W, over one block of rows in `every`."""
-    cdef Pass job = Pass(matrix, family, log_dispersion, point, every)
+    cdef Pass job = Pass(matrix, family, parameters, point, every)
     gram, vectors = job.run(threads)
     return gram, vectors[COLUMN_SUMS], vectors[SCORE], float(vectors[TOTAL, 0])
 
 
-def pseudo_observations(Matrix matrix not None, Family family not None, double log_dispersion, point, cov,
+def pseudo_observations(Matrix matrix not None, Family family not None, parameters, point, cov,
                         double level, double least_sd, double most_sds, int threads):
     """The sum of h x x' / sd^2 over the rows, with the leverages h = W x' cov x.
 
@@ -98,7 +99,7 @@ def pseudo_observations(Matrix matrix not None, Family family not None, double l
     """
     if np.shape(cov) != (matrix.p, matrix.p):
         raise ValueError(f"cov must be {matrix.p} by {matrix.p}.")
-    cdef Pass job = Pass(matrix, family, log_dispersion, point, 1)
+    cdef Pass job = Pass(matrix, family, parameters, point, 1)
     job.by_leverage = True
     job.folded_cov = fold(cov)
     job.level = level
@@ -112,20 +113,22 @@ cdef class Pass:
 
     cdef Matrix matrix
     cdef Family family
-    cdef const double[::1] point, folded_cov
-    cdef double log_dispersion, level, least_sd, sd_per_distance
+    cdef const double[::1] parameters, point, folded_cov
+    cdef double level, least_sd, sd_per_distance
     cdef bint by_leverage
     cdef double[:, :, ::1] sums  # by chunk
     cdef double[::1] scratch
     cdef Py_ssize_t every, blocks, scratch_size
     cdef Watch watch
 
-    def __init__(self, Matrix matrix, Family family, double log_dispersion, point, Py_ssize_t every):
+    def __init__(self, Matrix matrix, Family family, parameters, point, Py_ssize_t every):
         if len(point) != matrix.p or matrix.others != 1 + family.columns:
             raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
+        if len(parameters) != family.parameter_count:
+            raise ValueError(f"The family has {family.parameter_count} parameters, not {len(parameters)}.")
         self.matrix = matrix
         self.family = family
-        self.log_dispersion = log_dispersion
+        self.parameters = parameters
         self.point = point
         self.every = every
         self.blocks = (matrix.blocks + every - 1) // every
@@ -167,8 +170,7 @@ cdef class Pass:
         cdef Rows rows
         point_rows_at(&rows, linear + ROW_VECTORS * STRIDE)
         rows.eta = eta
-        rows.log_dispersion = self.log_dispersion
-        rows.dispersion_derivatives = False
+        rows.parameters = &self.parameters[0] if self.family.parameter_count else NULL
         for index in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
             if interrupted(&self.watch, worker):
                 return

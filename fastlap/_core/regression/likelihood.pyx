@@ -1,7 +1,7 @@
 """The likelihood of a generalised linear model, in one pass over blocks of rows."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport exp, isfinite
+from libc.math cimport exp, isfinite, isnan
 from libc.string cimport memcpy, memset
 
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
@@ -27,6 +27,7 @@ cdef Py_ssize_t BATCH_SPEEDUP = 8
 ctypedef struct Pass:
     void* regression
     const double* v
+    const double* parameters  # all of the family's
     int order
     Py_ssize_t size  # of each chunk's sums
     double* partial_sums
@@ -42,7 +43,7 @@ cdef void add_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept nogil
 ctypedef struct Batch:
     void* regression
     const double* coefficients
-    const double* log_dispersions
+    const double* parameters
     Py_ssize_t count  # of the points
     Py_ssize_t first, last  # this round's blocks
     double* values
@@ -54,54 +55,69 @@ cdef void add_group(void* argument, Py_ssize_t group, int worker) noexcept nogil
 
 
 cdef class Regression(Target):
-    """The log-likelihood, less its constant. Its coordinates are the coefficients, then any unknown log dispersion.
+    """The log-likelihood, less its constant. Its coordinates are the coefficients, then the unknown parameters.
 
-    The matrix has the offset and the family's columns after its predictors. `log_dispersion` is None if it is unknown.
-    With `every` above one it reads one block of rows in so many, and scales up, as a cheap stand-in for the whole.
+    The matrix has the offset and the family's columns after its predictors. `parameters` has all of the family's own,
+    with NaN for each that is unknown. With `every` above one it reads one block of rows in so many, and scales up, as a
+    cheap stand-in for the whole.
     """
 
     cdef Matrix matrix
     cdef Family family
     cdef Py_ssize_t p, every, used_blocks, chunks, sums_size, scratch_size
     cdef int threads, batch_threads
-    cdef double log_dispersion
+    cdef Py_ssize_t k  # the number of the family's parameters
+    cdef double[::1] known  # their values, in an array that is never empty
+    cdef Py_ssize_t[::1] unknown  # which of them each coordinate after the coefficients is
+    cdef bint last_is_unknown
 
-    def __init__(self, Matrix matrix not None, Family family not None, log_dispersion, int threads, Py_ssize_t every=1):
+    def __init__(self, Matrix matrix not None, Family family not None, parameters, int threads, Py_ssize_t every=1):
         self.matrix = matrix
         self.family = family
         self.p = matrix.p
+        self.k = family.parameter_count
         self.every = every
         if self.p < 1 or matrix.others != 1 + family.columns:
             raise ValueError(f"{self.p} predictors and {matrix.others} other columns do not fit this family.")
-        if log_dispersion is None:
-            self.dim = self.p + 1
-            self.order = family.dispersion_order
-        else:
-            self.dim = self.p
-            self.order = 2
-            self.log_dispersion = log_dispersion
+        if len(parameters) != self.k:
+            raise ValueError(f"The family has {self.k} parameters, not {len(parameters)}.")
+        self.known = np.zeros(self.k + 1)
+        self.unknown = np.empty(self.k, dtype=np.intp)
+        self.dim = self.p
+        cdef Py_ssize_t j
+        for j in range(self.k):
+            self.known[j] = parameters[j]
+            self.last_is_unknown = isnan(self.known[j])
+            if self.last_is_unknown:
+                self.unknown[self.dim - self.p] = j
+                self.dim += 1
+        self.order = family.parameter_order if self.dim > self.p else 2
         self.used_blocks = (matrix.blocks + every - 1) // every
         self.sums_size = LANES + padded(self.dim) + padded(self.dim * self.dim)  # the value, gradient and Hessian
         self.chunks = hessian_chunks(self.used_blocks, self.p, self.sums_size)
         self.threads = min(threads, self.chunks)
         self.batch_threads = threads
-        self.scratch_size = (1 + ROW_ARRAYS) * STRIDE + matrix.work_size
-        self.work_size = self.chunks * self.sums_size + self.threads * self.scratch_size
+        self.scratch_size = (1 + ROW_ARRAYS + self.k) * STRIDE + padded(self.k * (1 + self.k)) + matrix.work_size
+        self.work_size = padded(self.k) + self.chunks * self.sums_size + self.threads * self.scratch_size
 
     cdef void add_chunk(self, Pass* job, Py_ssize_t chunk, int worker) noexcept nogil:
         """Fill this chunk's partial sums. The Hessian's has only its lower triangle."""
-        cdef Py_ssize_t index, block, p = self.p, dim = self.dim
+        cdef Py_ssize_t i, j, index, block, p = self.p, k = self.k, dim = self.dim
         cdef double* value = job.partial_sums + chunk * job.size
         cdef double* grad = value + LANES
         cdef double* hess = grad + padded(dim)
         cdef double* eta = job.scratch + worker * self.scratch_size
-        cdef double* work = eta + (1 + ROW_ARRAYS) * STRIDE
+        cdef double* parameter_sums = eta + (1 + ROW_ARRAYS + k) * STRIDE
+        cdef double* work = parameter_sums + padded(k * (1 + k))
         cdef const double* offsets
         cdef Rows rows
         point_rows_at(&rows, eta + STRIDE)
         rows.eta = eta
-        rows.log_dispersion = job.v[p] if dim > p else self.log_dispersion
-        rows.dispersion_derivatives = dim > p and job.order > 0
+        rows.parameters = job.parameters
+        rows.parameter_order = job.order if dim > p else 0
+        rows.parameter_slopes = parameter_sums
+        rows.parameter_curvatures = parameter_sums + k
+        memset(parameter_sums, 0, k * (1 + k) * sizeof(double))
         memset(value, 0, job.size * sizeof(double))
 
         for index in range(chunk * self.used_blocks // self.chunks, (chunk + 1) * self.used_blocks // self.chunks):
@@ -121,21 +137,29 @@ cdef class Regression(Target):
             if job.order == 0:
                 continue
             self.matrix.add_sums(block, rows.slope, grad, work)
-            if dim > p:
-                grad[p] += rows.dispersion_slope
             if job.order == 1:
                 continue
             self.matrix.add_pairs(block, rows.curvature, hess, dim, work)
-            if dim > p:
-                self.matrix.add_sums(block, rows.cross, hess + p * dim, work)
-                hess[p * dim + p] += rows.dispersion_curvature
+            for i in range(p, dim):
+                self.matrix.add_sums(block, rows.cross + self.unknown[i - p] * STRIDE, hess + i * dim, work)
+
+        for i in range(p, dim):
+            grad[i] = rows.parameter_slopes[self.unknown[i - p]]
+            if job.order == 2:
+                for j in range(p, i + 1):
+                    hess[i * dim + j] = rows.parameter_curvatures[self.unknown[i - p] * k + self.unknown[j - p]]
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
         cdef Py_ssize_t i, j, chunk, dim = self.dim
         cdef Py_ssize_t size = self.sums_size if hess else LANES + padded(dim)
         cdef int order = 2 if hess else 1 if grad else 0
-        cdef Pass job = Pass(<void*>self, v, order, size, work, work + self.chunks * size, NULL)
+        cdef double* parameters = work
+        memcpy(parameters, &self.known[0], self.k * sizeof(double))
+        for i in range(self.p, dim):
+            parameters[self.unknown[i - self.p]] = v[i]
+        work += padded(self.k)
+        cdef Pass job = Pass(<void*>self, v, parameters, order, size, work, work + self.chunks * size, NULL)
         cdef Watch watch
         if hess:
             job.watch = &watch
@@ -158,8 +182,8 @@ cdef class Regression(Target):
                     hess[i * dim + j] = hess[j * dim + i] = scale * work[LANES + padded(dim) + i * dim + j]
 
         cdef double[3] terms = [0, 0, 0]
-        if dim > self.p:
-            self.family.add_dispersion_terms(v[self.p], terms)
+        if self.last_is_unknown:
+            self.family.add_dispersion_terms(v[dim - 1], terms)
             add_to_last(terms, dim, value, grad, hess)
         return OK if isfinite(value[0]) else REJECTED
 
@@ -174,7 +198,6 @@ cdef class Regression(Target):
         cdef const double* offsets
         cdef Rows rows
         point_rows_at(&rows, etas + GROUP * STRIDE)
-        rows.dispersion_derivatives = False
         for index in range(job.first, job.last):
             block = index * self.every
             offsets = self.matrix.open(block, work)
@@ -184,25 +207,29 @@ cdef class Regression(Target):
             for k in range(count):
                 simd.add_scaled(offsets, 1, etas + k * STRIDE, rows.n, etas + k * STRIDE)
                 rows.eta = etas + k * STRIDE
-                rows.log_dispersion = job.log_dispersions[first + k]
+                rows.parameters = job.parameters + (first + k) * (self.k + 1)
                 job.values[first + k] += self.family.total(&rows)
 
     def values(self, const double[:, :] points):
         """The value at each row of `points`. A group's linear predictors are one matrix product with X."""
-        cdef Py_ssize_t k, count = points.shape[0], groups = (count + GROUP - 1) // GROUP
+        cdef Py_ssize_t i, k, count = points.shape[0], groups = (count + GROUP - 1) // GROUP
         if points.shape[1] != self.dim or not count:
             return super().values(points)
         given = np.asarray(points)
         result = np.zeros(count)
         cdef double[:, ::1] coefficients = given[:, :self.p].copy()
-        cdef double[::1] logs = given[:, self.p].copy() if self.dim > self.p else np.full(count, self.log_dispersion)
+        cdef double[:, ::1] parameters = np.empty((count, self.k + 1))
+        for k in range(count):
+            memcpy(&parameters[k, 0], &self.known[0], self.k * sizeof(double))
+            for i in range(self.p, self.dim):
+                parameters[k, self.unknown[i - self.p]] = points[k, i]
         cdef Py_ssize_t per_block = count * work_of(1, <Py_ssize_t>self.matrix.entries, False)
         cdef Py_ssize_t step = 1 + ENTRIES_PER_ROUND // per_block
         cdef Py_ssize_t entries = per_block * self.used_blocks // BATCH_SPEEDUP
         cdef int workers = min(self.batch_threads, 1 + entries // ENTRIES_PER_THREAD)
         cdef double[::1] out = result
         cdef double[::1] scratch = aligned_empty(workers * (GROUP * STRIDE + self.scratch_size))
-        cdef Batch job = Batch(<void*>self, &coefficients[0, 0], &logs[0], count, 0, 0, &out[0], &scratch[0])
+        cdef Batch job = Batch(<void*>self, &coefficients[0, 0], &parameters[0, 0], count, 0, 0, &out[0], &scratch[0])
         while job.last < self.used_blocks:
             job.first, job.last = job.last, min(job.last + step, self.used_blocks)
             with nogil:
@@ -212,8 +239,8 @@ cdef class Regression(Target):
         cdef double[3] terms
         for k in range(count):
             terms = [0, 0, 0]
-            if self.dim > self.p:
-                self.family.add_dispersion_terms(logs[k], terms)
+            if self.last_is_unknown:
+                self.family.add_dispersion_terms(parameters[k, self.k - 1], terms)
             out[k] = out[k] * self.matrix.blocks / self.used_blocks + terms[0]
         return result
 

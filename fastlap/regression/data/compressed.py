@@ -18,7 +18,7 @@ NEWTON_STEPS = 2
 @serial_blas
 def compress(rows: AnyRows, family: Family, start: Array, threads: int) -> Rows:
     """A square root of X'WX, and one row of zeros whose response carries what X cannot explain."""
-    squares = rows.likelihood(family, 0.0, threads)
+    squares = rows.likelihood(family, np.zeros(1), threads)
     point = start
     value, gradient, hessian = squares(point, 2)
     root, inverse_root = _root_and_pseudo_inverse(-hessian)

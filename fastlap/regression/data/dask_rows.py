@@ -52,9 +52,9 @@ class DaskRows:
         """The sum of function(rows) over the partitions. It may be a number, an array or a plain tuple of them."""
         return self._partitions.reduce(lambda part: part and function(part.rows), added)
 
-    def likelihood(self, family: Family, log_dispersion: float | None, threads: int, every: int = 1) -> Target:
+    def likelihood(self, family: Family, parameters: Array, threads: int, every: int = 1) -> Target:
         def of_partition(rows: Rows) -> Target:
-            return rows.likelihood(family, log_dispersion, 1, every)
+            return rows.likelihood(family, parameters, 1, every)
 
         def evaluate(v: Array, order: int) -> tuple[Any, ...]:
             return self.summed(lambda rows: of_partition(rows)(v, order))
@@ -62,23 +62,23 @@ class DaskRows:
         def values(points: Array) -> Array:
             return self.summed(lambda rows: of_partition(rows).values(points))
 
-        if log_dispersion is None:
-            return Remote(self._p + 1, family.compile(self.response).dispersion_order, evaluate, values)
-        return Remote(self._p, 2, evaluate, values)
+        unknown = int(np.isnan(parameters).sum())
+        order = family.compile(self.response).parameter_order if unknown else 2
+        return Remote(self._p + unknown, order, evaluate, values)
 
     def log_constant(self, family: Family) -> float:
         return self.summed(lambda rows: rows.log_constant(family))
 
-    def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
-        return self._summed_information(lambda rows: rows.information(family, log_dispersion, point, 1))
+    def information(self, family: Family, parameters: Array, point: Array, threads: int) -> Information:
+        return self._summed_information(lambda rows: rows.information(family, parameters, point, 1))
 
     def gram(self, family: Family, threads: int) -> Information:
         return self._summed_information(lambda rows: rows.gram(family, 1))
 
     def pseudo_precision(
-        self, family: Family, log_dispersion: float, point: Array, cov: Array, pseudo: PseudoObservations, threads: int
+        self, family: Family, parameters: Array, point: Array, cov: Array, pseudo: PseudoObservations, threads: int
     ) -> Array:
-        return self.summed(lambda rows: rows.pseudo_precision(family, log_dispersion, point, cov, pseudo, 1))
+        return self.summed(lambda rows: rows.pseudo_precision(family, parameters, point, cov, pseudo, 1))
 
     def cumulants(self, point: Array, function: CumulantFunction) -> SummedCumulants:
         # A partial can be pickled with a fit, as a closure could not.

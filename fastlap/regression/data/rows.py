@@ -67,35 +67,35 @@ class Rows:
         self.checksum = checksum
         self.n = matrix.n
 
-    def likelihood(self, family: Family, log_dispersion: float | None, threads: int, every: int = 1) -> Target:
+    def likelihood(self, family: Family, parameters: Array, threads: int, every: int = 1) -> Target:
         """The log-likelihood less its constant, over one block of rows in `every`.
 
-        Its coordinates are the coefficients, and then the log dispersion if that is None.
+        Its coordinates are the coefficients, and then those of the family's `parameters` that are NaN.
         """
-        return Regression(self.matrix, family.compile(self.response), log_dispersion, threads, every)
+        return Regression(self.matrix, family.compile(self.response), parameters, threads, every)
 
     def log_constant(self, family: Family) -> float:
         """What `likelihood` leaves out."""
         constants = family.log_constants(self.response, family.dispersion)
         return float(np.sum(self.response.weights * constants))
 
-    def information(self, family: Family, log_dispersion: float, point: Array, threads: int) -> Information:
+    def information(self, family: Family, parameters: Array, point: Array, threads: int) -> Information:
         """The information about the coefficients at this point."""
         compiled = family.compile_information(self.response)
-        return Information(*information(self.matrix, compiled, log_dispersion, point, threads))
+        return Information(*information(self.matrix, compiled, parameters, point, threads))
 
     def gram(self, family: Family, threads: int, every: int = 1) -> Information:
         """The same sums where W counts a row's observations, over one block of rows in `every`."""
         family_columns = self.matrix.others - 1  # the first of the others is the offset
         counts = ObservationCounts(family_columns, family.counting_columns)
-        return Information(*information(self.matrix, counts, 0, np.zeros(self.matrix.p), threads, every))
+        return Information(*information(self.matrix, counts, np.empty(0), np.zeros(self.matrix.p), threads, every))
 
     def pseudo_precision(
-        self, family: Family, log_dispersion: float, point: Array, cov: Array, pseudo: PseudoObservations, threads: int
+        self, family: Family, parameters: Array, point: Array, cov: Array, pseudo: PseudoObservations, threads: int
     ) -> Array:
         """The precision of the pseudo-observations, as default_prior/placement.py defines it."""
         compiled = family.compile_information(self.response)
-        return pseudo_observations(self.matrix, compiled, log_dispersion, point, cov, *pseudo, threads)
+        return pseudo_observations(self.matrix, compiled, parameters, point, cov, *pseudo, threads)
 
     def cumulants(self, point: Array, function: CumulantFunction) -> CumulantRows:
         """The higher derivatives of the likelihood at this point."""
@@ -104,14 +104,14 @@ class Rows:
     def score_variance(self, family: Family, point: Array) -> Array:
         """The sum of s s' over the scores s of the observations. Each trial is one, as in a row of its own."""
         compiled = family.compile(self.response)
-        log_dispersion = np.log([family.dispersion or 1.0])
+        parameters = family.known_parameters[None]
         result = np.zeros((len(point), len(point)))
         for _, x, response in self.chunks():
             eta = point @ x + response.offset
             ones = np.ones(len(eta))
             for y, counts in family.single_outcomes(response):
                 data = np.array(family.columns(Response(y, ones, ones, response.offset)))
-                slopes = compiled.values(eta[None], data, log_dispersion, order=1)[0]
+                slopes = compiled.values(eta[None], data, parameters, order=1)[0]
                 result += (x * (slopes**2 * counts * response.weights)) @ x.T
         return result
 

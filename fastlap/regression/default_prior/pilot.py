@@ -1,7 +1,5 @@
 """The fits by which the default prior is placed."""
 
-import math
-
 from fastlap._core.optimise.newton import maximise
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.linalg import jittered
@@ -29,14 +27,14 @@ DECREMENT_SLACK = 50
 
 
 class Pilot:
-    """The likelihood of the coefficients at a rough, fixed dispersion, which is all that placing the prior needs."""
+    """The likelihood of the coefficients at rough, fixed parameters, which is all that placing the prior needs."""
 
     def __init__(self, design: Design, family: Family, null_fit: NullFit, threads: int) -> None:
         self._rows = design.rows
         self._summary = design.summary
         self._family = family
         self._threads = threads
-        self._log_dispersion = math.log(family.pilot_dispersion(null_fit))
+        self._parameters = family.pilot_parameters(null_fit)
 
     def fit(self, prior: GaussianForm, start: Array, from_afar: bool) -> tuple[Array, Information]:
         """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there."""
@@ -82,14 +80,14 @@ class Pilot:
 
     def information(self, point: Array) -> Information:
         """The likelihood's information at this point."""
-        return self._summary.information(self._family, self._log_dispersion, point, self._threads)
+        return self._summary.information(self._family, self._parameters, point, self._threads)
 
     def pseudo_precision(self, point: Array, cov: Array, pseudo: PseudoObservations) -> Array:
         """The precision of the pseudo-observations, when they are shared by the leverages that `cov` gives."""
-        return self._rows.pseudo_precision(self._family, self._log_dispersion, point, cov, pseudo, self._threads)
+        return self._rows.pseudo_precision(self._family, self._parameters, point, cov, pseudo, self._threads)
 
     def _likelihood(self, every: int = 1) -> Target:
-        return self._summary.likelihood(self._family, self._log_dispersion, self._threads, every)
+        return self._summary.likelihood(self._family, self._parameters, self._threads, every)
 
 
 def _newton_step(point: Array, information: Information, prior: GaussianForm) -> tuple[Array, Array]:

@@ -128,7 +128,7 @@ def _at_least_supported(rows: AnyRows, family: Family, hyper: Hyper, layout: Lay
         fixed = family.with_dispersion(value)
         null_fit = fixed.null_fit(rows.response, has_intercept=layout.intercept is not None)
         placed = place_default_prior(rows, fixed, layout, null_fit, threads)
-        likelihood = placed.design.summary.likelihood(fixed, math.log(value), threads)
+        likelihood = placed.design.summary.likelihood(fixed, fixed.known_parameters, threads)
         placements.append(placed)
         log_likelihoods.append(likelihood(placed.prior.start, 0)[0])
     supported = np.array(log_likelihoods) >= np.nanmax(log_likelihoods) - SUPPORTED

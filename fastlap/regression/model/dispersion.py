@@ -46,11 +46,6 @@ class Dispersion:
         """The family of the model's own target, in which any Hyper is at the middle of its range."""
         return self.family
 
-    @property
-    def log_value(self) -> float | None:
-        """The log dispersion in that target, or None if it is a coordinate."""
-        return math.log(self.conditional_family.dispersion or 1)
-
     def given(self, values: Values) -> "Dispersion":
         """The dispersion with these numbers in place of its Hypers."""
         return self
@@ -95,10 +90,6 @@ class InferredDispersion(Dispersion):
     @property
     def log_constant(self) -> float:
         return -math.log(self.prior_mean)
-
-    @property
-    def log_value(self) -> None:
-        return None
 
     def as_hyper(self, low: float, high: float) -> "ExponentialHyperDispersion":
         """The same unknown under the same prior, as a Hyper whose range holds next to all of its posterior."""

@@ -75,13 +75,14 @@ class RowLikelihood(Likelihood):
     """The product over the rows, in which a weight counts as so many copies."""
 
     def target(self, threads: int, every: int = 1) -> Target:
-        dispersion = self.dispersion
-        return self.design.summary.likelihood(dispersion.conditional_family, dispersion.log_value, threads, every)
+        family = self.dispersion.conditional_family
+        return self.design.summary.likelihood(family, family.known_parameters, threads, every)
 
     def joint_target(self, dim: int, threads: int) -> Target:
         if not self.dispersion.hypers:
             return super().joint_target(dim, threads)
-        with_log_dispersion = self.design.summary.likelihood(self.dispersion.family, None, threads)
+        family = self.dispersion.family
+        with_log_dispersion = self.design.summary.likelihood(family, family.known_parameters, threads)
         joint = Extended(with_log_dispersion, dim, logged=True)
         return self.dispersion.plus_joint_prior(joint, with_log_dispersion.dim - 1)
 

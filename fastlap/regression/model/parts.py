@@ -104,6 +104,10 @@ class Parts(NamedTuple):
         """These internal coefficients, followed by the start of any dispersion."""
         return np.concatenate([coefficients, self.dispersion.start])
 
+    def parameters_at(self, points: Array) -> Array:
+        """All the family's parameters, as its compiled half takes them, at points of the target along the last axis."""
+        return self.dispersion.conditional_family.parameters_at(points, self.data.layout.p)
+
     @property
     def null_coefficients(self) -> Array:
         """The coefficients of the fit without predictors."""

@@ -28,12 +28,13 @@ class Pointwise(NamedTuple):
         checks.result_shape("log_likelihood", len(draws), rows.given_count, remedy=remedy)
         coefficients = self.coordinates.from_user_scale("points", draws)[:, :p]
         dispersions = family.dispersions_in(draws, p)
+        parameters = family.parameters_in(draws, p)
         compiled = family.compile(rows.response)
 
         result = np.zeros((len(draws), rows.given_count))
         for positions, x, response in rows.chunks():
             eta = coefficients @ x + response.offset
-            values = compiled.values(eta, np.array(family.columns(response)), np.log(dispersions))
+            values = compiled.values(eta, np.array(family.columns(response)), parameters)
             values += response.weights * family.log_constants(response, dispersions[:, None])
             result[:, positions if rows.kept is None else rows.kept[positions]] = values
         return result

@@ -64,7 +64,7 @@ class _Estimate(NamedTuple):
     """Where the rows are evaluated."""
 
     family: Family
-    log_dispersion: float
+    parameters: Array
     coefficients: Array
 
     def derivatives(self, rows: Rows, x: Array, response: Response, order: int) -> Array:
@@ -72,7 +72,7 @@ class _Estimate(NamedTuple):
         eta = self.coefficients @ x + response.offset
         data = np.array(self.family.columns(response))
         compiled = self.family.compile_information(rows.response)
-        return compiled.values(eta[None], data, np.array([self.log_dispersion]), order)[0]
+        return compiled.values(eta[None], data, self.parameters[None], order)[0]
 
 
 def require_no_hyper(family: Family) -> None:
@@ -100,8 +100,7 @@ def sandwich(
     _require_residuals(rows, family, optimum, default.rank)
     prior, p = default.internal, len(default.start)
     inferred = optimum.point[p:]  # the log dispersion, if it is a coordinate
-    log_dispersion = float(inferred[0]) if len(inferred) else math.log(family.dispersion or 1)
-    estimate = _Estimate(family, log_dispersion, optimum.point[:p])
+    estimate = _Estimate(family, family.parameters_at(optimum.point, p), optimum.point[:p])
 
     damping, last_step = 1.0, np.zeros(p)
     for _ in range(MAX_STEPS):
@@ -149,7 +148,7 @@ def _require_residuals(rows: AnyRows, family: Family, optimum: Optimum, rank: in
 
 def _expansion(rows: AnyRows, estimate: _Estimate, unit: float, threads: int) -> tuple[Array, Array, Array]:
     """V^-1/2 H, V^-1/2 times the score, and H^-1, at this estimate. The first is a root of the sandwich's precision."""
-    information = rows.information(estimate.family, estimate.log_dispersion, estimate.coefficients, threads)
+    information = rows.information(estimate.family, estimate.parameters, estimate.coefficients, threads)
     inverse_curvature = _inverse_where_seen(information.matrix)
     unweighted, observed, expected = rows.summed(functools.partial(_unweighted_information, estimate=estimate))
     variance = rows.summed(
@@ -219,13 +218,13 @@ def _with_dispersion(
     normal: NormalLikelihood, rows: AnyRows, likelihood: Target, estimate: _Estimate, inverse_curvature: Array
 ) -> NormalLikelihood:
     """The dispersion is orthogonal to the coefficients, so its own likelihood is only tempered by its design effect."""
-    _, gradient, hessian = likelihood(np.append(estimate.coefficients, estimate.log_dispersion), 2)
+    _, gradient, hessian = likelihood(np.append(estimate.coefficients, estimate.parameters), 2)
     squares, weighted_squares, squared_weights, adjustment = rows.summed(
         lambda part: _dispersion_sums(part, estimate, inverse_curvature)
     )
     design_effect = max(weighted_squares / squares, squared_weights / rows.n)  # by its scores, and by Kish's rule
     curvature = max(-hessian[-1, -1], LEAST_CURVATURE)
-    log_dispersion = estimate.log_dispersion + (gradient[-1] + adjustment) / curvature
+    log_dispersion = estimate.parameters[-1] + (gradient[-1] + adjustment) / curvature
     root = np.pad(normal.root, [(0, 1), (0, 1)])
     root[-1, -1] = math.sqrt(curvature / design_effect)
     return NormalLikelihood(root, np.append(normal.values, root[-1, -1] * log_dispersion))
@@ -236,11 +235,11 @@ def _dispersion_sums(rows: Rows, estimate: _Estimate, inverse_curvature: Array) 
 
     That is Cox and Reid's adjustment of the score, for what fitting the coefficients takes from the residuals.
     """
-    below = estimate._replace(log_dispersion=estimate.log_dispersion - LOG_STEP)
-    above = estimate._replace(log_dispersion=estimate.log_dispersion + LOG_STEP)
+    below = estimate._replace(parameters=estimate.parameters - LOG_STEP)
+    above = estimate._replace(parameters=estimate.parameters + LOG_STEP)
 
     def log_likelihoods(at: _Estimate, x: Array, response: Response) -> Array:
-        constants = at.family.log_constants(response, math.exp(at.log_dispersion))
+        constants = at.family.log_constants(response, math.exp(at.parameters[-1]))
         return at.derivatives(rows, x, response, 0) / response.weights + constants
 
     sums = np.zeros(4)
