@@ -99,6 +99,8 @@ class Family(ABC):
     # What is known of the family. The defaults claim nothing, which is safe but slow.
     takes_trials: ClassVar[bool] = False
     nonnegative: ClassVar[bool] = False
+    # y is a whole number, so that P(Y < y) is `cdf` at y - 1.
+    discrete: ClassVar[bool] = False
     # The log-likelihood is concave in eta, so a fit need not search for other modes.
     log_concave: ClassVar[bool] = False
     # y enters the log-likelihood only through y * eta, and terms that are free of eta.
@@ -479,6 +481,26 @@ class Family(ABC):
         ndarray
             A response for each of the `means`.
         """
+
+    def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:
+        """Evaluate the distribution function of the response, for quantile residuals. Only they need it.
+
+        Parameters
+        ----------
+        y, eta, trials : ndarray of shape (rows,)
+            Responses, linear predictors with any offset, and numbers of trials. A `discrete` y may be one below the
+            least that can occur.
+        parameters : ndarray of shape (parameters,)
+            The family's own, on the unconstrained scale, as the compiled half takes them.
+        upper : bool
+            Whether to give P(Y > y), which keeps its digits far into the upper tail.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            P(Y <= y), or P(Y > y). Censoring plays no part in it.
+        """
+        raise NotImplementedError(f"Residuals need the distribution function. Give {type(self).__name__} a cdf method.")
 
     # Saving.
 

@@ -38,6 +38,7 @@ class BinaryFamily(Family):
 
     takes_trials = True
     nonnegative = True
+    discrete = True
     separable = True
     counting_columns = 2
 
@@ -98,6 +99,16 @@ class BinaryFamily(Family):
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return rng.binomial(trials.astype(np.int64), means)
+
+    def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:
+        """y is exceeded with over y successes, and is not with at least trials - y failures."""
+        from scipy.special import betainc
+
+        needed = y + 1 if upper else trials - y
+        one_trial = np.repeat([[float(upper)], [float(not upper)]], len(y), axis=1)
+        chances = np.exp(self.compile().values(np.array([eta]), one_trial, np.array([parameters]))[0])
+        at_least = betainc(np.maximum(needed, 1), np.maximum(trials - needed + 1, 1), chances)
+        return np.where(needed <= 0, 1.0, np.where(needed > trials, 0.0, at_least))
 
     def _log_probabilities(self, eta: Array, parameters: Array) -> Array:
         """log F at eta of shape (draws, rows), which is the log-likelihood of one success."""

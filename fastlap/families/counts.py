@@ -37,6 +37,7 @@ class CountFamily(Family):
     """What the families of counts with a log link share."""
 
     nonnegative = True
+    discrete = True
 
     def check(self, y: Array, trials: Array) -> None:
         checks.refuse_non_counts("y", y, "For a rate, pass the counts, with the log of the exposure as offset.")
@@ -114,6 +115,11 @@ class Poisson(CountFamily):
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return _draw_poisson(rng, means)
 
+    def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:
+        from scipy.special import pdtr, pdtrc
+
+        return np.where(y < 0, float(upper), (pdtrc if upper else pdtr)(np.maximum(y, 0), self.mean(eta)))
+
 
 class NegativeBinomial(CountFamily):
     """Counts with mean mu = exp(eta) and variance mu + mu^2 / shape. Its name is "negative_binomial".
@@ -166,6 +172,13 @@ class NegativeBinomial(CountFamily):
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return _draw_poisson(rng, rng.gamma(dispersion, means / dispersion))
+
+    def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:
+        from scipy.special import betainc
+
+        shape, means, counts = np.exp(parameters[-1]), self.mean(eta), np.maximum(y, 0) + 1
+        arguments = (counts, shape, means / (shape + means)) if upper else (shape, counts, shape / (shape + means))
+        return np.where(y < 0, float(upper), betainc(*arguments))
 
 
 def _draw_poisson(rng: np.random.Generator, means: Array) -> Any:

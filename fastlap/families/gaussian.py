@@ -86,6 +86,11 @@ class Gaussian(Family):
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return rng.normal(means, dispersion)
 
+    def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:
+        from scipy.special import ndtr
+
+        return ndtr((eta - y if upper else y - eta) / np.exp(parameters[0]))
+
 
 def least_squares_target(matrix: Matrix) -> Target:
     """-sum weight (y - offset - x . v)^2 / 2, for a matrix with the offset, weight and y after its predictors."""
