@@ -17,8 +17,8 @@ from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
+from fastlap.engine.importance import population
 from fastlap.engine.importance.laplace_error import MAX_CHI, laplace_error
-from fastlap.engine.importance.population import suits_population
 from fastlap.engine.importance.sampler import OUTLIER_SDS, ImportanceSampler
 from fastlap.engine.laplace.approximation import laplace, laplace_if_any
 from fastlap.engine.laplace.local_gaussian import Shape, main_mode
@@ -265,7 +265,7 @@ def population_sampling(found: Exploration) -> Checked | None:
     It comes before the search for walls. A wall only costs it some draws, while the logit of one bends a ridge further.
     """
     model, modes = found.sampled, found.modes
-    if not suits_population(model) or not 0 < len(modes) <= MAX_MODES:
+    if model.traits.known_shape or model.coordinates.dim > population.MAX_DIM or not 0 < len(modes) <= MAX_MODES:
         return None
     phase("Importance sampling")
     sampler = ImportanceSampler(model, modes, None, found.rng, found.threads)

@@ -13,15 +13,16 @@ from fastlap._util.types import Array
 from fastlap.engine.importance.components import NO_WEIGHT, Component
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.gaussian_mixture import fitted_mixture
-from fastlap.engine.importance.proposal import Proposal, is_cheap
-from fastlap.engine.model.contract import Model
+from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.model.precision import DensePrecision
 
 # With more coordinates, the draws of a few rounds are too few to fit a mixture's covariances.
 MAX_DIM = 10
-# A cheap target's chains are done before the rounds are, unless it is severely bent. With this few, both are quick.
-MAX_DIM_IF_CHEAP = 5
-ROUND_DRAWS = 2500
+# A round has the first of these sizes. After one with too few effective draws to fit several components, it grows.
+FIRST_ROUND_DRAWS = 2500
+MAX_ROUND_DRAWS = 12_000
+AMPLE_EFFECTIVE_DRAWS = 400
+ROUND_GROWTH = 1.25
 # A ridge that is a hundred times as long as its first Gaussian takes about twelve rounds.
 MAX_ROUNDS = 24
 # The mixture has settled once rounds in a row, all with a tail this light, have had this many effective draws. That
@@ -31,7 +32,7 @@ SETTLED_PARETO_K = 0.4
 
 # A mixture is fitted to the draws of this many rounds, which are thinned by their weights to at most this many.
 POOLED_ROUNDS = 3
-FITTED_DRAWS = 3000
+FITTED_DRAWS = 4000
 # It has a component for this many effective draws per coordinate. With fewer, those on thin arms come out too narrow.
 DRAWS_PER_COMPONENT = 15
 # Each adds to the cost of every draw.
@@ -49,24 +50,21 @@ EQUAL_PORTION = 0.3
 FIRST_SHARE = 0.05
 
 
-def suits_population(model: Model) -> bool:
-    """Whether a mixture is likely to be found, and sooner than MCMC would finish."""
-    return not model.traits.known_shape and model.coordinates.dim <= (MAX_DIM_IF_CHEAP if is_cheap(model) else MAX_DIM)
-
-
 def population_proposal(
     target: Target, first: Proposal, rng: np.random.Generator
 ) -> tuple[Proposal, ImportanceDraws] | None:
     """The mixture that grows from the `first` proposal, with its latest draws; or None if it does not settle."""
-    proposal, settled = first, 0.0
+    proposal, size, settled = first, FIRST_ROUND_DRAWS, 0.0
     rounds: list[ImportanceDraws] = []
     for _ in range(MAX_ROUNDS):
-        draws = proposal.draw(target, ROUND_DRAWS, rng)
+        draws = proposal.draw(target, size, rng)
         settled = settled + draws.ess if draws.pareto_k < SETTLED_PARETO_K else 0
         if settled > SETTLED_DRAWS:
             return proposal, draws
         if np.count_nonzero(draws.values > -np.inf) < LEAST_COUNTED * target.dim:
             return None
+        if draws.ess < AMPLE_EFFECTIVE_DRAWS:
+            size = min(int(ROUND_GROWTH * size), MAX_ROUND_DRAWS)
         rounds = [*rounds, draws][-POOLED_ROUNDS:]
         try:
             proposal = _fitted_proposal(rounds, rng).mixed_with(first, FIRST_SHARE)

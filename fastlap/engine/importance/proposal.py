@@ -12,20 +12,10 @@ from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import MirroredTarget
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, shares
 from fastlap.engine.laplace.probes import probe
-from fastlap.engine.model.contract import Model
 
 # For each draw that goes by the modes' masses, this many are shared equally. A light mode needs more than its share,
 # since it may be far out, and hold much of the variance.
 EQUAL_PORTION = 0.5
-# A target that takes fewer nanoseconds than this for each coordinate costs less than the proposal does.
-CHEAP_NANOSECONDS = 50
-
-
-def is_cheap(model: Model) -> bool:
-    """Whether a proposal costs more than the target does. A user's function of unknown cost is not cheap."""
-    traits = model.traits
-    is_known = traits.known_shape or traits.nanoseconds > 0
-    return is_known and traits.nanoseconds < CHEAP_NANOSECONDS * model.coordinates.dim
 
 
 class Proposal:

@@ -15,7 +15,7 @@ from fastlap.engine.importance.components import NO_WEIGHT, Component
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.importance.population import population_proposal
-from fastlap.engine.importance.proposal import Proposal, is_cheap
+from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.importance.straightening import Straightened, straightened
 from fastlap.engine.laplace.gradient_draws import centre_of_mass
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
@@ -48,6 +48,8 @@ CAUTIOUS_POWER = 0.5
 # With more coordinates than this, the promise usually takes this many effective draws.
 MANY_COORDINATES = 12
 USUAL_EFFECTIVE_DRAWS = 3600
+# A target that takes fewer nanoseconds than this for each coordinate costs less than the proposal does.
+CHEAP_NANOSECONDS = 50
 
 # Below these efficiencies MCMC is cheaper: before the proposal is adapted, and after. A user's function may have tails
 # or gradients that make MCMC slow, so the first limit serves it throughout.
@@ -139,13 +141,13 @@ class ImportanceSampler:
         return self._draw_until_precise()
 
     def _answer_around_modes(self) -> Weighted | None:
-        if self._is_wide_and_regular and is_cheap(self._model) and self.draws.efficiency < GOOD_ENOUGH:
+        if self._is_wide_and_regular and self._is_cheap and self.draws.efficiency < GOOD_ENOUGH:
             return None
         if not self._model.traits.known_shape:
             self._recentre()
             if self.draws.efficiency_of_bulk < HOPELESS_IF_LIGHT_TAILED:
                 return None
-            if not self._may_adapt and is_cheap(self._model) and self.draws.efficiency_of_bulk < GOOD_ENOUGH:
+            if not self._may_adapt and self._is_cheap and self.draws.efficiency_of_bulk < GOOD_ENOUGH:
                 return None
         self._adapt_to_pilot()
         answer = self._draw_until_precise()
@@ -171,6 +173,13 @@ class ImportanceSampler:
             return Proposal([component], np.ones(1)), size
         size = PILOT_DRAWS_IF_KNOWN_SHAPE if self._model.traits.known_shape else PILOT_DRAWS
         return Proposal.around(modes), size * math.ceil(len(modes) / 2)
+
+    @property
+    def _is_cheap(self) -> bool:
+        """Whether the proposal costs more than the target does. A user's function of unknown cost is not cheap."""
+        traits = self._model.traits
+        is_known = traits.known_shape or traits.nanoseconds > 0
+        return is_known and traits.nanoseconds < CHEAP_NANOSECONDS * self._target.dim
 
     @property
     def _may_adapt(self) -> bool:
