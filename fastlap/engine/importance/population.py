@@ -15,6 +15,7 @@ from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.gaussian_mixture import fitted_mixture
 from fastlap.engine.importance.proposal import Proposal
 from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.results.diagnostics import pareto_k
 
 # With more coordinates, the draws of a few rounds are too few to fit a mixture's covariances.
 MAX_DIM = 10
@@ -29,6 +30,8 @@ MAX_ROUNDS = 24
 # takes two rounds if it fits well, and leaves more for one that does not to improve in.
 SETTLED_DRAWS = 2500
 SETTLED_PARETO_K = 0.4
+# The same for the leaning weights. Without this test, a severe banana got an answer on only 14 seeds of 30.
+SETTLED_LEANING_K = 0.5
 
 # A mixture is fitted to the draws of this many rounds, which are thinned by their weights to at most this many.
 POOLED_ROUNDS = 3
@@ -58,7 +61,7 @@ def population_proposal(
     rounds: list[ImportanceDraws] = []
     for _ in range(MAX_ROUNDS):
         draws = proposal.draw(target, size, rng)
-        settled = settled + draws.ess if draws.pareto_k < SETTLED_PARETO_K else 0
+        settled = settled + draws.ess if _has_light_tails(draws) else 0
         if settled > SETTLED_DRAWS:
             return proposal, draws
         if np.count_nonzero(draws.values > -np.inf) < LEAST_COUNTED * target.dim:
@@ -71,6 +74,15 @@ def population_proposal(
         except np.linalg.LinAlgError:  # the draws' spreads differ by more than rounding allows
             return None
     return None
+
+
+def _has_light_tails(draws: ImportanceDraws) -> bool:
+    """Whether the weights do, even as they lean outwards. While an arm is still being found, only those show it."""
+    if not draws.pareto_k < SETTLED_PARETO_K:
+        return False
+    points, weights = draws.points[draws.weights > NO_WEIGHT], draws.weights[draws.weights > NO_WEIGHT]
+    squares = np.square(points - weights @ points)
+    return pareto_k(weights * (1 + (squares / (weights @ squares)).mean(axis=1)) ** LEAN) < SETTLED_LEANING_K
 
 
 def _fitted_proposal(rounds: list[ImportanceDraws], rng: np.random.Generator) -> Proposal:
