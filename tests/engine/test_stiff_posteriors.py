@@ -41,6 +41,7 @@ def test_a_mode_at_kinks_with_collinear_columns_has_a_short_warm_up(rng):
     t = np.linspace(0, 1, 300)
     hinges = np.maximum(t[:, None] - np.linspace(0, 0.8, 10), 0)
     y = hinges[:, 4] + 0.02 * rng.normal(size=300)
-    post = fl.fit(fl.Custom(lambda v: -np.sum((y - hinges @ v) ** 2) / 8e-4 - 10 * np.abs(v).sum(), np.ones(10)), rng=0)
+    model = fl.Custom(lambda v: -np.sum((y - hinges @ v) ** 2) / 8e-4 - 10 * np.abs(v).sum(), np.ones(10))
+    post = fl.fit(model, method="mcmc", rng=0)
     assert post.laplace is None
     assert post.draws.warmup_evaluations < 40_000
