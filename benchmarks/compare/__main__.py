@@ -7,8 +7,11 @@ from threadpoolctl import threadpool_info
 
 import fastlap as fl
 from benchmarks.compare import density, kernels, processes, regression, sampling
+from benchmarks.compare.grid.run import regression_grid
+from benchmarks.compare.targets import print_targets
 
 COMPARISONS = [
+    regression_grid,  # first, as it forks, which is not safe once a peer has used OpenMP
     kernels.partitions,
     kernels.robit_gradient,
     kernels.machine_limits,
@@ -32,12 +35,8 @@ def main(*names):
         f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in threadpool_info() if "architecture" in pool
     }
     print(f"SIMD path {fl.kernels.simd_path()}; NumPy {np.__version__} on {', '.join(blas)}")
-    all_met = True
-    for rows in COMPARISONS:
-        for label, result, detail, target, met in rows() if not names or rows.__name__ in names else ():
-            print(f"{label:27}{result:22}{detail:50}{target:14}{'met' if met else 'MISSED'}", flush=True)
-            all_met &= met
-    return 0 if all_met else 1
+    met = [print_targets(rows()) for rows in COMPARISONS if not names or rows.__name__ in names]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

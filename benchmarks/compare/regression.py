@@ -89,7 +89,7 @@ def logistic_mode():
         detail = f"{own * 1e3:.3g} ms against {time * 1e3:.3g} ms ({solver})"
         yield f"logistic {n} x {p}", f"{ratio:.1f} times as fast", detail, "at least 2", ratio >= 2
     mean = stats.gmean(ratios)
-    yield "logistic, all four", f"{mean:.1f} times as fast", "geometric mean", "at least 5", mean >= 5
+    yield "logistic, all four", f"{mean:.1f} times as fast", "geometric mean", "at least 7", mean >= 7
 
 
 def two_threads():

@@ -1,0 +1,152 @@
+"""The timings. Each runs in a forked child, so that it can be cut off, and leaves no spinning threads behind."""
+
+import contextlib
+import functools
+import io
+import multiprocessing
+import time
+import warnings
+
+import numpy as np
+import statsmodels.formula.api as smf
+from scipy.special import expit, ndtr
+from threadpoolctl import threadpool_limits
+
+from benchmarks.compare.grid import peers, problems
+from benchmarks.timing import side_by_side
+
+QUICK = 0.25  # seconds. A quicker job is repeated, and a slower one is timed once
+ROUNDS = 3
+# A peer is cut off at this many times the best peer's time so far, but never before LEAST_WAIT seconds, in which it
+# may only have warmed up.
+BEATEN = 1.3
+LEAST_WAIT = 0.25
+MOST_DISAGREEMENT = 1.0  # in standard errors, for the median slope. Beyond it a peer has not solved the problem
+LOOP_FITS = 200
+PREDICTED_SHAPE = (1_000_000, 20)
+FITTED_ROWS = 5000
+INVERSE_LINKS = {
+    "gaussian": lambda eta: eta,
+    "binomial": expit,
+    "probit": ndtr,
+    "poisson": np.exp,
+    "negative_binomial": np.exp,
+    "gamma": np.exp,
+    "student_t": lambda eta: eta,
+    "beta": expit,
+    "zero_inflated_poisson": np.exp,
+    "zero_inflated_negative_binomial": np.exp,
+    "weibull": np.exp,
+    "lognormal": np.exp,
+}
+
+
+def timed(job, limit, threads=None):
+    """The `seconds` of a job and its `result`; or an `error`; or the limit, if it was `cut` off there."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_time_in_child, args=(job, threads, sender))
+    child.start()
+    sender.close()
+    try:
+        receiver.recv()
+        return receiver.recv() | receiver.recv() if receiver.poll(limit) else {"seconds": limit, "cut": True}
+    except EOFError:
+        return {"error": "the process died"}
+    finally:
+        child.kill()
+        child.join()
+
+
+def _time_in_child(job, threads, sender):
+    """It sends three messages: at the start, after the first call, and after any repeats."""
+    with (
+        threadpool_limits(threads),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        sender.send({})
+        start = time.perf_counter()
+        try:
+            first = {"result": job(), "seconds": time.perf_counter() - start}
+        except Exception as error:
+            first = {"error": f"{type(error).__name__}: {error}"}
+        sender.send(first)
+        is_quick = first.get("seconds", np.inf) < QUICK
+        sender.send({"seconds": side_by_side(job, rounds=ROUNDS, least_seconds=0.01)[0]} if is_quick else {})
+
+
+def _answer(problem, interface, method):
+    fit = problem.fit(interface, method)
+    fit.interval(), fit.sd
+    return fit.method
+
+
+def fastlap_fits(problem, interface, limit):
+    """From the data to the sds and intervals, unchecked and by default. Each result names the method that answered."""
+    methods = {"laplace": "laplace", "checked": "auto"}
+    return {
+        key: timed(functools.partial(_answer, problem, interface, method), limit) for key, method in methods.items()
+    }
+
+
+def fastest_peer(problem, cap):
+    """The best of the peers that reach the right answer, each on its better number of threads."""
+    best = {"error": "no peer"}
+    if not peers.PEERS[problem.family]:
+        return best
+    reference = timed(functools.partial(_slopes, problem), None).get("result")
+    for name, peer in peers.PEERS[problem.family].items():
+        for threads in (None, 1):
+            limit = min(cap, max(BEATEN * best.get("seconds", cap), LEAST_WAIT))
+            run = timed(functools.partial(peer, problem), limit, threads)
+            if "error" in run or ("result" in run and not _agree(run.pop("result"), reference)):
+                break
+            if run["seconds"] < best.get("seconds", np.inf):
+                best = run | {"name": name}
+            if run["seconds"] == cap:  # so long a job is no faster on one thread
+                break
+    return best
+
+
+def _slopes(problem):
+    fit = problem.fit("arrays", "laplace")
+    return fit.mean[[name.startswith("x") for name in fit.names]]
+
+
+def _agree(estimates, reference):
+    """A wrong answer does not count. Nor does one without standard errors."""
+    slopes, errors = estimates
+    gaps = np.nan_to_num(np.abs(slopes - (slopes if reference is None else reference)) / errors, nan=np.inf)
+    return np.median(gaps) < MOST_DISAGREEMENT
+
+
+def formula_reading(problem, cap):
+    """The peers' time to make their matrix from a formula."""
+    return timed(lambda: bool(peers.read_formula(problem)), cap)
+
+
+def loop_of_small_fits():
+    """Logistic fits by formula to many small frames, as in a bootstrap or an analysis by group."""
+    many = [problems.simulate("binomial", *problems.SHAPES["200x5"], seed=seed) for seed in range(LOOP_FITS)]
+    jobs = [
+        lambda: [problem.fit("formula").interval() for problem in many],
+        lambda: [smf.logit(problem.formula, problem.frame).fit(disp=False).conf_int() for problem in many],
+    ]
+    with threadpool_limits(1):
+        return dict(zip(["fastlap", "statsmodels"], side_by_side(*jobs, rounds=1), strict=True))
+
+
+def prediction(family, limit):
+    """`predict` against the plug-in mean, which ignores the posterior's spread."""
+    problem = problems.simulate(family, *PREDICTED_SHAPE)
+    X = problem.X
+    try:
+        fit = problem._replace(X=X[:FITTED_ROWS], y=problem.y[:FITTED_ROWS]).fit("arrays")
+    except ValueError as error:
+        return {"fastlap": {"error": str(error)}}
+    intercept, slopes = fit.mean[0], fit.mean[1 : 1 + X.shape[1]]
+    return {
+        "fastlap": timed(lambda: len(fit.predict(X)), limit),
+        "numpy": timed(lambda: len(INVERSE_LINKS[family](X @ slopes + intercept)), limit),
+    }
