@@ -51,7 +51,12 @@ class BinaryFamily(Family):
         """The inverse of F."""
 
     def check(self, y: Array, trials: Array) -> None:
-        checks.refuse_non_counts("y", y, "Code outcomes as 0 and 1, or pass numbers of successes with trials.")
+        checks.refuse_non_counts(
+            "y",
+            y,
+            "Code outcomes as 0 and 1. Numbers of successes, and proportions, need the attempts in each row as "
+            "trials=, not as weights=. On Dask they must be numbers of successes.",
+        )
         checks.refuse_entries(
             "y", y, y > trials, "above the number of trials", "Code outcomes as 0 and 1, or give trials."
         )

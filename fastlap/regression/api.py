@@ -8,6 +8,7 @@ from fastlap._util.weights import WeightKind
 from fastlap.engine.fit import fit
 from fastlap.families import Family
 from fastlap.priors import Prior
+from fastlap.regression.data.missing import Missing
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.fit import GLMFit
 
@@ -23,6 +24,7 @@ def glm(
     weights: ArrayLike | None = None,
     weight_kind: WeightKind | None = None,
     trials: ArrayLike | None = None,
+    missing: Missing = "raise",
     intercept: bool = True,
     **fit_options: Any,
 ) -> GLMFit:
@@ -33,7 +35,8 @@ def glm(
     X : array_like of shape (n, p), frame, sparse matrix, Dask collection or str
         The predictors, or a formula such as "y ~ x + group".
     y : array_like of shape (n,), or frame
-        The response. After a formula, this place may hold `data` instead.
+        The response. For a binary family it may be text, booleans or categories of two levels, of which the second
+        is the event. After a formula, this place may hold `data` instead.
     data : frame or dict of columns, optional
         Where a formula finds its columns.
     family : str or Family, default "gaussian"
@@ -49,7 +52,11 @@ def glm(
         "counts" if a weight of 3 is three copies of the row, or "sampling" if weights are inverse chances of being
         sampled, on any scale. None means counts, but refuses fractional weights whose mean is far from 1.
     trials : int, array_like of shape (n,) or str, optional
-        For a binary family, the number of trials in each row, or the name of their column. y then counts successes.
+        For a binary family, the number of trials in each row, or the name of their column. y then has the numbers of
+        successes, or their proportions.
+    missing : {"raise", "drop"}, default "raise"
+        What to do with a row that has a missing value in a column that the model uses. The printout counts any that
+        are dropped.
     intercept : bool, default True
         Put a column of ones first, unless X has a constant column.
     **fit_options
@@ -95,6 +102,7 @@ def glm(
         weights=weights,
         weight_kind=weight_kind,
         trials=trials,
+        missing=missing,
         intercept=intercept,
         threads=fit_options.get("threads"),
     )

@@ -17,6 +17,8 @@ from fastlap._util.repeats import repeated
 from fastlap._util.sources import is_dask
 from fastlap._util.types import Array
 
+OR_DROP = " Or pass missing='drop', which leaves out the rows that have a missing value."
+
 
 class Predictors:
     """The columns of an array, by position, or of a pandas, polars or pyarrow frame, by label.
@@ -135,14 +137,19 @@ def per_row(name: str, value: Any, n: int, default: float) -> Array:
     return vector
 
 
-def refuse_non_finite(matrix: Any, names: list[str], kept: Any = True) -> None:
-    """Name the first column that has a NaN or an infinity, among the rows that the mask `kept` selects."""
+def refuse_non_finite(matrix: Any, names: list[str], kept: Any = True, if_missing: str = "") -> None:
+    """Name the first column that has a NaN or an infinity, among the rows that the mask `kept` selects.
+
+    `if_missing` is added to the message if there is a NaN.
+    """
     if is_sparse(matrix):
         for j in np.unique(matrix.indices[~np.isfinite(matrix.data)]).tolist():
-            refuse_non_finite(matrix[:, j : j + 1].toarray(), names[j : j + 1], kept)
+            refuse_non_finite(matrix[:, j : j + 1].toarray(), names[j : j + 1], kept, if_missing)
         return
     bad = ~np.isfinite(matrix) & np.reshape(kept, (-1, 1))
     if bad.any():
         j = int(bad.any(axis=0).argmax())
         fault, remedy = "NaN, missing or infinite", "Remove those rows or fill them in."
+        if np.isnan(matrix[bad[:, j], j]).any():
+            remedy += if_missing
         checks.refuse_entries(f"Column {names[j]!r} of X", matrix[:, j], bad[:, j], fault, remedy)

@@ -14,7 +14,7 @@ from scipy.interpolate import BSpline, CubicSpline
 
 import fastlap as fl
 from fastlap.priors import Flat
-from fastlap.regression.formula import FormulaPredictors
+from fastlap.regression.formula import FormulaPredictors, Frame
 
 N = 120
 
@@ -48,7 +48,8 @@ ONES = np.ones(N)
 
 def design(formula, frame=FRAME, intercept=True):
     predictors = FormulaPredictors(formula if " ~ " in formula else f"y ~ {formula}", intercept)
-    return predictors, *predictors.learn_both(frame, None, [])
+    matrix, left = predictors.learn_both(Frame(frame))
+    return predictors, matrix, left.values
 
 
 def quick(X, y, **options):
@@ -395,7 +396,9 @@ ODD = FRAME.assign(t=FRAME.k.astype(str), mixed=FRAME.k.astype(object).where(k >
         ("relevel(g, ref='b')", r"relevel\(\) is not .* Treatment"),
         ("ns(x, 3)", r"ns\(\) is not .* cr\(x"),
         ("splines::ns(x, 3)", "R's :: has no meaning"),
-        ("cbind(k, a) ~ x", r"cbind\(\) is not .* trials="),
+        ("cbind(k, a) ~ x", r"cbind\(k, a\) gives successes and failures, so it needs a family such as 'binomial'"),
+        ("cbind(k, a, x) ~ z", r"cbind\(\) takes successes and failures"),
+        ("cbind(x, z)", r"cbind\(\) is not .* the whole response"),
         ("x + offset(log(a))", r"offset\(\) is not .* offset= instead"),
         ("pd.qcut(x, 3)", r"pd.qcut\(\) is not .*np.digitize"),
         ("tanh(x)", r"tanh\(\) is not .* np.tanh"),

@@ -328,7 +328,7 @@ class TestFrames:
             ("low ~ C(race)", BIRTHWT.assign(race=BIRTHWT.race.where(BIRTHWT.age > 14)), "null"),
             ("low ~ age + offset(lwt)", BIRTHWT, "offset= instead"),
             ("low + ht ~ age", BIRTHWT, "one numeric column"),
-            ("split ~ age", PIMA, "one numeric column"),
+            ("C(npreg) ~ age", PIMA, "two levels"),
             ("low ~ C(race, levels=[1, 2])", BIRTHWT, "outside of the nominated levels"),
             ("low ~ day", BIRTHWT.assign(day=pd.to_datetime(BIRTHWT.age, unit="D")), "not dates"),
             ("low ~ height", BIRTHWT, "height"),

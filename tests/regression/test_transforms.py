@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastlap.regression.formula import FormulaPredictors
+from fastlap.regression.formula import FormulaPredictors, Frame
 from support.regressions import frame
 
 FITTED = frame(150)[["x", "z", "k", "g", "y"]]
@@ -15,7 +15,7 @@ WIDER = pd.DataFrame({"x": np.linspace(-7, 13, 41)})
 
 def design(term, data=FITTED):
     predictors = FormulaPredictors(f"y ~ 0 + {term}")
-    return predictors, predictors.learn_both(data, None, [])[0]
+    return predictors, predictors.learn_both(Frame(data))[0]
 
 
 SPLINES = [

@@ -16,6 +16,7 @@ from fastlap._util.weights import WeightKind, WeightSums
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.families import Family, Response
 from fastlap.regression.data.layout import Centring, Layout
+from fastlap.regression.data.missing import incomplete_rows, weightless_rows
 from fastlap.regression.data.response import checked_response, weight_divisor, with_weights_divided
 from fastlap.regression.data.rows import Information, PseudoObservations, Rows, stored_matrix
 from fastlap.regression.data.storage import preview, sample_positions
@@ -111,17 +112,20 @@ class _Preview(NamedTuple):
     sample: Array  # a few of their rows
     constant_columns: list[int]
     response: Response  # the family's summary of each
+    given: int  # all their rows
+    dropped: int
 
     def merged(self, other: "_Preview") -> "_Preview":
+        given, dropped = self.given + other.given, self.dropped + other.dropped
         if not (self.weights.rows and other.weights.rows):
-            return self if self.weights.rows else other
+            return (self if self.weights.rows else other)._replace(given=given, dropped=dropped)
         constant_columns = [
             j for j in self.constant_columns if j in other.constant_columns and self.sample[0, j] == other.sample[0, j]
         ]
         both = np.vstack([self.sample, other.sample])
         sample = both[sample_positions(len(both))]
         response = Response(*map(np.append, self.response, other.response))
-        return _Preview(self.weights.merged(other.weights), sample, constant_columns, response)
+        return _Preview(self.weights.merged(other.weights), sample, constant_columns, response, given, dropped)
 
 
 def read_dask_rows(
@@ -129,23 +133,32 @@ def read_dask_rows(
     y: Any,
     by_row: dict[str, Any],
     weight_kind: WeightKind | None,
+    drop: bool,
     predictors: Predictors,
     family: Family,
     intercept: bool,
-) -> tuple[DaskRows, Layout]:
-    """`read_rows` in two passes: one to check the data and choose the centring, and one to store them."""
+) -> tuple[DaskRows, Layout, int, int]:
+    """`read_rows` in two passes: one to check the data and choose the centring, and one to store them.
+
+    It also counts the rows that were dropped for a missing value, and the others.
+    """
     source = OnDask.aligned(X=X, y=y, **by_row)
     keywords = list(by_row)  # the tasks must not hold the whole columns
 
-    def checked(X: Any, y: Any, *others: Any) -> tuple[Any, Response, Indices | None]:
-        matrix = predictors.read(X)
-        return matrix, *checked_response(family, matrix.shape[0], y, **dict(zip(keywords, others, strict=True)))
+    def checked(X: Any, y: Any, *others: Any) -> tuple[Any, Response, Indices | None, int]:
+        matrix, columns = predictors.read(X), dict(zip(keywords, others, strict=True))
+        n = matrix.shape[0]
+        dropped = np.zeros(n, bool)
+        if drop:
+            dropped = incomplete_rows(n, matrix, y=y, **columns) & ~weightless_rows(n, columns["weights"])
+        return matrix, *checked_response(family, n, y, dropped=dropped, **columns), int(dropped.sum())
 
     def previewed(*blocks: Any) -> _Preview:
-        matrix, response, kept = checked(*blocks)
+        matrix, response, kept, dropped = checked(*blocks)
+        counts = matrix.shape[0], dropped
         if not len(response.y):
-            return _Preview(WeightSums(), np.empty(0), [], response)
-        return _Preview(WeightSums.of(response.weights), *preview(matrix, kept), family.summarise(response))
+            return _Preview(WeightSums(), np.empty(0), [], response, *counts)
+        return _Preview(WeightSums.of(response.weights), *preview(matrix, kept), family.summarise(response), *counts)
 
     whole = source.reduce(previewed, _Preview.merged)
     if not whole.weights.rows:
@@ -155,7 +168,7 @@ def read_dask_rows(
     centring = Centring.choose(whole.sample, whole.constant_columns, intercept)
 
     def stored(*blocks: Any) -> _Partition | None:
-        block, response, kept = checked(*blocks)
+        block, response, kept, _ = checked(*blocks)
         if not len(response.y):
             return None
         response = with_weights_divided(response, divisor)
@@ -164,4 +177,5 @@ def read_dask_rows(
 
     partitions = source.kept(stored)
     layout = centring.measured(total_weight, partitions.reduce(lambda part: part and part.moments, added))
-    return DaskRows(partitions, with_weights_divided(whole.response, divisor), whole.weights.rows, layout.p), layout
+    rows = DaskRows(partitions, with_weights_divided(whole.response, divisor), whole.weights.rows, layout.p)
+    return rows, layout, whole.dropped, whole.given - whole.dropped

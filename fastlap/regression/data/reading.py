@@ -3,21 +3,30 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fastlap._util.checks import MAX_DIM
-from fastlap._util.columns import column_labels, shared_index
+import numpy as np
+
+from fastlap._util import checks
+from fastlap._util.columns import column, column_labels, require_length, shared_index
 from fastlap._util.lock import exclusive
 from fastlap._util.repeats import column_sum
 from fastlap._util.sources import is_dask
+from fastlap._util.types import Array, Indices, Mask
 from fastlap._util.weights import WeightKind
 from fastlap.families import Family
 from fastlap.regression.data.dask_rows import AnyRows, read_dask_rows
 from fastlap.regression.data.layout import Layout
+from fastlap.regression.data.missing import Missing, describe_dropped, incomplete_rows, weightless_rows
+from fastlap.regression.data.outcomes import Categories, are_proportions, categories_of, successes_of, two_levels
+from fastlap.regression.data.response import checked_response, checked_trials
 from fastlap.regression.data.rows import read_rows
 from fastlap.regression.predictors import Predictors
 
 
 class RegressionData(NamedTuple):
-    """The data as they were read, which every variant of a model shares."""
+    """The data as they were read, which every variant of a model shares.
+
+    Rows that were dropped for a missing value leave no trace but in the `notes`: it is as if they were never given.
+    """
 
     predictors: Predictors  # which makes the same columns for new rows
     rows: AnyRows
@@ -26,19 +35,33 @@ class RegressionData(NamedTuple):
     weight_kind: WeightKind | None
     has_offset: bool
     column_names: dict[str, str]  # the column of the offset, the weights or the trials, where it was given by name
+    index: Any  # the pandas index of the given rows, with those of weight zero, or None if they had none
+    levels: list[Any] | None  # what y = 0, 1 and so on stand for, if the response was not numbers
+    notes: list[str]  # how the data were read, for the printout
 
     @property
     def coefficient_names(self) -> list[str]:
         return ["Intercept", *self.predictors.names] if self.layout.added else list(self.predictors.names)
 
 
+class _Table(NamedTuple):
+    """Data in this process, before their values are checked. All but the `matrix` have an entry for each given row."""
+
+    predictors: Predictors
+    matrix: Any  # of all the rows, or only of those that are `used`
+    y: Array | Categories
+    by_row: dict[str, Any]
+    used: Mask  # neither dropped, nor of weight zero
+    dropped: Mask
+    name: str = "y"  # of the response
+    is_ratio: bool = False  # whether a formula wrote the response as one
+
+
 def response_or_frame(X: Any, y: Any, data: Any) -> Any:
     """The response that goes with a matrix X, or the frame that goes with a formula, by whichever name it came."""
     if not isinstance(X, str):
         if data is not None:
-            raise TypeError(
-                "data= is for a formula, and X is not one. Write glm('y ~ a + b', data=frame), or glm(X, y)."
-            )
+            raise TypeError("data= is for a formula, and X is none. Write glm('y ~ a + b', data=frame), or glm(X, y).")
         if y is None:
             raise TypeError("y is not given. Write glm(X, y), or glm('y ~ a + b', data=frame).")
         return y
@@ -54,11 +77,13 @@ def read(
     y: Any,
     by_row: dict[str, Any],
     weight_kind: WeightKind | None,
+    missing: Missing,
     family: Family,
     intercept: bool,
     threads: int,
 ) -> RegressionData:
     """`X, y` may be a formula and a frame. `by_row` has the offset, weights and trials, or their columns' names."""
+    drop = checks.choice("missing", missing, ["raise", "drop"]) == "drop"
     frame = y if isinstance(X, str) else X
     column_names = {name: value for name, value in by_row.items() if isinstance(value, str)}
     by_row = by_row | {name: named_column(name, label, frame) for name, label in column_names.items()}
@@ -67,15 +92,32 @@ def read(
     rows: AnyRows
     if is_dask(frame):
         predictors = _dask_predictors(X, reserved, intercept)
-        rows, layout = read_dask_rows(X, y, by_row, weight_kind, predictors, family, intercept)
+        rows, layout, dropped, remaining = read_dask_rows(
+            X, y, by_row, weight_kind, drop, predictors, family, intercept
+        )
+        index, levels, notes = None, None, []
     else:
-        shared_index(X=frame, y=y, **by_row)
-        predictors, matrix, response = _local_columns(X, y, by_row["weights"], reserved, intercept)
-        add_ones = intercept and not isinstance(X, str)  # a formula makes its own
-        _require_size(matrix.shape, add_ones)
-        rows, layout = read_rows(matrix, response, by_row, weight_kind, predictors.names, family, add_ones, threads)
-    n = column_sum(rows.response.weights)
-    return RegressionData(predictors, rows, layout, n, weight_kind, by_row["offset"] is not None, column_names)
+        if isinstance(X, str):
+            table, index = _from_formula(X, y, by_row, reserved, drop, family, intercept)
+        else:
+            index = shared_index(X=X, y=y, **by_row)
+            table = _from_matrix(X, y, by_row, reserved, drop, family)
+        predictors, add_ones = table.predictors, intercept and not isinstance(X, str)  # a formula makes its own
+        _require_size(table.matrix.shape, add_ones)
+        numbers, levels, notes = _response_as_numbers(table, family)
+        dropped = int(np.count_nonzero(table.dropped))
+        remaining = len(numbers) - dropped
+        if not remaining:
+            raise ValueError("Every row has a missing value, so none is left. Leave out the columns that are empty.")
+        response, kept = checked_response(family, len(numbers), numbers, dropped=table.dropped, **table.by_row)
+        rows, layout = read_rows(table.matrix, response, kept, weight_kind, predictors.names, family, add_ones, threads)
+        rows.kept, rows.given_count = _among_remaining(kept, table.dropped, remaining), remaining
+        if dropped and index is not None:
+            index = index[~table.dropped]
+    if dropped:
+        notes.append(describe_dropped(dropped, remaining))
+    n, has_offset = column_sum(rows.response.weights), by_row["offset"] is not None
+    return RegressionData(predictors, rows, layout, n, weight_kind, has_offset, column_names, index, levels, notes)
 
 
 @exclusive()
@@ -87,15 +129,81 @@ def named_column(name: str, label: str, frame: Any) -> Any:
     return frame[label]
 
 
-def _local_columns(X: Any, y: Any, weights: Any, reserved: list[str], intercept: bool) -> tuple[Predictors, Any, Any]:
-    """The predictors, their matrix and the response. The `reserved` columns have other uses."""
-    if isinstance(X, str):
-        from fastlap.regression.formula import FormulaPredictors  # which imports pandas, and so is slow to import
+def _takes_levels(family: Family, by_row: dict[str, Any]) -> bool:
+    """Whether the response may be text, booleans or categories."""
+    return family.takes_trials and by_row["trials"] is None
 
-        formula = FormulaPredictors(X, intercept)
-        return formula, *formula.learn_both(y, weights, reserved)
+
+def _from_matrix(X: Any, y: Any, by_row: dict[str, Any], reserved: list[str], drop: bool, family: Family) -> _Table:
     predictors = Predictors.of(X, reserved)
-    return predictors, predictors.learn(X), y
+    matrix = predictors.learn(X)
+    n = matrix.shape[0]
+    categories = categories_of(y) if _takes_levels(family, by_row) else None
+    numbers = _numeric_response(y) if categories is None else categories.codes
+    require_length("y", numbers, "X", n)
+    weighted = ~weightless_rows(n, by_row["weights"])
+    dropped = weighted & incomplete_rows(n, matrix, y=numbers, **by_row) if drop else np.zeros(n, bool)
+    return _Table(predictors, matrix, categories or numbers, by_row, weighted & ~dropped, dropped)
+
+
+def _numeric_response(y: Any) -> Array:
+    try:
+        return column("y", y)
+    except TypeError as error:
+        hint = " If it has two outcomes, pass family='binomial' without trials." if categories_of(y) else ""
+        raise TypeError(f"{error}{hint}") from None
+
+
+def _from_formula(
+    text: str, data: Any, by_row: dict[str, Any], reserved: list[str], drop: bool, family: Family, intercept: bool
+) -> tuple[_Table, Any]:
+    """The table, and the pandas index of its rows if they have one."""
+    from fastlap.regression.formula import FormulaPredictors, Frame  # which imports pandas, and so is slow to import
+
+    frame, predictors = Frame(data), FormulaPredictors(text, intercept)
+    index, n = shared_index(X=frame, **by_row), len(frame)
+    weighted = ~weightless_rows(n, by_row["weights"])
+    usable = weighted & ~incomplete_rows(n, **by_row) if drop else weighted
+    matrix, left = predictors.learn_both(frame, reserved, usable, drop, _takes_levels(family, by_row))
+    used = frame.spread(np.ones(len(frame), bool))
+
+    y: Array | Categories
+    if left.failures is not None:
+        if not _takes_levels(family, by_row):
+            raise ValueError(
+                f"{left.name} gives successes and failures, so it needs a family such as 'binomial', and no trials=."
+            )
+        y, failures = frame.spread(left.values), frame.spread(left.failures)
+        checks.refuse_non_counts(f"The first column of {left.name}", y, "Give numbers of successes.")
+        checks.refuse_non_counts(f"The second column of {left.name}", failures, "Give numbers of failures.")
+        by_row = by_row | {"trials": y + failures}
+    elif categories := categories_of(left.values):
+        y = categories._replace(codes=frame.spread(categories.codes))
+    else:
+        y = frame.spread(left.values)
+    return _Table(predictors, matrix, y, by_row, used, weighted & ~used, left.name, left.is_ratio), index
+
+
+def _response_as_numbers(table: _Table, family: Family) -> tuple[Array, list[Any] | None, list[str]]:
+    """y as the family takes it, the levels that it stands for, and the lines that say how it was read."""
+    name, y, given_trials = table.name, table.y, table.by_row["trials"]
+    if isinstance(y, Categories):
+        other, event = levels = two_levels(name, y, table.used)
+        return y.positions_in(levels), levels, [f"Event: {name} is {event!r}, against {other!r}"]
+    if not family.takes_trials or given_trials is None:
+        return y, None, []
+    trials = np.where(table.used, checked_trials(family, given_trials, len(y)), 0)
+    y = np.where(table.used, y, 0).astype(np.float64)
+    if y.max() > 1 or not np.any((y > 0) & (trials > 1)):
+        return y, None, []
+    if are_proportions(y) or table.is_ratio:
+        return successes_of(y, trials), None, [f"Response: {name} is read as proportions of the trials"]
+    return y, None, [f"Response: {name} is 0 or 1, and is read as counts of successes, not as proportions"]
+
+
+def _among_remaining(kept: Indices | None, dropped: Mask, remaining: int) -> Indices | None:
+    """Positions among the given rows, as positions among those that were not dropped. None stands for all."""
+    return None if kept is None or len(kept) == remaining else kept - np.cumsum(dropped)[kept]
 
 
 def _dask_predictors(X: Any, reserved: list[str], intercept: bool) -> Predictors:
@@ -113,5 +221,5 @@ def _require_size(shape: tuple[int, int], add_ones: bool) -> None:
     rows, columns = shape
     if not rows or not (columns or add_ones):
         raise ValueError(f"X is empty, with shape {shape}. Pass at least one row, and a predictor or an intercept.")
-    if columns > MAX_DIM:
-        raise ValueError(f"X has {columns} columns, past the limit of {MAX_DIM}. Is it transposed?")
+    if columns > checks.MAX_DIM:
+        raise ValueError(f"X has {columns} columns, past the limit of {checks.MAX_DIM}. Is it transposed?")

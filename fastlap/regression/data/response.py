@@ -7,10 +7,11 @@ import numpy as np
 
 from fastlap._util import checks
 from fastlap._util.columns import column, refuse_bad_weights
-from fastlap._util.types import Array, Indices
+from fastlap._util.repeats import repeated
+from fastlap._util.types import Array, Indices, Mask
 from fastlap._util.weights import WeightKind, WeightSums, refuse_unless_counts
 from fastlap.families import Family, Response
-from fastlap.regression.predictors import per_row
+from fastlap.regression.predictors import OR_DROP, per_row
 
 
 def checked_trials(family: Family, trials: Any, n: int) -> Array:
@@ -21,9 +22,9 @@ def checked_trials(family: Family, trials: Any, n: int) -> Array:
 
 
 def checked_response(
-    family: Family, n: int, y: Any, offset: Any, weights: Any, trials: Any
+    family: Family, n: int, y: Any, offset: Any, weights: Any, trials: Any, dropped: Mask
 ) -> tuple[Response, Indices | None]:
-    """A copy of the response at the rows of positive weight, and their positions unless that is all of them."""
+    """A copy of the response at the rows of positive weight that are not `dropped`, and their positions or None."""
     response = Response(
         per_row("y", column("y", y), n, 0),
         checked_trials(family, trials, n),
@@ -31,25 +32,39 @@ def checked_response(
         per_row("offset", offset, n, 0),
     )
     kept = None
-    if weights is not None:
+    if any_dropped := np.count_nonzero(dropped):
+        response = response._replace(weights=np.where(dropped, 0, response.weights))
+    if weights is not None or any_dropped:
+        _refuse_missing("weights", response.weights)
         refuse_bad_weights(response.weights)
         kept = None if response.weights.all() else np.flatnonzero(response.weights)
     if kept is not None:
         # The other rows may hold anything. They are zeroed and not yet dropped, so that messages give true positions.
         response = Response(*(np.where(response.weights > 0, values, 0) for values in response))
 
+    _refuse_missing("y", response.y)
     checks.refuse_huge("y", response.y)
     if offset is not None:
+        _refuse_missing("offset", response.offset)
         checks.refuse_huge("offset", response.offset)
     if trials is not None:
+        _refuse_missing("trials", response.trials)
         checks.refuse_non_counts("trials", response.trials, "Give the number of attempts in each row.")
         checks.refuse_huge("trials", response.trials)
     family.check(response.y, response.trials)
 
     if kept is not None:
-        return response.at(kept), kept
+        response = response.at(kept)
+        return response._replace(weights=repeated(1.0, len(kept))) if weights is None else response, kept
     # A column with no stride repeats one number, which is already the model's own.
     return Response(*(values.copy() if values.strides[0] else values for values in response)), None
+
+
+def _refuse_missing(name: str, values: Array) -> None:
+    if np.count_nonzero(np.isnan(values)):
+        checks.refuse_entries(
+            name, values, ~np.isfinite(values), "NaN, missing or infinite", f"Remove or replace them.{OR_DROP}"
+        )
 
 
 def weight_divisor(weight_kind: WeightKind | None, sums: WeightSums) -> float:

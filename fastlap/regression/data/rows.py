@@ -11,7 +11,7 @@ from fastlap._core.rows.cumulants import CumulantFunction
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK, InPlace, Matrix
 from fastlap._core.targets.target import Target
 from fastlap._util.columns import require_total
-from fastlap._util.repeats import column_sum
+from fastlap._util.repeats import column_sum, is_repeat
 from fastlap._util.sources import T
 from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightKind, WeightSums
@@ -19,8 +19,8 @@ from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.families import Family, Response
 from fastlap.regression.data import storage
 from fastlap.regression.data.layout import Centring, Layout
-from fastlap.regression.data.response import checked_response, weight_divisor, with_weights_divided
-from fastlap.regression.predictors import refuse_non_finite
+from fastlap.regression.data.response import weight_divisor, with_weights_divided
+from fastlap.regression.predictors import OR_DROP, refuse_non_finite
 
 
 class Information(NamedTuple):
@@ -138,17 +138,18 @@ class Rows:
 
 def read_rows(
     X: Any,
-    y: Any,
-    by_row: dict[str, Any],
+    response: Response,
+    kept: Indices | None,
     weight_kind: WeightKind | None,
     names: list[str],
     family: Family,
     intercept: bool,
     threads: int,
 ) -> tuple[Rows, Layout]:
-    """Check and store a matrix X with these column `names`. `by_row` has the offset, the weights and the trials."""
-    response, kept = checked_response(family, X.shape[0], y, **by_row)
-    if by_row["weights"] is not None:
+    """Check and store a matrix X with these column `names`. It has all the given rows, or only those `kept`."""
+    if X.shape[0] == len(response.y):
+        kept = None
+    if len(response.y) and not is_repeat(response.weights, 1):
         response = with_weights_divided(response, weight_divisor(weight_kind, WeightSums.of(response.weights)))
     total_weight = require_total(column_sum(response.weights))
     centring = Centring.choose(*storage.preview(X, kept), intercept)
@@ -165,6 +166,6 @@ def stored_matrix(
     others = [response.offset, *family.columns(response)]
     matrix, moments = storage.store(X, kept, response.weights, others, centring, threads)
     if np.count_nonzero(np.isfinite(moments)) < moments.size:
-        refuse_non_finite(X, names, True if kept is None else np.isin(np.arange(X.shape[0]), kept))
+        refuse_non_finite(X, names, True if kept is None else np.isin(np.arange(X.shape[0]), kept), OR_DROP)
         raise ValueError("X has values so large that their squares overflow. Rescale its columns.")
     return matrix, moments

@@ -6,10 +6,12 @@
    the types of the fit. `misread` notices numbers and dates that are held as text.
 3. Computing. `translation` turns each of the `factors` into a tree. Its `nodes` are plain data, which can be saved, and
    apply `operators`, `functions`, `transforms` and `splines`. Whatever else a term does takes `python_nodes`, which
-   cannot be saved. `values` and `calls` keep track of missing rows.
+   cannot be saved. `values` and `calls` keep track of missing rows, and `complete` drops them.
+   `left_side` computes the response.
 4. Coding. `coding` turns a factor into columns, with formulaic's contrasts, and `blocks` chooses their products.
 """
 
+from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.predictors import FormulaPredictors
 
-__all__ = ["FormulaPredictors"]
+__all__ = ["FormulaPredictors", "Frame"]

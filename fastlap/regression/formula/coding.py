@@ -182,9 +182,7 @@ def _matrix_coding(name: str, value: Value) -> tuple[Coding, ColumnNames]:
 
 
 def _level_coding(name: str, data: Any, options: LevelOptions) -> tuple[Coding, ColumnNames]:
-    levels = _levels_in(data)
-    if options.levels is not None:
-        levels = _in_nominated_order(name, levels, options.levels)
+    levels = levels_of(name, data, options)
     if len(levels) > MAX_LEVELS:
         raise too_wide(name, len(levels) - 1)
     if options.contrasts is not None and len(levels) > 1:
@@ -195,6 +193,12 @@ def _level_coding(name: str, data: Any, options: LevelOptions) -> tuple[Coding, 
         matrices = None
         names = ColumnNames([f"{name}[{label}]" for label in labels], [f"{name}[T.{label}]" for label in labels[1:]])
     return LevelCoding(levels, matrices), names if options.spans_intercept else ColumnNames(names.full)
+
+
+def levels_of(name: str, data: Any, options: LevelOptions) -> list[Any]:
+    """The levels that a factor's rows have, in order."""
+    levels = _levels_in(data)
+    return levels if options.levels is None else _in_nominated_order(name, levels, options.levels)
 
 
 def _levels_in(values: Any) -> list[Any]:

@@ -14,7 +14,7 @@ SPELLINGS = {
     ("relevel",): "Write C(g, Treatment('b')) to make 'b' the reference level.",
     ("ns", "rcs"): "For a natural cubic spline, write cr(x, df=4, constraints='center').",
     ("s", "te", "ti", "lo"): "For a spline of fixed size, write cr(x, df=4, constraints='center') or bs(x, df=4).",
-    ("cbind",): "Write successes ~ ..., and pass the number of attempts as trials=.",
+    ("cbind",): "It can only be the whole response, as in cbind(successes, failures) ~ x.",
     ("trials",): "Pass that as the argument trials= instead.",
     ("weights",): "Pass that as the argument weights= instead.",
     ("offset",): "Pass that as the argument offset= instead.",

@@ -39,6 +39,11 @@ class Expression:
     columns: dict[str, str] = field(compare=False)
     across_rows: str | None = field(default=None, compare=False)
 
+    @property
+    def is_column(self) -> bool:
+        """Whether it is one column as it stands."""
+        return isinstance(self.tree, ast.Name) and self.tree.id in self.columns
+
 
 def column_expression(column: str) -> Expression:
     return Expression(column, ast.Name(column, ast.Load()), {column: column})

@@ -12,9 +12,11 @@ from fastlap._util.labels import NotStorable
 from fastlap._util.record import Fields, Record
 from fastlap.regression.formula.dtypes import kind_of
 from fastlap.regression.formula.errors import FormulaError
+from fastlap.regression.formula.expressions import Expression
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.nodes import Column, Node, Transformed, excess, node_from_record
+from fastlap.regression.formula.translation import translate
 from fastlap.regression.formula.values import MissingRows, Value, computed, require_complete
 
 
@@ -38,6 +40,15 @@ class Factor:
     tree: Node
     columns: list[str]
     across_rows: str | None = None
+
+    @classmethod
+    def of(cls, expression: Expression, frame: Frame) -> Self:
+        """A factor that is yet to be fitted to the rows of this frame."""
+        columns = list(expression.columns.values())
+        if expression.is_column:
+            return cls(expression.name, Column(columns[0]), columns)
+        with explaining_errors(expression.name, columns, frame):
+            return cls(expression.name, translate(expression, frame), columns, expression.across_rows)
 
     def evaluate(self, frame: Frame) -> Value:
         """Its value for each row, with none missing."""
@@ -106,10 +117,8 @@ def _missing_values(term: str, columns: dict[str, pd.Series], missing: Any, fram
     where = f"in {len(rows)} of {len(frame)} rows, the first at position {frame.position(rows[0])}"
     for name, series in columns.items():
         if series.isna().iloc[rows[0]]:
-            return FormulaError(
-                f"`{name}` contains null (missing) values {where}. No row is dropped for you: "
-                f"drop them, as with frame.dropna(subset=[{name!r}]), or fill them in."
-            )
+            remedy = "Drop those rows" if frame.is_new else "Pass missing='drop' to leave out those rows"
+            return FormulaError(f"`{name}` contains null (missing) values {where}. {remedy}, or fill them in.")
     inputs = " and ".join(f"{name} is {series.iloc[rows[0]]}" for name, series in columns.items())
     return FormulaError(f"{term} is undefined (NaN) {where}, where {inputs}. Change the term, or drop those rows.")
 

@@ -8,10 +8,11 @@ import pandas as pd
 
 from fastlap._util.columns import column_labels, shared_index
 from fastlap._util.sources import is_dask
-from fastlap._util.types import Indices
+from fastlap._util.types import Indices, Mask
 from fastlap.regression.formula.column_types import ColumnType
 from fastlap.regression.formula.dtypes import plain
 from fastlap.regression.formula.errors import FormulaError
+from fastlap.regression.formula.values import nan_rows
 
 
 class Frame:
@@ -23,8 +24,12 @@ class Frame:
         Each column's label in the data, by the text that a formula calls it.
     given_rows
         The number of rows in the data.
+    is_new
+        Whether these are rows to predict, and not those of a fit.
+    index
+        Their pandas index, or None.
     kept
-        The positions of the rows to read, or None for all. It must be set before any column is read.
+        The positions of the rows to read, or None for all.
     used
         The columns that have been read so far.
     """
@@ -33,19 +38,36 @@ class Frame:
         """New rows are converted to the `types` that the columns had at the fit."""
         self._data = data
         self._types = types or {}
+        self.is_new = types is not None
         self.labels = _labels_by_name(data)
         if isinstance(data, Mapping):
-            self._index = shared_index(**{name: data[label] for name, label in self.labels.items()})
+            self.index = shared_index(**{name: data[label] for name, label in self.labels.items()})
             lengths = [len(values) for values in data.values() if not pd.api.types.is_scalar(values)]
             self.given_rows = max(lengths, default=1)
         else:
-            self._index = data.index if isinstance(data, pd.DataFrame) else None
+            self.index = data.index if isinstance(data, pd.DataFrame) else None
             self.given_rows = len(data)
         self.kept: Indices | None = None
         self.used: dict[str, pd.Series] = {}
+        self._given: dict[str, pd.Series] = {}
+        self._kept_index: pd.Index | None = None
 
     def __len__(self) -> int:
         return self.given_rows if self.kept is None else len(self.kept)
+
+    def keep(self, rows: Mask) -> None:
+        """From now on, read only these of the rows that are kept so far."""
+        if np.count_nonzero(rows) < len(rows):
+            self.kept = np.flatnonzero(rows) if self.kept is None else self.kept[rows]
+            self.used, self._kept_index = {}, None
+
+    def spread(self, values: Any) -> Any:
+        """A vector for the kept rows as one for all the given rows, with zeros in the others."""
+        if self.kept is None:
+            return values
+        spread = np.zeros(self.given_rows, values.dtype)
+        spread[self.kept] = values
+        return spread
 
     def position(self, row: int) -> int:
         """Where one of the kept rows stands in the data as they were given."""
@@ -59,9 +81,26 @@ class Frame:
     def _read(self, name: str) -> pd.Series:
         if name not in self.labels:
             raise FormulaError(f"The new rows lack the column `{name}`, which the formula uses. Add it.")
-        series = self._as_series(name, self._data[self.labels[name]])
-        series = plain(series if self.kept is None else series.iloc[self.kept])
+        series = plain(self._kept_rows_of(name))
         return self._types[name].convert(name, series) if name in self._types else series
+
+    def nulls(self, name: str) -> Mask:
+        """The kept rows in which this column has a missing value."""
+        nulls = np.broadcast_to(nan_rows(self._all_rows_of(name), self.given_rows), self.given_rows)
+        return nulls if self.kept is None else nulls[self.kept]
+
+    def _kept_rows_of(self, name: str) -> pd.Series:
+        series = self._all_rows_of(name)
+        if self.kept is None:
+            return series
+        if self._kept_index is None:
+            self._kept_index = series.index[self.kept]
+        return pd.Series(series.array.take(self.kept), self._kept_index, series.dtype, copy=False)
+
+    def _all_rows_of(self, name: str) -> pd.Series:
+        if name not in self._given:
+            self._given[name] = self._as_series(name, self._data[self.labels[name]])
+        return self._given[name]
 
     def _as_series(self, name: str, values: Any) -> pd.Series:
         if isinstance(values, pd.Series):
@@ -80,7 +119,7 @@ class Frame:
             )
         if isinstance(values, np.ndarray) and not values.dtype.isnative:
             values = values.astype(values.dtype.newbyteorder("="))
-        return pd.Series(values, self._index)
+        return pd.Series(values, self.index)
 
 
 def _labels_by_name(data: Any) -> dict[str, Any]:
@@ -105,6 +144,7 @@ def _from_polars(series: Any) -> Any:
     if dtype.startswith("Categorical"):
         return pd.Categorical(series.to_list())
     # NumPy would lose a time zone, and the low digits of integers that have 128 bits or nulls among them.
-    if getattr(series.dtype, "time_zone", None) or series.null_count() or dtype.endswith("128"):
+    has_nulls = series.null_count() and not dtype.startswith("Float")
+    if getattr(series.dtype, "time_zone", None) or has_nulls or dtype.endswith("128"):
         return np.fromiter(series.to_list(), object, len(series))
     return series.to_numpy()

@@ -15,20 +15,18 @@ from fastlap._util import checks
 from fastlap._util.labels import NotStorable
 from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.regression.formula.blocks import Block, blocks_of
 from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding
 from fastlap.regression.formula.column_types import ColumnType
-from fastlap.regression.formula.dtypes import is_numeric
+from fastlap.regression.formula.complete import keep_complete_rows
 from fastlap.regression.formula.errors import FormulaError, too_wide
-from fastlap.regression.formula.expressions import Expression
-from fastlap.regression.formula.factors import Factor, explaining_errors
+from fastlap.regression.formula.factors import Factor
 from fastlap.regression.formula.frame import Frame
-from fastlap.regression.formula.misread import misread
+from fastlap.regression.formula.left_side import LeftSide, left_side
 from fastlap.regression.formula.terms import Term, parse_formula, term_name
-from fastlap.regression.formula.translation import translate
 from fastlap.regression.formula.values import Value
-from fastlap.regression.predictors import Predictors, per_row, refuse_non_finite
+from fastlap.regression.predictors import Predictors, refuse_non_finite
 
 
 @contextlib.contextmanager
@@ -55,24 +53,29 @@ class FormulaPredictors(Predictors):
         self._column_types: dict[str, ColumnType] = {}
 
     @_quietly()
-    def learn_both(self, data: Any, weights: Any, reserved: list[str]) -> tuple[Array, Array]:
-        """X and y. Rows of weight zero teach the formula nothing, and come back as zeros. "." skips `reserved`."""
-        frame = Frame(data)
+    def learn_both(
+        self,
+        frame: Frame,
+        reserved: Sequence[str] = (),
+        usable: Mask | None = None,
+        drop: bool = False,
+        takes_levels: bool = False,
+    ) -> tuple[Any, LeftSide]:
+        """X and the response at the `usable` rows, less any incomplete ones if `drop`. The frame keeps those rows.
+
+        "." skips the `reserved` columns. The response must be numbers unless the family `takes_levels`.
+        """
         formula = parse_formula(self._formula, tuple(frame.labels), tuple(reserved), self._intercept)
         if not len(frame):
             raise FormulaError("The frame is empty. Pass at least one row.")
-        if weights is not None:
-            kept = np.flatnonzero(per_row("weights", weights, len(frame), 1))
-            if 0 < len(kept) < len(frame):
-                frame.kept = kept
-        y = _response(formula.response, frame)
-        matrix = self._learn(formula.terms, frame)
-        if frame.kept is None:
-            return matrix, y
-        padded = np.zeros((frame.given_rows, matrix.shape[1] + 1), order="F")
-        padded[frame.kept, 0] = y
-        padded[frame.kept, 1:] = matrix
-        return padded[:, 1:], padded[:, 0]
+        if usable is not None:
+            if not np.count_nonzero(usable):
+                raise FormulaError("Every row has a weight of zero or a missing value. Pass at least one that has not.")
+            frame.keep(usable)
+        if drop:
+            keep_complete_rows(frame, list(dict.fromkeys(itertools.chain(formula.responses, *formula.terms))))
+        left = left_side(formula.responses, frame, takes_levels)
+        return self._learn(formula.terms, frame), left
 
     @_quietly()
     def matrix(self, X: Any) -> Array:
@@ -97,14 +100,18 @@ class FormulaPredictors(Predictors):
         values: dict[str, Value] = {}
         column_names: dict[str, ColumnNames] = {}
         for expression in dict.fromkeys(itertools.chain(*terms)):
-            factor, name = _factor(expression, frame), expression.name
+            factor, name = Factor.of(expression, frame), expression.name
             values[name] = factor.evaluate(frame)
             columns = {column: frame[column] for column in factor.columns}
             self._factors[name] = factor
             self._codings[name], column_names[name] = learn_coding(name, values[name], columns)
             self._column_types |= {column: ColumnType.of(series) for column, series in columns.items()}
         self._choose_blocks(terms, column_names)
-        return self._assemble(values, len(frame))
+        matrix = self._assemble(values, len(frame))
+        if frame.kept is not None and not np.isfinite(matrix.sum()):  # only here are the rows' true positions known
+            for j in np.flatnonzero(~np.isfinite(matrix.sum(axis=0))).tolist():
+                refuse_non_finite(frame.spread(matrix[:, j])[:, None], self.names[j : j + 1])
+        return matrix
 
     def _choose_blocks(self, terms: Sequence[Term], column_names: dict[str, ColumnNames]) -> None:
         """Set the blocks, and the names of the columns that they give."""
@@ -206,26 +213,3 @@ def _block_from_record(record: Record, names: list[str]) -> Block:
 def _first_fastest(factors: list[Any]) -> Iterator[tuple[Any, ...]]:
     """Every choice of one column from each factor, in R's order."""
     return (choice[::-1] for choice in itertools.product(*reversed(factors)))
-
-
-def _factor(expression: Expression, frame: Frame) -> Factor:
-    """A factor that is yet to be fitted to the rows of this frame."""
-    columns = list(expression.columns.values())
-    with explaining_errors(expression.name, columns, frame):
-        return Factor(expression.name, translate(expression, frame), columns, expression.across_rows)
-
-
-def _response(response: Expression, frame: Frame) -> Array:
-    value = _factor(response, frame).evaluate(frame)
-    if np.shape(value.data)[1:] not in ((), (1,)):
-        raise FormulaError(f"The response must be one numeric column, but {response.name} has several. Fit each alone.")
-    if is_numeric(value.data) and value.level_options is None:
-        return np.asarray(value.data, np.float64).ravel()
-    if error := misread(response.name, value.data, may_be_levels=False):
-        raise error
-    column = next(iter(response.columns), "y")
-    level = np.ravel(value.data).tolist()[0]
-    raise FormulaError(
-        f"The response must be one numeric column, but {response.name} gives categories. "
-        f"Code it as a number, such as I({column} == {level!r}), or give successes with trials=."
-    )

@@ -22,7 +22,7 @@ FORMULAS_CACHED = 64  # many small fits share a few formulas, so the value is no
 
 
 class Formula(NamedTuple):
-    response: Expression
+    responses: tuple[Expression, ...]  # one, or the successes and the failures of cbind()
     terms: tuple[Term, ...]  # as written, but with the intercept first
 
 
@@ -45,15 +45,28 @@ def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
     if len(tildes) != 1 or not 0 < tildes[0] < len(tokens) - 1:
         raise FormulaError(f"The formula must have the form 'y ~ a + b', not {text!r}.")
     try:
-        response = _response(tokens[: tildes[0]], columns)
-        right = _Parser(tokens[tildes[0] + 1 :], columns, {*reserved, *response.columns.values()}).parse()
+        responses = _responses(tokens[: tildes[0]], columns)
+        not_in_dot = {*reserved, *(column for response in responses for column in response.columns.values())}
+        right = _Parser(tokens[tildes[0] + 1 :], columns, not_in_dot).parse()
     except FormulaError:
         _refuse_unquoted(text, columns)
         raise
-    if (response,) in right.terms:
-        raise FormulaError(f"The response {response.name} is also a predictor in {text!r}. Remove it from the right.")
+    if both := [response.name for response in responses if (response,) in right.terms]:
+        raise FormulaError(f"The response {both[0]} is also a predictor in {text!r}. Remove it from the right.")
     first = [INTERCEPT] if intercept and not right.drops_intercept else []
-    return Formula(response, (*first, *(term for term in right.terms if term != INTERCEPT)))
+    return Formula(responses, (*first, *(term for term in right.terms if term != INTERCEPT)))
+
+
+def _responses(tokens: list[Token], columns: tuple[str, ...]) -> tuple[Expression, ...]:
+    inside = tokens[2:-1]
+    if [token.text for token in tokens[:2]] != ["cbind", "("] or not all(token.depth for token in inside):
+        return (_response(tokens, columns),)
+    commas = [i for i, token in enumerate(inside) if token.text == "," and token.depth == 1]
+    if len(commas) != 1 or not 0 < commas[0] < len(inside) - 1:
+        raise FormulaError(f"cbind() takes successes and failures, as in cbind(s, n - s), not {source(tokens)}.")
+    parts = inside[: commas[0]], inside[commas[0] + 1 :]
+    # R lets each column have a name, as in cbind(dead = s, alive = n - s).
+    return tuple(parse_expression(part[2:] if part[2:] and part[1].text == "=" else part, columns) for part in parts)
 
 
 def _response(tokens: list[Token], columns: tuple[str, ...]) -> Expression:
@@ -63,7 +76,7 @@ def _response(tokens: list[Token], columns: tuple[str, ...]) -> Expression:
     if not braced and isinstance(response.tree, ast.BinOp) and isinstance(response.tree.op, ast.Add):
         raise FormulaError(
             f"The response must be one numeric column, not {source(tokens)}. Write I({source(tokens)}) for the sum, "
-            "or give successes with trials=."
+            "or cbind(successes, failures) for a binary family."
         )
     return response
 

@@ -68,7 +68,11 @@ def nan_rows(data: Any, rows: int) -> Any:
     """The rows that hold a NaN or another null. There are none unless `data` has one entry for each of the `rows`."""
     if not isinstance(data, pd.Series | pd.DataFrame | np.ndarray) or data.shape[:1] != (rows,):
         return np.False_
-    nan = np.asarray(pd.isna(data.array if isinstance(data, pd.Series) else data))
+    if isinstance(data, pd.Series):
+        data = data.values  # a NumPy array if it holds one, and otherwise as its own
+    if isinstance(data, np.ndarray) and data.dtype.kind in "biu":
+        return np.False_
+    nan = np.isnan(data) if isinstance(data, np.ndarray) and data.dtype.kind == "f" else np.asarray(pd.isna(data))
     return nan if nan.ndim == 1 else nan.any(axis=tuple(range(1, nan.ndim)))
 
 

@@ -28,6 +28,7 @@ from fastlap.engine.results.posterior import HasObservations, ReviewsPosterior
 from fastlap.families import Family, as_family
 from fastlap.priors import Prior
 from fastlap.priors.base import Values
+from fastlap.regression.data.missing import Missing
 from fastlap.regression.data.reading import read, response_or_frame
 from fastlap.regression.data.rows import Rows
 from fastlap.regression.model import funnel
@@ -68,7 +69,8 @@ class GLM(
         The predictors, or a formula. The model keeps one copy of X. A sparse X stays sparse, a large float64 memmap is
         read where it lies, and Dask's data stay on the workers.
     y : array_like of shape (n,), or frame
-        The response. After a formula, this place may hold `data` instead.
+        The response. For a binary family it may be text, booleans or categories of two levels, of which the second
+        is the event. After a formula, this place may hold `data` instead.
     data : frame or dict of columns, optional
         Where a formula finds its columns.
     family : str or Family, default "gaussian"
@@ -84,7 +86,11 @@ class GLM(
         "counts" if a weight of 3 is three copies of the row, or "sampling" if weights are inverse chances of being
         sampled, on any scale. None means counts, but refuses fractional weights whose mean is far from 1.
     trials : int, array_like of shape (n,) or str, optional
-        For a binary family, the number of trials in each row, or the name of their column. y then counts successes.
+        For a binary family, the number of trials in each row, or the name of their column. y then has the numbers of
+        successes, or their proportions.
+    missing : {"raise", "drop"}, default "raise"
+        What to do with a row that has a missing value in a column that the model uses. The printout counts any that
+        are dropped.
     intercept : bool, default True
         Put a column of ones first, unless X has a constant column.
     threads : int, optional
@@ -132,6 +138,7 @@ class GLM(
         weights: ArrayLike | None = None,
         weight_kind: WeightKind | None = None,
         trials: ArrayLike | None = None,
+        missing: Missing = "raise",
         intercept: bool = True,
         threads: int | None = None,
     ) -> None:
@@ -141,7 +148,7 @@ class GLM(
             checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         threads = thread_count(threads)
         by_row = {"offset": offset, "weights": weights, "trials": trials}
-        data = read(X, response_or_frame(X, y, data), by_row, weight_kind, family, intercept, threads)
+        data = read(X, response_or_frame(X, y, data), by_row, weight_kind, missing, family, intercept, threads)
         self._compose(assemble(data, family, prior, threads))
 
     @classmethod
@@ -289,7 +296,8 @@ class GLM(
     # Its printout.
 
     def notes(self) -> list[str]:
-        return [self.parts.likelihood.describe(self.n), *super().notes(), *self.parts.dispersion.notes()]
+        parts = self.parts
+        return [parts.likelihood.describe(self.n), *parts.data.notes, *super().notes(), *parts.dispersion.notes()]
 
     def remarks(self, laplace: Laplace | None, answer: Answer) -> list[str]:
         return prior_conflict(self.parts, self.names, laplace, answer)
