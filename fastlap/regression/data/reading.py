@@ -90,6 +90,7 @@ def read(
     reserved = list(column_names.values())
 
     rows: AnyRows
+    notes: list[str]
     if is_dask(frame):
         predictors = _dask_predictors(X, reserved, intercept)
         rows, layout, dropped, remaining = read_dask_rows(
