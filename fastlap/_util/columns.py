@@ -33,7 +33,10 @@ def column_labels(data: Any) -> list[Any] | None:
         return list(data.column_names)
     if isinstance(data, np.ndarray):
         return None if data.dtype.names is None else list(data.dtype.names)
-    return list(data.columns) if hasattr(data, "columns") else None
+    labels = getattr(data, "columns", None)
+    if labels is not None and str(getattr(labels, "dtype", "")) == "str":  # which pandas iterates over very slowly
+        return np.asarray(labels).tolist()
+    return None if labels is None else list(labels)
 
 
 def shared_index(**columns: Any) -> Any:

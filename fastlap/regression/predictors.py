@@ -55,6 +55,9 @@ class Predictors:
                 f"X has shape {np.shape(X)}, but the model was fitted to {len(self.names)} columns: {self.names}. "
                 "Pass a row for each case."
             )
+        return self._checked(matrix)
+
+    def _checked(self, matrix: Any) -> Any:
         refuse_non_finite(matrix, self.names)
         matrix = matrix.astype(np.float64) if is_sparse(matrix) else checks.for_kernels(matrix)
         checks.refuse_huge("X", np.asarray(matrix.data) if is_sparse(matrix) else matrix)

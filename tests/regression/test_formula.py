@@ -208,8 +208,14 @@ class TestSplines:
     def test_knots_computed_from_the_data_are_remembered(self):
         predictors, matrix, _ = design("bs(x, knots=np.quantile(x + z / 9, [0.3, 0.6]))")
         assert_allclose(predictors.matrix({"x": x[:5]}), matrix[:5])
-        with pytest.raises(ValueError, match="9 lies outside the spline's range"):
-            predictors.matrix({"x": [9]})
+
+    def test_splines_continue_beyond_the_data_as_in_r(self):
+        """predict(lm(y ~ bs(x, df = 5))) and the same with ns(x, df = 3), at x = -2 and 15."""
+        data, new = {"x": np.arange(12.0), "y": np.sin(np.arange(12.0))}, {"x": [-2, 15]}
+        assert_allclose(quick("y ~ bs(x, df=5)", data).predict(new), [-11.70083338, -2.45629494], rtol=1e-6)
+        assert_allclose(quick("y ~ cr(x, df=4)", data).predict(new), [1.80711720, -2.94757189], rtol=1e-6)
+        with pytest.raises(ValueError, match="-2 lies outside the spline's range"):
+            quick("y ~ bs(x, df=5, extrapolation='raise')", data).predict(new)
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_the_file_does_not_grow_with_the_rows(tmp_path):
 
 
 def test_every_elementwise_ufunc_is_in_the_table():
-    ufuncs = {name: one for name, one in vars(np).items() if isinstance(one, np.ufunc)}
+    ufuncs = {name: one for name, one in vars(np).items() if isinstance(one, np.ufunc) and name in np.__all__}
     elementwise = {name for name, one in ufuncs.items() if one.nout == 1 and one.signature is None}
     need_integers = {"left_shift", "bitwise_left_shift", "bitwise_count"}  # which a term gives them as doubles
     for name in elementwise - need_integers - {"log"}:

@@ -8,7 +8,8 @@
    apply `operators`, `functions`, `transforms` and `splines`. Whatever else a term does takes `python_nodes`, which
    cannot be saved. `values` and `calls` keep track of missing rows, and `complete` drops them.
    `left_side` computes the response.
-4. Coding. `coding` turns a factor into columns, with formulaic's contrasts, and `blocks` chooses their products.
+4. Coding. `coding` turns a factor into columns, with formulaic's contrasts, `blocks` chooses their products,
+   and `products` forms those, as a dense or a sparse matrix.
 """
 
 from fastlap.regression.formula.frame import Frame

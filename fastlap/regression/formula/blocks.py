@@ -1,21 +1,24 @@
 """Chooses the full or the reduced coding of each factor in each term, so that no term repeats another's columns."""
 
+import functools
 import itertools
 from typing import TypeAlias
 
 from fastlap._util.checks import MAX_DIM
 from fastlap.regression.formula.errors import too_wide
+from fastlap.regression.formula.terms import FORMULAS_CACHED
 
 # A product of factors by name. True marks those that are reduced, that is, coded without the constant that they span.
 Block: TypeAlias = dict[str, bool]
 
 
-def blocks_of(terms: list[list[str]], reducible: set[str]) -> list[list[Block]]:
+@functools.lru_cache(maxsize=FORMULAS_CACHED)
+def blocks_of(terms: tuple[tuple[str, ...], ...], reducible: frozenset[str]) -> list[list[Block]]:
     """For each term, the products of full and reduced factors that span what the terms of lower order do not.
 
     The full coding of a `reducible` factor spans its reduced coding and a constant. So a term spans one piece for each
     subset of such factors, and keeps the pieces that no earlier term has. This is patsy's rule, taken in R's order: by
-    degree.
+    degree. The result is shared between calls, so it must not be changed.
     """
     spanned: set[frozenset[str]] = set()
     blocks: list[list[Block]] = [[] for _ in terms]
@@ -27,7 +30,7 @@ def blocks_of(terms: list[list[str]], reducible: set[str]) -> list[list[Block]]:
     return blocks
 
 
-def _pieces(term: list[str], reducible: set[str]) -> list[Block]:
+def _pieces(term: tuple[str, ...], reducible: frozenset[str]) -> list[Block]:
     """The products in which each reducible factor is either reduced or absent, the smallest first."""
     optional = [name for name in term if name in reducible]
     if 2 ** len(optional) > MAX_DIM:

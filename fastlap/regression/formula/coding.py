@@ -16,8 +16,8 @@ from fastlap._util.checks import MAX_DIM
 from fastlap._util.labels import label_to_record, labels_from_record
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
-from fastlap.regression.formula.column_types import level_codes
-from fastlap.regression.formula.dtypes import is_numeric, kind_of
+from fastlap.regression.formula.column_types import Distinct, level_codes
+from fastlap.regression.formula.dtypes import as_array, is_numeric, kind_of
 from fastlap.regression.formula.errors import FormulaError, listed, too_wide, unseen_level
 from fastlap.regression.formula.misread import misread
 from fastlap.regression.formula.values import LevelOptions, Value
@@ -39,12 +39,20 @@ class Coding(ABC):
         """The number of columns of the full or the reduced coding."""
 
     @abstractmethod
+    def entries(self, reduced: bool) -> float:
+        """How many of those columns are not zero in a typical row."""
+
+    @abstractmethod
     def read(self, name: str, data: Any) -> Any:
         """The checked values of the factor with this name, in the form that `columns` takes."""
 
     @abstractmethod
     def columns(self, values: Any, reduced: bool) -> Any:
         """The full or the reduced coding, of shape (columns, rows)."""
+
+    @abstractmethod
+    def sparse_rows(self, values: Any, reduced: bool) -> Any:
+        """The same as a compressed matrix of shape (rows, columns)."""
 
     @abstractmethod
     def to_record(self) -> Fields: ...
@@ -63,14 +71,24 @@ class NumericCoding(Coding):
     def width(self, reduced: bool) -> int:
         return self.count - 1 if reduced else self.count
 
+    def entries(self, reduced: bool) -> float:
+        return self.width(reduced)
+
     def read(self, name: str, data: Any) -> Array:
-        matrix = np.asarray(data)
+        matrix = as_array(data)
         if not is_numeric(matrix) or matrix.size != len(matrix) * self.count:
             raise FormulaError(f"The term {name} does not give {self.count} column(s) of numbers, as at the fit.")
-        return np.atleast_2d(np.asarray(matrix, np.float64).T)
+        return np.asarray(matrix, np.float64).reshape(len(matrix), self.count).T
 
     def columns(self, values: Array, reduced: bool) -> Array:
         return values[1:] if reduced else values
+
+    def sparse_rows(self, values: Array, reduced: bool) -> Any:
+        from scipy.sparse import csr_array
+
+        matrix = self.columns(values, reduced).T
+        rows, width = matrix.shape
+        return csr_array((matrix.ravel(), np.tile(np.arange(width), rows), np.arange(rows + 1) * width), matrix.shape)
 
     def to_record(self) -> Fields:
         return {"kind": "numbers", "columns": self.count}
@@ -81,6 +99,9 @@ class ContrastMatrices(NamedTuple):
 
     full: Array
     reduced: Array
+
+    def of(self, reduced: bool) -> Array:
+        return self.reduced if reduced else self.full
 
 
 @dataclass
@@ -97,13 +118,16 @@ class LevelCoding(Coding):
     def width(self, reduced: bool) -> int:
         if self.contrasts is None:
             return len(self.levels) - 1 if reduced else len(self.levels)
-        return (self.contrasts.reduced if reduced else self.contrasts.full).shape[1]
+        return self.contrasts.of(reduced).shape[1]
+
+    def entries(self, reduced: bool) -> float:
+        return 1 if self.contrasts is None else int(np.count_nonzero(self.contrasts.of(reduced))) / len(self.levels)
 
     def read(self, name: str, data: Any) -> Any:
         """The position of each row's level."""
         if np.ndim(data) != 1:
             raise FormulaError(f"The term {name} does not give one column of levels, as at the fit.")
-        codes, new = level_codes(data, self.levels)
+        codes, new = level_codes(Distinct.of(data), self.levels)
         if new:
             raise unseen_level(name, new[0], self.levels)
         return codes
@@ -111,7 +135,16 @@ class LevelCoding(Coding):
     def columns(self, values: Any, reduced: bool) -> Any:
         if self.contrasts is None:
             return np.arange(1 if reduced else 0, len(self.levels))[:, None] == values
-        return (self.contrasts.reduced if reduced else self.contrasts.full).T[:, values]
+        return self.contrasts.of(reduced).T[:, values]
+
+    def sparse_rows(self, values: Any, reduced: bool) -> Any:
+        from scipy.sparse import csr_array
+
+        if self.contrasts is not None:
+            return csr_array(self.contrasts.of(reduced))[values]
+        has_entry = values >= reduced
+        indices, starts = values[has_entry] - reduced, np.append(0, has_entry.cumsum())
+        return csr_array((np.ones(len(indices)), indices, starts), (len(values), self.width(reduced)))
 
     def to_record(self) -> Fields:
         levels = [label_to_record(level) for level in self.levels]
@@ -143,33 +176,46 @@ class ColumnNames(NamedTuple):
         return self.reduced if reduced and self.reduced is not None else self.full
 
 
-def learn_coding(name: str, value: Value, columns: dict[str, pd.Series]) -> tuple[Coding, ColumnNames]:
+class Learnt(NamedTuple):
+    """A factor's coding, the names of its columns, and the fit's rows as it `read`s them."""
+
+    coding: Coding
+    names: ColumnNames
+    values: Any
+
+
+def learn_coding(name: str, value: Value, columns: dict[str, pd.Series]) -> Learnt:
     """Choose the coding from a factor's value at the fit. `columns` are those that it was computed from."""
-    if np.ndim(value.data) == 2:
+    if value.data.ndim == 2:
         return _matrix_coding(name, value)
     if value.level_options is not None:
-        return _level_coding(name, value.data, value.level_options)
+        return _level_coding(name, distinct_values(value.data), kind_of(value.data), value.level_options)
     kind = kind_of(value.data)
     if kind == "numbers":
-        return NumericCoding(1), ColumnNames([name])
+        return Learnt(NumericCoding(1), ColumnNames([name]), np.asarray(as_array(value.data), np.float64)[None])
     if kind == "booleans":  # two levels, as in R and patsy, which matters in x:flag and without an intercept
-        return LevelCoding([False, True]), ColumnNames([f"{name}[False]", f"{name}[True]"], [name])
-    _refuse_if_misread(name, value.data, columns)
-    return _level_coding(name, value.data, LevelOptions())
+        names = ColumnNames([f"{name}[False]", f"{name}[True]"], [name])
+        return Learnt(LevelCoding([False, True]), names, as_array(value.data).astype(np.intp))
+    if kind not in ("text", "categories"):
+        _refuse_if_misread(name, value.data, value.data, columns)
+    distinct = distinct_values(value.data)
+    if kind == "text":
+        _refuse_if_misread(name, value.data, np.array(distinct.values, object), columns)
+    return _level_coding(name, distinct, kind, LevelOptions())
 
 
-def _refuse_if_misread(name: str, data: Any, columns: dict[str, pd.Series]) -> None:
+def _refuse_if_misread(name: str, data: Any, examples: Any, columns: dict[str, pd.Series]) -> None:
     """Text that a term makes from sound columns, as k.astype(str) does, is meant as levels whatever it spells."""
     own_name = next((label for label, column in columns.items() if data is column), None)
     if own_name is None and kind_of(data) == "text":
         texts = {label: column for label, column in columns.items() if kind_of(column) in ("text", "objects")}
         if not any(misread(label, column) for label, column in texts.items()):
             return
-    if error := misread(own_name or name, data):
+    if error := misread(own_name or name, examples):
         raise error
 
 
-def _matrix_coding(name: str, value: Value) -> tuple[Coding, ColumnNames]:
+def _matrix_coding(name: str, value: Value) -> Learnt:
     matrix = np.asarray(value.data)
     if value.level_options is not None or not is_numeric(matrix):
         raise FormulaError(f"The term {name} has several columns, so it must be numeric. Give each its own term.")
@@ -178,11 +224,12 @@ def _matrix_coding(name: str, value: Value) -> tuple[Coding, ColumnNames]:
     # The columns of cr(), cc() and bs(include_intercept=True) sum to one, as the indicators of levels do.
     sums = matrix.sum(axis=1, dtype=np.float64)
     spans_constant = min(matrix.shape) > 1 and np.ptp(sums) < CONSTANT_SUM_TOLERANCE * np.abs(sums[0])
-    return NumericCoding(len(names)), ColumnNames(names, names[1:] if spans_constant else None)
+    coding = NumericCoding(len(names))
+    return Learnt(coding, ColumnNames(names, names[1:] if spans_constant else None), coding.read(name, matrix))
 
 
-def _level_coding(name: str, data: Any, options: LevelOptions) -> tuple[Coding, ColumnNames]:
-    levels = levels_of(name, data, options)
+def _level_coding(name: str, distinct: Distinct, kind: str, options: LevelOptions) -> Learnt:
+    levels = levels_of(name, distinct, kind, options)
     if len(levels) > MAX_LEVELS:
         raise too_wide(name, len(levels) - 1)
     if options.contrasts is not None and len(levels) > 1:
@@ -192,28 +239,26 @@ def _level_coding(name: str, data: Any, options: LevelOptions) -> tuple[Coding, 
         labels = pd.Index(levels).astype(str).tolist() if isinstance(levels[0], pd.Timestamp) else levels
         matrices = None
         names = ColumnNames([f"{name}[{label}]" for label in labels], [f"{name}[T.{label}]" for label in labels[1:]])
-    return LevelCoding(levels, matrices), names if options.spans_intercept else ColumnNames(names.full)
+    codes, _ = level_codes(distinct, levels)
+    return Learnt(LevelCoding(levels, matrices), names if options.spans_intercept else ColumnNames(names.full), codes)
 
 
-def levels_of(name: str, data: Any, options: LevelOptions) -> list[Any]:
-    """The levels that a factor's rows have, in order."""
-    levels = _levels_in(data)
-    return levels if options.levels is None else _in_nominated_order(name, levels, options.levels)
-
-
-def _levels_in(values: Any) -> list[Any]:
-    """The distinct values, in their declared order or else sorted."""
-    if kind_of(values) == "categories":
-        values = pd.Categorical(values)
-        return values.categories[np.bincount(values.codes, minlength=len(values.categories)) > 0].tolist()
+def distinct_values(data: Any) -> Distinct:
     try:
-        levels = pd.factorize(values)[1].tolist()
+        return Distinct.of(data)
     except TypeError as error:
         raise FormulaError(f"Values of an {error} cannot be levels. Convert them to text.") from None
-    try:
-        return sorted(levels)
-    except TypeError:  # they are of mixed types
-        return sorted(levels, key=str)
+
+
+def levels_of(name: str, distinct: Distinct, kind: str, options: LevelOptions) -> list[Any]:
+    """The levels that a factor's rows have: in their nominated or declared order, or else sorted."""
+    levels = distinct.values
+    if kind != "categories":
+        try:
+            levels = sorted(levels)
+        except TypeError:  # they are of mixed types
+            levels = sorted(levels, key=str)
+    return levels if options.levels is None else _in_nominated_order(name, levels, options.levels)
 
 
 def _in_nominated_order(name: str, levels: list[Any], nominated: list[Any]) -> list[Any]:

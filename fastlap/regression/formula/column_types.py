@@ -72,12 +72,13 @@ class ColumnType(NamedTuple):
     def _as_categories(self, name: str, series: pd.Series) -> pd.Series:
         """Unordered categories may gain new ones, since a term such as I(g == 'a') can take them."""
         categories = self.dtype.categories.tolist()
-        codes, new = level_codes(series, categories)
+        distinct = Distinct.of(series)
+        codes, new = level_codes(distinct, categories)
         if new and self.dtype.ordered:
             raise unseen_level(name, new[0], categories)
         if new:
             categories += new
-            codes, _ = level_codes(series, categories)
+            codes, _ = level_codes(distinct, categories)
         return pd.Series(pd.Categorical.from_codes(codes, _as_index(categories), self.dtype.ordered), series.index)
 
     def to_record(self) -> Fields:
@@ -168,10 +169,28 @@ def _zone_from_record(record: Record) -> datetime.tzinfo:
     return zoneinfo.ZoneInfo(name)
 
 
-def level_codes(values: Any, levels: list[Any]) -> tuple[Indices, list[Any]]:
-    """The position of each value among the levels, or else -1; and the distinct values that are not among them."""
-    codes, distinct = pd.factorize(values)
-    distinct = distinct.tolist()
+class Distinct(NamedTuple):
+    """The distinct `values` of a column, and the position of each row's among them, or -1 if it is missing."""
+
+    codes: Indices
+    values: list[Any]
+
+    @classmethod
+    def of(cls, column: Any) -> Self:
+        """Categories come in their declared order, and any others in that of the rows."""
+        if isinstance(column, pd.Series):  # whose own methods would build an index of the values, which is slow
+            is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
+            column = column.to_numpy() if is_plain else column.array
+        if isinstance(column, pd.Categorical):
+            present = np.bincount(column.codes + np.intp(1), minlength=len(column.categories) + 1)[1:] > 0
+            return cls(np.append(present.cumsum() - 1, -1)[column.codes], column.categories[present].tolist())
+        codes, values = pd.factorize(column)
+        return cls(codes, (np.asarray(values, object) if isinstance(values.dtype, pd.StringDtype) else values).tolist())
+
+
+def level_codes(column: Distinct, levels: list[Any]) -> tuple[Indices, list[Any]]:
+    """The position of each row among the levels, or else -1; and the distinct values that are not among them."""
+    codes, distinct = column
     # A dict compares a large integer with a float exactly, where an index of pandas would round the integer.
     positions = {_lookup_key(level): position for position, level in enumerate(levels)}
     found = [positions.get(_lookup_key(value), -1) for value in distinct]

@@ -35,6 +35,11 @@ def kind_of(values: Any) -> str:
     return KINDS_BY_DTYPE_CODE.get(dtype.kind, "objects")
 
 
+def as_array(values: Any) -> Any:
+    """As np.asarray, which takes ten times as long over a series because it asks for attributes that it lacks."""
+    return np.asarray(values.values if isinstance(values, pd.Series) and isinstance(values.dtype, np.dtype) else values)
+
+
 def is_numeric(value: Any) -> bool:
     """Whether this is a number or a boolean, or a series or an array of those."""
     has_numeric_type = isinstance(value, pd.Series | np.ndarray | np.generic | int | float)
@@ -47,11 +52,10 @@ def plain(values: Any) -> Any:
     Booleans with missing values among them stay objects, as do integers that neither dtype would hold exactly.
     Anything but a series or an array is returned as it is.
     """
-    if not isinstance(values, pd.Series | np.ndarray) or isinstance(values.dtype, pd.CategoricalDtype):
+    if not isinstance(values, pd.Series | np.ndarray) or isinstance(dtype := values.dtype, pd.CategoricalDtype):
         return values
-    dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return _at_full_width(values)
+        return _at_full_width(values, dtype)
     if isinstance(values, np.ndarray):
         return plain(pd.Series(values.ravel(), dtype=object)).to_numpy().reshape(values.shape)
     is_default_text = dtype == "str" and dtype.kind == "O"  # pandas 3's, which has NaN for a missing value
@@ -66,9 +70,8 @@ def plain(values: Any) -> Any:
     return _from_objects(values.astype(object))
 
 
-def _at_full_width(values: Any) -> Any:
-    """Values of a NumPy dtype, with any numbers in 64 bits."""
-    dtype = values.dtype
+def _at_full_width(values: Any, dtype: np.dtype[Any]) -> Any:
+    """Values of this NumPy dtype, with any numbers in 64 bits."""
     if dtype.kind == "u" and values.size and int(values.max()) >= INT64_LIMIT:
         return values.astype(object)
     wide = {"i": np.int64, "u": np.int64, "f": np.float64}.get(dtype.kind, dtype)

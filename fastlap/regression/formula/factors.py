@@ -1,7 +1,5 @@
 """Computes one factor of a formula for the rows of a frame, and explains what goes wrong on the way."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -47,16 +45,17 @@ class Factor:
         columns = list(expression.columns.values())
         if expression.is_column:
             return cls(expression.name, Column(columns[0]), columns)
-        with explaining_errors(expression.name, columns, frame):
+        with ExplainingErrors(expression.name, columns, frame):
             return cls(expression.name, translate(expression, frame), columns, expression.across_rows)
 
     def evaluate(self, frame: Frame) -> Value:
         """Its value for each row, with none missing."""
-        with explaining_errors(self.name, self.columns, frame):
+        with ExplainingErrors(self.name, self.columns, frame):
             value = self.tree.evaluate(frame)
-            self._require_rows_of(frame, value.data)
-            if isinstance(value.data, list | tuple | pd.Index | pd.api.extensions.ExtensionArray):
-                value = computed(pd.Series(value.data), value.missing, len(frame))
+            if not isinstance(self.tree, Column):
+                self._require_rows_of(frame, value.data)
+                if isinstance(value.data, list | tuple | pd.Index | pd.api.extensions.ExtensionArray):
+                    value = computed(pd.Series(value.data), value.missing, len(frame))
             require_complete(value)
         return value
 
@@ -93,17 +92,25 @@ class Factor:
         return factor
 
 
-@contextlib.contextmanager
-def explaining_errors(term: str, columns: list[str], frame: Frame) -> Iterator[None]:
-    """Turn whatever goes wrong in computing a term from these columns into an error that gives the cause."""
-    try:
-        yield
-    except (FormulaError, MemoryError):
-        raise
-    except MissingRows as error:
-        raise _missing_values(term, _columns_read(columns, frame), error.missing, frame) from None
-    except Exception as error:  # the term is the user's code, so it may raise anything
-        raise _failure(term, _columns_read(columns, frame), error) from error
+@dataclass
+class ExplainingErrors:
+    """Turns whatever goes wrong in computing a term from these columns into an error that gives the cause."""
+
+    term: str
+    columns: list[str]
+    frame: Frame
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # The term is the user's code, so it may raise anything.
+        if not isinstance(error, Exception) or isinstance(error, FormulaError | MemoryError):
+            return
+        columns = _columns_read(self.columns, self.frame)
+        if isinstance(error, MissingRows):
+            raise _missing_values(self.term, columns, error.missing, self.frame) from None
+        raise _failure(self.term, columns, error) from error
 
 
 def _columns_read(names: list[str], frame: Frame) -> dict[str, pd.Series]:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fastlap._util.types import Array
-from fastlap.regression.formula.coding import levels_of
-from fastlap.regression.formula.dtypes import is_numeric, kind_of
+from fastlap.regression.formula.coding import distinct_values, levels_of
+from fastlap.regression.formula.dtypes import as_array, is_numeric, kind_of
 from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.expressions import Expression
 from fastlap.regression.formula.factors import Factor
@@ -38,7 +38,7 @@ def left_side(responses: tuple[Expression, ...], frame: Frame, takes_levels: boo
             raise FormulaError(
                 f"The response {response.name} takes no contrasts. Order its levels, as in C(y, levels=['no', 'yes'])."
             )
-        levels = levels_of(response.name, value.data, value.level_options)
+        levels = levels_of(response.name, distinct_values(value.data), kind_of(value.data), value.level_options)
         ordered = value.level_options.levels is not None or getattr(value.data.dtype, "ordered", False)
         return LeftSide(response.name, pd.Categorical(np.asarray(value.data, object), levels, ordered))
     if takes_levels and kind_of(value.data) in ("text", "booleans", "categories"):
@@ -55,7 +55,7 @@ def _one_column(response: Expression, frame: Frame) -> Value:
 
 def _numbers(response: Expression, value: Value) -> Array:
     if is_numeric(value.data) and value.level_options is None:
-        return np.asarray(value.data, np.float64).ravel()
+        return np.asarray(as_array(value.data), np.float64).ravel()
     if error := misread(response.name, value.data, may_be_levels=False):
         raise error
     column = next(iter(response.columns), "y")

@@ -62,7 +62,8 @@ def _misread_text(name: str, text: Any, ending: str) -> FormulaError | None:
 
 
 def _distinct_texts(values: Any) -> list[str]:
-    return [str(value) for value in pd.unique(values)[:TEXTS_EXAMINED].tolist() if isinstance(value, str)]
+    distinct = dict.fromkeys(values.tolist()) if len(values) <= TEXTS_EXAMINED else pd.unique(values)[:TEXTS_EXAMINED]
+    return [str(value) for value in distinct if isinstance(value, str)]
 
 
 def _mostly_match(pattern: re.Pattern[str], texts: list[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import itertools
 import math
 import warnings
@@ -15,7 +14,7 @@ from fastlap._util import checks
 from fastlap._util.labels import NotStorable
 from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
-from fastlap._util.types import Array, Mask
+from fastlap._util.types import Mask
 from fastlap.regression.formula.blocks import Block, blocks_of
 from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding
 from fastlap.regression.formula.column_types import ColumnType
@@ -24,9 +23,9 @@ from fastlap.regression.formula.errors import FormulaError, too_wide
 from fastlap.regression.formula.factors import Factor
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.left_side import LeftSide, left_side
+from fastlap.regression.formula.products import Coded, dense_columns, first_fastest, is_worth_sparse, sparse_matrix
 from fastlap.regression.formula.terms import Term, parse_formula, term_name
-from fastlap.regression.formula.values import Value
-from fastlap.regression.predictors import Predictors, refuse_non_finite
+from fastlap.regression.predictors import Predictors, is_sparse, refuse_non_finite
 
 
 @contextlib.contextmanager
@@ -78,7 +77,7 @@ class FormulaPredictors(Predictors):
         return self._learn(formula.terms, frame), left
 
     @_quietly()
-    def matrix(self, X: Any) -> Array:
+    def matrix(self, X: Any) -> Any:
         """The same columns for new rows."""
         if dependent := [factor for factor in self._factors.values() if factor.across_rows]:
             raise FormulaError(
@@ -89,34 +88,34 @@ class FormulaPredictors(Predictors):
         frame = Frame(X, self._column_types)
         if not len(frame):
             return np.empty((0, len(self.names)))
-        values = {name: factor.evaluate(frame) for name, factor in self._factors.items()}
-        matrix = checks.for_kernels(self._assemble(values, len(frame)))
-        refuse_non_finite(matrix, self.names)
-        checks.refuse_huge("X", matrix)
-        return matrix
+        values = {
+            name: self._codings[name].read(name, factor.evaluate(frame).data) for name, factor in self._factors.items()
+        }
+        return self._checked(self._assemble(values, len(frame)))
 
-    def _learn(self, terms: Sequence[Term], frame: Frame) -> Array:
+    def _learn(self, terms: Sequence[Term], frame: Frame) -> Any:
         """Fit the factors, their codings and the blocks to these rows, and give their design matrix."""
-        values: dict[str, Value] = {}
+        values: dict[str, Any] = {}
         column_names: dict[str, ColumnNames] = {}
         for expression in dict.fromkeys(itertools.chain(*terms)):
             factor, name = Factor.of(expression, frame), expression.name
-            values[name] = factor.evaluate(frame)
+            value = factor.evaluate(frame)
             columns = {column: frame[column] for column in factor.columns}
             self._factors[name] = factor
-            self._codings[name], column_names[name] = learn_coding(name, values[name], columns)
+            self._codings[name], column_names[name], values[name] = learn_coding(name, value, columns)
             self._column_types |= {column: ColumnType.of(series) for column, series in columns.items()}
         self._choose_blocks(terms, column_names)
         matrix = self._assemble(values, len(frame))
         if frame.kept is not None and not np.isfinite(matrix.sum()):  # only here are the rows' true positions known
             for j in np.flatnonzero(~np.isfinite(matrix.sum(axis=0))).tolist():
-                refuse_non_finite(frame.spread(matrix[:, j])[:, None], self.names[j : j + 1])
+                column = matrix[:, [j]].toarray().ravel() if is_sparse(matrix) else matrix[:, j]
+                refuse_non_finite(frame.spread(column)[:, None], self.names[j : j + 1])
         return matrix
 
     def _choose_blocks(self, terms: Sequence[Term], column_names: dict[str, ColumnNames]) -> None:
         """Set the blocks, and the names of the columns that they give."""
-        reducible = {name for name, names in column_names.items() if names.reduced is not None}
-        by_term = blocks_of([[factor.name for factor in term] for term in terms], reducible)
+        reducible = frozenset(name for name, names in column_names.items() if names.reduced is not None)
+        by_term = blocks_of(tuple(tuple(factor.name for factor in term) for term in terms), reducible)
         for term, blocks in zip(terms, by_term, strict=True):
             for block in blocks:
                 width = self._width(block)
@@ -128,24 +127,30 @@ class FormulaPredictors(Predictors):
                         f"{checks.MAX_DIM}. Merge levels, or drop terms."
                     )
                 names = [column_names[name].of(reduced) for name, reduced in block.items()]
-                self.names += [":".join(parts) or "Intercept" for parts in _first_fastest(names)]
+                self.names += [":".join(parts) or "Intercept" for parts in first_fastest(names)]
                 self._blocks.append(block)
-        if twice := [name for name, times in collections.Counter(self.names).items() if times > 1]:
-            raise FormulaError(
-                f"Two coefficients would be called {twice[0]!r}. Rename the column or level, or drop it."
-            )
+        if len(set(self.names)) < len(self.names):
+            ((twice, _),) = collections.Counter(self.names).most_common(1)
+            raise FormulaError(f"Two coefficients would be called {twice!r}. Rename the column or level, or drop it.")
 
     def _width(self, block: Block) -> int:
         return math.prod(self._codings[name].width(reduced) for name, reduced in block.items())
 
-    def _assemble(self, values: dict[str, Value], rows: int) -> Array:
-        checked = {name: coding.read(name, values[name].data) for name, coding in self._codings.items()}
+    def _coded_blocks(self, values: dict[str, Any]) -> list[list[Coded]]:
+        """From each factor's values as its coding reads them. A factor of one level has no reduced columns."""
+        return [
+            [Coded(self._codings[name], reduced, values[name]) for name, reduced in block.items()]
+            for block in filter(self._width, self._blocks)
+        ]
+
+    def _assemble(self, values: dict[str, Any], rows: int) -> Any:
+        """The design, which is sparse if it is wide and mostly zeros."""
+        blocks = self._coded_blocks(values)
+        if is_worth_sparse(blocks, len(self.names)):
+            return sparse_matrix(blocks, rows)
         matrix = np.empty((rows, len(self.names)), order="F")
-        unfilled = iter(matrix.T)
-        for block in filter(self._width, self._blocks):  # a factor of one level has no reduced columns
-            coded = [self._codings[name].columns(checked[name], reduced) for name, reduced in block.items()]
-            for parts in _first_fastest(coded):
-                next(unfilled)[:] = functools.reduce(np.multiply, parts) if parts else 1
+        for unfilled, column in zip(matrix.T, dense_columns(blocks), strict=True):
+            unfilled[:] = column
         return matrix
 
     def to_record(self) -> Fields:
@@ -208,8 +213,3 @@ def _block_from_record(record: Record, names: list[str]) -> Block:
     block = {names[entry.integer("factor", 0, len(names) - 1)]: entry.flag("reduced") for entry in entries}
     record.require(len(block) == len(entries), "factors", "must not repeat a factor")
     return block
-
-
-def _first_fastest(factors: list[Any]) -> Iterator[tuple[Any, ...]]:
-    """Every choice of one column from each factor, in R's order."""
-    return (choice[::-1] for choice in itertools.product(*reversed(factors)))

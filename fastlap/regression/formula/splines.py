@@ -159,7 +159,7 @@ def fit_b_splines(
     include_intercept: bool = False,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
-    extrapolation: str = "raise",
+    extrapolation: str = "extend",
 ) -> BSplines:
     """With `df`, the inner knots are quantiles of x. With neither that nor `knots`, there are none."""
     x = finite_numbers(x)

@@ -55,7 +55,7 @@ class MissingRows(Exception):
 
 
 def require_complete(value: Value) -> None:
-    if value.missing.any():
+    if value.missing is not np.False_ and np.count_nonzero(value.missing):
         raise MissingRows(value.missing)
 
 
