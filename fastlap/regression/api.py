@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from fastlap._util.weights import WeightKind
 from fastlap.engine.fit import fit
 from fastlap.families import Family
-from fastlap.priors import Prior
 from fastlap.regression.data.missing import Missing
 from fastlap.regression.model.glm import GLM
+from fastlap.regression.model.named_priors import GivenPrior
 from fastlap.regression.results.fit import GLMFit
 
 
@@ -19,7 +19,7 @@ def glm(
     *,
     data: Any = None,
     family: Family | str = "gaussian",
-    prior: Prior | None = None,
+    prior: GivenPrior = None,
     offset: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     weight_kind: WeightKind | None = None,
@@ -41,9 +41,10 @@ def glm(
         Where a formula finds its columns.
     family : str or Family, default "gaussian"
         "gaussian", "binomial", "probit", "poisson", "negative_binomial", or one of `fl.families`.
-    prior : Prior, optional
+    prior : Prior or dict, optional
         The prior on the coefficients, intercept included, in the units of the data. The default is a normal prior that
-        yields to the data, and does not depend on how the columns are coded.
+        yields to the data, and does not depend on how the columns are coded. A dict gives priors to some coefficients
+        or terms by name, and leaves the rest at the default.
     offset : float, array_like of shape (n,) or str, optional
         What is added to the linear predictor, or the name of its column.
     weights : float, array_like of shape (n,) or str, optional

@@ -23,12 +23,14 @@ OR_DROP = " Or pass missing='drop', which leaves out the rows that have a missin
 class Predictors:
     """The columns of an array, by position, or of a pandas, polars or pyarrow frame, by label.
 
-    `labels` is None if the fit had no frame. `names` are those of the columns' coefficients.
+    `labels` is None if the fit had no frame. `names` are those of the columns' coefficients. `terms` has the
+    positions of the columns that each term of a formula gave at the fit.
     """
 
     def __init__(self, labels: list[Any] | None, names: list[str]) -> None:
         self._labels = labels
         self.names = names
+        self.terms: dict[str, list[int]] = {}
 
     @classmethod
     def of(cls, X: Any, without: Collection[str]) -> Self:

@@ -3,7 +3,7 @@ from typing import final
 from typing_extensions import disjoint_base
 
 from fastlap._core.targets.target import Prior
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Indices
 
 @final
 class GaussianPrior(Prior):
@@ -20,3 +20,7 @@ class MultivariateT(Prior):
 @disjoint_base
 class GammaPrior(Prior):
     def __init__(self, shape: float, rate: float, dim: int) -> None: ...
+
+@disjoint_base
+class PlusOnSome(Prior):
+    def __init__(self, whole: Prior, part: Prior, positions: Indices) -> None: ...

@@ -2,6 +2,7 @@
 
 cimport cython
 from libc.math cimport log, log1p
+from libc.string cimport memset
 
 from fastlap._core.simd.simd cimport padded, simd
 from fastlap._core.targets.target cimport Prior
@@ -174,3 +175,35 @@ cdef class GammaPrior(Prior):
                 grad[i] += (self.shape - 1) / v[i] - self.rate
             if hess:
                 hess[i * (self.dim + 1)] -= (self.shape - 1) / (v[i] * v[i])
+
+
+cdef class PlusOnSome(Prior):
+    """A prior on all the coordinates, plus another on those at some distinct `positions`."""
+
+    cdef Prior whole, part
+    cdef const Py_ssize_t[::1] positions
+
+    def __init__(self, Prior whole not None, Prior part not None, positions):
+        if len(positions) != part.dim or not np.all((positions >= 0) & (positions < whole.dim)):
+            raise ValueError(f"These are not {part.dim} positions among {whole.dim} coordinates.")
+        self.whole, self.part, self.positions = whole, part, positions
+        self.dim = whole.dim
+        self.work_size = max(whole.work_size, 2 * padded(part.dim) + padded(part.dim * part.dim) + part.work_size)
+
+    cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
+        cdef Py_ssize_t i, j, size = self.part.dim
+        cdef const Py_ssize_t* at = &self.positions[0]
+        # The part is evaluated at a copy of its coordinates, into g and h.
+        cdef double* g = work + padded(size)
+        cdef double* h = g + padded(size)
+        self.whole.add(v, value, grad, hess, work)
+        for i in range(size):
+            work[i] = v[at[i]]
+        memset(g, 0, (padded(size) + (size * size if hess else 0)) * sizeof(double))
+        self.part.add(work, value, g if grad else NULL, h if hess else NULL, h + padded(size * size))
+        for i in range(size):
+            if grad:
+                grad[at[i]] += g[i]
+            if hess:
+                for j in range(size):
+                    hess[at[i] * self.dim + at[j]] += h[i * size + j]

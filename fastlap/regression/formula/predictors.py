@@ -117,6 +117,7 @@ class FormulaPredictors(Predictors):
         reducible = frozenset(name for name, names in column_names.items() if names.reduced is not None)
         by_term = blocks_of(tuple(tuple(factor.name for factor in term) for term in terms), reducible)
         for term, blocks in zip(terms, by_term, strict=True):
+            first = len(self.names)
             for block in blocks:
                 width = self._width(block)
                 if width > checks.MAX_DIM:
@@ -129,6 +130,7 @@ class FormulaPredictors(Predictors):
                 names = [column_names[name].of(reduced) for name, reduced in block.items()]
                 self.names += [":".join(parts) or "Intercept" for parts in first_fastest(names)]
                 self._blocks.append(block)
+            self.terms[term_name(term)] = list(range(first, len(self.names)))
         if len(set(self.names)) < len(self.names):
             ((twice, _),) = collections.Counter(self.names).most_common(1)
             raise FormulaError(f"Two coefficients would be called {twice!r}. Rename the column or level, or drop it.")

@@ -1,6 +1,6 @@
 """The generalised linear model, as the user and the engine see it. parts.py has what it is made of."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +36,7 @@ from fastlap.regression.model.collapsed import CollapsedModel
 from fastlap.regression.model.conflict import prior_conflict
 from fastlap.regression.model.latents import latent_gammas
 from fastlap.regression.model.log_radial import LogRadialModel
+from fastlap.regression.model.named_priors import GivenPrior
 from fastlap.regression.model.other_modes import other_starts
 from fastlap.regression.model.parts import Parts, assemble
 from fastlap.regression.model.pointwise import Pointwise
@@ -75,9 +76,10 @@ class GLM(
         Where a formula finds its columns.
     family : str or Family, default "gaussian"
         A name such as "binomial", or one of `fl.families`. A dispersion that it leaves open is the last coordinate.
-    prior : Prior, optional
+    prior : Prior or dict, optional
         The prior on the coefficients, intercept included. The default is a normal prior that yields to the data, and
-        does not depend on how the columns are coded. Placing it takes a fit, which happens here.
+        does not depend on how the columns are coded. Placing it takes a fit, which happens here. A dict gives priors to
+        some coefficients or terms by name, and leaves the rest at the default.
     offset : float, array_like of shape (n,) or str, optional
         What is added to the linear predictor, or the name of its column.
     weights : float, array_like of shape (n,) or str, optional
@@ -133,7 +135,7 @@ class GLM(
         *,
         data: Any = None,
         family: Family | str = "gaussian",
-        prior: Prior | None = None,
+        prior: GivenPrior = None,
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         weight_kind: WeightKind | None = None,
@@ -144,8 +146,8 @@ class GLM(
     ) -> None:
         family = as_family(family)
         require_weight_kind(weight_kind, weights is not None)
-        if prior is not None:
-            checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
+        if prior is not None and not isinstance(prior, Mapping):
+            checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5), or a dict of priors by name")
         threads = thread_count(threads)
         by_row = {"offset": offset, "weights": weights, "trials": trials}
         data = read(X, response_or_frame(X, y, data), by_row, weight_kind, missing, family, intercept, threads)

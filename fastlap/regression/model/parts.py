@@ -1,6 +1,7 @@
 """The immutable parts of a GLM, the posterior that they make, and the steps by which they are first put together."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.families import Family, NullFit
 from fastlap.priors import Prior
 from fastlap.priors.base import Form, Hyper, Values
+from fastlap.priors.by_name import ByName, Marginal
+from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.approach import approach
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.reading import RegressionData
@@ -23,11 +26,15 @@ from fastlap.regression.default_prior.placement import place_default_prior
 from fastlap.regression.dispersion_range import largest_supported
 from fastlap.regression.model.dispersion import Dispersion, dispersion_of
 from fastlap.regression.model.likelihood import Likelihood, RowLikelihood, SandwichLikelihood
+from fastlap.regression.model.named_priors import GivenPrior, named_priors
 from fastlap.regression.model.prior import CoefficientPrior
 from fastlap.regression.model.sandwich import require_no_hyper, sandwich
 
 # The rough speed of the product of X with a batch of points. It only guides the choice among methods.
 ENTRIES_PER_NANOSECOND = 30
+# The default prior, made so many times as wide, leaves the mode at the likelihood's maximum but keeps it finite.
+WIDENING = 1e4
+MOST_NEWTON_STEPS = 40  # to that mode. Separated data take about 20, and any point on the way would do
 
 
 class Parts(NamedTuple):
@@ -151,9 +158,11 @@ class Parts(NamedTuple):
         return placed._replace(likelihood=likelihood)
 
 
-def assemble(data: RegressionData, family: Family, prior: Prior | None, threads: int) -> Parts:
+def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: int) -> Parts:
     """The parts of a new model. Each that depends on the data, such as a default prior, takes a fit."""
     null_fit = family.null_fit(data.rows.response, has_intercept=data.layout.intercept is not None)
+    if isinstance(prior, Mapping):
+        prior, null_fit = _by_name(prior, data, family, null_fit, threads) if prior else (None, null_fit)
     if prior is None:
         parts = _under_default_prior(data, family, null_fit, threads)
     else:
@@ -170,6 +179,39 @@ def assemble(data: RegressionData, family: Family, prior: Prior | None, threads:
 
 def _stored_design(data: RegressionData, family: Family, null_fit: NullFit, threads: int) -> Design:
     return Design.of(data.rows, Shear(), family, data.layout, null_fit, threads)
+
+
+def _by_name(
+    priors: Mapping[str, Prior], data: RegressionData, family: Family, null_fit: NullFit, threads: int
+) -> tuple[Prior, NullFit]:
+    """One prior on all the coefficients, and the fit without predictors as placing the default has left it."""
+    named = named_priors(priors, data)
+    placed = _under_default_prior(data, family, null_fit, threads)
+    default, intercept = placed.prior.public, data.layout.intercept
+    positions = np.concatenate([one.positions for one in named])
+    is_centred = intercept is not None and intercept not in positions
+    centres = _informative_centres(placed, threads)[positions] if is_centred else np.zeros(len(positions))
+    normal = default.form(data.coefficient_names)
+    assert isinstance(normal, GaussianForm)
+    return ByName(named, Marginal.of(normal, positions, intercept, centres), f"the default, {default}"), placed.null_fit
+
+
+def _informative_centres(placed: Parts, threads: int) -> Array:
+    """The columns' means, in which each row counts by its information at the likelihood's maximum.
+
+    The linear predictor there stays put when a slope changes, even as that of a separating column grows without limit.
+    """
+    form, intercept = placed.prior.form, placed.prior.intercept
+    assert isinstance(form, GaussianForm)
+    wide = placed._replace(prior=replace(placed.prior, form=GaussianForm.dense(form.root() / WIDENING, form.mean)))
+    hessian = maximise(wide.target(threads), placed.start(threads), max_iterations=MOST_NEWTON_STEPS).hessian
+    sums = placed.coordinates().shear.of_derivative(hessian)[intercept]
+    layout = placed.data.layout
+    centres, values = sums[: layout.p] / sums[intercept], layout.sample / layout.constant
+    # Under separation a mean only tends to a value of its column. What is left would make an improper posterior proper.
+    nearest = values[np.abs(values - centres).argmin(axis=0), np.arange(layout.p)]
+    is_limit = np.abs(nearest - centres) * abs(layout.constant) < layout.spreads / WIDENING
+    return np.where(is_limit, nearest, centres)
 
 
 def _under_default_prior(data: RegressionData, family: Family, null_fit: NullFit, threads: int) -> Parts:
