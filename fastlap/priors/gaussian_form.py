@@ -59,6 +59,14 @@ class GaussianForm(Form):
             return replace(cls.diagonal(np.abs(rows.diagonal()), mean), log_constant=log_constant)
         return cls(np.zeros(size) + mean, np.zeros(size), 0, rows, min(rows.shape), log_constant)
 
+    @classmethod
+    def from_precision(cls, precision: Array, root: Array, log_determinant: float, mean: Array) -> "GaussianForm":
+        """The proper normal whose precision is root' root, which then need not be formed again."""
+        size = len(mean)
+        form = cls(mean, np.zeros(size), 0, root, size, (log_determinant - size * LOG_2PI) / 2)
+        vars(form)["precision"] = precision
+        return form
+
     @property
     def proper(self) -> bool:
         return self.rank == len(self.mean)

@@ -1,18 +1,16 @@
 """Gets near the mode of a large GLM cheaply, so that Newton's method needs only the one Hessian that Laplace does.
 
-A subsample of the rows gives a start and a Hessian. From those, BFGS needs only gradients on all the rows.
+BFGS needs only gradients, once it has a rough Hessian. That comes from an earlier fit, or from a subsample of the rows,
+which may give a start too. Failing those it is an exact one.
 """
 
-import math
 from collections.abc import Callable
 
-import numpy as np
-
-from fastlap._core.optimise.newton import Optimum, Outcome, maximise
+from fastlap._core.optimise.cholesky import Cholesky, cholesky_of
+from fastlap._core.optimise.newton import Outcome, maximise
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.laplace.quasi_newton import converge
-from fastlap.engine.model.precision import DensePrecision
 
 # With m rows per coefficient, a subsample's curvatures are off by up to about 2 / sqrt(m). It aims at the first figure,
 # which gives a fifth, and is not tried with fewer than the second, which gives a half.
@@ -28,41 +26,70 @@ MOST_THINNING = 16
 MAX_SUBSAMPLE_STEPS = 12
 # From this decrement Newton's method ends in one step. It is a fifth of that method's limit, as BFGS only predicts it.
 NEAR = 2e-11
+# From so many coordinates a Hessian costs five gradients or more. BFGS then pays even if it must start from exact ones,
+# of which it gets this many. If those do not suffice, as for separated data, Newton's method is the quicker.
+MANY_COORDINATES = 48
+MAX_HESSIANS = 2
+# Where the target is not concave, the diagonal of its Hessian grows by the first of these shares that makes it so.
+JITTERS = (0, 0.1, 1, 3, 30)
 
 
-def approach(target_on: Callable[[int], Target], point: Array, rows: int, concave: bool, near: float = NEAR) -> Array:
+def approach(
+    target_on: Callable[[int], Target],
+    point: Array,
+    rows: int,
+    proper: bool,
+    near: float = NEAR,
+    precision: Array | None = None,
+) -> Array:
     """A better start than `point`, with a Newton decrement of about `near` if all goes well, or else `point` itself.
 
-    `target_on(every)` is the log posterior as estimated from one block of rows in so many.
+    `target_on(every)` is the log posterior as estimated from one block of rows in so many. Only if it is `proper` is
+    BFGS sure to have a mode to go to. `precision` is roughly minus its Hessian, if that is known.
     """
-    dim = len(point)
+    dim, every = len(point), thinning(rows, len(point))
+    if not is_large(rows, dim):
+        return point
+    whole, at_start = target_on(1), None
+    if precision is None and every > 1 and (rows >= every * ROWS_PER_COEFFICIENT * dim or not proper):
+        # The subsample's mode is off by a decrement of about every * dim in any case, so it need not be found closely.
+        subsample = maximise(target_on(every), point, tolerance=dim, max_iterations=MAX_SUBSAMPLE_STEPS)
+        if subsample.outcome != Outcome.CONVERGED:
+            return point
+        if not proper:
+            return subsample.point
+        at_start = whole(subsample.point, 1)
+        if not at_start[0] > subsample.value - abs(subsample.value) - rows:  # a far row that it missed has blown up
+            return point
+        point, precision = subsample.point, -subsample.hessian
+    elif not proper:
+        return point
+    elif precision is None and every > 1:  # the mode of so few rows is not worth their Hessians
+        precision = -target_on(every)(point, 2)[2]
+
+    arrived = False
+    if precision is not None and (factor := _definite_factor(precision)):
+        point, arrived = converge(whole, point, factor, near, at_start)
+    for _ in range(MAX_HESSIANS if dim >= MANY_COORDINATES else 0):
+        if arrived:
+            break
+        value, gradient, hessian = whole(point, 2)
+        if not (factor := _definite_factor(-hessian)):
+            break
+        point, arrived = converge(whole, point, factor, near, (value, gradient))
+    return point
+
+
+def thinning(rows: int, dim: int) -> int:
+    """A subsample reads one block of rows in so many. It is 1 if they are too few for that."""
     every = min(max(rows // max(ROWS_PER_COEFFICIENT * dim, FEWEST_ROWS), LEAST_THINNING), MOST_THINNING)
-    if rows < every * max(FEWEST_ROWS_PER_COEFFICIENT * dim, FEWEST_ROWS):
-        return point
-    if concave and rows < every * ROWS_PER_COEFFICIENT * dim:  # the mode of so few rows is not worth their Hessians
-        return _converge_from(maximise(target_on(every), point, max_iterations=0), point, target_on(1), near)
-
-    # The subsample's mode is off by a decrement of about every * dim in any case, so it need not be found closely.
-    subsample = maximise(target_on(every), point, tolerance=dim, max_iterations=MAX_SUBSAMPLE_STEPS)
-    if subsample.outcome != Outcome.CONVERGED:
-        return point
-    if not concave:
-        return subsample.point
-    whole = target_on(1)
-    value, gradient = whole(subsample.point, 1)
-    if not value > subsample.value - abs(subsample.value) - rows:  # a far row that the subsample missed has blown up
-        return point
-    return _converge_from(subsample, subsample.point, whole, near, (value, gradient))
+    return every if rows >= every * max(FEWEST_ROWS_PER_COEFFICIENT * dim, FEWEST_ROWS) else 1
 
 
-def _converge_from(
-    subsample: Optimum, start: Array, whole: Target, near: float, at_start: tuple[float, Array] | None = None
-) -> Array:
-    """BFGS on all the rows from the subsample's Hessian, or `start` itself if that Hessian is singular."""
-    if not math.isfinite(subsample.log_determinant):
-        return start
-    try:
-        precision = DensePrecision.from_hessian(subsample.hessian)
-    except np.linalg.LinAlgError:  # it was definite only to within rounding
-        return start
-    return converge(whole, start, precision, near, at_start)
+def is_large(rows: int, dim: int) -> bool:
+    """Whether `approach` can save any time."""
+    return dim >= MANY_COORDINATES or thinning(rows, dim) > 1
+
+
+def _definite_factor(precision: Array) -> Cholesky | None:
+    return next(filter(None, (cholesky_of(precision, jitter) for jitter in JITTERS)), None)

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special
 
+from fastlap._core.optimise.cholesky import cholesky_of
 from fastlap._core.optimise.climbs import Basins, Climber, Ending, InverseHessian
 from fastlap._core.targets.foreign import Callback
 from fastlap.engine.laplace.quasi_newton import converge
-from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision
 
 
 def climb(target, start, root, known=None):
@@ -81,7 +81,8 @@ def test_a_subsamples_hessian_converges_in_a_few_gradients(rng):
         return (y - special.expit(X @ v)) @ X
 
     target = Callback(10, lambda v: y @ X @ v - np.logaddexp(0, X @ v).sum(), gradient)
-    found = converge(target, np.zeros(10), DensePrecision.from_matrix(8 * X[:1000].T @ X[:1000] / 4), 1e-11)
+    found, arrived = converge(target, np.zeros(10), cholesky_of(8 * X[:1000].T @ X[:1000] / 4), 1e-11)
+    assert arrived
     assert len(calls) <= 12
     means = special.expit(X @ found)
     assert gradient(found) @ np.linalg.solve(X.T * (means * (1 - means)) @ X, gradient(found)) < 1e-10
@@ -89,6 +90,10 @@ def test_a_subsamples_hessian_converges_in_a_few_gradients(rng):
 
 def test_a_precision_that_overshoots_leaves_the_start_as_it_is():
     start = np.ones(2)
-    assert (
-        converge(Callback(2, lambda v: -v @ v / 2, lambda v: -v), start, DiagonalPrecision(5 * start), 1e-11) is start
-    )
+    target = Callback(2, lambda v: -v @ v / 2, lambda v: -v)
+    found, arrived = converge(target, start, cholesky_of(np.eye(2) / 25), 1e-11)
+    assert found is start
+    assert not arrived
+    found, arrived = converge(target, start, cholesky_of(np.eye(2) / 4), 1e-11)  # a shorter step does gain
+    assert arrived
+    np.testing.assert_allclose(found, 0, atol=1e-12)

@@ -9,11 +9,12 @@ Hessian that is not definite.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.limits cimport INT_MAX
-from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, log, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
+from fastlap._core.optimise.cholesky cimport Cholesky
 from fastlap._core.util.clock cimport seconds, signals_due
-from fastlap._core.util.lapack cimport cholesky, cholesky_solve, eigen, eigen_work_size
+from fastlap._core.util.lapack cimport eigen, eigen_work_size
 from fastlap._core.simd.simd cimport aligned_empty, simd
 from fastlap._core.targets.target cimport FAILED, OK, Status, Target
 
@@ -79,8 +80,9 @@ cdef class Solver:
     """The state of one search: a point with its derivatives, the step from it, and the memory that these take."""
 
     cdef Target target
+    cdef Cholesky factor
     cdef Py_ssize_t dim
-    cdef double[::1] point, grad, hess, trial, step, factor, scales, eigenvalues, scratch, work, eigen_work
+    cdef double[::1] point, grad, hess, trial, step, vectors, scales, eigenvalues, scratch, work, eigen_work
     cdef double value, decrement, log_determinant
     cdef int iterations, evaluations
     cdef double last_signal_check
@@ -96,10 +98,10 @@ cdef class Solver:
         self.grad, self.trial, self.step = rows[0], rows[1], rows[2]
         self.scales, self.eigenvalues, self.scratch = rows[3], rows[4], rows[5]
         cdef Py_ssize_t square = self.dim * self.dim
-        self.hess = np.zeros(square)
-        # One block holds the target's workspace, then the factor, then LAPACK's workspace.
+        self.hess, self.factor = np.zeros(square), Cholesky(self.dim)
+        # One block holds the target's workspace, then any eigenvectors, then LAPACK's workspace.
         self.work = aligned_empty(target.work_size + square + eigen_work_size(self.dim))
-        self.factor = self.work[target.work_size:]
+        self.vectors = self.work[target.work_size:]
         self.eigen_work = self.work[target.work_size + square:]
         self.decrement = INFINITY
         self.log_determinant = NAN
@@ -127,25 +129,19 @@ cdef class Solver:
 
     cdef Step choose_step(self) noexcept nogil:
         """Set self.step, self.decrement and self.log_determinant, and return the kind of step."""
-        cdef Py_ssize_t i, dim = self.dim
-        self.log_determinant = 0
-        for i in range(dim * dim):
-            self.factor[i] = -self.hess[i]
-        if not cholesky(&self.factor[0], dim):
+        cdef Py_ssize_t dim = self.dim
+        if not self.factor.factorise(&self.hess[0], -1, 0) or self.factor.least_pivot < NEGLIGIBLE_CURVATURE:
             return self.choose_safe_step()
-        for i in range(dim):
-            if self.factor[i * (dim + 1)] ** 2 < -NEGLIGIBLE_CURVATURE * self.hess[i * (dim + 1)]:
-                return self.choose_safe_step()
-            self.log_determinant += 2 * log(self.factor[i * (dim + 1)])
-        memcpy(&self.step[0], &self.grad[0], dim * sizeof(double))
-        cholesky_solve(&self.factor[0], dim, &self.step[0])
+        self.log_determinant = self.factor.log_determinant
+        self.factor.forward(&self.grad[0], &self.scratch[0])
+        self.factor.backward(&self.scratch[0], &self.step[0])
         self.decrement = simd.dot(&self.grad[0], &self.step[0], dim)
         return NEWTON
 
     cdef Step choose_safe_step(self) noexcept nogil:
         """Newton's step with each curvature replaced by its size, which always points uphill."""
         cdef Py_ssize_t i, j, dim = self.dim
-        cdef double* vectors = &self.factor[0]
+        cdef double* vectors = &self.vectors[0]
         self.log_determinant = NAN
         # The Hessian is scaled to a unit diagonal first, so that its eigenvalues do not depend on units.
         for i in range(dim):
@@ -217,11 +213,25 @@ cdef class Solver:
         simd.dot_rows(&self.hess[0], self.dim, self.dim, self.dim, &self.step[0], &self.scratch[0])
         return fabs(simd.dot(&self.scratch[0], &self.step[0], self.dim) / previous_decrement + 1) < STEADY_CURVATURE
 
+    cdef int is_step_last(self) except -1 nogil:
+        """Whether the curvature is steady along the coming step, as a gradient at its end shows without a Hessian."""
+        cdef Py_ssize_t i
+        cdef double value
+        for i in range(self.dim):
+            self.trial[i] = self.point[i] + self.step[i]
+        self.evaluations += 1
+        cdef Status status = self.target.evaluate(&self.trial[0], &value, &self.scratch[0], NULL, &self.work[0])
+        if status == FAILED:
+            with gil:
+                self.target.raise_failure()
+        cdef double slope_left = simd.dot(&self.scratch[0], &self.step[0], self.dim)
+        return status == OK and fabs(slope_left) < STEADY_CURVATURE / 2 * self.decrement
+
     cdef int run(self, double tolerance, int max_iterations, bint has_mode) except -1 nogil:
         """Take steps until there is an Outcome to return."""
         cdef Py_ssize_t i
         cdef double previous = INFINITY  # the decrement before the last step, if that was Newton's own
-        cdef bint steady = False, starts_at_mode, at_rounding_floor, has_settled
+        cdef bint steady = False, starts_near, starts_at_mode, at_rounding_floor, has_settled
         cdef Step kind
         if not self.evaluate(&self.point[0], &self.value, True):
             return BAD_START
@@ -230,7 +240,8 @@ cdef class Solver:
             if kind == NONE:
                 return SINGULAR
             if kind == NEWTON:
-                starts_at_mode = has_mode and self.iterations == 0 and self.decrement <= LAST_STEP
+                starts_near = self.iterations == 0 and self.decrement <= LAST_STEP
+                starts_at_mode = starts_near and (has_mode or self.is_step_last())
                 at_rounding_floor = previous <= self.decrement < NEAR_MODE  # near the mode, yet no nearer than before
                 has_settled = steady and (self.decrement <= tolerance or at_rounding_floor)
                 if self.decrement <= 0 or starts_at_mode or has_settled:

@@ -7,7 +7,7 @@ from libc.math cimport fabs
 from libc.string cimport memset
 
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
-from fastlap._core.regression.work cimport hessian_chunks, work_of
+from fastlap._core.regression.work cimport fill_symmetric, hessian_chunks, work_of
 from fastlap._core.rows.matrix cimport STRIDE, Matrix
 from fastlap._core.simd.simd cimport aligned_empty, simd
 from fastlap._core.util.clock cimport Watch, interrupted, start_watch
@@ -135,7 +135,7 @@ cdef class Pass:
 
     cdef run(self, int threads):
         """The matrix, and the VECTOR_SUMS as rows."""
-        cdef Py_ssize_t i, j, p = self.matrix.p
+        cdef Py_ssize_t p = self.matrix.p
         cdef Py_ssize_t chunks = hessian_chunks(self.blocks, p, p * (p + VECTOR_SUMS))
         cdef Py_ssize_t entries = work_of(self.blocks, <Py_ssize_t>self.matrix.entries, True)
         cdef int workers = min(threads, 1 + entries // ENTRIES_PER_THREAD)
@@ -146,11 +146,9 @@ cdef class Pass:
         with nogil:
             parallel_for(workers, chunks, add_chunk, <void*>self)
         self.pass_on_interrupt()
-        result = np.add.reduce(self.sums)
+        result = np.add.reduce(self.sums) if chunks > 1 else np.asarray(self.sums[0])
         cdef double[:, ::1] total = result
-        for i in range(p):
-            for j in range(i):
-                total[j, i] = total[i, j]
+        fill_symmetric(&total[0, 0], 1, p, &total[0, 0])
         return result[:p], result[p:]
 
     cdef int pass_on_interrupt(self) except -1:

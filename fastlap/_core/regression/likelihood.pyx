@@ -5,7 +5,7 @@ from libc.math cimport exp, isfinite, isnan
 from libc.string cimport memcpy, memset
 
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
-from fastlap._core.regression.work cimport hessian_chunks, work_of
+from fastlap._core.regression.work cimport fill_symmetric, hessian_chunks, work_of
 from fastlap._core.rows.matrix cimport STRIDE, Matrix
 from fastlap._core.simd.simd cimport LANES, aligned_empty, padded, simd
 from fastlap._core.targets.target cimport FAILED, OK, REJECTED, Prior, Status, Target
@@ -151,7 +151,7 @@ cdef class Regression(Target):
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
                          double* work) noexcept nogil:
-        cdef Py_ssize_t i, j, chunk, dim = self.dim
+        cdef Py_ssize_t i, chunk, dim = self.dim
         cdef Py_ssize_t size = self.sums_size if hess else LANES + padded(dim)
         cdef int order = 2 if hess else 1 if grad else 0
         cdef double* parameters = work
@@ -177,9 +177,7 @@ cdef class Regression(Target):
             for i in range(dim):
                 grad[i] = scale * work[LANES + i]
         if hess:
-            for i in range(dim):
-                for j in range(i + 1):
-                    hess[i * dim + j] = hess[j * dim + i] = scale * work[LANES + padded(dim) + i * dim + j]
+            fill_symmetric(work + LANES + padded(dim), scale, dim, hess)
 
         cdef double[3] terms = [0, 0, 0]
         if self.last_is_unknown:
@@ -281,6 +279,7 @@ cdef class RegressionPrior(Prior):
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
         cdef Py_ssize_t i, j, k = self.intercept, p = self.prior.dim
         cdef const double* shear = &self.shear[0]
+        cdef bint sheared = simd.dot(shear, shear, p) != 0
         # The inner prior is evaluated at a sheared copy of v, into g and h. The chain rule then adds these up.
         cdef double* g = work + padded(p)
         cdef double* h = g + padded(p)
@@ -293,6 +292,9 @@ cdef class RegressionPrior(Prior):
                 grad[i] += g[i] + shear[i] * g[k]
         if hess:
             for i in range(p):
+                if not sheared:
+                    simd.accumulate(hess + i * self.dim, 1, h + i * p, p)
+                    continue
                 for j in range(p):
                     hess[i * self.dim + j] += (h[i * p + j] + shear[i] * shear[j] * h[k * p + k]
                                                + (shear[i] * h[k * p + j] + shear[j] * h[k * p + i]))

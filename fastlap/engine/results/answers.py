@@ -1,5 +1,6 @@
 """The forms in which a posterior is held, one for each way of finding it. All are on the user's scale."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Self
 
@@ -148,14 +149,21 @@ class Gaussian(Answer):
     @cached_property
     def _hermite_series(self) -> Array:
         """Coordinate i is sum_k a_ik h_k(z_i) in orthonormal Hermite polynomials of its score. Row k has the a_ik."""
-        scores, weights = hermite_e.hermegauss(HERMITE_TERMS)
-        polynomials = hermite_e.hermevander(scores, HERMITE_TERMS - 1) * np.sqrt(weights)[:, None]
-        polynomials /= np.linalg.norm(polynomials, axis=0)
+        scores, transform = _hermite_transform()
         # The median is taken out first, so that a coordinate far from zero loses no precision in its spread.
         median = self._at_scores(np.zeros(1))[0]
-        series = (polynomials * polynomials[:, :1]).T @ (self._at_scores(scores) - median)
+        series = transform @ (self._at_scores(scores) - median)
         series[0] += median
         return series
+
+
+@functools.cache
+def _hermite_transform() -> tuple[Array, Array]:
+    """Gauss's nodes, and the matrix that takes a function's values there to its coefficients."""
+    scores, weights = hermite_e.hermegauss(HERMITE_TERMS)
+    polynomials = hermite_e.hermevander(scores, HERMITE_TERMS - 1) * np.sqrt(weights)[:, None]
+    polynomials /= np.linalg.norm(polynomials, axis=0)
+    return scores, (polynomials * polynomials[:, :1]).T
 
 
 class Skewed(Gaussian):

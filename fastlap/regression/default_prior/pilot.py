@@ -1,16 +1,16 @@
 """The fits by which the default prior is placed."""
 
+import numpy as np
+
 from fastlap._core.optimise.newton import maximise
 from fastlap._core.targets.target import Penalised, Target
-from fastlap._util.linalg import jittered
 from fastlap._util.types import Array
-from fastlap.engine.laplace.quasi_newton import converge
-from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family, NullFit
 from fastlap.priors.gaussian_form import GaussianForm
-from fastlap.regression.approach import NEAR, approach
+from fastlap.regression.approach import NEAR, approach, is_large, thinning
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoObservations
+from fastlap.regression.linalg import jittered_factor
 
 # Prior and fit are found in turns, until one changes the posterior's precision by less than this share, and so its sds
 # by less than half of that.
@@ -18,12 +18,12 @@ SETTLED = 0.1
 MAX_TURNS = 12  # it only bounds the time, since the prior of any turn is a valid one
 CLEAR_GAIN = 1.0  # in log-likelihood. Separated data, whose likelihood is at its limit already, gain far less
 MAX_NEWTON_STEPS = 60  # separated data take about 30 under the first prior
-COSTLY_HESSIAN = 1e7  # multiplications, from which a few gradients under BFGS cost less than one more Hessian
 # A fit will do for the leverages once its linear predictors are this near the mode's, in root mean square.
 ETA_TOLERANCE = 1e-5
 # BFGS only predicts its last decrement, so the true one may be this many times its aim before Newton's method takes
 # over. That is 7 times the tolerance on the linear predictors, and is not critical.
 DECREMENT_SLACK = 50
+PROBE = 1e-3  # a move of the linear predictors, in the family's unit, over which their information hardly changes
 
 
 class Pilot:
@@ -34,23 +34,28 @@ class Pilot:
         self._summary = design.summary
         self._family = family
         self._threads = threads
+        self._unit = null_fit.unit
         self._parameters = family.pilot_parameters(null_fit)
 
-    def fit(self, prior: GaussianForm, start: Array, from_afar: bool) -> tuple[Array, Information]:
-        """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there."""
-        compiled = prior.compile()
+    def first_fit(self, prior: GaussianForm, start: Array, gram: Information) -> tuple[Array, Information]:
+        """`fit` from the fit without predictors, where the information is about a multiple of the `gram` matrix."""
+        n, p = self._summary.n, len(start)
+        uses_gram = is_large(n, p) and thinning(n, p) == 1
+        return self.fit(prior, start, self._mean_information(start, gram) * gram.matrix if uses_gram else None)
 
-        def target(every: int) -> Target:
-            return Penalised(self._likelihood(every), compiled)
+    def fit(self, prior: GaussianForm, start: Array, guess: Array | None) -> tuple[Array, Information]:
+        """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there.
 
+        `guess` is roughly the information at the start.
+        """
         near = ETA_TOLERANCE**2 * self._summary.n / len(start)  # as a decrement, if a row's information is about 1
-        point = approach(target, start, self._summary.n, self._family.log_concave, near) if from_afar else start
+        point = self._approach(prior, start, guess, near)
         if point is not start:
             information = self.information(point)
             step, gradient = _newton_step(point, information, prior)
             if step @ gradient < DECREMENT_SLACK * near:
                 return point, information
-        point = maximise(target(1), point, max_iterations=MAX_NEWTON_STEPS).point
+        point = maximise(Penalised(self._likelihood(), prior.compile()), point, max_iterations=MAX_NEWTON_STEPS).point
         return point, self.information(point)
 
     def without_prior_if_better(self, point: Array, information: Information) -> tuple[Array, Information]:
@@ -71,12 +76,9 @@ class Pilot:
         n, p = self._summary.n, len(point)
         # What Newton's step leaves is the square of its length, times a skewness of about sqrt(p / n).
         decrement_left = (step @ gradient) ** 2 * p / n
-        if n * p**2 < COSTLY_HESSIAN or decrement_left < NEAR or not self._family.log_concave:
+        if decrement_left < NEAR or self._family.infers_dispersion:  # then the mode is at another dispersion
             return point + step
-        target = Penalised(self._likelihood(), prior.compile())
-        return converge(
-            target, point + step, DensePrecision.from_matrix(jittered(information.matrix + prior.precision)), NEAR
-        )
+        return self._approach(prior, point + step, information.matrix, NEAR)
 
     def information(self, point: Array) -> Information:
         """The likelihood's information at this point."""
@@ -86,6 +88,23 @@ class Pilot:
         """The precision of the pseudo-observations, when they are shared by the leverages that `cov` gives."""
         return self._rows.pseudo_precision(self._family, self._parameters, point, cov, pseudo, self._threads)
 
+    def _approach(self, prior: GaussianForm, start: Array, guess: Array | None, near: float) -> Array:
+        if not is_large(self._summary.n, len(start)):
+            return start
+        compiled, precision = prior.compile(), None if guess is None else guess + prior.precision
+        return approach(
+            lambda every: Penalised(self._likelihood(every), compiled), start, self._summary.n, True, near, precision
+        )
+
+    def _mean_information(self, point: Array, gram: Information) -> float:
+        """That of one observation, by the change in the gradient as all the linear predictors move a little."""
+        squares = np.diagonal(gram.matrix)
+        move = PROBE * self._unit * np.sqrt(gram.total / np.where(squares > 0, squares, np.inf) / len(point))
+        likelihood = self._likelihood()
+        fall = likelihood(point, 1)[1] - likelihood(point + move, 1)[1]
+        with np.errstate(all="ignore"):  # BFGS does without a guess that is not finite
+            return float(np.abs(fall @ move) / (move @ gram.matrix @ move))
+
     def _likelihood(self, every: int = 1) -> Target:
         return self._summary.likelihood(self._family, self._parameters, self._threads, every)
 
@@ -93,4 +112,4 @@ class Pilot:
 def _newton_step(point: Array, information: Information, prior: GaussianForm) -> tuple[Array, Array]:
     """The step towards the posterior's mode, and the gradient that it follows."""
     gradient = information.score - prior.precision @ (point - prior.mean)
-    return DensePrecision.from_matrix(jittered(information.matrix + prior.precision)).solve(gradient), gradient
+    return jittered_factor(information.matrix + prior.precision).solve(gradient), gradient

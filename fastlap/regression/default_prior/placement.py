@@ -21,12 +21,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._util.linalg import LOG_2PI, is_positive_definite, jittered
+from fastlap._core.optimise.cholesky import cholesky_of
+from fastlap._util.linalg import jittered
 from fastlap._util.repeats import weighted_sum
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.engine.model.coordinates import Shear
-from fastlap.engine.model.precision import DensePrecision
 from fastlap.families import Family, NullFit, Response
 from fastlap.priors import Hyper, Prior
 from fastlap.priors.gaussian_form import GaussianForm
@@ -39,6 +39,7 @@ from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.regression.default_prior.recoding import RecodedColumns, recode
 from fastlap.regression.default_prior.ridges import aliased_ridge, separated_ridge, wide_ridge
 from fastlap.regression.dispersion_range import SUPPORTED
+from fastlap.regression.linalg import jittered_factor
 
 # The sd of a pseudo-observation, in the family's units. On the logit scale, two of them take a risk of 10% to 94%.
 LARGE_EFFECT = 2.5
@@ -167,8 +168,8 @@ def _by_leverage(
 
     # The first fit is maximum likelihood, if that exists.
     precision = FIRST_PRECISION / effect**2 * recoded.gram.matrix
-    point, information = pilot.fit(_normal(precision + aliased, centre), centre, from_afar=True)
-    if not _is_within(precision, HOLDS_BACK * (information.matrix + aliased)):
+    point, information = pilot.first_fit(_normal(precision + aliased, centre), centre, recoded.gram)
+    if not cholesky_of(HOLDS_BACK * (information.matrix + aliased) - precision):
         point, information = pilot.without_prior_if_better(point, information)
     separated = inflated and _is_separated(pilot, information, centre, null_fit.unit, recoded.rank)
 
@@ -176,18 +177,18 @@ def _by_leverage(
     for _ in range(MAX_TURNS):
         last = precision
         known = information.matrix + aliased
-        cov = DensePrecision.from_matrix(jittered(known + CARRIED_OVER * last)).dense_covariance()
+        cov = jittered_factor(known + CARRIED_OVER * last).inverse()
         precision = pilot.pseudo_precision(point, cov, pseudo) + CARRIED_OVER * last
         prior = _normal(precision + aliased, centre)
         if _is_within(precision - last, SETTLED * jittered(known + precision)):
             break
-        point, information = pilot.fit(prior, point, from_afar=False)
+        point, information = pilot.fit(prior, point, information.matrix)
 
     if separated:
         posterior = information.matrix + precision + aliased
         ridge = separated_ridge(recoded, layout, effect, point - centre, posterior, precision)
         prior = _normal(SEPARATED_WEIGHT * precision + ridge + aliased, centre)
-        point, information = pilot.fit(prior, point, from_afar=False)
+        point, information = pilot.fit(prior, point, information.matrix)
     start = pilot.updated_mode(prior, point, information)
     description = _describe(pseudo.least_sd, separated, layout.p - recoded.rank)
     return DefaultPrior(prior, start, recoded.shear.followed_by(layout.shear), recoded.rank, description)
@@ -214,11 +215,10 @@ def _describe(sd: float, separated: bool, free_combinations: int) -> str:
 
 def _normal(precision: Array, mean: Array) -> GaussianForm:
     """A proper normal prior. Its form holds a root of the precision, and not of the covariance as a Precision does."""
-    root = np.linalg.cholesky(jittered(precision)).T
-    log_constant = float(np.log(root.diagonal()).sum()) - len(mean) * LOG_2PI / 2
-    return GaussianForm.dense(root, mean, log_constant)
+    factor = jittered_factor(precision)
+    return GaussianForm.from_precision(jittered(precision), factor.root(), factor.log_determinant, mean)
 
 
 def _is_within(change: Array, limit: Array) -> bool:
     """Whether |v' change v| < v' limit v for every v."""
-    return is_positive_definite(limit - change) and is_positive_definite(limit + change)
+    return bool(cholesky_of(limit - change) and cholesky_of(limit + change))

@@ -10,15 +10,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
-from fastlap._util.linalg import LOG_2PI, jittered
+from fastlap._util.linalg import LOG_2PI
 from fastlap._util.types import Array, Indices, Mask
-from fastlap.engine.model.precision import DensePrecision
 from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information
 from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.regression.default_prior.recoding import RecodedColumns
-from fastlap.regression.linalg import quadratic_forms
+from fastlap.regression.linalg import jittered_factor, quadratic_forms
 
 # Under separation, a standardised slope's sd as a share of a large effect: 1 for the logit, as in scikit-learn.
 SEPARATED_SLOPE = 0.4
@@ -46,9 +45,10 @@ def wide_ridge(
     so that a few strong effects come through.
     """
     ridge = _WideRidge(gram, layout, centre, effect)
-    widths, point = np.ones(layout.p), centre
-    for turn in range(MAX_TURNS):
-        point, _ = pilot.fit(ridge.form(widths), point, from_afar=turn == 0)
+    widths, point, guess = np.ones(layout.p), centre, None
+    for _ in range(MAX_TURNS):
+        point, information = pilot.fit(ridge.form(widths), point, guess)
+        guess = information.matrix
         last = widths
         widths = np.maximum(np.abs(ridge.scores(point)), 1)
         if np.all(np.abs(widths / last - 1) < SETTLED):
@@ -152,7 +152,7 @@ def separated_ridge(
 
     precisions = np.maximum(squared_lengths, 0) / (SEPARATED_SLOPE * effect) ** 2
     effects = projections @ fitted[kept]
-    variances = quadratic_forms(projections, DensePrecision.from_matrix(jittered(posterior)).dense_covariance()[block])
+    variances = quadratic_forms(projections, jittered_factor(posterior).inverse()[block])
     clear = effects**2 > CLEAR_EFFECT**2 * variances
     precisions[clear] = np.minimum(precisions[clear], 1 / effects[clear] ** 2)
     coded = squared_lengths > 1 / CODED_VARIANCE

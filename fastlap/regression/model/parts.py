@@ -122,11 +122,12 @@ class Parts(NamedTuple):
 
     def start(self, threads: int) -> Array:
         """Near the mode, if that can be had cheaply."""
-        if self.prior.default:  # placing it took a fit already
-            return self.point(self.prior.default.start)
-        concave = self.likelihood.log_concave and self.prior.is_gaussian and self.prior.form.proper
-        null_point = self.point(self.null_coefficients)
-        return approach(lambda every: self.target(threads, every), null_point, self.likelihood.rows_read, concave)
+        default = self.prior.default
+        point = self.point(default.start if default else self.null_coefficients)
+        if default and not self.dispersion.names:  # placing it took a fit already
+            return point
+        rows, proper = self.likelihood.rows_read, self.prior.form.proper
+        return approach(lambda every: self.target(threads, every), point, rows, proper)
 
     def mode(self, threads: int) -> Optimum:
         """Where Newton's method ends, from the start."""
