@@ -32,7 +32,7 @@ LAYERS = {
     "engine.": [
         ["fit", "sample", "accuracy"],
         ["hyperparameters"],
-        ["importance", "mcmc"],
+        ["importance", "mcmc", "propagation"],
         ["laplace"],
         ["verification"],
         ["results"],

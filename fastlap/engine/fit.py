@@ -33,7 +33,10 @@ from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.progress import Progress, phase
-from fastlap.engine.results.answers import Answer, Gaussian, Sampled, Skewed, Weighted
+from fastlap.engine.propagation.result import Propagated
+from fastlap.engine.propagation.sites import HasSites, StackedRows
+from fastlap.engine.propagation.sweeps import NotSettled
+from fastlap.engine.results.answers import PROPAGATED, Answer, Gaussian, Sampled, Skewed, Weighted
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_refined
@@ -42,6 +45,9 @@ from fastlap.errors import InferenceError
 # The skew correction is trusted up to this product of the fourth-order size and the mean's shift, which stands for the
 # next term of that shift. The rule is empirical, and the promise study in docs/fit.md is its evidence.
 MAX_NEXT_SHIFT = 1 / 4
+# Expectation propagation is trusted up to this estimate of its error at the end of an interval, in sds. The same study
+# is the evidence.
+MAX_PROPAGATION_ERROR = 0.13
 # Compiled code is held to the user's function at the most extreme of this many draws, which reach about 3.5 sds.
 VERIFIED_DRAWS = 4000
 
@@ -73,8 +79,9 @@ def fit(
     model : LogDensity, GLM or Custom
         Any `Hyper` in it is integrated over, and becomes one of the last coordinates.
     method : {"auto", "mcmc", "laplace"}, default "auto"
-        "auto" tries in turn Laplace with a skew correction, Laplace checked by importance sampling, importance sampling
-        itself, and MCMC. "mcmc" keeps the same promise by MCMC alone. "laplace" is the Gaussian at the mode, unchecked.
+        "auto" tries in turn Laplace with a skew correction, expectation propagation, Laplace checked by importance
+        sampling, importance sampling itself, and MCMC. "mcmc" keeps the same promise by MCMC alone. "laplace" is the
+        Gaussian at the mode, unchecked.
     rng : int or numpy.random.Generator, optional
         The same seed gives the same result on any number of threads.
     threads : int, optional
@@ -204,7 +211,7 @@ class Exploration:
 def skew_correction(found: Exploration) -> Checked | Declined | None:
     """Laplace with the next order's mean and skewness, if the terms after those are small."""
     model = found.model
-    if found.laplace is None or not isinstance(model, HasCumulants):
+    if found.laplace is None or len(found.modes) != 1 or not isinstance(model, HasCumulants):
         return None
     rows = model.cumulants(found.laplace.centre)
     if rows is None:
@@ -217,6 +224,26 @@ def skew_correction(found: Exploration) -> Checked | Declined | None:
         _ = terms.third  # now, so that draws and predictions outlast the cluster or the file
     check = f"Checked by its higher derivatives, which are small ({sizes}): Laplace with the skew correction."
     return Checked(Skewed(terms, found.seed), check)
+
+
+def expectation_propagation(found: Exploration) -> Checked | Declined | None:
+    """A Gaussian that matches each row's likelihood over the posterior's width, if what it leaves out is small."""
+    model = found.model
+    if found.next_order is None or not isinstance(model, HasSites) or not (factors := model.factors()):
+        return None
+    phase("Expectation propagation")
+    rows = StackedRows(factors, found.threads)
+    try:
+        propagated = Propagated(found.next_order.laplace, rows, found.next_order.slices, found.threads)
+    except NotSettled as reason:
+        return Declined(f"expectation propagation {reason}")
+    error = f"about {propagated.error:.2g} sd"
+    if not propagated.error <= MAX_PROPAGATION_ERROR:
+        return Declined(f"expectation propagation may err by {error}")
+    if not owns_data(model):
+        _ = propagated.third
+    check = f"Checked by the terms that it leaves out, which are small ({error}): expectation propagation."
+    return Checked(Skewed(propagated, found.seed, PROPAGATED), check)
 
 
 @np.errstate(all="ignore")
@@ -311,7 +338,15 @@ Rung = Callable[[Exploration], Checked | Declined | None]
 
 # The rungs for each `method`, cheapest first. The last of them either answers or raises.
 LADDERS: dict[str, list[Rung]] = {
-    "auto": [skew_correction, checked_laplace, importance_sampling, population_sampling, importance_inside_walls, mcmc],
+    "auto": [
+        skew_correction,
+        expectation_propagation,
+        checked_laplace,
+        importance_sampling,
+        population_sampling,
+        importance_inside_walls,
+        mcmc,
+    ],
     "mcmc": [mcmc],
 }
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastlap._core.targets import target
 from fastlap._core.targets.priors import GammaPrior, GaussianPrior
 from fastlap._util import checks
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Indices
 from fastlap.bases import Basis
 
 LARGEST_HYPER = 1e150  # so that its square is finite
@@ -26,11 +26,25 @@ class ScaledPart(NamedTuple):
     form: "Form"
 
 
+class StudentTerms(NamedTuple):
+    """Independent t densities on these `coefficients`, with an entry for each."""
+
+    coefficients: Indices
+    dfs: Array
+    means: Array
+    scales: Array
+
+
 class Form(ABC):
     """A prior on a known number of coefficients. Its log density is `log_constant` plus the compiled term."""
 
     log_constant: float
     mean: Array
+
+    @property
+    def radial_exponent(self) -> float | None:
+        """The c of a log density -c log(1 + q), for a quadratic q. None if it is not of that form."""
+        return None
 
     @property
     @abstractmethod
@@ -44,6 +58,18 @@ class Form(ABC):
     @abstractmethod
     def log_mass(self, lows: Array, highs: Array) -> float | None:
         """The log probability of a box, or None if the coefficients are not independent."""
+
+    def student_terms(self) -> StudentTerms | None:
+        """The t densities, perhaps none, that leave a quadratic when their logs are taken out. None if none do."""
+        return None
+
+    def convexity(self, cov: Array) -> float:
+        """A bound on the largest second derivative of the log density anywhere, along one sd of this covariance."""
+        terms = self.student_terms()
+        if terms is None:
+            return math.inf
+        # That of a t's is (df + 1) / (8 df), in units of its scale.
+        return float((1 + 1 / terms.dfs) / (8 * terms.scales**2) @ cov.diagonal()[terms.coefficients])
 
     def split_by_hyper(self) -> tuple[list[ScaledPart], "Form"]:
         """The parts that Hypers scale, and the rest. Their compiled terms add up to this one's."""

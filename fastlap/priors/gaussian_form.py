@@ -11,7 +11,7 @@ from fastlap._core.targets.priors import GaussianPrior
 from fastlap._util.lazy import cached_property
 from fastlap._util.linalg import LOG_2PI
 from fastlap._util.types import Array, Mask
-from fastlap.priors.base import Form, Hyper, ScaledPart
+from fastlap.priors.base import Form, Hyper, ScaledPart, StudentTerms
 from fastlap.priors.parameters import (
     log_interval_mass,
 )
@@ -106,6 +106,9 @@ class GaussianForm(Form):
             return self
         scaling = Scaling(value, power, chosen & (self.scales > 0), len(self.rows))
         return replace(self, scalings=(*self.scalings, scaling))
+
+    def student_terms(self) -> StudentTerms:
+        return StudentTerms(np.empty(0, np.intp), *np.empty((3, 0)))
 
     def split_by_hyper(self) -> tuple[list[ScaledPart], "GaussianForm"]:
         parts, rest = [], replace(self, scalings=())

@@ -12,7 +12,7 @@ from fastlap._core.util.special import log_gamma_difference
 from fastlap._util import checks
 from fastlap._util.types import Array
 from fastlap.bases import Basis
-from fastlap.priors.base import Form, Prior
+from fastlap.priors.base import Form, Prior, StudentTerms
 from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.priors.parameters import describe, log_interval_mass, parameter, require_size, scale_parameter
 
@@ -78,6 +78,9 @@ class _Independent(Form):
     def compile(self) -> IndependentT:
         return IndependentT(self.df, self.mean, self.scales)
 
+    def student_terms(self) -> StudentTerms:
+        return StudentTerms(np.arange(len(self.mean)), np.full(len(self.mean), self.df), self.mean, self.scales)
+
     def log_mass(self, lows: Array, highs: Array) -> float:
         from scipy.special import stdtr
 
@@ -94,6 +97,14 @@ class _Multivariate(Form):
 
     def __post_init__(self) -> None:
         self.log_constant = _log_constant(self.df, len(self.mean)) - float(np.log(np.diagonal(self.factor)).sum())
+
+    @property
+    def radial_exponent(self) -> float:
+        return (self.df + len(self.mean)) / 2
+
+    def convexity(self, cov: Array) -> float:
+        whitening = np.linalg.inv(self.factor)
+        return self.radial_exponent / (4 * self.df) * float(np.vdot(whitening @ cov, whitening))
 
     def compile(self) -> MultivariateT:
         quadratic = GaussianForm(self.mean, 0 * self.mean, 0, np.linalg.inv(self.factor), len(self.mean), 0)

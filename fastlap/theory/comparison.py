@@ -212,7 +212,7 @@ def next_order(lap: Laplace, *, threads: int | None = None) -> NextOrder:
     Parameters
     ----------
     lap : Laplace
-        The Laplace approximation of a model with a Gaussian prior and a logistic, Poisson or log-density likelihood.
+        The Laplace approximation of a regression with a normal or t prior, or of a log density with a normal one.
     threads : int, optional
         How many threads to use. The result does not depend on it.
 
@@ -238,7 +238,7 @@ def next_order(lap: Laplace, *, threads: int | None = None) -> NextOrder:
     rows = lap.model.cumulants(lap.centre) if isinstance(lap.model, HasCumulants) else None
     if rows is None:
         raise ValueError(
-            "next_order needs a Gaussian prior and a logistic, Poisson or log-density likelihood (of data that are not "
-            f"rounded), which {lap.model} has not. Use fl.fit."
+            "next_order needs a regression with a normal or t prior, or a log density (of data that are not rounded) "
+            f"with a normal one, which {lap.model} is not. Use fl.fit."
         )
     return NextOrder(lap, rows, usable_threads(lap.model, threads))

@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import fastlap as fl
 from benchmarks.promise import problems
-from benchmarks.promise.exact import by_quadrature, from_marginals
+from benchmarks.promise.exact import by_long_run, by_quadrature, from_marginals
 from fastlap.densities.results.smooth.fit import smooth_fit
 from fastlap.engine.fit import LADDERS, Checked, Declined
 from fastlap.engine.laplace.mode_search import modes_of
@@ -29,27 +29,38 @@ def test_a_part_of_the_study():
             rungs |= {fit.method for fit in fits}
     assert np.sum(np.array(errors) > 1) <= 0.05 * len(errors)
     assert_errors_keep_promise(errors)
-    assert rungs >= {"skew_laplace", "checked_laplace", "importance"}
+    assert rungs >= {"skew_laplace", "expectation_propagation", "checked_laplace", "importance"}
 
 
-def glm_on(rung):
+def _nearly_normal(v):
+    return -(v @ v) / 2 - v[0] ** 4 / 1e4
+
+
+def model_on(rung):
     rng = np.random.default_rng(0)
-    n, p = {"skew_laplace": (40_000, 3), "checked_laplace": (40_000, 1), "importance": (40, 2), "mcmc": (15, 30)}[rung]
+    if rung == "checked_laplace":
+        return fl.Custom(_nearly_normal, np.ones(2))
+    if rung == "importance":
+        return fl.GLM(rng.normal(size=40), rng.poisson(3, 40), family="negative_binomial")
+    n, p = {"skew_laplace": (40_000, 3), "expectation_propagation": (3000, 150), "mcmc": (30, 15)}[rung]
     X = rng.normal(size=(n, p))
-    return fl.GLM(X, rng.logistic(size=n) < X[:, 0], family="probit" if rung == "checked_laplace" else "binomial")
+    if rung == "mcmc":
+        return fl.GLM(X, X[:, 0] > 0, family="binomial", prior=fl.priors.Normal(30))
+    return fl.GLM(X, rng.logistic(size=n) < X[:, 0], family="binomial")
 
 
 @pytest.mark.parametrize(
     ("rung", "sentence"),
     [
         ("skew_laplace", "higher derivatives, which are small"),
+        ("expectation_propagation", "the terms that it leaves out, which are small"),
         ("checked_laplace", "of the Laplace approximation in root mean square"),
         ("importance", "by importance sampling, as Laplace's higher derivatives are large"),
         ("mcmc", "by MCMC, as Laplace's higher derivatives are large"),
     ],
 )
 def test_each_rung_explains_itself_and_repeats_on_any_threads(rung, sentence):
-    first, second = (fl.fit(glm_on(rung), rng=3, threads=threads) for threads in (1, 2))
+    first, second = (fl.fit(model_on(rung), rng=3, threads=threads) for threads in (1, 2))
     assert first.method == rung
     assert sentence in str(first)
     assert str(pickle.loads(pickle.dumps(first))) == str(first)
@@ -66,10 +77,10 @@ def test_a_rung_is_added_in_one_place(monkeypatch):
 
     first, *rest = LADDERS["auto"]
     monkeypatch.setitem(LADDERS, "auto", [first, declining, *rest])
-    assert "new rung" not in fl.fit(glm_on("skew_laplace"), rng=0).check
-    assert "and the new rung declined: " in fl.fit(glm_on("importance"), rng=0).check
+    assert "new rung" not in fl.fit(model_on("skew_laplace"), rng=0).check
+    assert "and the new rung declined" in fl.fit(model_on("importance"), rng=0).check
     monkeypatch.setitem(LADDERS, "auto", [first, answering, *rest])
-    assert fl.fit(glm_on("importance"), rng=0).check.startswith("Checked by the new rung, as Laplace's higher")
+    assert fl.fit(model_on("importance"), rng=0).check.startswith("Checked by the new rung, as Laplace's higher")
 
 
 @pytest.mark.parametrize("errors", [[0.5, 0.5, 0.5, 1.5], [0.5, 0.5, 1.01, 1.01], [0.5, np.nan], [1.01] * 5 + [0] * 35])
@@ -114,7 +125,7 @@ def test_a_group_with_no_failures(rng):
     X = (np.arange(79) < 13)[:, None]
     model = fl.GLM(X, X[:, 0] | (rng.random(79) < 0.3), family="binomial", prior=fl.priors.Normal(7))
     exact = by_quadrature(model)
-    assert assert_promise(model, exact, 40).method in ("importance", "mcmc")
+    assert assert_promise(model, exact, 40).method != "skew_laplace"
     assert exact.error(fl.fit(model, method="laplace")) > 5
 
 
@@ -122,7 +133,9 @@ def test_symmetric_data_do_not_pass_for_gaussian(rng):
     X = rng.normal(size=(30, 20))
     model = fl.GLM(np.vstack([X, X]), np.repeat([0, 1], 30), family="binomial", prior=fl.priors.Normal(2.5))
     assert fl.theory.next_order(fl.laplace(model)).shift < 1e-9
-    assert fl.fit(model, rng=0).method in ("importance", "mcmc")
+    post = fl.fit(model, rng=0)
+    assert post.method not in ("skew_laplace", "checked_laplace")
+    assert by_long_run(model).error(post) < 1
 
 
 @pytest.mark.parametrize("df", [[3.0], [3.0, 1000, 1000, 1000]], ids=len)
@@ -196,7 +209,7 @@ def test_ripples_are_not_far_modes():
 
 
 def test_results_are_copies():
-    fit = fl.fit(glm_on("skew_laplace"))
+    fit = fl.fit(model_on("skew_laplace"))
     fit.mean[:], fit.cov[:] = 0, 0
     assert fit.mean.all()
     assert fit.sd.all()

@@ -42,9 +42,10 @@ CASES = {
         "skew_laplace",
         lambda: fl.LogDensity(X[:, 0], basis=fl.bases.Legendre(2, (-5, 5)), prior=Normal(30)),
     ),
-    "known noise": ("checked_laplace", lambda: fl.GLM(X, X[:, 0] + Y, family=fl.families.Gaussian(1))),
+    "known noise": ("skew_laplace", lambda: fl.GLM(X, X[:, 0] + Y, family=fl.families.Gaussian(1))),
     "improper prior": ("laplace", lambda: logistic(100, prior=Flat())),
-    "few rows": ("importance", lambda: logistic(30)),
+    "few rows": ("expectation_propagation", lambda: logistic(30)),
+    "nearly normal": ("checked_laplace", lambda: fl.Custom(lambda v: -(v @ v) / 2 - v[0] ** 4 / 1e4, np.ones(2))),
     "chains": ("mcmc", lambda: logistic(50)),
     "bounds, unchecked": ("laplace", custom),
     "bounds": ("importance", custom),
@@ -79,7 +80,8 @@ def test_a_loaded_posterior_gives_the_same_answers(case, tmp_path):
     assert_equal(exact_answers(pickle.loads(pickle.dumps(loaded))), exact_answers(post))
     assert read_tree(tmp_path / "fit")["posterior"]["remarks"] or case != "prior that conflicts"
 
-    tolerance = 1e-6 * post.sd if method == "skew_laplace" else 0  # whose quadratic term is in single precision
+    is_skewed = method in ("skew_laplace", "expectation_propagation")  # whose quadratic term is in single precision
+    tolerance = 1e-6 * post.sd * is_skewed
     assert np.all(np.abs(loaded.sample(100, rng=1) - post.sample(100, rng=1)) <= tolerance)
     exported, expected = loaded.to_arviz(flat=True), post.to_arviz(flat=True, log_likelihood=False)
     assert np.all(np.abs(exported.posterior["parameter"] - expected.posterior["parameter"]) <= tolerance)

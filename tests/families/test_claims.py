@@ -109,7 +109,7 @@ def test_a_subclass_with_another_likelihood_inherits_no_claims_about_it(rng):
     assert subclass.logp([0.1, 1]) == probit.logp([0.1, 1])
     assert not subclass.traits.log_concave
     assert not subclass.traits.linear_noise
-    assert subclass.cumulants(np.zeros(2)) is None
+    assert not subclass.cumulants(np.zeros(2)).function.is_bounded
 
 
 @pytest.mark.checkout

@@ -23,6 +23,8 @@ from fastlap.regression.formula.column_types import _zone_to_field
 from fastlap.sklearn import GLMClassifier
 from support.regressions import LEVELS, saved_and_loaded
 
+SKEWED = ["skew_laplace", "expectation_propagation"]
+
 
 def assert_same_answers(loaded, fit, X, **options):
     assert type(loaded) is fl.GLMFit
@@ -37,7 +39,7 @@ def assert_same_answers(loaded, fit, X, **options):
         lambda one: one.sample_predictive(X, 30, rng=1, **options),
     ):
         # A skew correction is applied in single precision, from the rows by a fit and from their sums by a loaded one.
-        tolerance = 1e-7 * np.abs(ask(fit)).max() if fit.method == "skew_laplace" else 0
+        tolerance = 1e-7 * np.abs(ask(fit)).max() if fit.method in SKEWED else 0
         assert_allclose(ask(loaded), ask(fit), rtol=0, atol=tolerance, strict=True)
 
 
@@ -67,8 +69,9 @@ def test_every_family(family, method, rng, tmp_path):
     ("method", "family", "rows"),
     [
         ("skew_laplace", fl.families.Binomial(), 2000),
-        ("checked_laplace", fl.families.Probit(), 20_000),
-        ("importance", fl.families.Probit(), 40),
+        ("skew_laplace", fl.families.NegativeBinomial(), 5000),
+        ("expectation_propagation", fl.families.Binomial(), 40),
+        ("importance", fl.families.NegativeBinomial(), 40),
     ],
 )
 def test_every_rung_of_the_ladder(method, family, rows, rng, tmp_path):

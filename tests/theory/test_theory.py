@@ -228,7 +228,7 @@ def test_bad_input(linear):
         (lambda: theory.balance(lap.model.with_prior(fl.priors.Flat())), "no precision to scale"),
         (lambda: theory.sobolev_w(100, 1, 2), "Raise s"),
         (lambda: theory.expansions(fl.laplace(robit), [0, 0]), "linear in the data"),
-        (lambda: theory.next_order(lap), "logistic, Poisson or log-density"),
+        (lambda: theory.next_order(fl.laplace(fl.Custom(lambda v: -v @ v, [1.0]))), "with a normal or t prior"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -13,21 +13,42 @@ from fastlap._core.simd.simd cimport aligned_empty, simd
 
 import numpy as np
 
-# A row's fourth-order weight allows for its curvature's growth over this many sds, which hold 99.7% of a Gaussian.
-cdef double REACH = 3
 # Below this y, five terms of the series give E_4(y) to 3e-6. Above it, the closed form no longer cancels badly.
 cdef double SERIES_LIMIT = 0.5
 cdef Py_ssize_t ROW_ARRAYS = 6  # that add_chunk lays out before the covariances
 
 
 cdef class CumulantFunction:
-    """The function b of an exponential family. The error bounds need |b'''| <= b'' and |b''''| <= b''."""
+    """The function b. What is here serves one that `is_bounded`, as the error bounds need it to be."""
+
+    def __cinit__(self):
+        self.work_size = STRIDE
+        self.is_bounded = True
 
     def __reduce__(self):
         return type(self), ()
 
     cdef void evaluate(self, RowCumulants* rows) noexcept nogil:
         pass
+
+    cdef void correction_weights(self, RowCumulants* rows, const double* variances, double* thirds,
+                                 double* fourths) noexcept nogil:
+        """The second is w E_4(3 s), since the fourth derivative is at most w, which grows no faster than exp."""
+        cdef Py_ssize_t i, n = rows.n
+        cdef double* weights = thirds
+        cdef double* reaches = rows.scratch
+        cdef double y
+        self.evaluate(rows)
+        simd.exp(rows.log_weights, n, weights)
+        # The series has no branch, so it is vectorised. The few rows that it does not serve are then done again.
+        for i in range(n):
+            y = reaches[i] = <int>REACH * sqrt(fabs(variances[i]))
+            fourths[i] = weights[i] * (1 + y * (1.0 / 5 + y * (1.0 / 30 + y * (1.0 / 210 + y * (1.0 / 1680)))))
+        for i in range(n):
+            if reaches[i] > SERIES_LIMIT:
+                fourths[i] = grown_weight(weights[i], rows.log_weights[i], reaches[i])
+        for i in range(n):
+            thirds[i] *= rows.third_ratios[i]
 
 
 cdef class Exponential(CumulantFunction):
@@ -95,25 +116,24 @@ cdef class Cumulants:
         if matrix.others < 1 + function.columns or len(point) != matrix.p:
             raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
 
-    cdef void evaluate_block(self, Py_ssize_t block, RowCumulants* rows, double* work) noexcept nogil:
-        """Open one block, and fill in the outputs that `rows` points to. `work` is the matrix's, after one array."""
-        cdef const double* offsets = self.matrix.open(block, work + STRIDE)
+    cdef void open_block(self, Py_ssize_t block, RowCumulants* rows, double* work) noexcept nogil:
+        """Fill in the inputs of the rows. `work` is the matrix's."""
+        cdef const double* offsets = self.matrix.open(block, work)
         cdef double* eta = rows.third_ratios
         rows.n = self.matrix.length(block)
-        self.matrix.times(block, &self.point[0], 1, eta, work + STRIDE)
+        self.matrix.times(block, &self.point[0], 1, eta, work)
         simd.add_scaled(offsets, 1, eta, rows.n, eta)
         rows.eta = eta
         rows.data = offsets + STRIDE
-        rows.scratch = work
-        self.function.evaluate(rows)
 
     def rows(self):
         """An array of shape (4, n): the log of each row's count, log w, c, and b'''' / b''."""
         result = np.zeros((4, self.matrix.blocks * BLOCK_ROWS))
         cdef double[:, ::1] out = result
-        cdef double[::1] work = aligned_empty(STRIDE + self.matrix.work_size)
+        cdef double[::1] work = aligned_empty(self.function.work_size + self.matrix.work_size)
         cdef Py_ssize_t block, first
         cdef RowCumulants rows
+        rows.scratch = &work[0]
         with nogil:
             for block in range(self.matrix.blocks):
                 first = block * BLOCK_ROWS
@@ -121,11 +141,14 @@ cdef class Cumulants:
                 rows.log_weights = &out[1, first]
                 rows.third_ratios = &out[2, first]
                 rows.fourth_ratios = &out[3, first]
-                self.evaluate_block(block, &rows, &work[0])
+                self.open_block(block, &rows, rows.scratch + self.function.work_size)
+                self.function.evaluate(&rows)
         return result[:, :self.n]
 
     def correction_sums(self, const double[:, ::1] cov, int threads):
-        """With s^2 = x' cov x, the sums over rows of w c s^2 x, w c (cov x)^3 and w E_4(3 s) s^2 x x'.
+        """With s^2 = x' cov x, the sums over rows of w c s^2 x, w c (cov x)^3 and f s^2 x x'.
+
+        f is the size of the fourth derivative, from the function's `correction_weights`.
 
         `cov` may have more rows at its end, for the second sum alone: the covariances of other linear quantities.
         """
@@ -165,7 +188,7 @@ cdef class CorrectionSums:
         self.rows = rows
         self.cov = cov
         self.sums = np.zeros((chunk_count(rows.matrix.blocks, rows.p * (rows.p + 2)), rows.p + 2, len(cov)))
-        self.scratch_size = (ROW_ARRAYS + len(cov) + 1) * STRIDE + rows.matrix.work_size
+        self.scratch_size = (ROW_ARRAYS + len(cov)) * STRIDE + rows.function.work_size + rows.matrix.work_size
         self.scratch = aligned_empty(workers * self.scratch_size)
         start_watch(&self.watch)
 
@@ -175,41 +198,29 @@ cdef class CorrectionSums:
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
         cdef Py_ssize_t i, j, n, block, blocks = self.rows.matrix.blocks, chunks = self.sums.shape[0]
         cdef Py_ssize_t quantities = self.cov.shape[0]
-        cdef double* weights = &self.scratch[worker * self.scratch_size]
-        cdef double* log_weights = weights + STRIDE
-        cdef double* thirds = weights + 2 * STRIDE
-        cdef double* variances = weights + 3 * STRIDE
-        cdef double* reaches = weights + 4 * STRIDE
-        cdef double* fourths = weights + 5 * STRIDE
-        cdef double* covariances = weights + ROW_ARRAYS * STRIDE
-        cdef double* work = covariances + (quantities + 1) * STRIDE
-        cdef double y
+        cdef double* variances = &self.scratch[worker * self.scratch_size]
+        cdef double* thirds = variances + STRIDE
+        cdef double* fourths = variances + 2 * STRIDE
+        cdef double* covariances = variances + ROW_ARRAYS * STRIDE
         cdef RowCumulants rows
-        rows.log_counts = weights  # they are not needed, and the weights overwrite them
-        rows.log_weights = log_weights
-        rows.third_ratios = thirds
+        rows.log_counts = variances + 3 * STRIDE
+        rows.log_weights = variances + 4 * STRIDE
+        rows.third_ratios = variances + 5 * STRIDE
         rows.fourth_ratios = NULL
+        rows.scratch = covariances + quantities * STRIDE
+        cdef double* work = rows.scratch + self.rows.function.work_size
+
         for block in range(chunk * blocks // chunks, (chunk + 1) * blocks // chunks):
             if interrupted(&self.watch, worker):
                 return
-            self.rows.evaluate_block(block, &rows, work - STRIDE)
+            self.rows.open_block(block, &rows, work)
             n = rows.n
-            simd.exp(log_weights, n, weights)
             self.rows.matrix.times(block, &self.cov[0, 0], quantities, covariances, work)
             self.rows.matrix.row_products(block, covariances, variances, work)
-
-            # The series has no branch, so it is vectorised. The few rows that it does not serve are then done again.
+            self.rows.function.correction_weights(&rows, variances, thirds, fourths)
             for i in range(n):
-                y = reaches[i] = REACH * sqrt(fabs(variances[i]))
-                fourths[i] = weights[i] * (1 + y * (1.0 / 5 + y * (1.0 / 30 + y * (1.0 / 210 + y * (1.0 / 1680)))))
-            for i in range(n):
-                if reaches[i] > SERIES_LIMIT:
-                    fourths[i] = grown_weight(weights[i], log_weights[i], reaches[i])
-            for i in range(n):
-                thirds[i] *= weights[i]  # w c
-                fourths[i] *= variances[i]  # w E_4(3 s) s^2
+                fourths[i] *= variances[i]  # f s^2
                 variances[i] *= thirds[i]  # w c s^2
-
             self.rows.matrix.add_sums(block, variances, &self.sums[chunk, 0, 0], work)
             for j in range(quantities):
                 self.sums[chunk, 1, j] += simd.sum_cubes(thirds, covariances + j * STRIDE, n)

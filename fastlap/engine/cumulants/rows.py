@@ -11,6 +11,7 @@ from fastlap._core.rows.cumulants import CumulantFunction, Cumulants
 from fastlap._core.rows.matrix import Matrix
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
+from fastlap.engine.cumulants.radial import RadialTerm
 from fastlap.engine.cumulants.remainder import exp_remainder
 from fastlap.engine.cumulants.third import ThirdDerivative, weighted_cubes
 from fastlap.engine.cumulants.whitened import (
@@ -103,22 +104,22 @@ class SummedCumulants:
     """
 
     def __init__(self, summed: Callable[[Callable[[CumulantRows], Any]], Any], n: int, p: int) -> None:
-        self._summed = summed
+        self.summed = summed
         self.n, self.p = n, p
         self.third_gram_cost = cost_through_tensor(n, p)  # inner products would need rows from two parts at once
 
     def correction_sums(self, cov: Array, threads: int) -> tuple[Array, Array, Array]:
-        return self._summed(lambda rows: rows.correction_sums(cov, 1))
+        return self.summed(lambda rows: rows.correction_sums(cov, 1))
 
     def third(self, root: Array, least_sd: float) -> ThirdDerivative:
-        return self._summed(lambda rows: rows.third(root, least_sd, in_part=True))
+        return self.summed(lambda rows: rows.third(root, least_sd, in_part=True))
 
     def evidence_terms(self, root: Array) -> tuple[float, float]:
         def terms(rows: CumulantRows) -> tuple[float, Array]:
             whitened = rows.whitened(root)
             return rows.fourth_trace(whitened), whitened.unfolded_third()
 
-        fourth_trace, unfolded = self._summed(terms)
+        fourth_trace, unfolded = self.summed(terms)
         return fourth_trace, float(np.sum(unfolded**2))
 
 
@@ -130,10 +131,17 @@ class HasCumulants(ABC):
 
     @abstractmethod
     def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
-        """The rows at a point on the internal scale. None unless the prior is Gaussian and the likelihood has them."""
+        """The rows at a point on the internal scale, or None unless the log density is their sum plus a quadratic.
+
+        They are functions of the first `p` coordinates, with any others held where they are.
+        """
+
+    def radial_term(self, point: Array) -> RadialTerm | None:
+        """A multivariate t that the log density has in place of that quadratic, if it has one."""
+        return None
 
 
 def cumulant_rows(model: Model, point: Array) -> CumulantRows | None:
     """A model's higher derivatives row by row, as the error bounds need them, if it has them in this process."""
     found = model.cumulants(point) if isinstance(model, HasCumulants) else None
-    return found if isinstance(found, CumulantRows) else None
+    return found if isinstance(found, CumulantRows) and found.function.is_bounded and model.traits.log_concave else None

@@ -21,10 +21,18 @@ class ThirdDerivative(ABC):
     """A symmetric tensor T of order three. Its `trace` is the vector of sum_j T_ijj."""
 
     trace: Array
+
+    @abstractmethod
+    def twice(self, vectors: Array) -> Array:
+        """T[u, u, .] for each row u, in the precision of the rows."""
+
+
+class Tabulated(ThirdDerivative):
+    """T in one table."""
+
     _table: Array  # the matrix by which a row u is first multiplied
 
     def twice(self, vectors: Array) -> Array:
-        """T[u, u, .] for each row u, in the precision of the rows."""
         table = self._table
         if vectors.dtype == np.float32:
             table = np.where(np.abs(table) > NEGLIGIBLE, table, 0).astype(np.float32)
@@ -39,7 +47,7 @@ class ThirdDerivative(ABC):
         """`twice` for a block of rows, with the table in their precision."""
 
 
-class WholeTensor(ThirdDerivative):
+class WholeTensor(Tabulated):
     """T with all its entries."""
 
     def __init__(self, tensor: Array) -> None:
@@ -55,7 +63,7 @@ class WholeTensor(ThirdDerivative):
         return np.einsum("ijk,ik->ij", once, vectors)
 
 
-class SumOfCubes(ThirdDerivative):
+class SumOfCubes(Tabulated):
     """T = sum_k a_k^3, over the rows a_k of `terms`."""
 
     def __init__(self, terms: Array) -> None:
@@ -69,6 +77,22 @@ class SumOfCubes(ThirdDerivative):
     def _twice_by(self, table: Array, vectors: Array) -> Array:
         projections = vectors @ table
         return np.square(projections, out=projections) @ table.T
+
+
+class WithSlices(ThirdDerivative):
+    """T[u, u, u] = rest[u, u, u] + sum_k (e_k . u) (u' M_k u), for the rows e of `axes` and symmetric `matrices` M."""
+
+    def __init__(self, rest: ThirdDerivative, axes: Array, matrices: Array) -> None:
+        self._rest, self._axes, self._matrices = rest, axes, matrices
+        self.trace = rest.trace + (np.einsum("kii->k", matrices) @ axes + 2 * np.einsum("kij,kj", matrices, axes)) / 3
+
+    def twice(self, vectors: Array) -> Array:
+        result = self._rest.twice(vectors)
+        for axis, matrix in zip(self._axes, self._matrices, strict=True):
+            images = vectors @ matrix.astype(vectors.dtype, copy=False)
+            squares = np.einsum("ij,ij->i", images, vectors)
+            result += (np.outer(squares, axis) + 2 * (vectors @ axis)[:, None] * images) / 3
+        return result
 
 
 def weighted_cubes(columns: Array, weights: Array, in_part: bool) -> ThirdDerivative:

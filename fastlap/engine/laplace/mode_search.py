@@ -6,6 +6,7 @@ few steps. Those that are then beyond a valley are followed to the top first, an
 
 import math
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,6 +71,8 @@ MIRROR_IMAGE = 1e-4
 
 # A climb by Newton's method need only show which mode it leads to. This decrement is a tenth of an sd.
 CLIMB_TOLERANCE = 0.01
+# Past this many coordinates a Hessian costs as much as several gradients, and quasi-Newton steps climb for less.
+MAX_NEWTON_DIM = 64
 # Newton's method ends well within these limits if there is a smooth mode, so they only cut short the hopeless cases.
 MAX_CLIMB_ITERATIONS = 40
 MAX_POLISH_ITERATIONS = 30
@@ -89,12 +92,23 @@ MOST_ROUGH_GAIN = 1
 MOST_ROUGH_DECADES = 2.5
 
 
+class Sources(NamedTuple):
+    """What may give a posterior another mode that matters."""
+
+    likelihood: bool = True
+    prior: bool = True  # by its heavy tails, or by its conflict with the data
+
+
 class HasOtherStarts(ABC):
     """A model that knows where its other modes may lie."""
 
     @abstractmethod
     def other_starts(self, threads: int = 1) -> list[Array]:
         """Points on the internal scale from which to climb."""
+
+    def sources_of_modes(self, first: LocalGaussian) -> Sources:
+        """What this first mode does not rule out. Without the prior, no other start and no ray is tried."""
+        return Sources()
 
 
 def other_starts(model: Model, threads: int) -> list[Array]:
@@ -119,8 +133,11 @@ def find_modes(model: Model, first: LocalGaussian, rng: np.random.Generator, thr
     """The modes and shoulders that matter, heaviest first. More than MAX_MODES means that the search was cut short."""
     if model.traits.log_concave:
         return [first]
+    sources = model.sources_of_modes(first) if isinstance(model, HasOtherStarts) else Sources()
+    if not any(sources):
+        return [first]
     phase("Looking for other modes")
-    search = _Search(model, first, rng, threads)
+    search = _Search(model, first, sources, rng, threads)
     modes = search.explore_all()
     if not model.traits.known_shape:
         modes = search.with_shoulders(modes)
@@ -156,7 +173,10 @@ def _is_mirror_image(mode: LocalGaussian, other: LocalGaussian) -> bool:
 class _Search:
     """The modes found so far, and the ways to add to them."""
 
-    def __init__(self, model: Model, first: LocalGaussian, rng: np.random.Generator, threads: int) -> None:
+    def __init__(
+        self, model: Model, first: LocalGaussian, sources: Sources, rng: np.random.Generator, threads: int
+    ) -> None:
+        self._sources = sources
         self._model, self._traits, self._rng, self._threads = model, model.traits, rng, threads
         self._found: list[LocalGaussian] = []
         self._images: list[LocalGaussian] = []  # those that are another's exact image under a change of labels
@@ -190,15 +210,15 @@ class _Search:
         return lumps
 
     def _explore(self, origin: LocalGaussian, allowance: float, is_first: bool) -> None:
-        starts = list(other_starts(self._model, self._threads)) if is_first else []
+        starts = list(other_starts(self._model, self._threads)) if is_first and self._sources.prior else []
         starts += scattered_starts(self._target, self._traits, origin, self._found, allowance, self._rng)
         rises: list[Array] = []
-        if not self._traits.modes_are_near:
+        if self._sources.prior and not self._traits.modes_are_near:
             rises = rises_along_rays(self._target, self._traits, origin, allowance, self._rng)
-        if self._traits.exact_derivatives:
+        if self._traits.exact_derivatives and len(origin.centre) <= MAX_NEWTON_DIM:
             for start in starts + rises:
                 self._climb_by_newton(start, origin)
-        else:  # a Hessian by differences at every step would cost too much
+        else:  # a Hessian at every step would cost too much
             self._climb_by_bfgs(starts, rises, origin, allowance)
         if not self._traits.known_shape:
             self._add_relabelled(origin)

@@ -17,6 +17,8 @@ from fastlap.engine.model.contract import Traits
 # Scattered starts lie this many sds from a mode, in each coordinate. A model of known shape names its own starts, and
 # so needs few. For any other the scales are close together near the mode, where neighbours are most common.
 SCATTER_IF_KNOWN_SHAPE = (4, 16)
+# Nor does it need one at which the log density has fallen as the mode's Gaussian does, to within this share.
+AS_NORMAL = 0.1
 SCATTER = (2, 4, 6, 10, 15, 25, 50, 150)
 # Points that are screened at each scale for a promising start. Their values cost no more than a climb or two.
 CANDIDATES = 96
@@ -54,7 +56,9 @@ def scattered_starts(
     offsets = scales[:, None] * origin.precision.unwhiten(rng.standard_normal((len(scales), len(origin.centre))))
     starts = [origin.centre + side * offset for offset in offsets for side in (1, -1)]
     if traits.known_shape:
-        return starts
+        falls = origin.value - probe(target, np.array(starts))
+        expected = origin.value - origin.log_density(np.array(starts))
+        return [start for start, ratio in zip(starts, falls / expected, strict=True) if not abs(ratio - 1) < AS_NORMAL]
     mirrored = [-origin.centre, origin.centre[::-1].copy()]  # the usual symmetries, of signs and of labels
     count = CANDIDATES if len(SCATTER) * CANDIDATES <= calls else CANDIDATES // 2
     return [*mirrored, *_promising(target, origin, known, count, rng), *starts]

@@ -24,6 +24,7 @@ GAUSSIAN_DRAWS = 4000
 # The terms of a bounded coordinate's Hermite series. The variance of exp(s z) has most of its weight near the term s^2,
 # so these are ample up to s = 5, far past where a Gaussian is a fair answer.
 HERMITE_TERMS = 60
+PROPAGATED = "expectation_propagation"  # the method, and the saved form of its answer
 MIN_SAVED_DRAWS = 4  # one for each chain of an export; no fit has so few
 WEIGHT_SUM_ROUNDING = 1e-9  # far above the rounding in a sum of weights, and far below any effect on an answer
 
@@ -84,23 +85,35 @@ class Gaussian(Answer):
         self._seed = seed
         self._bounds = laplace.coordinates.bounds
 
-    @property
+    @cached_property
     def mean(self) -> Array:
-        return self._hermite_series[0] if len(self._bounds.bounded) else self.laplace.mode
+        if not len(self._bounds.bounded):
+            return self._unconstrained_mean
+        mean = self._unconstrained_mean.copy()
+        mean[self._bounds.bounded] = self._hermite_series[0]
+        return mean
 
-    @property
+    @cached_property
     def sd(self) -> Array:
-        return np.linalg.norm(self._hermite_series[1:], axis=0) if len(self._bounds.bounded) else self.laplace.sd
+        if not len(self._bounds.bounded):
+            return self.laplace.sd
+        sd = self.laplace.sd.copy()
+        sd[self._bounds.bounded] = np.linalg.norm(self._hermite_series[1:], axis=0)
+        return sd
 
     @cached_property
     def cov(self) -> Array:
         """By Mehler's formula, if z_i and z_j have correlation r, the covariance is sum_k a_ik a_jk r^k over k >= 1."""
-        if not len(self._bounds.bounded):
+        bounded, sd = self._bounds.bounded, self.laplace.sd
+        if not len(bounded):
             return self.laplace.cov
-        correlations = self.laplace.cov / np.outer(self.laplace.sd, self.laplace.sd)
-        cov = np.zeros_like(correlations)
+        correlations = self.laplace.cov / np.outer(sd, sd)
+        slopes = sd.copy()  # a coordinate without bounds has only this first term
+        slopes[bounded] = self._hermite_series[1]
+        cov, block, among_bounded = correlations * np.outer(slopes, slopes), np.ix_(bounded, bounded), 0.0
         for coefficients in self._hermite_series[:0:-1]:  # Horner's rule
-            cov = (cov + np.outer(coefficients, coefficients)) * correlations
+            among_bounded = (among_bounded + np.outer(coefficients, coefficients)) * correlations[block]
+        cov[block] = among_bounded
         return cov
 
     @property
@@ -112,7 +125,7 @@ class Gaussian(Answer):
         return self.sample(GAUSSIAN_DRAWS, np.random.default_rng(self._seed))
 
     def interval(self, tail: float) -> Array:
-        return self._at_scores(tail_scores(tail)).T
+        return self._bounds.constrain(self._at_scores(tail_scores(tail))).T
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
         return self._bounds.constrain(self.laplace.sample(size, rng))
@@ -142,24 +155,29 @@ class Gaussian(Answer):
     def _skewness_along(self, directions: Array) -> Array:
         return np.zeros(len(directions))
 
+    @property
+    def _unconstrained_mean(self) -> Array:
+        return self.laplace.mode
+
     def _at_scores(self, scores: Array) -> Array:
-        """Each coordinate at these numbers of Laplace's sds from the mode, of shape (scores, dim)."""
-        return self._bounds.constrain(self.laplace.mode + np.outer(scores, self.laplace.sd))
+        """The unconstrained coordinates' quantiles at these normal scores, of shape (scores, dim)."""
+        return self.laplace.mode + np.outer(scores, self.laplace.sd)
 
     @cached_property
     def _hermite_series(self) -> Array:
-        """Coordinate i is sum_k a_ik h_k(z_i) in orthonormal Hermite polynomials of its score. Row k has the a_ik."""
-        scores, transform = _hermite_transform()
-        # The median is taken out first, so that a coordinate far from zero loses no precision in its spread.
-        median = self._at_scores(np.zeros(1))[0]
-        series = transform @ (self._at_scores(scores) - median)
-        series[0] += median
+        """Bounded coordinate i is sum_k a_ik h_k(z_i), in orthonormal Hermite polynomials. Row k has the a_ik."""
+        scores, projection = _hermite_projection()
+        values = self._bounds.constrain(self._at_scores(scores))[:, self._bounds.bounded]
+        # A middle value is taken out first, so that a coordinate far from zero loses no precision in its spread.
+        middle = values[HERMITE_TERMS // 2]
+        series = projection @ (values - middle)
+        series[0] += middle
         return series
 
 
 @functools.cache
-def _hermite_transform() -> tuple[Array, Array]:
-    """Gauss's nodes, and the matrix that takes a function's values there to its coefficients."""
+def _hermite_projection() -> tuple[Array, Array]:
+    """Normal scores, and the matrix that takes a function's values there to the terms of its Hermite series."""
     scores, weights = hermite_e.hermegauss(HERMITE_TERMS)
     polynomials = hermite_e.hermevander(scores, HERMITE_TERMS - 1) * np.sqrt(weights)[:, None]
     polynomials /= np.linalg.norm(polynomials, axis=0)
@@ -167,15 +185,11 @@ def _hermite_transform() -> tuple[Array, Array]:
 
 
 class Skewed(Gaussian):
-    """Laplace's covariance, with the next order's mean and skewness. Its models have no bounds."""
+    """A Gaussian's covariance, with a correction's mean and skewness. It is Laplace's, or that of another `method`."""
 
-    def __init__(self, correction: SkewCorrection, seed: int) -> None:
-        super().__init__(correction.laplace, seed, "skew_laplace")
+    def __init__(self, correction: SkewCorrection, seed: int, method: str = "skew_laplace") -> None:
+        super().__init__(correction.laplace, seed, method)
         self._correction = correction
-
-    @property
-    def mean(self) -> Array:
-        return self._correction.mean
 
     @property
     def log_evidence(self) -> float | None:
@@ -185,16 +199,23 @@ class Skewed(Gaussian):
     def points(self) -> Array:
         dim = len(self.mean)
         noise = simd.normals(np.random.default_rng(self._seed), GAUSSIAN_DRAWS // 2 * dim)
-        return self._correction.transform_mirrored(noise.reshape(-1, dim))
-
-    def interval(self, tail: float) -> Array:
-        return self._correction.interval_with_tails(tail)
+        return self._bounds.constrain(self._correction.transform_mirrored(noise.reshape(-1, dim)))
 
     def sample(self, size: int, rng: np.random.Generator) -> Array:
-        return self._correction.transform(rng.standard_normal((size, len(self.mean))))
+        return self._bounds.constrain(self._correction.transform(rng.standard_normal((size, len(self.mean)))))
 
     def to_record(self) -> Fields:
-        return {"form": "skewed_gaussian", "seed": str(self._seed), **self._correction._to_record()}
+        fields = {"seed": str(self._seed), **self._correction._to_record()}
+        if self.method == PROPAGATED:
+            return {"form": PROPAGATED, "gaussian": self.laplace._gaussian_fields(), **fields}
+        return {"form": "skewed_gaussian", **fields}
+
+    @property
+    def _unconstrained_mean(self) -> Array:
+        return self._correction.mean
+
+    def _at_scores(self, scores: Array) -> Array:
+        return self._correction.at_scores(scores)
 
     def _skewness_along(self, directions: Array) -> Array:
         return self._correction.skewness_along(directions)
@@ -311,8 +332,8 @@ class Sampled(Answer):
 
 
 def read_answer(record: Record, names: list[str], laplace: Laplace | None) -> Answer:
-    """The inverse of `to_record`, for the four forms that `fit` gives."""
-    form = record.choice("form", ["gaussian", "skewed_gaussian", "weighted_draws", "chains"])
+    """The inverse of `to_record`, for the forms that `fit` gives."""
+    form = record.choice("form", ["gaussian", "skewed_gaussian", PROPAGATED, "weighted_draws", "chains"])
     if form == "chains":
         return Sampled(Draws._from_record(record, names))
     if form == "weighted_draws":
@@ -321,5 +342,7 @@ def read_answer(record: Record, names: list[str], laplace: Laplace | None) -> An
         raise record.invalid("form", f"is {form}, which needs the field laplace")
     if form == "gaussian":
         return Gaussian(laplace, record.seed("seed"), record.choice("method", ["laplace", "checked_laplace"]))
-    record.require(not len(laplace.coordinates.bounds.bounded), "form", f"is {form}, which allows no bounds")
+    if form == PROPAGATED:
+        gaussian = Laplace._from_gaussian_fields(record.record("gaussian"), laplace.coordinates)
+        return Skewed(SavedSkewCorrection(gaussian, record), record.seed("seed"), PROPAGATED)
     return Skewed(SavedSkewCorrection(laplace, record), record.seed("seed"))

@@ -201,24 +201,31 @@ class Laplace(NamedCoordinates):
 
     def _to_record(self) -> Fields:
         return {
-            "centre": self.centre,
-            "precision": records.precision_fields(self.internal_precision),
+            **self._gaussian_fields(),
             "shear": records.shear_fields(self.coordinates.shear),
             "bounds": records.bounds_fields(self.coordinates.bounds),
             "log_evidence": self.log_evidence,
             "effective_dimension": self.effective_dimension,
         }
 
+    def _gaussian_fields(self) -> Fields:
+        return {"centre": self.centre, "precision": records.precision_fields(self.internal_precision)}
+
     @classmethod
     def _from_record(cls, record: Record, names: list[str]) -> Self:
         dim = len(names)
         shear = records.read_shear(record, dim)
         bounds = records.read_bounds(record, dim)
-        precision = records.read_precision(record.record("precision"), dim)
-        laplace = cls(Coordinates(names, shear, bounds, np.ones(dim)), record.array("centre", (dim,)), precision)
+        laplace = cls._from_gaussian_fields(record, Coordinates(names, shear, bounds, np.ones(dim)))
         # These two come from the model, so they are filled in and never computed.
         laplace.log_evidence = records.read_log_evidence(record)
         laplace.effective_dimension = record.number("effective_dimension")
+        return laplace
+
+    @classmethod
+    def _from_gaussian_fields(cls, record: Record, coordinates: Coordinates) -> Self:
+        precision = records.read_precision(record.record("precision"), coordinates.dim)
+        laplace = cls(coordinates, record.array("centre", (coordinates.dim,)), precision)
         record.require(np.isfinite(laplace.mode).all(), "centre", "must give a finite mode")
         record.require(
             np.all(np.isfinite(laplace.sd) & (laplace.sd > 0)), "precision", "must give finite, positive sds"

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
-from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
+from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants, SummedCumulants
+from fastlap.engine.cumulants.slices import ParameterSlices, holding_fixed
 from fastlap.engine.cumulants.third import ThirdDerivative
 from fastlap.engine.model.protocols import owns_data, require_unchanged
 from fastlap.engine.results.laplace import Laplace
@@ -22,6 +23,10 @@ MAX_ENTRIES_FOR_ALL_ROWS = 2**20
 # no more than this, and so the end of a 95% interval by under 0.05 sd.
 NEGLIGIBLE_PREDICTOR_SD = 0.1
 
+# A parameter's own departure from a Gaussian counts this many times. Its exponential, which is what is reported,
+# magnifies the error in the long tail that a likelihood has where it levels off.
+OWN_SIZE_WEIGHT = 2
+
 
 class NextOrder(SkewCorrection):
     """The `mean`, `skewness`, `interval` and `log_evidence` of a posterior, each one order better than Laplace's.
@@ -33,13 +38,15 @@ class NextOrder(SkewCorrection):
     laplace : Laplace
         The approximation that is corrected.
     mean, skewness : ndarray of shape (dim,)
-        Those of each coordinate.
+        Those of each coordinate, on the unconstrained scale.
     shift : float
         How many sds the mean lies from the mode. It is |t| / 2, where t is the trace of T.
     fourth_order : float
-        The largest eigenvalue of sum w E_4(3 s) s^2 a a', over the whitened rows a of length s and weight w. It is at
-        least the square of every skewness. It sums positive terms only, so it is also large for symmetric data with
-        heavy or cut-off tails, and for rows of tiny weight that cut the posterior off within 3 sds.
+        The largest eigenvalue of sum f s^2 a a', over the whitened rows a of length s, where f is the size of a row's
+        fourth derivative within 3 sds. For a logistic or Poisson row of weight w that is taken as w E_4(3 s). A
+        family's own parameters add a term of the same kind. It is at least the square of every skewness. It sums
+        positive terms only, so it is also large for symmetric data with heavy or cut-off tails, and for rows of tiny
+        weight that cut the posterior off within 3 sds.
     """
 
     @np.errstate(all="ignore")
@@ -47,19 +54,34 @@ class NextOrder(SkewCorrection):
         self.laplace = laplace
         self._rows = rows
         # Every row is whitened by all the coordinates at once, so this work is dense by nature.
-        self._root = root = laplace.internal_precision.dense_root()
-        dim, moved = len(root), laplace.coordinates.shear.moved
+        root, p, moved = laplace.internal_precision.dense_root(), rows.p, laplace.coordinates.shear.moved
+        model = laplace.model
+        radial = model.radial_term(laplace.centre) if isinstance(model, HasCumulants) else None
+        loadings = np.vstack([root[p:], radial.gradient @ root[:p]]) if radial else root[p:]
+        self.slices: ParameterSlices | None = None
+        if len(loadings):
+            self.slices = ParameterSlices(model.target(threads), laplace.centre, root, loadings)
+            root = holding_fixed(root[:p], self.slices.axes)
+        self._root = root
         # The skewness of a coordinate that the shear moves needs its covariances with the internal coordinates.
         covariances = np.vstack([root @ root.T, laplace.root[moved] @ root.T])
-        internal_trace, cubes, internal_quartic = rows.correction_sums(covariances, threads)
-        cubes[moved] = cubes[dim:]
+        internal_trace, sums, internal_quartic = rows.correction_sums(covariances, threads)
+        cubes = np.zeros(laplace.coordinates.dim)
+        cubes[:p], cubes[moved] = sums[:p], sums[p:]
         self._trace = internal_trace @ root
-        self.mean = laplace.mode - laplace.root @ self._trace / 2
-        self.skewness = -cubes[:dim] / laplace.sd**3
-        self.shift = float(np.linalg.norm(self._trace)) / 2
         quartic = root.T @ internal_quartic @ root
-        finite = np.isfinite(quartic).all() and np.isfinite(self.skewness).all()
-        self.fourth_order = float(np.linalg.eigvalsh(quartic)[-1]) if finite else math.inf
+        self.fourth_order = float(np.linalg.eigvalsh(quartic)[-1]) if np.isfinite(quartic).all() else math.inf
+        if self.slices:
+            self._trace += self.slices.trace
+            cubes += self.slices.cubes(laplace.root)
+            self.fourth_order = max(self.fourth_order + self.slices.size, OWN_SIZE_WEIGHT * self.slices.marginal_size)
+        radial_size, self._radial_fourth_trace = radial.fourth_order(root) if radial else (0.0, 0.0)
+        self.fourth_order += radial_size
+        self.mean = laplace.mode - laplace.root @ self._trace / 2
+        self.skewness = -cubes / laplace.sd**3
+        self.shift = float(np.linalg.norm(self._trace)) / 2
+        squared_skewness = float(np.square(self.skewness).max())
+        self.fourth_order = max(self.fourth_order, squared_skewness) if math.isfinite(squared_skewness) else math.inf
 
     @cached_property
     @serial_blas
@@ -76,15 +98,18 @@ class NextOrder(SkewCorrection):
                 "Use Laplace's log_evidence, or that of fl.accuracy."
             )
         quartic, squared_third = rows.evidence_terms(self._root)
+        if self.slices:
+            quartic, squared_third = quartic + self.slices.fourth_trace, squared_third + self.slices.squared_norm
         cubic = self._trace @ self._trace / 8 + squared_third / 12
-        return float(self.laplace.log_evidence - quartic / 8 + cubic)
+        return float(self.laplace.log_evidence - (quartic + self._radial_fourth_trace) / 8 + cubic)
 
     @cached_property
     def third(self) -> ThirdDerivative:
         """The tensor T, which takes another pass over the rows."""
         require_unchanged(self.laplace.model)
         large = self._rows.n * self._rows.p > MAX_ENTRIES_FOR_ALL_ROWS
-        return self._rows.third(self._root, NEGLIGIBLE_PREDICTOR_SD if large else 0.0)
+        of_rows = self._rows.third(self._root, NEGLIGIBLE_PREDICTOR_SD if large else 0.0)
+        return self.slices.added_to(of_rows) if self.slices else of_rows
 
     def _evidence_is_at_hand(self) -> bool:
         already_found = "log_evidence" in vars(self)

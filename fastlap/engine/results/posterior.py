@@ -126,7 +126,7 @@ class Posterior(Summarised, NamedCoordinates):
     ----------
     names : list of str
         The name of each coordinate, with those of any Hypers last.
-    method : {"skew_laplace", "checked_laplace", "importance", "mcmc", "laplace"}
+    method : {"skew_laplace", "expectation_propagation", "checked_laplace", "importance", "mcmc", "laplace"}
         The method that answered. "laplace" is unchecked.
     check : str
         A sentence on how the answer was found and checked.

@@ -52,11 +52,11 @@ class SkewCorrection(ABC):
         ndarray of shape (dim, 2)
             The lower and upper end for each coordinate.
         """
-        return self.interval_with_tails(tail_of(level))
+        return self.at_scores(tail_scores(tail_of(level))).T
 
-    def interval_with_tails(self, tail: float) -> Array:
-        """The intervals that leave this probability beyond each end, of shape (dim, 2)."""
-        return (self.mean + self.laplace.sd * skewed_scores(tail_scores(tail), self.skewness)).T
+    def at_scores(self, scores: Array) -> Array:
+        """Each coordinate's quantiles at these normal scores, of shape (scores, dim)."""
+        return self.mean + self.laplace.sd * skewed_scores(scores, self.skewness)
 
     def transform(self, noise: Array) -> Array:
         """Make standard normal rows into draws that have this mean and these third cumulants."""

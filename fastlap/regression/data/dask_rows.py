@@ -81,9 +81,9 @@ class DaskRows:
     ) -> Array:
         return self.summed(lambda rows: rows.pseudo_precision(family, parameters, point, cov, pseudo, 1))
 
-    def cumulants(self, point: Array, function: CumulantFunction) -> SummedCumulants:
+    def cumulants(self, point: Array, function_of: Callable[[Response], CumulantFunction]) -> SummedCumulants:
         # A partial can be pickled with a fit, as a closure could not.
-        return SummedCumulants(functools.partial(self._summed_cumulants, point, function), self.n, self._p)
+        return SummedCumulants(functools.partial(self._summed_cumulants, point, function_of), self.n, self._p)
 
     def score_variance(self, family: Family, point: Array) -> Array:
         return self.summed(lambda rows: rows.score_variance(family, point))
@@ -98,8 +98,10 @@ class DaskRows:
         sums: tuple[Any, ...] = self.summed(lambda rows: tuple(function(rows)))
         return Information(*sums)
 
-    def _summed_cumulants(self, point: Array, function: CumulantFunction, term: Callable[[CumulantRows], T]) -> T:
-        return self.summed(lambda rows: term(rows.cumulants(point, function)))
+    def _summed_cumulants(
+        self, point: Array, function_of: Callable[[Response], CumulantFunction], term: Callable[[CumulantRows], T]
+    ) -> T:
+        return self.summed(lambda rows: term(rows.cumulants(point, function_of)))
 
 
 AnyRows: TypeAlias = Rows | DaskRows

@@ -97,9 +97,9 @@ class Rows:
         compiled = family.compile_information(self.response)
         return pseudo_observations(self.matrix, compiled, parameters, point, cov, *pseudo, threads)
 
-    def cumulants(self, point: Array, function: CumulantFunction) -> CumulantRows:
+    def cumulants(self, point: Array, function_of: Callable[[Response], CumulantFunction]) -> CumulantRows:
         """The higher derivatives of the likelihood at this point."""
-        return CumulantRows(self.matrix, point, function)
+        return CumulantRows(self.matrix, point, function_of(self.response))
 
     def score_variance(self, family: Family, point: Array) -> Array:
         """The sum of s s' over the scores s of the observations. Each trial is one, as in a row of its own."""

@@ -12,15 +12,18 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.types import Array
 from fastlap._util.weights import WeightKind, copies_of, require_weight_kind
+from fastlap.engine.cumulants.radial import RadialTerm
 from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants, SummedCumulants
 from fastlap.engine.hyperparameters.miller import HasLatentGammas, LatentGammas
 from fastlap.engine.hyperparameters.standardisation import HasOwnScale
-from fastlap.engine.laplace.mode_search import HasOtherStarts
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
+from fastlap.engine.laplace.mode_search import HasOtherStarts, Sources
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import HasSeparatePrior, ReadsOutsideData
 from fastlap.engine.model.stand_in import HasStandIn, StandIn
 from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import MAX_HYPERS, named_hypers
+from fastlap.engine.propagation.sites import Factor, HasSites
 from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.export import Observed
 from fastlap.engine.results.laplace import Laplace
@@ -31,13 +34,13 @@ from fastlap.priors.base import Values
 from fastlap.regression.data.missing import Missing
 from fastlap.regression.data.reading import read, response_or_frame
 from fastlap.regression.data.rows import Rows
-from fastlap.regression.model import funnel
+from fastlap.regression.model import funnel, higher_derivatives
 from fastlap.regression.model.collapsed import CollapsedModel
 from fastlap.regression.model.conflict import prior_conflict
 from fastlap.regression.model.latents import latent_gammas
 from fastlap.regression.model.log_radial import LogRadialModel
 from fastlap.regression.model.named_priors import GivenPrior
-from fastlap.regression.model.other_modes import other_starts
+from fastlap.regression.model.other_modes import other_starts, sources_of_modes
 from fastlap.regression.model.parts import Parts, assemble
 from fastlap.regression.model.pointwise import Pointwise
 from fastlap.regression.predictors import Predictors
@@ -52,6 +55,7 @@ class GLM(
     HasSeparatePrior,
     ReadsOutsideData,
     HasCumulants,
+    HasSites,
     HasOtherStarts,
     HasStandIn,
     HasOwnScale,
@@ -202,6 +206,9 @@ class GLM(
     def other_starts(self, threads: int = 1) -> list[Array]:
         return other_starts(self.parts, threads)
 
+    def sources_of_modes(self, first: LocalGaussian) -> Sources:
+        return sources_of_modes(self.parts, first)
+
     def stand_in(self, fixed: Model) -> StandIn | None:
         parts = self.parts
         if not parts.likelihood.is_probability:
@@ -211,6 +218,17 @@ class GLM(
         if funnel.has_deep_funnel(parts) and parts.prior.is_gaussian and self.traits.proper and not self.hypers:
             return CollapsedModel(self, self._local_rows("Sampling"), parts.prior, parts.null_fit.dispersion_mean)
         return None
+
+    # Its higher derivatives.
+
+    def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
+        return higher_derivatives.cumulants(self.parts, point)
+
+    def radial_term(self, point: Array) -> RadialTerm | None:
+        return higher_derivatives.radial_term(self.parts, point)
+
+    def factors(self) -> list[Factor]:
+        return higher_derivatives.factors(self.parts)
 
     # Its Hypers.
 
@@ -244,9 +262,6 @@ class GLM(
 
     def gaussian_prior(self) -> CompiledPrior | None:
         return self.parts.log_prior() if self.parts.prior.is_gaussian and not self.parts.dispersion.names else None
-
-    def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
-        return self.parts.likelihood.cumulants(point) if self.parts.prior.is_gaussian else None
 
     def score_variance(self, point: Array) -> Array | None:
         """Estimate the variance of the likelihood's gradient from the rows, for `fl.theory`.

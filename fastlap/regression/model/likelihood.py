@@ -7,7 +7,6 @@ from fastlap._core.targets.hyper import Extended
 from fastlap._core.targets.target import Target
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
-from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.regression.data.design import Design
 from fastlap.regression.model.dispersion import Dispersion
 from fastlap.regression.model.sandwich import NormalLikelihood
@@ -58,10 +57,6 @@ class Likelihood(ABC):
         """Whether an evaluation is a round trip to Dask's workers."""
         return False
 
-    def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
-        """The higher derivatives at a point, if they are on offer."""
-        return None
-
     def score_variance(self, point: Array) -> Array | None:
         """The sum of the squares of the observations' scores at a point, if that is on offer."""
         return None
@@ -105,10 +100,6 @@ class RowLikelihood(Likelihood):
     @property
     def remote(self) -> bool:
         return self.design.summary.remote
-
-    def cumulants(self, point: Array) -> CumulantRows | SummedCumulants | None:
-        function = self.dispersion.family.cumulant_function
-        return None if function is None else self.design.rows.cumulants(point, function())
 
     def score_variance(self, point: Array) -> Array | None:
         return None if self.dispersion.names else self.design.rows.score_variance(self.dispersion.family, point)

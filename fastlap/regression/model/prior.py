@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from fastlap._core.regression.likelihood import RegressionPrior
-from fastlap._util.types import Array
+from fastlap._util.linalg import unit_rows
+from fastlap._util.types import Array, Indices
 from fastlap.priors import Prior
 from fastlap.priors.base import Form, Values
 from fastlap.priors.gaussian_form import GaussianForm
@@ -58,6 +59,12 @@ class CoefficientPrior:
         With a `dispersion_mean` it has one more coordinate, the log of an exponential variable with that mean.
         """
         return RegressionPrior(form.compile(), self.intercept, self.intercept_shear, dispersion_mean)
+
+    def coefficient_rows(self, indices: Indices) -> Array:
+        """These coordinates of the form, as linear functions of the internal ones."""
+        rows = unit_rows(indices, len(self.intercept_shear))
+        rows[indices == self.intercept] += self.intercept_shear
+        return rows
 
     def to_internal(self, coefficients: Array) -> Array:
         """From the form's coordinates, along the last axis."""

@@ -1,0 +1,4 @@
+from fastlap._core.regression.families import Family
+
+class StudentRows(Family):
+    def __init__(self) -> None: ...

@@ -1,0 +1,191 @@
+"""The answer of expectation propagation, and the measure of its error.
+
+The posterior is the Gaussian times a factor for each row, which at the fixed point is 1 + k3 He_3(z) / 6 + k4 He_4(z) /
+24 and so on, in the row's score z and its tilted cumulants. The terms of one row at a time give a direction u its
+skewness, sum k3 r^3, where r is the correlation of z with u. They change no mean or variance. Those of two rows add
+sum k3 k3' c^2 r r' / 2 to the variance of u, where c is the rows' own correlation. That is the leading error.
+"""
+
+import math
+
+import numpy as np
+
+from fastlap._util.lazy import cached_property
+from fastlap._util.types import Array
+from fastlap.engine.cumulants.slices import ParameterSlices, axes_of, holding_fixed
+from fastlap.engine.cumulants.third import ThirdDerivative, weighted_cubes
+from fastlap.engine.cumulants.whitened import whitened_chunks
+from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.model.protocols import require_unchanged
+from fastlap.engine.propagation.clusters import ClusterSearch, marginals_of
+from fastlap.engine.propagation.sites import StackedRows
+from fastlap.engine.propagation.sweeps import Marginal, NotSettled, Sites
+from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.next_order import MAX_ENTRIES_FOR_ALL_ROWS
+from fastlap.engine.results.skew import SkewCorrection
+
+# A unit of kurtosis moves the end of a 95% interval by (z^3 - 3 z) / 24 sds. A share of the variance moves it by about
+# as many sds as that share.
+END_PER_KURTOSIS = 0.069
+# In a large design, draws and predictions leave out the rows that are in no cluster, if those gave no direction that
+# was looked at more skewness than this. It moves the end of a 95% interval by under 0.05 sd.
+NEGLIGIBLE_SKEWNESS = 0.1
+
+
+class Propagated(SkewCorrection):
+    """The posterior that `laplace` approximates, by expectation propagation over these `rows`.
+
+    The `slices` are those at the mode, if the family has parameters of its own. It raises `NotSettled` if the sites
+    have no fixed point.
+
+    Attributes
+    ----------
+    laplace : Laplace
+        The Gaussian with the answer's mean and covariance. It is not the one at the mode.
+    sweeps, clusters : int
+        How many sweeps the sites took, and how many clusters were integrated.
+    error : float
+        An estimate of the largest error at the end of a 95% interval, in sds. It is the largest of the `errors`.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(self, laplace: Laplace, rows: StackedRows, slices: ParameterSlices | None, threads: int) -> None:
+        sites = Sites(rows, laplace, threads)
+        sites.settle()
+        self.sweeps, self._slices, self._matrices = (
+            sites.sweeps,
+            slices,
+            list(zip(rows.matrices, rows.parts, strict=True)),
+        )
+        self.errors: dict[str, float] = {}
+        marginal = sites.marginal()
+        self._log_evidence = sites.log_evidence(marginal) if laplace.model.traits.proper else None
+
+        search = ClusterSearch(sites)
+        self.clusters = len(search.clusters)
+        self._mean, self._parameters, self._cov = sites.mean, sites.parameters, sites.cov.copy()
+        self._cubic = np.where(search.in_cluster, 0, sites.tilted.skewness) * sites.inverse_sds**3
+        quartic = np.where(search.in_cluster, 0, sites.tilted.kurtosis) * sites.inverse_sds**4
+        self._integrate_clusters(search, sites, marginal)
+        skewness_of_shift = self._widen_along_shift(sites)
+        self.laplace = self._joint_gaussian(laplace, marginal)
+        self.mean = self.laplace.mode
+        most_skewness = self._find_skewness(sites, quartic)
+
+        self.errors["rows"] = search.loose_skewness**2 / 2
+        if slices:
+            self.errors["parameters"] = slices.marginal_size
+            self.errors["integration"] = float(np.square(np.log(self.laplace.sd / laplace.sd)[rows.p :]).max()) * 4
+        self.error = float(np.max(list(self.errors.values())))
+        is_large = rows.n * rows.p > MAX_ENTRIES_FOR_ALL_ROWS
+        if is_large and max(most_skewness, skewness_of_shift, search.loose_skewness) < NEGLIGIBLE_SKEWNESS:
+            self._matrices = []
+
+    @property
+    def log_evidence(self) -> float | None:
+        return self._log_evidence
+
+    @cached_property
+    def third(self) -> ThirdDerivative:
+        """The tensor T, which takes another pass over the rows."""
+        require_unchanged(self.laplace.model)
+        root = self.laplace.internal_precision.dense_root()[: len(self._mean)]
+        if self._slices:
+            root = holding_fixed(root, self._axes)
+        columns, weights = [root.T @ np.linalg.solve(self._cov, self._of_clusters.T)], [-self._cluster_skewness]
+        for matrix, part in self._matrices:
+            columns += [chunk for _, chunk in whitened_chunks(matrix, root)]
+            weights.append(-self._cubic[part])
+        of_rows = weighted_cubes(np.hstack(columns), np.concatenate(weights), in_part=False)
+        return self._slices.added_to(of_rows) if self._slices else of_rows
+
+    def _evidence_is_at_hand(self) -> bool:
+        return True
+
+    def _integrate_clusters(self, search: ClusterSearch, sites: Sites, marginal: Marginal | None) -> None:
+        """Give each cluster's predictor the mean, the variance and the skewness of its marginal."""
+        self._of_clusters: Array = np.empty((0, sites.rows.p))  # each one's covariances with the coefficients
+        self._cluster_skewness: Array = np.empty(0)
+        self._misfits: Array = np.empty(0)
+        if not search.clusters:
+            return
+        laws = marginals_of(search.clusters, sites)
+        covariances = np.array([cluster.covariances for cluster in search.clusters])
+        # A member's pull moves the coefficients along its own predictor, less the part of that which is the cluster's.
+        members, owners, correlations = laws.members, laws.owners, laws.correlations
+        pulls = np.zeros(sites.rows.n)
+        pulls[members] = laws.pulls * sites.inverse_sds[members]
+        along = laws.mean - np.bincount(owners, laws.pulls * correlations)
+        self._mean = self._mean + along @ covariances + sites.cov @ sites.rows.transposed_times(pulls[None])[0]
+        if marginal:
+            changes = [
+                correlations * along[owners] + laws.pulls,
+                correlations**2 * (laws.variance - 1 + laws.mean**2)[owners],
+                correlations**3 * (laws.skewness * laws.variance**1.5)[owners] - sites.tilted.skewness[members],
+            ]
+            move = np.einsum("ijk,ik", marginal.sensitivities[..., members], changes)
+            self._parameters, self._mean = self._parameters + move, self._mean + move @ marginal.mean_slopes
+        self._cov += (covariances.T * (laws.variance - 1)) @ covariances
+        self._of_clusters = covariances * np.sqrt(laws.variance)[:, None]
+        self._cluster_skewness, self._misfits = laws.skewness, laws.misfit
+        if self._log_evidence is not None:
+            self._log_evidence += float(laws.log_mass.sum())
+        outside = np.array([cluster.outside for cluster in search.clusters])
+        self.errors["clusters"] = float(np.max(laws.misfit + outside * (np.abs(laws.skewness) + outside / 2)))
+
+    def _widen_along_shift(self, sites: Sites) -> float:
+        """Add the leading error to the variance along the trace of T, and return that direction's skewness.
+
+        The variance of every other direction changes along that one, as it does along the intercept if events are
+        rare. So its error grows with the number of coefficients, where no skewness need show it.
+        """
+        rows, cov = sites.rows, sites.cov
+        trace = rows.transposed_times((self._cubic * sites.sds**2)[None])[0]
+        covariances = cov @ trace
+        if not trace @ covariances > 0:
+            return 0.0
+        covariances /= math.sqrt(trace @ covariances)
+        along = rows.times(covariances[None])[0]
+        weights = self._cubic * along
+        whitened = rows.gram(weights) @ cov
+        excess = (np.vdot(whitened, whitened.T) - np.sum((weights * sites.sds**2) ** 2)) / 2
+        self._cov += excess * np.outer(covariances, covariances)
+        self.errors["shift"] = float(abs(excess)) / 2
+        return abs(float(weights @ along**2))
+
+    def _joint_gaussian(self, laplace: Laplace, marginal: Marginal | None) -> Laplace:
+        mean, cov = self._mean, self._cov
+        if marginal:
+            across = marginal.cov @ marginal.mean_slopes
+            mean = np.append(mean, self._parameters)
+            cov = np.block([[cov + marginal.mean_slopes.T @ across, across.T], [across, marginal.cov]])
+        try:
+            precision = DensePrecision.from_covariance(np.asarray_chkfinite(cov))
+        except (np.linalg.LinAlgError, ValueError):
+            raise NotSettled("lost its Gaussian") from None
+        if self._slices:
+            self._axes = axes_of(precision.dense_root()[len(self._mean) :])
+            mean = mean - precision.unwhiten(self._slices.marginal_trace) / 2
+        return Laplace(laplace.coordinates, mean, precision, laplace.model)
+
+    def _find_skewness(self, sites: Sites, quartic: Array) -> float:
+        """Set each coordinate's skewness and error. Return the most, by size, that rows outside clusters give one."""
+        shear, p, sds = self.laplace.coordinates.shear, sites.rows.p, self.laplace.sd
+
+        def correlations(covariances: Array) -> Array:
+            """Those of the coordinates with some functions of the coefficients, given the parameters."""
+            padded = np.zeros((len(covariances), len(sds)))
+            padded[:, :p] = covariances
+            return shear.apply(padded) / sds
+
+        self.skewness, by_size, kurtosis = sites.rows.power_sums(correlations(sites.cov).T, self._cubic, quartic)
+        cubes = correlations(self._of_clusters) ** 3
+        self.skewness += self._cluster_skewness @ cubes
+        if self._slices:
+            self.skewness -= self._slices.cubes(self.laplace.root) / sds**3
+        errors = by_size**2 / 2 + kurtosis**2 / 6 + END_PER_KURTOSIS * np.abs(kurtosis) + self._misfits @ np.abs(cubes)
+        self.errors["coordinates"] = float(errors.max())
+        return float(by_size.max())
+
+    def __repr__(self) -> str:
+        return f"Propagated(sweeps={self.sweeps}, clusters={self.clusters}, error={self.error:.3g})"
