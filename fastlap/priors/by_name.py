@@ -19,7 +19,7 @@ from fastlap._core.targets.priors import PlusOnSome
 from fastlap._util.linalg import LOG_2PI
 from fastlap._util.types import Array, Indices
 from fastlap.bases import Basis
-from fastlap.priors.base import Form, Hyper, Prior, ScaledPart, Values
+from fastlap.priors.base import Form, Hyper, Prior, ScaledPart, StudentTerms, Values
 from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.priors.parameters import require_size
 
@@ -140,6 +140,14 @@ class PartlyGaussian(Form):
 
     def log_mass(self, lows: Array, highs: Array) -> None:
         return None
+
+    def student_terms(self) -> StudentTerms | None:
+        found = []
+        for positions, form in self.others:
+            if (terms := form.student_terms()) is None:
+                return None
+            found.append(terms._replace(coefficients=positions[terms.coefficients]))
+        return StudentTerms(*map(np.concatenate, zip(*found, strict=True)))
 
     def split_by_hyper(self) -> tuple[list[ScaledPart], Form]:
         scaled, fixed = self.gaussian.split_by_hyper()

@@ -197,7 +197,7 @@ def test_a_fit_is_saved_after_its_cluster_has_gone(tmp_path):
         "n_workers": 1,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
         "silence_logs": 50,
     }
     with LocalCluster(**options) as cluster, Client(cluster):

@@ -15,6 +15,7 @@ STEP = 0.02
 PRIORS = {
     "default": lambda _: None,
     "t": lambda _: fl.priors.StudentT(4, 0.3, mean=0.1),
+    "t by name": lambda _: {"x[1]": fl.priors.StudentT(4, 0.1)},
     "multivariate t": lambda p: fl.priors.StudentT(4, scatter=(np.eye(p) + 0.5) / 100),
 }
 

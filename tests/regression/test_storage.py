@@ -138,7 +138,7 @@ def test_a_change_to_a_memmap_leaves_the_fit_alone_or_is_refused(change, rng, tm
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(silence_logs=50, **options) as cluster, Client(cluster) as client:
         yield client
 

@@ -37,7 +37,9 @@ def fits():
     counts = fl.GLM(
         np.repeat([[0.0], [1.0]], 10, axis=0), np.repeat([3, 6], 10), family="poisson", prior=fl.priors.Normal(100)
     )
+    few = fl.GLM([0, 0, 1, 1], [1, 3, 2, 4], family="poisson", prior=fl.priors.Normal(100))
     return {
+        "expectation_propagation": fl.fit(few, rng=0),
         "laplace": fl.fit(chance, method="laplace", rng=0),
         "checked_laplace": fl.fit(pair, rng=0),
         "importance": fl.fit(chance, rng=0),
