@@ -72,7 +72,7 @@ LAYERS = {
         ["data"],
         ["formula"],
         ["predictors"],
-        ["approach", "dispersion_range", "linalg"],
+        ["approach", "dispersion_range", "linalg", "vectors"],
     ],
 }
 # Each optional or slow dependency has its own place.

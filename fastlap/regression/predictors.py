@@ -16,6 +16,7 @@ from fastlap._util.record import Fields, Record
 from fastlap._util.repeats import repeated
 from fastlap._util.sources import is_dask
 from fastlap._util.types import Array
+from fastlap.regression.vectors import pandas_numbers, side_by_side
 
 OR_DROP = " Or pass missing='drop', which leaves out the rows that have a missing value."
 
@@ -66,7 +67,7 @@ class Predictors:
         return matrix
 
     def read(self, X: Any) -> Any:
-        """X as a dense or sparse matrix, in its own dtype where it has one. Its values are not checked."""
+        """X as a dense or sparse matrix or as `Vectors`, in its own dtype if it has one. Its values are not checked."""
         if is_sparse(X):
             return _compressed_rows(X)
         present = column_labels(X)
@@ -116,11 +117,10 @@ def _from_array(X: Any) -> NDArray[Any]:
 
 
 @exclusive()
-def _from_frame(X: Any, labels: list[Any]) -> Array:
-    matrix = np.empty((len(X), len(labels)), order="F")
-    for j, label in enumerate(labels):
-        matrix[:, j] = _frame_column(label, X[label])
-    return matrix
+def _from_frame(X: Any, labels: list[Any]) -> Any:
+    numbers = pandas_numbers(X, labels)
+    columns = [numbers[label] if label in numbers else _frame_column(label, X[label]) for label in labels]
+    return side_by_side(columns, len(X))
 
 
 def _frame_column(label: Any, values: Any) -> NDArray[Any]:
@@ -151,6 +151,7 @@ def refuse_non_finite(matrix: Any, names: list[str], kept: Any = True, if_missin
         for j in np.unique(matrix.indices[~np.isfinite(matrix.data)]).tolist():
             refuse_non_finite(matrix[:, j : j + 1].toarray(), names[j : j + 1], kept, if_missing)
         return
+    matrix = np.asarray(matrix)
     bad = ~np.isfinite(matrix) & np.reshape(kept, (-1, 1))
     if bad.any():
         j = int(bad.any(axis=0).argmax())

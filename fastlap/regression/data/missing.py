@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlap._util.types import Mask
 from fastlap.regression.predictors import is_sparse, per_row
+from fastlap.regression.vectors import Vectors
 
 Missing: TypeAlias = Literal["raise", "drop"]
 SCANNED_ENTRIES = 2**20  # of X at a time, so that a memmap is never held in memory. It is not critical
@@ -19,6 +20,9 @@ def incomplete_rows(n: int, X: Any = None, **columns: Any) -> Mask:
             incomplete |= np.isnan(per_row(name, values, n, 0))
     if is_sparse(X):
         incomplete[np.searchsorted(X.indptr, np.flatnonzero(np.isnan(X.data)), side="right") - 1] = True
+    elif isinstance(X, Vectors):
+        for column in X.columns:
+            incomplete |= np.isnan(column)
     elif X is not None and X.dtype.kind == "f":
         step = 1 + SCANNED_ENTRIES // max(X.shape[1], 1)
         for start in range(0, n, step):

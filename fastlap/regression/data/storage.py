@@ -10,6 +10,7 @@ from fastlap._util.types import Array, Indices
 from fastlap.engine.cumulants.blocks import fill
 from fastlap.regression.data.layout import Centring
 from fastlap.regression.predictors import is_sparse
+from fastlap.regression.vectors import Vectors
 
 # Rows that are set aside to choose the centring and to check predictions at. Both need only a rough idea of X, and a
 # model keeps them, so they are few. It is not critical.
@@ -66,7 +67,7 @@ def store(
     if is_sparse(X):
         return _store_sparse(X if kept is None else X[kept], weights, others, centring)
     n, p, added = len(weights), centring.p, centring.added
-    if _is_ready(X, kept) and isinstance(X, np.memmap) and X.filename is not None and X.size > SMALL_FILE:
+    if isinstance(X, np.memmap) and _is_ready(X, kept) and X.filename is not None and X.size > SMALL_FILE:
         blocks = empty_blocks(n, len(others))
         moments = _pack(X, kept, weights, centring, blocks, None, dict(enumerate(others)), threads)
         return InPlace(blocks, X, centring.shifts[added:], added), moments
@@ -74,7 +75,10 @@ def store(
     extras = dict(enumerate(others, start=p))
     if added:
         extras[0] = repeated(1.0, n)
-    moments = _pack(X, kept, weights, centring, blocks, added, extras, threads)
+    if isinstance(X, Vectors):
+        moments = _pack_vectors(X, kept, weights, centring, blocks, extras, threads)
+    else:
+        moments = _pack(X, kept, weights, centring, blocks, added, extras, threads)
     return Matrix(blocks, n, p), moments
 
 
@@ -122,6 +126,24 @@ def _pack(
         parts = {column: values[rows] for column, values in extras.items()}
         out = blocks[start // ROWS_PER_BLOCK :]
         moments[added:] += pack(source, centring.shifts[added:], weights[rows], out, first_column, parts, threads)
+    return moments
+
+
+def _pack_vectors(
+    X: Vectors,
+    kept: Indices | None,
+    weights: Array,
+    centring: Centring,
+    blocks: Array,
+    extras: dict[int, Array],
+    threads: int,
+) -> Array:
+    """As `_pack`, a column at a time."""
+    moments = np.full((centring.p, 2), column_sum(weights))
+    for j, column in enumerate(X.columns, start=centring.added):
+        source = np.require(column if kept is None else column[kept], np.float64, ["ALIGNED"])[:, None]
+        moments[j] = pack(source, centring.shifts[j : j + 1], weights, blocks, j, extras, threads)
+        extras = {}
     return moments
 
 

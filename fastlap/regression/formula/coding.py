@@ -192,7 +192,7 @@ def learn_coding(name: str, value: Value, columns: dict[str, pd.Series]) -> Lear
         return _level_coding(name, distinct_values(value.data), kind_of(value.data), value.level_options)
     kind = kind_of(value.data)
     if kind == "numbers":
-        return Learnt(NumericCoding(1), ColumnNames([name]), np.asarray(as_array(value.data), np.float64)[None])
+        return one_number(name, as_array(value.data))
     if kind == "booleans":  # two levels, as in R and patsy, which matters in x:flag and without an intercept
         names = ColumnNames([f"{name}[False]", f"{name}[True]"], [name])
         return Learnt(LevelCoding([False, True]), names, as_array(value.data).astype(np.intp))
@@ -202,6 +202,11 @@ def learn_coding(name: str, value: Value, columns: dict[str, pd.Series]) -> Lear
     if kind == "text":
         _refuse_if_misread(name, value.data, np.array(distinct.values, object), columns)
     return _level_coding(name, distinct, kind, LevelOptions())
+
+
+def one_number(name: str, values: Any) -> Learnt:
+    """The coding of an array of numbers as one column."""
+    return Learnt(NumericCoding(1), ColumnNames([name]), np.asarray(values, np.float64)[None])
 
 
 def _refuse_if_misread(name: str, data: Any, examples: Any, columns: dict[str, pd.Series]) -> None:

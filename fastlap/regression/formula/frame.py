@@ -1,5 +1,6 @@
 """Reads the columns that a formula uses, from a frame of any library, as pandas series."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from fastlap.regression.formula.column_types import ColumnType
 from fastlap.regression.formula.dtypes import plain
 from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.values import nan_rows
+from fastlap.regression.vectors import pandas_numbers
 
 
 class Frame:
@@ -83,6 +85,12 @@ class Frame:
             raise FormulaError(f"The new rows lack the column `{name}`, which the formula uses. Add it.")
         series = plain(self._kept_rows_of(name))
         return self._types[name].convert(name, series) if name in self._types else series
+
+    def complete_numbers(self, names: list[str]) -> dict[str, Any]:
+        """Those of these columns that are plain numbers with none missing, as arrays. It spares making series."""
+        arrays = pandas_numbers(self._data, [self.labels[name] for name in names])
+        kept = {str(label): array if self.kept is None else array[self.kept] for label, array in arrays.items()}
+        return {name: array for name, array in kept.items() if not math.isnan(np.add.reduce(array))}
 
     def nulls(self, name: str) -> Mask:
         """The kept rows in which this column has a missing value."""

@@ -16,7 +16,7 @@ from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Mask
 from fastlap.regression.formula.blocks import Block, blocks_of
-from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding
+from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding, one_number
 from fastlap.regression.formula.column_types import ColumnType
 from fastlap.regression.formula.complete import keep_complete_rows
 from fastlap.regression.formula.errors import FormulaError, too_wide
@@ -26,6 +26,7 @@ from fastlap.regression.formula.left_side import LeftSide, left_side
 from fastlap.regression.formula.products import Coded, dense_columns, first_fastest, is_worth_sparse, sparse_matrix
 from fastlap.regression.formula.terms import Term, parse_formula, term_name
 from fastlap.regression.predictors import Predictors, is_sparse, refuse_non_finite
+from fastlap.regression.vectors import Vectors, side_by_side
 
 
 @contextlib.contextmanager
@@ -97,17 +98,24 @@ class FormulaPredictors(Predictors):
         """Fit the factors, their codings and the blocks to these rows, and give their design matrix."""
         values: dict[str, Any] = {}
         column_names: dict[str, ColumnNames] = {}
-        for expression in dict.fromkeys(itertools.chain(*terms)):
-            factor, name = Factor.of(expression, frame), expression.name
-            value = factor.evaluate(frame)
-            columns = {column: frame[column] for column in factor.columns}
-            self._factors[name] = factor
-            self._codings[name], column_names[name], values[name] = learn_coding(name, value, columns)
-            self._column_types |= {column: ColumnType.of(series) for column, series in columns.items()}
+        expressions = {expression.name: expression for term in terms for expression in term}
+        numbers = frame.complete_numbers([name for name, one in expressions.items() if one.columns.get(name) == name])
+        for name, expression in expressions.items():
+            self._factors[name] = factor = Factor.of(expression, frame)
+            if name in numbers:
+                learnt = one_number(name, numbers[name])
+                self._column_types[name] = ColumnType("numbers", numbers[name].dtype)
+            else:
+                value = factor.evaluate(frame)
+                columns = {column: frame[column] for column in factor.columns}
+                learnt = learn_coding(name, value, columns)
+                self._column_types |= {column: ColumnType.of(series) for column, series in columns.items()}
+            self._codings[name], column_names[name], values[name] = learnt
         self._choose_blocks(terms, column_names)
         matrix = self._assemble(values, len(frame))
-        if frame.kept is not None and not np.isfinite(matrix.sum()):  # only here are the rows' true positions known
-            for j in np.flatnonzero(~np.isfinite(matrix.sum(axis=0))).tolist():
+        if frame.kept is not None:  # only here are the rows' true positions known
+            sums = [column.sum() for column in matrix.columns] if isinstance(matrix, Vectors) else matrix.sum(axis=0)
+            for j in np.flatnonzero(~np.isfinite(sums)).tolist():
                 column = matrix[:, [j]].toarray().ravel() if is_sparse(matrix) else matrix[:, j]
                 refuse_non_finite(frame.spread(column)[:, None], self.names[j : j + 1])
         return matrix
@@ -150,10 +158,7 @@ class FormulaPredictors(Predictors):
         blocks = self._coded_blocks(values)
         if is_worth_sparse(blocks, len(self.names)):
             return sparse_matrix(blocks, rows)
-        matrix = np.empty((rows, len(self.names)), order="F")
-        for unfilled, column in zip(matrix.T, dense_columns(blocks), strict=True):
-            unfilled[:] = column
-        return matrix
+        return side_by_side(list(dense_columns(blocks)), rows)
 
     def to_record(self) -> Fields:
         factors: list[Fields] = []

@@ -1,0 +1,56 @@
+"""The columns of a frame as vectors, which are read with little overhead and are not copied until they are stored."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlap._util.columns import column_labels
+from fastlap._util.repeats import repeated
+
+# From this many rows on, to copy a column takes longer than Python's work to handle it apart from the others.
+LONG = 8192
+# To take columns from pandas at once costs as much as to take this many singly.
+MANY = 12
+
+
+class Vectors:
+    """A matrix as its separate columns. Indexing it by rows, or by rows and columns, gives an array."""
+
+    def __init__(self, columns: list[NDArray[Any]], rows: int) -> None:
+        self.columns = columns
+        self.shape = rows, len(columns)
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, chosen = key if isinstance(key, tuple) else (key, slice(None))
+        if isinstance(chosen, slice):
+            return np.array([column[rows] for column in self.columns[chosen]], np.float64).T
+        return self.columns[chosen][rows]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self[:]
+
+
+def side_by_side(columns: list[Any], rows: int) -> Any:
+    """The matrix of these vectors, any of which may be one number. It is `Vectors` if they are long."""
+    if rows >= LONG and columns:
+        return Vectors([column if np.ndim(column) else repeated(column, rows) for column in columns], rows)
+    matrix = np.empty((rows, len(columns)), order="F")
+    for unfilled, column in zip(matrix.T, columns, strict=True):
+        unfilled[:] = column
+    return matrix
+
+
+def pandas_numbers(frame: Any, labels: list[Any]) -> dict[Any, NDArray[Any]]:
+    """Those of these columns that hold float64 or int64, in a pandas frame. Many short ones are taken at once."""
+    if not type(frame).__module__.startswith("pandas") or not frame.columns.is_unique:
+        return {}
+    dtypes = dict(zip(column_labels(frame) or (), frame.dtypes.tolist(), strict=True))
+    numbers: dict[Any, NDArray[Any]] = {}
+    for dtype in (np.dtype(np.float64), np.dtype(np.int64)):
+        chosen = [label for label in labels if isinstance(dtypes[label], np.dtype) and dtypes[label] == dtype]
+        if len(chosen) >= MANY and len(frame) < LONG:
+            numbers |= zip(chosen, frame.take(frame.columns.get_indexer(chosen), axis=1).to_numpy().T, strict=True)
+        else:
+            numbers |= {label: frame[label].values for label in chosen}
+    return numbers
