@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlap._util.columns import column_labels
 from fastlap._util.repeats import repeated
 
 # From this many rows on, to copy a column takes longer than Python's work to handle it apart from the others.
 LONG = 8192
 # To take columns from pandas at once costs as much as to take this many singly.
-MANY = 12
+MANY = 20
+PLAIN = np.dtype(np.float64), np.dtype(np.int64)
 
 
 class Vectors:
@@ -45,12 +45,15 @@ def pandas_numbers(frame: Any, labels: list[Any]) -> dict[Any, NDArray[Any]]:
     """Those of these columns that hold float64 or int64, in a pandas frame. Many short ones are taken at once."""
     if not type(frame).__module__.startswith("pandas") or not frame.columns.is_unique:
         return {}
-    dtypes = dict(zip(column_labels(frame) or (), frame.dtypes.tolist(), strict=True))
     numbers: dict[Any, NDArray[Any]] = {}
-    for dtype in (np.dtype(np.float64), np.dtype(np.int64)):
-        chosen = [label for label in labels if isinstance(dtypes[label], np.dtype) and dtypes[label] == dtype]
-        if len(chosen) >= MANY and len(frame) < LONG:
-            numbers |= zip(chosen, frame.take(frame.columns.get_indexer(chosen), axis=1).to_numpy().T, strict=True)
-        else:
-            numbers |= {label: frame[label].values for label in chosen}
+    if len(labels) < MANY or len(frame) >= LONG:
+        for label in labels:
+            if type(values := frame[label].values) is np.ndarray and values.dtype in PLAIN:
+                numbers[label] = values
+        return numbers
+    positions = frame.columns.get_indexer(labels)
+    dtypes = frame.dtypes.to_numpy()[positions]
+    for dtype in PLAIN:
+        chosen = [j for j, other in enumerate(dtypes) if isinstance(other, np.dtype) and other == dtype]
+        numbers |= zip([labels[j] for j in chosen], frame.take(positions[chosen], axis=1).to_numpy().T, strict=True)
     return numbers

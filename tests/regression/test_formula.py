@@ -407,6 +407,8 @@ ODD = FRAME.assign(t=FRAME.k.astype(str), mixed=FRAME.k.astype(object).where(k >
         ("cbind(x, z)", r"cbind\(\) is not .* the whole response"),
         ("x + offset(log(a))", r"offset\(\) is not .* offset= instead"),
         ("pd.qcut(x, 3)", r"pd.qcut\(\) is not .*np.digitize"),
+        ("C(g, Treatmnt('b'))", r"Treatmnt\(\) is not .* Did you mean Treatment\(\)"),
+        ("bs(x, df=4, Boundary.knots=c(0, 9))", "R's Boundary.knots has no meaning .* lower_bound="),
         ("tanh(x)", r"tanh\(\) is not .* np.tanh"),
         ("poly(x, 2, raw=T)", "The frame has no column `T`. For R's constant, write True"),
         ("I(k %% 2)", "R's %% has no meaning .* Write %"),

@@ -8,6 +8,7 @@ import numpy as np
 from fastlap._util.checks import MAX_DIM
 
 VALUES_SHOWN = 8  # columns or levels; about as many as keep a message to two lines
+TYPO_LIKENESS = 0.8  # of a function's name to a known one. difflib's own 0.6 takes logit for log
 
 SPELLINGS = {
     ("factor", "as.factor", "ordered", "as.ordered", "as.character"): "Write C(g).",
@@ -35,6 +36,7 @@ SPELLINGS = {
 OPERATORS = {
     "%%": "Write % for the remainder, as in I(k % 2).",
     "%/%": "Write // for whole division, as in I(k // 10).",
+    "Boundary.knots": "Give lower_bound= and upper_bound=.",
     "::": "Name the function alone, without its package.",
     "$": "Name the column alone, without its frame.",
 }
@@ -74,11 +76,11 @@ def unknown_column(name: str, columns: Collection[str]) -> FormulaError:
     return FormulaError(f"The frame has no column `{name}`. {remedy}")
 
 
-def unknown_function(name: str) -> FormulaError:
-    return FormulaError(f"{name}() is not a function that formulas have here. {_spelling(name)}")
+def unknown_function(name: str, known: Collection[str] = ()) -> FormulaError:
+    return FormulaError(f"{name}() is not a function that formulas have here. {_spelling(name, known)}")
 
 
-def _spelling(name: str) -> str:
+def _spelling(name: str, known: Collection[str] = ()) -> str:
     """A sentence on what to write in place of an unknown name."""
     for names, spelling in SPELLINGS.items():
         if name in names:
@@ -86,4 +88,6 @@ def _spelling(name: str) -> str:
     bare = name.removeprefix("numpy.").removeprefix("math.")
     if bare in np.__all__:
         return f"Write np.{bare}."
+    if close := difflib.get_close_matches(name, known, 1, TYPO_LIKENESS):
+        return f"Did you mean {close[0]}()?"
     return "Use NumPy's functions, as np.sqrt(x), or compute the term as a column."

@@ -153,7 +153,7 @@ class _Resolver(ast.NodeTransformer):
         owner = name.partition(".")[0]
         if isinstance(node.func, ast.Name):
             if name not in NAMESPACE and name not in FITTERS:
-                raise unknown_function(self.placeholders.get(name, name))
+                raise unknown_function(self.placeholders.get(name, name), [*NAMESPACE, *FITTERS])
         elif owner in ABSENT_MODULES and owner not in self.columns:
             raise unknown_function(name)
         else:

@@ -48,7 +48,7 @@ def left_side(responses: tuple[Expression, ...], frame: Frame, takes_levels: boo
 
 def _one_column(response: Expression, frame: Frame) -> Value:
     value = Factor.of(response, frame).evaluate(frame)
-    if np.shape(value.data)[1:] not in ((), (1,)):
+    if value.data.shape[1:] not in ((), (1,)):
         raise FormulaError(f"The response must be one numeric column, but {response.name} has several. Fit each alone.")
     return value
 
