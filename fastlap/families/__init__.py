@@ -12,5 +12,20 @@ from fastlap.families.base import family_from_record as family_from_record
 from fastlap.families.binary import Binomial, Probit, Robit
 from fastlap.families.counts import NegativeBinomial, Poisson
 from fastlap.families.gaussian import Gaussian
+from fastlap.families.ordinal import Ordinal
+from fastlap.families.student import StudentT
+from fastlap.families.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 
-__all__ = ["Binomial", "Family", "Gaussian", "NegativeBinomial", "Poisson", "Probit", "Robit"]
+__all__ = [
+    "Binomial",
+    "Family",
+    "Gaussian",
+    "NegativeBinomial",
+    "Ordinal",
+    "Poisson",
+    "Probit",
+    "Robit",
+    "StudentT",
+    "ZeroInflatedNegativeBinomial",
+    "ZeroInflatedPoisson",
+]

@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from fastlap.priors.parameters import positive
 BY_NAME: dict[str, type["Family"]] = {}  # the package's own families, each of which enters itself as it is defined
 IN_THE_DRAWS = "in the draws"  # what a saved family has in place of a parameter that is not known
 # The class attributes that a subclass must state again if it replaces the compiled likelihood.
-LIKELIHOOD_CLAIMS = {"log_concave", "canonical_link", "cumulant_function", "least_squares"}
+LIKELIHOOD_CLAIMS = {"log_concave", "jointly_log_concave", "canonical_link", "cumulant_function", "least_squares"}
 
 
 class Response(NamedTuple):
@@ -53,6 +53,7 @@ class NullFit(NamedTuple):
     unit: float  # the natural unit of the linear predictor, such as sd(y), or 1 on the logit scale
     dispersion: float = 1.0  # where to start an inferred dispersion
     dispersion_mean: float = 1.0  # the mean of an inferred dispersion's exponential prior
+    others: tuple[float, ...] = ()  # where to start each of the family's `other_parameters`, on the unconstrained scale
 
 
 class GammaMixing(NamedTuple):
@@ -95,6 +96,7 @@ class Family(ABC):
     dispersion_name: ClassVar[str | None] = None
     dispersion: float | None = None
     hyper: Hyper | None = None
+    _drawn_values: list[Any] | None = None
 
     # What is known of the family. The defaults claim nothing, which is safe but slow.
     takes_trials: ClassVar[bool] = False
@@ -103,6 +105,8 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     # The log-likelihood is concave in eta, so a fit need not search for other modes.
     log_concave: ClassVar[bool] = False
+    # It is concave in eta and the family's unknown parameters together.
+    jointly_log_concave: ClassVar[bool] = False
     # y enters the log-likelihood only through y * eta, and terms that are free of eta.
     canonical_link: ClassVar[bool] = False
     # The b of a log-likelihood y * eta - b(eta), if it is one whose higher derivatives are compiled.
@@ -111,6 +115,10 @@ class Family(ABC):
     least_squares: ClassVar[bool] = False
     # y is a category, so predictors can separate the outcomes, and the likelihood then rises for ever along a ray.
     separable: ClassVar[bool] = False
+    # y is an ordered category, and cuts take the intercept's place, as ordinal.py explains.
+    has_cuts: ClassVar[bool] = False
+    # `mean` reads the `other_values`.
+    mean_depends_on_others: ClassVar[bool] = False
     # The `columns` of rows with the same eta add up, and a row costs so much that it pays to look for such repeats.
     merges_repeats: ClassVar[bool] = False
     # The dispersion has no default prior, so it must be a number or a Hyper.
@@ -192,6 +200,57 @@ class Family(ABC):
         result = np.tile(known, (*points.shape[:-1], 1))
         result[..., unknown] = points[..., coefficients : coefficients + len(unknown)]
         return result
+
+    def at_draws(self, draws: Array, coefficients: int) -> Self:
+        """Give the same family with these draws as its `other_values`, for predictions.
+
+        Parameters
+        ----------
+        draws : ndarray of shape (draws, dim)
+            On the user's scale.
+        coefficients : int
+            How many coordinates come before the family's.
+
+        Returns
+        -------
+        Family
+            Its `mean` and `simulate` take arrays whose last axis runs over the draws.
+        """
+        family, columns = copy.copy(self), iter(draws.T[coefficients:])
+        family._drawn_values = [next(columns) if value is None else value for _, value, *_ in self.other_parameters]
+        return family
+
+    @property
+    def other_values(self) -> list[Any]:
+        """Each of the `other_parameters` on the user's scale: a known number, or after `at_draws` its draws."""
+        return [one.value for one in self.other_parameters] if self._drawn_values is None else self._drawn_values
+
+    def for_response(self, response: Response, labels: Mapping[float, Any] | None = None) -> Self:
+        """Learn what the data decide of the family, such as its categories. By default that is nothing.
+
+        Parameters
+        ----------
+        response : Response
+            The rows, or what `summarise` made of them.
+        labels : dict, optional
+            The category that each y stands for, if y was not given as numbers.
+
+        Returns
+        -------
+        Family
+            The one that a model of these data has.
+        """
+        return self
+
+    def notes(self) -> list[str]:
+        """Describe the priors on its other parameters, for a printout.
+
+        Returns
+        -------
+        list of str
+            A line for each that is inferred.
+        """
+        return [one.prior.note for one in self.other_parameters if one.value is None]
 
     # The dispersion.
 
@@ -391,8 +450,12 @@ class Family(ABC):
         Returns
         -------
         ndarray of shape (parameters,)
-            On the unconstrained scale. By default zeros, or a known dispersion if that sets the coefficients' scale.
+            On the unconstrained scale. By default a family with other parameters has its null fit's. Any other
+            dispersion is 1, unless it is known and sets the scale of the coefficients.
         """
+        if null_fit.others:
+            dispersion = [math.log(self.dispersion or null_fit.dispersion)] if self.dispersion_name else []
+            return np.array([*null_fit.others, *dispersion])
         return self.known_parameters if self.dispersion_sets_scale else np.zeros(len(self.parameters))
 
     # Predictions.
@@ -461,7 +524,6 @@ class Family(ABC):
             The expected response for one trial.
         """
 
-    @abstractmethod
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         """Draw new responses.
 
@@ -481,6 +543,28 @@ class Family(ABC):
         ndarray
             A response for each of the `means`.
         """
+        raise NotImplementedError(f"{type(self).__name__} cannot draw a response from its mean. Use simulate_at.")
+
+    def simulate_at(self, rng: np.random.Generator, eta: Array, trials: Array, dispersions: Array) -> Array:
+        """Draw new responses at linear predictors. Override this in place of `simulate` if a mean says too little.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of all randomness.
+        eta : ndarray of shape (rows, draws)
+            Linear predictors, with any offset.
+        trials : ndarray of shape (rows, 1)
+            The numbers of trials.
+        dispersions : ndarray of shape (draws,)
+            That of each draw.
+
+        Returns
+        -------
+        ndarray of shape (rows, draws)
+            The responses.
+        """
+        return self.simulate(rng, self.mean_by_draw(eta, dispersions), trials, dispersions)
 
     def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:
         """Evaluate the distribution function of the response, for quantile residuals. Only they need it.
@@ -522,9 +606,7 @@ class Family(ABC):
                 f"The family {type(self).__name__} is not one of fl.families, so a file cannot describe it. "
                 "Use pickle to keep this fit."
             )
-        parameters = {}
-        if self.dispersion_name:
-            parameters[self.dispersion_name] = IN_THE_DRAWS if self.dispersion is None else self.dispersion
+        parameters = {one.name: IN_THE_DRAWS if one.value is None else one.value for one in self.parameters}
         return {"name": self.name, "parameters": parameters}
 
     @classmethod
@@ -551,8 +633,18 @@ class Family(ABC):
 
     def __repr__(self) -> str:
         value = self.dispersion or self.hyper
-        given = f"{self.dispersion_name}={value:g}" if value else ""
-        return f"{type(self).__name__}({given})"
+        given = [f"{self.dispersion_name}={value:g}"] if value else []
+        given += [f"{one.name}={one.value:g}" for one in self.other_parameters if one.value is not None]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+def known_or_none(parameters: Record, name: str, below: float = math.inf) -> float | None:
+    """A positive parameter of a saved family, or None if it is in the draws."""
+    if parameters.scalar(name) == IN_THE_DRAWS:
+        return None
+    value = parameters.positive(name)
+    parameters.require(value < below, name, f"must be below {below:g}")
+    return value
 
 
 def as_family(family: Family | str) -> Family:

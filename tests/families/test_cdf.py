@@ -14,7 +14,7 @@ def test_both_tails_keep_their_digits(case, rng):
     trials = rng.integers(1, 9, 300) if family.takes_trials else np.ones(300, int)
     y = law(rng.normal(size=300), trials, 2.0).rvs(random_state=rng).astype(float)
     eta = 2 * rng.normal(size=300)  # which has nothing to do with y, so that many are far out
-    parameters = np.log([family.dispersion or 2.0] if family.dispersion_name else [])
+    parameters = np.nan_to_num(family.known_parameters, nan=np.log(2.0))
     expected = law(eta, trials, 2.0)
     assert family.discrete == hasattr(expected.dist, "logpmf")
     for at in (y, y - 1) if family.discrete else (y,):

@@ -19,14 +19,26 @@ ETA = np.linspace(-12, 12, 193)
 each_family = pytest.mark.parametrize("kind", BY_NAME.values(), ids=list(BY_NAME))
 
 
+def with_dispersion(kind, value):
+    """Any other parameters are known."""
+    others = {"student_t": {"df": 3}}.get(kind.name, {"zero_probability": 0.3} if "zero" in kind.name else {})
+    return kind(**others, **({kind.dispersion_name: value} if kind.dispersion_name else {}))
+
+
 def instances(kind):
-    return [kind(value) for value in DISPERSIONS] if kind.dispersion_name else [kind()]
+    if kind.has_cuts:
+        family = kind().for_response(Response(np.arange(-1.0, 2), np.ones(3), np.ones(3), np.zeros(3)))
+        family.other_parameters[0] = family.other_parameters[0]._replace(value=1.5)
+        return [family]
+    return [with_dispersion(kind, value) for value in (DISPERSIONS if kind.dispersion_name else [None])]
 
 
 def simulated(family, rng, n=40):
     """Responses from the family itself, over a wide range of linear predictors."""
     trials = np.full(n, 3.0 if family.takes_trials else 1.0)
-    y = family.simulate(rng, family.mean(np.linspace(-4, 4, n)), trials, family.dispersion)
+    y = family.simulate_at(rng, np.linspace(-4, 4, n)[:, None], trials[:, None], np.array([family.dispersion or 1]))[
+        :, 0
+    ]
     return Response(y.astype(float), trials, np.ones(n), np.zeros(n))
 
 
@@ -95,7 +107,8 @@ def test_a_summary_of_the_rows_gives_their_null_fit(kind, rng):
     family = instances(kind)[0]
     response = simulated(family, rng)._replace(weights=rng.random(40), offset=rng.normal(size=40))
     halves = [family.summarise(Response(*(values[half] for values in response))) for half in np.s_[:25, 25:]]
-    assert_allclose(family.null_fit(Response(*map(np.append, *halves)), True), family.null_fit(response, True))
+    joined = Response(*map(np.append, *halves))
+    assert_allclose(np.hstack(family.null_fit(joined, True)), np.hstack(family.null_fit(response, True)))
 
 
 def test_a_subclass_with_another_likelihood_inherits_no_claims_about_it(rng):
@@ -126,7 +139,7 @@ class TestRecords:
     def reloaded(family):
         return family_from_record(Record(json.loads(json.dumps(family.to_record()))))
 
-    @each_family
+    @pytest.mark.parametrize("kind", [kind for kind in BY_NAME.values() if not kind.has_cuts])  # which are never known
     def test_a_known_family_comes_back(self, kind):
         for family in instances(kind):
             loaded = self.reloaded(family)
@@ -135,8 +148,9 @@ class TestRecords:
 
     @pytest.mark.parametrize("kind", [kind for kind in BY_NAME.values() if kind.dispersion_name])
     def test_a_hyper_is_read_from_the_draws(self, kind):
-        loaded = self.reloaded(kind(fl.Hyper(0.1, 50)))
-        assert loaded.to_record() == {"name": kind.name, "parameters": {kind.dispersion_name: "in the draws"}}
+        loaded = self.reloaded(with_dispersion(kind, fl.Hyper(0.1, 50)))
+        parameters = {one.name: one.value for one in loaded.other_parameters} | {kind.dispersion_name: "in the draws"}
+        assert loaded.to_record() == {"name": kind.name, "parameters": parameters}
         dispersions = loaded.dispersions_in(np.column_stack([np.zeros(3), DISPERSIONS]), 1)
         expected = np.column_stack([family.mean(ETA) for family in instances(kind)])
         assert_allclose(loaded.mean_by_draw(np.repeat(ETA[:, None], 3, axis=1), dispersions), expected, rtol=1e-12)

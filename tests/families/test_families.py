@@ -9,6 +9,7 @@ from fastlap.families import Gaussian, NegativeBinomial, Robit
 from fastlap.families.base import BY_NAME
 from fastlap.priors import Flat, Normal, StudentT
 from support import reference
+from support.laws import ZeroInflated
 
 # Each family with SciPy's law of y, given eta, the trials and the dispersion.
 LAWS = {
@@ -20,6 +21,16 @@ LAWS = {
     "poisson": ("poisson", lambda eta, *_: stats.poisson(np.exp(eta))),
     "negative binomial": ("negative_binomial", lambda eta, _, r: stats.nbinom(r, r / (r + np.exp(eta)))),
     "negative binomial, shape given": (NegativeBinomial(3), lambda eta, *_: stats.nbinom(3, 3 / (3 + np.exp(eta)))),
+    # test_parameters.py infers these families' other parameters too, and has the ordinal family.
+    "t, df given": (fl.families.StudentT(df=6.5), lambda eta, _, sd: stats.t(6.5, eta, sd)),
+    "zero-inflated poisson, probability given": (
+        fl.families.ZeroInflatedPoisson(0.3),
+        lambda eta, *_: ZeroInflated(stats.poisson(np.exp(eta)), 0.3),
+    ),
+    "zero-inflated negative binomial, probability given": (
+        fl.families.ZeroInflatedNegativeBinomial(zero_probability=0.3),
+        lambda eta, _, r: ZeroInflated(stats.nbinom(r, r / (r + np.exp(eta))), 0.3),
+    ),
 }
 
 
@@ -36,7 +47,7 @@ def simulate(case, rng, n, p):
 
 
 def test_every_family_has_a_law_here():
-    assert {fl.families.as_family(family).name for family, _ in LAWS.values()} == set(BY_NAME)
+    assert {fl.families.as_family(family).name for family, _ in LAWS.values()} == set(BY_NAME) - {"ordinal"}
 
 
 @pytest.mark.parametrize(("n", "p"), [(13, 1), (256, 7), (3001, 26)])

@@ -18,7 +18,7 @@ from support.regressions import frame, lasting_answers
 FOLDER = Path(__file__).with_name("saved")
 
 
-@pytest.mark.parametrize("stem", ["arrays_v1", "frame_v1", "dispersion_v1", "formula_v1", "lag_v1"])
+@pytest.mark.parametrize("stem", sorted(path.stem for path in FOLDER.glob("*.fastlap")))
 def test_an_earlier_file_gives_the_same_answers(stem):
     fit = fl.load(FOLDER / f"{stem}.fastlap")
     answers = lasting_answers(stem.rpartition("_")[0], fit)
@@ -27,6 +27,8 @@ def test_an_earlier_file_gives_the_same_answers(stem):
     for key, value in expected.items():
         if key in ("names", "method", "check"):
             assert answers[key] == value
+        elif key == "predict_by_draws":  # whose relative sds of up to 0.3 leave a Monte Carlo error of 0.005 in each
+            assert_allclose(answers[key], value, rtol=0.03)
         else:
             # A skew correction has a term in single precision.
             assert_allclose(answers[key], value, rtol=1e-6 if fit.method == "skew_laplace" else 1e-8, err_msg=key)

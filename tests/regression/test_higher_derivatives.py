@@ -36,6 +36,8 @@ def whitened_derivatives(lap):
 def test_the_terms_are_those_of_the_whole_tensors(family, prior, rng):
     X = rng.normal([0, 5], size=(3000, 2))
     y = RESPONSES[family](rng, (X - [0, 5]) @ [0.5, 0.05])
+    if (family, prior) == ("ordinal", "multivariate t"):
+        pytest.skip("Beside the first cut's normal prior it is not radial, and so is checked by sampling.")
     coefficients = fl.GLM(X, y, family=family).layout.p
     lap = fl.laplace(fl.GLM(X, y, family=family, prior=PRIORS[prior](coefficients)))
     third, fourth_trace = whitened_derivatives(lap)

@@ -115,12 +115,14 @@ def saved_and_loaded(fit, folder):
 
 
 def lasting_answers(name, fit):
-    """What one of the fits in regression/saved says, of all that depends on no random generator."""
+    """What one of the fits in regression/saved says, which but for `predict_by_draws` depends on no generator."""
     answers = {"names": fit.names, "method": fit.method, "check": fit.check}
     numbers = {"mean": fit.mean, "sd": fit.sd, "interval": fit.interval(0.9)}
     new = frame(330)[300:]
     if name in ("arrays", "dispersion"):
         numbers["predict"] = fit.predict(new[["x", "z"]].to_numpy(), offset=0.25, level=0.9)
+    elif name == "ordinal" or name.startswith("zero_inflated"):
+        numbers["predict_by_draws"] = fit.predict(new)
     elif name != "lag":
         numbers["predict"] = fit.predict(new, level=0.9)
     return answers | {key: np.asarray(value).tolist() for key, value in numbers.items()}

@@ -1,7 +1,7 @@
 """The likelihood of a generalised linear model, in one pass over blocks of rows."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport exp, isfinite, isnan
+from libc.math cimport exp, fabs, isfinite, isnan, log1p
 from libc.string cimport memcpy, memset
 
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
@@ -256,24 +256,24 @@ cdef inline void add_to_last(const double* terms, Py_ssize_t dim, double* value,
 cdef class RegressionPrior(Prior):
     """A prior on coefficients that equal the target's, but for the intercept, to which shear . v is added.
 
-    With a `dispersion_mean`, a last coordinate is the log of an exponential variable with that mean, less its constant.
+    Each row (a, b, c) of `terms` adds a coordinate v after those, with the log density a v - b e^v - c log(1 + e^v).
     """
 
     cdef Prior prior
     cdef const double[::1] shear
     cdef Py_ssize_t intercept
-    cdef double dispersion_mean
+    cdef const double[:, ::1] terms
 
-    def __init__(self, Prior prior not None, Py_ssize_t intercept, shear, dispersion_mean):
+    def __init__(self, Prior prior not None, Py_ssize_t intercept, shear, terms):
         if len(shear) != prior.dim or not 0 <= intercept < prior.dim:
             raise ValueError(f"The shear and the intercept do not fit {prior.dim} coefficients.")
         self.prior = prior
         self.intercept = intercept
         self.shear = shear
-        self.dim = prior.dim
-        if dispersion_mean is not None:
-            self.dim += 1
-            self.dispersion_mean = dispersion_mean
+        self.terms = terms
+        if self.terms.shape[1] != 3:
+            raise ValueError(f"The terms must have three columns, not {self.terms.shape[1]}.")
+        self.dim = prior.dim + self.terms.shape[0]
         self.work_size = 2 * padded(prior.dim) + padded(prior.dim * prior.dim) + prior.work_size
 
     cdef void add(self, const double* v, double* value, double* grad, double* hess, double* work) noexcept nogil:
@@ -299,9 +299,13 @@ cdef class RegressionPrior(Prior):
                     hess[i * self.dim + j] += (h[i * p + j] + shear[i] * shear[j] * h[k * p + k]
                                                + (shear[i] * h[k * p + j] + shear[j] * h[k * p + i]))
 
-        cdef double[3] terms
-        if self.dim > p:  # v - exp(v) / mean, whose first term is the log Jacobian
-            terms[2] = -exp(v[p]) / self.dispersion_mean
-            terms[1] = 1 + terms[2]
-            terms[0] = v[p] + terms[2]
-            add_to_last(terms, self.dim, value, grad, hess)
+        cdef double a, b, c, growth, odds
+        for i in range(p, self.dim):
+            a, b, c = self.terms[i - p, 0], self.terms[i - p, 1], self.terms[i - p, 2]
+            growth = b * exp(v[i]) if b else 0
+            odds = exp(-fabs(v[i])) if c else 0
+            value[0] += a * v[i] - growth - (c * (max(v[i], 0) + log1p(odds)) if c else 0)
+            if grad:
+                grad[i] += a - growth - c * (1 if v[i] > 0 else odds) / (1 + odds)
+            if hess:
+                hess[i * self.dim + i] -= growth + c * odds / (1 + odds) ** 2

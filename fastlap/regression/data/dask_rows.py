@@ -15,6 +15,7 @@ from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightKind, WeightSums
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.families import Family, Response
+from fastlap.regression.data.cuts import with_cut_column
 from fastlap.regression.data.layout import Centring, Layout
 from fastlap.regression.data.missing import incomplete_rows, weightless_rows
 from fastlap.regression.data.response import checked_response, weight_divisor, with_weights_divided
@@ -153,6 +154,8 @@ def read_dask_rows(
         dropped = np.zeros(n, bool)
         if drop:
             dropped = incomplete_rows(n, matrix, y=y, **columns) & ~weightless_rows(n, columns["weights"])
+        if family.has_cuts:
+            matrix = with_cut_column(matrix)
         return matrix, *checked_response(family, n, y, dropped=dropped, **columns), int(dropped.sum())
 
     def previewed(*blocks: Any) -> _Preview:
@@ -168,13 +171,14 @@ def read_dask_rows(
     divisor = weight_divisor(weight_kind, whole.weights)
     total_weight = require_total(whole.weights.total / divisor)
     centring = Centring.choose(whole.sample, whole.constant_columns, intercept)
+    learned = family.for_response(whole.response)
 
     def stored(*blocks: Any) -> _Partition | None:
         block, response, kept, _ = checked(*blocks)
         if not len(response.y):
             return None
         response = with_weights_divided(response, divisor)
-        matrix, moments = stored_matrix(block, response, kept, predictors.names, family, centring, 1)
+        matrix, moments = stored_matrix(block, response, kept, predictors.names, learned, centring, 1)
         return _Partition(Rows(matrix, response, kept, block.shape[0]), moments)
 
     partitions = source.kept(stored)

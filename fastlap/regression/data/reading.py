@@ -13,6 +13,8 @@ from fastlap._util.sources import is_dask
 from fastlap._util.types import Array, Indices, Mask
 from fastlap._util.weights import WeightKind
 from fastlap.families import Family
+from fastlap.families.ordinal import FIRST_CUT
+from fastlap.regression.data import cuts
 from fastlap.regression.data.dask_rows import AnyRows, read_dask_rows
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.missing import Missing, describe_dropped, incomplete_rows, weightless_rows
@@ -38,9 +40,12 @@ class RegressionData(NamedTuple):
     index: Any  # the pandas index of the given rows, with those of weight zero, or None if they had none
     levels: list[Any] | None  # what y = 0, 1 and so on stand for, if the response was not numbers
     notes: list[str]  # how the data were read, for the printout
+    family: Family  # as it was asked for, with what it has learned from the response
 
     @property
     def coefficient_names(self) -> list[str]:
+        if self.family.has_cuts:
+            return [*self.predictors.names, FIRST_CUT]
         return ["Intercept", *self.predictors.names] if self.layout.added else list(self.predictors.names)
 
 
@@ -91,11 +96,16 @@ def read(
 
     rows: AnyRows
     notes: list[str]
+    labels = None
+    intercept = intercept and not family.has_cuts
     if is_dask(frame):
-        predictors = _dask_predictors(X, reserved, intercept)
+        predictors = _dask_predictors(X, reserved, intercept or family.has_cuts)
+        if family.has_cuts:
+            y, labels = cuts.lazy_ranks(y)
         rows, layout, dropped, remaining = read_dask_rows(
             X, y, by_row, weight_kind, drop, predictors, family, intercept
         )
+        family = family.for_response(rows.response, labels)
         index, levels, notes = None, None, []
     else:
         if isinstance(X, str):
@@ -104,6 +114,9 @@ def read(
             index = shared_index(X=X, y=y, **by_row)
             table = _from_matrix(X, y, by_row, reserved, drop, family)
         predictors, add_ones = table.predictors, intercept and not isinstance(X, str)  # a formula makes its own
+        if family.has_cuts:
+            y, labels = cuts.ranks(table.name, table.y) if isinstance(table.y, Categories) else (table.y, None)
+            table = table._replace(matrix=cuts.with_cut_column(table.matrix), y=y)
         _require_size(table.matrix.shape, add_ones)
         numbers, levels, notes = _response_as_numbers(table, family)
         dropped = int(np.count_nonzero(table.dropped))
@@ -111,14 +124,19 @@ def read(
         if not remaining:
             raise ValueError("Every row has a missing value, so none is left. Leave out the columns that are empty.")
         response, kept = checked_response(family, len(numbers), numbers, dropped=table.dropped, **table.by_row)
+        family = family.for_response(response, labels)
         rows, layout = read_rows(table.matrix, response, kept, weight_kind, predictors.names, family, add_ones, threads)
         rows.kept, rows.given_count = _among_remaining(kept, table.dropped, remaining), remaining
         if dropped and index is not None:
             index = index[~table.dropped]
+    if family.has_cuts:
+        cuts.require_no_constant(layout, predictors.names)
     if dropped:
         notes.append(describe_dropped(dropped, remaining))
     n, has_offset = column_sum(rows.response.weights), by_row["offset"] is not None
-    return RegressionData(predictors, rows, layout, n, weight_kind, has_offset, column_names, index, levels, notes)
+    return RegressionData(
+        predictors, rows, layout, n, weight_kind, has_offset, column_names, index, levels, notes, family
+    )
 
 
 @exclusive()
@@ -132,7 +150,7 @@ def named_column(name: str, label: str, frame: Any) -> Any:
 
 def _takes_levels(family: Family, by_row: dict[str, Any]) -> bool:
     """Whether the response may be text, booleans or categories."""
-    return family.takes_trials and by_row["trials"] is None
+    return family.has_cuts or (family.takes_trials and by_row["trials"] is None)
 
 
 def _from_matrix(X: Any, y: Any, by_row: dict[str, Any], reserved: list[str], drop: bool, family: Family) -> _Table:
@@ -161,7 +179,7 @@ def _from_formula(
     """The table, and the pandas index of its rows if they have one."""
     from fastlap.regression.formula import FormulaPredictors, Frame  # which imports pandas, and so is slow to import
 
-    frame, predictors = Frame(data), FormulaPredictors(text, intercept)
+    frame, predictors = Frame(data), FormulaPredictors(text, intercept, implied_intercept=family.has_cuts)
     index, n = shared_index(X=frame, **by_row), len(frame)
     weighted = ~weightless_rows(n, by_row["weights"])
     usable = weighted & ~incomplete_rows(n, **by_row) if drop else weighted
@@ -170,7 +188,7 @@ def _from_formula(
 
     y: Array | Categories
     if left.failures is not None:
-        if not _takes_levels(family, by_row):
+        if family.has_cuts or not _takes_levels(family, by_row):
             raise ValueError(
                 f"{left.name} gives successes and failures, so it needs a family such as 'binomial', and no trials=."
             )

@@ -37,6 +37,11 @@ class Pilot:
         self._unit = null_fit.unit
         self._parameters = family.pilot_parameters(null_fit)
 
+    @property
+    def fitted_parameters(self) -> Array:
+        """Those of the family's parameters that it fits, which here are none."""
+        return np.empty(0)
+
     def first_fit(self, prior: GaussianForm, start: Array, gram: Information) -> tuple[Array, Information]:
         """`fit` from the fit without predictors, where the information is about a multiple of the `gram` matrix."""
         n, p = self._summary.n, len(start)
@@ -83,6 +88,10 @@ class Pilot:
     def information(self, point: Array) -> Information:
         """The likelihood's information at this point."""
         return self._summary.information(self._family, self._parameters, point, self._threads)
+
+    def null_information(self, centre: Array) -> Information:
+        """That of the fit without predictors, whose coefficients are these."""
+        return self.information(centre)
 
     def pseudo_precision(self, point: Array, cov: Array, pseudo: PseudoObservations) -> Array:
         """The precision of the pseudo-observations, when they are shared by the leverages that `cov` gives."""

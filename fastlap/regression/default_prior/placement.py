@@ -20,6 +20,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastlap._core.optimise.cholesky import cholesky_of
 from fastlap._util.linalg import jittered
@@ -35,6 +36,7 @@ from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.layout import Layout
 from fastlap.regression.data.rows import Information, PseudoObservations
+from fastlap.regression.default_prior.joint_pilot import pilot_for
 from fastlap.regression.default_prior.pilot import MAX_TURNS, SETTLED, Pilot
 from fastlap.regression.default_prior.recoding import RecodedColumns, recode
 from fastlap.regression.default_prior.ridges import aliased_ridge, separated_ridge, wide_ridge
@@ -73,10 +75,19 @@ class DefaultPrior(Prior):
     """The default prior of one GLM, whose columns have this `rank`.
 
     It is `internal` on that model's internal scale, where the posterior has its mode near `start`. The `shear` takes
-    that scale to the coefficients as they are named.
+    that scale to the coefficients as they are named. If the family's unknown `parameters` were fitted too, they follow.
     """
 
-    def __init__(self, internal: GaussianForm, start: Array, shear: Shear, rank: int, description: str) -> None:
+    def __init__(
+        self,
+        internal: GaussianForm,
+        start: Array,
+        shear: Shear,
+        rank: int,
+        description: str,
+        parameters: ArrayLike = (),
+    ) -> None:
+        self.parameters = np.asarray(parameters)
         self.internal = internal
         self.start = start
         self.rank = rank
@@ -115,7 +126,7 @@ def place_default_prior(rows: AnyRows, family: Family, layout: Layout, null_fit:
         null_fit = family.null_fit(rows.response, has_intercept=True)
         centre = null_fit.level * constant
     design = Design.of(recoded.rows, recoded.shear, family, layout, null_fit, threads)
-    pilot = Pilot(design, family, null_fit, threads)
+    pilot = pilot_for(design, family, null_fit, recoded.gram, threads)
     return Placement(_by_leverage(pilot, recoded, layout, centre, family, null_fit), design, null_fit)
 
 
@@ -191,13 +202,15 @@ def _by_leverage(
         point, information = pilot.fit(prior, point, information.matrix)
     start = pilot.updated_mode(prior, point, information)
     description = _describe(pseudo.least_sd, separated, layout.p - recoded.rank)
-    return DefaultPrior(prior, start, recoded.shear.followed_by(layout.shear), recoded.rank, description)
+    return DefaultPrior(
+        prior, start, recoded.shear.followed_by(layout.shear), recoded.rank, description, pilot.fitted_parameters
+    )
 
 
 def _is_separated(pilot: Pilot, information: Information, centre: Array, unit: float, rank: int) -> bool:
     """Whether the columns all but separate the outcomes, by the `information` at the maximum likelihood estimate."""
     scarce = information.total * unit**2 < SEPARATED_INFORMATION * rank
-    return scarce and information.total < SEPARATED_SHARE * pilot.information(centre).total
+    return scarce and information.total < SEPARATED_SHARE * pilot.null_information(centre).total
 
 
 def _describe(sd: float, separated: bool, free_combinations: int) -> str:

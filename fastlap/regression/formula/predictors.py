@@ -24,7 +24,7 @@ from fastlap.regression.formula.factors import Factor
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.left_side import LeftSide, left_side
 from fastlap.regression.formula.products import Coded, dense_columns, first_fastest, is_worth_sparse, sparse_matrix
-from fastlap.regression.formula.terms import Term, parse_formula, term_name
+from fastlap.regression.formula.terms import INTERCEPT, Term, parse_formula, term_name
 from fastlap.regression.predictors import Predictors, is_sparse, refuse_non_finite
 from fastlap.regression.vectors import Vectors, side_by_side
 
@@ -43,10 +43,12 @@ class FormulaPredictors(Predictors):
     the order in which they are written, as a prior with an entry for each coefficient relies on it.
     """
 
-    def __init__(self, formula: str, intercept: bool = True) -> None:
+    def __init__(self, formula: str, intercept: bool = True, implied_intercept: bool = False) -> None:
+        """An implied intercept has no column, but factors are coded as if it had, whatever the formula says."""
         super().__init__(labels=None, names=[])
         self._formula = formula
         self._intercept = bool(intercept)
+        self._implied_intercept = implied_intercept
         self._factors: dict[str, Factor] = {}
         self._codings: dict[str, Coding] = {}
         self._blocks: list[Block] = []
@@ -123,8 +125,12 @@ class FormulaPredictors(Predictors):
     def _choose_blocks(self, terms: Sequence[Term], column_names: dict[str, ColumnNames]) -> None:
         """Set the blocks, and the names of the columns that they give."""
         reducible = frozenset(name for name, names in column_names.items() if names.reduced is not None)
+        if self._implied_intercept:
+            terms = [INTERCEPT, *(term for term in terms if term != INTERCEPT)]
         by_term = blocks_of(tuple(tuple(factor.name for factor in term) for term in terms), reducible)
         for term, blocks in zip(terms, by_term, strict=True):
+            if self._implied_intercept and term == INTERCEPT:
+                continue
             first = len(self.names)
             for block in blocks:
                 width = self._width(block)

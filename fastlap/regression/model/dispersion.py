@@ -7,34 +7,34 @@ from fastlap._core.targets.hyper import EmbeddedPrior
 from fastlap._core.targets.priors import GammaPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap.families import Family, NullFit
+from fastlap.families.parameter import Parameter, ParameterPrior
 from fastlap.priors.base import Hyper, Values
 
 
 @dataclass(frozen=True)
 class Dispersion:
-    """The parameters of a `family`, beside the coefficients. By default they add nothing unknown."""
+    """The parameters of a `family`, beside the coefficients. Any others that are unknown are coordinates."""
 
     family: Family
 
     @property
     def names(self) -> list[str]:
-        """The names of the positive coordinates that it adds after the coefficients."""
-        return []
+        return [one.name for one in self.coordinates]
+
+    @property
+    def coordinates(self) -> list[Parameter]:
+        """The parameters that it adds after the coefficients, with their priors."""
+        return [one for one in self.family.other_parameters if one.value is None]
 
     @property
     def start(self) -> list[float]:
-        """Where to start the logs of those coordinates."""
+        """Where to start the log dispersion, if it is one of those."""
         return []
-
-    @property
-    def exponential_mean(self) -> float | None:
-        """The mean of its exponential prior, if it is a coordinate."""
-        return None
 
     @property
     def log_constant(self) -> float:
         """What the compiled prior of its coordinates leaves out."""
-        return 0
+        return sum(one.prior.log_constant for one in self.coordinates)
 
     @property
     def hypers(self) -> dict[Hyper, str]:
@@ -61,7 +61,7 @@ class Dispersion:
 
     def notes(self) -> list[str]:
         """Lines for a printout."""
-        return []
+        return self.family.notes()
 
 
 class KnownDispersion(Dispersion):
@@ -76,20 +76,13 @@ class InferredDispersion(Dispersion):
     prior_mean: float
 
     @property
-    def names(self) -> list[str]:
-        return [str(self.family.dispersion_name)]
+    def coordinates(self) -> list[Parameter]:
+        name = str(self.family.dispersion_name)
+        return [*super().coordinates, Parameter(name, low=0, prior=ParameterPrior.exponential(name, self.prior_mean))]
 
     @property
     def start(self) -> list[float]:
         return [math.log(self.guess)]
-
-    @property
-    def exponential_mean(self) -> float:
-        return self.prior_mean
-
-    @property
-    def log_constant(self) -> float:
-        return -math.log(self.prior_mean)
 
     def as_hyper(self, low: float, high: float) -> "ExponentialHyperDispersion":
         """The same unknown under the same prior, as a Hyper whose range holds next to all of its posterior."""
@@ -97,7 +90,7 @@ class InferredDispersion(Dispersion):
         return ExponentialHyperDispersion(self.family.with_dispersion(hyper), hyper, self.prior_mean)
 
     def notes(self) -> list[str]:
-        return [f"Prior on {self.family.dispersion_name}: exponential with mean {self.prior_mean:.4g}"]
+        return [*super().notes(), self.coordinates[-1].prior.note]
 
 
 @dataclass(frozen=True)
@@ -130,7 +123,7 @@ class ExponentialHyperDispersion(HyperDispersion):
 
     @property
     def log_joint_constant(self) -> float:
-        return -(math.log(self.prior_mean) + self.hyper.log_constant)
+        return self.log_constant - (math.log(self.prior_mean) + self.hyper.log_constant)
 
 
 def dispersion_of(family: Family, null_fit: NullFit) -> Dispersion:

@@ -38,6 +38,8 @@ def with_dispersion_as_hyper(parts: Parts) -> Parts | None:
     dispersion = parts.dispersion
     if not isinstance(dispersion, InferredDispersion) or not parts.likelihood.is_probability:
         return None
+    if parts.family.other_parameters:  # which the dispersion moves with, more than with the coefficients
+        return None
     small = parts.data.rows.n <= MOST_ROWS and parts.data.layout.p <= MOST_COEFFICIENTS
     if not (small or has_deep_funnel(parts)):
         return None

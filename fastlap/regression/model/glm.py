@@ -155,7 +155,7 @@ class GLM(
         threads = thread_count(threads)
         by_row = {"offset": offset, "weights": weights, "trials": trials}
         data = read(X, response_or_frame(X, y, data), by_row, weight_kind, missing, family, intercept, threads)
-        self._compose(assemble(data, family, prior, threads))
+        self._compose(assemble(data, data.family, prior, threads))
 
     @classmethod
     def _from_parts(cls, parts: Parts) -> Self:

@@ -14,7 +14,7 @@ from fastlap.regression.model.sandwich import NormalLikelihood
 
 @dataclass(frozen=True)
 class Likelihood(ABC):
-    """Its coordinates are the coefficients of the `design`, and then the logs of any that the `dispersion` adds."""
+    """Its coordinates are the coefficients of the `design`, and then any that the `dispersion` adds."""
 
     design: Design
     dispersion: Dispersion
@@ -87,7 +87,8 @@ class RowLikelihood(Likelihood):
 
     @property
     def log_concave(self) -> bool:
-        return self.dispersion.family.log_concave and not self.dispersion.names
+        family = self.dispersion.family
+        return family.jointly_log_concave or (family.log_concave and not self.dispersion.names)
 
     @property
     def linear_noise(self) -> bool:

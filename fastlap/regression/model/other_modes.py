@@ -59,9 +59,9 @@ def other_starts(parts: Parts, threads: int) -> list[Array]:
         flat.target(threads), flat.start(threads), tolerance=ROUGH_DECREMENT, max_iterations=MOST_NEWTON_STEPS
     )
     starts = [by_prior, by_data.point]
-    if parts.dispersion.names:
+    if parts.family.infers_dispersion:
         for step in LOG_DISPERSION_STEPS:
             noisier = by_prior.copy()
-            noisier[parts.data.layout.p] += step
+            noisier[-1] += step
             starts.append(noisier)
     return starts

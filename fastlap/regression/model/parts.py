@@ -56,17 +56,21 @@ class Parts(NamedTuple):
     # The posterior.
 
     def coordinates(self) -> Coordinates:
-        """The coefficients, and then any positive parameters of the family."""
+        """The coefficients, and then any unknown parameters of the family."""
         layout = self.data.layout
         names = self.data.coefficient_names + self.dispersion.names
         units = np.ones(len(names))
         np.copyto(units[: layout.p], layout.sizes, where=layout.sizes > 0)
         bounds = Bounds.none(len(names))
-        if self.dispersion.names:
-            lows = bounds.lows.copy()
-            lows[layout.p :] = 0
-            bounds = Bounds(lows, bounds.highs)
-        return Coordinates(names, self.likelihood.design.recoding.followed_by(layout.shear), bounds, units)
+        if own := self.dispersion.coordinates:
+            lows, highs = bounds.lows.copy(), bounds.highs.copy()
+            lows[layout.p :], highs[layout.p :] = [one.low for one in own], [one.high for one in own]
+            bounds = Bounds(lows, highs)
+        shear = self.likelihood.design.recoding.followed_by(layout.shear)
+        if self.family.has_cuts:  # the later ones are measured from the first
+            later, first = np.arange(layout.p, len(names)), np.array([layout.p - 1])
+            shear = shear.followed_by(Shear().after(later, first, np.ones((len(later), 1))))
+        return Coordinates(names, shear, bounds, units)
 
     def traits(self) -> Traits:
         likelihood, gaussian_prior = self.likelihood, self.prior.is_gaussian
@@ -86,7 +90,7 @@ class Parts(NamedTuple):
 
     def log_prior(self, form: Form | None = None) -> RegressionPrior:
         """The compiled prior of all the coordinates. A `form` takes the place of the coefficients' own."""
-        return self.prior.compile(form or self.prior.form, self.dispersion.exponential_mean)
+        return self.prior.compile(form or self.prior.form, [one.prior for one in self.dispersion.coordinates])
 
     def target(self, threads: int, every: int = 1) -> Target:
         """The log posterior less its constant. It may read one block of rows in `every`."""
@@ -108,8 +112,10 @@ class Parts(NamedTuple):
         return of_rows + self.prior.joint_form(self.data).log_constant + self.dispersion.log_joint_constant
 
     def point(self, coefficients: Array) -> Array:
-        """These internal coefficients, followed by the start of any dispersion."""
-        return np.concatenate([coefficients, self.dispersion.start])
+        """These internal coefficients, followed by the start of any unknown parameters."""
+        starts = zip(self.family.other_parameters, self.null_fit.others, strict=True)
+        others = [start for one, start in starts if one.value is None]
+        return np.concatenate([coefficients, others, self.dispersion.start])
 
     def parameters_at(self, points: Array) -> Array:
         """All the family's parameters, as its compiled half takes them, at points of the target along the last axis."""
@@ -123,6 +129,8 @@ class Parts(NamedTuple):
     def start(self, threads: int) -> Array:
         """Near the mode, if that can be had cheaply."""
         default = self.prior.default
+        if default and len(default.parameters):  # placing it took a fit of them all
+            return np.append(default.start, default.parameters[: len(self.dispersion.names)])
         point = self.point(default.start if default else self.null_coefficients)
         if default and not self.dispersion.names:  # placing it took a fit already
             return point

@@ -7,6 +7,7 @@ variance of the weighted score, which the rows' own scores give.
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,13 +41,13 @@ DAMPING_RECOVERY = 1.2
 # The most leverage that a residual is enlarged for, which is then by 2.5. Beyond it a residual says too little, and the
 # model's own variance takes over.
 MOST_LEVERAGE = 0.6
-LOG_STEP = 1e-3  # for central differences in the log dispersion, whose error of about its square is ample
+LOG_STEP = 1e-3  # for central differences in a family's parameter, whose error of about its square is ample
 LEAST_CURVATURE = 0.1  # in the log dispersion, whose likelihood may be level or convex. Its prior's is about 1
 CHUNK_ENTRIES = 2**18  # of X at a time: 2 MB, which is enough to hide Python's overhead
 
 
 class NormalLikelihood(NamedTuple):
-    """-|root @ v - values|^2 / 2, where v is the coefficients and then any log dispersion."""
+    """-|root @ v - values|^2 / 2, where v is the coefficients and then any unknown parameters."""
 
     root: Array
     values: Array
@@ -73,6 +74,20 @@ class _Estimate(NamedTuple):
         data = np.array(self.family.columns(response))
         compiled = self.family.compile_information(rows.response)
         return compiled.values(eta[None], data, self.parameters[None], order)[0]
+
+    def parameter_scores(self, rows: Rows, x: Array, response: Response, indices: Sequence[int]) -> Array:
+        """The derivative of each weighted log-likelihood in each of these parameters, of shape (indices, rows)."""
+
+        def log_likelihoods(index: int, step: float) -> Array:
+            moved = self._replace(parameters=self.parameters + step * (np.arange(len(self.parameters)) == index))
+            dispersion = math.exp(moved.parameters[-1]) if self.family.dispersion_name else None
+            constants = self.family.log_constants(response, dispersion)
+            return moved.derivatives(rows, x, response, 0) + response.weights * constants
+
+        # A step must not reach the next cut.
+        step = LOG_STEP * np.diff(self.parameters, prepend=0).min(initial=1) if self.family.has_cuts else LOG_STEP
+        changes = [log_likelihoods(index, step) - log_likelihoods(index, -step) for index in indices]
+        return np.reshape(changes, (len(indices), len(response.y))) / (2 * step)
 
 
 def require_no_hyper(family: Family) -> None:
@@ -101,6 +116,8 @@ def sandwich(
     prior, p = default.internal, len(default.start)
     inferred = optimum.point[p:]  # the log dispersion, if it is a coordinate
     estimate = _Estimate(family, family.parameters_at(optimum.point, p), optimum.point[:p])
+    if family.other_parameters:
+        return _joint_sandwich(rows, estimate, likelihood, optimum.point, unit, threads)
 
     damping, last_step = 1.0, np.zeros(p)
     for _ in range(MAX_STEPS):
@@ -150,19 +167,45 @@ def _expansion(rows: AnyRows, estimate: _Estimate, unit: float, threads: int) ->
     """V^-1/2 H, V^-1/2 times the score, and H^-1, at this estimate. The first is a root of the sandwich's precision."""
     information = rows.information(estimate.family, estimate.parameters, estimate.coefficients, threads)
     inverse_curvature = _inverse_where_seen(information.matrix)
+    variance = _summed_variance(rows, estimate, inverse_curvature, unit)
+    seen = np.diagonal(information.matrix) > 0
+    whitening = lower_inverse(np.linalg.cholesky(jittered(variance[np.ix_(seen, seen)])))
+    return whitening @ information.matrix[seen], whitening @ information.score[seen], inverse_curvature
+
+
+def _joint_sandwich(
+    rows: AnyRows, estimate: _Estimate, likelihood: Target, mode: Array, unit: float, threads: int
+) -> NormalLikelihood:
+    """Cuts or a zero probability are not orthogonal to the coefficients, so all share one sandwich, about the mode."""
+    family, p = estimate.family, len(estimate.coefficients)
+    _, score, hessian = likelihood(mode, 2)
+    information = rows.information(family, estimate.parameters, estimate.coefficients, threads)
+    unknown = np.flatnonzero(np.isnan(family.known_parameters)).tolist()
+    variance = _summed_variance(rows, estimate, _inverse_where_seen(information.matrix), unit, unknown)
+    if not family.has_cuts:  # near a bound the scores all but vanish, so their variance is at least the model's
+        own = np.arange(p, len(mode))
+        variance[own, own] = np.maximum(variance[own, own], -hessian[own, own])
+    seen = np.diagonal(variance) > 0
+    whitening = lower_inverse(np.linalg.cholesky(jittered(variance[np.ix_(seen, seen)])))
+    root = -whitening @ hessian[seen]
+    return NormalLikelihood(root, root @ mode + whitening @ score[seen])
+
+
+def _summed_variance(
+    rows: AnyRows, estimate: _Estimate, inverse_curvature: Array, unit: float, parameters: Sequence[int] = ()
+) -> Array:
+    """V, for the coefficients and then these of the family's parameters."""
     unweighted, observed, expected = rows.summed(functools.partial(_unweighted_information, estimate=estimate))
-    variance = rows.summed(
+    return rows.summed(
         functools.partial(
             _score_variance,
             estimate=estimate,
             inverse_curvature=inverse_curvature,
             inverse_events=_inverse_where_seen(unweighted) / unit**2,
             ratio=observed / expected,
+            parameters=parameters,
         )
     )
-    seen = np.diagonal(information.matrix) > 0
-    whitening = lower_inverse(np.linalg.cholesky(jittered(variance[np.ix_(seen, seen)])))
-    return whitening @ information.matrix[seen], whitening @ information.score[seen], inverse_curvature
 
 
 def _inverse_where_seen(matrix: Array) -> Array:
@@ -192,7 +235,12 @@ def _unweighted_information(rows: Rows, estimate: _Estimate) -> tuple[Array, flo
 
 
 def _score_variance(
-    rows: Rows, estimate: _Estimate, inverse_curvature: Array, inverse_events: Array, ratio: float
+    rows: Rows,
+    estimate: _Estimate,
+    inverse_curvature: Array,
+    inverse_events: Array,
+    ratio: float,
+    parameters: Sequence[int],
 ) -> Array:
     """V. `ratio` is that of the squared scores to what the model expects, which weights that depend on y can lower.
 
@@ -200,17 +248,22 @@ def _score_variance(
     one row or on few events the residuals say nothing, so the model's own variance is added. Its share is the square
     of the leverage or of x' inverse_events x, which is one over the number of events that the row's fit rests on.
     """
-    variance = np.zeros_like(inverse_curvature)
+    p = len(inverse_curvature)
+    variance = np.zeros((p + len(parameters),) * 2)
     for _, x, response in rows.chunks(CHUNK_ENTRIES):
         scores = estimate.derivatives(rows, x, response, 1)
         curvatures = estimate.derivatives(rows, x, response, 2)
         leverages = np.clip(-curvatures * quadratic_forms(x.T, inverse_curvature), 0, 1)
-        by_residuals = (scores / (1 - np.minimum(leverages, MOST_LEVERAGE))) ** 2
+        enlargements = (1 - np.minimum(leverages, MOST_LEVERAGE)) ** -2
         by_model = -curvatures * response.weights
         shares = np.clip(quadratic_forms(x.T, inverse_events), leverages, 1) ** 2
         # The model's variance is scaled by the ratio. But where it is all that there is, it is not scaled down.
         scales = ratio + shares * max(1 - ratio, 0)
-        variance += (x * (by_residuals + shares * scales * by_model)) @ x.T
+        variance[:p, :p] += (x * (enlargements * scores**2 + shares * scales * by_model)) @ x.T
+        own = estimate.parameter_scores(rows, x, response, parameters)
+        variance[p:, :p] += (own * (enlargements * scores)) @ x.T
+        variance[p:, p:] += (own * enlargements) @ own.T
+    variance[:p, p:] = variance[p:, :p].T
     return variance
 
 
@@ -237,15 +290,10 @@ def _dispersion_sums(rows: Rows, estimate: _Estimate, inverse_curvature: Array) 
     """
     below = estimate._replace(parameters=estimate.parameters - LOG_STEP)
     above = estimate._replace(parameters=estimate.parameters + LOG_STEP)
-
-    def log_likelihoods(at: _Estimate, x: Array, response: Response) -> Array:
-        constants = at.family.log_constants(response, math.exp(at.parameters[-1]))
-        return at.derivatives(rows, x, response, 0) / response.weights + constants
-
     sums = np.zeros(4)
     for _, x, response in rows.chunks(CHUNK_ENTRIES):
         weights = response.weights
-        scores = (log_likelihoods(above, x, response) - log_likelihoods(below, x, response)) / (2 * LOG_STEP)
+        scores = estimate.parameter_scores(rows, x, response, [0])[0] / weights
         squares = weights * scores**2
         curvature_changes = above.derivatives(rows, x, response, 2) - below.derivatives(rows, x, response, 2)
         adjustments = curvature_changes / (2 * LOG_STEP) * quadratic_forms(x.T, inverse_curvature) / 2

@@ -12,7 +12,7 @@ from fastlap._util.types import Array, Seed
 from fastlap.engine.results.posterior import Posterior
 from fastlap.engine.results.tails import tail_of
 from fastlap.regression.model.glm import GLM
-from fastlap.regression.results.prediction import expected_responses, simulated_responses
+from fastlap.regression.results.prediction import category_probabilities, expected_responses, simulated_responses
 from fastlap.regression.results.specification import Specification
 
 
@@ -30,7 +30,7 @@ class GLMFit(Posterior):
     Attributes
     ----------
     names : list of str
-        The coefficients, then the family's dispersion if it is inferred, and then any Hypers.
+        The coefficients, then those of the family's parameters that are inferred, and then any Hypers.
     model : GLM
         The model that was fitted, with its data.
 
@@ -84,6 +84,8 @@ class GLMFit(Posterior):
         -------
         ndarray of shape (rows,), or a tuple of three
             The means, or with `level` (means, lows, highs). For pandas rows each is a series with their index.
+            The ordinal family gives the probability of each category instead, in shape (rows, categories), or as a
+            frame with a column for each.
 
         Raises
         ------
@@ -101,8 +103,12 @@ class GLMFit(Posterior):
         """
         tail = None if level is None else tail_of(level)
         new = self._specification.new_rows(X, offset, trials)
-        results = expected_responses(self._specification, self._answer, new, tail)
-        labelled = [_with_index(values, new.index) for values in results]
+        family: Any = self._specification.family
+        summarise = category_probabilities if family.has_cuts else expected_responses
+        results = summarise(self._specification, self._answer, new, tail)
+        labelled = [
+            _with_index(values, new.index, family.categories if family.has_cuts else None) for values in results
+        ]
         return labelled[0] if tail is None else tuple(labelled)
 
     @serial_blas
@@ -188,10 +194,10 @@ class GLMFit(Posterior):
         return fit
 
 
-def _with_index(values: Array, index: Any) -> Any:
-    """A pandas series, if the rows have an index."""
+def _with_index(values: Array, index: Any, columns: list[Any] | None) -> Any:
+    """A pandas series or frame, if the rows have an index."""
     if index is None:
         return values
     import pandas as pd
 
-    return pd.Series(values, index)
+    return pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns)

@@ -1,6 +1,7 @@
 """Posterior means and intervals of E[y] at new rows, and draws of their responses, a block of rows at a time."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,8 @@ LARGEST_MEAN = 1e308
 def expected_responses(specification: Specification, answer: Answer, new: NewRows, tail: float | None) -> Array:
     """A row with the posterior means of E[y], and unless `tail` is None, rows with its quantiles tail and 1 - tail."""
     results = np.empty((1 if tail is None else 3, len(new.offsets)))
-    if isinstance(answer, Gaussian):
+    family = specification.family
+    if isinstance(answer, Gaussian) and not (family.mean_depends_on_others and None in family.other_values):
         _fill_from_gaussian(results, specification, answer, new, tail)
     else:
         _fill_from_draws(results, specification, answer.points, new, tail)
@@ -31,12 +33,25 @@ def expected_responses(specification: Specification, answer: Answer, new: NewRow
     return results
 
 
+def category_probabilities(specification: Specification, answer: Answer, new: NewRows, tail: float | None) -> Array:
+    """The same for the probability of each of an ordinal family's categories, which run along a last axis."""
+    family: Any = specification.family.at_draws(answer.points, specification.coefficient_count)
+    results = np.empty((1 if tail is None else 3, len(new.offsets), len(family.categories)))
+    for rows, eta in _linear_predictors(specification, answer.points, new):
+        for k, probabilities in enumerate(family.probabilities(eta)):
+            results[0, rows, k] = probabilities.mean(axis=1)
+            if tail is not None:
+                results[1:, rows, k] = quantiles(probabilities, [tail, 1 - tail])
+    return results
+
+
 def simulated_responses(specification: Specification, draws: Array, new: NewRows, rng: np.random.Generator) -> Array:
     """A response for each draw of the coordinates and each row, of shape (draws, rows)."""
     responses = np.empty((len(draws), len(new.offsets)))
     dispersions = specification.dispersions(draws)
-    for rows, means in _means_by_draw(specification, draws, new):
-        responses[:, rows] = specification.family.simulate(rng, means, new.trials[rows, None], dispersions).T
+    family = specification.family.at_draws(draws, specification.coefficient_count)
+    for rows, eta in _linear_predictors(specification, draws, new):
+        responses[:, rows] = family.simulate_at(rng, eta, new.trials[rows, None], dispersions).T
     return responses
 
 
@@ -58,24 +73,26 @@ def _fill_from_gaussian(
 def _fill_from_draws(
     results: Array, specification: Specification, draws: Array, new: NewRows, tail: float | None
 ) -> None:
-    for rows, means in _means_by_draw(specification, draws, new):
-        results[0, rows] = specification.family.average_of_draws(means)
+    family = specification.family.at_draws(draws, specification.coefficient_count)
+    dispersions = specification.dispersions(draws)
+    for rows, eta in _linear_predictors(specification, draws, new):
+        means = family.mean_by_draw(eta, dispersions)
+        results[0, rows] = family.average_of_draws(means)
         if tail is not None:
             np.minimum(means, LARGEST_MEAN, out=means)
             results[1:, rows] = quantiles(np.ascontiguousarray(means), [tail, 1 - tail])
 
 
-def _means_by_draw(specification: Specification, draws: Array, new: NewRows) -> Iterator[tuple[slice, Array]]:
-    """Blocks of rows, each with E[y] for one trial, of shape (rows, draws)."""
+def _linear_predictors(specification: Specification, draws: Array, new: NewRows) -> Iterator[tuple[slice, Array]]:
+    """Blocks of rows, each with its linear predictors, of shape (rows, draws)."""
     coefficients = np.ascontiguousarray(draws[:, : specification.coefficient_count].T)
     slopes = coefficients[1:] if specification.adds_intercept else coefficients
-    dispersions = specification.dispersions(draws)
     for rows in _blocks(len(new.offsets), max(LEAST_BLOCK_ROWS, BLOCK_ENTRIES // len(draws))):
         eta = new.matrix[rows] @ slopes
         eta += new.offsets[rows, None]
         if specification.adds_intercept:
             eta += coefficients[0]
-        yield rows, specification.family.mean_by_draw(eta, dispersions)
+        yield rows, eta
 
 
 def _blocks(rows: int, size: int) -> Iterator[slice]:

@@ -9,6 +9,7 @@ from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
 from fastlap.families import Family
 from fastlap.families.base import family_from_record
+from fastlap.regression.data.cuts import with_cut_column
 from fastlap.regression.data.reading import named_column
 from fastlap.regression.data.response import checked_trials
 from fastlap.regression.model.glm import GLM
@@ -35,7 +36,7 @@ class Specification:
     adds_intercept
         Whether the first coefficient is that of a column of ones, which the matrix lacks.
     family
-        An unknown dispersion is the coordinate after the coefficients.
+        Its unknown parameters are the coordinates after the coefficients.
     has_offset
         Whether the fit had an offset, so that new rows need one.
     offset_column, trials_column
@@ -62,7 +63,7 @@ class Specification:
 
     @property
     def coefficient_count(self) -> int:
-        return len(self.predictors.names) + (1 if self.adds_intercept else 0)
+        return len(self.predictors.names) + (1 if self.adds_intercept or self.family.has_cuts else 0)
 
     def dispersions(self, draws: Array) -> Array:
         """The family's dispersion in each draw."""
@@ -78,6 +79,8 @@ class Specification:
             )
         index = shared_index(X=X, offset=offset, trials=trials)
         matrix = self.predictors.matrix(X)
+        if self.family.has_cuts:
+            matrix = with_cut_column(matrix)
         offsets = per_row("offset", offset, matrix.shape[0], 0)
         counts = checked_trials(self.family, trials, matrix.shape[0])
         checks.refuse_non_finite("offset", offsets)
@@ -105,7 +108,10 @@ class Specification:
             offset_column=record.text("offset_column") if "offset_column" in record else None,
             trials_column=record.text("trials_column") if "trials_column" in record else None,
         )
-        needed = loaded.coefficient_count + (1 if loaded.family.infers_dispersion else 0)
+        needed = loaded.coefficient_count + sum(one.value is None for one in loaded.family.parameters)
+        record.require(
+            not (loaded.adds_intercept and loaded.family.has_cuts), "adds_intercept", "must be false with cuts"
+        )
         record.require(loaded.coefficient_count > 0, "predictors", "must give a column")
         record.require(needed <= dim, "predictors", f"needs {needed} coordinates, where the posterior has {dim}")
         return loaded

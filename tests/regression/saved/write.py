@@ -21,6 +21,12 @@ def fits():
     yield "frame", fl.glm(data[["x", 7, "z", "k"]], data.y.clip(upper=data.k), **options)
     yield "dispersion", fl.glm(X, counts, family="negative_binomial", method="laplace", rng=0)
     yield "formula", fit_formula(EVERY_TERM, data)
+    quick = {"method": "laplace", "rng": 0}
+    yield "ordinal", fl.glm("o ~ x + g", data, family="ordinal", **quick)
+    yield "student_t", fl.glm("y ~ x + z", data, family="student_t", **quick)
+    yield "zero_inflated_poisson", fl.glm("y ~ x + z", data, family="zero_inflated_poisson", **quick)
+    family = fl.families.ZeroInflatedNegativeBinomial(zero_probability=0.2)
+    yield "zero_inflated_negative_binomial", fl.glm("y ~ x + z", data, family=family, **quick)
     yield "lag", fit_formula(["np.nan_to_num(lag(x, 2))"], data)
 
 
