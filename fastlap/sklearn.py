@@ -210,7 +210,7 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
     Parameters
     ----------
     family : str or Family
-        "gaussian", "poisson", "negative_binomial" or one of `fl.families`.
+        "gaussian", "poisson", "negative_binomial", "gamma", "beta", "weibull", "lognormal" or one of `fl.families`.
     prior : Prior, optional
         On the coefficients, intercept included. The default is that of `glm`.
     fit_intercept : bool
@@ -268,7 +268,7 @@ class GLMRegressor(RegressorMixin, _GLMEstimator):
         X, response = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
         weights = _weights(sample_weight, X)
         family = as_family(self.family)
-        if family.least_squares and family.infers_dispersion:
+        if family.least_squares and family.link == "identity" and family.infers_dispersion:
             return self._keep(self._fit_allowing_no_noise(X, response, weights, family))
         return self._keep(self._fit(X, response, weights, family))
 

@@ -72,7 +72,7 @@ LAYERS = {
         ["data"],
         ["formula"],
         ["predictors"],
-        ["approach", "dispersion_range", "linalg", "vectors"],
+        ["approach", "dispersion_range", "linalg", "vectors", "walls"],
     ],
 }
 # Each optional or slow dependency has its own place.

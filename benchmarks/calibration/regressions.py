@@ -1,13 +1,13 @@
 """How often a default GLM's 95% intervals hold the coefficients that made the data.
 
-Arguments: the number of regressions for each design and family, and a seed.
+Arguments: the number of regressions for each design and family, and a seed. Any more name the families to run.
 """
 
 import sys
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import fastlap as fl
 
@@ -61,8 +61,24 @@ def many_columns(rng, n):
 
 
 DESIGNS = [plain, uncentred, skewed, rare, correlated, interacting, polynomial, factor, many_columns]
-LINKS = {"binomial": stats.logistic, "probit": stats.norm, "robit": stats.t(3)}
-FAMILIES = ["gaussian", *LINKS, "poisson", "negative_binomial"]
+LINKS = {"binomial": stats.logistic, "probit": stats.norm, "robit": stats.t(3), "cloglog": stats.gumbel_l}
+# The noise of y or its log, in the families that can be censored.
+NOISES = {"weibull": stats.gumbel_l, "lognormal": stats.norm, "tobit": stats.norm}
+# A family's position is part of its seed, so new ones go last.
+FAMILIES = [
+    "gaussian",
+    "binomial",
+    "probit",
+    "robit",
+    "poisson",
+    "negative_binomial",
+    "gamma",
+    "beta",
+    *NOISES,
+    "cloglog",
+]
+GIVEN_AS = {"robit": fl.families.Robit(3), "tobit": "gaussian", "cloglog": fl.families.Binomial(link="cloglog")}
+LARGEST_BETA_EFFECT = 3  # on the logit scale. Further out, many responses would round to 0 or 1
 
 
 class Problem(NamedTuple):
@@ -71,6 +87,7 @@ class Problem(NamedTuple):
     truth: np.ndarray  # the coefficients, and then any dispersion
     effect: str
     regular: bool
+    censored: np.ndarray | None = None
 
 
 class Outcome(NamedTuple):
@@ -93,14 +110,22 @@ def simulate(design, family, rng, rows=ROWS):
     if family in LINKS:
         size, level = EFFECTS[effect] / effects.std(), rng.uniform(-2.5, 1)
         size, level = (value * stats.logistic.pdf(0) / LINKS[family].pdf(0) for value in (size, level))
-    elif family == "gaussian":
+    elif family == "beta":
+        size, level = (
+            min(EFFECTS[effect] / effects.std(), LARGEST_BETA_EFFECT / np.abs(effects).max()),
+            rng.uniform(-1.5, -0.5),
+        )
+    elif family in ("gaussian", "tobit"):
         size, level = EFFECTS[effect] ** 2 / effects.std(), rng.normal(0, 100)
     else:
         size, level = min(EFFECTS[effect] / 3 / effects.std(), 12 / effects.max()), rng.uniform(-1.5, 4)
     slopes, eta = np.linalg.solve(triangle, size * direction), level + size * effects
-    y, weights, dispersion = respond(family, eta, rng)
-    regular = family == "gaussian" or least_events(np.column_stack([np.ones(n), axes]), weights) >= LEAST_EVENTS
-    return Problem(X, y, np.array([level - X.mean(axis=0) @ slopes, *slopes, *dispersion]), effect, regular)
+    if family in NOISES:
+        y, weights, dispersion, censored = respond_with_censoring(family, eta, rng)
+    else:
+        (y, weights, dispersion), censored = respond(family, eta, rng), None
+    regular = weights is None or least_events(np.column_stack([np.ones(n), axes]), weights) >= LEAST_EVENTS
+    return Problem(X, y, np.array([level - X.mean(axis=0) @ slopes, *slopes, *dispersion]), effect, regular, censored)
 
 
 def respond(family, eta, rng):
@@ -111,11 +136,31 @@ def respond(family, eta, rng):
         return rng.random(len(eta)) < link.cdf(eta), weights, []
     if family == "gaussian":
         return eta + rng.normal(size=len(eta)), None, [1.0]
+    if family == "beta":
+        means, precision = special.expit(eta), 10 ** rng.uniform(0.7, 5)
+        return np.minimum(rng.beta(means * precision, (1 - means) * precision), 1 - 1e-16), None, [precision]
     means = np.exp(eta)
+    if family == "gamma":
+        shape = 10 ** rng.uniform(-1.3, 4)
+        return rng.gamma(shape, means / shape), np.full(len(eta), shape), [shape]
     if family == "poisson":
         return rng.poisson(means), means, []
     shape = 10 ** rng.uniform(-0.7, 1)
     return rng.poisson(rng.gamma(shape, means / shape)), means / (1 + means / shape), [shape]
+
+
+def respond_with_censoring(family, eta, rng):
+    """The same, and the censoring. Up to 90% of the rows are beyond a limit, which is either fixed or random."""
+    sigma = 1.0 if family == "tobit" else 10 ** rng.uniform(-1.5, 0.5)
+    noise, side = NOISES[family], -1 if family == "tobit" else 1
+    truth = eta + sigma * noise.rvs(size=len(eta), random_state=rng)
+    limits = np.quantile(truth, 0.5 + side * rng.uniform(-0.4, 0.5))
+    limits = limits + rng.choice([0, truth.std()]) * rng.normal(size=len(eta))
+    censored = side * (side * truth > side * limits)
+    y = np.where(censored, limits, truth)
+    # A row has about the information of one event, times the chance that it is seen.
+    chances = (noise.cdf if side > 0 else noise.sf)(np.clip((limits - eta) / sigma, -30, 30))
+    return (y if family == "tobit" else np.exp(y)), chances, [sigma], censored
 
 
 def least_events(X, weights):
@@ -131,11 +176,11 @@ def least_events(X, weights):
 def outcomes(design, family, count, seed, rows=ROWS, only_regular=False):
     for index in range(count):
         rng = np.random.default_rng([seed, DESIGNS.index(design), FAMILIES.index(family), index])
-        X, y, truth, effect, regular = simulate(design, family, rng, rows)
+        X, y, truth, effect, regular, censored = simulate(design, family, rng, rows)
         if regular or not only_regular:
-            given = fl.families.Robit(3) if family == "robit" else family
+            options = {"family": GIVEN_AS.get(family, family), "censored": censored}
             try:
-                low, high = fl.glm(X, y, family=given, rng=rng, threads=1, progress=False).interval().T
+                low, high = fl.glm(X, y, **options, rng=rng, threads=1, progress=False).interval().T
             except fl.InferenceError as error:  # which counts as a miss
                 print(design.__name__, family, index, error, file=sys.stderr)
                 low = high = truth
@@ -149,11 +194,12 @@ def coverage(found, field="covered"):
     return (np.mean(shares), np.std(shares) / np.sqrt(len(shares))) if shares else (np.nan, np.nan)
 
 
-def main(count="100", seed="0"):
-    found = [one for d in DESIGNS for f in FAMILIES for one in outcomes(d, f, int(count), int(seed))]
+def main(count="100", seed="0", *families):
+    families = families or FAMILIES
+    found = [one for d in DESIGNS for f in families for one in outcomes(d, f, int(count), int(seed))]
     groups = {
         **{d.__name__.replace("_", " "): [one for one in found if one.design == d.__name__] for d in DESIGNS},
-        **{family: [one for one in found if one.family == family] for family in FAMILIES},
+        **{family: [one for one in found if one.family == family] for family in families},
         **{f"{effect} effects": [one for one in found if one.effect == effect] for effect in EFFECTS},
         "under 300 rows": [one for one in found if one.rows < 300],
         "300 rows or more": [one for one in found if one.rows >= 300],

@@ -21,20 +21,36 @@ from fastlap.priors.parameters import positive
 BY_NAME: dict[str, type["Family"]] = {}  # the package's own families, each of which enters itself as it is defined
 IN_THE_DRAWS = "in the draws"  # what a saved family has in place of a parameter that is not known
 # The class attributes that a subclass must state again if it replaces the compiled likelihood.
-LIKELIHOOD_CLAIMS = {"log_concave", "jointly_log_concave", "canonical_link", "cumulant_function", "least_squares"}
+LIKELIHOOD_CLAIMS = {
+    "log_concave",
+    "jointly_log_concave",
+    "canonical_link",
+    "cumulant_function",
+    "least_squares",
+    "links",
+    "takes_censoring",
+}
 
 
-class Response(NamedTuple):
-    """All the data of a regression but its predictors, with an entry for each row."""
-
+class _ResponseColumns(NamedTuple):
     y: Array
     trials: Array
     weights: Array
     offset: Array
+    censored: Array  # 0 where y is exact, 1 where the truth is above it, and -1 where the truth is below
+
+
+class Response(_ResponseColumns):
+    """All the data of a regression but its predictors, with an entry for each row. By default none is censored."""
+
+    __slots__ = ()
+
+    def __new__(cls, y: Array, trials: Array, weights: Array, offset: Array, censored: Array | None = None) -> Self:
+        return super().__new__(cls, y, trials, weights, offset, repeated(0, len(y)) if censored is None else censored)
 
     def at(self, rows: slice | Indices) -> "Response":
         """The response of these rows."""
-        return Response(self.y[rows], self.trials[rows], self.weights[rows], self.offset[rows])
+        return Response(*(values[rows] for values in self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A default column repeats one number in no memory. NumPy would pickle every entry of it."""
@@ -54,6 +70,18 @@ class NullFit(NamedTuple):
     dispersion: float = 1.0  # where to start an inferred dispersion
     dispersion_mean: float = 1.0  # the mean of an inferred dispersion's exponential prior
     others: tuple[float, ...] = ()  # where to start each of the family's `other_parameters`, on the unconstrained scale
+
+
+class Walls(NamedTuple):
+    """The range of eta outside which a likelihood is zero. One end may be infinite."""
+
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        if math.isinf(self.high):
+            return f"above {self.low:g}"
+        return f"below {self.high:g}" if math.isinf(self.low) else f"between {self.low:g} and {self.high:g}"
 
 
 class GammaMixing(NamedTuple):
@@ -84,6 +112,12 @@ class Family(ABC):
         The dispersion, if it is known.
     hyper : Hyper or None
         The dispersion, if it is a `Hyper`.
+    link : str or None
+        The name of the function of E[y] that eta is, or for a family of times that of its scale.
+    links : tuple of str
+        The links that it can have, if there is a choice.
+    takes_censoring : bool
+        Whether a regression with it may be given `censored`.
     takes_trials : bool
         Whether y counts successes out of `trials`.
     nonnegative : bool
@@ -96,25 +130,32 @@ class Family(ABC):
     dispersion_name: ClassVar[str | None] = None
     dispersion: float | None = None
     hyper: Hyper | None = None
+    link: str | None = None
+    links: ClassVar[tuple[str, ...]] = ()
+    takes_censoring: ClassVar[bool] = False
+    is_censored = False  # whether its `columns` and its compiled half allow for censored rows
+    placeholder: ClassVar[float] = 0.0  # a y that passes `check`, for rows that are not used
     _drawn_values: list[Any] | None = None
 
-    # What is known of the family. The defaults claim nothing, which is safe but slow.
+    # What is known of the family. The defaults claim nothing, which is safe but slow. Those that are no ClassVar may
+    # change with the link or with censoring, in `_restate_claims`.
     takes_trials: ClassVar[bool] = False
     nonnegative: ClassVar[bool] = False
     # y is a whole number, so that P(Y < y) is `cdf` at y - 1.
     discrete: ClassVar[bool] = False
     # The log-likelihood is concave in eta, so a fit need not search for other modes.
-    log_concave: ClassVar[bool] = False
+    log_concave: bool = False
     # It is concave in eta and the family's unknown parameters together.
     jointly_log_concave: ClassVar[bool] = False
     # y enters the log-likelihood only through y * eta, and terms that are free of eta.
-    canonical_link: ClassVar[bool] = False
+    canonical_link: bool = False
     # The b of a log-likelihood y * eta - b(eta), if it is one whose higher derivatives are compiled.
-    cumulant_function: ClassVar[type[CumulantFunction] | None] = None
+    cumulant_function: type[CumulantFunction] | None = None
     # The log-likelihood is -(y - eta)^2 / (2 dispersion^2) - log(dispersion), so sums of squares are sufficient.
-    least_squares: ClassVar[bool] = False
+    # Its `columns` are then the weight and that y, which may be a function of the response, such as its log.
+    least_squares: bool = False
     # y is a category, so predictors can separate the outcomes, and the likelihood then rises for ever along a ray.
-    separable: ClassVar[bool] = False
+    separable: bool = False
     # y is an ordered category, and cuts take the intercept's place, as ordinal.py explains.
     has_cuts: ClassVar[bool] = False
     # `mean` reads the `other_values`.
@@ -127,10 +168,16 @@ class Family(ABC):
     dispersion_sets_scale: ClassVar[bool] = False
     # The likelihood tends to a constant as the dispersion grows.
     dispersion_levels_off: ClassVar[bool] = False
+    # The dispersion grows without limit as the predictors explain more, so only a fit can scale its prior.
+    dispersion_is_precision: ClassVar[bool] = False
+    # The dispersion is not orthogonal to the coefficients: their estimates are correlated, however many the rows.
+    dispersion_moves_coefficients: bool = False
+    # E[y] at a given eta changes with the dispersion, so `mean` and `normal_mean` need that to be known.
+    mean_depends_on_dispersion: ClassVar[bool] = False
     # How many of the first `columns` add up to a row's number of observations.
     counting_columns: ClassVar[int] = 1
     # The rough time of one row's log-likelihood. It only guides the choice among methods.
-    nanoseconds_per_row: ClassVar[float] = 2.0
+    nanoseconds_per_row: float = 2.0
 
     def __init_subclass__(cls) -> None:
         # A class from elsewhere gets no name, since a file that is saved with it could not be loaded without it.
@@ -275,6 +322,52 @@ class Family(ABC):
         checked = None if dispersion is None else positive(str(self.dispersion_name), dispersion)
         self.hyper = checked if isinstance(checked, Hyper) else None
         self.dispersion = None if isinstance(checked, Hyper) else checked
+
+    # The link, and censoring.
+
+    def with_link(self, link: str) -> Self:
+        """The same family with this link, which must be one of its `links`."""
+        family = copy.copy(self)
+        family._set_link(link)
+        return family
+
+    def with_censoring(self, censored: bool) -> Self:
+        """The same family for data that have censored rows, or for data that have none."""
+        if censored == self.is_censored:
+            return self
+        if not self.takes_censoring:
+            able = ", ".join(repr(name) for name, kind in sorted(BY_NAME.items()) if kind.takes_censoring)
+            raise ValueError(f"censored is not available for {self}. The families that take it are {able}.")
+        family = copy.copy(self)
+        family.is_censored = censored
+        family._restate_claims()
+        return family
+
+    @property
+    def walls(self) -> Walls | None:
+        """The range of eta, if the likelihood is zero outside one."""
+        return None
+
+    def without_walls(self, barrier: float, null_fit: NullFit) -> Self:
+        """A stand-in that is finite at any eta. Each observation pushes it off any `walls` with this weight."""
+        return self
+
+    def _set_link(self, link: str) -> None:
+        if not isinstance(link, str) or link not in (self.link, *self.links):
+            offered = self.links or ([self.link] if self.link else [])
+            remedy = f"Its links are {', '.join(map(repr, offered))}." if offered else "Leave link out."
+            raise ValueError(f"The {self.name or type(self).__name__} family cannot have link={link!r}. {remedy}")
+        if link != self.link:
+            self.link = link
+            self._restate_claims()
+
+    def _restate_claims(self) -> None:
+        """Go back to what the class claims, less what the link or censoring makes untrue."""
+        for claim in (*LIKELIHOOD_CLAIMS, "separable", "dispersion_moves_coefficients", "nanoseconds_per_row"):
+            vars(self).pop(claim, None)
+        if self.is_censored:
+            self.least_squares = self.canonical_link = False
+            self.dispersion_moves_coefficients = True
 
     # The likelihood.
 
@@ -460,9 +553,16 @@ class Family(ABC):
 
     # Predictions.
 
+    @property
+    def has_known_mean(self) -> bool:
+        """Whether E[y] follows from eta alone, since any parameter that it depends on is known."""
+        if self.mean_depends_on_others and None in self.other_values:
+            return False
+        return not (self.mean_depends_on_dispersion and self.dispersion is None)
+
     @abstractmethod
     def mean(self, eta: Array) -> Array:
-        """Evaluate the inverse link, which must rise with eta.
+        """Evaluate the inverse link, which must only rise with eta, or only fall.
 
         Parameters
         ----------
@@ -607,7 +707,8 @@ class Family(ABC):
                 "Use pickle to keep this fit."
             )
         parameters = {one.name: IN_THE_DRAWS if one.value is None else one.value for one in self.parameters}
-        return {"name": self.name, "parameters": parameters}
+        link = {} if self.link == type(self).link else {"link": self.link}
+        return {"name": self.name, "parameters": parameters, **link}
 
     @classmethod
     def from_parameters(cls, parameters: Record) -> Self:
@@ -635,6 +736,8 @@ class Family(ABC):
         value = self.dispersion or self.hyper
         given = [f"{self.dispersion_name}={value:g}"] if value else []
         given += [f"{one.name}={one.value:g}" for one in self.other_parameters if one.value is not None]
+        if self.link != type(self).link:
+            given.append(f"link={self.link!r}")
         return f"{type(self).__name__}({', '.join(given)})"
 
 
@@ -647,17 +750,21 @@ def known_or_none(parameters: Record, name: str, below: float = math.inf) -> flo
     return value
 
 
-def as_family(family: Family | str) -> Family:
-    """The family itself, or the one that has this name, if it is ready to be fitted."""
+def as_family(family: Family | str, link: str | None = None) -> Family:
+    """The family itself, or the one that has this name, if it is ready to be fitted. It is given any `link`."""
     kind = type(family) if isinstance(family, Family) else BY_NAME[checks.choice("family", family, sorted(BY_NAME))]
     if kind.requires_dispersion and (isinstance(family, str) or family.infers_dispersion):
         raise ValueError(
             f"family={family!r} needs its {kind.dispersion_name}. Pass fl.families.{kind.__name__}"
             f"({kind.dispersion_name}=...) with a number or a Hyper."
         )
-    return family if isinstance(family, Family) else kind()
+    chosen = family if isinstance(family, Family) else kind()
+    if link is not None and chosen.link not in (link, kind.link):
+        raise ValueError(f"link={link!r} contradicts family={chosen!r}. Give the link in one place.")
+    return chosen if link is None else chosen.with_link(link)
 
 
 def family_from_record(record: Record) -> Family:
     """The family that `to_record` described, which is all that predictions need of it."""
-    return BY_NAME[record.choice("name", sorted(BY_NAME))].from_parameters(record.record("parameters"))
+    family = BY_NAME[record.choice("name", sorted(BY_NAME))].from_parameters(record.record("parameters"))
+    return family.with_link(record.choice("link", family.links)) if "link" in record else family

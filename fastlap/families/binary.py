@@ -1,4 +1,4 @@
-"""Successes out of trials, where each succeeds with probability F(eta) for a symmetric distribution function F."""
+"""Successes out of trials, where each succeeds with probability F(eta) for a distribution function F."""
 
 import functools
 import math
@@ -17,15 +17,11 @@ from fastlap._util.repeats import column_sum, is_repeat, weighted_sum
 from fastlap._util.types import Array
 from fastlap.families.base import Family, GammaMixing, NullFit, Response
 from fastlap.families.gammas import draw_log_gammas
+from fastlap.families.links import OF_PROBABILITIES, LinkedFamily
+from fastlap.families.normal_average import normal_average
 from fastlap.priors.base import Hyper
 
 LARGEST_SHARE = 1 - 1e-15  # of successes. With more than 1e15 trials the share could round to 1, whose link is infinite
-# The trapezoid rule for the average of F over a normal eta. It stops where the normal has 1e-15 of its mass left.
-TRAPEZOID_REACH = 8
-# It has this many steps on each side for each unit of eta's sd. A step is then 0.4 in eta, short beside F's own width.
-TRAPEZOID_STEPS_PER_SD = 20
-FEWEST_TRAPEZOID_STEPS = 10  # steps of 0.8 sd integrate the normal itself to exp(-2 pi^2 / 0.8^2) = 4e-14
-MOST_TRAPEZOID_STEPS = 1000  # which bounds the memory. It binds from an sd of 50, where F is all but a step
 ERFCX_DEGREE = 24  # of the probit's Chebyshev series, which a test holds to 1e-10 far into both tails
 NORMAL_DF = 1e9  # past this, the t's continued fraction loses more to rounding than the normal differs by
 # A t quantile grows like share^(-1 / df), so at a small df it would start the fit, and scale the prior, absurdly far
@@ -44,11 +40,16 @@ class BinaryFamily(Family):
 
     @abstractmethod
     def compile(self, response: Response | None = None) -> compiled.Family:
-        """successes * log F(eta) + failures * log F(-eta). It needs nothing of the response but its columns."""
+        """successes * log F(eta) + failures * log(1 - F(eta)). It needs nothing of the response but its columns."""
 
     @abstractmethod
-    def link(self, probability: float) -> float:
+    def quantile(self, probability: float) -> float:
         """The inverse of F."""
+
+    @property
+    def unit(self) -> float:
+        """What in eta is like one unit of the logit: 1 / log 3 of the way from a probability of 1/2 to 3/4."""
+        return self.quantile(0.75) / math.log(3)
 
     def check(self, y: Array, trials: Array) -> None:
         checks.refuse_non_counts(
@@ -82,25 +83,19 @@ class BinaryFamily(Family):
         return [(np.ones(n), response.y), (np.zeros(n), response.trials - response.y)]
 
     def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
-        # One unit of the logit is 1 / log 3 of the way from a probability of 1/2 to 3/4. So it is for any link.
-        unit = self.link(0.75) / math.log(3)
         if not has_intercept:
-            return NullFit(0, unit)
+            return NullFit(0, self.unit)
         successes = weighted_sum(response.weights, response.y)
         trials = weighted_sum(response.weights, response.trials)
         share = min((successes + 0.5) / (trials + 1), LARGEST_SHARE)  # half of each outcome keeps its link finite
         mean_offset = weighted_sum(response.weights, response.offset) / column_sum(response.weights)
-        return NullFit(self.link(share) - mean_offset, unit)
+        return NullFit(self.quantile(share) - mean_offset, self.unit)
 
     def mean(self, eta: Array) -> Array:
         return simd.exp(self._log_probabilities(eta.reshape(1, -1), self.known_parameters[None])[0]).reshape(eta.shape)
 
     def normal_mean(self, centres: Array, sds: Array) -> Array:
-        """By the trapezoid rule, in steps that are short beside both the normal's width and the link's."""
-        steps = int(np.clip(TRAPEZOID_STEPS_PER_SD * sds.max(), FEWEST_TRAPEZOID_STEPS, MOST_TRAPEZOID_STEPS))
-        scores = np.linspace(-TRAPEZOID_REACH, TRAPEZOID_REACH, 1 + 2 * steps)
-        weights = np.exp(-(scores**2) / 2)
-        return self.mean(centres[:, None] + np.outer(sds, scores)) @ (weights / weights.sum())
+        return normal_average(self.mean, centres, sds)
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return rng.binomial(trials.astype(np.int64), means)
@@ -121,8 +116,14 @@ class BinaryFamily(Family):
         return self.compile().values(eta, one_success, parameters)
 
 
-class Binomial(BinaryFamily):
+class Binomial(BinaryFamily, LinkedFamily):
     """Logistic regression: successes out of `trials`, each with probability expit(eta). Its name is "binomial".
+
+    Parameters
+    ----------
+    link : {"logit", "probit", "cloglog", "log", "identity"}, default "logit"
+        The function of the probability that eta is. Coefficients are log hazard ratios under "cloglog", log risk ratios
+        under "log", and risk differences under "identity". The last two keep each fitted probability inside (0, 1).
 
     Examples
     --------
@@ -134,15 +135,33 @@ class Binomial(BinaryFamily):
     """
 
     name = "binomial"
+    link = "logit"
+    links = ("logit", "probit", "cloglog", "log", "identity")
+    link_table = OF_PROBABILITIES
+    concave_links = links
     log_concave = True
     canonical_link = True
     cumulant_function = Softplus
 
-    def compile(self, response: Response | None = None) -> compiled.Family:
-        return compiled.Logit()
+    def __init__(self, *, link: str = "logit") -> None:
+        self._set_link(link)
 
-    def link(self, probability: float) -> float:
-        return math.log(probability / (1 - probability))
+    def compile(self, response: Response | None = None) -> compiled.Family:
+        return compiled.Probit(_erfcx_series()) if self.link == "probit" else self.linked(compiled.Logit())
+
+    def quantile(self, probability: float) -> float:
+        return self.link_functions.of(probability)
+
+    @property
+    def unit(self) -> float:
+        return self.link_functions.unit(0.5)
+
+    def mean(self, eta: Array) -> Array:
+        return super().mean(eta) if self.link == "logit" else self.link_functions.mean(eta)
+
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        average = super().normal_mean if self.link == "logit" else self.link_functions.normal_mean
+        return average(centres, sds)
 
 
 class Probit(BinaryFamily):
@@ -158,12 +177,13 @@ class Probit(BinaryFamily):
     """
 
     name = "probit"
+    link = "probit"
     log_concave = True
 
     def compile(self, response: Response | None = None) -> compiled.Family:
         return compiled.Probit(_erfcx_series())
 
-    def link(self, probability: float) -> float:
+    def quantile(self, probability: float) -> float:
         return NormalDist().inv_cdf(probability)
 
 
@@ -211,7 +231,7 @@ class Robit(BinaryFamily):
             return compiled.Probit(_erfcx_series(), parameter_count=1)
         return compiled.Robit()
 
-    def link(self, probability: float) -> float:
+    def quantile(self, probability: float) -> float:
         from scipy.special import stdtrit
 
         df = self.hyper.middle if self.hyper else self.dispersion

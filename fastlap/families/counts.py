@@ -11,11 +11,12 @@ from fastlap._core.rows.cumulants import Exponential
 from fastlap._core.simd import simd
 from fastlap._core.util.order import quantiles
 from fastlap._util import checks
-from fastlap._util.repeats import weighted_sum
+from fastlap._util.repeats import column_sum, weighted_sum
 from fastlap._util.tally import tally
 from fastlap._util.types import Array
 from fastlap.families.base import Family, GammaMixing, NullFit, Response
 from fastlap.families.gammas import draw_log_gammas
+from fastlap.families.links import OF_POSITIVES, LinkedFamily
 from fastlap.priors.base import Hyper
 
 # Unless some draw is this many times the average of thousands, their tail is too light to need care. It only saves
@@ -36,6 +37,7 @@ NEAR_POISSON_SHAPE = 10
 class CountFamily(Family):
     """What the families of counts with a log link share."""
 
+    link = "log"
     nonnegative = True
     discrete = True
 
@@ -69,22 +71,36 @@ class CountFamily(Family):
         return self.mean(centres + sds**2 / 2)
 
     def average_of_draws(self, means: Array) -> Array:
-        """The average, where the upper tail of eta counts as no heavier than a normal's.
-
-        Where few events inform a row, the plain average of exp(eta) is set by its one or two largest draws. These come
-        from where only the prior holds the coefficients, and so say nothing of the data.
-        """
-        averages = means.mean(axis=1)
-        uneven = means.max(axis=1) > UNEVEN_DRAWS * averages
-        if uneven.any():
-            averages[uneven] = np.minimum(averages[uneven], _average_with_lognormal_tail(means[uneven]))
-        return averages
+        return average_of_exponentials(means)
 
 
-class Poisson(CountFamily):
+class LinkedCountFamily(LinkedFamily, CountFamily):
+    """Counts whose mean may also be eta or its square. An offset is then no log of an exposure."""
+
+    link_table = OF_POSITIVES
+
+    def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
+        if self.link == "log":
+            return super().null_fit(response, has_intercept)
+        mean = (weighted_sum(response.weights, response.y) + 0.5) / column_sum(response.weights)
+        return self.null_fit_at(mean, response, has_intercept)
+
+    def summarise(self, response: Response) -> Response:
+        return super().summarise(response) if self.link == "log" else Family.summarise(self, response)
+
+    def average_of_draws(self, means: Array) -> Array:
+        return super().average_of_draws(means) if self.link == "log" else means.mean(axis=1)
+
+
+class Poisson(LinkedCountFamily):
     """Counts whose mean and variance are exp(eta). Its name is "poisson".
 
     For rates, pass the counts as y and the log of the exposure as `offset`.
+
+    Parameters
+    ----------
+    link : {"log", "identity", "sqrt"}, default "log"
+        The function of the mean that eta is. The last two keep eta above zero in each fitted row.
 
     Examples
     --------
@@ -96,12 +112,16 @@ class Poisson(CountFamily):
     """
 
     name = "poisson"
+    links = concave_links = ("log", "identity", "sqrt")
     log_concave = True
     canonical_link = True
     cumulant_function = Exponential
 
+    def __init__(self, *, link: str = "log") -> None:
+        self._set_link(link)
+
     def compile(self, response: Response) -> compiled.Family:
-        return compiled.Poisson()
+        return self.linked(compiled.Poisson())
 
     def columns(self, response: Response) -> list[Array]:
         return [response.weights, response.y, simd.log(np.maximum(response.y, 1))]
@@ -121,7 +141,7 @@ class Poisson(CountFamily):
         return np.where(y < 0, float(upper), (pdtrc if upper else pdtr)(np.maximum(y, 0), self.mean(eta)))
 
 
-class NegativeBinomial(CountFamily):
+class NegativeBinomial(LinkedCountFamily):
     """Counts with mean mu = exp(eta) and variance mu + mu^2 / shape. Its name is "negative_binomial".
 
     Parameters
@@ -129,6 +149,8 @@ class NegativeBinomial(CountFamily):
     shape : float or Hyper, optional
         R's `theta`, and one over statsmodels' `alpha`. The larger it is, the nearer the counts are to Poisson. By
         default it is inferred, under an exponential prior whose mean is the largest shape that the data support.
+    link : {"log", "identity", "sqrt"}, default "log"
+        The function of mu that eta is. The last two keep eta above zero in each fitted row.
 
     Examples
     --------
@@ -142,14 +164,19 @@ class NegativeBinomial(CountFamily):
 
     name = "negative_binomial"
     dispersion_name = "shape"
+    links = ("log", "identity", "sqrt")
     log_concave = True
     dispersion_levels_off = True
 
-    def __init__(self, shape: float | Hyper | None = None) -> None:
+    def __init__(self, shape: float | Hyper | None = None, *, link: str = "log") -> None:
         self._set_dispersion(shape)
+        self._set_link(link)
 
     def compile(self, response: Response) -> compiled.Family:
-        return compiled.NegativeBinomial(*tally(response.y, response.weights))
+        return self.linked(compiled.NegativeBinomial(*tally(response.y, response.weights)))
+
+    def compile_information(self, response: Response) -> compiled.Family:
+        return self.linked(compiled.NegativeBinomial(*tally(response.y, response.weights)), information=True)
 
     def columns(self, response: Response) -> list[Array]:
         return [response.weights, response.weights * response.y]
@@ -162,9 +189,9 @@ class NegativeBinomial(CountFamily):
 
         return -betaln(dispersion, response.y + 1) - np.log(dispersion + response.y)
 
-    def gamma_mixing(self) -> GammaMixing:
+    def gamma_mixing(self) -> GammaMixing | None:
         """y is Poisson with mean lambda exp(eta), where lambda is gamma with this family's shape."""
-        return GammaMixing(1.0, _draw_log_rates)
+        return GammaMixing(1.0, _draw_log_rates) if self.link == "log" else None
 
     def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
         mean_count = weighted_sum(response.weights, response.y) / response.weights.sum()
@@ -179,6 +206,19 @@ class NegativeBinomial(CountFamily):
         shape, means, counts = np.exp(parameters[-1]), self.mean(eta), np.maximum(y, 0) + 1
         arguments = (counts, shape, means / (shape + means)) if upper else (shape, counts, shape / (shape + means))
         return np.where(y < 0, float(upper), betainc(*arguments))
+
+
+def average_of_exponentials(means: Array) -> Array:
+    """The average of each row of exp(eta), where the upper tail of eta counts as no heavier than a normal's.
+
+    Where few events inform a row, the plain average is set by its one or two largest draws. These come from where only
+    the prior holds the coefficients, and so say nothing of the data.
+    """
+    averages = means.mean(axis=1)
+    uneven = means.max(axis=1) > UNEVEN_DRAWS * averages
+    if uneven.any():
+        averages[uneven] = np.minimum(averages[uneven], _average_with_lognormal_tail(means[uneven]))
+    return averages
 
 
 def _draw_poisson(rng: np.random.Generator, means: Array) -> Any:

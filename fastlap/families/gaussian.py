@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from fastlap._core.regression import families as compiled
+from fastlap._core.regression import location_scale
 from fastlap._core.regression.likelihood import Regression
 from fastlap._core.rows.matrix import Matrix
 from fastlap._core.targets.target import Target
-from fastlap._util import checks
 from fastlap._util.linalg import LOG_2PI
+from fastlap._util.repeats import column_sum
 from fastlap._util.types import Array
-from fastlap.families.base import Family, NullFit, Response
+from fastlap.families.base import NullFit, Response
+from fastlap.families.links import OF_REALS, LinkedFamily
+from fastlap.families.location_scale import moment_fit, moment_summary
 from fastlap.priors.base import Hyper
 
 # The pilot fit's sigma, as a fraction of sd(y), is one over this. Leverages do not depend on sigma. At this one a
@@ -20,13 +23,17 @@ from fastlap.priors.base import Hyper
 PILOT_SIGMAS_PER_UNIT = 3
 
 
-class Gaussian(Family):
+class Gaussian(LinkedFamily):
     """A normal response, y ~ N(eta, sigma^2). Its name is "gaussian".
+
+    With `censored` rows it is the Tobit model.
 
     Parameters
     ----------
     sigma : float or Hyper, optional
         The sd of the noise. By default it is inferred, under an exponential prior whose mean is sd(y).
+    link : {"identity", "log"}, default "identity"
+        The function of the mean that eta is. Under "log" the noise is still added to the mean, and y may be negative.
 
     Examples
     --------
@@ -40,48 +47,50 @@ class Gaussian(Family):
 
     name = "gaussian"
     dispersion_name = "sigma"
+    link = "identity"
+    links = ("identity", "log")
+    link_table = OF_REALS
+    takes_censoring = True
     log_concave = True
     canonical_link = True
     least_squares = True
 
-    def __init__(self, sigma: float | Hyper | None = None) -> None:
+    def __init__(self, sigma: float | Hyper | None = None, *, link: str = "identity") -> None:
         self._set_dispersion(sigma)
+        self._set_link(link)
 
     def compile(self, response: Response) -> compiled.Family:
-        return compiled.Gaussian()
+        return self.linked(self._unlinked())
+
+    def compile_information(self, response: Response) -> compiled.Family:
+        return self.linked(self._unlinked(), information=True)
+
+    def _unlinked(self) -> compiled.Family:
+        return location_scale.Normal() if self.is_censored else compiled.Gaussian()
 
     def columns(self, response: Response) -> list[Array]:
-        return [response.weights, response.y]
+        return [response.weights, response.y, *([response.censored] if self.is_censored else [])]
 
     def log_constants(self, response: Response, dispersion: Any) -> Any:
-        return -LOG_2PI / 2
+        return np.where(response.censored == 0, -LOG_2PI / 2, 0) if self.is_censored else -LOG_2PI / 2
 
     def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
-        y = response.y - response.offset
-        if y.min() == y.max() and not self.dispersion and (has_intercept or y[0] == 0):
-            raise ValueError(f"y is constant at {y[0]:g}, so sigma cannot be inferred. Give it: Gaussian(sigma=...).")
-        level = float(np.average(y, weights=response.weights)) if has_intercept else 0.0
-        spread = max(_root_mean_square(y - level, response.weights), self.dispersion or 0)
-        if spread < 1 / checks.LARGEST:
-            raise ValueError(f"y has a spread below {1 / checks.LARGEST:g}, too small to work with. Change its units.")
-        return NullFit(level, unit=spread, dispersion=spread, dispersion_mean=spread)
+        if self.link == "identity":
+            return moment_fit(self, response.y - response.offset, response, has_intercept)
+        of_y = moment_fit(self, response.y, response, has_intercept=True)
+        # A mean that is not clearly positive has no log. The fit then starts from about its standard error.
+        mean = max(of_y.level, of_y.unit / math.sqrt(1 + column_sum(response.weights)))
+        level = self.null_fit_at(mean, response, has_intercept=True).level
+        return of_y._replace(level=level, unit=1) if has_intercept else of_y._replace(level=0, unit=max(1, abs(level)))
 
     def summarise(self, response: Response) -> Response:
-        """Two rows with the same mean, variance and total weight."""
-        y = response.y - response.offset
-        level = y[0] + np.average(y - y[0], weights=response.weights)  # which is exact if y is constant
-        spread = _root_mean_square(y - level, response.weights)
-        halves = np.full(2, response.weights.sum() / 2)
-        return Response(np.array([level - spread, level + spread]), np.ones(2), halves, np.zeros(2))
+        if self.link == "identity":
+            return moment_summary(response.y - response.offset, response)
+        summary = moment_summary(response.y, response)
+        return summary._replace(offset=summary.offset + np.average(response.offset, weights=response.weights))
 
     def pilot_parameters(self, null_fit: NullFit) -> Array:
-        return np.log([null_fit.unit / PILOT_SIGMAS_PER_UNIT])
-
-    def mean(self, eta: Array) -> Array:
-        return eta
-
-    def normal_mean(self, centres: Array, sds: Array) -> Array:
-        return centres
+        return np.log([null_fit.dispersion / (1 if self.is_censored else PILOT_SIGMAS_PER_UNIT)])
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         return rng.normal(means, dispersion)
@@ -89,13 +98,9 @@ class Gaussian(Family):
     def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:
         from scipy.special import ndtr
 
-        return ndtr((eta - y if upper else y - eta) / np.exp(parameters[0]))
+        return ndtr((-1 if upper else 1) * (y - self.mean(eta)) / np.exp(parameters[0]))
 
 
 def least_squares_target(matrix: Matrix) -> Target:
     """-sum weight (y - offset - x . v)^2 / 2, for a matrix with the offset, weight and y after its predictors."""
     return Regression(matrix, compiled.Gaussian(), np.zeros(1), 1)
-
-
-def _root_mean_square(values: Array, weights: Array) -> float:
-    return math.sqrt(np.average(values**2, weights=weights))

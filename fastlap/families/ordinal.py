@@ -54,6 +54,7 @@ class Ordinal(Family):
     """
 
     name = "ordinal"
+    link = "logit"
     has_cuts = True
     mean_depends_on_others = True
     discrete = True
@@ -137,7 +138,7 @@ class Ordinal(Family):
     def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
         """Half an observation more in each category keeps the cuts apart, however small a weight is."""
         totals = np.cumsum(np.bincount(self._positions(response.y), response.weights) + 0.5)
-        cuts = np.array([self._binary.link(share) for share in (totals[:-1] / totals[-1]).tolist()])
+        cuts = np.array([self._binary.quantile(share) for share in (totals[:-1] / totals[-1]).tolist()])
         mean_offset = weighted_sum(response.weights, response.offset) / column_sum(response.weights)
         unit = self._binary.null_fit(response, has_intercept=False).unit
         return NullFit(-cuts[0] - mean_offset, unit, others=tuple((cuts[1:] - cuts[0]).tolist()))

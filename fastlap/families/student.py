@@ -52,6 +52,7 @@ class StudentT(Family):
     """
 
     name = "student_t"
+    link = "identity"
     dispersion_name = "sigma"
     nanoseconds_per_row = 4.0
 

@@ -19,11 +19,13 @@ def glm(
     *,
     data: Any = None,
     family: Family | str = "gaussian",
+    link: str | None = None,
     prior: GivenPrior = None,
     offset: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     weight_kind: WeightKind | None = None,
     trials: ArrayLike | None = None,
+    censored: ArrayLike | None = None,
     missing: Missing = "raise",
     intercept: bool = True,
     **fit_options: Any,
@@ -40,7 +42,10 @@ def glm(
     data : frame or dict of columns, optional
         Where a formula finds its columns.
     family : str or Family, default "gaussian"
-        "gaussian", "binomial", "probit", "poisson", "negative_binomial", or one of `fl.families`.
+        "gaussian", "binomial", "probit", "poisson", "negative_binomial", "gamma", "beta", "weibull", "lognormal",
+        or one of `fl.families`.
+    link : str, optional
+        Another link than the family's usual one, such as "cloglog" for "binomial". Each family lists its own.
     prior : Prior or dict, optional
         The prior on the coefficients, intercept included, in the units of the data. The default is a normal prior that
         yields to the data, and does not depend on how the columns are coded. A dict gives priors to some coefficients
@@ -55,6 +60,9 @@ def glm(
     trials : int, array_like of shape (n,) or str, optional
         For a binary family, the number of trials in each row, or the name of their column. y then has the numbers of
         successes, or their proportions.
+    censored : array_like of shape (n,) or str, optional
+        For "weibull", "lognormal" and "gaussian": 0 or False where y is exact, 1 or True where the truth is above y,
+        and -1 where it is below; or the name of such a column. This is the opposite of an event indicator.
     missing : {"raise", "drop"}, default "raise"
         What to do with a row that has a missing value in a column that the model uses. The printout counts any that
         are dropped.
@@ -98,11 +106,13 @@ def glm(
         y,
         data=data,
         family=family,
+        link=link,
         prior=prior,
         offset=offset,
         weights=weights,
         weight_kind=weight_kind,
         trials=trials,
+        censored=censored,
         missing=missing,
         intercept=intercept,
         threads=fit_options.get("threads"),

@@ -13,7 +13,7 @@ from fastlap._util.record import Record
 from fastlap.families import Family, Response, as_family, family_from_record
 from fastlap.families.base import BY_NAME
 
-DISPERSIONS = [0.3, 2.5, 40.0]
+DISPERSIONS = [0.3, 2.5, 30.0]  # a lognormal's mean overflows at a sigma of 38
 ETA = np.linspace(-12, 12, 193)
 
 each_family = pytest.mark.parametrize("kind", BY_NAME.values(), ids=list(BY_NAME))
@@ -81,7 +81,7 @@ def test_its_link_is_canonical_exactly_if_it_says_so(kind, rng):
 def test_it_is_least_squares_exactly_if_it_says_so(kind, rng):
     family = instances(kind)[0]
     response, sd = simulated(family, rng), family.dispersion or 1
-    squares = -((response.y - ETA[:, None]) ** 2) / (2 * sd**2) - np.log(sd)
+    squares = -((family.columns(response)[1] - ETA[:, None]) ** 2) / (2 * sd**2) - np.log(sd)
     assert np.allclose(log_likelihoods(family, response), squares) == kind.least_squares
 
 

@@ -21,6 +21,10 @@ LAWS = {
     "poisson": ("poisson", lambda eta, *_: stats.poisson(np.exp(eta))),
     "negative binomial": ("negative_binomial", lambda eta, _, r: stats.nbinom(r, r / (r + np.exp(eta)))),
     "negative binomial, shape given": (NegativeBinomial(3), lambda eta, *_: stats.nbinom(3, 3 / (3 + np.exp(eta)))),
+    "gamma": ("gamma", lambda eta, _, a: stats.gamma(a, scale=np.exp(eta) / a)),
+    "beta": ("beta", lambda eta, _, phi: stats.beta(phi * special.expit(eta), phi * special.expit(-eta))),
+    "weibull": ("weibull", lambda eta, _, sigma: stats.weibull_min(1 / sigma, scale=np.exp(eta))),
+    "lognormal": ("lognormal", lambda eta, _, sigma: stats.lognorm(sigma, scale=np.exp(eta))),
     # test_parameters.py infers these families' other parameters too, and has the ordinal family.
     "t, df given": (fl.families.StudentT(df=6.5), lambda eta, _, sd: stats.t(6.5, eta, sd)),
     "zero-inflated poisson, probability given": (
@@ -38,11 +42,11 @@ def log_probability(law, y):
     return law.logpmf(y) if hasattr(law.dist, "logpmf") else law.logpdf(y)
 
 
-def simulate(case, rng, n, p):
+def simulate(case, rng, n, p, dispersion=2.0):
     family, law = LAWS[case]
     X, offset = rng.normal(size=(n, p)) / np.sqrt(p), rng.normal(size=n) / 3
     trials = rng.integers(1, 5, n) if fl.families.as_family(family).takes_trials else None
-    y = law(X.sum(axis=1) / 2 + offset, trials, 2.0).rvs(random_state=rng)
+    y = law(X.sum(axis=1) / 2 + offset, trials, dispersion).rvs(random_state=rng)
     return X, y, {"family": family, "offset": offset, "trials": trials, "weights": rng.integers(0, 7, n) / 2}
 
 
@@ -112,7 +116,8 @@ def test_many_gaussian_rows_are_compressed_without_loss(noise, rng):
 
 @pytest.mark.parametrize("case", LAWS)
 def test_predictions_and_row_likelihoods(case, rng):
-    X, y, options = simulate(case, rng, 300, 2)
+    # At a sigma of 2 a lognormal's kurtosis is 9e6, so 40,000 draws would say nothing of its variance.
+    X, y, options = simulate(case, rng, 300, 2, 0.5 if case == "lognormal" else 2.0)
     fit = fl.glm(X, y, method="mcmc", rng=0, **options)
     draws, new = fit.draws.pooled, {"offset": options["offset"][:4]}
     if options["trials"] is not None:

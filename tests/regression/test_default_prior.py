@@ -349,7 +349,7 @@ def test_the_shapes_prior_reaches_as_far_as_the_data_allow(rng):
 def test_default_intervals_cover_the_truth(design):
     found = [
         outcome
-        for family in regressions.FAMILIES
+        for family in regressions.FAMILIES[:6]
         for outcome in regressions.outcomes(design, family, 12, seed=0, rows=(100, 1500), only_regular=True)
     ]
     share = regressions.coverage(found)[0]

@@ -119,7 +119,7 @@ def lasting_answers(name, fit):
     answers = {"names": fit.names, "method": fit.method, "check": fit.check}
     numbers = {"mean": fit.mean, "sd": fit.sd, "interval": fit.interval(0.9)}
     new = frame(330)[300:]
-    if name in ("arrays", "dispersion"):
+    if name in ("arrays", "dispersion", "gamma", "beta", "lognormal", "weibull"):
         numbers["predict"] = fit.predict(new[["x", "z"]].to_numpy(), offset=0.25, level=0.9)
     elif name == "ordinal" or name.startswith("zero_inflated"):
         numbers["predict_by_draws"] = fit.predict(new)

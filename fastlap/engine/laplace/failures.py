@@ -27,7 +27,8 @@ IMPROPER = {
     "The posterior may be improper. " + PROPER_PRIOR,
 }
 BOUNDARY = (
-    "The density is highest on the boundary of its support, along {names}. Declare that in bounds. " + SAMPLE_INSTEAD
+    "The density is highest on the boundary of its support, along {names}. Declare that in bounds, if the model is "
+    "your own. " + SAMPLE_INSTEAD
 )
 SPIKE = (
     "The density is unbounded: it grows without limit into a spike or funnel along {names}, and has no mode. "

@@ -6,7 +6,7 @@ from fastlap._util.repeats import column_sum
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.cumulants.blocks import as_matrix
-from fastlap.families import Family, Response
+from fastlap.families import Family
 from fastlap.regression.data.dask_rows import AnyRows
 from fastlap.regression.data.rows import Rows
 
@@ -32,8 +32,8 @@ def compress(rows: AnyRows, family: Family, start: Array, threads: int) -> Rows:
 
     # The total weight multiplies log sigma, and so must be kept. The rows shrink to make up for their share of it.
     weight = column_sum(rows.response.weights) / len(y)
-    few = Response(y / weight**0.5, np.ones(len(y)), np.full(len(y), weight), np.zeros(len(y)))
-    matrix = as_matrix(X / weight**0.5, np.zeros(len(point)), [few.offset, *family.columns(few)])
+    others = [np.zeros(len(y)), np.full(len(y), weight), y / weight**0.5]  # the offset, and the family's columns
+    matrix = as_matrix(X / weight**0.5, np.zeros(len(point)), others)
     return Rows(matrix, rows.response)
 
 

@@ -11,6 +11,7 @@ from fastlap._util.repeats import repeated
 from fastlap._util.types import Array, Indices, Mask
 from fastlap._util.weights import WeightKind, WeightSums, refuse_unless_counts
 from fastlap.families import Family, Response
+from fastlap.regression.data.censoring import require_censoring_codes
 from fastlap.regression.predictors import OR_DROP, per_row
 
 
@@ -22,7 +23,7 @@ def checked_trials(family: Family, trials: Any, n: int) -> Array:
 
 
 def checked_response(
-    family: Family, n: int, y: Any, offset: Any, weights: Any, trials: Any, dropped: Mask
+    family: Family, n: int, y: Any, offset: Any, weights: Any, trials: Any, censored: Any, dropped: Mask
 ) -> tuple[Response, Indices | None]:
     """A copy of the response at the rows of positive weight that are not `dropped`, and their positions or None."""
     response = Response(
@@ -30,6 +31,7 @@ def checked_response(
         checked_trials(family, trials, n),
         per_row("weights", weights, n, 1),
         per_row("offset", offset, n, 0),
+        per_row("censored", censored, n, 0),
     )
     kept = None
     if any_dropped := np.count_nonzero(dropped):
@@ -39,8 +41,9 @@ def checked_response(
         refuse_bad_weights(response.weights)
         kept = None if response.weights.all() else np.flatnonzero(response.weights)
     if kept is not None:
-        # The other rows may hold anything. They are zeroed and not yet dropped, so that messages give true positions.
-        response = Response(*(np.where(response.weights > 0, values, 0) for values in response))
+        # The other rows may hold anything. They are filled and not yet dropped, so that messages give true positions.
+        used, fills = response.weights > 0, (family.placeholder, 0, 0, 0, 0)
+        response = Response(*(np.where(used, values, fill) for values, fill in zip(response, fills, strict=True)))
 
     _refuse_missing("y", response.y)
     checks.refuse_huge("y", response.y)
@@ -51,6 +54,9 @@ def checked_response(
         _refuse_missing("trials", response.trials)
         checks.refuse_non_counts("trials", response.trials, "Give the number of attempts in each row.")
         checks.refuse_huge("trials", response.trials)
+    if censored is not None:
+        _refuse_missing("censored", response.censored)
+        require_censoring_codes(response.censored)
     family.check(response.y, response.trials)
 
     if kept is not None:

@@ -110,7 +110,7 @@ class Rows:
             eta = point @ x + response.offset
             ones = np.ones(len(eta))
             for y, counts in family.single_outcomes(response):
-                data = np.array(family.columns(Response(y, ones, ones, response.offset)))
+                data = np.array(family.columns(response._replace(y=y, trials=ones, weights=ones)))
                 slopes = compiled.values(eta[None], data, parameters, order=1)[0]
                 result += (x * (slopes**2 * counts * response.weights)) @ x.T
         return result

@@ -12,6 +12,7 @@ from fastlap._util.repeats import column_sum
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model, Traits
 from fastlap.engine.model.stand_in import StandIn
+from fastlap.families import Family
 from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.data.rows import Rows
 from fastlap.regression.model.prior import CoefficientPrior
@@ -26,7 +27,9 @@ class CollapsedModel(StandIn):
 
     log_constant = 0.0  # it is not `proper`, so nothing reads this
 
-    def __init__(self, model: Model, rows: Rows, prior: CoefficientPrior, prior_mean_of_sigma: float) -> None:
+    def __init__(
+        self, model: Model, rows: Rows, family: Family, prior: CoefficientPrior, prior_mean_of_sigma: float
+    ) -> None:
         super().__init__(model, Traits(known_shape=True, exact_derivatives=True, modes_are_near=True, funnel_free=True))
         assert isinstance(prior.form, GaussianForm)
         self._mean = prior.to_internal(prior.form.mean)
@@ -35,7 +38,7 @@ class CollapsedModel(StandIn):
         response, n, p = rows.response, rows.matrix.n, rows.matrix.p
         root_weights = np.sqrt(response.weights)
         X = rows.transposed().T * root_weights[:, None]
-        residuals = root_weights * (response.y - response.offset) - X @ self._mean
+        residuals = root_weights * (family.columns(response)[1] - response.offset) - X @ self._mean
         left, singular_values, right = np.linalg.svd(X @ prior_root, full_matrices=n < p)
         rotated = residuals @ left
         unexplained = float(np.sum((residuals - left @ rotated) ** 2)) if n > p else 0.0

@@ -31,6 +31,7 @@ from fastlap.engine.results.posterior import HasObservations, ReviewsPosterior
 from fastlap.families import Family, as_family
 from fastlap.priors import Prior
 from fastlap.priors.base import Values
+from fastlap.regression.data.censoring import describe_censoring
 from fastlap.regression.data.missing import Missing
 from fastlap.regression.data.reading import read, response_or_frame
 from fastlap.regression.data.rows import Rows
@@ -80,6 +81,8 @@ class GLM(
         Where a formula finds its columns.
     family : str or Family, default "gaussian"
         A name such as "binomial", or one of `fl.families`. A dispersion that it leaves open is the last coordinate.
+    link : str, optional
+        Another link than the family's usual one, such as "cloglog" for "binomial". Each family lists its own.
     prior : Prior or dict, optional
         The prior on the coefficients, intercept included. The default is a normal prior that yields to the data, and
         does not depend on how the columns are coded. Placing it takes a fit, which happens here. A dict gives priors to
@@ -94,6 +97,9 @@ class GLM(
     trials : int, array_like of shape (n,) or str, optional
         For a binary family, the number of trials in each row, or the name of their column. y then has the numbers of
         successes, or their proportions.
+    censored : array_like of shape (n,) or str, optional
+        For "weibull", "lognormal" and "gaussian": 0 or False where y is exact, 1 or True where the truth is above y,
+        and -1 where it is below; or the name of such a column. This is the opposite of an event indicator.
     missing : {"raise", "drop"}, default "raise"
         What to do with a row that has a missing value in a column that the model uses. The printout counts any that
         are dropped.
@@ -111,7 +117,7 @@ class GLM(
     n : float
         The number of observations, which is the sum of the weights. Sampling weights are scaled to a mean of 1.
     response : named tuple
-        `y`, `trials`, `weights` and `offset` at the rows of positive weight. On Dask it is only a summary of them.
+        `y`, `trials`, `weights`, `offset` and `censored` at the rows of positive weight. On Dask it is only a summary.
 
     Raises
     ------
@@ -139,21 +145,23 @@ class GLM(
         *,
         data: Any = None,
         family: Family | str = "gaussian",
+        link: str | None = None,
         prior: GivenPrior = None,
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         weight_kind: WeightKind | None = None,
         trials: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
         missing: Missing = "raise",
         intercept: bool = True,
         threads: int | None = None,
     ) -> None:
-        family = as_family(family)
+        family = as_family(family, link).with_censoring(censored is not None)
         require_weight_kind(weight_kind, weights is not None)
         if prior is not None and not isinstance(prior, Mapping):
             checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5), or a dict of priors by name")
         threads = thread_count(threads)
-        by_row = {"offset": offset, "weights": weights, "trials": trials}
+        by_row = {"offset": offset, "weights": weights, "trials": trials, "censored": censored}
         data = read(X, response_or_frame(X, y, data), by_row, weight_kind, missing, family, intercept, threads)
         self._compose(assemble(data, data.family, prior, threads))
 
@@ -216,7 +224,9 @@ class GLM(
         if self.family.separable and not self.traits.log_concave:
             return LogRadialModel.if_cone(self, fixed)
         if funnel.has_deep_funnel(parts) and parts.prior.is_gaussian and self.traits.proper and not self.hypers:
-            return CollapsedModel(self, self._local_rows("Sampling"), parts.prior, parts.null_fit.dispersion_mean)
+            return CollapsedModel(
+                self, self._local_rows("Sampling"), self.family, parts.prior, parts.null_fit.dispersion_mean
+            )
         return None
 
     # Its higher derivatives.
@@ -313,8 +323,15 @@ class GLM(
     # Its printout.
 
     def notes(self) -> list[str]:
+        censoring = [describe_censoring(self.response)] if self.family.is_censored else []
         parts = self.parts
-        return [parts.likelihood.describe(self.n), *parts.data.notes, *super().notes(), *parts.dispersion.notes()]
+        return [
+            parts.likelihood.describe(self.n),
+            *parts.data.notes,
+            *censoring,
+            *super().notes(),
+            *parts.dispersion.notes(),
+        ]
 
     def remarks(self, laplace: Laplace | None, answer: Answer) -> list[str]:
         return prior_conflict(self.parts, self.names, laplace, answer)

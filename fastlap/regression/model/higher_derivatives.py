@@ -15,19 +15,29 @@ from fastlap._util.types import Array
 from fastlap.engine.cumulants.blocks import fill
 from fastlap.engine.cumulants.radial import RadialTerm
 from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
+from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.propagation.sites import Factor
 from fastlap.families import Family, Response
+from fastlap.families.base import Walls
 from fastlap.regression.data.rows import Rows
+from fastlap.regression.linalg import quadratic_forms
 from fastlap.regression.model.parts import Parts
 from fastlap.regression.model.prior import CoefficientPrior
 
 NO_PARAMETERS = np.empty(0)
+# Derivatives at the mode show nothing of a link's walls. Those cut off no mass that matters if every row is this many
+# sds from them. It must also be this share of the family's unit away, which is ten of the steps of its differences.
+SDS_FROM_WALLS = 5
+UNITS_FROM_WALLS = 0.01
+CHUNK_ENTRIES = 2**18  # of X at a time: 2 MB, which is enough to hide Python's overhead
 
 
 def cumulants(parts: Parts, point: Array) -> CumulantRows | SummedCumulants | None:
     """The higher derivatives in the coefficients at a point of the target, but for any `radial_term`."""
     form, family, design = parts.prior.form, parts.family, parts.likelihood.design
     if not parts.likelihood.is_probability or (form.student_terms() is None and form.radial_exponent is None):
+        return None
+    if family.walls and _is_near_a_wall(parts, family.walls, point):
         return None
     coefficients = point[: parts.data.layout.p]
     function_of = functools.partial(_function, family, parts.parameters_at(point), parts.null_fit.unit)
@@ -56,11 +66,28 @@ def factors(parts: Parts) -> list[Factor]:
     rows, family = parts.likelihood.design.summary, parts.family
     if not (parts.likelihood.is_probability and isinstance(rows, Rows)) or parts.prior.form.student_terms() is None:
         return []
+    if family.walls:  # a row's likelihood may end abruptly, which its quadrature would not resolve
+        return []
     terms = RowTerms(rows.matrix, family.compile(rows.response))
     found = [Factor(terms, functools.partial(family.parameters_at, coefficients=0))]
     if (matrix := _prior_rows(parts.prior)) is not None:
         found.append(Factor(RowTerms(matrix, StudentRows()), lambda _: NO_PARAMETERS))
     return found
+
+
+def _is_near_a_wall(parts: Parts, walls: Walls, point: Array) -> bool:
+    p, margin = parts.data.layout.p, UNITS_FROM_WALLS * parts.null_fit.unit
+    cov = DensePrecision.from_hessian(parts.target(1)(point, 2)[2]).dense_covariance()[:p, :p]
+
+    def count_near(rows: Rows) -> int:
+        count = 0
+        for _, x, response in rows.chunks(CHUNK_ENTRIES):
+            eta = point[:p] @ x + response.offset
+            reach = np.maximum(SDS_FROM_WALLS * np.sqrt(np.abs(quadratic_forms(x.T, cov))), margin)
+            count += int(np.count_nonzero((eta - reach < walls.low) | (eta + reach > walls.high)))
+        return count
+
+    return parts.likelihood.design.rows.summed(count_near) > 0
 
 
 def _function(family: Family, parameters: Array, unit: float, response: Response) -> CumulantFunction:

@@ -19,10 +19,12 @@ from fastlap.priors import Prior
 from fastlap.priors.base import Form, Hyper, Values
 from fastlap.priors.by_name import ByName, Marginal
 from fastlap.priors.gaussian_form import GaussianForm
+from fastlap.regression import walls
 from fastlap.regression.approach import approach
+from fastlap.regression.data.censoring import require_both_sides
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.reading import RegressionData
-from fastlap.regression.default_prior.placement import place_default_prior
+from fastlap.regression.default_prior.placement import SPARE_OBSERVATIONS, place_default_prior
 from fastlap.regression.dispersion_range import largest_supported
 from fastlap.regression.model.dispersion import Dispersion, dispersion_of
 from fastlap.regression.model.likelihood import Likelihood, RowLikelihood, SandwichLikelihood
@@ -35,15 +37,23 @@ ENTRIES_PER_NANOSECOND = 30
 # The default prior, made so many times as wide, leaves the mode at the likelihood's maximum but keeps it finite.
 WIDENING = 1e4
 MOST_NEWTON_STEPS = 40  # to that mode. Separated data take about 20, and any point on the way would do
+# An exact fit would send a precision to infinity. It stops near this multiple of its value without predictors.
+MOST_GAIN_IN_PRECISION = 1e14
 
 
 class Parts(NamedTuple):
-    """A variant of a model shares all the parts that it does not replace."""
+    """A variant of a model shares all the parts that it does not replace.
+
+    `near_mode` has coefficients of the rows as they are stored, if putting the parts together has found a good start.
+    `is_cut_off` says that the posterior is highest on one of the family's walls, and so has no smooth mode.
+    """
 
     data: RegressionData
     null_fit: NullFit
     likelihood: Likelihood
     prior: CoefficientPrior
+    near_mode: Array | None = None
+    is_cut_off: bool = False
 
     @property
     def dispersion(self) -> Dispersion:
@@ -78,7 +88,7 @@ class Parts(NamedTuple):
         nanoseconds_per_row = self.family.nanoseconds_per_row + self.data.layout.p / ENTRIES_PER_NANOSECOND
         return Traits(
             proper=self.prior.form.proper and likelihood.is_probability,
-            known_shape=True,
+            known_shape=not self.is_cut_off,
             exact_derivatives=True,
             log_concave=log_concave,
             modes_are_near=gaussian_prior,
@@ -128,6 +138,8 @@ class Parts(NamedTuple):
 
     def start(self, threads: int) -> Array:
         """Near the mode, if that can be had cheaply."""
+        if self.near_mode is not None:
+            return self.point(self.likelihood.design.recoding.undo(self.near_mode))
         default = self.prior.default
         if default and len(default.parameters):  # placing it took a fit of them all
             return np.append(default.start, default.parameters[: len(self.dispersion.names)])
@@ -145,6 +157,9 @@ class Parts(NamedTuple):
 
     def with_dispersion(self, dispersion: Dispersion) -> "Parts":
         return self._replace(likelihood=replace(self.likelihood, dispersion=dispersion))
+
+    def starting_at(self, coefficients: Array) -> "Parts":
+        return self._replace(near_mode=self.likelihood.design.recoding.apply(coefficients))
 
     def given(self, values: Values) -> "Parts":
         """With these numbers in place of the Hypers."""
@@ -169,6 +184,8 @@ class Parts(NamedTuple):
 
 def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: int) -> Parts:
     """The parts of a new model. Each that depends on the data, such as a default prior, takes a fit."""
+    if family.is_censored:
+        require_both_sides(data.rows.response, family, has_prior=isinstance(prior, Prior))
     null_fit = family.null_fit(data.rows.response, has_intercept=data.layout.intercept is not None)
     if isinstance(prior, Mapping):
         prior, null_fit = _by_name(prior, data, family, null_fit, threads) if prior else (None, null_fit)
@@ -177,8 +194,14 @@ def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: i
     else:
         likelihood = RowLikelihood(_stored_design(data, family, null_fit, threads), dispersion_of(family, null_fit))
         parts = Parts(data, null_fit, likelihood, CoefficientPrior.on_named_coefficients(prior, data))
+        parts = _inside_any_walls(parts, parts.null_coefficients, threads)
     if family.infers_dispersion and family.dispersion_levels_off:
         parts = _with_limited_dispersion(parts, threads)
+    if family.infers_dispersion and family.dispersion_is_precision:
+        parts = _with_fitted_precision(parts, threads)
+    if family.walls and walls.stopped_at_wall(parts.target(threads), parts.mode(threads)):
+        walls.require_tractable(family, data.layout.p, data.weight_kind)
+        parts = parts._replace(is_cut_off=True)
     if data.weight_kind == "sampling":
         parts = _with_sandwich(parts, threads)
     if data.rows.remote and not parts.likelihood.remote:
@@ -224,9 +247,42 @@ def _informative_centres(placed: Parts, threads: int) -> Array:
 
 
 def _under_default_prior(data: RegressionData, family: Family, null_fit: NullFit, threads: int) -> Parts:
-    default, design, null_fit = place_default_prior(data.rows, family, data.layout, null_fit, threads)
+    pilot_family = walls.stand_ins(family, null_fit, data.n)[0] if family.walls else family
+    default, design, null_fit = place_default_prior(data.rows, pilot_family, data.layout, null_fit, threads)
     likelihood = RowLikelihood(design, dispersion_of(family, null_fit))
-    return Parts(data, null_fit, likelihood, CoefficientPrior.from_default(default, data))
+    parts = Parts(data, null_fit, likelihood, CoefficientPrior.from_default(default, data))
+    return _inside_any_walls(parts, default.start, threads)
+
+
+def _inside_any_walls(parts: Parts, start: Array, threads: int) -> Parts:
+    """With a start at which the likelihood is not zero, found from these coefficients."""
+    family = parts.family
+    if not family.walls:
+        return parts
+    parameters, prior = family.pilot_parameters(parts.null_fit), parts.prior.compile(parts.prior.form)
+
+    def target_of(stage: Family) -> Target:
+        return Penalised(parts.likelihood.design.summary.likelihood(stage, parameters, threads), prior)
+
+    stages = walls.stand_ins(family, parts.null_fit, parts.data.n)
+    return parts.starting_at(walls.inside_walls(family, stages, target_of, start))
+
+
+def _with_fitted_precision(parts: Parts, threads: int) -> Parts:
+    """Take the data's estimate of a precision as the mean of its prior, which then leaves that estimate as it is."""
+    reference = parts.with_default_prior(threads)
+    assert reference.prior.default is not None
+    n, rank = parts.data.n, reference.prior.default.rank
+    if n <= rank + SPARE_OBSERVATIONS:  # the residuals say nothing, so the fit without predictors must do
+        return parts
+    unlimited = reference.null_fit._replace(dispersion_mean=reference.null_fit.dispersion * MOST_GAIN_IN_PRECISION)
+    reference = reference.with_dispersion(dispersion_of(reference.family, unlimited))
+    mode = reference.mode(threads).point
+    # For a large precision a, the joint density in log a is a^(n / 2 + 1) exp(-a D), and E[D] = (n - rank) / (2 a).
+    most_likely = math.exp(mode[-1]) * n / (n + 2)
+    null_fit = parts.null_fit._replace(dispersion=most_likely, dispersion_mean=most_likely * (n - rank) / n)
+    parts = parts._replace(null_fit=null_fit).with_dispersion(dispersion_of(parts.family, null_fit))
+    return parts._replace(near_mode=reference.starting_at(mode[:-1]).near_mode)
 
 
 def _with_limited_dispersion(parts: Parts, threads: int) -> Parts:

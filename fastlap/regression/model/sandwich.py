@@ -116,7 +116,7 @@ def sandwich(
     prior, p = default.internal, len(default.start)
     inferred = optimum.point[p:]  # the log dispersion, if it is a coordinate
     estimate = _Estimate(family, family.parameters_at(optimum.point, p), optimum.point[:p])
-    if family.other_parameters:
+    if family.other_parameters or (family.infers_dispersion and family.dispersion_moves_coefficients):
         return _joint_sandwich(rows, estimate, likelihood, optimum.point, unit, threads)
 
     damping, last_step = 1.0, np.zeros(p)
@@ -176,7 +176,7 @@ def _expansion(rows: AnyRows, estimate: _Estimate, unit: float, threads: int) ->
 def _joint_sandwich(
     rows: AnyRows, estimate: _Estimate, likelihood: Target, mode: Array, unit: float, threads: int
 ) -> NormalLikelihood:
-    """Cuts or a zero probability are not orthogonal to the coefficients, so all share one sandwich, about the mode."""
+    """Parameters such as cuts are not orthogonal to the coefficients, so all share one sandwich, about the mode."""
     family, p = estimate.family, len(estimate.coefficients)
     _, score, hessian = likelihood(mode, 2)
     information = rows.information(family, estimate.parameters, estimate.coefficients, threads)

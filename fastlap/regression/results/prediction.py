@@ -25,7 +25,7 @@ def expected_responses(specification: Specification, answer: Answer, new: NewRow
     """A row with the posterior means of E[y], and unless `tail` is None, rows with its quantiles tail and 1 - tail."""
     results = np.empty((1 if tail is None else 3, len(new.offsets)))
     family = specification.family
-    if isinstance(answer, Gaussian) and not (family.mean_depends_on_others and None in family.other_values):
+    if isinstance(answer, Gaussian) and family.has_known_mean:
         _fill_from_gaussian(results, specification, answer, new, tail)
     else:
         _fill_from_draws(results, specification, answer.points, new, tail)
@@ -67,7 +67,7 @@ def _fill_from_gaussian(
         centres, sds, ends = answer.linear(design, tail)
         results[0, rows] = family.normal_mean(centres + new.offsets[rows], sds)
         if ends is not None:
-            results[1:, rows] = family.mean(ends + new.offsets[rows])
+            results[1:, rows] = np.sort(family.mean(ends + new.offsets[rows]), axis=0)  # as the link may fall
 
 
 def _fill_from_draws(

@@ -7,6 +7,8 @@ Files that exist are never replaced.
 import json
 from pathlib import Path
 
+import numpy as np
+
 import fastlap as fl
 from fastlap._util.archive import FORMAT_VERSION
 from support.regressions import EVERY_TERM, fit_formula, frame, lasting_answers
@@ -20,6 +22,11 @@ def fits():
     options = {"family": fl.families.Robit(4), "offset": "z", "trials": "k", "method": "laplace", "rng": 0}
     yield "frame", fl.glm(data[["x", 7, "z", "k"]], data.y.clip(upper=data.k), **options)
     yield "dispersion", fl.glm(X, counts, family="negative_binomial", method="laplace", rng=0)
+    amounts, quick = data.x * np.exp(data.z + data.y / 5), {"offset": 0.25, "method": "laplace", "rng": 0}
+    yield "gamma", fl.glm(X, amounts, family="gamma", link="inverse", **quick)
+    yield "beta", fl.glm(X, amounts / (3 + amounts), family="beta", link="cloglog", **quick)
+    yield "lognormal", fl.glm(X, amounts, family=fl.families.Lognormal(0.5), **quick)
+    yield "weibull", fl.glm(X, amounts.clip(upper=9), family="weibull", censored=amounts > 9, offset=0.25, rng=0)
     yield "formula", fit_formula(EVERY_TERM, data)
     quick = {"method": "laplace", "rng": 0}
     yield "ordinal", fl.glm("o ~ x + g", data, family="ordinal", **quick)

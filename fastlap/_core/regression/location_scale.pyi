@@ -1,0 +1,9 @@
+from typing import Never
+
+from fastlap._core.regression.families import Family
+
+class LocationScale(Family):
+    def __init__(self, *none: Never) -> None: ...
+
+class Normal(LocationScale): ...
+class ExtremeValue(LocationScale): ...
