@@ -21,7 +21,7 @@ def all_products(matrix, vectors, weights, cov, threads):
         products.transposed_times(matrix, weights, threads),
         products.quadratic_forms(matrix, cov, threads),
         products.gram(matrix, weights[0], threads),
-        products.power_sums(matrix, vectors, weights[0], weights[1], threads),
+        products.power_sums(matrix, vectors, weights, threads),
     ]
 
 
@@ -32,7 +32,7 @@ def test_each_product_on_any_threads(n, p, count, layout, simd_path, rng):
     vectors, weights, root = rng.normal(size=(count, p)), rng.normal(size=(3, n)), rng.normal(size=(p, p))
     weights[2, n // 2 :] = 0
     cov, y = root @ root.T, vectors @ X.T
-    sums = [y**3 @ weights[0], np.abs(y**3) @ np.abs(weights[0]), y**4 @ weights[1]]
+    sums = [y**3 @ weights[0], np.abs(y**3) @ weights[1], y**4 @ weights[2]]
     expected = [y, weights @ X, np.einsum("ij,jk,ik->i", X, cov, X), (X.T * weights[0]) @ X, sums]
     alone, shared = (all_products(stored(X, layout), vectors, weights, cov, threads) for threads in (1, 2))
     for found, again, exact in zip(alone, shared, expected, strict=True):

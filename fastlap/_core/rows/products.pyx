@@ -51,9 +51,11 @@ def gram(Matrix matrix not None, weights, int threads):
     return result
 
 
-def power_sums(Matrix matrix not None, coefficients, cubic, quartic, int threads):
-    """With y = X @ coefficients[k], the sums of cubic y^3, |cubic y^3| and quartic y^4. Its shape is (3, vectors)."""
-    count, weights = len(coefficients), np.array([cubic, np.abs(cubic), quartic])
+def power_sums(Matrix matrix not None, coefficients, weights, int threads):
+    """With y = X @ coefficients[k], the sums of y^3, |y|^3 and y^4, each under its own row of the three `weights`."""
+    if len(weights) != 3:
+        raise ValueError("There must be three rows of weights.")
+    count = len(coefficients)
     return PowerSums(matrix, count, coefficients=coefficients, weights=weights).run(threads, 3 * count).reshape(3, -1)
 
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from fastlap._util.lazy import cached_property
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.engine.cumulants.slices import ParameterSlices, axes_of, holding_fixed
 from fastlap.engine.cumulants.third import ThirdDerivative, weighted_cubes
 from fastlap.engine.cumulants.whitened import whitened_chunks
@@ -64,13 +64,13 @@ class Propagated(SkewCorrection):
         search = ClusterSearch(sites)
         self.clusters = len(search.clusters)
         self._mean, self._parameters, self._cov = sites.mean, sites.parameters, sites.cov.copy()
-        self._cubic = np.where(search.in_cluster, 0, sites.tilted.skewness) * sites.inverse_sds**3
-        quartic = np.where(search.in_cluster, 0, sites.tilted.kurtosis) * sites.inverse_sds**4
+        self._cubic = sites.tilted.skewness * sites.inverse_sds**3
+        is_loose = ~search.in_cluster
         self._integrate_clusters(search, sites, marginal)
-        skewness_of_shift = self._widen_along_shift(sites)
+        skewness_of_shift = self._widen_along_shift(sites, search)
         self.laplace = self._joint_gaussian(laplace, marginal)
         self.mean = self.laplace.mode
-        most_skewness = self._find_skewness(sites, quartic)
+        most_skewness = self._find_skewness(sites, is_loose)
 
         self.errors["rows"] = search.loose_skewness**2 / 2
         if slices:
@@ -79,7 +79,7 @@ class Propagated(SkewCorrection):
         self.error = float(np.max(list(self.errors.values())))
         is_large = rows.n * rows.p > MAX_ENTRIES_FOR_ALL_ROWS
         if is_large and max(most_skewness, skewness_of_shift, search.loose_skewness) < NEGLIGIBLE_SKEWNESS:
-            self._matrices = []
+            self._cubic[is_loose] = 0
 
     @property
     def log_evidence(self) -> float | None:
@@ -94,8 +94,10 @@ class Propagated(SkewCorrection):
             root = holding_fixed(root, self._axes)
         columns, weights = [root.T @ np.linalg.solve(self._cov, self._of_clusters.T)], [-self._cluster_skewness]
         for matrix, part in self._matrices:
-            columns += [chunk for _, chunk in whitened_chunks(matrix, root)]
-            weights.append(-self._cubic[part])
+            cubic = self._cubic[part]
+            if cubic.any():
+                columns += [chunk[:, cubic[rows] != 0] for rows, chunk in whitened_chunks(matrix, root)]
+                weights.append(-cubic[cubic != 0])
         of_rows = weighted_cubes(np.hstack(columns), np.concatenate(weights), in_part=False)
         return self._slices.added_to(of_rows) if self._slices else of_rows
 
@@ -127,28 +129,35 @@ class Propagated(SkewCorrection):
             self._parameters, self._mean = self._parameters + move, self._mean + move @ marginal.mean_slopes
         self._cov += (covariances.T * (laws.variance - 1)) @ covariances
         self._of_clusters = covariances * np.sqrt(laws.variance)[:, None]
-        self._cluster_skewness, self._misfits = laws.skewness, laws.misfit
+        # The members' own cubes stay, for what they have apart from the cluster. This is what they leave of its skewness.
+        of_members = np.bincount(owners, sites.tilted.skewness[members] * correlations**3)
+        self._cluster_skewness, self._misfits = laws.skewness - of_members * laws.variance**1.5, laws.misfit
         if self._log_evidence is not None:
             self._log_evidence += float(laws.log_mass.sum())
         outside = np.array([cluster.outside for cluster in search.clusters])
         self.errors["clusters"] = float(np.max(laws.misfit + outside * (np.abs(laws.skewness) + outside / 2)))
 
-    def _widen_along_shift(self, sites: Sites) -> float:
+    def _widen_along_shift(self, sites: Sites, search: ClusterSearch) -> float:
         """Add the leading error to the variance along the trace of T, and return that direction's skewness.
 
         The variance of every other direction changes along that one, as it does along the intercept if events are
         rare. So its error grows with the number of coefficients, where no skewness need show it.
         """
-        rows, cov = sites.rows, sites.cov
-        trace = rows.transposed_times((self._cubic * sites.sds**2)[None])[0]
+        rows, cov, cubic = sites.rows, sites.cov, self._cubic
+        trace = rows.transposed_times((cubic * sites.sds**2)[None])[0]
         covariances = cov @ trace
         if not trace @ covariances > 0:
             return 0.0
         covariances /= math.sqrt(trace @ covariances)
         along = rows.times(covariances[None])[0]
-        weights = self._cubic * along
+        weights = cubic * along
         whitened = rows.gram(weights) @ cov
-        excess = (np.vdot(whitened, whitened.T) - np.sum((weights * sites.sds**2) ** 2)) / 2
+        # The sites already have each row's pair with itself, and a cluster has its members' pairs along its predictor.
+        terms = weights * sites.sds**2
+        excess = (np.vdot(whitened, whitened.T) - terms @ terms) / 2
+        for cluster in search.clusters:
+            shared = terms[cluster.members] * cluster.correlations**2
+            excess -= (shared.sum() ** 2 - shared @ shared) / 2
         self._cov += excess * np.outer(covariances, covariances)
         self.errors["shift"] = float(abs(excess)) / 2
         return abs(float(weights @ along**2))
@@ -168,7 +177,7 @@ class Propagated(SkewCorrection):
             mean = mean - precision.unwhiten(self._slices.marginal_trace) / 2
         return Laplace(laplace.coordinates, mean, precision, laplace.model)
 
-    def _find_skewness(self, sites: Sites, quartic: Array) -> float:
+    def _find_skewness(self, sites: Sites, is_loose: Mask) -> float:
         """Set each coordinate's skewness and error. Return the most, by size, that rows outside clusters give one."""
         shear, p, sds = self.laplace.coordinates.shear, sites.rows.p, self.laplace.sd
 
@@ -178,7 +187,9 @@ class Propagated(SkewCorrection):
             padded[:, :p] = covariances
             return shear.apply(padded) / sds
 
-        self.skewness, by_size, kurtosis = sites.rows.power_sums(correlations(sites.cov).T, self._cubic, quartic)
+        quartic = sites.tilted.kurtosis * sites.inverse_sds**4
+        weights = np.array([self._cubic, np.abs(self._cubic) * is_loose, quartic * is_loose])
+        self.skewness, by_size, kurtosis = sites.rows.power_sums(correlations(self._cov).T, weights)
         cubes = correlations(self._of_clusters) ** 3
         self.skewness += self._cluster_skewness @ cubes
         if self._slices:

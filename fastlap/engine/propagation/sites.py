@@ -73,11 +73,9 @@ class StackedRows:
     def gram(self, weights: Array) -> Array:
         return self._summed(lambda k, part: products.gram(self.matrices[k], weights[part], self._threads))
 
-    def power_sums(self, coefficients: Array, cubic: Array, quartic: Array) -> Array:
+    def power_sums(self, coefficients: Array, weights: Array) -> Array:
         return self._summed(
-            lambda k, part: products.power_sums(
-                self.matrices[k], coefficients, cubic[part], quartic[part], self._threads
-            )
+            lambda k, part: products.power_sums(self.matrices[k], coefficients, weights[:, part], self._threads)
         )
 
     def at(self, parameters: Array, centres: Array) -> Array:
