@@ -7,10 +7,11 @@ from collections import Counter
 import numpy as np
 
 import fastlap as fl
-from benchmarks.promise.problems import KINDS
+from benchmarks.promise import problems, regressions
 
+KINDS = problems.KINDS | regressions.KINDS
 RUNS = 5
-OUTCOMES = ["skew_laplace", "checked_laplace", "importance", "mcmc", "error"]
+OUTCOMES = ["exact", "skew_laplace", "expectation_propagation", "checked_laplace", "importance", "mcmc", "error"]
 
 
 def outcomes(model, exact, rng):
@@ -26,11 +27,11 @@ def outcomes(model, exact, rng):
         yield post.method, exact.error(post), seconds
 
 
-def row(label, problems, results):
+def row(label, count, results):
     answered, missed = Counter(rung for rung, *_ in results), Counter(rung for rung, error, _ in results if error > 1)
     cells = [f"{answered[rung]}" + f" ({missed[rung]})" * bool(missed[rung]) for rung in OUTCOMES]
     median = 1e3 * np.median([seconds for *_, seconds in results])
-    return f"| {label} | {problems} | {' | '.join(cells)} | {median:.0f} |"
+    return f"| {label} | {count} | {' | '.join(cells)} | {median:.0f} |"
 
 
 def main(seed="0", *names):

@@ -26,13 +26,27 @@ class Exact(NamedTuple):
         if isinstance(post.model, fl.LogDensity):
             ends = np.vstack([ends, np.log(smooth_fit(post).band(BAND_POINTS)).T])
         elif self.rows is not None:
-            link = special.logit if isinstance(post.model.family, fl.families.Binomial) else np.log
-            ends = np.vstack([ends, link(fl.GLMFit(post).predict(self.rows, level=0.95)[1:]).T])
+            ends = np.vstack([ends, linear_intervals(post, self.rows).T])
         with np.errstate(invalid="ignore"):
             beyond = np.abs(ends - self.ends) / self.sd[:, None]
         beyond[np.isinf(ends) & (np.abs(self.ends) > 30)] = 0  # a probability that rounds to 0 or 1
         means, sds = np.abs(post.mean - self.mean) / self.sd[:dim], np.abs(post.sd / self.sd[:dim] - 1)
         return max(means.max() / 0.1, sds.max() / 0.1, beyond.max() / 0.2)
+
+
+def design_of(model, rows):
+    return np.insert(rows, 0, 1, axis=1) if model.layout.added else rows
+
+
+def linear_intervals(post, rows):
+    """Those of the linear predictor: through `predict` where the link can be undone, and otherwise as it finds them."""
+    links = {"Binomial()": special.logit, "Poisson()": np.log}
+    if link := links.get(repr(post.model.family)):
+        return link(fl.GLMFit(post).predict(rows, level=0.95)[1:])
+    design, answer = design_of(post.model, rows), post._answer
+    if hasattr(answer, "linear"):
+        return answer.linear(design, TAILS[0])[2]
+    return np.quantile(answer.points[:, : design.shape[1]] @ design.T, TAILS, axis=0)
 
 
 def from_marginals(laws):
@@ -60,7 +74,8 @@ def from_points(model, points, weights=None, rows=None):
         curves = points @ model.basis(BAND_POINTS).T - model.likelihood.partition.values(points)[:, None]
         quantities = np.hstack([points, curves])
     elif rows is not None:
-        quantities = np.hstack([points, points[:, :1] + points[:, 1 : 1 + rows.shape[1]] @ rows.T])
+        design = design_of(model, rows)
+        quantities = np.hstack([points, points[:, : design.shape[1]] @ design.T])
     mean = np.average(quantities, axis=0, weights=weights)
     sd = np.sqrt(np.average((quantities - mean) ** 2, axis=0, weights=weights))
     ends = [np.quantile(column, TAILS, weights=weights, method="inverted_cdf") for column in quantities.T]

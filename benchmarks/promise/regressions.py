@@ -46,6 +46,7 @@ RESPONSES = {
     "lognormal": lambda rng, eta: np.exp(eta + rng.normal(size=len(eta))),
 }
 CENSORED = ["gaussian", "weibull", "lognormal"]
+JUDGED_ROWS = 20
 
 
 def model_of(rng, X, eta, family, prior=None):
@@ -97,3 +98,22 @@ def t_prior(rng, family):
     scatter = np.eye(p + (family != "ordinal")) * scale**2
     prior = fl.priors.StudentT(df, scale) if rng.random() < 0.7 else fl.priors.StudentT(df, scatter=scatter)
     return model_of(rng, X, eta, family, prior), X
+
+
+def in_any_family(make):
+    """The kind that `make` builds, with predictions judged at some of its rows."""
+
+    def kind(rng):
+        model, X = make(rng, str(rng.choice(list(RESPONSES))))
+        return model, by_long_run(model, rng.permutation(X)[:JUDGED_ROWS])
+
+    kind.__name__ = make.__name__
+    return kind
+
+
+KINDS = {
+    in_any_family(few_columns): 78,
+    in_any_family(hundreds_of_columns): 39,
+    in_any_family(large_factor): 39,
+    in_any_family(t_prior): 39,
+}

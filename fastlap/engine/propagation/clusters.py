@@ -5,6 +5,7 @@ the sites then leave out a fifth of that level's sd. Given the predictor that su
 but independent. So that predictor's marginal is the Gaussian's times a one-dimensional integral for each row.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +78,7 @@ class ClusterSearch:
     def __init__(self, sites: Sites) -> None:
         self._sites, rows = sites, sites.rows
         self._skewness, self._kurtosis = sites.tilted.skewness, sites.tilted.kurtosis
+        self._sizes = np.abs(self._skewness) + np.abs(self._kurtosis)
         self.clusters: list[Cluster] = []
         self.in_cluster: Mask = np.zeros(rows.n, dtype=bool)
         self.loose_skewness = 0.0
@@ -94,54 +96,52 @@ class ClusterSearch:
         """Add the clusters of these rows, and return whether there were any."""
         picks = np.zeros((len(seeds), self._sites.rows.n))
         picks[np.arange(len(seeds)), seeds] = 1
-        correlations = self._along(picks)[1]
-        is_near = np.abs(correlations) > MEMBER_CORRELATION
-        sizes = (np.abs(self._skewness) + np.abs(self._kurtosis)) * ~self.in_cluster
-        promising = []
-        for k, seed in enumerate(seeds):
+        promising, middles = [], []
+        for seed, cluster in zip(seeds, self._around(picks), strict=True):
             if self._is_seen[seed]:
                 continue
-            near = np.flatnonzero(is_near[k] & ~self.in_cluster)
-            self._is_seen[seed] = self._is_seen[near] = True
-            if self._departure(near, correlations[k, near]) > NOTABLE / 2:
-                promising.append(k)
+            self._is_seen[seed] = self._is_seen[cluster.members] = True
+            if self._departure(cluster) > NOTABLE / 2:
+                promising.append(seed)
+                # A step of the power method moves the direction from the seed to the middle of its cluster.
+                middles.append(np.zeros(len(self._skewness)))
+                middles[-1][cluster.members] = cluster.correlations**3 * self._sizes[cluster.members]
             else:
-                self._note_loose(correlations[k], seed)
-        if not promising:
-            return False
-        # A step of the power method moves each direction from its seed to the middle of its cluster.
-        chosen = correlations[promising]
-        covariances, correlations = self._along(chosen * chosen * chosen * is_near[promising] * sizes)
+                self._note_loose(cluster, seed)
         found = len(self.clusters)
-        for of_coefficients, of_rows, seed in zip(covariances, correlations, seeds[promising], strict=True):
-            members = np.flatnonzero((np.abs(of_rows) > MEMBER_CORRELATION) & ~self.in_cluster)
-            if self._departure(members, of_rows[members]) > NOTABLE:
-                outside = self._skewness_by_size(of_rows, members)
-                self.clusters.append(Cluster(members, of_rows[members], of_coefficients, outside))
-                self.in_cluster[members] = self._is_seen[members] = True
+        for seed, cluster in zip(promising, self._around(np.array(middles)) if middles else [], strict=True):
+            if self._departure(cluster) > NOTABLE:
+                self.clusters.append(cluster)
+                self.in_cluster[cluster.members] = self._is_seen[cluster.members] = True
             elif not self.in_cluster[seed]:
-                self._note_loose(of_rows, seed)
+                self._note_loose(cluster, seed)
         return len(self.clusters) > found
 
-    def _along(self, weights: Array) -> tuple[Array, Array]:
-        """For weighted sums of the rows' scores, each standardised: the covariances of the coefficients and scores."""
+    def _around(self, weights: Array) -> Iterator[Cluster]:
+        """For each weighted sum of the rows' scores, the rows that are near it and are in no cluster by then."""
         sites = self._sites
         functions = sites.rows.transposed_times(weights * sites.inverse_sds)
         covariances = functions @ sites.cov
         covariances /= np.sqrt(np.einsum("ij,ij->i", functions, covariances))[:, None]
-        return covariances, sites.rows.times(covariances) * sites.inverse_sds
+        correlations = sites.rows.times(covariances)
+        correlations *= sites.inverse_sds
+        sizes = np.abs(correlations)
+        is_near = sizes > MEMBER_CORRELATION
+        sizes *= np.square(correlations)
+        for k, total in enumerate(sizes @ np.abs(self._skewness)):
+            members = is_near[k].nonzero()[0]
+            members = members[~self.in_cluster[members]]
+            outside = total - sizes[k, members] @ np.abs(self._skewness[members])
+            yield Cluster(members, correlations[k, members], covariances[k], outside)
 
-    def _departure(self, rows: Indices, correlations: Array) -> float:
-        """The squared skewness and the size of the kurtosis that these rows give to a predictor."""
-        cubes = correlations**3
-        return float((self._skewness[rows] @ cubes) ** 2 + abs(self._kurtosis[rows] @ (cubes * correlations)))
+    def _departure(self, cluster: Cluster) -> float:
+        """The squared skewness and the size of the kurtosis that its members give to its predictor."""
+        members, cubes = cluster.members, cluster.correlations**3
+        return (self._skewness[members] @ cubes) ** 2 + abs(self._kurtosis[members] @ (cubes * cluster.correlations))
 
-    def _skewness_by_size(self, correlations: Array, left_out: Indices | int) -> float:
-        terms = np.abs(self._skewness * correlations) * np.square(correlations)
-        return float(terms.sum() - terms[left_out].sum())
-
-    def _note_loose(self, correlations: Array, seed: int) -> None:
-        self.loose_skewness = max(self.loose_skewness, self._skewness_by_size(correlations, seed))
+    def _note_loose(self, cluster: Cluster, seed: int) -> None:
+        terms = self._skewness[cluster.members] * cluster.correlations**3 * (cluster.members != seed)
+        self.loose_skewness = max(self.loose_skewness, cluster.outside + abs(terms.sum()))
 
 
 def _seeds(waiting: Indices, count: int) -> Indices:
