@@ -4,10 +4,8 @@ import numpy as np
 from scipy import special
 
 import fastlap as fl
-
-
-def log_uniform(rng, low, high):
-    return np.exp(rng.uniform(np.log(low), np.log(high)))
+from benchmarks.promise.exact import by_long_run
+from benchmarks.promise.problems import log_uniform
 
 
 def _counts(rng, eta, shape=None):

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+from scipy import sparse
 
 import fastlap as fl
 
@@ -45,3 +46,34 @@ class GLMInP(Job):
 
     def setup(self, p):
         self.job = logistic(200_000, p)
+
+
+def propagated(n, p, levels=0):
+    """A fit that expectation propagation answers. The factor's levels have ten rows each, and some have no events."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, p))
+    y = 2 * X @ rng.normal(size=p) / np.sqrt(p) - 2 > rng.logistic(size=n)
+    X = sparse.hstack([X, sparse.eye_array(levels, format="csr")[np.arange(n) % levels, 1:]]) if levels else X
+
+    def job():
+        assert fl.glm(X, y, family="binomial", progress=False).method == "expectation_propagation"
+
+    return job
+
+
+class PropagationInN(Job):
+    """Logistic, with a factor of a tenth as many levels as rows."""
+
+    params, param_names = [1000, 3000, 10_000, 30_000][SIZES], ["n"]
+
+    def setup(self, n):
+        self.job = propagated(n, 3, levels=n // 10)
+
+
+class PropagationInP(Job):
+    """Logistic, 10,000 rows."""
+
+    params, param_names = [200, 400, 800, 1600][SIZES], ["p"]
+
+    def setup(self, p):
+        self.job = propagated(10_000, p)

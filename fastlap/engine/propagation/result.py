@@ -129,7 +129,7 @@ class Propagated(SkewCorrection):
             self._parameters, self._mean = self._parameters + move, self._mean + move @ marginal.mean_slopes
         self._cov += (covariances.T * (laws.variance - 1)) @ covariances
         self._of_clusters = covariances * np.sqrt(laws.variance)[:, None]
-        # The members' own cubes stay, for what they have apart from the cluster. This is what they leave of its skewness.
+        # The members' cubes stay, for what they have apart from the cluster. This is what they leave of its skewness.
         of_members = np.bincount(owners, sites.tilted.skewness[members] * correlations**3)
         self._cluster_skewness, self._misfits = laws.skewness - of_members * laws.variance**1.5, laws.misfit
         if self._log_evidence is not None:
