@@ -60,6 +60,10 @@ class Predictors:
             )
         return self._checked(matrix)
 
+    def offset(self, X: Any) -> Array | None:
+        """What a formula's offset() terms add to the linear predictor of new rows, or None if there are none."""
+        return None
+
     def _checked(self, matrix: Any) -> Any:
         refuse_non_finite(matrix, self.names)
         matrix = matrix.astype(np.float64) if is_sparse(matrix) else checks.for_kernels(matrix)

@@ -113,6 +113,8 @@ def read(
         else:
             index = shared_index(X=X, y=y, **by_row)
             table = _from_matrix(X, y, by_row, reserved, drop, family)
+        by_row = table.by_row  # with what a formula adds to it
+        family = family.with_censoring(by_row["censored"] is not None)
         predictors, add_ones = table.predictors, intercept and not isinstance(X, str)  # a formula makes its own
         if family.has_cuts:
             y, labels = cuts.ranks(table.name, table.y) if isinstance(table.y, Categories) else (table.y, None)
@@ -185,6 +187,18 @@ def _from_formula(
     usable = weighted & ~incomplete_rows(n, **by_row) if drop else weighted
     matrix, left = predictors.learn_both(frame, reserved, usable, drop, _takes_levels(family, by_row))
     used = frame.spread(np.ones(len(frame), bool))
+
+    if (offset := predictors.offset(frame)) is not None:
+        if by_row["offset"] is not None:
+            raise ValueError("The formula has offset(), and offset= is given too. Write both as offset() terms.")
+        by_row = by_row | {"offset": frame.spread(offset)}
+    if left.censored is not None:
+        if by_row["censored"] is not None or not family.takes_censoring:
+            raise ValueError(
+                f"{left.name} gives censored times, so it needs the family 'weibull', 'lognormal' or 'gaussian', "
+                "and no censored=."
+            )
+        by_row = by_row | {"censored": frame.spread(left.censored)}
 
     y: Array | Categories
     if left.failures is not None:

@@ -263,7 +263,17 @@ def levels_of(name: str, distinct: Distinct, kind: str, options: LevelOptions) -
             levels = sorted(levels)
         except TypeError:  # they are of mixed types
             levels = sorted(levels, key=str)
-    return levels if options.levels is None else _in_nominated_order(name, levels, options.levels)
+    if options.levels is not None:
+        levels = _in_nominated_order(name, levels, options.levels)
+    return levels if options.reference is None else _with_reference_first(name, levels, options.reference)
+
+
+def _with_reference_first(name: str, levels: list[Any], reference: str) -> list[Any]:
+    """A whole number may be named without its decimal point, as R prints it."""
+    for position, level in enumerate(levels):
+        if str(level) == reference or (isinstance(level, float) and str(level) == f"{reference}.0"):
+            return [level, *levels[:position], *levels[position + 1 :]]
+    raise FormulaError(f"{name} has no level {reference!r}. Choose the reference from {listed(levels)}.")
 
 
 def _in_nominated_order(name: str, levels: list[Any], nominated: list[Any]) -> list[Any]:

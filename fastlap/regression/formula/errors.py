@@ -1,6 +1,7 @@
 """The errors of a formula, and what to write in place of R's functions and operators."""
 
 import difflib
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -11,34 +12,37 @@ VALUES_SHOWN = 8  # columns or levels; about as many as keep a message to two li
 TYPO_LIKENESS = 0.8  # of a function's name to a known one. difflib's own 0.6 takes logit for log
 
 SPELLINGS = {
-    ("factor", "as.factor", "ordered", "as.ordered", "as.character"): "Write C(g).",
-    ("relevel",): "Write C(g, Treatment('b')) to make 'b' the reference level.",
-    ("ns", "rcs"): "For a natural cubic spline, write cr(x, df=4, constraints='center').",
-    ("s", "te", "ti", "lo"): "For a spline of fixed size, write cr(x, df=4, constraints='center') or bs(x, df=4).",
+    ("ordered", "as.ordered"): "Write C(g, levels=['low', 'high']), or C(g, Poly) for R's polynomial contrasts.",
+    ("as.character", "pd.Categorical"): "Write C(g).",
+    ("rcs",): "For a natural cubic spline, write ns(x, df=4).",
+    ("s", "te", "ti", "lo", "pspline"): "For a spline of fixed size, write ns(x, df=4) or bs(x, df=4).",
     ("cbind",): "It can only be the whole response, as in cbind(successes, failures) ~ x.",
     ("trials",): "Pass that as the argument trials= instead.",
     ("weights",): "Pass that as the argument weights= instead.",
-    ("offset",): "Pass that as the argument offset= instead.",
-    ("Surv",): "The response must be one numeric column.",
-    ("ifelse", "if_else"): "Write np.where(condition, a, b).",
-    ("pmax",): "Write np.maximum(a, b).",
-    ("pmin",): "Write np.minimum(a, b).",
+    ("cens",): "Pass that as the argument censored= instead, or write Surv(time, event) ~ x.",
+    ("offset",): "It can only be a term of its own, as in y ~ x + offset(log(t)).",
+    ("Surv",): "It can only be the whole response, as in Surv(time, event) ~ x.",
+    ("strata", "cluster", "frailty"): "Write C(g) for a coefficient for each group, or fit each group alone.",
+    ("logit", "qlogis", "special.logit"): "Write log(p / (1 - p)).",
+    ("expit", "plogis", "special.expit"): "Write I(1 / (1 + exp(-x))).",
     ("cut", "pd.cut", "findInterval"): "Write C(np.digitize(x, [10, 20], right=True)), with your own breaks.",
     ("pd.qcut", "ntile"): "Write C(np.digitize(x, [10, 20], right=True)), with the quantiles as numbers.",
-    ("as.numeric", "as.double", "as.integer"): "Write x.astype(float) or x.astype(int).",
-    ("is.na",): "Write x.isna().",
+    ("as.numeric", "as.double", "as.integer"): "Write x.astype(float), or g.cat.codes for a level's position.",
     ("interaction",): "Write a:b.",
     ("mean", "sd", "var"): "Write center(x) or scale(x), which remember the fit's mean and sd.",
-    ("ceiling",): "Write np.ceil(x).",
     ("ln",): "Write log(x).",
+    ("NA",): "A term cannot make missing values. Make them in a column, and pass missing='drop'.",
     ("T", "F"): "For R's constant, write True or False.",
 }
 OPERATORS = {
-    "%%": "Write % for the remainder, as in I(k % 2).",
-    "%/%": "Write // for whole division, as in I(k // 10).",
-    "Boundary.knots": "Give lower_bound= and upper_bound=.",
     "::": "Name the function alone, without its package.",
     "$": "Name the column alone, without its frame.",
+}
+# The likely causes of invalid syntax, by the pattern that shows each.
+SYNTAX_REMEDIES = {
+    r"\[\s*,": "For a matrix's first column, write [:, 0]. scale(x) needs no index.",
+    r"\d\s*:\s*\d": "For R's 1:4, write c(1, 2, 3, 4) or range(1, 5).",
+    r"^(I|ifelse|np.where)\([^,]*[^=!<>,]=[^=]": "To compare, write ==.",
 }
 
 
@@ -65,9 +69,15 @@ def too_wide(name: str, columns: int) -> FormulaError:
     )
 
 
+def invalid_expression(text: str) -> FormulaError:
+    remedies = (remedy for pattern, remedy in SYNTAX_REMEDIES.items() if re.search(pattern, text))
+    remedy = next(remedies, "Inside a term, write Python, as in I(2 * x**2 + 1).")
+    return FormulaError(f"{text} is not a valid expression. {remedy}")
+
+
 def unknown_column(name: str, columns: Collection[str]) -> FormulaError:
     by_lower_case = {column.lower(): column for column in columns}
-    if name in ("T", "F", "pi"):
+    if name in ("T", "F", "NA"):
         remedy = _spelling(name)
     elif close := difflib.get_close_matches(name.lower(), by_lower_case, 1):
         remedy = f"Did you mean `{by_lower_case[close[0]]}`?"
@@ -88,6 +98,7 @@ def _spelling(name: str, known: Collection[str] = ()) -> str:
     bare = name.removeprefix("numpy.").removeprefix("math.")
     if bare in np.__all__:
         return f"Write np.{bare}."
-    if close := difflib.get_close_matches(name, known, 1, TYPO_LIKENESS):
-        return f"Did you mean {close[0]}()?"
+    by_lower_case = {other.lower(): other for other in known}
+    if close := difflib.get_close_matches(name.lower(), by_lower_case, 1, TYPO_LIKENESS):
+        return f"Did you mean {by_lower_case[close[0]]}()?"
     return "Use NumPy's functions, as np.sqrt(x), or compute the term as a column."

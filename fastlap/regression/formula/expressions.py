@@ -6,13 +6,17 @@ import reprlib
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from fastlap.regression.formula.errors import FormulaError, unknown_column, unknown_function
+import numpy as np
+
+from fastlap.regression.formula.errors import FormulaError, invalid_expression, unknown_column, unknown_function
+from fastlap.regression.formula.infixes import without_infixes
 from fastlap.regression.formula.namespace import CONTRASTS, FITTERS, MODULES, NAMESPACE, is_module_member
 from fastlap.regression.formula.row_wise import COMPREHENSIONS, across_rows, free_names
 from fastlap.regression.formula.tokens import Token, source
 
 # Python's words have the precedence of R's operators: x > 1 & z < 2 joins two comparisons.
 LOGICAL = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not"}
+CONSTANTS = {"pi": "pi", "Inf": "inf"}  # R's, and their names in NumPy
 TYPES = ("int", "float", "str", "bool", "object")
 # Modules that users expect, and that a formula does not have. A call into one is an unknown function, not a column.
 ABSENT_MODULES = ("pd", "numpy", "math", "scipy", "stats", "special")
@@ -66,9 +70,7 @@ def parse_expression(tokens: list[Token], columns: Collection[str]) -> Expressio
         tree = ast.fix_missing_locations(resolver.visit(ast.parse(code, mode="eval").body))
         return Expression(ast.unparse(tree), tree, resolver.found, across_rows(tree, resolver.found))
     except SyntaxError:
-        raise FormulaError(
-            f"{source(tokens)} is not a valid expression. Inside a term, write Python, as in I(2 * x**2 + 1)."
-        ) from None
+        raise invalid_expression(source(tokens)) from None
     except RecursionError:
         raise FormulaError(
             f"The term that starts {reprlib.repr(source(tokens))} is too long to parse. Compute it as a column."
@@ -76,7 +78,8 @@ def parse_expression(tokens: list[Token], columns: Collection[str]) -> Expressio
 
 
 def _python_code(tokens: list[Token], columns: Collection[str]) -> tuple[str, dict[str, str]]:
-    """The tokens as Python, and the column that each placeholder in that stands for, as it was written."""
+    """The tokens as Python, and the name that each placeholder in that stands for, as it was written."""
+    tokens = without_infixes(tokens)
     texts = [token.text for token in tokens]
     # A lambda or a comprehension is Python throughout, so & and | keep Python's meaning in a term that has one.
     has_python_scope = any(word in texts and word not in columns for word in ("lambda", "for"))
@@ -84,14 +87,12 @@ def _python_code(tokens: list[Token], columns: Collection[str]) -> tuple[str, di
     placeholders: dict[str, str] = {}
     for token, following in zip(tokens, [*texts[1:], ""], strict=True):
         text = token.text
-        if text == "%in%":
-            raise FormulaError(f"%in% does not test membership here, in {source(tokens)}. Write g.isin(['a', 'b']).")
-        if column := _column_needing_placeholder(token, following, columns):
-            placeholder = f"_column_{len(placeholders)}"
-            placeholders[placeholder] = column
-            text = placeholder + text.removeprefix(column)
-        elif token.kind == "name" and following == "(" and text.startswith(("as.", "is.")):
-            raise unknown_function(text)  # R's as.factor() and its like, which would be Python's keywords
+        if name := _dotted_name_of_r(token, following) or _column_needing_placeholder(token, following, columns):
+            placeholder = f"_name_{len(placeholders)}"
+            placeholders[placeholder] = name
+            text = placeholder + text.removeprefix(name)
+        elif text.endswith("L") and text[:-1].isdecimal():  # R's integer
+            text = text[:-1]
         elif text == "^":
             text = "**"
         elif not has_python_scope:
@@ -99,6 +100,13 @@ def _python_code(tokens: list[Token], columns: Collection[str]) -> tuple[str, di
         is_string_prefix = text in ("r", "f", "b") and following.startswith(("'", '"'))
         code += text if is_string_prefix else f"{text} "
     return code, placeholders
+
+
+def _dotted_name_of_r(token: Token, following: str) -> str | None:
+    """A function such as as.factor, or an option such as Boundary.knots, neither of which Python can spell."""
+    is_function = following == "(" and token.text.startswith(("as.", "is."))
+    is_option = following == "=" and "." in token.text
+    return token.text if token.kind == "name" and (is_function or is_option) else None
 
 
 def _column_needing_placeholder(token: Token, following: str, columns: Collection[str]) -> str | None:
@@ -134,6 +142,8 @@ class _Resolver(ast.NodeTransformer):
             return self._column(column if column.isidentifier() else written, column)
         if node.id in ("TRUE", "FALSE") and node.id not in self.columns:
             return ast.Constant(node.id == "TRUE")
+        if node.id in CONSTANTS and node.id not in self.columns:
+            return ast.Attribute(ast.Name("np", ast.Load()), CONSTANTS[node.id], ast.Load())
         return self._column(node.id, node.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
@@ -152,14 +162,22 @@ class _Resolver(ast.NodeTransformer):
             return self._column(ast.unparse(node), str(node.args[0].value))
         owner = name.partition(".")[0]
         if isinstance(node.func, ast.Name):
+            name = node.func.id = self.placeholders.get(name, name)
             if name not in NAMESPACE and name not in FITTERS:
-                raise unknown_function(self.placeholders.get(name, name), [*NAMESPACE, *FITTERS])
+                raise unknown_function(name, [*NAMESPACE, *FITTERS, "offset", "Surv", "cbind"])
         elif owner in ABSENT_MODULES and owner not in self.columns:
             raise unknown_function(name)
+        elif name.count(".") == 1 and owner == "np" and owner not in self.columns and not hasattr(np, name[3:]):
+            raise unknown_function(name, [f"np.{known}" for known in np.__all__])
         else:
             node.func = self.visit(node.func)
+        if name == "I" and node.keywords:
+            raise invalid_expression(ast.unparse(node))
         node.args = [self._argument(name, position, argument) for position, argument in enumerate(node.args)]
         for option in node.keywords:
+            option.arg = self.placeholders.get(str(option.arg), option.arg)
+            if isinstance(option.value, ast.Name) and option.value.id in {"T", "F"}.difference(self.columns):
+                option.value = ast.Constant(option.value.id == "T")
             option.value = self._argument(name, 1, option.value)  # a keyword is treated as the second argument is
         return node
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 MAX_DECIMALS = 308  # 10 to a higher power is no double, and NumPy forms that power by repeated products
@@ -54,6 +55,7 @@ FUNCTIONS: dict[str, Function] = {
     **{name: Function(getattr(np, name), ("x1", "x2")) for name in OF_TWO_ARGUMENTS},
     "log": Function(log, ("x",), ("base",)),
     "exp10": Function(exp10, ("x",)),
+    "isna": Function(pd.isna, ("x",)),
     "round": Function(_round, ("a",), ("decimals",)),
     "clip": Function(np.clip, ("a", "a_min", "a_max")),
     "isclose": Function(np.isclose, ("a", "b"), ("rtol", "atol")),
@@ -66,12 +68,13 @@ FUNCTIONS: dict[str, Function] = {
     # The one function here that reads other rows. A fit that uses it can be saved, but never predicts.
     "lag": Function(TRANSFORMS["lag"], ("x",), ("offset",)),
 }
-# Other spellings of those names, in NumPy or in Python.
+# Other spellings of those names, in NumPy, Python or R.
 SYNONYMS = {
     "abs": "absolute", "acos": "arccos", "acosh": "arccosh", "around": "round", "asin": "arcsin", "asinh": "arcsinh",
     "atan": "arctan", "atan2": "arctan2", "atanh": "arctanh", "bitwise_invert": "invert", "bitwise_not": "invert",
     "bitwise_right_shift": "right_shift", "conj": "conjugate", "fix": "trunc", "mod": "remainder", "pow": "power",
-    "true_divide": "divide",
+    "true_divide": "divide", "ceiling": "ceil", "if_else": "where", "ifelse": "where", "is.na": "isna",
+    "pmax": "maximum", "pmin": "minimum",
 }  # fmt: skip
 
 # The parameters that take a list of expressions, a list of constants, or one constant. The others take an expression.
@@ -83,5 +86,5 @@ CONSTANT_PARAMETERS = {
 # The functions that only compare, choose among, join or subtract their arguments, and so may be given text or objects.
 TAKE_TEXT = {
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "maximum", "minimum", "clip", "where",
-    "select", "isin", "digitize", "add", "subtract", "lag",
+    "select", "isin", "digitize", "add", "subtract", "lag", "isna",
 }  # fmt: skip

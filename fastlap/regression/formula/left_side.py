@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.regression.formula.coding import distinct_values, levels_of
 from fastlap.regression.formula.dtypes import as_array, is_numeric, kind_of
-from fastlap.regression.formula.errors import FormulaError
+from fastlap.regression.formula.errors import FormulaError, listed
 from fastlap.regression.formula.expressions import Expression
 from fastlap.regression.formula.factors import Factor
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.misread import misread
+from fastlap.regression.formula.terms import Response
 from fastlap.regression.formula.values import Value
 
 
@@ -24,15 +25,19 @@ class LeftSide(NamedTuple):
     values: Any  # doubles, or a column of text, booleans or categories
     failures: Array | None = None  # of cbind(), whose successes are the values
     is_ratio: bool = False  # whether it is written as a / b
+    censored: Array | None = None  # of Surv(), whose times are the values
 
 
-def left_side(responses: tuple[Expression, ...], frame: Frame, takes_levels: bool) -> LeftSide:
-    """Compute one response, or the two columns of cbind(). It must be numbers unless the family `takes_levels`."""
-    values = [_one_column(response, frame) for response in responses]
-    if len(responses) == 2:
-        successes, failures = map(_numbers, responses, values)
-        return LeftSide(f"cbind({responses[0].name}, {responses[1].name})", successes, failures)
-    (response,), (value,) = responses, values
+def left_side(written: Response, frame: Frame, takes_levels: bool) -> LeftSide:
+    """Compute the response. It must be numbers unless the family `takes_levels`."""
+    parts = written.parts
+    values = [_one_column(part, frame) for part in parts]
+    if written.function:
+        name, first = f"{written.function}({parts[0].name}, {parts[1].name})", _numbers(parts[0], values[0])
+        if written.function == "cbind":
+            return LeftSide(name, first, failures=_numbers(parts[1], values[1]))
+        return LeftSide(name, first, censored=np.where(_events(name, parts[1], values[1]), 0.0, written.censored_side))
+    (response,), (value,) = parts, values
     if takes_levels and value.level_options is not None:
         if value.level_options.contrasts is not None:
             raise FormulaError(
@@ -63,6 +68,18 @@ def _numbers(response: Expression, value: Value) -> Array:
     raise FormulaError(
         f"The response must be one numeric column, but {response.name} gives categories. For two of them, pass "
         f"family='binomial' without trials. Or code it as a number, such as I({column} == {level!r})."
+    )
+
+
+def _events(name: str, event: Expression, value: Value) -> Mask:
+    """As in R, the codes are 0 and 1, or else 1 and 2, and the higher one is the event."""
+    codes = pd.unique(np.ravel(value.data)).tolist()
+    for high in (1, 2):
+        if set(codes) <= {high - 1, high}:
+            return np.ravel(value.data) == high
+    raise FormulaError(
+        f"The event of {name} has the values {listed(codes)}, not 0 and 1, 1 and 2, or booleans. "
+        f"Say which is the event, as with {event.name} == {codes[-1]!r}."
     )
 
 

@@ -148,6 +148,8 @@ class Transformed(Node):
         require_complete(value)
         if not isinstance(self.transform, Transform):
             self.transform = self.transform(value.data)
+            if isinstance(self.transform, transforms.Categories) and value.level_options is not None:
+                self.transform.options = self.transform.options.around(value.level_options)
         return self.fitted.apply(value.data)
 
     @property

@@ -81,7 +81,7 @@ def refuse_text_and_objects(data: Any) -> None:
     """Python repeats text under * and formats it under %, which is no arithmetic and can fill the memory."""
     if isinstance(data, pd.Series | np.ndarray | str | bytes) and not is_numeric(data):
         kind = kind_of(data)
-        if kind == "text" or (kind == "objects" and np.asarray(data).dtype.kind != "c"):
+        if kind in ("text", "categories") or (kind == "objects" and np.asarray(data).dtype.kind != "c"):
             raise TypeError(f"it does arithmetic on {kind}")
 
 

@@ -2,10 +2,9 @@
 
 import collections
 import contextlib
-import itertools
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from fastlap._util import checks
 from fastlap._util.labels import NotStorable
 from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
-from fastlap._util.types import Mask
+from fastlap._util.types import Array, Mask
 from fastlap.regression.formula.blocks import Block, blocks_of
 from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding, one_number
 from fastlap.regression.formula.column_types import ColumnType
@@ -23,6 +22,7 @@ from fastlap.regression.formula.errors import FormulaError, too_wide
 from fastlap.regression.formula.factors import Factor
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.left_side import LeftSide, left_side
+from fastlap.regression.formula.offsets import summed_offsets
 from fastlap.regression.formula.products import Coded, dense_columns, first_fastest, is_worth_sparse, sparse_matrix
 from fastlap.regression.formula.terms import INTERCEPT, Term, parse_formula, term_name
 from fastlap.regression.predictors import Predictors, is_sparse, refuse_non_finite
@@ -52,6 +52,7 @@ class FormulaPredictors(Predictors):
         self._factors: dict[str, Factor] = {}
         self._codings: dict[str, Coding] = {}
         self._blocks: list[Block] = []
+        self._offsets: list[Factor] = []
         self._column_types: dict[str, ColumnType] = {}
 
     @_quietly()
@@ -75,19 +76,17 @@ class FormulaPredictors(Predictors):
                 raise FormulaError("Every row has a weight of zero or a missing value. Pass at least one that has not.")
             frame.keep(usable)
         if drop:
-            keep_complete_rows(frame, list(dict.fromkeys(itertools.chain(formula.responses, *formula.terms))))
-        left = left_side(formula.responses, frame, takes_levels)
+            keep_complete_rows(frame, formula.expressions())
+        left = left_side(formula.response, frame, takes_levels)
+        self._offsets = [Factor.of(expression, frame) for expression in formula.offsets]
+        for factor in self._offsets:
+            self._column_types |= {column: ColumnType.of(frame[column]) for column in factor.columns}
         return self._learn(formula.terms, frame), left
 
     @_quietly()
     def matrix(self, X: Any) -> Any:
         """The same columns for new rows."""
-        if dependent := [factor for factor in self._factors.values() if factor.across_rows]:
-            raise FormulaError(
-                f"The terms {[factor.name for factor in dependent]} may depend on other rows, through "
-                f"{dependent[0].across_rows}, so they would mean something else on new data. "
-                "Use center() or scale(), which remember the fit, or compute them as columns."
-            )
+        _require_row_wise(self._factors.values())
         frame = Frame(X, self._column_types)
         if not len(frame):
             return np.empty((0, len(self.names)))
@@ -95,6 +94,16 @@ class FormulaPredictors(Predictors):
             name: self._codings[name].read(name, factor.evaluate(frame).data) for name, factor in self._factors.items()
         }
         return self._checked(self._assemble(values, len(frame)))
+
+    def offset(self, X: Any) -> Array | None:
+        """The sum of the offset() terms at new rows, or at those that the fit's `Frame` keeps."""
+        if not self._offsets:
+            return None
+        with _quietly():
+            if isinstance(X, Frame):
+                return summed_offsets(self._offsets, X)
+            _require_row_wise(self._offsets)
+            return summed_offsets(self._offsets, Frame(X, self._column_types))
 
     def _learn(self, terms: Sequence[Term], frame: Frame) -> Any:
         """Fit the factors, their codings and the blocks to these rows, and give their design matrix."""
@@ -167,17 +176,21 @@ class FormulaPredictors(Predictors):
         return side_by_side(list(dense_columns(blocks)), rows)
 
     def to_record(self) -> Fields:
-        factors: list[Fields] = []
         columns: dict[str, Fields] = {}
-        for name, factor in self._factors.items():
+
+        def record_of(factor: Factor, coding: Coding | None = None) -> Fields:
             try:
-                factors.append(factor.to_record() | {"coding": self._codings[name].to_record()})
-                columns |= {column: self._column_types[column].to_record() for column in factor.columns_in_tree()}
+                fields = factor.to_record() | ({"coding": coding.to_record()} if coding else {})
+                columns.update({name: self._column_types[name].to_record() for name in factor.columns_in_tree()})
             except NotStorable as error:
                 raise ValueError(
-                    f"The term {name} cannot be saved: {error}. Compute it as a column of numbers or text and fit "
-                    "again, or write it with operators, NumPy's elementwise functions and transforms such as bs()."
+                    f"The term {factor.name} cannot be saved: {error}. Compute it as a column of numbers or text and "
+                    "fit again, or write it with operators, NumPy's elementwise functions and transforms such as bs()."
                 ) from None
+            return fields
+
+        factors = [record_of(factor, self._codings[name]) for name, factor in self._factors.items()]
+        offsets = [record_of(factor) for factor in self._offsets]
         positions = {name: position for position, name in enumerate(self._factors)}
         blocks = [
             {"factors": [{"factor": positions[name], "reduced": reduced} for name, reduced in block.items()]}
@@ -190,6 +203,7 @@ class FormulaPredictors(Predictors):
             "columns": [{"name": name, **column_type} for name, column_type in columns.items()],
             "factors": factors,
             "blocks": blocks,
+            "offsets": offsets or None,
         }
 
     @classmethod
@@ -201,16 +215,24 @@ class FormulaPredictors(Predictors):
             loaded._column_types[column.text("name")] = ColumnType.from_record(column)
         for entry in record.records("factors", most=checks.MAX_DIM):
             coding = coding_from_record(entry.record("coding"))
-            factor = Factor.from_record(entry, coding.value_width)
+            factor = loaded._factor_from_record(entry, coding.value_width)
             entry.require(factor.name not in loaded._factors, "name", "must differ from that of every other factor")
-            has_types = all(column in loaded._column_types for column in factor.columns)
-            entry.require(has_types, "expression", "reads a column that is not listed")
             loaded._factors[factor.name] = factor
             loaded._codings[factor.name] = coding
         names = list(loaded._factors)
         loaded._blocks = [_block_from_record(entry, names) for entry in record.records("blocks")]
         loaded._check_widths(record)
+        if "offsets" in record:
+            loaded._offsets = [
+                loaded._factor_from_record(one, 1) for one in record.records("offsets", most=checks.MAX_DIM)
+            ]
         return loaded
+
+    def _factor_from_record(self, record: Record, width: int) -> Factor:
+        factor = Factor.from_record(record, width)
+        has_types = all(column in self._column_types for column in factor.columns)
+        record.require(has_types, "expression", "reads a column that is not listed")
+        return factor
 
     def _check_widths(self, record: Record) -> None:
         """The blocks must give the named columns, and so must bound the memory that the factors take."""
@@ -219,6 +241,15 @@ class FormulaPredictors(Predictors):
         used = {name for block, width in zip(self._blocks, widths, strict=True) if width for name in block}
         matrices = {name for name, coding in self._codings.items() if coding.value_width > 1}
         record.require(matrices <= used, "factors", "must not hold a basis that gives no column")
+
+
+def _require_row_wise(factors: Iterable[Factor]) -> None:
+    if dependent := [factor for factor in factors if factor.across_rows]:
+        raise FormulaError(
+            f"The terms {[factor.name for factor in dependent]} may depend on other rows, through "
+            f"{dependent[0].across_rows}, so they would mean something else on new data. "
+            "Use center() or scale(), which remember the fit, or compute them as columns."
+        )
 
 
 def _block_from_record(record: Record, names: list[str]) -> Block:

@@ -17,7 +17,7 @@ FUNCTIONS = {
     "I", "abs", "round", "pow", "log", "exp10", "int", "float", "np.where", "np.clip", "np.round", "np.around",
     "np.fix", "np.nan_to_num", "np.isclose", "np.sinc", "np.i0", "np.real", "np.isposinf", "np.isneginf", "np.array",
     "np.asarray", "np.copy", "np.float64", "np.float32", "np.int64", "np.int32", "np.bool_", "np.ones_like",
-    "np.zeros_like", "np.full_like", "np.datetime64", "np.timedelta64",
+    "np.zeros_like", "np.full_like", "np.datetime64", "np.timedelta64", "ifelse", "if_else", "is.na",
 }  # fmt: skip
 METHODS = {
     "abs", "round", "clip", "between", "where", "mask", "astype", "isna", "isnull", "notna", "notnull", "fillna",

@@ -1,4 +1,4 @@
-"""The spline bases of formulas: bs() as in R's splines package, and cr() and cc() as in mgcv and patsy."""
+"""The spline bases of formulas: bs() and ns() as in R's splines package, and cr() and cc() as in mgcv and patsy."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -180,6 +180,37 @@ def fit_b_splines(
     if least_df + len(inner) == 0:
         raise ValueError("with degree 0 and no inner knot it is a constant. Give df= or knots=")
     return BSplines(np.concatenate([[low], inner, [high]]), extrapolation, degree, bool(include_intercept))
+
+
+def fit_natural_b_splines(
+    x: Any,
+    df: int | None = None,
+    knots: Any = None,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> CubicSplines:
+    """R's ns(): the combinations of cubic B-splines that have no curvature at either end, as its QR chooses them."""
+    from scipy.interpolate import BSpline
+
+    x = finite_numbers(x)
+    _check_options(df, knots, "extend")
+    low, high = _range(x, lower_bound, upper_bound)
+    least_df = 2 if include_intercept else 1
+    if df is None:
+        inner: Array = np.sort(np.asarray([] if knots is None else knots, np.float64).ravel())
+    else:
+        inner = _quantiles(x[(low <= x) & (x <= high)], whole_number("df", df, least_df) - least_df)
+    all_knots = np.concatenate([[low], inner, [high]])
+    if not np.all(np.diff(all_knots) > 0):
+        raise ValueError(
+            f"its knots, {', '.join(f'{knot:g}' for knot in inner)}, must be distinct and lie strictly between {low:g} "
+            f"and {high:g}. Give such knots=, or use cr(), which spreads them over the distinct values"
+        )
+    chosen = np.eye(len(inner) + 4)[:, 0 if include_intercept else 1 :]
+    splines = BSpline(np.concatenate([[low] * 3, all_knots, [high] * 3]), chosen, 3)
+    heights = splines(all_knots) @ _null_space(splines([low, high], 2), chosen.shape[1])
+    return CubicSplines(all_knots, "extend", heights, periodic=False)
 
 
 def fit_natural_splines(

@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeAlias
 from fastlap._util.checks import MAX_DIM
 from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.expressions import Expression, column_expression, parse_expression
-from fastlap.regression.formula.tokens import Token, source, tokenize
+from fastlap.regression.formula.operators import COMPARISONS
+from fastlap.regression.formula.tokens import Token, call_arguments, source, tokenize
 
 Term: TypeAlias = tuple[Expression, ...]  # a product of factors; the intercept has none
 INTERCEPT: Term = ()
@@ -21,9 +22,22 @@ END = Token("end", "", 0, 0)
 FORMULAS_CACHED = 64  # many small fits share a few formulas, so the value is not critical
 
 
+class Response(NamedTuple):
+    """The left side: one column, or the two arguments of cbind() or Surv()."""
+
+    parts: tuple[Expression, ...]
+    function: str = ""
+    censored_side: int = 1  # of Surv(), as `censored` codes it
+
+
 class Formula(NamedTuple):
-    responses: tuple[Expression, ...]  # one, or the successes and the failures of cbind()
+    response: Response
     terms: tuple[Term, ...]  # as written, but with the intercept first
+    offsets: tuple[Expression, ...]
+
+    def expressions(self) -> list[Expression]:
+        """All that it computes, without repeats."""
+        return list(dict.fromkeys(itertools.chain(self.response.parts, *self.terms, self.offsets)))
 
 
 class _Sum(NamedTuple):
@@ -45,28 +59,45 @@ def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
     if len(tildes) != 1 or not 0 < tildes[0] < len(tokens) - 1:
         raise FormulaError(f"The formula must have the form 'y ~ a + b', not {text!r}.")
     try:
-        responses = _responses(tokens[: tildes[0]], columns)
-        not_in_dot = {*reserved, *(column for response in responses for column in response.columns.values())}
-        right = _Parser(tokens[tildes[0] + 1 :], columns, not_in_dot).parse()
+        response = _left(tokens[: tildes[0]], columns)
+        not_in_dot = {*reserved, *(column for part in response.parts for column in part.columns.values())}
+        parser = _Parser(tokens[tildes[0] + 1 :], columns, not_in_dot)
+        right = parser.parse()
     except FormulaError:
         _refuse_unquoted(text, columns)
         raise
-    if both := [response.name for response in responses if (response,) in right.terms]:
+    if both := [part.name for part in response.parts if (part,) in right.terms]:
         raise FormulaError(f"The response {both[0]} is also a predictor in {text!r}. Remove it from the right.")
     first = [INTERCEPT] if intercept and not right.drops_intercept else []
-    return Formula(responses, (*first, *(term for term in right.terms if term != INTERCEPT)))
+    terms = (*first, *(term for term in right.terms if term != INTERCEPT))
+    return Formula(response, terms, tuple(dict.fromkeys(parser.offsets)))
 
 
-def _responses(tokens: list[Token], columns: tuple[str, ...]) -> tuple[Expression, ...]:
-    inside = tokens[2:-1]
-    if [token.text for token in tokens[:2]] != ["cbind", "("] or not all(token.depth for token in inside):
-        return (_response(tokens, columns),)
-    commas = [i for i, token in enumerate(inside) if token.text == "," and token.depth == 1]
-    if len(commas) != 1 or not 0 < commas[0] < len(inside) - 1:
-        raise FormulaError(f"cbind() takes successes and failures, as in cbind(s, n - s), not {source(tokens)}.")
-    parts = inside[: commas[0]], inside[commas[0] + 1 :]
-    # R lets each column have a name, as in cbind(dead = s, alive = n - s).
-    return tuple(parse_expression(part[2:] if part[2:] and part[1].text == "=" else part, columns) for part in parts)
+def _left(tokens: list[Token], columns: tuple[str, ...]) -> Response:
+    if arguments := call_arguments("cbind", tokens):
+        if len(arguments) != 2:
+            raise FormulaError(f"cbind() takes successes and failures, as in cbind(s, n - s), not {source(tokens)}.")
+        # R lets each column have any name, as in cbind(dead = s, alive = n - s).
+        return Response(tuple(parse_expression(part, columns) for _, part in arguments), "cbind")
+    if arguments := call_arguments("Surv", tokens):
+        return _survival(arguments, source(tokens), columns)
+    return Response((_response(tokens, columns),))
+
+
+def _survival(arguments: list[tuple[str, list[Token]]], written: str, columns: tuple[str, ...]) -> Response:
+    """R's Surv(time, event, type), for right or left censoring. Without an event every time is exact."""
+    given = {keyword: part for keyword, part in arguments if keyword}
+    unnamed = [part for keyword, part in arguments if not keyword]
+    given |= zip([name for name in ("time", "event") if name not in given], unnamed, strict=False)
+    is_understood = len(given) == len(arguments) and "time" in given and given.keys() <= {"time", "event", "type"}
+    side = source(given["type"]).strip("'\"") if "type" in given else "right"
+    if not is_understood or side not in ("right", "left"):
+        raise FormulaError(
+            f"{written} is not of the form Surv(time, event) or Surv(time, event, type='left'). "
+            "Late entry and interval censoring are not supported."
+        )
+    parts = tuple(parse_expression(given[name], columns) for name in ("time", "event") if name in given)
+    return Response(parts, "Surv" if len(parts) == 2 else "", 1 if side == "right" else -1)
 
 
 def _response(tokens: list[Token], columns: tuple[str, ...]) -> Expression:
@@ -117,6 +148,7 @@ class _Parser:
         self.not_in_dot = not_in_dot
         self.position = 0
         self.has_dot = False
+        self.offsets: list[Expression] = []
 
     def parse(self) -> _Sum:
         result = self._sum()
@@ -249,6 +281,9 @@ class _Parser:
     def _atom(self) -> _Sum:
         start = self.position
         token = self.tokens[start]
+        if token.text == "(" and self._opens_comparison():
+            self._skip_brackets()
+            return _Sum([(parse_expression(self.tokens[start : self.position], self.columns),)])
         if self._take("("):
             result = self._sum()
             self._expect(")")
@@ -270,7 +305,32 @@ class _Parser:
             raise self._unexpected()
         self.position += 1
         self._skip_calls_and_attributes()
-        return _Sum([(parse_expression(self.tokens[start : self.position], self.columns),)])
+        tokens = self.tokens[start : self.position]
+        if call_arguments("c", tokens):
+            raise FormulaError(f"c() makes a list, which is no term. For categories, write C{source(tokens[1:])}.")
+        if arguments := call_arguments("offset", tokens):
+            self._add_offset(start, arguments)
+            return _Sum([])
+        return _Sum([(parse_expression(tokens, self.columns),)])
+
+    def _opens_comparison(self) -> bool:
+        """Whether the next bracket holds one, as (x > 0) does. R takes that as a term, with no need of I()."""
+        depth = self.tokens[self.position].depth + 1
+        inside = itertools.takewhile(lambda token: token.depth >= depth, self.tokens[self.position + 1 :])
+        symbols = {token.text for token in inside if token.depth == depth}
+        return not symbols.isdisjoint(COMPARISONS) and symbols.isdisjoint(("|", "||"))
+
+    def _add_offset(self, start: int, arguments: list[tuple[str, list[Token]]]) -> None:
+        """R would add an offset that is subtracted, and drop any term that it is crossed with."""
+        before = [token.text for token in self.tokens[:start]]
+        is_added = not before or (before[-1] == "+" and before[-2:] != ["-", "+"])
+        is_whole = self.tokens[self.position].text in ("+", "-", "") and not self.tokens[start].depth
+        if not (is_added and is_whole and len(arguments) == 1):
+            raise FormulaError(
+                f"{self._since(start)} must be added as a term of its own, with one argument. "
+                "Put any arithmetic inside it, as in y ~ x + offset(-2 * log(t))."
+            )
+        self.offsets.append(parse_expression(arguments[0][1], self.columns))
 
     def _skip_calls_and_attributes(self) -> None:
         """Step past all that follows a name in one factor, as (0, 1).round(2) follows x.clip."""

@@ -15,6 +15,7 @@ PATTERN = re.compile(
     re.VERBOSE,
 )
 BRACKETS = {"(": ")", "[": "]", "{": "}"}
+R_PACKAGES = ("base", "stats", "splines", "survival")  # whose functions mean the same here, with or without the prefix
 
 
 class Token(NamedTuple):
@@ -32,6 +33,9 @@ def tokenize(formula: str) -> list[Token]:
         text = match[0]
         if text in ("'", '"', "`"):
             raise FormulaError(f"The quote {text} is never closed in {formula!r}.")
+        if text == "::" and tokens[-1].text in R_PACKAGES:
+            tokens.pop()
+            continue
         if text in OPERATORS:
             raise FormulaError(f"R's {text} has no meaning here, in {formula!r}. {OPERATORS[text]}")
         if text in BRACKETS.values() and (not awaited or awaited.pop() != text):
@@ -42,6 +46,22 @@ def tokenize(formula: str) -> list[Token]:
     if awaited:
         raise FormulaError(f"A closing {awaited[-1]} is missing from {formula!r}.")
     return tokens
+
+
+def call_arguments(function: str, tokens: list[Token]) -> list[tuple[str, list[Token]]] | None:
+    """Each argument's keyword, which may be empty, and its tokens. None unless they are one call of `function`."""
+    inside = tokens[2:-1]
+    if [token.text for token in tokens[:2]] != [function, "("] or any(one.depth == tokens[0].depth for one in inside):
+        return None
+    parts: list[list[Token]] = [[]]
+    for token in inside:
+        if token.text == "," and token.depth == tokens[0].depth + 1:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    if not all(parts):
+        raise FormulaError(f"{source(tokens)} has an empty argument. Name a column there.")
+    return [(part[0].text, part[2:]) if part[2:] and part[1].text == "=" else ("", part) for part in parts]
 
 
 def source(tokens: list[Token]) -> str:

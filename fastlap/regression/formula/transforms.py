@@ -85,6 +85,18 @@ def fit_categories(x: Any, contrasts: Any = None, levels: Any = None, spans_inte
     return Categories(LevelOptions(contrasts, None if levels is None else list(levels), spans_intercept))
 
 
+def fit_factor(x: Any, levels: Any = None) -> Categories:
+    """As R's factor(), whose second argument is the levels."""
+    return fit_categories(x, levels=levels)
+
+
+def fit_reference(x: Any, ref: Any) -> Categories:
+    """As R's relevel(), in which the text "6" names the level 6."""
+    if not isinstance(ref, str):
+        raise ValueError(f"R reads ref={ref!r} as a position. Name the level in quotes, as in ref='{ref}'")
+    return Categories(LevelOptions(reference=ref))
+
+
 @dataclass
 class Hash(Transform):
     """The MD5 digest of each value's text, as an integer modulo `buckets`, to be coded as levels."""

@@ -9,7 +9,7 @@ import pandas as pd
 from fastlap.regression.formula import functions, python_nodes
 from fastlap.regression.formula.expressions import Expression
 from fastlap.regression.formula.frame import Frame
-from fastlap.regression.formula.namespace import CONTRASTS, FITTERS, check_options, is_module_member
+from fastlap.regression.formula.namespace import CONTRASTS, FITTERS, check_options, in_own_spelling, is_module_member
 from fastlap.regression.formula.nodes import (
     Column,
     Constant,
@@ -132,7 +132,7 @@ class _Translator:
         if not syntax.args:
             raise TypeError(f"{name}() needs a column as its first argument")
         args = [self._option(argument) for argument in syntax.args[1:]]
-        options = {str(option.arg): self._option(option.value) for option in syntax.keywords}
+        options = in_own_spelling(name, {str(option.arg): self._option(option.value) for option in syntax.keywords})
         check_options(name, args, options)
         return Transformed(self.node(syntax.args[0]), lambda x: FITTERS[name](x, *args, **options))
 

@@ -21,6 +21,14 @@ class LevelOptions(NamedTuple):
     contrasts: Any = None
     levels: list[Any] | None = None
     spans_intercept: bool = True
+    reference: str | None = None  # the text of a level that is moved to the front
+
+    def around(self, inner: "LevelOptions") -> "LevelOptions":
+        """These options for values that have some already, as in C(factor(g, levels), Sum)."""
+        contrasts = inner.contrasts if self.contrasts is None else self.contrasts
+        if self.levels is not None:
+            return self._replace(contrasts=contrasts)
+        return self._replace(contrasts=contrasts, levels=inner.levels, reference=self.reference or inner.reference)
 
 
 class Value(NamedTuple):

@@ -73,6 +73,8 @@ class Specification:
         """Read and check a user's rows."""
         offset = _given_or_column("offset", offset, self.offset_column, X)
         trials = _given_or_column("trials", trials, self.trials_column, X)
+        if offset is None:
+            offset = self.predictors.offset(X)
         if self.has_offset and offset is None:
             raise ValueError(
                 "This model was fitted with an offset, so new rows need one too. Pass offset=, even if it is 0."
