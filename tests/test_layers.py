@@ -31,7 +31,7 @@ LAYERS = {
     ],
     "engine.": [
         ["fit", "sample", "accuracy"],
-        ["hyperparameters"],
+        ["hyperparameters", "exact"],
         ["importance", "mcmc", "propagation"],
         ["laplace"],
         ["verification"],

@@ -2,6 +2,7 @@
 
 A rung is a function of an `Exploration`. It returns `Checked` with its answer, `Declined` with the reason why it could
 not vouch for one, or None if it does not apply to the model. To add one, write that function and put it in `LADDERS`.
+An exact answer comes before them all, since it needs no exploration.
 """
 
 import math
@@ -15,6 +16,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
+from fastlap.engine.exact import exact_posterior
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.importance import population
@@ -28,7 +30,7 @@ from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.mcmc.shortfall import HEAVY_TAIL_REMEDY
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import owns_data, prepared, smoothed
+from fastlap.engine.model.protocols import owns_data, prepared, smoothed, usable_threads
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
@@ -81,7 +83,7 @@ def fit(
     method : {"auto", "mcmc", "laplace"}, default "auto"
         "auto" tries in turn Laplace with a skew correction, expectation propagation, Laplace checked by importance
         sampling, importance sampling itself, and MCMC. "mcmc" keeps the same promise by MCMC alone. "laplace" is the
-        Gaussian at the mode, unchecked.
+        Gaussian at the mode, unchecked. A posterior that is known exactly, as a linear model's is, needs none of them.
     rng : int or numpy.random.Generator, optional
         The same seed gives the same result on any number of threads.
     threads : int, optional
@@ -124,6 +126,8 @@ def fit(
         check = "This is the Laplace approximation at the mode, unchecked."
         return Posterior(PosteriorData.of_model(model, gaussian, Gaussian(gaussian, seed), check))
     with Progress(progress, model):
+        if method == "auto" and (exact := exact_posterior(model, seed, usable_threads(model, threads))):
+            return Posterior(exact)
         return verified_and_refined(
             model,
             threads,

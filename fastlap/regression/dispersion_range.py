@@ -19,8 +19,6 @@ RESIDUALS_PER_LEAST_SIGMA = 30
 # sigma above the rounding of y. The second is only a further margin, and is not critical.
 LEAST_SIGMA_FLOOR = 1e-12
 LEAST_SIGMA_CEILING = 1e-2
-SQUARES_ROUNDING = 1e-12  # the relative error allowed in a sum of squares, so that the residuals are not overstated
-ZERO_COLUMN_SIZE = 1e-300  # added to each column's size, so that a column of zeros can be divided by it
 
 
 def largest_supported(likelihood: Target, prior_precision: Array, mode: Array, most: float) -> float:
@@ -61,13 +59,7 @@ def largest_supported(likelihood: Target, prior_precision: Array, mode: Array, m
     return most
 
 
-def least_sigma(squares: Target, point: Array, n: float, prior_mean: float) -> float:
-    """A sigma far below any that the posterior holds. `squares` is minus half the sum of squares of n residuals."""
-    value, gradient, hessian = squares(point, 2)
-    # Least squares on the standardised columns, which may be collinear.
-    sizes = np.sqrt(-np.diagonal(hessian)) + ZERO_COLUMN_SIZE
-    scaled_gradient = gradient / sizes
-    explained = scaled_gradient @ np.linalg.lstsq(-hessian / sizes / sizes[:, None], scaled_gradient)[0]
-    residual = math.sqrt(max(-2 * value * (1 - SQUARES_ROUNDING) - explained, 0) / n)
+def least_sigma(residual: float, prior_mean: float) -> float:
+    """A sigma far below any that the posterior holds. `residual` is the root mean square of the least squares fit's."""
     least = min(residual / RESIDUALS_PER_LEAST_SIGMA, LEAST_SIGMA_CEILING * prior_mean)
     return max(least, LEAST_SIGMA_FLOOR * prior_mean)

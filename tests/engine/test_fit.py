@@ -46,7 +46,7 @@ def test_laplace_method_is_the_plain_gaussian_and_says_so(model):
 def test_a_sampled_posterior(model, method, answered):
     post = fl.fit(model, method=method, rng=0)
     assert post.method == answered
-    assert (post.draws is None) == (post.log_evidence is not None) == (method == "auto")
+    assert (post.draws is None) == (method == "auto")
     assert post.model is model
     assert_allclose(np.sqrt(np.diag(post.cov)), post.sd)
     draws = post.sample(20_000, rng=0)

@@ -25,7 +25,15 @@ each_file = pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 
 def test_there_is_a_file_for_each_method():
     methods = {fl.load(path).method for path in FILES}
-    assert methods == {"laplace", "checked_laplace", "skew_laplace", "expectation_propagation", "importance", "mcmc"}
+    assert methods == {
+        "exact",
+        "laplace",
+        "checked_laplace",
+        "skew_laplace",
+        "expectation_propagation",
+        "importance",
+        "mcmc",
+    }
 
 
 @each_file

@@ -42,7 +42,7 @@ CASES = {
         "skew_laplace",
         lambda: fl.LogDensity(X[:, 0], basis=fl.bases.Legendre(2, (-5, 5)), prior=Normal(30)),
     ),
-    "known noise": ("skew_laplace", lambda: fl.GLM(X, X[:, 0] + Y, family=fl.families.Gaussian(1))),
+    "known noise": ("exact", lambda: fl.GLM(X, X[:, 0] + Y, family=fl.families.Gaussian(1))),
     "improper prior": ("laplace", lambda: logistic(100, prior=Flat())),
     "few rows": ("expectation_propagation", lambda: logistic(30)),
     "nearly normal": ("checked_laplace", lambda: fl.Custom(lambda v: -(v @ v) / 2 - v[0] ** 4 / 1e4, np.ones(2))),

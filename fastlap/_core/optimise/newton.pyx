@@ -8,6 +8,7 @@ Hessian that is not definite.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.float cimport DBL_EPSILON
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
@@ -49,6 +50,8 @@ cdef double NEAR_MODE = 1e-6
 cdef double NEAR_COARSE_MODE = 100 * NEAR_MODE
 # Where a mode is known to exist, one step from a start within this decrement leaves about as many sds.
 cdef double LAST_STEP = 1e-10
+# A float's spacing is allowed for up to this decrement, about three sds. A narrower peak is taken for a spike.
+cdef double COARSEST_RESOLUTION = 10
 # The curvature along a step is steady if it changes by less than this share. That of -v^4 loses over half each time.
 cdef double STEADY_CURVATURE = 0.1
 # If it is still not steady once the decrement is this small, the target is levelling off.
@@ -83,7 +86,7 @@ cdef class Solver:
     cdef Cholesky factor
     cdef Py_ssize_t dim
     cdef double[::1] point, grad, hess, trial, step, vectors, scales, eigenvalues, scratch, work, eigen_work
-    cdef double value, decrement, log_determinant
+    cdef double value, decrement, log_determinant, resolution
     cdef int iterations, evaluations
     cdef double last_signal_check
     cdef object callback
@@ -136,7 +139,20 @@ cdef class Solver:
         self.factor.forward(&self.grad[0], &self.scratch[0])
         self.factor.backward(&self.scratch[0], &self.step[0])
         self.decrement = simd.dot(&self.grad[0], &self.step[0], dim)
+        self.measure_resolution()
         return NEWTON
+
+    cdef void measure_resolution(self) noexcept nogil:
+        """Set the decrement that comes of moving each coordinate by one rounding error, as matters far from zero.
+
+        No float need lie nearer to the mode than half of such a move, and the value has noise of about its root.
+        """
+        cdef Py_ssize_t i
+        self.resolution = 0
+        for i in range(self.dim):
+            self.resolution -= self.hess[i * (self.dim + 1)] * (DBL_EPSILON * self.point[i]) ** 2
+        if not self.resolution < COARSEST_RESOLUTION:
+            self.resolution = 0
 
     cdef Step choose_safe_step(self) noexcept nogil:
         """Newton's step with each curvature replaced by its size, which always points uphill."""
@@ -200,7 +216,7 @@ cdef class Solver:
 
     cdef bint is_gain_hidden(self, double value, double slope) noexcept nogil:
         """Whether a full step's gain was too small for the new value to show, while the new gradient does show it."""
-        cdef double noise = NOISY_GAIN * (VALUE_ROUNDING * fabs(self.value) + NEAR_MODE)
+        cdef double noise = NOISY_GAIN * (VALUE_ROUNDING * fabs(self.value) + NEAR_MODE) + sqrt(self.resolution)
         if not (slope < noise and value - self.value > -noise):
             return False
         return self.decrement < NEAR_MODE or fabs(simd.dot(&self.grad[0], &self.step[0], self.dim)) < slope / 2
@@ -244,7 +260,7 @@ cdef class Solver:
                 starts_at_mode = starts_near and (has_mode or self.is_step_last())
                 at_rounding_floor = previous <= self.decrement < NEAR_MODE  # near the mode, yet no nearer than before
                 has_settled = steady and (self.decrement <= tolerance or at_rounding_floor)
-                if self.decrement <= 0 or starts_at_mode or has_settled:
+                if self.decrement <= self.resolution / 4 or starts_at_mode or has_settled:
                     for i in range(self.dim):  # the last step is known, and doubles the digits of the mode
                         self.point[i] += self.step[i]
                     return CONVERGED

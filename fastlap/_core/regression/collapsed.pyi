@@ -6,5 +6,14 @@ from fastlap._util.types import Array
 @disjoint_base
 class CollapsedTarget(Target):
     def __init__(
-        self, dim: int, variances: Array, squares: Array, spare: float, residual: float, prior_mean: float
+        self,
+        dim: int,
+        prior_shares: Array,
+        data_shares: Array,
+        squares: Array,
+        reference: float,
+        count: float,
+        unexplained: float,
+        prior_mean: float,
     ) -> None: ...
+    def marginals(self, log_sigmas: Array) -> Array: ...

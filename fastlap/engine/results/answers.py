@@ -341,7 +341,7 @@ def read_answer(record: Record, names: list[str], laplace: Laplace | None) -> An
     if laplace is None:
         raise record.invalid("form", f"is {form}, which needs the field laplace")
     if form == "gaussian":
-        return Gaussian(laplace, record.seed("seed"), record.choice("method", ["laplace", "checked_laplace"]))
+        return Gaussian(laplace, record.seed("seed"), record.choice("method", ["laplace", "checked_laplace", "exact"]))
     if form == PROPAGATED:
         gaussian = Laplace._from_gaussian_fields(record.record("gaussian"), laplace.coordinates)
         return Skewed(SavedSkewCorrection(gaussian, record), record.seed("seed"), PROPAGATED)

@@ -27,7 +27,7 @@ builds itself, and writes and reads its own fields in place of those of a `Poste
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -40,7 +40,7 @@ from fastlap._util.types import Array, Seed
 from fastlap.engine.model.protocols import owns_data, unprepared
 from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import MAX_HYPERS
-from fastlap.engine.results import export, plots
+from fastlap.engine.results import export, plots, scale_mixture
 from fastlap.engine.results.absent import needs_model
 from fastlap.engine.results.answers import Answer, Sampled, read_answer
 from fastlap.engine.results.laplace import Laplace
@@ -54,6 +54,8 @@ if TYPE_CHECKING:
 # The reader of each kind of file. `fl.load` reads with it, and `save` checks with it what it has written. loading.py
 # fills it, since the engine cannot import the results of particular models.
 READERS: dict[str, Callable[[Record], "Posterior"]] = {}
+
+LazyLaplace: TypeAlias = Laplace | Callable[[], Laplace | None] | None
 
 # Independent draws are exported as this many chains, since ArviZ's diagnostics expect several.
 EXPORTED_CHAINS = 4
@@ -89,19 +91,20 @@ class HasObservations(ABC):
 class PosteriorData:
     """All that a `Posterior` holds. The `model` is only a convenience, and is None after loading.
 
-    The printout has the model's `notes`, then its remarks on this posterior, and then the `check`.
+    The printout has the model's `notes`, then its remarks on this posterior, and then the `check`. An answer that rests
+    on no `laplace` may give a function that finds it.
     """
 
     names: list[str]
     answer: Answer
     check: str
-    laplace: Laplace | None = None
+    laplace: LazyLaplace = None
     notes: list[str] = field(default_factory=list)
     known_remarks: list[str] | None = None
     model: UserModel | None = None
 
     @classmethod
-    def of_model(cls, model: UserModel, laplace: Laplace | None, answer: Answer, check: str) -> Self:
+    def of_model(cls, model: UserModel, laplace: LazyLaplace, answer: Answer, check: str) -> Self:
         """The outcome of fitting this model."""
         data = cls(model.names, answer, check, laplace, model.notes(), model=unprepared(model))
         if not owns_data(model):
@@ -109,10 +112,16 @@ class PosteriorData:
         return data
 
     @serial_blas
+    def found_laplace(self) -> Laplace | None:
+        """The Gaussian at the mode, which is found now if it was put off."""
+        laplace = self.laplace = self.laplace() if callable(self.laplace) else self.laplace
+        return laplace
+
+    @serial_blas
     def remarks(self) -> list[str]:
         """What the model has to say of its posterior. It is asked once, when that is first needed."""
         if self.known_remarks is None and isinstance(self.model, ReviewsPosterior):
-            self.known_remarks = self.model.remarks(self.laplace, self.answer)
+            self.known_remarks = self.model.remarks(self.found_laplace(), self.answer)
         return self.known_remarks or []
 
 
@@ -126,14 +135,10 @@ class Posterior(Summarised, NamedCoordinates):
     ----------
     names : list of str
         The name of each coordinate, with those of any Hypers last.
-    method : {"skew_laplace", "expectation_propagation", "checked_laplace", "importance", "mcmc", "laplace"}
+    method : {"exact", "skew_laplace", "expectation_propagation", "checked_laplace", "importance", "mcmc", "laplace"}
         The method that answered. "laplace" is unchecked.
     check : str
         A sentence on how the answer was found and checked.
-    mode : ndarray of shape (dim,), or None
-        The mode of `laplace`, mapped through the bounds. It is None if there is no mode, or the model has Hypers.
-    laplace : Laplace or None
-        The Gaussian at that mode, on the unconstrained scale.
     draws : Draws or None
         The chains and their diagnostics, if MCMC answered.
 
@@ -158,11 +163,17 @@ class Posterior(Summarised, NamedCoordinates):
         self.names = data.names
         self.method = data.answer.method
         self.check = data.check
-        self.laplace = data.laplace
         self.draws = data.answer.draws if isinstance(data.answer, Sampled) else None
-        self.mode: Array | None = None
-        if data.laplace is not None:
-            self.mode = data.laplace.coordinates.bounds.constrain(data.laplace.mode.copy())
+
+    @cached_property
+    def laplace(self) -> Laplace | None:
+        """The Gaussian at the mode, on the unconstrained scale. It is None if there is no `mode`."""
+        return self._data.found_laplace()
+
+    @cached_property
+    def mode(self) -> Array | None:
+        """The mode of `laplace`, mapped through the bounds. It is None if there is none, or the model has Hypers."""
+        return None if self.laplace is None else self.laplace.coordinates.bounds.constrain(self.laplace.mode.copy())
 
     @cached_property
     def model(self) -> UserModel:
@@ -373,6 +384,10 @@ class Posterior(Summarised, NamedCoordinates):
         names = fields.texts("names", most=MAX_COORDINATES)
         fields.require(len(names) > 0, "names", "must not be empty")
         laplace = Laplace._from_record(fields.record("laplace"), names) if "laplace" in fields else None
-        answer = read_answer(fields.record("answer"), names, laplace)
+        saved = fields.record("answer")
+        if saved.text("form") == scale_mixture.FORM:
+            answer: Answer = scale_mixture.ScaleMixture.from_record(saved, len(names))
+        else:
+            answer = read_answer(saved, names, laplace)
         notes, remarks = fields.texts("notes"), fields.texts("remarks")
         return Posterior(PosteriorData(names, answer, fields.text("check"), laplace, notes, remarks))

@@ -61,13 +61,26 @@ class RecodedColumns(NamedTuple):
         return coefficients if explained > (1 - SPANS_CONSTANT) * self.gram.total else None
 
 
-def recode(stored: AnyRows, family: Family, layout: Layout, threads: int) -> RecodedColumns:
-    """It takes at most one pass over well-conditioned rows, and another for each five digits that a column lacks."""
+def recode(
+    stored: AnyRows, family: Family, layout: Layout, threads: int, prior_root: Array | None = None
+) -> RecodedColumns:
+    """It takes at most one pass over well-conditioned rows, and another for each five digits that a column lacks.
+
+    The rows of a given prior's root count as further rows of X.
+    """
+
+    def gram_of(rows: AnyRows, shear: Shear) -> Information:
+        gram = rows.gram(family, threads)
+        if prior_root is not None and len(prior_root):
+            root = shear.inverse.of_rows(prior_root)
+            gram.matrix[...] += root.T @ root
+        return gram
+
     sample_gram = _well_conditioned_sample(stored, family, layout, threads)
     if sample_gram is not None:
         return RecodedColumns(stored, Shear(), np.zeros(layout.p, bool), sample_gram)
 
-    rows, shear, gram = stored, Shear(), stored.gram(family, threads)
+    rows, shear, gram = stored, Shear(), gram_of(stored, Shear())
     aliased = np.diagonal(gram.matrix) == 0
     accepted = np.arange(layout.p) == layout.intercept  # the columns that are well apart from each other as they are
     replaced = np.zeros(layout.p, bool)
@@ -80,7 +93,7 @@ def recode(stored: AnyRows, family: Family, layout: Layout, threads: int) -> Rec
         replaced[spanned] = True
         combinations = shear.apply(np.eye(layout.p)[replaced])
         rows = _with_columns_replaced(stored, replaced, combinations, aliased)
-        gram = rows.gram(family, threads)
+        gram = gram_of(rows, shear)
 
         # The regression had errors of its own, so judge what is left after a second one.
         slopes = _slopes(gram.matrix, basis, spanned)

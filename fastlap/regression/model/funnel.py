@@ -4,8 +4,9 @@ A sampler does better if the coefficients move with the dispersion, as they do w
 itself with its dispersion as one.
 """
 
-import numpy as np
+import math
 
+from fastlap.regression.data.least_squares import LeastSquares
 from fastlap.regression.dispersion_range import least_sigma
 from fastlap.regression.model.dispersion import InferredDispersion
 from fastlap.regression.model.parts import Parts
@@ -53,5 +54,5 @@ def _least_dispersion(parts: Parts, prior_mean: float) -> float:
         return LOWEST_IN_PRIOR_MEANS * min(prior_mean, 1)
     if parts.data.n - parts.data.layout.p < FEWEST_SPARE_OBSERVATIONS:
         return LOWEST_IN_PRIOR_MEANS * prior_mean
-    squares = parts.likelihood.design.summary.likelihood(parts.family, np.zeros(1), 1)
-    return least_sigma(squares, parts.null_coefficients, parts.data.n, prior_mean)
+    fit = LeastSquares.of(parts.likelihood.design.summary, parts.family, parts.null_coefficients, threads=1)
+    return least_sigma(math.sqrt(fit.unexplained / parts.data.n), prior_mean)

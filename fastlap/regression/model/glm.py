@@ -14,6 +14,7 @@ from fastlap._util.types import Array
 from fastlap._util.weights import WeightKind, copies_of, require_weight_kind
 from fastlap.engine.cumulants.radial import RadialTerm
 from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants, SummedCumulants
+from fastlap.engine.exact import ConditionallyNormal, HasExactPosterior
 from fastlap.engine.hyperparameters.miller import HasLatentGammas, LatentGammas
 from fastlap.engine.hyperparameters.standardisation import HasOwnScale
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
@@ -35,7 +36,7 @@ from fastlap.regression.data.censoring import describe_censoring
 from fastlap.regression.data.missing import Missing
 from fastlap.regression.data.reading import read, response_or_frame
 from fastlap.regression.data.rows import Rows
-from fastlap.regression.model import funnel, higher_derivatives
+from fastlap.regression.model import exact, funnel, higher_derivatives
 from fastlap.regression.model.collapsed import CollapsedModel
 from fastlap.regression.model.conflict import prior_conflict
 from fastlap.regression.model.latents import latent_gammas
@@ -57,6 +58,7 @@ class GLM(
     ReadsOutsideData,
     HasCumulants,
     HasSites,
+    HasExactPosterior,
     HasOtherStarts,
     HasStandIn,
     HasOwnScale,
@@ -211,6 +213,13 @@ class GLM(
         is_combination = np.count_nonzero(rows, axis=1) > 1  # any other row repeats a coefficient
         yield rows[is_combination] @ points[:, : self.layout.p].T
 
+    @property
+    def is_normal(self) -> bool:
+        return exact.is_normal(self.parts)
+
+    def conditionally_normal(self, threads: int) -> ConditionallyNormal | None:
+        return exact.conditionally_normal(self.parts, threads)
+
     def other_starts(self, threads: int = 1) -> list[Array]:
         return other_starts(self.parts, threads)
 
@@ -224,9 +233,7 @@ class GLM(
         if self.family.separable and not self.traits.log_concave:
             return LogRadialModel.if_cone(self, fixed)
         if funnel.has_deep_funnel(parts) and parts.prior.is_gaussian and self.traits.proper and not self.hypers:
-            return CollapsedModel(
-                self, self._local_rows("Sampling"), self.family, parts.prior, parts.null_fit.dispersion_mean
-            )
+            return CollapsedModel.if_resolved(self, parts)
         return None
 
     # Its higher derivatives.

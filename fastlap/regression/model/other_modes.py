@@ -9,6 +9,7 @@ from fastlap.engine.laplace.mode_search import Sources
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.priors import Flat
 from fastlap.regression.model.parts import Parts
+from fastlap.regression.model.prior import CoefficientPrior
 
 # The likelihood's maximum is only a start, so it need not be found well, and it may not exist. Neither is critical.
 ROUGH_DECREMENT = 0.01
@@ -54,7 +55,7 @@ def other_starts(parts: Parts, threads: int) -> list[Array]:
     if parts.prior.default:  # which yields to the data
         return []
     by_prior = parts.point(parts.prior.to_internal(parts.prior.form.mean))
-    flat = parts.with_prior(Flat())
+    flat = parts._replace(prior=CoefficientPrior.on_named_coefficients(Flat(), parts.data))  # in the same coding
     by_data = maximise(
         flat.target(threads), flat.start(threads), tolerance=ROUGH_DECREMENT, max_iterations=MOST_NEWTON_STEPS
     )

@@ -12,7 +12,7 @@ from fastlap._core.regression.likelihood import RegressionPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Traits
-from fastlap.engine.model.coordinates import Bounds, Coordinates, Shear
+from fastlap.engine.model.coordinates import Bounds, Coordinates
 from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.families import Family, NullFit
 from fastlap.priors import Prior
@@ -22,10 +22,10 @@ from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression import walls
 from fastlap.regression.approach import approach
 from fastlap.regression.data.censoring import require_both_sides
-from fastlap.regression.data.design import Design
 from fastlap.regression.data.reading import RegressionData
 from fastlap.regression.default_prior.placement import SPARE_OBSERVATIONS, place_default_prior
 from fastlap.regression.dispersion_range import largest_supported
+from fastlap.regression.model.conditioning import design_under
 from fastlap.regression.model.dispersion import Dispersion, dispersion_of
 from fastlap.regression.model.likelihood import Likelihood, RowLikelihood, SandwichLikelihood
 from fastlap.regression.model.named_priors import GivenPrior, named_priors
@@ -166,11 +166,9 @@ class Parts(NamedTuple):
         return self.with_dispersion(self.dispersion.given(values))._replace(prior=self.prior.given(values, self.data))
 
     def with_prior(self, prior: Prior) -> "Parts":
-        """Under a given prior, which needs the columns as they are stored, and not as the default one recoded them."""
-        likelihood = self.likelihood
-        if likelihood.design.rows is not self.data.rows:
-            likelihood = replace(likelihood, design=_stored_design(self.data, self.family, self.null_fit, threads=1))
-        return self._replace(likelihood=likelihood, prior=CoefficientPrior.on_named_coefficients(prior, self.data))
+        """Under a given prior, with the coding of the columns that suits it."""
+        given = _under_given_prior(self.data, self.family, prior, self.null_fit, threads=1)
+        return self._replace(likelihood=replace(self.likelihood, design=given.likelihood.design), prior=given.prior)
 
     def with_default_prior(self, threads: int) -> "Parts":
         """Under the default prior, and with any Hyper of the family's at its middle."""
@@ -192,8 +190,7 @@ def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: i
     if prior is None:
         parts = _under_default_prior(data, family, null_fit, threads)
     else:
-        likelihood = RowLikelihood(_stored_design(data, family, null_fit, threads), dispersion_of(family, null_fit))
-        parts = Parts(data, null_fit, likelihood, CoefficientPrior.on_named_coefficients(prior, data))
+        parts = _under_given_prior(data, family, prior, null_fit, threads)
         parts = _inside_any_walls(parts, parts.null_coefficients, threads)
     if family.infers_dispersion and family.dispersion_levels_off:
         parts = _with_limited_dispersion(parts, threads)
@@ -209,8 +206,10 @@ def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: i
     return parts
 
 
-def _stored_design(data: RegressionData, family: Family, null_fit: NullFit, threads: int) -> Design:
-    return Design.of(data.rows, Shear(), family, data.layout, null_fit, threads)
+def _under_given_prior(data: RegressionData, family: Family, prior: Prior, null_fit: NullFit, threads: int) -> Parts:
+    given = CoefficientPrior.on_named_coefficients(prior, data)
+    design = design_under(given, data, family, null_fit, threads)
+    return Parts(data, null_fit, RowLikelihood(design, dispersion_of(family, null_fit)), given.recoded(design.recoding))
 
 
 def _by_name(

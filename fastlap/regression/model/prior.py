@@ -1,14 +1,17 @@
 """A prior on a regression's coefficients, taken to the internal scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from fastlap._core.regression.likelihood import RegressionPrior
+from fastlap._core.regression.recoded_prior import RecodedPrior
+from fastlap._core.targets.target import Prior as CompiledPrior
 from fastlap._util.linalg import unit_rows
 from fastlap._util.types import Array, Indices
+from fastlap.engine.model.coordinates import Shear
 from fastlap.families.ordinal import CUT_SCALE
 from fastlap.families.parameter import ParameterPrior, prior_terms
 from fastlap.priors import Prior
@@ -23,7 +26,8 @@ from fastlap.regression.default_prior.placement import DefaultPrior
 class CoefficientPrior:
     """`public` is the prior as the user knows it, and `form` is its density, with any Hypers at their middles.
 
-    The form's coordinates are the internal ones v, except that the `intercept` has `intercept_shear` . v added to it.
+    The `recoding` takes the internal coordinates to the coefficients v of the stored columns. The form's coordinates
+    are those, except that the `intercept` has `intercept_shear` . v added to it.
     `default` is the prior again if it is the model's own default, which was placed on the internal scale.
     """
 
@@ -32,6 +36,7 @@ class CoefficientPrior:
     intercept: int
     intercept_shear: Array
     default: DefaultPrior | None = None
+    recoding: Shear = field(default_factory=Shear)
 
     @classmethod
     def on_named_coefficients(cls, prior: Prior, data: RegressionData) -> Self:
@@ -51,7 +56,13 @@ class CoefficientPrior:
 
     def given(self, values: Values, data: RegressionData) -> Self:
         """The prior with these numbers in place of its Hypers."""
-        return self.on_named_coefficients(self.public.at(values), data) if self.public.hypers else self
+        if not self.public.hypers:
+            return self
+        return self.on_named_coefficients(self.public.at(values), data).recoded(self.recoding)
+
+    def recoded(self, recoding: Shear) -> Self:
+        """The same given prior, for a design with this recoding."""
+        return replace(self, recoding=recoding)
 
     def joint_form(self, data: RegressionData) -> Form:
         """The form in which the Hypers still stand."""
@@ -62,19 +73,45 @@ class CoefficientPrior:
 
         It has one more coordinate for each of the priors `of_parameters`.
         """
-        return RegressionPrior(form.compile(), self.intercept, self.intercept_shear, prior_terms(of_parameters))
+        terms = prior_terms(of_parameters)
+        if self.recoding.moves:
+            return RegressionPrior(self._on_recoded(form), self.intercept, np.zeros(len(form.mean)), terms)
+        return RegressionPrior(form.compile(), self.intercept, self.intercept_shear, terms)
 
     def coefficient_rows(self, indices: Indices) -> Array:
         """These coordinates of the form, as linear functions of the internal ones."""
-        rows = unit_rows(indices, len(self.intercept_shear))
-        rows[indices == self.intercept] += self.intercept_shear
-        return rows
+        return self._of_internal(unit_rows(indices, len(self.intercept_shear)))
+
+    def inverse_sds(self) -> Array:
+        """The root of the curvature in each of the form's coordinates, at its centre."""
+        form = self.form
+        if isinstance(form, GaussianForm) and not form.order and not len(form.rows):
+            return form.scales
+        return np.sqrt(np.abs(form.compile().precision(form.mean).diagonal()))
+
+    def internal_root(self) -> Array:
+        """R, where R'R is its precision on the internal scale. Unless it is normal, that is only a rough guide."""
+        root = self.form.root() if isinstance(self.form, GaussianForm) else np.diag(self.inverse_sds())
+        return root if self.default else self._of_internal(root)
 
     def to_internal(self, coefficients: Array) -> Array:
         """From the form's coordinates, along the last axis."""
         internal = coefficients.copy()
         internal[..., self.intercept] -= coefficients @ self.intercept_shear
-        return internal
+        return self.recoding.undo(internal) if self.recoding.moves else internal
+
+    def _of_internal(self, rows: Array) -> Array:
+        """Linear functions of the form's coordinates, as functions of the internal ones."""
+        return self.recoding.inverse.of_rows(rows + np.outer(rows[:, self.intercept], self.intercept_shear))
+
+    def _on_recoded(self, form: Form) -> CompiledPrior:
+        """Both maps are applied as one, since their large terms cancel. So do those of a dense root, if it has one."""
+        if isinstance(form, GaussianForm) and len(form.rows):
+            return GaussianForm.dense(self._of_internal(form.root()), self.to_internal(form.mean)).compile()
+        identity = np.eye(len(form.mean))
+        moves = (self._of_internal(identity) - identity).T
+        sources = np.flatnonzero(moves.any(axis=1))
+        return RecodedPrior(form.compile(), sources, np.ascontiguousarray(moves[sources]))
 
 
 def _form_on(prior: Prior, data: RegressionData) -> Form:

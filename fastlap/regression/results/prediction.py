@@ -8,6 +8,7 @@ import numpy as np
 from fastlap._core.util.order import quantiles
 from fastlap._util.types import Array
 from fastlap.engine.results.answers import Answer, Gaussian
+from fastlap.engine.results.scale_mixture import ScaleMixture
 from fastlap.regression.predictors import is_sparse
 from fastlap.regression.results.specification import NewRows, Specification
 
@@ -25,7 +26,7 @@ def expected_responses(specification: Specification, answer: Answer, new: NewRow
     """A row with the posterior means of E[y], and unless `tail` is None, rows with its quantiles tail and 1 - tail."""
     results = np.empty((1 if tail is None else 3, len(new.offsets)))
     family = specification.family
-    if isinstance(answer, Gaussian) and family.has_known_mean:
+    if isinstance(answer, Gaussian | ScaleMixture) and family.has_known_mean:
         _fill_from_gaussian(results, specification, answer, new, tail)
     else:
         _fill_from_draws(results, specification, answer.points, new, tail)
@@ -56,7 +57,7 @@ def simulated_responses(specification: Specification, draws: Array, new: NewRows
 
 
 def _fill_from_gaussian(
-    results: Array, specification: Specification, answer: Gaussian, new: NewRows, tail: float | None
+    results: Array, specification: Specification, answer: Gaussian | ScaleMixture, new: NewRows, tail: float | None
 ) -> None:
     """Each linear predictor is normal or nearly so, and the inverse link maps its quantiles to those of E[y]."""
     family = specification.family

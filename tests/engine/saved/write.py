@@ -38,12 +38,16 @@ def fits():
         np.repeat([[0.0], [1.0]], 10, axis=0), np.repeat([3, 6], 10), family="poisson", prior=fl.priors.Normal(100)
     )
     few = fl.GLM([0, 0, 1, 1], [1, 3, 2, 4], family="poisson", prior=fl.priors.Normal(100))
+    line = [0.0, 1, 2, 3, 4, 5], [1.2, 1.9, 3.4, 3.8, 5.3, 5.7]
     return {
+        "exact": fl.fit(fl.GLM(*line, family="gaussian", prior=fl.priors.Normal(2)), rng=0),
+        "exact_normal": fl.fit(fl.GLM(*line, family=fl.families.Gaussian(0.3), prior=fl.priors.Normal(2)), rng=0),
         "expectation_propagation": fl.fit(few, rng=0),
         "laplace": fl.fit(chance, method="laplace", rng=0),
         "checked_laplace": fl.fit(pair, rng=0),
         "importance": fl.fit(chance, rng=0),
         "mcmc": fl.fit(chance, method="mcmc", rng=0),
+        "mcmc_with_evidence": fl.fit(chance, method="mcmc", rng=0),
         "importance_with_hyper": fl.fit(unknown_scale, rng=0),
         "skew_laplace": fl.fit(counts, rng=0),
         "skew_laplace_as_cubes": fl.fit(counts, rng=0),

@@ -1,0 +1,3 @@
+from fastlap._util.types import Array
+
+def lower_quantiles(means: Array, sds: Array, weights: Array, tail: float, score: float) -> Array: ...
