@@ -292,6 +292,18 @@ def test_any_family_fits_raw_powers_as_it_does_orthogonal_ones(family, prior, rn
     assert raw.sd[3] * 15**3 == pytest.approx(tidy.sd[3], rel=1e-5)
 
 
+@pytest.mark.parametrize("own", [Normal(10), fl.priors.StudentT(3, 10)], ids=str)
+def test_a_prior_by_name_on_another_column_leaves_raw_powers_their_digits(own, rng):
+    year, z = rng.uniform(1990, 2020, 600), rng.normal(size=600)
+    y = rng.logistic(size=600) < z + np.sin(year / 5)
+    raw, tidy = (
+        fl.laplace(fl.GLM(np.column_stack([z, t, t**2, t**3]), y, family="binomial", prior={"x[0]": own}))
+        for t in (year, year - 2005)
+    )
+    assert_allclose((raw.mode - tidy.mode)[[1, 4]] / tidy.sd[[1, 4]], 0, atol=1e-3)
+    assert_allclose(raw.sd[[1, 4]], tidy.sd[[1, 4]], rtol=1e-3)
+
+
 @pytest.mark.parametrize(
     "prior", [Normal(1e5), fl.priors.StudentT(3, 1e5, mean=2e4), Normal(precision=1e-10 * (np.eye(3) + 1))], ids=str
 )

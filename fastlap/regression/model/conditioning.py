@@ -60,6 +60,6 @@ def _is_ample(prior: CoefficientPrior, information: Array) -> bool:
     form = prior.form
     if not form.proper:
         return False
-    if isinstance(form, GaussianForm) and len(form.rows):
-        return is_positive_definite(form.precision - np.diag(AMPLE_SHARE * information))
-    return bool(np.all(prior.inverse_sds() ** 2 > AMPLE_SHARE * information))
+    if isinstance(form, GaussianForm) and not form.order and not len(form.rows):
+        return bool(np.all(form.scales**2 > AMPLE_SHARE * information))
+    return is_positive_definite(form.compile().precision(form.mean) - np.diag(AMPLE_SHARE * information))

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlap._core.regression.likelihood import RegressionPrior
 from fastlap._core.regression.recoded_prior import RecodedPrior
+from fastlap._core.targets.priors import PlusOnSome
 from fastlap._core.targets.target import Prior as CompiledPrior
 from fastlap._util.linalg import unit_rows
 from fastlap._util.types import Array, Indices
@@ -16,7 +17,7 @@ from fastlap.families.ordinal import CUT_SCALE
 from fastlap.families.parameter import ParameterPrior, prior_terms
 from fastlap.priors import Prior
 from fastlap.priors.base import Form, Values
-from fastlap.priors.by_name import ByName, Marginal, Named
+from fastlap.priors.by_name import ByName, Marginal, Named, PartlyGaussian
 from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression.data.reading import RegressionData
 from fastlap.regression.default_prior.placement import DefaultPrior
@@ -82,16 +83,9 @@ class CoefficientPrior:
         """These coordinates of the form, as linear functions of the internal ones."""
         return self._of_internal(unit_rows(indices, len(self.intercept_shear)))
 
-    def inverse_sds(self) -> Array:
-        """The root of the curvature in each of the form's coordinates, at its centre."""
-        form = self.form
-        if isinstance(form, GaussianForm) and not form.order and not len(form.rows):
-            return form.scales
-        return np.sqrt(np.abs(form.compile().precision(form.mean).diagonal()))
-
     def internal_root(self) -> Array:
         """R, where R'R is its precision on the internal scale. Unless it is normal, that is only a rough guide."""
-        root = self.form.root() if isinstance(self.form, GaussianForm) else np.diag(self.inverse_sds())
+        root = _root_of(self.form)
         return root if self.default else self._of_internal(root)
 
     def to_internal(self, coefficients: Array) -> Array:
@@ -108,6 +102,9 @@ class CoefficientPrior:
         """Both maps are applied as one, since their large terms cancel. So do those of a dense root, if it has one."""
         if isinstance(form, GaussianForm) and len(form.rows):
             return GaussianForm.dense(self._of_internal(form.root()), self.to_internal(form.mean)).compile()
+        if isinstance(form, PartlyGaussian) and len(form.gaussian.rows):
+            others = PartlyGaussian(GaussianForm.diagonal(np.zeros(len(form.mean)), form.mean), form.others)
+            return PlusOnSome(self._on_recoded(form.gaussian), self._on_recoded(others), np.arange(len(form.mean)))
         identity = np.eye(len(form.mean))
         moves = (self._of_internal(identity) - identity).T
         sources = np.flatnonzero(moves.any(axis=1))
@@ -124,3 +121,13 @@ def _form_on(prior: Prior, data: RegressionData) -> Form:
         return GaussianForm.diagonal(np.array([1 / CUT_SCALE]), mean)
     cut = Marginal(mean, slopes, np.array([len(slopes)]), -data.layout.means[None, :-1], np.array([[1 / CUT_SCALE]]))
     return ByName([Named("slopes", slopes, prior)], cut, "").form(data.coefficient_names)
+
+
+def _root_of(form: Form) -> Array:
+    """The root of a normal's precision. Any other form has that of its curvature in each coordinate, at its centre."""
+    if isinstance(form, GaussianForm):
+        return form.root()
+    if isinstance(form, PartlyGaussian):
+        identity = np.eye(len(form.mean))
+        return np.vstack([form.gaussian.root(), *(_root_of(other) @ identity[at] for at, other in form.others)])
+    return np.diag(np.sqrt(np.abs(form.compile().precision(form.mean).diagonal())))
