@@ -31,7 +31,7 @@ LAYERS = {
     ],
     "engine.": [
         ["fit", "sample", "accuracy"],
-        ["hyperparameters", "exact"],
+        ["hyperparameters", "evidence", "exact"],
         ["importance", "mcmc", "propagation"],
         ["laplace"],
         ["verification"],

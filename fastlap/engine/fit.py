@@ -16,6 +16,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
+from fastlap.engine.evidence import deferred_evidence
 from fastlap.engine.exact import exact_posterior
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
@@ -29,6 +30,7 @@ from fastlap.engine.laplace.walls import inside_walls
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.mcmc.shortfall import HEAVY_TAIL_REMEDY
+from fastlap.engine.mcmc.trail import Trail
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import owns_data, prepared, smoothed, usable_threads
 from fastlap.engine.model.stand_in import for_sampling
@@ -326,8 +328,9 @@ def mcmc(found: Exploration) -> Checked:
             f"The sd of {found.heavy_tail} cannot be found to the promised accuracy: it rests on single draws that are "
             f"over {OUTLIER_SDS} sds out. {HEAVY_TAIL_REMEDY} For quantiles alone, use `sample`."
         )
+    trail = Trail()
     try:
-        run = precise_run(found.sampled, found.modes, found.seed, found.threads, drawn=found.joint)
+        run = precise_run(found.sampled, found.modes, found.seed, found.threads, drawn=found.joint, trail=trail)
     except InferenceError as error:
         message = str(error)
         if len(found.modes) > 1:
@@ -335,7 +338,8 @@ def mcmc(found: Exploration) -> Checked:
         if found.reasons:
             message += f" MCMC was the last resort{found.why}."
         raise InferenceError(message, error.partial) from None
-    return Checked(Sampled(run), f"Checked by MCMC{found.why}: {describe(run)}, and {WITHIN}")
+    evidence = deferred_evidence(found.sampled, found.modes, trail, found.seed, found.threads)
+    return Checked(Sampled(run, evidence), f"Checked by MCMC{found.why}: {describe(run)}, and {WITHIN}")
 
 
 Rung = Callable[[Exploration], Checked | Declined | None]

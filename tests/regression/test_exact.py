@@ -335,5 +335,4 @@ def test_a_response_far_from_zero_fits_as_one_near_it(n, options, rng):
     spacing = np.spacing(1e12)
     assert fit.mean[0] - 1e12 == pytest.approx(near.mean[0], abs=2 * spacing)
     assert_allclose((fit.mean - near.mean)[1:] / near.sd[1:], 0, atol=0.01)
-    assert_allclose(fit.laplace.sd, near.laplace.sd, rtol=1e-3)
-    assert_allclose(fit.sd[1:], near.sd[1:], rtol=1e-3)
+    assert_allclose(fit.sd, near.sd, rtol=1e-3)

@@ -20,6 +20,7 @@ from fastlap._util.types import Array
 from fastlap.engine.laplace.improper import refuse_overflow
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.metrics import cheapest_root, triangular_root
+from fastlap.engine.mcmc.trail import Trail
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import Precision
 from fastlap.engine.progress import advance, phase
@@ -72,7 +73,7 @@ class Chains:
 
     The calling thread only waits, so that it can always take Ctrl-C. Chain i has stream i of `seed`, and the chains
     are pooled only at fixed iterations, so the draws do not depend on the number of threads. Given several
-    `modes`, each iteration also proposes a jump between them.
+    `modes`, each iteration also proposes a jump between them. A `trail` is given the draws since warm-up.
     """
 
     def __init__(
@@ -82,13 +83,14 @@ class Chains:
         seed: int,
         threads: int,
         modes: Sequence[LocalGaussian] = (),
+        trail: Trail | None = None,
     ) -> None:
         if model.traits.remote:
             raise InferenceError(
                 "MCMC would pass over the rows on Dask's workers tens of thousands of times. Fit X.compute() instead, "
                 'or use method="laplace".'
             )
-        self.model, self.count, self._modes = model, count, modes
+        self.model, self.count, self._modes, self._trail = model, count, modes, trail
         self.hmc_slowdown = model.traits.hmc_slowdown  # warm-up may allow more
         self.max_halvings = 0  # of a step of NUTS, from the next `use`
         self._target = model.target(max(1, threads // count))
@@ -197,6 +199,8 @@ class Chains:
     def draw(self, out: Array, thin: int = 1) -> Array:
         """`run` without adaptation, and with the draws moved to the user's scale."""
         trace = self.run(out, thin)
+        if self._trail:
+            self._trail.add(out, trace[..., 0], self.metric)
         for chain in out:
             self.model.to_user_scale(chain)
             refuse_overflow(self.model, chain)
@@ -241,6 +245,8 @@ class Chains:
 
     def reset_counts(self) -> None:
         """Count all that came before as warm-up."""
+        if self._trail:
+            self._trail.clear()
         self._past_evaluations, self._past_iterations = self.evaluations, self._iterations
         for chain in self._chains:
             chain.acceptance_sum = chain.transitions = chain.evaluations = chain.divergences = chain.undefined = 0

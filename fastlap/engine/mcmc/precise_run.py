@@ -17,6 +17,7 @@ from fastlap.engine.laplace.steps import hides_steps, stepped_coordinates
 from fastlap.engine.mcmc.chains import Chains
 from fastlap.engine.mcmc.funnels import Funnels, Neck, non_centred_advice
 from fastlap.engine.mcmc.shortfall import Shortfall, promise_shortfall
+from fastlap.engine.mcmc.trail import Trail
 from fastlap.engine.mcmc.warmup import MAX_DIVERGENT_SHARE, WarmupOptions, warm_up
 from fastlap.engine.model.contract import Model
 from fastlap.engine.promise import GROWTH_STEP, padded_growth
@@ -73,12 +74,14 @@ def precise_run(
     shortfall_of: Callable[[Draws], Shortfall] | None = None,
     first_draws: int = FIRST_DRAWS,
     drawn: Model | None = None,
+    trail: Trail | None = None,
 ) -> Draws:
     """Run split HMC if it mixes, and otherwise NUTS, which begins again with smaller steps if it cannot be trusted.
 
     A log density that moves in steps gets a random walk, since its gradient would mislead those two.
     `shortfall_of` says how much longer a run must be, and why. By default it must keep the promise. Funnels are sought
-    in the `drawn` model, if there is one: `model` itself, or the one whose draws it makes as a stand-in.
+    in the `drawn` model, if there is one: `model` itself, or the one whose draws it makes as a stand-in. A `trail` is
+    left with some of the draws that are returned.
     """
     shortfall_of = shortfall_of or functools.partial(promise_shortfall, model, modes)
     gaussian, options = main_mode(modes), _options_for(modes)
@@ -120,7 +123,7 @@ def precise_run(
         is_long = chains.max_halvings > 0 and run.evaluations > EVALUATIONS_TO_ENTER_NECK
         return is_long and _funnels_in(drawn, run, threads)[0] is not None
 
-    with Chains(model, CHAINS, seed, threads, jump_between) as chains:
+    with Chains(model, CHAINS, seed, threads, jump_between, trail) as chains:
         settings = [("rw", None)] if is_staircase else _settings(chains, len(modes))
         attempts = (attempt(chains, *setting) for setting in settings)
         return _first_sound_run(verdict for verdict in attempts if verdict is not None)

@@ -13,6 +13,7 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
 from fastlap.engine.results import records
+from fastlap.engine.results.deferred import DeferredEvidence
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.named import pick
@@ -301,8 +302,9 @@ class Sampled(Answer):
 
     method = "mcmc"
 
-    def __init__(self, draws: Draws) -> None:
+    def __init__(self, draws: Draws, evidence: DeferredEvidence | None = None) -> None:
         self.draws = draws
+        self._evidence = evidence or DeferredEvidence()
 
     @property
     def mean(self) -> Array:
@@ -317,8 +319,8 @@ class Sampled(Answer):
         return self.draws.sd
 
     @property
-    def log_evidence(self) -> None:
-        return None
+    def log_evidence(self) -> float | None:
+        return self._evidence.value()
 
     @property
     def points(self) -> Array:
@@ -328,14 +330,14 @@ class Sampled(Answer):
         return self.draws._interval(tail)
 
     def to_record(self) -> Fields:
-        return {"form": "chains", **self.draws._to_record()}
+        return {"form": "chains", **self.draws._to_record(), **self._evidence.to_record()}
 
 
 def read_answer(record: Record, names: list[str], laplace: Laplace | None) -> Answer:
     """The inverse of `to_record`, for the forms that `fit` gives."""
     form = record.choice("form", ["gaussian", "skewed_gaussian", PROPAGATED, "weighted_draws", "chains"])
     if form == "chains":
-        return Sampled(Draws._from_record(record, names))
+        return Sampled(Draws._from_record(record, names), DeferredEvidence.from_record(record))
     if form == "weighted_draws":
         return Weighted.from_record(record, len(names))
     if laplace is None:

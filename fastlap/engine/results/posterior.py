@@ -200,7 +200,11 @@ class Posterior(Summarised, NamedCoordinates):
 
     @property
     def log_evidence(self) -> float | None:
-        """The log marginal likelihood by the method that answered. It is None after MCMC or under an improper prior."""
+        """The log marginal likelihood by the method that answered. It is None under an improper prior.
+
+        After MCMC it is found by bridge sampling when it is first read, with a standard error of at most 0.1. If that
+        cannot be reached, reading it raises `InferenceError`.
+        """
         return self._answer.log_evidence
 
     def interval(self, level: float = 0.95) -> Array:

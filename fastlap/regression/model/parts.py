@@ -12,7 +12,7 @@ from fastlap._core.regression.likelihood import RegressionPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Traits
-from fastlap.engine.model.coordinates import Bounds, Coordinates
+from fastlap.engine.model.coordinates import Bounds, Coordinates, Shear
 from fastlap.engine.model.scaled_prior import plus_prior
 from fastlap.families import Family, NullFit
 from fastlap.priors import Prior
