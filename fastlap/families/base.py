@@ -554,9 +554,14 @@ class Family(ABC):
     # Predictions.
 
     @property
+    def mean_is_eta(self) -> bool:
+        """Whether E[y] is the linear predictor itself."""
+        return self.link == "identity" and self.walls is None
+
+    @property
     def has_known_mean(self) -> bool:
         """Whether E[y] follows from eta alone, since any parameter that it depends on is known."""
-        if self.mean_depends_on_others and None in self.other_values:
+        if self.has_cuts or (self.mean_depends_on_others and None in self.other_values):
             return False
         return not (self.mean_depends_on_dispersion and self.dispersion is None)
 
@@ -623,6 +628,39 @@ class Family(ABC):
         ndarray of shape (rows,)
             The expected response for one trial.
         """
+
+    def mean_shifts(self, parameters: Array) -> Array | None:
+        """Give what the family's parameters add to eta, where E[y] depends on them only in that way.
+
+        With `shifted_normal_mean` it lets `predict` work from two moments, and not from every draw. It is asked only of
+        a family without `has_known_mean`.
+
+        Parameters
+        ----------
+        parameters : ndarray of shape (draws, parameters)
+            The family's own, on the unconstrained scale.
+
+        Returns
+        -------
+        ndarray of shape (draws, shifts), or None
+            None, the default, if E[y] has no such form.
+        """
+        return None
+
+    def shifted_normal_mean(self, centres: Array, sds: Array) -> Array:
+        """Average E[y] where eta plus each of the `mean_shifts` is normal. The default suits exp(eta + shift).
+
+        Parameters
+        ----------
+        centres, sds : ndarray of shape (shifts, rows)
+            The mean and the sd of eta plus each shift.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The expected response, or for a family with cuts each category's probability along a second axis.
+        """
+        return np.exp(centres[0] + sds[0] ** 2 / 2)
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         """Draw new responses.

@@ -160,8 +160,7 @@ class Binomial(BinaryFamily, LinkedFamily):
         return super().mean(eta) if self.link == "logit" else self.link_functions.mean(eta)
 
     def normal_mean(self, centres: Array, sds: Array) -> Array:
-        average = super().normal_mean if self.link == "logit" else self.link_functions.normal_mean
-        return average(centres, sds)
+        return self.link_functions.normal_mean(centres, sds)
 
 
 class Probit(BinaryFamily):
@@ -185,6 +184,9 @@ class Probit(BinaryFamily):
 
     def quantile(self, probability: float) -> float:
         return NormalDist().inv_cdf(probability)
+
+    def normal_mean(self, centres: Array, sds: Array) -> Array:
+        return OF_PROBABILITIES["probit"].normal_mean(centres, sds)
 
 
 class Robit(BinaryFamily):
@@ -211,6 +213,7 @@ class Robit(BinaryFamily):
     dispersion_name = "df"
     requires_dispersion = True
     dispersion_sets_scale = True
+    mean_depends_on_dispersion = True
     merges_repeats = True
     nanoseconds_per_row = 15.0  # for a continued fraction
 

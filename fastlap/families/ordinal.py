@@ -179,6 +179,14 @@ class Ordinal(Family):
         at_most = [self._binary.normal_mean(cut - centres, sds) for cut in [0.0, *self.other_values]]
         return self._values[-1] - np.diff(self._values) @ at_most
 
+    def mean_shifts(self, parameters: Array) -> Array:
+        """P(y > k) is the binary family's mean at eta less the k-th cut, of which the first is in eta already."""
+        return np.hstack([np.zeros((len(parameters), 1)), -parameters])
+
+    def shifted_normal_mean(self, centres: Array, sds: Array) -> Array:
+        at_most = self._binary.normal_mean(-centres.ravel(), sds.ravel()).reshape(centres.shape)
+        return np.maximum(np.diff(at_most, axis=0, prepend=0.0, append=1.0), 0).T
+
     def simulate_at(self, rng: np.random.Generator, eta: Array, trials: Array, dispersions: Array) -> Array:
         uniforms = rng.random(eta.shape)
         return self._values[sum(uniforms >= at_most for at_most in self._at_most(eta))]

@@ -65,6 +65,9 @@ class LogTimeFamily(Family):
     def mean_by_draw(self, eta: Array, dispersions: Array) -> Array:
         return simd.exp(eta + self.log_mean_factor(dispersions))
 
+    def mean_shifts(self, parameters: Array) -> Array:
+        return self.log_mean_factor(np.exp(parameters))
+
     def average_of_draws(self, means: Array) -> Array:
         return average_of_exponentials(means)
 

@@ -61,6 +61,10 @@ class ZeroInflated(CountFamily):
     def mean(self, eta: Array) -> Array:
         return (1 - self.other_values[0]) * simd.exp(eta)
 
+    def mean_shifts(self, parameters: Array) -> Array:
+        """log(1 - zero_probability)"""
+        return -np.logaddexp(0, parameters[:, :1])
+
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
         kept = 1 - self.other_values[0]
         return self.plain.simulate(rng, means / kept, trials, dispersion) * (rng.random(means.shape) < kept)
