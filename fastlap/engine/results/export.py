@@ -20,12 +20,16 @@ REFUSED_BY_NETCDF = re.compile(r"[/\x00-\x1f\x7f]|\A(?=[\x00-\x7f])\W| \Z|\A\Z")
 
 
 class Observed(NamedTuple):
-    """The `values` of the variable `name` at these `rows`, and their log-likelihoods, of shape (draws, rows)."""
+    """The `values` of the variable `name` at these `rows`, and their log-likelihoods, of shape (draws, rows).
+
+    `replicates` are new values from the first draws of each chain, of shape (chains, draws, rows).
+    """
 
     name: str
     rows: Indices
     values: Array
-    log_likelihoods: Array
+    log_likelihoods: Array | None
+    replicates: Array | None = None
 
 
 def to_arviz(
@@ -56,8 +60,13 @@ def to_arviz(
         groups["sample_stats"] = xarray.Dataset(by_name, coords)
     if observed:
         rows = {"row": observed.rows}
-        by_draw = observed.log_likelihoods.reshape(chains, draws, -1)
-        groups["log_likelihood"] = xarray.Dataset({observed.name: ((*DRAW_DIMS, "row"), by_draw)}, coords | rows)
+        if observed.log_likelihoods is not None:
+            by_draw = observed.log_likelihoods.reshape(chains, draws, -1)
+            groups["log_likelihood"] = xarray.Dataset({observed.name: ((*DRAW_DIMS, "row"), by_draw)}, coords | rows)
+        if observed.replicates is not None:
+            variable = {observed.name: ((*DRAW_DIMS, "row"), observed.replicates)}
+            first_draws = {"draw": np.arange(observed.replicates.shape[1])}
+            groups["posterior_predictive"] = xarray.Dataset(variable, coords | first_draws | rows)
         data_dims = ("row",) if observed.values.ndim == 1 else ("row", "column")
         groups["observed_data"] = xarray.Dataset({observed.name: (data_dims, observed.values.copy())}, rows)
     return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)

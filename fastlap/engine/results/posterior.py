@@ -319,10 +319,11 @@ class Posterior(Summarised, NamedCoordinates):
         Returns
         -------
         arviz.InferenceData, or xarray.DataTree from ArviZ 1 on
-            It has the group `posterior`, and perhaps `sample_stats`, `log_likelihood` and `observed_data`.
+            It has the group `posterior`, and perhaps `sample_stats`, `log_likelihood` and `observed_data`. A
+            regression with its data at hand adds `posterior_predictive`, for as many draws as make 2^24 values.
         """
         values = self._chains()
-        return self._exported(values, self._observed(values.reshape(-1, len(self.names)), log_likelihood), flat)
+        return self._exported(values, self._observed(values, log_likelihood), flat)
 
     def _estimates(self, tail: float) -> tuple[Array, Array, Array]:
         return self._answer.mean, self._answer.sd, self._answer.interval(tail)
@@ -336,8 +337,9 @@ class Posterior(Summarised, NamedCoordinates):
             raise needs_model(purpose)
         return self._data.model
 
-    def _observed(self, draws: Array, requested: bool | None) -> export.Observed | None:
+    def _observed(self, chains: Array, requested: bool | None) -> export.Observed | None:
         """The observations with their log-likelihoods, if they are requested, or by default if they are few enough."""
+        draws = chains.reshape(-1, len(self.names))
         if requested:
             self._require_model("log_likelihood=True")
             if not isinstance(self.model, HasObservations):

@@ -45,6 +45,7 @@ from fastlap.regression.model.named_priors import GivenPrior
 from fastlap.regression.model.other_modes import other_starts, sources_of_modes
 from fastlap.regression.model.parts import Parts, assemble
 from fastlap.regression.model.pointwise import Pointwise
+from fastlap.regression.model.reweighting import with_less_weight
 from fastlap.regression.predictors import Predictors
 
 # `fit` checks the linear predictor at no more than this many rows. Each costs as much to check as a coefficient, and
@@ -312,6 +313,10 @@ class GLM(
         self.require_unchanged()
         coordinates = self.coordinates.followed_by(self.hypers)
         return Pointwise(self._local_rows("log_likelihood"), self.family, coordinates, self.parts.data.weight_kind)
+
+    def with_less_weight(self, row: int, amount: float) -> Self:
+        """The same model and priors, with this much taken from the weight of one of the rows in `response`."""
+        return self._from_parts(with_less_weight(self.parts, row, amount))
 
     def observation_count(self) -> int | None:
         data = self.parts.data
