@@ -6,7 +6,7 @@
    of them, and can do so again for new rows. data/ stores the rows where the compiled likelihood can read them.
 2. default_prior/ places a prior, if none was given, by a pilot fit. walls.py finds a start for a link that has a range.
 3. model/ composes a `GLM` from the rows, a family and the prior. The engine's `fit` finds its posterior.
-4. results/ adds predictions to that posterior.
+4. results/ adds predictions, effects, residuals and leave-one-out to that posterior.
 
 docs/glm_method.md gives the reasons behind the default prior and the sandwich.
 """

@@ -28,6 +28,8 @@ class Predictors:
     positions of the columns that each term of a formula gave at the fit.
     """
 
+    is_formula = False
+
     def __init__(self, labels: list[Any] | None, names: list[str]) -> None:
         self._labels = labels
         self.names = names
@@ -52,13 +54,17 @@ class Predictors:
 
     def matrix(self, X: Any) -> Any:
         """The same columns for new rows, checked and in float64."""
+        return self._checked(self.unchecked(X))
+
+    def unchecked(self, X: Any) -> Any:
+        """The same as they lie, perhaps as `Vectors`, and with no look at their values."""
         matrix = self.read(X)
         if matrix.shape[1] != len(self.names):
             raise ValueError(
                 f"X has shape {np.shape(X)}, but the model was fitted to {len(self.names)} columns: {self.names}. "
                 "Pass a row for each case."
             )
-        return self._checked(matrix)
+        return matrix
 
     def offset(self, X: Any) -> Array | None:
         """What a formula's offset() terms add to the linear predictor of new rows, or None if there are none."""

@@ -27,7 +27,8 @@ def test_an_earlier_file_gives_the_same_answers(stem):
     for key, value in expected.items():
         if key in ("names", "method", "check"):
             assert answers[key] == value
-        elif key == "predict_by_draws":  # whose relative sds of up to 0.3 leave a Monte Carlo error of 0.005 in each
+        elif key == "predict_by_draws" or (stem, key) == ("as_in_r_v1", "predict"):
+            # These were stored from draws, whose relative sds of up to 0.3 leave a Monte Carlo error of 0.005 in each.
             assert_allclose(answers[key], value, rtol=0.03)
         else:
             # A skew correction has a term in single precision.

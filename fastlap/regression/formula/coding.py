@@ -146,6 +146,11 @@ class LevelCoding(Coding):
         indices, starts = values[has_entry] - reduced, np.append(0, has_entry.cumsum())
         return csr_array((np.ones(len(indices)), indices, starts), (len(values), self.width(reduced)))
 
+    def reference_first(self) -> list[Any]:
+        """The levels, starting with the one whose reduced coding is all zeros if there is one."""
+        first = 0 if self.contrasts is None else int(self.contrasts.reduced.any(axis=1).argmin())
+        return [self.levels[first], *self.levels[:first], *self.levels[first + 1 :]]
+
     def to_record(self) -> Fields:
         levels = [label_to_record(level) for level in self.levels]
         return {"kind": "levels", "levels": levels, "contrasts": self.contrasts and self.contrasts._asdict()}

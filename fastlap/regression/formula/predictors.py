@@ -15,18 +15,28 @@ from fastlap._util.lock import exclusive
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array, Mask
 from fastlap.regression.formula.blocks import Block, blocks_of
-from fastlap.regression.formula.coding import Coding, ColumnNames, coding_from_record, learn_coding, one_number
+from fastlap.regression.formula.coding import (
+    Coding,
+    ColumnNames,
+    LevelCoding,
+    NumericCoding,
+    coding_from_record,
+    learn_coding,
+    one_number,
+)
 from fastlap.regression.formula.column_types import ColumnType
 from fastlap.regression.formula.complete import keep_complete_rows
 from fastlap.regression.formula.errors import FormulaError, too_wide
 from fastlap.regression.formula.factors import Factor
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.left_side import LeftSide, left_side
+from fastlap.regression.formula.nodes import Column, Transformed
 from fastlap.regression.formula.offsets import summed_offsets
 from fastlap.regression.formula.products import Coded, dense_columns, first_fastest, is_worth_sparse, sparse_matrix
 from fastlap.regression.formula.terms import INTERCEPT, Term, parse_formula, term_name
+from fastlap.regression.formula.transforms import Categories
 from fastlap.regression.predictors import Predictors, is_sparse, refuse_non_finite
-from fastlap.regression.vectors import Vectors, side_by_side
+from fastlap.regression.vectors import Vectors, pandas_numbers, side_by_side
 
 
 @contextlib.contextmanager
@@ -43,6 +53,8 @@ class FormulaPredictors(Predictors):
     the order in which they are written, as a prior with an entry for each coefficient relies on it.
     """
 
+    is_formula = True
+
     def __init__(self, formula: str, intercept: bool = True, implied_intercept: bool = False) -> None:
         """An implied intercept has no column, but factors are coded as if it had, whatever the formula says."""
         super().__init__(labels=None, names=[])
@@ -54,6 +66,7 @@ class FormulaPredictors(Predictors):
         self._blocks: list[Block] = []
         self._offsets: list[Factor] = []
         self._column_types: dict[str, ColumnType] = {}
+        self.fitted_variables: dict[str, Any] = {}  # for effects at the fit's own rows. They are never saved
 
     @_quietly()
     def learn_both(
@@ -86,14 +99,67 @@ class FormulaPredictors(Predictors):
     @_quietly()
     def matrix(self, X: Any) -> Any:
         """The same columns for new rows."""
-        _require_row_wise(self._factors.values())
-        frame = Frame(X, self._column_types)
+        return self._checked(self._for_new_rows(self._new_frame(X), {}))
+
+    @_quietly()
+    def unchecked(self, X: Any) -> Any:
+        """A factor that is just a pandas column of doubles is taken as it is, with any missing values."""
+        frame = self._new_frame(X)
+        bare = {
+            frame.labels[name]: name
+            for name, factor in self._factors.items()
+            if isinstance(factor.tree, Column) and factor.tree.name == name and name in frame.labels
+            if self._column_types[name].kind == "numbers" and isinstance(self._codings[name], NumericCoding)
+        }
+        numbers = pandas_numbers(X, list(bare))
+        return self._for_new_rows(frame, {bare[label]: x[None] for label, x in numbers.items() if x.dtype.kind == "f"})
+
+    def _for_new_rows(self, frame: Frame, known: dict[str, Any]) -> Any:
         if not len(frame):
             return np.empty((0, len(self.names)))
-        values = {
-            name: self._codings[name].read(name, factor.evaluate(frame).data) for name, factor in self._factors.items()
+        values = {name: known[name] if name in known else self._read(name, frame) for name in self._factors}
+        return self._assemble(values, len(frame))
+
+    def _read(self, name: str, frame: Frame) -> Any:
+        return self._codings[name].read(name, self._factors[name].evaluate(frame).data)
+
+    def _new_frame(self, X: Any) -> Frame:
+        _require_row_wise(self._factors.values())
+        return Frame(X, self._column_types)
+
+    @_quietly()
+    def variables_in(self, X: Any) -> dict[str, Any]:
+        """Each column of new rows that the formula reads, as a pandas array."""
+        frame = self._new_frame(X)
+        names = [name for factor in self._factors.values() for name in factor.columns if name in frame.labels]
+        return {name: frame[name].array for name in names}
+
+    def coded_terms(self, variable: str) -> dict[str, list[Any] | None]:
+        """The factors that code a function of this column as levels. Each has its levels, if they are the column's."""
+        terms: dict[str, list[Any] | None] = {}
+        for name, factor in self._factors.items():
+            coding, tree = self._codings[name], factor.tree
+            if variable in factor.columns and isinstance(coding, LevelCoding):
+                if isinstance(tree, Transformed) and isinstance(tree.transform, Categories):
+                    tree = tree.argument
+                terms[name] = coding.reference_first() if isinstance(tree, Column) else None
+        return terms
+
+    def _keep_variables(self, frame: Frame) -> None:
+        """A number that is only a column of the design is known by its position. Any other variable is copied."""
+        uses = collections.Counter(column for factor in self._factors.values() for column in factor.columns)
+        position = 0
+        for block in self._blocks:
+            if len(block) == 1:
+                (name,) = block
+                tree = self._factors[name].tree
+                if isinstance(tree, Column) and isinstance(self._codings[name], NumericCoding) and uses[tree.name] == 1:
+                    self.fitted_variables[tree.name] = position
+            position += self._width(block)
+        self.fitted_variables = {
+            name: self.fitted_variables[name] if name in self.fitted_variables else frame[name].array.copy()
+            for name in uses
         }
-        return self._checked(self._assemble(values, len(frame)))
 
     def offset(self, X: Any) -> Array | None:
         """The sum of the offset() terms at new rows, or at those that the fit's `Frame` keeps."""
@@ -123,6 +189,7 @@ class FormulaPredictors(Predictors):
                 self._column_types |= {column: ColumnType.of(series) for column, series in columns.items()}
             self._codings[name], column_names[name], values[name] = learnt
         self._choose_blocks(terms, column_names)
+        self._keep_variables(frame)
         matrix = self._assemble(values, len(frame))
         if frame.kept is not None:  # only here are the rows' true positions known
             sums = [column.sum() for column in matrix.columns] if isinstance(matrix, Vectors) else matrix.sum(axis=0)

@@ -1,28 +1,23 @@
-"""All that a regression needs, besides its posterior, to predict new rows. It holds none of the fit's data."""
+"""All that a regression needs, besides its posterior, to predict new rows. Its saved form holds none of the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
+
+import numpy as np
 
 from fastlap._util import checks
-from fastlap._util.columns import shared_index
+from fastlap._util.columns import refuse_bad_weights, shared_index
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
-from fastlap.families import Family
+from fastlap.engine.model.coordinates import Shear
+from fastlap.families import Family, Response
 from fastlap.families.base import family_from_record
-from fastlap.regression.data.cuts import with_cut_column
 from fastlap.regression.data.reading import named_column
 from fastlap.regression.data.response import checked_trials
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.predictors import Predictors, per_row
-
-
-class NewRows(NamedTuple):
-    """Checked rows to predict. The `matrix` is dense or sparse, and `index` is their pandas index or None."""
-
-    matrix: Any
-    offsets: Array
-    trials: Array
-    index: Any
+from fastlap.regression.results.cases import Cases, matrix_of
 
 
 @dataclass(frozen=True)
@@ -65,12 +60,36 @@ class Specification:
     def coefficient_count(self) -> int:
         return len(self.predictors.names) + (1 if self.adds_intercept or self.family.has_cuts else 0)
 
-    def dispersions(self, draws: Array) -> Array:
-        """The family's dispersion in each draw."""
-        return self.family.dispersions_in(draws, self.coefficient_count)
+    @property
+    def slope_count(self) -> int:
+        """The same without a first cut, which is the last of them."""
+        return self.coefficient_count - self.family.has_cuts
 
-    def new_rows(self, X: Any, offset: Any, trials: Any) -> NewRows:
-        """Read and check a user's rows."""
+    @property
+    def categories(self) -> list[Any]:
+        """Those whose probabilities are predicted in place of E[y]. Only a family with cuts has any."""
+        family: Any = self.family
+        return family.categories if family.has_cuts else []
+
+    @property
+    def mean_shape(self) -> tuple[int, ...]:
+        """That of one row's prediction."""
+        return (len(self.categories),) if self.categories else ()
+
+    def at_draws(self, draws: Array) -> tuple[Any, Array]:
+        """The family with its other parameters from these draws, and its dispersion in each."""
+        p = self.coefficient_count
+        return self.family.at_draws(draws, p), self.family.dispersions_in(draws, p)
+
+    def mean_function(self, draws: Array) -> Callable[[Array], Array]:
+        """It takes eta of shape (rows, draws) to E[y] for one trial, of shape (rows, draws, *`mean_shape`)."""
+        family, dispersions = self.at_draws(draws)
+        if self.categories:
+            return lambda eta: np.moveaxis(family.probabilities(eta), 0, -1)
+        return lambda eta: family.mean_by_draw(eta, dispersions)
+
+    def new_cases(self, X: Any, offset: Any, trials: Any, checked: bool) -> Cases:
+        """Read a user's rows. Unless they are `checked` now, the values of X are left to `Cases.check`."""
         offset = _given_or_column("offset", offset, self.offset_column, X)
         trials = _given_or_column("trials", trials, self.trials_column, X)
         if offset is None:
@@ -80,14 +99,29 @@ class Specification:
                 "This model was fitted with an offset, so new rows need one too. Pass offset=, even if it is 0."
             )
         index = shared_index(X=X, offset=offset, trials=trials)
-        matrix = self.predictors.matrix(X)
-        if self.family.has_cuts:
-            matrix = with_cut_column(matrix)
-        offsets = per_row("offset", offset, matrix.shape[0], 0)
-        counts = checked_trials(self.family, trials, matrix.shape[0])
-        checks.refuse_non_finite("offset", offsets)
-        checks.refuse_non_counts("trials", counts, "Give the number of attempts in each row.")
-        return NewRows(matrix, offsets, counts, index)
+        columns = self.predictors.matrix(X) if checked else self.predictors.unchecked(X)
+        n = columns.shape[0]
+        matrix = matrix_of(columns, self.adds_intercept or self.family.has_cuts)
+        offsets, counts = _checked_offsets(offset, n), self._checked_trials(trials, n)
+        return Cases(matrix, Shear(), offsets, counts, index, lambda: self.predictors.matrix(X), self.family.has_cuts)
+
+    def with_given(self, fitted: Cases, offset: Any, trials: Any) -> Cases:
+        """The fitted rows with any other offset or trials. As in new rows, their own trials count only if named."""
+        for name, value in {"offset": offset, "trials": trials}.items():
+            if isinstance(value, str):
+                raise ValueError(f"{name}={value!r} names a column, but no X is given. Pass X, or {name} as numbers.")
+        shared_index(data=fitted, offset=offset, trials=trials)
+        if offset is not None:
+            fitted = fitted._replace(offsets=_checked_offsets(offset, fitted.n))
+        if trials is not None or self.trials_column is None:
+            fitted = fitted._replace(trials=self._checked_trials(trials, fitted.n))
+        return fitted
+
+    def _checked_trials(self, trials: Any, n: int) -> Array:
+        counts = checked_trials(self.family, trials, n)
+        if trials is not None:
+            checks.refuse_non_counts("trials", counts, "Give the number of attempts in each row.")
+        return counts
 
     def to_record(self) -> Fields:
         return {
@@ -117,6 +151,24 @@ class Specification:
         record.require(loaded.coefficient_count > 0, "predictors", "must give a column")
         record.require(needed <= dim, "predictors", f"needs {needed} coordinates, where the posterior has {dim}")
         return loaded
+
+
+def case_weights(weights: Any, n: int, fitted: Response | None) -> Array:
+    """What each of n rows counts for in an average: as given, or as in the `fitted` response, or else the same."""
+    if weights is None and fitted is not None:
+        return fitted.weights * fitted.trials
+    result = per_row("weights", weights, n, 1)
+    refuse_bad_weights(result)
+    if not result.any():
+        raise ValueError("There is no row to average over, as X is empty or all weights are zero. Pass at least one.")
+    return result
+
+
+def _checked_offsets(offset: Any, n: int) -> Array:
+    offsets = per_row("offset", offset, n, 0)
+    if offset is not None:
+        checks.refuse_non_finite("offset", offsets)
+    return offsets
 
 
 def _given_or_column(name: str, given: Any, fitted_column: str | None, frame: Any) -> Any:
