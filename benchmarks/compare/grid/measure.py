@@ -12,6 +12,7 @@ import statsmodels.formula.api as smf
 from scipy.special import expit, ndtr
 from threadpoolctl import threadpool_limits
 
+import fastlap as fl
 from benchmarks.compare.grid import peers, problems
 from benchmarks.timing import side_by_side
 
@@ -22,7 +23,13 @@ ROUNDS = 3
 BEATEN = 1.3
 LEAST_WAIT = 0.25
 MOST_DISAGREEMENT = 1.0  # in standard errors, for the median slope. Beyond it a peer has not solved the problem
-LOOP_FITS = 200
+LOOP_FITS, LOOP_ROWS, LOOP_COLUMNS, LOOP_LEVELS = 200, 200, 3, 3
+# statsmodels' own class for each family, which is faster than its GLM.
+LOOP_PEERS = {
+    "gaussian": (smf.ols, {}),
+    "binomial": (smf.logit, {"disp": False}),
+    "poisson": (smf.poisson, {"disp": False}),
+}
 PREDICTED_SHAPE = (1_000_000, 20)
 FITTED_ROWS = 5000
 INVERSE_LINKS = {
@@ -126,15 +133,18 @@ def formula_reading(problem, cap):
     return timed(lambda: bool(peers.read_formula(problem)), cap)
 
 
-def loop_of_small_fits():
-    """Logistic fits by formula to many small frames, as in a bootstrap or an analysis by group."""
-    many = [problems.simulate("binomial", *problems.SHAPES["200x5"], seed=seed) for seed in range(LOOP_FITS)]
+def loop_of_small_fits(family):
+    """Fits by formula to many small frames with a factor of text, as in an analysis by group."""
+    problem = problems.simulate(family, LOOP_FITS * LOOP_ROWS, LOOP_COLUMNS, LOOP_LEVELS)
+    table = problem.frame.astype({"group": str})
+    frames = [frame for _, frame in table.groupby(np.arange(len(table)) % LOOP_FITS)]
+    model, options = LOOP_PEERS[family]
     jobs = [
-        lambda: [problem.fit("formula").interval() for problem in many],
-        lambda: [smf.logit(problem.formula, problem.frame).fit(disp=False).conf_int() for problem in many],
+        lambda: [fl.glm(problem.formula, frame, family=family).interval() for frame in frames],
+        lambda: [model(problem.formula, frame).fit(**options).conf_int() for frame in frames],
     ]
     with threadpool_limits(1):
-        return dict(zip(["fastlap", "statsmodels"], side_by_side(*jobs, rounds=1), strict=True))
+        return dict(zip(["fastlap", "statsmodels"], side_by_side(*jobs, rounds=ROUNDS), strict=True))
 
 
 def prediction(family, limit):

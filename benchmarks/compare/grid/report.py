@@ -96,10 +96,10 @@ def fit_targets(cells):
             yield "checked fit, on Laplace", f"{ratio:.2f} times as long", detail, f"at most {most}", met
 
 
-def loop_target():
-    loop = results.load("loop")
+def loop_target(family):
+    loop = results.load("loop", family)
     own, peer = loop.get("fastlap", math.nan), loop.get("statsmodels", math.nan)
-    lead, detail = peer / own, f"{own:.2f} s against {peer:.2f} s (statsmodels)"
+    lead, detail = peer / own, f"{family}: {own:.2f} s against {peer:.2f} s (statsmodels)"
     return (
         "loop of small formula fits",
         f"{lead:.2f} times as fast",

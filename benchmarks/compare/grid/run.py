@@ -38,10 +38,11 @@ def regression_grid(words=(), cap=PEER_CAP, limit=OWN_LIMIT):
             if "fastlap" in sides:
                 results.save(("predict", family), measure.prediction(family, limit))
             yield report.prediction_target(family)
-    if "loop" in parts:
-        if "fastlap" in sides:
-            results.save(("loop",), measure.loop_of_small_fits())
-        yield report.loop_target()
+    for family in families if "loop" in parts else ():
+        if family in measure.LOOP_PEERS:
+            if "fastlap" in sides:
+                results.save(("loop", family), measure.loop_of_small_fits(family))
+            yield report.loop_target(family)
 
 
 def _run_shape(shape, families, interfaces, sides, cap, limit):
