@@ -39,6 +39,16 @@ def column_labels(data: Any) -> list[Any] | None:
     return None if labels is None else list(labels)
 
 
+def is_ordered_dictionary(dtype: Any) -> bool:
+    """Whether this is the dtype of ordered categories in a pandas column that Arrow holds."""
+    return bool(getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False))
+
+
+def from_dictionary(series: Any) -> Any:
+    """Such a column as pandas's own categorical, in the same order."""
+    return series.array.__arrow_array__().to_pandas().set_axis(series.index)
+
+
 def shared_index(**columns: Any) -> Any:
     """The pandas index of those that have one, or None. Rows pair by position, so their labels must agree."""
     indexes = {name: value.index for name, value in columns.items() if hasattr(getattr(value, "index", 0), "equals")}

@@ -397,7 +397,7 @@ ODD = FRAME.assign(t=FRAME.k.astype(str), mixed=FRAME.k.astype(object).where(k >
         ("X", "The frame has no column `X`. Did you mean `x`"),
         ("log(scale)", "The frame has no column `scale`"),
         ("log(body mass)", "The name 'body mass' .* backticks"),
-        ("as.ordered(g)", r"as.ordered\(\) is not .* Write C\(g, levels"),
+        ("as.character(g)", r"as.character\(\) is not .* Write C\(g\)"),
         ("relevel(g, ref='q')", ".* has no level 'q'. Choose the reference from 'a', 'b', 'c'"),
         ("relevel(factor(k), 2)", ".* R reads ref=2 as a position"),
         ("ns(x.clip(0, 2), 4)", ".* must be distinct and lie strictly between"),

@@ -51,6 +51,16 @@ def test_a_fit_finds_each_level_s_mean_and_predicts_once_loaded(tmp_path):
         fl.glm("y ~ x + g", frame.assign(x=frame.x.mask(frame.index == 40, np.inf)), **options)
 
 
+def test_a_chosen_reference_takes_no_matrix_of_levels_by_levels():
+    frame, predictors = sample(6000, 3000), FormulaPredictors("y ~ C(k, Treatment(5))")
+    tracemalloc.start()
+    matrix = predictors.learn_both(Frame(frame))[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000**2
+    assert_array_equal(matrix @ np.append(0, np.delete(np.arange(3000), 5)), frame.k.mask(frame.k == 5, 0))
+
+
 def test_no_dense_design_is_ever_formed():
     frame = sample(100_000, 200)
     tracemalloc.start()

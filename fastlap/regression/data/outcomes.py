@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlap._util import checks
+from fastlap._util.columns import from_dictionary, is_ordered_dictionary
 from fastlap._util.lock import exclusive
 from fastlap._util.types import Array, Mask
 
@@ -43,6 +44,8 @@ def categories_of(values: Any) -> Categories | None:
     with exclusive():
         if str(getattr(values, "type", "")).startswith("dictionary"):  # pyarrow's categories
             return categories_of(values.to_pandas())
+        if is_ordered_dictionary(dtype):
+            return categories_of(from_dictionary(values))
         if dtype is not None and hasattr(dtype, "ordered"):  # pandas's
             codes = getattr(values, "array", values).codes
             return Categories(np.where(codes < 0, np.nan, codes), dtype.categories.tolist(), bool(dtype.ordered))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from fastlap._util.checks import MAX_DIM
 from fastlap._util.labels import label_to_record, labels_from_record
@@ -106,10 +106,11 @@ class ContrastMatrices(NamedTuple):
 
 @dataclass
 class LevelCoding(Coding):
-    """Each level's row of the contrasts. Without those it is the levels' indicators, less the first if reduced."""
+    """Each level's row of the contrasts. Without those it is their indicators, less the reference's if reduced."""
 
     levels: list[Any]
     contrasts: ContrastMatrices | None = None
+    reference: int = 0  # its position among the levels
 
     @property
     def value_width(self) -> int:
@@ -134,7 +135,8 @@ class LevelCoding(Coding):
 
     def columns(self, values: Any, reduced: bool) -> Any:
         if self.contrasts is None:
-            return np.arange(1 if reduced else 0, len(self.levels))[:, None] == values
+            coded = [j for j in range(len(self.levels)) if not reduced or j != self.reference]
+            return np.array(coded, np.intp)[:, None] == values
         return self.contrasts.of(reduced).T[:, values]
 
     def sparse_rows(self, values: Any, reduced: bool) -> Any:
@@ -142,8 +144,9 @@ class LevelCoding(Coding):
 
         if self.contrasts is not None:
             return csr_array(self.contrasts.of(reduced))[values]
-        has_entry = values >= reduced
-        indices, starts = values[has_entry] - reduced, np.append(0, has_entry.cumsum())
+        left_out = self.reference if reduced else len(self.levels)
+        has_entry = values != left_out
+        indices, starts = (values - (values > left_out))[has_entry], np.append(0, has_entry.cumsum())
         return csr_array((np.ones(len(indices)), indices, starts), (len(values), self.width(reduced)))
 
     def reference_first(self) -> list[Any]:
@@ -153,12 +156,16 @@ class LevelCoding(Coding):
 
     def to_record(self) -> Fields:
         levels = [label_to_record(level) for level in self.levels]
+        if self.reference:
+            return {"kind": "treatment", "levels": levels, "reference": self.reference}
         return {"kind": "levels", "levels": levels, "contrasts": self.contrasts and self.contrasts._asdict()}
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         levels = labels_from_record(record, "levels", MAX_LEVELS)
         record.require(len(levels) > 0, "levels", "must not be empty")
+        if record.text("kind") == "treatment":
+            return cls(levels, reference=record.integer("reference", 0, len(levels) - 1))
         if "contrasts" not in record:
             return cls(levels)
         contrasts, shape = record.record("contrasts"), (len(levels), None)
@@ -166,7 +173,7 @@ class LevelCoding(Coding):
 
 
 def coding_from_record(record: Record) -> Coding:
-    if record.choice("kind", ("numbers", "levels")) == "levels":
+    if record.choice("kind", ("numbers", "levels", "treatment")) != "numbers":
         return LevelCoding.from_record(record)
     return NumericCoding(record.integer("columns", 1, MAX_LEVELS))
 
@@ -242,15 +249,20 @@ def _level_coding(name: str, distinct: Distinct, kind: str, options: LevelOption
     levels = levels_of(name, distinct, kind, options)
     if len(levels) > MAX_LEVELS:
         raise too_wide(name, len(levels) - 1)
-    if options.contrasts is not None and len(levels) > 1:
+    # Treatment contrasts need no matrices, whose size is the square of the number of levels.
+    is_treatment = type(options.contrasts) is TreatmentContrasts and options.contrasts.base in levels
+    reference = levels.index(options.contrasts.base) if is_treatment else 0
+    if options.contrasts is not None and not is_treatment and len(levels) > 1:
         matrices, names = _contrasts(name, levels, options.contrasts)
     else:
         # An index of dates prints them without a time of day, if none has one.
         labels = pd.Index(levels).astype(str).tolist() if isinstance(levels[0], pd.Timestamp) else levels
         matrices = None
-        names = ColumnNames([f"{name}[{label}]" for label in labels], [f"{name}[T.{label}]" for label in labels[1:]])
+        others = [*labels[:reference], *labels[reference + 1 :]]
+        names = ColumnNames([f"{name}[{label}]" for label in labels], [f"{name}[T.{label}]" for label in others])
     codes, _ = level_codes(distinct, levels)
-    return Learnt(LevelCoding(levels, matrices), names if options.spans_intercept else ColumnNames(names.full), codes)
+    coding = LevelCoding(levels, matrices, reference)
+    return Learnt(coding, names if options.spans_intercept else ColumnNames(names.full), codes)
 
 
 def distinct_values(data: Any) -> Distinct:

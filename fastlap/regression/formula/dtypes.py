@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastlap._util.columns import from_dictionary, is_ordered_dictionary
+
 EXACT_INTEGERS = 2**53  # a double holds every integer up to this size
 INT64_LIMIT = 2**63  # an int64 holds every integer below this size
 
@@ -65,6 +67,8 @@ def plain(values: Any) -> Any:
         return plain(values.astype(dtype.numpy_dtype))
     if isinstance(dtype, pd.StringDtype) or (isinstance(dtype, pd.ArrowDtype) and dtype.kind == "U"):
         return pd.Series(values.to_numpy(object, na_value=np.nan), values.index, object)
+    if is_ordered_dictionary(dtype):
+        return from_dictionary(values)
     if str(dtype).startswith("dictionary"):
         return values.astype(object).astype("category")
     return _from_objects(values.astype(object))

@@ -12,7 +12,6 @@ VALUES_SHOWN = 8  # columns or levels; about as many as keep a message to two li
 TYPO_LIKENESS = 0.8  # of a function's name to a known one. difflib's own 0.6 takes logit for log
 
 SPELLINGS = {
-    ("ordered", "as.ordered"): "Write C(g, levels=['low', 'high']), or C(g, Poly) for R's polynomial contrasts.",
     ("as.character", "pd.Categorical"): "Write C(g).",
     ("rcs",): "For a natural cubic spline, write ns(x, df=4).",
     ("s", "te", "ti", "lo", "pspline"): "For a spline of fixed size, write ns(x, df=4) or bs(x, df=4).",

@@ -13,8 +13,7 @@ from fastlap.regression.formula import functions, splines, transforms
 # Each is called once, at the fit, with a column and its options. New rows go through the transform that it returns.
 FITTERS: dict[str, Callable[..., transforms.Transform]] = {
     "C": transforms.fit_categories,
-    "factor": transforms.fit_factor,
-    "as.factor": transforms.fit_factor,
+    **dict.fromkeys(("factor", "as.factor", "ordered", "as.ordered"), transforms.fit_factor),
     "relevel": transforms.fit_reference,
     "hashed": transforms.fit_hash,
     "center": transforms.fit_center,

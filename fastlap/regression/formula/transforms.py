@@ -85,8 +85,8 @@ def fit_categories(x: Any, contrasts: Any = None, levels: Any = None, spans_inte
     return Categories(LevelOptions(contrasts, None if levels is None else list(levels), spans_intercept))
 
 
-def fit_factor(x: Any, levels: Any = None) -> Categories:
-    """As R's factor(), whose second argument is the levels."""
+def fit_factor(x: Any, levels: Any = None, *, ordered: bool = False) -> Categories:
+    """As R's factor(). Being `ordered` changes nothing, since ordered levels get treatment contrasts too."""
     return fit_categories(x, levels=levels)
 
 

@@ -36,6 +36,7 @@ def fits():
     yield "zero_inflated_negative_binomial", fl.glm("y ~ x + z", data, family=family, **quick)
     terms = "ns(x, 3) + ifelse(is.na(z), 0, z) + factor(k) + offset(log(x)) + offset(z / 9)"
     yield "as_in_r", fl.glm(f"Surv(y + 1, k > 1) ~ {terms}", data, family="weibull", **quick)
+    yield "treatment", fl.glm("y ~ C(g, Treatment('b')) / x", data, family="poisson", **quick)
     yield "lag", fit_formula(["np.nan_to_num(lag(x, 2))"], data)
 
 
