@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special, stats
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -25,9 +26,16 @@ TOO_WIDE = dict.fromkeys(
 )
 
 
-@pytest.mark.parametrize("estimator", [GLMClassifier(), GLMRegressor()], ids=repr)
+@pytest.mark.parametrize("estimator", [GLMClassifier(), GLMRegressor(), GLMRegressor("lognormal")], ids=repr)
 def test_a_glm_passes_every_check(estimator):
     assert sum(check["status"] == "passed" for check in check_estimator(estimator, on_skip=None)) > 50
+
+
+def test_an_ordinal_classifier_fails_only_the_check_of_text_without_an_order():
+    checks = check_estimator(GLMClassifier("ordinal", method="laplace"), on_skip=None, on_fail=None)
+    failures = {check["check_name"]: check["exception"] for check in checks if check["status"] == "failed"}
+    assert failures.keys() == {"check_classifiers_classes"}
+    assert "needs an order" in str(failures["check_classifiers_classes"])
 
 
 def test_a_density_passes_every_check_of_three_features_or_fewer():
@@ -98,3 +106,65 @@ def test_a_frames_names_reach_every_part_of_the_posterior(rng):
     X = pd.DataFrame(rng.normal(size=(40, 2)), columns=["a", "b"])
     post = GLMRegressor("poisson", method="mcmc", random_state=0).fit(X, rng.poisson(2, 40)).posterior_
     assert post.names == post.laplace.names == post.draws.names == post.model.names == ["Intercept", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "argument"),
+    [
+        *[("gamma", "inverse", None), ("beta", "cloglog", None), ("student_t", None, None), ("gaussian", "log", None)],
+        *[("zero_inflated_poisson", None, None), ("zero_inflated_negative_binomial", None, None)],
+        *[("weibull", None, "censored"), ("lognormal", None, "censored"), ("gaussian", None, "censored")],
+        ("binomial", "cloglog", "trials"),
+    ],
+)
+def test_a_regressor_is_glm_with_priors_by_feature_name(family, link, argument, rng):
+    X = pd.DataFrame(rng.integers(3, size=(400, 2)), columns=["age", "dose"])  # many rows repeat, and are merged
+    counts = rng.integers(1, 8, 400) * (rng.random(400) < 0.7)
+    y = counts if family.startswith("zero") else (1 + counts + X["dose"]) / 12
+    by_row = {"censored": rng.integers(-1, 2, 400), "trials": 12 * rng.integers(1, 3, 400)}
+    by_row, weights = {argument: by_row[argument]} if argument else {}, rng.integers(3, size=400)
+    options = {"link": link, "prior": {"age": fl.priors.Normal(0.01)}, "method": "laplace"}
+    fitted = GLMRegressor(family, **options).fit(X, y, weights, **by_row)
+    expected = fl.glm(X, y, family=family, weights=weights, **options, **by_row)
+    assert fitted.posterior_.names == expected.names
+    assert fitted.posterior_.sd[1] < 0.01
+    assert np.all(np.abs(fitted.posterior_.mode - expected.mode) < 0.01 * expected.sd)
+
+
+def test_a_regressor_draws_means_and_responses(rng):
+    x = rng.normal(size=(2000, 1))
+    fitted, new = GLMRegressor("gamma", random_state=0).fit(x, rng.gamma(4, np.exp(x[:, 0]) / 4)), [[0.0], [1.0]]
+    means, responses = fitted.predict_draws(new, 4000, 0), fitted.sample_predictive(new, 4000, 0)
+    for draws in (means, responses):
+        assert np.all(np.abs(draws.mean(axis=0) - fitted.predict(new)) < 4 * stats.sem(draws))
+    assert_allclose(responses.std(axis=0), [1 / 2, np.e / 2], rtol=0.1)
+    assert np.all(means.std(axis=0) < responses.std(axis=0) / 10)
+
+
+@pytest.mark.parametrize(("family", "levels"), [("ordinal", ["low", "mid", "high", "top"]), ("probit", ["yes", "no"])])
+def test_a_classifiers_columns_follow_its_sorted_classes(family, levels, rng):
+    x, new = rng.normal(size=(1500, 1)), [[-1.0], [2.0]]
+    ranks = np.digitize(x[:, 0] + rng.logistic(size=1500), np.linspace(-1, 1, len(levels) - 1))
+    y = pd.Series(pd.Categorical.from_codes(ranks, levels, ordered=True))
+    fitted = GLMClassifier(family, random_state=0).fit(x, y)
+    assert fitted.classes_.tolist() == sorted(levels)
+    assert fitted.predict([[-9.0], [9.0]]).tolist() == [levels[0], levels[-1]]
+    at_most = special.expit(np.linspace(-1, 1, len(levels) - 1) - x)
+    true_loss = log_loss(ranks, np.diff(at_most, prepend=0, append=1))
+    assert_allclose(log_loss(y, fitted.predict_proba(x)), true_loss, atol=0.01)  # 3000 times the gap is chi-squared
+
+    means, lows, highs = fitted.predict_proba(new, level=0.9)
+    draws = fitted.predict_draws(new, 4000, 0)
+    assert_allclose(np.mean((lows < draws) & (draws < highs), axis=0), 0.9, atol=0.03)
+    assert np.all((lows < means) & (means < highs))
+    shares = np.mean(fitted.sample_predictive(new, 4000, 0)[..., None] == fitted.classes_, axis=0)
+    assert_allclose(shares, means, atol=4 * 0.5 / np.sqrt(4000))
+
+
+def test_an_ordinal_class_of_no_weight_has_no_probability(rng):
+    x, y = rng.normal(size=(200, 1)), rng.choice([10, 20, 30], 200)
+    fitted = GLMClassifier("ordinal", random_state=0).fit(x, y, sample_weight=y != 20)
+    assert_array_equal(fitted.predict_proba(x)[:, 1], 0)
+    assert set(fitted.sample_predictive(x, 5).ravel()) == {10, 30}
+    with pytest.raises(ValueError, match="Use GLMClassifier"):
+        GLMRegressor("ordinal").fit(x, y)

@@ -77,7 +77,7 @@ class Ordinal(Family):
         values = np.unique(response.y)
         if len(values) < 2:
             only = labels[values[0]] if labels else f"{values[0]:g}"
-            raise ValueError(f"y is {only} in every row, and an ordinal response needs two categories or more.")
+            raise ValueError(f"y is {only} in every row, and an ordinal response needs two classes or more.")
         if len(values) > compiled.MOST_CATEGORIES:
             raise ValueError(
                 f"y has {len(values)} distinct values, past the limit of {compiled.MOST_CATEGORIES} categories. "

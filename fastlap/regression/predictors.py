@@ -3,6 +3,7 @@
 import collections
 import math
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,14 @@ from fastlap._util.types import Array
 from fastlap.regression.vectors import pandas_numbers, side_by_side
 
 OR_DROP = " Or pass missing='drop', which leaves out the rows that have a missing value."
+
+
+@dataclass
+class NamedMatrix:
+    """An X whose columns have names for their coefficients, but are still found by position in new rows."""
+
+    matrix: Any
+    names: list[str]
 
 
 class Predictors:

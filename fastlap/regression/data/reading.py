@@ -1,5 +1,6 @@
 """Takes the data of a regression in whatever form they come, to rows in this process or on Dask's workers."""
 
+import difflib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from fastlap.regression.data.missing import Missing, describe_dropped, incomplet
 from fastlap.regression.data.outcomes import Categories, are_proportions, categories_of, successes_of, two_levels
 from fastlap.regression.data.response import checked_response, checked_trials
 from fastlap.regression.data.rows import read_rows
-from fastlap.regression.predictors import Predictors
+from fastlap.regression.predictors import NamedMatrix, Predictors
 
 
 class RegressionData(NamedTuple):
@@ -146,7 +147,12 @@ def named_column(name: str, label: str, frame: Any) -> Any:
     """The column with this label, which the argument `name` asked for."""
     labels = frame if isinstance(frame, Mapping) else column_labels(frame)
     if labels is None or label not in labels:
-        raise ValueError(f"{name}={label!r} names no column of the frame. Add that column, or pass {name} as an array.")
+        remedy = f"Add that column, or pass {name} as an array."
+        if name == "offset" and "(" in label:
+            remedy = f"To compute it, write offset({label}) as a term of a formula."
+        elif close := difflib.get_close_matches(label, map(str, labels or ()), 1):
+            remedy = f"Did you mean {close[0]!r}?"
+        raise ValueError(f"{name}={label!r} names no column of the frame. {remedy}")
     return frame[label]
 
 
@@ -156,7 +162,10 @@ def _takes_levels(family: Family, by_row: dict[str, Any]) -> bool:
 
 
 def _from_matrix(X: Any, y: Any, by_row: dict[str, Any], reserved: list[str], drop: bool, family: Family) -> _Table:
-    predictors = Predictors.of(X, reserved)
+    if isinstance(X, NamedMatrix):
+        predictors, X = Predictors(labels=None, names=X.names), X.matrix
+    else:
+        predictors = Predictors.of(X, reserved)
     matrix = predictors.learn(X)
     n = matrix.shape[0]
     categories = categories_of(y) if _takes_levels(family, by_row) else None

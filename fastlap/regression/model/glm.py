@@ -46,7 +46,6 @@ from fastlap.regression.model.other_modes import other_starts, sources_of_modes
 from fastlap.regression.model.parts import Parts, assemble
 from fastlap.regression.model.pointwise import Pointwise
 from fastlap.regression.model.reweighting import with_less_weight
-from fastlap.regression.predictors import Predictors
 
 # `fit` checks the linear predictor at no more than this many rows. Each costs as much to check as a coefficient, and
 # the rows are much alike. It is not critical.
@@ -189,11 +188,6 @@ class GLM(
         self.layout = parts.data.layout
         self.has_offset = parts.data.has_offset
         self.column_names = parts.data.column_names
-
-    def with_column_names(self, names: list[str]) -> Self:
-        """This model of a plain matrix, with these names for its columns. New rows are still read by position."""
-        data = self.parts.data._replace(predictors=Predictors(labels=None, names=names))
-        return self._from_parts(self.parts._replace(data=data))
 
     # The posterior.
 
