@@ -100,3 +100,13 @@ def test_surv_takes_an_event_indicator(left, side, family):
 def test_surv_needs_a_family_of_times_and_no_other_censoring(options):
     with pytest.raises(ValueError, match=r"^Surv\(x, k > 1\) gives censored times"):
         fl.glm("Surv(x, k > 1) ~ z", FRAME, **options)
+
+
+@pytest.mark.parametrize("term", ["relevel(factor(k), '3')", "C(k, Treatment(3))"])
+def test_effects_are_against_the_chosen_reference_and_keep_the_offset(term):
+    fit = fl.glm(f"y ~ {term} + offset(log(x))", FRAME, family="poisson", **QUICK)
+    effect = fit.effect("k")
+    assert effect.index.tolist() == ["k[1 - 3]", "k[2 - 3]", "k[4 - 3]"]
+    means = {k: fit.predict(FRAME.assign(k=k)).mean() for k in (1, 2, 3, 4)}
+    for table in (effect, fit.effect("k", X=FRAME)):
+        assert np.all(np.abs(table["mean"] - [means[k] - means[3] for k in (1, 2, 4)]) < 0.1 * table["sd"])

@@ -151,7 +151,7 @@ class LevelCoding(Coding):
 
     def reference_first(self) -> list[Any]:
         """The levels, starting with the one whose reduced coding is all zeros if there is one."""
-        first = 0 if self.contrasts is None else int(self.contrasts.reduced.any(axis=1).argmin())
+        first = self.reference if self.contrasts is None else int(self.contrasts.reduced.any(axis=1).argmin())
         return [self.levels[first], *self.levels[:first], *self.levels[first + 1 :]]
 
     def to_record(self) -> Fields:

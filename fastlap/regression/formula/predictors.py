@@ -140,7 +140,7 @@ class FormulaPredictors(Predictors):
         for name, factor in self._factors.items():
             coding, tree = self._codings[name], factor.tree
             if variable in factor.columns and isinstance(coding, LevelCoding):
-                if isinstance(tree, Transformed) and isinstance(tree.transform, Categories):
+                while isinstance(tree, Transformed) and isinstance(tree.transform, Categories):
                     tree = tree.argument
                 terms[name] = coding.reference_first() if isinstance(tree, Column) else None
         return terms
