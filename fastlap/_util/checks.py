@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import math
 import numbers
+import os
 import reprlib
 from collections.abc import Collection
 from typing import Any, TypeVar
@@ -84,7 +85,7 @@ def generator(rng: Any) -> np.random.Generator:
 
 def seed(rng: Any) -> int:
     """Entropy drawn from the generator, since not every generator can spawn others."""
-    return int.from_bytes(generator(rng).bytes(SEED_BYTES))
+    return int.from_bytes(os.urandom(SEED_BYTES) if rng is None else generator(rng).bytes(SEED_BYTES))
 
 
 def bounds(value: Any, *, finite: bool) -> tuple[float, float]:

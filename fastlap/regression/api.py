@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from fastlap._util.threads import serial_blas
 from fastlap._util.weights import WeightKind
 from fastlap.engine.fit import fit
 from fastlap.families import Family
@@ -13,6 +14,7 @@ from fastlap.regression.model.named_priors import GivenPrior
 from fastlap.regression.results.fit import GLMFit
 
 
+@serial_blas
 def glm(
     X: Any,
     y: Any = None,

@@ -11,11 +11,15 @@ from fastlap._core.simd.simd cimport LANES, aligned_empty, padded, simd
 
 import numpy as np
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
 ROWS_PER_BLOCK = BLOCK_ROWS
 
 cdef enum:
     MAX_EXTRAS = 8  # columns beside the predictors that one call of pack() writes; a fixed limit spares an allocation
     SPARSE_ENTRY_COST = 4  # in dense entries, roughly: a sparse one is indexed, and is not worked on in vectors
+    CACHED_BLOCK_COLUMNS = 4000  # the columns of all blocks, or 8 MB, beyond which they may come from main memory
     PANEL_ROWS = 4  # a panel of a folded matrix is a multiple of this high, as simd.multiply takes rows in groups
     COLUMNS_PER_PANEL_STEP = 32  # it grows by one such group for this many columns, so there are at most 8 panels
 
@@ -215,7 +219,12 @@ cdef class Matrix:
         return result[:, :self.n - first * BLOCK_ROWS]
 
     cdef const double* open(self, Py_ssize_t block, double* work) noexcept nogil:
-        return &self.stored[block, self.stored.shape[1] - self.others, 0]
+        cdef const double* others = &self.stored[block, self.stored.shape[1] - self.others, 0]
+        cdef Py_ssize_t i
+        if self.blocks * self.stored.shape[1] > CACHED_BLOCK_COLUMNS:  # fetch these while the predictors are read
+            for i in range(self.others * STRIDE // LANES):
+                __builtin_prefetch(others + i * LANES)
+        return others
 
     cdef const double* predictors(self, Py_ssize_t block, double* work) noexcept nogil:
         return &self.stored[block, 0, 0]

@@ -39,7 +39,7 @@ class Centring:
         if intercept is not None:
             middles = np.sort(sample, axis=0)[len(sample) // 2]  # a value of the column, so that dummies stay exact
             with np.errstate(invalid="ignore", over="ignore"):  # bad values are refused once all rows have been read
-                widths = np.abs(sample - middles).mean(axis=0)
+                widths = np.add.reduce(np.abs(sample - middles)) / len(sample)
                 shifts = np.where(np.abs(middles) > FAR_FROM_ZERO * widths, middles, 0)
             shifts[intercept] = 0
         return cls(len(shifts), added, intercept, constant, shifts, sample)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from fastlap._core.optimise.cholesky import cholesky_of
 from fastlap._core.rows.matrix import ROWS_PER_BLOCK
 from fastlap._util.linalg import is_positive_definite
 from fastlap._util.types import Array, Indices, Mask
@@ -126,7 +127,7 @@ def _well_conditioned_sample(rows: AnyRows, family: Family, layout: Layout, thre
 def _independent(gram: Array, accepted: Mask, candidates: Mask) -> Indices:
     """As many of the candidates as can join the accepted columns, by Cholesky's method with pivoting."""
     old, new = accepted.nonzero()[0], candidates.nonzero()[0]
-    if not len(new):
+    if not len(new) or cholesky_of(gram, jitter=-NEARLY_SPANNED):  # then no column is nearly spanned, in any order
         return new
     remainder, sizes = gram[new][:, new], np.sqrt(gram[new, new])
     if len(old):

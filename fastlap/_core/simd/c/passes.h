@@ -111,6 +111,16 @@ KERNEL void add_powers(const double *x, const double *weights, ptrdiff_t n, Map 
 KERNEL void transpose(const char *source, ptrdiff_t row_step, ptrdiff_t column_step, ptrdiff_t n, ptrdiff_t p,
                       const double *shift, double *out, ptrdiff_t stride) {
     ptrdiff_t first = 0;
+    if (row_step == sizeof(double) || row_step == 0) { /* each column is contiguous, as in a frame, or is one number */
+        first = n - n % LANES;
+        for (ptrdiff_t j = 0; j < p; j++) {
+            const double *column = (const double *)(source + j * column_step);
+            for (ptrdiff_t i = 0; i < first; i += WIDTH) {
+                __builtin_prefetch(source + (j + 1) * column_step + i * row_step);
+                store(out + j * stride + i, (row_step ? load(column + i) : splat(*column)) - shift[j]);
+            }
+        }
+    }
     for (; first + LANES <= n; first += LANES) /* a cache line of each column at a time */
         for (ptrdiff_t j = 0; j < p; j++) {
             const char *entry = source + first * row_step + j * column_step;
