@@ -8,12 +8,18 @@ from scipy.stats import gmean
 from benchmarks.compare.grid import results
 
 LEAST_LEAD = 2  # over the fastest peer, in geometric mean
+LEAST_LOGISTIC_LEAD = 7  # of the mode and covariance alone
 MOST_CHECKING = 4  # the checked fit over Laplace's, in geometric mean
 MOST_CHECKING_ANYWHERE = 25
 LEAST_LOOP_LEAD = 2
 MOST_GAUSSIAN_PREDICTION = 1.5
 MOST_PREDICTION = 5
 HEADINGS = ["Family", "Shape", "By", "Method", "Laplace, ms", "Checked, ms", "Ratio", "Peer", "Its ms", "Lead"]
+RATIOS = {
+    "checking": "Checked: times as long as Laplace",
+    "lead": "Checked: times as fast as the best peer",
+    "laplace_lead": "Laplace: times as fast as the best peer",
+}
 
 
 class Cell(NamedTuple):
@@ -41,6 +47,10 @@ class Cell(NamedTuple):
     def lead(self):
         return self.peer.get("seconds", math.nan) / _finished(self.checked)
 
+    @property
+    def laplace_lead(self):
+        return self.peer.get("seconds", math.nan) / _finished(self.laplace)
+
     def row(self):
         method = self.checked.get("result") or self.checked.get("error", "")[:40]
         peer = self.peer.get("name") or self.peer.get("error", "")
@@ -66,10 +76,10 @@ def table_row(texts):
 
 
 def print_tables(cells):
-    """Every cell, and then both ratios by family and shape, in geometric mean over the interfaces."""
+    """Every cell, and then the ratios by family and shape, in geometric mean over the interfaces."""
     print(table_row(HEADINGS), table_row(["---"] * len(HEADINGS)), *(cell.row() for cell in cells), sep="\n")
     shapes = list(dict.fromkeys(cell.shape for cell in cells))
-    for ratio, title in [("checking", "Times as long as Laplace"), ("lead", "Times as fast as the best peer")]:
+    for ratio, title in RATIOS.items():
         print("", table_row([title, *shapes]), table_row(["---"] * (1 + len(shapes))), sep="\n")
         for family in dict.fromkeys(cell.family for cell in cells):
             means = [gmean([getattr(cell, ratio) for cell in cells if cell[:2] == (family, shape)]) for shape in shapes]
@@ -82,10 +92,9 @@ def fit_targets(cells):
     timed = [cell for cell in cells if not math.isnan(cell.checking)]
     complete = len(timed) == len(cells)
     yield "regression grid", f"{len(timed)} cells fitted", "", f"all {len(cells)}", complete
-    if raced := [cell for cell in timed if not math.isnan(cell.lead)]:
-        lead = gmean([cell.lead for cell in raced])
-        detail = f"geometric mean of {len(raced)}, with {sum('cut' in cell.peer for cell in raced)} peers cut off"
-        yield "checked fit, on peers", f"{lead:.2f} times as fast", detail, f"at least {LEAST_LEAD}", lead >= LEAST_LEAD
+    yield from _lead_target("checked fit, on peers", cells, "lead", LEAST_LEAD)
+    logistic = [cell for cell in cells if cell.family == "binomial"]
+    yield from _lead_target("logistic Laplace, on peers", logistic, "laplace_lead", LEAST_LOGISTIC_LEAD)
     if timed:
         worst = max(timed, key=lambda cell: cell.checking)
         for ratio, detail, most in [
@@ -94,6 +103,18 @@ def fit_targets(cells):
         ]:
             met = complete and ratio <= most
             yield "checked fit, on Laplace", f"{ratio:.2f} times as long", detail, f"at most {most}", met
+
+
+def _lead_target(label, cells, ratio, least):
+    """The geometric mean over the cells that have a peer, and the worst of them, which has no target of its own."""
+    raced = [cell for cell in cells if "seconds" in cell.peer]
+    leads = {cell[:3]: getattr(cell, ratio) for cell in raced if not math.isnan(getattr(cell, ratio))}
+    if not leads:
+        return
+    lead, worst = gmean(list(leads.values())), min(leads, key=leads.get)
+    detail = f"geometric mean of {len(leads)}, with {sum('cut' in cell.peer for cell in raced)} peers cut off"
+    yield label, f"{lead:.2f} times as fast", detail, f"at least {least}", lead >= least and len(leads) == len(raced)
+    yield label, f"{leads[worst]:.2f} times as fast", "at worst: " + " ".join(worst), "", None
 
 
 def loop_target(family):
