@@ -86,23 +86,29 @@ def _time_in_child(job, threads, sender):
 def _answer(problem, interface, method):
     fit = problem.fit(interface, method)
     fit.interval(), fit.sd
-    return fit.method
+    return {"method": fit.method, "slopes": fit.mean[[name.startswith("x") for name in fit.names]].tolist()}
 
 
 def fastlap_fits(problem, interface, limit):
-    """From the data to the sds and intervals, unchecked and by default. Each result names the method that answered."""
+    """From the data to the sds and intervals, unchecked and by default. Each result has the method and the slopes."""
     methods = {"laplace": "laplace", "checked": "auto"}
     return {
         key: timed(functools.partial(_answer, problem, interface, method), limit) for key, method in methods.items()
     }
 
 
-def fastest_peer(problem, cap):
-    """The best of the peers that reach the right answer, each on its better number of threads."""
+def own_formula_reading(problem, limit):
+    """The seconds that a formula adds to a fit by fastlap. Under a given prior, a model only reads its data."""
+
+    def seconds(*data):
+        return timed(lambda: fl.GLM(*data, prior=fl.priors.Normal(1), family="student_t").dim, limit)["seconds"]
+
+    return max(seconds(problem.formula, problem.frame) - seconds(problem.X, problem.y), 0)
+
+
+def fastest_peer(problem, cap, reference):
+    """The best of the peers that reach the `reference` slopes, each on its better number of threads."""
     best = {"error": "no peer"}
-    if not peers.PEERS[problem.family]:
-        return best
-    reference = timed(functools.partial(_slopes, problem), None).get("result")
     for name, peer in peers.PEERS[problem.family].items():
         for threads in (None, 1):
             limit = min(cap, max(BEATEN * best.get("seconds", cap), LEAST_WAIT))
@@ -114,11 +120,6 @@ def fastest_peer(problem, cap):
             if run["seconds"] == cap:  # so long a job is no faster on one thread
                 break
     return best
-
-
-def _slopes(problem):
-    fit = problem.fit("arrays", "laplace")
-    return fit.mean[[name.startswith("x") for name in fit.names]]
 
 
 def _agree(estimates, reference):

@@ -52,7 +52,7 @@ class Cell(NamedTuple):
         return self.peer.get("seconds", math.nan) / _finished(self.laplace)
 
     def row(self):
-        method = self.checked.get("result") or self.checked.get("error", "")[:40]
+        method = self.checked.get("result", {}).get("method") or self.checked.get("error", "")[:40]
         peer = self.peer.get("name") or self.peer.get("error", "")
         own = [_milliseconds(self.laplace), _milliseconds(self.checked), _figure(self.checking)]
         return table_row([*self[:3], method, *own, peer, _milliseconds(self.peer), _figure(self.lead)])

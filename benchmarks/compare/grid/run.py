@@ -1,5 +1,6 @@
 """Runs a choice of the grid's cells, saving each result as it comes."""
 
+import math
 import sys
 
 from benchmarks.compare.grid import measure, problems, report, results
@@ -12,6 +13,9 @@ OWN_LIMIT = 60
 # A peer is also cut off once it has taken this many times as long as fastlap's checked fit, or LEAST_CAP seconds.
 AMPLE_LEAD = 30
 LEAST_CAP = 1
+# Fits of this shape take most of the grid's time. So one by formula counts as that by arrays plus the time to read the
+# formula, as a peer's always does. The word `formula` alone times it whole.
+SLOWEST_SHAPE = "20000x1000"
 
 
 def regression_grid(words=(), cap=PEER_CAP, limit=OWN_LIMIT):
@@ -46,14 +50,22 @@ def regression_grid(words=(), cap=PEER_CAP, limit=OWN_LIMIT):
 
 
 def _run_shape(shape, families, interfaces, sides, cap, limit):
+    reading = None
     for family in families:
         problem = problems.simulate(family, *problems.SHAPES[shape])
         for interface in interfaces if "fastlap" in sides else ():
-            results.save((family, shape, interface), measure.fastlap_fits(problem, interface, limit))
+            if interface == "formula" and shape == SLOWEST_SHAPE and "arrays" in interfaces:
+                reading = measure.own_formula_reading(problem, limit) if reading is None else reading
+                runs = results.load(family, shape, "arrays")
+                runs = {key: run | {"seconds": run.get("seconds", math.nan) + reading} for key, run in runs.items()}
+            else:
+                runs = measure.fastlap_fits(problem, interface, limit)
+            results.save((family, shape, interface), runs)
         if "peers" in sides:
-            checked = results.load(family, shape, "arrays").get("checked", {}).get("seconds", cap)
-            wait = min(cap, max(AMPLE_LEAD * checked, LEAST_CAP))
-            results.save((family, shape, "peers"), measure.fastest_peer(problem, wait))
+            own = results.load(family, shape, interfaces[0])
+            wait = min(cap, max(AMPLE_LEAD * own.get("checked", {}).get("seconds", cap), LEAST_CAP))
+            slopes = own.get("laplace", {}).get("result", {}).get("slopes")
+            results.save((family, shape, "peers"), measure.fastest_peer(problem, wait, slopes))
             if family == families[0]:
                 results.save(("formula", shape), measure.formula_reading(problem, cap))
         for interface in interfaces:
