@@ -6,6 +6,8 @@ which may give a start too. Failing those it is an exact one.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from fastlap._core.optimise.cholesky import Cholesky, cholesky_of
 from fastlap._core.optimise.newton import Outcome, maximise
 from fastlap._core.targets.target import Target
@@ -32,6 +34,8 @@ MANY_COORDINATES = 48
 MAX_HESSIANS = 2
 # Where the target is not concave, the diagonal of its Hessian grows by the first of these shares that makes it so.
 JITTERS = (0, 0.1, 1, 3, 30)
+PROBE = 1e-3  # a move of a parameter, or of the linear predictors in their unit, over which curvature hardly changes
+COORDINATES_PER_GRADIENT = 12  # a Hessian costs about one gradient for so many coordinates
 
 
 def approach(
@@ -89,6 +93,32 @@ def thinning(rows: int, dim: int) -> int:
 def is_large(rows: int, dim: int) -> bool:
     """Whether `approach` can save any time."""
     return dim >= MANY_COORDINATES or thinning(rows, dim) > 1
+
+
+def lacks_subsample(rows: int, dim: int) -> bool:
+    """Whether `approach` would take an exact Hessian, unless it is given a rough one."""
+    return dim >= MANY_COORDINATES and thinning(rows, dim) == 1
+
+
+def precision_like(information: Array, observations: float, target: Target, point: Array) -> Array | None:
+    """Roughly minus the Hessian, whose block for the coefficients is about a multiple of this `information`.
+
+    One difference of gradients gives the multiple, and one more the row of each of the family's parameters. It is None
+    if those are so many that an exact Hessian is the cheaper.
+    """
+    p, dim = len(information), len(point)
+    if (dim - p) * COORDINATES_PER_GRADIENT > dim:
+        return None
+    squares, gradient = np.diagonal(information), target(point, 1)[1]
+    moves = PROBE * np.eye(1 + dim - p, dim, p - 1)
+    moves[0, :p] = PROBE * np.sqrt(observations / p / np.where(squares > 0, squares, np.inf))
+    precision, move = np.empty((dim, dim)), moves[0, :p]
+    with np.errstate(all="ignore"):  # BFGS does without a guess that is not finite
+        falls = gradient - np.array([target(point + one, 1)[1] for one in moves])
+        precision[:p, :p] = np.abs(falls[0, :p] @ move) / (move @ information @ move) * information
+        precision[p:] = falls[1:] / PROBE
+    precision[:, p:] = precision[p:].T
+    return precision
 
 
 def _definite_factor(precision: Array) -> Cholesky | None:

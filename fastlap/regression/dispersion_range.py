@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from fastlap._core.optimise.cholesky import cholesky_of
+from fastlap._core.optimise.newton import Optimum
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 
@@ -11,6 +13,9 @@ SUPPORTED = 2.0  # nats below the best likelihood, as at the end of a 95% interv
 # Steps in the log, away from the peak. Where the data rule out even the first, any prior of this width is negligible.
 # Each is about 1.5 times the last, and the last is a factor of 1e13.
 STEPS = np.geomspace(0.1, 30, 16)
+# The log dispersion is well known if its curvature is above this, for an sd of 0.1, and above the number p of other
+# coordinates. Cox and Reid's adjustment has a curvature of about p / 8 at most, and is then taken as linear.
+WELL_KNOWN = 100
 
 # The posterior of sigma falls as exp(-n (s / sigma)^2 / 2) below the residuals' root mean square s. So it has nothing
 # below s over this.
@@ -21,7 +26,7 @@ LEAST_SIGMA_FLOOR = 1e-12
 LEAST_SIGMA_CEILING = 1e-2
 
 
-def largest_supported(likelihood: Target, prior_precision: Array, mode: Array, most: float) -> float:
+def largest_supported(likelihood: Target, prior_precision: Array, optimum: Optimum, most: float) -> float:
     """The largest dispersion that the data support, up to `most`. It is to be the mean of its exponential prior.
 
     A negative binomial's likelihood levels off as its shape grows. However firmly the data reject that limit, a prior
@@ -31,10 +36,20 @@ def largest_supported(likelihood: Target, prior_precision: Array, mode: Array, m
     The log dispersion is the last coordinate. The coefficients, whose fit hardly depends on it, stay at the mode, and
     are integrated out as Cox and Reid do. Without that, many coefficients would make the data look nearer to Poisson.
     """
+    mode = optimum.point
+
+    def exactly_adjusted(log_dispersion: float) -> tuple[float, float]:
+        value, _, hessian = likelihood(np.append(mode[:-1], log_dispersion), 2)
+        return value, _adjustment(prior_precision - hessian)
+
+    slope = None
+    if -optimum.hessian[-1, -1] > max(WELL_KNOWN, len(mode)):
+        slope = (exactly_adjusted(mode[-1] + STEPS[0])[1] - _adjustment(-optimum.hessian)) / STEPS[0]
 
     def adjusted_likelihood(log_dispersion: float) -> float:
-        value, _, hessian = likelihood(np.append(mode[:-1], log_dispersion), 2)
-        return value - np.linalg.slogdet(prior_precision - hessian[:-1, :-1])[1] / 2
+        if slope is None:
+            return sum(exactly_adjusted(log_dispersion))
+        return likelihood(np.append(mode[:-1], log_dispersion), 0)[0] + slope * log_dispersion
 
     # The adjustment can move the peak below the mode, so first climb that way.
     top = math.log(most)
@@ -57,6 +72,13 @@ def largest_supported(likelihood: Target, prior_precision: Array, mode: Array, m
             break
         last, last_fall = above, fall
     return most
+
+
+def _adjustment(precision: Array) -> float:
+    """Minus half the log determinant of all but the last coordinate. With extra zeros it may not be definite."""
+    block = precision[:-1, :-1]
+    factor = cholesky_of(block)
+    return -(factor.log_determinant if factor else np.linalg.slogdet(block)[1]) / 2
 
 
 def least_sigma(residual: float, prior_mean: float) -> float:

@@ -1,12 +1,14 @@
 """Sums over a regression's rows, weighted by their information or by their leverage, in one pass.
 
-A row's information W is minus the curvature of its log-likelihood in eta, or zero where that is convex.
+A row's information W is minus the curvature of its log-likelihood in eta, or zero where that is convex. With `single`,
+the work that grows as p^2 is done in single precision, and the caller must judge whether that has served.
 """
 
 from libc.math cimport fabs
 from libc.string cimport memset
 
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
+from fastlap._core.regression.single cimport add_single_pairs, single_quadratic_forms
 from fastlap._core.regression.work cimport fill_symmetric, hessian_chunks, work_of
 from fastlap._core.rows.matrix cimport STRIDE, Matrix
 from fastlap._core.simd.simd cimport aligned_empty, simd
@@ -84,24 +86,29 @@ cdef class ExpectedInformation(Family):
 
 
 def information(Matrix matrix not None, Family family not None, parameters, point, int threads,
-                Py_ssize_t every=1):
+                Py_ssize_t every=1, bint single=False):
     """X'WX, X'W, the likelihood's gradient, and the sum of W, over one block of rows in `every`."""
-    cdef Pass job = Pass(matrix, family, parameters, point, every)
+    cdef Pass job = Pass(matrix, family, parameters, point, every, single)
     gram, vectors = job.run(threads)
     return gram, vectors[COLUMN_SUMS], vectors[SCORE], float(vectors[TOTAL, 0])
 
 
 def pseudo_observations(Matrix matrix not None, Family family not None, parameters, point, cov,
-                        double level, double least_sd, double most_sds, int threads):
+                        double level, double least_sd, double most_sds, int threads, bint single=False):
     """The sum of h x x' / sd^2 over the rows, with the leverages h = W x' cov x.
 
     A row's sd is `least_sd`, or what it takes to put x . point within `most_sds` of `level`.
     """
     if np.shape(cov) != (matrix.p, matrix.p):
         raise ValueError(f"cov must be {matrix.p} by {matrix.p}.")
-    cdef Pass job = Pass(matrix, family, parameters, point, 1)
+    cdef Pass job = Pass(matrix, family, parameters, point, 1, single)
     job.by_leverage = True
-    job.folded_cov = fold(cov)
+    if single:
+        lower = np.multiply(cov, 2, dtype=np.float32, order="C")
+        np.fill_diagonal(lower, np.diagonal(cov))
+        job.single_cov = lower
+    else:
+        job.folded_cov = fold(cov)
     job.level = level
     job.least_sd = least_sd
     job.sd_per_distance = 1 / most_sds
@@ -115,13 +122,15 @@ cdef class Pass:
     cdef Family family
     cdef const double[::1] parameters, point, folded_cov
     cdef double level, least_sd, sd_per_distance
-    cdef bint by_leverage
+    cdef bint by_leverage, single
+    cdef const float[:, ::1] single_cov  # its lower triangle is folded
+    cdef float[:, :, ::1] single_sums  # by chunk
     cdef double[:, :, ::1] sums  # by chunk
     cdef double[::1] scratch
     cdef Py_ssize_t every, blocks, scratch_size
     cdef Watch watch
 
-    def __init__(self, Matrix matrix, Family family, parameters, point, Py_ssize_t every):
+    def __init__(self, Matrix matrix, Family family, parameters, point, Py_ssize_t every, bint single):
         if len(point) != matrix.p or matrix.others != 1 + family.columns:
             raise ValueError(f"{matrix.p} predictors and {matrix.others} other columns do not fit this point.")
         if len(parameters) != family.parameter_count:
@@ -131,6 +140,7 @@ cdef class Pass:
         self.parameters = parameters
         self.point = point
         self.every = every
+        self.single = single
         self.blocks = (matrix.blocks + every - 1) // every
 
     cdef run(self, int threads):
@@ -140,6 +150,8 @@ cdef class Pass:
         cdef Py_ssize_t entries = work_of(self.blocks, <Py_ssize_t>self.matrix.entries, True)
         cdef int workers = min(threads, 1 + entries // ENTRIES_PER_THREAD)
         self.sums = np.zeros((chunks, p + VECTOR_SUMS, p))
+        if self.single:
+            self.single_sums = np.zeros((chunks, p, p), np.float32)
         self.scratch_size = (ROW_VECTORS + ROW_ARRAYS + p) * STRIDE + self.matrix.work_size
         self.scratch = aligned_empty(workers * self.scratch_size)
         start_watch(&self.watch)
@@ -156,7 +168,7 @@ cdef class Pass:
         return -1 if self.watch.interrupted else 0
 
     cdef void add_chunk(self, Py_ssize_t chunk, int worker) noexcept nogil:
-        cdef Py_ssize_t i, index, block, p = self.matrix.p, blocks = self.blocks, chunks = self.sums.shape[0]
+        cdef Py_ssize_t i, j, index, block, p = self.matrix.p, blocks = self.blocks, chunks = self.sums.shape[0]
         cdef double* linear = &self.scratch[worker * self.scratch_size]
         cdef double* eta = linear + STRIDE
         cdef double* variances = eta + STRIDE
@@ -164,6 +176,7 @@ cdef class Pass:
         cdef double* spare = linear + (ROW_VECTORS + ROW_ARRAYS) * STRIDE
         cdef double* work = spare + p * STRIDE
         cdef const double* offsets
+        cdef const double* columns = NULL
         cdef double sd, level = self.level, least_sd = self.least_sd, sd_per_distance = self.sd_per_distance
         cdef Rows rows
         point_rows_at(&rows, linear + ROW_VECTORS * STRIDE)
@@ -181,8 +194,13 @@ cdef class Pass:
             self.family.evaluate(&rows)
             for i in range(rows.n):
                 weights[i] = max(-rows.curvature[i], 0.0)
+            if self.single:
+                columns = self.matrix.predictors(block, work)
             if self.by_leverage:
-                self.matrix.quadratic_forms(block, &self.folded_cov[0], variances, spare, work)
+                if self.single:
+                    single_quadratic_forms(columns, p, rows.n, &self.single_cov[0, 0], variances, <float*>spare)
+                else:
+                    self.matrix.quadratic_forms(block, &self.folded_cov[0], variances, spare, work)
                 for i in range(rows.n):
                     sd = max(fabs(linear[i] - level) * sd_per_distance, least_sd)
                     weights[i] *= max(variances[i], 0.0) / (sd * sd)
@@ -190,4 +208,11 @@ cdef class Pass:
                 self.matrix.add_sums(block, weights, &self.sums[chunk, p + COLUMN_SUMS, 0], work)
                 self.matrix.add_sums(block, rows.slope, &self.sums[chunk, p + SCORE, 0], work)
                 self.sums[chunk, p + TOTAL, 0] += simd.sum(weights, rows.n)
-            self.matrix.add_pairs(block, weights, &self.sums[chunk, 0, 0], p, work)
+            if self.single:
+                add_single_pairs(columns, p, rows.n, weights, &self.single_sums[chunk, 0, 0], <float*>spare)
+            else:
+                self.matrix.add_pairs(block, weights, &self.sums[chunk, 0, 0], p, work)
+        if self.single:
+            for i in range(p):
+                for j in range(i + 1):
+                    self.sums[chunk, i, j] = self.single_sums[chunk, i, j]

@@ -71,11 +71,13 @@ class DaskRows:
     def log_constant(self, family: Family) -> float:
         return self.summed(lambda rows: rows.log_constant(family))
 
-    def information(self, family: Family, parameters: Array, point: Array, threads: int) -> Information:
-        return self._summed_information(lambda rows: rows.information(family, parameters, point, 1))
+    def information(
+        self, family: Family, parameters: Array, point: Array, threads: int, rough: bool = False
+    ) -> Information:
+        return self._summed_information(lambda rows: rows.information(family, parameters, point, 1, rough))
 
-    def gram(self, family: Family, threads: int) -> Information:
-        return self._summed_information(lambda rows: rows.gram(family, 1))
+    def gram(self, family: Family, threads: int, rough: bool = False) -> Information:
+        return self._summed_information(lambda rows: rows.gram(family, 1, rough=rough))
 
     def pseudo_precision(
         self, family: Family, parameters: Array, point: Array, cov: Array, pseudo: PseudoObservations, threads: int

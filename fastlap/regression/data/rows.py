@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlap._core.regression.families import Family as CompiledFamily
 from fastlap._core.regression.information import ObservationCounts, information, pseudo_observations
 from fastlap._core.regression.likelihood import Regression
 from fastlap._core.rows.cumulants import CumulantFunction
@@ -17,7 +18,7 @@ from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightKind, WeightSums
 from fastlap.engine.cumulants.rows import CumulantRows
 from fastlap.families import Family, Response
-from fastlap.regression.data import storage
+from fastlap.regression.data import single_precision, storage
 from fastlap.regression.data.layout import Centring, Layout
 from fastlap.regression.data.response import weight_divisor, with_weights_divided
 from fastlap.regression.predictors import OR_DROP, refuse_non_finite
@@ -79,23 +80,39 @@ class Rows:
         constants = family.log_constants(self.response, family.dispersion)
         return float(np.sum(self.response.weights * constants))
 
-    def information(self, family: Family, parameters: Array, point: Array, threads: int) -> Information:
-        """The information about the coefficients at this point."""
-        compiled = family.compile_information(self.response)
-        return Information(*information(self.matrix, compiled, parameters, point, threads))
+    def information(
+        self, family: Family, parameters: Array, point: Array, threads: int, rough: bool = False
+    ) -> Information:
+        """The information about the coefficients at this point. If `rough`, four digits of its matrix will do."""
+        return self._information(family.compile_information(self.response), parameters, point, threads, 1, rough)
 
-    def gram(self, family: Family, threads: int, every: int = 1) -> Information:
+    def gram(self, family: Family, threads: int, every: int = 1, rough: bool = False) -> Information:
         """The same sums where W counts a row's observations, over one block of rows in `every`."""
         family_columns = self.matrix.others - 1  # the first of the others is the offset
         counts = ObservationCounts(family_columns, family.counting_columns)
-        return Information(*information(self.matrix, counts, np.empty(0), np.zeros(self.matrix.p), threads, every))
+        return self._information(counts, np.empty(0), np.zeros(self.matrix.p), threads, every, rough)
+
+    def _information(
+        self, compiled: CompiledFamily, parameters: Array, point: Array, threads: int, every: int, rough: bool
+    ) -> Information:
+        arguments = self.matrix, compiled, parameters, point, threads, every
+        if rough and single_precision.pays(self.matrix):
+            sums = Information(*information(*arguments, single=True))
+            if single_precision.suffices(sums.matrix):
+                return sums
+        return Information(*information(*arguments))
 
     def pseudo_precision(
         self, family: Family, parameters: Array, point: Array, cov: Array, pseudo: PseudoObservations, threads: int
     ) -> Array:
         """The precision of the pseudo-observations, as default_prior/placement.py defines it."""
         compiled = family.compile_information(self.response)
-        return pseudo_observations(self.matrix, compiled, parameters, point, cov, *pseudo, threads)
+        arguments = self.matrix, compiled, parameters, point, cov, *pseudo, threads
+        if single_precision.pays(self.matrix) and single_precision.suffices(cov):
+            precision = pseudo_observations(*arguments, single=True)
+            if single_precision.suffices(precision):
+                return precision
+        return pseudo_observations(*arguments)
 
     def cumulants(self, point: Array, function_of: Callable[[Response], CumulantFunction]) -> CumulantRows:
         """The higher derivatives of the likelihood at this point."""

@@ -15,7 +15,7 @@ from fastlap.families import Family, NullFit
 from fastlap.families.ordinal import CUT_SCALE
 from fastlap.families.parameter import ParameterPrior, prior_terms
 from fastlap.priors.gaussian_form import GaussianForm
-from fastlap.regression.approach import NEAR, approach
+from fastlap.regression.approach import NEAR, approach, is_large, lacks_subsample, precision_like
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoObservations
 from fastlap.regression.default_prior.pilot import CLEAR_GAIN, DECREMENT_SLACK, MAX_NEWTON_STEPS, Pilot
@@ -43,12 +43,18 @@ class JointPilot(Pilot):
         return self._parameters[self._unknown]
 
     def first_fit(self, prior: GaussianForm, start: Array, gram: Information) -> tuple[Array, Information]:
+        point = np.append(start, self.fitted_parameters)
+        if lacks_subsample(self._summary.n, len(point)):
+            self._precision = precision_like(gram.matrix / self._unit**2, gram.total, self._target(prior), point)
         return self.fit(prior, start, None)
 
     def fit(self, prior: GaussianForm, start: Array, guess: Array | None) -> tuple[Array, Information]:
         """The last fit's own Hessian takes the place of the `guess`, which lacks the parameters."""
         point = self._joint_approach(prior, start, CLOSE_ENOUGH / DECREMENT_SLACK)
-        optimum = maximise(self._target(prior), point, tolerance=CLOSE_ENOUGH, max_iterations=MAX_NEWTON_STEPS)
+        target = self._target(prior)
+        optimum = maximise(target, point, max_iterations=0) if is_large(self._summary.n, len(point)) else None
+        if not (optimum and optimum.decrement < CLOSE_ENOUGH and np.isfinite(optimum.log_determinant)):
+            optimum = maximise(target, point, tolerance=CLOSE_ENOUGH, max_iterations=MAX_NEWTON_STEPS)
         self._precision = -optimum.hessian
         coefficients = self._take(optimum.point)
         return coefficients, self.information(coefficients)

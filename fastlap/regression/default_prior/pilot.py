@@ -7,7 +7,7 @@ from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.types import Array
 from fastlap.families import Family, NullFit
 from fastlap.priors.gaussian_form import GaussianForm
-from fastlap.regression.approach import NEAR, approach, is_large, thinning
+from fastlap.regression.approach import NEAR, approach, is_large, lacks_subsample, precision_like
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoObservations
 from fastlap.regression.linalg import jittered_factor
@@ -23,7 +23,6 @@ ETA_TOLERANCE = 1e-5
 # BFGS only predicts its last decrement, so the true one may be this many times its aim before Newton's method takes
 # over. That is 7 times the tolerance on the linear predictors, and is not critical.
 DECREMENT_SLACK = 50
-PROBE = 1e-3  # a move of the linear predictors, in the family's unit, over which their information hardly changes
 
 
 class Pilot:
@@ -44,9 +43,10 @@ class Pilot:
 
     def first_fit(self, prior: GaussianForm, start: Array, gram: Information) -> tuple[Array, Information]:
         """`fit` from the fit without predictors, where the information is about a multiple of the `gram` matrix."""
-        n, p = self._summary.n, len(start)
-        uses_gram = is_large(n, p) and thinning(n, p) == 1
-        return self.fit(prior, start, self._mean_information(start, gram) * gram.matrix if uses_gram else None)
+        guess = None
+        if lacks_subsample(self._summary.n, len(start)):
+            guess = precision_like(gram.matrix / self._unit**2, gram.total, self._likelihood(), start)
+        return self.fit(prior, start, guess)
 
     def fit(self, prior: GaussianForm, start: Array, guess: Array | None) -> tuple[Array, Information]:
         """The mode under this prior, or as near as Newton's method gets, and the likelihood's information there.
@@ -87,7 +87,7 @@ class Pilot:
 
     def information(self, point: Array) -> Information:
         """The likelihood's information at this point."""
-        return self._summary.information(self._family, self._parameters, point, self._threads)
+        return self._summary.information(self._family, self._parameters, point, self._threads, rough=True)
 
     def null_information(self, centre: Array) -> Information:
         """That of the fit without predictors, whose coefficients are these."""
@@ -104,15 +104,6 @@ class Pilot:
         return approach(
             lambda every: Penalised(self._likelihood(every), compiled), start, self._summary.n, True, near, precision
         )
-
-    def _mean_information(self, point: Array, gram: Information) -> float:
-        """That of one observation, by the change in the gradient as all the linear predictors move a little."""
-        squares = np.diagonal(gram.matrix)
-        move = PROBE * self._unit * np.sqrt(gram.total / np.where(squares > 0, squares, np.inf) / len(point))
-        likelihood = self._likelihood()
-        fall = likelihood(point, 1)[1] - likelihood(point + move, 1)[1]
-        with np.errstate(all="ignore"):  # BFGS does without a guess that is not finite
-            return float(np.abs(fall @ move) / (move @ gram.matrix @ move))
 
     def _likelihood(self, every: int = 1) -> Target:
         return self._summary.likelihood(self._family, self._parameters, self._threads, every)

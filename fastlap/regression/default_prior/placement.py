@@ -76,6 +76,7 @@ class DefaultPrior(Prior):
 
     It is `internal` on that model's internal scale, where the posterior has its mode near `start`. The `shear` takes
     that scale to the coefficients as they are named. If the family's unknown `parameters` were fitted too, they follow.
+    The `information` is the likelihood's near the start, at rough parameters, if a later fit will need it.
     """
 
     def __init__(
@@ -86,7 +87,9 @@ class DefaultPrior(Prior):
         rank: int,
         description: str,
         parameters: ArrayLike = (),
+        information: Array | None = None,
     ) -> None:
+        self.information = information
         self.parameters = np.asarray(parameters)
         self.internal = internal
         self.start = start
@@ -202,9 +205,8 @@ def _by_leverage(
         point, information = pilot.fit(prior, point, information.matrix)
     start = pilot.updated_mode(prior, point, information)
     description = _describe(pseudo.least_sd, separated, layout.p - recoded.rank)
-    return DefaultPrior(
-        prior, start, recoded.shear.followed_by(layout.shear), recoded.rank, description, pilot.fitted_parameters
-    )
+    shear, needed = recoded.shear.followed_by(layout.shear), information.matrix if family.infers_dispersion else None
+    return DefaultPrior(prior, start, shear, recoded.rank, description, pilot.fitted_parameters, needed)
 
 
 def _is_separated(pilot: Pilot, information: Information, centre: Array, unit: float, rank: int) -> bool:

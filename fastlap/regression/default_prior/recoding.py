@@ -70,8 +70,8 @@ def recode(
     The rows of a given prior's root count as further rows of X.
     """
 
-    def gram_of(rows: AnyRows, shear: Shear) -> Information:
-        gram = rows.gram(family, threads)
+    def gram_of(rows: AnyRows, shear: Shear, rough: bool = False) -> Information:
+        gram = rows.gram(family, threads, rough=rough)
         if prior_root is not None and len(prior_root):
             root = shear.inverse.of_rows(prior_root)
             gram.matrix[...] += root.T @ root
@@ -81,7 +81,8 @@ def recode(
     if sample_gram is not None:
         return RecodedColumns(stored, Shear(), np.zeros(layout.p, bool), sample_gram)
 
-    rows, shear, gram = stored, Shear(), gram_of(stored, Shear())
+    # A rough matrix is well conditioned. Without an intercept it must also show whether the columns span a constant.
+    rows, shear, gram = stored, Shear(), gram_of(stored, Shear(), rough=layout.intercept is not None)
     aliased = np.diagonal(gram.matrix) == 0
     accepted = np.arange(layout.p) == layout.intercept  # the columns that are well apart from each other as they are
     replaced = np.zeros(layout.p, bool)
@@ -118,7 +119,7 @@ def _well_conditioned_sample(rows: AnyRows, family: Family, layout: Layout, thre
     many = rows.n >= SAMPLE_EVERY * max(SAMPLE_ROWS_PER_COLUMN * layout.p, ROWS_PER_BLOCK)
     if not (many and isinstance(rows, Rows) and layout.intercept is not None):
         return None
-    sample = rows.gram(family, threads, SAMPLE_EVERY)
+    sample = rows.gram(family, threads, SAMPLE_EVERY, rough=True)
     mean_squares = layout.spreads**2 + (layout.means - layout.shifts) ** 2
     whole_diagonal = SAMPLE_EVERY * sample.total * mean_squares
     return sample if is_positive_definite(sample.matrix - np.diag(NEARLY_SPANNED * whole_diagonal)) else None

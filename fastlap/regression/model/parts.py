@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlap._core.optimise.newton import Optimum, maximise
+from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.regression.likelihood import RegressionPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.types import Array
@@ -20,7 +20,7 @@ from fastlap.priors.base import Form, Hyper, Values
 from fastlap.priors.by_name import ByName, Marginal
 from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.regression import walls
-from fastlap.regression.approach import approach
+from fastlap.regression.approach import approach, lacks_subsample, precision_like
 from fastlap.regression.data.censoring import require_both_sides
 from fastlap.regression.data.reading import RegressionData
 from fastlap.regression.default_prior.placement import SPARE_OBSERVATIONS, place_default_prior
@@ -45,6 +45,7 @@ class Parts(NamedTuple):
     """A variant of a model shares all the parts that it does not replace.
 
     `near_mode` has coefficients of the rows as they are stored, if putting the parts together has found a good start.
+    `whole_start` is a better one still, with the family's parameters, which a variant drops.
     `is_cut_off` says that the posterior is highest on one of the family's walls, and so has no smooth mode.
     """
 
@@ -53,6 +54,7 @@ class Parts(NamedTuple):
     likelihood: Likelihood
     prior: CoefficientPrior
     near_mode: Array | None = None
+    whole_start: Array | None = None
     is_cut_off: bool = False
 
     @property
@@ -138,6 +140,8 @@ class Parts(NamedTuple):
 
     def start(self, threads: int) -> Array:
         """Near the mode, if that can be had cheaply."""
+        if self.whole_start is not None:
+            return self.whole_start
         if self.near_mode is not None:
             return self.point(self.likelihood.design.recoding.undo(self.near_mode))
         default = self.prior.default
@@ -146,8 +150,16 @@ class Parts(NamedTuple):
         point = self.point(default.start if default else self.null_coefficients)
         if default and not self.dispersion.names:  # placing it took a fit already
             return point
+        precision = None
+        if default and default.information is not None and lacks_subsample(self.likelihood.rows_read, len(point)):
+            like = default.information + default.internal.precision
+            precision = precision_like(like, self.data.n, self.target(threads), point)
+        return self.approached(point, precision, threads)
+
+    def approached(self, point: Array, precision: Array | None, threads: int) -> Array:
+        """Nearer to the mode than this point, where minus the Hessian is roughly `precision` if that is known."""
         rows, proper = self.likelihood.rows_read, self.prior.form.proper
-        return approach(lambda every: self.target(threads, every), point, rows, proper)
+        return approach(lambda every: self.target(threads, every), point, rows, proper, precision=precision)
 
     def mode(self, threads: int) -> Optimum:
         """Where Newton's method ends, from the start."""
@@ -156,7 +168,7 @@ class Parts(NamedTuple):
     # Variants.
 
     def with_dispersion(self, dispersion: Dispersion) -> "Parts":
-        return self._replace(likelihood=replace(self.likelihood, dispersion=dispersion))
+        return self._replace(likelihood=replace(self.likelihood, dispersion=dispersion), whole_start=None)
 
     def starting_at(self, coefficients: Array) -> "Parts":
         return self._replace(near_mode=self.likelihood.design.recoding.apply(coefficients))
@@ -168,7 +180,8 @@ class Parts(NamedTuple):
     def with_prior(self, prior: Prior) -> "Parts":
         """Under a given prior, with the coding of the columns that suits it."""
         given = _under_given_prior(self.data, self.family, prior, self.null_fit, threads=1)
-        return self._replace(likelihood=replace(self.likelihood, design=given.likelihood.design), prior=given.prior)
+        likelihood = replace(self.likelihood, design=given.likelihood.design)
+        return self._replace(likelihood=likelihood, prior=given.prior, whole_start=None)
 
     def with_default_prior(self, threads: int) -> "Parts":
         """Under the default prior, and with any Hyper of the family's at its middle."""
@@ -276,23 +289,32 @@ def _with_fitted_precision(parts: Parts, threads: int) -> Parts:
         return parts
     unlimited = reference.null_fit._replace(dispersion_mean=reference.null_fit.dispersion * MOST_GAIN_IN_PRECISION)
     reference = reference.with_dispersion(dispersion_of(reference.family, unlimited))
-    mode = reference.mode(threads).point
+    optimum = reference.mode(threads)
+    mode = optimum.point
     # For a large precision a, the joint density in log a is a^(n / 2 + 1) exp(-a D), and E[D] = (n - rank) / (2 a).
     most_likely = math.exp(mode[-1]) * n / (n + 2)
     null_fit = parts.null_fit._replace(dispersion=most_likely, dispersion_mean=most_likely * (n - rank) / n)
     parts = parts._replace(null_fit=null_fit).with_dispersion(dispersion_of(parts.family, null_fit))
-    return parts._replace(near_mode=reference.starting_at(mode[:-1]).near_mode)
+    return _resumed_from(optimum, parts._replace(near_mode=reference.starting_at(mode[:-1]).near_mode), threads)
 
 
 def _with_limited_dispersion(parts: Parts, threads: int) -> Parts:
     """Bring the mean of the dispersion's prior down to the largest value that the data support."""
     reference = parts.with_default_prior(threads)
-    mode = reference.mode(threads).point
-    prior_precision = reference.log_prior().precision(mode)[:-1, :-1]
-    likelihood = reference.likelihood.target(threads)
-    limit = largest_supported(likelihood, prior_precision, mode, parts.null_fit.dispersion_mean)
+    optimum = reference.mode(threads)
+    mode = optimum.point
+    likelihood, prior_precision = reference.likelihood.target(threads), reference.log_prior().precision(mode)
+    limit = largest_supported(likelihood, prior_precision, optimum, parts.null_fit.dispersion_mean)
     null_fit = parts.null_fit._replace(dispersion=math.exp(mode[-1]), dispersion_mean=limit)
-    return parts._replace(null_fit=null_fit).with_dispersion(dispersion_of(parts.family, null_fit))
+    parts = parts._replace(null_fit=null_fit).with_dispersion(dispersion_of(parts.family, null_fit))
+    return _resumed_from(optimum, parts, threads)
+
+
+def _resumed_from(reference: Optimum, parts: Parts, threads: int) -> Parts:
+    """With a start from the mode under the default prior, if the two models differ only in the dispersion's prior."""
+    if not parts.prior.default or parts.family.walls or reference.outcome != Outcome.CONVERGED:
+        return parts
+    return parts._replace(whole_start=parts.approached(reference.point, -reference.hessian, threads))
 
 
 def _with_sandwich(parts: Parts, threads: int) -> Parts:
