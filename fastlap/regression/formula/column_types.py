@@ -18,6 +18,7 @@ from fastlap.regression.formula.errors import FormulaError, unseen_level
 # Of a saved column that must list them. A factor may have this many levels, and a file must not grow with the rows.
 MAX_CATEGORIES = MAX_DIM + 1
 MAX_UTC_OFFSET = 24 * 3600 - 1  # in seconds, as far as Python allows
+SHORT_TEXT = 500  # rows. Up to about here, Python's strings are made and hashed in less than Arrow's overhead
 STORED_TYPES = ("floats", "integers", "booleans", "text", "dates", "durations", "categories", "objects")
 
 
@@ -180,7 +181,8 @@ class Distinct(NamedTuple):
         """Categories come in their declared order, and any others in that of the rows."""
         if isinstance(column, pd.Series):  # whose own methods would build an index of the values, which is slow
             is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
-            column = column.to_numpy() if is_plain else column.array
+            is_short_text = isinstance(column.dtype, pd.StringDtype) and len(column) <= SHORT_TEXT
+            column = np.asarray(column.values) if is_plain or is_short_text else column.array
         if isinstance(column, pd.Categorical):
             present = np.bincount(column.codes + np.intp(1), minlength=len(column.categories) + 1)[1:] > 0
             return cls(np.append(present.cumsum() - 1, -1)[column.codes], column.categories[present].tolist())

@@ -14,7 +14,7 @@ from fastlap.regression.formula.column_types import ColumnType
 from fastlap.regression.formula.dtypes import plain
 from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.values import nan_rows
-from fastlap.regression.vectors import pandas_numbers
+from fastlap.regression.vectors import MANY, PLAIN, pandas_numbers
 
 
 class Frame:
@@ -88,9 +88,23 @@ class Frame:
 
     def complete_numbers(self, names: list[str]) -> dict[str, Any]:
         """Those of these columns that are plain numbers with none missing, as arrays. It spares making series."""
-        arrays = pandas_numbers(self._data, [self.labels[name] for name in names])
-        kept = {str(label): array if self.kept is None else array[self.kept] for label, array in arrays.items()}
+        if len(names) >= MANY and isinstance(self._data, pd.DataFrame):
+            by_label = pandas_numbers(self._data, [self.labels[name] for name in names])
+            arrays = {str(label): array for label, array in by_label.items()}
+        else:
+            arrays = {name: array for name in names if (array := self._plain_numbers(name)) is not None}
+        kept = {name: array if self.kept is None else array[self.kept] for name, array in arrays.items()}
         return {name: array for name, array in kept.items() if not math.isnan(np.add.reduce(array))}
+
+    def _plain_numbers(self, name: str) -> Any:
+        """The column as an array, if it holds float64 or int64 for every row, and otherwise None."""
+        values = self._data[self.labels[name]]
+        if isinstance(values, pd.Series):
+            self._given[name], values = values, values.values
+        elif type(values).__module__.startswith("polars") and not values.null_count():
+            values = values.to_numpy() if str(values.dtype) in ("Float64", "Int64") else None
+        is_plain = type(values) is np.ndarray and values.dtype in PLAIN and values.shape == (self.given_rows,)
+        return values if is_plain else None
 
     def nulls(self, name: str) -> Mask:
         """The kept rows in which this column has a missing value."""

@@ -31,6 +31,10 @@ class LeftSide(NamedTuple):
 def left_side(written: Response, frame: Frame, takes_levels: bool) -> LeftSide:
     """Compute the response. It must be numbers unless the family `takes_levels`."""
     parts = written.parts
+    if len(parts) == 1 and parts[0].is_column:
+        (column,) = parts[0].columns.values()
+        if numbers := frame.complete_numbers([column]):
+            return LeftSide(parts[0].name, np.asarray(numbers[column], np.float64))
     values = [_one_column(part, frame) for part in parts]
     if written.function:
         name, first = f"{written.function}({parts[0].name}, {parts[1].name})", _numbers(parts[0], values[0])
