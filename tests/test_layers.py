@@ -32,7 +32,7 @@ LAYERS = {
     "engine.": [
         ["fit", "sample", "accuracy"],
         ["hyperparameters", "evidence", "exact"],
-        ["importance", "mcmc", "propagation"],
+        ["importance", "mcmc", "nested", "propagation"],
         ["laplace"],
         ["verification"],
         ["results"],

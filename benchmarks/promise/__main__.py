@@ -11,7 +11,8 @@ from benchmarks.promise import problems, regressions
 
 KINDS = problems.KINDS | regressions.KINDS
 RUNS = 5
-OUTCOMES = ["exact", "skew_laplace", "expectation_propagation", "checked_laplace", "importance", "mcmc", "error"]
+OUTCOMES = ["exact", "skew_laplace", "expectation_propagation", "nested_laplace", "checked_laplace"]
+OUTCOMES += ["importance", "mcmc", "error"]
 
 
 def outcomes(model, exact, rng):

@@ -14,7 +14,7 @@ def _counts(rng, eta, shape=None):
 
 
 def _with_zeros(rng, counts):
-    return counts * (rng.random(len(counts)) > rng.uniform(0.1, 0.5))
+    return counts * (rng.random(len(counts)) > log_uniform(rng, 0.02, 0.5))
 
 
 def _proportions(rng, eta):
@@ -24,7 +24,7 @@ def _proportions(rng, eta):
 
 def _categories(rng, eta):
     latent = eta + rng.logistic(size=len(eta))
-    shares = rng.dirichlet(np.full(rng.integers(3, 7), 6))
+    shares = rng.dirichlet(np.full(rng.integers(3, 7), 3))
     return np.digitize(latent, np.quantile(latent, shares.cumsum()[:-1]))
 
 
@@ -32,10 +32,10 @@ RESPONSES = {
     "binomial": lambda rng, eta: 1 * (rng.logistic(size=len(eta)) < eta - rng.choice([0, 1, 3])),
     "probit": lambda rng, eta: 1 * (rng.normal(size=len(eta)) < eta - rng.choice([0, 1])),
     "poisson": _counts,
-    "negative_binomial": lambda rng, eta: _counts(rng, eta + 1, log_uniform(rng, 0.5, 10)),
+    "negative_binomial": lambda rng, eta: _counts(rng, eta + 1, log_uniform(rng, 0.5, 50)),
     "gaussian": lambda rng, eta: eta + rng.normal(size=len(eta)),
     "gamma": lambda rng, eta: np.exp(eta) * rng.gamma(log_uniform(rng, 0.5, 10), size=len(eta)),
-    "student_t": lambda rng, eta: eta + rng.standard_t(log_uniform(rng, 2, 10), len(eta)),
+    "student_t": lambda rng, eta: eta + rng.standard_t(log_uniform(rng, 2, 40), len(eta)),
     "beta": _proportions,
     "ordinal": _categories,
     "zero_inflated_poisson": lambda rng, eta: _with_zeros(rng, _counts(rng, eta + 2)),

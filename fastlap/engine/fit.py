@@ -36,6 +36,8 @@ from fastlap.engine.model.protocols import owns_data, prepared, smoothed, usable
 from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
+from fastlap.engine.nested.profile import NoProfile
+from fastlap.engine.nested.result import Nested
 from fastlap.engine.progress import Progress, phase
 from fastlap.engine.propagation.result import Propagated
 from fastlap.engine.propagation.sites import HasSites, StackedRows
@@ -83,9 +85,10 @@ def fit(
     model : LogDensity, GLM or Custom
         Any `Hyper` in it is integrated over, and becomes one of the last coordinates.
     method : {"auto", "mcmc", "laplace"}, default "auto"
-        "auto" tries in turn Laplace with a skew correction, expectation propagation, Laplace checked by importance
-        sampling, importance sampling itself, and MCMC. "mcmc" keeps the same promise by MCMC alone. "laplace" is the
-        Gaussian at the mode, unchecked. A posterior that is known exactly, as a linear model's is, needs none of them.
+        "auto" tries in turn Laplace with a skew correction, expectation propagation, nested Laplace, Laplace checked by
+        importance sampling, importance sampling itself, and MCMC. A posterior that is known exactly, as a linear
+        model's is, needs none of them. "mcmc" keeps the same promise by MCMC alone. "laplace" is the Gaussian at the
+        mode, unchecked.
     rng : int or numpy.random.Generator, optional
         The same seed gives the same result on any number of threads.
     threads : int, optional
@@ -224,7 +227,7 @@ def skew_correction(found: Exploration) -> Checked | Declined | None:
         return None
     terms = found.next_order = NextOrder(found.laplace, rows, found.threads)
     sizes = f"fourth-order size {terms.fourth_order:.2g}, mean {terms.shift:.2g} sd from the mode"
-    if not (terms.fourth_order <= model.max_fourth_order and terms.fourth_order * terms.shift <= MAX_NEXT_SHIFT):
+    if not _is_small(terms.fourth_order, terms.shift, model.max_fourth_order):
         return Declined(f"Laplace's higher derivatives are large ({sizes})")
     if not owns_data(model):
         _ = terms.third  # now, so that draws and predictions outlast the cluster or the file
@@ -232,15 +235,21 @@ def skew_correction(found: Exploration) -> Checked | Declined | None:
     return Checked(Skewed(terms, found.seed), check)
 
 
+def _is_small(fourth_order: float, shift: float, max_fourth_order: float) -> bool:
+    return fourth_order <= max_fourth_order and fourth_order * shift <= MAX_NEXT_SHIFT
+
+
 def expectation_propagation(found: Exploration) -> Checked | Declined | None:
     """A Gaussian that matches each row's likelihood over the posterior's width, if what it leaves out is small."""
     model = found.model
     if found.next_order is None or not isinstance(model, HasSites) or not (factors := model.factors()):
         return None
+    if _size_of_parameters_alone(model, found.next_order) > MAX_PROPAGATION_ERROR:  # the next rung is made for this
+        return None
     phase("Expectation propagation")
     rows = StackedRows(factors, found.threads)
     try:
-        propagated = Propagated(found.next_order.laplace, rows, found.next_order.slices, found.threads)
+        propagated = Propagated(found.next_order.laplace, rows, found.threads)
     except NotSettled as reason:
         return Declined(f"expectation propagation {reason}")
     error = f"about {propagated.error:.2g} sd"
@@ -250,6 +259,33 @@ def expectation_propagation(found: Exploration) -> Checked | Declined | None:
         _ = propagated.third
     check = f"Checked by the terms that it leaves out, which are small ({error}): expectation propagation."
     return Checked(Skewed(propagated, found.seed, PROPAGATED), check)
+
+
+def nested_laplace(found: Exploration) -> Checked | None:
+    """A quadrature over one of a family's parameters, if only that stood in the way of the skew correction."""
+    model, terms = found.model, found.next_order
+    if terms is None or not isinstance(model, HasCumulants) or not _size_of_parameters_alone(model, terms):
+        return None
+    phase("Nested Laplace")
+    try:
+        nested = Nested(terms.laplace, terms.expansion.rows.p, found.threads)
+    except NoProfile:
+        return None
+    if not (nested.is_precise and _is_small(nested.fourth_order, nested.shift, model.max_fourth_order)):
+        return None
+    check = (
+        f"Checked by its higher derivatives, which are small given {nested.name} (fourth-order size "
+        f"{nested.fourth_order:.2g}): Laplace with the skew correction, within a quadrature over that."
+    )
+    return Checked(nested.answer(found.rng), check)
+
+
+def _size_of_parameters_alone(model: Model, terms: NextOrder) -> float:
+    """How far from Gaussian a family's parameters are, if the coefficients are close to it given them, or else zero."""
+    expansion = terms.expansion
+    if not (isinstance(model, HasCumulants) and expansion.slices and expansion.rows.p < model.coordinates.dim):
+        return 0.0
+    return expansion.slices.marginal_size if expansion.rows_size <= model.max_fourth_order else 0.0
 
 
 @np.errstate(all="ignore")
@@ -349,6 +385,7 @@ LADDERS: dict[str, list[Rung]] = {
     "auto": [
         skew_correction,
         expectation_propagation,
+        nested_laplace,
         checked_laplace,
         importance_sampling,
         population_sampling,

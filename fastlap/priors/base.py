@@ -16,6 +16,8 @@ from fastlap.bases import Basis
 LARGEST_HYPER = 1e150  # so that its square is finite
 NARROWEST_RANGE = 1e-9  # relative to its ends, so that a grid across it has distinct nodes
 
+BULK_SDS = 2  # how far from its mean the bulk of a Gaussian reaches
+
 
 class ScaledPart(NamedTuple):
     """The part of a Gaussian prior whose precision is that of `form` times `hyper` to this `power`."""
@@ -63,13 +65,16 @@ class Form(ABC):
         """The t densities, perhaps none, that leave a quadratic when their logs are taken out. None if none do."""
         return None
 
-    def convexity(self, cov: Array) -> float:
-        """A bound on the largest second derivative of the log density anywhere, along one sd of this covariance."""
+    def convexity(self, mean: Array, cov: Array) -> float:
+        """A bound on the log density's second derivative along one sd of this Gaussian, in its bulk and on the way in."""
         terms = self.student_terms()
         if terms is None:
             return math.inf
-        # That of a t's is (df + 1) / (8 df), in units of its scale.
-        return float((1 + 1 / terms.dfs) / (8 * terms.scales**2) @ cov.diagonal()[terms.coefficients])
+        # A t's is negative within scale sqrt(df) of its centre, and beyond that at most (df + 1) / (8 df scale^2).
+        reach = np.abs(mean[terms.coefficients] - terms.means) + BULK_SDS * np.sqrt(cov.diagonal()[terms.coefficients])
+        is_far = ~(reach < terms.scales * np.sqrt(terms.dfs))
+        far, roots = terms.coefficients[is_far], (np.sqrt((1 + 1 / terms.dfs) / 8) / terms.scales)[is_far]
+        return float(np.linalg.eigvalsh(cov[np.ix_(far, far)] * np.outer(roots, roots)).max(initial=0))
 
     def split_by_hyper(self) -> tuple[list[ScaledPart], "Form"]:
         """The parts that Hypers scale, and the rest. Their compiled terms add up to this one's."""

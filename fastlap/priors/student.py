@@ -102,7 +102,7 @@ class _Multivariate(Form):
     def radial_exponent(self) -> float:
         return (self.df + len(self.mean)) / 2
 
-    def convexity(self, cov: Array) -> float:
+    def convexity(self, mean: Array, cov: Array) -> float:
         whitening = np.linalg.inv(self.factor)
         return self.radial_exponent / (4 * self.df) * float(np.vdot(whitening @ cov, whitening))
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, sparse, special, stats
 
 import fastlap as fl
-from benchmarks.promise.exact import by_long_run, by_quadrature, from_marginals
+from benchmarks.promise.exact import Exact, by_long_run, by_quadrature, from_marginals
 from fastlap._core.regression.tilted import RowTerms
 from fastlap.engine.propagation import sweeps
 from fastlap.engine.propagation.result import Propagated
@@ -19,7 +19,7 @@ Flat, Normal = fl.priors.Flat, fl.priors.Normal
 
 def propagated(model):
     lap = fl.laplace(model)
-    return Propagated(lap, StackedRows(model.factors(), 1), fl.theory.next_order(lap).slices, 1)
+    return Propagated(lap, StackedRows(model.factors(), 1), 1)
 
 
 def one_row(family, y):
@@ -147,6 +147,43 @@ def test_it_keeps_the_promise_where_laplace_does_not(problem, rng, tmp_path):
     assert (loaded.method, loaded.log_evidence, str(loaded)) == (METHOD, post.log_evidence, str(post))
     assert_allclose(loaded.interval(), post.interval(), rtol=1e-14)
     assert_allclose(loaded.laplace.cov, post.laplace.cov, rtol=1e-14)
+
+
+def test_a_level_with_a_heavy_tail_keeps_its_whole_law(tmp_path):
+    """With no events, a level has the t prior's tail on one side. Each is a one-dimensional integral."""
+    events = np.tile([0, 1, 4, 10], 8)
+    X, y = np.repeat(np.eye(32), 10, axis=0), (np.arange(10) < events[:, None]).ravel()
+    post = fl.glm(X, y, family="binomial", prior=fl.priors.StudentT(5, 2.5), intercept=False, rng=0)
+    eta = np.linspace(-300, 300, 60_001)
+    log_joint = np.outer(events[:4], eta) - 10 * np.logaddexp(0, eta) + stats.t(5, scale=2.5).logpdf(eta)
+    laws = [stats.rv_histogram((row, np.append(eta, 300.01) - 0.005), density=True) for row in np.exp(log_joint)]
+    exact = Exact(*(np.tile(part.T, 8).T for part in from_marginals(laws)[:3]))
+    assert post.method == METHOD
+    assert exact.error(post) < 0.25
+
+    ends, sds = exact.ends.T, exact.sd
+    assert_allclose((special.logit(post.predict(np.eye(32), level=0.95)[1:]) - ends) / sds, 0, atol=0.05)
+    for draws in (post.sample(4000, rng=0), post._answer.points):
+        # Eight levels share each law, so each share of a tail rests on 32,000 draws.
+        shares = np.mean([draws < ends[0], draws > ends[1]], axis=1).reshape(2, 8, 4).mean(axis=1)
+        assert_allclose(shares, 0.025, atol=0.003 + 4 * np.sqrt(0.025 / 32_000))
+    assert_allclose(saved_and_loaded(post, tmp_path).interval(0.8), post.interval(0.8), rtol=1e-14)
+
+
+def test_a_tail_without_a_variance_is_refused():
+    X, y = np.repeat(np.eye(2), 10, axis=0), np.arange(20) > 14
+    with pytest.raises(sweeps.NotSettled, match="tail"):
+        propagated(fl.GLM(X, y, family="binomial", prior=fl.priors.StudentT(2, 2.5), intercept=False))
+
+
+def test_parameters_that_move_far_from_the_mode(rng):
+    """The levels' fit takes a third of the overdispersion at the mode, and hides how it trades against extra zeros."""
+    levels = np.arange(600) % 40
+    counts = rng.poisson(rng.gamma(3, np.exp(1 + rng.normal(0, 0.4, 40)[levels]) / 3))
+    model = fl.GLM(np.eye(40)[levels, 1:], counts * (rng.random(600) > 0.3), family="zero_inflated_negative_binomial")
+    post = fl.fit(model, rng=0)
+    assert post.method == METHOD
+    assert by_long_run(model).error(post) < 1
 
 
 def test_a_large_error_is_left_to_sampling(rng):

@@ -59,6 +59,19 @@ def power_sums(Matrix matrix not None, coefficients, weights, int threads):
     return PowerSums(matrix, count, coefficients=coefficients, weights=weights).run(threads, 3 * count).reshape(3, -1)
 
 
+def neighbours(Matrix matrix not None, coefficients, scales, weights, double least, int threads):
+    """With y = scales * (X @ coefficients[k]): each row's first k at which |y| > `least`, or -1, and its y there.
+
+    The third result has the sum of weights * |y|^3 for each k.
+    """
+    count = len(coefficients)
+    cdef Neighbours job = Neighbours(matrix, count, coefficients=coefficients, weights=[scales, weights], outputs=2)
+    job.least = least
+    sums = job.run(threads, count)
+    owners, values = np.asarray(job.by_row)
+    return owners.astype(np.intp), values, sums
+
+
 cdef void add_chunk(void* job, Py_ssize_t chunk, int worker) noexcept nogil:
     (<Pass>job).add_chunk(chunk, worker)
 
@@ -183,3 +196,28 @@ cdef class PowerSums(Pass):
                 scaled[i] = quartic[i] * y[i]
             sums[count + k] += simd.sum_cubes(sizes, y, n)
             sums[2 * count + k] += simd.sum_cubes(scaled, y, n)
+
+
+@cython.internal
+cdef class Neighbours(Pass):
+    cdef double least
+
+    cdef void add_block(self, Py_ssize_t block, double* sums, double* spare, double* work) noexcept nogil:
+        cdef Py_ssize_t i, k, n = self.matrix.length(block), first = block * BLOCK_ROWS
+        cdef Py_ssize_t count = min(<Py_ssize_t>BLOCK_ROWS, self.matrix.n - first)
+        cdef const double* scales = self.padded_weights(0, block, spare)
+        cdef const double* weights = self.padded_weights(1, block, spare + STRIDE)
+        cdef double* sizes = spare + 2 * STRIDE
+        cdef double* y
+        cdef double least = self.least
+        self.matrix.times(block, &self.coefficients[0, 0], self.vectors, spare + 4 * STRIDE, work)
+        for i in range(count):
+            self.by_row[0, first + i], self.by_row[1, first + i] = -1, 0
+        for k in range(self.vectors - 1, -1, -1):  # so that the first is written last
+            y = spare + (4 + k) * STRIDE
+            for i in range(n):
+                sizes[i] = fabs(y[i] * scales[i])
+            sums[k] += simd.sum_cubes(weights, sizes, n)
+            for i in range(count):
+                if sizes[i] > least:
+                    self.by_row[0, first + i], self.by_row[1, first + i] = k, y[i] * scales[i]

@@ -25,7 +25,9 @@ def holding_fixed(root: Array, axes: Array) -> Array:
 
 
 class ParameterSlices:
-    """The slices of a target at its mode, where its Gaussian has the covariance root root'. The step is one sd.
+    """The slices of a target at the centre of a Gaussian with the covariance root root'. The step is one sd.
+
+    Unless that Gaussian is Laplace's, the target's `hessian` at the centre must be given.
 
     Attributes
     ----------
@@ -45,15 +47,19 @@ class ParameterSlices:
         integrated out.
     """
 
-    def __init__(self, target: Target, mode: Array, root: Array, loadings: Array) -> None:
+    def __init__(
+        self, target: Target, centre: Array, root: Array, loadings: Array, hessian: Array | None = None
+    ) -> None:
         self.axes = axes = axes_of(loadings)
         (count, dim), moves, cov = axes.shape, axes @ root.T, root @ root.T
         thirds, fourths, own_fourths = np.empty((count, dim, dim)), np.empty(count), np.empty(count)
         for k, move in enumerate(moves):
-            ahead, behind = (_precision_at(target, mode + side * move) for side in (1, -1))
+            ahead, behind = (_precision_at(target, centre + side * move) for side in (1, -1))
             thirds[k] = root.T @ (ahead - behind) @ root / 2
             ahead += behind
-            fourths[k], own_fourths[k] = np.vdot(ahead, cov) - 2 * dim, np.vdot(moves @ ahead, moves) - 2 * count
+            fourths[k], own_fourths[k] = np.vdot(ahead, cov), np.vdot(moves @ ahead, moves)
+        fourths -= 2 * (dim if hessian is None else -np.vdot(hessian, cov))
+        own_fourths -= 2 * (count if hessian is None else -np.vdot(moves @ hessian, moves))
         fourths -= own_fourths
 
         # Each slice has blocks within the axes, across from them to the rest, and within the rest.

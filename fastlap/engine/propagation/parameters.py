@@ -38,7 +38,7 @@ class Response:
     gradient
         That of F, if the tilted laws have the Gaussian's moments.
     curvatures
-        The mean second derivative of the log-likelihood along each axis. The mixed ones are taken to be zero.
+        The mean second derivatives of the log-likelihood. The mixed ones are left at zero, as they are at the mode.
     """
 
     def __init__(
@@ -54,8 +54,8 @@ class Response:
         self.gradient = (rises[:count] - rises[count:]) / (2 * STEP)
         _, self.means, self.variances, self.skewnesses = (laws[:count] - laws[count:]).transpose(1, 0, 2) / (2 * STEP)
         own_variances = np.sum(self.means**2 + self.variances**2 / 2, axis=1)
-        self.curvatures = (rises[:count] + rises[count:]) / STEP**2 - own_variances
+        self.curvatures = np.diag((rises[:count] + rises[count:]) / STEP**2 - own_variances)
 
     def precision(self, through_means: Array, through_variances: Array) -> Array:
         """Minus the Hessian of F, given the inner products of the sums a u, and those of the sums b u u'."""
-        return -(np.diag(self.curvatures) + through_means + through_variances / 2)
+        return -(self.curvatures + through_means + through_variances / 2)

@@ -78,6 +78,16 @@ class StackedRows:
             lambda k, part: products.power_sums(self.matrices[k], coefficients, weights[:, part], self._threads)
         )
 
+    def neighbours(
+        self, coefficients: Array, scales: Array, weights: Array, least: float
+    ) -> tuple[Indices, Array, Array]:
+        found = [
+            products.neighbours(matrix, coefficients, scales[part], weights[part], least, self._threads)
+            for matrix, part in zip(self.matrices, self.parts, strict=True)
+        ]
+        owners, values, sums = zip(*found, strict=True)
+        return np.concatenate(owners), np.concatenate(values), np.sum(sums, axis=0)
+
     def at(self, parameters: Array, centres: Array) -> Array:
         """Each row's log-likelihood and its two derivatives, of shape (3, n)."""
         return _joined(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._util.linalg import LOG_2PI
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.propagation.parameters import Response, principal_axes
 from fastlap.engine.propagation.sites import StackedRows, Tilted
@@ -34,6 +34,9 @@ MAX_MEAN_STEPS = 4
 LEAST_DAMPING = 0.1
 # A step in the family's parameters changes no tilted mean or variance by more than this, as those are extrapolated.
 MOST_ROW_CHANGE = 0.5
+# Rows whose likelihood is convex can leave another's site with more than all its predictor's precision, and its tilted
+# law with no finite mass. Once that has happened, a site is taken to have at most this share.
+MOST_LEVERAGE = 0.95
 
 
 class NotSettled(Exception):
@@ -73,7 +76,7 @@ class Sites:
         p, joint_precision = rows.p, -laplace.internal_hessian
         self.rows, self.sweeps = rows, 0
         self.mean, self.parameters = laplace.centre[:p], laplace.centre[p:]
-        self._target, self._log_constant = laplace.model.target(threads), laplace.model.log_constant
+        self.target, self._log_constant = laplace.model.target(threads), laplace.model.log_constant
         self._matrix = joint_precision[:p, :p]
         self._axes: Array = np.empty((0, 0))
         self._precision = laplace.internal_precision
@@ -86,7 +89,12 @@ class Sites:
         self.centres = rows.times(self.mean[None])[0]
         _, self.slopes, curvatures = rows.at(self.parameters, self.centres)
         self.precisions = -curvatures
-        self._damping = 1.0
+        self._damping, self._most_leverage = 1.0, math.inf
+
+    @property
+    def is_capped(self) -> Mask:
+        """The rows whose tilted laws are not what they should be, so that only a cluster can account for them."""
+        return self.precisions * self.sds**2 > self._most_leverage
 
     def settle(self) -> None:
         """Sweep to the fixed point, or raise `NotSettled`."""
@@ -111,7 +119,12 @@ class Sites:
         """The Gaussian of the family's parameters at the fixed point, if it has any."""
         if not len(self.parameters):
             return None
-        response, pulls = self._response, self._pulls
+        response, pulls, p = self._response, self._pulls, self.rows.p
+        # The axes were independent at the mode, but the parameters may have moved far from it.
+        self.point = np.append(self.mean, self.parameters)
+        self.hessian = self.target(self.point, 2)[2]
+        mixed = self._axes @ self.hessian[p:, p:] @ self._axes.T
+        response.curvatures += mixed - np.diag(mixed.diagonal())
         changes = np.array([self.rows.gram(b * self.inverse_sds**2) @ self.cov for b in response.variances])
         precision = response.precision(pulls @ self.cov @ pulls.T, np.einsum("aij,bji->ab", changes, changes))
         moves = self._axes.T @ _inverse(precision)
@@ -138,6 +151,9 @@ class Sites:
         """Change the sites' slopes and any parameters. Return the tilted variances, and the parameters' move in sds."""
         self.tilted = self._tilt(self.parameters)
         if not np.isfinite(self.tilted).all():
+            self._most_leverage = MOST_LEVERAGE
+            self.tilted = self._tilt(self.parameters)
+        if not np.isfinite(self.tilted).all():
             raise NotSettled("met a row whose likelihood is nothing like a normal's")
         means, variances, length = self.tilted.mean, self.tilted.variance, 0.0
         self._log_mass = self.tilted.log_mass.sum() + self._precision.log_volume
@@ -147,7 +163,7 @@ class Sites:
             variances = variances * np.exp(step @ self._response.variances / variances)
             self.parameters = self.parameters + self._damping * step @ self._axes
         else:
-            self._log_mass += self._target(self.mean, 0)[0]
+            self._log_mass += self.target(self.mean, 0)[0]
         slope_changes = self._damping * means * self.inverse_sds / np.maximum(variances, 1)
         shift = self.cov @ self.rows.transposed_times(slope_changes[None])[0]
         shifts = self.rows.times(shift[None])[0]
@@ -172,12 +188,13 @@ class Sites:
         raise NotSettled("did not settle")
 
     def _tilt(self, parameters: Array) -> Tilted:
-        return self.rows.tilted(parameters, self.centres, self.sds, self.slopes, self.precisions)
+        precisions = np.fmin(self.precisions, self._most_leverage * self.inverse_sds**2)
+        return self.rows.tilted(parameters, self.centres, self.sds, self.slopes, precisions)
 
     def _parameter_step(self) -> tuple[Array, float]:
         """Newton's step along the axes towards the mode of the parameters' marginal, and its length in sds."""
         point, means = np.append(self.mean, self.parameters), self.tilted.mean
-        response = self._response = Response(self._target, point, self._axes, self.tilted, self._tilt)
+        response = self._response = Response(self.target, point, self._axes, self.tilted, self._tilt)
         sums = self.rows.transposed_times(np.vstack([means, response.means]) * self.inverse_sds)
         self._pulls = sums[1:]
         products = self._pulls @ self.cov @ sums.T

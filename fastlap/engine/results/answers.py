@@ -17,7 +17,7 @@ from fastlap.engine.results.deferred import DeferredEvidence
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.named import pick
-from fastlap.engine.results.skew import SavedSkewCorrection, SkewCorrection, skewed_scores
+from fastlap.engine.results.skew import SavedSkewCorrection, SkewCorrection
 from fastlap.engine.results.tails import tail_scores
 
 # The draws that stand for a Gaussian answer. They give a 2.5% quantile to 0.04 sd, a fifth of what is promised.
@@ -147,14 +147,14 @@ class Gaussian(Answer):
         sds = np.linalg.norm(loadings, axis=1)
         if tail is None:
             return means, sds, None
-        skewness = self._skewness_along(loadings / np.where(sds > 0, sds, 1)[:, None])
-        return means, sds, means + sds * skewed_scores(tail_scores(tail), skewness)
+        directions = loadings / np.where(sds > 0, sds, 1)[:, None]
+        return means, sds, means + sds * self._at_scores_along(tail_scores(tail), directions)
 
     def to_record(self) -> Fields:
         return {"form": "gaussian", "method": self.method, "seed": str(self._seed)}
 
-    def _skewness_along(self, directions: Array) -> Array:
-        return np.zeros(len(directions))
+    def _at_scores_along(self, scores: Array, directions: Array) -> Array:
+        return scores[:, None]
 
     @property
     def _unconstrained_mean(self) -> Array:
@@ -218,8 +218,8 @@ class Skewed(Gaussian):
     def _at_scores(self, scores: Array) -> Array:
         return self._correction.at_scores(scores)
 
-    def _skewness_along(self, directions: Array) -> Array:
-        return self._correction.skewness_along(directions)
+    def _at_scores_along(self, scores: Array, directions: Array) -> Array:
+        return self._correction.at_scores_along(scores, directions)
 
 
 class Weighted(Answer):
@@ -297,6 +297,23 @@ class Weighted(Answer):
         return np.ascontiguousarray(self.draws[np.minimum(picks, len(self.draws) - 1)])
 
 
+class NestedDraws(Weighted):
+    """Draws from nested Laplace. They are in random order, so any phase serves."""
+
+    method = "nested_laplace"
+
+    def __init__(self, draws: Array, weights: Array, evidence: DeferredEvidence) -> None:
+        super().__init__(draws, weights, 0.5, None, None)
+        self._evidence = evidence
+
+    @property
+    def log_evidence(self) -> float | None:
+        return self._evidence.value()
+
+    def to_record(self) -> Fields:
+        return super().to_record() | {"form": self.method} | self._evidence.to_record()
+
+
 class Sampled(Answer):
     """The `draws` of Markov chains."""
 
@@ -335,11 +352,15 @@ class Sampled(Answer):
 
 def read_answer(record: Record, names: list[str], laplace: Laplace | None) -> Answer:
     """The inverse of `to_record`, for the forms that `fit` gives."""
-    form = record.choice("form", ["gaussian", "skewed_gaussian", PROPAGATED, "weighted_draws", "chains"])
+    forms = ["gaussian", "skewed_gaussian", PROPAGATED, NestedDraws.method, "weighted_draws", "chains"]
+    form = record.choice("form", forms)
     if form == "chains":
         return Sampled(Draws._from_record(record, names), DeferredEvidence.from_record(record))
     if form == "weighted_draws":
         return Weighted.from_record(record, len(names))
+    if form == NestedDraws.method:
+        weighted = Weighted.from_record(record, len(names))
+        return NestedDraws(weighted.draws, weighted.weights, DeferredEvidence.from_record(record))
     if laplace is None:
         raise record.invalid("form", f"is {form}, which needs the field laplace")
     if form == "gaussian":

@@ -135,8 +135,9 @@ class Posterior(Summarised, NamedCoordinates):
     ----------
     names : list of str
         The name of each coordinate, with those of any Hypers last.
-    method : {"exact", "skew_laplace", "expectation_propagation", "checked_laplace", "importance", "mcmc", "laplace"}
-        The method that answered. "laplace" is unchecked.
+    method : str
+        The method that answered: "exact", "skew_laplace", "expectation_propagation", "nested_laplace",
+        "checked_laplace", "importance" or "mcmc". It is "laplace", which is unchecked, only if that was asked for.
     check : str
         A sentence on how the answer was found and checked.
     draws : Draws or None

@@ -13,9 +13,10 @@ from fastlap._util.types import Array
 from fastlap.engine.cumulants.third import ThirdDerivative
 from fastlap.engine.results import records
 from fastlap.engine.results.absent import NotSavedError
+from fastlap.engine.results.bends import Bends
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.saved_third import read_third, third_fields
-from fastlap.engine.results.tails import tail_of, tail_scores
+from fastlap.engine.results.tails import skewed_scores, tail_of, tail_scores
 
 
 class SkewCorrection(ABC):
@@ -24,6 +25,7 @@ class SkewCorrection(ABC):
     laplace: Laplace
     mean: Array
     skewness: Array
+    bends: Bends | None = None
 
     @property
     @abstractmethod
@@ -56,32 +58,42 @@ class SkewCorrection(ABC):
 
     def at_scores(self, scores: Array) -> Array:
         """Each coordinate's quantiles at these normal scores, of shape (scores, dim)."""
-        return self.mean + self.laplace.sd * skewed_scores(scores, self.skewness)
+        standard = skewed_scores(scores, self.skewness)
+        if self.bends:
+            standard += self.bends.at_scores(scores, self.laplace.root / self.laplace.sd[:, None])
+        return self.mean + self.laplace.sd * standard
+
+    def at_scores_along(self, scores: Array, directions: Array) -> Array:
+        """The same for u . z less its mean, for each unit row u. Its skewness is -T[u, u, u]."""
+        standard = skewed_scores(scores, -np.einsum("ij,ij->i", self.third.twice(directions), directions))
+        return standard + self.bends.at_scores(scores, directions) if self.bends else standard
 
     def transform(self, noise: Array) -> Array:
         """Make standard normal rows into draws that have this mean and these third cumulants."""
-        return self.mean + self.laplace.unwhiten(noise - self._quadratic_term(noise))
+        return self.mean + self.laplace.unwhiten(self._bent(noise) - self._quadratic_term(noise))
 
     def transform_mirrored(self, noise: Array) -> Array:
         """Transform each row and then its negative. They share their quadratic term, so this takes half the time."""
         middles = self.mean - self.laplace.unwhiten(self._quadratic_term(noise))
-        offsets = self.laplace.unwhiten(noise)
-        return np.hstack([middles + offsets, middles - offsets]).reshape(2 * len(noise), -1)
+        ahead = self.laplace.unwhiten(self._bent(noise))
+        behind = self.laplace.unwhiten(self._bent(-noise)) if self.bends else -ahead
+        return np.hstack([middles + ahead, middles + behind]).reshape(2 * len(noise), -1)
 
-    def skewness_along(self, directions: Array) -> Array:
-        """The skewness of u . z for each unit row u, which is -T[u, u, u]."""
-        return -np.einsum("ij,ij->i", self.third.twice(directions), directions)
+    def _bent(self, noise: Array) -> Array:
+        return noise + self.bends.moves(noise) if self.bends else noise
 
     def _quadratic_term(self, noise: Array) -> Array:
         """T[z, z, .] / 6, less its mean. Single precision is ample for a term that is itself a small correction."""
         return (self.third.twice(noise.astype(np.float32)) - self.third.trace) / 6
 
     def _to_record(self) -> Fields:
-        fields = {
+        fields: Fields = {
             "mean": self.mean,
             "skewness": self.skewness,
             "third_derivative": third_fields(self.third, self.laplace.internal_precision),
         }
+        if self.bends:
+            fields["bends"] = self.bends.to_record()
         if self._evidence_is_at_hand():
             return fields | {"log_evidence": self.log_evidence, "log_evidence_known": True}
         return fields | {"log_evidence": None, "log_evidence_known": False}
@@ -96,6 +108,7 @@ class SavedSkewCorrection(SkewCorrection):
         self.mean = record.array("mean", (dim,))
         self.skewness = record.array("skewness", (dim,))
         self._third = read_third(record.record("third_derivative"), dim)
+        self.bends = Bends.from_record(record.record("bends"), dim) if "bends" in record else None
         self._log_evidence = records.read_log_evidence(record)
         self._log_evidence_known = record.flag("log_evidence_known")
 
@@ -114,14 +127,3 @@ class SavedSkewCorrection(SkewCorrection):
 
     def _evidence_is_at_hand(self) -> bool:
         return self._log_evidence_known
-
-
-def skewed_scores(scores: Array, skewness: Array) -> Array:
-    """Cornish and Fisher's quantiles z + skewness (z^2 - 1) / 6, of shape (scores, skewnesses).
-
-    That parabola turns back at z = -3 / skewness. Past the turn the quantile stays level, so that it never decreases.
-    """
-    z = scores[:, None]
-    turned = z * skewness < -3
-    z = np.where(turned, -3 / np.where(turned, skewness, 1), z)
-    return z + skewness * (z * z - 1) / 6

@@ -47,7 +47,8 @@ def sources_of_modes(parts: Parts, first: LocalGaussian) -> Sources:
         return Sources()
     if not log_prior(prior.form.mean)[0] - value + gradient @ cov @ gradient / 2 < most_shortfall:
         return Sources()
-    return Sources(likelihood=not parts.family.log_concave, prior=not prior.form.convexity(cov) < MOST_CONVEXITY)
+    convexity = prior.form.convexity(laplace.mode[:p] - cov @ gradient, cov)
+    return Sources(likelihood=not parts.family.log_concave, prior=not convexity < MOST_CONVEXITY)
 
 
 def other_starts(parts: Parts, threads: int) -> list[Array]:

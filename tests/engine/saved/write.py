@@ -29,6 +29,13 @@ def hierarchy(v, scale):
     return -((v[0] - 2) ** 2) / 2 - (v[0] / scale) ** 2 / 2 - np.log(scale)
 
 
+def nested_with_few_draws():
+    """Counts with hardly more spread than a Poisson's. The draws are few, so that the file is small."""
+    counts = np.repeat(np.arange(9), [5, 14, 21, 21, 16, 11, 6, 4, 2])
+    with mock.patch("fastlap.engine.nested.result.PAIRS", 100):
+        return fl.fit(fl.GLM(np.ones(100), counts, family="negative_binomial", intercept=False), rng=0)
+
+
 def fits():
     pair = fl.Custom(normals, [0, 1.5], bounds=[None, (0, None)], names=["theta[1]", "theta[2]"])
     chance = fl.Custom(beta, [0.5], bounds=[(0, 1)], names=["chance"])
@@ -38,11 +45,14 @@ def fits():
         np.repeat([[0.0], [1.0]], 10, axis=0), np.repeat([3, 6], 10), family="poisson", prior=fl.priors.Normal(100)
     )
     few = fl.GLM([0, 0, 1, 1], [1, 3, 2, 4], family="poisson", prior=fl.priors.Normal(100))
+    no_events = fl.GLM(np.ones(10), np.zeros(10), family="binomial", prior=fl.priors.StudentT(5, 2.5), intercept=False)
     line = [0.0, 1, 2, 3, 4, 5], [1.2, 1.9, 3.4, 3.8, 5.3, 5.7]
     return {
         "exact": fl.fit(fl.GLM(*line, family="gaussian", prior=fl.priors.Normal(2)), rng=0),
         "exact_normal": fl.fit(fl.GLM(*line, family=fl.families.Gaussian(0.3), prior=fl.priors.Normal(2)), rng=0),
         "expectation_propagation": fl.fit(few, rng=0),
+        "expectation_propagation_with_bends": fl.fit(no_events, rng=0),
+        "nested_laplace": nested_with_few_draws(),
         "laplace": fl.fit(chance, method="laplace", rng=0),
         "checked_laplace": fl.fit(pair, rng=0),
         "importance": fl.fit(chance, rng=0),
