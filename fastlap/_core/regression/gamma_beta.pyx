@@ -29,31 +29,38 @@ cdef inline double trigamma(double x) noexcept nogil:
     return outer + inner + r * (1 + r * (0.5 + r * series))
 
 
-cdef void shape_terms(double log_shape, double* out) noexcept nogil:
-    """log Gamma(a) and its two derivatives in log a. They come from Gamma(1 + a), which is tame at a small a."""
-    cdef double[LANES] x, log_gamma, digamma
-    cdef double a = exp(log_shape)
-    cdef Py_ssize_t i
-    for i in range(LANES):
-        x[i] = 1 + a
-    simd.unary(OPERATION_gammaln, x, LANES, log_gamma, digamma)
-    out[0] = log_gamma[0] - log_shape
-    out[1] = a * digamma[0] - 1
-    out[2] = a * (digamma[0] + a * trigamma(1 + a))
+cdef inline double stirling(double a, double log_a) noexcept nogil:
+    """a log a - a - log Gamma(a), for a large shape."""
+    cdef double r = 1 / a
+    return (log_a - log(2 * M_PI)) / 2 - r * (1. / 12 - r * r / 360)
+
+
+cdef inline double stirling_slope(double a) noexcept nogil:
+    """Its derivative in log a."""
+    cdef double r = 1 / a
+    return 0.5 + r * (1. / 12 - r * r / 120)
+
+
+cdef inline double stirling_curvature(double a) noexcept nogil:
+    """Its second derivative in log a."""
+    cdef double r = 1 / a
+    return r * (r * r / 40 - 1. / 12)
 
 
 cdef void gamma_constant(double log_shape, double* out) noexcept nogil:
-    """a log a - a - log Gamma(a), and its two derivatives in log a."""
-    cdef double a = exp(log_shape), first = 1 / (12 * a), third = 1 / (360 * a * a * a)
-    if a < LARGE_SHAPE:
-        shape_terms(log_shape, out)
-        out[0] = a * (log_shape - 1) - out[0]
-        out[1] = a * log_shape - out[1]
-        out[2] = a * (log_shape + 1) - out[2]
-    else:
-        out[0] = (log_shape - log(2 * M_PI)) / 2 - first + third
-        out[1] = 0.5 + first - 3 * third
-        out[2] = 9 * third - first
+    """G(a) = a log a - a - log Gamma(a), and its two derivatives in log a. Gamma(1 + a) is tame at a small a."""
+    cdef double[LANES] x, log_gamma, digamma
+    cdef double a = exp(log_shape)
+    cdef Py_ssize_t i
+    if a >= LARGE_SHAPE:
+        out[0], out[1], out[2] = stirling(a, log_shape), stirling_slope(a), stirling_curvature(a)
+        return
+    for i in range(LANES):
+        x[i] = 1 + a
+    simd.unary(OPERATION_gammaln, x, LANES, log_gamma, digamma)
+    out[0] = a * (log_shape - 1) + log_shape - log_gamma[0]
+    out[1] = a * (log_shape - digamma[0]) + 1
+    out[2] = a * (log_shape - digamma[0] + 1 - a * trigamma(1 + a))
 
 
 cdef class Gamma(Family):
@@ -94,8 +101,9 @@ cdef class Gamma(Family):
 cdef class Beta(Family):
     """Columns: weight, log y, log(1 - y). The mean is m = expit(eta), and the shapes are m and 1 - m times a precision.
 
-    The outcome y and its mirror image 1 - y are the two `sides`. Each adds a log y + log a - log Gamma(1 + a) for its
-    own shape a, which stays exact where a underflows. With `information`, the curvature is its own expectation.
+    The outcome y and its mirror image 1 - y are the two `sides`. Each adds a log(y / m) + G(a) for its own mean and
+    shape, where G is the gamma_constant, and G(precision) is taken away. So no terms of the size of a log a cancel.
+    With `information`, the curvature is its own expectation.
     """
 
     cdef bint information
@@ -118,18 +126,18 @@ cdef class Beta(Family):
 
     cdef void fill(self, Rows* rows, int order) noexcept nogil:
         """The values, and their derivatives up to this order."""
-        # For each side: its mean, log Gamma(1 + a), the slope log y - digamma(1 + a), and a trigamma(1 + a).
-        cdef double[2][STRIDE] means, log_gammas, slopes, bends
-        cdef double[STRIDE] x, odds, softplus
+        # For each side: its mean and the log of that, its term's slope in log precision, and G'' - G' in log a.
+        cdef double[2][STRIDE] means, log_means, slopes, bends
+        cdef double[STRIDE] x, odds, softplus, log_gammas, digammas
         cdef const double* weights = rows.data
         cdef const double* eta = rows.eta
         cdef const double* logs
         cdef double* value = rows.value
-        cdef double log_precision = rows.parameters[0], precision = exp(log_precision)
-        cdef double likely, unlikely, variance, tilt, pull, first, count
-        cdef double[3] terms
+        cdef double log_precision = rows.parameters[0], precision = exp(log_precision), large = LARGE_SHAPE
+        cdef double likely, unlikely, a, log_a, direct, series, m, rest, pull, first, count
+        cdef double[3] constant
         cdef Py_ssize_t i, side, n = rows.n
-        shape_terms(log_precision, terms)
+        gamma_constant(log_precision, constant)
         for i in range(n):
             x[i] = -fabs(eta[i])
         simd.exp(x, n, odds)
@@ -140,45 +148,50 @@ cdef class Beta(Family):
             means[0][i] = likely if eta[i] > 0 else unlikely
             means[1][i] = unlikely if eta[i] > 0 else likely
         for i in range(n):
-            value[i] = terms[0] + 2 * (log_precision - softplus[i]) + x[i]
+            log_means[0][i] = min(eta[i], 0.0) - softplus[i]
+            log_means[1][i] = min(-eta[i], 0.0) - softplus[i]
+            value[i] = -constant[0]
 
         for side in range(2):
             logs = rows.data + (1 + side) * STRIDE
-            simd.affine(means[side], n, 0, precision, 1, x)
-            simd.unary(OPERATION_gammaln, x, n, log_gammas[side], &slopes[side][0] if order else NULL)
             for i in range(n):
-                value[i] += precision * means[side][i] * logs[i] - log_gammas[side][i]
-            if order:
-                simd.add_scaled(logs, -1, slopes[side], n, slopes[side])
-            if order == 2:
-                for i in range(n):
-                    bends[side][i] = precision * means[side][i] * trigamma(x[i])
+                x[i] = 1 + min(precision * means[side][i], large)
+            simd.unary(OPERATION_gammaln, x, n, log_gammas, &digammas[0] if order else NULL)
+            for i in range(n):
+                a, log_a = precision * means[side][i], log_precision + log_means[side][i]
+                direct, series = a * (log_a - 1) + log_a - log_gammas[i], stirling(a, log_a)
+                slopes[side][i] = a * (logs[i] - log_means[side][i])
+                value[i] += slopes[side][i] + (direct if a < large else series)
+            for i in range(n if order else 0):
+                a, log_a = precision * means[side][i], log_precision + log_means[side][i]
+                direct, series = a * (log_a - digammas[i]) + 1, stirling_slope(a)
+                slopes[side][i] += direct if a < large else series
+            for i in range(n if order == 2 else 0):
+                a = precision * means[side][i]
+                direct, series = a * (1 - a * trigamma(x[i])) - 1, stirling_curvature(a) - stirling_slope(a)
+                bends[side][i] = direct if a < large else series
         for i in range(n):
             value[i] *= weights[i]
         if order == 0:
             return
 
         for i in range(n):
-            pull = precision * means[0][i] * means[1][i] * (slopes[0][i] - slopes[1][i])
-            rows.slope[i] = weights[i] * (pull + means[1][i] - means[0][i])
+            rows.slope[i] = weights[i] * (means[1][i] * slopes[0][i] - means[0][i] * slopes[1][i])
         if rows.parameter_order:
-            for i in range(n):
-                x[i] = means[0][i] * slopes[0][i] + means[1][i] * slopes[1][i]
-            first, count = precision * simd.dot(weights, x, n), simd.sum(weights, n)
-            rows.parameter_slopes[0] += first + count * (terms[1] + 2)
+            first = simd.dot(weights, slopes[0], n) + simd.dot(weights, slopes[1], n)
+            count = simd.sum(weights, n)
+            rows.parameter_slopes[0] += first - count * constant[1]
         if order == 1:
             return
 
         for i in range(n):
-            variance, tilt = means[0][i] * means[1][i], means[1][i] - means[0][i]
-            pull = precision * variance * (slopes[0][i] - slopes[1][i])
-            x[i] = pull - precision * variance * (bends[0][i] - bends[1][i])
-            rows.curvature[i] = weights[i] * (
-                (-1 + 2 * variance if self.information else tilt * pull - 2 * variance)
-                - precision * variance * (means[1][i] * bends[0][i] + means[0][i] * bends[1][i])
+            m, rest = means[0][i], means[1][i]
+            pull = 0 if self.information else (rest - m) * rows.slope[i]
+            rows.curvature[i] = pull + weights[i] * (
+                rest * rest * bends[0][i] + m * m * bends[1][i] - precision * m * rest
             )
         if rows.parameter_order == 2:
             for i in range(n):
-                rows.cross[i] = weights[i] * x[i]
-                x[i] = means[0][i] * bends[0][i] + means[1][i] * bends[1][i]
-            rows.parameter_curvatures[0] += first - precision * simd.dot(weights, x, n) + count * terms[2]
+                rows.cross[i] = rows.slope[i] + weights[i] * (means[1][i] * bends[0][i] - means[0][i] * bends[1][i])
+            first += simd.dot(weights, bends[0], n) + simd.dot(weights, bends[1], n)
+            rows.parameter_curvatures[0] += first - count * constant[2]
