@@ -62,6 +62,7 @@ def many_columns(rng, n):
 
 DESIGNS = [plain, uncentred, skewed, rare, correlated, interacting, polynomial, factor, many_columns]
 LINKS = {"binomial": stats.logistic, "probit": stats.norm, "robit": stats.t(3), "cloglog": stats.gumbel_l}
+ORDINAL_LINKS = {"ordinal": stats.logistic, "ordinal_probit": stats.norm, "ordinal_cloglog": stats.gumbel_l}
 # The noise of y or its log, in the families that can be censored.
 NOISES = {"weibull": stats.gumbel_l, "lognormal": stats.norm, "tobit": stats.norm}
 # A family's position is part of its seed, so new ones go last.
@@ -76,15 +77,25 @@ FAMILIES = [
     "beta",
     *NOISES,
     "cloglog",
+    *ORDINAL_LINKS,
+    "student_t",
+    "zero_inflated_poisson",
+    "zero_inflated_negative_binomial",
 ]
-GIVEN_AS = {"robit": fl.families.Robit(3), "tobit": "gaussian", "cloglog": fl.families.Binomial(link="cloglog")}
+GIVEN_AS = {
+    "robit": fl.families.Robit(3),
+    "tobit": "gaussian",
+    "cloglog": fl.families.Binomial(link="cloglog"),
+    "ordinal_probit": fl.families.Ordinal(link="probit"),
+    "ordinal_cloglog": fl.families.Ordinal(link="cloglog"),
+}
 LARGEST_BETA_EFFECT = 3  # on the logit scale. Further out, many responses would round to 0 or 1
 
 
 class Problem(NamedTuple):
     X: np.ndarray
     y: np.ndarray
-    truth: np.ndarray  # the coefficients, and then any dispersion
+    truth: np.ndarray  # the coefficients, and then the family's own parameters
     effect: str
     regular: bool
     censored: np.ndarray | None = None
@@ -97,7 +108,7 @@ class Outcome(NamedTuple):
     rows: int
     regular: bool
     covered: np.ndarray  # for each coefficient
-    dispersion_covered: np.ndarray  # of length zero or one
+    parameters_covered: np.ndarray  # for each of the family's own
 
 
 def simulate(design, family, rng, rows=ROWS):
@@ -110,30 +121,41 @@ def simulate(design, family, rng, rows=ROWS):
     if family in LINKS:
         size, level = EFFECTS[effect] / effects.std(), rng.uniform(-2.5, 1)
         size, level = (value * stats.logistic.pdf(0) / LINKS[family].pdf(0) for value in (size, level))
+    elif family in ORDINAL_LINKS:
+        size, level = EFFECTS[effect] / effects.std() * stats.logistic.pdf(0) / ORDINAL_LINKS[family].pdf(0), 0
     elif family == "beta":
         size, level = (
             min(EFFECTS[effect] / effects.std(), LARGEST_BETA_EFFECT / np.abs(effects).max()),
             rng.uniform(-1.5, -0.5),
         )
-    elif family in ("gaussian", "tobit"):
+    elif family in ("gaussian", "tobit", "student_t"):
         size, level = EFFECTS[effect] ** 2 / effects.std(), rng.normal(0, 100)
     else:
         size, level = min(EFFECTS[effect] / 3 / effects.std(), 12 / effects.max()), rng.uniform(-1.5, 4)
     slopes, eta = np.linalg.solve(triangle, size * direction), level + size * effects
     if family in NOISES:
-        y, weights, dispersion, censored = respond_with_censoring(family, eta, rng)
+        y, weights, own, censored = respond_with_censoring(family, eta, rng)
     else:
-        (y, weights, dispersion), censored = respond(family, eta, rng), None
+        (y, weights, own), censored = respond(family, eta, rng), None
     regular = weights is None or least_events(np.column_stack([np.ones(n), axes]), weights) >= LEAST_EVENTS
-    return Problem(X, y, np.array([level - X.mean(axis=0) @ slopes, *slopes, *dispersion]), effect, regular, censored)
+    intercept = level - X.mean(axis=0) @ slopes
+    truth = [*slopes, *(own - intercept)] if family in ORDINAL_LINKS else [intercept, *slopes, *own]
+    return Problem(X, y, np.array(truth), effect, regular, censored)
 
 
 def respond(family, eta, rng):
-    """The responses, Fisher's information in each, and any dispersion."""
+    """The responses, Fisher's information in each, and the family's own parameters."""
     if family in LINKS:
         link = LINKS[family]
         weights = np.exp(2 * link.logpdf(eta) - link.logcdf(eta) - link.logsf(eta))
         return rng.random(len(eta)) < link.cdf(eta), weights, []
+    if family in ORDINAL_LINKS:
+        return respond_in_categories(ORDINAL_LINKS[family], eta, rng)
+    if family.startswith("zero_inflated"):
+        return respond_with_extra_zeros(family, eta, rng)
+    if family == "student_t":
+        df = 10 ** rng.uniform(0.2, 1.5)
+        return eta + rng.standard_t(df, len(eta)), None, [df, 1.0]
     if family == "gaussian":
         return eta + rng.normal(size=len(eta)), None, [1.0]
     if family == "beta":
@@ -149,10 +171,29 @@ def respond(family, eta, rng):
     return rng.poisson(rng.gamma(shape, means / shape)), means / (1 + means / shape), [shape]
 
 
+def respond_in_categories(noise, eta, rng):
+    """There are 3 to 7, of uneven sizes. The information is the logit's, at the same probabilities."""
+    shares = rng.dirichlet(np.full(rng.integers(3, 8), 3))
+    cuts = np.quantile(rng.choice(eta, 10_000) + noise.rvs(size=10_000, random_state=rng), shares.cumsum()[:-1])
+    y = np.digitize(eta + noise.rvs(size=len(eta), random_state=rng), cuts)
+    if len(np.unique(y)) < len(shares):  # an empty category would get no cut
+        return respond_in_categories(noise, eta, rng)
+    probabilities = np.diff(noise.cdf(np.minimum(cuts - eta[:, None], 40)), prepend=0, append=1)
+    return y, (1 - np.sum(probabilities**3, axis=1)) / 3, cuts
+
+
+def respond_with_extra_zeros(family, eta, rng):
+    """The information is the plain count's, times the chance of keeping it and roughly that of telling so."""
+    y, weights, own = respond(family.removeprefix("zero_inflated_"), eta, rng)
+    probability = rng.uniform(0.05, 0.7)
+    kept = (1 - probability) * (1 - probability * np.exp(-weights))
+    return y * (rng.random(len(y)) > probability), kept * weights, [probability, *own]
+
+
 def respond_with_censoring(family, eta, rng):
-    """The same, and the censoring. Up to 90% of the rows are beyond a limit, which is either fixed or random."""
+    """With the censoring too. Up to 90% of the rows are beyond a limit, fixed or random, on either side."""
     sigma = 1.0 if family == "tobit" else 10 ** rng.uniform(-1.5, 0.5)
-    noise, side = NOISES[family], -1 if family == "tobit" else 1
+    noise, side = NOISES[family], rng.choice([-1, 1])
     truth = eta + sigma * noise.rvs(size=len(eta), random_state=rng)
     limits = np.quantile(truth, 0.5 + side * rng.uniform(-0.4, 0.5))
     limits = limits + rng.choice([0, truth.std()]) * rng.normal(size=len(eta))
@@ -184,7 +225,7 @@ def outcomes(design, family, count, seed, rows=ROWS, only_regular=False):
             except fl.InferenceError as error:  # which counts as a miss
                 print(design.__name__, family, index, error, file=sys.stderr)
                 low = high = truth
-            covered, p = (low < truth) & (truth < high), 1 + X.shape[1]
+            covered, p = (low < truth) & (truth < high), X.shape[1] + (family not in ORDINAL_LINKS)
             yield Outcome(design.__name__, family, effect, len(y), regular, covered[:p], covered[p:])
 
 
@@ -205,11 +246,11 @@ def main(count="100", seed="0", *families):
         "300 rows or more": [one for one in found if one.rows >= 300],
         "all": found,
     }
-    print("| kind | regular | coverage | of the dispersion | irregular | coverage |")
+    print("| kind | regular | coverage | of the family's parameters | irregular | coverage |")
     missed = False
     for label, group in groups.items():
         regular, others = [one for one in group if one.regular], [one for one in group if not one.regular]
-        figures = [coverage(regular), coverage(regular, "dispersion_covered"), coverage(others)]
+        figures = [coverage(regular), coverage(regular, "parameters_covered"), coverage(others)]
         cells = [f"{100 * mean:.1f} ± {100 * error:.1f}" if mean == mean else "" for mean, error in figures]
         print(f"| {label} | {len(regular)} | {cells[0]} | {cells[1]} | {len(others)} | {cells[2]} |")
         missed |= not LOW <= figures[0][0] <= HIGH
