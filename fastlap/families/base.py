@@ -156,6 +156,8 @@ class Family(ABC):
     least_squares: bool = False
     # y is a category, so predictors can separate the outcomes, and the likelihood then rises for ever along a ray.
     separable: bool = False
+    # A zero's likelihood levels off as eta grows, so a fit to few other counts can give some zeros any mean at all.
+    has_extra_zeros: ClassVar[bool] = False
     # y is an ordered category, and cuts take the intercept's place, as ordinal.py explains.
     has_cuts: ClassVar[bool] = False
     # `mean` reads the `other_values`.
@@ -289,6 +291,21 @@ class Family(ABC):
         """
         return self
 
+    def with_estimates(self, others: Array) -> Self:
+        """Scale the priors on its other parameters by a first fit. Only a family that `has_cuts` is asked to.
+
+        Parameters
+        ----------
+        others : ndarray
+            Their estimates, on the unconstrained scale.
+
+        Returns
+        -------
+        Family
+            The same, with those priors.
+        """
+        return self
+
     def notes(self) -> list[str]:
         """Describe the priors on its other parameters, for a printout.
 
@@ -298,6 +315,11 @@ class Family(ABC):
             A line for each that is inferred.
         """
         return [one.prior.note for one in self.other_parameters if one.value is None]
+
+    @property
+    def heaviest_tail(self) -> float | None:
+        """The least df, if y is eta plus the dispersion times a t. The fit then looks for modes with other outliers."""
+        return None
 
     # The dispersion.
 

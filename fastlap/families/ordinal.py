@@ -24,8 +24,8 @@ from fastlap.families.binary import BinaryFamily, Binomial
 from fastlap.families.parameter import Parameter, ParameterPrior
 
 FIRST_CUT = "cut[0]"
-# The sd of the first cut's normal prior at the columns' means, and the mean of each gap's exponential one. Every
-# category has an observation, so the cuts need no prior to hold them. These are only there to be proper.
+# The sd of the first cut's normal prior at the columns' means, which is only there to be proper. It is also the mean of
+# each gap's exponential prior, until a fit has given an estimate of that gap.
 CUT_SCALE = 100.0
 MOST_SHOWN = 12  # categories in a printout
 
@@ -35,6 +35,11 @@ class Ordinal(Family):
 
     y holds numbers, of which only the order matters, or is an ordered categorical. The categories are those that occur.
     The cuts take the intercept's place, and come after the coefficients.
+
+    Parameters
+    ----------
+    link : {"logit", "probit", "cloglog"}, default "logit"
+        The function of P(y <= k) that cut[k] - eta is. They are `polr`'s methods "logistic", "probit" and "cloglog".
 
     Attributes
     ----------
@@ -54,7 +59,8 @@ class Ordinal(Family):
     """
 
     name = "ordinal"
-    link = "logit"
+    link: str = "logit"
+    links = ("logit", "probit", "cloglog")
     has_cuts = True
     mean_depends_on_others = True
     discrete = True
@@ -63,7 +69,8 @@ class Ordinal(Family):
     separable = True
     nanoseconds_per_row = 8.0
 
-    def __init__(self) -> None:
+    def __init__(self, *, link: str = "logit") -> None:
+        self._set_link(link)
         self.categories: list[Any] = []
         self._values: Array = np.empty(0)  # the y of each category
         self._cuts: list[Parameter] = []
@@ -71,7 +78,7 @@ class Ordinal(Family):
     @property
     def _binary(self) -> BinaryFamily:
         """The family whose probability of a success is the link's distribution function."""
-        return Binomial()
+        return Binomial(link=self.link)
 
     def for_response(self, response: Response, labels: Mapping[float, Any] | None = None) -> Self:
         values = np.unique(response.y)
@@ -90,11 +97,17 @@ class Ordinal(Family):
     def _with_categories(self, values: Array, categories: list[Any]) -> Self:
         family = copy.copy(self)
         family._values, family.categories = values, categories
-        # The gaps add up to the last parameter, which therefore has all of their prior but its constant.
-        flat = ParameterPrior(log_constant=-math.log(CUT_SCALE))
-        last = flat._replace(a=-1 / CUT_SCALE)
-        count = len(values) - 1
-        family._cuts = [Parameter(f"cut[{k}]", prior=last if k == count - 1 else flat) for k in range(1, count)]
+        family._cuts = _cuts_with_mean_gaps(np.full(len(values) - 2, CUT_SCALE))
+        return family
+
+    def with_estimates(self, others: Array) -> Self:
+        """Each gap's prior takes its estimate as its mean, and is then worth one more row that agrees with the rest.
+
+        With m rows in a category, the likelihood of its gap g is about g^m exp(-m g / estimate). A flat prior would
+        give a mean of 1 + 1 / m times the estimate. Many small categories would so stretch the scale, slopes and all.
+        """
+        family = copy.copy(self)
+        family._cuts = _cuts_with_mean_gaps(np.diff(others, prepend=0))
         return family
 
     @property
@@ -115,10 +128,8 @@ class Ordinal(Family):
         shown = [str(category) for category in self.categories]
         if len(shown) > MOST_SHOWN:
             shown[MOST_SHOWN - 2 : -1] = ["..."]
-        return [
-            f"Categories that occur: {' < '.join(shown)}",
-            f"Prior on the cuts: all but flat, with a scale of {CUT_SCALE:g}",
-        ]
+        of_gaps = ", and each gap is exponential with its estimate as the mean" if self._cuts else ""
+        return [f"Categories that occur: {' < '.join(shown)}", f"Prior on the cuts: the first is all but flat{of_gaps}"]
 
     # The likelihood.
 
@@ -220,4 +231,13 @@ class Ordinal(Family):
         return cls()._with_categories(values, categories)
 
     def __repr__(self) -> str:
-        return "Ordinal()"
+        return "Ordinal()" if self.link == Ordinal.link else f"Ordinal(link={self.link!r})"
+
+
+def _cuts_with_mean_gaps(means: Array) -> list[Parameter]:
+    """The cuts after the first, with exponential gaps. Each cut ends one gap, and starts the next."""
+    slopes = np.diff(1 / means, append=0)
+    return [
+        Parameter(f"cut[{k}]", prior=ParameterPrior(a=slope, log_constant=-math.log(mean)))
+        for k, (slope, mean) in enumerate(zip(slopes.tolist(), means.tolist(), strict=True), 1)
+    ]

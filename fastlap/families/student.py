@@ -67,6 +67,10 @@ class StudentT(Family):
     def other_parameters(self) -> list[Parameter]:
         return [Parameter("df", self.df, low=self._least_df, prior=DF_PRIOR)]
 
+    @property
+    def heaviest_tail(self) -> float:
+        return self.df or self._least_df
+
     def compile(self, response: Response) -> CompiledFamily:
         return compiled.StudentT(self._least_df)
 
@@ -97,7 +101,7 @@ class StudentT(Family):
         """As sigma falls, each tie's likelihood grows as 1 / sigma, and each other row's falls only as sigma^df."""
         apart = deviations > 0
         others = float(weights[apart].sum())
-        if not self.dispersion and column_sum(weights) - others >= (self.df or self._least_df) * others:
+        if not self.dispersion and column_sum(weights) - others >= self.heaviest_tail * others:
             raise ValueError(
                 f"y is {level:g} in {1 - others / column_sum(weights):.0%} of the rows. A t can then take the rest as "
                 "outliers, with a sigma of zero. Give a larger df or a sigma, as in StudentT(sigma=...)."

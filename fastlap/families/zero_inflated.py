@@ -25,6 +25,7 @@ class ZeroInflated(CountFamily):
     """What the families share in which a count of the `plain` family is replaced by zero with one probability."""
 
     plain: Family
+    has_extra_zeros = True
     mean_depends_on_others = True
     nanoseconds_per_row = 6.0
 
@@ -45,12 +46,10 @@ class ZeroInflated(CountFamily):
         return self.plain.log_constants(response, dispersion)
 
     def null_fit(self, response: Response, has_intercept: bool) -> NullFit:
-        """Half of the zeros are taken as extra ones. Half a row more keeps their share above zero."""
-        zeros = weighted_sum(response.weights, (response.y == 0).astype(np.float64))
-        probability = self.zero_probability or (zeros + 1) / (column_sum(response.weights) + 1) / 2
-        log_kept = math.log1p(-probability)
-        plain = self.plain.null_fit(response._replace(offset=response.offset + log_kept), has_intercept)
-        return plain._replace(others=(math.log(probability) - log_kept,))
+        """The plain family's, of the counts scaled up for those that the extra zeros have replaced."""
+        probability = self.zero_probability or _rough_probability(response)
+        plain = self.plain.null_fit(response._replace(y=response.y / (1 - probability)), has_intercept)
+        return plain._replace(others=(math.log(probability) - math.log1p(-probability),))
 
     def summarise(self, response: Response) -> Response:
         """One row for any zeros, and one for any other counts."""
@@ -158,3 +157,16 @@ class ZeroInflatedNegativeBinomial(ZeroInflated):
     @classmethod
     def from_parameters(cls, parameters: Record) -> Self:
         return cls(known_or_none(parameters, "shape"), known_or_none(parameters, NAME, below=1))
+
+
+def _rough_probability(response: Response) -> float:
+    """That of an extra zero if the counts are Poisson, but at least half the share of zeros, with a row of them added.
+
+    A Poisson's mean is within 7% of m - 1 / m, where m is the mean of its counts above zero.
+    """
+    weights, total = response.weights, column_sum(response.weights)
+    positives, events = weighted_sum(weights, np.sign(response.y)), weighted_sum(weights, response.y)
+    least = (total - positives + 1) / (total + 1) / 2
+    if events <= positives:
+        return least
+    return max(least, 1 - events / (total + 1) / (events / positives - positives / events))

@@ -30,13 +30,20 @@ def stand_ins(family: Family, null_fit: NullFit, observations: float) -> list[Fa
     return [family.without_walls(weight, null_fit) for weight in (barrier, barrier**2)]
 
 
-def inside_walls(family: Family, stages: list[Family], target_of: Callable[[Family], Target], start: Array) -> Array:
-    """Coefficients near the mode of target_of(family), at which that is finite. `stages` are its `stand_ins`."""
+def inside_walls(
+    family: Family, stages: list[Family], target_of: Callable[[Family], Target], start: Array, null: Array
+) -> Array:
+    """Coefficients near the mode of target_of(family), at which that is finite. `stages` are its `stand_ins`.
+
+    `null` has those of the fit without predictors.
+    """
     inside, point = None, start
     for stage in stages:
         point = maximise(target_of(stage), point, tolerance=NEAR_DECREMENT).point
         if math.isfinite(target_of(family)(point, 0)[0]):
             inside = point
+    if inside is None and math.isfinite(target_of(family)(null, 0)[0]):  # as when a gamma response is all but zero
+        raise _pushed_to_wall(family, "The posterior has a spike there, too narrow to be found")
     if inside is None:
         raise ValueError(
             f"link={family.link!r} needs the linear predictor to be {family.walls} in every row, and no coefficients "
@@ -61,7 +68,11 @@ def require_tractable(family: Family, coefficients: int, weight_kind: WeightKind
         )
     else:
         return
-    raise InferenceError(
+    raise _pushed_to_wall(family, reason)
+
+
+def _pushed_to_wall(family: Family, reason: str) -> InferenceError:
+    return InferenceError(
         f"link={family.link!r} needs the linear predictor to be {family.walls} in every row, and the data push some "
         f"rows to that limit, which suggests that the link does not suit them. {reason}. Use "
         f"link={type(family).link!r}, and compare its predictions for ratios or differences of means."

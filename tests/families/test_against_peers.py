@@ -43,16 +43,32 @@ REFERENCES = {
     "beta logit": ([-9.2831628, 1.7623379, 0.0057326444], [0.1698, 0.0342, 0.0026], 31.137229, 1259.717003),
     "beta probit": ([-5.4376782, 1.0293882, 0.0034671997], [0.09881, 0.02007, 0.001545], 30.11471, 1243.108502),
     "beta cloglog": ([-8.0580083, 1.4611039, 0.0047914627], [0.1323, 0.02611, 0.002119], 32.065828, 1276.432825),
+    "weibull": ([-1.848362, 1.172552, 0.0040628705], [0.115, 0.02366, 0.001826], 0.29177441, -3627.784395),
+    "weibull left": ([-1.8806085, 1.1781421, 0.0040319885], [0.1197, 0.02462, 0.001894], 0.30188913, -3360.578115),
+    "weibull right": ([-2.1059344, 1.2298761, 0.0040576931], [0.1566, 0.03418, 0.001997], 0.293809, -2966.977730),
+    "weibull both": ([-2.2126274, 1.2527037, 0.0041465878], [0.1667, 0.03637, 0.002101], 0.30748218, -2698.754737),
+    "lognormal": ([-2.1978083, 1.2066594, 0.0022354727], [0.1221, 0.0252, 0.002018], 0.32041035, -3612.079997),
+    "lognormal left": ([-2.2390455, 1.2147869, 0.0020783144], [0.1264, 0.026, 0.002042], 0.32044293, -3362.387412),
+    "lognormal right": ([-2.4308604, 1.2591546, 0.002248241], [0.159, 0.03412, 0.002223], 0.33131993, -2942.971085),
+    "lognormal both": ([-2.5499642, 1.2840927, 0.0020929832], [0.1722, 0.03687, 0.002285], 0.33560342, -2692.154648),
+    "gaussian left": ([-192.09106, 49.334812, 0.16964337], [4.863, 0.9988, 0.0778], 12.148986, -3484.584214),
+    "gaussian right": ([-126.94069, 34.547701, 0.081024982], [4.058, 0.8678, 0.05778], 8.6847183, -3070.858280),
+    "gaussian both": ([-140.56466, 37.406406, 0.079543189], [4.785, 1.021, 0.06403], 9.4452369, -2747.956479),
+    "binomial identity": ([0.61174205, -0.059176801, -0.002063193], [0.1821, 0.0376, 0.003314], None, -663.216666),
 }
+LIMITS = {"left": (15, np.inf), "right": (0, 50), "both": (15, 50)}  # beyond which a count of stations is censored
 
 
 def fitted(case, prior):
     family, _, variant = case.partition(" ")
     quakes = pd.read_csv(DATA / "quakes.csv")
     quakes["y"] = {"binomial": quakes.depth > 300, "beta": quakes.stations / 140}.get(family, quakes.stations)
+    if case == "binomial identity":  # under which the fit to depths ends on a wall
+        quakes["y"] = quakes.long > 182
     options = {"link": variant or None}
-    if variant == "censored":
-        quakes["side"], quakes["y"] = (quakes.y > 50) * 1 - (quakes.y < 15), quakes.y.clip(15, 50)
+    if variant in LIMITS:
+        low, high = LIMITS[variant]
+        quakes["side"], quakes["y"] = (quakes.y > high) * 1 - (quakes.y < low), quakes.y.clip(low, high)
         options = {"censored": "side"}
     return fl.glm("y ~ mag + lat", quakes, family=family, prior=prior, method="laplace", rng=0, **options)
 

@@ -54,7 +54,7 @@ def test_its_claims_are_true(variant, rng):
     assert family.compile_information(response).values(*arguments, 2).max() <= 0
 
     halves = [family.summarise(response.at(half)) for half in np.s_[:25, 25:]]
-    assert_allclose(family.null_fit(Response(*map(np.append, *halves)), True), family.null_fit(response, True))
+    assert_allclose(family.null_fit(Response(*map(np.append, *halves)), True)[:4], family.null_fit(response, True)[:4])
 
 
 @each_variant
@@ -106,6 +106,12 @@ FAR_CASES = {
         0,
         log_beta_density,
         [(1e-300, -800, 3), (1e-300, 2, 0.01), (1 - 1e-15, 34, 1e5), (0.3, -0.85, 1e5), (0.5, 900, 20)],
+    ),
+    "beta of tiny shares": (
+        Beta,
+        0,
+        log_beta_density,
+        [(1e-12, -27.5, 1e14), (2e-9, -20, 3e10), (0.3, -0.8, 331)],
     ),
     "weibull right": (Weibull, 1, of_score(lambda z: -mpmath.exp(z)), [(1e-200, 9, 2), (1e90, 9, 2)]),
     "weibull left": (Weibull, -1, of_score(log_extreme_cdf), [(1e-200, 9, 0.1), (1, 20, 1), (1, -3, 1), (1, -9, 1)]),

@@ -13,7 +13,7 @@ from fastlap.families import Ordinal, Response, StudentT, ZeroInflatedNegativeBi
 from fastlap.priors import Flat, Normal
 from support import reference
 from support.data import DATA
-from support.laws import SEVERAL_PARAMETERS, ZeroInflated, ordinal_probabilities, responses
+from support.laws import ORDINAL_NOISES, SEVERAL_PARAMETERS, ZeroInflated, ordinal_probabilities, responses
 
 
 def log_likelihoods(name, eta, y, own):
@@ -26,10 +26,11 @@ def log_likelihoods(name, eta, y, own):
     return ZeroInflated(plain, own[0]).logpmf(y)
 
 
-def own_log_prior(model, own, mean_eta):
+def own_log_prior(model, own, mean_eta, first_fit):
     """That of the unconstrained parameters, as the docs state it."""
     if model.family.name == "ordinal":
-        return stats.norm(mean_eta, 100).logpdf(own[0]) + stats.expon(scale=100).logpdf(np.diff(own)).sum()
+        gaps = np.diff(first_fit, prepend=0)
+        return stats.norm(mean_eta, 100).logpdf(own[0]) + stats.expon(scale=gaps).logpdf(np.diff(own)).sum()
     if model.family.name == "student_t":
         total = stats.gamma(2, scale=10).logpdf(own[0]) - stats.gamma(2, scale=10).logsf(1) + np.log(own[0] - 1)
     else:
@@ -53,7 +54,8 @@ def test_logp_and_its_derivatives(simd_path, name, n, p, rng):
     own, eta = model.coordinates.bounds.constrain(v.copy())[count:], columns @ v[:count] + offset
 
     expected = weights @ log_likelihoods(name, eta, y, own) + stats.norm(0, 2).logpdf(v[:count]).sum()
-    expected += own_log_prior(model, own, np.average(eta, weights=weights))
+    first_fit = fl.GLM(X, y, family=name, offset=offset, weights=weights).prior.parameters
+    expected += own_log_prior(model, own, np.average(eta, weights=weights), first_fit)
     assert model.logp(v) == pytest.approx(expected, rel=1e-11)
     for derivative, function in [(model.grad, model.logp), (model.hessian, model.grad)]:
         assert_allclose(derivative(v), reference.central_differences(function, v, 1e-6), rtol=1e-6, atol=1e-7 * n)
@@ -132,12 +134,14 @@ def test_cuts_that_are_out_of_order_have_no_density():
     assert model.logp([1, 0, 2, 1]) == model.logp([1, 1, 0, 2]) == model.logp([1, 0, 1, 1]) == -np.inf
 
 
-def test_the_ordinal_distribution_function(rng):
+@pytest.mark.parametrize("link", Ordinal.links)
+def test_the_ordinal_distribution_function(link, rng):
     values, cuts, eta = np.array([-2.0, 0, 5, 6]), np.array([0, 0.5, 3]), 4 * rng.normal(size=200)
-    family = Ordinal().for_response(Response(values, np.ones(4), np.ones(4), np.zeros(4)))
-    y, table = rng.integers(-3, 8, 200).astype(float), ordinal_probabilities(eta, cuts)
+    family = Ordinal(link=link).for_response(Response(values, np.ones(4), np.ones(4), np.zeros(4)))
+    y, table = rng.integers(-3, 8, 200).astype(float), ordinal_probabilities(eta, cuts, ORDINAL_NOISES[link])
     for upper, counted in [(False, values <= y[:, None]), (True, values > y[:, None])]:
-        assert_allclose(family.cdf(y, eta, np.ones(200), cuts[1:], upper), np.sum(table * counted, axis=1), rtol=1e-7)
+        found = family.cdf(y, eta, np.ones(200), cuts[1:], upper)
+        assert_allclose(found, np.sum(table * counted, axis=1), rtol=1e-7, atol=1e-15)  # the table is of differences
 
 
 def maximum_likelihood(model):
@@ -157,6 +161,18 @@ FROM_R = {
         [0.077049382, 0.12950521, -0.073631207, -0.47893437, 1.9161677, 3.1227996, 4.5879144],
         [0.027577, 0.502269, 0.441949, 0.325542, 0.891978, 0.911361, 0.95229],
         -210.6762879,
+    ),
+    "polr, probit": (
+        (VISITS, "birthwt", {"family": "ordinal", "link": "probit"}),
+        [0.045161799, 0.093500297, -0.0055825379, -0.26442778, 1.1571017, 1.8815684, 2.6579759],
+        [0.0162644, 0.290079, 0.261201, 0.190598, 0.514334, 0.521908, 0.536758],
+        -211.1390646,
+    ),
+    "polr, cloglog": (
+        (VISITS, "birthwt", {"family": "ordinal", "link": "cloglog"}),
+        [0.036152421, 0.15492816, 0.073117079, -0.17650157, 0.71029277, 1.4234769, 2.0409037],
+        [0.01583, 0.272019, 0.253641, 0.173567, 0.479114, 0.482015, 0.489755],
+        -212.9653979,
     ),
     "zeroinfl, poisson": (
         (PREGNANCIES, "pima", {"family": "zero_inflated_poisson"}),

@@ -93,6 +93,19 @@ def test_the_default_priors_yield_to_any_dispersion(family, dispersion, rng):
     assert fit.sd[-1] < 0.1 * dispersion
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1e-40])
+def test_a_beta_of_tiny_shares_is_a_gamma(unit, rng):
+    y = unit * rng.gamma(100, 1 / 100, 4000)
+    beta, gamma = (fl.glm(np.ones(4000), y, family=family, rng=0) for family in ("beta", "gamma"))
+    assert_allclose((beta.mean * [1, unit] - gamma.mean) / gamma.sd, 0, atol=0.1)
+
+
+@pytest.mark.parametrize("family", ["weibull", "student_t"])
+def test_as_many_coefficients_as_rows_need_a_sigma(family, rng):
+    with pytest.raises(ValueError, match=r"fit all 6 observations exactly.*\(sigma=\.\.\.\)"):
+        fl.glm(rng.normal(size=(6, 9)), rng.exponential(size=6), family=family)
+
+
 @pytest.mark.parametrize("unit", [1e-80, 1e60])
 @pytest.mark.parametrize("variant", ["gamma", "gamma identity", "gamma inverse", "weibull censored", "lognormal"])
 def test_the_units_of_y_change_only_those_of_predictions(variant, unit, rng):
@@ -150,6 +163,10 @@ class TestCensoring:
 
 
 class TestWalls:
+    def test_a_gamma_response_of_all_but_zero_makes_a_spike_at_a_wall(self, rng):
+        with pytest.raises(fl.InferenceError, match=r"has a spike there.*Use link='log'"):
+            fl.glm(np.arange(30), rng.gamma(0.02, size=30), family="gamma", link="identity")
+
     @pytest.mark.parametrize("method", ["auto", "mcmc"])
     @pytest.mark.parametrize(
         ("family", "link", "y", "trials", "ranges"),

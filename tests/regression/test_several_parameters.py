@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special, stats
 
 import fastlap as fl
 from fastlap.families import StudentT, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
-from support.laws import SEVERAL_PARAMETERS, TRUE_PARAMETERS, ordinal_probabilities, responses
+from support.laws import ORDINAL_NOISES, SEVERAL_PARAMETERS, TRUE_PARAMETERS, ordinal_probabilities, responses
 from support.regressions import saved_and_loaded
 
 each_family = pytest.mark.parametrize("name", SEVERAL_PARAMETERS)
@@ -127,6 +127,21 @@ def test_zero_inflated_predictions_allow_for_the_zeros(name, rng):
     assert np.all(np.abs(simulated.mean(axis=0) - expected) < 4 * simulated.std(axis=0) / np.sqrt(20_000))
 
 
+@pytest.mark.parametrize("name", ["zero_inflated_poisson", "zero_inflated_negative_binomial"])
+def test_two_counts_among_many_zeros_give_no_steep_plane(name, rng):
+    """Maximum likelihood passes one through them, with slopes of up to hundreds."""
+    for _ in range(20):
+        X, y = rng.normal(size=(40, 2)), np.append([3, 8], np.zeros(38))
+        assert np.abs(quick(X, y, family=name).mean[1:3]).max() < 10
+
+
+def test_extra_zeros_do_not_limit_the_shape(rng):
+    y = rng.poisson(rng.gamma(500, 2, 20_000)) * (rng.random(20_000) > 0.995)
+    inflated = fl.glm(np.ones(len(y)), y, family="zero_inflated_negative_binomial", rng=0)
+    plain = fl.glm(np.ones(np.count_nonzero(y)), y[y > 0], family="negative_binomial", rng=0)
+    assert_allclose((inflated.mean[[0, 2]] - plain.mean) / plain.sd, 0, atol=0.2)
+
+
 def test_a_hyper_dispersion_comes_after_the_other_parameter(rng):
     X, y = simulate("student_t", rng)
     fit, inferred = (fl.glm(X, y, family=one, rng=0) for one in (StudentT(sigma=fl.Hyper(0.1, 10)), "student_t"))
@@ -150,6 +165,36 @@ class TestStudentT:
         X, y = simulate("student_t", rng)
         plain, scaled = quick(X, y, family="student_t"), quick(X, 1e-20 * (y + 1e6), family="student_t")
         assert_allclose(scaled.mean * [1e20, 1e20, 1e20, 1, 1e20] - [1e6, 0, 0, 0, 0], plain.mean, rtol=1e-5)
+
+    @pytest.mark.parametrize("prior", [None, fl.priors.Normal(5), fl.priors.Normal(fl.Hyper(0.1, 10))], ids=str)
+    @pytest.mark.parametrize(("columns", "count", "far"), [(1, 30, 20), (30, 30, 20), (4, 3, 9_999_999)])
+    def test_rows_far_out_in_x_do_not_hide_the_main_mode(self, columns, count, far, prior, rng):
+        """They hold a mode with a slope of about zero, which is a hundred nats lower."""
+        X = rng.normal(size=(300, columns))
+        y = 2 * X[:, 0] + rng.normal(size=300) / 4
+        X[:count, 0] += far
+        model = fl.GLM(X, y, family="student_t", prior=prior)
+        assert fl.laplace(model.at(3) if model.hypers else model).mode[1] == pytest.approx(2, abs=0.1)
+
+    def test_two_modes_get_their_shares(self):
+        """Seven far rows hold one slope, and the rest another."""
+        x = np.append(stats.norm.ppf((np.arange(24) + 0.5) / 24), np.full(7, 30.0))
+        y = np.append(2 * x[:24], np.zeros(7))
+        slopes = np.linspace(-1, 4, 50_001)
+        log_densities = stats.t.logpdf(y - slopes[:, None] * x, 1, scale=0.29).sum(axis=1)
+        share = special.softmax(log_densities)[slopes > 1].sum()
+        assert 0.1 < share < 0.9
+        fit = fl.glm(x, y, family=StudentT(1, 0.29), prior=fl.priors.Flat(), intercept=False, rng=0)
+        assert np.mean(fit.sample(4000, rng=0) > 1) == pytest.approx(share, abs=0.05)
+
+    @pytest.mark.parametrize("lazy", [False, True])
+    def test_responses_that_are_mostly_tied_within_groups_need_a_sigma(self, lazy, rng):
+        groups = np.arange(600) % 3
+        X, y = np.eye(3)[groups][:, 1:], 3 * groups + rng.choice([-1, 0, 1], 600, p=[0.15, 0.7, 0.15])
+        share = np.mean(y == 3 * groups)
+        with pytest.raises(ValueError, match=rf"fit y exactly in {share:.0%} of the rows.*StudentT\(sigma="):
+            fl.GLM(da.from_array(X, (250, 2)) if lazy else X, y, family="student_t")
+        assert_allclose(quick(X, y, family=StudentT(df=8)).mean[:3], [0, 3, 6], atol=0.2)
 
     def test_mostly_tied_responses_need_a_sigma(self):
         x, y = np.arange(10), [3, 3, 3, 1, 3, 3, 5, 3, 9, 3]
@@ -186,6 +231,20 @@ class TestOrdinal:
         with_empty = pd.Categorical(np.array(GRADES)[y], ["none", *GRADES[:2], "rare", *GRADES[2:]], ordered=True)
         for coded in y**3 - 7, y / 2, with_empty, pd.Categorical(9 - y, [9, 8, 7, 6, 5], ordered=True):
             assert_same(quick(X, coded, family="ordinal"), plain)
+
+    @pytest.mark.parametrize("link", ["probit", "cloglog"])
+    def test_another_link_predicts_and_is_saved(self, link, rng, tmp_path):
+        X, y = simulate("ordinal", rng)
+        fit = fl.glm(X, y, family="ordinal", link=link, method="mcmc", rng=0)
+        draws, loaded = fit.draws.pooled, saved_and_loaded(fit, tmp_path)
+        table = ordinal_probabilities(X[:3] @ draws[:, :2].T, draws[:, 2:], ORDINAL_NOISES[link])
+        assert_allclose([fit.predict(X[:3]), loaded.predict(X[:3])], [table.mean(axis=1)] * 2)
+        assert f"Ordinal(link={link!r})" in str(loaded)
+
+    def test_many_small_categories_do_not_stretch_the_scale(self):
+        """Without predictors, maximum likelihood puts the cuts at the logits of the shares. Flat gaps add a third."""
+        fit = fl.glm("y ~ 1", data={"y": np.arange(30) // 2}, family="ordinal", rng=0)
+        assert_allclose((fit.mean - special.logit(np.arange(1, 15) / 15)) / fit.sd, 0, atol=0.2)
 
     def test_an_ordered_column_on_dask(self, rng):
         X, y = simulate("ordinal", rng)

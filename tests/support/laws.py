@@ -10,6 +10,7 @@ TRUE_PARAMETERS = {
     "zero_inflated_negative_binomial": [0.3, 4.0],
 }
 SEVERAL_PARAMETERS = list(TRUE_PARAMETERS)
+ORDINAL_NOISES = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
 
 
 class ZeroInflated:

@@ -29,7 +29,7 @@ LAWS = {
 DISPERSIONS = {"negative_binomial": 3.0, "gamma": 3.0, "beta": 8.0, "gaussian": 0.5, "weibull": 0.5, "lognormal": 0.5}
 VARIANTS = [
     *("gamma", "beta", "weibull", "lognormal"),
-    *(f"{name} {link}" for name, kind in BY_NAME.items() for link in kind.links[1:]),
+    *(f"{name} {link}" for name, kind in BY_NAME.items() if name in LAWS for link in kind.links[1:]),
     *(f"{name} censored" for name, kind in BY_NAME.items() if kind.takes_censoring),
     "gaussian log censored",
 ]

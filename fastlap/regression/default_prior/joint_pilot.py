@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 
-from fastlap._core.optimise.newton import maximise
+from fastlap._core.optimise.newton import Outcome, maximise
 from fastlap._core.regression.likelihood import RegressionPrior
 from fastlap._core.targets.target import Penalised, Target
 from fastlap._util.types import Array
@@ -19,9 +19,14 @@ from fastlap.regression.approach import NEAR, approach, is_large, lacks_subsampl
 from fastlap.regression.data.design import Design
 from fastlap.regression.data.rows import Information, PseudoObservations
 from fastlap.regression.default_prior.pilot import CLEAR_GAIN, DECREMENT_SLACK, MAX_NEWTON_STEPS, Pilot
+from fastlap.regression.default_prior.robust_fits import robust_starts
+from fastlap.regression.dispersion_range import SUPPORTED
+from fastlap.regression.linalg import jittered_factor
 
 # A Newton decrement at which a fit will do for the leverages: a hundredth of an sd.
 CLOSE_ENOUGH = 1e-4
+ROBUST_WIDENING = 1e30  # of the first prior, which then only holds columns of zeros
+FAR_OFF = 2.5  # a root mean square change of the log mean, which is the default prior's large effect
 
 
 class JointPilot(Pilot):
@@ -31,6 +36,7 @@ class JointPilot(Pilot):
         super().__init__(design, family, null_fit, threads)
         self._known = family.known_parameters
         self._unknown = np.isnan(self._known)
+        self._null_fit = null_fit
         self._null_parameters = self._parameters
         priors = [one.prior for one in family.other_parameters if one.value is None]
         if family.dispersion_name and family.dispersion is None:  # a Hyper too
@@ -108,8 +114,54 @@ class OrdinalPilot(JointPilot):
         return precision + np.outer(self._means, self._means) / CUT_SCALE**2
 
 
+class RobustPilot(JointPilot):
+    """Its first fit is the best of the modes that take different rows as outliers."""
+
+    def first_fit(self, prior: GaussianForm, start: Array, gram: Information) -> tuple[Array, Information]:
+        point, information = super().first_fit(prior, start, gram)
+        starts = robust_starts(self._rows, self._family, self._null_fit, point)
+        if not starts:
+            return point, information
+        # Rows that are far out in X make up nearly all of X'X, so that even the first prior would side with them.
+        target = self._target(GaussianForm.dense(prior.root() / ROBUST_WIDENING, prior.mean))
+        climbs = [maximise(target, other, tolerance=CLOSE_ENOUGH, max_iterations=MAX_NEWTON_STEPS) for other in starts]
+        least = target(np.append(point, self.fitted_parameters), 0)[0] + CLEAR_GAIN
+        better = [climb for climb in climbs if climb.outcome == Outcome.CONVERGED and climb.value > least]
+        if not better:
+            return point, information
+        best = max(better, key=lambda climb: climb.value)
+        self._precision, point = -best.hessian, self._take(best.point)
+        return point, self.information(point)
+
+
+class ZeroInflatedPilot(JointPilot):
+    """Its first fit stays near the one without predictors, unless the data clearly prefer one that lies far off.
+
+    Maximum likelihood can pass a steep plane through a few counts, and call every zero above that an extra one. The
+    prior would yield to it, and some rows would be predicted to have means of 1e100.
+    """
+
+    def first_fit(self, prior: GaussianForm, start: Array, gram: Information) -> tuple[Array, Information]:
+        point, information = super().first_fit(prior, start, gram)
+        mean_squares, p = gram.matrix / gram.total, len(point)
+        if (point - start) @ mean_squares @ (point - start) < FAR_OFF**2:
+            return point, information
+        target, far = self._target(prior), np.append(point, self.fitted_parameters)
+        holding = GaussianForm.dense(jittered_factor(prior.precision + p * mean_squares / FAR_OFF**2).root(), start)
+        null = np.append(start, self._null_parameters[self._unknown])
+        near = maximise(self._target(holding), null, tolerance=CLOSE_ENOUGH, max_iterations=MAX_NEWTON_STEPS)
+        if not target(far, 0)[0] - target(near.point, 0)[0] < SUPPORTED * p:
+            return point, information
+        self._precision, point = -near.hessian, self._take(near.point)
+        return point, self.information(point)
+
+
 def pilot_for(design: Design, family: Family, null_fit: NullFit, gram: Information, threads: int) -> Pilot:
     """The pilot that this family needs. `gram` is that of the design's rows."""
     if family.has_cuts:
         return OrdinalPilot(design, family, null_fit, threads, gram.column_sums / gram.total)
+    if family.heaviest_tail:
+        return RobustPilot(design, family, null_fit, threads)
+    if family.has_extra_zeros:
+        return ZeroInflatedPilot(design, family, null_fit, threads)
     return (JointPilot if family.other_parameters else Pilot)(design, family, null_fit, threads)

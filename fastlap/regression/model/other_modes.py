@@ -8,6 +8,7 @@ from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.laplace.mode_search import Sources
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.priors import Flat
+from fastlap.regression.default_prior.robust_fits import robust_starts
 from fastlap.regression.model.parts import Parts
 from fastlap.regression.model.prior import CoefficientPrior
 
@@ -35,7 +36,7 @@ def sources_of_modes(parts: Parts, first: LocalGaussian) -> Sources:
     """
     prior, laplace, p = parts.prior, first.laplace, parts.data.layout.p
     most_shortfall = (parts.data.n - p) / OBSERVATIONS_PER_NAT - NEGLIGIBLE_FALL
-    if laplace is None or most_shortfall <= 0:
+    if laplace is None or most_shortfall <= 0 or parts.family.heaviest_tail:
         return Sources()
     if prior.default:  # which yields to the data
         return Sources(likelihood=not parts.family.log_concave, prior=False)
@@ -52,9 +53,16 @@ def sources_of_modes(parts: Parts, first: LocalGaussian) -> Sources:
 
 
 def other_starts(parts: Parts, threads: int) -> list[Array]:
-    """Where the prior and the data conflict, each has a mode. The prior's may blame the misfit on the noise."""
-    if parts.prior.default:  # which yields to the data
-        return []
+    """Those that take other rows as outliers, and those of a prior in conflict with the data."""
+    starts = [] if parts.prior.default else _starts_in_conflict(parts, threads)  # the default yields to the data
+    if parts.family.heaviest_tail and parts.likelihood.is_probability:
+        rows, family = parts.likelihood.design.rows, parts.dispersion.conditional_family
+        starts += robust_starts(rows, family, parts.null_fit, parts.mode(threads).point[: parts.data.layout.p])
+    return starts
+
+
+def _starts_in_conflict(parts: Parts, threads: int) -> list[Array]:
+    """The prior and the data each have a mode. The prior's may blame the misfit on the noise."""
     by_prior = parts.point(parts.prior.to_internal(parts.prior.form.mean))
     flat = parts._replace(prior=CoefficientPrior.on_named_coefficients(Flat(), parts.data))  # in the same coding
     by_data = maximise(

@@ -205,10 +205,16 @@ def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: i
     else:
         parts = _under_given_prior(data, family, prior, null_fit, threads)
         parts = _inside_any_walls(parts, parts.null_coefficients, threads)
+    if family.infers_dispersion and family.dispersion_name == "sigma" and not family.least_squares:
+        _require_spare_observations(parts, threads)
     if family.infers_dispersion and family.dispersion_levels_off:
         parts = _with_limited_dispersion(parts, threads)
     if family.infers_dispersion and family.dispersion_is_precision:
         parts = _with_fitted_precision(parts, threads)
+    if family.heaviest_tail and not parts.prior.default:
+        parts = _from_robust_start(parts, threads)
+    if family.has_cuts and family.other_parameters and data.weight_kind != "sampling":
+        parts = _with_fitted_gaps(parts, threads)
     if family.walls and walls.stopped_at_wall(parts.target(threads), parts.mode(threads)):
         walls.require_tractable(family, data.layout.p, data.weight_kind)
         parts = parts._replace(is_cut_off=True)
@@ -277,7 +283,8 @@ def _inside_any_walls(parts: Parts, start: Array, threads: int) -> Parts:
         return Penalised(parts.likelihood.design.summary.likelihood(stage, parameters, threads), prior)
 
     stages = walls.stand_ins(family, parts.null_fit, parts.data.n)
-    return parts.starting_at(walls.inside_walls(family, stages, target_of, start))
+    null = parts.likelihood.design.recoding.undo(parts.null_coefficients)
+    return parts.starting_at(walls.inside_walls(family, stages, target_of, start, null))
 
 
 def _with_fitted_precision(parts: Parts, threads: int) -> Parts:
@@ -296,6 +303,33 @@ def _with_fitted_precision(parts: Parts, threads: int) -> Parts:
     null_fit = parts.null_fit._replace(dispersion=most_likely, dispersion_mean=most_likely * (n - rank) / n)
     parts = parts._replace(null_fit=null_fit).with_dispersion(dispersion_of(parts.family, null_fit))
     return _resumed_from(optimum, parts._replace(near_mode=reference.starting_at(mode[:-1]).near_mode), threads)
+
+
+def _require_spare_observations(parts: Parts, threads: int) -> None:
+    """Without any, the density has no bound as sigma falls. Only least squares can integrate over that funnel."""
+    n = parts.data.n
+    if n <= parts.data.layout.p and (default := parts.with_default_prior(threads).prior.default) and n <= default.rank:
+        raise ValueError(
+            f"The {default.rank} independent columns can fit all {n:g} observations exactly, which leaves nothing to "
+            f"infer sigma from. Use fewer columns, or give it: {type(parts.family).__name__}(sigma=...)."
+        )
+
+
+def _from_robust_start(parts: Parts, threads: int) -> Parts:
+    """Start where the default prior's pilot ends, as that has chosen which rows are the outliers."""
+    reference = parts.with_default_prior(threads)
+    point, p = reference.start(threads), parts.data.layout.p
+    *others, log_dispersion = reference.parameters_at(point).tolist()
+    null_fit = parts.null_fit._replace(dispersion=math.exp(log_dispersion), others=tuple(others))
+    parts = parts._replace(null_fit=null_fit).with_dispersion(dispersion_of(parts.family, null_fit))
+    return parts._replace(near_mode=reference.starting_at(point[:p]).near_mode)
+
+
+def _with_fitted_gaps(parts: Parts, threads: int) -> Parts:
+    """Scale the prior on the gaps between cuts by the fit that placed the default prior."""
+    default = parts.with_default_prior(threads).prior.default
+    assert default is not None
+    return parts.with_dispersion(dispersion_of(parts.family.with_estimates(default.parameters), parts.null_fit))
 
 
 def _with_limited_dispersion(parts: Parts, threads: int) -> Parts:
