@@ -41,6 +41,8 @@ class Cases(NamedTuple):
         prediction, so it is called only if a result shows the need.
     ones_are_cut
         Whether the matrix starts with ones in place of the last column of a model with cuts, which is minus ones.
+    array
+        The matrix without any ones that it adds, if that is a user's contiguous array of doubles.
     """
 
     matrix: Matrix | None
@@ -50,6 +52,7 @@ class Cases(NamedTuple):
     index: Any
     check: Callable[[], object] = object
     ones_are_cut: bool = False
+    array: Array | None = None
 
     @classmethod
     def of_model(cls, model: GLM, purpose: str) -> "Cases":
@@ -86,10 +89,23 @@ class Cases(NamedTuple):
     def products(self, chunk: slice, coefficients: Array, kept: int) -> Array:
         """The chunk times each of the first `kept` rows of coefficients, and then the sum of squares for the rest."""
         assert self.matrix is not None
+        return linear_moments(self.matrix, self._for_matrix(coefficients), kept, *_blocks_of(chunk))
+
+    def fill_product(self, chunk: slice, coefficients: Array, out: Array) -> None:
+        """The chunk times one vector of coefficients. BLAS reads an array in half the time that a transpose takes."""
+        if self.array is None:
+            out[:] = self.products(chunk, coefficients[None], 1)[0]
+            return
+        own = self._for_matrix(coefficients[None])[0]
+        added = len(own) - self.array.shape[1]
+        np.matmul(self.array[chunk], own[added:], out=out)
+        if added:
+            out += own[0]
+
+    def _for_matrix(self, coefficients: Array) -> Array:
         if self.ones_are_cut:
             coefficients = np.hstack([-coefficients[:, -1:], coefficients[:, :-1]])
-        own = self.shear.undo(coefficients) if self.shear.moves else checks.for_kernels(coefficients)
-        return linear_moments(self.matrix, own, kept, *_blocks_of(chunk))
+        return self.shear.undo(coefficients) if self.shear.moves else checks.for_kernels(coefficients)
 
     def linear_predictors(self, coefficients: Array) -> Array:
         """Those of all the rows, with their offsets, at one vector of coefficients."""
@@ -139,6 +155,10 @@ def matrix_of(X: Any, add_ones: bool) -> Matrix | None:
     if vectors and not add_ones and is_repeat(vectors[0], 1):  # a formula's own intercept
         vectors, add_ones = vectors[1:], True
     return Columns([checks.for_kernels(vector) for vector in vectors], n, int(add_ones))
+
+
+def array_for_blas(X: Any) -> Array | None:
+    return X if isinstance(X, np.ndarray) and X.dtype == np.float64 and X.flags.forc and X.flags.aligned else None
 
 
 def _sparse_matrix(X: Any, add_ones: bool) -> Sparse:

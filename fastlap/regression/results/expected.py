@@ -54,20 +54,25 @@ class ExpectedResponse:
             for chunk in cases.chunks():
                 means[chunk] = self._average_of_draws(cases, chunk, slice(None))
             return means
-        coefficients = self._answer.mean[None, : self._p] if self._family.mean_is_eta else self._joint.coefficients
+        coefficients = self._answer.mean[: self._p] if self._family.mean_is_eta else self._joint.coefficients
+        has_offsets = cases.n and not is_repeat(cases.offsets, 0)
         wide_rows, suspects = {}, []
+
+        def add_offsets(chunk: slice, eta: Array) -> None:
+            low, high = simd.extremes(eta)
+            if not -SUSPECT < low <= high < SUSPECT:
+                suspects.append(chunk)
+            if has_offsets:
+                eta += cases.offsets[chunk]
 
         @np.errstate(all="ignore")
         def fill(chunk: slice) -> None:
-            products = cases.products(chunk, coefficients, 1 if self._family.mean_is_eta else 1 + self._shift_count)
-            low, high = simd.extremes(products[0])
-            if not -SUSPECT < low <= high < SUSPECT:
-                suspects.append(chunk)
-            if not is_repeat(cases.offsets, 0):
-                products[0] += cases.offsets[chunk]
             if self._family.mean_is_eta:
-                means[chunk] = products[0]
+                cases.fill_product(chunk, coefficients, means[chunk])
+                add_offsets(chunk, means[chunk])
                 return
+            products = cases.products(chunk, coefficients, 1 + self._shift_count)
+            add_offsets(chunk, products[0])
             centres, sds = self._shifted_moments(products)
             if self._shift_count:
                 means[chunk] = self._family.shifted_normal_mean(centres, sds)

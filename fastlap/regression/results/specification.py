@@ -1,5 +1,6 @@
 """All that a regression needs, besides its posterior, to predict new rows. Its saved form holds none of the data."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,7 +18,7 @@ from fastlap.regression.data.reading import named_column
 from fastlap.regression.data.response import checked_trials
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.predictors import Predictors, per_row
-from fastlap.regression.results.cases import Cases, matrix_of
+from fastlap.regression.results.cases import Cases, array_for_blas, matrix_of
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ class Specification:
         n = columns.shape[0]
         matrix = matrix_of(columns, self.adds_intercept or self.family.has_cuts)
         offsets, counts = _checked_offsets(offset, n), self._checked_trials(trials, n)
-        return Cases(matrix, Shear(), offsets, counts, index, lambda: self.predictors.matrix(X), self.family.has_cuts)
+        check = functools.partial(self.predictors.matrix, X)
+        return Cases(matrix, Shear(), offsets, counts, index, check, self.family.has_cuts, array_for_blas(columns))
 
     def with_given(self, fitted: Cases, offset: Any, trials: Any) -> Cases:
         """The fitted rows with any other offset or trials. As in new rows, their own trials count only if named."""
