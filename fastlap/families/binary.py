@@ -157,7 +157,7 @@ class Binomial(BinaryFamily, LinkedFamily):
         return self.link_functions.unit(0.5)
 
     def mean(self, eta: Array) -> Array:
-        return super().mean(eta) if self.link == "logit" else self.link_functions.mean(eta)
+        return self.link_functions.mean(eta)
 
     def normal_mean(self, centres: Array, sds: Array) -> Array:
         return self.link_functions.normal_mean(centres, sds)

@@ -40,7 +40,9 @@ def _lognormal_mean(centres: Array, sds: Array) -> Array:
 
 
 def _expit(eta: Array) -> Array:
-    return 1 / (1 + simd.exp(-eta))
+    result = simd.exp(-eta)
+    result += 1
+    return np.reciprocal(result, out=result)
 
 
 def _normal_cdf(eta: Array) -> Array:

@@ -180,7 +180,11 @@ class Ordinal(Family):
         ndarray of shape (categories, *eta.shape)
             They add up to one along the first axis.
         """
-        return np.diff(self._at_most(eta), axis=0, prepend=0.0, append=1.0)
+        ends = [0.0, *self._at_most(eta), 1.0]
+        result = np.empty((len(ends) - 1, *np.shape(ends[1])))
+        for k in range(len(result)):
+            np.subtract(ends[k + 1], ends[k], out=result[k, ...])
+        return result
 
     def mean(self, eta: Array) -> Array:
         """That of the numbers that stand for the categories."""

@@ -133,3 +133,29 @@ def test_rows_beyond_a_wall_have_no_finite_effect(rng):
     fit = fl.glm(X, y, method="laplace", **CASES["gamma, inverse"].options)
     with pytest.raises(ValueError, match="infinite at some rows"):
         fit.effect("x[0]", X=X - 100)
+
+
+@pytest.mark.parametrize("terms", ["age", "age + log(dose)"])
+def test_an_offset_term_changes_with_its_variable(people, terms, rng):
+    people["y"] = rng.poisson(2 * people.dose)
+    fit = fl.glm(f"y ~ {terms} + offset(log(dose))", people, family="poisson", method="laplace", rng=rng)
+    draws = fit._answer.points
+    rates = np.exp(draws @ fit.model.predictors.matrix(people).T).mean(axis=1)
+    power = draws[:, 2] if "dose" in terms else 0
+    for X in (None, people):
+        assert_summarises(fit.effect("dose", X=X), (1 + power) * rates)
+    if "dose" in terms:
+        assert_summarises(fit.effect("dose", offset=np.log(people.dose)), power * rates)
+
+
+@pytest.mark.parametrize(("family", "model"), [("binomial", "logit"), ("probit", "probit"), ("poisson", "poisson")])
+def test_against_statsmodels(family, model, rng):
+    formulas = pytest.importorskip("statsmodels.formula.api")
+    X, y = simulate(CASES[family], rng, 20_000)
+    frame = pd.DataFrame({"x": X[:, 0], "d": 1 * (X[:, 1] > 0), "y": y})
+    theirs = getattr(formulas, model)("y ~ x + d", frame).fit(disp=False).get_margeff(dummy=True)
+    fit = fl.glm("y ~ x + d", frame, family=family, prior=fl.priors.Flat(), rng=rng)
+    ours = pd.concat([fit.effect("x"), fit.effect("d")])
+    # The promise, since a posterior of so many rows is all but the normal that the delta method gives.
+    assert np.all(np.abs(ours["mean"] - theirs.margeff) < 0.1 * theirs.margeff_se)
+    assert_allclose(ours["sd"], theirs.margeff_se, rtol=0.1)

@@ -75,6 +75,8 @@ def test_names_stay_text_and_terms_are_chosen(rng, plt):
     assert [label.get_text() for label in ax.get_yticklabels()] == ["g[T.b]", "g[T.c]", "cut[1]"]
     assert list(ax.lines[-1].get_xdata()) == [0, 0]
     assert len(fit.plot(terms="k:g").get_yticks()) == 6
+    smooth = fl.glm("k ~ factor(g) + bs(x, df=4)", frame.assign(x=frame[bad]))
+    assert [len(smooth.plot(terms=term).get_yticks()) for term in ("g", "x")] == [2, 4]
     with pytest.raises(ValueError, match="terms has 'h'"):
         fit.plot(terms="h")
 

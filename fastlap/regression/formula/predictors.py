@@ -131,7 +131,7 @@ class FormulaPredictors(Predictors):
     def variables_in(self, X: Any) -> dict[str, Any]:
         """Each column of new rows that the formula reads, as a pandas array."""
         frame = self._new_frame(X)
-        names = [name for factor in self._factors.values() for name in factor.columns if name in frame.labels]
+        names = [name for name in self._columns_read() if name in frame.labels]
         return {name: frame[name].array for name in names}
 
     def coded_terms(self, variable: str) -> dict[str, list[Any] | None]:
@@ -145,9 +145,16 @@ class FormulaPredictors(Predictors):
                 terms[name] = coding.reference_first() if isinstance(tree, Column) else None
         return terms
 
+    def has_offset_in(self, variable: str) -> bool:
+        return any(variable in factor.columns for factor in self._offsets)
+
+    def _columns_read(self) -> list[str]:
+        """Each comes once for every factor or offset() term that reads it."""
+        return [column for factor in (*self._factors.values(), *self._offsets) for column in factor.columns]
+
     def _keep_variables(self, frame: Frame) -> None:
         """A number that is only a column of the design is known by its position. Any other variable is copied."""
-        uses = collections.Counter(column for factor in self._factors.values() for column in factor.columns)
+        uses = collections.Counter(self._columns_read())
         position = 0
         for block in self._blocks:
             if len(block) == 1:

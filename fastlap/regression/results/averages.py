@@ -5,6 +5,7 @@ the rows at the posterior mean. Only the sample's error in the second order is l
 sd wherever the rows are too many to take them all.
 """
 
+import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,19 +53,21 @@ class Averager:
         self._p = specification.coefficient_count
         self._mean = answer.mean
         self._steps = PARAMETER_STEP * answer.sd[self._p :]
-        self.draws = answer.points[:: 1 + len(answer.points) // MOST_DRAWS]
-        self.sample_size = max(LEAST_SAMPLED_ROWS, EVALUATIONS // (count * len(self.draws)))
+        self.draws = np.asfortranarray(answer.points[:: 1 + len(answer.points) // MOST_DRAWS])  # as products read them
+        self._deviations = self.draws - self._mean
+        per_row = len(self.draws) * math.prod(specification.mean_shape)
+        self.sample_size = max(LEAST_SAMPLED_ROWS, EVALUATIONS // (count * per_row))
 
     def total(self, design: Any, offsets: Array, shares: Shares) -> Array:
         """The sum of share E[y] in each draw, of shape (draws,) or (draws, categories)."""
         total = np.zeros((len(self.draws), *self._specification.mean_shape))
         picked = np.flatnonzero(shares.sampled)
         for rows, means in means_by_draw(self._specification, self.draws, design[picked], offsets[picked]):
-            total += np.tensordot(shares.sampled[picked[rows]], means, 1)
+            total += (shares.sampled[picked[rows]] @ np.moveaxis(means, (0, 1), (-2, -1))).T
         missed = shares.exact - shares.sampled
         if missed.any():
             value, gradient = self._tangent(design, offsets, missed)
-            total += value + (self.draws - self._mean) @ gradient
+            total += value + self._deviations @ gradient
         return total
 
     def _tangent(self, design: Any, offsets: Array, weights: Array) -> tuple[Array, Array]:

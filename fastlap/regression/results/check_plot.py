@@ -17,6 +17,7 @@ FIGURE_SIZE = (12, 3.8)  # in inches
 MOST_BINS = 30
 MOST_GROUPS = 20  # of rows with like linear predictors
 BULK = (0.002, 0.998)  # the quantiles between which values are binned. The rest go in the outer bins
+HEADROOM = 1.15  # above the bars, for the legend
 SURVIVAL_POINTS = 100
 TURNBULL_SWEEPS = 500  # each leaves of the error about the share of the rows that are censored
 DATA, MODEL = "0.25", "C0"
@@ -41,13 +42,15 @@ def draw_check(axes: Any, family: Family, checked: Checked, categories: list[Any
     elif np.size(axes) != 3:
         raise ValueError(f"axes must be three axes, as from plt.subplots(1, 3), not {np.size(axes)}.")
     first, second, third = np.ravel(axes)
+    corner = "upper right"
     if checked.response.censored.any():
         _survival(first, checked)
     elif family.takes_trials:
         _calibration(first, checked)
+        corner = "upper left"
     else:
         _frequencies(first, checked, family.discrete, categories)
-    first.legend(frameon=False)
+    first.legend(frameon=False, loc=corner)
     first.set_title("Predictive check" + (f", on a sample of {MOST_OBSERVATIONS:,}" if checked.is_sample else ""))
     _residuals(second, checked)
     _normal_quantiles(third, checked.residuals)
@@ -76,11 +79,11 @@ def _frequencies(ax: "Axes", checked: Checked, discrete: bool, categories: list[
     middles = (edges[:-1] + edges[1:]) / 2
     ax.bar(middles, counts(y), 0.9 * np.diff(edges), color="0.8", label="data")
     _intervals(ax, middles, np.array([counts(replicate) for replicate in replicates]))
-    ax.set(xlabel="y", ylabel="observations")
+    ax.set(xlabel="y", ylabel="observations", ylim=(0, HEADROOM * ax.get_ylim()[1]))
 
 
 def _calibration(ax: "Axes", checked: Checked) -> None:
-    groups = _groups(checked.eta)
+    groups = _groups(checked.eta, checked.response.trials.sum())
     trials = np.maximum(np.bincount(groups, checked.response.trials), 1)
     shares = np.array([np.bincount(groups, replicate) for replicate in checked.replicates]) / trials
     expected = shares.mean(axis=0)
@@ -122,7 +125,7 @@ def _intervals(ax: "Axes", x: Array, replicated: Array) -> None:
 
 
 def _residuals(ax: "Axes", checked: Checked) -> None:
-    groups = _groups(checked.eta)
+    groups = _groups(checked.eta, len(checked.eta))
     sizes = np.bincount(groups)
     middles, means = (np.bincount(groups, values) / sizes for values in (checked.eta, checked.residuals))
     opacity = float(np.clip(15 / np.sqrt(len(groups)), 0.1, 0.7))
@@ -145,8 +148,8 @@ def _normal_quantiles(ax: "Axes", residuals: Array) -> None:
     ax.set(xlabel="normal quantile", ylabel="quantile residual", title="Residuals against the normal")
 
 
-def _groups(eta: Array) -> Any:
+def _groups(eta: Array, observations: float) -> Any:
     """The group of each row, numbered from zero with none empty. Equal predictors share a group."""
-    count = int(np.clip(np.sqrt(len(eta)) / 2, 2, MOST_GROUPS))
+    count = int(np.clip(np.sqrt(observations) / 2, 2, MOST_GROUPS))
     cuts = np.quantile(eta, np.arange(1, count) / count)
     return np.unique(np.searchsorted(cuts, eta), return_inverse=True)[1]

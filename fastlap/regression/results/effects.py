@@ -109,7 +109,8 @@ class Effects:
         shares = Shares.of(weights, averager.sample_size)
         sums = np.zeros((count, len(averager.draws), *specification.mean_shape))
         for which, rows, piece, value, factors in terms:
-            sums[which] += averager.total(self._variable.design(piece, value), piece.offsets, shares.at(rows, factors))
+            design, offsets = self._variable.design(piece, value), self._variable.offsets(piece, value)
+            sums[which] += averager.total(design, offsets, shares.at(rows, factors))
         is_finite = np.isfinite(sums).reshape(count, -1).all(axis=1)
         sums[~is_finite] = 0
         draws = np.tensordot(combinations, sums, 1)
@@ -122,7 +123,8 @@ class Effects:
         sums = np.zeros((combinations.shape[1], p + 1))
         for which, rows, piece, value, factors in terms:
             weights = shares[rows] * factors
-            sums[which] += np.append(weights @ self._variable.design(piece, value), weights @ piece.offsets)
+            sums[which, :p] += weights @ self._variable.design(piece, value)
+            sums[which, p] += weights @ self._variable.offsets(piece, value)
         combined = combinations @ sums
         design, offsets = combined[:, :p], combined[:, p]
         if not isinstance(answer, HasLinear):

@@ -517,9 +517,9 @@ class GLMFit(Posterior):
         specification = self._specification
         cases = self._cases(purpose, X, offset, 1 if specification.family.takes_trials else None)
         shares = case_weights(weights, cases.n, self.model.response if X is None else None)
-        variable = deciding = Variable(specification, cases, X, name)
+        variable = deciding = Variable(specification, cases, X, name, offset is not None)
         if X is not None and self._has_rows:
-            deciding = Variable(specification, self._fitted_cases(purpose), None, name)
+            deciding = Variable(specification, self._fitted_cases(purpose), None, name, offset is not None)
         return Effects(specification, self._answer, variable, shares), variable, deciding.levels()
 
     @property

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # What follows a factor's name in a coefficient's, such as "[T.b]" in "x:g[T.b]".
 COLUMN_SUFFIX = re.compile(r"\[.*?\](?=:|\Z)")
-CODED_AS_LEVELS = re.compile(r"C\(([^,()]+)(?:,.*?)?\)(?=:|\Z)")  # such as "C(g, Sum)"
+FUNCTION_OF_ONE = re.compile(r"[\w.]+\(([^,()]+)(?:,.*?)?\)(?=:|\Z)")  # such as "C(g, Sum)" or "bs(x, df=4)"
 
 
 def by_row(values: Array, index: Any, categories: Sequence[Any] = ()) -> Any:
@@ -45,10 +45,11 @@ def positions_of(terms: str | Iterable[str] | None, names: list[str]) -> list[in
     if terms is None:
         return list(range(len(names)))
     stems = [COLUMN_SUFFIX.sub("", name) for name in names]
-    spellings = [(name, stem, CODED_AS_LEVELS.sub(r"\1", stem)) for name, stem in zip(names, stems, strict=True)]
+    bare = [FUNCTION_OF_ONE.sub(r"\1", stem) for stem in stems]
     positions: list[int] = []
     for term in terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]:
-        found = [j for j, spelt in enumerate(spellings) if term in spelt]
+        spelling = next((one for one in (names, stems) if term in one), bare)
+        found = [j for j, spelt in enumerate(spelling) if spelt == term]
         if not found:
             raise ValueError(
                 f"terms has {term!r}, which is not in the model. Choose from {list(dict.fromkeys(stems))}."

@@ -23,10 +23,13 @@ class Piece(NamedTuple):
 
 
 class Variable:
-    """The variable `name` in these cases, which are the rows of X, or the fitted ones if that is None."""
+    """The variable `name` in these cases, which are the rows of X, or the fitted ones if that is None.
+
+    If the user `gave_offset`, that stands for any offset() terms, and does not change with the variable.
+    """
 
     @exclusive()
-    def __init__(self, specification: Specification, cases: Cases, X: Any, name: str) -> None:
+    def __init__(self, specification: Specification, cases: Cases, X: Any, name: str, gave_offset: bool) -> None:
         predictors: Any = specification.predictors
         self._formula = predictors if predictors.is_formula else None
         # Each variable's values, or the position of the design's column that has them.
@@ -39,6 +42,7 @@ class Variable:
         self._cases = cases
         self._has_cuts = specification.family.has_cuts
         self._coded_terms = {} if self._formula is None else predictors.coded_terms(name)
+        self._moves_offset = self._formula is not None and not gave_offset and predictors.has_offset_in(name)
         column = self._columns[name]
         self.values: Any  # in each row
         if isinstance(column, int):
@@ -89,13 +93,22 @@ class Variable:
             design = piece.design.copy(order="K")
             design[:, self._columns[self.name]] = value
             return design
-        if not isinstance(value, np.ndarray):
-            import pandas as pd
-
-            with exclusive():
-                value = pd.Series([value]).array.repeat(len(piece.offsets))
-        matrix = self._formula.matrix(piece.columns | {self.name: value})
+        matrix = self._formula.matrix(self._columns_at(piece, value))
         return with_cut_column(matrix) if self._has_cuts else matrix
+
+    def offsets(self, piece: Piece, value: Any) -> Array:
+        """Its offsets likewise."""
+        if self._formula is None or not self._moves_offset:
+            return piece.offsets
+        changed, own = (self._formula.offset(columns) for columns in (self._columns_at(piece, value), piece.columns))
+        return piece.offsets + (changed - own)
+
+    @exclusive()
+    def _columns_at(self, piece: Piece, value: Any) -> dict[str, Any]:
+        import pandas as pd
+
+        values = value if isinstance(value, np.ndarray) else pd.Series([value]).array.repeat(len(piece.offsets))
+        return piece.columns | {self.name: values}
 
 
 def _checked_name(name: Any, known: list[str]) -> str:
