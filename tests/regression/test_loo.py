@@ -33,9 +33,14 @@ def test_normal_model_against_its_evidences(trouble, rng):
     scale = fit.model.parts.null_fit.dispersion_mean
     without = [normal_log_evidence(np.delete(X, i, 0), np.delete(y, i), scale) for i in range(30)]
     exact, loo = normal_log_evidence(X, y, scale) - np.array(without), fit.loo()
-    assert_allclose(loo.pointwise, exact, atol=0.15)
-    assert loo.elpd == pytest.approx(exact.sum(), abs=0.6)
-    assert loo.se == pytest.approx(np.sqrt(30) * exact.std(ddof=1), rel=0.05)
+    assert_allclose(loo.pointwise, exact, atol=1e-3)
+    assert loo.elpd == pytest.approx(exact.sum(), abs=1e-2)
+    assert loo.se == pytest.approx(np.sqrt(30) * exact.std(ddof=1), rel=1e-3)
+    assert loo.refits <= (trouble == "outlier")
+    if trouble != "wide":
+        sampled = fl.glm(X, y, prior=Normal(PRIOR_SD), method="mcmc", rng=rng).loo()
+        assert_allclose(sampled.pointwise, exact, atol=0.15)
+        assert sampled.elpd == pytest.approx(exact.sum(), abs=0.6)
 
 
 @pytest.mark.parametrize("name", ["binomial", "poisson"])

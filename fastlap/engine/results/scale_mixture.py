@@ -1,7 +1,7 @@
 """An exact posterior: coordinates that are normal given a scale, and then that scale."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -148,6 +148,12 @@ class ScaleMixture(Answer):
         loadings = rows @ self._normal.axes[: rows.shape[1]]
         means = rows @ self._mean[: rows.shape[1]]
         return means, self._sds(loadings), None if tail is None else means + self._ends(loadings, tail)
+
+    def components(self, rows: Any) -> tuple[Array, Array, Array, Array]:
+        """Each node's weight and scale, and there the means and sds of rows @ (the others). Rows may be sparse."""
+        loadings = (rows @ self._normal.axes).T
+        means = rows @ self._mean[:-1] + self._departures @ loadings
+        return self._weights, self._scales, means, np.sqrt(self._variances @ np.square(loadings))
 
     def to_record(self) -> Fields:
         fields = {**self._normal._asdict(), **self._table._asdict()}

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from fastlap._util import checks
-from fastlap._util.types import Array
-from fastlap.engine.results.answers import Answer
+from fastlap._util.types import Array, Indices
+from fastlap.engine.results.answers import Answer, Gaussian
 from fastlap.engine.results.posterior import Posterior
+from fastlap.engine.results.scale_mixture import ScaleMixture
 from fastlap.engine.results.table import Summarised, Summary
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.model.pointwise import row_log_likelihoods
 from fastlap.regression.results.cases import Cases
-from fastlap.regression.results.cavity import LeftOut, left_out
+from fastlap.regression.results.cavity import SLIGHT, LeftOut, left_out
 from fastlap.regression.results.joint import joint_moments
-from fastlap.regression.results.refit import by_refitting
+from fastlap.regression.results.least_squares_loo import exact_log_densities
+from fastlap.regression.results.refit import by_refitting, log_likelihoods_at
 
 # Past either of these a row is refitted, since its cavity may be far from normal or lost in the posterior's own error.
 HIGH_LEVERAGE, HIGH_INFLUENCE = 0.75, 4.0
@@ -25,6 +27,7 @@ SOME_LEVERAGE, SOME_INFLUENCE = 0.4, 0.5
 # What is cheap: the multiplications for one Hessian in all those refits together, and their number.
 OPTIONAL_WORK = 2e7
 MOST_OPTIONAL_REFITS = 100
+BLOCK_ENTRIES = 2**18  # log-likelihoods held at a time, over draws and rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,8 +130,17 @@ def leave_one_out(posterior: Posterior, model: GLM, cases: Cases) -> Loo:
             "not. Compare models by fitting them to some of the rows, and predicting the rest."
         )
     shares = np.minimum(model.response.weights, 1)
-    without, within, leverage, influence = _cavities(posterior._answer, model, cases, shares)
-    refitted = _rows_to_refit(without, leverage, influence, cases.n * model.layout.p**2)
+    answer = posterior._answer
+    if isinstance(answer, ScaleMixture):
+        without, within = exact_log_densities(answer, model, cases, shares)
+        refitted = np.flatnonzero(np.isnan(without)).tolist()
+    else:
+        without, within, leverage, influence = _cavities(answer, model, cases, shares)
+        if not isinstance(answer, Gaussian):
+            is_moderate = (leverage < SOME_LEVERAGE) & (influence < SOME_INFLUENCE)
+            rows = np.flatnonzero(is_moderate & (np.maximum(leverage, influence) > SLIGHT))
+            without[rows], within[rows] = _by_importance(answer.points, model, cases, rows, shares)
+        refitted = _rows_to_refit(without, leverage, influence, cases.n * model.layout.p**2)
     for row in refitted:
         without[row], within[row] = by_refitting(posterior, model, cases, row, shares[row])
     counts = np.array(model.response.weights)
@@ -161,6 +173,23 @@ def _cavities(answer: Answer, model: GLM, cases: Cases, shares: Array) -> LeftOu
 
     cases.for_each_chunk(fill)
     return LeftOut(*results)
+
+
+def _by_importance(draws: Array, model: GLM, cases: Cases, rows: Indices, shares: Array) -> Array:
+    """The log densities of some rows without them and with them: the harmonic and plain means of their likelihoods.
+
+    A posterior that needed draws is not normal, as a cavity takes it to be. But draws serve only rows of moderate
+    influence, since the reciprocal of a likelihood has no variance from a leverage of a half.
+    """
+    from scipy.special import logsumexp
+
+    results = np.empty((2, len(rows)))
+    size = max(1, BLOCK_ENTRIES // len(draws))
+    for start in range(0, len(rows), size):
+        some = rows[start : start + size]
+        values = log_likelihoods_at(draws, model, cases, some, shares[some])
+        results[:, start : start + size] = logsumexp([-values, values], axis=1) - math.log(len(draws))
+    return results * [[-1], [1]]
 
 
 def _rows_to_refit(values: Array, leverage: Array, influence: Array, work: float) -> list[int]:

@@ -6,7 +6,7 @@ That density is the ratio of the two models' evidences. It is read from their dr
 import numpy as np
 
 from fastlap._util.linalg import LOG_2PI
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Indices
 from fastlap.engine.fit import fit
 from fastlap.engine.results.posterior import Posterior
 from fastlap.errors import InferenceError
@@ -30,23 +30,25 @@ def by_refitting(posterior: Posterior, model: GLM, cases: Cases, row: int, share
         kept = model.pointwise().rows.kept
         position = row if kept is None else kept[row]
         raise InferenceError(f"loo cannot fit the model without the row at position {position}. {error}") from None
-    design, p = cases.dense_design_at(np.array([row])), model.layout.p
-    response = model.response.at(np.array([row]))._replace(weights=np.array([share]))
-    compiled = model.family.compile(model.response)
-
-    def log_likelihoods(result: Posterior) -> Array:
-        draws = result._answer.points
-        eta = draws[:, :p] @ design.T + response.offset
-        return row_log_likelihoods(model.family, compiled, response, eta, model.family.parameters_in(draws, p))[:, 0]
-
-    within = log_likelihoods(posterior)
-    ratio, overlap = _bridge(log_likelihoods(refit), within)
+    without, within = (
+        log_likelihoods_at(result._answer.points, model, cases, np.array([row]), np.array([share]))[:, 0]
+        for result in (refit, posterior)
+    )
+    ratio, overlap = _bridge(without, within)
     if overlap < GOOD_OVERLAP or posterior.method == refit.method == "exact":
         if posterior.log_evidence is not None and refit.log_evidence is not None and posterior.method != "laplace":
             ratio = posterior.log_evidence - refit.log_evidence
         elif overlap < LEAST_OVERLAP and posterior.laplace and refit.laplace:
             ratio = _laplace_log_mass(posterior) - _laplace_log_mass(refit)
     return ratio, float(logsumexp(within) - np.log(len(within)))
+
+
+def log_likelihoods_at(draws: Array, model: GLM, cases: Cases, rows: Indices, shares: Array) -> Array:
+    """Those of the fitted rows at these ascending positions, with `shares` as their weights, in shape (draws, rows)."""
+    family, p = model.family, model.layout.p
+    response = model.response.at(rows)._replace(weights=shares)
+    eta = draws[:, :p] @ cases.dense_design_at(rows).T + response.offset
+    return row_log_likelihoods(family, family.compile(model.response), response, eta, family.parameters_in(draws, p))
 
 
 def _bridge(without: Array, within: Array) -> tuple[float, float]:
