@@ -76,15 +76,17 @@ def test_levels_with_few_events_are_integrated_as_clusters(layout):
     assert from_marginals([stats.loggamma(count, loc=-np.log(12)) for count in events]).error(post) < 0.25
 
 
-def test_the_evidence_of_clusters():
-    events = np.tile([0, 1, 2, 5], 10)
-    y = (np.arange(10) < events[:, None]).ravel()
-    post = fl.glm(np.repeat(np.eye(40), 10, axis=0), y, family="binomial", prior=Normal(2), intercept=False, rng=0)
+@pytest.mark.parametrize(("pattern", "levels"), [([0, 1, 2, 5], 40), ([0, 1, 2, 5], 300), ([2, 3, 5, 8], 300)])
+def test_the_evidence_of_a_factor(pattern, levels):
+    """The levels are independent, so their errors add up."""
+    events = np.resize(pattern, levels)
+    X, y = sparse.eye_array(levels, format="csr")[np.arange(10 * levels) // 10], np.arange(10) < events[:, None]
+    post = fl.glm(X, y.ravel(), family="binomial", prior=Normal(2), intercept=False, rng=0)
     eta = np.linspace(-20, 20, 4001)
     log_joint = np.outer(events, eta) - 10 * np.logaddexp(0, eta) + stats.norm(0, 2).logpdf(eta)
     exact = np.log(integrate.trapezoid(np.exp(log_joint), eta)).sum()
     assert post.method == METHOD
-    assert abs(post.log_evidence - exact) < abs(post.laplace.log_evidence - exact) / 4
+    assert post.log_evidence == pytest.approx(exact, abs=0.1)
 
 
 def test_a_dispersion_is_integrated_over_many_coefficients(rng):

@@ -11,6 +11,7 @@ variance. What is then left out is the interplay of different rows' skewness and
 | parameters.py | A family's own parameters, whose marginal posterior is the evidence of the sites |
 | clusters.py | Rows that nearly share a predictor, and so are skewed together, as in a level with no events |
 | marginals.py | The law of each such predictor |
+| evidence.py | What clusters and pairs of rows add to the sites' log evidence |
 | result.py | The answer, and the measure of its error |
 
 docs/propagation.md derives the formulas.

@@ -53,14 +53,14 @@ class Clusters(NamedTuple):
 
 
 class ClusterSearch:
-    """The `clusters` of some settled sites, and which rows are `in_cluster`.
+    """The `clusters` of some settled sites that are at least so `notable`, and which rows are `in_cluster`.
 
     `loose_skewness` is the most skewness, summed by size, that other rows gave to a predictor that was looked at and
     has no cluster.
     """
 
-    def __init__(self, sites: Sites) -> None:
-        self._sites, rows = sites, sites.rows
+    def __init__(self, sites: Sites, notable: float = NOTABLE) -> None:
+        self._sites, self._notable, rows = sites, notable, sites.rows
         self._skewness, self._kurtosis = sites.tilted.skewness, sites.tilted.kurtosis
         self._is_capped = sites.is_capped
         nothing, nobody = np.empty(0), np.empty(0, dtype=np.intp)
@@ -71,7 +71,7 @@ class ClusterSearch:
         self._leverages = np.clip(np.abs(sites.precisions) * sites.sds**2, 1 / rows.n, 1)
         potential = (self._skewness / self._leverages) ** 2 + np.abs(self._kurtosis) / self._leverages
         potential[self._is_capped] = np.inf
-        waiting = np.flatnonzero(potential > NOTABLE)
+        waiting = np.flatnonzero(potential > notable)
         waiting = waiting[np.argsort(-potential[waiting])]
         self._is_seen: Mask = np.zeros(rows.n, dtype=bool)
         count = min(SEEDS, max(MOST_CORRELATIONS // rows.n, FEWEST_SEEDS))
@@ -85,7 +85,7 @@ class ClusterSearch:
         is_first = near.sums(near.members == seeds[near.owners]) > 0
         near, firsts = near.only(is_first), seeds[is_first]
         self._is_seen[seeds] = self._is_seen[near.members] = True
-        is_promising = self._departures(near) > NOTABLE / 2
+        is_promising = self._departures(near) > self._notable / 2
         self._note_loose(near.only(~is_promising), firsts[~is_promising])
         if not is_promising.any():
             return False
@@ -94,7 +94,7 @@ class ClusterSearch:
         middles = self._around(
             len(firsts), near.members, near.owners, near.correlations * self._leverages[near.members]
         )
-        is_notable = self._departures(middles) > NOTABLE
+        is_notable = self._departures(middles) > self._notable
         found = middles.only(is_notable)
         self.clusters = self.clusters.followed_by(found)
         self.in_cluster[found.members] = self._is_seen[found.members] = True

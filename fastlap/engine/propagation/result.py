@@ -6,6 +6,7 @@ skewness, sum k3 r^3, where r is the correlation of z with u. They change no mea
 sum k3 k3' c^2 r r' / 2 to the variance of u, where c is the rows' own correlation. That is the leading error.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -17,12 +18,14 @@ from fastlap.engine.cumulants.slices import ParameterSlices, holding_fixed
 from fastlap.engine.cumulants.third import ThirdDerivative, weighted_cubes
 from fastlap.engine.cumulants.whitened import whitened_chunks
 from fastlap.engine.model.precision import DensePrecision
-from fastlap.engine.model.protocols import require_unchanged
+from fastlap.engine.model.protocols import owns_data, require_unchanged
 from fastlap.engine.propagation.clusters import Clusters, ClusterSearch
+from fastlap.engine.propagation.evidence import corrected_evidence
 from fastlap.engine.propagation.marginals import Marginals, marginals_of
 from fastlap.engine.propagation.sites import StackedRows
 from fastlap.engine.propagation.sweeps import Marginal, NotSettled, Sites
 from fastlap.engine.results.bends import Bends
+from fastlap.engine.results.deferred import DeferredEvidence
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.skew import SkewCorrection
 
@@ -62,7 +65,6 @@ class Propagated(SkewCorrection):
         self._slices: ParameterSlices | None = None
         self.errors: dict[str, float] = {}
         marginal = sites.marginal()
-        self._log_evidence = sites.log_evidence(marginal) if laplace.model.traits.proper else None
 
         search = ClusterSearch(sites)
         self.clusters = len(search.clusters.outside)
@@ -87,9 +89,14 @@ class Propagated(SkewCorrection):
         if is_large and max(most_skewness, skewness_of_shift, search.loose_skewness) < NEGLIGIBLE_SKEWNESS:
             self._cubic[is_loose] = 0
 
+        evidence = functools.partial(corrected_evidence, sites, marginal)
+        self._evidence = DeferredEvidence(evidence if laplace.model.traits.proper else None)
+        if not owns_data(laplace.model):
+            self._evidence.value()  # found now, so that it outlasts a change to the file
+
     @property
     def log_evidence(self) -> float | None:
-        return self._log_evidence
+        return self._evidence.value()
 
     @cached_property
     def third(self) -> ThirdDerivative:
@@ -138,8 +145,6 @@ class Propagated(SkewCorrection):
         # The members' cubes stay, for what they have apart from the cluster. This is what they leave of its skewness.
         of_members = np.bincount(owners, sites.tilted.skewness[members] * correlations**3)
         self._cluster_skewness = laws.skewness - of_members * laws.variance**1.5
-        if self._log_evidence is not None:
-            self._log_evidence += float(laws.log_mass.sum())
         outside = clusters.outside
         self.errors["clusters"] = float(np.max(outside * (_departures(laws) + outside / 2)))
         return laws
