@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, optimize, stats
+from scipy import integrate, linalg, optimize, sparse, stats
 
 import fastlap as fl
 from fastlap.families import Gaussian
@@ -120,6 +120,32 @@ def test_weights_offsets_and_far_columns(rng):
     prior = Normal([3000, 1, 1], mean=[5, 0, 1])
     fit = fl.glm(X, y + offset, family="gaussian", prior=prior, weights=weights, offset=offset, rng=0)
     assert_exact(fit, Reference(X, y, np.linspace(-2.5, 1, 80), [3000, 1, 1], [5, 0, 1], weights))
+
+
+def test_sparse_columns_under_priors_by_name(rng):
+    X, y = simulated(rng, 30, 3)
+    X[::2, 1:] = 0
+    prior = {"Intercept": Normal(5), "x[0]": Normal(0.3, mean=1), "x[1]": Normal(2)}
+    fit = fl.glm(sparse.csr_array(X[:, 1:]), y, prior=prior, rng=0)
+    assert_exact(fit, Reference(X, y, np.linspace(-2.5, 2, 80), [5, 0.3, 2], [0, 1, 0]))
+
+
+@pytest.mark.parametrize("n", [25, 5000])
+def test_a_lognormal_is_the_same_model_in_log_y(n, rng):
+    X, logs = simulated(rng, n, 3)
+    options = {"prior": Normal(2), "weights": rng.integers(1, 4, n), "offset": rng.normal(size=n) / 3, "rng": 0}
+    fit, normal = fl.glm(X, np.exp(logs), family="lognormal", **options), fl.glm(X, logs, **options)
+    assert fit.method == "exact"
+    assert_allclose(fit.interval(), normal.interval(), atol=1e-9)
+    assert fit.log_evidence == pytest.approx(normal.log_evidence - options["weights"] @ logs, abs=1e-6)
+
+
+@pytest.mark.parametrize("sigma", [None, 0.5])
+def test_censoring_or_another_link_is_not_conjugate(sigma, rng):
+    X, y = simulated(rng, 200, 3)
+    for family, values in [(Gaussian(sigma), y), (fl.families.Lognormal(sigma), np.exp(y))]:
+        assert fl.glm(X, values, family=family, censored=y > np.median(y), rng=0).method != "exact"
+    assert fl.glm(X, y + 9, family=Gaussian(sigma, link="log"), rng=0).method != "exact"
 
 
 def test_a_prior_that_conflicts_with_the_data_makes_two_modes():
@@ -336,3 +362,56 @@ def test_a_response_far_from_zero_fits_as_one_near_it(n, options, rng):
     assert fit.mean[0] - 1e12 == pytest.approx(near.mean[0], abs=2 * spacing)
     assert_allclose((fit.mean - near.mean)[1:] / near.sd[1:], 0, atol=0.01)
     assert_allclose(fit.sd, near.sd, rtol=1e-3)
+
+
+def test_sampling_weights_settle_on_a_response_far_from_zero(rng):
+    """The intercept's sd is only a few times the spacing of floats there."""
+    X, y = simulated(rng, 20_000, 3, noise=0.1)
+    far, weights = y + 1e12, rng.uniform(1, 3, len(y))
+    near, fit = (fl.glm(X, values, weights=weights, weight_kind="sampling") for values in (far - 1e12, far))
+    assert fit.mean[0] - 1e12 == pytest.approx(near.mean[0], abs=2 * np.spacing(1e12))
+    assert_allclose((fit.mean - near.mean)[1:] / near.sd[1:], 0, atol=0.02)
+    assert_allclose(fit.sd, near.sd, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial", "gamma", "student_t", "ordinal", "weibull"])
+@pytest.mark.parametrize(
+    "prior",
+    [None, Flat(), fl.priors.StudentT(3, 1e14), {"x[0]": Normal(1)}, {"x[0]": fl.priors.StudentT(3, 1)}],
+    ids=str,
+)
+def test_any_family_takes_columns_and_offsets_far_from_zero(family, prior, rng):
+    X, offset = rng.normal(size=(300, 2)) + 1e12, rng.normal(size=300) / 3 + 1e12
+    y = 1 + np.digitize((X[:, 0] - X[:, 1]) / 2 + rng.logistic(size=300), [-1, 0, 1])
+    near, *far = (
+        fl.laplace(fl.GLM(X - shift, y, family=family, prior=prior, offset=offset - level))
+        for shift, level in [(1e12, 1e12), (0, 1e12), (1e12, 0)]
+    )
+    slopes = [near.names.index(name) for name in ("x[0]", "x[1]")]
+    for fit in far:
+        assert_allclose(((fit.mode - near.mode) / near.sd)[slopes], 0, atol=0.01)
+        assert_allclose(fit.sd[slopes], near.sd[slopes], rtol=0.01)
+
+
+@pytest.mark.parametrize("noise", [1e-6, 1, 1e4])
+@pytest.mark.parametrize("kind", ["trends", "quintic", "timestamps"])
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+def test_least_squares_has_the_digits_of_qr(kind, noise, stored, rng):
+    """The trends are six series that rise together, as in Longley's data. Rounding varies with the rows' order."""
+    t = np.arange(21.0)
+    X = {
+        "trends": np.column_stack([t**0, 1947 + t, (50 + t[:, None] + rng.normal(size=(21, 5)) / 20) * 10 ** t[:5]]),
+        "quintic": np.vander(t, 6, increasing=True),
+        "timestamps": np.vander(1.7e9 + 1e6 * t, 4, increasing=True),
+    }[kind]
+    y = X @ (1e4 / X.max(axis=0)) + noise * rng.normal(size=21)
+    with mpmath.workdps(120):
+        A = mpmath.matrix(X)
+        exact = np.array(list((A.T * A) ** -1 * (A.T * mpmath.matrix(y))), float)
+    errors = []
+    for order in (rng.permutation(21) for _ in range(20)):
+        Q, R = np.linalg.qr(X[order])
+        fit = fl.glm(stored(X[order]), y[order], prior=Flat(), intercept=False)
+        errors.append([fit.mean[:-1] / exact - 1, linalg.solve_triangular(R, Q.T @ y[order]) / exact - 1])
+    ours, by_qr = np.abs(errors).max(axis=2).mean(axis=0)
+    assert ours < 2 * by_qr

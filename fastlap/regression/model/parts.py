@@ -255,8 +255,9 @@ def _informative_centres(placed: Parts, threads: int) -> Array:
     assert isinstance(form, GaussianForm)
     wide = placed._replace(prior=replace(placed.prior, form=GaussianForm.dense(form.root() / WIDENING, form.mean)))
     hessian = maximise(wide.target(threads), placed.start(threads), max_iterations=MOST_NEWTON_STEPS).hessian
-    sums = placed.coordinates().shear.of_derivative(hessian)[intercept]
     layout = placed.data.layout
+    # Any later cuts stay measured from the first, so that the intercept moves every row's linear predictor alike.
+    sums = placed.likelihood.design.recoding.followed_by(layout.shear).of_derivative(hessian)[intercept]
     centres, values = sums[: layout.p] / sums[intercept], layout.sample / layout.constant
     # Under separation a mean only tends to a value of its column. What is left would make an improper posterior proper.
     nearest = values[np.abs(values - centres).argmin(axis=0), np.arange(layout.p)]

@@ -75,7 +75,7 @@ class CoefficientPrior:
         It has one more coordinate for each of the priors `of_parameters`.
         """
         terms = prior_terms(of_parameters)
-        if self.recoding.moves:
+        if self.recoding.moves or (self.intercept_shear.any() and _has_dense_root(form)):
             return RegressionPrior(self._on_recoded(form), self.intercept, np.zeros(len(form.mean)), terms)
         return RegressionPrior(form.compile(), self.intercept, self.intercept_shear, terms)
 
@@ -100,9 +100,9 @@ class CoefficientPrior:
 
     def _on_recoded(self, form: Form) -> CompiledPrior:
         """Both maps are applied as one, since their large terms cancel. So do those of a dense root, if it has one."""
-        if isinstance(form, GaussianForm) and len(form.rows):
+        if isinstance(form, GaussianForm) and _has_dense_root(form):
             return GaussianForm.dense(self._of_internal(form.root()), self.to_internal(form.mean)).compile()
-        if isinstance(form, PartlyGaussian) and len(form.gaussian.rows):
+        if isinstance(form, PartlyGaussian) and _has_dense_root(form):
             others = PartlyGaussian(GaussianForm.diagonal(np.zeros(len(form.mean)), form.mean), form.others)
             return PlusOnSome(self._on_recoded(form.gaussian), self._on_recoded(others), np.arange(len(form.mean)))
         identity = np.eye(len(form.mean))
@@ -121,6 +121,11 @@ def _form_on(prior: Prior, data: RegressionData) -> Form:
         return GaussianForm.diagonal(np.array([1 / CUT_SCALE]), mean)
     cut = Marginal(mean, slopes, np.array([len(slopes)]), -data.layout.means[None, :-1], np.array([[1 / CUT_SCALE]]))
     return ByName([Named("slopes", slopes, prior)], cut, "").form(data.coefficient_names)
+
+
+def _has_dense_root(form: Form) -> bool:
+    normal = form.gaussian if isinstance(form, PartlyGaussian) else form
+    return isinstance(normal, GaussianForm) and len(normal.rows) > 0
 
 
 def _root_of(form: Form) -> Array:

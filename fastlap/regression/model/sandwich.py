@@ -125,7 +125,8 @@ def sandwich(
         gradient = whitened_score @ root - prior.precision @ (estimate.coefficients - prior.mean)
         step = DensePrecision.from_matrix(jittered(root.T @ root + prior.precision)).solve(gradient)
         in_sds = math.sqrt(abs(step @ gradient))
-        if in_sds < SETTLED:
+        spacing = float(np.linalg.norm(root * np.spacing(estimate.coefficients)))  # in sds. It matters far from zero
+        if in_sds < SETTLED + spacing:
             normal = NormalLikelihood(root, root @ estimate.coefficients + whitened_score)
             return _with_dispersion(normal, rows, likelihood, estimate, inverse_curvature) if len(inferred) else normal
 
