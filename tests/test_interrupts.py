@@ -56,7 +56,7 @@ def placing_the_default_prior():
 
 
 def fit_by_importance():
-    model = fl.GLM(design(10**6, 4), outcomes(10**6), family=fl.families.Robit(3))
+    model = fl.Custom(lambda v: -np.sum(np.log1p(np.square(Z[::2] - v[0] * v[1]))) / 2**16 - v @ v, [0.5, 0.2])
     return lambda: fl.fit(model, threads=2)
 
 

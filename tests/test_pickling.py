@@ -112,6 +112,7 @@ def objects(user):
     cosine, scale = fl.bases.Cosine(6, (-5, 5)), fl.Hyper(0.2, 5)
     custom, joint = fl.Custom(user.Logp(), [0.5], prior=Normal(3), bounds=[(-9, None)]), fl.density(X[:200], rng=0)
     formula = {"family": "negative_binomial", "offset": "exposure"}
+    robust = fl.GLM(X[:12], Y[:12] + X[12:24, 0], family="student_t")
     thin = sparse.csr_array(X * (X > 0))
     return {
         "LogDensity": (of_model, fl.LogDensity(X[:, 0].round(1), basis=cosine, prior=Sobolev(2, 9), resolution=0.1)),
@@ -125,7 +126,11 @@ def objects(user):
         "laplace": (of_posterior, fl.fit(logistic(100), method="laplace", rng=0)),
         "skew_laplace": (of_posterior, by("skew_laplace", fl.fit(logistic(2000), rng=0))),
         "checked_laplace": (of_posterior, by("checked_laplace", fl.fit(fl.Custom(user.Logp(), [0]), rng=0))),
-        "importance": (of_posterior, by("importance", fl.fit(logistic(20), rng=0))),
+        "propagation": (of_posterior, by("expectation_propagation", fl.fit(logistic(20), rng=0))),
+        "importance": (
+            of_posterior,
+            by("importance", fl.fit(robust, rng=0)),
+        ),
         "mcmc": (of_posterior, fl.fit(logistic(50), method="mcmc", rng=0)),
         "DensityFit": (of_density, fl.density(X[:300, 0], rng=0)),
         "periodic": (of_density, fl.density(X[:300, 0], period=7, rng=0)),

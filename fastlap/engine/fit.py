@@ -119,7 +119,7 @@ def fit(
     >>> model = fl.GLM(np.ones((1, 1)), [3], family="poisson", prior=fl.priors.Flat(), intercept=False)
     >>> post = fl.fit(model, rng=0)
     >>> post.method
-    'importance'
+    'expectation_propagation'
     >>> print(post.mode.round(1), post.mean.round(1), post.sd.round(1))
     [1.1] [0.9] [0.6]
     """

@@ -180,7 +180,7 @@ class Ordinal(Family):
         ndarray of shape (categories, *eta.shape)
             They add up to one along the first axis.
         """
-        ends = [0.0, *self._at_most(eta), 1.0]
+        ends: list[Any] = [0.0, *self._at_most(eta), 1.0]
         result = np.empty((len(ends) - 1, *np.shape(ends[1])))
         for k in range(len(result)):
             np.subtract(ends[k + 1], ends[k], out=result[k, ...])

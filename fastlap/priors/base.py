@@ -66,7 +66,7 @@ class Form(ABC):
         return None
 
     def convexity(self, mean: Array, cov: Array) -> float:
-        """A bound on the log density's second derivative along one sd of this Gaussian, in its bulk and on the way in."""
+        """A bound on the log density's second derivative along one sd of this Gaussian, in its bulk and inwards."""
         terms = self.student_terms()
         if terms is None:
             return math.inf

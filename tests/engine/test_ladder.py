@@ -41,6 +41,8 @@ def model_on(rung):
     if rung == "checked_laplace":
         return fl.Custom(_nearly_normal, np.ones(2))
     if rung == "importance":
+        return fl.GLM(rng.normal(size=12), rng.normal(size=12), family="student_t")
+    if rung == "nested_laplace":
         return fl.GLM(rng.normal(size=40), rng.poisson(3, 40), family="negative_binomial")
     n, p = {"skew_laplace": (40_000, 3), "expectation_propagation": (3000, 150), "mcmc": (30, 15)}[rung]
     X = rng.normal(size=(n, p))
@@ -54,6 +56,7 @@ def model_on(rung):
     [
         ("skew_laplace", "higher derivatives, which are small"),
         ("expectation_propagation", "the terms that it leaves out, which are small"),
+        ("nested_laplace", "which are small given shape"),
         ("checked_laplace", "of the Laplace approximation in root mean square"),
         ("importance", "by importance sampling, as Laplace's higher derivatives are large"),
         ("mcmc", "by MCMC, as Laplace's higher derivatives are large"),

@@ -19,7 +19,8 @@ def test_poisson_counts_say_little_about_a_wider_family(family, n, rng):
     model = fl.GLM(np.ones(len(values)), values, weights=counts, family=family, intercept=False)
     post, exact = fl.fit(model, rng=0), by_quadrature(model)
     assert post.method == METHOD
-    assert exact.error(post) < 0.5 and exact.error(fl.fit(model, method="laplace")) > 1
+    assert exact.error(post) < 0.5
+    assert exact.error(fl.fit(model, method="laplace")) > 1
 
     points, log_volumes, _ = grid(post.laplace, 501)
     log_joint = np.nan_to_num(model.target().values(points), nan=-np.inf) + model.log_constant
@@ -41,7 +42,8 @@ def rare_category(rng):
 def test_it_keeps_the_promise(problem, name, rng, tmp_path):
     model, rows = problem(rng)
     post = fl.GLMFit(fl.fit(model, rng=0))
-    assert post.method == METHOD and f"given {name}" in post.check
+    assert post.method == METHOD
+    assert f"given {name}" in post.check
     assert by_long_run(model, rows).error(post) < 1
 
     assert_array_equal(fl.fit(model, rng=0, threads=1).mean, post.mean)

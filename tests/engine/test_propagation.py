@@ -8,6 +8,7 @@ from scipy import integrate, sparse, special, stats
 import fastlap as fl
 from benchmarks.promise.exact import Exact, by_long_run, by_quadrature, from_marginals
 from fastlap._core.regression.tilted import RowTerms
+from fastlap.engine.fit import MAX_PROPAGATION_ERROR
 from fastlap.engine.propagation import sweeps
 from fastlap.engine.propagation.result import Propagated
 from fastlap.engine.propagation.sites import StackedRows
@@ -178,14 +179,13 @@ def test_a_tail_without_a_variance_is_refused():
         propagated(fl.GLM(X, y, family="binomial", prior=fl.priors.StudentT(2, 2.5), intercept=False))
 
 
-def test_parameters_that_move_far_from_the_mode(rng):
+def test_parameters_that_move_far_from_the_mode_are_noticed(rng):
     """The levels' fit takes a third of the overdispersion at the mode, and hides how it trades against extra zeros."""
     levels = np.arange(600) % 40
     counts = rng.poisson(rng.gamma(3, np.exp(1 + rng.normal(0, 0.4, 40)[levels]) / 3))
     model = fl.GLM(np.eye(40)[levels, 1:], counts * (rng.random(600) > 0.3), family="zero_inflated_negative_binomial")
-    post = fl.fit(model, rng=0)
-    assert post.method == METHOD
-    assert by_long_run(model).error(post) < 1
+    assert propagated(model).errors["parameters"] > MAX_PROPAGATION_ERROR
+    assert by_long_run(model).error(fl.fit(model, rng=0)) < 1
 
 
 def test_a_large_error_is_left_to_sampling(rng):

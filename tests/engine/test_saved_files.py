@@ -29,6 +29,7 @@ def test_there_is_a_file_for_each_method():
         "exact",
         "laplace",
         "checked_laplace",
+        "nested_laplace",
         "skew_laplace",
         "expectation_propagation",
         "importance",

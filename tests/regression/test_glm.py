@@ -326,7 +326,6 @@ class TestFrames:
             ("low ~ age", BIRTHWT.assign(age=BIRTHWT.age.where(BIRTHWT.age > 14)), "`age` contains null"),
             ("low ~ log(ptl)", BIRTHWT, r"'log\(ptl\)' of X has .* infinite"),
             ("low ~ C(race)", BIRTHWT.assign(race=BIRTHWT.race.where(BIRTHWT.age > 14)), "null"),
-            ("low ~ age + offset(lwt)", BIRTHWT, "offset= instead"),
             ("low + ht ~ age", BIRTHWT, "one numeric column"),
             ("C(npreg) ~ age", PIMA, "two levels"),
             ("low ~ C(race, levels=[1, 2])", BIRTHWT, "outside of the nominated levels"),

@@ -100,10 +100,11 @@ def test_a_beta_of_tiny_shares_is_a_gamma(unit, rng):
     assert_allclose((beta.mean * [1, unit] - gamma.mean) / gamma.sd, 0, atol=0.1)
 
 
-@pytest.mark.parametrize("family", ["weibull", "student_t"])
-def test_as_many_coefficients_as_rows_need_a_sigma(family, rng):
+@pytest.mark.parametrize("family", ["weibull", "student_t", fl.families.Gaussian(link="log")], ids=str)
+@pytest.mark.parametrize("copies", [1, 4])
+def test_as_many_coefficients_as_rows_need_a_sigma(family, copies, rng):
     with pytest.raises(ValueError, match=r"fit all 6 observations exactly.*\(sigma=\.\.\.\)"):
-        fl.glm(rng.normal(size=(6, 9)), rng.exponential(size=6), family=family)
+        fl.glm(rng.normal(size=(6, 9)), rng.exponential(size=6), family=family, weights=copies)
 
 
 @pytest.mark.parametrize("unit", [1e-80, 1e60])

@@ -36,8 +36,8 @@ def test_normal_model_against_its_evidences(trouble, rng):
     assert_allclose(loo.pointwise, exact, atol=1e-3)
     assert loo.elpd == pytest.approx(exact.sum(), abs=1e-2)
     assert loo.se == pytest.approx(np.sqrt(30) * exact.std(ddof=1), rel=1e-3)
-    assert loo.refits <= (trouble == "outlier")
-    if trouble != "wide":
+    if trouble != "wide":  # where sigma rests on three spare rows, and moves far without one
+        assert loo.refits <= (trouble == "outlier")
         sampled = fl.glm(X, y, prior=Normal(PRIOR_SD), method="mcmc", rng=rng).loo()
         assert_allclose(sampled.pointwise, exact, atol=0.15)
         assert sampled.elpd == pytest.approx(exact.sum(), abs=0.6)

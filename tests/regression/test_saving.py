@@ -71,7 +71,8 @@ def test_every_family(family, method, rng, tmp_path):
         ("skew_laplace", fl.families.Binomial(), 2000),
         ("skew_laplace", fl.families.NegativeBinomial(), 5000),
         ("expectation_propagation", fl.families.Binomial(), 40),
-        ("importance", fl.families.NegativeBinomial(), 40),
+        ("nested_laplace", fl.families.NegativeBinomial(), 40),
+        ("importance", fl.families.StudentT(), 12),
     ],
 )
 def test_every_rung_of_the_ladder(method, family, rows, rng, tmp_path):

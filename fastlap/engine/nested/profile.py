@@ -103,7 +103,7 @@ class Profile:
             decrement, point = step @ gradient[:-1], point + self._along_coordinates(step, 0)
             if decrement < SETTLED_DECREMENT:
                 return Node(
-                    t=point[first:] @ axes[:, -1],
+                    t=float(point[first:] @ axes[:, -1]),
                     point=point,
                     tangent=self._along_coordinates(tangent, 1),
                     precision=precision,

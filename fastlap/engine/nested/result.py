@@ -7,7 +7,7 @@ import numpy as np
 from fastlap._core.simd import simd
 from fastlap._util.linalg import LOG_2PI
 from fastlap._util.threads import serial_blas
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Indices
 from fastlap.engine.cumulants.expansion import Expansion
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.model.protocols import require_unchanged
@@ -110,7 +110,7 @@ class Nested:
         below = self._mass_below(power)
         return np.interp(probabilities * below[-1], below, self._grid)
 
-    def _nearest(self, ts: Array) -> Array:
+    def _nearest(self, ts: Array) -> Indices:
         return np.searchsorted((self._ts[1:] + self._ts[:-1]) / 2, ts)
 
     def _expand(self, node: Node, axes: Array, threads: int) -> Expansion:
@@ -140,8 +140,8 @@ def _hermite(x: Array, knots: Array, values: Array, slopes: Array) -> Array:
     k = np.clip(np.searchsorted(knots, x) - 1, 0, len(knots) - 2)
     widths = np.diff(knots)[k]
     u, rows = (x - knots[k]) / widths, np.arange(len(x))
-    basis = np.zeros((len(x), 2, len(knots)))
-    basis[rows, 0, k + 1] = u * u * (3 - 2 * u)
-    basis[rows, 0, k] = 1 - basis[rows, 0, k + 1]
-    basis[rows, 1, k], basis[rows, 1, k + 1] = widths * u * (1 - u) ** 2, widths * u * u * (u - 1)
-    return values[0] + basis.reshape(len(x), -1) @ np.vstack([values - values[0], slopes])
+    cubics = np.zeros((len(x), 2, len(knots)))
+    cubics[rows, 0, k + 1] = u * u * (3 - 2 * u)
+    cubics[rows, 0, k] = 1 - cubics[rows, 0, k + 1]
+    cubics[rows, 1, k], cubics[rows, 1, k + 1] = widths * u * (1 - u) ** 2, widths * u * u * (u - 1)
+    return values[0] + cubics.reshape(len(x), -1) @ np.vstack([values - values[0], slopes])

@@ -37,9 +37,9 @@ class Clusters(NamedTuple):
     correlations: Array
     weights: Array
 
-    def sums(self, terms: Array) -> Array:
+    def sums(self, terms: Array | Mask) -> Array:
         """The sum for each cluster of a term for each member."""
-        return np.bincount(self.owners, terms, len(self.outside))
+        return np.bincount(self.owners, terms, len(self.outside)).astype(float)
 
     def only(self, is_kept: Mask) -> "Clusters":
         kept = is_kept[self.owners]
@@ -49,7 +49,7 @@ class Clusters(NamedTuple):
 
     def followed_by(self, other: "Clusters") -> "Clusters":
         other = other._replace(owners=other.owners + len(self.outside))
-        return Clusters(*map(np.concatenate, zip(self, other, strict=True)))
+        return Clusters._make(map(np.concatenate, zip(self, other, strict=True)))
 
 
 class ClusterSearch:

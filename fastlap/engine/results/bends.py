@@ -1,8 +1,8 @@
 """Tabulated laws along a few directions of a skewed Gaussian, where a skewness alone does not describe the posterior.
 
-The level of a factor may have heavy tails, or a shoulder. A bend gives such a direction its whole law. A linear function
-with the correlation r to that direction is r times a variable of that law, plus an independent remainder. Each bend
-moves that function's quantiles by as much as it would if the remainder were normal.
+The level of a factor may have heavy tails, or a shoulder. A bend gives such a direction its whole law. A linear
+function with the correlation r to that direction is r times a variable of that law, plus an independent remainder. Each
+bend moves that function's quantiles by as much as it would if the remainder were normal.
 """
 
 import math
@@ -38,8 +38,8 @@ class Bends:
         if len(rows):
             correlations = correlations[rows, bends, None]
             signs = np.sign(correlations)
-            sizes, scores = _cell(np.abs(correlations), CORRELATIONS), _cell(signs * scores, SCORES)
-            terms = sum(u * v * self._table[i, bends[:, None], j] for i, u in sizes for j, v in scores)
+            by_size, by_score = _cell(np.abs(correlations), CORRELATIONS), _cell(signs * scores, SCORES)
+            terms = sum(u * v * self._table[i, bends[:, None], j] for i, u in by_size for j, v in by_score)
             np.add.at(total, rows, signs * terms)
         return total.T
 

@@ -308,7 +308,7 @@ def _with_fitted_precision(parts: Parts, threads: int) -> Parts:
 
 def _require_spare_observations(parts: Parts, threads: int) -> None:
     """Without any, the density has no bound as sigma falls. Only least squares can integrate over that funnel."""
-    n = parts.data.n
+    n = min(parts.data.n, parts.likelihood.rows_read)  # copies of a row are fitted as exactly as it is
     if n <= parts.data.layout.p and (default := parts.with_default_prior(threads).prior.default) and n <= default.rank:
         raise ValueError(
             f"The {default.rank} independent columns can fit all {n:g} observations exactly, which leaves nothing to "
