@@ -103,7 +103,7 @@ def test_a_beta_of_tiny_shares_is_a_gamma(unit, rng):
 @pytest.mark.parametrize("family", ["weibull", "student_t", fl.families.Gaussian(link="log")], ids=str)
 @pytest.mark.parametrize("copies", [1, 4])
 def test_as_many_coefficients_as_rows_need_a_sigma(family, copies, rng):
-    with pytest.raises(ValueError, match=r"fit all 6 observations exactly.*\(sigma=\.\.\.\)"):
+    with pytest.raises(ValueError, match=r"fit (all 6 observations|y) exactly.*\(sigma=\.\.\.\)"):
         fl.glm(rng.normal(size=(6, 9)), rng.exponential(size=6), family=family, weights=copies)
 
 

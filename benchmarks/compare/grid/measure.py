@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import io
 import multiprocessing
 import time
@@ -16,8 +17,10 @@ import fastlap as fl
 from benchmarks.compare.grid import peers, problems
 from benchmarks.timing import side_by_side
 
-QUICK = 0.25  # seconds. A quicker job is repeated, and a slower one is timed once
-ROUNDS = 3
+# A job of under so many seconds is repeated, and a slower one is timed once. A forked child's first call takes up to
+# 0.1 s longer, as it copies the pages that it touches, and its next few are slow too.
+QUICK = 0.6
+ROUNDS = 5
 # A peer is cut off at this many times the best peer's time so far, but never before LEAST_WAIT seconds, in which it
 # may only have warmed up.
 BEATEN = 1.3
@@ -53,6 +56,7 @@ def timed(job, limit, threads=None):
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_time_in_child, args=(job, threads, sender))
+    gc.freeze()  # or a collection in the child would copy every page
     child.start()
     sender.close()
     try:
@@ -80,7 +84,7 @@ def _time_in_child(job, threads, sender):
             first = {"error": f"{type(error).__name__}: {error}"}
         sender.send(first)
         is_quick = first.get("seconds", np.inf) < QUICK
-        sender.send({"seconds": side_by_side(job, rounds=ROUNDS, least_seconds=0.01)[0]} if is_quick else {})
+        sender.send({"seconds": side_by_side(job, rounds=ROUNDS)[0]} if is_quick else {})
 
 
 def _answer(problem, interface, method):

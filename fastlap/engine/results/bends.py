@@ -12,7 +12,7 @@ import numpy as np
 
 from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Indices
 from fastlap.engine.results.tails import skewed_scores
 
 # A bend's distribution function is held at these points. Its law has mean 0 and sd 1.
@@ -82,7 +82,7 @@ class Bends:
         return cls(directions, record.array("skewness", (len(directions),)), probabilities)
 
 
-def _cell(x: Array, knots: Array) -> list[tuple[Array, Array]]:
+def _cell(x: Array, knots: Array) -> list[tuple[Indices, Array]]:
     """The knot on either side of each x, and its share in a linear interpolation."""
     positions = np.interp(x, knots, np.arange(len(knots)))
     lower = np.minimum(positions.astype(np.intp), len(knots) - 2)
