@@ -374,12 +374,25 @@ cdef class Sparse(Matrix):
 
     cdef void times(self, Py_ssize_t block, const double* coefficients, Py_ssize_t count, double* out,
                     double* work) noexcept nogil:
-        cdef Py_ssize_t i, e, rows = rows_in_block(self.n, block), length = self.length(block)
+        cdef Py_ssize_t i, e, k, rows = rows_in_block(self.n, block), length = self.length(block)
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
         cdef const double* values = &self.values[0] if self.entries else NULL
         cdef const int* indices = &self.indices[0] if self.entries else NULL
         cdef double total
-        for _ in range(count):
+        cdef double[4] totals
+        for _ in range(count // 4):  # four vectors share each entry's loads, and each row's branch
+            for i in range(rows):
+                totals[0] = totals[1] = totals[2] = totals[3] = 0
+                for e in range(starts[i], starts[i + 1]):
+                    for k in range(4):
+                        totals[k] += values[e] * coefficients[k * self.p + indices[e]]
+                for k in range(4):
+                    out[k * STRIDE + i] = totals[k]
+            for k in range(4):
+                memset(out + k * STRIDE + rows, 0, (length - rows) * sizeof(double))
+            coefficients += 4 * self.p
+            out += 4 * STRIDE
+        for _ in range(count % 4):
             for i in range(rows):
                 total = 0
                 for e in range(starts[i], starts[i + 1]):
@@ -394,8 +407,9 @@ cdef class Sparse(Matrix):
         cdef Py_ssize_t i, e
         cdef const Py_ssize_t* starts = &self.starts[block * BLOCK_ROWS]
         for i in range(rows_in_block(self.n, block)):
-            for e in range(starts[i], starts[i + 1]):
-                out[self.indices[e]] += w[i] * self.values[e]
+            if w[i] != 0:  # a sum over one cluster's rows has few that are not
+                for e in range(starts[i], starts[i + 1]):
+                    out[self.indices[e]] += w[i] * self.values[e]
 
     cdef void add_pairs(self, Py_ssize_t block, const double* w, double* out, Py_ssize_t out_stride,
                         double* work) noexcept nogil:
