@@ -206,3 +206,22 @@ def test_a_row_of_zeros_and_counts_as_weights_change_nothing(rng):
     other = propagated(fl.GLM(np.vstack([X, np.zeros(8)]), np.append(y, 1), weights=2, **options))
     assert_allclose((other.mean - plain.mean) / plain.laplace.sd, 0, atol=0.02)
     assert_allclose(other.laplace.sd, plain.laplace.sd, rtol=0.02)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("size", [5, 10, 43, 200])
+def test_a_group_with_no_events_under_a_wide_prior(family, size, rng):
+    """Its likelihood is a wall, which its many rows overshoot together."""
+    group = np.arange(6 * size) < size
+    y = ~group * (rng.poisson(1, 6 * size) if family == "poisson" else rng.integers(2, size=6 * size))
+    model = fl.GLM(group, y, family=family, prior=Normal(10))
+    post = fl.fit(model, rng=0)
+    assert by_quadrature(model).error(post) < 1
+
+
+@pytest.mark.parametrize("df", [3, 7])
+def test_a_t_prior_that_outweighs_the_data_is_not_taken_for_a_normal(df):
+    model = fl.GLM(np.ones((6, 1)), np.full(6, 12), family=fl.families.Gaussian(10), prior=fl.priors.StudentT(df, 0.37))
+    post = fl.fit(model, rng=0)
+    assert post.method != "skew_laplace"
+    assert by_quadrature(model).error(post) < 1

@@ -14,6 +14,9 @@ import numpy as np
 cdef double STEP = 1e-3
 # This stands for a curvature or a reach of zero, by which other numbers are divided.
 cdef double TINY = 1e-60
+# A row with this share of its predictor's precision is differenced again, this many sds to either side.
+cdef double HIGH_LEVERAGE = 0.1
+cdef double NEAR_REACH = 0.5
 
 cdef enum:
     # The function's arrays, STRIDE apart, before the family's.
@@ -97,6 +100,18 @@ cdef class DifferencedFamily(CumulantFunction):
             even = (ahead[i] + behind[i] - 2 * curvatures[i]) * inverse
             thirds[i] = by_curvatures - 2 * by_slopes
             fourths[i] = (fabs(even) + 3 * fabs(by_curvatures - by_slopes)) * inverse
+        # A t's curvature has died away by then, which hides how fast it falls. That matters in a row of high leverage.
+        cdef double leverage = 0
+        for i in range(rows.n):
+            leverage = max(leverage, fabs(curvatures[i] * variances[i]))
+        if leverage > HIGH_LEVERAGE:
+            for i in range(rows.n):
+                reaches[i] = NEAR_REACH * sqrt(fabs(variances[i])) + TINY
+            self.evaluate_either_side(rows, &family_rows)
+            for i in range(rows.n):
+                even = fabs(ahead[i] + behind[i] - 2 * curvatures[i]) / reaches[i] / reaches[i]
+                if even > fourths[i] and fabs(curvatures[i] * variances[i]) > HIGH_LEVERAGE:
+                    fourths[i] = even
         # The square of the third derivative changes a variance too, as much as a fourth of l3^2 / w can. Where w may
         # pass through zero, it is taken as at least its mean.
         cdef double least = TINY

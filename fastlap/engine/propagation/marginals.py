@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import hermite_e
 
 from fastlap._core.simd import simd
-from fastlap._util.types import Array, Indices
+from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.promise import TAILS
 from fastlap.engine.propagation.clusters import Clusters
 from fastlap.engine.propagation.sweeps import Sites
@@ -18,15 +18,25 @@ from fastlap.engine.results.bends import POINTS
 from fastlap.engine.results.tails import skewed_scores, tail_scores
 
 
-def _stretched(steps: Array) -> Array:
-    return 2.5 * np.sinh(steps + steps**3 / 30)
+class Grid(NamedTuple):
+    """The scores at which a cluster's marginal is found, each one's width, and the edges between them."""
+
+    scores: Array
+    widths: Array
+    edges: Array
+
+    @classmethod
+    def of(cls, count: int) -> "Grid":
+        """The trapezoid rule in even steps, which are stretched to reach 90."""
+        steps = np.linspace(-3.2, 3.2, 2 * count - 1)
+        places = 2.5 * np.sinh(steps + steps**3 / 30)
+        return cls(places[::2], np.hypot(2.5, places[::2]) * (1 + steps[::2] ** 2 / 10), places[1::2])
 
 
-# A cluster's marginal is found at these scores, which are 0.35 apart in the middle and reach 90. The trapezoid rule in
-# the even steps behind them gives each node its width, and each of the edges between nodes its place.
-_STEPS = np.linspace(-3.2, 3.2, 47)
-GRID, EDGES = _stretched(_STEPS), _stretched((_STEPS[1:] + _STEPS[:-1]) / 2)
-WIDTHS = np.hypot(2.5, GRID) * (1 + _STEPS**2 / 10)
+# The usual grid's scores are 0.35 apart in the middle. The fine one serves a law with a wall, as under separation: one
+# whose mass falls from over this share at one node, by more than this factor at the next.
+USUAL_GRID, FINE_GRID = Grid.of(47), Grid.of(231)
+WALL_MASS, WALL_FALL = 0.02, 30
 # The grid holds a law if each of its last nodes has less than this share of the variance. A t of 3 degrees of freedom
 # then has under 4% of it further out.
 EDGE_SHARE = 0.01
@@ -38,12 +48,13 @@ INNER_SCORES, INNER_WEIGHTS = hermite_e.hermegauss(3)
 LEAST_SPREAD = 1e-3
 # A likelihood this many nats below its site has no mass.
 LEAST_LOG_RATIO = -600
-MEMBERS_AT_ONCE = 2**13
+NODES_AT_ONCE = 2**19
 
 
 class Marginals(NamedTuple):
-    """The law of each cluster's standard score. `normal_scores` are those of its distribution function at the EDGES.
+    """The law of each cluster's standard score.
 
+    `normal_scores` are those of its distribution function at the POINTS of a bend, once it has mean 0 and sd 1.
     `misfit` is the error in sds of its skewed interval's worse end, and is infinite if the grid does not hold the law.
     `pulls` has for each member the mean of what its own score has apart from the cluster, over that part's variance.
     """
@@ -56,29 +67,33 @@ class Marginals(NamedTuple):
     normal_scores: Array
     pulls: Array
 
-    def standardised(self, clusters: Indices) -> Array:
-        """The distribution functions of some of these laws, once each has mean 0 and sd 1, at the POINTS of a bend."""
-        from scipy.special import ndtr
-
-        sds = np.sqrt(self.variance)
-        return ndtr([np.interp(self.mean[k] + sds[k] * POINTS, EDGES, self.normal_scores[k]) for k in clusters])
-
 
 def marginals_of(clusters: Clusters, sites: Sites) -> Marginals:
+    laws, has_wall = _on_grid(clusters, sites, *USUAL_GRID)
+    if has_wall.any():
+        *of_clusters, pulls = _on_grid(clusters.only(has_wall), sites, *FINE_GRID)[0]
+        for values, finer in zip(laws, of_clusters, strict=False):
+            values[has_wall] = finer
+        laws.pulls[has_wall[clusters.owners]] = pulls
+    return laws
+
+
+def _on_grid(clusters: Clusters, sites: Sites, grid: Array, widths: Array, edges: Array) -> tuple[Marginals, Mask]:
+    """The laws, and which of them fall too steeply for this grid."""
     from scipy.special import ndtri
 
     starts = np.searchsorted(clusters.owners, np.arange(len(clusters.outside)))
-    log_factors, pulls = _given_clusters(clusters, starts, sites)
+    log_factors, pulls = _given_clusters(clusters, starts, sites, grid)
     # Each row's factor is scaled to a mean of one, so that the product's mean is what the sites' evidence lacks.
-    log_normal = np.log(WIDTHS / (WIDTHS @ np.exp(-(GRID**2) / 2))) - GRID**2 / 2
+    log_normal = np.log(widths / (widths @ np.exp(-(grid**2) / 2))) - grid**2 / 2
     log_means, is_capped = np.log(simd.exp(log_factors + log_normal).sum(axis=1)), sites.is_capped[clusters.members]
     log_factors -= np.where(is_capped, sites.tilted.log_mass[clusters.members], log_means)[:, None]
     masses = np.exp(np.add.reduceat(log_factors, starts) + log_normal)
 
     totals = masses.sum(axis=1)
     masses /= totals[:, None]
-    means = masses @ GRID
-    deviations = GRID - means[:, None]
+    means = masses @ grid
+    deviations = grid - means[:, None]
     squares = masses * deviations**2
     variances = squares.sum(axis=1)
     skewness = np.einsum("ij,ij->i", squares, deviations) / variances**1.5
@@ -86,20 +101,25 @@ def marginals_of(clusters: Clusters, sites: Sites) -> Marginals:
     below = masses.cumsum(axis=1)[:, :-1] + np.diff(masses, axis=1) / 24
     scores = ndtri(np.clip(np.maximum.accumulate(below, axis=1), 1e-12, 1 - 1e-12))
     tails = tail_scores(TAILS[0])
-    ends = (np.array([np.interp(tails, row, EDGES) for row in scores]).T - means) / np.sqrt(variances)
+    ends = (np.array([np.interp(tails, row, edges) for row in scores]).T - means) / np.sqrt(variances)
     misfit = np.abs(ends - skewed_scores(tails, skewness)).max(axis=0)
     is_held = squares[:, [0, -1]].max(axis=1) < EDGE_SHARE * variances
     misfit[~(is_held & (np.abs(2 * masses[:, ::2].sum(axis=1) - 1) < AGREEMENT))] = np.inf
     mean_pulls = np.einsum("ij,ij->i", masses[clusters.owners], pulls)
-    return Marginals(np.log(totals), means, variances, skewness, misfit, scores, mean_pulls)
+    points = means[:, None] + np.sqrt(variances)[:, None] * POINTS
+    standardised = np.array([np.interp(at, edges, row) for at, row in zip(points, scores, strict=True)])
+    lower, higher = np.minimum(masses[:, 1:], masses[:, :-1]), np.maximum(masses[:, 1:], masses[:, :-1])
+    has_wall = ((higher > WALL_MASS) & (higher > WALL_FALL * lower)).any(axis=1)
+    return Marginals(np.log(totals), means, variances, skewness, misfit, standardised, mean_pulls), has_wall
 
 
-def _given_clusters(clusters: Clusters, starts: Indices, sites: Sites) -> tuple[Array, Array]:
+def _given_clusters(clusters: Clusters, starts: Indices, sites: Sites, grid: Array) -> tuple[Array, Array]:
     """At each score of its cluster, the log mean of a member's likelihood over its site, and the member's pull."""
     members, correlations = clusters.members, clusters.correlations
     spreads = np.sqrt(np.maximum(1 - correlations**2, LEAST_SPREAD**2))[:, None]
-    parts = [slice(first, first + MEMBERS_AT_ONCE) for first in range(0, len(members), MEMBERS_AT_ONCE)]
-    below, middle, above = np.hstack([_log_ratios(sites, members[k], correlations[k], spreads[k]) for k in parts])
+    step = NODES_AT_ONCE // len(grid)
+    parts = [slice(first, first + step) for first in range(0, len(members), step)]
+    below, middle, above = np.hstack([_log_ratios(sites, members[k], correlations[k], spreads[k], grid) for k in parts])
     # Under the cluster's weights, what its members have apart from it adds up to zero. So a slope that is in proportion
     # to those weights does nothing, and it is taken out: far from the middle, independent parts would make much of it.
     shares = clusters.weights[:, None] * spreads
@@ -113,10 +133,10 @@ def _given_clusters(clusters: Clusters, starts: Indices, sites: Sites) -> tuple[
     return np.where(middle > LEAST_LOG_RATIO, log_means, LEAST_LOG_RATIO), first_moments / (means * spreads)
 
 
-def _log_ratios(sites: Sites, rows: Indices, correlations: Array, spreads: Array) -> Array:
+def _log_ratios(sites: Sites, rows: Indices, correlations: Array, spreads: Array, grid: Array) -> Array:
     """Each row's likelihood over its site, of shape (inner scores, rows, grid). It is one at the row's centre."""
-    moves = sites.sds[rows, None] * (correlations[:, None] * GRID + spreads * INNER_SCORES[:, None, None])
+    moves = sites.sds[rows, None] * (correlations[:, None] * grid + spreads * INNER_SCORES[:, None, None])
     centres, slopes, precisions = (column[rows, None] for column in (sites.centres, sites.slopes, sites.precisions))
     values = sites.rows.values(sites.parameters, rows, (centres + moves).transpose(1, 0, 2)).transpose(1, 0, 2)
     log_ratios = values - moves * (slopes - precisions * moves / 2)
-    return np.fmax(log_ratios - log_ratios[1, :, len(GRID) // 2, None], LEAST_LOG_RATIO)
+    return np.fmax(log_ratios - log_ratios[1, :, len(grid) // 2, None], LEAST_LOG_RATIO)

@@ -54,7 +54,7 @@ class Propagated(SkewCorrection):
     sweeps, clusters : int
         How many sweeps the sites took, and how many clusters were integrated.
     error : float
-        An estimate of the largest error at the end of a 95% interval, in sds. It is the largest of the `errors`.
+        An estimate of the largest error at the end of a 95% interval, in sds. It is made from the `errors`.
     """
 
     @np.errstate(all="ignore")
@@ -84,7 +84,10 @@ class Propagated(SkewCorrection):
         if self._slices:
             self.errors["parameters"] = self._slices.marginal_size
             self.errors["integration"] = float(np.square(np.log(self.laplace.sd / laplace.sd)[rows.p :]).max()) * 4
-        self.error = float(np.max(list(self.errors.values())))
+        # The shift's error lies along the most skewed direction, which is also where the others are largest.
+        self.error = self.errors["shift"] + float(
+            np.max([size for name, size in self.errors.items() if name != "shift"])
+        )
         is_large = rows.n * rows.p > MAX_ENTRIES_FOR_ALL_ROWS
         if is_large and max(most_skewness, skewness_of_shift, search.loose_skewness) < NEGLIGIBLE_SKEWNESS:
             self._cubic[is_loose] = 0
@@ -151,12 +154,14 @@ class Propagated(SkewCorrection):
 
     def _bends(self, laws: Marginals) -> Bends | None:
         """The whole laws of the clusters that a skewness does not describe."""
+        from scipy.special import ndtr
+
         bent = np.flatnonzero(laws.misfit > MOST_MISFIT)
         if not len(bent):
             return None
         directions = self._whitened(self._of_clusters[bent])
         directions /= np.linalg.norm(directions, axis=1)[:, None]
-        return Bends(directions, laws.skewness[bent], laws.standardised(bent))
+        return Bends(directions, laws.skewness[bent], ndtr(laws.normal_scores[bent]))
 
     def _whitened(self, covariances: Array) -> Array:
         """The functions that have these rows of covariances with the coefficients, given the family's parameters."""

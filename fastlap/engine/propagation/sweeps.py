@@ -24,6 +24,9 @@ LAST_MOVE = 0.2
 LEAST_RATE = 0.1
 MOST_RATE = 0.9
 FIRST_RATE = 0.5
+# A cluster's integral needs its rows' sds under the last Gaussian. They are found again if the last sweep has changed a
+# coefficient's by this share.
+STALE_SD = 0.01
 # Most posteriors take 2 to 5 sweeps. One that takes more than this is too far from a Gaussian to be vouched for.
 MAX_SWEEPS = 20
 # A sweep first moves the mean, which is cheap, until no predictor moves by more than this many sds, or so often.
@@ -100,9 +103,11 @@ class Sites:
         """Sweep to the fixed point, or raise `NotSettled`."""
         last_move = math.inf
         for self.sweeps in range(1, MAX_SWEEPS + 1):
-            move = self._sweep()
+            before, move = np.sqrt(self.cov.diagonal()), self._sweep()
             rate = FIRST_RATE if self.sweeps == 1 else min(max(move / last_move, LEAST_RATE), MOST_RATE)
             if move < LAST_MOVE and move * rate <= REMAINING_MOVE * (1 - rate):
+                if np.abs(np.log(np.sqrt(self.cov.diagonal()) / before)).max() > STALE_SD:
+                    self._measure_rows()
                 return
             if move > last_move:
                 self._damping /= 2
@@ -131,19 +136,24 @@ class Sites:
         sensitivities = moves @ np.array([response.means, response.variances / 2, response.skewnesses / 6])
         return Marginal(moves @ self._axes, np.linalg.solve(self._axes, pulls @ self.cov), sensitivities)
 
-    def _sweep(self) -> float:
-        """Update every site. Return the largest move that that makes if undamped, in sds or as a share of one."""
+    def _measure_rows(self) -> None:
         self.sds = np.sqrt(np.maximum(self.rows.quadratic_forms(self.cov), 0))
         self.inverse_sds = np.divide(1, self.sds, out=np.zeros(self.rows.n), where=self.sds > 0)
+
+    def _sweep(self) -> float:
+        """Update every site. Return the largest move that that makes if undamped, in sds or as a share of one."""
+        self._measure_rows()
         mean, centres, sds, parameter_move = self.mean, self.centres, np.sqrt(self.cov.diagonal()), 0.0
         for _ in range(MAX_MEAN_STEPS):
             last_centres = self.centres
             variances, length = self._match_means()
             parameter_move += length
-            if max(np.abs((self.centres - last_centres) * self.inverse_sds).max(), length / 10) < SETTLED_PREDICTORS:
+            last_step = (self.centres - last_centres) * self.inverse_sds
+            if max(np.abs(last_step).max(), length / 10) < SETTLED_PREDICTORS:
                 break
         self._match_variances(variances)
-        moves = [(self.mean - mean) / sds, (self.centres - centres) * self.inverse_sds]
+        # The last step counts by itself, since steps to and fro may add up to nothing.
+        moves = [(self.mean - mean) / sds, (self.centres - centres) * self.inverse_sds, last_step]
         moves += [np.log(np.sqrt(self.cov.diagonal()) / sds), (variances - 1) / 2]
         return max(parameter_move, *(float(np.abs(move).max()) for move in moves)) / self._damping
 
