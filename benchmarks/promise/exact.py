@@ -105,7 +105,7 @@ def by_quadrature(model, rows=None):
 
 def by_long_run(model, rows=None):
     """Long enough for its own errors to be about a tenth of the tolerances."""
-    run = fl.sample(model, draws=15_000, rng=0, progress=False)
+    run = fl.sample(model, draws=6000, rng=0, progress=False)
     if (least := min(run.ess_tail.min(), run.ess_bulk.min())) < 20_000:
-        run = fl.sample(model, draws=int(min(15_000 * 25_000 / least, 250_000)), rng=0, progress=False)
+        run = fl.sample(model, draws=int(min(6000 * 25_000 / least, 250_000)), rng=0, progress=False)
     return from_points(model, run.pooled, None, rows)

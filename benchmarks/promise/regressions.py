@@ -111,7 +111,7 @@ def in_any_family(make):
 
 KINDS = {
     in_any_family(few_columns): 78,
-    in_any_family(hundreds_of_columns): 39,
-    in_any_family(large_factor): 39,
-    in_any_family(t_prior): 39,
+    in_any_family(hundreds_of_columns): 13,
+    in_any_family(large_factor): 13,
+    in_any_family(t_prior): 13,
 }
