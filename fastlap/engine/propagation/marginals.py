@@ -109,7 +109,7 @@ def _on_grid(clusters: Clusters, sites: Sites, grid: Array, widths: Array, edges
     points = means[:, None] + np.sqrt(variances)[:, None] * POINTS
     standardised = np.array([np.interp(at, edges, row) for at, row in zip(points, scores, strict=True)])
     lower, higher = np.minimum(masses[:, 1:], masses[:, :-1]), np.maximum(masses[:, 1:], masses[:, :-1])
-    has_wall = ((higher > WALL_MASS) & (higher > WALL_FALL * lower)).any(axis=1)
+    has_wall = np.count_nonzero((higher > WALL_MASS) & (higher > WALL_FALL * lower), axis=1) > 0
     return Marginals(np.log(totals), means, variances, skewness, misfit, standardised, mean_pulls), has_wall
 
 
