@@ -37,7 +37,7 @@ from fastlap.engine.model.stand_in import for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.nested.profile import NoProfile
-from fastlap.engine.nested.result import Nested
+from fastlap.engine.nested.result import Nested, directions
 from fastlap.engine.progress import Progress, phase
 from fastlap.engine.propagation.result import Propagated
 from fastlap.engine.propagation.sites import HasSites, StackedRows
@@ -267,17 +267,19 @@ def nested_laplace(found: Exploration) -> Checked | None:
     if terms is None or not isinstance(model, HasCumulants) or not _size_of_parameters_alone(model, terms):
         return None
     phase("Nested Laplace")
-    try:
-        nested = Nested(terms.laplace, terms.expansion.rows.p, found.threads)
-    except NoProfile:
-        return None
-    if not (nested.is_precise and _is_small(nested.fourth_order, nested.shift, model.max_fourth_order)):
-        return None
-    check = (
-        f"Checked by its higher derivatives, which are small given {nested.name} (fourth-order size "
-        f"{nested.fourth_order:.2g}): Laplace with the skew correction, within a quadrature over that."
-    )
-    return Checked(nested.answer(found.rng), check)
+    first = terms.expansion.rows.p
+    for direction, name in directions(terms.laplace, first, found.threads):
+        try:
+            nested = Nested(terms.laplace, first, direction, found.threads)
+        except NoProfile:
+            continue
+        if nested.is_precise and _is_small(nested.fourth_order, nested.shift, model.max_fourth_order):
+            check = (
+                f"Checked by its higher derivatives, which are small given {name} (fourth-order size "
+                f"{nested.fourth_order:.2g}): Laplace with the skew correction, within a quadrature over that."
+            )
+            return Checked(nested.answer(found.rng), check)
+    return None
 
 
 def _size_of_parameters_alone(model: Model, terms: NextOrder) -> float:
@@ -334,7 +336,8 @@ def population_sampling(found: Exploration) -> Checked | None:
     It comes before the search for walls. A wall only costs it some draws, while the logit of one bends a ridge further.
     """
     model, modes = found.sampled, found.modes
-    if model.traits.known_shape or model.coordinates.dim > population.MAX_DIM or not 0 < len(modes) <= MAX_MODES:
+    may_curve = model.traits.curved_ridge or not model.traits.known_shape
+    if not may_curve or model.coordinates.dim > population.MAX_DIM or not 0 < len(modes) <= MAX_MODES:
         return None
     phase("Importance sampling")
     sampler = ImportanceSampler(model, modes, None, found.rng, found.threads)

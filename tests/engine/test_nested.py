@@ -55,3 +55,22 @@ def test_it_keeps_the_promise(problem, name, rng, tmp_path):
 def test_two_weak_parameters_are_left_to_sampling(rng):
     model = fl.GLM(np.ones(60), rng.poisson(1, 60), family="zero_inflated_negative_binomial", intercept=False)
     assert fl.fit(model, rng=0).method in ("importance", "mcmc")
+
+
+def test_extra_zeros_and_overdispersion_share_a_bent_ridge():
+    """Low counts hardly tell the two apart. The grid is over the log of the mean count, which they do fix."""
+    counts = np.array([7574, 803, 118, 12, 2])
+    model = fl.GLM(np.ones(5), np.arange(5), weights=counts, family="zero_inflated_negative_binomial", intercept=False)
+    post = fl.fit(model, rng=0)
+    assert post.method == METHOD
+    assert "ridge" in post.check
+
+    axes = np.log(np.arange(5) @ counts / counts.sum()) + np.linspace(-0.2, 0.2, 17), np.linspace(-10, 2, 300)
+    log_mean, logit, log_shape = (one.ravel() for one in np.meshgrid(*axes, np.linspace(-2, 6, 120)))
+    points = np.column_stack([log_mean + np.logaddexp(0, logit), logit, log_shape])
+    weights = special.softmax(model.target().values(points))
+    model.to_user_scale(points)
+    mean = weights @ points
+    sd = np.sqrt(weights @ (points - mean) ** 2)
+    assert np.all(np.abs(post.mean - mean) < 0.05 * sd)
+    assert_allclose(post.sd, sd, rtol=0.05)

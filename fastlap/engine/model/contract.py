@@ -27,6 +27,8 @@ class Traits:
     known_shape
         The log density is smooth and finite, and its form is known. It has none of the kinks, spikes, shoulders or
         symmetries that an arbitrary function can have, and does not diverge at a bound.
+    curved_ridge
+        Although its shape is known, it may lie along a thin and curved ridge.
     exact_derivatives
         The target has a Hessian that is cheap and accurate in every direction.
     log_concave
@@ -51,6 +53,7 @@ class Traits:
 
     proper: bool = False
     known_shape: bool = False
+    curved_ridge: bool = False
     exact_derivatives: bool = False
     log_concave: bool = False
     modes_are_near: bool = False

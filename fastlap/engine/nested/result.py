@@ -1,6 +1,7 @@
 """The answer of nested Laplace, and its check."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -36,12 +37,11 @@ TEMPERING = 0.65
 class Nested:
     """The posterior that `laplace` approximates, whose coordinates from `first` on are a family's own parameters.
 
-    It raises `NoProfile` if the parameter's tails cannot be followed.
+    The quadrature is over one parameter, which is those coordinates times a `direction`. It raises `NoProfile` if that
+    parameter's tails cannot be followed.
 
     Attributes
     ----------
-    name : str
-        The parameter that the quadrature is over.
     fourth_order, shift : float
         The averages of what `NextOrder` would find given the parameter.
     is_precise : bool
@@ -49,9 +49,8 @@ class Nested:
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, laplace: Laplace, first: int, threads: int) -> None:
+    def __init__(self, laplace: Laplace, first: int, direction: Array, threads: int) -> None:
         self._model, self._first = laplace.model, first
-        direction, self.name = _weakest(laplace, first, threads)
         axes = np.linalg.qr(direction[:, None], mode="complete")[0][:, ::-1]
         self._profile = Profile(self._model.target(threads), laplace.centre, axes, self._model.to_user_scale)
         nodes = self._profile.nodes
@@ -121,6 +120,20 @@ class Nested:
         return Expansion(self._model, rows, node.point, root, axes[:, :-1].T @ root[self._first :], root[:0], threads)
 
 
+def directions(laplace: Laplace, first: int, threads: int) -> Iterator[tuple[Array, str]]:
+    """The functions of a family's parameters that are worth a quadrature, in turn, with their names.
+
+    Two parameters can stand in for each other, as extra zeros and overdispersion do. Their ridge is then an L, with an
+    arm where each has no effect left, and only a diagonal cuts across both arms.
+    """
+    yield _weakest(laplace, first, threads)
+    names = laplace.names[first:]
+    if len(names) == 2 and len(laplace.coordinates.bounds.bounded):
+        one, other = laplace.internal_precision.dense_root()[first:]
+        yield np.array([1, math.copysign(1, one @ other)]), f"the place on the ridge of {names[0]} and {names[1]}"
+
+
+@np.errstate(all="ignore")
 def _weakest(laplace: Laplace, first: int, threads: int) -> tuple[Array, str]:
     """A parameter as a function of them all, and its name. If they have no bounds, it may be a gap between two."""
     names = laplace.names[first:]

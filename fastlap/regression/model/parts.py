@@ -91,6 +91,7 @@ class Parts(NamedTuple):
         return Traits(
             proper=self.prior.form.proper and likelihood.is_probability,
             known_shape=not self.is_cut_off,
+            curved_ridge=len(self.dispersion.coordinates) > 1 and not self.family.has_cuts,
             exact_derivatives=True,
             log_concave=log_concave,
             modes_are_near=gaussian_prior,
