@@ -17,7 +17,7 @@ from fastlap.regression.results.loo import Loo
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = {"Bases": fl.bases, "Priors": fl.priors, "Families": fl.families, "Kernels": fl.kernels, "Theory": fl.theory}
-RESULTS = [fl.Posterior, fl.DensityFit, fl.GLMFit, fl.Laplace, fl.Draws, fl.Accuracy, fl.EmpiricalBayes]
+RESULTS = [fl.Posterior, fl.DensityFit, fl.GLMFit, fl.MixedFit, fl.Laplace, fl.Draws, fl.Accuracy, fl.EmpiricalBayes]
 RESULTS += [Marginal, Estimate, Modes, Sensitivity, Loo]
 MODEL_MEMBERS = ["names", "dim", "logp", "grad", "hessian", "at"]
 # A class shows the members of its first base here. The others are hooks for the algorithms; architecture.md has those.

@@ -33,6 +33,7 @@ _DEFERRED = {
     "glm": "fastlap.regression.api:glm",
     "GLM": "fastlap.regression.model.glm:GLM",
     "GLMFit": "fastlap.regression.results.fit:GLMFit",
+    "MixedFit": "fastlap.regression.mixed.fit:MixedFit",
     "theory": "fastlap.theory",
     "accuracy": "fastlap.engine.accuracy.measure:accuracy",
     "Accuracy": "fastlap.engine.accuracy.result:Accuracy",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from fastlap.engine.hyperparameters.empirical_bayes import empirical_bayes
     from fastlap.engine.hyperparameters.result import EmpiricalBayes
     from fastlap.regression.api import glm
+    from fastlap.regression.mixed.fit import MixedFit
     from fastlap.regression.model.glm import GLM
     from fastlap.regression.results.fit import GLMFit
 else:
@@ -78,6 +80,7 @@ __all__ = [
     "InferenceError",
     "Laplace",
     "LogDensity",
+    "MixedFit",
     "Posterior",
     "accuracy",
     "bases",

@@ -10,7 +10,7 @@ from fastlap._util.threads import serial_blas
 from fastlap.engine.results.posterior import READERS, Posterior
 
 # The public class that reads each kind of file. It is imported only when such a file is met.
-SAVED_CLASSES = {"regression": "GLMFit", "density": "DensityFit", "posterior": "Posterior"}
+SAVED_CLASSES = {"regression": "GLMFit", "mixed": "MixedFit", "density": "DensityFit", "posterior": "Posterior"}
 
 
 def _read_as(class_name: str, record: Record) -> Posterior:

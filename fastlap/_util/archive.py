@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlap._util.atomic import FilePath, path_text, replacing
-from fastlap._util.record import Fields, Record
+from fastlap._util.record import Fields, Record, Singles
 from fastlap._util.version import __version__
 
 Result = TypeVar("Result")
@@ -52,7 +52,7 @@ _ZIP_END = struct.Struct("<4s8xL6x")  # a zip's last record: its signature, and 
 _ZIP64_LOCATOR_BYTES = 20  # which lie just before that record, if the zip has 64-bit extensions
 _NPY_START = struct.Struct("<8sH")  # a .npy's signature with its version, and the length of its header
 _NPY_HEADER = re.compile(
-    rb"\{'descr': '(<f8|<i8|\|b1)', 'fortran_order': (True|False), "
+    rb"\{'descr': '(<f8|<f4|<i8|\|b1)', 'fortran_order': (True|False), "
     rb"'shape': \(((?:\d{1,10}(?:, |,|(?=\)))){0,8})\), \} *\n"
 )
 _STORED_DTYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}  # by the kind of an array's own dtype
@@ -140,7 +140,9 @@ def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]])
         name = re.sub(r"[^\w/]", "_", "/".join(place), flags=re.ASCII)[:MAX_NAME_LENGTH]
         if name in arrays:
             name = f"{name}-{len(arrays)}"
-        arrays[name] = value.astype(_STORED_DTYPES[value.dtype.kind], copy=False)
+        arrays[name] = value.astype(
+            "<f4" if isinstance(value, Singles) else _STORED_DTYPES[value.dtype.kind], copy=False
+        )
         return {"$array": name}
     if isinstance(value, float) and not math.isfinite(value):
         return {"$float": repr(value)}

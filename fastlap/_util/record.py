@@ -37,6 +37,10 @@ Scalar: TypeAlias = str | int | float | bool | None
 Shape: TypeAlias = tuple[int | None, ...]  # None stands for an axis of any length
 
 
+class Singles(np.ndarray):
+    """An array that is viewed as this class is saved in single precision. All other floats are saved as doubles."""
+
+
 class Record:
     """A dict of a saved file. `place` is its path from the top of the tree, such as "posterior.laplace"."""
 
@@ -125,6 +129,12 @@ class Record:
         if finite:
             self.require(np.isfinite(array).all(), name, "must hold only finite numbers")
         return array if order == "K" else np.asarray(array, order="C")
+
+    def singles(self, name: str, shape: Shape) -> NDArray[np.float32]:
+        """A finite array that was saved as `Singles`."""
+        array = self._array(name, shape, np.float32)
+        self.require(np.isfinite(array.sum(dtype=np.float64)), name, "must hold only finite numbers")
+        return array
 
     def integers(self, name: str, shape: Shape, least: int, most: int) -> Indices:
         """An array of this shape, of whole numbers from `least` to `most`."""

@@ -44,7 +44,7 @@ from fastlap.engine.propagation.sites import HasSites, StackedRows
 from fastlap.engine.propagation.sweeps import NotSettled
 from fastlap.engine.results.answers import PROPAGATED, Answer, Gaussian, Sampled, Skewed, Weighted
 from fastlap.engine.results.next_order import NextOrder
-from fastlap.engine.results.posterior import Posterior, PosteriorData
+from fastlap.engine.results.posterior import HasOwnLadder, Posterior, PosteriorData
 from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_refined
 from fastlap.errors import InferenceError
 
@@ -126,6 +126,9 @@ def fit(
     require_model(model)
     checks.choice("method", method, ["auto", "laplace", "mcmc"])
     model, seed = prepared(model), checks.seed(rng)
+    if isinstance(model, HasOwnLadder):
+        with Progress(progress, model):
+            return model.posterior(method, seed, usable_threads(model, threads))
     if method == "laplace":
         gaussian = laplace(model, threads=threads, progress=progress)
         check = "This is the Laplace approximation at the mode, unchecked."

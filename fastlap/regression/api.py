@@ -23,6 +23,7 @@ def glm(
     family: Family | str = "gaussian",
     link: str | None = None,
     prior: GivenPrior = None,
+    scale_prior: GivenPrior = None,
     offset: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     weight_kind: WeightKind | None = None,
@@ -37,7 +38,7 @@ def glm(
     Parameters
     ----------
     X : array_like of shape (n, p), frame, sparse matrix, Dask collection or str
-        The predictors, or a formula such as "y ~ x + group".
+        The predictors, or a formula such as "y ~ x + group", or "y ~ s(t) + (1 + x | group)" for a mixed model.
     y : array_like of shape (n,), or frame
         The response. For a binary family it may be text, booleans or categories of two levels, of which the second
         is the event. After a formula, this place may hold `data` instead.
@@ -52,6 +53,9 @@ def glm(
         The prior on the coefficients, intercept included, in the units of the data. The default is a normal prior that
         yields to the data, and does not depend on how the columns are coded. A dict gives priors to some coefficients
         or terms by name, and leaves the rest at the default.
+    scale_prior : Prior or dict, optional
+        For a formula with terms such as (1 | g) or s(x), the prior on each of their sds, such as
+        `fl.priors.Gamma(1, 0.5)`, or a dict of them by name. The default is scaled to the data.
     offset : float, array_like of shape (n,) or str, optional
         What is added to the linear predictor, or the name of its column.
     weights : float, array_like of shape (n,) or str, optional
@@ -77,6 +81,7 @@ def glm(
     -------
     GLMFit
         The posterior of the coefficients, and then of any dispersion that was not given. Its `model` is the `GLM`.
+        With random effects or smooths it is a `MixedFit`, which has their sds and correlations too.
 
     Raises
     ------
@@ -110,6 +115,7 @@ def glm(
         family=family,
         link=link,
         prior=prior,
+        scale_prior=scale_prior,
         offset=offset,
         weights=weights,
         weight_kind=weight_kind,

@@ -1,5 +1,7 @@
 """The marginal likelihood over a model's hyperparameters, from one joint run (Doss and Linero)."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +16,7 @@ from fastlap.engine.hyperparameters.result import EmpiricalBayes
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.mcmc.chains import MAX_CHAIN_VALUES
 from fastlap.engine.mcmc.precise_run import CHAINS
-from fastlap.engine.model.protocols import prepared
+from fastlap.engine.model.protocols import prepared, usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers
 from fastlap.engine.progress import Progress, phase
@@ -23,10 +25,19 @@ from fastlap.engine.verification import Attempt, verified_and_refined
 FEWEST_DRAWS = 100  # for each chain, which leaves ten in a batch
 
 
+class HasScales(ABC):
+    """A model that has hyperparameters of its own, which are no Hypers."""
+
+    @abstractmethod
+    def scales_as_hypers(self, names: Sequence[str] | str | None, threads: int) -> UserModel:
+        """The same marginal likelihood, as that of a model with Hypers of these names. None stands for all."""
+
+
 @serial_blas
 def empirical_bayes(
     model: UserModel,
     *,
+    scales: Sequence[str] | str | None = None,
     method: str = "auto",
     draws: int | None = None,
     rng: Seed = None,
@@ -41,7 +52,9 @@ def empirical_bayes(
     Parameters
     ----------
     model : GLM, LogDensity or Custom
-        A model with one to three `fl.Hyper` objects in place of numbers.
+        A model with one to three `fl.Hyper` objects in place of numbers, or a mixed or additive one.
+    scales : str or list of str, optional
+        For a mixed or additive model, the one to three sds to choose, such as "sd(1|g)". The default is all of them.
     method : {"auto", "rao_blackwell", "iwmde"}
         The estimator. "auto" takes Rao-Blackwellisation for one Hyper, and for several the importance-weighted marginal
         density estimate, which needs no quadrature.
@@ -79,6 +92,13 @@ def empirical_bayes(
     array([ 0.8, -0.8,  2.4, -2.4])
     """
     require_model(model)
+    if isinstance(model, HasScales):
+        inner = model.scales_as_hypers(scales, usable_threads(model, threads))
+        result = empirical_bayes(inner, method=method, draws=draws, rng=rng, threads=threads, progress=progress)
+        result.model = model
+        return result
+    if scales is not None:
+        raise ValueError(f"scales={scales!r} is for a model with random effects or smooths. Leave it out.")
     if not model.hypers:
         raise ValueError(f"model has no hyperparameter: {model}. Put fl.Hyper(low, high) in place of a number.")
     checks.choice("method", method, ["auto", "rao_blackwell", "iwmde"])

@@ -228,6 +228,8 @@ class EmpiricalBayes(Summarised):
         >>> np.allclose(curve.estimate, [1.5, 2.7], atol=0.1)
         True
         """
+        if not self.model.hypers:
+            raise ValueError("sensitivity is not available for a mixed model. Compare fits of model.at(h) instead.")
         if not callable(g):
             raise TypeError(f"g must be a function of (v, h), such as lambda v, h: v[0], not {g!r}.")
         level = checks.between("level", level, 0, 1)

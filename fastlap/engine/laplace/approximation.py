@@ -13,6 +13,7 @@ from fastlap.engine.model.protocols import allow_for_noise, prepared, usable_thr
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.progress import Progress, phase
 from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
+from fastlap.engine.results.posterior import HasOwnLadder
 from fastlap.engine.verification import expect_posterior_at, verified
 
 VERIFIED_DRAWS = 4  # few, as the Gaussian depends only on the log density next to its mode
@@ -69,6 +70,8 @@ def laplace(model: UserModel, *, threads: int | None = None, progress: bool | No
         )
     model = prepared(model)
     with Progress(progress, model):
+        if isinstance(model, HasOwnLadder):
+            return model.own_laplace(usable_threads(model, threads))
         return verified_laplace(model, threads)
 
 

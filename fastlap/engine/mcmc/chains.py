@@ -170,7 +170,7 @@ class Chains:
 
     def shorten_steps(self, factor: float) -> None:
         """Multiply the step size by this, and count all that came before as warm-up."""
-        self.tune(factor * self._chains[0].step_size)
+        self.tune(factor * self.step_size)
         self.reset_counts()
 
     def limit_depth(self, doublings: int) -> None:
@@ -209,6 +209,10 @@ class Chains:
     def expect(self, iterations: int) -> None:
         """Tell the progress bar how many more iterations each chain will make."""
         self._planned_iterations = self._iterations + self.count * iterations
+
+    @property
+    def step_size(self) -> float:
+        return self._chains[0].step_size
 
     @property
     def evaluations(self) -> int:

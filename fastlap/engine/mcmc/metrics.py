@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from fastlap._core.mcmc.roots import EnvelopeRoot, LowRankRoot, Root, TriangularRoot
 from fastlap._util.linalg import lower_inverse
 from fastlap._util.types import Array
-from fastlap.engine.model.precision import DensePrecision, Precision
+from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, Precision
 
 # With fewer coordinates than this, a triangle takes under a microsecond, and no structure is sought.
 FEWEST_FOR_STRUCTURE = 128
@@ -45,6 +45,9 @@ def triangular_root(metric: Precision) -> ChainRoot:
 
 def cheapest_root(metric: Precision) -> ChainRoot:
     """It need not be the root by which the metric itself whitens."""
+    if isinstance(metric, DiagonalPrecision) and metric.dim >= FEWEST_FOR_STRUCTURE:
+        scaling = LowRankRoot(metric.conditional_sds(), np.empty((0, metric.dim)), np.empty(0))
+        return ChainRoot(scaling, metric.whiten, metric.dim)
     if isinstance(metric, LowRankPrecision) and low_rank_cost(metric.dim, len(metric.axes)) < triangle_cost(metric.dim):
         return _low_rank_root(metric)
     return (metric.dim >= FEWEST_FOR_STRUCTURE and _envelope_root(metric)) or triangular_root(metric)

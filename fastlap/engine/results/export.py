@@ -1,7 +1,7 @@
 """Draws in ArviZ's containers: an InferenceData before its version 1, and a DataTree since."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,15 @@ class Observed(NamedTuple):
     replicates: Array | None = None
 
 
+class Labelled(NamedTuple):
+    """A further variable of the posterior, whose `values` have shape (chains, draws, labels) along the `dimension`."""
+
+    name: str
+    dimension: str
+    labels: list[Any]
+    values: Array
+
+
 def to_arviz(
     values: Array,
     names: list[str],
@@ -39,6 +48,7 @@ def to_arviz(
     observed: Observed | None,
     attributes: Mapping[str, str],
     flat: bool,
+    labelled: Sequence[Labelled] = (),
 ) -> Any:
     """Export draws of shape (chains, draws, dim), with a variable for each named parameter.
 
@@ -54,6 +64,15 @@ def to_arviz(
         axes = {"name": np.array(names, object)}
     else:
         variables, axes = _named_variables(values, names)
+    dimensions: dict[str, str] = {}
+    for one in labelled:
+        name = unused_name(REFUSED_BY_NETCDF.sub("_", one.name), {*RESERVED_NAMES, *variables, *axes})
+        if one.dimension not in dimensions:
+            taken = {*RESERVED_NAMES, *variables, *axes, name}
+            dimensions[one.dimension] = unused_name(REFUSED_BY_NETCDF.sub("_", one.dimension), taken)
+        are_plain = set(map(type, one.labels)) in ({int}, {float})
+        axes[dimensions[one.dimension]] = np.array(one.labels if are_plain else list(map(str, one.labels)))
+        variables[name] = ((*DRAW_DIMS, dimensions[one.dimension]), one.values)
     groups = {"posterior": xarray.Dataset(variables, coords | axes, {**attributes, "inference_library": "fastlap"})}
     if statistics:
         by_name = {name: (DRAW_DIMS, statistic.copy()) for name, statistic in statistics.items()}

@@ -87,6 +87,18 @@ class HasObservations(ABC):
         """The observations, with their log-likelihoods at these rows of coordinates on the user's scale."""
 
 
+class HasOwnLadder(ABC):
+    """A model with so many latent coordinates that it integrates them out itself, by rungs for its structure."""
+
+    @abstractmethod
+    def posterior(self, method: str, seed: int, threads: int) -> "Posterior":
+        """What `fit` returns."""
+
+    @abstractmethod
+    def own_laplace(self, threads: int) -> Laplace:
+        """What `laplace` returns."""
+
+
 @dataclass(eq=False)
 class PosteriorData:
     """All that a `Posterior` holds. The `model` is only a convenience, and is None after loading.

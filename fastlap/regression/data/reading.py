@@ -63,6 +63,15 @@ class _Table(NamedTuple):
     is_ratio: bool = False  # whether a formula wrote the response as one
 
 
+def is_mixed_formula(X: Any) -> bool:
+    """Whether X is a formula with random effects or smooths."""
+    if not isinstance(X, str):
+        return False
+    from fastlap.regression.formula import is_mixed  # which imports pandas, and so is slow to import
+
+    return is_mixed(X)
+
+
 def response_or_frame(X: Any, y: Any, data: Any) -> Any:
     """The response that goes with a matrix X, or the frame that goes with a formula, by whichever name it came."""
     if not isinstance(X, str):
@@ -188,9 +197,10 @@ def _from_formula(
     text: str, data: Any, by_row: dict[str, Any], reserved: list[str], drop: bool, family: Family, intercept: bool
 ) -> tuple[_Table, Any]:
     """The table, and the pandas index of its rows if they have one."""
-    from fastlap.regression.formula import FormulaPredictors, Frame  # which imports pandas, and so is slow to import
+    from fastlap.regression import formula  # which imports pandas, and so is slow to import
 
-    frame, predictors = Frame(data), FormulaPredictors(text, intercept, implied_intercept=family.has_cuts)
+    kind = formula.MixedPredictors if formula.is_mixed(text) else formula.FormulaPredictors
+    frame, predictors = formula.Frame(data), kind(text, intercept, implied_intercept=family.has_cuts)
     index, n = shared_index(X=frame, **by_row), len(frame)
     weighted = ~weightless_rows(n, by_row["weights"])
     usable = weighted & ~incomplete_rows(n, **by_row) if drop else weighted

@@ -16,7 +16,9 @@ The constants here and there are choices of a prior, and change the posterior. d
 that they lead to, and the study to run again after a change.
 """
 
+import copy
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +104,14 @@ class DefaultPrior(Prior):
         form = self.internal
         require_size(names, mean=form.mean)
         return GaussianForm.dense(self._shear.of_rows(form.root()), self._shear.apply(form.mean), form.log_constant)
+
+    def widened(self, factor: float) -> "DefaultPrior":
+        """The same prior with each sd so many times as large."""
+        form, prior = self.internal, copy.copy(self)
+        log_constant = form.log_constant - form.rank * math.log(factor)
+        prior.internal = replace(form, scales=form.scales / factor, rows=form.rows / factor, log_constant=log_constant)
+        prior._description = f"{self._description}; made {factor:g} times as wide"
+        return prior
 
     def __repr__(self) -> str:
         return self._description

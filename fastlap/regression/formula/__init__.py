@@ -11,9 +11,13 @@
    `left_side` computes the response, and `offsets` the offset() terms.
 4. Coding. `coding` turns a factor into columns, with formulaic's contrasts, `blocks` chooses their products,
    and `products` forms those, as a dense or a sparse matrix.
+5. Mixed and additive models. `smooth_terms` parses s(), `groups` and `smooths` make the columns of the penalised terms,
+   and `mixed` holds those beside the ordinary ones.
 """
 
 from fastlap.regression.formula.frame import Frame
+from fastlap.regression.formula.mixed import MixedPredictors
 from fastlap.regression.formula.predictors import FormulaPredictors
+from fastlap.regression.formula.terms import is_mixed
 
-__all__ = ["FormulaPredictors", "Frame"]
+__all__ = ["FormulaPredictors", "Frame", "MixedPredictors", "is_mixed"]

@@ -33,14 +33,14 @@ from fastlap.regression.formula.left_side import LeftSide, left_side
 from fastlap.regression.formula.nodes import Column, Transformed
 from fastlap.regression.formula.offsets import summed_offsets
 from fastlap.regression.formula.products import Coded, dense_columns, first_fastest, is_worth_sparse, sparse_matrix
-from fastlap.regression.formula.terms import INTERCEPT, Term, parse_formula, term_name
+from fastlap.regression.formula.terms import INTERCEPT, Formula, Term, parse_formula, term_name
 from fastlap.regression.formula.transforms import Categories
 from fastlap.regression.predictors import Predictors, is_sparse, refuse_non_finite
 from fastlap.regression.vectors import Vectors, pandas_numbers, side_by_side
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """NumPy warns of log(0) and the like, but what matters is checked in the values."""
     with exclusive(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         yield
@@ -68,7 +68,7 @@ class FormulaPredictors(Predictors):
         self._column_types: dict[str, ColumnType] = {}
         self.fitted_variables: dict[str, Any] = {}  # for effects at the fit's own rows. They are never saved
 
-    @_quietly()
+    @quietly()
     def learn_both(
         self,
         frame: Frame,
@@ -94,14 +94,29 @@ class FormulaPredictors(Predictors):
         self._offsets = [Factor.of(expression, frame) for expression in formula.offsets]
         for factor in self._offsets:
             self._column_types |= {column: ColumnType.of(frame[column]) for column in factor.columns}
-        return self._learn(formula.terms, frame), left
+        return self._learn_right_side(formula, frame), left
 
-    @_quietly()
+    def _learn_right_side(self, formula: Formula, frame: Frame) -> Any:
+        return self._learn(formula.terms, frame)
+
+    @classmethod
+    def of_terms(cls, terms: Sequence[Term], frame: Frame) -> tuple[Self, Array]:
+        """The predictors of some terms alone, such as those before a bar, and their dense matrix at the fit."""
+        predictors = cls(" + ".join(map(term_name, terms)))
+        return predictors, predictors._dense(predictors._learn(terms, frame))
+
+    def dense_matrix(self, X: Any) -> Array:
+        return self._dense(self.matrix(X))
+
+    def _dense(self, matrix: Any) -> Array:
+        return self._checked(matrix.toarray() if is_sparse(matrix) else np.asarray(matrix))
+
+    @quietly()
     def matrix(self, X: Any) -> Any:
         """The same columns for new rows."""
         return self._checked(self._for_new_rows(self._new_frame(X), {}))
 
-    @_quietly()
+    @quietly()
     def unchecked(self, X: Any) -> Any:
         """A factor that is just a pandas column of doubles is taken as it is, with any missing values."""
         frame = self._new_frame(X)
@@ -127,7 +142,7 @@ class FormulaPredictors(Predictors):
         _require_row_wise(self._factors.values())
         return Frame(X, self._column_types)
 
-    @_quietly()
+    @quietly()
     def variables_in(self, X: Any) -> dict[str, Any]:
         """Each column of new rows that the formula reads, as a pandas array."""
         frame = self._new_frame(X)
@@ -172,7 +187,7 @@ class FormulaPredictors(Predictors):
         """The sum of the offset() terms at new rows, or at those that the fit's `Frame` keeps."""
         if not self._offsets:
             return None
-        with _quietly():
+        with quietly():
             if isinstance(X, Frame):
                 return summed_offsets(self._offsets, X)
             _require_row_wise(self._offsets)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastlap._core.regression.cubic import cubic_splines
 from fastlap._util.checks import MAX_DIM
 from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
@@ -27,7 +28,7 @@ class Spline(Transform):
     extrapolation: str
 
     @abstractmethod
-    def _columns(self, x: Array) -> Array:
+    def columns(self, x: Array) -> Array:
         """The basis, of shape (rows, width), continued beyond its range."""
 
     @property
@@ -38,14 +39,14 @@ class Spline(Transform):
         x = finite_numbers(x)
         low, high = self.knots[0], self.knots[-1]
         if self.extrapolation == "extend":
-            return basis(self._columns(x), self._first_label)
+            return basis(self.columns(x), self._first_label)
         outside = (x < low) | (x > high)
         if self.extrapolation == "raise" and outside.any():
             raise ValueError(
                 f"{x[outside][0]:g} lies outside the spline's range, {low:g} to {high:g}. Give it wider lower_bound= "
                 "and upper_bound=, or extrapolation='extend', with which cr() continues linearly"
             )
-        matrix = self._columns(np.clip(x, low, high))
+        matrix = self.columns(np.clip(x, low, high))
         if self.extrapolation == "zero":
             matrix[outside] = 0
         elif self.extrapolation == "na":
@@ -69,7 +70,7 @@ class BSplines(Spline):
     def _first_label(self) -> int:
         return 0 if self.includes_first else 1
 
-    def _columns(self, x: Array) -> Array:
+    def columns(self, x: Array) -> Array:
         from scipy.interpolate import BSpline  # only now, since it takes as long to import as pandas does
 
         knots = np.concatenate([[self.knots[0]] * self.degree, self.knots, [self.knots[-1]] * self.degree])
@@ -109,21 +110,16 @@ class CubicSplines(Spline):
         return self.heights.shape[1]
 
     @cached_property
-    def _curves(self) -> Any:
-        from scipy.interpolate import CubicSpline
+    def _bends(self) -> Array:
+        """The second derivatives at the knots, if those spanned a range of one."""
+        changes, gram = curvature_matrices(np.diff(self.knots) / np.ptp(self.knots), self.periodic)
+        bends = np.linalg.solve(gram, changes @ self.heights[: changes.shape[1]])
+        return np.vstack([bends, bends[:1]]) if self.periodic else np.pad(bends, [(1, 1), (0, 0)])
 
-        return CubicSpline(self.knots, self.heights, bc_type="periodic" if self.periodic else "natural")
-
-    def _columns(self, x: Array) -> Array:
-        if self.periodic:
-            return self._curves(x)
-        nearest = np.clip(x, self.knots[0], self.knots[-1])
-        matrix = self._curves(nearest)
-        outside = x != nearest
-        if outside.any():
-            slopes = self._curves(nearest[outside], 1)
-            matrix[outside] += (x - nearest)[outside, None] * slopes
-        return matrix
+    def columns(self, x: Array) -> Array:
+        low, span = self.knots[0], np.ptp(self.knots)
+        places = (x - low) % span / span if self.periodic else (x - low) / span
+        return cubic_splines((self.knots - low) / span, np.ascontiguousarray(self.heights), self._bends, places).T
 
     def to_record(self) -> Fields:
         return {
@@ -143,6 +139,22 @@ class CubicSplines(Spline):
         if periodic:
             record.require(np.array_equal(heights[0], heights[-1]), "heights", "must be equal at the two end knots")
         return cls(knots, record.choice("extrapolation", EXTRAPOLATIONS), heights, periodic)
+
+
+def curvature_matrices(gaps: Array, periodic: bool) -> tuple[Array, Array]:
+    """D and M, for which D heights = M bends at the knots that are free to bend (Wood, 2017, section 5.3).
+
+    D gives the changes of slope between the chords, and M is the Gram matrix of the hat functions.
+    """
+    count = len(gaps) + (not periodic)
+    left, right = np.arange(len(gaps)), np.arange(1, len(gaps) + 1) % count
+    changes, gram = np.zeros((2, count, count))
+    for near, far in (left, right), (right, left):
+        changes[near, far] += 1 / gaps
+        changes[near, near] -= 1 / gaps
+        gram[near, far] += gaps / 6
+        gram[near, near] += gaps / 3
+    return (changes, gram) if periodic else (changes[1:-1], gram[1:-1, 1:-1])
 
 
 def _read_knots(record: Record) -> Array:
@@ -171,7 +183,7 @@ def fit_b_splines(
         inner: Array = np.sort(np.asarray([] if knots is None else knots, np.float64).ravel())
     else:
         inner_count = whole_number("df", df, max(least_df, 1)) - least_df
-        inner = _quantiles(x if extrapolation in ("raise", "extend") else x[(low <= x) & (x <= high)], inner_count)
+        inner = quantiles(x if extrapolation in ("raise", "extend") else x[(low <= x) & (x <= high)], inner_count)
     if not np.all((low < inner) & (inner < high)):  # some columns would vanish, and the rows at that end with them
         raise ValueError(
             f"its knots, {', '.join(f'{knot:g}' for knot in inner)}, must lie strictly between {low:g} and {high:g}. "
@@ -200,7 +212,7 @@ def fit_natural_b_splines(
     if df is None:
         inner: Array = np.sort(np.asarray([] if knots is None else knots, np.float64).ravel())
     else:
-        inner = _quantiles(x[(low <= x) & (x <= high)], whole_number("df", df, least_df) - least_df)
+        inner = quantiles(x[(low <= x) & (x <= high)], whole_number("df", df, least_df) - least_df)
     all_knots = np.concatenate([[low], inner, [high]])
     if not np.all(np.diff(all_knots) > 0):
         raise ValueError(
@@ -264,7 +276,7 @@ def _fit_cubic_splines(
         # There is a free height at each inner knot, and at both ends or, for a periodic spline, at the two as one.
         free_ends = 1 if periodic else 2
         inner_count = whole_number("df", df, max(free_ends - constraint_count, 1)) + constraint_count - free_ends
-        inner = _quantiles(np.unique(x[(low <= x) & (x <= high)]), inner_count)
+        inner = quantiles(np.unique(x[(low <= x) & (x <= high)]), inner_count)
     elif knots is not None:
         inner = np.unique(np.asarray(knots, np.float64))
     else:
@@ -308,7 +320,7 @@ def _range(x: Array, lower_bound: float | None, upper_bound: float | None) -> tu
     return low, high
 
 
-def _quantiles(x: Array, count: int) -> Array:
+def quantiles(x: Array, count: int) -> Array:
     """This many points that cut x into equal shares."""
     if not count:
         return np.empty(0)

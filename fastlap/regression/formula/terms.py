@@ -14,10 +14,12 @@ from fastlap._util.checks import MAX_DIM
 from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.expressions import Expression, column_expression, parse_expression
 from fastlap.regression.formula.operators import COMPARISONS
+from fastlap.regression.formula.smooth_terms import SMOOTHS, SmoothTerm, parse_smooth
 from fastlap.regression.formula.tokens import Token, call_arguments, source, tokenize
 
 Term: TypeAlias = tuple[Expression, ...]  # a product of factors; the intercept has none
 INTERCEPT: Term = ()
+BARS = ("|", "||")
 END = Token("end", "", 0, 0)
 FORMULAS_CACHED = 64  # many small fits share a few formulas, so the value is not critical
 
@@ -30,14 +32,27 @@ class Response(NamedTuple):
     censored_side: int = 1  # of Surv(), as `censored` codes it
 
 
+class GroupTerm(NamedTuple):
+    """(terms | grouping), or with || if the effects are not `correlated`."""
+
+    terms: tuple[Term, ...]
+    grouping: Term
+    correlated: bool
+
+
 class Formula(NamedTuple):
     response: Response
-    terms: tuple[Term, ...]  # as written, but with the intercept first
+    terms: tuple[Term, ...]  # as written, but with the intercept first. They include the straight part of each smooth
     offsets: tuple[Expression, ...]
+    groups: tuple[GroupTerm, ...]
+    smooths: tuple[SmoothTerm, ...]
 
     def expressions(self) -> list[Expression]:
         """All that it computes, without repeats."""
-        return list(dict.fromkeys(itertools.chain(self.response.parts, *self.terms, self.offsets)))
+        of_groups = [term for group in self.groups for term in (*group.terms, group.grouping)]
+        of_smooths = [term for smooth in self.smooths for term in (smooth.arguments, smooth.by)]
+        terms = (*self.terms, *of_groups, *of_smooths)
+        return list(dict.fromkeys(itertools.chain(self.response.parts, *terms, self.offsets)))
 
 
 class _Sum(NamedTuple):
@@ -68,9 +83,34 @@ def parse_formula(text: str, columns: tuple[str, ...], reserved: tuple[str, ...]
         raise
     if both := [part.name for part in response.parts if (part,) in right.terms]:
         raise FormulaError(f"The response {both[0]} is also a predictor in {text!r}. Remove it from the right.")
-    first = [INTERCEPT] if intercept and not right.drops_intercept else []
-    terms = (*first, *(term for term in right.terms if term != INTERCEPT))
-    return Formula(response, terms, tuple(dict.fromkeys(parser.offsets)))
+    offsets, groups, smooths = (
+        dict.fromkeys(parser.offsets),
+        dict.fromkeys(parser.groups),
+        dict.fromkeys(parser.smooths),
+    )
+    return Formula(response, _intercept_first(right, intercept), tuple(offsets), tuple(groups), tuple(smooths))
+
+
+@functools.lru_cache(maxsize=FORMULAS_CACHED)
+def is_mixed(text: str) -> bool:
+    """Whether a formula has random effects or smooths."""
+    return any(
+        (token.text in BARS and token.depth == 1 and _is_bracketed_term(tokens, i))
+        or (token.text in SMOOTHS and not token.depth and i + 1 < len(tokens) and tokens[i + 1].text == "(")
+        for tokens in [tokenize(text)]
+        for i, token in enumerate(tokens)
+    )
+
+
+def _is_bracketed_term(tokens: list[Token], inside: int) -> bool:
+    """Whether the outermost bracket around this token is a plain one, and not that of a call such as I(a | b)."""
+    opening = max(i for i in range(inside) if not tokens[i].depth)
+    return tokens[opening].text == "(" and (not opening or tokens[opening - 1].kind == "symbol")
+
+
+def _intercept_first(side: _Sum, intercept: bool) -> tuple[Term, ...]:
+    first = [INTERCEPT] if intercept and not side.drops_intercept else []
+    return (*first, *(term for term in side.terms if term != INTERCEPT))
 
 
 def _left(tokens: list[Token], columns: tuple[str, ...]) -> Response:
@@ -149,6 +189,8 @@ class _Parser:
         self.position = 0
         self.has_dot = False
         self.offsets: list[Expression] = []
+        self.groups: list[GroupTerm] = []
+        self.smooths: list[SmoothTerm] = []
 
     def parse(self) -> _Sum:
         result = self._sum()
@@ -176,10 +218,10 @@ class _Parser:
         whole = source(self.tokens[:-1])
         if token is END:
             return FormulaError(f"The formula ends where a term should follow, after {whole!r}.")
-        if token.text in ("|", "||"):
+        if token.text in BARS:
             return FormulaError(
-                f"Random effects and formulas in parts are not supported, so | has no meaning in {whole!r}. "
-                "Write C(g) for a coefficient for each group, or I(a | b) for a logical or."
+                f"| is out of place in {whole!r}, and formulas in parts are not supported. Put a random effect in "
+                "brackets, as in y ~ x + (1 | g), or write I(a | b) for a logical or."
             )
         if token.kind == "symbol" and token.text not in "+-*/:^(){}":
             return FormulaError(
@@ -281,7 +323,12 @@ class _Parser:
     def _atom(self) -> _Sum:
         start = self.position
         token = self.tokens[start]
-        if token.text == "(" and self._opens_comparison():
+        if token.text == "(" and not self._symbols_inside().isdisjoint(BARS):
+            self._skip_brackets()
+            self._add_groups(start)
+            return _Sum([])
+        # R takes a comparison such as (x > 0) as a term, with no need of I().
+        if token.text == "(" and not self._symbols_inside().isdisjoint(COMPARISONS):
             self._skip_brackets()
             return _Sum([(parse_expression(self.tokens[start : self.position], self.columns),)])
         if self._take("("):
@@ -311,21 +358,46 @@ class _Parser:
         if arguments := call_arguments("offset", tokens):
             self._add_offset(start, arguments)
             return _Sum([])
+        if token.text in SMOOTHS and (arguments := call_arguments(token.text, tokens)):
+            self._require_own_term(start, "For a curve in each level of g, write s(x, by=g).")
+            self.smooths.append(parse_smooth(source(tokens), token.text, arguments, self.columns))
+            return _Sum(self.smooths[-1].straight_terms())
         return _Sum([(parse_expression(tokens, self.columns),)])
 
-    def _opens_comparison(self) -> bool:
-        """Whether the next bracket holds one, as (x > 0) does. R takes that as a term, with no need of I()."""
+    def _symbols_inside(self) -> set[str]:
+        """The tokens that the next bracket holds, outside any further brackets."""
         depth = self.tokens[self.position].depth + 1
         inside = itertools.takewhile(lambda token: token.depth >= depth, self.tokens[self.position + 1 :])
-        symbols = {token.text for token in inside if token.depth == depth}
-        return not symbols.isdisjoint(COMPARISONS) and symbols.isdisjoint(("|", "||"))
+        return {token.text for token in inside if token.depth == depth}
+
+    def _is_own_term(self, start: int) -> bool:
+        """Whether the tokens since `start` are added to the formula, and are crossed with nothing."""
+        before = [token.text for token in self.tokens[:start]]
+        is_added = not before or (before[-1] == "+" and before[-2:] != ["-", "+"])
+        return is_added and self.tokens[self.position].text in ("+", "-", "") and not self.tokens[start].depth
+
+    def _require_own_term(self, start: int, remedy: str) -> None:
+        if not self._is_own_term(start):
+            raise FormulaError(f"{self._since(start)} must be added as a term of its own. {remedy}")
+
+    def _add_groups(self, start: int) -> None:
+        self._require_own_term(start, "Put any interaction inside it, as in (x | a:b).")
+        inside, written = self.tokens[start + 1 : self.position - 1], self._since(start)
+        bar, *others = [i for i, token in enumerate(inside) if token.text in BARS and token.depth == 1]
+        if others or not 0 < bar < len(inside) - 1:
+            raise FormulaError(f"{written} must have terms, one bar and then the groups, as in (1 + x | g).")
+        left, right = (
+            _Parser(side, self.columns, self.not_in_dot).parse() for side in (inside[:bar], inside[bar + 1 :])
+        )
+        if not (terms := _intercept_first(left, intercept=True)):
+            raise FormulaError(f"{written} has no effect. Write 1 for an intercept, or 0 + x for a slope alone.")
+        if INTERCEPT in right.terms or right.drops_intercept:
+            raise FormulaError(f"{written} must name a column of groups after its bar, as in (1 | g).")
+        self.groups += [GroupTerm(terms, grouping, inside[bar].text == "|") for grouping in right.terms]
 
     def _add_offset(self, start: int, arguments: list[tuple[str, list[Token]]]) -> None:
         """R would add an offset that is subtracted, and drop any term that it is crossed with."""
-        before = [token.text for token in self.tokens[:start]]
-        is_added = not before or (before[-1] == "+" and before[-2:] != ["-", "+"])
-        is_whole = self.tokens[self.position].text in ("+", "-", "") and not self.tokens[start].depth
-        if not (is_added and is_whole and len(arguments) == 1):
+        if not (self._is_own_term(start) and len(arguments) == 1):
             raise FormulaError(
                 f"{self._since(start)} must be added as a term of its own, with one argument. "
                 "Put any arithmetic inside it, as in y ~ x + offset(-2 * log(t))."

@@ -1,5 +1,6 @@
 """The generalised linear model, as the user and the engine see it. parts.py has what it is made of."""
 
+import pkgutil
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -34,7 +35,7 @@ from fastlap.priors import Prior
 from fastlap.priors.base import Values
 from fastlap.regression.data.censoring import describe_censoring
 from fastlap.regression.data.missing import Missing
-from fastlap.regression.data.reading import read, response_or_frame
+from fastlap.regression.data.reading import RegressionData, is_mixed_formula, read, response_or_frame
 from fastlap.regression.data.rows import Rows
 from fastlap.regression.model import exact, funnel, higher_derivatives
 from fastlap.regression.model.collapsed import CollapsedModel
@@ -89,6 +90,9 @@ class GLM(
         The prior on the coefficients, intercept included. The default is a normal prior that yields to the data, and
         does not depend on how the columns are coded. Placing it takes a fit, which happens here. A dict gives priors to
         some coefficients or terms by name, and leaves the rest at the default.
+    scale_prior : Prior or dict, optional
+        For a formula with terms such as (1 | g) or s(x), the prior on each of their sds, such as
+        `fl.priors.Gamma(1, 0.5)`, or a dict of them by name. The default is scaled to the data.
     offset : float, array_like of shape (n,) or str, optional
         What is added to the linear predictor, or the name of its column.
     weights : float, array_like of shape (n,) or str, optional
@@ -139,6 +143,11 @@ class GLM(
 
     prior: Prior
 
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Any:
+        if is_mixed_formula(X):  # that model is built on this one, and so cannot be imported here
+            return pkgutil.resolve_name("fastlap.regression.mixed.model:MixedGLM")(X, *arguments, **options)
+        return super().__new__(cls)
+
     @serial_blas
     def __init__(
         self,
@@ -149,6 +158,7 @@ class GLM(
         family: Family | str = "gaussian",
         link: str | None = None,
         prior: GivenPrior = None,
+        scale_prior: GivenPrior = None,
         offset: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         weight_kind: WeightKind | None = None,
@@ -158,13 +168,14 @@ class GLM(
         intercept: bool = True,
         threads: int | None = None,
     ) -> None:
-        family = as_family(family, link).with_censoring(censored is not None)
-        require_weight_kind(weight_kind, weights is not None)
-        if prior is not None and not isinstance(prior, Mapping):
-            checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5), or a dict of priors by name")
+        if scale_prior is not None:
+            raise ValueError(
+                f"scale_prior={scale_prior!r} is for the sds of terms such as (1 | g) and s(x), and this model has "
+                "none. Leave it out, or add such a term to a formula."
+            )
         threads = thread_count(threads)
         by_row = {"offset": offset, "weights": weights, "trials": trials, "censored": censored}
-        data = read(X, response_or_frame(X, y, data), by_row, weight_kind, missing, family, intercept, threads)
+        data = read_arguments(X, y, data, family, link, prior, by_row, weight_kind, missing, intercept, threads)
         self._compose(assemble(data, data.family, prior, threads))
 
     @classmethod
@@ -344,3 +355,24 @@ class GLM(
 
     def __repr__(self) -> str:
         return f"GLM(n={self.n:.10g}, dim={self.dim}, family={self.family})"
+
+
+def read_arguments(
+    X: Any,
+    y: Any,
+    data: Any,
+    family: Family | str,
+    link: str | None,
+    prior: GivenPrior,
+    by_row: dict[str, Any],
+    weight_kind: WeightKind | None,
+    missing: Missing,
+    intercept: bool,
+    threads: int,
+) -> RegressionData:
+    """Check the arguments of a `GLM`, and read its data."""
+    family = as_family(family, link).with_censoring(by_row["censored"] is not None)
+    require_weight_kind(weight_kind, by_row["weights"] is not None)
+    if prior is not None and not isinstance(prior, Mapping):
+        checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5), or a dict of priors by name")
+    return read(X, response_or_frame(X, y, data), by_row, weight_kind, missing, family, intercept, threads)

@@ -194,15 +194,18 @@ class Parts(NamedTuple):
         return placed._replace(likelihood=likelihood)
 
 
-def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: int) -> Parts:
-    """The parts of a new model. Each that depends on the data, such as a default prior, takes a fit."""
+def assemble(data: RegressionData, family: Family, prior: GivenPrior, threads: int, widening: float = 1) -> Parts:
+    """The parts of a new model. Each that depends on the data, such as a default prior, takes a fit.
+
+    The default prior's sds are multiplied by the `widening`.
+    """
     if family.is_censored:
         require_both_sides(data.rows.response, family, has_prior=isinstance(prior, Prior))
     null_fit = family.null_fit(data.rows.response, has_intercept=data.layout.intercept is not None)
     if isinstance(prior, Mapping):
-        prior, null_fit = _by_name(prior, data, family, null_fit, threads) if prior else (None, null_fit)
+        prior, null_fit = _by_name(prior, data, family, null_fit, threads, widening) if prior else (None, null_fit)
     if prior is None:
-        parts = _under_default_prior(data, family, null_fit, threads)
+        parts = _under_default_prior(data, family, null_fit, threads, widening)
     else:
         parts = _under_given_prior(data, family, prior, null_fit, threads)
         parts = _inside_any_walls(parts, parts.null_coefficients, threads)
@@ -233,11 +236,11 @@ def _under_given_prior(data: RegressionData, family: Family, prior: Prior, null_
 
 
 def _by_name(
-    priors: Mapping[str, Prior], data: RegressionData, family: Family, null_fit: NullFit, threads: int
+    priors: Mapping[str, Prior], data: RegressionData, family: Family, null_fit: NullFit, threads: int, widening: float
 ) -> tuple[Prior, NullFit]:
     """One prior on all the coefficients, and the fit without predictors as placing the default has left it."""
     named = named_priors(priors, data)
-    placed = _under_default_prior(data, family, null_fit, threads)
+    placed = _under_default_prior(data, family, null_fit, threads, widening)
     default, intercept = placed.prior.public, data.layout.intercept
     positions = np.concatenate([one.positions for one in named])
     is_centred = intercept is not None and intercept not in positions
@@ -266,9 +269,12 @@ def _informative_centres(placed: Parts, threads: int) -> Array:
     return np.where(is_limit, nearest, centres)
 
 
-def _under_default_prior(data: RegressionData, family: Family, null_fit: NullFit, threads: int) -> Parts:
+def _under_default_prior(
+    data: RegressionData, family: Family, null_fit: NullFit, threads: int, widening: float = 1
+) -> Parts:
     pilot_family = walls.stand_ins(family, null_fit, data.n)[0] if family.walls else family
     default, design, null_fit = place_default_prior(data.rows, pilot_family, data.layout, null_fit, threads)
+    default = default if widening == 1 else default.widened(widening)
     likelihood = RowLikelihood(design, dispersion_of(family, null_fit))
     parts = Parts(data, null_fit, likelihood, CoefficientPrior.from_default(default, data))
     return _inside_any_walls(parts, default.start, threads)

@@ -94,7 +94,7 @@ class Effects:
 
     def _pieces(self, weights: Array) -> Iterator[tuple[Indices, Piece]]:
         present = np.flatnonzero(weights)
-        size = max(1, min(MOST_CHUNK_ROWS, CHUNK_ENTRIES // self._specification.coefficient_count))
+        size = max(1, min(MOST_CHUNK_ROWS, CHUNK_ENTRIES // self._specification.entries_per_row))
         for start in range(0, len(present), size):
             rows = present[start : start + size]
             yield rows, self._variable.piece(rows)

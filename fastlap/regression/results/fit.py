@@ -13,6 +13,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.results import plots
 from fastlap.engine.results.absent import NotSavedError
+from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.export import Observed
 from fastlap.engine.results.posterior import Posterior
 from fastlap.engine.results.tails import tail_of
@@ -62,6 +63,10 @@ class GLMFit(Posterior):
 
     model: GLM
     _file_kind = "regression"
+
+    def __new__(cls, posterior: Posterior | None = None) -> Any:
+        """The fit of a mixed model keeps its own class."""
+        return super().__new__(type(posterior) if isinstance(posterior, cls) else cls)
 
     def __init__(self, posterior: Posterior) -> None:
         checks.instance("posterior", posterior, Posterior, "fl.fit(fl.GLM(...))")
@@ -496,35 +501,44 @@ class GLMFit(Posterior):
     def _expected(self) -> ExpectedResponse:
         return ExpectedResponse(self._specification, self._answer)
 
+    @property
+    def _ordinary(self) -> GLM:
+        """The model that holds the rows."""
+        return self.model
+
+    def _averaged(self, name: str) -> tuple[Specification, Answer]:
+        """What the effects of this variable are averages of."""
+        return self._specification, self._answer
+
     def _cases(self, purpose: str, X: Any, offset: Any, trials: Any, checked: bool = True) -> Cases:
         """The rows of X, or the fitted ones with any other offset or trials."""
         if X is not None:
             return self._specification.new_cases(X, offset, trials, checked)
         if self._data.model is None:
             raise NotSavedError(f"{purpose} needs rows, and a fit that was loaded from a file has none. Pass X.")
-        if self.model.parts.data.rows.remote:
+        if self._ordinary.parts.data.rows.remote:
             raise ValueError(f"{purpose} needs rows, and the fitted ones are on Dask's workers. Pass some as X.")
         return self._specification.with_given(self._fitted_cases(purpose), offset, trials)
 
     def _fitted_cases(self, purpose: str) -> Cases:
         self._require_model(purpose)
-        return Cases.of_model(self.model, purpose)
+        return Cases.of_model(self._ordinary, purpose)
 
     def _effects(
         self, purpose: str, name: str, X: Any, offset: Any, weights: Any
     ) -> tuple[Effects, Variable, list[Any] | None]:
         """A variable's effects, the variable, and its levels, which are the fitted rows' if those are here."""
-        specification = self._specification
+        specification, answer = self._averaged(name)
         cases = self._cases(purpose, X, offset, 1 if specification.family.takes_trials else None)
-        shares = case_weights(weights, cases.n, self.model.response if X is None else None)
+        shares = case_weights(weights, cases.n, self._ordinary.response if X is None else None)
         variable = deciding = Variable(specification, cases, X, name, offset is not None)
         if X is not None and self._has_rows:
             deciding = Variable(specification, self._fitted_cases(purpose), None, name, offset is not None)
-        return Effects(specification, self._answer, variable, shares), variable, deciding.levels()
+        return Effects(specification, answer, variable, shares), variable, deciding.levels()
 
     @property
     def _has_rows(self) -> bool:
-        return self._data.model is not None and not self.model.parts.data.rows.remote
+        return self._data.model is not None and not self._ordinary.parts.data.rows.remote
 
     def _observed(self, chains: Array, requested: bool | None) -> Observed | None:
         observed = super()._observed(chains, requested)

@@ -23,7 +23,7 @@ def by_row(values: Array, index: Any, categories: Sequence[Any] = ()) -> Any:
     return pd.DataFrame(values, index, categories, copy=False) if categories else pd.Series(values, index, copy=False)
 
 
-def table(names: list[str], mean: Array, sd: Array, low: Array, high: Array) -> "pd.DataFrame":
+def table(names: Any, mean: Array, sd: Array, low: Array, high: Array) -> "pd.DataFrame":
     """A frame like that of `to_frame`."""
     import pandas as pd
 

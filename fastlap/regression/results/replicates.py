@@ -8,6 +8,7 @@ from fastlap.engine.model.coordinates import Shear
 from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.export import Observed
 from fastlap.engine.results.posterior import MAX_DEFAULT_LOG_LIKELIHOODS
+from fastlap.families import Family
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.averages import sample_counts
 from fastlap.regression.results.by_draw import simulated_responses
@@ -22,21 +23,25 @@ MOST_EXPORTED_REPLICATES = 2**24  # values, which is 128 MiB. A plot of them nee
 def checked_observations(
     specification: Specification, answer: Answer, model: GLM, cases: Cases, rng: np.random.Generator
 ) -> Checked:
+    rows = checked_rows(model)
+    response, p = model.response.at(rows), specification.coefficient_count
+    sample = cases_at(cases, rows)
+    eta = sample.linear_predictors(answer.mean[:p])
+    parameters = model.family.parameters_in(answer.mean[None], p)[0]
+    residuals = quantile_residuals(model.family, response, eta, parameters, rng)
+    replicates = simulated_responses(specification, answer.sample(REPLICATES, rng), sample, rng)
+    without_cut = eta + answer.mean[specification.slope_count : p].sum()
+    return Checked(response, without_cut, residuals, replicates, is_sample=len(rows) < round(model.n))
+
+
+def checked_rows(model: GLM) -> Indices:
     """Rows are taken as often as their counts, or sampled by their weights."""
     weights, count = model.response.weights, max(round(model.n), 1)
     if count <= MOST_OBSERVATIONS and np.all(weights % 1 == 0):
         copies = weights.astype(np.intp)
     else:
         copies = sample_counts(weights, min(count, MOST_OBSERVATIONS))
-    rows = np.repeat(np.arange(cases.n), copies)
-    response, p = model.response.at(rows), specification.coefficient_count
-    sample = _cases_at(cases, rows)
-    eta = sample.linear_predictors(answer.mean[:p])
-    parameters = model.family.parameters_in(answer.mean[None], p)[0]
-    residuals = quantile_residuals(model.family, response, eta, parameters, rng)
-    replicates = simulated_responses(specification, answer.sample(REPLICATES, rng), sample, rng)
-    without_cut = eta + answer.mean[specification.slope_count : p].sum()
-    return Checked(response, without_cut, residuals, replicates, is_sample=count > MOST_OBSERVATIONS)
+    return np.repeat(np.arange(len(weights)), copies)
 
 
 def with_replicates(
@@ -56,15 +61,19 @@ def with_replicates(
         replicates = simulated_responses(specification, draws, cases, rng)
     else:
         size = max(1, CHUNK_ENTRIES // specification.coefficient_count)
-        parts = (_cases_at(cases, rows[start : start + size]) for start in range(0, len(rows), size))
+        parts = (cases_at(cases, rows[start : start + size]) for start in range(0, len(rows), size))
         replicates = np.hstack([simulated_responses(specification, draws, part, rng) for part in parts])
     if observed is None:
         observed = Observed("y", model.pointwise().labels(copies), model.response.y[rows], None)
-    if model.family.discrete and not np.any(observed.values % 1):  # ArviZ smooths floats, and counts integers
+    return with_given_replicates(observed, model.family, replicates.reshape(len(chains), length, -1))
+
+
+def with_given_replicates(observed: Observed, family: Family, replicates: Array) -> Observed:
+    if family.discrete and not np.any(observed.values % 1):  # ArviZ smooths floats, and counts integers
         observed, replicates = observed._replace(values=observed.values.astype(np.int64)), replicates.astype(np.int64)
-    return observed._replace(replicates=replicates.reshape(len(chains), length, -1))
+    return observed._replace(replicates=replicates)
 
 
-def _cases_at(cases: Cases, rows: Indices) -> Cases:
+def cases_at(cases: Cases, rows: Indices) -> Cases:
     matrix = matrix_of(cases.dense_design_at(rows), add_ones=False)
     return Cases(matrix, Shear(), cases.offsets[rows], cases.trials[rows], None)

@@ -62,6 +62,11 @@ class Specification:
         return len(self.predictors.names) + (1 if self.adds_intercept or self.family.has_cuts else 0)
 
     @property
+    def entries_per_row(self) -> int:
+        """At most so many of a design's columns are not zero in one row."""
+        return self.coefficient_count
+
+    @property
     def slope_count(self) -> int:
         """The same without a first cut, which is the last of them."""
         return self.coefficient_count - self.family.has_cuts
@@ -180,8 +185,9 @@ def _given_or_column(name: str, given: Any, fitted_column: str | None, frame: An
 
 
 def _predictors_from_record(record: Record) -> Predictors:
-    if record.choice("kind", ("columns", "formula")) == "columns":
+    kind = record.choice("kind", ("columns", "formula", "mixed_formula"))
+    if kind == "columns":
         return Predictors.from_record(record)
-    from fastlap.regression.formula import FormulaPredictors  # only now, since it needs pandas and formulaic
+    from fastlap.regression import formula  # only now, since it needs pandas and formulaic
 
-    return FormulaPredictors.from_record(record)
+    return (formula.FormulaPredictors if kind == "formula" else formula.MixedPredictors).from_record(record)

@@ -1,0 +1,3 @@
+from fastlap._util.types import Array
+
+def cubic_splines(knots: Array, heights: Array, bends: Array, x: Array) -> Array: ...
