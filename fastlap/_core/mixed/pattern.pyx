@@ -24,28 +24,47 @@ import numpy as np
 cdef enum:
     # From this width on, BLAS forms the border's products faster than single dot products do.
     WIDE_BORDER = 16
-    # Up to this size, LAPACK's overhead makes it slower than one vector product for each column.
-    SMALL_TAIL = 128
+    # Up to this size, LAPACK's overhead makes it slower than our own panels.
+    SMALL_TAIL = 256
     # A multiplication at a looked-up place takes about as long as this many in BLAS.
     SCATTER_COST = 20
 
 
-cdef inline bint small_cholesky(double* matrix, Py_ssize_t n, double* work) noexcept nogil:
-    """As lapack.pxd's cholesky(). `work` has 2 n entries."""
-    cdef Py_ssize_t i, j
-    cdef double* column
-    cdef double inverse
-    for j in range(n):
-        for i in range(j):
-            work[i] = matrix[i * n + j]
-        column = matrix + j * n + j
-        simd.combine_rows(matrix + j, n, j, n - j, work, work + n)
-        if not column[0] - work[n] > 0:
-            return False
-        inverse = 1 / sqrt(column[0] - work[n])
-        for i in range(n - j):
-            column[i] = (column[i] - work[n + i]) * inverse
+cdef inline bint small_cholesky(double* matrix, Py_ssize_t n) noexcept nogil:
+    """As lapack.pxd's cholesky(), a panel of four columns at a time. It overwrites some of the other triangle."""
+    cdef Py_ssize_t i, j, k, width, first = 0
+    cdef double* panel
+    cdef double[4] inverses
+    while first < n:
+        width, panel = min(n - first, 4), matrix + first * (n + 1)
+        if first:
+            simd.add_product(width, first, n - first, -1, matrix + first, 1, n, matrix + first, n, 1, panel, n)
+        for j in range(width):
+            if not panel[j * n + j] > 0:
+                return False
+            inverses[j] = 1 / sqrt(panel[j * n + j])
+            for i in range(j, width):
+                panel[j * n + i] *= inverses[j]
+            for k in range(j + 1, width):
+                for i in range(k, width):
+                    panel[k * n + i] -= panel[j * n + k] * panel[j * n + i]
+        first += 4
+        if first < n:
+            solve_panel(panel, panel + n, panel + 2 * n, panel + 3 * n, inverses, n - first + 4)
     return True
+
+
+cdef inline void solve_panel(double* a, double* b, double* c, double* d, const double* inverses,
+                             Py_ssize_t length) noexcept nogil:
+    """Finish four columns of a factor, whose first four rows are done and have these inverses on their diagonal."""
+    cdef Py_ssize_t i
+    cdef double ab = a[1], ac = a[2], ad = a[3], bc = b[2], bd = b[3], cd = c[3]
+    cdef double of_a = inverses[0], of_b = inverses[1], of_c = inverses[2], of_d = inverses[3], x, y, z
+    for i in range(4, length):
+        x = a[i] * of_a
+        y = (b[i] - ab * x) * of_b
+        z = (c[i] - ac * x - bc * y) * of_c
+        a[i], b[i], c[i], d[i] = x, y, z, (d[i] - ad * x - bd * y - cd * z) * of_d
 
 
 cdef class Pattern:
@@ -103,7 +122,7 @@ cdef class Pattern:
                     corner[w * self.tail + other] -= work[other - w]
         if tail > SMALL_TAIL:
             return cholesky(matrix + self.tail_at, tail)
-        return small_cholesky(matrix + self.tail_at, tail, work)
+        return small_cholesky(matrix + self.tail_at, tail)
 
     cdef void update_from(self, double* matrix, Py_ssize_t column, const double* border) noexcept nogil:
         """Take a finished sparse column's outer product from the later columns, but for its border's with itself."""

@@ -21,7 +21,7 @@ from fastlap.regression.formula.errors import FormulaError
 from fastlap.regression.formula.frame import Frame
 from fastlap.regression.formula.predictors import FormulaPredictors
 from fastlap.regression.formula.smooth_terms import FEWEST_KNOTS, MOST_KNOTS, SmoothTerm
-from fastlap.regression.formula.splines import CubicSplines, curvature_matrices, quantiles
+from fastlap.regression.formula.splines import CubicSplines, curvature_matrices
 
 # For each variable of a curve and of a surface: the knots at first, and how many times as many each growth gives.
 FIRST_KNOTS, GROWTH = {1: 12, 2: 7}, {1: 2.0, 2: 1.5}
@@ -38,6 +38,27 @@ class SmoothValues(NamedTuple):
     by: Array
 
 
+class Spread(NamedTuple):
+    """A variable's `distinct` values in ascending order, and some of its quantiles. Every size of basis needs them."""
+
+    distinct: Array
+    quantiles: Array
+
+    @classmethod
+    def of(cls, x: Array, weights: Array, period: float | None) -> Self:
+        """With a `period`, the distinct values are those of one cycle."""
+        shares = (np.arange(SHAPE_QUANTILES) + 0.5) / SHAPE_QUANTILES
+        if is_repeat(weights, 1):
+            x = np.sort(x)
+            ranks = np.ceil(shares * len(x)).astype(np.intp) - 1
+        else:
+            order = x.argsort()
+            x, totals = x[order], weights[order].cumsum()
+            ranks = np.searchsorted(totals, shares * totals[-1])
+        ascending = np.sort(x[0] + (x - x[0]) % period) if period else x
+        return cls(ascending[np.append(True, np.diff(ascending) > 1e-9 * (ascending[-1] - x[0]))], x[ranks])
+
+
 @dataclass
 class Basis:
     """Column j is scales[j] times the product over the variables k of shape pairs[k, j] of axes[k]."""
@@ -47,15 +68,17 @@ class Basis:
     scales: Array
 
     @classmethod
-    def of(cls, term: SmoothTerm, values: SmoothValues, weights: Array, knots: int) -> Self:
-        """It has so many `knots` for each variable, unless the default asks for more than the distinct values."""
-        found = [_shapes(term, j, x, weights, knots) for j, x in enumerate(values.arguments.T)]
+    def of(cls, term: SmoothTerm, spreads: list[Spread], size: float, knots: int) -> Self:
+        """It has so many `knots` for each variable, unless the default asks for more than the distinct values.
+
+        `size` is the root mean square of what multiplies it.
+        """
+        found = [_shapes(term, j, spread, knots) for j, spread in enumerate(spreads)]
         axes, penalties = [axis for axis, _ in found], [penalty for _, penalty in found]
         pairs = np.indices([len(penalty) for penalty in penalties]).reshape(len(axes), -1)
         totals = np.sum([penalty[shapes] for penalty, shapes in zip(penalties, pairs, strict=True)], axis=0)
         # The products of two rough shapes are rougher than either axis can follow, and would only cost time.
         kept = np.flatnonzero((totals > 0) & (totals <= max(penalty[-1] for penalty in penalties)))
-        size = math.sqrt(weights @ np.square(values.by).sum(axis=1) / weights.sum()) or 1.0
         return cls(axes, pairs[:, kept], 1 / np.sqrt(totals[kept] * np.sum(1 / totals[kept])) / size)
 
     def columns(self, values: SmoothValues) -> Array:
@@ -144,13 +167,17 @@ class UnfittedSmooth(NamedTuple):
         by, multipliers = FormulaPredictors.of_terms([term.by], frame) if term.by else (None, ones(len(x)))
         return cls(term, arguments, by, SmoothValues(x, multipliers))
 
-    def fitted(self, weights: Array, growths: int) -> Smooth:
+    def spreads(self, weights: Array) -> list[Spread]:
+        return [Spread.of(x, weights, self.term.period) for x in self.values.arguments.T]
+
+    def fitted(self, spreads: list[Spread], weights: Array, growths: int) -> Smooth:
         variables = len(self.term.arguments)
         most = MOST_KNOTS if variables == 1 else MOST_SURFACE_KNOTS
         knots = self.term.knots or min(round(FIRST_KNOTS[variables] * GROWTH[variables] ** growths), most)
         if variables > 1 and knots > most:
             raise FormulaError(f"k is {knots} for each variable of {self.term.name}, past a surface's limit of {most}.")
-        return Smooth(self.term.name, self.arguments, self.by, Basis.of(self.term, self.values, weights, knots))
+        size = math.sqrt(weights @ np.square(self.values.by).sum(axis=1) / weights.sum()) if self.by else 1.0
+        return Smooth(self.term.name, self.arguments, self.by, Basis.of(self.term, spreads, size or 1.0, knots))
 
 
 def ones(rows: int) -> Array:
@@ -158,14 +185,10 @@ def ones(rows: int) -> Array:
     return np.broadcast_to(1.0, (rows, 1))
 
 
-def _shapes(term: SmoothTerm, variable: int, x: Array, weights: Array, count: int) -> tuple[CubicSplines, Array]:
+def _shapes(term: SmoothTerm, variable: int, spread: Spread, count: int) -> tuple[CubicSplines, Array]:
     """Splines that are orthonormal over the data, and their ascending penalties: zero for any straight ones, then 1."""
-    x, totals = (
-        (np.sort(x), weights.cumsum()) if is_repeat(weights, 1) else (x[order := x.argsort()], weights[order].cumsum())
-    )
-    knots = _knots(term, term.arguments[variable].name, x, count)
-    places = (np.arange(SHAPE_QUANTILES) + 0.5) * (totals[-1] / SHAPE_QUANTILES)
-    sample = np.concatenate([x[np.searchsorted(totals, places)], knots])  # the knots keep every shape in view
+    knots = _knots(term, term.arguments[variable].name, spread.distinct, count)
+    sample = np.concatenate([spread.quantiles, knots])  # the knots keep every shape in view
 
     free = np.eye(len(knots))
     if term.is_cyclic:
@@ -183,12 +206,9 @@ def _shapes(term: SmoothTerm, variable: int, x: Array, weights: Array, count: in
     return CubicSplines(knots, "extend", free @ np.hstack([lines, shapes]), term.is_cyclic), penalties
 
 
-def _knots(term: SmoothTerm, name: str, ascending: Array, count: int) -> Array:
+def _knots(term: SmoothTerm, name: str, distinct: Array, count: int) -> Array:
     """At quantiles of the distinct values. A cyclic smooth's last is its first, one period on."""
-    low = ascending[0]
-    if term.period:
-        ascending = np.sort(low + (ascending - low) % term.period)
-    distinct = ascending[np.append(True, np.diff(ascending) > 1e-9 * (ascending[-1] - low))]
+    low = distinct[0]
     if len(distinct) < (needed := term.knots or FEWEST_KNOTS):
         remedy = "Lower k" if len(distinct) >= FEWEST_KNOTS else f"Write {name} or C({name}) as an ordinary term"
         raise FormulaError(
@@ -201,7 +221,9 @@ def _knots(term: SmoothTerm, name: str, ascending: Array, count: int) -> Array:
             f"{term.name} is cyclic, but its {len(distinct)} values from {low:g} to {distinct[-1]:g} do not show "
             f"whether those two ends are the same point. Give the length of the cycle, as in s({name}, period=12)."
         )
-    return np.concatenate([[low], quantiles(distinct, min(count, len(distinct)) - 2), distinct[-1:]])
+    ranks = np.linspace(0, len(distinct) - 1, min(count, len(distinct)))
+    below, above = distinct[np.floor(ranks).astype(np.intp)], distinct[np.ceil(ranks).astype(np.intp)]
+    return below + ranks % 1 * (above - below)
 
 
 def _prior_root(gaps: Array, is_cyclic: bool) -> Array:

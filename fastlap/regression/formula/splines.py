@@ -119,7 +119,7 @@ class CubicSplines(Spline):
     def columns(self, x: Array) -> Array:
         low, span = self.knots[0], np.ptp(self.knots)
         places = (x - low) % span / span if self.periodic else (x - low) / span
-        return cubic_splines((self.knots - low) / span, np.ascontiguousarray(self.heights), self._bends, places).T
+        return cubic_splines((self.knots - low) / span, self.heights, self._bends, places).T
 
     def to_record(self) -> Fields:
         return {

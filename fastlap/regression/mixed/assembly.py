@@ -11,7 +11,7 @@ from fastlap.regression.data.rows import Rows
 from fastlap.regression.formula import MixedPredictors
 from fastlap.regression.formula.smooths import Smooth
 from fastlap.regression.mixed.expansion import Point, Problem
-from fastlap.regression.mixed.growth import needs_growth
+from fastlap.regression.mixed.growth import Growing, Residuals
 from fastlap.regression.mixed.scales import Scales, centre_slopes, terms_of
 from fastlap.regression.mixed.settling import Settled, first_guess, settle
 from fastlap.regression.mixed.structure import MAX_TAIL, Structure
@@ -50,13 +50,13 @@ def assemble_mixed(
         structure = Structure(predictors.groupings, smooths, values, fixed, parts.family, rows.response, threads)
         return Problem(parts, structure, scales)
 
-    growths = [0] * len(predictors.unfitted_smooths)
-    smooths = [smooth.fitted(weights, 0) for smooth in predictors.unfitted_smooths]
+    growing = [Growing(unfitted, weights) for unfitted in predictors.unfitted_smooths]
+    smooths = [one.smooth for one in growing]
     problem = problem_with(smooths)
     settled = settle(problem, *first_guess(problem, threads), threads)
     while True:
         dimensions = Conditional(problem.surrogate(settled.terms), settled.h).effective_dimensions()
-        grown = _grown(problem, settled, predictors, smooths, dimensions, growths, threads)
+        grown = _grown(problem, settled, growing, dimensions, threads)
         if all(new is old for new, old in zip(grown, smooths, strict=True)):
             break
         latent = _carried_over(settled.point.latent, problem.structure, predictors, smooths, grown)
@@ -124,29 +124,20 @@ def _with_dispersion_mean(parts: Parts, mean: float) -> Parts:
 
 
 def _grown(
-    problem: Problem,
-    settled: Settled,
-    predictors: MixedPredictors,
-    smooths: list[Smooth],
-    dimensions: list[float],
-    growths: list[int],
-    threads: int,
+    problem: Problem, settled: Settled, growing: list[Growing], dimensions: list[float], threads: int
 ) -> list[Smooth]:
-    """The smooths, with a larger one in the place of each that needs it and has room. It counts their `growths`."""
-    if not smooths:
+    """The smooths, with a larger one in the place of each that needs it and has room."""
+    if not growing:
         return []
-    structure, result, weights = problem.structure, list(smooths), problem.parts.data.rows.response.weights
-    derivatives = np.empty((2, structure.n))
-    derivatives[:, structure.order] = problem.derivatives(settled.point, 0, threads)[0][:, : structure.n]
+    structure = problem.structure
+    slopes, curvatures = problem.derivatives(settled.point, 0, threads)[0][:, : structure.n]
+    if structure.leaves:
+        slopes[structure.order], curvatures[structure.order] = slopes.copy(), curvatures.copy()
+    residuals = Residuals(slopes, curvatures, problem.parts.data.rows.response.weights)
     room = MAX_TAIL - structure.pattern.tail
-    for k, (unfitted, dimension) in enumerate(
-        zip(predictors.unfitted_smooths, dimensions[-len(smooths) :], strict=True)
-    ):
-        if unfitted.term.knots is None and needs_growth(smooths[k], unfitted.values, dimension, derivatives, weights):
-            larger = unfitted.fitted(weights, growths[k] + 1)
-            if 0 < larger.width - smooths[k].width <= room:
-                result[k], growths[k], room = larger, growths[k] + 1, room - larger.width + smooths[k].width
-    return result
+    for one, dimension in zip(growing, dimensions[-len(growing) :], strict=True):
+        room -= one.grow(dimension, residuals, room)
+    return [one.smooth for one in growing]
 
 
 def _carried_over(

@@ -71,7 +71,9 @@ def climb_ladder(
         if not isinstance(sample, str):
             totals = sample.answer.weights.cumsum()
             cloud = sample.cloud.at(np.searchsorted(totals[:-1], (np.arange(count) + 0.5) / count))
-            recipe = Recipe(problem, settled.terms, cloud.hs, cloud.scores, sample.rule, cloud.seeds, 0.0, seed, threads)
+            recipe = Recipe(
+                problem, settled.terms, cloud.hs, cloud.scores, sample.rule, cloud.seeds, 0.0, seed, threads
+            )
             check = f"Checked by importance sampling{_integrated(problem)}: {sample.description}, and {WITHIN}"
             return data(sample.answer, check, recipe)
         why = f", as {sample}"

@@ -30,7 +30,9 @@ class Rule(NamedTuple):
         count, effects = structure.leaves.count, structure.leaves.width
         scores, log_weights = _fine_rule(self.width)
         log_weights = log_weights - math.log(self.nodes) / effects
-        return Leaves(structure.design, surrogate, count, self.nodes, _generators(self.nodes, effects), scores, log_weights)
+        return Leaves(
+            structure.design, surrogate, count, self.nodes, _generators(self.nodes, effects), scores, log_weights
+        )
 
 
 def choose_rule(trials: Callable[[Rule], Array], effects: int, wanted: float) -> tuple[Rule, float]:

@@ -32,7 +32,7 @@ BORDER_SHARE = 0.2
 PART_WORK = 4e6
 MOST_PARTS = 8
 ROW_WORK = 60  # the same measure of a row's sparse entry, or of its family
-SMOOTH_CHUNK_BLOCKS = 32  # whose columns are computed at once
+SMOOTH_CHUNK_BLOCKS = 64  # whose columns are computed at once
 
 
 class Structure:

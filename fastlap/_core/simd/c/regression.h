@@ -125,16 +125,24 @@ KERNEL double sum_cubes(const double *w, const double *x, ptrdiff_t n) {
     return sum_lanes(sums);
 }
 
-/* The sum of logistic's values. It takes no slopes, and so one division where that takes two. */
+/* The sum of logistic's values. If every row is one trial, the logs are those of a few products. */
 KERNEL double logistic_sum(const double *eta, const double *successes, const double *failures, ptrdiff_t n) {
-    vec sums = {0};
+    bits not_single = {0};
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) {
+        vec trials = load(successes + i) + load(failures + i);
+        not_single |= (bits)(trials * (trials - 1) != 0.0);
+    }
+    int are_single = sum_lanes(blend(not_single, splat(1), splat(0))) == 0;
+    vec sums = {0}, products = splat(1);
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
         vec x = load(eta + i), yes = load(successes + i), no = load(failures + i);
         bits positive = (bits)(x > 0.0);
-        vec size = blend(positive, x, -x);
-        sums += (yes + no) * log1p_of_fraction(vec_exp_flushed(-size)) + blend(positive, no, yes) * size;
+        vec size = blend(positive, x, -x), odds = vec_exp_flushed(-size);
+        sums += blend(positive, no, yes) * size;
+        if (are_single) products += products * ((yes + no) * odds);
+        else sums += (yes + no) * log1p_of_fraction(odds);
     }
-    return -sum_lanes(sums);
+    return -sum_lanes(sums + vec_log(products));
 }
 
 /* logistic's slopes, and the sum of its values. If every row is one trial, the logs are those of a few products. */

@@ -156,9 +156,9 @@ typedef struct {
     void (*add_entrywise)(const double *x, const double *y, ptrdiff_t n, double *out);
     /* The sum of w x^3. */
     double (*sum_cubes)(const double *w, const double *x, ptrdiff_t n);
-    /* The sum of logistic's values. */
+    /* The sum of logistic's values. n is at most 1000, lest a product of n factors up to 2 overflow. */
     double (*logistic_sum)(const double *eta, const double *successes, const double *failures, ptrdiff_t n);
-    /* Returns that sum too, and writes the slopes. n is at most 1000, lest a product of n factors up to 2 overflow. */
+    /* Returns that sum too, and writes the slopes. */
     double (*logistic_slopes)(const double *eta, const double *successes, const double *failures, ptrdiff_t n,
                               double *slope);
     /* As logistic, for a t link. Unless it is NULL, *df_slope is the sum of the values' derivatives in log df. */
