@@ -66,6 +66,7 @@ LAYERS = {
     ],
     "regression.": [
         ["api"],
+        ["mixed"],
         ["results"],
         ["model"],
         ["default_prior"],
@@ -80,7 +81,7 @@ OWNERS = {
     "sklearn": ("sklearn",),
     "numba": ("kernels.numba_extension", "custom."),
     "arviz": ("engine.results.export",),
-    "matplotlib": ("engine.", "densities.results.", "regression.results."),
+    "matplotlib": ("engine.", "densities.results.", "regression.results.", "regression.mixed."),
 }
 # These are written for any model, beside the code that they share, although only one kind uses each so far.
 GENERAL_WITH_ONE_USER = {
@@ -202,7 +203,7 @@ def test_imports_point_down_in_the_core():
     assert ("_core.mcmc.chain", "_core.targets.target") in pairs
     assert all(name.startswith("_core.") for _, name in pairs)
     layers = [
-        ["tape"],
+        ["tape", "mixed"],
         ["density", "regression", "mcmc", "importance"],
         ["optimise", "rows"],
         ["targets"],

@@ -77,3 +77,41 @@ class PropagationInP(Job):
 
     def setup(self, p):
         self.job = propagated(10_000, p)
+
+
+def grouped(n, levels, family):
+    rng = np.random.default_rng(0)
+    x, g = rng.standard_normal(n), rng.integers(levels, size=n)
+    eta = 0.5 * x + rng.standard_normal(levels)[g]
+    table = {"y": eta > rng.logistic(size=n) if family == "binomial" else eta + rng.standard_normal(n), "x": x, "g": g}
+    return lambda: fl.glm("y ~ x + (1 | g)", table, family=family, rng=0, progress=False)
+
+
+class MixedInRows(Job):
+    """One grouping of 1000 levels."""
+
+    params, param_names = [[10**4, 10**5, 10**6][SIZES], ["gaussian", "binomial"]], ["n", "family"]
+
+    def setup(self, n, family):
+        self.job = grouped(n, 1000, family)
+
+
+class MixedInLevels(Job):
+    """One grouping, with ten rows for each level."""
+
+    params, param_names = [[100, 1000, 10_000, 100_000][SIZES], ["gaussian", "binomial"]], ["levels", "family"]
+
+    def setup(self, levels, family):
+        self.job = grouped(10 * levels, levels, family)
+
+
+class AdditiveInRows(Job):
+    """Logistic, with two smooths."""
+
+    params, param_names = [2000, 20_000, 200_000][SIZES], ["n"]
+
+    def setup(self, n):
+        rng = np.random.default_rng(0)
+        x, z = rng.random((2, n))
+        table = {"y": np.sin(6 * x) + 4 * (z - 0.5) ** 2 > rng.logistic(size=n), "x": x, "z": z}
+        self.job = lambda: fl.glm("y ~ s(x) + s(z)", table, family="binomial", rng=0, progress=False)

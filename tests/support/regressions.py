@@ -124,5 +124,7 @@ def lasting_answers(name, fit):
     elif name == "ordinal" or name.startswith("zero_inflated"):
         numbers["predict_by_draws"] = fit.predict(new)
     elif name != "lag":
+        if name == "mixed":
+            numbers["effects"] = np.vstack([fit.random_effects(grouping) for grouping in ("k", "g:o", "date_")])
         numbers["predict"] = fit.predict(new, level=0.9)
     return answers | {key: np.asarray(value).tolist() for key, value in numbers.items()}

@@ -259,6 +259,11 @@ def _among_remaining(kept: Indices | None, dropped: Mask, remaining: int) -> Ind
 
 
 def _dask_predictors(X: Any, reserved: list[str], intercept: bool) -> Predictors:
+    if is_mixed_formula(X):
+        raise ValueError(
+            f"The formula {X!r} has random effects or smooths, which need all the rows in one process. "
+            "Select its columns from the Dask frame, and call .compute() on them."
+        )
     if isinstance(X, str):
         raise ValueError(
             f"The formula {X!r} is given with a Dask frame, whose levels cannot be known block by block. "

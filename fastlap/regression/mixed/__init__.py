@@ -18,7 +18,9 @@ Each module imports only those above it.
 | chains.py | NUTS, in coordinates that move with h |
 | joint.py | Draws of all the effects, made when they are first needed |
 | ladder.py | From a model to a checked posterior |
-| cases.py, predictions.py, unrolled.py, checking.py, curves.py, plots.py, fit.py | `MixedFit`, and what it answers |
+| cases.py, predictions.py, unrolled.py | Linear predictors in each joint draw, and what is predicted from them |
+| checking.py, loo.py | The fit against its own rows |
+| curves.py, plots.py, fit.py | `MixedFit`, and its plots |
 | marginal.py | The marginal likelihood of some sds, for `empirical_bayes` |
 | model.py | The model as `fl.GLM` returns it |
 

@@ -19,6 +19,7 @@ from fastlap.regression.mixed import checking, curves, plots, predictions
 from fastlap.regression.mixed.cases import Effects, MixedCases
 from fastlap.regression.mixed.joint import JointDraws
 from fastlap.regression.mixed.ladder import MixedData
+from fastlap.regression.mixed.loo import leave_one_out
 from fastlap.regression.mixed.unrolled import unrolled
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results import check_plot, labels
@@ -229,7 +230,7 @@ class MixedFit(GLMFit):
             It has `elpd`, `se`, `p_loo` and `pointwise`, and can `compare` two models, with or without effects.
         """
         rows = self._fitted_rows("loo", slice(None))
-        return checking.leave_one_out(self._ordinary, rows)
+        return leave_one_out(self._ordinary, rows)
 
     @serial_blas
     def residuals(self, rng: Seed = None) -> Any:

@@ -35,7 +35,7 @@ class Growing:
         self.smooth = unfitted.fitted(self._spreads, counts, 0)
 
     def grow(self, dimension: float, residuals: Residuals, room: int) -> int:
-        """Add any columns that a fit of this effective `dimension` asks for, if there is `room`. Returns their count."""
+        """Add and count any columns that a fit of this effective `dimension` asks for, if there is `room`."""
         width = self.smooth.width
         if self._unfitted.term.knots or not (dimension > MOST_USED * width or self._has_pattern(dimension, residuals)):
             return 0

@@ -14,6 +14,13 @@ from fastlap._util.archive import FORMAT_VERSION
 from support.regressions import EVERY_TERM, fit_formula, frame, lasting_answers
 
 
+def with_few_draws(fit):
+    """So that a mixed model's file is small."""
+    joint = fit._joint
+    fit._data.joint = type(joint)(joint.named[:40], joint.parameters[:40], joint.effects[:, :40].copy(), joint.starts)
+    return fit
+
+
 def fits():
     data = frame(300)
     X = data[["x", "z"]].to_numpy()
@@ -38,6 +45,9 @@ def fits():
     yield "as_in_r", fl.glm(f"Surv(y + 1, k > 1) ~ {terms}", data, family="weibull", **quick)
     yield "treatment", fl.glm("y ~ C(g, Treatment('b')) / x", data, family="poisson", **quick)
     yield "lag", fit_formula(["np.nan_to_num(lag(x, 2))"], data)
+    terms = "x + (x | k) + (1 | g:o) + (1 | date_) + s(z, k=5, by=g) + s(x, period=1)"
+    yield "mixed", with_few_draws(fl.glm(f"y ~ {terms}", data, family="poisson", **quick))
+    yield "surface", with_few_draws(fl.glm("y ~ s(x, z, k=4)", data, **quick))
 
 
 if __name__ == "__main__":
