@@ -1,1 +1,1 @@
-"""Studies of mixed and additive models: `promise`, `calibration` and `speed`, each run by `python -m`."""
+"""Studies of mixed and additive models: `promise`, `calibration`, `speed` and `growth`, each run by `python -m`."""

@@ -17,6 +17,7 @@ from benchmarks.mixed.reference import by_long_run
 FOLDER = Path("build/mixed_references")
 RUNS = 3
 FEWEST_EFFECTIVE = 8000  # with fewer, the reference's own error at an interval's end passes a sixth of the tolerance
+LEAST_USABLE = 2000  # a reference with fewer is no better than a fit, and its problem is left out
 
 
 def reference_of(problem, model, label):
@@ -33,7 +34,7 @@ def reference_of(problem, model, label):
     return pickle.loads(path.read_bytes())
 
 
-def row(label, problems, results):
+def row(label, results):
     methods, named, effects, predictors, seconds = zip(*results, strict=True)
     kept = [
         f"{100 * np.mean(np.concatenate(errors) <= 1):.1f}" if sum(map(len, errors)) else ""
@@ -42,7 +43,7 @@ def row(label, problems, results):
     worst = np.array([errors.max() for errors in named])
     cells = [
         label,
-        problems,
+        len(results) // RUNS,
         methods.count("importance"),
         methods.count("mcmc"),
         np.sum(worst > 1),
@@ -59,6 +60,9 @@ def main(seed="0", count="6"):
             rng = np.random.default_rng([int(seed), number, index])
             problem = random_problem(rng, structure)
             reference = reference_of(problem, problem.model(), f"{seed}-{number}-{index}")
+            if reference.effective < LEAST_USABLE:
+                print(f"  {structure} {index} is left out ({reference.effective:.0f} effective draws)", file=sys.stderr)
+                continue
             for _ in range(RUNS):
                 start = time.perf_counter()
                 fit = fl.fit(problem.model(), rng=rng, progress=False)
@@ -68,8 +72,8 @@ def main(seed="0", count="6"):
             quality = f"reference {reference.effective:.0f} {reference.divergent:.2%}"
             print(f"  {structure} {index} {problem.family} ({quality}):", *runs, file=sys.stderr, flush=True)
     for structure, found in results.items():
-        print(row(structure, count, found))
-    print(row("all", int(count) * len(results), [one for found in results.values() for one in found]))
+        print(row(structure, found))
+    print(row("all", [one for found in results.values() for one in found]))
 
 
 if __name__ == "__main__":

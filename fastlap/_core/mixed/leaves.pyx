@@ -42,8 +42,12 @@ cdef class Leaves:
         if not 0 < self.width <= design.width or levels * self.width > design.pattern.sparse:
             raise ValueError("These leaves are not the design's.")
         self.generators, self.scores, self.log_weights = generators, scores, log_weights
-        self.work_size = (design.work_size + (1 + design.family.columns) * STRIDE + (self.width + levels) * nodes
-                          + 2 * padded(levels))
+        self.totals_at = design.work_size + (1 + design.family.columns) * STRIDE + self.width * nodes
+        self.work_size = self.totals_at + levels * nodes + 2 * padded(levels)
+
+    cdef inline Py_ssize_t first_node(self, Py_ssize_t level, Py_ssize_t k, unsigned long long seed) noexcept nogil:
+        """Its place in the fine rule, for effect k."""
+        return random_bits(seed & NODE_BITS, level * self.width + k) & (self.scores.shape[0] - 1)
 
     cdef void place_nodes(self, const State* state, Py_ssize_t level, unsigned long long seed, double* offsets,
                           double* totals) noexcept nogil:
@@ -53,7 +57,7 @@ cdef class Leaves:
         cdef double* row
         cdef double unit = 1 / sqrt(state.scale), inverse
         for k in range(self.width - 1, -1, -1):
-            at = random_bits(seed & NODE_BITS, level * self.width + k) & mask
+            at = self.first_node(level, k, seed)
             step = self.generators[k] * ((mask + 1) // nodes)
             column, row = state.factor + self.design.pattern.diagonal(level * self.width + k), offsets + k * nodes
             inverse = 1 / column[0]
@@ -82,13 +86,13 @@ cdef class Leaves:
                         totals[r] += first[r] * (slope - curvature * second[r])
 
     cdef double integrate(self, const State* state, const double* parameters, const double* pulls,
-                          unsigned long long seed, bint draws, double* x, double* work) noexcept nogil:
+                          unsigned long long seed, const double* x, double* work) noexcept nogil:
         cdef Py_ssize_t block, start, count, length, i, k, r, row, nodes = self.nodes, level = -1
         cdef Py_ssize_t data_columns = self.design.family.columns
         cdef double* centres = work + self.design.eta_at
         cdef double* eta = work + self.design.work_size  # each row once for each node, and then its data likewise
         cdef double* offsets = eta + (1 + data_columns) * STRIDE
-        cdef double* totals = offsets + self.width * nodes
+        cdef double* totals = work + self.totals_at
         cdef double* highest = totals + self.levels * nodes
         cdef double* sums = highest + padded(self.levels)
         cdef const int* first_columns = &self.design.columns[0, 0]
@@ -139,14 +143,21 @@ cdef class Leaves:
         simd.exp(totals, self.levels * nodes, totals)
         for level in range(self.levels):
             sums[level] = simd.sum(totals + level * nodes, nodes)
-        for level in range(self.levels if draws else 0):
-            out = totals + level * nodes
-            entry, r = sums[level] * (random_bits(~seed, level) >> 11) / 2.0**53 - out[0], 0
-            while entry > 0 and r < nodes - 1:
-                r += 1
-                entry -= out[r]
-            self.place_nodes(state, level, seed, offsets, out)
-            for k in range(self.width):
-                x[level * self.width + k] += offsets[k * nodes + r]
         simd.log(sums, self.levels, sums)
         return simd.sum(sums, self.levels) + simd.sum(highest, self.levels)
+
+    cdef void draw_scores(self, unsigned long long seed, Py_ssize_t count, double* out, double* work) noexcept nogil:
+        cdef Py_ssize_t level, draw, k, r, nodes = self.nodes, fine = self.scores.shape[0], gap = fine // nodes
+        cdef double* totals
+        cdef double point
+        for level in range(self.levels):
+            totals = work + self.totals_at + level * nodes
+            for r in range(1, nodes):
+                totals[r] += totals[r - 1]
+            for draw in range(count):
+                point, r = totals[nodes - 1] * (random_bits(~seed, level * count + draw) >> 11) / 2.0**53, 0
+                for k in range(nodes - 1):
+                    r += totals[k] < point
+                for k in range(self.width):
+                    out[(draw * self.levels + level) * self.width + k] = self.scores[
+                        (self.first_node(level, k, seed) + r * self.generators[k] * gap) & (fine - 1)]

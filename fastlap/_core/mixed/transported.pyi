@@ -20,6 +20,7 @@ class Transported(Target):
         with_rows: bool = ...,
         leaves: Leaves | None = ...,
         seeds: NDArray[Any] | None = ...,
+        drawn: Array | None = ...,
     ) -> Array: ...
 
 @disjoint_base

@@ -112,16 +112,19 @@ cdef class Transported(Target):
         return OK
 
     def complete(self, const double[:, ::1] hs, const double[:, ::1] scores, double[:, ::1] latent,
-                 bint with_rows=False, Leaves leaves=None, const unsigned long long[::1] seeds=None):
+                 bint with_rows=False, Leaves leaves=None, const unsigned long long[::1] seeds=None,
+                 double[:, :, ::1] drawn=None):
         """Fill the last latent coordinates for each h, from the last scores. Any scores before those are zero.
 
         The result has a row of the surrogate's log densities of h, and `with_rows` a row of this target's. Any `leaves`
-        are then integrated out of it, with a seed for each h, and are drawn if `latent` has room for them.
+        are then integrated out of it, with a seed for each h. `drawn` gets some rows of their scores for each.
         """
         cdef Py_ssize_t i, size = self.pattern.size, dim = hs.shape[1], kept = latent.shape[1], count = scores.shape[1]
         is_paired = hs.shape[0] == scores.shape[0] == latent.shape[0] and (leaves is None or len(seeds) == len(hs))
         if not (is_paired and dim == self.surrogate.dim and self.prior.dim <= kept <= size and 0 < count <= size):
             raise ValueError("These arrays are not those of draws from this model.")
+        if drawn is not None and (leaves is None or np.shape(drawn)[::2] != (len(hs), leaves.levels * leaves.width)):
+            raise ValueError("This array is not one for the scores of these leaves.")
         result = np.full((2, hs.shape[0]), -np.inf)
         cdef double[:, ::1] out = result
         cdef Py_ssize_t room = max(self.design.work_size if leaves is None else leaves.work_size, self.prior.work_size)
@@ -152,8 +155,10 @@ cdef class Transported(Target):
                         out[1, i] += self.design.log_likelihood(x, work + self.parameters_at, NULL, NULL,
                                                                 work + self.rows_at)
                     else:
-                        out[1, i] += leaves.integrate(&state, work + self.parameters_at, pulls, seeds[i], kept == size,
-                                                      x, work + self.rows_at)
+                        out[1, i] += leaves.integrate(&state, work + self.parameters_at, pulls, seeds[i], x,
+                                                      work + self.rows_at)
+                        if drawn is not None:
+                            leaves.draw_scores(seeds[i], drawn.shape[1], &drawn[i, 0, 0], work + self.rows_at)
                 memcpy(&latent[i, 0], x + size - kept, kept * sizeof(double))
             if in_batch and hs.shape[0]:
                 self.design.add_log_likelihoods(&latent[0, 0], &parameters[0, 0], step, hs.shape[0], &out[1, 0],

@@ -1,5 +1,8 @@
+from typing_extensions import disjoint_base
+
 from fastlap._util.types import Array
 
+@disjoint_base
 class Cholesky:
     @property
     def dim(self) -> int: ...

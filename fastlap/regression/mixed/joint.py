@@ -20,8 +20,10 @@ from fastlap.regression.mixed.weighing import Weigher
 MOST_DRAWS, FEWEST_DRAWS = 4000, 1300
 USUAL_VALUES = 2**26  # 256 MB
 BLOCK_VALUES = 2**21
-# If factorising for each draw would take longer than this, the draws share fewer values of h, but at least so many.
-FACTOR_NANOSECONDS, FEWEST_FACTORS = 4e8, 128
+# Draws share work if it would take more nanoseconds than this, but it is done at least so many times.
+BUDGET, FEWEST_RUNS = 4e8, 128
+MANY_LEVELS, TRIED_PAIRS, TRIED_SCORES = 100, 16, 500
+MOST_DRIFT = 0.15  # the sd of a level's mean score within a run
 
 
 def draw_count(effects: int) -> int:
@@ -87,37 +89,66 @@ class Recipe(NamedTuple):
     threads: int
 
     def draws(self) -> JointDraws:
+        """Where it would be costly, a run of draws with about the same h shares the work of one, which is its anchor.
+
+        They may share its h, and so its factorisation; or the law of its leaves' scores, and so its pass over the rows.
+        """
         phase("Drawing the effects")
         problem, structure, rng = self.problem, self.problem.structure, np.random.default_rng([self.seed, 2])
         weigher, count = Weigher(problem, self.terms, self.threads), len(self.hs)
         weigher.rule = self.rule
-        hs, scores, repeats, seeds = self.hs, self.scores, 1, None
-        if self.rule and self.node_seeds is not None:
-            seeds = self.node_seeds ^ (rng.bit_generator.random_raw(count) << np.uint64(32))
-        if count * structure.factor_nanoseconds > FACTOR_NANOSECONDS:
-            cells = _cells(hs, max(FACTOR_NANOSECONDS / structure.factor_nanoseconds, FEWEST_FACTORS))
-            hs = np.concatenate([np.tile(hs[rng.choice(cell)], (len(cell), 1)) for cell in cells])
-            scores, repeats = scores[np.concatenate(cells)], len(cells[0])
+        shares_nodes = self.rule is not None and count * weigher.rows_nanoseconds > BUDGET and self._can_share(weigher)
+        nanoseconds = structure.factor_nanoseconds + shares_nodes * weigher.rows_nanoseconds
+        repeats = math.ceil(count / max(BUDGET / nanoseconds, FEWEST_RUNS))
+        order = _neighbours_together(self.hs, repeats)
+        anchors = np.repeat([rng.choice(order[at : at + repeats]) for at in range(0, count, repeats)], repeats)[:count]
+        hs = self.hs[anchors if count * structure.factor_nanoseconds > BUDGET else order]
 
         effects, coefficients = np.empty((structure.effects, count), np.float32), np.empty((count, structure.fixed))
         step = 2 * repeats * math.ceil(BLOCK_VALUES / (2 * repeats * structure.size))
         for start in range(0, count, step):
             rows = slice(start, start + step)
-            size = len(hs[rows])
-            latent, given = np.empty((size, structure.size)), scores[rows]
-            if not self.rule and (missing := structure.size - given.shape[1]):
-                given = np.hstack([simd.normals(rng, size * missing).reshape(size, missing), given])
-            weigher.complete(hs[rows], given, latent, None if seeds is None else seeds[rows], repeats)
+            size, missing = len(hs[rows]), structure.size - self.scores.shape[1]
+            if not self.rule:
+                first = simd.normals(rng, size * missing).reshape(size, missing)
+            elif shares_nodes:
+                first = self._leaf_scores(weigher, anchors[rows][::repeats], repeats, rng)[:size]
+            else:
+                first = self._leaf_scores(weigher, order[rows], 1, rng)
+            latent = np.hstack([first, self.scores[order[rows]]])
+            del first
+            weigher.complete(hs[rows], latent, latent, None, repeats)  # each row's scores are replaced by its point
             latent += self.shift
             effects[:, rows], coefficients[rows] = latent[:, : structure.effects].T, latent[:, structure.effects :]
         return JointDraws.of(problem, problem.on_user_scale(coefficients, hs), hs[:, : problem.scales.dim], effects)
 
+    def _leaf_scores(self, weigher: Weigher, at: Indices, repeats: int, rng: np.random.Generator) -> Array:
+        assert self.node_seeds is not None
+        seeds = self.node_seeds[at] ^ (rng.bit_generator.random_raw(len(at)) << np.uint64(32))
+        return weigher.leaf_scores(self.hs[at], self.scores[at], seeds, repeats)
 
-def _cells(points: Array, least: float) -> list[Indices]:
-    """At least so many equal sets of neighbours, by halving each along the coordinates in turn, the widest first."""
+    def _can_share(self, weigher: Weigher) -> bool:
+        """Whether the leaves' scores have about the same law in neighbouring draws.
+
+        They do if the levels are so many that all else is well known. Otherwise some pairs of neighbours are compared.
+        """
+        assert self.problem.structure.leaves is not None
+        if self.problem.structure.leaves.count >= MANY_LEVELS:
+            return True
+        rng, run = np.random.default_rng([self.seed, 3]), len(self.hs) // FEWEST_RUNS
+        firsts = rng.choice(len(self.hs) - run, TRIED_PAIRS)
+        pairs = _neighbours_together(self.hs, run)[np.append(firsts, firsts + run // 2)]
+        means = (
+            self._leaf_scores(weigher, pairs, TRIED_SCORES, rng).reshape(2, TRIED_PAIRS, TRIED_SCORES, -1).mean(axis=2)
+        )
+        return bool(np.mean(np.square(means[0] - means[1]) / 2, axis=0).max() < MOST_DRIFT**2)
+
+
+def _neighbours_together(points: Array, run: int) -> Indices:
+    """An order for the points, by halving them along the coordinates in turn until each part is a `run` or less."""
     cells, axes = [np.arange(len(points))], np.argsort(-points.std(axis=0))
     turns = [axes[0], *(axis for other in axes[1:] for axis in (other, axes[0]))]  # it sets the width of most effects
-    while len(cells) < min(least, len(points) / 2):
+    while len(cells[0]) > run > 1 and len(cells) < 2 * FEWEST_RUNS:
         values = points[:, turns[int(math.log2(len(cells))) % len(turns)]]
         cells = [half for cell in cells for half in np.array_split(cell[np.argsort(values[cell])], 2)]
-    return cells
+    return np.concatenate(cells)

@@ -56,7 +56,9 @@ class Weigher:
         """For one draw, without emulators."""
         return self.problem.structure.factor_nanoseconds + self.rows_nanoseconds
 
-    def complete(self, hs: Array, scores: Array, latent: Array, seeds: Any = None, repeats: int = 1) -> Array:
+    def complete(
+        self, hs: Array, scores: Array, latent: Array, seeds: Any = None, repeats: int = 1, drawn: Array | None = None
+    ) -> Array:
         """`Transported.complete` on threads, with the rows if there are `seeds`. Runs of `repeats` rows share an h."""
         leaves = self.rule.compile(self.problem.structure, self._surrogate) if self.rule and seeds is not None else None
         each = self.problem.structure.factor_nanoseconds / repeats + (0 if seeds is None else self.rows_nanoseconds)
@@ -66,10 +68,19 @@ class Weigher:
 
         def task(start: int) -> Array:
             rows = slice(start, start + size)
-            given = None if seeds is None else seeds[rows]
-            return self._transported.complete(hs[rows], scores[rows], latent[rows], seeds is not None, leaves, given)
+            optional = (None if array is None else array[rows] for array in (seeds, drawn))
+            return self._transported.complete(
+                hs[rows], scores[rows], latent[rows], seeds is not None, leaves, *optional
+            )
 
         return np.hstack(in_parallel(task, range(0, len(hs), size), self._threads))
+
+    def leaf_scores(self, hs: Array, scores: Array, seeds: Any, repeats: int) -> Array:
+        """So many draws of them for each of these rows in turn."""
+        structure = self.problem.structure
+        drawn = np.zeros((len(hs), repeats, structure.size - scores.shape[1]))
+        self.complete(hs, scores, np.empty((len(hs), structure.fixed)), seeds, drawn=drawn)
+        return drawn.reshape(len(hs) * repeats, -1)
 
     def directly(self, cloud: Cloud, with_rows: bool = True) -> tuple[Array, Array, Array]:
         """The surrogate's log densities, the residuals, and the fixed coefficients."""

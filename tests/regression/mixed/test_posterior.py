@@ -1,5 +1,7 @@
 """Mixed fits against posteriors that were found in other ways."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import special
 import fastlap as fl
 from benchmarks.mixed.problems import random_problem
 from benchmarks.mixed.reference import LOG_LIKELIHOODS
+from fastlap.regression.mixed import joint
 from support.mixed import PRIORS, errors, exact_binary, exact_gaussian, glm, grouped, sleepstudy
 from support.promise import assert_errors_keep_promise, assert_promise
 
@@ -44,6 +47,7 @@ def test_a_smooth_against_a_grid():
     assert fit.log_evidence == pytest.approx(exact.log_evidence, abs=EVIDENCE_TOLERANCE)
 
 
+@functools.cache
 def binary_groups(levels, size, sd):
     rng = np.random.default_rng(1)
     events = rng.random((levels, size)) < special.expit(rng.normal(-1.5, sd, (levels, 1)))
@@ -132,3 +136,10 @@ def test_the_printout_gives_each_terms_effective_dimension():
     model = fl.GLM("y ~ (1 | g)", frame, family=fl.families.Gaussian(1), prior=fl.priors.Normal(1e4)).at(0.3)
     share = 0.3**2 / (0.3**2 + 1 / 20)
     assert f"(1 | g): 30 levels, effective dimension {29 * share:.1f}" in str(fl.fit(model, rng=0, progress=False))
+
+
+@pytest.mark.parametrize(("levels", "size", "sd"), [(150, 5, 4), (6, 30, 1)])
+def test_effects_that_share_their_passes_keep_the_promise(levels, size, sd, monkeypatch):
+    monkeypatch.setattr(joint, "BUDGET", 1)
+    frame, exact = binary_groups(levels, size, sd)
+    assert_effects_keep_promise(glm("y ~ (1 | g)", frame, family="binomial", **PRIORS), exact)
