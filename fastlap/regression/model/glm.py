@@ -1,5 +1,6 @@
 """The generalised linear model, as the user and the engine see it. parts.py has what it is made of."""
 
+import functools
 import pkgutil
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -143,11 +144,6 @@ class GLM(
 
     prior: Prior
 
-    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Any:
-        if is_mixed_formula(X):  # that model is built on this one, and so cannot be imported here
-            return pkgutil.resolve_name("fastlap.regression.mixed.model:MixedGLM")(X, *arguments, **options)
-        return super().__new__(cls)
-
     @serial_blas
     def __init__(
         self,
@@ -177,6 +173,12 @@ class GLM(
         by_row = {"offset": offset, "weights": weights, "trials": trials, "censored": censored}
         data = read_arguments(X, y, data, family, link, prior, by_row, weight_kind, missing, intercept, threads)
         self._compose(assemble(data, data.family, prior, threads))
+
+    @functools.wraps(__init__, assigned=())  # which keeps the signature that help() shows
+    def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Any:
+        if is_mixed_formula(X):  # that model is built on this one, and so cannot be imported here
+            return pkgutil.resolve_name("fastlap.regression.mixed.model:MixedGLM")(X, *arguments, **options)
+        return super().__new__(cls)
 
     @classmethod
     def _from_parts(cls, parts: Parts) -> Self:
