@@ -9,7 +9,7 @@ from fastlap._core.simd import simd
 from fastlap._util.linalg import LOG_2PI
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Indices
-from fastlap.engine.cumulants.expansion import Expansion
+from fastlap.engine.cumulants.expansion import MAX_EVIDENCE_COST, Expansion
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.model.protocols import require_unchanged
 from fastlap.engine.nested.profile import Node, NoProfile, Profile
@@ -23,9 +23,9 @@ PROBE_SDS = 2
 # The derivatives given the parameter are taken at these quantiles of it, and their sizes averaged with these weights.
 CHECKED_QUANTILES = np.array([0.05, 0.5, 0.95])
 CHECKED_WEIGHTS = np.array([0.25, 0.5, 0.25])
-# The next term of its log density may vary by this many nats between them. That would move its mean by 0.1 sd, and
-# the term is overstated several times.
-MOST_VARIATION = 0.35
+# A rough bound on the next term of its log density may vary by so many nats between them. Past the first, which could
+# move its mean by 0.04 sd, that term is computed and added.
+SLIGHT_VARIATION, MOST_VARIATION = 0.1, 0.35
 # Its density is tabulated at this many points from each node to the next.
 POINTS_PER_STEP = 24
 # Pairs of mirrored draws. They give a 2.5% quantile to 0.03 sd.
@@ -67,10 +67,23 @@ class Nested:
         self._central = expansions[1]
         sizes = np.array([(terms.size, terms.shift, terms.total_size) for terms in expansions])
         self.fourth_order, self.shift, _ = CHECKED_WEIGHTS @ sizes
-        self.is_precise = np.ptp(sizes[:, 1] ** 2 / 2) + np.ptp(sizes[:, 2]) / 8 <= MOST_VARIATION
+        self._variation = np.ptp(sizes[:, 1] ** 2 / 2) + np.ptp(sizes[:, 2]) / 8
+        can_be_corrected = self._central.rows.third_gram_cost <= MAX_EVIDENCE_COST
+        self.is_precise = self._variation <= (MOST_VARIATION if can_be_corrected else SLIGHT_VARIATION)
+
+    def _add_next_term(self) -> None:
+        """It is taken as linear between the checked nodes and for half a step beyond them, and then as level."""
+        known = np.array([(self._ts[k], terms.log_mass()) for k, terms in self._expansions.items()])
+        central = known[list(self._expansions.values()).index(self._central), 1]
+        ts, terms = np.vstack([(3 * known[0] - known[1]) / 2, known, (3 * known[-1] - known[-2]) / 2]).T
+        before = self._mass_below(1)[-1]
+        self._heights += np.interp(self._grid, ts, terms) - central
+        self._log_mass += math.log(self._mass_below(1)[-1] / before)
 
     def answer(self, rng: np.random.Generator) -> NestedDraws:
         """Draws of the parameter at even steps of probability, and of all else from its skewed Gaussian given that."""
+        if self._variation > SLIGHT_VARIATION:
+            self._add_next_term()
         ts, nodes = self._quantiles((np.arange(PAIRS) + 0.5) / PAIRS, TEMPERING), self._profile.nodes
         weights = np.exp((1 - TEMPERING) * np.interp(ts, self._grid, self._heights))
         modes = _hermite(ts, self._ts, np.array([n.point for n in nodes]), np.array([n.tangent for n in nodes]))

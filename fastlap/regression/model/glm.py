@@ -174,7 +174,7 @@ class GLM(
         data = read_arguments(X, y, data, family, link, prior, by_row, weight_kind, missing, intercept, threads)
         self._compose(assemble(data, data.family, prior, threads))
 
-    @functools.wraps(__init__, assigned=())  # which keeps the signature that help() shows
+    @functools.wraps(__init__, assigned=())  # type: ignore[misc]  # which keeps the signature for help()
     def __new__(cls, X: Any = None, *arguments: Any, **options: Any) -> Any:
         if is_mixed_formula(X):  # that model is built on this one, and so cannot be imported here
             return pkgutil.resolve_name("fastlap.regression.mixed.model:MixedGLM")(X, *arguments, **options)
