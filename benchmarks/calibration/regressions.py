@@ -3,6 +3,7 @@
 Arguments: the number of regressions for each design and family, and a seed. Any more name the families to run.
 """
 
+import multiprocessing
 import sys
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ ROWS = 40, 10_000
 EFFECTS = {"null": 0, "weak": 0.3, "strong": 2, "very strong": 6}
 # Maximum likelihood is called regular if every direction rests on the information of about this many events.
 LEAST_EVENTS = 5
+MOST_IRREGULAR_ROWS = 2000  # beyond which the chains for a separated design can take many minutes
 
 
 def plain(rng, n):
@@ -218,7 +220,7 @@ def outcomes(design, family, count, seed, rows=ROWS, only_regular=False):
     for index in range(count):
         rng = np.random.default_rng([seed, DESIGNS.index(design), FAMILIES.index(family), index])
         X, y, truth, effect, regular, censored = simulate(design, family, rng, rows)
-        if regular or not only_regular:
+        if regular or not (only_regular or len(y) > MOST_IRREGULAR_ROWS):
             options = {"family": GIVEN_AS.get(family, family), "censored": censored}
             try:
                 low, high = fl.glm(X, y, **options, rng=rng, threads=1, progress=False).interval().T
@@ -235,9 +237,15 @@ def coverage(found, field="covered"):
     return (np.mean(shares), np.std(shares) / np.sqrt(len(shares))) if shares else (np.nan, np.nan)
 
 
+def _all_outcomes(*arguments):
+    return list(outcomes(*arguments))
+
+
 def main(count="100", seed="0", *families):
     families = families or FAMILIES
-    found = [one for d in DESIGNS for f in families for one in outcomes(d, f, int(count), int(seed))]
+    with multiprocessing.Pool() as pool:
+        parts = pool.starmap(_all_outcomes, [(d, f, int(count), int(seed)) for d in DESIGNS for f in families], 1)
+    found = [one for part in parts for one in part]
     groups = {
         **{d.__name__.replace("_", " "): [one for one in found if one.design == d.__name__] for d in DESIGNS},
         **{family: [one for one in found if one.family == family] for family in families},
