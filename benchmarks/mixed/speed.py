@@ -87,7 +87,9 @@ def mixed():
 
 
 def additive():
-    print("| Data | Checked, ms | mgcv, ms | Error | mgcv's |   (root mean squares against the true linear predictor)")
+    print(
+        "| Data | Checked, ms | With its curves | mgcv, ms | Error | mgcv's |   (root mean squares against the true linear predictor)"
+    )
     speeds, errors = [], []
     for name, make in ADDITIVE.items():
         rows = []
@@ -99,9 +101,12 @@ def additive():
             seconds, eta = min(found, key=lambda one: one[0])
             own = fit._fitted_rows("predict", slice(None)).mean_predictors()
             misses = [np.sqrt(np.mean(np.square(one - case.truth))) for one in (own, eta)]
-            rows.append([median_seconds(lambda seed, case=case: fitted(case, seed)), seconds, *misses])
-        own, peer, error, peer_error = gmean(rows)
-        print(f"| {name} | {1e3 * own:.0f} | {1e3 * peer:.0f} | {error:.3f} | {peer_error:.3f} |", flush=True)
+            checked = median_seconds(lambda seed, case=case: fitted(case, seed))
+            whole = median_seconds(lambda seed, case=case: fitted(case, seed).predict(case.frame[:100], level=0.95))
+            rows.append([checked, whole, seconds, *misses])
+        own, whole, peer, error, peer_error = gmean(rows)
+        times = " | ".join(f"{1e3 * one:.0f}" for one in (own, whole, peer))
+        print(f"| {name} | {times} | {error:.3f} | {peer_error:.3f} |", flush=True)
         speeds.append(peer / own)
         errors.append(error / peer_error)
     yield _target("four smooths, on mgcv", speeds, 1.5)

@@ -20,8 +20,9 @@ from fastlap.regression.mixed.weighing import Weigher
 MOST_DRAWS, FEWEST_DRAWS = 4000, 1300
 USUAL_VALUES = 2**26  # 256 MB
 BLOCK_VALUES = 2**21
-# Draws share work if it would take more nanoseconds than this, but it is done at least so many times.
-BUDGET, FEWEST_RUNS = 4e8, 128
+# Draws share factorisations, and passes over the rows, that would take more nanoseconds than these.
+FACTOR_BUDGET, ROWS_BUDGET = 1e7, 2e8
+FEWEST_RUNS = 128
 MANY_LEVELS, TRIED_PAIRS, TRIED_SCORES = 100, 16, 500
 MOST_DRIFT = 0.15  # the sd of a level's mean score within a run
 
@@ -97,12 +98,12 @@ class Recipe(NamedTuple):
         problem, structure, rng = self.problem, self.problem.structure, np.random.default_rng([self.seed, 2])
         weigher, count = Weigher(problem, self.terms, self.threads), len(self.hs)
         weigher.rule = self.rule
-        shares_nodes = self.rule is not None and count * weigher.rows_nanoseconds > BUDGET and self._can_share(weigher)
-        nanoseconds = structure.factor_nanoseconds + shares_nodes * weigher.rows_nanoseconds
-        repeats = math.ceil(count / max(BUDGET / nanoseconds, FEWEST_RUNS))
+        factors, passes = FACTOR_BUDGET / structure.factor_nanoseconds, ROWS_BUDGET / (weigher.rows_nanoseconds or 1)
+        shares_nodes = self.rule is not None and passes < count and self._can_share(weigher)
+        repeats = math.ceil(count / max(min(factors, passes if shares_nodes else count), FEWEST_RUNS))
         order = _neighbours_together(self.hs, repeats)
         anchors = np.repeat([rng.choice(order[at : at + repeats]) for at in range(0, count, repeats)], repeats)[:count]
-        hs = self.hs[anchors if count * structure.factor_nanoseconds > BUDGET else order]
+        hs = self.hs[anchors if factors < count else order]
 
         effects, coefficients = np.empty((structure.effects, count), np.float32), np.empty((count, structure.fixed))
         step = 2 * repeats * math.ceil(BLOCK_VALUES / (2 * repeats * structure.size))
@@ -120,6 +121,7 @@ class Recipe(NamedTuple):
             weigher.complete(hs[rows], latent, latent, None, repeats)  # each row's scores are replaced by its point
             latent += self.shift
             effects[:, rows], coefficients[rows] = latent[:, : structure.effects].T, latent[:, structure.effects :]
+        hs[:, : problem.scales.dim] = self.hs[order, : problem.scales.dim]  # so that the sds keep all their values
         return JointDraws.of(problem, problem.on_user_scale(coefficients, hs), hs[:, : problem.scales.dim], effects)
 
     def _leaf_scores(self, weigher: Weigher, at: Indices, repeats: int, rng: np.random.Generator) -> Array:

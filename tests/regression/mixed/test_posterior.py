@@ -140,6 +140,6 @@ def test_the_printout_gives_each_terms_effective_dimension():
 
 @pytest.mark.parametrize(("levels", "size", "sd"), [(150, 5, 4), (6, 30, 1)])
 def test_effects_that_share_their_passes_keep_the_promise(levels, size, sd, monkeypatch):
-    monkeypatch.setattr(joint, "BUDGET", 1)
+    monkeypatch.setattr(joint, "ROWS_BUDGET", 1)
     frame, exact = binary_groups(levels, size, sd)
     assert_effects_keep_promise(glm("y ~ (1 | g)", frame, family="binomial", **PRIORS), exact)
