@@ -67,8 +67,9 @@ warnings:
 	$$cc $(STRICT) -c $$source -o build/warnings.o || exit; done; \
 	echo '#include "fastlap/_core/util/parallel.h"' | $$cc $(STRICT) -D_GNU_SOURCE -fsyntax-only -xc - || exit; done
 
-# It also needs Rscript with the logspline package.
+# It also needs Rscript with the packages logspline, lme4, glmmTMB, mgcv and HSAUR3.
 bench: $(VENV)/.with-bench
+	$(BIN)/python -m benchmarks.mixed.speed
 	$(BIN)/python -m benchmarks.compare
 
 # Runs every benchmark once, to show that it works. The timings mean nothing.
