@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PYMC ?= pymc
 VENV := .venv
 BIN := $(VENV)/bin
 CYTHON := $(shell find fastlap/_core -name "*.pyx" -o -name "*.pxd")
@@ -11,7 +12,7 @@ WHEEL := build/dist/*.whl
 STRICT := -O3 -Wall -Wextra -Werror
 TRY := PYTHON=$(PYTHON) tools/try-install
 
-.PHONY: demo develop test sanitize test-wheel test-install test-clang test-oldest lint warnings bench asv-quick clean
+.PHONY: demo develop test sanitize test-wheel test-install test-clang test-oldest test-pymc lint warnings bench asv-quick clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/faithful.py
@@ -53,6 +54,9 @@ test-oldest: build/dist/.built
 	$(TRY) "$$(echo $(WHEEL))[test]" $$(sed -n '/^dependencies/ { s/.*\[//; s/[]",]//g; s/>=/==/gp; }' pyproject.toml) \
 	-- $(or $(TESTS),tests)
 
+test-pymc: build/dist/.built
+	$(TRY) "$$(echo $(WHEEL))[pymc]" "$(PYMC)" matplotlib pytest pytest-xdist -- tests/foreign/test_pymc.py
+
 # mypy reads the types of the optional dependencies, which come with the tests.
 lint: $(VENV)/.with-lint $(VENV)/.with-test
 	$(BIN)/ruff check .
@@ -70,6 +74,7 @@ warnings:
 # It also needs Rscript with the packages logspline, lme4, glmmTMB, mgcv and HSAUR3.
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.mixed.speed
+	$(BIN)/python -m benchmarks.foreign
 	$(BIN)/python -m benchmarks.compare
 
 # Runs every benchmark once, to show that it works. The timings mean nothing.

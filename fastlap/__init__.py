@@ -34,6 +34,8 @@ _DEFERRED = {
     "GLM": "fastlap.regression.model.glm:GLM",
     "GLMFit": "fastlap.regression.results.fit:GLMFit",
     "MixedFit": "fastlap.regression.mixed.fit:MixedFit",
+    "from_pymc": "fastlap.foreign.pymc:from_pymc",
+    "from_stan": "fastlap.foreign.stan:from_stan",
     "theory": "fastlap.theory",
     "accuracy": "fastlap.engine.accuracy.measure:accuracy",
     "Accuracy": "fastlap.engine.accuracy.result:Accuracy",
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
     from fastlap.engine.accuracy.result import Accuracy
     from fastlap.engine.hyperparameters.empirical_bayes import empirical_bayes
     from fastlap.engine.hyperparameters.result import EmpiricalBayes
+    from fastlap.foreign.pymc import from_pymc
+    from fastlap.foreign.stan import from_stan
     from fastlap.regression.api import glm
     from fastlap.regression.mixed.fit import MixedFit
     from fastlap.regression.model.glm import GLM
@@ -88,6 +92,8 @@ __all__ = [
     "empirical_bayes",
     "families",
     "fit",
+    "from_pymc",
+    "from_stan",
     "glm",
     "kernels",
     "laplace",

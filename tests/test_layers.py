@@ -20,7 +20,7 @@ LAYERS = {
     "": [
         ["__init__", "sklearn"],
         ["loading"],
-        ["densities", "regression", "custom", "theory"],
+        ["densities", "regression", "custom", "foreign", "theory"],
         ["engine"],
         ["families", "kernels"],
         ["priors"],
@@ -79,7 +79,9 @@ LAYERS = {
 # Each optional or slow dependency has its own place.
 OWNERS = {
     "sklearn": ("sklearn",),
-    "numba": ("kernels.numba_extension", "custom."),
+    "numba": ("kernels.numba_extension", "custom.", "foreign.pymc"),
+    "pymc": ("foreign.pymc",),
+    "pytensor": ("foreign.pymc",),
     "arviz": ("engine.results.export",),
     "matplotlib": ("engine.", "densities.results.", "regression.results.", "regression.mixed."),
 }

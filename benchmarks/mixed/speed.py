@@ -87,9 +87,7 @@ def mixed():
 
 
 def additive():
-    print(
-        "| Data | Checked, ms | With its curves | mgcv, ms | Error | mgcv's |   (root mean squares against the true linear predictor)"
-    )
+    print("| Data | Checked, ms | With its curves | mgcv, ms | Error | mgcv's |   (against the true linear predictor)")
     speeds, errors = [], []
     for name, make in ADDITIVE.items():
         rows = []

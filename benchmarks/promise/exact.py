@@ -22,7 +22,7 @@ class Exact(NamedTuple):
 
     def error(self, post):
         """The worst error as a share of its tolerance, so above one is a miss."""
-        dim, ends = post.model.dim, post.interval()
+        dim, ends = len(post.names), post.interval()
         if isinstance(post.model, fl.LogDensity):
             ends = np.vstack([ends, np.log(smooth_fit(post).band(BAND_POINTS)).T])
         elif self.rows is not None:

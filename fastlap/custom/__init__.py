@@ -9,5 +9,6 @@ From the top down:
 - `comparison`: holds a compiled value to Python's. `hidden_slopes` holds a record's gradient to its own values.
 - `exceptions`: judges whether the function has raised where the posterior has mass.
 - `functions`: the user's functions, checked, and as a target in Python, which is the last route.
+- `layout`: a dict of parameters as one vector. `constraints` has the simplex, ordered and covariance ones.
 - `arguments`, `calls`, `derivatives`: the copy of `args`, one call of a function, and the check of a given derivative.
 """

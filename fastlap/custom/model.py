@@ -1,7 +1,7 @@
 """A model from the user's own log density."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from fastlap.custom.calls import detached
 from fastlap.custom.comparison import tolerance
 from fastlap.custom.exceptions import Reach
 from fastlap.custom.functions import UserFunctions
+from fastlap.custom.layout import ByName, Layout
 from fastlap.custom.recording.record import NotRecordable
 from fastlap.custom.routes import InPython, Recorded, Route, Runner, Smoothed, fastest_first
 from fastlap.engine.laplace.mode_search import HasOtherStarts
@@ -45,8 +46,9 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
     logp : callable
         ``logp(v, *args)`` is the log posterior up to a constant, or the log-likelihood if a `prior` is given. It may
         return ``-np.inf`` where the density is zero.
-    x0 : array_like of shape (dim,)
-        A point at which the density is positive. The search for the mode starts there.
+    x0 : array_like of shape (dim,), or dict
+        A point at which the density is positive. The search for the mode starts there. If it is a dict of numbers and
+        arrays by name, then v is such a dict too, and so is a gradient.
     grad : callable or True, optional
         The gradient of `logp`, with the same arguments. True means that `logp` returns the pair (value, gradient), as
         ``jax.value_and_grad`` does. It is checked here against differences.
@@ -57,9 +59,10 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         argument. An entry may be a `Hyper`; `logp` must then include every constant that depends on it.
     prior : Prior, optional
         One of `fl.priors`, on v. It is cut off at the bounds.
-    bounds : sequence of (low, high), optional
+    bounds : sequence of (low, high), or dict, optional
         A pair for each coordinate, with None for no bound. The Jacobian is added for you: the functions, `x0` and the
-        results are all on your scale.
+        results are all on your scale. With a dict `x0` it is a dict of some of its names. Each has a pair, or one of
+        "simplex", "ordered" and "covariance".
     names : sequence of str, optional
         A name for each coordinate. The default is ``v[0]``, ``v[1]`` and so on.
 
@@ -78,19 +81,26 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
     def __init__(
         self,
         logp: Callable[..., Any],
-        x0: ArrayLike,
+        x0: ArrayLike | Mapping[str, ArrayLike],
         *,
         grad: Callable[..., Any] | bool | None = None,
         hess: Callable[..., Any] | None = None,
         args: Any = (),
         prior: Prior | None = None,
-        bounds: Sequence[tuple[float | None, float | None] | None] | None = None,
+        bounds: Sequence[tuple[float | None, float | None] | None] | Mapping[str, Any] | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        start = checks.start(detached(x0))
-        coordinates = Coordinates.plain(_names(names, len(start)))
-        if bounds is not None:
-            coordinates = coordinates._replace(bounds=_bounds(bounds, start))
+        if isinstance(x0, Mapping):
+            layout = Layout(x0, bounds)
+            _require_none(layout, names=names, hess=hess, prior=None if layout.is_plain else prior)
+            start, coordinates, self.parameters = layout.start, layout.coordinates, None if layout.is_plain else layout
+            logp = ByName(logp, layout, "both" if grad is True else "value") if callable(logp) else logp
+            grad = ByName(grad, layout, "gradient") if callable(grad) else grad
+        else:
+            start = checks.start(detached(x0))
+            coordinates = Coordinates.plain(_names(names, len(start)))
+            if bounds is not None:
+                coordinates = coordinates._replace(bounds=_bounds(bounds, start))
         if prior is not None:
             checks.instance("prior", prior, Prior, "fl.priors.Normal(2.5)")
         self._assemble(UserFunctions.checked(logp, grad, hess, args, start, coordinates), coordinates, prior)
@@ -107,6 +117,7 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         """Another model on the same coordinates. It skips the checks, which these functions have passed."""
         model = type(self).__new__(type(self))
         model._assemble(functions, self.coordinates, prior)
+        model.parameters = self.parameters
         model._runner, model.traits = self._runner, replace(model.traits, nanoseconds=self.traits.nanoseconds)
         return model
 
@@ -276,6 +287,17 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         return f"Custom({self._functions.name}, dim={self.dim})"
 
 
+def _require_none(layout: Layout, **options: Any) -> None:
+    remedies = {
+        "names": f"Its keys name the parameters, as in {layout.names[-1]}, so leave names out.",
+        "hess": "Leave it out, and it is found from the gradient.",
+        "prior": "A simplex, ordered or covariance parameter needs its prior written in logp.",
+    }
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(f"{name}={value!r} cannot be given with this dict x0. {remedies[name]}")
+
+
 def _names(names: Sequence[str] | None, dim: int) -> list[str]:
     if names is None:
         return [f"v[{i}]" for i in range(dim)]
@@ -286,6 +308,8 @@ def _names(names: Sequence[str] | None, dim: int) -> list[str]:
 
 
 def _bounds(bounds: Any, start: Array) -> Bounds:
+    if isinstance(bounds, Mapping | str):
+        raise ValueError(f"bounds={bounds!r} needs named parameters. Make x0 and bounds dicts with the same keys.")
     dim, pairs = len(start), list(bounds) if np.iterable(bounds) else []
     if dim == 1 and len(pairs) == 2 and not any(map(np.iterable, pairs)):
         pairs = [pairs]

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from fastlap._util.lazy import cached_property
+from fastlap.custom.layout import ByName
 
 OPTIONS = {"error_model": "numpy", "boundscheck": True}  # as NumPy behaves: 1 / 0 is infinite, and a bad index raises
 
@@ -42,6 +43,8 @@ def calls_jitted(function: Any) -> bool:
 def require_plausible(functions: list[Any], args: tuple[Any, ...]) -> None:
     """Raise `NotCompiled` where Numba would, after seconds of trying."""
     for function in functions:
+        if isinstance(function, ByName):
+            raise NotCompiled("it takes no dict of parameters.")
         if not (isinstance(function, types.FunctionType) or is_jitted(function)):
             raise NotCompiled(f"it takes only plain functions, and not a {type(function).__name__}.")
         for name, value in Snapshot(function).reads():

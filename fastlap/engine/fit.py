@@ -43,6 +43,7 @@ from fastlap.engine.propagation.result import Propagated
 from fastlap.engine.propagation.sites import HasSites, StackedRows
 from fastlap.engine.propagation.sweeps import NotSettled
 from fastlap.engine.results.answers import PROPAGATED, Answer, Gaussian, Sampled, Skewed, Weighted
+from fastlap.engine.results.mapped import of_parameters
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import HasOwnLadder, Posterior, PosteriorData
 from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_refined
@@ -129,6 +130,10 @@ def fit(
     if isinstance(model, HasOwnLadder):
         with Progress(progress, model):
             return model.posterior(method, seed, usable_threads(model, threads))
+    return of_parameters(model, _of_coordinates(model, method, seed, threads, progress), seed)
+
+
+def _of_coordinates(model: UserModel, method: str, seed: int, threads: int | None, progress: bool | None) -> Posterior:
     if method == "laplace":
         gaussian = laplace(model, threads=threads, progress=progress)
         check = "This is the Laplace approximation at the mode, unchecked."

@@ -21,6 +21,7 @@ from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.progress import Progress
 from fastlap.engine.results.draws import Draws
+from fastlap.engine.results.mapped import draws_of_parameters
 from fastlap.engine.verification import Attempt, verified_and_refined
 
 MAX_CHAINS = 1024  # each has its own copy of the metric, and far fewer serve any purpose
@@ -108,7 +109,7 @@ def sample(
     model = prepared(model)
     options = WarmupOptions(
         iterations=None if warmup is None else checks.count("warmup", warmup, 0),
-        positions=None if init is None else _positions(joint_posterior(model), init, chains),
+        positions=None if init is None else _positions(model, init, chains),
         step_size=None if step_size is None else checks.between("step_size", step_size, 0),
         metric=None if cov is None else _metric(joint_posterior(model), cov),
     )
@@ -126,7 +127,7 @@ def sample(
         return Attempt(run, current, run.pooled)
 
     with Progress(progress, model):
-        return verified_and_refined(model, threads, run_chains, lambda run: run.pooled)
+        return draws_of_parameters(model, verified_and_refined(model, threads, run_chains, lambda run: run.pooled))
 
 
 def _preconditioned(
@@ -149,11 +150,14 @@ def _preconditioned(
     return sampled, LocalGaussian.of(laplace) if laplace else None
 
 
-def _positions(model: Model, init: ArrayLike, chains: int) -> Array:
+def _positions(model: UserModel, init: ArrayLike, chains: int) -> Array:
     """The user's `init`, checked, as a row for each chain on the internal scale."""
-    dim = model.coordinates.dim
+    dim = len(model.names)
     given = np.broadcast_to(checks.finite_array("init", init, (dim,), (chains, dim)), (chains, dim))
-    return model.coordinates.from_user_scale("init", given)
+    if model.parameters:
+        own, hypers = np.hsplit(given, [len(model.parameters.names)])
+        given = np.hstack([model.parameters.coordinates_at(own), hypers])
+    return joint_posterior(model).coordinates.from_user_scale("init", given)
 
 
 def _require_density(model: UserModel, positions: Array) -> None:

@@ -141,7 +141,8 @@ def _posterior_mean(lap: Laplace, rng: Seed) -> Array:
     assert isinstance(lap.model, UserModel)
     require_same_function(lap)
     posterior = fit(lap.model, rng=rng)
-    bounds = lap.coordinates.bounds
-    if not len(bounds.bounded):
+    bounds, parameters = lap.coordinates.bounds, lap.model.parameters
+    if not (len(bounds.bounded) or parameters):
         return posterior.mean
-    return bounds.unconstrain("A draw", posterior.sample(MEAN_DRAWS, rng)).mean(axis=0)
+    draws = posterior._random_rows(MEAN_DRAWS, checks.generator(rng))
+    return bounds.unconstrain("A draw", parameters.coordinates_at(draws) if parameters else draws).mean(axis=0)

@@ -36,3 +36,9 @@ class Remote(Callback):
     def __init__(
         self, dim: int, order: int, evaluate: Callable[[Array, int], Any], values: Callable[[Array], Array]
     ) -> None: ...
+
+@disjoint_base
+class Bridged(Target):
+    def __init__(self, dim: int, value: int, gradient: int, model: int, owner: object, holds_gil: bool) -> None: ...
+
+def constrained_by_stan(address: int, model: int, points: Array, size: int) -> Array: ...

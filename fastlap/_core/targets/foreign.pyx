@@ -8,6 +8,9 @@ from fastlap._core.targets.target cimport FAILED, OK, REJECTED, Status, Target
 
 import numpy as np
 
+cdef extern from "<stdbool.h>":
+    ctypedef bint bool
+
 # Writes the value or a derivative to `out`, and returns zero if it could not. It may overwrite v.
 ctypedef int (*Function)(double* v, Py_ssize_t dim, double* out, const Py_ssize_t* arguments) noexcept nogil
 
@@ -170,3 +173,59 @@ cdef class Remote(Callback):
 
     def values(self, rows):
         return self.functions[1](np.ascontiguousarray(rows))
+
+
+# BridgeStan's functions, whose flags after the model are true for a density and false for the parameters. Each returns
+# zero if it succeeds.
+ctypedef int (*BridgedValue)(void* model, bool propto, bool jacobian, const double* v, double* value,
+                             char** error) noexcept nogil
+ctypedef int (*BridgedGradient)(void* model, bool propto, bool jacobian, const double* v, double* value, double* grad,
+                                char** error) noexcept nogil
+ctypedef int (*BridgedConstrain)(void* model, bool transformed, bool generated, const double* v, double* out, void* rng,
+                                 char** error) noexcept nogil
+
+
+cdef class Bridged(Target):
+    """Functions with BridgeStan's signatures at these addresses, of which that for the `value` alone may be zero.
+
+    A failure is a density of zero. With `holds_gil`, no two calls overlap. `owner` keeps the code and the model alive.
+    """
+
+    cdef BridgedValue value
+    cdef BridgedGradient gradient
+    cdef void* model
+    cdef object owner
+    cdef bint holds_gil
+
+    def __init__(self, Py_ssize_t dim, size_t value, size_t gradient, size_t model, owner, bint holds_gil):
+        self.dim, self.order, self.work_size = dim, 1, padded(dim)
+        self.value, self.gradient, self.model = <BridgedValue>value, <BridgedGradient>gradient, <void*>model
+        self.owner, self.holds_gil = owner, holds_gil
+
+    cdef inline int call(self, const double* v, double* value, double* grad, double* work) noexcept nogil:
+        if grad or not self.value:
+            return self.gradient(self.model, True, True, v, value, grad if grad else work, NULL)
+        return self.value(self.model, True, True, v, value, NULL)
+
+    cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
+                         double* work) noexcept nogil:
+        cdef int failure
+        if self.holds_gil:
+            with gil:
+                failure = self.call(v, value, grad, work)
+        else:
+            failure = self.call(v, value, grad, work)
+        if failure:
+            value[0] = NAN
+        return OK if isfinite(value[0]) else REJECTED
+
+
+def constrained_by_stan(size_t address, size_t model, const double[:, ::1] points, Py_ssize_t size):
+    """A row of so many parameters for each point, by the `bs_param_constrain` at this address. A failure gives NaNs."""
+    result = np.empty((points.shape[0], size))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t i
+    for i in range(points.shape[0]):
+        if (<BridgedConstrain>address)(<void*>model, False, False, &points[i, 0], &out[i, 0], NULL, NULL):
+            out[i, :] = NAN
+    return result

@@ -49,6 +49,8 @@ class Traits:
         How many of the last coordinates are so nearly independent of the rest that chains also try fresh values.
     remote
         Each evaluation is a round trip to other machines.
+    one_thread
+        No two evaluations can run at once.
     """
 
     proper: bool = False
@@ -64,6 +66,7 @@ class Traits:
     hmc_slowdown: float = 1.0
     independent_coordinates: int = 0
     remote: bool = False
+    one_thread: bool = False
 
 
 class Model(ABC):

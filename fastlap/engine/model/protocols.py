@@ -141,4 +141,4 @@ def allow_for_noise(model: Model, relative_error: float) -> None:
 
 def usable_threads(model: Model, threads: int | None) -> int:
     count = thread_count(threads)
-    return 1 if isinstance(model, RunsUserCode) and not model.compiled else count
+    return 1 if model.traits.one_thread or (isinstance(model, RunsUserCode) and not model.compiled) else count

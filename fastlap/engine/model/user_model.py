@@ -1,6 +1,7 @@
 """The face that every model shows to its user."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import smooth_target
+from fastlap.engine.model.parameters import Parameters
 from fastlap.engine.model.protocols import require_unchanged
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers, joint_posterior
 from fastlap.priors import Prior
@@ -23,15 +25,16 @@ class UserModel(ConditionalModel):
     """
 
     prior: Prior | None
+    parameters: Parameters | None = None  # unless they are the coordinates themselves
 
     @property
     def names(self) -> list[str]:
-        """The name of each coordinate, with those of any Hypers last."""
-        return [*self.coordinates.names, *self.hypers.values()]
+        """The name of each entry of each parameter, with those of any Hypers last."""
+        return [*(self.parameters or self.coordinates).names, *self.hypers.values()]
 
     @property
     def dim(self) -> int:
-        """The number of coordinates, with any Hypers."""
+        """The number of coordinates, with any Hypers. A simplex or a covariance has fewer than it has `names`."""
         return self.coordinates.dim + len(self.hypers)
 
     @serial_blas
@@ -97,6 +100,10 @@ class UserModel(ConditionalModel):
             It is negative definite at a mode.
         """
         return self.coordinates.shear.of_derivative(self._evaluate(v, 2))
+
+    def derived(self, points: Array) -> Iterable[Array]:
+        varying = self.parameters.varying(points[:, : self.coordinates.dim]) if self.parameters else ()
+        return [np.asarray(varying)] if len(varying) else ()
 
     def notes(self) -> list[str]:
         return [f"Prior: {self.prior}"]

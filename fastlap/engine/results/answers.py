@@ -232,16 +232,25 @@ class Weighted(Answer):
     cumulative weight. The first lies this `phase` of a step in.
     """
 
-    method = "importance"
-
     def __init__(
-        self, draws: Array, weights: Array, phase: float, log_evidence: float | None, by_products: Array | None
+        self,
+        draws: Array,
+        weights: Array,
+        phase: float,
+        log_evidence: float | None,
+        by_products: Array | None,
+        method: str = "importance",
     ) -> None:
+        self.method = method
         self.draws = draws
         self.weights = weights
         self.by_products = by_products
         self._phase = phase
         self._log_evidence = log_evidence
+
+    def with_draws(self, draws: Array) -> "Weighted":
+        """Those of a function of the coordinates."""
+        return Weighted(draws, self.weights, self._phase, self.log_evidence, None, self.method)
 
     @cached_property
     def mean(self) -> Array:
@@ -275,6 +284,7 @@ class Weighted(Answer):
     def to_record(self) -> Fields:
         return {
             "form": "weighted_draws",
+            "method": self.method,
             "draws": self.draws,
             "weights": self.weights,
             "resampling_phase": self._phase,
@@ -289,7 +299,9 @@ class Weighted(Answer):
         record.require(np.all(weights >= 0), "weights", "must not be negative")
         record.require(abs(weights.sum() - 1) <= WEIGHT_SUM_ROUNDING, "weights", "must sum to one")
         phase = record.number("resampling_phase", 0, 1)
-        return cls(draws, weights, phase, records.read_log_evidence(record), by_products=None)
+        methods = ["importance", "laplace", "checked_laplace", NestedDraws.method]
+        method = record.choice("method", methods) if "method" in record else "importance"
+        return cls(draws, weights, phase, records.read_log_evidence(record), None, method)
 
     def _resampled(self, size: int) -> Array:
         picks = np.searchsorted(self.weights.cumsum(), (np.arange(size) + self._phase) / size)
@@ -303,7 +315,7 @@ class NestedDraws(Weighted):
     method = "nested_laplace"
 
     def __init__(self, draws: Array, weights: Array, evidence: DeferredEvidence) -> None:
-        super().__init__(draws, weights, 0.5, None, None)
+        super().__init__(draws, weights, 0.5, None, None, NestedDraws.method)
         self._evidence = evidence
 
     @property
@@ -322,6 +334,10 @@ class Sampled(Answer):
     def __init__(self, draws: Draws, evidence: DeferredEvidence | None = None) -> None:
         self.draws = draws
         self._evidence = evidence or DeferredEvidence()
+
+    def with_draws(self, draws: Draws) -> "Sampled":
+        """Those of a function of the coordinates."""
+        return Sampled(draws, self._evidence)
 
     @property
     def mean(self) -> Array:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +12,10 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
+from fastlap.engine.model.parameters import NamedAxes
 from fastlap.engine.results import export
 from fastlap.engine.results.diagnostics import MIN_DRAWS, RHAT_LIMIT, Series
-from fastlap.engine.results.named import NamedCoordinates, pick
+from fastlap.engine.results.named import NamedCoordinates, distinct_count, pick
 from fastlap.engine.results.table import Summarised, Summary
 
 
@@ -72,6 +73,7 @@ class Draws(Summarised, NamedCoordinates):
     warmup_evaluations: int
     notes: list[str]
     statistics: dict[str, NDArray[Any]]
+    axes: NamedAxes = field(default_factory=dict)
 
     @property
     def pooled(self) -> Array:
@@ -160,7 +162,9 @@ class Draws(Summarised, NamedCoordinates):
         arviz.InferenceData, or xarray.DataTree from ArviZ 1 on
             It has the groups `posterior` and `sample_stats`.
         """
-        return export.to_arviz(self.values, self.names, self.statistics, None, {"method": self.method}, flat)
+        return export.to_arviz(
+            self.values, self.names, self.statistics, None, {"method": self.method}, flat, axes=self.axes
+        )
 
     def _interval(self, tail: float) -> Array:
         """The quantiles `tail` and 1 - `tail` of each coordinate, of shape (dim, 2)."""
@@ -171,6 +175,9 @@ class Draws(Summarised, NamedCoordinates):
 
     def _random_rows(self, size: int, rng: np.random.Generator) -> Array:
         return pick(self.pooled, size, rng)
+
+    def _distinct_rows(self) -> float:
+        return distinct_count(self.pooled)
 
     def _to_record(self) -> Fields:
         return {

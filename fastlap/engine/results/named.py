@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Container
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 # An entry of an array, such as "L[0, 1]". A stem that has brackets itself, as in "a[1]:b[2]", is not an array's name.
 _INDEX = r"(?:0|[1-9][0-9]{0,8})"
 _ENTRY = re.compile(rf"(?P<stem>[^\[\]]+)\[(?P<index>{_INDEX}(?:, ?{_INDEX}){{0,15}})\]")
+# So many draws are given without a word, since any checked answer has about that precision.
+USUAL_DRAWS = 4000
 
 
 class Parameter(NamedTuple):
@@ -40,6 +43,19 @@ class NamedCoordinates(ABC):
     @abstractmethod
     def _random_rows(self, size: int, rng: np.random.Generator) -> Array:
         """Draws of shape (size, dim)."""
+
+    def _distinct_rows(self) -> float:
+        """The number of distinct rows that `_random_rows` can give."""
+        return math.inf
+
+    def _rows_for_user(self, size: int, rng: Seed) -> Array:
+        if size > USUAL_DRAWS and size > (distinct := self._distinct_rows()):
+            warnings.warn(
+                f"These {size} draws are picked from {distinct} distinct ones, and are no more precise than those. "
+                f"For more, run fl.sample(model, draws={size // 4}).",
+                stacklevel=4,
+            )
+        return self._random_rows(size, checks.generator(rng))
 
     @serial_blas
     def to_frame(self, level: float = 0.95) -> "pd.DataFrame":
@@ -76,7 +92,8 @@ class NamedCoordinates(ABC):
 
         Names such as `theta[0]` and `theta[1]`, or `L[1,1]` to `L[3,3]`, make one parameter if they fill an array that
         counts from 0 or from 1. Any other name, such as `g[T.b]`, is a parameter of its own. After importance sampling
-        or MCMC the draws are picked from those that were made, and repeat once they run out.
+        or MCMC the draws are picked from those that were made, and repeat once they run out. Beyond 4000 draws, a
+        warning then says how many are distinct.
 
         Parameters
         ----------
@@ -100,13 +117,18 @@ class NamedCoordinates(ABC):
         """
         size = checks.count("size", size, 0)
         checks.result_shape(f"size={size}", size, len(self.names))
-        rows = self._random_rows(size, checks.generator(rng))
+        rows = self._rows_for_user(size, rng)
         return {name: rows.take(parameter.positions, axis=1) for name, parameter in parameters(self.names).items()}
 
 
 def pick(points: Array, size: int, rng: np.random.Generator) -> Array:
     """Rows in random order, with none repeated until all have been used."""
     return points[np.resize(rng.permutation(len(points)), size)]
+
+
+def distinct_count(points: Array) -> int:
+    """Of rows that are draws, and so differ in every coordinate that is not constant, if they differ at all."""
+    return len(np.unique(points[:, np.ptp(points, axis=0).argmax()]))
 
 
 def parameters(names: list[str]) -> dict[str, Parameter]:

@@ -37,14 +37,15 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
+from fastlap.engine.model.parameters import NamedAxes
 from fastlap.engine.model.protocols import owns_data, unprepared
 from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import MAX_HYPERS
 from fastlap.engine.results import export, plots, scale_mixture
 from fastlap.engine.results.absent import needs_model
-from fastlap.engine.results.answers import Answer, Sampled, read_answer
+from fastlap.engine.results.answers import Answer, Sampled, Weighted, read_answer
 from fastlap.engine.results.laplace import Laplace
-from fastlap.engine.results.named import NamedCoordinates
+from fastlap.engine.results.named import NamedCoordinates, distinct_count
 from fastlap.engine.results.table import Summarised, Summary
 from fastlap.engine.results.tails import tail_of
 
@@ -114,11 +115,20 @@ class PosteriorData:
     notes: list[str] = field(default_factory=list)
     known_remarks: list[str] | None = None
     model: UserModel | None = None
+    mode: Array | None = field(default=None, kw_only=True)  # if the names are not those of `laplace`
+    axes: NamedAxes = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def of_model(cls, model: UserModel, laplace: LazyLaplace, answer: Answer, check: str) -> Self:
         """The outcome of fitting this model."""
-        data = cls(model.names, answer, check, laplace, model.notes(), model=unprepared(model))
+        data = cls(
+            [*model.coordinates.names, *model.hypers.values()],
+            answer,
+            check,
+            laplace,
+            model.notes(),
+            model=unprepared(model),
+        )
         if not owns_data(model):
             data.remarks()  # found now, so that the printout outlasts the cluster or the file
         return data
@@ -186,7 +196,9 @@ class Posterior(Summarised, NamedCoordinates):
     @cached_property
     def mode(self) -> Array | None:
         """The mode of `laplace`, mapped through the bounds. It is None if there is none, or the model has Hypers."""
-        return None if self.laplace is None else self.laplace.coordinates.bounds.constrain(self.laplace.mode.copy())
+        if self.laplace is None or self._data.mode is not None:
+            return self._data.mode
+        return self.laplace.coordinates.bounds.constrain(self.laplace.mode.copy())
 
     @cached_property
     def model(self) -> UserModel:
@@ -240,6 +252,7 @@ class Posterior(Summarised, NamedCoordinates):
         """Draw from the posterior.
 
         After importance sampling or MCMC the draws are picked from those that were made, and repeat once they run out.
+        Beyond 4000 draws, a warning then says how many are distinct.
 
         Parameters
         ----------
@@ -255,7 +268,7 @@ class Posterior(Summarised, NamedCoordinates):
         """
         size = checks.count("size", size, 0)
         checks.result_shape(f"size={size}", size, len(self.names))
-        return self._answer.sample(size, checks.generator(rng))
+        return self._rows_for_user(size, rng)
 
     def summary(self) -> Summary:
         """Tabulate each mean, sd and 95% interval, with the prior and how the answer was checked.
@@ -344,6 +357,10 @@ class Posterior(Summarised, NamedCoordinates):
     def _random_rows(self, size: int, rng: np.random.Generator) -> Array:
         return self._answer.sample(size, rng)
 
+    def _distinct_rows(self) -> float:
+        is_picked = isinstance(self._answer, Sampled | Weighted)
+        return distinct_count(self._answer.points) if is_picked else np.inf
+
     def _require_model(self, purpose: str) -> UserModel:
         """The model, or an error which says that this `purpose` needs it."""
         if self._data.model is None:
@@ -382,18 +399,26 @@ class Posterior(Summarised, NamedCoordinates):
         """The default suits a subclass whose coordinates are the many coefficients of one curve."""
         statistics = self.draws.statistics if self.draws else {}
         attributes = {"method": self.method, "check": self.check}
-        return export.to_arviz(values, self.names, statistics, observed, attributes, flat)
+        return export.to_arviz(values, self.names, statistics, observed, attributes, flat, axes=self._data.axes)
 
     def _to_record(self) -> Fields:
         """The top-level fields of a saved file. A subclass adds its own beside `posterior`."""
-        fields = {
+        fields: Fields = {
             "names": self.names,
             "answer": self._answer.to_record(),
-            "laplace": None if self.laplace is None else self.laplace._to_record(),
+            "laplace": None if self.laplace is None or self._data.mode is not None else self.laplace._to_record(),
             "notes": self._data.notes,
             "remarks": self._data.remarks(),
             "check": self.check,
         }
+        if self.laplace is not None and self._data.mode is not None:
+            fields["free"] = {
+                "names": self.laplace.names,
+                "laplace": self.laplace._to_record(),
+                "mode": self._data.mode,
+            }
+        if self._data.axes:
+            fields["axes"] = export.axes_to_record(self._data.axes)
         return {"posterior": fields}
 
     @classmethod
@@ -409,4 +434,13 @@ class Posterior(Summarised, NamedCoordinates):
         else:
             answer = read_answer(saved, names, laplace)
         notes, remarks = fields.texts("notes"), fields.texts("remarks")
-        return Posterior(PosteriorData(names, answer, fields.text("check"), laplace, notes, remarks))
+        data = PosteriorData(names, answer, fields.text("check"), laplace, notes, remarks)
+        if "free" in fields:
+            free = fields.record("free")
+            data.laplace = Laplace._from_record(free.record("laplace"), free.texts("names", most=MAX_COORDINATES))
+            data.mode = free.array("mode", (len(names),))
+        if "axes" in fields:
+            data.axes = export.axes_from_record(fields, names)
+            if isinstance(answer, Sampled):
+                answer.draws.axes = data.axes
+        return Posterior(data)

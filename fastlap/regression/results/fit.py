@@ -222,7 +222,7 @@ class GLMFit(Posterior):
         generator = checks.generator(rng)
         size = checks.count("size", size, 1)
         checks.result_shape(f"size={size}", size, cases.n)
-        return by_draw.simulated_responses(self._specification, self.sample(size, generator), cases, generator)
+        return by_draw.simulated_responses(self._specification, self._random_rows(size, generator), cases, generator)
 
     @serial_blas
     def effect(

@@ -36,6 +36,14 @@ def nested_with_few_draws():
         return fl.fit(fl.GLM(np.ones(100), counts, family="negative_binomial", intercept=False), rng=0)
 
 
+def simplex_with_few_draws():
+    """Dirichlet(3, 9), with an axis as a PyMC model's would have."""
+    model = fl.Custom(lambda p: beta(p["w"]), {"w": [0.5, 0.5]}, bounds={"w": "simplex"})
+    model.parameters.axes = {"w": [("outcome", ["won", "lost"])]}
+    with mock.patch("fastlap.engine.results.mapped.GAUSSIAN_DRAWS", 200):
+        return fl.fit(model, method="laplace", rng=0)
+
+
 def fits():
     pair = fl.Custom(normals, [0, 1.5], bounds=[None, (0, None)], names=["theta[1]", "theta[2]"])
     chance = fl.Custom(beta, [0.5], bounds=[(0, 1)], names=["chance"])
@@ -54,6 +62,7 @@ def fits():
         "expectation_propagation_with_bends": fl.fit(no_events, rng=0),
         "nested_laplace": nested_with_few_draws(),
         "laplace": fl.fit(chance, method="laplace", rng=0),
+        "laplace_of_simplex": simplex_with_few_draws(),
         "checked_laplace": fl.fit(pair, rng=0),
         "importance": fl.fit(chance, rng=0),
         "mcmc": fl.fit(chance, method="mcmc", rng=0),

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlap.custom.arguments import Slot
+from fastlap.custom.layout import ByName
 from fastlap.custom.recording.stand_ins.builtins import REPLACEMENTS_BY_ID, silent
 from fastlap.custom.recording.stand_ins.classes import Classes, can_copy
 from fastlap.custom.recording.stand_ins.data import Data
@@ -148,6 +149,8 @@ class StandIns:
             return REPLACEMENTS_BY_ID[id(function)]
         if kind is types.FunctionType and is_users_function(function):
             return self._functions.copy(function)
+        if kind is ByName:
+            return ByName(self.of(function.function), function.layout, "value")
         if kind is functools.partial:
             return functools.partial(self.of(function.func), *self.of(function.args), **self.of(function.keywords))
         if kind is np.vectorize:

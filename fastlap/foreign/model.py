@@ -1,0 +1,95 @@
+"""A model whose log density and gradient are another library's compiled code."""
+
+from abc import abstractmethod
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from fastlap._core.targets.foreign import Bridged
+from fastlap._core.targets.target import Target
+from fastlap._util import checks
+from fastlap._util.types import Array
+from fastlap.engine.laplace.mode_search import HasOtherStarts
+from fastlap.engine.model.contract import Traits
+from fastlap.engine.model.coordinates import Coordinates
+from fastlap.engine.model.parameters import Parameters
+from fastlap.engine.model.user_model import UserModel
+from fastlap.priors.base import Values
+
+START_TRIES, START_RANGE = 100, 2  # as in Stan, if the density is zero at the program's own start
+
+
+class Program(Parameters):
+    """The peer's side. Its coordinates are unconstrained, and have the `free_names`."""
+
+    library: str
+    free_names: list[str]
+    start: Array
+    traits: Traits
+
+    @abstractmethod
+    def target(self) -> Bridged:
+        """The log density, with the Jacobians."""
+
+    @abstractmethod
+    def fault_at(self, point: Array) -> str:
+        """What the peer has to say of a point where the density is zero."""
+
+
+class Foreign(UserModel, HasOtherStarts):
+    """What `from_pymc` and `from_stan` return."""
+
+    compiled = True
+
+    def __init__(self, program: Program) -> None:
+        if not 0 < max(len(program.free_names), len(program.names)) <= checks.MAX_DIM:
+            raise ValueError(f"model must have from 1 to {checks.MAX_DIM} parameters, and has {len(program.names)}.")
+        self.parameters = self._program = program
+        self.coordinates, self.traits = Coordinates.plain(program.free_names), program.traits
+        self.prior, self.hypers, self._start = None, {}, _start_of(program)
+
+    def target(self, threads: int = 1) -> Target:
+        return self._program.target()
+
+    def start(self, threads: int = 1) -> Array:
+        return self._start.copy()
+
+    def other_starts(self, threads: int = 1) -> list[Array]:
+        return [self.start(), np.zeros(self.dim)]
+
+    @property
+    def log_constant(self) -> float:
+        return 0.0
+
+    def notes(self) -> list[str]:
+        return [f"The model and its gradient are {self._program.library}'s."]
+
+    def given(self, values: Values) -> Self:
+        _no_hypers()
+
+    def log_joint(self, threads: int = 1) -> Target:
+        _no_hypers()
+
+    @property
+    def log_joint_constant(self) -> float:
+        _no_hypers()
+
+    def __repr__(self) -> str:
+        return f"<a {self._program.library} model, dim={self.dim}>"
+
+
+def _start_of(program: Program) -> Array:
+    target, rng = program.target(), np.random.default_rng(0)
+    for width in [0] + [START_RANGE] * START_TRIES:
+        point: Any = program.start + rng.uniform(-width, width, len(program.start))
+        value, gradient = target(point, 1)
+        if np.isfinite(value) and np.isfinite(gradient).all():
+            return point
+    raise ValueError(
+        f"model has no finite log density and gradient at its start, nor at {START_TRIES} points around it. "
+        f"{program.fault_at(program.start)}"
+    )
+
+
+def _no_hypers() -> NoReturn:
+    raise TypeError("A PyMC or Stan model has no Hypers.")
