@@ -1,13 +1,18 @@
 """A model whose log density and gradient are another library's compiled code."""
 
+import math
+import time
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastlap._core.targets.foreign import Bridged
 from fastlap._core.targets.target import Target
 from fastlap._util import checks
+from fastlap._util.threads import in_parallel
 from fastlap._util.types import Array
 from fastlap.engine.laplace.mode_search import HasOtherStarts
 from fastlap.engine.model.contract import Traits
@@ -17,6 +22,24 @@ from fastlap.engine.model.user_model import UserModel
 from fastlap.priors.base import Values
 
 START_TRIES, START_RANGE = 100, 2  # as in Stan, if the density is zero at the program's own start
+# Rows are timed by the first few, and are then shared among threads in tasks of between so many seconds.
+TIMED_ROWS, SHORTEST_TASK, LONGEST_TASK = 4, 5e-4, 0.05
+
+
+def on_threads(function: Callable[[Array], Array], rows: Array, threads: int) -> Array:
+    """`function` treats each row by itself, so the clock changes no bit of the result."""
+    start = time.perf_counter()
+    first, rest = function(rows[:TIMED_ROWS]), rows[TIMED_ROWS:]
+    seconds = (time.perf_counter() - start) * len(rest) / TIMED_ROWS
+    tasks = threads * math.ceil(seconds / LONGEST_TASK / threads) if seconds > threads * SHORTEST_TASK else 1
+    return np.concatenate([first, *in_parallel(function, np.array_split(rest, tasks), threads)])
+
+
+class Threaded(Bridged):
+    threads = 1
+
+    def values(self, rows: ArrayLike) -> Array:
+        return on_threads(super().values, np.asarray(rows), self.threads)
 
 
 class Program(Parameters):
@@ -28,7 +51,7 @@ class Program(Parameters):
     traits: Traits
 
     @abstractmethod
-    def target(self) -> Bridged:
+    def target(self) -> Threaded:
         """The log density, with the Jacobians."""
 
     @abstractmethod
@@ -49,7 +72,9 @@ class Foreign(UserModel, HasOtherStarts):
         self.prior, self.hypers, self._start = None, {}, _start_of(program)
 
     def target(self, threads: int = 1) -> Target:
-        return self._program.target()
+        target = self._program.target()
+        target.threads = threads
+        return target
 
     def start(self, threads: int = 1) -> Array:
         return self._start.copy()

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastlap._core.targets.foreign import Bridged
 from fastlap._util.lazy import cached_property
 from fastlap._util.portable import Portable
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Traits
 from fastlap.engine.model.parameters import entry_names
-from fastlap.foreign.model import Foreign, Program
+from fastlap.foreign.model import Foreign, Program, Threaded
 
 
 def from_pymc(model: Any) -> Foreign:
@@ -81,8 +80,8 @@ class PyMC(Program):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_compiled", "_constrain")}
 
-    def target(self) -> Bridged:
-        return Bridged(len(self.start), 0, self._compiled.address, 0, self._compiled, False)
+    def target(self) -> Threaded:
+        return Threaded(len(self.start), 0, self._compiled.address, 0, self._compiled, False)
 
     def at(self, points: Array) -> Array:
         return np.hstack([one.reshape(len(points), -1) for one in self._constrain(points)], dtype=np.float64)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastlap._core.targets.foreign import Bridged, constrained_by_stan
+from fastlap._core.targets.foreign import constrained_by_stan
 from fastlap._util.portable import Portable
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Traits
-from fastlap.foreign.model import Foreign, Program
+from fastlap.foreign.model import Foreign, Program, Threaded
 
 
 def from_stan(model: Any) -> Foreign:
@@ -52,10 +52,10 @@ class Stan(Program):
         self.start = np.zeros(len(self.free_names))
         self.traits = Traits(one_thread="STAN_THREADS=true" not in model.model_info())
 
-    def target(self) -> Bridged:
+    def target(self) -> Threaded:
         model = self._model.get()
         value, gradient = (_address(model, name) for name in ("bs_log_density", "bs_log_density_gradient"))
-        return Bridged(len(self.start), value, gradient, model.model, model, self.traits.one_thread)
+        return Threaded(len(self.start), value, gradient, model.model, model, self.traits.one_thread)
 
     def at(self, points: Array) -> Array:
         model = self._model.get()
