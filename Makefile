@@ -74,8 +74,8 @@ warnings:
 # It also needs Rscript with the packages logspline, lme4, glmmTMB, mgcv and HSAUR3.
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.mixed.speed
-	$(BIN)/python -m benchmarks.foreign
 	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.foreign
 
 # Runs every benchmark once, to show that it works. The timings mean nothing.
 asv-quick: $(VENV)/.with-asv
