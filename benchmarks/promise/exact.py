@@ -9,6 +9,7 @@ import fastlap as fl
 from fastlap.densities.results.smooth.fit import smooth_fit
 
 TAILS = [0.025, 0.975]
+COARSE_SDS = 100  # from the mode, past which the grid's points are several of Laplace's sds apart
 BAND_POINTS = (np.arange(20) + 0.3) / 20
 
 
@@ -95,9 +96,11 @@ def grid(lap, size):
 
 
 def by_quadrature(model, rows=None):
-    """For one or two coordinates."""
-    points, log_volumes, _ = grid(fl.laplace(model), 20_001 if model.dim == 1 else 501)
+    """For one or two coordinates. The grid is too coarse for a posterior that is far wider than at its mode."""
+    points, log_volumes, squares = grid(fl.laplace(model), 20_001 if model.dim == 1 else 501)
     weights = special.softmax(np.nan_to_num(model.target().values(points), nan=-np.inf) + log_volumes)
+    if weights[squares > COARSE_SDS**2].sum() > TAILS[0]:
+        return by_long_run(model, rows)
     points = points[weights > 1e-15]
     model.to_user_scale(points)
     return from_points(model, points, weights[weights > 1e-15], rows)

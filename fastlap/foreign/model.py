@@ -4,7 +4,7 @@ import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, NoReturn, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,6 @@ from fastlap.engine.model.contract import Traits
 from fastlap.engine.model.coordinates import Coordinates
 from fastlap.engine.model.parameters import Parameters
 from fastlap.engine.model.user_model import UserModel
-from fastlap.priors.base import Values
 
 START_TRIES, START_RANGE = 100, 2  # as in Stan, if the density is zero at the program's own start
 # Rows are timed by the first few, and are then shared among threads in tasks of between so many seconds.
@@ -89,16 +88,6 @@ class Foreign(UserModel, HasOtherStarts):
     def notes(self) -> list[str]:
         return [f"The model and its gradient are {self._program.library}'s."]
 
-    def given(self, values: Values) -> Self:
-        _no_hypers()
-
-    def log_joint(self, threads: int = 1) -> Target:
-        _no_hypers()
-
-    @property
-    def log_joint_constant(self) -> float:
-        _no_hypers()
-
     def __repr__(self) -> str:
         return f"<a {self._program.library} model, dim={self.dim}>"
 
@@ -114,7 +103,3 @@ def _start_of(program: Program) -> Array:
         f"model has no finite log density and gradient at its start, nor at {START_TRIES} points around it. "
         f"{program.fault_at(program.start)}"
     )
-
-
-def _no_hypers() -> NoReturn:
-    raise TypeError("A PyMC or Stan model has no Hypers.")

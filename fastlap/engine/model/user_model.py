@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlap._core.targets.target import Target
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
@@ -15,6 +16,7 @@ from fastlap.engine.model.parameters import Parameters
 from fastlap.engine.model.protocols import require_unchanged
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers, joint_posterior
 from fastlap.priors import Prior
+from fastlap.priors.base import Values
 
 
 class UserModel(ConditionalModel):
@@ -100,6 +102,18 @@ class UserModel(ConditionalModel):
             It is negative definite at a mode.
         """
         return self.coordinates.shear.of_derivative(self._evaluate(v, 2))
+
+    # These three serve a model that can have no Hypers.
+
+    def given(self, values: Values) -> Self:
+        return self
+
+    def log_joint(self, threads: int = 1) -> Target:
+        return self.target(threads)
+
+    @property
+    def log_joint_constant(self) -> float:
+        return self.log_constant
 
     def derived(self, points: Array) -> Iterable[Array]:
         varying = self.parameters.varying(points[:, : self.coordinates.dim]) if self.parameters else ()

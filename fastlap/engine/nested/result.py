@@ -67,9 +67,10 @@ class Nested:
         self._central = expansions[1]
         sizes = np.array([(terms.size, terms.shift, terms.total_size) for terms in expansions])
         self.fourth_order, self.shift, _ = CHECKED_WEIGHTS @ sizes
-        self._variation = np.ptp(sizes[:, 1] ** 2 / 2) + np.ptp(sizes[:, 2]) / 8
+        variation = np.ptp(sizes[:, 1] ** 2 / 2) + np.ptp(sizes[:, 2]) / 8
         can_be_corrected = self._central.rows.third_gram_cost <= MAX_EVIDENCE_COST
-        self.is_precise = self._variation <= (MOST_VARIATION if can_be_corrected else SLIGHT_VARIATION)
+        self.is_precise = variation <= (MOST_VARIATION if can_be_corrected else SLIGHT_VARIATION)
+        self._lacks_next_term = variation > SLIGHT_VARIATION
 
     def _add_next_term(self) -> None:
         """It is taken as linear between the checked nodes and for half a step beyond them, and then as level."""
@@ -79,10 +80,11 @@ class Nested:
         before = self._mass_below(1)[-1]
         self._heights += np.interp(self._grid, ts, terms) - central
         self._log_mass += math.log(self._mass_below(1)[-1] / before)
+        self._lacks_next_term = False
 
     def answer(self, rng: np.random.Generator) -> NestedDraws:
         """Draws of the parameter at even steps of probability, and of all else from its skewed Gaussian given that."""
-        if self._variation > SLIGHT_VARIATION:
+        if self._lacks_next_term:
             self._add_next_term()
         ts, nodes = self._quantiles((np.arange(PAIRS) + 0.5) / PAIRS, TEMPERING), self._profile.nodes
         weights = np.exp((1 - TEMPERING) * np.interp(ts, self._grid, self._heights))

@@ -22,7 +22,6 @@ from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.posterior import HasOwnLadder, Posterior
 from fastlap.families import Family
 from fastlap.priors import Gamma, Prior
-from fastlap.priors.base import Values
 from fastlap.regression.data.missing import Missing
 from fastlap.regression.data.reading import RegressionData
 from fastlap.regression.mixed.assembly import assemble_mixed
@@ -149,16 +148,6 @@ class MixedGLM(UserModel, HasOwnLadder, HasScales):
 
     @property
     def log_constant(self) -> float:
-        _refuse()
-
-    def given(self, values: Values) -> Self:
-        _refuse()
-
-    def log_joint(self, threads: int = 1) -> Target:
-        _refuse()
-
-    @property
-    def log_joint_constant(self) -> float:
         _refuse()
 
 

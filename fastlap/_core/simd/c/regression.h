@@ -125,27 +125,29 @@ KERNEL double sum_cubes(const double *w, const double *x, ptrdiff_t n) {
     return sum_lanes(sums);
 }
 
-/* The sum of logistic's values. If every row is one trial, the logs are those of a few products. */
+/* If every row has one trial or none, the sum of trials * log1p(odds) is the log of a product, which costs less. */
+INLINE bits are_not_single(vec trials) { return (bits)(trials * (trials - 1) != 0.0); }
+INLINE int is_any_set(bits lanes) { return sum_lanes(blend(lanes, splat(1), splat(0))) > 0; }
+INLINE vec with_single_trials(vec products, vec trials, vec odds) { return products + products * (trials * odds); }
+
+/* The sum of logistic's values. */
 KERNEL double logistic_sum(const double *eta, const double *successes, const double *failures, ptrdiff_t n) {
     bits not_single = {0};
-    for (ptrdiff_t i = 0; i < n; i += WIDTH) {
-        vec trials = load(successes + i) + load(failures + i);
-        not_single |= (bits)(trials * (trials - 1) != 0.0);
-    }
-    int are_single = sum_lanes(blend(not_single, splat(1), splat(0))) == 0;
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) not_single |= are_not_single(load(successes + i) + load(failures + i));
+    int are_single = !is_any_set(not_single);
     vec sums = {0}, products = splat(1);
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
         vec x = load(eta + i), yes = load(successes + i), no = load(failures + i);
         bits positive = (bits)(x > 0.0);
         vec size = blend(positive, x, -x), odds = vec_exp_flushed(-size);
         sums += blend(positive, no, yes) * size;
-        if (are_single) products += products * ((yes + no) * odds);
+        if (are_single) products = with_single_trials(products, yes + no, odds);
         else sums += (yes + no) * log1p_of_fraction(odds);
     }
     return -sum_lanes(sums + vec_log(products));
 }
 
-/* logistic's slopes, and the sum of its values. If every row is one trial, the logs are those of a few products. */
+/* logistic's slopes, and the sum of its values. */
 KERNEL double logistic_slopes(const double *eta, const double *successes, const double *failures, ptrdiff_t n,
                               double *slope) {
     vec sums = {0}, products = splat(1);
@@ -157,9 +159,9 @@ KERNEL double logistic_slopes(const double *eta, const double *successes, const 
         vec outward = (blend(positive, yes, no) * odds - against) / (1 + odds);
         store(slope + i, blend(positive, outward, -outward));
         sums += against * size;
-        products += products * (trials * odds);
-        not_single |= (bits)(trials * (trials - 1) != 0.0);
+        products = with_single_trials(products, trials, odds);
+        not_single |= are_not_single(trials);
     }
-    if (sum_lanes(blend(not_single, splat(1), splat(0))) > 0) return logistic_sum(eta, successes, failures, n);
+    if (is_any_set(not_single)) return logistic_sum(eta, successes, failures, n);
     return -sum_lanes(sums + vec_log(products));
 }
