@@ -15,6 +15,8 @@ from benchmarks.compare.targets import print_targets
 from benchmarks.own_models import models, rules
 
 RUNS = 3
+# A third are hierarchical. On the other centred models the samplers do not converge.
+NAMES = [*models.NAMES, "counties", "plates", "growth", "item_response"]
 
 
 def stan(name):
@@ -68,7 +70,7 @@ def race(library, names):
 
 def main(*words):
     libraries = [one for one in (stan, pymc) if one.__name__ in words] or [stan, pymc]
-    names = [name for name in models.NAMES if name in words] or models.NAMES
+    names = [name for name in NAMES if name in words] or NAMES
     met = [print_targets(list(race(library, names))) for library in libraries]
     return 0 if all(met) else 1
 

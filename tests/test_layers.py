@@ -31,6 +31,7 @@ LAYERS = {
     ],
     "engine.": [
         ["fit", "sample", "accuracy"],
+        ["hierarchies"],
         ["hyperparameters", "evidence", "exact"],
         ["importance", "mcmc", "nested", "propagation"],
         ["laplace"],

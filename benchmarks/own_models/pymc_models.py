@@ -141,3 +141,31 @@ def spatial(m):
     Q = m.Q.tocoo()
     pm.Potential("prior", -0.5 * Q.data * field[Q.row] * field[Q.col])
     pm.Poisson("cases", m.expected * pt.exp(intercept + slope * m.deprivation + field), observed=m.cases)
+
+
+def counties(m):
+    mu, beta = pm.Normal("mu", 0, 10), pm.Normal("beta", 0, 10)
+    tau, sigma = pm.HalfNormal("tau"), pm.HalfNormal("sigma")
+    intercepts = pm.Normal("intercepts", mu, tau, shape=80)
+    pm.Normal("y", intercepts[m.county] + beta * m.upstairs, sigma, observed=m.y)
+
+
+def plates(m):
+    beta, tau = pm.Normal("beta", 0, 5, shape=3), pm.Exponential("tau", 1)
+    pm.Binomial("sprouted", m.sown, logit_p=pm.Normal("log_odds", m.X @ beta, tau, shape=40), observed=m.sprouted)
+
+
+def growth(m):
+    mu, tau = pm.Normal("mu", 0, 5, shape=2), pm.HalfNormal("tau", 2, shape=2)
+    rho, sigma = pm.Uniform("rho", -1, 1), pm.HalfNormal("sigma", 2)
+    pm.Potential("prior", pt.log1p(-(rho**2)))
+    level = pm.Normal("level", mu[0], tau[0], shape=30)
+    slope = pm.Normal("slope", mu[1] + rho * tau[1] / tau[0] * (level - mu[0]), tau[1] * pt.sqrt(1 - rho**2), shape=30)
+    pm.Normal("y", level[m.child] + slope[m.child] * m.age, sigma, observed=m.y)
+
+
+def item_response(m):
+    mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 2, shape=3)
+    ability, log_slope = pm.Normal("ability", 0, tau[0], shape=100), pm.Normal("log_slope", 0, tau[1], shape=20)
+    difficulty = pm.Normal("difficulty", mu, tau[2], shape=20)
+    pm.Bernoulli("right", logit_p=pt.exp(log_slope)[:, None] * (ability - difficulty[:, None]), observed=m.right)

@@ -2,7 +2,15 @@
 
 import numpy as np
 
+from fastlap._core.density.splines import series
 from fastlap._util.types import Array
+
+
+def cubic_spline(nodes: Array, table: Array) -> tuple[Array, Array]:
+    """The knots and B-spline coefficients of the not-a-knot spline through a row of the table at four or more nodes."""
+    knots = np.concatenate([np.full(4, nodes[0]), nodes[2:-2], np.full(4, nodes[-1])])
+    design = series(knots, 3, nodes, np.eye(len(nodes)))
+    return knots, np.linalg.solve(design, table.reshape(len(nodes), -1)).reshape(table.shape)
 
 
 class MonotoneCubic:

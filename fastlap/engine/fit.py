@@ -18,6 +18,8 @@ from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.evidence import deferred_evidence
 from fastlap.engine.exact import exact_posterior
+from fastlap.engine.hierarchies.posterior import Standardised
+from fastlap.engine.hierarchies.search import standardised
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.importance import population
@@ -55,6 +57,8 @@ MAX_NEXT_SHIFT = 1 / 4
 # Expectation propagation is trusted up to this estimate of its error at the end of an interval, in sds. The same study
 # is the evidence.
 MAX_PROPAGATION_ERROR = 0.13
+# A proposal is dense, so past this many coordinates a hierarchy's chains cost less than even its pilot does.
+MOST_WEIGHTED = 1000
 # Compiled code is held to the user's function at the most extreme of this many draws, which reach about 3.5 sds.
 VERIFIED_DRAWS = 4000
 
@@ -204,7 +208,8 @@ class Exploration:
             self.modes = self.sampled.modes(self.rng, threads)
         else:
             self.sampled = for_sampling(model)
-            self.modes = modes_of(smoothed(self.sampled), self.rng, threads)
+            self.modes = []
+            self.modes = modes_of(smoothed(self.sampled), self.rng, threads, self._has_proper_scales)
         if self.sampled is model:
             main = main_mode(self.modes)
             self.laplace = main.laplace if main else None
@@ -218,6 +223,14 @@ class Exploration:
             return Declined("there is no Laplace approximation to start from")
         phase("Importance sampling")
         return ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
+
+    @cached_property
+    def hierarchy(self) -> Standardised | None:
+        """The posterior in coordinates that move with any scales that it has of its own."""
+        return standardised(self.model, self.modes, self.threads) if self.sampled is self.model else None
+
+    def _has_proper_scales(self) -> bool:
+        return self.hierarchy is not None and self.hierarchy.is_proper
 
     @property
     def why(self) -> str:
@@ -328,13 +341,25 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
     return _judged(found, sampler, sampler.answer())
 
 
-def _judged(found: Exploration, sampler: ImportanceSampler, answer: Weighted | None) -> Checked | Declined:
+def _judged(found: Exploration, sampler: ImportanceSampler, answer: Weighted | None, hierarchy: Standardised | None = None) -> Checked | Declined:
     found.heavy_tail = found.heavy_tail or sampler.heavy_tail
     if answer is None:
         return Declined(f"importance weights are too uneven ({sampler.describe()})")
-    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(sampler.spanned_scale):
+    spanned = hierarchy.spanned if hierarchy else sampler.spanned
+    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned):
         return Declined(f"the importance draws miss the neck of a funnel in {neck.name}")
     return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
+
+
+@np.errstate(all="ignore")
+def importance_in_hierarchy(found: Exploration) -> Checked | None:
+    """Importance sampling in coordinates that move with the model's scales. It adds no reason to those so far."""
+    if (model := found.hierarchy) is None or model.coordinates.dim > MOST_WEIGHTED:
+        return None
+    phase("Importance sampling")
+    sampler = ImportanceSampler(model, [model.gaussian, *model.tails], None, found.rng, found.threads)
+    outcome = _judged(found, sampler, sampler.answer(), model)
+    return outcome if isinstance(outcome, Checked) else None
 
 
 @np.errstate(all="ignore")
@@ -375,9 +400,11 @@ def mcmc(found: Exploration) -> Checked:
             f"The sd of {found.heavy_tail} cannot be found to the promised accuracy: it rests on single draws that are "
             f"over {OUTLIER_SDS} sds out. {HEAVY_TAIL_REMEDY} For quantiles alone, use `sample`."
         )
-    trail = Trail()
+    trail, model, modes, spanned = Trail(), found.sampled, found.modes, []
+    if found.sampled is found.model and found.hierarchy:
+        model, modes, spanned = found.hierarchy, [found.hierarchy.gaussian], found.hierarchy.spanned
     try:
-        run = precise_run(found.sampled, found.modes, found.seed, found.threads, drawn=found.joint, trail=trail)
+        run = precise_run(model, modes, found.seed, found.threads, drawn=found.joint, trail=trail, spanned=spanned)
     except InferenceError as error:
         message = str(error)
         if len(found.modes) > 1:
@@ -385,7 +412,7 @@ def mcmc(found: Exploration) -> Checked:
         if found.reasons:
             message += f" MCMC was the last resort{found.why}."
         raise InferenceError(message, error.partial) from None
-    evidence = deferred_evidence(found.sampled, found.modes, trail, found.seed, found.threads)
+    evidence = deferred_evidence(model, modes, trail, found.seed, found.threads)
     return Checked(Sampled(run, evidence), f"Checked by MCMC{found.why}: {describe(run)}, and {WITHIN}")
 
 
@@ -399,6 +426,7 @@ LADDERS: dict[str, list[Rung]] = {
         nested_laplace,
         checked_laplace,
         importance_sampling,
+        importance_in_hierarchy,
         population_sampling,
         importance_inside_walls,
         mcmc,

@@ -8,7 +8,8 @@ from fastlap._core.mcmc.roots import EnvelopeRoot, LowRankRoot, TriangularRoot
 from fastlap._core.mcmc.samplers import SplitHamiltonian
 from fastlap._core.targets.foreign import Callback
 from fastlap.engine.mcmc.gradient_metric import revised_metric
-from fastlap.engine.mcmc.metrics import LowRankPrecision, cheapest_root, triangle_cost
+from fastlap.engine.mcmc.metrics import cheapest_root, triangle_cost
+from fastlap.engine.model.precision import LowRankPrecision
 from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision
 
 

@@ -11,8 +11,8 @@ WARMUP = 1000
 DRAWS = 1000
 
 
-def measure(name, seed, metric):
-    program, x0 = stan.program(name), np.array(models.load(name).x0, dtype=float)
+def measure(name, seed, metric, form=""):
+    program, x0 = stan.program(name, form), np.array(models.load(name).x0, dtype=float)
     start = time.perf_counter()
     model = stanli.Model(**program)
     prepared = time.perf_counter()
@@ -36,6 +36,8 @@ def measure(name, seed, metric):
         sampled - prepared, gradients[:, :WARMUP].sum(), gradients[:, WARMUP:].sum(), effective_draws
     )
     draws, plain = np.concatenate(kept.draws()), stan.on_users_scale(name)
+    if form:  # the effects come after their standard scores, and take their place
+        draws = np.delete(draws, slice(2 * len(x0) - draws.shape[1], len(x0)), axis=1)
     return {
         "seconds": prepared - start + sampling,
         "preparing": prepared - start,

@@ -1,4 +1,4 @@
-"""Fourteen posteriors on seeded simulated data, each written as a user would write it, with no gradient.
+"""Posteriors, nearly all on seeded simulated data, each written as a user would write it, with no gradient.
 
 Each module defines `logp`, `x0`, `args` and `bounds`, so that the model is
 
@@ -23,6 +23,8 @@ NAMES = [
     "hierarchy",
     "spatial",
 ]
+# Hierarchies in the form that comes first to mind. Each has a non-centred Stan program too.
+CENTRED = ["schools", "counties", "plates", "growth", "item_response", "volatility"]
 
 
 def load(name):

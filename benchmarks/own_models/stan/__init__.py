@@ -46,12 +46,18 @@ DATA = {
         "deprivation": m.deprivation,
         "cases": m.cases,
     },
+    "schools": lambda m: {"y": m.y, "errors": m.errors},
+    "counties": lambda m: {"N": len(m.y), "county": m.county + 1, "upstairs": m.upstairs, "y": m.y},
+    "plates": lambda m: {"X": m.X, "sown": m.sown, "sprouted": m.sprouted},
+    "growth": lambda m: {"N": len(m.y), "child": m.child + 1, "age": m.age, "y": m.y},
+    "item_response": lambda m: {"right": m.right},
+    "volatility": lambda m: {"returns": m.returns},
 }
 
 
-def program(name):
-    """The arguments of `stanli.Model`."""
-    code = (Path(__file__).parent / f"{name}.stan").read_text()
+def program(name, form=""):
+    """The arguments of `stanli.Model`. The `form` "_non_centred" has the effects as transformed parameters."""
+    code = (Path(__file__).parent / f"{name}{form}.stan").read_text()
     return {"stan_code": code, "data": DATA[name](models.load(name)), "fast_math": True}
 
 
@@ -65,7 +71,7 @@ def on_users_scale(name):
 def unconstrained(model, point):
     """A vector of the NumPy function's, on the scale of stanli's sampler."""
     values = {}
-    for label, value in zip(model.constrained_names, point, strict=True):
+    for label, value in zip(model.constrained_names[: len(point)], point, strict=True):
         variable, is_element, _ = label.partition("[")
         values[variable] = [*values.get(variable, []), value] if is_element else value
     return model.unconstrain(values)

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from fastlap._util.interpolation import MonotoneCubic
 from fastlap._util.types import Array
 from fastlap.engine.hyperparameters.conditional_laplace import ConditionalLaplace
 from fastlap.engine.hyperparameters.grid import HyperGrid
@@ -123,8 +124,6 @@ class EvidenceMode:
 
     def _with_missed_features(self, nodes: Array) -> Array:
         """The nodes of the only axis, and those points of a fine scan that it takes to follow the evidence."""
-        from scipy.interpolate import PchipInterpolator
-
         scan = np.linspace(nodes[0], nodes[-1], FINE_SCAN_POINTS)
         is_new = np.abs(scan[:, None] - nodes).min(axis=1) > (scan[1] - scan[0]) / 4  # a spline rings at close nodes
         points = np.sort(np.append(nodes, scan[is_new]))
@@ -138,7 +137,7 @@ class EvidenceMode:
 
         used = np.isin(points, nodes)
         while True:
-            errors = np.abs(PchipInterpolator(points[used], heights[used])(points) - heights)
+            errors = np.abs(MonotoneCubic(points[used], heights[used])(points) - heights)
             worst = errors.argmax()
             if errors[worst] <= MAX_INTERPOLATION_ERROR:
                 return points[used]

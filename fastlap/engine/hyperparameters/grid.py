@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastlap._util.grids import grid
+from fastlap._util.interpolation import cubic_spline
 from fastlap._util.types import Array, Indices
 from fastlap.engine.hyperparameters.ranges import HyperRanges
 from fastlap.errors import InferenceError
@@ -45,14 +46,14 @@ class HyperGrid:
 
     def interpolant(self, table: Array) -> "NdBSpline":
         """The cubic spline through a row of values at each node."""
-        from scipy.interpolate import NdBSpline, make_interp_spline
+        from scipy.interpolate import NdBSpline
 
         coefficients = table.reshape(*map(len, self.lines), -1)
         knots = []
         for axis, line in enumerate(self.lines):
-            spline = make_interp_spline(line, coefficients, axis=axis)
-            coefficients = np.moveaxis(spline.c, 0, axis)
-            knots.append(spline.t)
+            own_knots, along_axis = cubic_spline(line, np.moveaxis(coefficients, axis, 0))
+            coefficients = np.moveaxis(along_axis, 0, axis)
+            knots.append(own_knots)
         return NdBSpline(tuple(knots), np.ascontiguousarray(coefficients), 3)
 
 

@@ -7,7 +7,9 @@ centres what the data determine and non-centres the rest. Any m and l are valid:
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy.linalg import block_diag
 
+from fastlap._core.targets.affine import Affine
 from fastlap._core.targets.target import Target
 from fastlap._core.targets.transport import Transport
 from fastlap._util.types import Array
@@ -93,7 +95,10 @@ class Standardisation:
         table = self._table
         log_volumes = table.log_scales.sum(axis=1)
         spline = self.grid.interpolant(np.column_stack([table.means, table.log_scales, log_factors + log_volumes]))
-        return Transport(target, self.axes.origin, self.axes.matrix, list(spline.t), spline.c, self.ranges.logged)
+        count = self.ranges.count
+        axes = block_diag(self.axes.matrix.T, np.eye(count))
+        along_axes = Affine(target, np.append(self.axes.origin, np.zeros(count)), axes)
+        return Transport(along_axes, list(spline.t), spline.c, self.ranges.logged, self.dim)
 
     def laplace_evidence(self, threads: int) -> Array:
         """Laplace's log evidence at the nodes of `own_forecast`, up to a constant. It is NaN where there is no mode."""

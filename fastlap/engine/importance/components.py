@@ -54,14 +54,14 @@ class Component:
     def __init__(
         self, centre: Array, precision: Precision, ridges: Array | None = None, radial: float = RADIAL_SHARE
     ) -> None:
-        self.centre, self.precision = centre, precision
+        self.centre, self.precision = centre, precision.triangular()
         self._radial, self._axial = radial, AXIAL_SHARE
         self._ridges = np.empty((0, len(centre))) if ridges is None else ridges
         # Coordinate i is row i of the root times z. With the rows at hand, an axial draw gets its axis in dim steps.
         # By `whiten_gradients` it would take a product with the root, which is dim^2 steps for a dense precision.
         axes = precision.dense_root()
         if len(self._ridges):
-            axes = np.vstack([axes, precision.whiten(self._ridges)])
+            axes = np.vstack([axes, self.precision.whiten(self._ridges)])
         self._axes = axes / np.linalg.norm(axes, axis=1)[:, None]
         self._chances = np.full(len(axes), 1 / len(axes))
 
@@ -137,6 +137,16 @@ class Component:
         """Share out half of the axial draws by the Monte Carlo variance of each axis's second moment."""
         noises = np.square(weights * np.square(self._axes @ self.whiten(points))).sum(axis=1) + TINY
         self._chances = (self._chances + noises / noises.sum()) / 2
+
+
+class Anchored(Component):
+    """One that stays where it was put, since the weights would draw it back to where the mass is."""
+
+    def adapted(self, points: Array, weights: Array) -> Component:
+        return self
+
+    def with_ridges(self, target: Target, relative_error: float, points: Array, weights: Array) -> Component:
+        return self
 
 
 def _widest_directions(z: Array, weights: Array, guesses: Array) -> Array:

@@ -157,9 +157,9 @@ class ImportanceSampler:
         return answer
 
     @property
-    def spanned_scale(self) -> int | None:
+    def spanned(self) -> list[int]:
         """The coordinate that the draws move with over all its range, if there is one."""
-        return self._straightened.scale if self._straightened and self._straightened.spans_scale else None
+        return [self._straightened.scale] if self._straightened and self._straightened.spans_scale else []
 
     def describe(self) -> str:
         if self._second_moment_k is None or self._second_moment_k == -math.inf:
@@ -316,7 +316,7 @@ class ImportanceSampler:
     def _straighten(self) -> bool:
         """Begin again in coordinates that move with one parameter. Return whether the weights are even there."""
         model, dim = self._model, self._target.dim
-        if model.traits.known_shape or self._only_mode is None:
+        if model.traits.known_shape or self._only_mode is None or self._only_mode.laplace is None:
             return False
         bounds = model.coordinates.bounds
         self._straightened = straightened(self._target, model.traits.relative_error, self._only_mode, bounds)

@@ -1,5 +1,7 @@
 """The mode, and the Gaussian there."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastlap._util.threads import serial_blas
@@ -81,8 +83,11 @@ def verified_laplace(model: Model, threads: int | None = None) -> Laplace:
     return verified(model, lambda: gaussian_at_mode(model, usable_threads(model, threads)), _mode_and_draws)
 
 
-def gaussian_at_mode(model: Model, threads: int) -> Laplace:
-    """`laplace` as a step of another algorithm, which checks the arguments and verifies the result itself."""
+def gaussian_at_mode(model: Model, threads: int, is_proper: Callable[[], bool] = lambda: False) -> Laplace:
+    """`laplace` as a step of another algorithm, which checks the arguments and verifies the result itself.
+
+    If the climb ends in a funnel, `is_proper` may spare the costly check of its marginals.
+    """
     phase("Finding the mode")
     target, start = smooth_target(model, threads), model.start(threads)
     summit = first_mode(model, target, start)
@@ -97,7 +102,10 @@ def gaussian_at_mode(model: Model, threads: int) -> Laplace:
         expect_posterior_at(model, lambda: _inner_draws(gaussian))
         return gaussian
     refuse_improper(model, target, start)
-    refuse_improper_marginal(model, target, start, summit.scales_travel if isinstance(summit, Funnel) else end - start)
+    if not isinstance(summit, Funnel):
+        refuse_improper_marginal(model, target, start, end - start)
+    elif not is_proper():
+        refuse_improper_marginal(model, target, start, summit.scales_travel)
     raise explain(model, target, start, summit)
 
 

@@ -160,10 +160,10 @@ class Ascent:
         dim = len(self.point)
         if dim <= MAX_DIM_ALONG_AXES:
             along_axes = Differenced(Affine(self._target, self.point, self.axes), self.relative_error, short_steps=True)
-            root = _inverse_root(along_axes(np.zeros(dim), 2)[2])
+            root = inverse_root(along_axes(np.zeros(dim), 2)[2])
             self.axes = self.axes if root is None else root @ self.axes
         else:
-            root = _inverse_root(Differenced(self._target, self.relative_error)(self.point, 2)[2])
+            root = inverse_root(Differenced(self._target, self.relative_error)(self.point, 2)[2])
             self.axes = self.axes if root is None else root
 
     def _watch_for_funnel(self) -> None:
@@ -209,7 +209,7 @@ def _generic_unit_vector(dim: int) -> Array:
     return direction / math.sqrt(direction @ direction)
 
 
-def _inverse_root(hessian: Array) -> Array | None:
+def inverse_root(hessian: Array) -> Array | None:
     """Rows A such that A'A is the inverse of the Hessian's absolute value, or None if the Hessian is not finite."""
     diagonal = np.abs(np.diagonal(hessian))
     scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))

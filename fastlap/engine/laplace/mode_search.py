@@ -6,6 +6,7 @@ few steps. Those that are then beyond a valley are followed to the top first, an
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -115,10 +116,13 @@ def other_starts(model: Model, threads: int) -> list[Array]:
     return model.other_starts(threads) if isinstance(model, HasOtherStarts) else []
 
 
-def modes_of(model: Model, rng: np.random.Generator, threads: int) -> list[LocalGaussian]:
-    """`find_modes` from the model's own start. There are none if the density has no highest point."""
+def modes_of(model: Model, rng: np.random.Generator, threads: int, is_proper: Callable[[], bool] = lambda: False) -> list[LocalGaussian]:
+    """`find_modes` from the model's own start. There are none if the density has no highest point.
+
+    `is_proper` is as for `gaussian_at_mode`.
+    """
     try:
-        first = LocalGaussian.of(gaussian_at_mode(model, threads))
+        first = LocalGaussian.of(gaussian_at_mode(model, threads, is_proper))
     except Spike:
         return []
     except NoMode as error:

@@ -116,11 +116,11 @@ class Chains:
         The chains start from the rows of `positions`, or else from draws of that Gaussian.
         """
         self.reset_counts()
+        # Jumps and fresh values of the last coordinates rest on the metric's own triangular root.
+        traits = self.model.traits
+        must_be_triangular = self.has_jumps or traits.known_shape or traits.independent_coordinates
+        metric = metric.triangular() if must_be_triangular else metric
         if metric is not self._rooted:
-            # Jumps and fresh values of the last coordinates rest on the metric's own triangular root.
-            must_be_triangular = (
-                self.has_jumps or self.model.traits.known_shape or self.model.traits.independent_coordinates
-            )
             self.root, self._rooted = (triangular_root if must_be_triangular else cheapest_root)(metric), metric
         self.method, self.centre, self.metric = method, centre, metric
         self._chains = self._compiled_chains()

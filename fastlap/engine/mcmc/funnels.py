@@ -13,7 +13,7 @@ Since |L(t)| falls into the neck, the marginal falls faster than the profile, ma
 whose profile soon falls away, such as the noise sd of a regression, has no neck to follow.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -126,14 +126,14 @@ class Funnels:
         return [self._coordinates.names[scale.coordinate] for scale in self.scales]
 
     @np.errstate(all="ignore")
-    def missed_neck(self, spanned: int | None = None) -> Neck | None:
+    def missed_neck(self, spanned: Collection[int] = ()) -> Neck | None:
         """The first neck whose missed mass would break the promise, if there is one.
 
-        Hypers and the `spanned` coordinate are sampled in coordinates that move with them, and so have no neck.
+        Hypers and the `spanned` coordinates are sampled in coordinates that move with them, and so have no neck.
         """
         first_hyper = self._coordinates.dim - len(self._coordinates.hypers)
         for scale in self.scales:
-            if scale.coordinate >= first_hyper or scale.coordinate == spanned:
+            if scale.coordinate >= first_hyper or scale.coordinate in spanned:
                 continue
             neck = None if self._profile_falls_away(scale) else self._neck(scale)
             if neck and neck.error > MOST_ERROR:

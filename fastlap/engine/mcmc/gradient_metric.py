@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._util.types import Array
-from fastlap.engine.mcmc.metrics import LowRankPrecision, low_rank_cost, triangle_cost
-from fastlap.engine.model.precision import Precision
+from fastlap.engine.mcmc.metrics import low_rank_cost, triangle_cost
+from fastlap.engine.model.precision import LowRankPrecision, Precision
 
 # One window finds at most this many axes. Later ones can add to them, though the metric is then dense.
 MAX_AXES = 24

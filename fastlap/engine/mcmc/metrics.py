@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from fastlap._core.mcmc.roots import EnvelopeRoot, LowRankRoot, Root, TriangularRoot
 from fastlap._util.linalg import lower_inverse
 from fastlap._util.types import Array
-from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, Precision
+from fastlap.engine.model.precision import DiagonalPrecision, LowRankPrecision, Precision
 
 # With fewer coordinates than this, a triangle takes under a microsecond, and no structure is sought.
 FEWEST_FOR_STRUCTURE = 128
@@ -22,15 +22,6 @@ DENSE_SHARE = 0.25
 ENVELOPE_SLOWDOWN = 3
 
 
-class LowRankPrecision(DensePrecision):
-    """That of a Gaussian that is stretched along a few orthonormal `axes`, and then by `scales` in each coordinate."""
-
-    def __init__(self, scales: Array, axes: Array, stretches: Array) -> None:
-        self.scales, self.axes, self.stretches = scales, axes, stretches
-        stretched = np.eye(len(scales)) + axes.T * (stretches**2 - 1) @ axes
-        super().__init__(scales[:, None] * np.linalg.cholesky(stretched))
-
-
 class ChainRoot(NamedTuple):
     """A root L of a metric's covariance, its inverse on one deviation, and the multiplications that L z takes."""
 
@@ -40,7 +31,8 @@ class ChainRoot(NamedTuple):
 
 
 def triangular_root(metric: Precision) -> ChainRoot:
-    return ChainRoot(TriangularRoot(metric.dense_root()), metric.whiten, triangle_cost(metric.dim))
+    triangular = metric.triangular()
+    return ChainRoot(TriangularRoot(triangular.dense_root()), triangular.whiten, triangle_cost(metric.dim))
 
 
 def cheapest_root(metric: Precision) -> ChainRoot:
@@ -49,7 +41,8 @@ def cheapest_root(metric: Precision) -> ChainRoot:
         scaling = LowRankRoot(metric.conditional_sds(), np.empty((0, metric.dim)), np.empty(0))
         return ChainRoot(scaling, metric.whiten, metric.dim)
     if isinstance(metric, LowRankPrecision) and low_rank_cost(metric.dim, len(metric.axes)) < triangle_cost(metric.dim):
-        return _low_rank_root(metric)
+        compiled = LowRankRoot(metric.scales, metric.axes, metric.stretches)
+        return ChainRoot(compiled, metric.whiten, low_rank_cost(metric.dim, len(metric.axes)))
     return (metric.dim >= FEWEST_FOR_STRUCTURE and _envelope_root(metric)) or triangular_root(metric)
 
 
@@ -59,15 +52,6 @@ def triangle_cost(dim: int) -> float:
 
 def low_rank_cost(dim: int, rank: int) -> float:
     return dim * (2 * rank + 1)
-
-
-def _low_rank_root(metric: LowRankPrecision) -> ChainRoot:
-    def whiten(deviation: Array) -> Array:
-        scaled = deviation / metric.scales
-        return scaled + (metric.axes @ scaled * (1 / metric.stretches - 1)) @ metric.axes
-
-    compiled = LowRankRoot(metric.scales, metric.axes, metric.stretches)
-    return ChainRoot(compiled, whiten, low_rank_cost(metric.dim, len(metric.axes)))
 
 
 def _envelope_root(metric: Precision) -> ChainRoot | None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -75,13 +75,14 @@ def precise_run(
     first_draws: int = FIRST_DRAWS,
     drawn: Model | None = None,
     trail: Trail | None = None,
+    spanned: Collection[int] = (),
 ) -> Draws:
     """Run split HMC if it mixes, and otherwise NUTS, which begins again with smaller steps if it cannot be trusted.
 
     A log density that moves in steps gets a random walk, since its gradient would mislead those two.
     `shortfall_of` says how much longer a run must be, and why. By default it must keep the promise. Funnels are sought
-    in the `drawn` model, if there is one: `model` itself, or the one whose draws it makes as a stand-in. A `trail` is
-    left with some of the draws that are returned.
+    in the `drawn` model, if there is one: `model` itself, or the one whose draws it makes as a stand-in. Those of its
+    `spanned` coordinates are known to be gone. A `trail` is left with some of the draws that are returned.
     """
     shortfall_of = shortfall_of or functools.partial(promise_shortfall, model, modes)
     gaussian, options = main_mode(modes), _options_for(modes)
@@ -116,12 +117,12 @@ def precise_run(
         diverges = chains.divergent_share > allowed_divergences
         if diverges and not is_last:
             return None
-        return _Verdict(run, diverges, shortfall, *_funnels_in(drawn, run, threads))
+        return _Verdict(run, diverges, shortfall, *_funnels_in(drawn, spanned, run, threads))
 
     def is_stuck_at_neck(run: Draws) -> bool:
         """Divided steps hide the divergences that would otherwise end a run in a funnel."""
         is_long = chains.max_halvings > 0 and run.evaluations > EVALUATIONS_TO_ENTER_NECK
-        return is_long and _funnels_in(drawn, run, threads)[0] is not None
+        return is_long and _funnels_in(drawn, spanned, run, threads)[0] is not None
 
     with Chains(model, CHAINS, seed, threads, jump_between, trail) as chains:
         settings = [("rw", None)] if is_staircase else _settings(chains, len(modes))
@@ -201,12 +202,12 @@ def _allowed_divergent_share(model: Model, gaussian: LocalGaussian | None) -> fl
     return 0 if gaussian is None else MAX_DIVERGENT_SHARE
 
 
-def _funnels_in(model: Model | None, run: Draws, threads: int) -> tuple[Neck | None, list[str]]:
+def _funnels_in(model: Model | None, spanned: Collection[int], run: Draws, threads: int) -> tuple[Neck | None, list[str]]:
     """Any neck that the run has missed, and the names of all the scales that it shows."""
     if model is None:
         return None, []
     funnels = Funnels(model, run.pooled, threads)
-    return funnels.missed_neck(), funnels.scale_names
+    return funnels.missed_neck(spanned), funnels.scale_names
 
 
 def _autocorrelation_time(values: Array) -> float:

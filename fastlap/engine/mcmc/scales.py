@@ -52,7 +52,8 @@ def find_scales(target: Target, points: Array) -> list[Scale]:
 def _likeliest(target: Target, points: Array, centre: Array, sds: Array) -> Indices:
     """The coordinates to try in a large model."""
     if target.order:
-        totals = _total_widenings_at_centre(target, centre, sds)
+        # The size of the sum of `_log_widenings` to first order.
+        totals = PROBE_SDS * sds * np.abs(curvature_slopes(target, centre, sds)[0].sum(axis=0))
         if np.isfinite(totals).all():
             best = np.argsort(-totals)[:MOST_TRIED]
             return best[totals[best] > LEAST_PROMISE * LEAST_TOTAL_NARROWING]
@@ -61,17 +62,17 @@ def _likeliest(target: Target, points: Array, centre: Array, sds: Array) -> Indi
     return np.argsort(-np.abs((values - values.mean()) @ (points - points.mean(axis=0)) / sds))[:MOST_TRIED]
 
 
-def _total_widenings_at_centre(target: Target, centre: Array, sds: Array) -> Array:
-    """The size of the sum of `_log_widenings` to first order, for every coordinate at once.
+def curvature_slopes(target: Target, centre: Array, steps: Array) -> tuple[Array, Array]:
+    """A row for each coordinate, of the slopes of its log curvature in the others; and the bend over its own step.
 
     The second difference of the gradient along j is the gradient of the curvature along j, so this takes 2 dim of them.
     """
     at_centre = gradients_at(target, centre[None])
-    above, below = (gradients_at(target, centre + side * np.diag(sds)) for side in (1, -1))
-    curvatures = np.diagonal(below - above) * sds / 2
-    log_slopes = (above + below - 2 * at_centre) / np.where(curvatures > 0, curvatures, np.inf)[:, None]
+    above, below = (gradients_at(target, centre + side * np.diag(steps)) for side in (1, -1))
+    bends = np.diagonal(below - above) * steps / 2
+    log_slopes = (2 * at_centre - above - below) / np.where(bends > 0, bends, np.inf)[:, None]
     np.fill_diagonal(log_slopes, 0)
-    return PROBE_SDS * sds * np.abs(log_slopes.sum(axis=0))
+    return log_slopes, bends
 
 
 def _log_widenings(target: Target, centre: Array, sds: Array, candidates: Indices) -> Array:

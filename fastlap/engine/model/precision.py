@@ -50,7 +50,11 @@ class Precision(ABC):
 
     @abstractmethod
     def dense_root(self) -> Array:
-        """L as a lower triangular matrix. It is for work that is dense by nature, and takes dim^2 of memory."""
+        """A lower triangular root, which is the L of `triangular`. It takes dim^2 of memory, for work that is dense."""
+
+    def triangular(self) -> "Precision":
+        """The same precision, with a lower triangular L."""
+        return self
 
     @property
     def log_volume(self) -> float:
@@ -181,3 +185,45 @@ class DiagonalPrecision(Precision):
 
     def dense_root(self) -> Array:
         return np.diag(self._sds)
+
+
+class LowRankPrecision(Precision):
+    """That of a Gaussian that is stretched along a few orthonormal `axes`, and then by `scales` in each coordinate."""
+
+    def __init__(self, scales: Array, axes: Array, stretches: Array) -> None:
+        self.scales, self.axes, self.stretches, self.dim = scales, axes, stretches, len(scales)
+
+    @property
+    def log_determinant(self) -> float:
+        return -2 * float(np.log(self.scales).sum() + np.log(self.stretches).sum())
+
+    def whiten(self, deviations: Array) -> Array:
+        return self._stretch(deviations / self.scales, -1)
+
+    def unwhiten(self, scores: Array) -> Array:
+        return self._stretch(scores, 1) * self.scales
+
+    def whiten_gradients(self, gradients: Array) -> Array:
+        return self._stretch(gradients * self.scales, 1)
+
+    def variances(self) -> Array:
+        return self.scales**2 * (1 + (self.stretches**2 - 1) @ self.axes**2)
+
+    def conditional_sds(self) -> Array:
+        return self.scales / np.sqrt(1 + (self.stretches**-2 - 1) @ self.axes**2)
+
+    def stretched(self, multipliers: Array) -> "LowRankPrecision":
+        return LowRankPrecision(multipliers * self.scales, self.axes, self.stretches)
+
+    def dense_root(self) -> Array:
+        return self._triangular.dense_root()
+
+    def triangular(self) -> Precision:
+        return self._triangular
+
+    @cached_property
+    def _triangular(self) -> DensePrecision:
+        return DensePrecision.from_covariance(self._stretch(np.eye(self.dim), 2)).stretched(self.scales)
+
+    def _stretch(self, rows: Array, power: int) -> Array:
+        return rows + rows @ self.axes.T * (self.stretches**power - 1) @ self.axes

@@ -1,0 +1,169 @@
+"""Finds a hierarchy's scales and the coordinates that move with them, and judges whether those are of use."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlap._core.targets.target import Target
+from fastlap._util.linalg import irregular_vector
+from fastlap._util.types import Array
+from fastlap.engine.hierarchies.axes import Axes, axes_at
+from fastlap.engine.hierarchies.detection import (
+    LEAST_SHARE,
+    Scale,
+    coordinates_of,
+    scales_at,
+    with_others,
+)
+from fastlap.engine.hierarchies.posterior import Standardised, moved_through
+from fastlap.engine.hierarchies.starts import settled, typical_point
+from fastlap.engine.hierarchies.fits import Fit, Fitter, top_from
+from fastlap.engine.hierarchies.walks import FULL_FALL, Walk
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode
+from fastlap.engine.laplace.walls import InsideWalls
+from fastlap.engine.model.contract import Model
+from fastlap.engine.model.coordinates import Bounds
+from fastlap.engine.progress import phase
+
+# The axes are found again until the scales' tops are within this many nats of where they were found, at most so often.
+NEAR_TOP = 0.5
+MAX_ROUNDS = 8
+FEWEST_NODES = 4  # for a cubic spline
+# Over this many nats around its top, the first scale must change the posterior's volume steadily. A bend does not.
+BULK_FALL = 4
+# The new coordinates are of no use if, on average over a scale's range, the fits' misfit is this much above the centre's.
+MOST_MISFIT = 0.5
+# A funnel is gone if its neck hides no more than this many nats of volume from the fit this far down the marginal.
+NECK_FALL = 7
+MOST_HIDDEN_VOLUME = 1.0
+# There is no neck to hide unless some log sd has fallen by this much there.
+LEAST_NARROWING = 0.7
+# The Hessian there comes from differences this many sds long. Along no axis may it be below this share of the fit's.
+SHORT_STEP = 0.01
+LEAST_CURVATURE = 0.1
+
+
+class _Centred(NamedTuple):
+    point: Array  # the centre, in the model's coordinates
+    axes: Axes
+    fitter: Fitter
+    centre: Fit
+
+
+@np.errstate(all="ignore")
+def standardised(model: Model, modes: list[LocalGaussian], threads: int) -> Standardised | None:
+    """The posterior in coordinates that move with its scales, if it has any and a Gaussian fits the rest given them."""
+    if model.traits.known_shape or model.coordinates.dim < 2:
+        return None
+    phase("Looking for scales")
+    main, relative_error = main_mode(modes), model.traits.relative_error
+    if main:
+        point, scales = main.centre, scales_at(model.target(threads), relative_error, main.centre)
+    else:
+        point, scales = settled(model.target(threads), relative_error, model.start())
+    if not any(scale.share > LEAST_SHARE for scale in scales):
+        return None
+    phase("Fitting Gaussians over the scales' range")
+    if walled := _with_scales_logged(model, point, scales):
+        model, point = walled, walled.start()
+        scales = scales_at(model.target(threads), relative_error, point)
+    target = model.target(threads)
+    centred = _centred(target, relative_error, point, scales)
+    if centred is None and target.order:
+        point = typical_point(model, threads)
+        centred = _centred(target, relative_error, point, scales_at(target, relative_error, point))
+    while centred is not None:
+        walks = [Walk(centred.fitter, index, centred.centre) for index in range(len(centred.fitter.scales))]
+        kept = [walk.scale for walk in walks if _fits_throughout(walk, centred.centre)]
+        if not (kept and kept[0] is walks[0].scale and _narrows_steadily(walks[0])):
+            break
+        if len(kept) == len(walks):
+            return _assembled(model, centred, walks)
+        centred = _centred(target, relative_error, centred.point, kept, rounds=1)
+    return None
+
+
+def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Standardised:
+    _, axes, fitter, centre = centred
+    layers = axes.around(model.target())
+
+    def on_user_scale(fit: Fit) -> Array:
+        return model.parameters_at(moved_through(layers, fitter.points(fit.t, fit.mean, fit.log_sds)))
+
+    middle = on_user_scale(centre).mean(axis=0)
+    squares = [walk.follow_tails(lambda fit: np.square(on_user_scale(fit) - middle).mean(axis=0)) for walk in walks]
+    result = Standardised(model, axes, fitter, centre, walks)
+    for walk, own in zip(walks, squares, strict=True):
+        result.weigh_tails(walk, own)
+    result.spanned = [walk.scale.coordinate for walk in walks if _has_no_neck(fitter, walk, centre)]
+    return result
+
+
+def _with_scales_logged(model: Model, point: Array, scales: list[Scale]) -> InsideWalls | None:
+    """The model with a bound declared for each scale that ends at zero, as after `if tau <= 0: return -np.inf`."""
+    lows, target = np.full(len(point), -np.inf), model.target()
+    for k in coordinates_of(scales):
+        beyond = point * (1 + np.outer([0, 0.1, -0.1], irregular_vector(len(point))))
+        beyond[:, k] = point[k] * np.array([-1e-6, -0.3, -3])
+        if point[k] > 0 and not np.isfinite(target.values(beyond)).any():
+            lows[k] = 0
+    return InsideWalls(model, Bounds(lows, np.full(len(point), np.inf)), point[None]) if 0 in lows else None
+
+
+def _centred(target: Target, relative_error: float, point: Array, scales: list[Scale], rounds: int = MAX_ROUNDS) -> _Centred | None:
+    """Axes near the top of the scales' marginal, and a fit there."""
+    for remaining in reversed(range(rounds)):
+        axes = axes_at(target, relative_error, point, scales) if scales else None
+        if axes is None:
+            return None
+        layers, size = axes.around(target), len(axes.owners)
+        fitter = Fitter(layers[-1], relative_error, axes.owners, scales)
+        first = fitter.fit(axes.start[size:], axes.start[:size], np.zeros(size), for_slopes=True)
+        if first is None:
+            return None
+        centre = top_from(fitter, first)
+        point = moved_through(layers, np.append(centre.mean, centre.t)[None])[0]
+        found = with_others(scales_at(target, relative_error, point, coordinates_of(scales)), scales[:1])
+        is_same = set(coordinates_of(found)) <= set(coordinates_of(scales))
+        if not remaining or (is_same and centre.log_marginal < first.log_marginal + NEAR_TOP):
+            break
+        scales = found
+    return _Centred(point, axes, fitter, centre)
+
+
+def _narrows_steadily(walk: Walk) -> bool:
+    least = walk.top.log_marginal - BULK_FALL
+    changes = np.diff([node.log_sds.sum() for node in walk.nodes if node.log_marginal > least])
+    return bool(abs(changes.sum()) >= 0.9 * np.abs(changes).sum())
+
+
+def _fits_throughout(walk: Walk, centre: Fit) -> bool:
+    """A marginal that never falls may be improper, or go on through zero, as that of an sd with no bound does."""
+    if len(walk.nodes) < FEWEST_NODES or not all(walk.fall(side) > FULL_FALL or walk.at_wall[side] for side in (1, -1)):
+        return False
+    heights, misfits = np.array([(node.log_marginal, node.misfit) for node in walk.nodes]).T
+    masses = np.exp(heights - heights.max()) * np.gradient(walk.places)
+    return bool(masses @ misfits / masses.sum() < centre.misfit + MOST_MISFIT)
+
+
+def _has_no_neck(fitter: Fitter, walk: Walk, centre: Fit) -> bool:
+    """Whether, far down the narrow side, the posterior is as wide in every direction as along the axes."""
+    side = 1 if walk.scale.rate > 0 else -1
+    if walk.fall(side) < NECK_FALL:
+        return False
+    deep = [node for node in walk.nodes[::-side] if node.log_marginal > walk.top.log_marginal - NECK_FALL][0]
+    if (deep.log_sds - centre.log_sds).min() > -LEAST_NARROWING:
+        return True
+    return _hidden_volume(fitter, deep) < _hidden_volume(fitter, centre) + MOST_HIDDEN_VOLUME
+
+
+def _hidden_volume(fitter: Fitter, fit: Fit) -> float:
+    """The log volume that the correlations between the axes add, which is infinite if the fit is far too narrow."""
+    steps = SHORT_STEP * np.eye(len(fit.mean), len(fit.mean) + len(fit.t)) * np.exp(fit.log_sds)[:, None]
+    falls = fitter.gradients(fit.log_sds).falls(np.append(fit.mean, fit.t), steps)
+    curvature = falls[:, : len(steps)] * steps.diagonal() / SHORT_STEP**2
+    sign, log_determinant = np.linalg.slogdet(curvature)
+    if sign <= 0 or not curvature.diagonal().min() > LEAST_CURVATURE:
+        return math.inf
+    return float(np.log(curvature.diagonal()).sum() - log_determinant) / 2
