@@ -27,7 +27,11 @@ def best_stan_run(name):
     sound = [(run, setting) for run, setting in runs if run["divergences"] <= MOST_DIVERGENT * len(run["draws"])]
     run, setting = min(sound, key=lambda pair: pair[0]["seconds"])
     others = [in_new_process("stanli", name, seed, setting, TIMEOUT) for seed in SEEDS[1:]]
-    return np.median([one["seconds"] for one in [run, *others]]), np.vstack([one["draws"] for one in [run, *others]]), setting
+    return (
+        np.median([one["seconds"] for one in [run, *others]]),
+        np.vstack([one["draws"] for one in [run, *others]]),
+        setting,
+    )
 
 
 def main(*names):

@@ -5,7 +5,6 @@ q with the second half, through the log ratio u = log p - log q alone. In many d
 further chains are run on q^(1 - power) p^power, at as many powers as it takes, and the ratios of neighbours add up.
 """
 
-import functools
 import itertools
 import math
 from dataclasses import replace
@@ -138,10 +137,13 @@ class _Estimate(NamedTuple):
 
 
 def deferred_evidence(
-    model: Model, modes: list[LocalGaussian], trail: Trail, seed: int, threads: int
+    model: Model, modes: list[LocalGaussian], trail: Trail, seed: int, threads: int, log_factor: float = 0.0
 ) -> DeferredEvidence:
-    """The evidence of a model whose chains left this `trail`. There is none unless it is proper."""
-    compute = functools.partial(_log_evidence, model, modes, trail, seed, threads)
+    """The evidence of a model whose chains left this `trail`, times a factor. There is none unless it is proper."""
+
+    def compute() -> float:
+        return _log_evidence(model, modes, trail, seed, threads) + log_factor
+
     return DeferredEvidence(compute if model.traits.proper else None)
 
 

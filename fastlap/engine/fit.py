@@ -18,24 +18,25 @@ from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.evidence import deferred_evidence
 from fastlap.engine.exact import exact_posterior
-from fastlap.engine.hierarchies.posterior import Standardised
-from fastlap.engine.hierarchies.search import standardised
+from fastlap.engine.hierarchies.search import Hierarchy, hierarchy_of
+from fastlap.engine.hierarchies.starts import Held
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.importance import population
 from fastlap.engine.importance.laplace_error import MAX_CHI, laplace_error
 from fastlap.engine.importance.sampler import OUTLIER_SDS, ImportanceSampler
 from fastlap.engine.laplace.approximation import laplace, laplace_if_any
-from fastlap.engine.laplace.local_gaussian import Shape, main_mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, main_mode
 from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.laplace.walls import inside_walls
-from fastlap.engine.mcmc.funnels import Funnels
+from fastlap.engine.mcmc.funnels import Funnels, non_centred_advice
 from fastlap.engine.mcmc.precise_run import describe, precise_run
 from fastlap.engine.mcmc.shortfall import HEAVY_TAIL_REMEDY
 from fastlap.engine.mcmc.trail import Trail
+from fastlap.engine.mcmc.weighted_run import weighted_run
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import owns_data, prepared, smoothed, usable_threads
-from fastlap.engine.model.stand_in import for_sampling
+from fastlap.engine.model.stand_in import Tilted, for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.nested.profile import NoProfile
@@ -208,8 +209,10 @@ class Exploration:
             self.modes = self.sampled.modes(self.rng, threads)
         else:
             self.sampled = for_sampling(model)
-            self.modes = []
+            self.modes = []  # as `hierarchy` finds them, if it is asked for during the search
             self.modes = modes_of(smoothed(self.sampled), self.rng, threads, self._has_proper_scales)
+            if not self.modes and self.hierarchy:
+                self._search_given_scales(self.hierarchy.given_scales)
         if self.sampled is model:
             main = main_mode(self.modes)
             self.laplace = main.laplace if main else None
@@ -225,9 +228,15 @@ class Exploration:
         return ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
 
     @cached_property
-    def hierarchy(self) -> Standardised | None:
+    def hierarchy(self) -> Hierarchy | None:
         """The posterior in coordinates that move with any scales that it has of its own."""
-        return standardised(self.model, self.modes, self.threads) if self.sampled is self.model else None
+        return hierarchy_of(self.model, self.modes, self.threads) if self.sampled is self.model else None
+
+    def _search_given_scales(self, held: Held) -> None:
+        """A funnel has no mode to search from. The coordinates that remove it would hide all modes but one."""
+        modes = [mode for mode in modes_of(held, self.rng, self.threads) if mode.shape is not Shape.SHOULDER]
+        if len(modes) > 1:
+            self.modes, self.hierarchy = list(map(held.lump, modes)), None
 
     def _has_proper_scales(self) -> bool:
         return self.hierarchy is not None and self.hierarchy.is_proper
@@ -341,12 +350,13 @@ def importance_sampling(found: Exploration) -> Checked | Declined:
     return _judged(found, sampler, sampler.answer())
 
 
-def _judged(found: Exploration, sampler: ImportanceSampler, answer: Weighted | None, hierarchy: Standardised | None = None) -> Checked | Declined:
+def _judged(
+    found: Exploration, sampler: ImportanceSampler, answer: Weighted | None, spanned: list[int] | None = None
+) -> Checked | Declined:
     found.heavy_tail = found.heavy_tail or sampler.heavy_tail
     if answer is None:
         return Declined(f"importance weights are too uneven ({sampler.describe()})")
-    spanned = hierarchy.spanned if hierarchy else sampler.spanned
-    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned):
+    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned or sampler.spanned):
         return Declined(f"the importance draws miss the neck of a funnel in {neck.name}")
     return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
 
@@ -354,11 +364,12 @@ def _judged(found: Exploration, sampler: ImportanceSampler, answer: Weighted | N
 @np.errstate(all="ignore")
 def importance_in_hierarchy(found: Exploration) -> Checked | None:
     """Importance sampling in coordinates that move with the model's scales. It adds no reason to those so far."""
-    if (model := found.hierarchy) is None or model.coordinates.dim > MOST_WEIGHTED:
+    if (hierarchy := found.hierarchy) is None or found.model.dim > MOST_WEIGHTED:
         return None
+    _refuse_heavy_tail(hierarchy.heavy_tail)
     phase("Importance sampling")
-    sampler = ImportanceSampler(model, [model.gaussian, *model.tails], None, found.rng, found.threads)
-    outcome = _judged(found, sampler, sampler.answer(), model)
+    sampler = ImportanceSampler(hierarchy.best, [hierarchy.best.gaussian], None, found.rng, found.threads)
+    outcome = _judged(found, sampler, sampler.answer(), hierarchy.spanned)
     return outcome if isinstance(outcome, Checked) else None
 
 
@@ -395,16 +406,14 @@ def importance_inside_walls(found: Exploration) -> Checked | Declined | None:
 
 def mcmc(found: Exploration) -> Checked:
     """Markov chains. This is the last resort, so it raises where another rung would decline."""
-    if found.heavy_tail:
-        raise InferenceError(
-            f"The sd of {found.heavy_tail} cannot be found to the promised accuracy: it rests on single draws that are "
-            f"over {OUTLIER_SDS} sds out. {HEAVY_TAIL_REMEDY} For quantiles alone, use `sample`."
-        )
-    trail, model, modes, spanned = Trail(), found.sampled, found.modes, []
-    if found.sampled is found.model and found.hierarchy:
-        model, modes, spanned = found.hierarchy, [found.hierarchy.gaussian], found.hierarchy.spanned
+    hierarchy = found.hierarchy if found.sampled is found.model else None
+    _refuse_heavy_tail(hierarchy.heavy_tail if hierarchy else found.heavy_tail)
     try:
-        run = precise_run(model, modes, found.seed, found.threads, drawn=found.joint, trail=trail, spanned=spanned)
+        if hierarchy is None:
+            return _by_chains(found, found.sampled, found.modes, [])
+        if isinstance(hierarchy.best, Tilted):
+            return _by_weighted_chains(found, hierarchy.best, hierarchy.best.gaussian, hierarchy.spanned)
+        return _by_chains(found, hierarchy.best, [hierarchy.best.gaussian], hierarchy.spanned)
     except InferenceError as error:
         message = str(error)
         if len(found.modes) > 1:
@@ -412,8 +421,32 @@ def mcmc(found: Exploration) -> Checked:
         if found.reasons:
             message += f" MCMC was the last resort{found.why}."
         raise InferenceError(message, error.partial) from None
+
+
+def _by_chains(found: Exploration, model: Model, modes: list[LocalGaussian], spanned: list[int]) -> Checked:
+    trail = Trail()
+    run = precise_run(model, modes, found.seed, found.threads, drawn=found.joint, trail=trail, spanned=spanned)
     evidence = deferred_evidence(model, modes, trail, found.seed, found.threads)
     return Checked(Sampled(run, evidence), f"Checked by MCMC{found.why}: {describe(run)}, and {WITHIN}")
+
+
+def _by_weighted_chains(found: Exploration, model: Tilted, gaussian: LocalGaussian, spanned: list[int]) -> Checked:
+    trail = Trail()
+    run, points, log_weights = weighted_run(model, gaussian, found.seed, found.threads, trail)
+    weights = np.exp(log_weights)
+    evidence = deferred_evidence(model, [gaussian], trail, found.seed, found.threads, math.log(weights.mean()))
+    answer = Weighted(points, weights / weights.sum(), found.rng.uniform(), evidence, None)
+    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned):
+        raise InferenceError(f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}", answer.points)
+    return Checked(answer, f"Checked by MCMC, weighted to reach far tails{found.why}: {describe(run)}, and {WITHIN}")
+
+
+def _refuse_heavy_tail(name: str | None) -> None:
+    if name:
+        raise InferenceError(
+            f"The sd of {name} cannot be found to the promised accuracy: it rests on single draws that are "
+            f"over {OUTLIER_SDS} sds out. {HEAVY_TAIL_REMEDY} For quantiles alone, use `sample`."
+        )
 
 
 Rung = Callable[[Exploration], Checked | Declined | None]

@@ -6,11 +6,12 @@ from numpy.typing import ArrayLike
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
+from fastlap.engine.hierarchies.search import hierarchy_of
 from fastlap.engine.hyperparameters.standardisation import Standardisation
 from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
 from fastlap.engine.laplace.approximation import laplace_if_any
 from fastlap.engine.laplace.improper import refuse_improper
-from fastlap.engine.laplace.local_gaussian import LocalGaussian
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode
 from fastlap.engine.mcmc.chains import MAX_CHAIN_VALUES, SAMPLERS, Chains
 from fastlap.engine.mcmc.warmup import WarmupOptions, warm_up
 from fastlap.engine.model.contract import Model
@@ -53,7 +54,7 @@ def sample(
         Any `Hyper` in it is sampled too, as one of the last coordinates.
     method : {"auto", "hmc", "nuts", "mala", "rw"}, default "auto"
         Split HMC, the No-U-Turn sampler, Langevin or a random walk. "auto" is split HMC if that mixes well in warm-up,
-        and NUTS otherwise.
+        and NUTS otherwise. It also moves a hierarchy to coordinates that have no funnel.
     draws : int, default 1000
         The draws to keep from each chain.
     warmup : int, optional
@@ -147,7 +148,11 @@ def _preconditioned(
     else:
         sampled = for_sampling(model)
     laplace = laplace_if_any(sampled, threads)
-    return sampled, LocalGaussian.of(laplace) if laplace else None
+    modes = [LocalGaussian.of(laplace)] if laplace else []
+    is_free = method == "auto" and sampled is model and options.positions is None and options.metric is None
+    if is_free and (hierarchy := hierarchy_of(model, modes, threads)):
+        return hierarchy.plain, hierarchy.plain.gaussian
+    return sampled, main_mode(modes)
 
 
 def _positions(model: UserModel, init: ArrayLike, chains: int) -> Array:

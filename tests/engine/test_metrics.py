@@ -9,8 +9,7 @@ from fastlap._core.mcmc.samplers import SplitHamiltonian
 from fastlap._core.targets.foreign import Callback
 from fastlap.engine.mcmc.gradient_metric import revised_metric
 from fastlap.engine.mcmc.metrics import cheapest_root, triangle_cost
-from fastlap.engine.model.precision import LowRankPrecision
-from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision
+from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, LowRankPrecision
 
 
 def low_rank(dim, rank, rng):

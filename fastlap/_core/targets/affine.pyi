@@ -4,7 +4,7 @@ from typing_extensions import disjoint_base
 
 from fastlap._core.targets.substitution import Substitution
 from fastlap._core.targets.target import Target
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Indices
 
 @disjoint_base
 class Linear(Substitution):
@@ -17,3 +17,7 @@ class Affine(Linear):
 @disjoint_base
 class SparseAffine(Linear):
     def __init__(self, inner: Target, centre: Array, axes: Any) -> None: ...
+
+@disjoint_base
+class Slice(Linear):
+    def __init__(self, inner: Target, point: Array, free: Indices) -> None: ...

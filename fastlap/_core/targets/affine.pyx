@@ -92,3 +92,25 @@ cdef class SparseAffine(Linear):
             for k in range(self.starts[i], self.starts[i + 1]):
                 total += gradient[self.columns[k]] * self.entries[k]
             out[i] = total
+
+
+cdef class Slice(Linear):
+    """The `free` coordinates, with the others as they are at this point."""
+
+    cdef const Py_ssize_t[::1] free
+
+    def __init__(self, Target inner not None, point, free):
+        super().__init__(inner, point, (len(free), len(point)))
+        self.free = np.arange(inner.dim)[free]
+
+    cdef double move(self, const double* v, double* point, double* work) noexcept nogil:
+        cdef Py_ssize_t i
+        memcpy(point, &self.centre[0], self.inner.dim * sizeof(double))
+        for i in range(self.dim):
+            point[self.free[i]] = v[i]
+        return 0
+
+    cdef void project(self, const double* gradient, double* out) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            out[i] = gradient[self.free[i]]

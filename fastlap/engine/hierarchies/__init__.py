@@ -2,8 +2,8 @@
 
 A scale t is a coordinate that sets the width of others, as the sd of some group effects does. The others then get the
 coordinates that they would under a `Hyper`: v = origin + axes (m(t) + exp(l(t)) z), with splines m and l through
-Gaussian fits at some nodes, and a normal score in place of t. The Jacobian is exact whatever the fits, so poor ones cost
-draws and add no bias.
+Gaussian fits at some nodes, and a normal score in place of t. The Jacobian is exact whatever the fits, so poor ones
+cost draws and add no bias.
 
 A scale has no declared range, and there may be several among thousands of coordinates. So in place of Laplace's
 approximation on a grid, each scale has a line of cheap fits of its own, and their maps are applied one after another.

@@ -1,9 +1,9 @@
 """Axes along which each scale stretches its own effects and no others.
 
 As a scale vanishes, some linear functions of the coordinates vanish with it, such as each effect less their mean. The
-scale owns as many axes as it has such functions. All other axes must leave them unchanged, and exactly so, or the funnel
-is still there. The functions show in how the Hessian changes with the scale. A scale whose functions are another's too,
-as those of a noise sd are, owns no axis.
+scale owns as many axes as it has such functions. All other axes must leave them unchanged, and exactly so, or the
+funnel is still there. The functions show in how the Hessian changes with the scale. A scale whose functions are
+another's too, as those of a noise sd are, owns no axis.
 """
 
 import math
@@ -40,8 +40,8 @@ MOST_HUBS = 32
 class Axes(NamedTuple):
     """Coordinates y for all but the scales, which come after them as they are. y is about standard normal at `start`.
 
-    `around` gives the changes of coordinates from a model's target to y, with the outermost last. `owners` has the index
-    of each axis's scale. `coupling` is the precision of y, unless that is all but the identity, or is not known.
+    `around` gives the changes of coordinates from a model's target to y, with the outermost last. `owners` has the
+    index of each axis's scale. `coupling` is the precision of y, unless that is all but the identity, or is not known.
     """
 
     around: Callable[[Target], list[Substitution]]
@@ -49,7 +49,6 @@ class Axes(NamedTuple):
     owners: Indices
     coupling: Array | None
     log_volume: float  # of a unit cube of y
-    entries: int  # that a product with the axes multiplies
 
 
 class _Around:
@@ -117,7 +116,7 @@ def _dense_axes(here: _Around, changes: list[tuple[Indices, Array]]) -> Axes:
     owners = np.repeat(list(groups), [len(own) for own in groups.values()])
     matrix = np.vstack([rows @ whitening, unit_rows(here.fixed, len(here.point))])
     coupling, log_volume = rows @ rows.T if len(groups) > 2 else None, float(np.linalg.slogdet(matrix)[1])
-    return Axes(lambda target: [Affine(target, here.origin, matrix)], here.start, owners, coupling, log_volume, matrix.size)
+    return Axes(lambda target: [Affine(target, here.origin, matrix)], here.start, owners, coupling, log_volume)
 
 
 def _groups(stretches: list[Array]) -> tuple[dict[int, Array], list[float]]:
@@ -195,7 +194,7 @@ def _sparse_axes(here: _Around, changes: list[tuple[Indices, Array]]) -> Axes | 
         return [sheared, SparseAffine(sheared, np.zeros(dim), second)]
 
     log_volume = float(np.log(units).sum() + np.linalg.slogdet(multiples)[1])
-    return Axes(around, here.start, owners, None, log_volume, first.nnz + second.nnz)
+    return Axes(around, here.start, owners, None, log_volume)
 
 
 def _lengths(rows: Any, widths: Array) -> Array:

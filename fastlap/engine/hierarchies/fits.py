@@ -70,10 +70,9 @@ class Fitter:
         points[0, :, :size], points[1, :, :size], points[:, :, size:] = mean + offsets, mean - offsets, t
         return points.reshape(-1, points.shape[2])
 
-    def gradients(self, log_sds: Array, target: Target | None = None) -> Gradients:
-        """Of its own target, or of another in which y has these log sds."""
+    def gradients(self, log_sds: Array) -> Gradients:
         widths = np.append(np.exp(log_sds), [scale.sd for scale in self.scales])
-        return Gradients(target or self.target, self._relative_error, widths)
+        return Gradients(self.target, self._relative_error, widths)
 
     def fit(self, t: Array, mean: Array, log_sds: Array, for_slopes: bool = False) -> Fit | None:
         """From this guess. None means that it does not settle, or has left the support.

@@ -16,9 +16,9 @@ from fastlap.engine.hierarchies.detection import (
     scales_at,
     with_others,
 )
-from fastlap.engine.hierarchies.posterior import Standardised, moved_through
-from fastlap.engine.hierarchies.starts import settled, typical_point
 from fastlap.engine.hierarchies.fits import Fit, Fitter, top_from
+from fastlap.engine.hierarchies.posterior import Standardised, TiltedStandardised, moved_through
+from fastlap.engine.hierarchies.starts import Held, settled, typical_point
 from fastlap.engine.hierarchies.walks import FULL_FALL, Walk
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode
 from fastlap.engine.laplace.walls import InsideWalls
@@ -32,8 +32,14 @@ MAX_ROUNDS = 8
 FEWEST_NODES = 4  # for a cubic spline
 # Over this many nats around its top, the first scale must change the posterior's volume steadily. A bend does not.
 BULK_FALL = 4
-# The new coordinates are of no use if, on average over a scale's range, the fits' misfit is this much above the centre's.
+# The new coordinates are of no use if the mean misfit over a scale's marginal is this much above the centre's.
 MOST_MISFIT = 0.5
+# A mean lies up to this far from its own mode, and half an sd more along each skewed coordinate.
+SAME_MODE_SDS = 2
+# A coordinate whose width alone gives it more kurtosis than this would take over 6000 effective draws for its sd. For
+# each draw of the posterior, this many are then spread as its variance is.
+MOST_KURTOSIS = 10
+TILTED_SHARE = 0.5
 # A funnel is gone if its neck hides no more than this many nats of volume from the fit this far down the marginal.
 NECK_FALL = 7
 MOST_HIDDEN_VOLUME = 1.0
@@ -44,6 +50,33 @@ SHORT_STEP = 0.01
 LEAST_CURVATURE = 0.1
 
 
+class Hierarchy(NamedTuple):
+    """What has been found of a posterior's scales.
+
+    Attributes
+    ----------
+    plain
+        The posterior in coordinates that move with them.
+    best
+        The same, but tilted if a far tail of one of them holds much of some variance.
+    spanned
+        The coordinates of those whose funnels are known to be gone.
+    is_proper
+        Whether the marginal of each has been seen to fall away on both sides.
+    heavy_tail
+        The name of a coordinate whose variance has been seen not to converge, if there is one.
+    given_scales
+        The posterior with them held at the top of their marginal.
+    """
+
+    plain: Standardised
+    best: Standardised
+    spanned: list[int]
+    is_proper: bool
+    heavy_tail: str | None
+    given_scales: Held
+
+
 class _Centred(NamedTuple):
     point: Array  # the centre, in the model's coordinates
     axes: Axes
@@ -52,7 +85,7 @@ class _Centred(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def standardised(model: Model, modes: list[LocalGaussian], threads: int) -> Standardised | None:
+def hierarchy_of(model: Model, modes: list[LocalGaussian], threads: int) -> Hierarchy | None:
     """The posterior in coordinates that move with its scales, if it has any and a Gaussian fits the rest given them."""
     if model.traits.known_shape or model.coordinates.dim < 2:
         return None
@@ -61,7 +94,7 @@ def standardised(model: Model, modes: list[LocalGaussian], threads: int) -> Stan
     if main:
         point, scales = main.centre, scales_at(model.target(threads), relative_error, main.centre)
     else:
-        point, scales = settled(model.target(threads), relative_error, model.start())
+        point, scales = settled(model, threads)
     if not any(scale.share > LEAST_SHARE for scale in scales):
         return None
     phase("Fitting Gaussians over the scales' range")
@@ -74,30 +107,58 @@ def standardised(model: Model, modes: list[LocalGaussian], threads: int) -> Stan
         point = typical_point(model, threads)
         centred = _centred(target, relative_error, point, scales_at(target, relative_error, point))
     while centred is not None:
-        walks = [Walk(centred.fitter, index, centred.centre) for index in range(len(centred.fitter.scales))]
+        walks: list[Walk] = []
+        for _ in centred.fitter.scales:
+            walks.append(Walk(centred.fitter, centred.centre, walks))
         kept = [walk.scale for walk in walks if _fits_throughout(walk, centred.centre)]
         if not (kept and kept[0] is walks[0].scale and _narrows_steadily(walks[0])):
             break
         if len(kept) == len(walks):
-            return _assembled(model, centred, walks)
+            return _assembled(model, centred, walks) if _has_only(modes, model, centred) else None
         centred = _centred(target, relative_error, centred.point, kept, rounds=1)
     return None
 
 
-def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Standardised:
+def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Hierarchy:
     _, axes, fitter, centre = centred
     layers = axes.around(model.target())
 
     def on_user_scale(fit: Fit) -> Array:
         return model.parameters_at(moved_through(layers, fitter.points(fit.t, fit.mean, fit.log_sds)))
 
-    middle = on_user_scale(centre).mean(axis=0)
-    squares = [walk.follow_tails(lambda fit: np.square(on_user_scale(fit) - middle).mean(axis=0)) for walk in walks]
-    result = Standardised(model, axes, fitter, centre, walks)
-    for walk, own in zip(walks, squares, strict=True):
-        result.weigh_tails(walk, own)
-    result.spanned = [walk.scale.coordinate for walk in walks if _has_no_neck(fitter, walk, centre)]
-    return result
+    middle, tilts, heavy_tail = on_user_scale(centre).mean(axis=0), [], None
+    for walk in walks:
+        squares, is_rising = walk.follow_tails(lambda fit: np.square(on_user_scale(fit) - middle).mean(axis=0))
+        ratios = np.nan_to_num(squares / (walk.masses @ squares))
+        is_heavy = walk.masses @ ratios**2 > MOST_KURTOSIS
+        tilts.append(np.log1p(TILTED_SHARE * ratios[:, is_heavy].max(axis=1, initial=0)))
+        heavy_tail = model.coordinates.names[is_rising.argmax()] if is_rising.any() else heavy_tail
+    plain = Standardised(model, axes, centre, walks)
+    return Hierarchy(
+        plain=plain,
+        best=TiltedStandardised(model, axes, centre, walks, tilts) if any(map(np.any, tilts)) else plain,
+        spanned=[walk.scale.coordinate for walk in walks if _has_no_neck(fitter, walk, centre)],
+        is_proper=all(walk.fall(side) > FULL_FALL for walk in walks for side in (1, -1)),
+        heavy_tail=heavy_tail,
+        given_scales=Held(model, centred.point, fitter.scales),
+    )
+
+
+def _has_only(modes: list[LocalGaussian], model: Model, centred: _Centred) -> bool:
+    """Whether these modes differ in their scales alone. The new coordinates would hide any other."""
+    if len(modes) < 2:
+        return True
+    if isinstance(model, InsideWalls):
+        return False
+    _, axes, fitter, centre = centred
+    for mode in modes:
+        fit = fitter.fit(mode.centre[coordinates_of(fitter.scales)], centre.mean, centre.log_sds)
+        if fit is None:
+            return False
+        point = moved_through(axes.around(model.target()), np.append(fit.mean, fit.t)[None])[0]
+        if mode.distance(point) > SAME_MODE_SDS + math.sqrt(len(point)) / 2:
+            return False
+    return True
 
 
 def _with_scales_logged(model: Model, point: Array, scales: list[Scale]) -> InsideWalls | None:
@@ -111,7 +172,9 @@ def _with_scales_logged(model: Model, point: Array, scales: list[Scale]) -> Insi
     return InsideWalls(model, Bounds(lows, np.full(len(point), np.inf)), point[None]) if 0 in lows else None
 
 
-def _centred(target: Target, relative_error: float, point: Array, scales: list[Scale], rounds: int = MAX_ROUNDS) -> _Centred | None:
+def _centred(
+    target: Target, relative_error: float, point: Array, scales: list[Scale], rounds: int = MAX_ROUNDS
+) -> _Centred | None:
     """Axes near the top of the scales' marginal, and a fit there."""
     for remaining in reversed(range(rounds)):
         axes = axes_at(target, relative_error, point, scales) if scales else None
@@ -142,9 +205,7 @@ def _fits_throughout(walk: Walk, centre: Fit) -> bool:
     """A marginal that never falls may be improper, or go on through zero, as that of an sd with no bound does."""
     if len(walk.nodes) < FEWEST_NODES or not all(walk.fall(side) > FULL_FALL or walk.at_wall[side] for side in (1, -1)):
         return False
-    heights, misfits = np.array([(node.log_marginal, node.misfit) for node in walk.nodes]).T
-    masses = np.exp(heights - heights.max()) * np.gradient(walk.places)
-    return bool(masses @ misfits / masses.sum() < centre.misfit + MOST_MISFIT)
+    return bool(walk.masses @ [node.misfit for node in walk.nodes] < centre.misfit + MOST_MISFIT)
 
 
 def _has_no_neck(fitter: Fitter, walk: Walk, centre: Fit) -> bool:
@@ -152,7 +213,7 @@ def _has_no_neck(fitter: Fitter, walk: Walk, centre: Fit) -> bool:
     side = 1 if walk.scale.rate > 0 else -1
     if walk.fall(side) < NECK_FALL:
         return False
-    deep = [node for node in walk.nodes[::-side] if node.log_marginal > walk.top.log_marginal - NECK_FALL][0]
+    deep = next(node for node in walk.nodes[::-side] if node.log_marginal > walk.top.log_marginal - NECK_FALL)
     if (deep.log_sds - centre.log_sds).min() > -LEAST_NARROWING:
         return True
     return _hidden_volume(fitter, deep) < _hidden_volume(fitter, centre) + MOST_HIDDEN_VOLUME

@@ -1,16 +1,21 @@
 """Points from which to fit a hierarchy that has no mode, or none near its mass."""
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from fastlap._core.targets.affine import Affine
+from fastlap._core.targets.affine import Slice
 from fastlap._core.targets.target import Target
-from fastlap._util.linalg import unit_rows
 from fastlap._util.types import Array
 from fastlap.engine.hierarchies.detection import MOST_SCALES, Scale, coordinates_of, scales_at, with_others
 from fastlap.engine.laplace.ascent import Ascent
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape
+from fastlap.engine.laplace.mode_search import HasOtherStarts, other_starts
 from fastlap.engine.mcmc.chains import Chains
 from fastlap.engine.mcmc.warmup import WarmupOptions, warm_up
 from fastlap.engine.model.contract import Model
+from fastlap.engine.model.coordinates import Coordinates
+from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.model.stand_in import StandIn
 
 # Far from the posterior, only a coordinate with this share is taken for a scale. In a neck it is nearly one.
 SURE_SHARE = 0.7
@@ -21,30 +26,57 @@ PILOT_CHAINS = 2
 PILOT_DRAWS = 20
 
 
-def held(target: Target, point: Array, coordinates: list[int]) -> Affine:
-    """The target of all other coordinates, with these fixed as they are at the point."""
-    fixed = np.zeros(len(point))
-    fixed[coordinates] = point[coordinates]
-    return Affine(target, fixed, unit_rows(np.delete(np.arange(len(point)), coordinates), len(point)))
+class Held(StandIn, HasOtherStarts):
+    """The posterior of all other coordinates, with these scales fixed as they are at the point."""
+
+    log_constant = 0.0  # nothing reads this
+
+    def __init__(self, original: Model, point: Array, scales: list[Scale]) -> None:
+        super().__init__(original, original.traits)
+        self._point, self._scales = point, scales
+        self._free = np.delete(np.arange(len(point)), coordinates_of(scales))
+        self.coordinates = Coordinates.plain([original.coordinates.names[i] for i in self._free])
+
+    def target(self, threads: int = 1) -> Target:
+        return Slice(self._original.target(threads), self._point, self._free)
+
+    def start(self, threads: int = 1) -> Array:
+        return self._point[self._free]
+
+    def other_starts(self, threads: int = 1) -> list[Array]:
+        return [start[self._free] for start in other_starts(self._original, threads)]
+
+    def whole(self, others: Array) -> Array:
+        """The original's point."""
+        point = self._point.copy()
+        point[self._free] = others
+        return point
+
+    def lump(self, mode: LocalGaussian) -> LocalGaussian:
+        """One of its modes as a lump of the original posterior, which has no smooth maximum there."""
+        order = np.argsort(np.append(self._free, coordinates_of(self._scales)))
+        root = block_diag(mode.precision.dense_root(), np.diag([scale.sd for scale in self._scales]))
+        precision = DensePrecision.from_covariance_root(root[order])
+        return LocalGaussian(self.whole(mode.centre), precision, mode.value, Shape.ROUGH)
 
 
-def settled(target: Target, relative_error: float, start: Array) -> tuple[Array, list[Scale]]:
+def settled(model: Model, threads: int) -> tuple[Array, list[Scale]]:
     """The mode with the scales held as they are at the start, and the scales that it shows. There may be none.
 
     One that the start does not show makes the climb run into its neck, where it does show.
     """
+    target, relative_error, start = model.target(threads), model.traits.relative_error, model.start()
     scales = [scale for scale in scales_at(target, relative_error, start) if scale.share > SURE_SHARE]
     for _ in range(MOST_SCALES):
-        fixed = coordinates_of(scales)
-        others = held(target, start, fixed)
-        ascent = Ascent(others, np.delete(start, fixed), relative_error)
+        count, others = len(scales), Held(model, start, scales)
+        ascent = Ascent(others.target(threads), others.start(), relative_error)
         ascent.run(MAX_STEPS)
-        point = others.moved(ascent.point[None])[0][0]
+        point = others.whole(ascent.point)
         found = scales_at(target, relative_error, point)
         if ascent.runaway is None:
             return point, scales or found
         scales = with_others(scales, [scale for scale in found if scale.share > SURE_SHARE])
-        if len(scales) == len(fixed):
+        if len(scales) == count:
             break
     return start, []
 

@@ -39,6 +39,11 @@ def warped(target: Target, maps: list[ScoreMap]) -> Warped:
     return Warped(target, values, log_slopes, CELL_WIDTH)
 
 
+def unwarped(scores: Array, maps: list[ScoreMap]) -> Array:
+    """The unconstrained t for each row of scores. The map never calls its target, so any will do."""
+    return warped(Callback(len(maps), sum), maps).moved(scores)[0]
+
+
 class NormalScores:
     """The scores under this log density of t at a grid's nodes. `correlation_root` is a root of their correlations."""
 
@@ -67,8 +72,7 @@ class NormalScores:
 
     def to_t(self, scores: Array) -> Array:
         """t for each row of scores."""
-        anything = Callback(self._ranges.count, sum)
-        return self._ranges.bounds.constrain(warped(anything, self._maps).moved(scores)[0])
+        return self._ranges.bounds.constrain(unwarped(scores, self._maps))
 
 
 def distribution_function(nodes: Array, densities: Array) -> tuple[Array, Array]:

@@ -139,16 +139,6 @@ class Component:
         self._chances = (self._chances + noises / noises.sum()) / 2
 
 
-class Anchored(Component):
-    """One that stays where it was put, since the weights would draw it back to where the mass is."""
-
-    def adapted(self, points: Array, weights: Array) -> Component:
-        return self
-
-    def with_ridges(self, target: Target, relative_error: float, points: Array, weights: Array) -> Component:
-        return self
-
-
 def _widest_directions(z: Array, weights: Array, guesses: Array) -> Array:
     """The leading eigenvectors of the weighted second moments of whitened rows, as rows."""
     if z.shape[1] <= MOST_DECOMPOSED:

@@ -7,10 +7,10 @@ import numpy as np
 from fastlap._core.simd import simd
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
-from fastlap.engine.importance.components import Anchored, Component, log_sum
+from fastlap.engine.importance.components import Component, log_sum
 from fastlap.engine.importance.draws import ImportanceDraws
 from fastlap.engine.importance.mirrored import MirroredTarget
-from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, shares
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, shares
 from fastlap.engine.laplace.probes import probe
 
 # For each draw that goes by the modes' masses, this many are shared equally. A light mode needs more than its share,
@@ -26,7 +26,7 @@ class Proposal:
 
     @classmethod
     def around(cls, modes: list[LocalGaussian]) -> Self:
-        components = [(Anchored if mode.shape is Shape.TAIL else Component)(mode.centre, mode.precision) for mode in modes]
+        components = [Component(mode.centre, mode.precision) for mode in modes]
         return cls(components, shares(modes) + EQUAL_PORTION / len(modes))
 
     def draw(

@@ -21,6 +21,7 @@ from fastlap.engine.laplace.gradient_draws import centre_of_mass
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.precision import DensePrecision
+from fastlap.engine.model.stand_in import Tilted
 from fastlap.engine.promise import GROWTH_STEP, TAILS, growth_needed, padded_growth
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.diagnostics import AMPLE_SUPPORT, pareto_k
@@ -353,12 +354,16 @@ class ImportanceSampler:
     def _answer_and_errors(self) -> tuple[Weighted, Array]:
         """The answer, and for each quantity the errors of its mean, its sd and its interval's ends, over its sd."""
         model, draws = self._model, self.draws
+        log_mass = draws.log_mass
         if self._mirrored and draws.by_products is not None:  # on the user's scale already, and all finite
             points, weights = draws.points, draws.weights
             derived = self._mirrored.derived(points, draws.by_products)
             resampling_variance = 0.0
         else:
             points, weights = self._on_user_scale()
+            if isinstance(model, Tilted):
+                weights *= np.exp(-model.log_tilts(draws.points), out=np.zeros(len(weights)), where=weights > 0)
+                log_mass, weights = log_mass + math.log(weights.sum()), weights / weights.sum()
             derived = list(model.derived(points))
             # Predictions come from resampled draws, which adds this variance to the share in a tail.
             resampling_variance = TAILS[0] * TAILS[1] / (6 * len(weights))
@@ -371,7 +376,7 @@ class ImportanceSampler:
         self._second_moment_k = pareto_k(second_moments) if np.isfinite(second_moments).all() else math.inf
         self._has_outlier = bool(np.any((second_moments > OUTLIER_SHARE) & (farthest > OUTLIER_SDS**2)))
         self._error_support = min(_effective_count(weights**2), _effective_count(second_moments**2))
-        log_evidence = draws.log_mass + model.log_constant if model.traits.proper else None
+        log_evidence = log_mass + model.log_constant if model.traits.proper else None
         phase = self._rng.uniform(PHASE_MARGIN, 1 - PHASE_MARGIN)
         return Weighted(points, weights, phase, log_evidence, draws.by_products), np.vstack(errors)
 

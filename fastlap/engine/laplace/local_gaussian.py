@@ -26,7 +26,6 @@ class Shape(Enum):
     SMOOTH = auto()  # a maximum that is quadratic at its top
     ROUGH = auto()  # a maximum at a kink or on an edge, where no Gaussian fits well
     SHOULDER = auto()  # a much wider lump under a mode, such as the slab under a spike, with no maximum of its own
-    TAIL = auto()  # a far part of a scale's range, which has little mass but much of some variance
 
 
 @dataclass(frozen=True, eq=False)

@@ -116,7 +116,9 @@ def other_starts(model: Model, threads: int) -> list[Array]:
     return model.other_starts(threads) if isinstance(model, HasOtherStarts) else []
 
 
-def modes_of(model: Model, rng: np.random.Generator, threads: int, is_proper: Callable[[], bool] = lambda: False) -> list[LocalGaussian]:
+def modes_of(
+    model: Model, rng: np.random.Generator, threads: int, is_proper: Callable[[], bool] = lambda: False
+) -> list[LocalGaussian]:
     """`find_modes` from the model's own start. There are none if the density has no highest point.
 
     `is_proper` is as for `gaussian_at_mode`.

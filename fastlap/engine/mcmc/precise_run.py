@@ -202,7 +202,9 @@ def _allowed_divergent_share(model: Model, gaussian: LocalGaussian | None) -> fl
     return 0 if gaussian is None else MAX_DIVERGENT_SHARE
 
 
-def _funnels_in(model: Model | None, spanned: Collection[int], run: Draws, threads: int) -> tuple[Neck | None, list[str]]:
+def _funnels_in(
+    model: Model | None, spanned: Collection[int], run: Draws, threads: int
+) -> tuple[Neck | None, list[str]]:
     """Any neck that the run has missed, and the names of all the scales that it shows."""
     if model is None:
         return None, []

@@ -44,8 +44,13 @@ class Shortfall(NamedTuple):
 
 def promise_shortfall(model: Model, modes: list[LocalGaussian], run: Draws) -> Shortfall:
     """The chains must agree, visit every mode that matters, and have Monte Carlo errors that keep the promise."""
-    errors, tail_shapes = _relative_errors(model, run.values)
-    least_draws = _least_draws(modes)
+    return shortfall_from(run, *_relative_errors(model, run.values), _least_draws(modes))
+
+
+def shortfall_from(run: Draws, errors: Array, tail_shapes: list[float], least_draws: float = 0) -> Shortfall:
+    """`errors` has a row for each quantity, of the Monte Carlo errors of ESTIMATES over its sd."""
+    errors = errors.copy()
+    errors[:, 1] *= 1 + ERROR_INFLATION * np.clip(np.subtract(tail_shapes, INFLATION_FROM), 0, INFLATION_RANGE)
     for_errors, for_modes = growth_needed(errors), least_draws / len(run.pooled)
     growth = max(for_errors, for_modes)
 
@@ -107,7 +112,6 @@ def _relative_errors(model: Model, values: Array) -> tuple[Array, list[float]]:
     for quantity in itertools.chain(pooled.T, *model.derived(pooled)):
         series = Series(quantity.reshape(chains, -1))
         tail_shapes.append(series.tail_shape())
-        inflation = 1 + ERROR_INFLATION * float(np.clip(tail_shapes[-1] - INFLATION_FROM, 0, INFLATION_RANGE))
-        errors = [series.mcse_mean(), inflation * series.mcse_sd(), *series.mcse_quantiles(*TAILS)]
+        errors = [series.mcse_mean(), series.mcse_sd(), *series.mcse_quantiles(*TAILS)]
         rows.append(np.array(errors) / series.sd())
     return np.array(rows), tail_shapes

@@ -22,6 +22,14 @@ class StandIn(Model):
         return self._original.notes()
 
 
+class Tilted(StandIn):
+    """Its target is the posterior times a factor that favours some far tail, so its draws need weights."""
+
+    @abstractmethod
+    def log_tilts(self, points: Array) -> Array:
+        """The log of that factor, at rows on the internal scale."""
+
+
 class HasStandIn(ABC):
     """A model that knows better coordinates for some of its posteriors."""
 

@@ -12,7 +12,6 @@ from fastlap._core.util.order import quantiles
 from fastlap._util.lazy import cached_property
 from fastlap._util.record import Fields, Record
 from fastlap._util.types import Array
-from fastlap.engine.results import records
 from fastlap.engine.results.deferred import DeferredEvidence
 from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
@@ -237,7 +236,7 @@ class Weighted(Answer):
         draws: Array,
         weights: Array,
         phase: float,
-        log_evidence: float | None,
+        log_evidence: DeferredEvidence | float | None,
         by_products: Array | None,
         method: str = "importance",
     ) -> None:
@@ -246,11 +245,11 @@ class Weighted(Answer):
         self.weights = weights
         self.by_products = by_products
         self._phase = phase
-        self._log_evidence = log_evidence
+        self._evidence = log_evidence if isinstance(log_evidence, DeferredEvidence) else DeferredEvidence(log_evidence)
 
     def with_draws(self, draws: Array) -> "Weighted":
         """Those of a function of the coordinates."""
-        return Weighted(draws, self.weights, self._phase, self.log_evidence, None, self.method)
+        return Weighted(draws, self.weights, self._phase, self._evidence, None, self.method)
 
     @cached_property
     def mean(self) -> Array:
@@ -269,7 +268,7 @@ class Weighted(Answer):
 
     @property
     def log_evidence(self) -> float | None:
-        return self._log_evidence
+        return self._evidence.value()
 
     @cached_property
     def points(self) -> Array:
@@ -288,7 +287,7 @@ class Weighted(Answer):
             "draws": self.draws,
             "weights": self.weights,
             "resampling_phase": self._phase,
-            "log_evidence": self._log_evidence,
+            **self._evidence.to_record(),
         }
 
     @classmethod
@@ -301,7 +300,7 @@ class Weighted(Answer):
         phase = record.number("resampling_phase", 0, 1)
         methods = ["importance", "laplace", "checked_laplace", NestedDraws.method]
         method = record.choice("method", methods) if "method" in record else "importance"
-        return cls(draws, weights, phase, records.read_log_evidence(record), None, method)
+        return cls(draws, weights, phase, DeferredEvidence.from_record(record), None, method)
 
     def _resampled(self, size: int) -> Array:
         picks = np.searchsorted(self.weights.cumsum(), (np.arange(size) + self._phase) / size)
@@ -315,15 +314,10 @@ class NestedDraws(Weighted):
     method = "nested_laplace"
 
     def __init__(self, draws: Array, weights: Array, evidence: DeferredEvidence) -> None:
-        super().__init__(draws, weights, 0.5, None, None, NestedDraws.method)
-        self._evidence = evidence
-
-    @property
-    def log_evidence(self) -> float | None:
-        return self._evidence.value()
+        super().__init__(draws, weights, 0.5, evidence, None, NestedDraws.method)
 
     def to_record(self) -> Fields:
-        return super().to_record() | {"form": self.method} | self._evidence.to_record()
+        return super().to_record() | {"form": self.method}
 
 
 class Sampled(Answer):

@@ -1,0 +1,70 @@
+"""MCMC on a tilted posterior, whose draws are then weighted. It serves where a far tail holds much of a variance."""
+
+import math
+
+import numpy as np
+
+from fastlap._core.mcmc.diagnostics import effective_size
+from fastlap._core.targets.target import Target
+from fastlap._core.util.order import weighted_errors
+from fastlap._util.types import Array
+from fastlap.engine.laplace.local_gaussian import LocalGaussian
+from fastlap.engine.mcmc.precise_run import precise_run
+from fastlap.engine.mcmc.shortfall import Shortfall, shortfall_from
+from fastlap.engine.mcmc.trail import Trail
+from fastlap.engine.model.stand_in import StandIn, Tilted
+from fastlap.engine.promise import TAILS
+from fastlap.engine.results.diagnostics import AMPLE_SUPPORT, pareto_k
+from fastlap.engine.results.draws import Draws
+from fastlap.errors import InferenceError
+
+
+class _Internal(StandIn):
+    """Its draws stay on the internal scale, where their tilts can be found."""
+
+    def target(self, threads: int = 1) -> Target:
+        return self._original.target(threads)
+
+    def start(self, threads: int = 1) -> Array:
+        return self._original.start(threads)
+
+    @property
+    def log_constant(self) -> float:
+        return self._original.log_constant
+
+
+def weighted_run(
+    model: Tilted, gaussian: LocalGaussian, seed: int, threads: int, trail: Trail
+) -> tuple[Draws, Array, Array]:
+    """Chains whose weighted draws keep the promise, those draws on the user's scale, and the logs of their weights."""
+    latest: list[Array] = []
+
+    def shortfall_of(run: Draws) -> Shortfall:
+        latest[:] = model.parameters_at(run.pooled), -model.log_tilts(run.pooled)
+        return shortfall_from(run, *_relative_errors(model, *latest, chains=len(run.values)))
+
+    try:
+        run = precise_run(_Internal(model, model.traits), [gaussian], seed, threads, shortfall_of, trail=trail)
+    except InferenceError as error:
+        drawn = model.parameters_at(error.partial.pooled) if isinstance(error.partial, Draws) else None
+        raise InferenceError(f"{error} They overdraw the tails.", drawn) from None
+    return run, latest[0], latest[1]
+
+
+def _relative_errors(model: Tilted, points: Array, log_weights: Array, chains: int) -> tuple[Array, list[float]]:
+    """Those of independent weighted draws, times the root of each quantity's autocorrelation time; and tail shapes."""
+    weights = np.exp(log_weights - log_weights.max())
+    weights /= weights.sum()
+    order = np.arange(len(points)).reshape(chains, -1).T.ravel()  # the errors take neighbours for pairs
+    errors, tail_shapes = [], []
+    for quantities in [np.ascontiguousarray(points.T), *model.derived(points)]:
+        rows = weighted_errors(quantities.take(order, axis=1), weights[order], TAILS[0], 0, np.zeros(len(points)))
+        for row, quantity in zip(rows, quantities, strict=True):
+            deviations = quantity - weights @ quantity
+            parts = weights * deviations**2
+            terms = weights * deviations, parts - weights * parts.sum()
+            slowest = max(len(points) / effective_size(term.reshape(chains, -1)) for term in terms)
+            errors.append(row * math.sqrt(max(slowest, 1)))
+            squares = parts**2
+            tail_shapes.append(0 if squares.sum() ** 2 > AMPLE_SUPPORT * (squares @ squares) else pareto_k(parts))
+    return np.array(errors), tail_shapes
