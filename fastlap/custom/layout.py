@@ -37,7 +37,7 @@ class Layout(Parameters):
             starts += np.ravel(part.free(value)).tolist()
             lows += np.broadcast_to(low, part.free_shape).ravel().tolist()
             highs += np.broadcast_to(high, part.free_shape).ravel().tolist()
-        self.start, self.axes = checks.start(starts), {}
+        self.start = checks.start(starts)
         self.names = [name for part in self._parts for name in entry_names(part.name, part.shape)]
         self.coordinates = Coordinates.plain([name for part in self._parts for name in part.free_names])._replace(
             bounds=Bounds.keeping_digits(np.array(lows), np.array(highs), self.start)

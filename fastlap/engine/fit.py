@@ -60,6 +60,8 @@ MAX_NEXT_SHIFT = 1 / 4
 MAX_PROPAGATION_ERROR = 0.13
 # A proposal is dense, so past this many coordinates a hierarchy's chains cost less than even its pilot does.
 MOST_WEIGHTED = 1000
+# With more than this, a climb into a funnel takes seconds, so a model's scales are sought before its mode is.
+MOST_CLIMBED_FIRST = 600
 # Compiled code is held to the user's function at the most extreme of this many draws, which reach about 3.5 sds.
 VERIFIED_DRAWS = 4000
 
@@ -210,7 +212,8 @@ class Exploration:
         else:
             self.sampled = for_sampling(model)
             self.modes = []  # as `hierarchy` finds them, if it is asked for during the search
-            self.modes = modes_of(smoothed(self.sampled), self.rng, threads, self._has_proper_scales)
+            if not (model.dim > MOST_CLIMBED_FIRST and self._has_proper_scales()):
+                self.modes = modes_of(smoothed(self.sampled), self.rng, threads, self._has_proper_scales)
             if not self.modes and self.hierarchy:
                 self._search_given_scales(self.hierarchy.given_scales)
         if self.sampled is model:
@@ -411,9 +414,10 @@ def mcmc(found: Exploration) -> Checked:
     try:
         if hierarchy is None:
             return _by_chains(found, found.sampled, found.modes, [])
-        if isinstance(hierarchy.best, Tilted):
-            return _by_weighted_chains(found, hierarchy.best, hierarchy.best.gaussian, hierarchy.spanned)
-        return _by_chains(found, hierarchy.best, [hierarchy.best.gaussian], hierarchy.spanned)
+        model = hierarchy.for_chains(found.threads)
+        if isinstance(model, Tilted):
+            return _by_weighted_chains(found, model, model.gaussian, hierarchy.spanned)
+        return _by_chains(found, model, [model.gaussian], hierarchy.spanned)
     except InferenceError as error:
         message = str(error)
         if len(found.modes) > 1:

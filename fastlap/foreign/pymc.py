@@ -81,7 +81,7 @@ class PyMC(Program):
         return {name: value for name, value in vars(self).items() if name not in ("_compiled", "_constrain")}
 
     def target(self) -> Threaded:
-        return Threaded(len(self.start), 0, self._compiled.address, 0, self._compiled, False)
+        return Threaded(len(self.start), self._compiled[0].address, self._compiled[1].address, 0, self._compiled, False)
 
     def at(self, points: Array) -> Array:
         return np.hstack([one.reshape(len(points), -1) for one in self._constrain(points)], dtype=np.float64)
@@ -114,29 +114,42 @@ class PyMC(Program):
 
     @cached_property
     def _compiled(self) -> Any:
-        """A C function with the signature of BridgeStan's gradient."""
+        """C functions with the signatures of BridgeStan's value and of its gradient."""
         import numba
         import pytensor
         from numba import types
         from pymc.pytensorf import compile, rewrite_pregrad
 
         vector, log_density, _ = self._graphs.get()
-        log_density = rewrite_pregrad(log_density)
+        log_density = rewrite_pregrad(log_density).astype("float64")
         gradient = pytensor.grad(log_density, vector, disconnected_inputs="ignore")
         doubles, dim = types.CPointer(types.float64), len(self.start)
 
-        def evaluate(_model: Any, _propto: bool, _jacobian: bool, v: Any, value: Any, grad: Any, _error: Any) -> int:
+        def alone(_model: Any, _propto: bool, _jacobian: bool, v: Any, value: Any, _error: Any) -> int:
             try:
-                found, slopes = jitted(numba.carray(v, dim).copy())
+                value[0] = value_of(numba.carray(v, dim).copy())[0].item()
             except Exception:  # as from a Cholesky factor that does not exist
+                return 1
+            return 0
+
+        def both(_model: Any, _propto: bool, _jacobian: bool, v: Any, value: Any, grad: Any, _error: Any) -> int:
+            try:
+                found, slopes = both_of(numba.carray(v, dim).copy())
+            except Exception:
                 return 1
             value[0], numba.carray(grad, dim)[:] = found.item(), slopes
             return 0
 
-        signature = types.intc(types.voidptr, types.boolean, types.boolean, doubles, doubles, doubles, types.voidptr)
+        first = types.voidptr, types.boolean, types.boolean, doubles, doubles
         with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
-            jitted = compile([vector], [log_density.astype("float64"), gradient], mode="NUMBA").vm.jit_fn
-            return numba.cfunc(signature)(evaluate)
+            value_of, both_of = (
+                compile([vector], outputs, mode="NUMBA").vm.jit_fn
+                for outputs in ([log_density], [log_density, gradient])
+            )
+            return (
+                numba.cfunc(types.intc(*first, types.voidptr))(alone),
+                numba.cfunc(types.intc(*first, doubles, types.voidptr))(both),
+            )
 
 
 def _split(vector: Any, starts: list[Array], values: list[Any]) -> list[Any]:

@@ -186,7 +186,7 @@ ctypedef int (*BridgedConstrain)(void* model, bool transformed, bool generated, 
 
 
 cdef class Bridged(Target):
-    """Functions with BridgeStan's signatures at these addresses, of which that for the `value` alone may be zero.
+    """Functions with BridgeStan's signatures at these addresses.
 
     A failure is a density of zero. With `holds_gil`, no two calls overlap. `owner` keeps the code and the model alive.
     """
@@ -196,15 +196,25 @@ cdef class Bridged(Target):
     cdef void* model
     cdef object owner
     cdef bint holds_gil
+    cdef const double[::1] lows, highs
 
     def __init__(self, Py_ssize_t dim, size_t value, size_t gradient, size_t model, owner, bint holds_gil):
-        self.dim, self.order, self.work_size = dim, 1, padded(dim)
+        self.dim, self.order = dim, 1
+        self.lows, self.highs = np.full(dim, -np.inf), np.full(dim, np.inf)
         self.value, self.gradient, self.model = <BridgedValue>value, <BridgedGradient>gradient, <void*>model
         self.owner, self.holds_gil = owner, holds_gil
 
-    cdef inline int call(self, const double* v, double* value, double* grad, double* work) noexcept nogil:
-        if grad or not self.value:
-            return self.gradient(self.model, True, True, v, value, grad if grad else work, NULL)
+    def confine(self, lows, highs):
+        """Take the density for zero outside this box, without a call. It must come before any thread has the target."""
+        self.lows, self.highs = np.broadcast_to([lows, highs], (2, self.dim)).copy()
+
+    cdef inline int call(self, const double* v, double* value, double* grad) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.dim):
+            if not self.lows[i] <= v[i] <= self.highs[i]:
+                return 1
+        if grad:
+            return self.gradient(self.model, True, True, v, value, grad, NULL)
         return self.value(self.model, True, True, v, value, NULL)
 
     cdef Status evaluate(self, const double* v, double* value, double* grad, double* hess,
@@ -212,9 +222,9 @@ cdef class Bridged(Target):
         cdef int failure
         if self.holds_gil:
             with gil:
-                failure = self.call(v, value, grad, work)
+                failure = self.call(v, value, grad)
         else:
-            failure = self.call(v, value, grad, work)
+            failure = self.call(v, value, grad)
         if failure:
             value[0] = NAN
         return OK if isfinite(value[0]) else REJECTED

@@ -1,5 +1,6 @@
 """A hierarchy's posterior in coordinates that move with its scales: z, and then a score for each scale."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,12 +16,16 @@ from fastlap.engine.hierarchies.axes import Axes
 from fastlap.engine.hierarchies.fits import Fit
 from fastlap.engine.hierarchies.walks import Walk
 from fastlap.engine.hyperparameters.normal_scores import distribution_function, score_map, unwarped, warped
+from fastlap.engine.laplace.gradient_draws import antithetic_scores
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, Precision
 from fastlap.engine.model.stand_in import StandIn, Tilted
 
+Ramps = Callable[[Target], Substitution]
+
+SD_DRAWS = 50
 ROWS_AT_ONCE = 256  # that go through all the maps, so that they stay in the cache
 
 
@@ -28,15 +33,24 @@ class Standardised(StandIn):
     """The `original` posterior, from these `axes`, the fit at their `centre`, and a walk through that for each scale.
 
     `gaussian` is the one that the coordinates were built to have. Any `tilts` have the log of a factor at each node of
-    each walk, by which the target is multiplied.
+    each walk, by which the target is multiplied. Any `ramps` multiply it by another, of the original's coordinates.
     """
 
     def __init__(
-        self, original: Model, axes: Axes, centre: Fit, walks: list[Walk], tilts: list[Array] | None = None
+        self,
+        original: Model,
+        axes: Axes,
+        centre: Fit,
+        walks: list[Walk],
+        tilts: list[Array] | None = None,
+        ramps: Ramps | None = None,
     ) -> None:
         # Split HMC may be slower as the length of NUTS's paths grows.
-        super().__init__(original, replace(original.traits, hmc_slowdown=original.coordinates.dim**0.25))
+        super().__init__(
+            original, replace(original.traits, hmc_slowdown=original.coordinates.dim**0.25, stiff=bool(ramps))
+        )
         self._axes, self._centre, self._size = axes, centre, len(centre.mean)
+        self._walks, self._tilts, self._ramps = walks, tilts, ramps
 
         # The last of these is applied first. A neck needs its own scale's map to come after the others', so that none
         # shifts what that has narrowed.
@@ -65,13 +79,25 @@ class Standardised(StandIn):
         return self._original.log_constant + self._axes.log_volume
 
     def to_user_scale(self, points: Array) -> None:
+        self._original.to_user_scale(self.originals(points))
+
+    def originals(self, points: Array) -> Array:
+        """Move rows to the original's internal scale, in place."""
         for first in range(0, len(points), ROWS_AT_ONCE):
             some = points[first : first + ROWS_AT_ONCE]
             some[:] = moved_through(self._layers, some)
-        self._original.to_user_scale(points)
+        return points
+
+    def sds(self) -> Array:
+        """Roughly, those of the original's internal coordinates."""
+        scores = antithetic_scores(SD_DRAWS, self.coordinates.dim)
+        return self.originals(self.gaussian.centre + self.gaussian.precision.unwhiten(scores)).std(axis=0)
+
+    def ramped(self, ramps: Ramps) -> "TiltedStandardised":
+        return TiltedStandardised(self._original, self._axes, self._centre, self._walks, self._tilts, ramps)
 
     def _around(self, target: Target) -> list[Substitution]:
-        layers = self._axes.around(target)
+        layers = self._axes.around(self._ramps(target) if self._ramps else target)
         for spline in self._splines:
             layers.append(_transport(layers[-1], self._size, *spline))
         return [*layers, warped(layers[-1], self._maps)]
@@ -96,13 +122,16 @@ class Standardised(StandIn):
 
 
 class TiltedStandardised(Standardised, Tilted):
-    """One that has `tilts`."""
+    """One that has `tilts` or `ramps`."""
 
     def log_tilts(self, points: Array) -> Array:
-        count = len(self._maps)
+        count, total = len(self._maps), np.zeros(len(points))
         t = unwarped(points[:, self._size :], self._maps)
-        layers = [_transport(Callback(count, sum), 0, *spline) for spline in self._splines[-count:]]
-        return np.sum([layer.moved(t)[1] for layer in layers], axis=0)
+        for spline in self._splines[-count:] if self._tilts else []:
+            total += _transport(Callback(count, sum), 0, *spline).moved(t)[1]
+        if self._ramps:
+            total += self._ramps(self._original.target()).moved(self.originals(points.copy()))[1]
+        return total
 
 
 def _transport(inner: Target, size: int, index: int, knots: Array, coefficients: Array) -> Transport:

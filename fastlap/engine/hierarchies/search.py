@@ -18,7 +18,8 @@ from fastlap.engine.hierarchies.detection import (
 )
 from fastlap.engine.hierarchies.fits import Fit, Fitter, top_from
 from fastlap.engine.hierarchies.posterior import Standardised, TiltedStandardised, moved_through
-from fastlap.engine.hierarchies.starts import Held, settled, typical_point
+from fastlap.engine.hierarchies.ramps import with_ramps
+from fastlap.engine.hierarchies.starts import Held, pilot_draws, settled
 from fastlap.engine.hierarchies.walks import FULL_FALL, Walk
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode
 from fastlap.engine.laplace.walls import InsideWalls
@@ -29,6 +30,7 @@ from fastlap.engine.progress import phase
 # The axes are found again until the scales' tops are within this many nats of where they were found, at most so often.
 NEAR_TOP = 0.5
 MAX_ROUNDS = 8
+PILOT_DRAWS = 20  # for each chain, which put a mean within about a third of an sd
 FEWEST_NODES = 4  # for a cubic spline
 # Over this many nats around its top, the first scale must change the posterior's volume steadily. A bend does not.
 BULK_FALL = 4
@@ -76,6 +78,11 @@ class Hierarchy(NamedTuple):
     heavy_tail: str | None
     given_scales: Held
 
+    def for_chains(self, threads: int) -> Standardised:
+        """`best`, tilted further if some positive effects have heavy tails."""
+        held = self.given_scales
+        return with_ramps(self.best, held.original, coordinates_of(held.scales), threads)
+
 
 class _Centred(NamedTuple):
     point: Array  # the centre, in the model's coordinates
@@ -104,7 +111,8 @@ def hierarchy_of(model: Model, modes: list[LocalGaussian], threads: int) -> Hier
     target = model.target(threads)
     centred = _centred(target, relative_error, point, scales)
     if centred is None and target.order:
-        point = typical_point(model, threads)
+        # Chains may miss a neck, but unlike a mode they lie where the volume is.
+        point = pilot_draws(model, None, PILOT_DRAWS, threads).mean(axis=0)
         centred = _centred(target, relative_error, point, scales_at(target, relative_error, point))
     while centred is not None:
         walks: list[Walk] = []

@@ -21,9 +21,7 @@ from fastlap.engine.model.stand_in import StandIn
 SURE_SHARE = 0.7
 # A climb only gives the fits their start, so it is cut short.
 MAX_STEPS = 200
-# These put a mean within about a third of an sd of where the chains are.
 PILOT_CHAINS = 2
-PILOT_DRAWS = 20
 
 
 class Held(StandIn, HasOtherStarts):
@@ -33,7 +31,7 @@ class Held(StandIn, HasOtherStarts):
 
     def __init__(self, original: Model, point: Array, scales: list[Scale]) -> None:
         super().__init__(original, original.traits)
-        self._point, self._scales = point, scales
+        self.original, self._point, self.scales = original, point, scales
         self._free = np.delete(np.arange(len(point)), coordinates_of(scales))
         self.coordinates = Coordinates.plain([original.coordinates.names[i] for i in self._free])
 
@@ -54,8 +52,8 @@ class Held(StandIn, HasOtherStarts):
 
     def lump(self, mode: LocalGaussian) -> LocalGaussian:
         """One of its modes as a lump of the original posterior, which has no smooth maximum there."""
-        order = np.argsort(np.append(self._free, coordinates_of(self._scales)))
-        root = block_diag(mode.precision.dense_root(), np.diag([scale.sd for scale in self._scales]))
+        order = np.argsort(np.append(self._free, coordinates_of(self.scales)))
+        root = block_diag(mode.precision.dense_root(), np.diag([scale.sd for scale in self.scales]))
         precision = DensePrecision.from_covariance_root(root[order])
         return LocalGaussian(self.whole(mode.centre), precision, mode.value, Shape.ROUGH)
 
@@ -81,13 +79,10 @@ def settled(model: Model, threads: int) -> tuple[Array, list[Scale]]:
     return start, []
 
 
-def typical_point(model: Model, threads: int) -> Array:
-    """The mean of a few draws of NUTS. They may miss a neck, but unlike a mode they lie where the volume is.
-
-    It only chooses coordinates, so its seed is fixed.
-    """
-    draws = np.empty((PILOT_CHAINS, PILOT_DRAWS, model.coordinates.dim))
+def pilot_draws(model: Model, gaussian: LocalGaussian | None, count: int, threads: int) -> Array:
+    """So many from each of a few chains of NUTS, on the internal scale. They only steer a run, so the seed is fixed."""
+    draws = np.empty((PILOT_CHAINS, count, model.coordinates.dim))
     with Chains(model, PILOT_CHAINS, 0, threads) as chains:
-        warm_up(chains, "nuts", None, WarmupOptions(), PILOT_DRAWS)
+        warm_up(chains, "nuts", gaussian, WarmupOptions(), count)
         chains.run(draws)
-    return draws.mean(axis=(0, 1))
+    return draws.reshape(-1, draws.shape[2])

@@ -14,6 +14,9 @@ MOST_NARROWING = 1.0
 SCORE_CHANGE = 1.0
 # Each is within this factor of the one before.
 MOST_STEP_CHANGE = 2.5
+# An earlier scale follows its ridge only if its sd changes no log sd by more than this. A wider one has a neck, across
+# which its top may leap.
+MOST_FOLLOWING_SD = 0.3
 NEAR_RIDGE = 0.25  # in sds of the earlier scales
 MAX_HALVINGS = 5  # of a step after which no Gaussian fits
 MAX_NODES = 60  # on each side
@@ -34,7 +37,8 @@ class Walk:
     def __init__(self, fitter: Fitter, first: Fit, earlier: list["Walk"]) -> None:
         self._fitter, self.index, self.nodes = fitter, len(earlier), [first]
         self.scale = fitter.scales[self.index]
-        self._spreads = np.array([walk.spread for walk in earlier]).reshape(-1, len(first.t))
+        followers = [walk for walk in earlier if abs(walk.spread[walk.index] * walk.scale.rate) / 2 < MOST_FOLLOWING_SD]
+        self._spreads = np.array([walk.spread for walk in followers]).reshape(-1, len(first.t))
         self._steps = {side: side * self.scale.marginal_sd for side in (1, -1)}
         self.at_wall = {1: False, -1: False}  # whether that side has ended where no Gaussian fits
         for side in (1, -1):
@@ -112,7 +116,7 @@ class Walk:
 
     def _fit_on_ridge(self, t: Array, mean: Array, log_sds: Array) -> Fit | None:
         """The earlier scales get one step of Newton's method, if they are far from their top."""
-        fit = self._fitter.fit(t, mean, log_sds, for_slopes=self.index > 0)
+        fit = self._fitter.fit(t, mean, log_sds, for_slopes=len(self._spreads) > 0)
         if fit is None or not (distance := np.linalg.norm(move := self._spreads @ fit.slopes)) > NEAR_RIDGE:
             return fit
         moved = self._fitter.fit(t + move @ self._spreads / max(distance, 1), fit.mean, fit.log_sds)

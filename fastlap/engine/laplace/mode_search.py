@@ -111,6 +111,10 @@ class HasOtherStarts(ABC):
         """What this first mode does not rule out. Without the prior, no other start and no ray is tried."""
         return Sources()
 
+    def searched_target(self, first: LocalGaussian, threads: int) -> Target | None:
+        """A target that spares the search some far points at which the model's own may be very slow."""
+        return None
+
 
 def other_starts(model: Model, threads: int) -> list[Array]:
     return model.other_starts(threads) if isinstance(model, HasOtherStarts) else []
@@ -190,7 +194,8 @@ class _Search:
         self._add(first)
         self._allowance, self._max_calls = _allowances(model)
         self._climbs = self._calls = 0
-        self._target = self._with_hessian = model.target(threads)
+        own = model.searched_target(first, threads) if isinstance(model, HasOtherStarts) else None
+        self._target = self._with_hessian = own or model.target(threads)
         if self._target.order < 2:
             self._with_hessian = Differenced(self._target, model.traits.relative_error)
 

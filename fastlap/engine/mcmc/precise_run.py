@@ -96,7 +96,7 @@ def precise_run(
     def attempt(chains: Chains, method: str, acceptance: float | None) -> _Verdict | None:
         """Warm up and run. None means that it was cut short, for a fault that the next attempt may cure."""
         has_diverged = acceptance is not None and chains.divergent_share > allowed_divergences  # in the last attempt
-        if (has_diverged or allowed_divergences == 0) and not model.traits.known_shape:
+        if (has_diverged or allowed_divergences == 0 or model.traits.stiff) and not model.traits.known_shape:
             chains.max_halvings = MAX_HALVINGS
         warm_up(chains, method, gaussian, replace(options, acceptance=acceptance, runs_until_precise=True), first_draws)
         is_last = acceptance == ACCEPTANCES[-1]
@@ -132,7 +132,7 @@ def precise_run(
 
 def _settings(chains: Chains, mode_count: int) -> Iterator[tuple[str, float | None]]:
     """The method and the acceptance rate of each attempt. Those after the first depend on the sampler that it used."""
-    yield "nuts" if mode_count > 1 else "auto", None
+    yield "nuts" if mode_count > 1 or chains.model.traits.stiff else "auto", None
     untried = ACCEPTANCES[1:] if chains.method == "nuts" else ACCEPTANCES
     for acceptance in untried:
         yield "nuts", acceptance

@@ -45,6 +45,8 @@ class Traits:
         About how long one value of the target takes, or zero if that is not known.
     hmc_slowdown
         How many times slower than usual split HMC may mix here, and still be cheaper than NUTS.
+    stiff
+        Its tails need far shorter steps than its bulk, so that only NUTS with divided steps crosses them.
     independent_coordinates
         How many of the last coordinates are so nearly independent of the rest that chains also try fresh values.
     remote
@@ -64,6 +66,7 @@ class Traits:
     relative_error: float = float(np.finfo(np.float64).eps)
     nanoseconds: float = 0.0
     hmc_slowdown: float = 1.0
+    stiff: bool = False
     independent_coordinates: int = 0
     remote: bool = False
     one_thread: bool = False

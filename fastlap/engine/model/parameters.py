@@ -21,7 +21,6 @@ class Parameters(ABC):
     """`names` has one for each entry of each parameter."""
 
     names: list[str]
-    axes: NamedAxes
 
     @abstractmethod
     def at(self, points: Array) -> Array:

@@ -12,7 +12,7 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import smooth_target
-from fastlap.engine.model.parameters import Parameters
+from fastlap.engine.model.parameters import NamedAxes, Parameters
 from fastlap.engine.model.protocols import require_unchanged
 from fastlap.engine.model.with_hypers import ConditionalModel, WithHypers, joint_posterior
 from fastlap.priors import Prior
@@ -28,6 +28,7 @@ class UserModel(ConditionalModel):
 
     prior: Prior | None
     parameters: Parameters | None = None  # unless they are the coordinates themselves
+    axes: NamedAxes | None = None
 
     @property
     def names(self) -> list[str]:

@@ -16,17 +16,25 @@ GAUSSIAN_DRAWS = 16_000  # that stand for a Gaussian of the coordinates. They gi
 def of_parameters(model: UserModel, posterior: Posterior, seed: int) -> Posterior:
     """Its `laplace` stays that of the coordinates."""
     if model.parameters is None:
-        return posterior
+        return (
+            Posterior(replace(posterior._data, answer=_with_axes(model, posterior._answer), axes=model.axes))
+            if model.axes
+            else posterior
+        )
     mode = None if posterior.mode is None else _at(model, posterior.mode[None])[0]
     answer = _mapped(model, posterior._answer, np.random.default_rng([seed, 2]))
-    return Posterior(replace(posterior._data, names=model.names, answer=answer, mode=mode, axes=model.parameters.axes))
+    return Posterior(replace(posterior._data, names=model.names, answer=answer, mode=mode, axes=model.axes or {}))
 
 
 def draws_of_parameters(model: UserModel, draws: Draws) -> Draws:
     if model.parameters is None:
-        return draws
+        return replace(draws, axes=model.axes) if model.axes else draws
     values = _at(model, draws.pooled).reshape(*draws.values.shape[:2], -1)
-    return replace(draws, values=values, names=model.names, axes=model.parameters.axes)
+    return replace(draws, values=values, names=model.names, axes=model.axes or {})
+
+
+def _with_axes(model: UserModel, answer: Answer) -> Answer:
+    return answer.with_draws(draws_of_parameters(model, answer.draws)) if isinstance(answer, Sampled) else answer
 
 
 def _mapped(model: UserModel, answer: Answer, rng: np.random.Generator) -> Answer:
