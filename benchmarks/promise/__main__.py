@@ -7,9 +7,9 @@ from collections import Counter
 import numpy as np
 
 import fastlap as fl
-from benchmarks.promise import problems, regressions
+from benchmarks.promise import hierarchies, problems, regressions
 
-KINDS = problems.KINDS | regressions.KINDS
+KINDS = problems.KINDS | regressions.KINDS | hierarchies.KINDS
 RUNS = 5
 OUTCOMES = ["exact", "skew_laplace", "expectation_propagation", "nested_laplace", "checked_laplace"]
 OUTCOMES += ["importance", "mcmc", "error"]

@@ -130,7 +130,7 @@ def _mixture(v, shares, means, sds):
     return terms.max() + np.log(np.sum(np.exp(terms - terms.max())))
 
 
-def _funnel(v, sd):
+def funnel(v, sd):
     return -((v[0] / sd) ** 2 + np.sum(v[1:] ** 2) * np.exp(-v[0]) + (len(v) - 1) * v[0]) / 2
 
 
@@ -200,7 +200,7 @@ def curved(rng):
         model = fl.Custom(_banana, noise[0], args=(bend := log_uniform(rng, 0.01, 0.7),))
         noise[:, 1:] += bend * noise[:, :1] ** 2
     else:
-        model = fl.Custom(_funnel, noise[0], args=(sd := log_uniform(rng, 0.1, 1.5),))
+        model = fl.Custom(funnel, noise[0], args=(sd := log_uniform(rng, 0.1, 1.5),))
         noise[:, 0] *= sd
         noise[:, 1:] *= np.exp(noise[:, :1] / 2)
     return model, from_points(model, noise)
@@ -226,13 +226,9 @@ def curved_in_a_box(rng):
 
 
 def beyond_reach(rng):
-    """Fifty t(3) coordinates, or Neal's funnel in ten dimensions. An error is a right answer here."""
-    if rng.random() < 0.5:
-        return independent_t(np.full(50, 3.0)), from_marginals([stats.t(3)] * 50)
-    noise = rng.normal(size=1_000_000) * np.exp(1.5 * rng.normal(size=1_000_000))
-    exact = from_marginals([stats.norm(0, 3)] * 10)
-    exact.sd[1:], exact.ends[1:] = np.exp(9 / 4), np.quantile(noise, [0.025, 0.975])
-    return fl.Custom(_funnel, np.ones(10), args=(3.0,)), exact
+    """Dozens of t(3) coordinates. An error is a right answer here."""
+    dim = rng.integers(30, 60)
+    return independent_t(np.full(dim, 3.0)), from_marginals([stats.t(3)] * dim)
 
 
 # Each kind, and how many of it the study has.
@@ -252,7 +248,7 @@ KINDS = {
     bounded: 15,
     several_modes: 25,
     curved: 15,
-    beyond_reach: 4,
+    beyond_reach: 2,
     turned_t: 10,
     curved_in_a_box: 20,
 }

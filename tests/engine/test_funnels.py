@@ -82,4 +82,4 @@ def test_importance_draws_that_miss_a_neck_are_not_returned(monkeypatch, rng):
 def test_neals_funnel_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(precise_run, "MAX_EVALUATIONS", 200_000)
     with pytest.raises(fl.InferenceError, match=r"funnel.*non-centred form.*set by v\[0\]"):
-        fl.fit(fl.Custom(problems._funnel, np.ones(10), args=(3.0,)), rng=0, progress=False)
+        fl.fit(fl.Custom(problems.funnel, np.ones(10), args=(3.0,)), rng=0, progress=False)

@@ -36,7 +36,7 @@ def test_a_non_centred_hierarchy_needs_no_chains():
 
 
 def test_the_evidence_of_a_funnel():
-    post = fl.fit(fl.Custom(problems._funnel, np.ones(10), args=(1.0,)), rng=0)
+    post = fl.fit(fl.Custom(problems.funnel, np.ones(10), args=(1.0,)), rng=0)
     assert post.log_evidence == pytest.approx(5 * np.log(2 * np.pi), abs=0.03)
     assert_allclose(post.sd, [1] + 9 * [np.exp(1 / 4)], rtol=0.1)
 

@@ -18,11 +18,11 @@ from fastlap.engine.mcmc.scales import curvature_slopes
 
 MOST_SCALES = 8  # each adds two passes over the coordinates to every gradient
 # A scale's share, times the effective number of coordinates that it narrows, must reach this. An item's discrimination
-# narrows its difficulty, and has about half as much.
-LEAST_STRENGTH = 0.3
+# narrows its difficulty, and usually has less.
+LEAST_STRENGTH = 0.45
 LEAST_KNOWN_STRENGTH = 0.03  # for one that was a scale at an earlier point
 NECK_SHARE = 0.4  # with more, the prior outweighs the data on most effects
-# New coordinates are worth their cost only if some scale has this share. Below it, centred chains lose under a tenth.
+# It must also have this share. With less, centred chains lose under a tenth of their speed.
 LEAST_SHARE = 0.04
 # A scale narrows a coordinate if it does so at this share of its greatest rate. A lower rate may be rounding.
 LEAST_RATE = 1e-4
@@ -50,6 +50,7 @@ class Scale(NamedTuple):
         return min(self.sd / max(1 - math.sqrt(self.share), 1e-3), 1 / abs(self.rate))
 
 
+@np.errstate(all="ignore")
 def scales_at(target: Target, relative_error: float, point: Array, known: Sequence[int] = ()) -> list[Scale]:
     """In the order of their claims to the effects: those nearest to a neck, and then the strongest."""
     steps = REACH * guessed_widths(target, point, relative_error)
@@ -60,7 +61,8 @@ def scales_at(target: Target, relative_error: float, point: Array, known: Sequen
     chosen: list[int] = []
     least_strengths = np.where(np.isin(np.arange(len(point)), known), LEAST_KNOWN_STRENGTH, LEAST_STRENGTH)
     while len(chosen) < min(MOST_SCALES, len(point) - 1):
-        strengths = np.nan_to_num(sums / (sums + 2 * curvatures) * sums**2 / sums_of_squares, posinf=0)
+        shares = sums / (sums + 2 * curvatures)
+        strengths = np.nan_to_num(np.where(shares > LEAST_SHARE, shares * sums**2 / sums_of_squares, 0), posinf=0)
         strengths[chosen] = 0
         strengths[strengths < least_strengths] = 0
         if not strengths.any():

@@ -10,7 +10,6 @@ from fastlap._util.linalg import irregular_vector
 from fastlap._util.types import Array
 from fastlap.engine.hierarchies.axes import Axes, axes_at
 from fastlap.engine.hierarchies.detection import (
-    LEAST_SHARE,
     Scale,
     coordinates_of,
     scales_at,
@@ -102,7 +101,7 @@ def hierarchy_of(model: Model, modes: list[LocalGaussian], threads: int) -> Hier
         point, scales = main.centre, scales_at(model.target(threads), relative_error, main.centre)
     else:
         point, scales = settled(model, threads)
-    if not any(scale.share > LEAST_SHARE for scale in scales):
+    if not scales:
         return None
     phase("Fitting Gaussians over the scales' range")
     if walled := _with_scales_logged(model, point, scales):

@@ -17,8 +17,10 @@ from fastlap.engine.model.coordinates import Coordinates
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.engine.model.stand_in import StandIn
 
-# Far from the posterior, only a coordinate with this share is taken for a scale. In a neck it is nearly one.
-SURE_SHARE = 0.7
+# Far from the posterior, only a coordinate with this share is taken for a scale.
+SURE_SHARE = 0.6
+# So is one with which a climb has narrowed others by this much in log sd.
+NECK_NARROWING = 2.5
 # A climb only gives the fits their start, so it is cut short.
 MAX_STEPS = 200
 PILOT_CHAINS = 2
@@ -71,11 +73,10 @@ def settled(model: Model, threads: int) -> tuple[Array, list[Scale]]:
         ascent.run(MAX_STEPS)
         point = others.whole(ascent.point)
         found = scales_at(target, relative_error, point)
-        if ascent.runaway is None:
-            return point, scales or found
-        scales = with_others(scales, [scale for scale in found if scale.share > SURE_SHARE])
+        necks = [scale for scale in found if scale.rate * (point - start)[scale.coordinate] / 2 > NECK_NARROWING]
+        scales = with_others(scales, necks)
         if len(scales) == count:
-            break
+            return (point, scales or found) if ascent.runaway is None else (start, [])
     return start, []
 
 

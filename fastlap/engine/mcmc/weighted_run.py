@@ -1,12 +1,10 @@
 """MCMC on a tilted posterior, whose draws are then weighted. It serves where a far tail holds much of a variance."""
 
-import math
-
 import numpy as np
 
 from fastlap._core.mcmc.diagnostics import effective_size
 from fastlap._core.targets.target import Target
-from fastlap._core.util.order import weighted_errors
+from fastlap._core.util.order import quantiles, weighted_errors
 from fastlap._util.types import Array
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.precise_run import precise_run
@@ -52,19 +50,20 @@ def weighted_run(
 
 
 def _relative_errors(model: Tilted, points: Array, log_weights: Array, chains: int) -> tuple[Array, list[float]]:
-    """Those of independent weighted draws, times the root of each quantity's autocorrelation time; and tail shapes."""
+    """Those of independent weighted draws, times the root of each estimate's autocorrelation time; and tail shapes."""
     weights = np.exp(log_weights - log_weights.max())
     weights /= weights.sum()
     order = np.arange(len(points)).reshape(chains, -1).T.ravel()  # the errors take neighbours for pairs
     errors, tail_shapes = [], []
     for quantities in [np.ascontiguousarray(points.T), *model.derived(points)]:
         rows = weighted_errors(quantities.take(order, axis=1), weights[order], TAILS[0], 0, np.zeros(len(points)))
-        for row, quantity in zip(rows, quantities, strict=True):
+        for row, quantity, ends in zip(rows, quantities, quantiles(quantities, TAILS, weights).T, strict=True):
             deviations = quantity - weights @ quantity
             parts = weights * deviations**2
-            terms = weights * deviations, parts - weights * parts.sum()
-            slowest = max(len(points) / effective_size(term.reshape(chains, -1)) for term in terms)
-            errors.append(row * math.sqrt(max(slowest, 1)))
+            terms = [weights * deviations, parts - weights * parts.sum()]
+            terms += [weights * ((quantity <= end) - tail) for end, tail in zip(ends, TAILS, strict=True)]
+            times = [len(points) / effective_size(term.reshape(chains, -1)) for term in terms]
+            errors.append(row * np.sqrt(np.maximum(times, 1)))
             squares = parts**2
             tail_shapes.append(0 if squares.sum() ** 2 > AMPLE_SUPPORT * (squares @ squares) else pareto_k(parts))
     return np.array(errors), tail_shapes

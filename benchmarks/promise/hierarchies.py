@@ -1,0 +1,163 @@
+"""Centred hierarchies as people write them, with no hint of which parameters are scales."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+import fastlap as fl
+from benchmarks.funnels import random_hierarchy
+from benchmarks.promise.exact import TAILS, Exact, from_marginals, from_points
+from benchmarks.promise.problems import funnel, log_uniform
+
+LOCATION_SD = 5.0  # of the priors, in the data's units
+SCALE_SD = 2.0
+GRID = np.geomspace(1e-4, 6 * SCALE_SD, 90)
+
+
+def _linear(v, design, y, contrasts, locations, unit):
+    """The scales come first, and have no declared bounds unless the model gives them."""
+    scales, rest = v[: len(contrasts)], v[len(contrasts) :]
+    if np.any(scales <= 0):
+        return -np.inf
+    total = stats.norm.logpdf(y, design @ rest, unit).sum() + stats.halfnorm.logpdf(scales, 0, SCALE_SD * unit).sum()
+    for scale, rows in zip(scales, contrasts, strict=True):
+        total += stats.norm.logpdf(rows @ rest, 0, scale).sum()
+    return total + stats.norm.logpdf(rest[:locations], 0, LOCATION_SD * unit).sum()
+
+
+class LinearHierarchy(NamedTuple):
+    """Unit noise about design @ v. Each of the `contrasts` times v has its own scale, and the first `locations` none."""
+
+    design: np.ndarray
+    y: np.ndarray
+    contrasts: list
+    locations: int
+
+    def model(self, unit=1.0, declares_bounds=True):
+        count, size = len(self.contrasts), self.design.shape[1]
+        args = self.design, unit * self.y, self.contrasts, self.locations, unit
+        bounds = [(0, None)] * count + [None] * size if declares_bounds else None
+        return fl.Custom(_linear, np.append(np.ones(count), np.zeros(size)), args=args, bounds=bounds)
+
+    def exact(self, unit=1.0):
+        """A mixture of normals over a grid of the scales, which is refined once around their mass."""
+        lines = [GRID] * len(self.contrasts)
+        masses = self._mixture(lines)[0].reshape([len(GRID)] * len(lines))
+        for k in range(len(lines)):
+            used = np.flatnonzero(np.moveaxis(masses, k, 0).reshape(len(GRID), -1).sum(axis=1) > 1e-6)
+            low, high = GRID[max(used[0] - 1, 0)], GRID[min(used[-1] + 1, len(GRID) - 1)]
+            lines[k] = np.linspace(low**0.5, high**0.5, 50) ** 2
+        masses, means, sds = self._mixture(lines)
+        mean = masses @ means
+        sd = np.sqrt(masses @ (sds**2 + (means - mean) ** 2))
+        ends, step = np.tile(mean, (2, 1)), 4 * sd
+        for _ in range(12):  # bisection
+            below = masses @ special.ndtr((ends[:, None] - means) / sds) < np.array(TAILS)[:, None]
+            ends, step = ends + np.where(below, step, -step), step / 2
+        rows = []
+        for k, line in enumerate(lines):
+            own = np.moveaxis(masses.reshape([len(line)] * len(lines)), k, 0).reshape(len(line), -1).sum(axis=1)
+            rows.append(
+                [own @ line, np.sqrt(own @ (line - own @ line) ** 2), *np.interp(TAILS, own.cumsum() - own / 2, line)]
+            )
+        table = unit * np.vstack([rows, np.column_stack([mean, sd, ends.T])])
+        return Exact(table[:, 0], table[:, 1], table[:, 2:])
+
+    def _mixture(self, lines):
+        fixed = self.design.T @ self.design + np.diag(np.arange(self.design.shape[1]) < self.locations) / LOCATION_SD**2
+        squares, pull = np.array([rows.T @ rows for rows in self.contrasts]), self.design.T @ self.y
+        scales, widths = (
+            np.stack(np.meshgrid(*of, indexing="ij"), -1).reshape(-1, len(lines))
+            for of in (lines, map(np.gradient, lines))
+        )
+        precisions = fixed + np.tensordot(scales**-2, squares, 1)
+        covariances = np.linalg.inv(precisions)
+        means = covariances @ pull
+        logs = (means @ pull - np.linalg.slogdet(precisions)[1]) / 2 - np.log(scales) @ list(map(len, self.contrasts))
+        logs += np.sum(np.log(widths) - (scales / SCALE_SD) ** 2 / 2, axis=1)
+        return special.softmax(logs), means, np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+
+
+def linear_hierarchy(structure, groups, sds, rng):
+    """Two locations, and then `groups` effects and perhaps more, drawn with these true `sds`."""
+    n, others = int(groups * rng.uniform(1.5, 5)), groups if structure == "slopes" else max(groups // 3, 3)
+    size = 2 + groups + others * (structure in ("crossed", "nested", "slopes"))
+    axes, x, group = np.eye(size), rng.normal(size=(n, 1)), 2 + rng.integers(groups, size=n)
+    first, second = axes[2 : 2 + groups], axes[2 + groups :]
+    design = axes[group] + x * axes[1]
+    if structure == "group predictor":
+        design, contrasts = axes[group], [first - axes[0] - rng.normal(size=(groups, 1)) * axes[1]]
+    elif structure == "random walk":
+        contrasts = [np.diff(np.vstack([axes[0], first]), axis=0)]
+    elif structure == "crossed":
+        design, contrasts = design + second[rng.integers(others, size=n)], [first - axes[0], second]
+    elif structure == "nested":
+        contrasts = [first - second[np.arange(groups) % others], second - axes[0]]
+    else:
+        design, contrasts = axes[group] + x * axes[group + groups], [first - axes[0], second - axes[1]]
+    deviations = [
+        rng.normal(size=2),
+        *(sd * rng.normal(size=len(rows)) for sd, rows in zip(sds, contrasts, strict=False)),
+    ]
+    truth = np.linalg.solve(np.vstack([axes[:2], *contrasts]), np.concatenate(deviations))
+    return LinearHierarchy(design, design @ truth + rng.normal(size=n), contrasts, 2)
+
+
+STRUCTURES = ["group predictor", "random walk", "crossed", "nested", "slopes"]
+
+
+def one_scale(rng):
+    """It is written as an sd, a log sd, a variance or a precision."""
+    problem = random_hierarchy(rng)._replace(centred=True)
+    return problem.model(), problem.exact()
+
+
+def structured(rng):
+    """From no spread to a clear one, in any units, with the scales' bounds declared or not."""
+    sds = rng.choice([0, 0.2, 0.5, 1.5], 2)
+    problem = linear_hierarchy(rng.choice(STRUCTURES), int(log_uniform(rng, 5, 30)), sds, rng)
+    unit = rng.choice([1, 1, 1e-3, 1e3])
+    return problem.model(unit, rng.random() < 0.75), problem.exact(unit)
+
+
+def _counts(v, group, y, law, is_binary, centred):
+    mu, tau = v[:2]
+    z, effects = ((v[2:] - mu) / tau, v[2:]) if centred else (v[2:], mu + tau * v[2:])
+    eta = effects[group]
+    prior = [-(z**2) / 2, -4.5 * np.log1p(z**2 / 8), -np.abs(z)][law].sum() - centred * len(z) * np.log(tau)
+    return (
+        prior - (mu / 3) ** 2 / 2 - tau**2 / 2 + np.sum(y * eta - (np.logaddexp(0, eta) if is_binary else np.exp(eta)))
+    )
+
+
+def count_hierarchy(groups, sd, law, is_binary, rng, draws=20_000):
+    """The effects' `law` is a normal, a t or a double exponential. The reference is NUTS on the non-centred form."""
+    group = rng.integers(groups, size=int(groups * log_uniform(rng, 2, 15)))
+    eta = (rng.normal(0, 0.5) + sd * rng.normal(size=groups))[group]
+    y = 1 * (rng.logistic(size=len(eta)) < eta) if is_binary else rng.poisson(np.exp(eta))
+    x0, bounds = np.append([0, 1], np.zeros(groups)), [None, (0, None), *[None] * groups]
+    model, other = (fl.Custom(_counts, x0, args=(group, y, law, is_binary, form), bounds=bounds) for form in (1, 0))
+    points = fl.sample(other, method="nuts", draws=draws, rng=0, progress=False).pooled.copy()
+    points[:, 2:] = points[:, :1] + points[:, 1:2] * points[:, 2:]
+    return model, from_points(model, points)
+
+
+def of_counts(rng):
+    sd, law, is_binary = rng.choice([0, 0.3, 1]), int(rng.integers(3)), bool(rng.integers(2))
+    return count_hierarchy(int(log_uniform(rng, 5, 80)), sd, law, is_binary, rng)
+
+
+def neal(dim, sd):
+    """Neal's own has ten coordinates and an sd of 3."""
+    noise = np.random.default_rng(0).normal(size=(2, 1_000_000))
+    exact = from_marginals([stats.norm(0, sd)] * dim)
+    exact.sd[1:], exact.ends[1:] = np.exp(sd**2 / 4), np.quantile(noise[0] * np.exp(sd * noise[1] / 2), TAILS)
+    return fl.Custom(funnel, np.ones(dim), args=(sd,)), exact
+
+
+def deep_funnel(rng):
+    return neal(rng.choice([2, 5, 10, 30]), rng.uniform(2, 3.5))
+
+
+KINDS = {one_scale: 20, structured: 30, of_counts: 15, deep_funnel: 6}
