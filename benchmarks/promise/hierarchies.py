@@ -27,7 +27,7 @@ def _linear(v, design, y, contrasts, locations, unit):
 
 
 class LinearHierarchy(NamedTuple):
-    """Unit noise about design @ v. Each of the `contrasts` times v has its own scale, and the first `locations` none."""
+    """Unit noise about design @ v. Each of the `contrasts` times v has its own scale. The `locations` come first."""
 
     design: np.ndarray
     y: np.ndarray
@@ -144,7 +144,7 @@ def count_hierarchy(groups, sd, law, is_binary, rng, draws=20_000):
 
 
 def of_counts(rng):
-    sd, law, is_binary = rng.choice([0, 0.3, 1]), int(rng.integers(3)), bool(rng.integers(2))
+    sd, law, is_binary = rng.choice([0, 0.3, 1]), int(rng.choice(3, p=[0.5, 0.35, 0.15])), bool(rng.integers(2))
     return count_hierarchy(int(log_uniform(rng, 5, 80)), sd, law, is_binary, rng)
 
 

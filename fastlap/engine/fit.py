@@ -5,6 +5,7 @@ not vouch for one, or None if it does not apply to the model. To add one, write 
 An exact answer comes before them all, since it needs no exploration.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -407,14 +408,17 @@ def importance_inside_walls(found: Exploration) -> Checked | Declined | None:
     return importance_sampling(found)
 
 
-def mcmc(found: Exploration) -> Checked:
-    """Markov chains. This is the last resort, so it raises where another rung would decline."""
+def mcmc(found: Exploration, prefers_plain: bool = False) -> Checked:
+    """Markov chains. This is the last resort, so it raises where another rung would decline.
+
+    If it `prefers_plain` ones, which the user gets as `draws`, they are weighted only where nothing else would do.
+    """
     hierarchy = found.hierarchy if found.sampled is found.model else None
     _refuse_heavy_tail(hierarchy.heavy_tail if hierarchy else found.heavy_tail)
     try:
         if hierarchy is None:
             return _by_chains(found, found.sampled, found.modes, [])
-        model = hierarchy.for_chains(found.threads)
+        model = hierarchy.for_chains(found.threads, prefers_plain)
         if isinstance(model, Tilted):
             return _by_weighted_chains(found, model, model.gaussian, hierarchy.spanned)
         return _by_chains(found, model, [model.gaussian], hierarchy.spanned)
@@ -468,7 +472,7 @@ LADDERS: dict[str, list[Rung]] = {
         importance_inside_walls,
         mcmc,
     ],
-    "mcmc": [mcmc],
+    "mcmc": [functools.partial(mcmc, prefers_plain=True)],
 }
 
 

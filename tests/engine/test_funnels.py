@@ -1,12 +1,13 @@
 """A missed funnel is never called checked."""
 
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
 
 import fastlap as fl
 from benchmarks.funnels import Hierarchy
-from benchmarks.promise import problems
 from fastlap.engine.importance.sampler import ImportanceSampler
 from fastlap.engine.mcmc import precise_run
 from fastlap.engine.mcmc.funnels import Funnels
@@ -16,6 +17,11 @@ from support.promise import assert_errors_keep_promise
 
 def evenly_spread(size, spread, **options):
     return Hierarchy(spread * stats.norm.ppf((np.arange(size) + 0.5) / size), np.ones(size), **options)
+
+
+@pytest.fixture
+def without_new_coordinates(monkeypatch):
+    monkeypatch.setattr(sys.modules["fastlap.engine.fit"], "hierarchy_of", lambda *_: None)
 
 
 def errors(problem, seeds, **options):
@@ -37,6 +43,7 @@ def errors(problem, seeds, **options):
         (evenly_spread(10, 1.9, prior=0, form=1), "mcmc"),
     ],
 )
+@pytest.mark.usefixtures("without_new_coordinates")
 def test_a_neck_is_refused_or_answered_rightly(problem, method):
     found = errors(problem, 2, method=method)
     assert_errors_keep_promise(np.append(found, np.zeros(2 - len(found))))  # a refusal is no miss
@@ -79,7 +86,13 @@ def test_importance_draws_that_miss_a_neck_are_not_returned(monkeypatch, rng):
     assert post.interval()[0, 1] == pytest.approx(stats.norm.ppf(0.975), abs=0.2)
 
 
-def test_neals_funnel_is_refused_by_name(monkeypatch):
+def test_a_funnel_that_cannot_be_removed_is_refused_by_name(monkeypatch):
+    """Its effects gather on a circle, and no linear function of them vanishes in the neck."""
+
+    def logp(v):
+        radii = np.hypot(v[1:5], v[5:])
+        return -((v[0] / 3) ** 2 + np.sum((radii - 1) ** 2) * np.exp(-v[0]) + np.sum(radii**2)) / 2 - 2 * v[0]
+
     monkeypatch.setattr(precise_run, "MAX_EVALUATIONS", 200_000)
     with pytest.raises(fl.InferenceError, match=r"funnel.*non-centred form.*set by v\[0\]"):
-        fl.fit(fl.Custom(problems.funnel, np.ones(10), args=(3.0,)), rng=0, progress=False)
+        fl.fit(fl.Custom(logp, np.ones(9)), rng=0, progress=False)

@@ -16,8 +16,8 @@ cdef class Linear(Substitution):
 
     def __init__(self, Target inner not None, centre, shape):
         self.centre = np.array(centre, dtype=np.float64)
-        if not self.centre.shape[0] == shape[1] == inner.dim:
-            raise ValueError(f"The centre and each axis must have {inner.dim} coordinates.")
+        if not (self.centre.shape[0] == shape[1] == inner.dim and shape[0]):
+            raise ValueError(f"The centre and at least one axis must have {inner.dim} coordinates.")
         self.inner = inner
         self.dim, self.order = shape[0], min(inner.order, 1)
         self.work_size = 2 * padded(inner.dim) + inner.work_size

@@ -152,11 +152,11 @@ def _moved_alone(here: _Around, whitening: Array, owners: list[int]) -> dict[int
 
 def _turned(rows: Array, alone: list[Array], stretch: Array) -> Array:
     """Axes for about the same span: those of `alone` that lie near it, and orthonormal ones that the stretch keeps."""
-    basis = np.linalg.qr(rows.T)[0].T
-    alone = [axis for axis in alone if np.linalg.norm(basis @ axis) ** 2 > LEAST_OWN_SHARE][: len(rows)]
+    span = np.linalg.qr(rows.T)[0].T
+    alone = [axis for axis in alone if np.linalg.norm(span @ axis) ** 2 > LEAST_OWN_SHARE][: len(rows)]
     if alone:
-        basis = np.linalg.qr(basis @ np.transpose(alone), mode="complete")[0].T[len(alone) :] @ basis
-    return np.vstack([*alone, np.linalg.eigh(basis @ (stretch + stretch.T) @ basis.T)[1].T @ basis])
+        span = np.linalg.qr(span @ np.transpose(alone), mode="complete")[0].T[len(alone) :] @ span
+    return np.vstack([*alone, np.linalg.eigh(span @ (stretch + stretch.T) @ span.T)[1].T @ span])
 
 
 def _sparse_axes(here: _Around, changes: list[tuple[Indices, Array]]) -> Axes | None:

@@ -56,21 +56,16 @@ def scales_at(target: Target, relative_error: float, point: Array, known: Sequen
     steps = REACH * guessed_widths(target, point, relative_error)
     rates, bends = curvature_slopes(Gradients(target, relative_error, steps).target, point, steps)
     rates, curvatures = np.nan_to_num(rates, posinf=0, neginf=0), np.nan_to_num(np.abs(bends), nan=1) / steps**2
-    squares = rates**2
-    sums, sums_of_squares = squares.sum(axis=0), np.einsum("ij,ij->j", squares, squares)
     chosen: list[int] = []
     least_strengths = np.where(np.isin(np.arange(len(point)), known), LEAST_KNOWN_STRENGTH, LEAST_STRENGTH)
     while len(chosen) < min(MOST_SCALES, len(point) - 1):
-        shares = sums / (sums + 2 * curvatures)
-        strengths = np.nan_to_num(np.where(shares > LEAST_SHARE, shares * sums**2 / sums_of_squares, 0), posinf=0)
-        strengths[chosen] = 0
-        strengths[strengths < least_strengths] = 0
+        strengths = _strengths(rates, curvatures)
+        strengths[chosen] = strengths[strengths < least_strengths] = 0
         if not strengths.any():
             break
-        chosen.append(best := int(strengths.argmax()))
-        # Every effect changes the curvature along its scale, which is no sign that it is one itself.
-        squares[best] = rates[best] = 0
-        sums, sums_of_squares = squares.sum(axis=0), np.einsum("ij,ij->j", squares, squares)
+        chosen.append(int(strengths.argmax()))
+        rates[chosen[-1]] = 0  # every effect changes the curvature along its scale, which does not make it one
+    sums = np.einsum("ij,ij->j", rates, rates)
     scales = []
     for k in chosen:
         sizes, information = np.abs(rates[:, k]), sums[k] / 2 + curvatures[k]
@@ -82,10 +77,19 @@ def scales_at(target: Target, relative_error: float, point: Array, known: Sequen
     return sorted(scales, key=lambda scale: -scale.share if scale.share > NECK_SHARE else 0)
 
 
+def _strengths(rates: Array, curvatures: Array) -> Array:
+    """A kink makes the rates of its location large too, but of either sign, so only their balance counts."""
+    squares = rates**2
+    sums, balances = squares.sum(axis=0), rates.sum(axis=0) / np.abs(rates).sum(axis=0)
+    shares, counts = sums / (sums + 2 * curvatures), sums**2 / np.einsum("ij,ij->j", squares, squares)
+    return np.nan_to_num(np.where(shares > LEAST_SHARE, shares * counts * balances**2, 0), posinf=0)
+
+
 def coordinates_of(scales: list[Scale]) -> list[int]:
     return [scale.coordinate for scale in scales]
 
 
-def with_others(scales: list[Scale], others: list[Scale]) -> list[Scale]:
+def with_others(scales: list[Scale], others: list[Scale], dim: int) -> list[Scale]:
+    """As many more as there is room for among so many coordinates."""
     known = coordinates_of(scales)
-    return [*scales, *(scale for scale in others if scale.coordinate not in known)][:MOST_SCALES]
+    return [*scales, *(scale for scale in others if scale.coordinate not in known)][: min(MOST_SCALES, dim - 1)]

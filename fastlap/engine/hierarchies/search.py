@@ -31,8 +31,11 @@ NEAR_TOP = 0.5
 MAX_ROUNDS = 8
 PILOT_DRAWS = 20  # for each chain, which put a mean within about a third of an sd
 FEWEST_NODES = 4  # for a cubic spline
-# Over this many nats around its top, the first scale must change the posterior's volume steadily. A bend does not.
-BULK_FALL = 4
+# Over this many nats around its top, the first scale must change the posterior's log volume by this much, and this
+# share of its changes must be the same way. A bend or a kink does not.
+BULK_FALL = 5
+LEAST_VOLUME_CHANGE = 0.5
+STEADY_SHARE = 0.9
 # The new coordinates are of no use if the mean misfit over a scale's marginal is this much above the centre's.
 MOST_MISFIT = 0.5
 # A mean lies up to this far from its own mode, and half an sd more along each skewed coordinate.
@@ -41,6 +44,7 @@ SAME_MODE_SDS = 2
 # each draw of the posterior, this many are then spread as its variance is.
 MOST_KURTOSIS = 10
 TILTED_SHARE = 0.5
+MOST_PLAIN_KURTOSIS = 100  # past which the longest unweighted chains would not give an sd
 # A funnel is gone if its neck hides no more than this many nats of volume from the fit this far down the marginal.
 NECK_FALL = 7
 MOST_HIDDEN_VOLUME = 1.0
@@ -60,6 +64,8 @@ class Hierarchy(NamedTuple):
         The posterior in coordinates that move with them.
     best
         The same, but tilted if a far tail of one of them holds much of some variance.
+    kurtosis
+        The most that any coordinate has from the changes in its width alone.
     spanned
         The coordinates of those whose funnels are known to be gone.
     is_proper
@@ -72,13 +78,16 @@ class Hierarchy(NamedTuple):
 
     plain: Standardised
     best: Standardised
+    kurtosis: float
     spanned: list[int]
     is_proper: bool
     heavy_tail: str | None
     given_scales: Held
 
-    def for_chains(self, threads: int) -> Standardised:
-        """`best`, tilted further if some positive effects have heavy tails."""
+    def for_chains(self, threads: int, prefers_plain: bool) -> Standardised:
+        """`plain` if that is preferred and will do, or else `best`, with ramps for any heavy-tailed effects."""
+        if prefers_plain and self.kurtosis < MOST_PLAIN_KURTOSIS:
+            return self.plain
         held = self.given_scales
         return with_ramps(self.best, held.original, coordinates_of(held.scales), threads)
 
@@ -133,17 +142,19 @@ def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Hierarchy:
     def on_user_scale(fit: Fit) -> Array:
         return model.parameters_at(moved_through(layers, fitter.points(fit.t, fit.mean, fit.log_sds)))
 
-    middle, tilts, heavy_tail = on_user_scale(centre).mean(axis=0), [], None
+    middle, tilts, kurtosis, heavy_tail = on_user_scale(centre).mean(axis=0), [], 1.0, None
     for walk in walks:
         squares, is_rising = walk.follow_tails(lambda fit: np.square(on_user_scale(fit) - middle).mean(axis=0))
         ratios = np.nan_to_num(squares / (walk.masses @ squares))
-        is_heavy = walk.masses @ ratios**2 > MOST_KURTOSIS
+        kurtoses = walk.masses @ ratios**2
+        is_heavy, kurtosis = kurtoses > MOST_KURTOSIS, max(kurtosis, kurtoses.max())
         tilts.append(np.log1p(TILTED_SHARE * ratios[:, is_heavy].max(axis=1, initial=0)))
         heavy_tail = model.coordinates.names[is_rising.argmax()] if is_rising.any() else heavy_tail
     plain = Standardised(model, axes, centre, walks)
     return Hierarchy(
         plain=plain,
         best=TiltedStandardised(model, axes, centre, walks, tilts) if any(map(np.any, tilts)) else plain,
+        kurtosis=kurtosis,
         spanned=[walk.scale.coordinate for walk in walks if _has_no_neck(fitter, walk, centre)],
         is_proper=all(walk.fall(side) > FULL_FALL for walk in walks for side in (1, -1)),
         heavy_tail=heavy_tail,
@@ -194,7 +205,7 @@ def _centred(
             return None
         centre = top_from(fitter, first)
         point = moved_through(layers, np.append(centre.mean, centre.t)[None])[0]
-        found = with_others(scales_at(target, relative_error, point, coordinates_of(scales)), scales[:1])
+        found = with_others(scales_at(target, relative_error, point, coordinates_of(scales)), scales[:1], len(point))
         is_same = set(coordinates_of(found)) <= set(coordinates_of(scales))
         if not remaining or (is_same and centre.log_marginal < first.log_marginal + NEAR_TOP):
             break
@@ -205,7 +216,7 @@ def _centred(
 def _narrows_steadily(walk: Walk) -> bool:
     least = walk.top.log_marginal - BULK_FALL
     changes = np.diff([node.log_sds.sum() for node in walk.nodes if node.log_marginal > least])
-    return bool(abs(changes.sum()) >= 0.9 * np.abs(changes).sum())
+    return bool(abs(changes.sum()) > max(STEADY_SHARE * np.abs(changes).sum(), LEAST_VOLUME_CHANGE))
 
 
 def _fits_throughout(walk: Walk, centre: Fit) -> bool:

@@ -74,7 +74,7 @@ def settled(model: Model, threads: int) -> tuple[Array, list[Scale]]:
         point = others.whole(ascent.point)
         found = scales_at(target, relative_error, point)
         necks = [scale for scale in found if scale.rate * (point - start)[scale.coordinate] / 2 > NECK_NARROWING]
-        scales = with_others(scales, necks)
+        scales = with_others(scales, necks, len(start))
         if len(scales) == count:
             return (point, scales or found) if ascent.runaway is None else (start, [])
     return start, []
