@@ -31,6 +31,8 @@ LAYERS = {
     ],
     "engine.": [
         ["fit", "sample", "accuracy"],
+        ["last_rung"],
+        ["exploration"],
         ["hierarchies"],
         ["hyperparameters", "evidence", "exact"],
         ["importance", "mcmc", "nested", "propagation"],

@@ -148,6 +148,35 @@ def of_counts(rng):
     return count_hierarchy(int(log_uniform(rng, 5, 80)), sd, law, is_binary, rng)
 
 
+def _lines(v, group, x, y, centred):
+    mu, tau, rho, sigma, (first, second) = v[:2], v[2:4], v[4], v[5], v[6:].reshape(2, -1)
+    total = stats.norm.logpdf(v[:6], 0, [5, 5, 2, 2, 1, 2]).sum() + np.log1p(-(rho**2))
+    if centred:
+        cov = np.array([[1, rho], [rho, 1]]) * np.outer(tau, tau)
+        total += stats.multivariate_normal.logpdf(np.column_stack([first, second]), mu, cov).sum()
+    else:
+        total -= np.sum(v[6:] ** 2) / 2
+        first, second = _lines_at(mu, tau, rho, first, second)
+    return total + stats.norm.logpdf(y, first[group] + second[group] * x, sigma).sum()
+
+
+def _lines_at(mu, tau, rho, u, z):
+    return mu[0] + tau[0] * u, mu[1] + tau[1] * (rho * u + np.sqrt(1 - rho**2) * z)
+
+
+def correlated_slopes(rng):
+    """With a noise sd too. The reference is NUTS on the non-centred form."""
+    groups, visits = int(log_uniform(rng, 8, 40)), rng.integers(3, 10)
+    group, x = np.repeat(np.arange(groups), visits), rng.normal(size=groups * visits)
+    lines = _lines_at([3, 1], [1, rng.choice([0, 0.3, 1])], 0.5, *rng.normal(size=(2, groups)))
+    y = lines[0][group] + lines[1][group] * x + rng.normal(0, 0.7, len(x))
+    x0, bounds = [0, 0, 1, 1, 0, 1, *np.zeros(2 * groups)], [None, None, (0, None), (0, None), (-1, 1), (0, None)]
+    bounds += [None] * (2 * groups)
+    model, other = (fl.Custom(_lines, x0, args=(group, x, y, form), bounds=bounds) for form in (True, False))
+    v = fl.sample(other, method="nuts", draws=20_000, rng=0, progress=False).pooled.T
+    return model, from_points(model, np.vstack([v[:6], *_lines_at(v[:2], v[2:4], v[4], *np.split(v[6:], 2))]).T)
+
+
 def neal(dim, sd):
     """Neal's own has ten coordinates and an sd of 3."""
     noise = np.random.default_rng(0).normal(size=(2, 1_000_000))
@@ -160,4 +189,4 @@ def deep_funnel(rng):
     return neal(rng.choice([2, 5, 10, 30]), rng.uniform(2, 3.5))
 
 
-KINDS = {one_scale: 20, structured: 30, of_counts: 15, deep_funnel: 6}
+KINDS = {one_scale: 20, structured: 30, of_counts: 15, correlated_slopes: 8, deep_funnel: 6}

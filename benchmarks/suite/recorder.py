@@ -71,3 +71,19 @@ class RecordedFit(Job):
         args = logistic_data(n, p)
         recorded(logistic, p, args)
         self.job = lambda: fl.fit(fl.Custom(logistic, np.zeros(p), args=args), rng=0, progress=False)
+
+
+def centred(v, y):
+    mu, tau, effects = v[0], v[1], v[2:]
+    return scipy.stats.norm.logpdf(effects, mu, tau).sum() + scipy.stats.norm.logpdf(y, effects).sum() - tau
+
+
+class CentredFit(Job):
+    """From a centred hierarchy, whose data leave its sd near zero, to a checked posterior."""
+
+    params, param_names = [[10, 100, 1000][SIZES]], ["groups"]
+
+    def setup(self, groups):
+        y, bounds = np.random.default_rng(0).normal(0, 1.1, groups), [None, (0, None), *[None] * groups]
+        model = fl.Custom(centred, [0, 1, *np.zeros(groups)], args=(y,), bounds=bounds)
+        self.job = lambda: fl.fit(model, rng=0, progress=False)

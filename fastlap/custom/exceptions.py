@@ -35,6 +35,8 @@ REACH_WITHOUT_SPREAD = 0.1
 # nearest draw and at a typical one. The latter matters in many dimensions, where the nearest may be the mode.
 NEGLIGIBLE_FALL = 7
 TYPICAL_DRAWS = 4
+# In a funnel's neck the density is high but the mass low. There an edge needs this share of the draws near it.
+NEGLIGIBLE_SHARE = 0.003
 # An edge is located to this many sds. A density that vanishes only nearer to it than that has mass up to the edge.
 EDGE_RESOLUTION = 0.1
 MOST_BISECTIONS = 50  # after which the bracket is lost in rounding
@@ -125,7 +127,7 @@ class Reach:
     @np.errstate(all="ignore")
     def __init__(self, posterior: Target, bounds: Bounds, draws: Array) -> None:
         self._posterior, self._bounds = posterior, bounds
-        points = self._unconstrained(draws)
+        self._points = points = self._unconstrained(draws)
         self._centre, self._sds = points.mean(axis=0), points.std(axis=0)
         varies = np.ptp(points, axis=0) > 0
         spans = REACH * np.abs(points - self._centre).max(axis=0)
@@ -196,10 +198,16 @@ class Reach:
             if isinstance(found, Exception):
                 error, outside = found, middle
             elif found > least:
-                inside = middle
+                inside, first = middle, found
             else:
                 return None
-        return error, outside
+        is_neck = first > self._typical_value + NEGLIGIBLE_FALL + len(inside) / 2
+        return None if is_neck and self._share_near(outside) < NEGLIGIBLE_SHARE else (error, outside)
+
+    def _share_near(self, edge: Array) -> float:
+        """Of the draws, within an sd of the edge in the coordinate that it lies furthest along."""
+        k = np.argmax(np.abs(edge - self._centre) / self._spans)
+        return float(np.mean(np.abs(self._points[:, k] - edge[k]) <= self._sds[k]))
 
 
 def _outcome(target: Target, point: Array, order: int) -> float | Exception:

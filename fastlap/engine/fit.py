@@ -8,38 +8,27 @@ An exact answer comes before them all, since it needs no exploration.
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from fastlap._util import checks
-from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
-from fastlap.engine.evidence import deferred_evidence
 from fastlap.engine.exact import exact_posterior
-from fastlap.engine.hierarchies.search import Hierarchy, hierarchy_of
-from fastlap.engine.hierarchies.starts import Held
-from fastlap.engine.hyperparameters.standardisation import Standardisation
-from fastlap.engine.hyperparameters.standardised_posterior import StandardisedPosterior
+from fastlap.engine.exploration import WITHIN, Checked, Declined, Exploration, naming_scales, refuse_heavy_tail
 from fastlap.engine.importance import population
 from fastlap.engine.importance.laplace_error import MAX_CHI, laplace_error
-from fastlap.engine.importance.sampler import OUTLIER_SDS, ImportanceSampler
-from fastlap.engine.laplace.approximation import laplace, laplace_if_any
-from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, main_mode
+from fastlap.engine.importance.sampler import ImportanceSampler
+from fastlap.engine.laplace.approximation import laplace
+from fastlap.engine.laplace.local_gaussian import Shape
 from fastlap.engine.laplace.mode_search import MAX_MODES, modes_of
 from fastlap.engine.laplace.walls import inside_walls
-from fastlap.engine.mcmc.funnels import Funnels, non_centred_advice
-from fastlap.engine.mcmc.precise_run import describe, precise_run
-from fastlap.engine.mcmc.shortfall import HEAVY_TAIL_REMEDY
-from fastlap.engine.mcmc.trail import Trail
-from fastlap.engine.mcmc.weighted_run import weighted_run
+from fastlap.engine.last_rung import mcmc
+from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.protocols import owns_data, prepared, smoothed, usable_threads
-from fastlap.engine.model.stand_in import Tilted, for_sampling
 from fastlap.engine.model.user_model import UserModel, require_model
-from fastlap.engine.model.with_hypers import WithHypers, joint_posterior
 from fastlap.engine.nested.profile import NoProfile
 from fastlap.engine.nested.result import Nested, directions
 from fastlap.engine.progress import Progress, phase
@@ -61,8 +50,6 @@ MAX_NEXT_SHIFT = 1 / 4
 MAX_PROPAGATION_ERROR = 0.13
 # A proposal is dense, so past this many coordinates a hierarchy's chains cost less than even its pilot does.
 MOST_WEIGHTED = 1000
-# With more than this, a climb into a funnel takes seconds, so a model's scales are sought before its mode is.
-MOST_CLIMBED_FIRST = 600
 # Compiled code is held to the user's function at the most extreme of this many draws, which reach about 3.5 sds.
 VERIFIED_DRAWS = 4000
 
@@ -71,8 +58,6 @@ AT_BOUND_RELATIVE = 1e-13
 AT_BOUND_ABSOLUTE = 1e-280
 # If more than this share of the draws are, then the mass that lies nearer still could move an interval's end.
 MAX_SHARE_AT_BOUND = 0.01
-
-WITHIN = "Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
 
 
 @serial_blas
@@ -161,94 +146,6 @@ def _mode_and_draws(posterior: Posterior, seed: int) -> Array:
     """The points at which compiled code is held to the user's function."""
     draws = posterior.sample(VERIFIED_DRAWS, seed)
     return draws if posterior.mode is None else np.vstack([posterior.mode, draws])
-
-
-class Checked(NamedTuple):
-    """An answer that keeps the promise, and a sentence on how that is known."""
-
-    answer: Answer
-    check: str
-
-
-class Declined(NamedTuple):
-    """Why a rung could not vouch for an answer, as a clause that can follow "as"."""
-
-    reason: str
-
-
-class Exploration:
-    """What the rungs share: the modes of a posterior, and what earlier rungs have learnt of it.
-
-    Attributes
-    ----------
-    model
-        The user's model.
-    joint
-        Its posterior, with any Hypers as coordinates.
-    sampled
-        The same posterior in the coordinates that suit a sampler best. It is `model` itself if its own will do.
-    modes
-        The modes and shoulders of `sampled`, heaviest first.
-    laplace
-        The Laplace approximation at the main mode of `model`, if there is one.
-    next_order
-        The next-order terms at that mode, if a rung has computed them.
-    reasons
-        Why each rung so far has declined.
-    heavy_tail
-        The name of a quantity whose variance lies further out than chains would go, if importance draws have shown one.
-    """
-
-    def __init__(self, model: UserModel, seed: int, threads: int) -> None:
-        self.model, self.seed, self.threads = model, seed, threads
-        self.rng = np.random.default_rng([seed, 1])
-        self.next_order: NextOrder | None = None
-        self.reasons: list[str] = []
-        self.heavy_tail: str | None = None
-        self.joint = joint_posterior(model)
-        self.sampled: Model
-        if isinstance(self.joint, WithHypers):
-            self.sampled = StandardisedPosterior(Standardisation(self.joint, threads))
-            self.modes = self.sampled.modes(self.rng, threads)
-        else:
-            self.sampled = for_sampling(model)
-            self.modes = []  # as `hierarchy` finds them, if it is asked for during the search
-            if not (model.dim > MOST_CLIMBED_FIRST and self._has_proper_scales()):
-                self.modes = modes_of(smoothed(self.sampled), self.rng, threads, self._has_proper_scales)
-            if not self.modes and self.hierarchy:
-                self._search_given_scales(self.hierarchy.given_scales)
-        if self.sampled is model:
-            main = main_mode(self.modes)
-            self.laplace = main.laplace if main else None
-        else:
-            self.laplace = laplace_if_any(self.joint, threads)
-
-    @cached_property
-    def pilot(self) -> ImportanceSampler | Declined:
-        """An importance sampler that has made its first draws, or the reason why there is none."""
-        if not 0 < len(self.modes) <= MAX_MODES or any(mode.shape is Shape.ROUGH for mode in self.modes):
-            return Declined("there is no Laplace approximation to start from")
-        phase("Importance sampling")
-        return ImportanceSampler(self.sampled, self.modes, self.next_order, self.rng, self.threads)
-
-    @cached_property
-    def hierarchy(self) -> Hierarchy | None:
-        """The posterior in coordinates that move with any scales that it has of its own."""
-        return hierarchy_of(self.model, self.modes, self.threads) if self.sampled is self.model else None
-
-    def _search_given_scales(self, held: Held) -> None:
-        """A funnel has no mode to search from. The coordinates that remove it would hide all modes but one."""
-        modes = [mode for mode in modes_of(held, self.rng, self.threads) if mode.shape is not Shape.SHOULDER]
-        if len(modes) > 1:
-            self.modes, self.hierarchy = list(map(held.lump, modes)), None
-
-    def _has_proper_scales(self) -> bool:
-        return self.hierarchy is not None and self.hierarchy.is_proper
-
-    @property
-    def why(self) -> str:
-        """The reasons so far, as a clause to follow the name of a later rung."""
-        return f", as {' and '.join(self.reasons)}" if self.reasons else ""
 
 
 def skew_correction(found: Exploration) -> Checked | Declined | None:
@@ -370,11 +267,11 @@ def importance_in_hierarchy(found: Exploration) -> Checked | None:
     """Importance sampling in coordinates that move with the model's scales. It adds no reason to those so far."""
     if (hierarchy := found.hierarchy) is None or found.model.dim > MOST_WEIGHTED:
         return None
-    _refuse_heavy_tail(hierarchy.heavy_tail)
+    refuse_heavy_tail(hierarchy.heavy_tail)
     phase("Importance sampling")
     sampler = ImportanceSampler(hierarchy.best, [hierarchy.best.gaussian], None, found.rng, found.threads)
     outcome = _judged(found, sampler, sampler.answer(), hierarchy.spanned)
-    return outcome if isinstance(outcome, Checked) else None
+    return naming_scales(outcome, hierarchy) if isinstance(outcome, Checked) else None
 
 
 @np.errstate(all="ignore")
@@ -406,55 +303,6 @@ def importance_inside_walls(found: Exploration) -> Checked | Declined | None:
     found.sampled, found.modes, found.reasons = walled, modes, ["the posterior is cut off at undeclared bounds"]
     del found.pilot
     return importance_sampling(found)
-
-
-def mcmc(found: Exploration, prefers_plain: bool = False) -> Checked:
-    """Markov chains. This is the last resort, so it raises where another rung would decline.
-
-    If it `prefers_plain` ones, which the user gets as `draws`, they are weighted only where nothing else would do.
-    """
-    hierarchy = found.hierarchy if found.sampled is found.model else None
-    _refuse_heavy_tail(hierarchy.heavy_tail if hierarchy else found.heavy_tail)
-    try:
-        if hierarchy is None:
-            return _by_chains(found, found.sampled, found.modes, [])
-        model = hierarchy.for_chains(found.threads, prefers_plain)
-        if isinstance(model, Tilted):
-            return _by_weighted_chains(found, model, model.gaussian, hierarchy.spanned)
-        return _by_chains(found, model, [model.gaussian], hierarchy.spanned)
-    except InferenceError as error:
-        message = str(error)
-        if len(found.modes) > 1:
-            message += f" A search found {len(found.modes)} modes."
-        if found.reasons:
-            message += f" MCMC was the last resort{found.why}."
-        raise InferenceError(message, error.partial) from None
-
-
-def _by_chains(found: Exploration, model: Model, modes: list[LocalGaussian], spanned: list[int]) -> Checked:
-    trail = Trail()
-    run = precise_run(model, modes, found.seed, found.threads, drawn=found.joint, trail=trail, spanned=spanned)
-    evidence = deferred_evidence(model, modes, trail, found.seed, found.threads)
-    return Checked(Sampled(run, evidence), f"Checked by MCMC{found.why}: {describe(run)}, and {WITHIN}")
-
-
-def _by_weighted_chains(found: Exploration, model: Tilted, gaussian: LocalGaussian, spanned: list[int]) -> Checked:
-    trail = Trail()
-    run, points, log_weights = weighted_run(model, gaussian, found.seed, found.threads, trail)
-    weights = np.exp(log_weights)
-    evidence = deferred_evidence(model, [gaussian], trail, found.seed, found.threads, math.log(weights.mean()))
-    answer = Weighted(points, weights / weights.sum(), found.rng.uniform(), evidence, None)
-    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned):
-        raise InferenceError(f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}", answer.points)
-    return Checked(answer, f"Checked by MCMC, weighted to reach far tails{found.why}: {describe(run)}, and {WITHIN}")
-
-
-def _refuse_heavy_tail(name: str | None) -> None:
-    if name:
-        raise InferenceError(
-            f"The sd of {name} cannot be found to the promised accuracy: it rests on single draws that are "
-            f"over {OUTLIER_SDS} sds out. {HEAVY_TAIL_REMEDY} For quantiles alone, use `sample`."
-        )
 
 
 Rung = Callable[[Exploration], Checked | Declined | None]

@@ -269,8 +269,7 @@ def test_sample_reports_a_funnels_divergences_and_fit_overcomes_them():
     model = grouped(centred=True)[0]
     with pytest.raises(fl.InferenceError, match=r"unbounded.*along tau"):
         fl.laplace(model)
-    run = fl.sample(model, rng=0)
-    assert run.method == "nuts"
+    run = fl.sample(model, method="nuts", rng=0)
     assert run.divergences > 0
     assert f"{run.divergences} divergent" in str(run)
     centred, non_centred = (fl.fit(grouped(form)[0], method="mcmc", rng=0).draws for form in (True, False))

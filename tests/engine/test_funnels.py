@@ -1,13 +1,12 @@
 """A missed funnel is never called checked."""
 
-import sys
-
 import numpy as np
 import pytest
 from scipy import stats
 
 import fastlap as fl
 from benchmarks.funnels import Hierarchy
+from fastlap.engine import exploration
 from fastlap.engine.importance.sampler import ImportanceSampler
 from fastlap.engine.mcmc import precise_run
 from fastlap.engine.mcmc.funnels import Funnels
@@ -21,7 +20,7 @@ def evenly_spread(size, spread, **options):
 
 @pytest.fixture
 def without_new_coordinates(monkeypatch):
-    monkeypatch.setattr(sys.modules["fastlap.engine.fit"], "hierarchy_of", lambda *_: None)
+    monkeypatch.setattr(exploration, "hierarchy_of", lambda *_: None)
 
 
 def errors(problem, seeds, **options):

@@ -10,10 +10,11 @@ from benchmarks.funnels import Hierarchy
 from benchmarks.own_models import models
 from benchmarks.promise import hierarchies, problems
 from benchmarks.promise.exact import from_marginals
-from fastlap.engine.fit import LADDERS, mcmc
+from fastlap.engine.fit import LADDERS
 from fastlap.engine.hierarchies import axes
 from fastlap.engine.hierarchies.posterior import moved_through
 from fastlap.engine.hierarchies.search import hierarchy_of
+from fastlap.engine.last_rung import mcmc
 from support.promise import assert_errors_keep_promise, assert_promise
 
 
@@ -206,6 +207,28 @@ def test_mirror_images_are_not_lost():
     except fl.InferenceError as refusal:
         draws = refusal.partial.pooled
     assert np.mean(draws[:, 0] < 0) == pytest.approx(0.5, abs=0.1)
+
+
+def test_correlated_slopes_by_a_multivariate_normal(rng):
+    assert_promise(*hierarchies.correlated_slopes(rng), 1)
+
+
+@pytest.mark.parametrize(("least", "raises"), [(1e-4, False), (0.3, True)])
+def test_an_exception_in_the_neck_matters_only_with_mass(least, raises):
+    """SciPy's multivariate normal raises so, once one sd is a tiny share of another."""
+    module, exact = models.load("schools"), eight_schools()[1]
+
+    def logp(theta):
+        if theta[1] < least:
+            raise np.linalg.LinAlgError("singular")
+        return module.logp(theta, *module.args)
+
+    model = fl.Custom(logp, module.x0, bounds=module.bounds)
+    if raises:
+        with pytest.raises(np.linalg.LinAlgError, match="singular"):
+            fl.fit(model, rng=0)
+    else:
+        assert_promise(model, exact, 3)
 
 
 def test_a_bend_is_no_hierarchy():

@@ -9,7 +9,8 @@ import fastlap as fl
 from benchmarks.promise import problems
 from benchmarks.promise.exact import by_long_run, by_quadrature, from_marginals
 from fastlap.densities.results.smooth.fit import smooth_fit
-from fastlap.engine.fit import LADDERS, Checked, Declined
+from fastlap.engine.exploration import Checked, Declined
+from fastlap.engine.fit import LADDERS
 from fastlap.engine.laplace.mode_search import modes_of
 from fastlap.engine.mcmc import precise_run
 from fastlap.engine.results.answers import Gaussian

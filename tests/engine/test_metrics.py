@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from fastlap._core.mcmc.roots import EnvelopeRoot, LowRankRoot, TriangularRoot
 from fastlap._core.mcmc.samplers import SplitHamiltonian
 from fastlap._core.targets.foreign import Callback
-from fastlap.engine.mcmc.gradient_metric import revised_metric
+from fastlap.engine.mcmc.gradient_metric import quickest_form, revised_metric
 from fastlap.engine.mcmc.metrics import cheapest_root, triangle_cost
 from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, LowRankPrecision
 
@@ -64,3 +64,11 @@ def test_a_few_windows_of_gradients_learn_a_gaussian(dim, rank, rng):
     sds = np.linalg.svd(metric.whiten(true.dense_root().T), compute_uv=False)
     assert_allclose(np.log(sds), 0, atol=np.log(1.5))  # the covariance of 160 draws would miss by a factor of five
     assert gain < 1.2
+
+
+def test_a_large_dense_metric_gives_way_to_scales_and_a_few_axes(rng):
+    true = low_rank(600, 2, rng)
+    metric = quickest_form(true.triangular(), 5000)
+    assert cheapest_root(metric).cost < triangle_cost(600) / 20
+    sds = np.linalg.svd(metric.whiten(true.dense_root().T), compute_uv=False)
+    assert_allclose(np.log(sds), 0, atol=np.log(2))

@@ -12,7 +12,7 @@ from fastlap.engine.importance.sampler import ImportanceSampler
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape
 from fastlap.engine.laplace.mode_search import find_modes, modes_of
 from fastlap.engine.mcmc.precise_run import precise_run
-from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision
+from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, LowRankPrecision
 
 SDS = np.array([1e-3, 0.5, 2, 1e4])
 COVARIANCE = (0.6 ** np.abs(np.subtract.outer(range(4), range(4)))) * np.outer(SDS, SDS)
@@ -28,6 +28,10 @@ KINDS = {
     "from a matrix": (DensePrecision.from_matrix(MATRIX), COVARIANCE),
     "from a Hessian": (DensePrecision.from_hessian(-MATRIX), COVARIANCE),
     "diagonal": (DiagonalPrecision(SDS), np.diag(SDS**2)),
+    "low rank": (
+        LowRankPrecision(SDS, TURN[:2], np.array([0.5, 3])),
+        (TURN.T * [0.25, 9, 1, 1] @ TURN) * np.outer(SDS, SDS),
+    ),
 }
 
 

@@ -100,7 +100,7 @@ def _dense_axes(here: _Around, changes: list[tuple[Indices, Array]]) -> Axes:
         whitening = here.whitener(whitening) @ whitening
 
     # From here on an axis is a row of multiples of those.
-    stretches = []
+    stretches: list[Array] = []
     for members, change in changes:
         in_widths = whitening[:, members] / here.widths[members]
         stretches.append(in_widths @ change @ in_widths.T)

@@ -21,6 +21,7 @@ MOST_SCALES = 8  # each adds two passes over the coordinates to every gradient
 # narrows its difficulty, and usually has less.
 LEAST_STRENGTH = 0.45
 LEAST_KNOWN_STRENGTH = 0.03  # for one that was a scale at an earlier point
+MOST_MEMBERS = 0.8  # as a share of all
 NECK_SHARE = 0.4  # with more, the prior outweighs the data on most effects
 # It must also have this share. With less, centred chains lose under a tenth of their speed.
 LEAST_SHARE = 0.04
@@ -52,7 +53,7 @@ class Scale(NamedTuple):
 
 @np.errstate(all="ignore")
 def scales_at(target: Target, relative_error: float, point: Array, known: Sequence[int] = ()) -> list[Scale]:
-    """In the order of their claims to the effects: those nearest to a neck, and then the strongest."""
+    """In the order of their claims to the effects: the most specific, those nearest to a neck, and the strongest."""
     steps = REACH * guessed_widths(target, point, relative_error)
     rates, bends = curvature_slopes(Gradients(target, relative_error, steps).target, point, steps)
     rates, curvatures = np.nan_to_num(rates, posinf=0, neginf=0), np.nan_to_num(np.abs(bends), nan=1) / steps**2
@@ -74,7 +75,14 @@ def scales_at(target: Target, relative_error: float, point: Array, known: Sequen
             first = int(sizes.argmax())
             chief = first if np.sum(sizes > sizes[first] / 2) == 1 else None
             scales.append(Scale(k, sums[k] / 2 / information, members, rates[first, k], information**-0.5, chief))
-    return sorted(scales, key=lambda scale: -scale.share if scale.share > NECK_SHARE else 0)
+    scales.sort(key=lambda scale: -scale.share if scale.share > NECK_SHARE else 0)
+    return sorted(scales, key=lambda scale: any(_takes_in(scale, other) for other in scales))
+
+
+def _takes_in(scale: Scale, other: Scale) -> bool:
+    """Whether it narrows the other's members and many more, as a noise sd does those of each group's sd."""
+    shared = np.isin(other.members, scale.members).mean()
+    return bool(shared > MOST_MEMBERS and 1 < len(other.members) < MOST_MEMBERS * len(scale.members))
 
 
 def _strengths(rates: Array, curvatures: Array) -> Array:

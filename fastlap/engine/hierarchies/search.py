@@ -20,7 +20,7 @@ from fastlap.engine.hierarchies.posterior import Standardised, TiltedStandardise
 from fastlap.engine.hierarchies.ramps import with_ramps
 from fastlap.engine.hierarchies.starts import Held, pilot_draws, settled
 from fastlap.engine.hierarchies.walks import FULL_FALL, Walk
-from fastlap.engine.laplace.local_gaussian import LocalGaussian, main_mode
+from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, main_mode
 from fastlap.engine.laplace.walls import InsideWalls
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Bounds
@@ -126,7 +126,7 @@ def hierarchy_of(model: Model, modes: list[LocalGaussian], threads: int) -> Hier
         walks: list[Walk] = []
         for _ in centred.fitter.scales:
             walks.append(Walk(centred.fitter, centred.centre, walks))
-        kept = [walk.scale for walk in walks if _fits_throughout(walk, centred.centre)]
+        kept = [walk.scale for walk in walks if _fits_throughout(walk, centred.centre, centred.axes)]
         if not (kept and kept[0] is walks[0].scale and _narrows_steadily(walks[0])):
             break
         if len(kept) == len(walks):
@@ -142,10 +142,15 @@ def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Hierarchy:
     def on_user_scale(fit: Fit) -> Array:
         return model.parameters_at(moved_through(layers, fitter.points(fit.t, fit.mean, fit.log_sds)))
 
+    def squares_at(fit: Fit) -> Array:
+        return np.square(on_user_scale(fit) - middle).mean(axis=0)
+
     middle, tilts, kurtosis, heavy_tail = on_user_scale(centre).mean(axis=0), [], 1.0, None
-    for walk in walks:
-        squares, is_rising = walk.follow_tails(lambda fit: np.square(on_user_scale(fit) - middle).mean(axis=0))
-        ratios = np.nan_to_num(squares / (walk.masses @ squares))
+    tables = [np.array(list(map(squares_at, walk.nodes))) for walk in walks]
+    variances = np.max([walk.masses @ table for walk, table in zip(walks, tables, strict=True)], axis=0)
+    for walk, table in zip(walks, tables, strict=True):
+        ratios, is_rising = walk.follow_tails(table / variances, lambda fit: squares_at(fit) / variances)
+        ratios = np.nan_to_num(ratios / np.maximum(walk.masses @ ratios, 1))
         kurtoses = walk.masses @ ratios**2
         is_heavy, kurtosis = kurtoses > MOST_KURTOSIS, max(kurtosis, kurtoses.max())
         tilts.append(np.log1p(TILTED_SHARE * ratios[:, is_heavy].max(axis=1, initial=0)))
@@ -163,7 +168,11 @@ def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Hierarchy:
 
 
 def _has_only(modes: list[LocalGaussian], model: Model, centred: _Centred) -> bool:
-    """Whether these modes differ in their scales alone. The new coordinates would hide any other."""
+    """Whether these modes differ in their scales alone. The new coordinates would hide any other.
+
+    A rough one is taken for a climb that stalled in a neck.
+    """
+    modes = [mode for mode in modes if mode.shape is not Shape.ROUGH]
     if len(modes) < 2:
         return True
     if isinstance(model, InsideWalls):
@@ -208,9 +217,9 @@ def _centred(
         found = with_others(scales_at(target, relative_error, point, coordinates_of(scales)), scales[:1], len(point))
         is_same = set(coordinates_of(found)) <= set(coordinates_of(scales))
         if not remaining or (is_same and centre.log_marginal < first.log_marginal + NEAR_TOP):
-            break
+            return _Centred(point, axes, fitter, centre)
         scales = found
-    return _Centred(point, axes, fitter, centre)
+    return None
 
 
 def _narrows_steadily(walk: Walk) -> bool:
@@ -219,11 +228,16 @@ def _narrows_steadily(walk: Walk) -> bool:
     return bool(abs(changes.sum()) > max(STEADY_SHARE * np.abs(changes).sum(), LEAST_VOLUME_CHANGE))
 
 
-def _fits_throughout(walk: Walk, centre: Fit) -> bool:
+def _fits_throughout(walk: Walk, centre: Fit, axes: Axes) -> bool:
     """A marginal that never falls may be improper, or go on through zero, as that of an sd with no bound does."""
     if len(walk.nodes) < FEWEST_NODES or not all(walk.fall(side) > FULL_FALL or walk.at_wall[side] for side in (1, -1)):
         return False
-    return bool(walk.masses @ [node.misfit for node in walk.nodes] < centre.misfit + MOST_MISFIT)
+    allowed = MOST_MISFIT
+    if walk.index not in axes.owners:  # it must stretch the axes more than it shears them, as a correlation does not
+        allowed = min(
+            allowed, walk.masses @ [np.mean((2 * (node.log_sds - centre.log_sds)) ** 2) for node in walk.nodes]
+        )
+    return bool(walk.masses @ [node.misfit for node in walk.nodes] < centre.misfit + allowed)
 
 
 def _has_no_neck(fitter: Fitter, walk: Walk, centre: Fit) -> bool:

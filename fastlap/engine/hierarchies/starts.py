@@ -60,13 +60,18 @@ class Held(StandIn, HasOtherStarts):
         return LocalGaussian(self.whole(mode.centre), precision, mode.value, Shape.ROUGH)
 
 
+def scales_at_start(model: Model, threads: int) -> list[Scale]:
+    scales = scales_at(model.target(threads), model.traits.relative_error, model.start())
+    return [scale for scale in scales if scale.share > SURE_SHARE]
+
+
 def settled(model: Model, threads: int) -> tuple[Array, list[Scale]]:
     """The mode with the scales held as they are at the start, and the scales that it shows. There may be none.
 
     One that the start does not show makes the climb run into its neck, where it does show.
     """
     target, relative_error, start = model.target(threads), model.traits.relative_error, model.start()
-    scales = [scale for scale in scales_at(target, relative_error, start) if scale.share > SURE_SHARE]
+    scales = scales_at_start(model, threads)
     for _ in range(MOST_SCALES):
         count, others = len(scales), Held(model, start, scales)
         ascent = Ascent(others.target(threads), others.start(), relative_error)

@@ -79,21 +79,24 @@ class Walk:
     def fall(self, side: int) -> float:
         return self.top.log_marginal - self.end(side).log_marginal
 
-    def follow_tails(self, squares_at: Callable[[Fit], Array]) -> tuple[Array, Mask]:
-        """Go on while the tails add to some variance, from each node's mean squared deviations.
+    def follow_tails(self, squares: Array, squares_at: Callable[[Fit], Array]) -> tuple[Array, Mask]:
+        """Go on while the tails add to some variance.
 
-        It returns those as a row for each node, and for each quantity whether its variance is still rising at the end.
+        `squares` has a row for each node so far, of some quantities' mean squared deviations over their variances. It
+        is returned with those of the new nodes, and with whether each variance is still rising at an end.
         """
-        squares, is_rising = list(map(squares_at, self.nodes)), np.zeros((), bool)
+        is_rising = np.zeros(squares.shape[1], bool)
         for side, end in ((1, -1), (-1, 0)):
             for remaining in reversed(range(MAX_TAIL_NODES + 1)):
-                parts = np.log(squares) + self.heights[:, None]
-                falls = parts.max(axis=0) - parts[end]
+                parts = np.log(squares) + (self.heights - self.heights.max())[:, None]
+                falls = np.maximum(parts.max(axis=0), 0) - parts[end]
                 if not (remaining and np.any(falls < MOMENT_FALL) and self._step(side)):
                     break
-                squares.insert(len(squares) if side > 0 else 0, squares_at(self.end(side)))
-            is_rising = is_rising | ((falls < LEAST_MOMENT_FALL) & (not self.at_wall[side]))
-        return np.array(squares), is_rising
+                squares = np.vstack(
+                    [squares, squares_at(self.end(side))] if side > 0 else [squares_at(self.end(side)), squares]
+                )
+            is_rising |= (falls < LEAST_MOMENT_FALL) & (not self.at_wall[side])
+        return squares, is_rising
 
     def _step(self, side: int) -> bool:
         """Add a node, from the straight line through the last two."""

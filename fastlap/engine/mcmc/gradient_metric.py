@@ -8,10 +8,12 @@ best match those of a standard normal. It is taken for each coordinate, and then
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
+from fastlap._core.simd import simd
 from fastlap._util.types import Array
-from fastlap.engine.mcmc.metrics import low_rank_cost, triangle_cost
-from fastlap.engine.model.precision import LowRankPrecision, Precision
+from fastlap.engine.mcmc.metrics import cheapest_root, low_rank_cost, triangle_cost
+from fastlap.engine.model.precision import DensePrecision, LowRankPrecision, Precision
 
 # One window finds at most this many axes. Later ones can add to them, though the metric is then dense.
 MAX_AXES = 24
@@ -23,6 +25,7 @@ LEAST_STRETCH = 1.25
 MOST_BEYOND_DRAWS = 10
 # Keeps a stuck coordinate's scale positive, as a share of the last one.
 LEAST_SD = 1e-4
+OWN_DRAWS = 1000  # of a metric's Gaussian, which give each scale to about 2%
 # The steps of a trajectory are forecast from the products of at most this many draws with each other.
 FORECAST_DRAWS = 100
 
@@ -31,6 +34,8 @@ STEP_OVERHEAD = 600
 STEP_OVERHEAD_PER_COORDINATE = 10
 # A gradient takes about three values, in each nanosecond of which the two products could do four multiplications each.
 MULTIPLICATIONS_PER_NANOSECOND = 12
+# A value of unknown cost is taken to be as slow as one in Python, which a triangle outweighs from 700 coordinates on.
+UNKNOWN_NANOSECONDS = 20_000
 
 
 class Revision(NamedTuple):
@@ -64,8 +69,9 @@ def revised_metric(metric: Precision, cost: float, nanoseconds: float, draws: Ar
     half = len(z) // 2
     steps = np.array([_steps(z[half:], whitened_gradients[half:]), refined.steps, new.steps])
     costs = np.minimum([cost, np.inf, low_rank_cost(dim, len(new.axes))], triangle_cost(dim))
+    nanoseconds = nanoseconds or UNKNOWN_NANOSECONDS
     overhead = STEP_OVERHEAD + STEP_OVERHEAD_PER_COORDINATE * dim + MULTIPLICATIONS_PER_NANOSECOND * nanoseconds
-    times = steps * (overhead + costs) if nanoseconds else steps
+    times = steps * (overhead + costs)
     best = int(np.where(np.isfinite(times), times, np.inf).argmin())
     if best == 1:  # the refinement
         root = np.eye(dim) + refined.axes.T * (refined.stretches - 1) @ refined.axes
@@ -73,6 +79,13 @@ def revised_metric(metric: Precision, cost: float, nanoseconds: float, draws: Ar
     elif best == 2:  # the new one
         metric = LowRankPrecision(sds * new.scales, new.axes, new.stretches)
     return Revision(metric, float(times[0] / times[best]))
+
+
+def quickest_form(metric: DensePrecision, nanoseconds: float) -> Precision:
+    """This metric, or scales and a few axes that stand for it, by the draws and gradients of its own Gaussian."""
+    scores = simd.normals(np.random.default_rng(0), OWN_DRAWS * metric.dim).reshape(OWN_DRAWS, metric.dim)
+    gradients = -solve_triangular(metric.dense_root(), scores.T, trans="T", lower=True).T
+    return revised_metric(metric, cheapest_root(metric).cost, nanoseconds, metric.unwhiten(scores), gradients).metric
 
 
 def _stretching(z: Array, gradients: Array) -> _Stretching:

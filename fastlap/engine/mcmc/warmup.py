@@ -11,9 +11,9 @@ from fastlap.engine.laplace.failures import PROPER_PRIOR, names_along
 from fastlap.engine.laplace.gradient_draws import misfit
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.chains import SAMPLERS, Chains
-from fastlap.engine.mcmc.gradient_metric import revised_metric
+from fastlap.engine.mcmc.gradient_metric import quickest_form, revised_metric
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.precision import DiagonalPrecision, Precision
+from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, Precision
 from fastlap.engine.verification import expect_posterior_at
 from fastlap.errors import InferenceError
 
@@ -28,6 +28,9 @@ MAX_CORRELATION = 0.6
 MAX_DIVERGENT_SHARE = 0.002
 # It is not tried on a model of unknown shape if Laplace's `misfit` is above this. The kicks then outweigh the rotation.
 MOST_MISFIT = 1
+
+# From this many coordinates on, a dense metric can cost ten times what a gradient does, so a cheaper form is sought.
+FEWEST_FOR_LOW_RANK = 400
 
 # The windows in which NUTS learns a metric from gradients: the iterations of each, and the most doublings in them. The
 # first metrics may be far off, and short trajectories show that as well as long ones do.
@@ -112,6 +115,12 @@ class _Warmup:
         model = chains.model
         if gaussian is not None:
             self._centre, metric = gaussian.centre, gaussian.precision
+            if (
+                isinstance(metric, DensePrecision)
+                and metric.dim >= FEWEST_FOR_LOW_RANK
+                and not (model.traits.known_shape or chains.has_jumps)
+            ):
+                metric = quickest_form(metric, model.traits.nanoseconds)
         else:
             self._centre = model.start() if options.positions is None else options.positions[0]
             widths = options.widths

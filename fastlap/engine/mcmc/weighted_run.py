@@ -39,7 +39,7 @@ def weighted_run(
 
     def shortfall_of(run: Draws) -> Shortfall:
         latest[:] = model.parameters_at(run.pooled), -model.log_tilts(run.pooled)
-        return shortfall_from(run, *_relative_errors(model, *latest, chains=len(run.values)))
+        return shortfall_from(run, *_relative_errors(model, latest[0], latest[1], len(run.values)))
 
     try:
         run = precise_run(_Internal(model, model.traits), [gaussian], seed, threads, shortfall_of, trail=trail)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.engine.fit import WITHIN
+from fastlap.engine.exploration import WITHIN
 from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.progress import phase
 from fastlap.engine.results.answers import Answer, Gaussian, Sampled
