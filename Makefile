@@ -76,6 +76,7 @@ bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.mixed.speed
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.foreign
+	$(BIN)/python -m benchmarks.centred
 
 # Runs every benchmark once, to show that it works. The timings mean nothing.
 asv-quick: $(VENV)/.with-asv

@@ -15,8 +15,9 @@ from benchmarks.compare.targets import print_targets
 from benchmarks.own_models import models, rules
 
 RUNS = 3
-# A third are hierarchical. On the other centred models the samplers do not converge.
+# A third are hierarchical.
 NAMES = [*models.NAMES, "counties", "plates", "growth", "item_response"]
+FORMS = {"item_response": "_non_centred"}  # on its centred form the peers do not converge
 
 
 def stan(name):
@@ -25,9 +26,10 @@ def stan(name):
     from benchmarks.own_models.jobs.stanli import measure
     from benchmarks.own_models.stan import program
 
-    runs = [measure(name, 1, metric) for metric in ("diag_e", "dense_e")]
+    form = FORMS.get(name, "")
+    runs = [measure(name, 1, metric, form) for metric in ("diag_e", "dense_e")]
     runs = [run for run in runs if run["effective_draws"] >= rules.MIN_EFFECTIVE_DRAWS]
-    source = stanli.bridgestan_model(**{key: value for key, value in program(name).items() if key != "fast_math"})
+    source = stanli.bridgestan_model(**{key: value for key, value in program(name, form).items() if key != "fast_math"})
     return fl.from_stan(source), min(runs, key=lambda run: run["seconds"] - run["preparing"])
 
 
@@ -37,9 +39,10 @@ def pymc(name):
     from benchmarks.own_models import pymc_models
     from benchmarks.own_models.jobs.pymc import measure
 
+    form = FORMS.get(name, "")
     with pm.Model() as source:
-        getattr(pymc_models, name)(models.load(name))
-    return fl.from_pymc(source), measure(name, 1)
+        getattr(pymc_models, name + form)(models.load(name))
+    return fl.from_pymc(source), measure(name, 1, form)
 
 
 def race(library, names):
@@ -59,7 +62,7 @@ def race(library, names):
             print(f"| {name} | {error} |", flush=True)
             ratios.append(np.nan)
             continue
-        gap, own = np.max(np.abs(post.mean - peer["draws"].mean(axis=0)) / post.sd), np.median(times)
+        gap, own = np.max(np.abs(post.mean - peer["parameters"].mean(axis=0)) / post.sd), np.median(times)
         ratios.append(theirs / own)
         cells = [name, post.method, f"{1e3 * own:.0f}", f"{1e3 * theirs:.0f}", f"{ratios[-1]:.1f}", f"{gap:.2f}"]
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,11 +1,8 @@
-"""How often `fit` answers a normal hierarchy, refuses it, or breaks the promise. Arguments: a seed and a count.
+"""Normal hierarchies with one scale, in several forms and under several priors.
 
 The exact posterior is a mixture of normals over a fine grid of the group sd tau.
 """
 
-import sys
-import time
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +11,12 @@ from scipy import special
 import fastlap as fl
 from benchmarks.promise.exact import TAILS, Exact
 
-PRIORS = ("half-normal", "half-Cauchy", "exponential", "inverse-gamma")
 FORMS = ("sd", "log sd", "variance", "precision")
 MEAN_SD = 5.0
 
 
 def log_prior(tau, prior):
-    """The density of tau. The inverse gamma is that of tau^2."""
+    """The density of tau: a half-normal, a half-Cauchy, an exponential, or that of an inverse gamma on tau^2."""
     if prior == 0:
         return -(tau**2) / 18
     if prior == 1:
@@ -114,25 +110,3 @@ def random_hierarchy(rng):
     return Hierarchy(
         y, sigma, 3 if FORMS[form] == "precision" else int(rng.integers(4)), form, bool(rng.random() < 0.85)
     )
-
-
-def main(seed="0", count="100"):
-    outcomes = Counter()
-    for index in range(int(count)):
-        rng = np.random.default_rng([int(seed), index])
-        problem, method, start = random_hierarchy(rng), str(rng.choice(["auto", "mcmc"])), time.process_time()
-        try:
-            post = fl.fit(problem.model(), method=method, rng=rng, threads=1, progress=False)
-            error = problem.exact().error(post)
-            outcome, detail = "missed" if error > 1 else "answered", f"{post.method} {error:.2f}"
-        except fl.InferenceError as refusal:
-            outcome, detail = "refused", str(refusal)[:130]
-        outcomes["centred" if problem.centred else "non-centred", outcome] += 1
-        label = f"{len(problem.y)} groups, {PRIORS[problem.prior]}, {FORMS[problem.form]}, centred={problem.centred}"
-        print(f"{index} {label}, {time.process_time() - start:.1f} s: {outcome} {detail}", file=sys.stderr, flush=True)
-    for (form, outcome), number in sorted(outcomes.items()):
-        print(f"{form}, {outcome}: {number}")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

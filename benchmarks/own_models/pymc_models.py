@@ -164,8 +164,8 @@ def growth(m):
     pm.Normal("y", level[m.child] + slope[m.child] * m.age, sigma, observed=m.y)
 
 
-def item_response(m):
+def item_response_non_centred(m):
     mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 2, shape=3)
-    ability, log_slope = pm.Normal("ability", 0, tau[0], shape=100), pm.Normal("log_slope", 0, tau[1], shape=20)
-    difficulty = pm.Normal("difficulty", mu, tau[2], shape=20)
+    ability, log_slope = tau[0] * pm.Normal("u", shape=100), tau[1] * pm.Normal("w", shape=20)
+    difficulty = mu + tau[2] * pm.Normal("z", shape=20)
     pm.Bernoulli("right", logit_p=pt.exp(log_slope)[:, None] * (ability - difficulty[:, None]), observed=m.right)

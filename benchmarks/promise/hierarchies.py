@@ -108,8 +108,8 @@ STRUCTURES = ["group predictor", "random walk", "crossed", "nested", "slopes"]
 
 
 def one_scale(rng):
-    """It is written as an sd, a log sd, a variance or a precision."""
-    problem = random_hierarchy(rng)._replace(centred=True)
+    """It is written as an sd, a log sd, a variance or a precision. One in seven is non-centred."""
+    problem = random_hierarchy(rng)
     return problem.model(), problem.exact()
 
 

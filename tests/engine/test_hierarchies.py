@@ -231,6 +231,24 @@ def test_an_exception_in_the_neck_matters_only_with_mass(least, raises):
         assert_promise(model, exact, 3)
 
 
+@pytest.mark.parametrize("sizes", [(3, 4), (150, 100), (300,)])
+def test_funnels_with_no_location(sizes):
+    """Then every axis has an owner."""
+    owner = np.repeat(range(len(sizes)), sizes)
+
+    def logp(v):
+        log_sds = v[: len(sizes)]
+        return (
+            stats.norm.logpdf(log_sds, 0, 0.7).sum()
+            + stats.norm.logpdf(v[len(sizes) :], 0, np.exp(log_sds)[owner]).sum()
+        )
+
+    post = fl.fit(fl.Custom(logp, np.ones(len(sizes) + len(owner))), rng=0)
+    sds = np.append(np.full(len(sizes), 0.7), np.full(len(owner), np.exp(0.7**2)))
+    assert_errors_keep_promise([np.max(np.abs([post.mean / sds, post.sd / sds - 1])) / 0.1])
+    assert post.log_evidence == pytest.approx(0, abs=0.2)
+
+
 def test_a_bend_is_no_hierarchy():
     model = fl.Custom(problems._banana, np.ones(2), args=(2.0,)).prepared()
     assert hierarchy_of(model, [], 1) is None

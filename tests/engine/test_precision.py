@@ -35,6 +35,10 @@ KINDS = {
 }
 
 
+def root_of(precision):
+    return precision.unwhiten(np.eye(4)).T
+
+
 @pytest.mark.parametrize(("precision", "covariance"), KINDS.values(), ids=KINDS)
 class TestAgainstNumPy:
     def test_summaries(self, precision, covariance):
@@ -46,11 +50,13 @@ class TestAgainstNumPy:
         assert_allclose(precision.covariances(np.array([3, 1])), covariance[[3, 1]])
         assert_allclose(precision.dense_covariance(), covariance)
         assert_allclose(precision.dense_root(), np.linalg.cholesky(covariance))
+        assert_allclose(precision.triangular().unwhiten(np.eye(4)).T, np.linalg.cholesky(covariance))
+        assert_allclose(root_of(precision) @ root_of(precision).T, covariance)
 
     @pytest.mark.parametrize("order", ["C", "F"])
     @pytest.mark.parametrize("shape", [(4,), (4, 4), (7, 4), (0, 4), (2, 3, 4)], ids=str)
     def test_products(self, precision, covariance, shape, order, rng):
-        root, given = np.linalg.cholesky(covariance), np.asarray(rng.normal(size=shape), order=order)
+        root, given = root_of(precision), np.asarray(rng.normal(size=shape), order=order)
         given.flags.writeable = False
         assert_allclose(precision.whiten(given), given @ np.linalg.inv(root).T)
         assert_allclose(precision.unwhiten(given), given @ root.T)
@@ -60,7 +66,7 @@ class TestAgainstNumPy:
             assert_allclose(precision.unwhiten_overwriting(given.copy(order)), given @ root.T)
 
     def test_changes(self, precision, covariance, rng):
-        multipliers, change, root = rng.lognormal(size=4), rng.normal(size=(4, 4)), np.linalg.cholesky(covariance)
+        multipliers, change, root = rng.lognormal(size=4), rng.normal(size=(4, 4)), root_of(precision)
         stretched = precision.stretched(multipliers)
         assert type(stretched) is type(precision)
         assert_allclose(stretched.dense_covariance(), covariance * np.outer(multipliers, multipliers))

@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import fastlap as fl
+from benchmarks.funnels import Hierarchy
+from benchmarks.own_models import models
 from benchmarks.promise.exact import from_marginals
 from support.promise import assert_errors_keep_promise
 
@@ -87,3 +89,13 @@ def test_the_guides_model_gives_the_posterior_that_it_prints_for_stan():
     printed = re.search(r"```text\n.*?\n(.*?)```", page, re.DOTALL)[1].splitlines()
     means, sds = np.loadtxt(printed, usecols=(1, 2)).T
     assert np.all(np.abs(namespace["post"].mean - means) < 0.2 * sds)
+
+
+def test_the_guides_centred_schools_keep_the_promise_and_their_labels():
+    page, schools = Path("docs/hierarchies.md").read_text(encoding="utf-8"), models.load("schools")
+    namespace = {"fl": fl, "y": schools.y, "errors": schools.errors}
+    exec(re.search(r"```python pymc\n(.*?)```", page, re.DOTALL)[1], namespace)
+    post = namespace["by_pymc"]
+    assert_errors_keep_promise([Hierarchy(schools.y, schools.errors).exact().error(post)])
+    for result in (post, fl.sample(post.model, draws=50, rng=0), fl.fit(post.model, method="mcmc", rng=0).draws):
+        assert result.to_arviz().posterior["school"].values.tolist() == list("ABCDEFGH")

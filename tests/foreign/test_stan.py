@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import fastlap as fl
+from benchmarks.funnels import Hierarchy
+from benchmarks.own_models import models, stan
 from benchmarks.promise.exact import from_marginals
-from support.promise import assert_errors_keep_promise
+from support.promise import assert_errors_keep_promise, assert_promise
 
 CONJUGATE = """
 data { int k; vector[3] counts; }
@@ -41,6 +43,32 @@ def test_the_declared_parameters_keep_the_promise(method):
     assert_errors_keep_promise([from_marginals(laws).error(fit) for fit in found])
     assert_allclose(found[0].named_draws(rng=0)["B"].mean(axis=0), [[11, 12], [21, 22]], atol=0.15)
     assert found[0].log_evidence is None
+
+
+@pytest.mark.parametrize(
+    ("declaration", "law", "is_plain"),
+    [
+        ("real<lower=1> x;", stats.truncnorm(1, np.inf), True),
+        ("real<lower=-1, upper=2> x;", stats.truncnorm(-1, 2), True),
+        ("real<upper=1> x;", stats.truncnorm(-np.inf, 1), False),
+        ("real<offset=2, multiplier=3> x;", stats.norm(), False),
+    ],
+)
+def test_plain_bounds_need_no_map_of_stans(declaration, law, is_plain):
+    model = fl.from_stan(program(f"parameters {{ {declaration} }} model {{ x ~ std_normal(); }}"))
+    assert (model.parameters is None) == is_plain
+    assert_errors_keep_promise([from_marginals([law]).error(fl.fit(model, rng=seed)) for seed in range(4)])
+
+
+def test_a_bound_that_is_another_parameter_is_not_plain():
+    code = "parameters { real a; real<lower=a> b; } model { a ~ std_normal(); b ~ std_normal(); }"
+    assert fl.fit(fl.from_stan(program(code)), rng=0).mean == pytest.approx([-(np.pi**-0.5), np.pi**-0.5], abs=0.083)
+
+
+def test_centred_schools_keep_the_promise():
+    source = stan.program("schools")
+    model, schools = fl.from_stan(program(source["stan_code"], **source["data"])), models.load("schools")
+    assert_promise(model, Hierarchy(schools.y, schools.errors).exact(), 4)
 
 
 def test_a_rejection_is_a_density_of_zero():

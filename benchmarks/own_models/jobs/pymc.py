@@ -16,11 +16,12 @@ DRAWS = 1000
 JITTER = 0.01
 
 
-def measure(name, seed):
+def measure(name, seed, form=""):
+    """The `form` "_non_centred" has other parameters than the NumPy function, and so is not compared with that."""
     module = models.load(name)
     start = time.perf_counter()
     with pm.Model() as model:
-        getattr(pymc_models, name)(module)
+        getattr(pymc_models, name + form)(module)
     x0 = by_variable(model, module.x0 + np.random.default_rng(seed).uniform(-JITTER, JITTER, len(module.x0)))
     compiled = nutpie.compile_pymc_model(model, initial_points=x0, jitter_rvs=set())
     preparing = time.perf_counter() - start
@@ -30,11 +31,9 @@ def measure(name, seed):
     best = min(runs, key=lambda run: run["seconds"])
     rules.require_converged(best["effective_draws"])
     logp = remove_value_transforms(model).compile_logp(mode="FAST_COMPILE")
-    return best | {
-        "seconds": preparing + best["seconds"],
-        "preparing": preparing,
-        "density_spread": rules.require_same_density(name, lambda draw: logp(by_variable(model, draw)), best["draws"]),
-    }
+    if not form:
+        best["density_spread"] = rules.require_same_density(name, lambda v: logp(by_variable(model, v)), best["draws"])
+    return best | {"seconds": preparing + best["seconds"], "preparing": preparing, "parameters": best["draws"]}
 
 
 def by_variable(model, point):

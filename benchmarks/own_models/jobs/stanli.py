@@ -36,6 +36,7 @@ def measure(name, seed, metric, form=""):
         sampled - prepared, gradients[:, :WARMUP].sum(), gradients[:, WARMUP:].sum(), effective_draws
     )
     draws, plain = np.concatenate(kept.draws()), stan.on_users_scale(name)
+    parameters = draws[:, : len(x0)]
     if form:  # the effects come after their standard scores, and take their place
         draws = np.delete(draws, slice(2 * len(x0) - draws.shape[1], len(x0)), axis=1)
     return {
@@ -46,4 +47,5 @@ def measure(name, seed, metric, form=""):
         "divergences": kept.divergences.sum(),
         "density_spread": rules.require_same_density(name, lambda draw: plain.log_prob_grad(draw)[0], draws),
         "draws": draws,
+        "parameters": parameters,
     }

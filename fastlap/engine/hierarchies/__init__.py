@@ -18,5 +18,6 @@ approximation on a grid, each scale has a line of cheap fits of its own, and the
 | walks.py | Such fits from one tail of a scale to the other |
 | posterior.py | The posterior in the new coordinates, which the samplers take as a model |
 | ramps.py | A further tilt, for positive effects with heavy tails |
-| search.py | Puts those steps together, and judges whether the result is of use |
+| judgements.py | Whether a walk is of use, and whether its funnel is gone |
+| search.py | Puts those steps together |
 """

@@ -21,10 +21,10 @@ MOST_SCALES = 8  # each adds two passes over the coordinates to every gradient
 # narrows its difficulty, and usually has less.
 LEAST_STRENGTH = 0.45
 LEAST_KNOWN_STRENGTH = 0.03  # for one that was a scale at an earlier point
-MOST_MEMBERS = 0.8  # as a share of all
-NECK_SHARE = 0.4  # with more, the prior outweighs the data on most effects
 # It must also have this share. With less, centred chains lose under a tenth of their speed.
 LEAST_SHARE = 0.04
+NECK_SHARE = 0.4  # with more, the prior outweighs the data on most effects
+MOST_MEMBERS = 0.8  # the share of a scale's members that counts as most of them
 # A scale narrows a coordinate if it does so at this share of its greatest rate. A lower rate may be rounding.
 LEAST_RATE = 1e-4
 # The differences span this share of a width, which keeps a scale with an undeclared bound inside it.

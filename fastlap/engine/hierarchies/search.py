@@ -1,4 +1,4 @@
-"""Finds a hierarchy's scales and the coordinates that move with them, and judges whether those are of use."""
+"""Finds a hierarchy's scales and the coordinates that move with them."""
 
 import math
 from typing import NamedTuple
@@ -9,13 +9,9 @@ from fastlap._core.targets.target import Target
 from fastlap._util.linalg import irregular_vector
 from fastlap._util.types import Array
 from fastlap.engine.hierarchies.axes import Axes, axes_at
-from fastlap.engine.hierarchies.detection import (
-    Scale,
-    coordinates_of,
-    scales_at,
-    with_others,
-)
+from fastlap.engine.hierarchies.detection import Scale, coordinates_of, scales_at, with_others
 from fastlap.engine.hierarchies.fits import Fit, Fitter, top_from
+from fastlap.engine.hierarchies.judgements import fits_throughout, has_no_neck, narrows_steadily
 from fastlap.engine.hierarchies.posterior import Standardised, TiltedStandardised, moved_through
 from fastlap.engine.hierarchies.ramps import with_ramps
 from fastlap.engine.hierarchies.starts import Held, pilot_draws, settled
@@ -25,19 +21,12 @@ from fastlap.engine.laplace.walls import InsideWalls
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.progress import phase
+from fastlap.errors import InferenceError
 
 # The axes are found again until the scales' tops are within this many nats of where they were found, at most so often.
 NEAR_TOP = 0.5
 MAX_ROUNDS = 8
 PILOT_DRAWS = 20  # for each chain, which put a mean within about a third of an sd
-FEWEST_NODES = 4  # for a cubic spline
-# Over this many nats around its top, the first scale must change the posterior's log volume by this much, and this
-# share of its changes must be the same way. A bend or a kink does not.
-BULK_FALL = 5
-LEAST_VOLUME_CHANGE = 0.5
-STEADY_SHARE = 0.9
-# The new coordinates are of no use if the mean misfit over a scale's marginal is this much above the centre's.
-MOST_MISFIT = 0.5
 # A mean lies up to this far from its own mode, and half an sd more along each skewed coordinate.
 SAME_MODE_SDS = 2
 # A coordinate whose width alone gives it more kurtosis than this would take over 6000 effective draws for its sd. For
@@ -45,14 +34,6 @@ SAME_MODE_SDS = 2
 MOST_KURTOSIS = 10
 TILTED_SHARE = 0.5
 MOST_PLAIN_KURTOSIS = 100  # past which the longest unweighted chains would not give an sd
-# A funnel is gone if its neck hides no more than this many nats of volume from the fit this far down the marginal.
-NECK_FALL = 7
-MOST_HIDDEN_VOLUME = 1.0
-# There is no neck to hide unless some log sd has fallen by this much there.
-LEAST_NARROWING = 0.7
-# The Hessian there comes from differences this many sds long. Along no axis may it be below this share of the fit's.
-SHORT_STEP = 0.01
-LEAST_CURVATURE = 0.1
 
 
 class Hierarchy(NamedTuple):
@@ -104,6 +85,13 @@ def hierarchy_of(model: Model, modes: list[LocalGaussian], threads: int) -> Hier
     """The posterior in coordinates that move with its scales, if it has any and a Gaussian fits the rest given them."""
     if model.traits.known_shape or model.coordinates.dim < 2:
         return None
+    try:
+        return _search(model, modes, threads)
+    except (np.linalg.LinAlgError, InferenceError):  # overflow, or a pilot that ran away, which the last rung explains
+        return None
+
+
+def _search(model: Model, modes: list[LocalGaussian], threads: int) -> Hierarchy | None:
     phase("Looking for scales")
     main, relative_error = main_mode(modes), model.traits.relative_error
     if main:
@@ -126,8 +114,8 @@ def hierarchy_of(model: Model, modes: list[LocalGaussian], threads: int) -> Hier
         walks: list[Walk] = []
         for _ in centred.fitter.scales:
             walks.append(Walk(centred.fitter, centred.centre, walks))
-        kept = [walk.scale for walk in walks if _fits_throughout(walk, centred.centre, centred.axes)]
-        if not (kept and kept[0] is walks[0].scale and _narrows_steadily(walks[0])):
+        kept = [walk.scale for walk in walks if fits_throughout(walk, centred.centre, centred.axes)]
+        if not (kept and kept[0] is walks[0].scale and narrows_steadily(walks[0])):
             break
         if len(kept) == len(walks):
             return _assembled(model, centred, walks) if _has_only(modes, model, centred) else None
@@ -160,7 +148,7 @@ def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Hierarchy:
         plain=plain,
         best=TiltedStandardised(model, axes, centre, walks, tilts) if any(map(np.any, tilts)) else plain,
         kurtosis=kurtosis,
-        spanned=[walk.scale.coordinate for walk in walks if _has_no_neck(fitter, walk, centre)],
+        spanned=[walk.scale.coordinate for walk in walks if has_no_neck(fitter, walk, centre)],
         is_proper=all(walk.fall(side) > FULL_FALL for walk in walks for side in (1, -1)),
         heavy_tail=heavy_tail,
         given_scales=Held(model, centred.point, fitter.scales),
@@ -220,43 +208,3 @@ def _centred(
             return _Centred(point, axes, fitter, centre)
         scales = found
     return None
-
-
-def _narrows_steadily(walk: Walk) -> bool:
-    least = walk.top.log_marginal - BULK_FALL
-    changes = np.diff([node.log_sds.sum() for node in walk.nodes if node.log_marginal > least])
-    return bool(abs(changes.sum()) > max(STEADY_SHARE * np.abs(changes).sum(), LEAST_VOLUME_CHANGE))
-
-
-def _fits_throughout(walk: Walk, centre: Fit, axes: Axes) -> bool:
-    """A marginal that never falls may be improper, or go on through zero, as that of an sd with no bound does."""
-    if len(walk.nodes) < FEWEST_NODES or not all(walk.fall(side) > FULL_FALL or walk.at_wall[side] for side in (1, -1)):
-        return False
-    allowed = MOST_MISFIT
-    if walk.index not in axes.owners:  # it must stretch the axes more than it shears them, as a correlation does not
-        allowed = min(
-            allowed, walk.masses @ [np.mean((2 * (node.log_sds - centre.log_sds)) ** 2) for node in walk.nodes]
-        )
-    return bool(walk.masses @ [node.misfit for node in walk.nodes] < centre.misfit + allowed)
-
-
-def _has_no_neck(fitter: Fitter, walk: Walk, centre: Fit) -> bool:
-    """Whether, far down the narrow side, the posterior is as wide in every direction as along the axes."""
-    side = 1 if walk.scale.rate > 0 else -1
-    if walk.fall(side) < NECK_FALL:
-        return False
-    deep = next(node for node in walk.nodes[::-side] if node.log_marginal > walk.top.log_marginal - NECK_FALL)
-    if (deep.log_sds - centre.log_sds).min() > -LEAST_NARROWING:
-        return True
-    return _hidden_volume(fitter, deep) < _hidden_volume(fitter, centre) + MOST_HIDDEN_VOLUME
-
-
-def _hidden_volume(fitter: Fitter, fit: Fit) -> float:
-    """The log volume that the correlations between the axes add, which is infinite if the fit is far too narrow."""
-    steps = SHORT_STEP * np.eye(len(fit.mean), len(fit.mean) + len(fit.t)) * np.exp(fit.log_sds)[:, None]
-    falls = fitter.gradients(fit.log_sds).falls(np.append(fit.mean, fit.t), steps)
-    curvature = falls[:, : len(steps)] * steps.diagonal() / SHORT_STEP**2
-    sign, log_determinant = np.linalg.slogdet(curvature)
-    if sign <= 0 or not curvature.diagonal().min() > LEAST_CURVATURE:
-        return math.inf
-    return float(np.log(curvature.diagonal()).sum() - log_determinant) / 2

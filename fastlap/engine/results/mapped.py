@@ -1,4 +1,4 @@
-"""Turns a result about a model's coordinates into one about its `Parameters`."""
+"""Turns a result about a model's coordinates into one about its `Parameters`, with the names of their axes."""
 
 from dataclasses import replace
 
@@ -15,31 +15,25 @@ GAUSSIAN_DRAWS = 16_000  # that stand for a Gaussian of the coordinates. They gi
 
 def of_parameters(model: UserModel, posterior: Posterior, seed: int) -> Posterior:
     """Its `laplace` stays that of the coordinates."""
-    if model.parameters is None:
-        return (
-            Posterior(replace(posterior._data, answer=_with_axes(model, posterior._answer), axes=model.axes))
-            if model.axes
-            else posterior
-        )
+    if model.parameters is None and not model.axes:
+        return posterior
     mode = None if posterior.mode is None else _at(model, posterior.mode[None])[0]
     answer = _mapped(model, posterior._answer, np.random.default_rng([seed, 2]))
     return Posterior(replace(posterior._data, names=model.names, answer=answer, mode=mode, axes=model.axes or {}))
 
 
 def draws_of_parameters(model: UserModel, draws: Draws) -> Draws:
-    if model.parameters is None:
-        return replace(draws, axes=model.axes) if model.axes else draws
+    if model.parameters is None and not model.axes:
+        return draws
     values = _at(model, draws.pooled).reshape(*draws.values.shape[:2], -1)
     return replace(draws, values=values, names=model.names, axes=model.axes or {})
-
-
-def _with_axes(model: UserModel, answer: Answer) -> Answer:
-    return answer.with_draws(draws_of_parameters(model, answer.draws)) if isinstance(answer, Sampled) else answer
 
 
 def _mapped(model: UserModel, answer: Answer, rng: np.random.Generator) -> Answer:
     if isinstance(answer, Sampled):
         return answer.with_draws(draws_of_parameters(model, answer.draws))
+    if model.parameters is None:
+        return answer
     if isinstance(answer, Weighted):
         return answer.with_draws(_at(model, answer.draws))
     assert isinstance(answer, Gaussian)
@@ -49,6 +43,7 @@ def _mapped(model: UserModel, answer: Answer, rng: np.random.Generator) -> Answe
 
 def _at(model: UserModel, points: Array) -> Array:
     """Any Hypers stay last."""
-    assert model.parameters is not None
+    if model.parameters is None:
+        return points
     own, hypers = np.hsplit(points, [model.coordinates.dim])
     return np.hstack([model.parameters.at(own), hypers])
