@@ -14,6 +14,7 @@ from fastlap.engine.fit import LADDERS
 from fastlap.engine.hierarchies import axes
 from fastlap.engine.hierarchies.posterior import moved_through
 from fastlap.engine.hierarchies.search import hierarchy_of
+from fastlap.engine.laplace.mode_search import modes_of
 from fastlap.engine.last_rung import mcmc
 from support.promise import assert_errors_keep_promise, assert_promise
 
@@ -249,9 +250,13 @@ def test_funnels_with_no_location(sizes):
     assert post.log_evidence == pytest.approx(0, abs=0.2)
 
 
-def test_a_bend_is_no_hierarchy():
-    model = fl.Custom(problems._banana, np.ones(2), args=(2.0,)).prepared()
-    assert hierarchy_of(model, [], 1) is None
+@pytest.mark.parametrize("dim", [2, 3, 12])
+def test_a_bend_is_no_hierarchy(dim, rng):
+    """Given one coordinate it has two arms, and new coordinates would follow only one."""
+    for bend in np.geomspace(0.2, 3, 12):
+        rotation, box = stats.ortho_group.rvs(dim, random_state=rng), np.full(dim, 1e3)
+        model = fl.Custom(problems._boxed_banana, np.zeros(dim), args=(bend, rotation, -box, box)).prepared()
+        assert hierarchy_of(model, modes_of(model, rng, 1), 1) is None
 
 
 def test_the_result_does_not_depend_on_the_threads_and_is_saved(tmp_path):

@@ -14,6 +14,9 @@ FEWEST_NODES = 4  # for a cubic spline
 BULK_FALL = 5
 LEAST_VOLUME_CHANGE = 0.5
 STEADY_SHARE = 0.9
+# It must change this many times what any one axis does, or else keep that axis's log sd this near to a straight line.
+SEVERAL_AXES = 2
+STRAIGHT_WITHIN = 0.05
 # The new coordinates are of no use if the mean misfit over a scale's marginal is this much above the centre's.
 MOST_MISFIT = 0.5
 # A funnel is gone if its neck hides no more than this many nats of volume from the fit this far down the marginal.
@@ -27,9 +30,17 @@ LEAST_CURVATURE = 0.1
 
 
 def narrows_steadily(walk: Walk) -> bool:
-    least = walk.top.log_marginal - BULK_FALL
-    changes = np.diff([node.log_sds.sum() for node in walk.nodes if node.log_marginal > least])
-    return bool(abs(changes.sum()) > max(STEADY_SHARE * np.abs(changes).sum(), LEAST_VOLUME_CHANGE))
+    """A bend widens one axis too, towards a fold where its other arm begins, which fits along this arm would lose."""
+    log_sds = np.array([node.log_sds for node in walk.nodes])
+    bulk = log_sds[walk.heights > walk.top.log_marginal - BULK_FALL]
+    changes, spans = np.diff(bulk.sum(axis=1)), np.abs(bulk[-1] - bulk[0])
+    if not abs(changes.sum()) > max(STEADY_SHARE * np.abs(changes).sum(), LEAST_VOLUME_CHANGE):
+        return False
+    if spans.sum() > SEVERAL_AXES * spans.max():
+        return True
+    only = log_sds[:, spans.argmax()]
+    line = np.interp(walk.places, walk.places[[0, -1]], only[[0, -1]])
+    return not any(walk.at_wall.values()) and bool(np.abs(only - line).max() < STRAIGHT_WITHIN)
 
 
 def fits_throughout(walk: Walk, centre: Fit, axes: Axes) -> bool:
