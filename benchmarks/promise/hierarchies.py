@@ -58,9 +58,7 @@ class LinearHierarchy(NamedTuple):
         rows = []
         for k, line in enumerate(lines):
             own = np.moveaxis(masses.reshape([len(line)] * len(lines)), k, 0).reshape(len(line), -1).sum(axis=1)
-            rows.append(
-                [own @ line, np.sqrt(own @ (line - own @ line) ** 2), *np.interp(TAILS, own.cumsum() - own / 2, line)]
-            )
+            rows.append(_summary(line, own))
         table = unit * np.vstack([rows, np.column_stack([mean, sd, ends.T])])
         return Exact(table[:, 0], table[:, 1], table[:, 2:])
 
@@ -121,26 +119,54 @@ def structured(rng):
     return problem.model(unit, rng.random() < 0.75), problem.exact(unit)
 
 
-def _counts(v, group, y, law, is_binary, centred):
-    mu, tau = v[:2]
-    z, effects = ((v[2:] - mu) / tau, v[2:]) if centred else (v[2:], mu + tau * v[2:])
-    eta = effects[group]
-    prior = [-(z**2) / 2, -4.5 * np.log1p(z**2 / 8), -np.abs(z)][law].sum() - centred * len(z) * np.log(tau)
-    return (
-        prior - (mu / 3) ** 2 / 2 - tau**2 / 2 + np.sum(y * eta - (np.logaddexp(0, eta) if is_binary else np.exp(eta)))
-    )
+def _log_law(z, law):
+    """That of a standardised effect: a normal, a t or a double exponential."""
+    return [-(z**2) / 2, -4.5 * np.log1p(z**2 / 8), -np.abs(z)][law]
 
 
-def count_hierarchy(groups, sd, law, is_binary, rng, draws=20_000):
-    """The effects' `law` is a normal, a t or a double exponential. The reference is NUTS on the non-centred form."""
+def _log_likelihood(eta, total, rows, is_binary):
+    return total * eta - rows * (np.logaddexp(0, eta) if is_binary else np.exp(eta))
+
+
+def _counts(v, group, y, law, is_binary):
+    mu, tau, effects = v[0], v[1], v[2:]
+    prior = _log_law((effects - mu) / tau, law).sum() - len(effects) * np.log(tau) - (mu / 3) ** 2 / 2 - tau**2 / 2
+    return prior + np.sum(_log_likelihood(effects[group], y, 1, is_binary))
+
+
+def _summary(values, masses):
+    mean = masses @ values
+    return mean, np.sqrt(masses @ (values - mean) ** 2), *np.interp(TAILS, masses.cumsum() - masses / 2, values)
+
+
+def _exact_counts(totals, rows, law, is_binary):
+    """Given their mean and scale the effects are independent. The grid of those two closes in on their mass."""
+    z, ranges = np.linspace(-10, 10, 201), np.array([[-6.0, 6], [0, 5]])
+    for size in (25, 30, 50):
+        mu, tau = (low + (high - low) * (np.arange(size) + 0.5) / size for low, high in ranges)
+        eta = mu[:, None, None] + tau[:, None] * z
+        logs = -((mu[:, None] / 3) ** 2) / 2 - tau**2 / 2
+        for group in zip(totals, rows, strict=True):
+            logs = logs + special.logsumexp(_log_likelihood(eta, *group, is_binary) + _log_law(z, law), axis=2)
+        masses = special.softmax(logs)
+        for k, line in enumerate((mu, tau)):
+            used, step = line[masses.sum(axis=1 - k) > 1e-6], line[1] - line[0]
+            ranges[k] = max(used[0] - step, ranges[k, 0]), min(used[-1] + step, ranges[k, 1])
+    table, order = [_summary(mu, masses.sum(axis=1)), _summary(tau, masses.sum(axis=0))], np.argsort(eta, axis=None)
+    for group in zip(totals, rows, strict=True):
+        given = special.softmax(_log_likelihood(eta, *group, is_binary) + _log_law(z, law), axis=2)
+        table.append(_summary(eta.ravel()[order], (masses[..., None] * given).ravel()[order]))
+    table = np.array(table)
+    return Exact(table[:, 0], table[:, 1], table[:, 2:])
+
+
+def count_hierarchy(groups, sd, law, is_binary, rng):
     group = rng.integers(groups, size=int(groups * log_uniform(rng, 2, 15)))
     eta = (rng.normal(0, 0.5) + sd * rng.normal(size=groups))[group]
     y = 1 * (rng.logistic(size=len(eta)) < eta) if is_binary else rng.poisson(np.exp(eta))
     x0, bounds = np.append([0, 1], np.zeros(groups)), [None, (0, None), *[None] * groups]
-    model, other = (fl.Custom(_counts, x0, args=(group, y, law, is_binary, form), bounds=bounds) for form in (1, 0))
-    points = fl.sample(other, method="nuts", draws=draws, rng=0, progress=False).pooled.copy()
-    points[:, 2:] = points[:, :1] + points[:, 1:2] * points[:, 2:]
-    return model, from_points(model, points)
+    exact = _exact_counts(np.bincount(group, y, groups), np.bincount(group, minlength=groups), law, is_binary)
+    return fl.Custom(_counts, x0, args=(group, y, law, is_binary), bounds=bounds), exact
 
 
 def of_counts(rng):

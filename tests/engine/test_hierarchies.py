@@ -78,7 +78,7 @@ def test_structures_units_and_undeclared_bounds(structure, unit, declares_bounds
 
 
 @pytest.mark.parametrize(("law", "is_binary"), [(0, True), (1, False)])
-def test_counts_match_the_non_centred_form(law, is_binary, rng):
+def test_counts_match_quadrature(law, is_binary, rng):
     assert_promise(*hierarchies.count_hierarchy(15, 0.3, law, is_binary, rng), 3)
 
 

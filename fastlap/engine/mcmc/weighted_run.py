@@ -30,6 +30,9 @@ class _Internal(StandIn):
     def log_constant(self) -> float:
         return self._original.log_constant
 
+    def parameters_at(self, points: Array) -> Array:
+        return self._original.parameters_at(points)
+
 
 def weighted_run(
     model: Tilted, gaussian: LocalGaussian, seed: int, threads: int, trail: Trail
