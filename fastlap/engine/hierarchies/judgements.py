@@ -49,8 +49,9 @@ def fits_throughout(walk: Walk, centre: Fit, axes: Axes) -> bool:
         return False
     allowed = MOST_MISFIT
     if walk.index not in axes.owners:  # it must stretch the axes more than it shears them, as a correlation does not
-        stretches = [np.mean((2 * (node.log_sds - centre.log_sds)) ** 2) for node in walk.nodes]
-        allowed = min(allowed, float(walk.masses @ stretches))
+        scores = (walk.places - walk.masses @ walk.places) / walk.spread[walk.index]
+        stretches = walk.masses * scores @ np.array([node.log_sds for node in walk.nodes])  # for each sd of the scale
+        allowed = min(allowed, float(np.mean((2 * stretches) ** 2)))
     return bool(walk.masses @ [node.misfit for node in walk.nodes] < centre.misfit + allowed)
 
 
