@@ -12,6 +12,7 @@ from benchmarks.own_models import models, pymc_models, rules
 
 WARMUP = 400  # nutpie's own default
 DRAWS = 1000
+MORE_DRAWS = 2000  # for a non-centred model, on which fewer leave under 400 effective ones
 # nutpie refuses a start at which a slope is exactly zero. Its own jitter, of 1, leaves a chain of the line fit stuck.
 JITTER = 0.01
 
@@ -27,7 +28,7 @@ def measure(name, seed, form=""):
     preparing = time.perf_counter() - start
 
     names = [variable.name for variable in model.free_RVs]
-    runs = [sample(compiled, names, seed, metric) for metric in ("diagonal", "low rank")]
+    runs = [sample(compiled, names, seed, metric, MORE_DRAWS if form else DRAWS) for metric in ("diagonal", "low rank")]
     best = min(runs, key=lambda run: run["seconds"])
     rules.require_converged(best["effective_draws"])
     logp = remove_value_transforms(model).compile_logp(mode="FAST_COMPILE")
@@ -43,14 +44,14 @@ def by_variable(model, point):
     return {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
 
 
-def sample(compiled, names, seed, metric):
+def sample(compiled, names, seed, metric, draws):
     start = time.perf_counter()
     trace = nutpie.sample(
         compiled,
         chains=rules.CHAINS,
         cores=rules.CORES,
         tune=WARMUP,
-        draws=DRAWS,
+        draws=draws,
         low_rank_modified_mass_matrix=metric == "low rank",
         seed=seed,
         progress_bar=False,
@@ -63,5 +64,5 @@ def sample(compiled, names, seed, metric):
         "setting": metric,
         "effective_draws": effective_draws,
         "divergences": int(trace.sample_stats["diverging"].sum()),
-        "draws": np.hstack([trace.posterior[name].values.reshape(rules.CHAINS * DRAWS, -1) for name in names]),
+        "draws": np.hstack([trace.posterior[name].values.reshape(rules.CHAINS * draws, -1) for name in names]),
     }
