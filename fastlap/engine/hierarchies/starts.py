@@ -78,7 +78,10 @@ def settled(model: Model, threads: int) -> tuple[Array, list[Scale]]:
         ascent.run(MAX_STEPS)
         point = others.whole(ascent.point)
         found = scales_at(target, relative_error, point)
-        necks = [scale for scale in found if scale.rate * (point - start)[scale.coordinate] / 2 > NECK_NARROWING]
+        narrowings = [(scale, scale.rate * (point - start)[scale.coordinate] / 2) for scale in found]
+        necks = [scale for scale, narrowing in narrowings if narrowing > NECK_NARROWING]
+        if ascent.runaway is not None and not necks:  # an effect in the tail of a t gives the rate the other sign
+            necks = [scale for scale, narrowing in narrowings if narrowing < -NECK_NARROWING]
         scales = with_others(scales, necks, len(start))
         if len(scales) == count:
             return (point, scales or found) if ascent.runaway is None else (start, [])
