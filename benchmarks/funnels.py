@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 import fastlap as fl
-from benchmarks.promise.exact import TAILS, Exact
+from benchmarks.promise.exact import TAILS, Exact, normal_mixtures
 
 FORMS = ("sd", "log sd", "variance", "precision")
 MEAN_SD = 5.0
@@ -87,12 +87,7 @@ class Hierarchy(NamedTuple):
         else:
             means, spreads = tau * (self.y - mu) / variances, pooling + (tau / variances) ** 2 * mu_variance
         means, sds = np.hstack([mu, means]), np.sqrt(np.hstack([mu_variance, spreads]))
-        mean = mass @ means
-        sd = np.sqrt(mass @ (sds**2 + (means - mean) ** 2))
-        ends, step = np.tile(mean, (2, 1)), 4 * sd
-        for _ in range(14):  # bisection
-            below = mass @ special.ndtr((ends[:, None] - means) / sds) < np.array(TAILS)[:, None]
-            ends, step = ends + np.where(below, step, -step), step / 2
+        mean, sd, ends = normal_mixtures(mass, means, sds)
 
         scale = np.log(tau[:, 0]) if self.form == 1 else tau[:, 0] ** (1, 0, 2, -2)[self.form]
         scale_ends = np.sort(np.interp(TAILS, mass.cumsum() - mass / 2, scale))

@@ -35,6 +35,17 @@ class Exact(NamedTuple):
         return max(means.max() / 0.1, sds.max() / 0.1, beyond.max() / 0.2)
 
 
+def normal_mixtures(masses, means, sds):
+    """The mean, sd and two ends of each column's mixture. Each row is one normal."""
+    mean = masses @ means
+    sd = np.sqrt(masses @ (sds**2 + (means - mean) ** 2))
+    ends, step = np.tile(mean, (2, 1)), 4 * sd
+    for _ in range(14):  # bisection
+        below = masses @ special.ndtr((ends[:, None] - means) / sds) < np.array(TAILS)[:, None]
+        ends, step = ends + np.where(below, step, -step), step / 2
+    return mean, sd, ends
+
+
 def design_of(model, rows):
     return np.insert(rows, 0, 1, axis=1) if model.layout.added else rows
 

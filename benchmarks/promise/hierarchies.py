@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import fastlap as fl
 from benchmarks.funnels import random_hierarchy
-from benchmarks.promise.exact import TAILS, Exact, from_marginals, from_points
+from benchmarks.promise.exact import TAILS, Exact, from_marginals, from_points, normal_mixtures
 from benchmarks.promise.problems import funnel, log_uniform
 
 LOCATION_SD = 5.0  # of the priors, in the data's units
@@ -49,12 +49,7 @@ class LinearHierarchy(NamedTuple):
             low, high = GRID[max(used[0] - 1, 0)], GRID[min(used[-1] + 1, len(GRID) - 1)]
             lines[k] = np.linspace(low**0.5, high**0.5, 50) ** 2
         masses, means, sds = self._mixture(lines)
-        mean = masses @ means
-        sd = np.sqrt(masses @ (sds**2 + (means - mean) ** 2))
-        ends, step = np.tile(mean, (2, 1)), 4 * sd
-        for _ in range(12):  # bisection
-            below = masses @ special.ndtr((ends[:, None] - means) / sds) < np.array(TAILS)[:, None]
-            ends, step = ends + np.where(below, step, -step), step / 2
+        mean, sd, ends = normal_mixtures(masses, means, sds)
         rows = []
         for k, line in enumerate(lines):
             own = np.moveaxis(masses.reshape([len(line)] * len(lines)), k, 0).reshape(len(line), -1).sum(axis=1)
