@@ -82,7 +82,7 @@ class _OnPath(StandIn):
         self._mixture, self._power = mixture, power
 
     def target(self, threads: int = 1) -> Target:
-        return self._mixture.towards(self._original.target(threads), self._power)
+        return self._mixture.towards(self.original.target(threads), self._power)
 
     def start(self, threads: int = 1) -> Array:
         return self._mixture.gaussians[0].centre.copy()

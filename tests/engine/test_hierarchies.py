@@ -10,6 +10,7 @@ from benchmarks.funnels import Hierarchy
 from benchmarks.own_models import models
 from benchmarks.promise import hierarchies, problems
 from benchmarks.promise.exact import from_marginals
+from fastlap._util.threads import serial_blas
 from fastlap.engine.fit import LADDERS
 from fastlap.engine.hierarchies import axes
 from fastlap.engine.hierarchies.posterior import moved_through
@@ -136,6 +137,18 @@ def test_hundreds_of_groups_get_sparse_axes():
 def test_several_scales_are_found(name):
     hierarchy = hierarchy_of(own_model(name).prepared(), [], 1)
     assert {"growth": {2, 3}, "item_response": {1, 2}}[name] <= scales_of(hierarchy)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 6])  # in each of which one is at first taken for a scale
+@serial_blas
+def test_a_discrimination_is_an_effect_and_not_a_scale(seed):
+    """Each narrows all the abilities. Were one held as a scale, the funnel of the discriminations' sd would remain."""
+    rng, module = np.random.default_rng(seed), models.load("item_response")
+    odds = rng.lognormal(0, 0.5, (20, 1)) * (rng.normal(size=100) - rng.normal(-1, 2.2, (20, 1)))
+    model = fl.Custom(module.logp, module.x0, args=(1 * (rng.logistic(size=odds.shape) < odds),), bounds=module.bounds)
+    scales = {scale.coordinate: scale for scale in hierarchy_of(model.prepared(), [], 1).given_scales.scales}
+    assert {2} <= set(scales) <= {1, 2, 3}
+    assert set(range(104, 124)) <= set(scales[2].members)
 
 
 def test_an_autoregression_with_normal_noise_matches_its_marginal_form(rng):

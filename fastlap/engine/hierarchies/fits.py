@@ -2,7 +2,7 @@
 
 A fit takes gradients at a few dozen points that lie one sd out along every axis at once, with balanced signs. It ends
 where their mean is zero and their slope is that of its own Gaussian, as mean-field variational inference does. That
-takes no Hessian, follows the mean of a skewed posterior, and sees through kinks.
+takes no Hessian, and follows the mean of a skewed posterior.
 """
 
 import math

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastlap._util.types import Array, Mask
 from fastlap.engine.hierarchies.axes import Axes
 from fastlap.engine.hierarchies.fits import Fit, Fitter
 from fastlap.engine.hierarchies.walks import FULL_FALL, Walk
@@ -57,13 +58,27 @@ def fits_throughout(walk: Walk, centre: Fit, axes: Axes) -> bool:
 
 def has_no_neck(fitter: Fitter, walk: Walk, centre: Fit) -> bool:
     """Whether, far down the narrow side, the posterior is as wide in every direction as along the axes."""
-    side = 1 if walk.scale.rate > 0 else -1
+    side = walk.narrow_side
     if walk.fall(side) < NECK_FALL:
         return False
     deep = next(node for node in walk.nodes[::-side] if node.log_marginal > walk.top.log_marginal - NECK_FALL)
     if (deep.log_sds - centre.log_sds).min() > -LEAST_NARROWING:
         return True
     return _hidden_volume(fitter, deep) < _hidden_volume(fitter, centre) + MOST_HIDDEN_VOLUME
+
+
+def narrowed_scales(fitter: Fitter, walk: Walk, centre: Fit) -> Mask:
+    """The other scales that are this one's effects too, as an item's discrimination is. No axis takes them along."""
+    ratios = _scale_curvatures(fitter, walk.end(walk.narrow_side)) / _scale_curvatures(fitter, centre)
+    return (ratios > math.exp(2 * LEAST_NARROWING)) & (np.arange(len(ratios)) != walk.index)
+
+
+def _scale_curvatures(fitter: Fitter, fit: Fit) -> Array:
+    """Along each scale, one sd out along every axis."""
+    size, gradients = len(fit.mean), fitter.gradients(fit.log_sds)
+    point, lengths = fitter.points(fit.t, fit.mean, fit.log_sds)[0], [SHORT_STEP * scale.sd for scale in fitter.scales]
+    falls = gradients.falls(point, np.eye(len(fit.t), len(point), size) * np.c_[lengths])
+    return falls[:, size:].diagonal() / lengths
 
 
 def _hidden_volume(fitter: Fitter, fit: Fit) -> float:

@@ -69,17 +69,17 @@ class Standardised(StandIn):
         self.gaussian = self._gaussian()
 
     def target(self, threads: int = 1) -> Target:
-        return self._around(self._original.target(threads))[-1]
+        return self._around(self.original.target(threads))[-1]
 
     def start(self, threads: int = 1) -> Array:
         return self.gaussian.centre.copy()
 
     @property
     def log_constant(self) -> float:
-        return self._original.log_constant + self._axes.log_volume
+        return self.original.log_constant + self._axes.log_volume
 
     def to_user_scale(self, points: Array) -> None:
-        self._original.to_user_scale(self.originals(points))
+        self.original.to_user_scale(self.originals(points))
 
     def originals(self, points: Array) -> Array:
         """Move rows to the original's internal scale, in place."""
@@ -94,7 +94,7 @@ class Standardised(StandIn):
         return self.originals(self.gaussian.centre + self.gaussian.precision.unwhiten(scores)).std(axis=0)
 
     def ramped(self, ramps: Ramps) -> "TiltedStandardised":
-        return TiltedStandardised(self._original, self._axes, self._centre, self._walks, self._tilts, ramps)
+        return TiltedStandardised(self.original, self._axes, self._centre, self._walks, self._tilts, ramps)
 
     def _around(self, target: Target) -> list[Substitution]:
         layers = self._axes.around(self._ramps(target) if self._ramps else target)
@@ -130,7 +130,7 @@ class TiltedStandardised(Standardised, Tilted):
         for spline in self._splines[-count:] if self._tilts else []:
             total += _transport(Callback(count, sum), 0, *spline).moved(t)[1]
         if self._ramps:
-            total += self._ramps(self._original.target()).moved(self.originals(points.copy()))[1]
+            total += self._ramps(self.original.target()).moved(self.originals(points.copy()))[1]
         return total
 
 

@@ -11,7 +11,7 @@ from fastlap._util.types import Array
 from fastlap.engine.hierarchies.axes import Axes, axes_at
 from fastlap.engine.hierarchies.detection import Scale, coordinates_of, scales_at, with_others
 from fastlap.engine.hierarchies.fits import Fit, Fitter, top_from
-from fastlap.engine.hierarchies.judgements import fits_throughout, has_no_neck, narrows_steadily
+from fastlap.engine.hierarchies.judgements import fits_throughout, has_no_neck, narrowed_scales, narrows_steadily
 from fastlap.engine.hierarchies.posterior import Standardised, TiltedStandardised, moved_through
 from fastlap.engine.hierarchies.ramps import with_ramps
 from fastlap.engine.hierarchies.starts import Held, pilot_draws, settled
@@ -114,13 +114,21 @@ def _search(model: Model, modes: list[LocalGaussian], threads: int) -> Hierarchy
         walks: list[Walk] = []
         for _ in centred.fitter.scales:
             walks.append(Walk(centred.fitter, centred.centre, walks))
-        kept = [walk.scale for walk in walks if fits_throughout(walk, centred.centre, centred.axes)]
-        if not (kept and kept[0] is walks[0].scale and narrows_steadily(walks[0])):
-            break
+        if len(kept := _not_effects(centred, walks)) == len(walks):
+            kept = [walk.scale for walk in walks if fits_throughout(walk, centred.centre, centred.axes)]
+            if not (kept and kept[0] is walks[0].scale and narrows_steadily(walks[0])):
+                break
         if len(kept) == len(walks):
             return _assembled(model, centred, walks) if _has_only(modes, model, centred) else None
         centred = _centred(target, relative_error, centred.point, kept, rounds=1)
     return None
+
+
+def _not_effects(centred: _Centred, walks: list[Walk]) -> list[Scale]:
+    """The scales, less any that is among another's effects. Holding one of those would keep that other's funnel."""
+    _, axes, fitter, centre = centred
+    narrowed = [narrowed_scales(fitter, walk, centre) for walk in walks if walk.index in axes.owners]
+    return [walk.scale for walk in walks if not any(mask[walk.index] for mask in narrowed)]
 
 
 def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Hierarchy:

@@ -33,18 +33,18 @@ class Held(StandIn, HasOtherStarts):
 
     def __init__(self, original: Model, point: Array, scales: list[Scale]) -> None:
         super().__init__(original, original.traits)
-        self.original, self._point, self.scales = original, point, scales
+        self._point, self.scales = point, scales
         self._free = np.delete(np.arange(len(point)), coordinates_of(scales))
         self.coordinates = Coordinates.plain([original.coordinates.names[i] for i in self._free])
 
     def target(self, threads: int = 1) -> Target:
-        return Slice(self._original.target(threads), self._point, self._free)
+        return Slice(self.original.target(threads), self._point, self._free)
 
     def start(self, threads: int = 1) -> Array:
         return self._point[self._free]
 
     def other_starts(self, threads: int = 1) -> list[Array]:
-        return [start[self._free] for start in other_starts(self._original, threads)]
+        return [start[self._free] for start in other_starts(self.original, threads)]
 
     def whole(self, others: Array) -> Array:
         """The original's point."""

@@ -73,6 +73,10 @@ class Walk:
         covariances = masses * deviations[:, self.index] @ deviations
         return np.nan_to_num(covariances / np.sqrt(covariances[self.index]))
 
+    @property
+    def narrow_side(self) -> int:
+        return 1 if self.scale.rate > 0 else -1
+
     def end(self, side: int) -> Fit:
         return self.nodes[-1 if side > 0 else 0]
 

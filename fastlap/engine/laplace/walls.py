@@ -42,7 +42,7 @@ class InsideWalls(StandIn, HasOtherStarts):
         return InsideWalls(model, self._walls, self._walls.constrain(self._starts.copy()))
 
     def target(self, threads: int = 1) -> Target:
-        return self._walls.around(self._original.target(threads))
+        return self._walls.around(self.original.target(threads))
 
     def start(self, threads: int = 1) -> Array:
         return self._starts[0].copy()
@@ -52,10 +52,10 @@ class InsideWalls(StandIn, HasOtherStarts):
 
     @property
     def log_constant(self) -> float:
-        return self._original.log_constant
+        return self.original.log_constant
 
     def to_user_scale(self, points: Array) -> None:
-        self._original.to_user_scale(self._walls.constrain(points))
+        self.original.to_user_scale(self._walls.constrain(points))
 
 
 @np.errstate(all="ignore")

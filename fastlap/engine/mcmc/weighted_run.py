@@ -21,17 +21,17 @@ class _Internal(StandIn):
     """Its draws stay on the internal scale, where their tilts can be found."""
 
     def target(self, threads: int = 1) -> Target:
-        return self._original.target(threads)
+        return self.original.target(threads)
 
     def start(self, threads: int = 1) -> Array:
-        return self._original.start(threads)
+        return self.original.start(threads)
 
     @property
     def log_constant(self) -> float:
-        return self._original.log_constant
+        return self.original.log_constant
 
     def parameters_at(self, points: Array) -> Array:
-        return self._original.parameters_at(points)
+        return self.original.parameters_at(points)
 
 
 def weighted_run(

@@ -12,14 +12,14 @@ class StandIn(Model):
     """A subclass's `to_user_scale` makes its draws those of the `original`."""
 
     def __init__(self, original: Model, traits: Traits) -> None:
-        self._original, self.traits = original, traits
+        self.original, self.traits = original, traits
         self.coordinates = Coordinates.plain(original.coordinates.names)
 
     def derived(self, points: Array) -> Iterable[Array]:
-        return self._original.derived(points)
+        return self.original.derived(points)
 
     def notes(self) -> list[str]:
-        return self._original.notes()
+        return self.original.notes()
 
 
 class Tilted(StandIn):

@@ -38,12 +38,12 @@ class CollapsedModel(StandIn):
         return self._diagonal.collapsed(self.coordinates.dim)
 
     def start(self, threads: int = 1) -> Array:
-        return np.append(np.zeros(self.coordinates.dim - 1), self._original.start()[-1])
+        return np.append(np.zeros(self.coordinates.dim - 1), self.original.start()[-1])
 
     @property
     def log_constant(self) -> float:
-        return self._original.log_constant + self._log_volume - (self.coordinates.dim - 1) * LOG_2PI / 2
+        return self.original.log_constant + self._log_volume - (self.coordinates.dim - 1) * LOG_2PI / 2
 
     def to_user_scale(self, points: Array) -> None:
         points[:, :-1] = self._diagonal.normal.at(points[:, :-1], points[:, -1])
-        self._original.to_user_scale(points)
+        self.original.to_user_scale(points)

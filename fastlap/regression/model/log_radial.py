@@ -70,33 +70,33 @@ class LogRadialModel(StandIn, ConditionalModel, HasOtherStarts):
         return cls(model, np.column_stack([mode / distance, across @ rotation]), powers, mode)
 
     def target(self, threads: int = 1) -> Target:
-        return LogRadialTarget(self._original.target(threads), self._axes, self._powers)
+        return LogRadialTarget(self.original.target(threads), self._axes, self._powers)
 
     def log_joint(self, threads: int = 1) -> Target:
-        return LogRadialTarget(self._original.log_joint(threads), self._axes, self._powers)
+        return LogRadialTarget(self.original.log_joint(threads), self._axes, self._powers)
 
     def start(self, threads: int = 1) -> Array:
         return self._from_original(self._mode)
 
     def other_starts(self, threads: int = 1) -> list[Array]:
-        return [self._from_original(point) for point in other_starts(self._original, threads)]
+        return [self._from_original(point) for point in other_starts(self.original, threads)]
 
     @property
     def log_constant(self) -> float:
-        return self._original.log_constant + self._log_volume
+        return self.original.log_constant + self._log_volume
 
     @property
     def log_joint_constant(self) -> float:
-        return self._original.log_joint_constant + self._log_volume
+        return self.original.log_joint_constant + self._log_volume
 
     def to_user_scale(self, points: Array) -> None:
         x = points * np.cosh(points[:, :1]) ** self._powers
         x[:, 0] = np.sinh(points[:, 0])
         points[:] = x @ self._axes.T
-        self._original.to_user_scale(points)
+        self.original.to_user_scale(points)
 
     def given(self, values: Values) -> Self:
-        return type(self)(self._original.given(values), self._axes, self._powers, self._mode)
+        return type(self)(self.original.given(values), self._axes, self._powers, self._mode)
 
     @property
     def _log_volume(self) -> float:
