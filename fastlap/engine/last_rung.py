@@ -59,10 +59,13 @@ def _by_chains(found: Exploration, model: Model, modes: list[LocalGaussian], spa
 
 def _by_weighted_chains(found: Exploration, model: Tilted, gaussian: LocalGaussian, spanned: list[int]) -> Checked:
     trail = Trail()
-    run, points, log_weights = weighted_run(model, gaussian, found.seed, found.threads, trail)
+    run, points, log_weights, left_out = weighted_run(model, gaussian, found.seed, found.threads, trail)
     weights = np.exp(log_weights)
     evidence = deferred_evidence(model, [gaussian], trail, found.seed, found.threads, math.log(weights.mean()))
     answer = Weighted(points, weights / weights.sum(), found.rng.uniform(), evidence, None)
     if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned):
         raise InferenceError(f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}", answer.points)
-    return Checked(answer, f"Checked by MCMC, weighted to reach far tails{found.why}: {describe(run)}, and {WITHIN}")
+    check = f"Checked by MCMC, weighted to reach far tails{found.why}: {describe(run)}, and {WITHIN}"
+    for name, mass in left_out.items():
+        check += f" {name} may have no variance: its mean and sd leave out a far tail, of probability {mass:.0g}."
+    return Checked(answer, check)

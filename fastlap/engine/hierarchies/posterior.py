@@ -1,17 +1,18 @@
 """A hierarchy's posterior in coordinates that move with its scales: z, and then a score for each scale."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from fastlap._core.targets.foreign import Callback
+from fastlap._core.targets.ramped import Ramped
 from fastlap._core.targets.substitution import Substitution
 from fastlap._core.targets.target import Target
 from fastlap._core.targets.transport import Transport
 from fastlap._util.interpolation import cubic_spline
-from fastlap._util.types import Array, Mask
+from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.hierarchies.axes import Axes
 from fastlap.engine.hierarchies.fits import Fit
 from fastlap.engine.hierarchies.walks import Walk
@@ -23,10 +24,24 @@ from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, Precision
 from fastlap.engine.model.stand_in import StandIn, Tilted
 
-Ramps = Callable[[Target], Substitution]
-
 SD_DRAWS = 50
 ROWS_AT_ONCE = 256  # that go through all the maps, so that they stay in the cache
+
+
+class Ramps(NamedTuple):
+    """Factors that favour one tail of some `coordinates`, on these `sides`. They rise from the `starts` to `most`.
+
+    The tails beyond the `ends` are those that no lognormal would reach.
+    """
+
+    coordinates: Indices
+    sides: Array
+    starts: Array
+    ends: Array
+    most: float
+
+    def around(self, target: Target) -> Substitution:
+        return Ramped(target, self.coordinates, self.starts, 2 * self.sides, self.most)
 
 
 class Standardised(StandIn):
@@ -97,7 +112,7 @@ class Standardised(StandIn):
         return TiltedStandardised(self.original, self._axes, self._centre, self._walks, self._tilts, ramps)
 
     def _around(self, target: Target) -> list[Substitution]:
-        layers = self._axes.around(self._ramps(target) if self._ramps else target)
+        layers = self._axes.around(self._ramps.around(target) if self._ramps else target)
         for spline in self._splines:
             layers.append(_transport(layers[-1], self._size, *spline))
         return [*layers, warped(layers[-1], self._maps)]
@@ -130,8 +145,14 @@ class TiltedStandardised(Standardised, Tilted):
         for spline in self._splines[-count:] if self._tilts else []:
             total += _transport(Callback(count, sum), 0, *spline).moved(t)[1]
         if self._ramps:
-            total += self._ramps(self.original.target()).moved(self.originals(points.copy()))[1]
+            total += self._ramps.around(self.original.target()).moved(self.originals(points.copy()))[1]
         return total
+
+    def far_tails(self, points: Array) -> dict[str, Mask]:
+        if not (ramps := self._ramps):
+            return {}
+        are_beyond = ramps.sides * (self.originals(points.copy())[:, ramps.coordinates] - ramps.ends) > 0
+        return {self.coordinates.names[i]: rows for i, rows in zip(ramps.coordinates, are_beyond.T, strict=True)}
 
 
 def _transport(inner: Target, size: int, index: int, knots: Array, coefficients: Array) -> Transport:

@@ -5,8 +5,7 @@ The sd of such an effect rests on rare draws, which chains would take minutes to
 
 import numpy as np
 
-from fastlap._core.targets.ramped import Ramped
-from fastlap.engine.hierarchies.posterior import Standardised
+from fastlap.engine.hierarchies.posterior import Ramps, Standardised
 from fastlap.engine.hierarchies.starts import pilot_draws
 from fastlap.engine.model.contract import Model
 
@@ -17,6 +16,9 @@ HEAVY_REACH = 0.85
 MOST_RAMPS = 4  # each costs about a tenth of the effective draws
 # The factor grows as the effect's square from that quantile on, and levels off at this height.
 MOST_FACTOR = 30
+# The far tail begins at this many times that quantile's distance from the median. For a normal log that is 6.2 sds, and
+# beyond it lies under 2% of a lognormal's variance, up to a log sd of 2.
+FAR_REACHES = 3.3
 
 
 def with_ramps(standardised: Standardised, model: Model, scales: list[int], threads: int) -> Standardised:
@@ -32,6 +34,5 @@ def with_ramps(standardised: Standardised, model: Model, scales: list[int], thre
     heavy = heavy[(starts - medians)[heavy] > HEAVY_REACH]
     if not len(heavy):
         return standardised
-    return standardised.ramped(
-        lambda target: Ramped(target, heavy, (sides * starts)[heavy], 2 * sides[heavy], MOST_FACTOR)
-    )
+    ends = medians + FAR_REACHES * (starts - medians)
+    return standardised.ramped(Ramps(heavy, sides[heavy], (sides * starts)[heavy], (sides * ends)[heavy], MOST_FACTOR))

@@ -1,5 +1,7 @@
 """MCMC on a tilted posterior, whose draws are then weighted. It serves where a far tail holds much of a variance."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastlap._core.mcmc.diagnostics import effective_size
@@ -15,6 +17,10 @@ from fastlap.engine.promise import TAILS
 from fastlap.engine.results.diagnostics import AMPLE_SUPPORT, pareto_k
 from fastlap.engine.results.draws import Draws
 from fastlap.errors import InferenceError
+
+# A lognormal effect whose scale has a heavy tail has no variance, if the data allow it to be huge. Its sample sd then
+# grows without limit, on draws too rare to move any interval. So a far tail with less than this mass is left out.
+MOST_LEFT_OUT = 2e-4
 
 
 class _Internal(StandIn):
@@ -34,22 +40,41 @@ class _Internal(StandIn):
         return self.original.parameters_at(points)
 
 
-def weighted_run(
-    model: Tilted, gaussian: LocalGaussian, seed: int, threads: int, trail: Trail
-) -> tuple[Draws, Array, Array]:
-    """Chains whose weighted draws keep the promise, those draws on the user's scale, and the logs of their weights."""
-    latest: list[Array] = []
+class WeightedRun(NamedTuple):
+    """Chains, their draws on the user's scale, and the logs of their weights.
+
+    `left_out` has the mass of each far tail whose draws were given no weight.
+    """
+
+    run: Draws
+    points: Array
+    log_weights: Array
+    left_out: dict[str, float]
+
+
+def weighted_run(model: Tilted, gaussian: LocalGaussian, seed: int, threads: int, trail: Trail) -> WeightedRun:
+    """Chains whose weighted draws keep the promise."""
+    latest: list[WeightedRun] = []
 
     def shortfall_of(run: Draws) -> Shortfall:
-        latest[:] = model.parameters_at(run.pooled), -model.log_tilts(run.pooled)
-        return shortfall_from(run, *_relative_errors(model, latest[0], latest[1], len(run.values)))
+        latest[:] = [weighted := _weighed(model, run)]
+        return shortfall_from(run, *_relative_errors(model, weighted.points, weighted.log_weights, len(run.values)))
 
     try:
-        run = precise_run(_Internal(model, model.traits), [gaussian], seed, threads, shortfall_of, trail=trail)
+        precise_run(_Internal(model, model.traits), [gaussian], seed, threads, shortfall_of, trail=trail)
     except InferenceError as error:
         drawn = model.parameters_at(error.partial.pooled) if isinstance(error.partial, Draws) else None
         raise InferenceError(f"{error} They overdraw the tails.", drawn) from None
-    return run, latest[0], latest[1]
+    return latest[0]
+
+
+def _weighed(model: Tilted, run: Draws) -> WeightedRun:
+    log_weights, left_out = -model.log_tilts(run.pooled), {}
+    weights = np.exp(log_weights - log_weights.max())
+    for name, rows in model.far_tails(run.pooled).items():
+        if 0 < (mass := float(weights[rows].sum() / weights.sum())) < MOST_LEFT_OUT:
+            log_weights[rows], left_out[name] = -np.inf, mass
+    return WeightedRun(run, model.parameters_at(run.pooled), log_weights, left_out)
 
 
 def _relative_errors(model: Tilted, points: Array, log_weights: Array, chains: int) -> tuple[Array, list[float]]:

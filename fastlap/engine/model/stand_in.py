@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.engine.model.contract import Model, Traits
 from fastlap.engine.model.coordinates import Coordinates
 
@@ -28,6 +28,10 @@ class Tilted(StandIn):
     @abstractmethod
     def log_tilts(self, points: Array) -> Array:
         """The log of that factor, at rows on the internal scale."""
+
+    def far_tails(self, points: Array) -> dict[str, Mask]:
+        """For each coordinate that may have no variance, the rows that lie far out in its tail."""
+        return {}
 
 
 class HasStandIn(ABC):

@@ -1,1 +1,0 @@
-ADDRESSES: dict[str, int]
