@@ -196,12 +196,3 @@ def interrupt_at_random():
 def test_an_interrupt_at_any_instant_gives_blas_its_threads_back():
     before, after = in_child(interrupt_at_random)
     assert after == before
-
-
-def test_a_long_log_partition_is_summed_in_steps_to_the_same_result(monkeypatch):
-    psi, v, weights = 100 + rng.normal(size=(3000, 5)), rng.normal(size=5), rng.integers(0, 3, 3000)
-    whole = fl.kernels.log_partition(psi, v, weights)
-    monkeypatch.setattr(fl.kernels, "LONG_HESSIAN", 0)
-    monkeypatch.setattr(fl.kernels, "GRAM_CHUNK_ENTRIES", 0)
-    for found, expected in zip(fl.kernels.log_partition(psi, v, weights), whole, strict=True):
-        np.testing.assert_allclose(found, expected, rtol=1e-10)

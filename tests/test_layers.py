@@ -210,7 +210,7 @@ def test_imports_point_down_in_the_core():
     layers = [
         ["tape", "mixed"],
         ["density", "regression", "mcmc", "importance"],
-        ["optimise", "rows"],
+        ["optimise", "rows", "kernels"],
         ["targets"],
         ["util"],
         ["simd"],

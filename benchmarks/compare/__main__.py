@@ -6,13 +6,16 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 import fastlap as fl
-from benchmarks.compare import density, kernels, processes, regression, sampling
+from benchmarks.compare import density, kernel_grid, kernels, processes, regression, sampling
 from benchmarks.compare.grid.run import regression_grid
 from benchmarks.compare.targets import print_targets
 
 COMPARISONS = [
     regression_grid,  # first, as it forks, which is not safe once a peer has used OpenMP
     kernels.partitions,
+    kernel_grid.dense_kernels,
+    kernel_grid.basis_kernels,
+    kernel_grid.minimisers,
     kernels.robit_gradient,
     kernels.machine_limits,
     regression.logistic_mode,

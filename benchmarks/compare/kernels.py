@@ -23,7 +23,7 @@ def numpy_partition(psi, v, weights):
 
 
 def against_numpy(label, job, psi, v, weights, target):
-    """NumPy gets whichever is faster, one BLAS thread or all. fastlap uses one."""
+    """NumPy gets whichever is faster, one BLAS thread or all."""
     for ours, theirs in zip(job(), numpy_partition(psi, v, weights), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-11)
     pairs = []
@@ -40,8 +40,6 @@ def partitions():
     basis, v = fl.bases.Cosine(256, (0, 1)), rng.normal(size=256) / np.arange(1, 257)
     kernel = fl.kernels.LogPartition(basis, 4096)
     yield against_numpy("256 cosines, 4096 nodes", lambda: kernel(v), basis(kernel.points), v, kernel.weights, 40)
-    dense = rng.normal(size=(1024, 64)), v[:64], np.full(1024, 1 / 1024)
-    yield against_numpy("dense 1024 x 64", lambda: fl.kernels.log_partition(*dense), *dense, 1.5)
 
 
 def robit_gradient():

@@ -30,6 +30,8 @@ NOT_NUMBERS = {
 
 
 def count(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if type(value) is int and least <= value <= most:  # the tests below take a microsecond
+        return value
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     whole = real and (isinstance(value, numbers.Integral) or float(value).is_integer())
     if not whole or not least <= value <= most:

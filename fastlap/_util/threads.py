@@ -58,6 +58,11 @@ def blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def blas_threads() -> int:
+    """As many threads as BLAS may use at present: one inside a fit, a worker of joblib or `threadpool_limits(1)`."""
+    return min([thread_count(None), *(library.get_num_threads() for library in blas_libraries())])
+
+
 def _set_blas_threads(counts: list[int]) -> None:
     """Set each BLAS library's limit, whichever thread this is.
 

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastlap._core.density.design import DenseDesign
 from fastlap._core.density.log_density import Partition
+from fastlap._core.kernels import dense
 from fastlap._core.simd import simd
 from fastlap._util import checks
+from fastlap._util.threads import blas_threads
 from fastlap._util.types import Array
 from fastlap.bases.base import Basis
 from fastlap.bases.rules import MAX_NODES
@@ -17,17 +19,12 @@ from fastlap.kernels.minimize import newton
 
 __all__ = ["LogPartition", "log_partition", "newton", "simd_path", "weighted_gram"]
 
-# A Gram matrix is summed over chunks of about this many entries, or 8 MiB. That bounds the copy made in casting one,
-# and Ctrl-C is answered in between.
-GRAM_CHUNK_ENTRIES = 2**20
-# However wide, a chunk has this many rows. Adding its p x p result then costs little beside its products.
-MIN_CHUNK_ROWS = 1024
-# Past this many multiplications, nodes times p^2, which take a good part of a second, a Hessian is summed in chunks.
-LONG_HESSIAN = 2**33
 # The most columns where the result is square. It then takes 8 GiB.
 MAX_SIDE = 2**15
 
 OVERFLOW = "phi or a derivative is beyond the largest float64 at this v. Scale v or the functions down."
+
+dense.use_threads(blas_threads)
 
 
 def simd_path() -> str:
@@ -53,8 +50,8 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
     ----------
     psi : array_like of shape (nodes, p)
         The p basis functions at each quadrature node.
-    v : array_like of shape (p,)
-        Their coefficients.
+    v : array_like of shape (p,) or (m, p)
+        Their coefficients, or a stack of m such vectors.
     weights : array_like of shape (nodes,), optional
         The quadrature weights, of which none may be negative. By default all are one.
     order : {0, 1, 2}
@@ -63,7 +60,7 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
     Returns
     -------
     tuple
-        (phi, gradient, Hessian)[:order + 1].
+        (phi, gradient, Hessian)[:order + 1]. For a stack, each has a first axis of length m.
 
     Raises
     ------
@@ -78,22 +75,14 @@ def log_partition(psi: ArrayLike, v: ArrayLike, weights: ArrayLike | None = None
     >>> round(phi, 4), gradient.round(4), hessian.round(4)
     (0.6931, array([0.5]), array([[0.25]]))
     """
+    # Checks take longer than a small call does, so they wait until the arguments, as they are, have given no result.
+    if result := dense.log_partition(psi, v, weights, order, MAX_SIDE):
+        return result
     order = checks.count("order", order, 0, 2)
-    psi = checks.for_kernels(_matrix("psi", psi, square_result=order == 2))
+    psi = _matrix("psi", psi, square_result=order == 2)
     weights = np.ones(len(psi)) if weights is None else checks.shaped("weights", weights, psi.shape[:1])
-    if order == 2 and psi.size * psi.shape[1] > LONG_HESSIAN:
-        result = _log_partition_in_chunks(psi, v, weights)
-    else:
-        result = _evaluate(Partition(DenseDesign(psi), weights), v, order)
-    # Whatever is wrong with the entries shows in the result, so they are searched only then.
-    if not math.isfinite(result[0]) or (order > 0 and not _is_finite(result[order])):
-        checks.refuse_non_finite("psi", psi)
-        checks.refuse_non_finite("weights", weights)
-        checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")
-        if not weights.any():
-            raise ValueError("weights are all zero; at least one node needs a positive weight.")
-        raise ValueError(OVERFLOW)
-    return result
+    v = _coefficients(v, psi.shape[1])
+    return dense.log_partition(psi, v, weights, order, MAX_SIDE) or _past_overflow(psi, v, weights, order)
 
 
 class LogPartition:
@@ -132,6 +121,7 @@ class LogPartition:
         self._nodes = None if nodes is None else checks.count("nodes", nodes, 1, MAX_NODES)
         rule = basis.rule(self._nodes)
         self._partition = basis.partition(rule)
+        self._weights = rule.weights
         used = rule.weights > 0  # a rule is padded with nodes of no weight
         self.points = basis.axis.from_unit(rule.points[used])
         self.weights = rule.weights[used]
@@ -141,18 +131,24 @@ class LogPartition:
 
         Parameters
         ----------
-        v : array_like of shape (p,)
-            The coefficients of the basis functions.
+        v : array_like of shape (p,) or (m, p)
+            The coefficients of the basis functions, or a stack of m such vectors.
         order : {0, 1, 2}
             The highest derivative to compute.
 
         Returns
         -------
         tuple
-            (phi, gradient, Hessian)[:order + 1].
+            (phi, gradient, Hessian)[:order + 1]. For a stack, each has a first axis of length m.
         """
-        result = _evaluate(self._partition, v, checks.count("order", order, 0, 2))
-        if not math.isfinite(result[0]):
+        partition = self._partition
+        if isinstance(design := partition.design, DenseDesign):
+            return log_partition(design.table, v, self._weights, order)
+        order = checks.count("order", order, 0, 2)
+        v = _coefficients(v, partition.dim)
+        result = _evaluate(partition, v, order)
+        if not (math.isfinite(result[0]) if v.ndim == 1 else _is_finite(result[0])):
+            checks.refuse_non_finite("v", v)
             raise ValueError(OVERFLOW)
         return result
 
@@ -186,13 +182,12 @@ def weighted_gram(X: ArrayLike, w: ArrayLike) -> Array:
     array([[37., 50.],
            [50., 68.]])
     """
+    if (gram := dense.weighted_gram(X, w, MAX_SIDE)) is not None:
+        return gram
     X = _matrix("X", X, square_result=True, least_rows=0)
     w = checks.finite_array("w", w, X.shape[:1])
-    gram = np.zeros((X.shape[1], X.shape[1]))
-    with np.errstate(all="ignore"):
-        for rows in _chunks(X):
-            gram += simd.gram(checks.for_kernels(X[rows]), w[rows])
-    if not _is_finite(gram):
+    gram = dense.weighted_gram(X, w, MAX_SIDE) if len(X) else np.zeros((X.shape[1], X.shape[1]))
+    if gram is None:
         checks.refuse_non_finite("X", X)
         raise ValueError("X' diag(w) X is beyond the largest float64. Scale X or w down.")
     return gram
@@ -200,11 +195,11 @@ def weighted_gram(X: ArrayLike, w: ArrayLike) -> Array:
 
 def _is_finite(array: Array) -> bool:
     least, greatest = simd.extremes(array.ravel())
-    return math.isfinite(least) and math.isfinite(greatest)
+    return -math.inf < least and greatest < math.inf
 
 
 def _matrix(name: str, value: ArrayLike, square_result: bool, least_rows: int = 1) -> NDArray[Any]:
-    """Check the shape of a matrix, and leave its dtype and layout as they are."""
+    """Check the shape of a matrix, and leave its layout and any common dtype as they are."""
     array = checks.numbers_in(name, value)
     if array.ndim != 2 or len(array) < least_rows or array.shape[1] == 0:
         raise ValueError(
@@ -212,31 +207,30 @@ def _matrix(name: str, value: ArrayLike, square_result: bool, least_rows: int = 
         )
     if square_result and array.shape[1] > MAX_SIDE:
         raise ValueError(f"{name} has {array.shape[1]} columns, past the limit of {MAX_SIDE}. Is it transposed?")
-    return array
+    return array if dense.reads(array.dtype) and array.flags.aligned else checks.for_kernels(array)
 
 
-def _chunks(matrix: NDArray[Any]) -> list[slice]:
-    step = max(MIN_CHUNK_ROWS, GRAM_CHUNK_ENTRIES // matrix.shape[1])
-    return [slice(start, start + step) for start in range(0, len(matrix), step)]
+def _coefficients(v: ArrayLike, dim: int) -> Array:
+    v = checks.floats("v", v)
+    if v.shape[-1:] != (dim,) or v.ndim > 2:
+        raise ValueError(f"v must have shape ({dim},), not {v.shape}. A stack of m vectors has shape (m, {dim}).")
+    return v
 
 
-@np.errstate(all="ignore")
-def _log_partition_in_chunks(psi: Array, v: ArrayLike, weights: Array) -> tuple[Any, ...]:
-    """Sum the Hessian over chunks of nodes, between which Ctrl-C is heard."""
-    phi, mean = _evaluate(Partition(DenseDesign(psi), weights), v, 1)
-    coefficients = checks.floats("v", v)
-    hessian = np.zeros((len(mean), len(mean)))
-    total_mass = 0.0
-    for rows in _chunks(psi):
-        masses = np.exp(np.einsum("ij,j", psi[rows], coefficients) - phi + np.log(weights[rows]))
-        hessian += simd.gram(psi[rows] - mean, masses)
-        total_mass += masses.sum()
-    return phi, mean, hessian / total_mass
-
-
-def _evaluate(partition: Partition, v: ArrayLike, order: int) -> tuple[Any, ...]:
-    v = checks.shaped("v", v, (partition.dim,))
-    result = partition(v, order)
-    if not math.isfinite(result[0]):
-        checks.refuse_non_finite("v", v)
+def _past_overflow(psi: NDArray[Any], v: Array, weights: Array, order: int) -> tuple[Any, ...]:
+    """For a result that was not finite: name the bad input, or else allow for psi . v beyond the largest float."""
+    for name, values in {"v": v, "psi": psi, "weights": weights}.items():
+        checks.refuse_non_finite(name, values)
+    checks.refuse_entries("weights", weights, weights < 0, "negative", "Use a rule with positive weights.")
+    if not weights.any():
+        raise ValueError("weights are all zero; at least one node needs a positive weight.")
+    result = _evaluate(Partition(DenseDesign(checks.for_kernels(psi)), weights), v, order)
+    if not all(np.isfinite(part).all() for part in result):
+        raise ValueError(OVERFLOW)
     return result
+
+
+def _evaluate(partition: Partition, v: Array, order: int) -> tuple[Any, ...]:
+    if v.ndim == 1:
+        return partition(v, order)
+    return partition.at_rows(v, order) if order else (partition.values(v),)

@@ -9,26 +9,22 @@ import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import overload, register_jitable
+from numba.np.numpy_support import as_dtype
 
 from fastlap import kernels
-from fastlap._core.simd.entry_points import ADDRESSES
+from fastlap._core.kernels import dense
 
-DOUBLES_PER_CACHE_LINE = 8
+FINITE, NOT_FINITE, NO_MEMORY = dense.RESULTS
+FLOAT64 = np.dtype(np.float64)
 
-_pointer = types.CPointer(types.float64)
-_gram = types.ExternalFunction(
-    "fastlap_gram", types.intc(_pointer, types.intp, types.intp, _pointer, _pointer, _pointer)
-)
-_partition = types.ExternalFunction(
-    "fastlap_partition",
-    types.intc(_pointer, types.intp, types.intp, _pointer, _pointer, types.intc, _pointer, _pointer),
-)
-_work_size = types.ExternalFunction("fastlap_work_size", types.intp(types.intp))
+# Every pointer is passed as its address, so that zero can stand for NULL.
+_gram = types.ExternalFunction("fastlap_gram", types.intc(*[types.intp] * 5))
+_partition = types.ExternalFunction("fastlap_partition", types.intc(*[types.intp] * 4, types.intc, *[types.intp] * 4))
 
 
 def register() -> None:
     """Tell Numba where the C functions are, and how to compile a call of each kernel."""
-    for name, address in ADDRESSES.items():
+    for name, address in dense.ADDRESSES.items():
         add_symbol(f"fastlap_{name}", address)
     overload(kernels.weighted_gram, strict=False)(_weighted_gram)
     overload(kernels.log_partition, strict=False, prefer_literal=True)(_log_partition)
@@ -40,32 +36,48 @@ def _floats(array: Any) -> Any:
 
 
 @register_jitable
-def _aligned(size: int) -> Any:
-    """At least `size` doubles that start on a cache line."""
-    work = np.empty(size + DOUBLES_PER_CACHE_LINE)
-    past_line = np.intp(work.ctypes.data) // work.itemsize % DOUBLES_PER_CACHE_LINE
-    return work[(DOUBLES_PER_CACHE_LINE - past_line) % DOUBLES_PER_CACHE_LINE :]
+def _itself(array: Any) -> Any:
+    return array
+
+
+def _reader_of(matrix: Any) -> tuple[Any, int]:
+    """For a matrix of this Numba type, the function that makes it readable, and the number of its dtype then."""
+    if isinstance(matrix, types.Array) and matrix.aligned and dense.reads(as_dtype(matrix.dtype)):
+        return _itself, as_dtype(matrix.dtype).num
+    return _floats, FLOAT64.num
 
 
 @register_jitable
-def _keep_alive(*arrays: Any) -> int:
-    """Numba frees an array after its last use, and a pointer to it is not a use."""
-    return len(arrays)
+def _address(array: Any) -> Any:
+    return np.intp(array.ctypes.data)
+
+
+@register_jitable
+def _table(matrix: Any, dtype: int) -> Any:
+    """The fields of a `Table` in _core/kernels/table.pxd."""
+    (n, p), (row_step, column_step) = matrix.shape, matrix.strides
+    return np.array((_address(matrix), n, p, row_step, column_step, np.intp(dtype)))
+
+
+@register_jitable
+def _is_finite(result: int, arrays: tuple[Any, ...]) -> bool:
+    """It takes the arrays of a call, as Numba frees an array after its last use, and its address is not a use."""
+    if result == NO_MEMORY:
+        raise MemoryError
+    return result == FINITE and len(arrays) > 0
 
 
 def _weighted_gram(X: Any, w: Any) -> Any:
     """Numba calls this with the types of the arguments, and compiles the function that it returns."""
+    readable, dtype = _reader_of(X)
 
     def implementation(X: Any, w: Any) -> Any:
-        rows, weights = _floats(X), _floats(w)
+        rows, weights = readable(X), _floats(w)
         n, p = rows.shape
         if weights.shape != (n,):
             raise ValueError("w must have an entry for each row of X.")
-        out = np.empty((p, p))
-        work = _aligned(_work_size(p))
-        finite = _gram(rows.ctypes, n, p, weights.ctypes, out.ctypes, work.ctypes)
-        _keep_alive(rows, weights, work)
-        if not finite:
+        table, out = _table(rows, dtype), np.empty((p, p))
+        if not _is_finite(_gram(_address(table), _address(weights), 0, _address(out), 0), (table, rows, weights)):
             raise ValueError("X or w has values that are NaN or infinite. Remove or replace them.")
         return out
 
@@ -73,13 +85,26 @@ def _weighted_gram(X: Any, w: Any) -> Any:
 
 
 @register_jitable
-def _unit_weights(weights: Any, nodes: int) -> Any:
-    return np.ones(nodes)
+def _no_weights(weights: Any, nodes: int) -> Any:
+    return np.empty(0)
 
 
 @register_jitable
 def _given_weights(weights: Any, nodes: int) -> Any:
-    return _floats(weights)
+    masses = _floats(weights)
+    if masses.shape != (nodes,):
+        raise ValueError("weights must have an entry for each row of psi.")
+    return masses
+
+
+@register_jitable
+def _only_entries(phi: Any, gradients: Any, hessians: Any) -> Any:
+    return phi[0], gradients[0], hessians[0]
+
+
+@register_jitable
+def _all_entries(phi: Any, gradients: Any, hessians: Any) -> Any:
+    return phi, gradients, hessians
 
 
 def _constant(argument: Any) -> Any:
@@ -97,22 +122,22 @@ def _log_partition(psi: Any, v: Any, weights: Any = None, order: Any = 2) -> Any
     if wanted not in (0, 1, 2):
         return None
     unweighted = weights is None or isinstance(weights, types.NoneType | types.Omitted)
-    weights_of = _unit_weights if unweighted else _given_weights
+    weights_of = _no_weights if unweighted else _given_weights
+    entries = _all_entries if isinstance(v, types.Array) and v.ndim == 2 else _only_entries
+    readable, dtype = _reader_of(psi)
     length = wanted + 1
 
     def implementation(psi: Any, v: Any, weights: Any = None, order: Any = 2) -> Any:
-        table, point = _floats(psi), _floats(v)
-        n, p = table.shape
-        masses = weights_of(weights, n)
-        if point.shape != (p,) or masses.shape != (n,):
-            raise ValueError("v must have an entry for each column of psi, and weights one for each row.")
-        side = p if wanted == 2 else 0  # of the Hessian
-        out = np.empty(1 + p + side * side)
-        work = _aligned(_work_size(side) + 2 * n)
-        finite = _partition(table.ctypes, n, p, point.ctypes, masses.ctypes, wanted, out.ctypes, work.ctypes)
-        _keep_alive(table, point, masses, work)
-        if not finite:
+        rows, stack = readable(psi), np.atleast_2d(_floats(v))
+        n, p = rows.shape
+        if stack.shape[1] != p or not rows.size:
+            raise ValueError("v must have an entry for each column of psi, which must not be empty.")
+        table, masses, count, side = _table(rows, dtype), weights_of(weights, n), len(stack), p if wanted == 2 else 0
+        phi, gradients, hessians = np.empty(count), np.empty((count, p)), np.empty((count, side, side))
+        given = _address(table), _address(stack), count, 0 if unweighted else _address(masses)
+        result = _partition(*given, wanted, _address(phi), _address(gradients), _address(hessians), 0)
+        if not _is_finite(result, (table, rows, stack, masses, phi, gradients, hessians)):
             raise ValueError("phi is not finite. psi and v must be finite, and weights positive or zero.")
-        return (out[0], out[1 : 1 + p], out[1 + p :].reshape(side, side))[:length]
+        return entries(phi, gradients, hessians)[:length]
 
     return implementation

@@ -76,6 +76,7 @@ def test_kernels_inside_njit(rng):
             log_partition(psi, v, weights=w, order=1),
             log_partition(psi, v, None, 0),
             (weighted_gram(psi, w - 0.5),),
+            log_partition(psi, np.outer(np.arange(5), v), w, 1),
         )
 
     for psi in (rng.normal(size=(70, 11)), rng.integers(-3, 3, (11, 70)).astype(np.int8).T):

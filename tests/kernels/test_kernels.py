@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 import fastlap as fl
 from fastlap.bases import BSpline, Cosine, Fourier, Legendre
@@ -139,6 +140,63 @@ def test_any_dtype_and_layout(convert, rng):
     assert_results_close(log_partition(convert(X), convert(v), convert(w)), log_partition(X, v, w), 0)
 
 
+LAYOUTS = [
+    np.asfortranarray,
+    lambda a: a[::-1, ::-1].copy()[::-1, ::-1],
+    lambda a: a[::-1].copy()[::-1],
+    lambda a: a.repeat(2, 1)[:, ::2],
+    *(lambda a, dtype=dtype: a.astype(dtype) for dtype in ["d", "f", "q", "l", "i", "h", "b", "B", "H", "e"]),
+    lambda a: a.astype("f", order="F"),
+]
+
+
+@pytest.mark.parametrize("shape", [(9001, 5), (1203, 70), (900, 410)])
+def test_long_and_wide_tables_in_any_layout(shape, rng):
+    """The offset would swamp a Hessian that was not centred, and whole blocks have no weight."""
+    psi, stack = 100.0 + rng.integers(0, 4, shape), rng.normal(size=(5, shape[1])) / shape[1]
+    weights, signed = rng.integers(0, 3, shape[0]) * (np.arange(shape[0]) > shape[0] / 2), rng.normal(size=shape[0])
+    centred = [reference.log_partition(psi - 100, v, weights) for v in stack]
+    phi, means, covs = map(np.array, zip(*centred, strict=True))
+    expected = phi + 100 * stack.sum(axis=1), means + 100, covs
+    for convert in LAYOUTS:
+        table = convert(psi)
+        assert_results_close([weighted_gram(table, signed)], [psi.T @ (signed[:, None] * psi)])
+        assert_results_close(log_partition(table, stack[0], weights), [part[0] for part in expected])
+        assert_results_close(log_partition(table, stack, weights, 1), expected[:2])
+
+
+def test_rows_that_share_memory(rng):
+    psi = np.lib.stride_tricks.sliding_window_view(rng.normal(size=50), 7)
+    stack = rng.normal(size=(6, 7))
+    assert_results_close(log_partition(psi, stack, order=1), log_partition(psi.copy(), stack, order=1))
+
+
+def test_the_bits_do_not_depend_on_the_threads(rng):
+    psi, v, w = rng.normal(size=(30_000, 20)), rng.normal(size=20), rng.random(30_000)
+    with threadpool_limits(1):
+        alone = *log_partition(psi, v, w), weighted_gram(psi, w)
+    assert_results_close([*log_partition(psi, v, w), weighted_gram(psi, w)], alone, 0)
+
+
+@pytest.mark.parametrize("size", [0, 1, 3, 131])
+@pytest.mark.parametrize("basis", BASES[2::4], ids=repr)
+def test_a_stack_gives_what_its_vectors_do(basis, size, rng):
+    kernel, stack = LogPartition(basis, 100), rng.normal(size=(size, basis.size))
+    psi = reference.design(basis, kernel.points)
+    for order in range(3):
+        for results in (kernel(stack, order), log_partition(psi, stack, kernel.weights, order)):
+            assert [part.shape for part in results] == [(size, *[basis.size] * rank) for rank in range(order + 1)]
+            for v, *found in zip(stack, *results, strict=True):
+                assert_results_close(found, reference.log_partition(psi, v, kernel.weights)[: order + 1])
+
+
+def test_a_stack_with_one_huge_vector():
+    stack = np.vstack([np.zeros((5, 2)), [1e308, 1e308]])
+    phi, means = log_partition([[3.0, -3.0], [3.0, -2.5]], stack, order=1)
+    assert_allclose(phi, [*[np.log(2)] * 5, 0.5e308])
+    assert_allclose(means[[0, -1]], [[3, -2.75], [3, -2.5]])
+
+
 def test_a_kernel_survives_pickling():
     kernel = LogPartition(Cosine(3, BOUNDS), 50)
     assert_results_close(pickle.loads(pickle.dumps(kernel))([1, 2, 3]), kernel([1, 2, 3]), 0)
@@ -152,6 +210,8 @@ def test_a_kernel_survives_pickling():
         (lambda: log_partition(np.ones((3, 2)), [1]), r"v must have shape \(2,\), not \(1,\)"),
         (lambda: log_partition([[1], [np.nan]], [1]), r"psi has 1 value.*position \(1, 0\)"),
         (lambda: log_partition([[1], [-np.inf]], [1]), "psi has 1 value"),
+        (lambda: log_partition([[1], [2]], [[0]] * 5 + [[np.nan]], order=0), r"v has 1 value.*\(5, 0\)"),
+        (lambda: LogPartition(Cosine(1, BOUNDS))([[0], [np.nan]]), "v has 1 value"),
         (lambda: log_partition([[1], [2]], [np.inf]), "v has 1 value"),
         (lambda: log_partition([[1], [2]], [1], [1, -1]), "weights has 1 value that is negative"),
         (lambda: log_partition([[1], [2]], [1], [0, 0]), "weights are all zero"),

@@ -12,6 +12,7 @@ class Design:
 
 @disjoint_base
 class DenseDesign(Design):
+    table: Array
     def __init__(self, psi: Array) -> None: ...
 
 @disjoint_base

@@ -29,9 +29,10 @@ cdef class DenseDesign(Design):
     """Any matrix of shape (nodes, dim). It is not copied."""
 
     cdef const double[:, ::1] psi
+    cdef readonly object table
 
     def __init__(self, psi):
-        self.psi = psi
+        self.psi = self.table = psi
         self.nodes, self.dim = self.psi.shape[0], self.psi.shape[1]
         self.work_size = gram_work_size(self.dim)
 

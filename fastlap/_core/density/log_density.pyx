@@ -1,9 +1,11 @@
 """The log-partition function, and the log-density likelihoods built on it."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy, memset
 
 from fastlap._core.density.design cimport BandedDesign, Design
+from fastlap._core.util.clock cimport seconds, signals_due
 from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, parallel_for
 from fastlap._core.simd.simd cimport LANES, Band, aligned_empty, gram_work_size, padded, simd
 from fastlap._core.targets.target cimport OK, REJECTED, Status, Target
@@ -140,6 +142,25 @@ cdef class Partition(Target):
             sums[k] += peaks[k]
         result[lost] = super().values(np.asarray(points)[lost])
         return result
+
+    def at_rows(self, const double[:, ::1] points, int order):
+        """phi and its derivatives up to an order of 1 or 2, each with an entry for each row."""
+        cdef Py_ssize_t i, count = points.shape[0], dim = self.dim, side = dim if order == 2 else 0
+        if points.shape[1] != dim:
+            raise ValueError(f"This target takes {dim} coordinates.")
+        results = np.empty(count), np.empty((count, dim)), np.empty((count, side, side))
+        cdef double[::1] values = results[0], work = aligned_empty(self.work_size)
+        cdef double[:, ::1] gradients = results[1]
+        cdef double[:, :, ::1] hessians = results[2]
+        cdef double last_signal_check = seconds()
+        with nogil:
+            for i in range(count):
+                self.evaluate(&points[i, 0], &values[i], &gradients[i, 0], &hessians[i, 0, 0] if side else NULL,
+                              &work[0])
+                if signals_due(&last_signal_check):
+                    with gil:
+                        PyErr_CheckSignals()
+        return results[:order + 1]
 
     def mirrored(self, const double[::1] centre, const double[:, ::1] offsets, int threads):
         """phi at centre + offset and at centre - offset, side by side, for each column of `offsets`.

@@ -9,11 +9,12 @@ from libc.string cimport memset
 
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
 from fastlap._core.regression.single cimport add_single_pairs, single_quadratic_forms
-from fastlap._core.regression.work cimport fill_symmetric, hessian_chunks, work_of
+from fastlap._core.regression.work cimport hessian_chunks, work_of
 from fastlap._core.rows.matrix cimport STRIDE, Matrix
 from fastlap._core.simd.simd cimport aligned_empty, simd
 from fastlap._core.util.clock cimport Watch, interrupted, start_watch
 from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, parallel_for
+from fastlap._core.util.vectors cimport fill_symmetric
 
 import numpy as np
 

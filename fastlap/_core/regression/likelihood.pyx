@@ -5,12 +5,13 @@ from libc.math cimport exp, fabs, isfinite, isnan, log1p
 from libc.string cimport memcpy, memset
 
 from fastlap._core.regression.families cimport ROW_ARRAYS, Family, Rows, point_rows_at
-from fastlap._core.regression.work cimport fill_symmetric, hessian_chunks, work_of
+from fastlap._core.regression.work cimport hessian_chunks, work_of
 from fastlap._core.rows.matrix cimport STRIDE, Matrix
 from fastlap._core.simd.simd cimport LANES, aligned_empty, padded, simd
 from fastlap._core.targets.target cimport FAILED, OK, REJECTED, Prior, Status, Target
 from fastlap._core.util.clock cimport Watch, interrupted, start_watch
 from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, parallel_for
+from fastlap._core.util.vectors cimport fill_symmetric
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-# How the work of a pass over the rows is shared among threads, by rough measures of it, and how its sums are finished.
+# How the work of a pass over the rows is shared among threads, by rough measures of it.
 
 from fastlap._core.rows.matrix cimport BLOCK_ROWS
 from fastlap._core.util.parallel cimport chunk_count
@@ -21,15 +21,3 @@ cdef inline Py_ssize_t work_of(Py_ssize_t blocks, Py_ssize_t width, bint pairs) 
 cdef inline Py_ssize_t hessian_chunks(Py_ssize_t blocks, Py_ssize_t p, Py_ssize_t sums_size) noexcept nogil:
     """How many chunks to cut a pass into, if each keeps partial sums of this size, with a p x p matrix among them."""
     return chunk_count(blocks // (1 + p // CACHED_COLUMNS), sums_size)
-
-
-cdef inline void fill_symmetric(const double* lower, double scale, Py_ssize_t p, double* out) noexcept nogil:
-    """Both triangles of out = scale times the lower triangle of a sum, which may be `out` itself."""
-    cdef Py_ssize_t i, j, first
-    for i in range(p):
-        for j in range(i + 1):
-            out[i * p + j] = scale * lower[i * p + j]
-    for first in range(0, p, 8):  # a cache line of each row at a time
-        for j in range(first, p):
-            for i in range(first, min(first + 8, j)):
-                out[i * p + j] = out[j * p + i]

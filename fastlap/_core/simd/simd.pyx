@@ -143,16 +143,3 @@ def mirrored(const double[::1] centre, const double[:, ::1] offsets):
             for i in range(offsets.shape[1]):
                 out[j, 2 * i], out[j, 2 * i + 1] = middle + offsets[j, i], middle - offsets[j, i]
     return result
-
-
-def gram(const double[:, ::1] rows, const double[::1] weights):
-    """rows' diag(weights) rows, for a matrix that is not empty."""
-    cdef Py_ssize_t n = rows.shape[0], p = rows.shape[1]
-    if weights.shape[0] != n:
-        raise ValueError(f"There are {weights.shape[0]} weights for {n} rows.")
-    result = np.empty((p, p))
-    cdef double[:, ::1] out = result
-    cdef double[::1] work = aligned_empty(gram_work_size(p))
-    with nogil:
-        simd.gram(&rows[0, 0], p, n, p, &weights[0], NULL, &out[0, 0], &work[0])
-    return result

@@ -117,6 +117,8 @@ KERNELS = [
     (lambda psi, v, w: kernels.log_partition(psi, v, w, order=0)[0], X, b, np.linspace(1, 2, 11)),
     (lambda psi, v: sum(kernels.log_partition(psi, v)), X, b),
     *[(lambda v, one=one: one(v)[0] + one(v, order=1)[1], general(one._partition.dim)) for one in PARTITIONS],
+    (lambda psi, v: kernels.log_partition(psi, np.stack([v, -v]), order=1)[1], X, b),
+    (lambda v: PARTITIONS[0](v, order=0)[0], general(2, 5)),
     (lambda X, w: kernels.weighted_gram(X, w), X, general(11)),
 ]
 

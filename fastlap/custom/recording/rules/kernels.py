@@ -36,6 +36,8 @@ def log_partition(psi: Any, v: Any, weights: Any = None, order: int = 2) -> tupl
     weights = as_array(np.ones(len(psi)) if weights is None else weights)
     if psi.ndim != 2 or weights.shape != psi.shape[:1]:
         raise ValueError(f"psi must be a matrix with a weight for each row; the shapes are {psi.shape, weights.shape}.")
+    if as_array(v).ndim == 2:
+        return _stacked([log_partition(psi, row, weights, order) for row in as_array(v)])
     exponents = psi @ as_array(v) + np.log(weights)
     if varies([psi, weights]):
         peak = np.max(exponents)
@@ -53,7 +55,15 @@ def log_partition(psi: Any, v: Any, weights: Any = None, order: int = 2) -> tupl
 @method_rule(kernels.LogPartition, "__call__")
 def basis_log_partition(partition: kernels.LogPartition, v: Any, order: int = 2) -> tuple[Any, ...]:
     hessian = Unrecorded("it uses the Hessian of a LogPartition. Use fl.kernels.log_partition on the basis's values.")
-    return (*_value_and_gradient(partition._partition, v), hessian)[: checks.count("order", order, 0, 2) + 1]
+    if as_array(v).ndim == 2:
+        found = _stacked([_value_and_gradient(partition._partition, row) for row in as_array(v)])
+    else:
+        found = _value_and_gradient(partition._partition, v)
+    return (*found, hessian)[: checks.count("order", order, 0, 2) + 1]
+
+
+def _stacked(results: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple(np.stack(parts) for parts in zip(*results, strict=True))
 
 
 @rule(kernels.weighted_gram)
