@@ -140,6 +140,9 @@ def simulate(design, family, rng, rows=ROWS):
     else:
         (y, weights, own), censored = respond(family, eta, rng), None
     regular = weights is None or least_events(np.column_stack([np.ones(n), axes]), weights) >= LEAST_EVENTS
+    if regular and family in ORDINAL_LINKS:
+        below = ORDINAL_LINKS[family].cdf(np.minimum(own - eta[:, None], 40))
+        regular = least_events_with_cuts(axes, below) >= LEAST_EVENTS
     intercept = level - X.mean(axis=0) @ slopes
     truth = [*slopes, *(own - intercept)] if family in ORDINAL_LINKS else [intercept, *slopes, *own]
     return Problem(X, y, np.array(truth), effect, regular, censored)
@@ -214,6 +217,21 @@ def least_events(X, weights):
     axes = np.linalg.svd(X * np.sqrt(weights)[:, None], full_matrices=False)[0]
     variances = np.sum(axes**2, axis=1) / np.maximum(weights, 1e-300)
     return 1 / np.linalg.eigvalsh(axes.T * np.minimum(variances, 1e100) @ axes)[-1]
+
+
+def least_events_with_cuts(X, below):
+    """`least_events` of an ordinal regression whose rows are below each cut with these probabilities.
+
+    Where groups share no category, the data say nothing of a gap and the slopes together, however much they say of
+    either alone. The logit's information is that of a binary row at each cut, and of one more row for each gap.
+    """
+    (n, p), cuts = X.shape, below.shape[1]
+    probabilities, variances = np.diff(below, prepend=0, append=1), below * (1 - below)
+    at_cuts = np.column_stack([np.repeat(X, cuts, axis=0), np.tile(np.eye(cuts), (n, 1))])
+    cut_weights = variances * (probabilities[:, 1:] + probabilities[:, :-1])
+    gaps = np.column_stack([np.zeros((cuts - 1, p)), np.diff(np.eye(cuts), axis=0)])
+    gap_weights = np.sum(variances[:, 1:] * variances[:, :-1] / np.maximum(probabilities[:, 1:-1], 1e-300), axis=0)
+    return least_events(np.vstack([at_cuts, gaps]), np.append(cut_weights, gap_weights))
 
 
 def outcomes(design, family, count, seed, rows=ROWS, only_regular=False):

@@ -357,6 +357,30 @@ def test_default_intervals_cover_the_truth(design):
     assert share > 0.95 - 3.5 * np.sqrt(0.95 * 0.05 / len(found))  # as if a regression's coefficients missed together
 
 
+@pytest.mark.parametrize("name", regressions.ORDINAL_LINKS)
+def test_strong_ordinal_effects_are_not_shrunk(name, rng):
+    """Every pseudo-observation pulls on the common scale of the slopes and cuts, so many of them show a bias most."""
+    noise, errors = regressions.ORDINAL_LINKS[name], []
+    slopes = np.full(16, 1.5 * stats.logistic.pdf(0) / noise.pdf(0))
+    cuts = np.linalg.norm(slopes) * np.array([-1.2, -0.4, 0.4, 1.2])
+    for _ in range(150):
+        X = rng.normal(size=(500, len(slopes)))
+        y = np.digitize(X @ slopes + noise.rvs(size=len(X), random_state=rng), cuts)
+        fit = fl.glm(X, y, family=regressions.GIVEN_AS.get(name, name), rng=rng)
+        errors.append(np.log(fit.mean[: len(slopes)].mean() / slopes[0]))
+    assert abs(np.mean(errors)) < 0.4 * np.std(errors)
+
+
+def test_the_study_calls_ordinal_groups_that_share_no_category_irregular():
+    """Each group straddles a cut of its own, so it informs its own slope only if the gaps are known."""
+    group = np.repeat([-1.0, 0.0, 1.0], 1000)[:, None]
+    apart = stats.norm.cdf(np.array([-20, -10, 0, 20]) - 20 * group)
+    overlapping = stats.norm.cdf(np.array([-1, -0.5, 0, 1]) - group)
+    dummies = np.column_stack([group == 0, group == 1])
+    assert regressions.least_events_with_cuts(dummies, apart) < 0.01
+    assert regressions.least_events_with_cuts(dummies, overlapping) > 100
+
+
 class TestLogConcave:
     def test_it_is_not_assumed(self, rng):
         class Unclaimed(fl.families.Poisson):

@@ -4,6 +4,7 @@ A t's sigma decides which rows are outliers, and the gaps between cuts grow with
 """
 
 import functools
+import math
 
 import numpy as np
 
@@ -27,6 +28,11 @@ from fastlap.regression.linalg import jittered_factor
 CLOSE_ENOUGH = 1e-4
 ROBUST_WIDENING = 1e30  # of the first prior, which then only holds columns of zeros
 FAR_OFF = 2.5  # a root mean square change of the log mean, which is the default prior's large effect
+# The rows that have leverage lie near the cuts, and strong effects spread the cuts apart. This share of what their range
+# has gained joins a pseudo-observation's sd, which leaves a row at an outer cut about one sd out. Under very strong
+# effects, slopes are too small by up to 0.4 sd on average at a share of 0. That bias vanishes near 0.3 for the logit
+# and cloglog links, and near 0.5 for the probit.
+SHARE_OF_STRETCH = 0.4
 
 
 class JointPilot(Pilot):
@@ -108,7 +114,10 @@ class OrdinalPilot(JointPilot):
         self._means = means
 
     def pseudo_precision(self, point: Array, cov: Array, pseudo: PseudoObservations) -> Array:
-        precision = super().pseudo_precision(point, cov, pseudo._replace(level=float(self._means @ point)))
+        stretch = max(self._parameters[-1] - self._null_parameters[-1], 0) if len(self._parameters) else 0
+        least_sd = math.hypot(pseudo.least_sd, SHARE_OF_STRETCH * stretch)
+        pseudo = pseudo._replace(level=float(self._means @ point), least_sd=least_sd)
+        precision = super().pseudo_precision(point, cov, pseudo)
         of_cut = precision[-1].copy()
         precision -= np.outer(of_cut, of_cut / of_cut[-1])  # which integrates the cut out
         return precision + np.outer(self._means, self._means) / CUT_SCALE**2
