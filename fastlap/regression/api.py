@@ -9,6 +9,7 @@ from fastlap._util.weights import WeightKind
 from fastlap.engine.fit import fit
 from fastlap.families import Family
 from fastlap.regression.data.missing import Missing
+from fastlap.regression.few_events import explaining_few_events
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.model.named_priors import GivenPrior
 from fastlap.regression.results.fit import GLMFit
@@ -125,4 +126,5 @@ def glm(
         intercept=intercept,
         threads=fit_options.get("threads"),
     )
-    return GLMFit(fit(model, **fit_options))
+    with explaining_few_events(model):
+        return GLMFit(fit(model, **fit_options))

@@ -105,7 +105,9 @@ def explain(model: Model, target: Target, start: Array, summit: Summit | Funnel)
     curvatures = np.nan_to_num(np.abs(np.diagonal(optimum.hessian)))
     travel = optimum.point - start
     on_edge = _on_edge(target, optimum.point, travel)
-    if not on_edge.any() and (pinched := _pinched(target, start, optimum.value, curvatures)).any():
+    # A known shape has no edge to end on. Beside a spike, its density only underflows to zero.
+    may_be_spike = traits.known_shape or not on_edge.any()
+    if may_be_spike and (pinched := _pinched(target, start, optimum.value, curvatures)).any():
         return Spike(SPIKE.format(names=names_along(model, runaway(travel, pinched))), optimum)
 
     scales = 1 / np.sqrt(np.where(curvatures > 0, curvatures, NO_CURVATURE))
