@@ -28,7 +28,7 @@ from fastlap.regression.linalg import jittered_factor
 CLOSE_ENOUGH = 1e-4
 ROBUST_WIDENING = 1e30  # of the first prior, which then only holds columns of zeros
 FAR_OFF = 2.5  # a root mean square change of the log mean, which is the default prior's large effect
-# The rows that have leverage lie near the cuts, and strong effects spread the cuts apart. This share of what their range
+# Rows that have leverage lie near the cuts, and strong effects spread the cuts apart. This share of what their range
 # has gained joins a pseudo-observation's sd, which leaves a row at an outer cut about one sd out. Under very strong
 # effects, slopes are too small by up to 0.4 sd on average at a share of 0. That bias vanishes near 0.3 for the logit
 # and cloglog links, and near 0.5 for the probit.
