@@ -116,7 +116,7 @@ class Axis(Space):
 
     def _within_bounds(self, u: Array, x: Array) -> Array:
         """The x that were found for these u, with rounding undone: none is past a bound, and 0 and 1 are on them."""
-        return np.select([u <= 0, u >= 1], [self.low, self.high], np.clip(x, self.low, self.high))
+        return np.where(u <= 0, self.low, np.where(u >= 1, self.high, np.minimum(np.maximum(x, self.low), self.high)))
 
     def __repr__(self) -> str:
         return f"({self.low:.12g}, {self.high:.12g})"
@@ -226,7 +226,7 @@ class TailedAxis(Axis):
         """For each tail that holds some of these x or t: which they are, where it starts in t, and its width."""
         masks = [values < core[0], values > core[1]]
         for in_tail, start, width in zip(masks, self._core_in_t, self.widths, strict=True):
-            if in_tail.any():
+            if np.count_nonzero(in_tail):
                 yield in_tail, start, width
 
     def __repr__(self) -> str:

@@ -5,22 +5,22 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastlap._core.density.panel_cdf import PolynomialCdf
+from fastlap._core.simd import simd
 from fastlap._util import checks
 from fastlap._util.lazy import cached_property
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Mask
 from fastlap.bases import Basis
-from fastlap.bases.axes import Space
+from fastlap.bases.axes import Axis, Space
 from fastlap.bases.rules import LineRule, Rule
 from fastlap.bases.spaces import ProductSpace
 from fastlap.densities.results.contract import Distribution, one_column_only
-from fastlap.densities.results.smooth.cdf import PanelCdf
+from fastlap.densities.results.smooth.cdf import panel_cdf
 from fastlap.densities.results.smooth.rejection import rejection_sample
 
-# Arguments of cdf or ppf at a time. Each needs a polynomial of its own, and this many of those stay in the cache.
-CDF_BLOCK = 2**13
-# Arguments of pdf or band at a time. Ctrl-C is heard between blocks.
-PDF_BLOCK = 2**17
+# Arguments at a time. Their intermediate values stay in the cache, and Ctrl-C is heard between blocks.
+BLOCK_POINTS = 2**13
 
 
 class SmoothDistribution(Distribution):
@@ -55,9 +55,9 @@ class ColumnDistribution(SmoothDistribution):
 
     @cached_property
     @serial_blas
-    def in_u(self) -> PanelCdf:
+    def in_u(self) -> PolynomialCdf:
         """The distribution function of u."""
-        return PanelCdf(self.basis, self.v, self._rule.breaks)
+        return panel_cdf(self.basis, self.v, self._rule.breaks)
 
 
 class JointDistribution(SmoothDistribution):
@@ -84,13 +84,24 @@ def log_densities_of_x(space: Space, x: Array, of_u: Callable[[Array], Array], l
     """Log densities at the values or rows of x, from a function that gives those of u with these `leading` axes."""
     points, shape = checks.points("x", x, space.dimensions)
     result = np.empty((*leading, len(points)))
-    for start in range(0, len(points), PDF_BLOCK):
-        block, out = points[start : start + PDF_BLOCK], result[..., start : start + PDF_BLOCK]
+    for start in range(0, len(points), BLOCK_POINTS):
+        block, out = points[start : start + BLOCK_POINTS], result[..., start : start + BLOCK_POINTS]
+        if axis := _axis_that_holds(space, block):
+            out[:] = of_u(axis.to_unit(block)) + axis.log_slope(block)
+            continue
         missing, outside = _by_point(np.isnan(block)), _by_point(space.outside(block))
         out[:] = np.where(missing, np.nan, -np.inf)
         inside = ~(missing | outside)
         out[..., inside] = of_u(space.to_unit(block[inside])) + space.log_slope(block[inside])
     return result.reshape(leading + shape)
+
+
+def _axis_that_holds(space: Space, x: Array) -> Axis | None:
+    """The quickest form of a map of one column, if every x is strictly within its bounds."""
+    if not isinstance(space, Axis):
+        return None
+    low, high = simd.extremes(x)
+    return space.between(low, high) if space.low < low and high < space.high else None
 
 
 def _by_point(entries: Mask) -> Mask:
@@ -103,9 +114,14 @@ def _monotone(
 ) -> Array:
     """`function` of the x strictly within its domain, the ends of its image at and past the ends, and NaN for NaN."""
     flat = x.ravel()
-    result = np.select([flat <= domain[0], flat >= domain[1]], image, np.nan)
-    inside = np.flatnonzero((domain[0] < flat) & (flat < domain[1]))
-    for start in range(0, len(inside), CDF_BLOCK):
-        block = inside[start : start + CDF_BLOCK]
-        result[block] = function(flat[block])
+    result = np.empty(len(flat))
+    for start in range(0, len(flat), BLOCK_POINTS):
+        block, out = flat[start : start + BLOCK_POINTS], result[start : start + BLOCK_POINTS]
+        low, high = simd.extremes(block)
+        if domain[0] < low and high < domain[1]:
+            out[:] = function(block)
+            continue
+        out[:] = np.select([block <= domain[0], block >= domain[1]], image, np.nan)
+        inside = (domain[0] < block) & (block < domain[1])
+        out[inside] = function(block[inside])
     return result.reshape(x.shape)

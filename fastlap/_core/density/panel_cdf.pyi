@@ -1,0 +1,13 @@
+from typing_extensions import disjoint_base
+
+from fastlap._util.types import Array
+
+@disjoint_base
+class Search:
+    def __init__(self, ends: Array) -> None: ...
+
+@disjoint_base
+class PolynomialCdf:
+    def __init__(self, breaks: Array, at_breaks: Array, integrals: Array) -> None: ...
+    def cdf(self, u: Array) -> Array: ...
+    def ppf(self, q: Array) -> Array: ...
