@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlap._core.density.design import BLOCK
+from fastlap._core.density.legendre import orthonormal_legendre
 from fastlap._util import checks
 from fastlap._util.lazy import cached_property
 from fastlap._util.portable import Portable
@@ -54,7 +55,7 @@ class Legendre(Basis):
     max_size = MAX_DENSE_SIZE
 
     def at(self, u: Array) -> Array:
-        return np.polynomial.legendre.legvander(2 * u - 1, self.size)[:, 1:] * np.sqrt(2 * np.arange(self.size) + 3)
+        return orthonormal_legendre(u, self.size).T
 
     def rule(self, nodes: int | None = None) -> Rule:
         # The polynomials oscillate evenly in arccos(2u - 1), so the panels are equal in that angle.

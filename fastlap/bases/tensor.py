@@ -83,6 +83,21 @@ class Tensor(Basis):
     def at(self, u: Array) -> Array:
         return functools.reduce(_products_by_row, self._tables(list(u.T)))[:, self.skipped :]
 
+    def series(self, u: Array, coefficients: Array) -> Array:
+        # A few curves are summed over one axis at a time, which spares the table of all the products.
+        curves = coefficients[0].size
+        if curves >= self.shape[0]:
+            return super().series(u, coefficients)
+        padded = np.concatenate([np.zeros((self.skipped, curves)), coefficients.reshape(self.size, curves)])
+        result = np.empty((len(u), curves))
+        for rows in (slice(start, start + BLOCK_ROWS) for start in range(0, len(u), BLOCK_ROWS)):
+            first, *others = self._tables(list(u[rows].T))
+            sums = first @ padded.reshape(self.shape[0], -1)
+            for table in others:
+                sums = np.einsum("ij,ijk->ik", table, sums.reshape(*table.shape, -1))
+            result[rows] = sums
+        return result.reshape(len(u), *coefficients.shape[1:])
+
     def statistics(self, chunks: Chunks) -> Array:
         sums = np.zeros((self.shape[0], math.prod(self.shape[1:])))
         for u, weights in chunks:

@@ -76,8 +76,9 @@ def tightened_where_empty(model: AveragedModel) -> AveragedModel:
     posterior_precision = likelihood.total * cov + prior_precision
     extra = FIRST_PRECISION_SHARE / allowed_variances
     for _ in range(RESCALINGS):
-        covariance = DensePrecision.from_matrix(posterior_precision + slopes.T * extra @ slopes).dense_covariance()
-        extra *= (slopes @ covariance * slopes).sum(axis=1) / allowed_variances
+        rooted = slopes * np.sqrt(extra)[:, None]
+        whitened = DensePrecision.from_matrix(posterior_precision + rooted.T @ rooted).whiten_gradients(slopes)
+        extra *= np.einsum("ij,ij->i", whitened, whitened) / allowed_variances
 
     firmer_prior = DensePrecision.from_matrix(prior_precision + slopes.T * extra @ slopes)
     combinations = firmer_prior.dense_root()

@@ -1,0 +1,3 @@
+from fastlap._util.types import Array
+
+def orthonormal_legendre(u: Array, size: int) -> Array: ...
