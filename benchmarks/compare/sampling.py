@@ -81,7 +81,7 @@ def effective_draws():
         lambda: fl.GLM(X, y, family="binomial", prior=fl.priors.Normal(1), intercept=False),
         lambda v, softplus, _: (y @ X * v).sum() - softplus(v @ X.T).sum(),
         np.ones(25),
-        20,
+        40,
     )
     x, basis = two_humps(1000), fl.bases.Cosine(32, (0, 1))
     table, sums = basis((np.arange(256) + 0.5) / 256), basis(x).sum(axis=0)
@@ -90,7 +90,7 @@ def effective_draws():
         lambda: fl.LogDensity(x, basis=basis, prior=fl.priors.Sobolev(2, 10)),
         lambda v, _, logsumexp: (sums * v).sum() - len(x) * logsumexp(v @ table.T),
         np.sqrt(10) / np.arange(1, 33) ** 2,
-        15,
+        40,
     )
 
 

@@ -35,6 +35,15 @@ class DensePartition(Job):
         self.job = lambda: fl.kernels.log_partition(psi, v)
 
 
+class StackedPartition(Job):
+    params = DensePartition.params
+    param_names = DensePartition.param_names
+
+    def setup(self, p, n):
+        psi, stack = np.random.default_rng(0).normal(size=(n, p)), np.full((32, p), 1 / p)
+        self.job = lambda: fl.kernels.log_partition(psi, stack, order=1)
+
+
 class WeightedGram(Job):
     params = DensePartition.params
     param_names = DensePartition.param_names

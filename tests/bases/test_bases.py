@@ -163,3 +163,12 @@ def test_a_rule_knows_how_large_its_next_check_will_be(basis):
     check = rule.refined(lambda u: np.zeros(len(u))).finer()
     assert check.size == pytest.approx(rule.next_check_size, rel=0.1)  # each axis of a grid is rounded up
     assert check.weights.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("curves", [(), (2,), (40,)])
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_tensor_series_is_the_product_with_its_table(columns, curves, rng):
+    for factors in ([Cosine(4, BOUNDS)] * 3, [BSpline(5, BOUNDS), Cosine(3, BOUNDS), Fourier(2, BOUNDS)]):
+        basis = Tensor(*factors[:columns])
+        u, coefficients = rng.random((2100, columns)), rng.normal(size=(basis.size, *curves))
+        assert_allclose(basis.series(u, coefficients), basis.at(u) @ coefficients, atol=1e-12)

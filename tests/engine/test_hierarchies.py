@@ -12,7 +12,7 @@ from benchmarks.promise import hierarchies, problems
 from benchmarks.promise.exact import from_marginals
 from fastlap._util.threads import serial_blas
 from fastlap.engine.fit import LADDERS
-from fastlap.engine.hierarchies import axes
+from fastlap.engine.hierarchies import axes, ramps
 from fastlap.engine.hierarchies.posterior import moved_through
 from fastlap.engine.hierarchies.search import hierarchy_of
 from fastlap.engine.laplace.mode_search import modes_of
@@ -198,6 +198,24 @@ def test_heavy_tailed_positive_effects_are_weighted_back(monkeypatch):
     assert "weighted to reach far tails" in post.check
     errors = [np.abs(post.mean[:4] - exact.mean) / 0.1, np.abs(post.sd[:4] - exact.sd) / 0.1]
     assert_errors_keep_promise([np.max([*errors, *np.abs(post.interval()[:4] - exact.ends).T / 0.2] / exact.sd)])
+
+
+def test_a_negligible_tail_without_a_variance_is_left_out_and_named(monkeypatch):
+    """The log of v[0] is a t. The reference ends where the far tail begins."""
+    law = stats.t(8, scale=0.5)
+
+    def logp(v):
+        neck = stats.norm.logpdf(v[1]) + stats.norm.logpdf(v[2:], 0, np.exp(v[1] / 3)).sum()
+        return law.logpdf(np.log(v[0])) - np.log(v[0]) + neck
+
+    monkeypatch.setitem(LADDERS, "auto", [mcmc])
+    post = fl.fit(fl.Custom(logp, np.ones(12), bounds=[(0, None)] + [None] * 11), rng=0)
+    assert "v[0] may have no variance" in post.check
+    end = ramps.FAR_REACHES * law.ppf(ramps.START_QUANTILE)
+    mean, square = (law.expect(lambda t, power=power: np.exp(power * t), ub=end) for power in (1, 2))
+    sd, ends = np.sqrt(square - mean**2), np.exp(law.interval(0.95))
+    errors = [abs(post.mean[0] - mean) / 0.1, abs(post.sd[0] - sd) / 0.1, *np.abs(post.interval()[0] - ends) / 0.2]
+    assert_errors_keep_promise([max(errors) / sd])
 
 
 def test_a_variance_that_does_not_exist_is_refused():
