@@ -257,8 +257,10 @@ def _judged(
     found.heavy_tail = found.heavy_tail or sampler.heavy_tail
     if answer is None:
         return Declined(f"importance weights are too uneven ({sampler.describe()})")
-    if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned or sampler.spanned):
-        return Declined(f"the importance draws miss the neck of a funnel in {neck.name}")
+    if not found.joint.traits.known_shape:  # which has no neck to miss, and so is spared the resampling
+        funnels = Funnels(found.joint, answer.points, found.threads)
+        if neck := funnels.missed_neck(spanned or sampler.spanned):
+            return Declined(f"the importance draws miss the neck of a funnel in {neck.name}")
     return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
 
 
@@ -270,7 +272,7 @@ def importance_in_hierarchy(found: Exploration) -> Checked | None:
     refuse_heavy_tail(hierarchy.heavy_tail)
     phase("Importance sampling")
     sampler = ImportanceSampler(hierarchy.best, [hierarchy.best.gaussian], None, found.rng, found.threads)
-    outcome = _judged(found, sampler, sampler.answer(), hierarchy.spanned)
+    outcome = _judged(found, sampler, sampler.answer(may_straighten=False), hierarchy.spanned)
     return naming_scales(outcome, hierarchy) if isinstance(outcome, Checked) else None
 
 

@@ -125,10 +125,10 @@ class ImportanceSampler:
         self._extend_to(self._pilot_size)
         return is_short
 
-    def answer(self) -> Weighted | None:
+    def answer(self, may_straighten: bool = True) -> Weighted | None:
         """The weighted draws, once they keep the promise; None if they cannot, or not for less than MCMC."""
         answer = self._answer_around_modes()
-        if answer is None and self._straighten():
+        if answer is None and may_straighten and self._straighten():
             answer = self._draw_until_precise()
         return answer
 
@@ -317,7 +317,7 @@ class ImportanceSampler:
     def _straighten(self) -> bool:
         """Begin again in coordinates that move with one parameter. Return whether the weights are even there."""
         model, dim = self._model, self._target.dim
-        if model.traits.known_shape or self._only_mode is None or self._only_mode.laplace is None:
+        if model.traits.known_shape or self._only_mode is None:
             return False
         bounds = model.coordinates.bounds
         self._straightened = straightened(self._target, model.traits.relative_error, self._only_mode, bounds)
