@@ -331,7 +331,8 @@ cdef int at_stack(const Table* table, const double* stack, Py_ssize_t size, cons
                 break
             k = group * most_vectors
             vectors = min(most_vectors, size - k)
-            general_product(vectors, p, count, 1, stack + k * p, p, False, rows, stride, not by_columns, 0, masses, count)
+            general_product(vectors, p, count, 1, stack + k * p, p, False, rows, stride, not by_columns, 0,
+                            masses, count)
             for i in range(vectors):
                 block_logs[i] = log_sum(masses + i * count, logs, count, has_weight)
             if order:
@@ -385,7 +386,8 @@ cdef cnp.ndarray as_vectors(object values, Py_ssize_t size, int most_rank):
         return None
     cdef cnp.ndarray array = <cnp.ndarray>values
     cdef int rank = cnp.PyArray_NDIM(array)
-    if not (0 < rank <= most_rank and cnp.PyArray_DIM(array, rank - 1) == size and is_readable(cnp.PyArray_TYPE(array))):
+    cdef bint fits = 0 < rank <= most_rank and cnp.PyArray_DIM(array, rank - 1) == size
+    if not (fits and is_readable(cnp.PyArray_TYPE(array))):
         return None
     return cnp.PyArray_FROM_OTF(array, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
 
