@@ -35,7 +35,7 @@ class LogRadialModel(StandIn, ConditionalModel, HasOtherStarts):
     The first axis runs from the origin through the `mode`. A power of 1 is a true cone, and 0 is a cylinder.
     """
 
-    _original: ConditionalModel
+    original: ConditionalModel
 
     def __init__(self, model: ConditionalModel, axes: Array, powers: Array, mode: Array) -> None:
         super().__init__(model, model.traits)

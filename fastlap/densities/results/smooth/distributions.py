@@ -96,7 +96,7 @@ def log_densities_of_x(space: Space, x: Array, of_u: Callable[[Array], Array], l
     return result.reshape(leading + shape)
 
 
-def _axis_that_holds(space: Space, x: Array) -> Axis | None:
+def _axis_that_holds(space: Space, x: Array) -> Space | None:
     """The quickest form of a map of one column, if every x is strictly within its bounds."""
     if not isinstance(space, Axis):
         return None
