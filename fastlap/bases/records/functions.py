@@ -9,6 +9,7 @@ from fastlap.bases.axes import Space
 from fastlap.bases.base import MAX_SIZE, Basis
 from fastlap.bases.combined import Combined
 from fastlap.bases.dense import Dictionary, Legendre
+from fastlap.bases.shelved import ShelvedSpline
 from fastlap.bases.spaces import ProductSpace
 from fastlap.bases.spline import CUBIC, MAX_DEGREE, AdaptedSpline, BSpline, PeriodicSpline
 from fastlap.bases.tensor import Tensor
@@ -19,9 +20,9 @@ from fastlap.bases.waves import Waves
 LEAST_KNOT_SPACING = 1e-14
 
 _SERIES: dict[str, type[Basis]] = {"cosine": Cosine, "fourier": Fourier, "legendre": Legendre}
-_SPLINES = ["uniform_bspline", "bspline", "periodic_bspline"]
+_SPLINES = ["uniform_bspline", "bspline", "periodic_bspline", "shelved_bspline"]
 # Exactly these classes can be saved. A subclass may compute anything, so its fields would not describe it.
-_SAVED_CLASSES = {*_SERIES.values(), BSpline, AdaptedSpline, PeriodicSpline, Combined, Waves, Tensor}
+_SAVED_CLASSES = {*_SERIES.values(), BSpline, AdaptedSpline, PeriodicSpline, ShelvedSpline, Combined, Waves, Tensor}
 
 
 def basis_to_record(basis: Basis) -> Fields:
@@ -40,6 +41,9 @@ def basis_to_record(basis: Basis) -> Fields:
             return {"kind": "periodic_bspline", "degree": CUBIC, "knots": basis.breaks}
         case Combined():
             return {"kind": "combinations", "of": basis_to_record(basis.inner), "matrix": basis.combinations}
+        case ShelvedSpline():
+            jump_sds = np.array(basis.jump_sds, np.float64)
+            return {"kind": "shelved_bspline", "degree": CUBIC, "knots": basis.breaks, "jump_sds": jump_sds}
         case AdaptedSpline():
             return {"kind": "bspline", "degree": basis.degree, "knots": basis.knots}
         case BSpline():
@@ -73,6 +77,11 @@ def _uncombined_from_record(record: Record, space: Space, kinds: list[str]) -> B
     record.integer("degree", CUBIC, CUBIC)
     if kind == "bspline":
         return AdaptedSpline.on_knots(_read_knots(record, beyond_each_end=CUBIC), space)
+    if kind == "shelved_bspline":
+        breaks, (low, high) = _read_knots(record, beyond_each_end=0), record.array("jump_sds", (2,)).tolist()
+        record.require(min(low, high) >= 0, "jump_sds", "must not be negative")
+        record.require(len(breaks) > 1 + (low > 0) + (high > 0), "knots", "must leave an interval that is no shelf")
+        return ShelvedSpline(breaks, space, (low, high))
     record.require(space.periodic, "kind", "is periodic_bspline, which needs a periodic map")
     return PeriodicSpline(_read_knots(record, beyond_each_end=0), space)
 

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from fastlap._core.density.banded_newton import PenaltyTerms
 from fastlap._core.density.spline_evidence import PenaltyWeights
 from fastlap._util.types import Array, Indices
+from fastlap.bases.shelved import ShelvedSpline
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import pin
@@ -132,7 +133,10 @@ class SplineDifferences(Differences):
     ) -> None:
         root, self.places = basis.derivative(order)
         free_trends = 0 if basis.axis.periodic else order - 1
-        super().__init__(likelihood, order, uniform_cov, root, trends[:free_trends])
+        trends = trends[:free_trends]
+        if isinstance(basis, ShelvedSpline):  # no penalty holds the height of a shelf either
+            trends = np.concatenate([trends, TREND_SCALE * basis.steps])
+        super().__init__(likelihood, order, uniform_cov, root, trends)
         self._band_starts = band_starts
         self._shapes: Array = np.empty((len(root), 0))
         if isinstance(basis, AdaptedSpline) and order == 1:
