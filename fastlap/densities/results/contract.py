@@ -13,6 +13,7 @@ import numpy as np
 from fastlap._util.types import Array
 from fastlap.bases.axes import Space
 from fastlap.densities.results.estimates import Estimate, Modes
+from fastlap.densities.results.plots import Style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,8 +109,12 @@ class Ensemble(ABC):
         """The log-likelihood of each observation, with a row for each of these draws of the posterior's coordinates."""
 
     @abstractmethod
-    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int]) -> "Axes":
+    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int], style: Style) -> "Axes":
         """Draw the `columns` at these positions, which have these `names`. There are two, or the only one."""
+
+    def modes_between(self, ends: tuple[float, float], prominence: float, level: float) -> Modes:
+        """The `modes` between two values of one column. If the density rises at one, a mode is at the bound."""
+        raise TypeError("Only a density of one column can be searched for modes in part of its range.")
 
     def atom_estimates(self, level: float) -> dict[float, Estimate]:
         """The probability of each value that has one of its own."""

@@ -7,6 +7,7 @@ import numpy as np
 from fastlap._util.types import Array
 from fastlap.densities.results import plots
 from fastlap.densities.results.contract import Distribution, Ensemble
+from fastlap.densities.results.plots import Style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,17 +27,14 @@ CEILING_BINS = 100
 
 
 def plot_curve(
-    ax: "Axes | None", ensemble: Ensemble, continuous: Distribution, share: float, level: float, name: str
+    ax: "Axes | None", ensemble: Ensemble, continuous: Distribution, share: float, level: float, name: str, style: Style
 ) -> "Axes":
     """Draw the ensemble's density with its bands. Its `continuous` part, which has this `share`, sets the limits."""
-    x = _grid(continuous)
-    bands = {}
-    for kind, simultaneous in (("simultaneous", True), ("pointwise", False)):
-        low, high = ensemble.band(x, level, simultaneous)
-        bands[f"{kind} {100 * level:g}% band"] = (low, high)
+    x = _grid(continuous, style.horizons)
+    bands = {"simultaneous": ensemble.band(x, level, True), "pointwise": ensemble.band(x, level, False)}
     edges = np.linspace(x[0], x[-1], CEILING_BINS + 1)
     ceiling = CEILING_FACTOR * float(np.max(np.diff(continuous.cdf(edges)) / np.diff(edges)))
-    return plots.density(ax, x, np.exp(ensemble.fitted.logpdf(x)), bands, name, share * ceiling)
+    return plots.density(ax, x, np.exp(ensemble.fitted.logpdf(x)), bands, name, level, share * ceiling, style)
 
 
 def extent(quantiles: Array, bounds: tuple[float, float]) -> tuple[float, float]:
@@ -48,10 +46,17 @@ def extent(quantiles: Array, bounds: tuple[float, float]) -> tuple[float, float]
     return start, end
 
 
-def _grid(distribution: Distribution) -> Array:
+def _grid(distribution: Distribution, horizons: tuple[float, float]) -> Array:
+    """Censoring's horizons act as bounds, and the quantiles are those of the part between them."""
     space = distribution.space
-    start, end = space.bounds if space.periodic else extent(distribution.ppf(EXTENT_QUANTILES), space.bounds)
+    first, last = np.clip(horizons, *space.bounds).tolist()
+    shares = (0.0, 1.0) if space.periodic else distribution.cdf(np.array([first, last]))
+
+    def ppf(q: Array) -> Array:
+        return distribution.ppf(shares[0] + q * (shares[1] - shares[0]))
+
+    start, end = space.bounds if space.periodic else extent(ppf(EXTENT_QUANTILES), (first, last))
     inset = INSET * (end - start)
     even = np.linspace(start + inset, end - inset, POINTS)
-    quantiles = distribution.ppf(np.linspace(UNSHOWN_TAIL, 1 - UNSHOWN_TAIL, POINTS))
+    quantiles = ppf(np.linspace(UNSHOWN_TAIL, 1 - UNSHOWN_TAIL, POINTS))
     return np.union1d(even, quantiles[(start < quantiles) & (quantiles < end)])

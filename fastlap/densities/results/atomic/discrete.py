@@ -25,6 +25,7 @@ from fastlap.densities.results.atomic.unseen import dirichlet_prior
 from fastlap.densities.results.contract import QUESTION_DRAWS
 from fastlap.densities.results.estimates import Estimate, Modes
 from fastlap.densities.results.fit import LISTED_ATOMS, PRINTED_QUANTILES, DensityFit
+from fastlap.densities.results.plots import Style
 from fastlap.densities.results.sample_size import SampleSize
 from fastlap.engine.results.posterior import PosteriorData
 from fastlap.engine.results.table import Summary
@@ -107,13 +108,13 @@ class DiscreteEnsemble(AtomicEnsemble):
         _, _, step = step_cells(atoms, x)
         return log_step_density(atoms, draws, x) + np.log(step)
 
-    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int]) -> "Axes":
+    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int], style: Style) -> "Axes":
         values = self.atoms.values
         low, high = self.fitted.ppf(np.array([0.25, 0.75]))
         reach = PLOTTED_RANGES * (high - low) if len(values) > LISTED_ATOMS and high > low else np.inf
         shown = (low - reach <= values) & (values <= high + reach)
         estimates = np.transpose(list(self.atom_estimates(level).values()))[:, shown]
-        return plots.masses(ax, values[shown], estimates[0], estimates[1:], names[0], level)
+        return plots.masses(ax, values[shown], estimates[0], estimates[1:], names[0], level, style)
 
     def _holds_possible_value(self, ends: Array) -> Mask:
         """Whether any point of the data's grid lies from ends[0] to ends[1], and within the bounds."""
@@ -169,7 +170,8 @@ class DiscreteFit(DensityFit, form="discrete"):
             notes.append(f"These are the {len(listed)} most common of {len(estimates)} values; atoms() has them all.")
         quantiles = (f"{p:.0%}: {x:.10g}" for p, x in zip(PRINTED_QUANTILES, self.ppf(PRINTED_QUANTILES), strict=True))
         notes.append(f"Quantiles: {', '.join(quantiles)}.")
-        notes += ["The data are taken as discrete. If they are rounded measurements, give the resolution.", self.check]
+        notes += ["The data are taken as discrete. If they are rounded measurements, give the resolution."]
+        notes += [*self._censoring_lines(), self.check]
         return Summary.of(list(map(_exact_text, listed)), columns, notes, f"Discrete distribution of {self._size}")
 
     def _form_fields(self) -> Fields:

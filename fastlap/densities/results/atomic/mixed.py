@@ -26,6 +26,7 @@ from fastlap.densities.results.fit import (
     distinguishing_format,
 )
 from fastlap.densities.results.moments import with_one_sided_mean
+from fastlap.densities.results.plots import Style
 from fastlap.densities.results.sample_size import SampleSize
 from fastlap.densities.results.smooth.bands import Bands
 from fastlap.densities.results.smooth.column import ColumnEnsemble
@@ -108,6 +109,9 @@ class MixedEnsemble(AtomicEnsemble):
     def modes(self, prominence: float, level: float) -> Modes:
         return self._continuous.modes(prominence, level)
 
+    def modes_between(self, ends: tuple[float, float], prominence: float, level: float) -> Modes:
+        return self._continuous.modes_between(ends, prominence, level)
+
     @property
     def nodes(self) -> Array:
         return np.append(self.support, self._continuous.nodes)
@@ -124,11 +128,13 @@ class MixedEnsemble(AtomicEnsemble):
         table[:, ~is_atom & outside] = -np.inf
         return table
 
-    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int]) -> "Axes":
-        ax = plot_curve(ax, self, self._continuous.fitted, self.atoms.shares[-1], level, names[0])
+    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int], style: Style) -> "Axes":
+        ax = plot_curve(ax, self, self._continuous.fitted, self.atoms.shares[-1], level, names[0], style)
         listed = greatest_atoms(self.atom_estimates(level), LISTED_ATOMS)
-        labels = [f"P({x:.10g}) = {_with_interval(estimate)}" for x, estimate in listed.items()]
-        return plots.point_masses(ax, np.array(list(listed)), labels)
+        # Beside an arrow, where the caption of a labelled density stands, there is no room for an interval.
+        described = _with_interval if style.label is None else lambda estimate: f"{estimate.value:.3g}"
+        captions = [f"P({x:.10g}) = {described(estimate)}" for x, estimate in listed.items()]
+        return plots.point_masses(ax, np.array(list(listed)), captions, style)
 
     def _shares_with(self, coefficients: Array) -> Array:
         return self._masses.draws(coefficients, self._posterior)
@@ -174,9 +180,10 @@ class MixedFit(DensityFit, form="mixed"):
         share = self._masses.atoms.shares[-1]
         title = f"Distribution of {self._size}: point masses, and a density for the other {share:.1%}"
         x, low, high = self.quantile(PRINTED_QUANTILES)
-        digits = distinguishing_format(np.concatenate([x, low, high]))
+        digits = distinguishing_format(np.concatenate([x, low[np.isfinite(low)], high[np.isfinite(high)]]))
         columns = {"x": (x, digits), "2.5%": (low, digits), "97.5%": (high, digits)}
-        return Summary.of(QUANTILE_LABELS, columns, lines + self._curve.lines(self._data), title)
+        lines += self._censoring_lines() + self._curve.lines(self._data)
+        return Summary.of(QUANTILE_LABELS, columns, lines, title)
 
     def _moments_by_draw(self) -> dict[str, Array]:
         return with_one_sided_mean(self._ensemble, self.n)
