@@ -8,11 +8,13 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases.rules import LineRule, PanelRule
 from fastlap.densities.results.curve_plot import plot_curve
-from fastlap.densities.results.estimates import Estimate
+from fastlap.densities.results.estimates import Estimate, Modes
 from fastlap.densities.results.moments import column_moments
+from fastlap.densities.results.plots import Style
 from fastlap.densities.results.smooth.distributions import ColumnDistribution
 from fastlap.densities.results.smooth.ensemble import SmoothEnsemble
 from fastlap.densities.results.smooth.integrals import ColumnIntegrals, LogDensities
+from fastlap.densities.results.smooth.peaks import modes_within
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,6 +76,11 @@ class ColumnEnsemble(SmoothEnsemble):
     def entropies(self) -> Array:
         return self.integrals.entropies()
 
+    def modes_between(self, ends: tuple[float, float], prominence: float, level: float) -> Modes:
+        (breaks,) = self._mode_breaks()
+        low, high = self.space.to_unit(np.clip(ends, *self.space.bounds))
+        return modes_within(self.densities, breaks[(low <= breaks) & (breaks <= high)], prominence, level)
+
     @property
     def nodes(self) -> Array:
         return self.integrals.x
@@ -81,8 +88,8 @@ class ColumnEnsemble(SmoothEnsemble):
     def expectations(self, values: Array) -> Array:
         return self.integrals.expectations(values)
 
-    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int]) -> "Axes":
-        return plot_curve(ax, self, self.fitted, 1.0, level, names[0])
+    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int], style: Style) -> "Axes":
+        return plot_curve(ax, self, self.fitted, 1.0, level, names[0], style)
 
     def _moments_by(self, integrals: ColumnIntegrals) -> dict[str, Array]:
         return column_moments(integrals.expectations, integrals.x, self.space, *integrals.location())

@@ -11,6 +11,7 @@ from fastlap.densities.results import plots
 from fastlap.densities.results.contract import one_column_only
 from fastlap.densities.results.estimates import Estimate
 from fastlap.densities.results.moments import joint_moments
+from fastlap.densities.results.plots import Style
 from fastlap.densities.results.smooth import contours, marginals
 from fastlap.densities.results.smooth.column import ColumnEnsemble
 from fastlap.densities.results.smooth.distributions import JointDistribution
@@ -83,8 +84,8 @@ class JointEnsemble(SmoothEnsemble):
         mode = projection.coefficients(self.mode[None])[0]
         return ColumnEnsemble(projection.spline, projection.spline.rule(), mode, _MarginalDraws(self, projection))
 
-    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int]) -> "Axes":
-        return plots.contours(ax, *contours.highest_density_regions(self.fitted, columns), names)
+    def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int], style: Style) -> "Axes":
+        return plots.contours(ax, *contours.highest_density_regions(self.fitted, columns), names, style)
 
     @cached_property
     def _on_grid(self) -> Integrals:

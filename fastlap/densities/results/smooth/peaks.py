@@ -1,5 +1,6 @@
 """How many modes a smooth density has, and where, from its values on a grid of cells."""
 
+import dataclasses
 import itertools
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from fastlap._core.density.peaks import find_modes
 from fastlap._util.grids import grid
 from fastlap._util.types import Array, Indices
 from fastlap.bases.axes import Space
-from fastlap.densities.results.estimates import Modes
+from fastlap.densities.results.estimates import Estimate, Modes
 from fastlap.densities.results.smooth.integrals import LogDensities
 
 # Values of the densities that are held at a time: 16 MiB, however many cells and draws there are.
@@ -66,6 +67,16 @@ def smooth_modes(densities: LogDensities, breaks: list[Array], prominence: float
             places[:, j] -= period * np.round((places[:, j] - places[0, j]) / period)
         matches.append(_as_points(places))
     return Modes.of(np.bincount(peaks.densities), matches, level)
+
+
+def modes_within(densities: LogDensities, breaks: Array, prominence: float, level: float) -> Modes:
+    """The modes in part of one column. One in a cell at which that part is cut off is put at the bound beyond it."""
+    space = densities.basis.axis
+    modes = smooth_modes(densities, [breaks], prominence, level)
+    first, last = space.from_unit(breaks[[1, -2]])
+    x = np.array(modes.places)
+    at_cuts = [(x < first) & (breaks[0] > 0), (x > last) & (breaks[-1] < 1)]
+    return dataclasses.replace(modes, places=Estimate(*np.select(at_cuts, space.bounds, x)))
 
 
 def _find_peaks(densities: LogDensities, cells: _Cells, prominence: float) -> _Peaks:
