@@ -9,9 +9,10 @@ from fastlap._util import checks
 from fastlap._util.threads import serial_blas, thread_count
 from fastlap._util.weights import WeightKind
 from fastlap.bases import Basis
+from fastlap.densities.data.censoring import require_censorable
 from fastlap.densities.data.options import checked_options
 from fastlap.densities.data.reading import labels_of, read_sample
-from fastlap.densities.estimate import fit_one_column, fit_several_columns
+from fastlap.densities.estimate import fit_censored_column, fit_one_column, fit_several_columns
 from fastlap.densities.results.fit import DensityFit
 from fastlap.priors import Prior
 
@@ -25,6 +26,7 @@ def density(
     *,
     bounds: Bounds | Sequence[Bounds] = None,
     period: float | Sequence[float | None] | None = None,
+    censored: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     weight_kind: WeightKind | None = None,
     resolution: Resolution | Sequence[Resolution] = "auto",
@@ -45,6 +47,10 @@ def density(
         The support. None or an infinity leaves a side open.
     period : float, optional
         The length after which x repeats, such as 360 for angles in degrees or 24 for hours of the day.
+    censored : array_like, optional
+        For one column without a period: 0 or False where x is exact, 1 or True where the truth is above x, and -1 where
+        it is below. This is the opposite of an event indicator. Intervals that depend on the shape beyond the last
+        value of a censored side are left open.
     weights : array_like, optional
         A weight for each row, which may be zero but not negative.
     weight_kind : {None, "counts", "sampling"}
@@ -71,7 +77,8 @@ def density(
     ------
     ValueError
         If x has missing values, lies outside the bounds, is constant or has fewer than two observations; or if one of
-        several columns is discrete or has a large point mass.
+        several columns is discrete or has a large point mass; or if `censored` leaves fewer than two distinct exact
+        values, or may hide part of a large point mass.
     InferenceError
         If there is no posterior mode under a given basis or prior, or `fit` cannot vouch for its result.
 
@@ -93,9 +100,12 @@ def density(
         checks.instance("prior", prior, Prior, "fl.priors.Roughness(2, 10)")
     if basis is not None:
         checks.instance("basis", basis, Basis, "fl.bases.BSpline(30, (0, 1))")
-    sample = read_sample(x, weights, basis, thread_count(fit_options.get("threads")), weight_kind)
+    sample = read_sample(x, weights, basis, thread_count(fit_options.get("threads")), weight_kind, censored)
     options, basis = checked_options(sample.columns, bounds, period, resolution, basis)
     labels = labels_of(x)
+    if censored is not None:
+        require_censorable(options)
+        return fit_censored_column(sample.columns[0], options[0], basis, prior, labels, fit_options)
     if len(sample.columns) == 1:
         return fit_one_column(sample.columns[0], options[0], basis, prior, labels, fit_options)
     return fit_several_columns(sample, options, basis, prior, labels, fit_options)

@@ -6,18 +6,21 @@ from fastlap._util import checks
 from fastlap._util.threads import thread_count
 from fastlap._util.types import Seed
 from fastlap.bases import Basis
+from fastlap.densities.data.censoring import separated
 from fastlap.densities.data.column import Column
 from fastlap.densities.data.observations import Observations, Sample
 from fastlap.densities.data.options import Options
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.model.log_density import LogDensity
+from fastlap.densities.results.atomic.atoms import Atoms
 from fastlap.densities.results.atomic.discrete import DiscreteFit
 from fastlap.densities.results.atomic.mixed import MixedFit
+from fastlap.densities.results.censoring import Censoring
 from fastlap.densities.results.fit import DensityFit
 from fastlap.densities.results.smooth.fit import SmoothFit, smooth_fit
 from fastlap.densities.selection.choose import choose_joint_model, choose_model
 from fastlap.densities.selection.goodness_of_fit import misfit_notes
-from fastlap.densities.split import Split, split
+from fastlap.densities.split import Split, split, split_censored
 from fastlap.engine.fit import fit
 from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
 from fastlap.engine.laplace.approximation import laplace
@@ -50,12 +53,46 @@ def fit_one_column(
         return DiscreteFit.of(atoms, observations, labels, _seed_for_atoms(**fit_options))
 
     column = Column(rest, sketch, options, find_piles=basis is None)
+    return _fit_column(column, atoms, observations, basis, prior, labels, fit_options)
+
+
+def fit_censored_column(
+    whole: Observations,
+    options: Options,
+    basis: Basis | None,
+    prior: Prior | None,
+    labels: list[Any],
+    fit_options: dict[str, Any],
+) -> DensityFit:
+    """The fit of a column that was read with `censored`: a density, beside any atoms that censoring cannot hide."""
+    exact, censored, (left, seen, right) = separated(whole, options)
+    if not censored.total:
+        result = fit_one_column(whole, options, basis, prior, labels, fit_options)
+    else:
+        (atoms, rest, sketch, options), of_rest = split_censored(exact, censored, options, basis)
+        assert rest is not None
+        column = Column(rest, sketch, options, find_piles=basis is None, censored=of_rest)
+        result = _fit_column(column, atoms, whole, basis, prior, labels, fit_options)
+    result._censoring = Censoring(left, seen, right, censored.horizons)
+    return result
+
+
+def _fit_column(
+    column: Column,
+    atoms: Atoms | None,
+    whole: Observations,
+    basis: Basis | None,
+    prior: Prior | None,
+    labels: list[Any],
+    fit_options: dict[str, Any],
+) -> DensityFit:
+    """Choose and fit the density of the continuous part, and put any atoms beside it."""
     model = choose_model(column, basis, prior, thread_count(fit_options.get("threads")))
     notes = column.notes(given_prior=prior is not None) + misfit_notes(model, column)
-    smooth = _fit_model(model, column.observations, notes, labels, fit_options)
+    smooth = _fit_model(model, column.observations, whole, notes, labels, fit_options)
     if atoms is None:
         return smooth
-    return MixedFit.of(atoms, smooth, observations, _seed_for_atoms(**fit_options))
+    return MixedFit.of(atoms, smooth, whole, _seed_for_atoms(**fit_options))
 
 
 def fit_several_columns(
@@ -77,21 +114,24 @@ def fit_several_columns(
         columns.append(column)
         notes += column.notes(given_prior=prior is not None)
     model = choose_joint_model(sample, columns, basis, prior)
-    return _fit_model(model, sample, notes, labels, fit_options)
+    return _fit_model(model, sample, sample, notes, labels, fit_options)
 
 
 def _fit_model(
-    model: LogDensity, sample: Sample, notes: list[str], labels: list[Any], fit_options: dict[str, Any]
+    model: LogDensity, sample: Sample, whole: Sample, notes: list[str], labels: list[Any], fit_options: dict[str, Any]
 ) -> SmoothFit:
-    """Find the posterior. If the user's prior has Hypers, the curve is the mode at their most probable values."""
+    """Find the posterior. If the user's prior has Hypers, the curve is the mode at their most probable values.
+
+    The model was built from `sample`, which is the `whole` less any atoms and censored rows.
+    """
     if sample.weighting.kind == "sampling":
         model = model.for_sampling_weights(sample)
     posterior = fit(model, **fit_options)
     if not model.hypers:
-        return smooth_fit(posterior, notes, None, labels, sample)
+        return smooth_fit(posterior, notes, None, labels, whole)
     most_probable = model.at(EvidenceMode(WithHypers(model), 1).h)
     notes = [*notes, f"The curve is the mode under {most_probable.prior}."]
-    return smooth_fit(posterior, notes, laplace(most_probable), labels, sample)
+    return smooth_fit(posterior, notes, laplace(most_probable), labels, whole)
 
 
 def _require_continuous(name: str, parts: Split) -> None:

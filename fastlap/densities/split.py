@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlap._util.censoring import NOT_AN_EVENT_INDICATOR
 from fastlap._util.types import Array, Indices
 from fastlap.bases import Basis
 from fastlap.bases.axes import Axis, PeriodicAxis
+from fastlap.densities.data.censored import Censored
 from fastlap.densities.data.discreteness import (
     TOP_RATING,
     are_counts,
@@ -22,7 +24,13 @@ from fastlap.densities.data.discreteness import (
 from fastlap.densities.data.grids import ADJACENT, greater_neighbour
 from fastlap.densities.data.observations import Observations
 from fastlap.densities.data.options import Options
-from fastlap.densities.data.point_masses import RATIO_INSIDE, FoundAtoms, find_point_masses, step_without_atoms
+from fastlap.densities.data.point_masses import (
+    LEAST_COPIES_INSIDE,
+    RATIO_INSIDE,
+    FoundAtoms,
+    find_point_masses,
+    step_without_atoms,
+)
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.ties import WITHIN_INTERVAL
 from fastlap.densities.results.atomic.atoms import Atoms, wrap_into_period
@@ -40,6 +48,8 @@ TOO_FEW_VALUES = 8
 LOWER_TAIL = 0.02
 # A bound within this share of a step of a value is on that value, but for rounding error.
 ON_VALUE = 0.01
+# Where censored observations may lie, a point mass with less than this share of the exact ones is smoothed over.
+SMOOTHED_SHARE = 0.05
 
 
 class Split(NamedTuple):
@@ -87,6 +97,61 @@ def split(observations: Observations, options: Options, basis: Basis | None, pri
         options = options._replace(bounds=_bounds_of_rest(rest, sketch.values[found], axis, margin))
     atoms = _weighed_atoms(observations, sketch, found, 1 - background_shares, axis, step)
     return Split(atoms, rest, Sketch.of(rest), options)
+
+
+def split_censored(
+    exact: Observations, censored: Censored, options: Options, basis: Basis | None
+) -> tuple[Split, Censored]:
+    """Set the atoms of censored data apart. Such data are never discrete, and all that is censored goes with the rest.
+
+    That is right only for an atom that no censored observation could be, such as a zero among right-censored times.
+    """
+    sketch, axis = Sketch.of(exact), Axis(*options.support)
+    if sketch.ties.max() <= 1:
+        return Split(None, exact, sketch, options), censored
+    step = step_without_atoms(sketch)
+    limits = np.append(censored.left.values, censored.right.values)
+    may_reach_zero = basis is None and not options.given_step and limits.min() >= 0
+    if may_reach_zero and np.all(censored.left.values > 0) and _reach_zero(sketch, step):
+        axis = _not_below_zero(axis)
+        options = options._replace(bounds=axis.bounds)
+
+    found, background = _atoms_among_intervals(sketch, step, periodic=False)
+    values = sketch.values[found]
+    in_reach = values < censored.left.values.max(initial=-np.inf)
+    in_reach |= values > censored.right.values.min(initial=np.inf)
+    _refuse_large_atoms(sketch, found[in_reach], censored)
+    found, background = found[~in_reach], background[~in_reach]
+    if not len(found):
+        return Split(None, exact, sketch, options), censored
+
+    background_shares = background / sketch.ties[found]
+    rest = exact.without(sketch.values[found], background_shares)
+    if basis is None:
+        bounded = _bounded_by_atoms(sketch, found, axis)
+        low, high = np.where(np.isinf(censored.horizons), bounded.bounds, axis.bounds).tolist()
+        axis = Axis(min(low, limits.min()), max(high, limits.max()))
+        options = options._replace(bounds=axis.bounds)
+    atoms = _weighed_atoms(exact, sketch, found, 1 - background_shares, axis, step)
+    rescaled = censored.scaled(rest.total / atoms.weights[-1])  # as sampling weights are, for the rest alone
+    is_sampled = exact.weighting.kind == "sampling"
+    atoms.weights[-1] += censored.total
+    atoms.squares[-1] += censored.left.squares.sum() + censored.right.squares.sum() if is_sampled else censored.total
+    return Split(atoms, rest, Sketch.of(rest), options), rescaled
+
+
+def _refuse_large_atoms(sketch: Sketch, found: Indices, censored: Censored) -> None:
+    """These atoms may hide censored observations. Small ones are smoothed over."""
+    if not len(found):
+        return
+    worst = found[sketch.ties[found].argmax()]
+    if sketch.ties[worst] >= max(LEAST_COPIES_INSIDE, SMOOTHED_SHARE * sketch.total):
+        hint = f" {NOT_AN_EVENT_INDICATOR}." if censored.right.total else ""
+        raise ValueError(
+            f"x has a point mass where censored rows may lie too: {sketch.ties[worst] / sketch.total:.0%} of its exact "
+            f"values are {sketch.values[worst]:.10g}. If that is a limit, such as the end of a study, mark those rows "
+            f"in censored.{hint} If they were rounded to it, spread them over their interval."
+        )
 
 
 def _find_atoms(sketch: Sketch, step: float, options: Options, given_model: bool) -> FoundAtoms:

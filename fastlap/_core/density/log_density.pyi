@@ -2,7 +2,7 @@ from typing_extensions import disjoint_base
 
 from fastlap._core.density.design import Design
 from fastlap._core.targets.target import Target
-from fastlap._util.types import Array, Indices
+from fastlap._util.types import Array, Indices, Mask
 
 @disjoint_base
 class Partition(Target):
@@ -19,5 +19,12 @@ class PointLikelihood(Target):
 @disjoint_base
 class CellLikelihood(Target):
     def __init__(
-        self, partition: Partition, firsts: Indices, lengths: Indices, counts: Array, statistics: Array, exact: float
+        self,
+        partition: Partition,
+        firsts: Indices,
+        lengths: Indices,
+        nested: Mask,
+        counts: Array,
+        statistics: Array,
+        exact: float,
     ) -> None: ...

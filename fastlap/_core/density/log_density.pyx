@@ -238,9 +238,10 @@ cdef struct CellWork:
 
 
 cdef class CellLikelihood(Target):
-    """sum_k counts_k log P(cell k) for rounded observations, plus S . v - exact phi(v) for `exact` more of them.
+    """sum_k counts_k log P(cell k) for rounded or censored observations, plus S . v - exact phi(v) for `exact` more.
 
-    Cell k is `lengths[k]` blocks of the partition's banded design from `firsts[k]`, and may wrap round.
+    Cell k is `lengths[k]` blocks of the partition's banded design from `firsts[k]`, and may wrap round. If it is
+    `nested[k]`, it also holds all of cell k - 1. So the tails beyond many censoring times cost one pass together.
     With m_k the mean of psi in cell k, m its overall mean and n the number of observations, a node i of mass P_i
     has the residual r_i = P_i (sum of counts_k / P(cell k) over its cells - n). Then
 
@@ -250,19 +251,21 @@ cdef class CellLikelihood(Target):
     cdef Partition partition
     cdef BandedDesign design
     cdef const Py_ssize_t[::1] firsts, lengths
+    cdef const unsigned char[::1] nested
     cdef const double[::1] counts, statistics
     cdef Py_ssize_t cells
     cdef double exact, total
 
-    def __init__(self, Partition partition not None, firsts, lengths, counts, statistics, double exact):
+    def __init__(self, Partition partition not None, firsts, lengths, nested, counts, statistics, double exact):
         self.partition = partition
         self.design = partition.design
         self.firsts = firsts
         self.lengths = lengths
+        self.nested = nested.view(np.uint8)
         self.counts = counts
         blocks = self.design.blocks
-        if not (len(firsts) == len(lengths) == len(counts) and 0 <= firsts.min() and firsts.max() < blocks
-                and lengths.max() <= blocks and len(statistics) == partition.dim):
+        if not (len(firsts) == len(lengths) == len(nested) == len(counts) and not nested[0] and 0 <= firsts.min()
+                and firsts.max() < blocks and lengths.max() <= blocks and len(statistics) == partition.dim):
             raise ValueError(f"These cells do not fit a rule of {blocks} blocks.")
         self.cells = len(counts)
         self.statistics = statistics
@@ -300,7 +303,7 @@ cdef class CellLikelihood(Target):
         simd.lane_sums(work.mass, blocks, work.by_block)
         memcpy(work.by_block + blocks, work.by_block, blocks * sizeof(double))
         for k in range(self.cells):
-            cell_mass = 0
+            cell_mass = work.cell_mass[k - 1] if self.nested[k] else 0
             for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
                 cell_mass += work.by_block[b]
             work.cell_mass[k] = cell_mass
@@ -311,12 +314,14 @@ cdef class CellLikelihood(Target):
     cdef void fill_gradient(self, CellWork work, double* grad) noexcept nogil:
         """It follows log_likelihood(), and leaves the residuals in the workspace."""
         cdef Py_ssize_t b, i, k, blocks = self.design.blocks
-        cdef double count_per_mass, excess
+        cdef double count_per_mass = 0, excess
         memset(work.by_block, 0, 2 * blocks * sizeof(double))
-        for k in range(self.cells):
-            count_per_mass = self.counts[k] / work.cell_mass[k]
+        for k in range(self.cells - 1, -1, -1):
+            count_per_mass += self.counts[k] / work.cell_mass[k]
             for b in range(self.firsts[k], self.firsts[k] + self.lengths[k]):
                 work.by_block[b] += count_per_mass
+            if not self.nested[k]:
+                count_per_mass = 0
         for b in range(blocks):
             excess = work.by_block[b] + work.by_block[b + blocks] - self.total
             for i in range(LANES):
@@ -330,6 +335,9 @@ cdef class CellLikelihood(Target):
         cdef Py_ssize_t i, k, blocks = self.design.blocks, cells = self.cells, dim = self.dim
         for k in range(cells):
             self.design.adjoint(work.mass, self.firsts[k], self.lengths[k], work.means + k * dim, work.rest)
+            if self.nested[k]:
+                for i in range(dim):
+                    work.means[k * dim + i] += work.cell_mass[k - 1] * work.means[(k - 1) * dim + i]
             for i in range(dim):
                 work.means[k * dim + i] /= work.cell_mass[k]
             work.by_cell[k] = -self.counts[k]

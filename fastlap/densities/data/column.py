@@ -1,13 +1,16 @@
 """The continuous part of one column, with all that the choice of a model needs to know of it."""
 
 import functools
+import math
 
 import numpy as np
 
 from fastlap._util.types import Array
+from fastlap.densities.data.censored import UNCENSORED, Censored
 from fastlap.densities.data.grids import ON_GRID, Grid, noisy_grid
 from fastlap.densities.data.observations import Observations
 from fastlap.densities.data.options import Options
+from fastlap.densities.data.product_limit import ProductLimit
 from fastlap.densities.data.sketch import Sketch
 from fastlap.densities.data.ties import Ties
 
@@ -35,13 +38,18 @@ class Column:
         The data, their sketch, and what the caller gave for them.
     find_piles
         Whether to look for `piles`. They serve the choice of a map for one column, and nothing else.
+    censored
+        Any censored observations, which `observations` then leaves out.
 
     Attributes
     ----------
     observations
         On one period, if there is one, and without any noise that hid their grid.
     sketch, row_sketch
-        Their sketches with and without any sampling weights.
+        Their sketches with and without any sampling weights. The second, which the maps are made for, also has the
+        horizon of each censored side.
+    censored, product_limit
+        The censored observations; and if there are any, the estimate of the distribution that needs no model.
     ties
         How they were rounded or repeated.
     support, period
@@ -54,7 +62,14 @@ class Column:
         The length below which the data say nothing of a joint density.
     """
 
-    def __init__(self, observations: Observations, sketch: Sketch, options: Options, find_piles: bool) -> None:
+    def __init__(
+        self,
+        observations: Observations,
+        sketch: Sketch,
+        options: Options,
+        find_piles: bool,
+        censored: Censored = UNCENSORED,
+    ) -> None:
         self.support = options.support
         self.period = options.period
         self.reported_period = options.reported_period(observations) if options.period else None
@@ -67,6 +82,15 @@ class Column:
             self.ties = self.ties.reweighted(self.row_sketch, self.sketch)
         self.piles = self.ties.piles(self.row_sketch, self.support) if find_piles and not self.period else []
         self.finest_detail = self.ties.coarsest_step(NOTICEABLE_HEAPING * observations.total)
+
+        self.censored = censored
+        self.product_limit = None
+        if censored.total:
+            self.product_limit = ProductLimit(self.sketch, self.ties.rounding.resolution or 0.0, censored)
+            ends = zip(self.sketch.values[[0, -1]], censored.horizons, strict=True)
+            uncensored_ends = [end for end, horizon in ends if math.isinf(horizon)]
+            self.piles = [pile for pile in self.piles if pile in uncensored_ends]
+            self.row_sketch = _reaching_horizons(self.row_sketch, censored, self.ties)
 
     def notes(self, given_prior: bool) -> list[str]:
         """Lines for the printout, which say how the ties were read."""
@@ -108,6 +132,16 @@ def _tidied(observations: Observations, sketch: Sketch, options: Options) -> tup
         observations = observations.mapped(snap, observations.name)
         sketch = Sketch.of(observations)
     return observations, sketch
+
+
+def _reaching_horizons(sketch: Sketch, censored: Censored, ties: Ties) -> Sketch:
+    """The sketch with one more observation at each horizon that lies more than two steps beyond its values."""
+    low, high = censored.horizons
+    below = [low] if -math.inf < low < sketch.values[0] - 2 * ties.step else []
+    above = [high] if sketch.values[-1] + 2 * ties.step < high < math.inf else []
+    added = (len(below), len(above))
+    values = np.concatenate([below, sketch.values, above])
+    return Sketch(values, np.pad(sketch.ties, added, constant_values=ties.repeats), np.pad(sketch.hidden, added))
 
 
 def _wrapped(start: float, period: float, x: Array) -> Array:

@@ -43,7 +43,7 @@ class Sample(ABC):
     """
 
     def __init__(self, source: Source, total: float, weighting: Weighting, stages: tuple[Stage, ...] = ()) -> None:
-        self._source = source
+        self.source = source
         self._stages = stages
         self.total = total
         self.weighting = weighting
@@ -59,12 +59,12 @@ class Sample(ABC):
 
     def reduce(self, task: Callable[[Chunks], T], merge: Callable[[T, T], T] = operator.add) -> T:
         """Make one pass: run the task on each part of the data, and merge the results. A part may have no chunks."""
-        return self._source.reduce(functools.partial(_run_on_part, task, self._stages), merge)
+        return self.source.reduce(functools.partial(_run_on_part, task, self._stages), merge)
 
     def mapped(self, function: Callable[[Array], Array], name: str) -> "Observations":
         """The column whose values are this function of each chunk."""
         stages = (*self._stages, lambda x, weights: [(function(x), weights)])
-        return Observations(self._source, self.total, self.weighting, name, stages)
+        return Observations(self.source, self.total, self.weighting, name, stages)
 
     def staged(self, stage: Stage) -> Self:
         """The same sample, with one more step applied to each chunk."""
@@ -107,10 +107,16 @@ class Observations(Sample):
         rows.total = rows.reduce(lambda chunks: float(sum(len(x) for x, _ in chunks)))
         return rows
 
+    def part(self, source: Source) -> "Observations":
+        """The same column at only the rows of this source, of which there must be some. Their weights stay the same."""
+        part = Observations(source, 0.0, self.weighting, self.name, self._stages, self._index)
+        part.total = part.reduce(lambda chunks: float(sum(len(x) if w is None else w.sum() for x, w in chunks)))
+        return part
+
     def without(self, values: Array, kept_shares: Array) -> "Observations":
         """The same column, where each of these ascending values keeps only a share of its weight, or none."""
         stage: Stage = functools.partial(_thinned, values, kept_shares)
-        rest = Observations(self._source, 0.0, self.weighting, self.name, (*self._stages, stage), self._index)
+        rest = Observations(self.source, 0.0, self.weighting, self.name, (*self._stages, stage), self._index)
         total, squares = rest.weights_around(np.empty(0))[:, 0].tolist()
         rest.total = total
         if self.weighting.kind == "sampling":  # the rest has an effective size of its own
@@ -141,7 +147,7 @@ class Observations(Sample):
                 bad = bad & (column("weights", weights) > 0)
             return BadEntries.among(values, bad)
 
-        self._source.reduce(find, operator.add).refuse(self.name, fault, remedy)
+        self.source.reduce(find, operator.add).refuse(self.name, fault, remedy)
 
 
 class Table(Sample):

@@ -13,6 +13,7 @@ import numpy as np
 from fastlap._util.tally import tally
 from fastlap._util.types import Array, Chunks, Mask
 from fastlap.bases.axes import Space
+from fastlap.densities.data.censored import UNCENSORED, Censored
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.sketch import COUNT_ROUNDING
 
@@ -29,6 +30,8 @@ HEAVY_HEAP = 0.01
 # edge. Both are far above rounding error and far below what changes a probability.
 SAME_CELL = 1e-6
 SAME_EDGE = 1e-5
+# The cell of a censored observation is at least this wide in u, even if its limit is a rounding error from a bound.
+LEAST_TAIL = 1e-12
 
 # Gives sufficient statistics of some chunks of x, under a map to u. Those of two samples add.
 Summary: TypeAlias = Callable[[Space, Chunks], Array]
@@ -86,6 +89,9 @@ class Placement(NamedTuple):
         The part of the log-likelihood that no coefficient changes: mostly the log Jacobians of the points.
     counts, centres, edges
         The other observations lie in intervals, or cells. `edges` has a row of lower ends and a row of upper ends.
+    censored
+        The last cells are those of these censored observations. They reach from a limit to an end of the axis: first
+        to 0 and then to 1, and on each side the shortest first. They have no `centres`.
     """
 
     resolution: float | None
@@ -95,6 +101,30 @@ class Placement(NamedTuple):
     counts: Array
     centres: Array
     edges: Array
+    censored: Censored = UNCENSORED
+
+    @property
+    def rounded(self) -> int:
+        """The number of cells that are not those of censored observations."""
+        return len(self.centres)
+
+    def with_censored(self, censored: Censored, axis: Space) -> "Placement":
+        """The same placement with these observations too, where it had no censored ones.
+
+        No value that was seen lies past a horizon, so the intervals of rounded ones are cut off there.
+        """
+        if not censored.total:
+            return self
+        left = np.clip(axis.to_unit(censored.left.values), LEAST_TAIL, 1)
+        right = np.clip(axis.to_unit(censored.right.values[::-1]), 0, 1 - LEAST_TAIL)
+        edges = [np.append(np.zeros(len(left)), right), np.append(left, np.ones(len(right)))]
+        cut = np.clip(self.edges, *axis.to_unit(np.clip(censored.horizons, *axis.bounds)))
+        return self._replace(
+            total=self.total + censored.total,
+            counts=np.concatenate([self.counts, censored.left.counts, censored.right.counts[::-1]]),
+            edges=np.hstack([np.where(cut[0] < cut[1], cut, self.edges), edges]),
+            censored=censored,
+        )
 
 
 def place(sample: Sample, axis: Space, rounding: Rounding, size: int, summarise: Summary) -> tuple[Placement, Array]:

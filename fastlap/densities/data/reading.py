@@ -28,6 +28,7 @@ from fastlap.densities.data.observations import (
     Weighting,
     scaling_weights,
 )
+from fastlap.densities.data.sides import CodedRows, codes_beside
 
 
 def read_sample(
@@ -36,24 +37,33 @@ def read_sample(
     basis: Basis | None,
     threads: int | None = None,
     weight_kind: WeightKind | None = None,
+    censored: ArrayLike | None = None,
 ) -> Sample:
-    """Check x and its weights, which may be in memory or on Dask. A `basis` fixes the number of columns."""
+    """Check x and its weights, which may be in memory or on Dask. A `basis` fixes the number of columns.
+
+    Given `censored`, the sample has all the rows, and its source is `CodedRows`, which can take them apart.
+    """
     require_weight_kind(weight_kind, weights is not None)
+    by_row = {"weights": weights} if censored is None else {"weights": weights, "censored": censored}
     source: Source
     if is_dask(x):
-        source = OnDask.aligned(x=x, weights=weights)
+        source = OnDask.aligned(x=x, **by_row)
         columns = _count_columns((math.inf, *x.shape[1:]), basis)  # counting the rows takes a pass
+    else:
+        shared_index(x=x, **by_row)
+        array = checks.numbers_in("x", x)
+        columns = _count_columns(array.shape, basis)
+        if weights is not None:
+            weights = column("weights", weights)
+            require_length("weights", weights, "x", len(array))
+        codes = [] if censored is None else [codes_beside(censored, array)]
+        source = InMemory([array, weights, *codes], thread_count(threads))
+    if censored is not None:
+        source = CodedRows(source)
+    if is_dask(x) or weights is not None:
         rows, sums = _count_rows_and_check_weights(source)
     else:
-        shared_index(x=x, weights=weights)
-        array = checks.numbers_in("x", x)
-        weights = None if weights is None else column("weights", weights)
-        columns = _count_columns(array.shape, basis)
-        source = InMemory([array, weights], thread_count(threads))
         rows, sums = len(array), WeightSums()
-        if weights is not None:
-            require_length("weights", np.asarray(weights), "x", len(array))
-            rows, sums = _count_rows_and_check_weights(source)
     if not (rows and columns):
         raise ValueError("x is empty; pass at least two observations.")
 

@@ -1,4 +1,4 @@
-"""The log-density likelihood on one quadrature rule, for exact data and for rounded data."""
+"""The log-density likelihood on one quadrature rule, for exact, rounded and censored data."""
 
 from typing import Any, Self
 
@@ -10,16 +10,17 @@ from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases.base import Basis
 from fastlap.bases.rules import PanelRule, Rule
+from fastlap.densities.data.censored import UNCENSORED, Censored
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Placement, Rounding, place
 
 
 class Likelihood:
-    """The log density of each exact x, in its own units, and the log probability of the interval of each rounded one.
+    """The log density of each exact x, in its own units, and the log probability of the interval of each other one.
 
     It holds sufficient statistics and never the data. Those are the count in each of the placement's cells, which are
-    the intervals of rounded values, and the sum of the basis over all other observations, `statistics`. Each
-    observation counts `power` times.
+    the intervals of rounded or censored values, and the sum of the basis over all other observations, `statistics`.
+    Each observation counts `power` times.
 
     Attributes
     ----------
@@ -46,10 +47,10 @@ class Likelihood:
         self.rule = _default_rule(basis, placement) if rule is None else rule
 
     @classmethod
-    def of(cls, sample: Sample, basis: Basis, rounding: Rounding) -> Self:
-        """Summarise a sample, in one pass."""
+    def of(cls, sample: Sample, basis: Basis, rounding: Rounding, censored: Censored = UNCENSORED) -> Self:
+        """Summarise a sample in one pass, and add any censored observations."""
         placement, statistics = place(sample, basis.axis, rounding, basis.size, basis.statistics_on)
-        return cls(placement, basis, statistics)
+        return cls(placement.with_censored(censored, basis.axis), basis, statistics)
 
     @property
     def statistics(self) -> Array:
@@ -58,10 +59,17 @@ class Likelihood:
 
     @cached_property
     def basis_sums(self) -> Array:
-        """The sum of the basis over all observations, with each rounded one at the centre of its cell."""
+        """The sum of the basis over all observations, with each rounded one at the centre of its cell.
+
+        Censored ones count as more of the others, since the density may be all but unknown at their limits.
+        """
         if not self.cells:
             return self.statistics
-        return self.statistics + self.basis.statistics([(self.placement.centres, self._power * self.placement.counts)])
+        placement, sums = self.placement, self.statistics
+        if placement.rounded:
+            counts = self._power * placement.counts[: placement.rounded]
+            sums = sums + self.basis.statistics([(placement.centres, counts)])
+        return sums * (placement.total / (placement.total - placement.censored.total))
 
     @cached_property
     def partition(self) -> compiled.Partition:
@@ -79,7 +87,24 @@ class Likelihood:
         firsts, ends = np.searchsorted(rule.breaks, placement.edges)
         lengths = (ends - firsts - 1) % rule.panels + 1  # a cell across a periodic seam ends before it starts
         counts, exact = self._power * placement.counts, self._power * placement.exact
-        return compiled.CellLikelihood(self.partition, firsts % rule.panels, lengths, counts, self.statistics, exact)
+        # Each censored cell but the first of its side holds the one before it, and lists only the panels that it adds.
+        nested = np.arange(self.cells) > placement.rounded
+        first_right = placement.rounded + len(placement.censored.left.values)
+        nested[first_right : first_right + 1] = False
+        held = np.where(nested, np.roll(lengths, 1), 0)
+        firsts[:first_right] += held[:first_right]
+        return compiled.CellLikelihood(
+            self.partition, firsts % rule.panels, lengths - held, nested, counts, self.statistics, exact
+        )
+
+    def censored_means(self, v: Array) -> Array:
+        """The mean of the basis within the cell of each censored limit, as rows, under the density at v."""
+        rule = self.rule.as_panels()
+        heights = self.basis.series(rule.points, v)
+        masses = rule.weights * np.exp(heights - heights.max())
+        lows, highs = self.placement.edges[:, self.placement.rounded :, None]
+        within = masses * ((lows <= rule.points) & (rule.points <= highs))
+        return within @ self.basis.at(rule.points) / within.sum(axis=1, keepdims=True)
 
     @cached_property
     def finer(self) -> Self:

@@ -12,6 +12,7 @@ import numpy as np
 from fastlap._util.linalg import clipped_power
 from fastlap._util.types import Array, Chunks
 from fastlap.bases import Basis
+from fastlap.densities.data.censored import Censored
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.engine.model.precision import DensePrecision
@@ -43,9 +44,13 @@ def with_sandwich_covariance(
     identity = np.eye(len(mode))
     factor = posterior.whiten(identity)  # the inverse of `whiten`, so that H = factor factor'
     curvature = clipped_power(whiten @ -hessian @ whiten.T, 1)
-    centre = likelihood.basis_sums / likelihood.total
-    sums = sample.reduce(functools.partial(_score_products, likelihood.basis, centre, sample.total))
-    sums[1] *= _student_factor(sample)
+    censored = likelihood.placement.censored
+    total = sample.total + censored.total
+    centre = likelihood.partition(mode, 1)[1] if censored.total else likelihood.basis_sums / likelihood.total
+    sums = sample.reduce(functools.partial(_score_products, likelihood.basis, centre, total))
+    if censored.total:
+        sums += _censored_score_products(likelihood, mode, centre, total)
+    sums[1] *= _student_factor(sample, censored)
     observed, variance = whiten @ sums[:, 1:, 1:] @ whiten.T + LEAST_INFORMATION * identity
     # The rows give the ratio of J to F, and the model gives F, as it also knows of rounding and of empty stretches.
     to_model = clipped_power(curvature, 0.5) @ clipped_power(observed, -0.5)
@@ -61,13 +66,28 @@ def with_sandwich_covariance(
     return likelihood.raised_to(power), GaussianForm.dense(rows, mean), total_slopes
 
 
-def _student_factor(sample: Sample) -> float:
+def _student_factor(sample: Sample, censored: Censored) -> float:
     """A few heavy rows make J noisy. This widens a 95% interval as Student's t would, beyond what equal weights need.
 
     Its degrees of freedom are Satterthwaite's (sum w^2)^2 / sum w^4, where sum w^2 is the effective size.
     """
     fourth = sample.reduce(lambda chunks: sum(float(np.sum(w**4)) for _, w in chunks if w is not None))
-    return 1 + STUDENT_WIDENING * max(fourth / sample.total**2 - 1 / sample.total, 0)
+    fourth += censored.left.fourths.sum() + censored.right.fourths.sum()
+    total = sample.total + censored.total
+    return 1 + STUDENT_WIDENING * max(fourth / total**2 - 1 / total, 0)
+
+
+def _censored_score_products(likelihood: Likelihood, mode: Array, centre: Array, total: float) -> Array:
+    """The same sums as `_score_products`, for censored rows. Their scores have the mean of the basis beyond a limit."""
+    left, right, _ = likelihood.placement.censored
+    counts, squares = np.append(left.counts, right.counts[::-1]), np.append(left.squares, right.squares[::-1])
+    powers = np.array([counts, squares * _jackknife_factors(squares / counts, total) ** 2])
+    scores = np.insert(likelihood.censored_means(mode) - centre, 0, 1, axis=1)
+    return scores.T * powers[:, None] @ scores
+
+
+def _jackknife_factors(weights: Array, total: float) -> Array:
+    return (total - 1) / np.maximum(total - weights, total / 2)
 
 
 def _score_products(basis: Basis, centre: Array, total: float, chunks: Chunks) -> Array:
@@ -79,7 +99,7 @@ def _score_products(basis: Basis, centre: Array, total: float, chunks: Chunks) -
     sums = np.zeros((2, basis.size + 1, basis.size + 1))
     for x, weights in chunks:
         assert weights is not None
-        inflated = weights * (total - 1) / np.maximum(total - weights, total / 2)
+        inflated = weights * _jackknife_factors(weights, total)
         powers = np.array([weights, inflated * inflated])
         u = basis.axis.to_unit(x)
         if u.ndim == 1 and len(u) > BINS:

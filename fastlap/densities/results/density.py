@@ -1,5 +1,6 @@
 """A posterior over distributions as a user sees it: its bands, and the questions that can be asked of it."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -11,9 +12,11 @@ from numpy.typing import ArrayLike
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
+from fastlap.densities.results.censoring import Censoring, KnownPart
 from fastlap.densities.results.contract import Distribution, Ensemble
 from fastlap.densities.results.curve import BaseCurve, Curve
 from fastlap.densities.results.estimates import Estimate, Modes
+from fastlap.densities.results.plots import Style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +28,8 @@ class Density(BaseCurve):
     `pdf`, `logpdf`, `pmf`, `cdf`, `ppf` and `rvs` describe the fitted distribution.
     """
 
+    _censoring: Censoring | None = None  # of a fit that was given `censored`
+
     def __init__(self, ensemble: Ensemble, labels: list[Any]) -> None:
         BaseCurve.__init__(self, ensemble.space, labels)
         self._ensemble = ensemble
@@ -32,6 +37,11 @@ class Density(BaseCurve):
     @property
     def _distribution(self) -> Distribution:
         return self._ensemble.fitted
+
+    @property
+    def _hiding(self) -> Censoring | None:
+        """The censoring, if there are rows that it hides."""
+        return self._censoring if self._censoring and self._censoring.left + self._censoring.right else None
 
     @serial_blas
     def band(self, x: ArrayLike, level: float = 0.95, simultaneous: bool = False) -> tuple[Any, Any]:
@@ -59,7 +69,9 @@ class Density(BaseCurve):
         >>> (low < fit.pdf([-1.0, 0.0, 1.0])) & (fit.pdf([-1.0, 0.0, 1.0]) < high)
         array([ True,  True,  True])
         """
-        low, high = self._ensemble.band(self._floats("x", x), checked_level(level), bool(simultaneous))
+        x = self._floats("x", x)
+        ends = self._ensemble.band(x, checked_level(level), bool(simultaneous))
+        low, high = self._hiding.band(self._ensemble, x, ends) if self._hiding else ends
         return low, high
 
     @serial_blas
@@ -92,7 +104,8 @@ class Density(BaseCurve):
         q, level = checks.finite_array("q", q), checked_level(level)
         checks.refuse_entries("q", q, (q <= 0) | (q >= 1), "not between 0 and 1", "Pass probabilities, such as 0.9.")
         x = self._ensemble.quantiles(q.reshape(1, -1))
-        return Estimate.of(x.reshape(len(x), *q.shape), level)
+        x = x.reshape(len(x), *q.shape)
+        return self._hiding.quantiles(self._ensemble, x, level) if self._hiding else Estimate.of(x, level)
 
     @serial_blas
     def probability(self, low: ArrayLike = -math.inf, high: ArrayLike = math.inf, level: float = 0.95) -> Estimate:
@@ -127,6 +140,8 @@ class Density(BaseCurve):
         ends = np.array([low, high])
         # On a circle, an open side runs to the start or to the end of the period.
         ends = np.where(periodic & np.isinf(ends), np.clip(ends, *np.transpose(self.bounds)), ends)
+        if self._hiding:
+            return self._hiding.probability(self._ensemble, ends, level)
         return self._ensemble.probability(ends, level)
 
     @serial_blas
@@ -134,7 +149,7 @@ class Density(BaseCurve):
         """Estimate the moments of a new observation.
 
         A moment that the tails are too heavy to have is NaN. If just one tail may be too heavy for a mean, that end of
-        its interval is infinite.
+        its interval is infinite. The same holds where censoring hides too much of a tail.
 
         Parameters
         ----------
@@ -154,6 +169,8 @@ class Density(BaseCurve):
         (10, 2)
         """
         level = checked_level(level)
+        if self._hiding:
+            return self._hiding.moments(self._ensemble, self._moments_by_draw(), level)
         return {name: Estimate.of(values, level) for name, values in self._moments_by_draw().items()}
 
     @serial_blas
@@ -176,11 +193,16 @@ class Density(BaseCurve):
         1.4
         """
         level = checked_level(level)
+        if self._hiding:
+            return self._hiding.entropy(self._ensemble, level)
         return Estimate.of(self._ensemble.entropies(), level)
 
     @serial_blas
     def modes(self, level: float = 0.95, *, prominence: float = 0.01) -> Modes:
         """Estimate how many modes the density has, and where. Point masses beside a density are not counted.
+
+        Of censored data, only the range of x is searched. If the density still rises where that ends, it has a mode
+        there or beyond, and the interval of its place is open.
 
         Parameters
         ----------
@@ -200,7 +222,10 @@ class Density(BaseCurve):
         >>> fl.density(np.random.default_rng(0).normal(size=1000), rng=0).modes().count
         Estimate(value=1, low=1, high=1)
         """
-        return self._ensemble.modes(checks.between("prominence", prominence, 0, 0.5), checked_level(level))
+        prominence, level = checks.between("prominence", prominence, 0, 0.5), checked_level(level)
+        if self._hiding:
+            return self._hiding.modes(self._ensemble, prominence, level)
+        return self._ensemble.modes(prominence, level)
 
     @serial_blas
     def expectation(self, function: Callable[[Array], ArrayLike], level: float = 0.95) -> Estimate:
@@ -240,6 +265,8 @@ class Density(BaseCurve):
             )
         with np.errstate(over="ignore", invalid="ignore"):
             means = self._ensemble.expectations(columns)
+            if self._hiding:
+                means[:, self._hiding.decides(self._ensemble, columns)] = np.nan
         return Estimate.of(means.reshape(-1, *values.shape[1:]), level)
 
     def estimate(self, function: Callable[[Curve], ArrayLike], level: float = 0.95) -> Estimate:
@@ -249,7 +276,8 @@ class Density(BaseCurve):
         ----------
         function : callable
             It is called with the fitted distribution and with each of 2000 draws, as an object that has `pdf`,
-            `logpdf`, `pmf`, `cdf`, `ppf` and `rvs`. It returns a number or an array.
+            `logpdf`, `pmf`, `cdf`, `ppf` and `rvs`. It returns a number or an array. Beyond the last value of a
+            censored side, the draws give NaN.
         level : float
             The posterior probability of each interval.
 
@@ -266,7 +294,10 @@ class Density(BaseCurve):
         """
         function = checks.callback("function", function, "lambda f: f.ppf(0.75) - f.ppf(0.25)")
         level = checked_level(level)
-        values = [function(Curve(draw, self._labels)) for draw in self._ensemble.distributions()]
+        draws = self._ensemble.distributions()
+        if hiding := self._hiding:
+            draws = itertools.chain([next(draws)], (KnownPart(draw, hiding) for draw in draws))
+        values = [function(Curve(draw, self._labels)) for draw in draws]
         return Estimate.of(checks.floats("The result of function", values), level)
 
     def marginal(self, column: Any) -> "Marginal":
@@ -290,11 +321,21 @@ class Density(BaseCurve):
         return self._marginal_at(self._position("column", column))
 
     @serial_blas
-    def plot(self, ax: "Axes | None" = None, *, level: float = 0.95, columns: tuple[Any, Any] | None = None) -> "Axes":
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        level: float = 0.95,
+        columns: tuple[Any, Any] | None = None,
+        label: Any = None,
+        color: Any = None,
+    ) -> "Axes":
         """Draw the density with its pointwise and simultaneous bands. It needs matplotlib.
 
         Point masses are arrows, and discrete data are stems. With several columns, it draws the smallest regions that
-        hold 25, 50, 75 and 95% of two of them.
+        hold 25, 50, 75 and 95% of two of them. The curve of censored data stops where they do.
+
+        To compare groups, draw each on the same axes with a `label`.
 
         Parameters
         ----------
@@ -304,6 +345,10 @@ class Density(BaseCurve):
             The posterior probability of the bands.
         columns : pair of labels or ints, optional
             Which two of several columns to draw. By default, the first two.
+        label : str, optional
+            The one entry that this distribution has in the legend. It is shown as plain text.
+        color : matplotlib color, optional
+            By default, the next of the axes' colours.
 
         Returns
         -------
@@ -317,7 +362,10 @@ class Density(BaseCurve):
             if len(positions) != 2 or positions[0] == positions[1]:
                 raise ValueError(f"columns must name two different columns, not {columns!r}. For one, use marginal.")
         names = [self._column_names[position] for position in positions]
-        return self._ensemble.plot(ax, checked_level(level), names, positions)
+        style = Style(None if label is None else str(label), color)
+        if self._hiding:
+            style = style._replace(horizons=self._hiding.horizons)
+        return self._ensemble.plot(ax, checked_level(level), names, positions, style)
 
     @serial_blas
     def _marginal_at(self, position: int) -> "Marginal":

@@ -14,6 +14,7 @@ from fastlap._util.record import Fields, Record
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Indices
 from fastlap._util.weights import WeightSums, copies_of, split_into_copies
+from fastlap.densities.results.censoring import Censoring
 from fastlap.densities.results.contract import Ensemble
 from fastlap.densities.results.density import Density, checked_level
 from fastlap.densities.results.estimates import Estimate
@@ -29,6 +30,9 @@ QUANTILE_LABELS = [f"{p:.0%} quantile" for p in PRINTED_QUANTILES]
 LISTED_ATOMS = 12
 # It gives the distance between its values of x to this many significant digits.
 PRINTED_DIGITS = 4
+# This starts the saved form of a fit to censored data. A reader that knows nothing of censoring then refuses the file,
+# where it would otherwise give intervals that are too narrow.
+CENSORED_FORM = "censored_"
 
 
 class DensityFit(Density, GaussianKdeMethods, Posterior):
@@ -137,6 +141,8 @@ class DensityFit(Density, GaussianKdeMethods, Posterior):
         values = self._chains()
         if x is None:
             return self._exported(values, None, flat)
+        if self._hiding:
+            raise ValueError("x cannot be exported for a density that was fitted with censored. Call to_arviz().")
         draws = values.reshape(-1, len(self.names))
         rows, _ = checks.points("x", self._floats("x", x), self.d)
         picked, factors = self._exported_rows(rows, weights, len(draws))
@@ -179,15 +185,29 @@ class DensityFit(Density, GaussianKdeMethods, Posterior):
             labels = [label_to_record(label) for label in self._labels]
         except NotStorable as error:
             raise ValueError(f"The columns of x cannot be saved: {error}. Rename them, and fit again.") from None
-        return {"form": self._form, "sample": self._size.to_record(), "labels": labels} | self._form_fields()
+        fields: Fields = {"form": self._form, "sample": self._size.to_record(), "labels": labels}
+        if self._censoring:
+            fields["censoring"] = self._censoring.to_record()
+        if self._hiding:
+            fields["form"] = CENSORED_FORM + self._form
+        return fields | self._form_fields()
 
     @classmethod
     def _from_record(cls, record: Record) -> "DensityFit":
-        reader = cls._readers[record.choice("form", cls._readers)]
+        form = record.choice("form", [*cls._readers, CENSORED_FORM + "smooth", CENSORED_FORM + "mixed"])
+        reader = cls._readers[form.removeprefix(CENSORED_FORM)]
         labels = [label_from_record(label) for label in record.records("labels", most=checks.MAX_DIM)]
         fit = reader._from_form_fields(record, labels, SampleSize.from_record(record.record("sample")))
         record.require(len(labels) in (0, fit.d), "labels", f"must have no entries or {fit.d}, not {len(labels)}")
+        if form.startswith(CENSORED_FORM) or "censoring" in record:
+            record.require(fit.d == 1 and not fit._space.periodic, "censoring", "needs one column without a period")
+            fit._censoring = Censoring.from_record(record.record("censoring"), fit.bounds)
+            record.require(bool(fit._hiding) == form.startswith(CENSORED_FORM), "censoring", "does not fit the form")
         return fit
+
+    def _censoring_lines(self) -> list[str]:
+        """What a printout says of any censoring."""
+        return self._censoring.lines(self._distribution) if self._censoring else []
 
 
 def distinguishing_format(x: Array) -> str:

@@ -2,7 +2,7 @@
 
 choose.py takes the steps in order:
 
-- maps.py proposes maps from x to [0, 1].
+- maps.py proposes maps from x to [0, 1], and censored_maps.py joins tails to them for censored data.
 - splines/ (one column) or tensors/ (several) searches for a basis on each map.
 - smoothness/ fits each basis under families of priors, which gives its evidence, and averages the families.
 

@@ -15,6 +15,7 @@ from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Rounding
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
+from fastlap.densities.selection.censored_maps import candidate_maps
 from fastlap.densities.selection.maps import axes_for_column
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
 from fastlap.densities.selection.smoothness.evidence import FittedFamily, most_probable, total_evidence
@@ -34,15 +35,16 @@ POINTS_PER_INTERVAL = 3
 
 def choose_model(column: Column, basis: Basis | None, prior: Prior | None, threads: int) -> LogDensity:
     """The model of one column."""
-    observations, ties = column.observations, column.ties
+    observations, ties, censored = column.observations, column.ties, column.censored
     if prior is not None:
         if basis is None:
-            plainest_axis = next(iter(axes_for_column(column)))
+            plainest_axis = next(iter(candidate_maps(column)))
             basis = _basis_for_prior(prior, plainest_axis, SIZE_FOR_PRIOR[1])
-        return LogDensity.from_likelihood(Likelihood.of(observations, prior.restrict(basis), ties.rounding), prior)
+        likelihood = Likelihood.of(observations, prior.restrict(basis), ties.rounding, censored)
+        return LogDensity.from_likelihood(likelihood, prior)
 
     if basis is not None:
-        fits = fit_given_basis(Likelihood.of(observations, basis, ties.rounding).raised_to(1 / ties.repeats))
+        fits = fit_given_basis(Likelihood.of(observations, basis, ties.rounding, censored).raised_to(1 / ties.repeats))
     else:
         fits = _fits_on_best_map(column, threads)
     return AveragedModel.of(fits, ties.repeats).as_log_density()
@@ -51,7 +53,7 @@ def choose_model(column: Column, basis: Basis | None, prior: Prior | None, threa
 def _fits_on_best_map(column: Column, threads: int) -> list[FittedFamily]:
     """The map with the most evidence, of those whose evidence can be believed if there are any."""
     scored = []
-    for axis, log_odds in axes_for_column(column).items():
+    for axis, log_odds in candidate_maps(column).items():
         search = SplineSearch(column, axis, threads)
         if fits := search.run():
             scored.append((total_evidence(fits) + log_odds, search, fits))

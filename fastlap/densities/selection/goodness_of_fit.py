@@ -20,14 +20,17 @@ OVERLAPPING_HEAPS = 2
 
 
 def misfit_notes(model: LogDensity, column: Column) -> list[str]:
-    """A warning if the curve is further from the data than chance explains, and otherwise nothing."""
+    """A warning if the curve is further from the data than chance explains, and otherwise nothing.
+
+    With censoring, the exact values are held to the law that the curve gives to those that escape it.
+    """
     if model.hypers:  # there is no one curve yet
         return []
     sketch, total = column.sketch, column.observations.total
     u = model.basis.axis.to_unit(sketch.values)
     order = np.argsort(u, kind="stable")
     shares = sketch.counts[order] / total
-    errors = _cdf_at_mode(model, u[order]) - (shares.cumsum() - shares / 2)
+    errors = _cdf_at_mode(model, column, u[order]) - (shares.cumsum() - shares / 2)
     if column.period:
         errors -= np.median(errors)  # a circle has no start
     distances = np.abs(errors) - SKETCH_STEPS * shares
@@ -42,9 +45,11 @@ def misfit_notes(model: LogDensity, column: Column) -> list[str]:
     ]
 
 
-def _cdf_at_mode(model: LogDensity, u: Array) -> Array:
+def _cdf_at_mode(model: LogDensity, column: Column, u: Array) -> Array:
     """By a running sum over the quadrature nodes, each of which covers a stretch as long as its weight."""
     rule = model.likelihood.finer.rule
     log_density = model.basis.series(rule.points, model.start())
     masses = rule.weights * np.exp(log_density - log_density.max())
+    if column.product_limit is not None:
+        masses *= column.product_limit.observers(model.basis.axis.from_unit(rule.points))
     return np.interp(u, np.append(0, rule.weights.cumsum()), np.append(0, masses.cumsum()) / masses.sum())

@@ -95,7 +95,8 @@ class SmoothFit(DensityFit, form="smooth"):
 
     def summary(self) -> Summary:
         title = f"Density of {self._size} (effective dimension {self._curve.effective_dimension:.1f})"
-        return Summary.of(QUANTILE_LABELS, self._printed_columns(), self._curve.lines(self._data), title)
+        lines = self._censoring_lines() + self._curve.lines(self._data)
+        return Summary.of(QUANTILE_LABELS, self._printed_columns(), lines, title)
 
     @abstractmethod
     def _printed_columns(self) -> Columns:

@@ -11,9 +11,10 @@ import numpy as np
 from fastlap._core.simd import simd
 from fastlap._util.types import Array, Mask
 from fastlap.bases.axes import Axis
+from fastlap.bases.shelved import ShelvedSpline
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
-from fastlap.densities.data.sketch import Sketch
-from fastlap.densities.data.ties import Ties
+from fastlap.densities.data.column import Column
+from fastlap.densities.selection.censored_maps import inner_ends, jump_sds
 from fastlap.densities.selection.smoothness.roughness import Spline
 from fastlap.densities.selection.splines.knot_spacing import least_spacing_everywhere, least_spacings_near_ties
 
@@ -44,9 +45,15 @@ class KnotPlacer:
     """Proposes knots in u for data of which `ranks` lie below these ascending `places`.
 
     Knots come only by halving intervals, and neighbouring intervals differ at most twofold where the spacing allows.
+    The ranks are among the observations that are not censored. All beyond a horizon is one interval, which is flat.
     """
 
-    def __init__(self, axis: Axis, places: Array, ranks: Array, sketch: Sketch, ties: Ties) -> None:
+    def __init__(self, axis: Axis, places: Array, ranks: Array, column: Column) -> None:
+        sketch, ties = column.sketch, column.ties
+        self._product_limit = column.product_limit
+        self._jump_sds = jump_sds(column)
+        self._ends = inner_ends(axis, column)  # of the part that knots may cut up
+        self._slack = 2 / FINEST_BINS * any(self._jump_sds)  # beside a shelf, halves are equal only to within a bin
         self._axis = axis
         self._places = places
         self._ranks = ranks
@@ -57,26 +64,29 @@ class KnotPlacer:
 
     def spline(self, breaks: Array) -> Spline:
         """The basis with these knots."""
+        if any(self._jump_sds):
+            return ShelvedSpline(breaks, self._axis, self._jump_sds)
         return PeriodicSpline(breaks, self._axis) if self._axis.periodic else AdaptedSpline(breaks, self._axis)
 
     def first_breaks(self) -> Array:
         """Knots that follow the data in part, and in part lie evenly."""
         intervals = FIRST_INTERVALS_IF_PERIODIC if self._axis.periodic else FIRST_INTERVALS
-        breaks: Array = np.linspace(0, 1, intervals + 1)
+        breaks: Array = np.linspace(*self._ends, intervals + 1)
         while True:
             data_below = np.interp(breaks, self._places, self._ranks) / (self._total + PSEUDO_COUNT * self._repeats)
             finer = self._halved(breaks, np.diff(data_below + breaks) > FIRST_SHARE)
             if len(finer) == len(breaks):
-                return self._balanced(breaks)
+                return np.union1d(self._balanced(breaks), [0, 1])
             breaks = finer
 
     def refined(self, breaks: Array, places: Array, degrees_of_freedom: Array, misfits: Array) -> Array:
         """More knots: where the differences at `places` have many degrees of freedom, and two across each misfit."""
+        breaks = np.unique(np.clip(breaks, *self._ends))
         freedom = np.pad(np.interp((breaks[1:] + breaks[:-1]) / 2, places, degrees_of_freedom), 1)
         breaks = self._halved(breaks, np.max([freedom[:-2], freedom[1:-1], freedom[2:]], axis=0) > CROWDED_FREEDOM)
         if len(misfits):
             breaks = self._resolving(breaks, misfits)
-        return self._balanced(breaks)
+        return np.union1d(self._balanced(breaks), [0, 1])
 
     def misfits(self, basis: Spline, coefficients: Array) -> Array:
         """The misfits of this curve, strongest first. Stretches of 1, 2, 4 and more places are tested by deviance."""
@@ -101,11 +111,18 @@ class KnotPlacer:
 
     def _expected_below(self, basis: Spline, coefficients: Array) -> Array:
         """The number of distinct observations that this curve expects below each place, by the trapezium rule."""
-        grid = np.sort(np.concatenate([basis.rule().points, self._places]), kind="stable")
+        points = [basis.rule().points, self._places]
+        if any(self._jump_sds):  # the density jumps at their edges
+            points.append(np.concatenate([[0, 1], self._ends, np.nextafter(self._ends, [0, 1])]))
+        grid = np.sort(np.concatenate(points), kind="stable")
         log_density = basis.series(grid, coefficients)
         density = simd.exp(log_density - log_density.max())
-        cumulative = np.append(0, (np.diff(grid) * (density[1:] + density[:-1])).cumsum())
-        return self._total / self._repeats / cumulative[-1] * np.interp(self._places, grid, cumulative)
+        masses = np.diff(grid) * (density[1:] + density[:-1])
+        observers: Array | float = self._total
+        if self._product_limit is not None:
+            observers = self._product_limit.observers(self._axis.from_unit((grid[1:] + grid[:-1]) / 2))
+        cumulative = np.append(0, (observers * masses).cumsum())
+        return np.interp(self._places, grid, cumulative) / (self._repeats * masses.sum())
 
     def _resolving(self, breaks: Array, misfits: Array) -> Array:
         """Halve the intervals on and beside each misfit until they are about half its length."""
@@ -123,7 +140,7 @@ class KnotPlacer:
         """Halve each interval that is more than twice as wide as a neighbour, until none is."""
         while True:
             widths = np.diff(breaks).take(range(-1, len(breaks)), mode="wrap" if self._axis.periodic else "clip")
-            finer = self._halved(breaks, widths[1:-1] > 2 * np.minimum(widths[:-2], widths[2:]))
+            finer = self._halved(breaks, widths[1:-1] > 2 * np.minimum(widths[:-2], widths[2:]) + self._slack)
             if len(finer) == len(breaks):
                 return breaks
             breaks = finer
@@ -132,7 +149,7 @@ class KnotPlacer:
         """Halve the wanted intervals, but for those whose halves would be narrower than the ties allow."""
         if not wanted.any():
             return breaks
-        middles = (breaks[1:] + breaks[:-1]) / 2
+        middles = np.round((breaks[1:] + breaks[:-1]) / 2 * FINEST_BINS) / FINEST_BINS
         least = np.full(len(wanted), 1 / FINEST_BINS)
         if self._least_in_x:
             least = np.maximum(least, self._least_in_x * np.exp(self._axis.log_slope(self._axis.from_unit(middles))))

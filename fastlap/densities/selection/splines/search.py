@@ -63,14 +63,15 @@ class SplineSearch:
         self._threads = threads
         self._power = 1 / column.ties.repeats
         summarise = functools.partial(moments_on_axis, FINEST_BINS, DEGREE)
-        self._placement, moments = place(column.observations, axis, column.ties.rounding, TYPICAL_SIZE, summarise)
+        placement, moments = place(column.observations, axis, column.ties.rounding, TYPICAL_SIZE, summarise)
+        self._placement = placement.with_censored(column.censored, axis)
         bins = np.flatnonzero(moments[:, 0] > COUNT_ROUNDING)
         offsets, weights = equivalent_points(moments[bins])
         points = (bins[:, None] + offsets) / FINEST_BINS
         self._points = [(points.ravel(), weights.ravel())] if len(bins) else []
         places, ranks = _empirical_ranks(points, weights, self._placement)
         self._quantiles = places[np.searchsorted(ranks, np.linspace(0, ranks[-1], CHECKED_QUANTILES))]
-        self._knots = KnotPlacer(axis, places, ranks, column.sketch, column.ties)
+        self._knots = KnotPlacer(axis, places, ranks, column)
 
     def run(self) -> list[FittedFamily]:
         """The fit of each family on the best knots. There are none if no family has a mode."""
@@ -185,7 +186,7 @@ def _fit_one_order(
 
 
 def _empirical_ranks(points: Array, weights: Array, placement: Placement) -> tuple[Array, Array]:
-    """Ascending places in u, and how many observations lie below each.
+    """Ascending places in u, and how many observations that are not censored lie below each.
 
     The count jumps at the mean of each bin of exact observations, and rises steadily across each rounding interval.
     """
@@ -193,9 +194,9 @@ def _empirical_ranks(points: Array, weights: Array, placement: Placement) -> tup
     occupied = counts > COUNT_ROUNDING
     means = (points * weights).sum(axis=1)[occupied] / counts[occupied]
 
-    lows, highs = placement.edges
+    lows, highs = placement.edges[:, : placement.rounded]
     wraps = highs < lows  # across the seam of a period, so the interval starts again at zero
-    rates = placement.counts / np.where(highs - lows == 1, 1, (highs - lows) % 1)
+    rates = placement.counts[: placement.rounded] / np.where(highs - lows == 1, 1, (highs - lows) % 1)
     u = np.concatenate([means, lows, highs, np.zeros(np.count_nonzero(wraps))])
     jumps = np.append(counts[occupied], np.zeros(len(u) - len(means)))
     rate_changes = np.concatenate([np.zeros(len(means)), rates, -rates, rates[wraps]])
