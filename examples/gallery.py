@@ -32,17 +32,46 @@ CASES = {
     "Earthquakes near Fiji": (quakes[["long", "lat"]], {}),
 }
 
-figure, axes = plt.subplots(5, 3, figsize=(13, 15), layout="constrained")
-for ax, (title, (x, options)) in zip(axes.flat, CASES.items(), strict=True):
+BINS = 100
+
+
+def bin_edges(x, low, high):
+    """At most BINS equal bins. For rounded data each is a round number of steps, with its edges halfway between two."""
+    values = np.unique(x)
+    step = np.diff(values).min()
+    places = (values - values[0]) / step
+    if not np.allclose(places, np.round(places), rtol=0, atol=1e-6):
+        return np.linspace(low, high, BINS + 1)
+    widths = step * np.outer(10.0 ** np.arange(7), [1, 2, 5]).ravel()
+    width = widths[np.argmax(widths * BINS >= high - low)]
+    return np.arange(values[0] - step / 2, high + width, width)
+
+
+figure, axes = plt.subplots(6, 3, figsize=(13, 18), layout="constrained")
+for ax, (title, (x, options)) in zip(axes[:-1].flat, CASES.items(), strict=True):
     fit = fl.density(x, rng=0, progress=False, **options)
     fit.plot(ax)
     limits = {"xlim": ax.get_xlim(), "ylim": ax.get_ylim()}
     if x.ndim == 2:
         ax.plot(*x.to_numpy().T, ".", color="black", markersize=1.5)
     else:
-        counts, edges = np.histogram(x[fit.pmf(x) == 0], 120, limits["xlim"])
-        ax.stairs(counts / (len(x) * np.diff(edges)), edges, fill=True, color="black", alpha=0.15, zorder=0)
+        if len(continuous := x[fit.pmf(x) == 0]):
+            counts, edges = np.histogram(continuous, bin_edges(continuous, *limits["xlim"]))
+            ax.stairs(counts / (len(x) * np.diff(edges)), edges, fill=True, color="black", alpha=0.15, zorder=0)
         ax.get_legend().set_visible(ax is axes[0, 1] or bool(fit.atoms()))
         ax.set(xlabel="", ylabel="")
     ax.set(title=title, **limits)
+
+by_weight, by_visits, by_time = axes[-1]
+for smokes, group in births.groupby("smoke"):
+    label = "smokers" if smokes else "non-smokers"
+    fl.density(group.bwt, rng=0, progress=False).plot(by_weight, label=label)
+    fl.density(group.ftv, rng=0, progress=False).plot(by_visits, label=label)
+for label, scale in {"control": 30, "treated": 50}.items():
+    days, last_seen = scale * rng.weibull(2, 600), np.minimum(rng.exponential(150, 600), 60)
+    fit = fl.density(np.minimum(days, last_seen), censored=days > last_seen, bounds=(0, None), rng=0, progress=False)
+    fit.plot(by_time, label=label)
+by_weight.set(title="Birth weights, by group", xlabel="", ylabel="")
+by_visits.set(title="Visits to a doctor, by group", xlabel="", ylabel="")
+by_time.set(title="Simulated times, censored by day 60", xlabel="", ylabel="")
 figure.savefig("gallery.png", dpi=80)
