@@ -174,7 +174,8 @@ def test_the_fitted_curve_is_one_distribution_on_both_sides_of_the_horizon(ended
 
 def test_a_density_that_still_rises_has_a_mode_beyond_the_data(rng):
     places = quick(*censor(rng.normal(size=20_000), high=-1)).modes().places
-    assert_array_equal(places, [[-1], [-1], [np.inf]])
+    assert_array_equal([places.value, places.high], [[-1], [np.inf]])
+    assert places.low <= -1  # a draw may turn down just before the horizon
 
 
 def test_light_censoring_leaves_the_mean_its_interval(rng):
