@@ -93,7 +93,7 @@ def density(
     ax.set_ylabel("density")
     # The vertical axis starts at exactly zero, with no margin below it. The limits are left to follow later curves.
     ax.dataLim.set_points(earlier.get_points())
-    ax.update_datalim([(x[0], 0), (x[-1], min(max(map(np.max, [pdf, *bands.values()])), ceiling))])
+    ax.update_datalim([(x[0], 0), (x[-1], min(float(np.vstack([pdf, *bands.values()]).max()), ceiling))])
     line.sticky_edges.y.append(0)
     ax.margins(x=0)
     _list_in_legend(ax, line, label)
