@@ -22,6 +22,15 @@ cdef double FARTHEST_MIRROR = 300
 cdef double LEAST_SAFE_SUM = 1e-200
 
 
+ctypedef struct Cells:
+    # The intervals of a CellLikelihood, whose docstring has the meaning of these.
+    Py_ssize_t count
+    const Py_ssize_t* firsts
+    const Py_ssize_t* lengths
+    const unsigned char* nested
+    const double* counts
+
+
 ctypedef struct MirrorJob:
     # What the threads of Partition.mirrored share. `masses` and `phi` are those at the centre.
     const Band* band
@@ -31,15 +40,40 @@ ctypedef struct MirrorJob:
     double* scratch
     double* out
     double phi
+    Py_ssize_t scratch_size  # for each worker
+    const Cells* cells  # may be NULL
+    double* of_cells
+
+
+cdef void mirror_cells(const MirrorJob* job, const double* lanes, double* totals, double* of_cells,
+                       double* work) noexcept nogil:
+    """For LANES offsets and then their mirror images, the total mass, and the sum of counts_k log(mass of cell k)."""
+    cdef Py_ssize_t b, k, both = 2 * LANES
+    cdef const Cells* cells = job.cells
+    cdef double* masses = work + both * job.blocks
+    cdef Band block = job.band[0]
+    memset(totals, 0, both * sizeof(double))
+    for b in range(job.blocks):
+        block.values, block.offsets = job.band.values + b * block.width * LANES, job.band.offsets + b
+        simd.band_mirrored_sums(&block, 1, job.masses + b * LANES, lanes, work + both * b, work + both * b + LANES)
+        simd.accumulate(totals, 1, work + both * b, both)
+    memset(masses, 0, both * cells.count * sizeof(double))
+    for k in range(cells.count):
+        if cells.nested[k]:
+            memcpy(masses + both * k, masses + both * (k - 1), both * sizeof(double))
+        for b in range(cells.firsts[k], cells.firsts[k] + cells.lengths[k]):
+            simd.accumulate(masses + both * k, 1, work + both * (b if b < job.blocks else b - job.blocks), both)
+    simd.log(masses, both * cells.count, masses)
+    simd.combine_rows(masses, both, cells.count, both, cells.counts, of_cells)
 
 
 cdef void mirror_groups(void* argument, Py_ssize_t task, int worker) noexcept nogil:
     """For each offset of one task, phi(centre +- offset) = phi(centre) + log sum_i masses_i exp(+-psi_i . offset)."""
     cdef MirrorJob* job = <MirrorJob*>argument
     cdef Py_ssize_t j, k, group, first, count
-    cdef double* lanes = job.scratch + worker * job.dim * LANES
+    cdef double* lanes = job.scratch + worker * job.scratch_size
     cdef double[LANES] largest
-    cdef double[2 * LANES] sums
+    cdef double[2 * LANES] sums, of_cells
     for group in range(task * GROUPS_PER_TASK, min((task + 1) * GROUPS_PER_TASK, (job.count + LANES - 1) // LANES)):
         first = group * LANES
         count = min(<Py_ssize_t>LANES, job.count - first)
@@ -48,12 +82,18 @@ cdef void mirror_groups(void* argument, Py_ssize_t task, int worker) noexcept no
             for k in range(LANES):
                 lanes[j * LANES + k] = job.offsets[j * job.count + first + k] if k < count else 0
                 largest[k] = max(largest[k], fabs(lanes[j * LANES + k]))
-        simd.band_mirrored_sums(job.band, job.blocks, job.masses, lanes, sums, sums + LANES)
+        if job.cells:
+            mirror_cells(job, lanes, sums, of_cells, lanes + job.dim * LANES)
+        else:
+            simd.band_mirrored_sums(job.band, job.blocks, job.masses, lanes, sums, sums + LANES)
         simd.log(sums, 2 * LANES, sums)
         for k in range(count):
             if largest[k] < FARTHEST_MIRROR:
                 job.out[2 * (first + k)] = job.phi + sums[k]
                 job.out[2 * (first + k) + 1] = job.phi + sums[LANES + k]
+                if job.cells:
+                    job.of_cells[2 * (first + k)] = of_cells[k]
+                    job.of_cells[2 * (first + k) + 1] = of_cells[LANES + k]
 
 
 cdef class Partition(Target):
@@ -167,18 +207,24 @@ cdef class Partition(Target):
 
         Splines get both from one exponential. It is NaN where that shortcut does not serve, as for any other basis.
         """
+        return self.mirror(centre, offsets, threads, NULL)[0]
+
+    cdef tuple mirror(self, const double[::1] centre, const double[:, ::1] offsets, int threads, const Cells* cells):
+        """That, and for any cells the sum of counts_k log(mass of cell k), where the masses at the centre sum to 1."""
         cdef BandedDesign design = self.design if isinstance(self.design, BandedDesign) else None
         cdef Py_ssize_t count = offsets.shape[1], groups = (count + LANES - 1) // LANES
         if not centre.shape[0] == offsets.shape[0] == self.dim:
             raise ValueError(f"This target takes {self.dim} coordinates.")
-        result = np.full(2 * count, np.nan)
+        result = np.full(2 * count, np.nan), np.full(2 * count if cells else 1, np.nan)
         if design is None or not design.sums_to_one or not count:
             return result
         cdef int workers = min(threads, 1 + count * design.nodes // (2 * ENTRIES_PER_THREAD))
-        cdef double[::1] out = result, work = aligned_empty(self.work_size + workers * self.dim * LANES)
+        cdef Py_ssize_t scratch_size = LANES * (self.dim + (2 * (design.blocks + cells.count) if cells else 0))
+        cdef double[::1] out = result[0], of_cells = result[1]
+        cdef double[::1] work = aligned_empty(self.work_size + workers * scratch_size)
         cdef MirrorJob job = MirrorJob(
             &design.band, design.blocks, self.dim, count, &work[0], &offsets[0, 0], &work[self.work_size], &out[0],
-            self.normalise(&centre[0], &work[0], &work[design.nodes]),
+            self.normalise(&centre[0], &work[0], &work[design.nodes]), scratch_size, cells, &of_cells[0],
         )
         with nogil:
             parallel_for(workers, (groups + GROUPS_PER_TASK - 1) // GROUPS_PER_TASK, mirror_groups, &job)
@@ -295,6 +341,12 @@ cdef class CellLikelihood(Target):
             if hess:
                 self.fill_hessian(parts, hess)
         return OK
+
+    def mirrored(self, const double[::1] centre, const double[:, ::1] offsets, int threads):
+        """phi as from `Partition.mirrored`, and the value less S . v at the same points."""
+        cdef Cells cells = Cells(self.cells, &self.firsts[0], &self.lengths[0], &self.nested[0], &self.counts[0])
+        phi, of_cells = self.partition.mirror(centre, offsets, threads, &cells)
+        return phi, of_cells + (self.total - self.exact) * self.partition(centre, 0)[0] - self.total * phi
 
     cdef double log_likelihood(self, const double* v, CellWork work) noexcept nogil:
         """The value. It leaves the mass of each node and of each cell in the workspace."""

@@ -5,6 +5,8 @@ import math
 
 import numpy as np
 
+from fastlap._util.lazy import cached_property
+from fastlap._util.sources import InMemory
 from fastlap._util.types import Array
 from fastlap.densities.data.censored import UNCENSORED, Censored
 from fastlap.densities.data.grids import ON_GRID, Grid, noisy_grid
@@ -27,6 +29,7 @@ REPORTED_REPEATS = 1.2
 ARC_REACH = 1 / 16
 # It is not cut in a gap below this share of the mean gap, which may lie between two copies of one noisy value.
 LEAST_GAP_TO_CUT = 0.01
+LEAST_CONDENSED_ROWS = 10_000  # a pass over fewer takes no time to speak of
 
 
 class Column:
@@ -91,6 +94,15 @@ class Column:
             uncensored_ends = [end for end, horizon in ends if math.isinf(horizon)]
             self.piles = [pile for pile in self.piles if pile in uncensored_ends]
             self.row_sketch = _reaching_horizons(self.row_sketch, censored, self.ties)
+
+    @cached_property
+    def condensed(self) -> Observations:
+        """The observations, as their distinct values with weights if the sketch has them all. Passes are then free."""
+        observations, sketch = self.observations, self.sketch
+        if sketch.hidden.any() or observations.weighting.rows < LEAST_CONDENSED_ROWS:
+            return observations
+        source = InMemory([sketch.values, sketch.ties], threads=1)
+        return Observations(source, observations.total, observations.weighting, observations.name, ())
 
     def notes(self, given_prior: bool) -> list[str]:
         """Lines for the printout, which say how the ties were read."""

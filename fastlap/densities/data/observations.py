@@ -117,7 +117,7 @@ class Observations(Sample):
         """The same column, where each of these ascending values keeps only a share of its weight, or none."""
         stage: Stage = functools.partial(_thinned, values, kept_shares)
         rest = Observations(self.source, 0.0, self.weighting, self.name, (*self._stages, stage), self._index)
-        total, squares = rest.weights_around(np.empty(0))[:, 0].tolist()
+        total, squares = rest.reduce(_weight_sums).tolist()
         rest.total = total
         if self.weighting.kind == "sampling":  # the rest has an effective size of its own
             factor = total / squares
@@ -227,6 +227,12 @@ def _thinned(values: Array, kept_shares: Array, x: Array, weights: Array | None)
         factors = np.where(x == value, share, 1)
         weights = factors if weights is None else factors * weights
     return [(x, weights)] if len(x) else []
+
+
+def _weight_sums(chunks: Chunks) -> Array:
+    """Of the weights and of their squares."""
+    sums = [(len(x), len(x)) if weights is None else (weights.sum(), weights @ weights) for x, weights in chunks]
+    return np.reshape(sums, (-1, 2)).sum(axis=0, dtype=np.float64)
 
 
 def _weights_around(values: Array, chunks: Chunks) -> Array:

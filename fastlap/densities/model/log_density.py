@@ -274,7 +274,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         yield probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
 
     def mirrored_target(self, threads: int) -> MirroredLogDensity | None:
-        if isinstance(self._form, GaussianForm) and self.traits.log_concave:
+        if isinstance(self._form, GaussianForm):
             return MirroredLogDensity(self.likelihood, self._form, threads)
         return None
 

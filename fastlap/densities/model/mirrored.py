@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import blas
 
+from fastlap._core.density.log_density import CellLikelihood
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.tilted import TiltedProposal
@@ -20,10 +21,10 @@ PROBES = 24
 
 
 class MirroredLogDensity(MirroredTarget):
-    """The log posterior at centre + d and centre - d, for exact data under a Gaussian prior.
+    """The log posterior at centre + d and centre - d, under a Gaussian prior.
 
-    Apart from the log-partition function it is quadratic, and so splits into a part that is odd in d and one that is
-    even. The log-partition function shares its exponentials between the two points.
+    Apart from the log-partition function and any cells it is quadratic, and so splits into a part that is odd in d and
+    one that is even. The rest shares its exponentials between the two points.
     """
 
     def __init__(self, likelihood: Likelihood, form: GaussianForm, threads: int) -> None:
@@ -37,16 +38,25 @@ class MirroredLogDensity(MirroredTarget):
     def evaluate(self, centre: Array, offsets: Array, points: Array) -> tuple[Array, Array]:
         """The target's value at each row of `points`, and as a by-product the log-partition function there."""
         likelihood = self._likelihood
-        log_partitions = likelihood.partition.mirrored(centre, offsets, self._threads)
+        if isinstance(likelihood.target, CellLikelihood):
+            log_partitions, rest = likelihood.target.mirrored(centre, offsets, self._threads)
+        else:
+            log_partitions = likelihood.partition.mirrored(centre, offsets, self._threads)
+            rest = -likelihood.total * log_partitions
         declined = np.flatnonzero(np.isnan(log_partitions))  # too far out, or on a basis without the shared sums
-        log_partitions[declined] = likelihood.partition.values(points[declined])
+        others = points[declined]
+        log_partitions[declined] = likelihood.partition.values(others)
+        if likelihood.cells:
+            rest[declined] = likelihood.target.values(others) - others @ likelihood.statistics
+        else:
+            rest[declined] = -likelihood.total * log_partitions[declined]
 
         white_centre = self._prior_root @ (centre - self._prior_mean)
         odd = (likelihood.statistics - white_centre @ self._prior_root) @ offsets
         white_offsets = blas.dtrmm(1, self._prior_root.T, offsets.T, side=1, lower=True, overwrite_b=True).T
         squares = white_centre @ white_centre + np.einsum("ij,ij->j", white_offsets, white_offsets)
         even = likelihood.statistics @ centre - squares / 2
-        values = np.array([even + odd, even - odd]).T.ravel() - likelihood.total * log_partitions
+        values = np.array([even + odd, even - odd]).T.ravel() + rest
         return np.where(np.isfinite(values), values, -np.inf), log_partitions
 
     def derived(self, points: Array, by_products: Array) -> list[Array]:

@@ -63,7 +63,7 @@ class SplineSearch:
         self._threads = threads
         self._power = 1 / column.ties.repeats
         summarise = functools.partial(moments_on_axis, FINEST_BINS, DEGREE)
-        placement, moments = place(column.observations, axis, column.ties.rounding, TYPICAL_SIZE, summarise)
+        placement, moments = place(column.condensed, axis, column.ties.rounding, TYPICAL_SIZE, summarise)
         self._placement = placement.with_censored(column.censored, axis)
         bins = np.flatnonzero(moments[:, 0] > COUNT_ROUNDING)
         offsets, weights = equivalent_points(moments[bins])
