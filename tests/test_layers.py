@@ -70,7 +70,7 @@ LAYERS = {
     "regression.": [
         ["api"],
         ["mixed"],
-        ["results"],
+        ["results", "few_events"],
         ["model"],
         ["default_prior"],
         ["data"],
