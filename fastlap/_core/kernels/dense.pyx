@@ -34,11 +34,13 @@ cdef enum:
     GRAM_ROWS_PER_COLUMN = 3
     SLAB_ROWS = 768  # that go to BLAS at once, which then runs at its full speed
     READ_ROWS = 64  # of a slab at a time, which stay in the cache until they are scaled
+    LONG_ROW = 64  # entries, from which a row is worth a call of its own
     LONG_COLUMN = 2048  # the rows of a block that is read by columns, each of which is then a stream from memory
     STACK_ROWS = 1024  # a stack's heights are found for this many rows and vectors at a time, in 1 MiB
     STACK_VECTORS = 128
     FEWEST_STACKED = 4  # with fewer vectors, a matrix product is no quicker than one vector at a time
     CACHED_ENTRIES = 16384  # of a block that is read twice: 128 KiB
+    LEAST_BLOCK_ROWS = 24  # which spread the cost of merging its mean
     ENTRIES_PER_EXP = 12  # the time of a row's log and exp, in entries read
     COLUMNS_PER_READ = 6  # a row's pairs of columns take as long as one more read of it for each so many columns
 
@@ -221,6 +223,18 @@ cdef void merge(double* phi, double* mean, double other_phi, const double* other
         mean[j] = rest * mean[j] + share * other_mean[j]
 
 
+cdef void dot_rows_forwards(const double* rows, Py_ssize_t stride, Py_ssize_t count, Py_ssize_t p, const double* v,
+                            double* out) noexcept nogil:
+    """Long rows are read as four streams that only ascend, which memory serves fastest."""
+    cdef Py_ssize_t i, k, quarter = count // 4 if p >= LONG_ROW else 0
+    cdef double[4] four
+    for i in range(quarter):
+        simd.dot_rows(rows + i * stride, quarter * stride, 4, p, v, four)
+        for k in range(4):
+            out[i + k * quarter] = four[k]
+    simd.dot_rows(rows + 4 * quarter * stride, stride, count - 4 * quarter, p, v, out + 4 * quarter)
+
+
 cdef void mean_of_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept nogil:
     """Each block is read once from memory, for both its heights and its mean."""
     cdef Pass* job = <Pass*>argument
@@ -235,8 +249,7 @@ cdef void mean_of_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept n
     cdef double phi
     memset(sums, 0, job.sums_size * sizeof(double))
     sums[0] = -INFINITY
-    # From the last block up, as dot_rows reads its rows.
-    for block in reversed(range(chunk * blocks // job.chunks, (chunk + 1) * blocks // job.chunks)):
+    for block in range(chunk * blocks // job.chunks, (chunk + 1) * blocks // job.chunks):
         first = block * job.block_rows
         count = min(job.block_rows, table.n - first)
         if job.masses:
@@ -246,7 +259,7 @@ cdef void mean_of_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept n
             simd.combine_rows(rows, stride, p, count, job.vector, masses)
         else:
             rows = read_rows(table, first, count, buffer, &stride)
-            simd.dot_rows(rows, stride, count, p, job.vector, masses)
+            dot_rows_forwards(rows, stride, count, p, job.vector, masses)
         phi = log_sum(masses, logs, count, take_logs(job.weights, first, count, logs))
         if job.order and job.by_columns:
             simd.dot_rows(rows, stride, p, count, masses, mean)
@@ -264,7 +277,7 @@ cdef int at_vector(const Table* table, const double* v, const double* weights, i
     cdef Py_ssize_t i, block, chunk, n = table.n, p = table.p
     cdef Pass job
     job.table, job.weights, job.vector, job.order, job.watch = table, weights, v, order, watch
-    job.block_rows = min(n, padded(1 + CACHED_ENTRIES // (p + 2)))
+    job.block_rows = min(n, padded(LEAST_BLOCK_ROWS + CACHED_ENTRIES // (p + 2)))
     job.by_columns = has_columns_in_place(table) and job.block_rows < n
     if job.by_columns:
         job.block_rows = max(job.block_rows, min(<Py_ssize_t>LONG_COLUMN, padded((n + 1) // 2)))
