@@ -60,8 +60,13 @@ MOST_EDGE_COUNT = 100
 LEAST_FOR_EDGE = 5 * TAIL_COUNT
 # An abrupt end gets a map of its own only if its tail is this many times narrower than the usual one.
 LEAST_SHARPENING = 2
-# That map costs this many nats for each such end, since any sample gains some evidence if the map stops where it does.
+# That map costs this many nats, since any sample gains some evidence if the map stops where it does.
 EDGE_COST = 4.0
+# It costs this over sqrt(n) more, since a small sample cannot tell a steep rise from an edge, and the bands of a false
+# edge miss the rise. Without this and the full width of an edge's tail, 4 in 5 lognormal samples of 100 had one.
+SMALL_SAMPLE_EDGE_COST = 20.0
+# A second abrupt end adds only this, since a law with one edge often has two.
+SECOND_EDGE_COST = 2.0
 
 # Clusters are split by gaps this many times the spacings on their two sides together, which chance all but never gives.
 WIDE_GAP = 25
@@ -182,7 +187,8 @@ def _with_tails(
     narrow = np.where(reaches_bound, widths, np.clip(edges, LEAST_TAIL_WIDTH * span, widths))
     abrupt_ends = int((narrow < widths / LEAST_SHARPENING).sum())
     if abrupt_ends:
-        axes.append((TailedAxis(bounds, warp, (low, high), (narrow[0], narrow[1])), -EDGE_COST * abrupt_ends))
+        cost = EDGE_COST + SMALL_SAMPLE_EDGE_COST / math.sqrt(sketch.total) + SECOND_EDGE_COST * (abrupt_ends - 1)
+        axes.append((TailedAxis(bounds, warp, (low, high), (narrow[0], narrow[1])), -cost))
     return axes
 
 
@@ -200,11 +206,14 @@ def _tail_width(depths: Array, counts: Array, span: float) -> float:
 
 
 def _edge_width(depths: Array, counts: Array) -> float:
-    """The spacing of the most extreme observations if they do not thin out, and otherwise infinity."""
+    """Twice the spacing of the most extreme observations if they do not thin out, and otherwise infinity.
+
+    The true edge lies an exponential distance past them, whose mean is that spacing. The tail then decays as its law.
+    """
     seen = np.append(0, counts.cumsum())
     k = float(np.clip(math.sqrt(seen[-1]) / 2, TAIL_COUNT, MOST_EDGE_COUNT))
     near, far = np.interp([k, 4 * k], seen, np.append(0, depths))
-    return near / k if near < ABRUPT_RATIO * far and seen[-1] >= LEAST_FOR_EDGE else math.inf
+    return 2 * near / k if near < ABRUPT_RATIO * far and seen[-1] >= LEAST_FOR_EDGE else math.inf
 
 
 def _cuts_between_clusters(sketch: Sketch) -> list[int]:

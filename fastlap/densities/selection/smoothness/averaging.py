@@ -15,7 +15,10 @@ from fastlap._util.linalg import LOG_2PI, clipped_power, is_positive_definite
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
+from fastlap.densities.selection.smoothness.empty_stretches import firmer_prior_root
 from fastlap.densities.selection.smoothness.evidence import FittedFamily, total_evidence
+from fastlap.densities.selection.smoothness.penalties import SplinePenalty
+from fastlap.densities.selection.smoothness.roughness import Spline
 from fastlap.engine.model.precision import DensePrecision
 from fastlap.errors import InferenceError
 from fastlap.priors.gaussian import Averaged
@@ -28,9 +31,11 @@ REPORTED_SHARE = 0.005
 
 # The smoothness that estimates best leaves a bias that its own posterior understates, most of all in small samples. So
 # for the covariance alone, each penalty is taken at this share of its weight, and each family's evidence to this power.
-# Together they widen the bands by about an eighth.
 PENALTY_SHARE_FOR_BANDS = 0.5
 EVIDENCE_POWER_FOR_BANDS = 0.5
+# The local weights of a varying penalty are poorly known, and a variance that is averaged over them is far above that at
+# their mode. So in place of the share above, each log weight is lowered by this many of its posterior sds.
+LOCAL_WEIGHT_SDS = 0.8
 
 # The prior gives at least this share of the posterior precision in every direction, which keeps it proper.
 LEAST_SHARE_OF_PRECISION = 1e-6
@@ -61,14 +66,17 @@ class AveragedModel(NamedTuple):
 
         tempered = shares**EVIDENCE_POWER_FOR_BANDS / np.sum(shares**EVIDENCE_POWER_FOR_BANDS)
         curvature = _likelihood_curvature(likelihood, mode)
-        precisions = (curvature + PENALTY_SHARE_FOR_BANDS * fit.prior_precision() for fit in fits)
+        precisions = (curvature + _precision_for_bands(fit) for fit in fits)
         covariances = [DensePrecision.from_matrix(one).dense_covariance() for one in precisions]
         within_root = np.linalg.cholesky(np.tensordot(tempered, covariances, 1))
         between_root = _spread_of_modes(fits, tempered, mode, likelihood)
         prior_root = _matching_prior_root(curvature, within_root, between_root, repeats)
+        full = likelihood.raised_to(1)
+        if isinstance(full.basis, Spline):
+            prior_root = firmer_prior_root(full, full.basis, mode, repeats * curvature, prior_root)
 
         log_evidence += (repeats - 1) * (shares @ [fit.log_posterior for fit in fits] + likelihood.log_constant)
-        return cls(likelihood.raised_to(1), mode, prior_root, log_evidence, _description(fits, shares))
+        return cls(full, mode, prior_root, log_evidence, _description(fits, shares))
 
     def as_log_density(self) -> LogDensity:
         """The prior's mean is where its gradient cancels the likelihood's, and its constant gives the evidence."""
@@ -81,6 +89,15 @@ class AveragedModel(NamedTuple):
         log_constant = self.log_evidence - log_posterior + (posterior.log_determinant - len(mean) * LOG_2PI) / 2
         prior = Averaged(GaussianForm.dense(root, mean, log_constant), self.description)
         return LogDensity.from_likelihood(self.likelihood, prior, self.mode)
+
+
+def _precision_for_bands(fit: FittedFamily) -> Array:
+    """The prior precision from which a family's share of the covariance is formed."""
+    family = fit.family
+    if not (isinstance(family, SplinePenalty) and family.varying):
+        return PENALTY_SHARE_FOR_BANDS * fit.prior_precision()
+    log_weights = fit.theta - LOCAL_WEIGHT_SDS * fit.theta_sds()
+    return family.differences.prior(family.differences.local_precisions(log_weights)).precision
 
 
 def _spread_of_modes(fits: list[FittedFamily], weights: Array, mean: Array, likelihood: Likelihood) -> Array:

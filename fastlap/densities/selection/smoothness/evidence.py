@@ -92,6 +92,8 @@ class FittedFamily(NamedTuple):
     mode_shifts
         Forms a root of the covariance that the uncertainty in theta gives the mode. Adding a constant to the log
         density changes nothing, so its columns may do that too.
+    theta_sds
+        Forms the posterior sd of each entry of theta.
     """
 
     family: "PriorFamily"
@@ -103,6 +105,7 @@ class FittedFamily(NamedTuple):
     degrees_of_freedom: Array
     prior_precision: Callable[[], Array]
     mode_shifts: Callable[[], Array]
+    theta_sds: Callable[[], Array]
 
 
 class PriorFamily(ABC):
@@ -136,6 +139,7 @@ class PriorFamily(ABC):
             degrees_of_freedom=fit.variance_reduction.diagonal(),
             prior_precision=fit.prior_precision,
             mode_shifts=mode_shifts,
+            theta_sds=lambda: np.sqrt(precision.variances()),
         )
 
 

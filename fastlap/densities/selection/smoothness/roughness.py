@@ -89,6 +89,11 @@ class Differences:
         invisible = math.log(max(likelihood.total * variance, TINY))  # the log weight that makes it 1 / n
         floors, ceiling = self._precision_limits(likelihood, uniform_cov, squared_norms)
         self.weights = PenaltyWeights(self.log_scales, floors, ceiling, invisible)
+        self._floors, self._ceiling = floors, ceiling
+
+    def local_precisions(self, log_weights: Array) -> Array:
+        """The precision of each row at a log weight of its own, within the limits that `weights` keeps."""
+        return self._floors + np.exp(-np.logaddexp(-self.log_scales - log_weights, -math.log(self._ceiling)))
 
     def prior(self, precisions: Array) -> GaussianForm:
         """The prior on the coefficients, under which the rows have these precisions."""
