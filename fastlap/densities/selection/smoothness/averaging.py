@@ -33,8 +33,8 @@ REPORTED_SHARE = 0.005
 # for the covariance alone, each penalty is taken at this share of its weight, and each family's evidence to this power.
 PENALTY_SHARE_FOR_BANDS = 0.5
 EVIDENCE_POWER_FOR_BANDS = 0.5
-# The local weights of a varying penalty are poorly known, and a variance that is averaged over them is far above that at
-# their mode. So in place of the share above, each log weight is lowered by this many of its posterior sds.
+# The local weights of a varying penalty are poorly known, and a variance that is averaged over them is far above that
+# at their mode. So in place of the share above, each log weight is lowered by this many of its posterior sds.
 LOCAL_WEIGHT_SDS = 0.8
 
 # The prior gives at least this share of the posterior precision in every direction, which keeps it proper.
