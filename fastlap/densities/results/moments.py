@@ -26,14 +26,17 @@ def column_moments(expectations: Expectations, x: Array, space: Space, centre: A
     with np.errstate(over="ignore", invalid="ignore"):
         powers = np.vander((x - centre) / scale, 5)[:, 3::-1]
         first, second, third, fourth = expectations(powers).T
-    # A wild draw can have all its mass at one node. Rounding may then make its variance negative, and it has no shape.
-    variance = np.maximum(second - first**2, 0)
-    divisor = np.where(variance > 0, variance, np.nan)
+        # A wild draw can have all its mass at one node. It has no shape, and rounding may make its variance negative.
+        variance = np.maximum(second - first**2, 0)
+        divisor = np.where(variance > 0, variance, np.nan)
+        skewness = (third - 3 * first * variance - first**3) / divisor**1.5
+        kurtosis = (fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4) / divisor**2 - 3
+    # If a draw's tail is too heavy for a power, that power outweighs the lower ones.
     return {
         "mean": centre + scale * first,
-        "sd": scale * np.sqrt(variance),
-        "skewness": (third - 3 * first * variance - first**3) / divisor**1.5,
-        "kurtosis": (fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4) / divisor**2 - 3,
+        "sd": np.where(np.isinf(second), second, scale * np.sqrt(variance)),
+        "skewness": np.where(np.isinf(third), third, skewness),
+        "kurtosis": np.where(np.isinf(fourth), fourth, kurtosis),
     }
 
 

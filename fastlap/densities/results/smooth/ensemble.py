@@ -10,7 +10,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import Rule
-from fastlap.densities.results.contract import QUESTION_DRAWS, Ensemble
+from fastlap.densities.results.contract import QUESTION_DRAWS, Distribution, Ensemble
 from fastlap.densities.results.estimates import Modes
 from fastlap.densities.results.smooth.bands import BandDraws, Bands
 from fastlap.densities.results.smooth.distributions import SmoothDistribution, log_densities_of_x
@@ -21,6 +21,8 @@ from fastlap.engine.results.answers import Answer, Weighted
 
 class CoefficientDraws(ABC):
     """Posterior draws of a basis's coefficients. They are made only when a band or a question needs them."""
+
+    is_marginal = False  # a marginal keeps the model's tails, so that its answers agree with the joint density's
 
     @abstractmethod
     def unweighted(self) -> Array:
@@ -95,7 +97,7 @@ class SmoothEnsemble(Ensemble):
         coefficients = np.vstack([self.mode, draws[chosen]])
         return LogDensities(self.basis, coefficients, self.log_partitions(coefficients))
 
-    def distributions(self) -> Iterator[SmoothDistribution]:
+    def distributions(self) -> Iterator[Distribution]:
         return map(self._distribution, self.densities.coefficients, self.densities.log_partitions)
 
     def band(self, x: Array, level: float, simultaneous: bool) -> Array:

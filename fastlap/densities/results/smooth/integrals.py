@@ -91,6 +91,7 @@ class ColumnIntegrals(Integrals):
     """In one column, on panels that are at least as fine as those between the given `breaks`."""
 
     def __init__(self, densities: LogDensities, breaks: Array) -> None:
+        self._given_breaks = breaks
         self.breaks = PanelRule(breaks).split(math.ceil(LEAST_PANELS / (len(breaks) - 1))).breaks
         rule = PanelRule(functools.reduce(np.union1d, [self.breaks, GRADED_BREAKS, 1 - GRADED_BREAKS]))
         super().__init__(densities, rule.points, rule.weights)
@@ -107,7 +108,14 @@ class ColumnIntegrals(Integrals):
 
     def cumulative(self, u: Array) -> Array:
         """The distribution functions, with a column for each of these u."""
-        breaks = np.union1d(self.breaks, u)
+        return self._cumulative(u, self.breaks)
+
+    def rough_cumulative(self, u: Array) -> Array:
+        """The same on the given panels alone. That is quicker, and as accurate as the fit itself."""
+        return self._cumulative(u, self._given_breaks)
+
+    def _cumulative(self, u: Array, breaks: Array) -> Array:
+        breaks = np.union1d(breaks, u)
         rule = PanelRule(breaks)
         last_panels = np.searchsorted(breaks, u) - 1  # the panel that ends at each u
         result = np.zeros((len(u), self.densities.number))
@@ -121,14 +129,17 @@ class ColumnIntegrals(Integrals):
             below = sums[-1]
         return (result / below).T
 
-    def quantiles(self, q: Array, exact: Callable[[Array], Array]) -> Array:
-        """The quantiles of u, for one row of q or for a row for each density.
+    def quantiles(
+        self, q: Array, exact: Callable[[Array], Array], adjusted: Callable[[Array], Array], extra: Array
+    ) -> Array:
+        """The quantiles of u, for one row of q or for a row for each density, whose cdfs are first `adjusted`.
 
-        The error of interpolation is nearly the same for all, so the `exact` quantiles of the first take it out.
+        They are interpolated between the ends of the panels and some `extra` u. The error of that is nearly the same
+        for all, so the `exact` quantiles of the first take it out.
         """
         step = math.ceil((len(self.breaks) - 1) / MOST_QUANTILE_BREAKS)
-        breaks = np.append(self.breaks[:-1:step], 1)
-        cdfs = self.cumulative(breaks)
+        breaks = np.union1d(np.append(self.breaks[:-1:step], 1), extra)
+        cdfs = adjusted(self.cumulative(breaks))
         rows = np.broadcast_to(q, (len(cdfs), q.shape[1]))
         found = np.array([np.interp(row, cdf, breaks) for row, cdf in zip(rows, cdfs, strict=True)])
         return np.clip(found + exact(q.ravel()).reshape(q.shape) - np.interp(q, cdfs[0], breaks), 0, 1)
