@@ -1,5 +1,6 @@
 """The posterior over smooth densities of one column."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases.rules import LineRule, PanelRule
+from fastlap.densities.results.contract import Distribution
 from fastlap.densities.results.curve_plot import plot_curve
 from fastlap.densities.results.estimates import Estimate, Modes
 from fastlap.densities.results.moments import column_moments
@@ -15,6 +17,7 @@ from fastlap.densities.results.smooth.distributions import ColumnDistribution
 from fastlap.densities.results.smooth.ensemble import SmoothEnsemble
 from fastlap.densities.results.smooth.integrals import ColumnIntegrals, LogDensities
 from fastlap.densities.results.smooth.peaks import modes_within
+from fastlap.densities.results.tails.extended import ExtendedDraws, open_sides
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,16 +45,18 @@ class ColumnEnsemble(SmoothEnsemble):
     def integrals(self) -> ColumnIntegrals:
         return ColumnIntegrals(self.densities, self.rule.breaks)
 
+    def distributions(self) -> Iterator[Distribution]:
+        return self._extended.distributions(super().distributions())
+
     def quantiles(self, q: Array) -> Array:
         """`q` may also have a row for each draw."""
-        u = self.integrals.quantiles(q, self.fitted.in_u.ppf)
-        return self.space.from_unit(u.ravel()).reshape(u.shape)
+        return self._extended.quantiles(q)
 
     def cdfs(self, x: Array) -> Array:
         """The distribution function by draw, at a vector of x. With a period, x is taken modulo that."""
         if not self.space.periodic:
             x = np.clip(x, *self.space.bounds)
-        return self.integrals.cumulative(np.clip(self.space.to_unit(x), 0, 1))
+        return self._extended.cdfs(x)
 
     def probabilities(self, ends: Array) -> Array:
         """The probability by draw from ends[0] to ends[1]."""
@@ -66,12 +71,13 @@ class ColumnEnsemble(SmoothEnsemble):
         return Estimate.of(self.probabilities(ends), level)
 
     def moments(self) -> dict[str, Array]:
-        return self._moments_by(self.integrals)
+        return column_moments(self.expectations, self.nodes, self.space, *self.integrals.location())
 
     def fitted_moments(self) -> dict[str, Array]:
         """Those of the fitted density alone, which need no draws."""
         alone = LogDensities(self.basis, self.mode[None], np.array([self.mode_log_partition]))
-        return self._moments_by(ColumnIntegrals(alone, self.rule.breaks))
+        integrals = ColumnIntegrals(alone, self.rule.breaks)
+        return column_moments(integrals.expectations, integrals.x, self.space, *integrals.location())
 
     def entropies(self) -> Array:
         return self.integrals.entropies()
@@ -86,13 +92,14 @@ class ColumnEnsemble(SmoothEnsemble):
         return self.integrals.x
 
     def expectations(self, values: Array) -> Array:
-        return self.integrals.expectations(values)
+        return self._extended.expectations(values)
 
     def plot(self, ax: "Axes | None", level: float, names: list[str], columns: list[int], style: Style) -> "Axes":
         return plot_curve(ax, self, self.fitted, 1.0, level, names[0], style)
 
-    def _moments_by(self, integrals: ColumnIntegrals) -> dict[str, Array]:
-        return column_moments(integrals.expectations, integrals.x, self.space, *integrals.location())
+    @cached_property
+    def _extended(self) -> ExtendedDraws:
+        return ExtendedDraws(self.fitted, self.integrals, [] if self._draws.is_marginal else open_sides(self.space))
 
     def _distribution(self, v: Array, log_partition: float) -> ColumnDistribution:
         return ColumnDistribution(self.basis, self.rule, v, log_partition)

@@ -116,6 +116,8 @@ class JointEnsemble(SmoothEnsemble):
 class _MarginalDraws(CoefficientDraws):
     """The marginal of each draw of a joint density, as the coefficients of a spline."""
 
+    is_marginal = True
+
     def __init__(self, joint: JointEnsemble, projection: marginals.Projection) -> None:
         self._joint = joint
         self._projection = projection
