@@ -377,7 +377,7 @@ def test_the_documented_fields_alone_give_the_density(case, tmp_path):
     curve, x = fields["curve"], fit.rvs(40, rng=0).reshape(40, -1)
     x = x[fit.pmf(x if fit.d > 1 else x[:, 0]) == 0]
     to_bounds = np.abs(x[..., None] - np.reshape(fit.bounds, (-1, 2))).min(axis=2)
-    steps = np.minimum(1e-7 * np.ptp(x, axis=0), 1e-3 * to_bounds)
+    steps = np.minimum(1e-8 * np.ptp(x, axis=0), 1e-3 * to_bounds)
     columns = [np.eye(fit.d)[j] * steps for j in range(fit.d)]
     slopes = [(unit_points(curve["map"], x + h) - unit_points(curve["map"], x - h)) / 2 for h in columns]
     log_jacobians = np.linalg.slogdet(np.moveaxis(slopes, 0, 1))[1] - np.log(steps).sum(axis=1)
