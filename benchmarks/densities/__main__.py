@@ -14,13 +14,14 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import fastlap as fl
+from benchmarks.densities.features import JUDGED, shows_its_features
 from benchmarks.densities.laws import HELD_OUT, TUNING
 from benchmarks.densities.peers import PEERS
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
 LAWS = TUNING | HELD_OUT
 SAMPLES = {200: 60, 2000: 30, 50_000: 10}
-COVERAGE_SAMPLES = {100: 100, 2000: 100}
+COVERAGE_SAMPLES = {100: 200, 2000: 100}
 LEAST_DENSITY = 1e-12  # in the log score, since a kernel estimate is zero far from the data
 FOLDS = 10
 
@@ -63,8 +64,8 @@ def accuracy(pool):
 
 def coverage_of(name, n):
     """Over the central 94% of the mass: the mean pointwise coverage, and how often the whole curve is held."""
-    law, rng = LAWS[name], np.random.default_rng([list(LAWS).index(name), n, 1])
-    grid, held = law.ppf(np.linspace(0.03, 0.97, 100)), []
+    law, rng = LAWS[name], np.random.default_rng([list(LAWS).index(name), n, 2])
+    grid, held = law.ppf(JUDGED), []
     for _ in range(COVERAGE_SAMPLES[n]):
         fit = fl.density(law.sample(n, rng), rng=rng, threads=1, progress=False)
         bands = np.array([fit.band(grid), fit.band(grid, simultaneous=True)])
@@ -76,7 +77,10 @@ def coverage_of(name, n):
 def coverage(pool):
     cases = [(name, n) for name in LAWS for n in COVERAGE_SAMPLES]
     found = np.reshape(pool.starmap(coverage_of, cases, 1), (len(LAWS), -1, 2))
-    for name, shares in [*zip(LAWS, found, strict=True), ("Mean", found.mean(axis=0))]:
+    shown = np.array([shows_its_features(law, min(COVERAGE_SAMPLES)) for law in LAWS.values()])
+    names = [name + " ✓" * int(is_shown) for name, is_shown in zip(LAWS, shown, strict=True)]
+    means = {"Mean of ✓": found[shown].mean(axis=0), "Mean of all": found.mean(axis=0)}
+    for name, shares in [*zip(names, found, strict=True), *means.items()]:
         print(f"| {name} | {' | '.join(f'{pointwise:.1%}, {whole:.0%}' for pointwise, whole in shares)} |")
 
 
