@@ -36,4 +36,4 @@ def firmer_prior_root(likelihood: Likelihood, basis: Spline, mode: Array, curvat
     extra = np.maximum(1 / allowed - 1 / covariance.diagonal(), 0)
     for _ in range(RESCALINGS):
         extra *= np.linalg.solve(np.eye(len(extra)) + covariance * extra, covariance).diagonal() / allowed
-    return np.linalg.qr(np.vstack([prior_root, np.sqrt(extra)[:, None] * slopes]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([prior_root, np.sqrt(extra)[:, None] * slopes]), mode="r"))
