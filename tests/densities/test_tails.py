@@ -108,3 +108,10 @@ def test_the_draws_given_to_a_function_have_the_new_tails(lognormal):
     found = np.array(lognormal.estimate(in_the_tail))
     assert_allclose(found[:, 0], lognormal.quantile(0.9999), rtol=1e-3)
     assert_allclose(found[:, 1:], [[0.9999, 1, 0.3]] * 3, rtol=1e-4)
+
+
+def test_an_abrupt_end_is_known_to_a_few_spacings():
+    """The least of n exponential values lies an exponential distance over n from zero, so 3 / n in 95% of samples."""
+    x = ideal_sample(stats.expon(), 2000)
+    _, low, high = fl.density(x, rng=0).quantile(1e-5)
+    assert 2 < (high - low) * len(x) < 10

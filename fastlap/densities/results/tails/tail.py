@@ -167,7 +167,9 @@ class _PseudoSample(NamedTuple):
         """The last `count` observations, each of which stands for the probability `weight`."""
         ranks = np.geomspace(count + FIRST_RANK - 1, FIRST_RANK, CELLS + 1)
         shares = weight * np.append(ranks[0], (ranks[1:] + ranks[:-1]) / 2)
-        x = fitted.ppf(side.outward(shares))
+        # A curve spills over a steep end. What lies beyond the edge, but for one observation, stands for no data.
+        spilled = max(side.outward(fitted.cdf(np.array([side.edge]))).item() - weight, 0)
+        x = fitted.ppf(side.outward(spilled + shares))
         depths = -side.excesses(x)
         if not 0 < depths[0] < math.inf:
             return None
