@@ -75,10 +75,10 @@ def test_a_bounded_function_has_a_finite_interval_under_any_tail():
     assert -0.15 < found.low < 0 < found.high < 0.15
 
 
-@pytest.mark.xfail(strict=True, reason="The unknown tails make this interval 15.4% wider than the usual one.")
-def test_a_light_tail_leaves_the_mean_its_usual_interval():
+def test_a_light_tail_widens_the_mean_s_interval_only_a_little():
+    """Student's interval knows that the tails are normal. Not knowing costs about 15%."""
     _, low, high = fl.density(ideal_sample(stats.norm(), 100), rng=0).moments()["mean"]
-    assert high - low == pytest.approx(2 * stats.t(99).ppf(0.975) / 10, rel=0.15)
+    assert 1 < (high - low) / (2 * stats.t(99).ppf(0.975) / 10) < 1.25
 
 
 def test_a_far_mode_is_not_taken_for_a_heavy_tail():

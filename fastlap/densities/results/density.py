@@ -148,8 +148,8 @@ class Density(BaseCurve):
     def moments(self, level: float = 0.95) -> dict[str, Estimate]:
         """Estimate the moments of a new observation.
 
-        A moment that the tails are too heavy to have is NaN. If just one tail may be too heavy for a mean, that end of
-        its interval is infinite. The same holds where censoring hides too much of a tail.
+        An end of an interval is infinite if a tail may be too heavy for that moment, and all is NaN if it surely is.
+        The same holds where censoring hides too much of a tail.
 
         Parameters
         ----------

@@ -10,7 +10,7 @@ import numpy as np
 from fastlap._core.density.design import BLOCK
 from fastlap._core.simd import simd
 from fastlap._util.lazy import cached_property
-from fastlap._util.types import Array
+from fastlap._util.types import Array, Mask
 from fastlap.bases import Basis
 from fastlap.bases.rules import PanelRule
 
@@ -20,6 +20,8 @@ BLOCK_ENTRIES = 2**20
 LEAST_PANELS = 256
 # They use at most this many of the ends, so that the draws' cdfs there fit in 256 MiB.
 MOST_QUANTILE_BREAKS = 2**14
+# The cdfs are kept at no more than this many of the ends, which take 8 MiB.
+MOST_ANCHORS = 512
 # Further panels halve towards each end of [0, 1], where x may run off to infinity. They start within the last of those
 # above, and stop at 1e-12, past which 1 - u has too few digits.
 GRADED_BREAKS = 0.5 ** np.arange(9, 41)
@@ -108,26 +110,42 @@ class ColumnIntegrals(Integrals):
 
     def cumulative(self, u: Array) -> Array:
         """The distribution functions, with a column for each of these u."""
-        return self._cumulative(u, self.breaks)
+        anchors, below_anchors = self._at_anchors
+        anchor = np.searchsorted(anchors, u, side="right") - 1
+        # Only the stretch from each anchor to the last u after it is integrated again.
+        reaches = anchors.copy()
+        np.maximum.at(reaches, anchor, u)
+        breaks = np.union1d(self.breaks, u)
+        is_needed = breaks[1:] <= reaches[np.searchsorted(anchors, breaks[:-1], side="right") - 1]
+        to_ends, to_starts = np.split(self._masses_below(np.append(u, anchors[anchor]), breaks, is_needed), 2)
+        return np.minimum((below_anchors[anchor] + (to_ends - to_starts)) / below_anchors[-1], 1).T
 
     def rough_cumulative(self, u: Array) -> Array:
-        """The same on the given panels alone. That is quicker, and as accurate as the fit itself."""
-        return self._cumulative(u, self._given_breaks)
+        """The same on the given panels alone. That is quicker at first, and as accurate as the fit itself."""
+        masses = self._masses_below(np.append(u, 1), np.union1d(self._given_breaks, u))
+        return (masses[:-1] / masses[-1]).T
 
-    def _cumulative(self, u: Array, breaks: Array) -> Array:
-        breaks = np.union1d(breaks, u)
+    @cached_property
+    def _at_anchors(self) -> tuple[Array, Array]:
+        """Some of the breaks, and the masses below them, from which every later question starts."""
+        anchors = np.append(self.breaks[: -1 : math.ceil((len(self.breaks) - 1) / MOST_ANCHORS)], 1)
+        return anchors, self._masses_below(anchors, self.breaks)
+
+    def _masses_below(self, u: Array, breaks: Array, is_needed: Mask | None = None) -> Array:
+        """A row for each u, which is one of the breaks. Only the panels that are needed count, by default all."""
         rule = PanelRule(breaks)
-        last_panels = np.searchsorted(breaks, u) - 1  # the panel that ends at each u
+        panels = np.arange(rule.panels) if is_needed is None else np.flatnonzero(is_needed)
+        points, weights = (nodes.reshape(-1, BLOCK)[panels] for nodes in (rule.points, rule.weights))
+        last_panels = np.searchsorted(breaks[panels + 1], u, side="right") - 1
         result = np.zeros((len(u), self.densities.number))
         below = np.zeros(self.densities.number)
-        for nodes, heights in self.densities.blocks(rule.points):
-            masses = (rule.weights[nodes, None] * simd.exp(heights)).reshape(-1, BLOCK, len(below)).sum(axis=1)
-            sums = below + masses.cumsum(axis=0)
-            in_block = last_panels - nodes.start // BLOCK
-            here = (in_block >= 0) & (in_block < len(sums))
-            result[here] = sums[in_block[here]]
+        for nodes, heights in self.densities.blocks(points.ravel()):
+            first, values = nodes.start // BLOCK, simd.exp(heights).reshape(-1, BLOCK, len(below))
+            sums = below + (weights[first : first + len(values), None] @ values)[:, 0].cumsum(axis=0)
+            here = (last_panels >= first) & (last_panels < first + len(sums))
+            result[here] = sums[last_panels[here] - first]
             below = sums[-1]
-        return (result / below).T
+        return result
 
     def quantiles(
         self, q: Array, exact: Callable[[Array], Array], adjusted: Callable[[Array], Array], extra: Array
