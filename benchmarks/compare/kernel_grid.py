@@ -1,12 +1,14 @@
 """Every public kernel against careful NumPy or SciPy, over sizes, layouts and dtypes, from Python and from Numba."""
 
 import functools
+import time
+import timeit
 import warnings
 
 import numba
 import numpy as np
 from scipy import optimize, special, stats
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 import fastlap as fl
 from benchmarks.suite.problems import logistic_data
@@ -26,7 +28,10 @@ FORMS = {
 STACK = 32
 SCIPY_METHODS = ["BFGS", "L-BFGS-B", "SLSQP", "Newton-CG", "trust-ncg", "trust-krylov", "trust-exact"]
 LEAST_RATIO, LEAST_MEAN = 0.95, 2
-REST = 0.06  # seconds, in which the threads of the other side's BLAS stop spinning
+LEAST_SECONDS = 0.003  # of a timing
+REST = 0.11  # seconds, in which the threads of the other side's BLAS stop spinning
+THREADED_SECONDS = 5e-5  # a shorter call starts none
+BLAS = ThreadpoolController()
 
 
 def gram_by_roots(X, w):
@@ -65,6 +70,12 @@ def partition_in_numba(psi, v, weights):
     return log_partition(psi, v, weights)
 
 
+def seconds_of(job):
+    """The least of three timings, after a call that is not counted."""
+    calls = 1 + int(LEAST_SECONDS / timeit.timeit(job, number=1))
+    return min(timeit.repeat(job, number=calls, repeat=3 if calls > 1 else 1)) / calls
+
+
 def ratios_to_best(ours, peers):
     """How many times as fast each of ours is. The peer is the fastest of them, on its better number of threads."""
     for job in ours:
@@ -72,17 +83,17 @@ def ratios_to_best(ours, peers):
             np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-8)
     heats = []
     for threads in (1, None):
-        with threadpool_limits(threads):
-            heats += zip(
-                side_by_side(*peers, rounds=1, least_seconds=0.005), peers, [threads] * len(peers), strict=True
-            )
+        with BLAS.limit(limits=threads):
+            heats += [(seconds_of(peer), peer, threads) for peer in peers]
     seconds, peer, threads = min(heats, key=lambda heat: heat[0])
-    rest, times = REST * (seconds > 1e-4), []
-    for _ in range(5):
-        own = side_by_side(*ours, rounds=1, least_seconds=0.005, rest=rest)
-        with threadpool_limits(threads):
-            times.append(side_by_side(peer, rounds=1, least_seconds=0.005, rest=rest) / own)
-    return np.median(times, axis=0)
+    rest, ratios = REST if seconds > THREADED_SECONDS else 0, []
+    for _ in range(3):
+        time.sleep(rest)
+        own = np.array([seconds_of(job) for job in ours])
+        time.sleep(rest)
+        with BLAS.limit(limits=threads):
+            ratios.append(seconds_of(peer) / own)
+    return np.median(ratios, axis=0)
 
 
 def verdicts(name, ratios):
@@ -158,7 +169,7 @@ def minimisers():
         for method in [fl.kernels.newton, *SCIPY_METHODS]:
             if tol := next((tol for tol in 10.0 ** -np.arange(2, 16) if solve(method, tol) < least + 1e-8), None):
                 peers[method] = functools.partial(solve, method, tol)
-        with threadpool_limits(1):  # two threads are slower at each of these sizes
+        with BLAS.limit(limits=1):  # two threads are slower at each of these sizes
             own, *times = side_by_side(*peers.values(), rounds=5)
         ratios[name] = min(times) / own
         print(f"{name}: {ratios[name]:.2f} against {list(peers)[1 + np.argmin(times)]}", flush=True)

@@ -42,7 +42,7 @@ cdef enum:
     CACHED_ENTRIES = 16384  # of a block that is read twice: 128 KiB
     LEAST_BLOCK_ROWS = 24  # which spread the cost of merging its mean
     ENTRIES_PER_EXP = 12  # the time of a row's log and exp, in entries read
-    COLUMNS_PER_READ = 6  # a row's pairs of columns take as long as one more read of it for each so many columns
+    COLUMNS_PER_READ = 24  # a row's pairs count as one more read of it for each so many columns
 
 cdef object count_threads = None
 
@@ -122,7 +122,7 @@ cdef Result narrow_gram(const Table* table, const double* weights, const double*
     cdef Py_ssize_t chunk, n = table.n, p = table.p
     cdef Pass job
     job.table, job.weights, job.vector, job.watch = table, weights, centre, watch
-    job.chunks = chunks_for(n * padded(p) * (2 + p // COLUMNS_PER_READ), n // (GRAM_ROWS // 2 + p))
+    job.chunks = chunks_for(n * padded(p) * (1 + p // COLUMNS_PER_READ), min(n, 2 + n // (GRAM_ROWS + p)))
     job.block_rows = min(n, GRAM_ROWS + GRAM_ROWS_PER_COLUMN * p)
     job.sums_size = padded(p * p)
     job.work_size = job.sums_size + gram_work_size(p) + (0 if has_rows_in_place(table) else padded(job.block_rows * p))
@@ -145,14 +145,13 @@ cdef Result wide_gram(const Table* table, const double* weights, const double* c
     """Rows are scaled by the roots of their weights, and those of each sign go to BLAS as one symmetric product."""
     cdef Py_ssize_t i, j, count, stride = 0, first = 0
     cdef int p = table.p, positives, negatives
-    cdef double root, one = 1, minus_one = -1
+    cdef double root, zero = 0, one = 1, minus_one = -1
     cdef double* buffer = <double*>malloc((READ_ROWS + min(<Py_ssize_t>SLAB_ROWS, table.n)) * table.p * sizeof(double))
     if not buffer:
         return NO_MEMORY
     cdef double* scaled = buffer + READ_ROWS * table.p
     cdef double* row
     cdef const double* source = NULL
-    memset(out, 0, table.p * table.p * sizeof(double))
     while first < table.n and not must_stop(watch, 0):
         count, positives, negatives = min(<Py_ssize_t>SLAB_ROWS, table.n - first), 0, 0
         for i in range(count):
@@ -169,7 +168,7 @@ cdef Result wide_gram(const Table* table, const double* weights, const double* c
             root = sqrt(fabs(weights[first + i]))
             for j in range(table.p):
                 row[j] = root * (source[j] - (centre[j] if centre else 0))
-        dsyrk("U", "N", &p, &positives, &one, scaled, &p, &one, out, &p)
+        dsyrk("U", "N", &p, &positives, &one, scaled, &p, &one if first else &zero, out, &p)
         dsyrk("U", "N", &p, &negatives, &minus_one, scaled + positives * table.p, &p, &one, out, &p)
         first += count
     free(buffer)
@@ -282,9 +281,10 @@ cdef int at_vector(const Table* table, const double* v, const double* weights, i
     if job.by_columns:
         job.block_rows = max(job.block_rows, min(<Py_ssize_t>LONG_COLUMN, padded((n + 1) // 2)))
     cdef Py_ssize_t blocks = (n - 1) // job.block_rows + 1, kept = n + blocks if order == 2 else 0
-    job.chunks = chunks_for(n * (p + ENTRIES_PER_EXP), blocks)
+    cdef bint is_copied = not (has_rows_in_place(table) or job.by_columns)
+    job.chunks = chunks_for(n * (p * (1 + is_copied) + ENTRIES_PER_EXP), blocks)
     job.sums_size = padded(1 + p)
-    job.work_size = padded(p) + padded(job.block_rows) * (2 if has_rows_in_place(table) or job.by_columns else 2 + p)
+    job.work_size = padded(p) + padded(job.block_rows) * (2 + p * is_copied)
     cdef int workers = workers_for(job.chunks)
     cdef void* memory = malloc((LANES + workers * job.work_size + job.chunks * job.sums_size + kept) * sizeof(double))
     if not memory:
