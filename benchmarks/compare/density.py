@@ -13,8 +13,9 @@ from benchmarks.timing import side_by_side
 
 POINTS, SAMPLES, GRID_SIDE = 512, 6, 100
 LOGSPLINE = f"""
+library(logspline)
 samples <- matrix(scan("stdin", quiet = TRUE), ncol = {SAMPLES})
-curve <- function(x) logspline::dlogspline(seq(min(x), max(x), length = {POINTS}), logspline::logspline(x))
+curve <- function(x) dlogspline(seq(min(x), max(x), length = {POINTS}), logspline(x))
 fit <- function(x) capture.output(try(suppressWarnings(curve(x)), silent = TRUE))
 cat(median(replicate(7, system.time(apply(samples, 2, fit))[3])))
 """
