@@ -58,7 +58,6 @@ def scales_at(target: Target, relative_error: float, point: Array, known: Sequen
     rates, bends = curvature_slopes(Gradients(target, relative_error, steps).target, point, steps)
     rates, curvatures = np.nan_to_num(rates, posinf=0, neginf=0), np.nan_to_num(np.abs(bends), nan=1) / steps**2
     chosen: list[int] = []
-    all_sizes = np.abs(rates)
     least_strengths = np.where(np.isin(np.arange(len(point)), known), LEAST_KNOWN_STRENGTH, LEAST_STRENGTH)
     while len(chosen) < min(MOST_SCALES, len(point) - 1):
         strengths = _strengths(rates, curvatures)
@@ -72,18 +71,12 @@ def scales_at(target: Target, relative_error: float, point: Array, known: Sequen
     for k in chosen:
         sizes, information = np.abs(rates[:, k]), sums[k] / 2 + curvatures[k]
         if sizes.any():
-            members = _members(sizes, sizes.max())
+            members = np.flatnonzero(sizes > LEAST_RATE * sizes.max())
             first = int(sizes.argmax())
             chief = first if np.sum(sizes > sizes[first] / 2) == 1 else None
             scales.append(Scale(k, sums[k] / 2 / information, members, rates[first, k], information**-0.5, chief))
     scales.sort(key=lambda scale: -scale.share if scale.share > NECK_SHARE else 0)
-    scales = sorted(scales, key=lambda scale: any(_takes_in(scale, other) for other in scales))
-    # The members take in the chosen coordinates too, as one of those may prove to be only an effect.
-    return [scale._replace(members=_members(all_sizes[:, scale.coordinate], scale.rate)) for scale in scales]
-
-
-def _members(sizes: Array, fastest: float) -> Indices:
-    return np.flatnonzero(sizes > LEAST_RATE * abs(fastest))
+    return sorted(scales, key=lambda scale: any(_takes_in(scale, other) for other in scales))
 
 
 def _takes_in(scale: Scale, other: Scale) -> bool:

@@ -125,10 +125,15 @@ def _search(model: Model, modes: list[LocalGaussian], threads: int) -> Hierarchy
 
 
 def _not_effects(centred: _Centred, walks: list[Walk]) -> list[Scale]:
-    """The scales, less any that is among another's effects. Holding one of those would keep that other's funnel."""
+    """The scales. Any that is among another's effects joins its members instead, as holding it would keep a funnel."""
     _, axes, fitter, centre = centred
-    narrowed = [narrowed_scales(fitter, walk, centre) for walk in walks if walk.index in axes.owners]
-    return [walk.scale for walk in walks if not any(mask[walk.index] for mask in narrowed)]
+    coordinates = np.array(coordinates_of(fitter.scales))
+    effects = [coordinates[narrowed_scales(fitter, walk, centre) & (walk.index in axes.owners)] for walk in walks]
+    return [
+        scale._replace(members=np.union1d(scale.members, own))
+        for scale, own in zip(fitter.scales, effects, strict=True)
+        if scale.coordinate not in np.concatenate(effects)
+    ]
 
 
 def _assembled(model: Model, centred: _Centred, walks: list[Walk]) -> Hierarchy:
