@@ -68,13 +68,17 @@ def machine_limits():
     psi, (X, y) = rng.normal(size=(20_000, 300)), logistic_data(1_000_000, 20)
     large = fl.GLM(X, y, family="binomial", intercept=False).target(1)
     wide = fl.GLM(psi, y[:20_000], family="binomial", intercept=False).target(1)
+    widest = psi.reshape(4000, 1500)
     products = {
         "weighted_gram, 2e4 x 300": (lambda: fl.kernels.weighted_gram(psi, y[:20_000]), psi.size * 300),
+        "weighted_gram, 4000 x 1500": (lambda: fl.kernels.weighted_gram(widest, y[:4000]), widest.size * 1500),
+        "log_partition, 2e4 x 300": (lambda: fl.kernels.log_partition(psi, np.zeros(300)), psi.size * 300),
         "GLM Hessian, 2e4 x 300": (lambda: wide(np.zeros(300), 2), psi.size * 300),
         "GLM Hessian, 1e6 x 20": (lambda: large(np.zeros(20), 2), X.size * 20),
     }
     reads = {
         "GLM gradient, 1e6 x 20": (lambda: large(np.zeros(20), 1), X.nbytes * 23 / 20),
+        "phi's gradient, 1e6 x 20": (lambda: fl.kernels.log_partition(X, np.zeros(20), order=1), X.nbytes),
         "density moments, 1e7": (lambda: fl.bases.BSpline(40, (0, 1)).statistics([(unit, None)]), long[0].nbytes),
     }
     unit = long[0] % 1
