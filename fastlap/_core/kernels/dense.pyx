@@ -1,9 +1,11 @@
 """The Gram matrix and the log-partition function of a dense table.
 
-Sums are cut into chunks by the table's shape alone, so their bits do not depend on the number of threads.
+Sums are cut into chunks by the table's shape alone, so the bits of those that BLAS does not form are the same on any
+number of threads.
 """
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_SetInterrupt
 from libc.limits cimport INT_MAX
 from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log1p, sqrt
 from libc.stdlib cimport free, malloc
@@ -54,10 +56,19 @@ def use_threads(function):
 
 
 cdef int workers_for(Py_ssize_t chunks) noexcept nogil:
-    if chunks == 1:
+    cdef Py_ssize_t threads = 1
+    if chunks > 1:
+        with gil:
+            threads = allowed_threads()
+    return max(1, min(chunks, threads, <Py_ssize_t>MAX_WORKERS))
+
+
+cdef Py_ssize_t allowed_threads() noexcept:
+    try:
+        return count_threads()
+    except KeyboardInterrupt:  # it cannot be raised from here, so it is left for the next check of signals
+        PyErr_SetInterrupt()
         return 1
-    with gil:
-        return min(chunks, <Py_ssize_t>MAX_WORKERS, <Py_ssize_t>count_threads())
 
 
 cdef Py_ssize_t chunks_for(Py_ssize_t entries, Py_ssize_t most) noexcept nogil:

@@ -104,13 +104,13 @@ class Observations(Sample):
     def unweighted(self) -> "Observations":
         """The same column with each row counted once."""
         rows = self.staged(lambda x, _: [(x, None)])
-        rows.total = rows.reduce(lambda chunks: float(sum(len(x) for x, _ in chunks)))
+        rows.total = float(rows.reduce(_weight_sums)[0])
         return rows
 
     def part(self, source: Source) -> "Observations":
         """The same column at only the rows of this source, of which there must be some. Their weights stay the same."""
         part = Observations(source, 0.0, self.weighting, self.name, self._stages, self._index)
-        part.total = part.reduce(lambda chunks: float(sum(len(x) if w is None else w.sum() for x, w in chunks)))
+        part.total = float(part.reduce(_weight_sums)[0])
         return part
 
     def without(self, values: Array, kept_shares: Array) -> "Observations":
