@@ -231,8 +231,10 @@ def _thinned(values: Array, kept_shares: Array, x: Array, weights: Array | None)
 
 def _weight_sums(chunks: Chunks) -> Array:
     """Of the weights and of their squares."""
-    sums = [(len(x), len(x)) if weights is None else (weights.sum(), weights @ weights) for x, weights in chunks]
-    return np.reshape(sums, (-1, 2)).sum(axis=0, dtype=np.float64)
+    sums = np.zeros(2)
+    for x, weights in chunks:
+        sums += len(x) if weights is None else [weights.sum(), weights @ weights]
+    return sums
 
 
 def _weights_around(values: Array, chunks: Chunks) -> Array:
