@@ -271,6 +271,13 @@ cdef class PointLikelihood(Target):
         with np.errstate(over="ignore", invalid="ignore"):
             return np.dot(rows, self.statistics) - self.total * log_partitions
 
+    def mirrored(self, centre, offsets, points, int threads):
+        """phi, and the value less S . v, at `points`: the centre plus and minus each column of `offsets`."""
+        phi = self.partition.mirrored(centre, offsets, threads)
+        declined = np.isnan(phi)
+        phi[declined] = self.partition.values(points[declined])
+        return phi, -self.total * phi
+
 
 cdef struct CellWork:
     # The parts of a CellLikelihood's workspace.
@@ -342,11 +349,15 @@ cdef class CellLikelihood(Target):
                 self.fill_hessian(parts, hess)
         return OK
 
-    def mirrored(self, const double[::1] centre, const double[:, ::1] offsets, int threads):
-        """phi as from `Partition.mirrored`, and the value less S . v at the same points."""
+    def mirrored(self, const double[::1] centre, const double[:, ::1] offsets, points, int threads):
+        """As for a PointLikelihood."""
         cdef Cells cells = Cells(self.cells, &self.firsts[0], &self.lengths[0], &self.nested[0], &self.counts[0])
         phi, of_cells = self.partition.mirror(centre, offsets, threads, &cells)
-        return phi, of_cells + (self.total - self.exact) * self.partition(centre, 0)[0] - self.total * phi
+        rest = of_cells + (self.total - self.exact) * self.partition(centre, 0)[0] - self.total * phi
+        declined = np.isnan(phi)
+        others = points[declined]
+        phi[declined], rest[declined] = self.partition.values(others), self.values(others) - others @ self.statistics
+        return phi, rest
 
     cdef double log_likelihood(self, const double* v, CellWork work) noexcept nogil:
         """The value. It leaves the mass of each node and of each cell in the workspace."""

@@ -2,15 +2,17 @@
 
 cimport cython
 from libc.math cimport INFINITY, isfinite, sqrt
-from libc.string cimport memset
+from libc.string cimport memchr, memset
 
 from fastlap._core.simd.simd cimport Quantity, simd
 
 import numpy as np
 
 cdef enum:
-    # A power of two, for the bisection. More buckets leave fewer values to select among, and take longer to clear.
-    BUCKETS = 512
+    # As many as a byte can name, so that memchr finds the members of one.
+    BUCKETS = 256
+    # The values that are given their buckets at a time. Those numbers then stay in the nearest cache.
+    BLOCK = 512
     # The values that are looked at to find the buckets' range. They affect only the speed.
     PROBES = 64
 
@@ -35,11 +37,8 @@ cdef class Ranking:
     cdef Py_ssize_t size
     cdef double total  # of the weights
     cdef Py_ssize_t[PROBES] probes  # indices, spread evenly by weight
-    cdef int[::1] buckets  # of each value
+    cdef unsigned char[::1] buckets  # of each value
     cdef double[BUCKETS + 1] below  # the weight in all the buckets before each
-    # Each bucket is a linked list of indices, which starts at `lasts` and follows `earlier` until it is -1.
-    cdef Py_ssize_t[BUCKETS] lasts
-    cdef Py_ssize_t[::1] earlier
     cdef double[::1] values, masses  # scratch space for one bucket
 
     def __init__(self, Py_ssize_t size, weights):
@@ -47,8 +46,7 @@ cdef class Ranking:
         self.weights = np.ones(size) if weights is None else weights
         if not 0 < self.weights.shape[0] == size:
             raise ValueError(f"There are {self.weights.shape[0]} weights for {size} values.")
-        self.buckets = np.empty(size, np.intc)
-        self.earlier = np.empty(size, np.intp)
+        self.buckets = np.empty(size, np.uint8)
         self.values, self.masses = np.empty(size), np.empty(size)
         self.total = simd.sum(&self.weights[0], size)
         cdef Py_ssize_t k, i = 0
@@ -60,25 +58,25 @@ cdef class Ranking:
             self.probes[k] = i
 
     cdef void distribute(self, const double* x) noexcept nogil:
-        """Take these values. The buckets cover twice the range of the probes, and the end ones what lies beyond."""
+        """Take these values. The buckets reach past the probes, and the end ones take what lies further still."""
         cdef const double* weights = &self.weights[0]
         cdef double* below = self.below
-        cdef Py_ssize_t* lasts = self.lasts
-        cdef int* buckets = &self.buckets[0]
-        cdef Py_ssize_t* earlier = &self.earlier[0]
+        cdef unsigned char* buckets = &self.buckets[0]
+        cdef int[BLOCK] found
         cdef double low = INFINITY, high = -INFINITY, scale
-        cdef Py_ssize_t i, bucket, size = self.size
+        cdef Py_ssize_t i, count, first = 0
         for i in range(PROBES):
             low, high = min(low, x[self.probes[i]]), max(high, x[self.probes[i]])
         scale = BUCKETS / 2 / (high - low) if isfinite(high - low) and high - low > MIN_RANGE else 0
-        simd.find_bins(x, size, low - (high - low) / 2, scale, BUCKETS, buckets)
         memset(below, 0, sizeof(self.below))
-        memset(lasts, -1, sizeof(self.lasts))
-        for i in range(size):
-            bucket = buckets[i]
-            below[bucket + 1] += weights[i]
-            earlier[i] = lasts[bucket]
-            lasts[bucket] = i
+        while first < self.size:
+            count = min(<Py_ssize_t>BLOCK, self.size - first)
+            simd.find_bins(x + first, count, low - (high - low) / 2, scale, BUCKETS, found)
+            for i in range(count):
+                buckets[first + i] = found[i]
+            for i in range(count):
+                below[found[i] + 1] += weights[first + i]
+            first += count
         for i in range(BUCKETS):
             below[i + 1] += below[i]
         self.x = x
@@ -89,11 +87,14 @@ cdef class Ranking:
         while step:
             bucket += step if self.below[bucket + step] <= mass else 0
             step >>= 1
-        cdef Py_ssize_t count = 0, i = self.lasts[bucket]
-        while i >= 0:
+        cdef const unsigned char* buckets = &self.buckets[0]
+        cdef const unsigned char* member = <const unsigned char*>memchr(buckets, bucket, self.size)
+        cdef Py_ssize_t i, count = 0
+        while member:
+            i = member - buckets
             self.values[count], self.masses[count] = self.x[i], self.weights[i]
             count += 1
-            i = self.earlier[i]
+            member = <const unsigned char*>memchr(member + 1, bucket, self.size - i - 1)
         return quickselect(&self.values[0], &self.masses[0], count, mass - self.below[bucket])
 
     cdef double quantile(self, double probability) noexcept nogil:

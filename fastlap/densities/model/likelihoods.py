@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 
 from fastlap._core.density import log_density as compiled
-from fastlap._core.targets.target import Target
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
 from fastlap.bases.base import Basis
@@ -13,6 +12,7 @@ from fastlap.bases.rules import PanelRule, Rule
 from fastlap.densities.data.censored import UNCENSORED, Censored
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Placement, Rounding, place
+from fastlap.engine.cumulants.normalised import NormalisedRows
 
 
 class Likelihood:
@@ -79,7 +79,7 @@ class Likelihood:
         return compiled.Partition(self.basis.band(self.rule.as_panels()), self.rule.weights)
 
     @cached_property
-    def target(self) -> Target:
+    def target(self) -> compiled.PointLikelihood | compiled.CellLikelihood:
         """The compiled log-likelihood of the coefficients."""
         if not self.cells:
             return compiled.PointLikelihood(self.partition, self.statistics, self.total)
@@ -96,6 +96,11 @@ class Likelihood:
         return compiled.CellLikelihood(
             self.partition, firsts % rule.panels, lengths - held, nested, counts, self.statistics, exact
         )
+
+    def rows_if_exact(self, v: Array) -> NormalisedRows:
+        """The higher derivatives at v of the log-partition term, which are all that exact data have."""
+        used = self.rule.weights > 0
+        return NormalisedRows(self.basis.at(self.rule.points[used]), self.rule.weights[used], v, self.total)
 
     def censored_means(self, v: Array) -> Array:
         """The mean of the basis within the cell of each censored limit, as rows, under the density at v."""

@@ -26,7 +26,6 @@ from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.mirrored import MirroredLogDensity, probed_curves
 from fastlap.densities.model.refinement import mode_with_refinement, refined_at
 from fastlap.densities.model.sandwich import with_sandwich_covariance
-from fastlap.engine.cumulants.normalised import NormalisedRows
 from fastlap.engine.cumulants.rows import CumulantRows, HasCumulants
 from fastlap.engine.importance.mirrored import HasMirroredTarget
 from fastlap.engine.model.contract import Traits
@@ -234,8 +233,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
         most_entries = MAX_TABLE_ENTRIES if self.basis.tabulated else MAX_TENSOR_TABLE_ENTRIES
         if not self.traits.log_concave or rule.size * self.basis.size > most_entries:
             return None
-        used = rule.weights > 0
-        return NormalisedRows(self.basis.at(rule.points[used]), rule.weights[used], point, self.n)
+        return self.likelihood.rows_if_exact(point)
 
     def identified(self, point: Array) -> Array:
         """Remove the level of the coefficients if neither the data nor the prior determine it, for `fl.theory`.

@@ -3,18 +3,19 @@
 import numpy as np
 from scipy.linalg import blas
 
-from fastlap._core.density.log_density import CellLikelihood
+from fastlap._core.density.curves import log_densities_by_draw
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.tilted import TiltedProposal
 from fastlap.engine.importance.mirrored import MirroredTarget
+from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.next_order import NextOrder
 from fastlap.priors.gaussian_form import GaussianForm
 
 # The tilted proposal starts with this many draws, which usually keep the promise at the first look.
-TILTED_DRAWS = 5000
-# Past this fourth-order size, the skewnesses are a poor guide to the tails, and the usual proposal is used.
-MAX_TILTED_ORDER = 5.0
+TILTED_DRAWS = 5500
+# If the mean lies further from the mode than this many sds, the next order is a poor guide. The usual proposal is used.
+MAX_TILTED_SHIFT = 2.0
 # `fit` must get the log density right at this many places across the support. Neighbouring places have nearly the same
 # Monte Carlo error, so more would cost time and add little.
 PROBES = 24
@@ -38,18 +39,7 @@ class MirroredLogDensity(MirroredTarget):
     def evaluate(self, centre: Array, offsets: Array, points: Array) -> tuple[Array, Array]:
         """The target's value at each row of `points`, and as a by-product the log-partition function there."""
         likelihood = self._likelihood
-        if isinstance(likelihood.target, CellLikelihood):
-            log_partitions, rest = likelihood.target.mirrored(centre, offsets, self._threads)
-        else:
-            log_partitions = likelihood.partition.mirrored(centre, offsets, self._threads)
-            rest = -likelihood.total * log_partitions
-        declined = np.flatnonzero(np.isnan(log_partitions))  # too far out, or on a basis without the shared sums
-        others = points[declined]
-        log_partitions[declined] = likelihood.partition.values(others)
-        if likelihood.cells:
-            rest[declined] = likelihood.target.values(others) - others @ likelihood.statistics
-        else:
-            rest[declined] = -likelihood.total * log_partitions[declined]
+        log_partitions, rest = likelihood.target.mirrored(centre, offsets, points, self._threads)
 
         white_centre = self._prior_root @ (centre - self._prior_mean)
         odd = (likelihood.statistics - white_centre @ self._prior_root) @ offsets
@@ -62,11 +52,17 @@ class MirroredLogDensity(MirroredTarget):
     def derived(self, points: Array, by_products: Array) -> list[Array]:
         return [probed_curves(self._likelihood, points, by_products)]
 
-    def proposal(self, terms: NextOrder) -> tuple[TiltedProposal, int] | None:
-        return (TiltedProposal(terms), TILTED_DRAWS) if terms.fourth_order < MAX_TILTED_ORDER else None
+    def proposal(self, laplace: Laplace, terms: NextOrder | None) -> tuple[TiltedProposal, int] | None:
+        """Rounded data have nearly the higher derivatives of exact ones: near enough to aim by, if not to vouch."""
+        likelihood = self._likelihood
+        if terms is None and likelihood.cells and not likelihood.placement.censored.total:
+            terms = NextOrder(laplace, likelihood.rows_if_exact(laplace.centre), self._threads)
+        if terms is None or not terms.shift < MAX_TILTED_SHIFT:
+            return None
+        return TiltedProposal(terms), TILTED_DRAWS
 
 
 def probed_curves(likelihood: Likelihood, points: Array, log_partitions: Array) -> Array:
     """The log density across the support, with a column for each row of coefficients."""
-    curves = likelihood.basis.at(likelihood.basis.axis.lattice(PROBES)) @ points.T
-    return np.subtract(curves, log_partitions, out=curves)
+    table = likelihood.basis.at(likelihood.basis.axis.lattice(PROBES))
+    return log_densities_by_draw(table, np.ascontiguousarray(points.T), log_partitions)

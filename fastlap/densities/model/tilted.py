@@ -5,6 +5,7 @@ import numpy as np
 from fastlap._core.simd import simd
 from fastlap._util.types import Array
 from fastlap.engine.importance.components import Component
+from fastlap.engine.model.precision import DensePrecision, Precision
 from fastlap.engine.results.next_order import NextOrder
 
 # The share of multivariate Cauchy draws. It is far below the usual one, as these tails are at worst exponential.
@@ -16,7 +17,7 @@ TILT = 2.4
 # Their share is this times the norm of the skewnesses, up to MAX_TILTED_SHARE. It trades draws in the long tails
 # against draws in the middle, and bears on the time that sampling takes but not on its answer.
 SHARE_PER_SKEWNESS = 0.3
-MAX_TILTED_SHARE = 0.3
+MAX_TILTED_SHARE = 0.25
 # A skewness counts as at least the first, so that the axes' chances are defined, and at most the second, which is that
 # of an exponential law.
 LEAST_SKEWNESS = 0.01
@@ -33,7 +34,7 @@ class TiltedProposal(Component):
     """
 
     def __init__(self, terms: NextOrder) -> None:
-        super().__init__(terms.mean, terms.laplace.internal_precision, radial=LOG_CONCAVE_RADIAL)
+        super().__init__(terms.mean, _precision_towards_mean(terms), radial=LOG_CONCAVE_RADIAL)
         skewed = np.argsort(-np.abs(terms.skewness), kind="stable")[:TILTED_AXES]
         sizes = np.clip(np.abs(terms.skewness[skewed]), LEAST_SKEWNESS, MAX_SKEWNESS)
         self._axes = self._axes[skewed]
@@ -51,3 +52,12 @@ class TiltedProposal(Component):
         growths = simd.exp(np.clip(along, -MAX_EXPONENT, MAX_EXPONENT, out=along))
         growths += 1 / growths
         return simd.log(self._chances * np.exp(-(self._tilts**2) / 2) / 2 @ growths)
+
+
+def _precision_towards_mean(terms: NextOrder) -> Precision:
+    """The average of the curvatures at the mode and at the mean, which is wider than Laplace's along the long tails."""
+    laplace = terms.laplace
+    try:
+        return DensePrecision.from_matrix(-(laplace.internal_hessian + laplace.model.target()(terms.mean, 2)[2]) / 2)
+    except np.linalg.LinAlgError:  # rounded data are not log-concave
+        return laplace.internal_precision

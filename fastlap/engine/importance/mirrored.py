@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from fastlap._util.types import Array
 from fastlap.engine.importance.components import Component
+from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.next_order import NextOrder
 
 
@@ -25,8 +26,11 @@ class MirroredTarget(ABC):
         """The quantities of `Model.derived`, with the help of what `evaluate` has computed."""
 
     @abstractmethod
-    def proposal(self, terms: NextOrder) -> tuple[Component, int] | None:
-        """A proposal that the higher derivatives aim, and how many draws to begin with; or None for the usual one."""
+    def proposal(self, laplace: Laplace, terms: NextOrder | None) -> tuple[Component, int] | None:
+        """A proposal about the only mode, and how many draws to begin with; or None for the usual one.
+
+        `terms` are the next order's at that mode, if they have been found.
+        """
 
 
 class HasMirroredTarget(ABC):

@@ -107,6 +107,7 @@ class ImportanceSampler:
         self._model, self._rng = model, rng
         self._target = model.target(threads)
         self._mirrored = model.mirrored_target(threads) if isinstance(model, HasMirroredTarget) else None
+        self._is_aimed = False  # whether the proposal is the model's own
         self._proposal, size = self._first_proposal(modes, terms)
         self._only_mode = modes[0] if len(modes) == 1 else None
         self._straightened: Straightened | None = None
@@ -142,7 +143,7 @@ class ImportanceSampler:
         return self._draw_until_precise()
 
     def _answer_around_modes(self) -> Weighted | None:
-        if self._is_wide_and_regular and self._is_cheap and self.draws.efficiency < GOOD_ENOUGH:
+        if self._is_wide_and_regular and self._is_cheap and not self._beats_mcmc:
             return None
         if not self._model.traits.known_shape:
             self._recentre()
@@ -169,8 +170,9 @@ class ImportanceSampler:
 
     def _first_proposal(self, modes: list[LocalGaussian], terms: NextOrder | None) -> tuple[Proposal, int]:
         """The model's own proposal if it has one, and the size of the pilot."""
-        if terms and self._mirrored and (own := self._mirrored.proposal(terms)):
-            component, size = own
+        laplace = modes[0].laplace if len(modes) == 1 else None
+        if laplace and self._mirrored and (own := self._mirrored.proposal(laplace, terms)):
+            (component, size), self._is_aimed = own, True
             return Proposal([component], np.ones(1)), size
         size = PILOT_DRAWS_IF_KNOWN_SHAPE if self._model.traits.known_shape else PILOT_DRAWS
         return Proposal.around(modes), size * math.ceil(len(modes) / 2)
@@ -198,7 +200,9 @@ class ImportanceSampler:
 
     @property
     def _first_good_enough(self) -> float:
-        """The efficiency at which the pilot is not adapted at all."""
+        """The efficiency at which the pilot is not adapted at all. Adapting would lose an aimed proposal's tails."""
+        if self._is_aimed:
+            return WORTHWHILE
         if self._model.traits.known_shape or self._target.dim > MOST_FINELY_ADAPTED:
             return GOOD_ENOUGH
         return max(GOOD_ENOUGH, NEARLY_NORMAL * self.draws.efficiency_if_normal)
@@ -212,9 +216,9 @@ class ImportanceSampler:
     def _beats_mcmc(self) -> bool:
         """If weights this even need many draws, then the posterior is hard, and MCMC would need as many.
 
-        A population's are less even by design, as it spends most of its draws on the tails.
+        A population's and an aimed proposal's are less even by design, as they spend many draws on the tails.
         """
-        least_efficiency = GOOD_ENOUGH if self._model.traits.funnel_free else WORTHWHILE
+        least_efficiency = GOOD_ENOUGH if self._model.traits.funnel_free and not self._is_aimed else WORTHWHILE
         return self._is_grown or self.draws.efficiency > least_efficiency
 
     @property
@@ -241,7 +245,7 @@ class ImportanceSampler:
     def _draw_until_precise(self) -> Weighted | None:
         size, may_adapt = FIRST_DRAWS, self._may_adapt and not self._is_grown
         is_predictable = self._is_wide_and_regular or not self._may_adapt
-        if is_predictable and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
+        if is_predictable and not self._is_aimed and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
             size = max(size, int(USUAL_EFFECTIVE_DRAWS / self.draws.efficiency))
         while size <= self._budget:
             self._extend_to(size)

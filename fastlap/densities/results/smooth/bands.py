@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.polynomial import polynomial
 
+from fastlap._core.density.curves import log_densities_by_draw
 from fastlap._core.util.order import quantiles
 from fastlap._util.lazy import cached_property
 from fastlap._util.types import Array
@@ -57,7 +58,7 @@ class Bands:
         self._basis = basis
         self._grid = grid
         self._columns = np.ascontiguousarray(draws.coefficients.T)  # one for each draw
-        self._log_partitions = draws.log_partitions
+        self._log_partitions = np.ascontiguousarray(draws.log_partitions)
         self._weights = draws.weights
         self._count = len(draws.coefficients)
         self._pointwise: dict[float, Ends] = {}
@@ -139,12 +140,7 @@ class Bands:
         for first in range(0, len(u), TABLE_POINTS):
             table = self._basis.at(u[first : first + TABLE_POINTS])
             for start in range(0, len(table), step):
-                values = table[start : start + step]
-                nonzero = np.flatnonzero(values.any(axis=0))  # few, for splines at neighbouring u
-                used = slice(nonzero.min(initial=self._basis.size), nonzero.max(initial=0) + 1)
-                curves = values[:, used] @ self._columns[used]
-                curves -= self._log_partitions
-                yield curves
+                yield log_densities_by_draw(table[start : start + step], self._columns, self._log_partitions)
 
 
 class _LazyCubics:

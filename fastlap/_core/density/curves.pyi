@@ -1,0 +1,3 @@
+from fastlap._util.types import Array
+
+def log_densities_by_draw(table: Array, coefficients: Array, log_partitions: Array) -> Array: ...
