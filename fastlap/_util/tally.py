@@ -15,6 +15,14 @@ def tally(values: Array, counts: Array, noise: float = 0.0) -> tuple[Array, Arra
         distinct = occurrences.nonzero()[0]
         totals = occurrences if is_repeat(counts, 1) else np.bincount(whole, counts)
         return distinct.astype(values.dtype), totals[distinct].astype(np.float64)
-    order = np.argsort(values, kind="stable")
-    firsts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > noise)
-    return values[order[firsts]], np.add.reduceat(counts[order], firsts).astype(np.float64)
+    order = values.argsort(kind="stable")
+    ascending = values[order]
+    firsts = (ascending - np.concatenate([[-np.inf], ascending[:-1]]) > noise).nonzero()[0]
+    return ascending[firsts], np.add.reduceat(counts[order], firsts).astype(np.float64)
+
+
+def sums_before(counts: Array) -> Array:
+    """The sum of the counts before each, and then of all."""
+    sums = np.zeros(len(counts) + 1)
+    counts.cumsum(out=sums[1:])
+    return sums

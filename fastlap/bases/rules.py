@@ -133,10 +133,10 @@ class PanelRule(LineRule):
 
     def __init__(self, breaks: Array, size: int | None = None) -> None:
         self.panels = len(breaks) - 1
+        orders = np.diff(np.arange(self.panels + 1) * size // self.panels) if size else BLOCK
         size = size or self.panels * BLOCK
-        orders = np.diff(np.arange(self.panels + 1) * size // self.panels)
         points, weights = _gauss_blocks()
-        starts, widths = breaks[:-1, None], np.diff(breaks)[:, None]
+        starts, widths = breaks[:-1, None], (breaks[1:] - breaks[:-1])[:, None]
         super().__init__((starts + widths * points[orders]).ravel(), (widths * weights[orders]).ravel(), breaks, size)
 
     def split(self, parts: int, panels: Indices | slice = slice(None)) -> "PanelRule":

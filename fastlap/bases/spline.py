@@ -106,6 +106,8 @@ class BSpline(Basis):
             parts = math.ceil(LEAST_PANELS / self.intervals)
         else:
             parts = math.ceil(checks.count("nodes", nodes, self.intervals) / (BLOCK * self.intervals))
+        if parts == 1:
+            return PanelRule(self.breaks, nodes)
         steps = np.arange(self.intervals * parts + 1) / parts
         return PanelRule(np.interp(steps, np.arange(self.intervals + 1), self.breaks), nodes)
 
@@ -144,7 +146,9 @@ class AdaptedSpline(BSpline):
 
     def __init__(self, breaks: Array, axis: Space) -> None:
         super().__init__(len(breaks) - 1 + CUBIC, axis, CUBIC)
-        widths = np.pad(np.diff(breaks), CUBIC, "wrap" if axis.periodic else "symmetric")
+        widths = breaks[1:] - breaks[:-1]
+        repeated = widths if axis.periodic else np.concatenate([widths, widths[::-1]])
+        widths = repeated.take(np.arange(-CUBIC, len(widths) + CUBIC), mode="wrap")
         below_zero = -widths[CUBIC - 1 :: -1].cumsum()[::-1]
         above_one = 1 + widths[-CUBIC:].cumsum()
         self.knots = np.concatenate([below_zero, breaks, above_one])
@@ -166,7 +170,8 @@ class AdaptedSpline(BSpline):
     @property
     def sites(self) -> Array:
         """A u for each spline, such that the values there determine the coefficients."""
-        return np.insert(self.breaks, [1, -1], [self.breaks[1] / 3, (2 + self.breaks[-2]) / 3])
+        breaks = self.breaks
+        return np.concatenate([[0, breaks[1] / 3], breaks[1:-1], [(2 + breaks[-2]) / 3, 1]])
 
     def derivative(self, order: int) -> tuple[Array, Array]:
         """R such that |R v|^2 is about the integral of the squared derivative, and the u that each row belongs to.
@@ -177,7 +182,7 @@ class AdaptedSpline(BSpline):
         for k in range(1, order + 1):
             starts, ends = knots[k : -CUBIC - 1], knots[CUBIC + 1 : -k]
             widths = (ends - starts) / (CUBIC + 1 - k)
-            rows = np.diff(rows, axis=0) / widths[:, None]
+            rows = (rows[1:] - rows[:-1]) / widths[:, None]
         return rows * np.sqrt(widths)[:, None], (starts + ends) / 2
 
     def _evened(self, u: Array) -> Array:

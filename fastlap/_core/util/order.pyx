@@ -104,7 +104,7 @@ cdef class Ranking:
 
     cdef double interpolated_quantile(self, double probability) noexcept nogil:
         """For weights of one: linear between two order statistics, as NumPy's default is."""
-        cdef double rank = probability * (self.size - 1)
+        cdef double rank = min(max(probability, 0), 1) * (self.size - 1)
         cdef Py_ssize_t below = max(min(<Py_ssize_t>rank, self.size - 2), 0)
         cdef double lower = self.select(below + 0.5)
         return lower + (rank - below) * (self.select(min(below + 1, self.size - 1) + 0.5) - lower)
@@ -145,7 +145,7 @@ cdef double quickselect(double* values, double* masses, Py_ssize_t count, double
 
 def quantiles(const double[:, ::1] rows, probabilities, weights=None):
     """The quantiles of each row, of shape (probabilities, rows). Without weights they are interpolated linearly."""
-    cdef const double[::1] wanted = np.clip(np.array(probabilities, np.float64), 0, 1)
+    cdef const double[::1] wanted = np.array(probabilities, np.float64)
     cdef Py_ssize_t i, k
     cdef Ranking ranking = Ranking(rows.shape[1], weights)
     cdef bint weighted = weights is not None

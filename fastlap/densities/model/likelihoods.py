@@ -126,6 +126,8 @@ class Likelihood:
 
     def raised_to(self, power: float) -> Self:
         """The same data, with each observation counted this many times."""
+        if power == self._power:
+            return self
         return type(self)(self.placement, self.basis, self._statistics, power, self.rule)
 
     def recombined(self, basis: Basis, combinations: Array) -> Self:

@@ -269,7 +269,7 @@ class LogDensity(UserModel, HasSeparatePrior, HasCumulants, HasMirroredTarget, R
     def derived(self, points: Array) -> Iterator[Array]:
         """The log density across the support, since bands are read from it."""
         points = self._coefficients(points)
-        yield probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
+        return probed_curves(self.likelihood, points, self.likelihood.partition.values(points))
 
     def mirrored_target(self, threads: int) -> MirroredLogDensity | None:
         if isinstance(self._form, GaussianForm):

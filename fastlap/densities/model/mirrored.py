@@ -1,5 +1,7 @@
 """A log-density posterior at draws that mirror each other, which share most of their arithmetic."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.linalg import blas
 
@@ -19,6 +21,7 @@ MAX_TILTED_SHIFT = 2.0
 # `fit` must get the log density right at this many places across the support. Neighbouring places have nearly the same
 # Monte Carlo error, so more would cost time and add little.
 PROBES = 24
+PROBES_AT_ONCE = 8  # so that their values stay in the cache
 
 
 class MirroredLogDensity(MirroredTarget):
@@ -49,8 +52,8 @@ class MirroredLogDensity(MirroredTarget):
         values = np.array([even + odd, even - odd]).T.ravel() + rest
         return np.where(np.isfinite(values), values, -np.inf), log_partitions
 
-    def derived(self, points: Array, by_products: Array) -> list[Array]:
-        return [probed_curves(self._likelihood, points, by_products)]
+    def derived(self, points: Array, by_products: Array) -> Iterator[Array]:
+        return probed_curves(self._likelihood, points, by_products)
 
     def proposal(self, laplace: Laplace, terms: NextOrder | None) -> tuple[TiltedProposal, int] | None:
         """Rounded data have nearly the higher derivatives of exact ones: near enough to aim by, if not to vouch."""
@@ -62,7 +65,9 @@ class MirroredLogDensity(MirroredTarget):
         return TiltedProposal(terms), TILTED_DRAWS
 
 
-def probed_curves(likelihood: Likelihood, points: Array, log_partitions: Array) -> Array:
-    """The log density across the support, with a column for each row of coefficients."""
+def probed_curves(likelihood: Likelihood, points: Array, log_partitions: Array) -> Iterator[Array]:
+    """The log density across the support, in blocks with a column for each row of coefficients."""
     table = likelihood.basis.at(likelihood.basis.axis.lattice(PROBES))
-    return log_densities_by_draw(table, np.ascontiguousarray(points.T), log_partitions)
+    columns = np.ascontiguousarray(points.T)
+    for first in range(0, PROBES, PROBES_AT_ONCE):
+        yield log_densities_by_draw(table[first : first + PROBES_AT_ONCE], columns, log_partitions)

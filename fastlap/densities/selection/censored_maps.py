@@ -55,6 +55,8 @@ def shelves(column: Column) -> tuple[bool, bool]:
 
 def jump_sds(column: Column) -> tuple[float, float]:
     """The prior sds of the jump in the log density at the low and at the high join, or zero where there is no tail."""
+    if not column.censored.total:
+        return 0.0, 0.0
     left, right, _ = column.censored
     first, last = column.sketch.values[[0, -1]] + np.array([0.5, -0.5]) * column.ties.step
     outermost = np.array([left.counts[left.values <= first].sum(), right.counts[right.values >= last].sum()])
@@ -73,7 +75,7 @@ def inner_ends(axis: Axis, column: Column) -> tuple[float, float]:
 
 def _joins(column: Column) -> tuple[float, float]:
     low, high = column.censored.horizons
-    margin = JOIN_MARGIN * float(np.ptp(column.row_sketch.values))
+    margin = JOIN_MARGIN * float(column.row_sketch.values[-1] - column.row_sketch.values[0])
     return math.nextafter(low - margin, -math.inf), math.nextafter(high + margin, math.inf)
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlap._util.tally import sums_before
 from fastlap._util.types import Array, Indices
 from fastlap.bases.axes import Axis, FocusedAxis, JoinedAxis, PeriodicAxis, TailedAxis
 from fastlap.bases.warps import Asinh, Linear, Logarithm, Warp
@@ -139,6 +140,8 @@ def _linear_and_asinh(sketch: Sketch, bounds: tuple[float, float], step: float, 
 
 def _logarithms(sketch: Sketch, bounds: tuple[float, float], least_scale: float) -> list[Logarithm]:
     """The log of the distance to each bound that the data come close to, where the density may behave as a power."""
+    if bounds == (-math.inf, math.inf):
+        return []
     low_margin = _log_margin(np.abs(sketch.values - bounds[0]), sketch.counts, least_scale)
     high_margin = _log_margin(np.abs(sketch.values - bounds[1])[::-1], sketch.counts[::-1], least_scale)
     if not (low_margin or high_margin):
@@ -201,7 +204,7 @@ def _tail_width(depths: Array, counts: Array, span: float) -> float:
     seen = counts.cumsum()
     last = min(int(np.searchsorted(seen, wanted * (1 - COUNT_ROUNDING))), len(counts) - 1)
     threshold = depths[last + 1] if last + 1 < len(counts) else span
-    excess = float(np.average(threshold - depths[: last + 1], weights=counts[: last + 1]))
+    excess = float((threshold - depths[: last + 1]) @ counts[: last + 1] / seen[last])
     return max(2 * excess * wanted / seen[last], LEAST_TAIL_WIDTH * span)  # ties may carry `seen` far past `wanted`
 
 
@@ -210,8 +213,8 @@ def _edge_width(depths: Array, counts: Array) -> float:
 
     The true edge lies an exponential distance past them, whose mean is that spacing. The tail then decays as its law.
     """
-    seen = np.append(0, counts.cumsum())
-    k = float(np.clip(math.sqrt(seen[-1]) / 2, TAIL_COUNT, MOST_EDGE_COUNT))
+    seen = sums_before(counts)
+    k = min(max(math.sqrt(seen[-1]) / 2, TAIL_COUNT), MOST_EDGE_COUNT)
     near, far = np.interp([k, 4 * k], seen, np.append(0, depths))
     return 2 * near / k if near < ABRUPT_RATIO * far and seen[-1] >= LEAST_FOR_EDGE else math.inf
 
@@ -223,10 +226,15 @@ def _cuts_between_clusters(sketch: Sketch) -> list[int]:
     """
     values = sketch.values
     gaps = np.diff(values)
-    below = np.append(0, sketch.counts.cumsum())
+    below = sums_before(sketch.counts)
     inner = np.flatnonzero(np.minimum(below[1:-1], below[-1] - below[1:-1]) >= TAIL_COUNT) + 1
+    tried = _widest_first(inner, gaps[inner - 1], GAPS_TRIED)
+    # The first cut is judged by the spacings below, with no other cut to shorten them. Most samples have none.
+    reaches = values.take(tried + [[-TAIL_COUNT], [-1], [0], [TAIL_COUNT - 1]], mode="clip")
+    if not (gaps[tried - 1] * TAIL_COUNT > WIDE_GAP * (reaches[1] - reaches[0] + reaches[3] - reaches[2])).any():
+        return []
     cuts: list[int] = []
-    for cut in _widest_first(inner, gaps[inner - 1], GAPS_TRIED):
+    for cut in tried.tolist():
         start = max((other for other in cuts if other < cut), default=0)
         end = min((other for other in cuts if other > cut), default=len(values))
         if min(cut - start, end - cut) < 2 or min(below[cut] - below[start], below[end] - below[cut]) < TAIL_COUNT:
@@ -240,10 +248,10 @@ def _cuts_between_clusters(sketch: Sketch) -> list[int]:
     return sorted(cuts)
 
 
-def _widest_first(places: Indices, gaps: Array, count: int) -> list[int]:
+def _widest_first(places: Indices, gaps: Array, count: int) -> Indices:
     """The places of this many of the widest gaps."""
     wide = gaps >= (np.partition(gaps, -count)[-count] if len(gaps) > count else 0)
-    return list(places[wide][np.argsort(-gaps[wide], kind="stable")[:count]].tolist())
+    return places[wide][np.argsort(-gaps[wide], kind="stable")[:count]]
 
 
 def _joined_axis(

@@ -5,6 +5,7 @@ to allow, and when to leave the posterior to MCMC. Those choices bear on the cos
 its own Monte Carlo errors keep the promise.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -368,13 +369,13 @@ class ImportanceSampler:
             if isinstance(model, Tilted):
                 weights *= np.exp(-model.log_tilts(draws.points), out=np.zeros(len(weights)), where=weights > 0)
                 log_mass, weights = log_mass + math.log(weights.sum()), weights / weights.sum()
-            derived = list(model.derived(points))
+            derived = model.derived(points)
             # Predictions come from resampled draws, which adds this variance to the share in a tail.
             resampling_variance = TAILS[0] * TAILS[1] / (6 * len(weights))
         farthest = np.zeros(len(weights))  # each draw's greatest squared distance from any mean, in sds
         errors = [
             weighted_errors(np.ascontiguousarray(quantities), weights, TAILS[0], resampling_variance, farthest)
-            for quantities in [points.T, *derived]
+            for quantities in itertools.chain([points.T], derived)
         ]
         second_moments = weights * farthest
         self._second_moment_k = pareto_k(second_moments) if np.isfinite(second_moments).all() else math.inf

@@ -9,9 +9,8 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from fastlap._util.linalg import LOG_2PI, clipped_power, is_positive_definite
+from fastlap._util.linalg import LOG_2PI, clipped_power, is_positive_definite, lower_inverse
 from fastlap._util.types import Array
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.model.log_density import LogDensity
@@ -68,7 +67,7 @@ class AveragedModel(NamedTuple):
         curvature = _likelihood_curvature(likelihood, mode)
         precisions = (curvature + _precision_for_bands(fit) for fit in fits)
         covariances = [DensePrecision.from_matrix(one).dense_covariance() for one in precisions]
-        within_root = np.linalg.cholesky(np.tensordot(tempered, covariances, 1))
+        within_root = np.linalg.cholesky(np.einsum("k,kij->ij", tempered, covariances))
         between_root = _spread_of_modes(fits, tempered, mode, likelihood)
         prior_root = _matching_prior_root(curvature, within_root, between_root, repeats)
         full = likelihood.raised_to(1)
@@ -121,11 +120,12 @@ def _matching_prior_root(curvature: Array, within_root: Array, between_root: Arr
     precision P (P + B)^-1 P.
     """
     identity = np.eye(len(curvature))
-    between = solve_triangular(within_root, between_root, lower=True, check_finite=False)
+    whitening = lower_inverse(within_root)
+    between = whitening @ between_root
     precision = _with_eigenvalues_above(identity - within_root.T @ curvature @ within_root, LEAST_SHARE_OF_PRECISION)
     precision = precision @ np.linalg.solve(precision + between @ between.T, precision)
     whitened_root = np.linalg.cholesky(repeats * (precision + LEAST_SHARE_OF_PRECISION * identity))
-    return solve_triangular(within_root.T, whitened_root).T
+    return whitened_root.T @ whitening
 
 
 def _likelihood_curvature(likelihood: Likelihood, mode: Array) -> Array:

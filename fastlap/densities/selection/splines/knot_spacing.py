@@ -49,8 +49,10 @@ def least_spacing_everywhere(sketch: Sketch, ties: Ties) -> float:
 
 
 def least_spacings_near_ties(axis: Axis, sketch: Sketch, ties: Ties, least_everywhere: float) -> tuple[Array, Array]:
-    """Places in u, and how far apart in u the knots must be at each."""
+    """Ascending places in u, and how far apart in u the knots must be at each."""
     heaps = ties.rounding.heaps
+    if not (least_everywhere or len(heaps.values)) and sketch.ties.max() < SPIKE_COUNT:
+        return np.empty(0), np.empty(0)
     at_values = np.maximum(least_everywhere, _spacings_around_ties(sketch, ties))
     as_points = ~are_wide(heaps.values, heaps.widths, axis, TYPICAL_SIZE)
     heaped = np.searchsorted(sketch.values, heaps.values[as_points])
@@ -61,7 +63,9 @@ def least_spacings_near_ties(axis: Axis, sketch: Sketch, ties: Ties, least_every
     in_x = np.append(at_values, at_heaps)
     x, in_x = x[in_x > 0], in_x[in_x > 0]
     widest = np.where(in_x > least_everywhere, WIDEST_FORCED_SPACING, 1)
-    return axis.to_unit(x), np.minimum(in_x * np.exp(axis.log_slope(x)), widest)
+    u = axis.to_unit(x)
+    order = u.argsort()
+    return u[order], np.minimum(in_x * np.exp(axis.log_slope(x)), widest)[order]
 
 
 def _spacings_across_major_heaps(sketch: Sketch, ties: Ties) -> tuple[Array, Array]:

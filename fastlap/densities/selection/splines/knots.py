@@ -8,8 +8,10 @@ import math
 
 import numpy as np
 
+from fastlap._core.density.knots import Halving, deviant_stretches, too_wide
 from fastlap._core.simd import simd
-from fastlap._util.types import Array, Mask
+from fastlap._util.tally import sums_before
+from fastlap._util.types import Array
 from fastlap.bases.axes import Axis
 from fastlap.bases.shelved import ShelvedSpline
 from fastlap.bases.spline import AdaptedSpline, PeriodicSpline
@@ -60,7 +62,8 @@ class KnotPlacer:
         self._total = sketch.total
         self._repeats = ties.repeats
         self._least_in_x = least_spacing_everywhere(sketch, ties)
-        self._tied_places, self._least_at_ties = least_spacings_near_ties(axis, sketch, ties, self._least_in_x)
+        at_ties = least_spacings_near_ties(axis, sketch, ties, self._least_in_x)
+        self._halved = Halving(FINEST_BINS, self._least_in_u if self._least_in_x else None, *at_ties).halved
 
     def spline(self, breaks: Array) -> Spline:
         """The basis with these knots."""
@@ -72,42 +75,30 @@ class KnotPlacer:
         """Knots that follow the data in part, and in part lie evenly."""
         intervals = FIRST_INTERVALS_IF_PERIODIC if self._axis.periodic else FIRST_INTERVALS
         breaks: Array = np.linspace(*self._ends, intervals + 1)
+        shares_below = self._ranks / (self._total + PSEUDO_COUNT * self._repeats)
         while True:
-            data_below = np.interp(breaks, self._places, self._ranks) / (self._total + PSEUDO_COUNT * self._repeats)
-            finer = self._halved(breaks, np.diff(data_below + breaks) > FIRST_SHARE)
+            below = np.interp(breaks, self._places, shares_below) + breaks
+            finer = self._halved(breaks, below[1:] - below[:-1] > FIRST_SHARE)
             if len(finer) == len(breaks):
-                return np.union1d(self._balanced(breaks), [0, 1])
+                return self._completed(breaks)
             breaks = finer
 
     def refined(self, breaks: Array, places: Array, degrees_of_freedom: Array, misfits: Array) -> Array:
         """More knots: where the differences at `places` have many degrees of freedom, and two across each misfit."""
-        breaks = np.unique(np.clip(breaks, *self._ends))
-        freedom = np.pad(np.interp((breaks[1:] + breaks[:-1]) / 2, places, degrees_of_freedom), 1)
-        breaks = self._halved(breaks, np.max([freedom[:-2], freedom[1:-1], freedom[2:]], axis=0) > CROWDED_FREEDOM)
-        if len(misfits):
-            breaks = self._resolving(breaks, misfits)
-        return np.union1d(self._balanced(breaks), [0, 1])
+        breaks = breaks[(self._ends[0] <= breaks) & (breaks <= self._ends[1])]
+        crowded = np.interp((breaks[1:] + breaks[:-1]) / 2, places, degrees_of_freedom) > CROWDED_FREEDOM
+        with_neighbours = crowded.copy()
+        with_neighbours[1:] |= crowded[:-1]
+        with_neighbours[:-1] |= crowded[1:]
+        breaks = self._halved(breaks, with_neighbours)
+        return self._completed(self._resolving(breaks, misfits) if len(misfits) else breaks)
 
     def misfits(self, basis: Spline, coefficients: Array) -> Array:
         """The misfits of this curve, strongest first. Stretches of 1, 2, 4 and more places are tested by deviance."""
         if len(self._places) < 3:
             return np.empty((0, 2))
-        observed_below = self._ranks / self._repeats
-        expected_below = self._expected_below(basis, coefficients)
-        found = []
-        for power in range(int(math.log2(len(self._places)))):
-            lag = 2**power
-            observed = np.maximum(observed_below[lag:] - observed_below[:-lag], LEAST_COUNT)
-            expected = np.maximum(expected_below[lag:] - expected_below[:-lag], LEAST_COUNT)
-            # There are len / lag disjoint stretches. Those that overlap them add only a little to that multiplicity.
-            threshold = math.log(len(observed) / lag) + MISFIT_EVIDENCE + math.log(lag) / 2
-            # No deviance exceeds this chi-square, which spares most stretches a logarithm.
-            firsts = np.flatnonzero(np.square(observed - expected) > threshold * expected)
-            observed, expected = observed[firsts], expected[firsts]
-            deviances = observed * np.log(observed / expected) - observed + expected
-            stretches = np.array([deviances, self._places[firsts], self._places[firsts + lag]])
-            found.append(stretches[:, deviances > threshold])
-        return _strongest_apart(np.hstack(found).T)
+        observed, expected = self._ranks / self._repeats, self._expected_below(basis, coefficients)
+        return _strongest_apart(deviant_stretches(self._places, observed, expected, LEAST_COUNT, MISFIT_EVIDENCE))
 
     def _expected_below(self, basis: Spline, coefficients: Array) -> Array:
         """The number of distinct observations that this curve expects below each place, by the trapezium rule."""
@@ -117,12 +108,11 @@ class KnotPlacer:
         grid = np.sort(np.concatenate(points), kind="stable")
         log_density = basis.series(grid, coefficients)
         density = simd.exp(log_density - log_density.max())
-        masses = np.diff(grid) * (density[1:] + density[:-1])
+        masses = (grid[1:] - grid[:-1]) * (density[1:] + density[:-1])
         observers: Array | float = self._total
         if self._product_limit is not None:
             observers = self._product_limit.observers(self._axis.from_unit((grid[1:] + grid[:-1]) / 2))
-        cumulative = np.append(0, (observers * masses).cumsum())
-        return np.interp(self._places, grid, cumulative) / (self._repeats * masses.sum())
+        return np.interp(self._places, grid, sums_before(observers * masses)) / (self._repeats * masses.sum())
 
     def _resolving(self, breaks: Array, misfits: Array) -> Array:
         """Halve the intervals on and beside each misfit until they are about half its length."""
@@ -130,31 +120,23 @@ class KnotPlacer:
         wanted = (highs - lows) / 2
         while True:
             near = (breaks[1:] > lows - wanted) & (breaks[:-1] < highs + wanted)
-            too_wide = near & (np.diff(breaks) > WIDTH_TOLERANCE * wanted)  # with a row for each misfit
-            finer = self._halved(breaks, np.logical_or.reduce(too_wide))
+            is_wide = near & (np.diff(breaks) > WIDTH_TOLERANCE * wanted)  # with a row for each misfit
+            finer = self._halved(breaks, np.logical_or.reduce(is_wide))
             if len(finer) == len(breaks):
                 return breaks
             breaks = finer
 
-    def _balanced(self, breaks: Array) -> Array:
-        """Halve each interval that is more than twice as wide as a neighbour, until none is."""
+    def _completed(self, breaks: Array) -> Array:
+        """Halve each interval that is more than twice as wide as a neighbour, until none is. Then add any shelves."""
         while True:
-            widths = np.diff(breaks).take(range(-1, len(breaks)), mode="wrap" if self._axis.periodic else "clip")
-            finer = self._halved(breaks, widths[1:-1] > 2 * np.minimum(widths[:-2], widths[2:]) + self._slack)
+            finer = self._halved(breaks, too_wide(breaks, self._axis.periodic, self._slack))
             if len(finer) == len(breaks):
-                return breaks
+                return np.union1d(breaks, [0, 1]) if any(self._jump_sds) else breaks
             breaks = finer
 
-    def _halved(self, breaks: Array, wanted: Mask) -> Array:
-        """Halve the wanted intervals, but for those whose halves would be narrower than the ties allow."""
-        if not wanted.any():
-            return breaks
-        middles = np.round((breaks[1:] + breaks[:-1]) / 2 * FINEST_BINS) / FINEST_BINS
-        least = np.full(len(wanted), 1 / FINEST_BINS)
-        if self._least_in_x:
-            least = np.maximum(least, self._least_in_x * np.exp(self._axis.log_slope(self._axis.from_unit(middles))))
-        np.maximum.at(least, np.searchsorted(breaks[1:-1], self._tied_places), self._least_at_ties)
-        return np.sort(np.concatenate([breaks, middles[wanted & (breaks[1:] - breaks[:-1] >= 2 * least)]]))
+    def _least_in_u(self, u: Array) -> Array:
+        """The least knot spacing that the grid allows at these places."""
+        return np.full(len(u), self._least_in_x * np.exp(self._axis.log_slope(self._axis.from_unit(u))))
 
 
 def _strongest_apart(found: Array) -> Array:

@@ -6,7 +6,7 @@ import statistics
 
 import numpy as np
 
-from fastlap._util.tally import tally
+from fastlap._util.tally import sums_before, tally
 from fastlap._util.threads import in_parallel
 from fastlap._util.types import Array
 from fastlap.bases.axes import Axis
@@ -70,7 +70,7 @@ class SplineSearch:
         points = (bins[:, None] + offsets) / FINEST_BINS
         self._points = [(points.ravel(), weights.ravel())] if len(bins) else []
         places, ranks = _empirical_ranks(points, weights, self._placement)
-        self._quantiles = places[np.searchsorted(ranks, np.linspace(0, ranks[-1], CHECKED_QUANTILES))]
+        self._places, self._ranks = places, ranks
         self._knots = KnotPlacer(axis, places, ranks, column)
 
     def run(self) -> list[FittedFamily]:
@@ -140,10 +140,8 @@ class SplineSearch:
             return False
         at_nodes = likelihood.basis.series(nodes, fit.mode)
         higher_neighbours = np.maximum(np.append(at_nodes[0], at_nodes), np.append(at_nodes, at_nodes[-1]))
-        rises = (
-            likelihood.basis.series(self._quantiles, fit.mode)
-            - higher_neighbours[np.searchsorted(nodes, self._quantiles)]
-        )
+        quantiles = self._places[np.searchsorted(self._ranks, np.linspace(0, self._ranks[-1], CHECKED_QUANTILES))]
+        rises = likelihood.basis.series(quantiles, fit.mode) - higher_neighbours[np.searchsorted(nodes, quantiles)]
         return bool(rises.max() < MAX_HIDDEN_RISE)
 
 
@@ -193,6 +191,9 @@ def _empirical_ranks(points: Array, weights: Array, placement: Placement) -> tup
     counts = weights.sum(axis=1)
     occupied = counts > COUNT_ROUNDING
     means = (points * weights).sum(axis=1)[occupied] / counts[occupied]
+    if not placement.rounded:
+        places, jumps = tally(means, counts[occupied], SAME_PLACE)
+        return places, jumps.cumsum() - jumps / 2
 
     lows, highs = placement.edges[:, : placement.rounded]
     wraps = highs < lows  # across the seam of a period, so the interval starts again at zero
@@ -203,7 +204,7 @@ def _empirical_ranks(points: Array, weights: Array, placement: Placement) -> tup
 
     places, jumps = tally(u, jumps, SAME_PLACE)
     _, rate_changes = tally(u, rate_changes, SAME_PLACE)
-    rounded_below = np.append(0, (rate_changes.cumsum()[:-1] * np.diff(places)).cumsum())
+    rounded_below = sums_before(rate_changes.cumsum()[:-1] * np.diff(places))
     return places, rounded_below + jumps.cumsum() - jumps / 2
 
 
