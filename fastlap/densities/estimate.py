@@ -1,5 +1,6 @@
 """The steps of `density`: set any atoms apart, choose a model for the rest, and fit it."""
 
+import functools
 from typing import Any
 
 from fastlap._util import checks
@@ -26,6 +27,8 @@ from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
 from fastlap.engine.laplace.approximation import laplace
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.engine.progress import require_switch
+from fastlap.engine.results.pending import PendingPosterior
+from fastlap.engine.results.posterior import Posterior
 from fastlap.priors import Prior
 
 # A joint density smooths over a point mass with less than this share, which moves no probability by more than half
@@ -50,7 +53,7 @@ def fit_one_column(
     atoms, rest, sketch, options = split(observations, options, basis, prior)
     if rest is None:
         assert atoms is not None
-        return DiscreteFit.of(atoms, observations, labels, _seed_for_atoms(**fit_options))
+        return DiscreteFit.of(atoms, observations, labels, _checked_seed(**fit_options))
 
     column = Column(rest, sketch, options, find_piles=basis is None)
     return _fit_column(column, atoms, observations, basis, prior, labels, fit_options)
@@ -92,7 +95,7 @@ def _fit_column(
     smooth = _fit_model(model, column.observations, whole, notes, labels, fit_options)
     if atoms is None:
         return smooth
-    return MixedFit.of(atoms, smooth, whole, _seed_for_atoms(**fit_options))
+    return MixedFit.of(atoms, smooth, whole, _checked_seed(**fit_options))
 
 
 def fit_several_columns(
@@ -126,12 +129,20 @@ def _fit_model(
     """
     if sample.weighting.kind == "sampling":
         model = model.for_sampling_weights(sample)
-    posterior = fit(model, **fit_options)
     if not model.hypers:
+        is_joint = model.basis.axis.dimensions > 1
+        posterior = _pending_fit(model, fit_options) if is_joint else fit(model, **fit_options)
         return smooth_fit(posterior, notes, None, labels, whole)
+    posterior = fit(model, **fit_options)
     most_probable = model.at(EvidenceMode(WithHypers(model), 1).h)
     notes = [*notes, f"The curve is the mode under {most_probable.prior}."]
     return smooth_fit(posterior, notes, laplace(most_probable), labels, whole)
+
+
+def _pending_fit(model: LogDensity, fit_options: dict[str, Any]) -> Posterior:
+    """The curve needs only the mode. The draws of a joint density can take seconds, so they wait until they are used."""
+    later = functools.partial(fit, model, **fit_options | {"rng": _checked_seed(**fit_options)})
+    return Posterior(PendingPosterior(model, laplace(model, threads=fit_options.get("threads")), later))
 
 
 def _require_continuous(name: str, parts: Split) -> None:
@@ -160,10 +171,10 @@ def _require_continuous(name: str, parts: Split) -> None:
         )
 
 
-def _seed_for_atoms(
+def _checked_seed(
     *, method: str = "auto", rng: Seed = None, threads: int | None = None, progress: bool | None = None
 ) -> int:
-    """The seed among the options of `fit`. Atoms' probabilities are drawn exactly, so the others are only checked."""
+    """The seed among the options of `fit`, for draws that are made apart from it. The others are only checked."""
     checks.choice("method", method, ["auto", "laplace", "mcmc"])
     require_switch(progress)
     return checks.seed(rng)

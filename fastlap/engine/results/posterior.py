@@ -44,6 +44,7 @@ from fastlap.engine.model.with_hypers import MAX_HYPERS
 from fastlap.engine.results import export, plots, scale_mixture
 from fastlap.engine.results.absent import needs_model
 from fastlap.engine.results.answers import Answer, Sampled, Weighted, read_answer
+from fastlap.engine.results.draws import Draws
 from fastlap.engine.results.laplace import Laplace
 from fastlap.engine.results.named import NamedCoordinates, distinct_count
 from fastlap.engine.results.table import Summarised, Summary
@@ -157,13 +158,6 @@ class Posterior(Summarised, NamedCoordinates):
     ----------
     names : list of str
         The name of each coordinate, with those of any Hypers last.
-    method : str
-        The method that answered: "exact", "skew_laplace", "expectation_propagation", "nested_laplace",
-        "checked_laplace", "importance" or "mcmc". It is "laplace", which is unchecked, only if that was asked for.
-    check : str
-        A sentence on how the answer was found and checked.
-    draws : Draws or None
-        The chains and their diagnostics, if MCMC answered.
 
     Examples
     --------
@@ -181,12 +175,31 @@ class Posterior(Summarised, NamedCoordinates):
 
     def __init__(self, data: PosteriorData) -> None:
         self._data = data
-        self._answer = data.answer
         self._notes = data.notes
         self.names = data.names
-        self.method = data.answer.method
-        self.check = data.check
-        self.draws = data.answer.draws if isinstance(data.answer, Sampled) else None
+
+    @property
+    def _answer(self) -> Answer:
+        return self._data.answer
+
+    @property
+    def method(self) -> str:
+        """The method that answered.
+
+        It is "exact", "skew_laplace", "expectation_propagation", "nested_laplace", "checked_laplace", "importance" or
+        "mcmc". It is "laplace", which is unchecked, only if that was asked for.
+        """
+        return self._answer.method
+
+    @property
+    def check(self) -> str:
+        """A sentence on how the answer was found and checked."""
+        return self._data.check
+
+    @property
+    def draws(self) -> Draws | None:
+        """The chains and their diagnostics, if MCMC answered."""
+        return self._answer.draws if isinstance(self._answer, Sampled) else None
 
     @cached_property
     def laplace(self) -> Laplace | None:

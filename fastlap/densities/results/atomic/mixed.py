@@ -153,7 +153,7 @@ class MixedFit(DensityFit, form="mixed"):
     def __init__(
         self, data: PosteriorData, curve: FittedCurve, masses: PointMasses, labels: list[Any], size: SampleSize
     ) -> None:
-        draws = AnswerDraws(data.answer, curve.basis.size, curve.log_normalisers)
+        draws = AnswerDraws(data, curve.basis.size, curve.log_normalisers)
         continuous = ColumnEnsemble(curve.basis, curve.rule, curve.coefficients, draws)
         super().__init__(data, MixedEnsemble(masses, continuous, data.answer), labels, size)
         self._curve = curve

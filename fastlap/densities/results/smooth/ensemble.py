@@ -16,7 +16,8 @@ from fastlap.densities.results.smooth.bands import BandDraws, Bands
 from fastlap.densities.results.smooth.distributions import SmoothDistribution, log_densities_of_x
 from fastlap.densities.results.smooth.integrals import LogDensities
 from fastlap.densities.results.smooth.peaks import smooth_modes
-from fastlap.engine.results.answers import Answer, Weighted
+from fastlap.engine.results.answers import Weighted
+from fastlap.engine.results.posterior import PosteriorData
 
 
 class CoefficientDraws(ABC):
@@ -39,18 +40,18 @@ class AnswerDraws(CoefficientDraws):
     `log_normalisers` are the log partitions of its importance draws, if it has those and they are known.
     """
 
-    def __init__(self, answer: Answer, size: int, log_normalisers: Array | None) -> None:
-        self._answer = answer
+    def __init__(self, posterior: PosteriorData, size: int, log_normalisers: Array | None) -> None:
+        self._posterior = posterior
         self._size = size
         self._log_normalisers = log_normalisers
 
     def unweighted(self) -> Array:
-        return np.ascontiguousarray(self._answer.points[:, : self._size])
+        return np.ascontiguousarray(self._posterior.answer.points[:, : self._size])
 
     def weighted(self) -> tuple[Array, Array | None, Array | None]:
         """Importance draws keep their weights, as resampling would waste those that were aimed at the tails."""
-        if isinstance(self._answer, Weighted):
-            return self._answer.draws[:, : self._size], self._log_normalisers, self._answer.weights
+        if isinstance(answer := self._posterior.answer, Weighted):
+            return answer.draws[:, : self._size], self._log_normalisers, answer.weights
         return super().weighted()
 
 

@@ -25,6 +25,7 @@ from fastlap.densities.results.smooth.joint import JointEnsemble
 from fastlap.engine.model.with_hypers import MAX_HYPERS
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.laplace import Laplace
+from fastlap.engine.results.pending import PendingPosterior
 from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.results.table import Columns, Summary
 
@@ -89,7 +90,7 @@ class SmoothFit(DensityFit, form="smooth"):
     _ensemble_class: type[ColumnEnsemble | JointEnsemble]
 
     def __init__(self, data: PosteriorData, curve: FittedCurve, labels: list[Any], size: SampleSize) -> None:
-        draws = AnswerDraws(data.answer, curve.basis.size, curve.log_normalisers)
+        draws = AnswerDraws(data, curve.basis.size, curve.log_normalisers)
         super().__init__(data, self._ensemble_class(curve.basis, curve.rule, curve.coefficients, draws), labels, size)
         self._curve = curve
 
@@ -155,7 +156,8 @@ def smooth_fit(
         raise TypeError(f"A density needs the posterior of a LogDensity and a mode, and this one is of {model}.")
     basis = model.basis
     # The by-products of a LogDensity's mirrored target are its log normalisers.
-    log_normalisers = posterior._answer.by_products if isinstance(posterior._answer, Weighted) else None
+    answer = None if isinstance(posterior._data, PendingPosterior) else posterior._answer
+    log_normalisers = answer.by_products if isinstance(answer, Weighted) else None
     curve = FittedCurve(
         basis, model.likelihood.rule, fitted.mode, fitted.effective_dimension, repr(basis), list(notes), log_normalisers
     )

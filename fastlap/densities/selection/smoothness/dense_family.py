@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._core.density.ascent import PythonSurface
+from fastlap._core.optimise.cholesky import cholesky_of
 from fastlap._core.optimise.newton import Optimum
 from fastlap._util.types import Array
 from fastlap.bases.rules import MAX_NODES
 from fastlap.densities.model.likelihoods import Likelihood
 from fastlap.densities.selection.smoothness.evidence import ConditionalFit, FittedFamily, PriorFamily, mode_if_any
-from fastlap.engine.model.precision import DensePrecision
 from fastlap.priors.gaussian_form import GaussianForm
 
 
@@ -76,8 +76,11 @@ class _DenseEvidence:
         """Move to the last trial point, and give the gradient and Newton's step there."""
         member, optimum, prior_gradient, prior_curvature = self._trial
         z = member.standardised(optimum.point)
-        covariance_with_z = member.standardised(DensePrecision.from_hessian(optimum.hessian).dense_covariance()).T
-        reduction = np.eye(len(z)) - member.standardised(covariance_with_z)
+        factor = cholesky_of(-optimum.hessian)
+        assert factor is not None  # as the search has converged
+        covariance_with_z = member.standardised(factor.inverse()).T
+        reduction = -member.standardised(covariance_with_z)
+        reduction.flat[:: len(z) + 1] += 1
         self._start = optimum.point
         self.accepted = ConditionalFit(
             likelihood=self._likelihood,

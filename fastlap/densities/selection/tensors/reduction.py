@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from fastlap._util.grids import grid
+from fastlap._util.types import Array
+from fastlap.bases import Tensor
 from fastlap.bases.combined import Combined
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
 from fastlap.densities.selection.smoothness.evidence import FittedFamily
@@ -21,12 +23,12 @@ NEGLIGIBLE_SHIFT = 1e-6
 # to a level at which an observation would have been expected. That level is then 4.5 sds away, and seldom reached.
 FREE_SD = 3.0
 SHARE_OF_DEPTH = 0.22
-# The sd is probed at about this many points of a grid, which is twice as many as a basis has products at most.
-PROBES = 2000
+# The sd is probed on a grid with this many points along each axis for each function there.
+PROBES_PER_FUNCTION = 1.5
 # The extra precision at a probe starts at this share of one over its allowed variance, where it has little effect, and
 # is rescaled this many times. The limits are rough, so it need not converge closely.
 FIRST_PRECISION_SHARE = 0.01
-RESCALINGS = 12
+RESCALINGS = 7
 
 
 def on_informed_combinations(fit: FittedFamily) -> FittedFamily:
@@ -63,10 +65,9 @@ def tightened_where_empty(model: AveragedModel) -> AveragedModel:
     """
     likelihood, basis = model.likelihood, model.likelihood.basis
     assert isinstance(basis, Combined)
+    assert isinstance(basis.inner, Tensor)
     log_partition, mean, cov = likelihood.partition(model.mode, 2)
-    dimensions = basis.axis.dimensions
-    side = np.linspace(0, 1, round(PROBES ** (1 / dimensions)))
-    at_probes = basis.at(grid([side] * dimensions))
+    at_probes = basis.at(grid([np.linspace(0, 1, round(PROBES_PER_FUNCTION * size)) for size in basis.inner.shape]))
     # How far the log density lies below that which puts one observation in the area that one product resolves.
     depths = log_partition - at_probes @ model.mode - math.log(likelihood.total / basis.inner.size)
     slopes = at_probes[depths > 0] - mean  # of the log density at each empty probe, in the coefficients
@@ -74,13 +75,19 @@ def tightened_where_empty(model: AveragedModel) -> AveragedModel:
 
     prior_precision = model.prior_root.T @ model.prior_root
     posterior_precision = likelihood.total * cov + prior_precision
+    is_loose = _variances(posterior_precision, slopes) > allowed_variances  # the others can only become firmer
+    slopes, allowed_variances = slopes[is_loose], allowed_variances[is_loose]
     extra = FIRST_PRECISION_SHARE / allowed_variances
     for _ in range(RESCALINGS):
         rooted = slopes * np.sqrt(extra)[:, None]
-        whitened = DensePrecision.from_matrix(posterior_precision + rooted.T @ rooted).whiten_gradients(slopes)
-        extra *= np.einsum("ij,ij->i", whitened, whitened) / allowed_variances
+        extra *= _variances(posterior_precision + rooted.T @ rooted, slopes) / allowed_variances
 
     firmer_prior = DensePrecision.from_matrix(prior_precision + slopes.T * extra @ slopes)
     combinations = firmer_prior.dense_root()
     likelihood = likelihood.recombined(Combined(basis.inner, basis.combinations @ combinations), combinations)
     return model._replace(likelihood=likelihood, mode=firmer_prior.whiten(model.mode), prior_root=np.eye(basis.size))
+
+
+def _variances(precision: Array, slopes: Array) -> Array:
+    whitened = DensePrecision.from_matrix(precision).whiten_gradients(slopes)
+    return np.einsum("ij,ij->i", whitened, whitened)
