@@ -80,7 +80,8 @@ def density(
         several columns is discrete or has a large point mass; or if `censored` leaves fewer than two distinct exact
         values, or may hide part of a large point mass.
     InferenceError
-        If there is no posterior mode under a given basis or prior, or `fit` cannot vouch for its result.
+        If there is no posterior mode under a given basis or prior, or `fit` cannot vouch for its result. The posterior
+        of several columns waits until a band, a question or the printout needs it, so the second is raised then.
 
     Notes
     -----

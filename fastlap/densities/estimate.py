@@ -140,8 +140,9 @@ def _fit_model(
 
 
 def _pending_fit(model: LogDensity, fit_options: dict[str, Any]) -> Posterior:
-    """The curve needs only the mode. The draws of a joint density can take seconds, so they wait until they are used."""
-    later = functools.partial(fit, model, **fit_options | {"rng": _checked_seed(**fit_options)})
+    """The curve needs only the mode. The draws of a joint density can take seconds, so they wait until needed."""
+    seeded: dict[str, Any] = fit_options | {"rng": _checked_seed(**fit_options)}
+    later = functools.partial(fit, model, **seeded)
     return Posterior(PendingPosterior(model, laplace(model, threads=fit_options.get("threads")), later))
 
 

@@ -8,6 +8,7 @@ from scipy import integrate, stats
 
 import fastlap as fl
 from fastlap.bases import BSpline, Cosine, Dictionary, Legendre, Tensor
+from fastlap.densities import estimate
 from support.data import DATA
 from support.densities import quick
 
@@ -178,3 +179,33 @@ def test_a_column_that_is_not_mixed_keeps_its_bounds_in_a_pickle(rng):
     fit = quick(np.column_stack([x, np.linspace(0, 1, 300)]), bounds=[None, None, (0, 1)])
     assert "principal axes" in str(fit)
     assert pickle.loads(pickle.dumps(fit)).pdf([0, 0, 0]) == fit.pdf([0, 0, 0]) > 0
+
+
+def test_the_curve_needs_no_draws_and_later_ones_do_not_move_it(monkeypatch, rng, tmp_path):
+    x, ladders = rng.gamma(4, size=(300, 2)), []
+    monkeypatch.setattr(estimate, "fit", lambda *given, **options: ladders.append(1) or fl.fit(*given, **options))
+    fit = fl.density(x, rng=rng)
+    before = fit.pdf(x)
+    assert fit.rvs(5, 0).shape == (5, 2)
+    assert not ladders
+    band = fit.band(x[:5])
+    assert fit.method != "laplace"
+    assert len(ladders) == 1
+    assert_array_equal(fit.pdf(x), before)
+    fit.save(tmp_path / "joint.fastlap")
+    assert_array_equal(fl.load(tmp_path / "joint.fastlap").band(x[:5]), band)
+
+
+def test_draws_that_wait_are_those_of_the_seed_in_any_copy(rng):
+    x, generator = rng.gamma(4, size=(300, 2)), np.random.default_rng(1)
+    fit = fl.density(x, rng=generator)
+    copy = pickle.loads(pickle.dumps(fit))
+    generator.random()
+    assert_array_equal(copy.band(x[:5]), fit.band(x[:5]))
+    assert_array_equal(fl.density(x, rng=np.random.default_rng(1)).mean, fit.mean)
+
+
+@pytest.mark.parametrize("option", [{"method": "nuts"}, {"rng": -1}, {"threads": 0}, {"progress": "yes"}])
+def test_options_of_draws_that_wait_are_checked_at_once(option, rng):
+    with pytest.raises((ValueError, TypeError), match=next(iter(option))):
+        fl.density(rng.normal(size=(50, 2)), **option)

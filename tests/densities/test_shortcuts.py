@@ -1,10 +1,11 @@
-"""Quicker ways through rounded and censored data give what the plain ones do."""
+"""Quicker ways through data and draws give what the plain ones do."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import fastlap as fl
+from fastlap._core.density.curves import inverse_rows, log_densities_by_draw
 from fastlap._core.simd import simd
 from fastlap.densities.data import column
 
@@ -36,3 +37,29 @@ def test_a_long_rounded_sample_is_fitted_from_its_distinct_values(monkeypatch, w
     monkeypatch.setattr(column, "LEAST_CONDENSED_ROWS", np.inf)
     grid = np.linspace(15, 90, 20)
     assert_allclose(condensed.logpdf(grid), fl.density(x, method="laplace", **options).logpdf(grid), atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [100, 1000])
+def test_aimed_draws_of_rounded_data_agree_with_chains(size, rng):
+    fit = fl.density(np.round(rng.gamma(12, 3.5, size)), rng=rng)
+    assert fit.model.likelihood.cells
+    assert fit.method == "importance"
+    chains = fl.sample(fit.model, draws=5000, rng=rng, progress=False)
+    assert np.all(np.abs(fit.mean - chains.mean) < 0.1 * chains.sd + 4 * chains.mcse_mean)
+    assert np.all(np.abs(fit.sd - chains.sd) < 0.1 * chains.sd + 4 * chains.mcse_sd)
+
+
+@pytest.mark.parametrize("terms", [0, 4, 8, 9])
+@pytest.mark.parametrize("draws", [3, 16, 21])
+def test_log_densities_by_draw_are_a_matrix_product(simd_path, terms, draws, rng):
+    table = rng.normal(size=(5, 12)) * rng.permuted(np.tile(np.arange(12) < terms, (5, 1)), axis=1)
+    coefficients, log_partitions = rng.normal(size=(12, draws)), rng.normal(size=draws)
+    found = log_densities_by_draw(table, coefficients, log_partitions)
+    assert_allclose(found, table @ coefficients - log_partitions, atol=1e-13)
+
+
+def test_inverse_rows_interpolate_as_numpy_does(rng):
+    cdfs = np.sort(rng.random((6, 30)).round(1), axis=1)  # with flat stretches
+    places, probabilities = np.sort(rng.random(30)), np.hstack([rng.uniform(-0.2, 1.2, (6, 50)), cdfs[:, ::7]])
+    expected = [np.interp(row, cdf, places) for row, cdf in zip(probabilities, cdfs, strict=True)]
+    assert_allclose(inverse_rows(cdfs, places, probabilities), expected)

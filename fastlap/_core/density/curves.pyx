@@ -1,6 +1,7 @@
-"""Log densities at a few places under many draws, as bands and the check of a fit need them."""
+"""Log densities and quantiles under many draws, as bands, questions and the check of a fit need them."""
 
 from fastlap._core.simd.simd cimport LANES, simd
+from fastlap._core.util.search cimport last_at_or_below
 
 import numpy as np
 
@@ -34,4 +35,22 @@ def log_densities_by_draw(table, const double[:, ::1] coefficients, const double
                 out[i, k] = 0
                 for j in range(terms + 1):
                     out[i, k] += weights[j] * rows[j][k]
+    return result
+
+
+def inverse_rows(const double[:, ::1] cdfs, const double[::1] places, const double[:, :] probabilities):
+    """np.interp(probabilities[i], cdfs[i], places) for every row i."""
+    cdef Py_ssize_t i, j, k, count = places.shape[0]
+    if not (cdfs.shape[1] == count > 0 and cdfs.shape[0] == probabilities.shape[0]):
+        raise ValueError(f"The cdfs must have the shape ({probabilities.shape[0]}, {count}).")
+    result = np.empty((probabilities.shape[0], probabilities.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef double excess
+    with nogil:
+        for i in range(out.shape[0]):
+            for j in range(out.shape[1]):
+                k = last_at_or_below(probabilities[i, j], &cdfs[i, 0], count)
+                out[i, j], excess = places[k], probabilities[i, j] - cdfs[i, k]
+                if excess > 0 and k < count - 1:
+                    out[i, j] += (places[k + 1] - places[k]) * (excess / (cdfs[i, k + 1] - cdfs[i, k]))
     return result

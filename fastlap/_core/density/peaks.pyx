@@ -43,26 +43,47 @@ cdef void merge(Hill* hills, Py_ssize_t a, Py_ssize_t b, const double* heights, 
     second.parent = a
 
 
+cdef Py_ssize_t only_summit(const double* heights, const Py_ssize_t[:, ::1] neighbours) noexcept nogil:
+    """The one cell with some density that has no higher neighbour, or -1 if there are more. It spares most a sort."""
+    cdef Py_ssize_t cell, k, summit = -1
+    cdef bint is_summit
+    for cell in range(neighbours.shape[0]):
+        is_summit = heights[cell] > 0
+        for k in range(neighbours.shape[1]):
+            is_summit &= heights[neighbours[cell, k]] <= heights[cell]
+        if is_summit:
+            if summit >= 0:
+                return -1
+            summit = cell
+    return summit
+
+
 def find_modes(const double[:, ::1] heights, const double[::1] volumes, const Py_ssize_t[:, ::1] neighbours,
                double least):
     """Whether each cell is a mode, for each row of densities.
 
     `neighbours` lists the cells that touch each cell, and a mode must hold the probability `least` above its pass.
     """
-    cdef Py_ssize_t row, i, k, cell, other, cells = heights.shape[1]
+    cdef Py_ssize_t row, i, j, k, cell, other, cells = heights.shape[1]
     if not (volumes.shape[0] == neighbours.shape[0] == cells > np.max(neighbours) and np.min(neighbours) >= 0):
         raise ValueError(f"volumes and neighbours must be for {cells} cells.")
-    cdef const Py_ssize_t[:, ::1] order = np.argsort(heights, axis=1)
     cdef unsigned char[::1] memory = np.empty(cells * sizeof(Hill), np.uint8)
     cdef Hill* hills = <Hill*>&memory[0]
     result = np.zeros((heights.shape[0], cells), np.uint8)
     cdef unsigned char[:, ::1] modes = result
+    for row in range(heights.shape[0]):
+        cell = only_summit(&heights[row, 0], neighbours)
+        if cell >= 0:
+            modes[row, cell] = True
+    cdef const Py_ssize_t[::1] others = np.flatnonzero(~result.any(axis=1))
+    cdef const Py_ssize_t[:, ::1] order = np.argsort(np.asarray(heights)[others], axis=1)
     with nogil:
-        for row in range(heights.shape[0]):
+        for j in range(others.shape[0]):
+            row = others[j]
             for cell in range(cells):
                 hills[cell].parent = -1  # not yet above the level
             for i in range(cells - 1, -1, -1):
-                cell = order[row, i]
+                cell = order[j, i]
                 hills[cell] = Hill(cell, cell, heights[row, cell] * volumes[cell], volumes[cell], False)
                 for k in range(neighbours.shape[1]):
                     other = neighbours[cell, k]

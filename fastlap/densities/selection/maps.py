@@ -229,8 +229,8 @@ def _cuts_between_clusters(sketch: Sketch) -> list[int]:
     below = sums_before(sketch.counts)
     inner = np.flatnonzero(np.minimum(below[1:-1], below[-1] - below[1:-1]) >= TAIL_COUNT) + 1
     tried = _widest_first(inner, gaps[inner - 1], GAPS_TRIED)
-    # The first cut is judged by the spacings below, with no other cut to shorten them. Most samples have none.
-    reaches = values.take(tried + [[-TAIL_COUNT], [-1], [0], [TAIL_COUNT - 1]], mode="clip")
+    # Most samples have no cut, as this weaker form of the test below shows for all the gaps at once.
+    reaches = values.take(np.add.outer([-TAIL_COUNT, -1, 0, TAIL_COUNT - 1], tried), mode="clip")
     if not (gaps[tried - 1] * TAIL_COUNT > WIDE_GAP * (reaches[1] - reaches[0] + reaches[3] - reaches[2])).any():
         return []
     cuts: list[int] = []

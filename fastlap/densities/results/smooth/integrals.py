@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlap._core.density.curves import inverse_rows, log_densities_by_draw
 from fastlap._core.density.design import BLOCK
 from fastlap._core.simd import simd
 from fastlap._util.lazy import cached_property
@@ -16,6 +17,8 @@ from fastlap.bases.rules import PanelRule
 
 # Values of the densities that are held at a time: 8 MiB, however many nodes and draws there are.
 BLOCK_ENTRIES = 2**20
+# Splines need no matrix product, and so are quickest in blocks that stay in the cache.
+SPLINE_BLOCK_ENTRIES = 2**17
 # One column has at least this many panels, as quantiles are interpolated linearly between their ends.
 LEAST_PANELS = 256
 # They use at most this many of the ends, so that the draws' cdfs there fit in 256 MiB.
@@ -49,9 +52,10 @@ class LogDensities(NamedTuple):
 
     def blocks(self, u: Array) -> Iterator[tuple[slice, Array]]:
         """`at` for a few whole panels of u at a time, after the slice that says which."""
-        step = BLOCK * (1 + BLOCK_ENTRIES // (BLOCK * self.number))
-        for start in range(0, len(u), step):
-            yield slice(start, start + step), self.at(u[start : start + step])
+        entries = BLOCK_ENTRIES if self.basis.interpolation_knots is None else SPLINE_BLOCK_ENTRIES
+        step, columns = BLOCK * (1 + entries // (BLOCK * self.number)), np.ascontiguousarray(self.coefficients.T)
+        for nodes in (slice(start, start + step) for start in range(0, len(u), step)):
+            yield nodes, log_densities_by_draw(self.basis.at(u[nodes]), columns, self.log_partitions)
 
 
 class Integrals:
@@ -69,8 +73,9 @@ class Integrals:
     def expectations(self, values: Array) -> Array:
         """The mean of each column of values at the nodes. Each density is normalised again on these nodes."""
         weighted = self.weights[:, None] * np.column_stack([values, np.ones(len(values))])
-        parts = [weighted[nodes].T @ simd.exp(heights) for nodes, heights in self.densities.blocks(self.u)]
-        sums = np.sum(parts, axis=0)
+        sums = np.zeros((weighted.shape[1], self.densities.number))
+        for nodes, heights in self.densities.blocks(self.u):
+            sums += weighted[nodes].T @ simd.exp(heights)
         return np.transpose(sums[:-1] / sums[-1])
 
     def entropies(self) -> Array:
@@ -147,17 +152,24 @@ class ColumnIntegrals(Integrals):
             below = sums[-1]
         return result
 
-    def quantiles(
-        self, q: Array, exact: Callable[[Array], Array], adjusted: Callable[[Array], Array], extra: Array
-    ) -> Array:
-        """The quantiles of u, for one row of q or for a row for each density, whose cdfs are first `adjusted`.
-
-        They are interpolated between the ends of the panels and some `extra` u. The error of that is nearly the same
-        for all, so the `exact` quantiles of the first take it out.
-        """
+    def quantile_table(self, adjusted: Callable[[Array], Array], extra: Array) -> "QuantileTable":
+        """The distribution functions, once `adjusted`, at the ends of the panels and at some `extra` u."""
         step = math.ceil((len(self.breaks) - 1) / MOST_QUANTILE_BREAKS)
         breaks = np.union1d(np.append(self.breaks[:-1:step], 1), extra)
-        cdfs = adjusted(self.cumulative(breaks))
-        rows = np.broadcast_to(q, (len(cdfs), q.shape[1]))
-        found = np.array([np.interp(row, cdf, breaks) for row, cdf in zip(rows, cdfs, strict=True)])
-        return np.clip(found + exact(q.ravel()).reshape(q.shape) - np.interp(q, cdfs[0], breaks), 0, 1)
+        return QuantileTable(breaks, np.ascontiguousarray(adjusted(self.cumulative(breaks))))
+
+
+class QuantileTable(NamedTuple):
+    """The `cdfs` of many densities at some `breaks` in u, with a row for each density."""
+
+    breaks: Array
+    cdfs: Array
+
+    def quantiles(self, q: Array, exact: Callable[[Array], Array]) -> Array:
+        """Those of u, for one row of q or for a row for each density.
+
+        The error of interpolating is nearly the same for all, so the `exact` quantiles of the first take it out.
+        """
+        found = inverse_rows(self.cdfs, self.breaks, np.broadcast_to(q, (len(self.cdfs), q.shape[1])))
+        found += exact(q.ravel()).reshape(q.shape) - np.interp(q, self.cdfs[0], self.breaks)
+        return np.clip(found, 0, 1, out=found)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlap._core.density.peaks import find_modes
+from fastlap._core.simd import simd
 from fastlap._util.grids import grid
 from fastlap._util.types import Array, Indices
 from fastlap.bases.axes import Space
@@ -88,7 +89,7 @@ def _find_peaks(densities: LogDensities, cells: _Cells, prominence: float) -> _P
     step, blocks = 1 + BLOCK_ENTRIES // len(points), []
     for start in range(0, densities.number, step):
         heights = np.ascontiguousarray(densities.at(points, slice(start, start + step)).T) + log_slopes
-        rows, tops = np.nonzero(find_modes(np.exp(heights), volumes, cells.neighbours, prominence))
+        rows, tops = np.nonzero(find_modes(simd.exp(heights), volumes, cells.neighbours, prominence))
         blocks.append(_Peaks(start + rows, _summits(cells, heights, rows, tops), heights[rows, tops]))
     return _Peaks(*map(np.concatenate, zip(*blocks, strict=True)))
 

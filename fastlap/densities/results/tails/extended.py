@@ -9,7 +9,7 @@ from fastlap._util.types import Array, Mask
 from fastlap.bases.axes import JoinedAxis, Space, TailedAxis
 from fastlap.densities.results.contract import Distribution
 from fastlap.densities.results.smooth.distributions import ColumnDistribution
-from fastlap.densities.results.smooth.integrals import ColumnIntegrals
+from fastlap.densities.results.smooth.integrals import ColumnIntegrals, QuantileTable
 from fastlap.densities.results.tails.distribution import ExtendedDistribution
 from fastlap.densities.results.tails.tail import LADDER, Side, Tail
 
@@ -20,6 +20,8 @@ KEPT_ONE_IN = 10
 SURELY_INFINITE = 0.975
 # The new tails are random, and the same every time.
 SEED = 0
+# The table behind the quantiles is kept for the next question if it has at most this many values, which take 16 MiB.
+MOST_KEPT_CDFS = 2**21
 
 
 class ExtendedDraws:
@@ -32,6 +34,7 @@ class ExtendedDraws:
         self._integrals = integrals
         self._space = fitted.space
         self._replaced: Mask = np.arange(integrals.densities.number) % KEPT_ONE_IN > 0
+        self._kept_table: QuantileTable | None = None
 
     def distributions(self, own: Iterator[Distribution]) -> Iterator[Distribution]:
         """Each density as a whole, given the model's `own`."""
@@ -54,7 +57,9 @@ class ExtendedDraws:
 
     def quantiles(self, q: Array) -> Array:
         """For one row of q, or a row for each density."""
-        u = self._integrals.quantiles(q, self._fitted.in_u.ppf, self._rescaled, self._ladders.ravel())
+        table = self._kept_table or self._integrals.quantile_table(self._rescaled, self._ladders.ravel())
+        self._kept_table = table if table.cdfs.size <= MOST_KEPT_CDFS else None
+        u = table.quantiles(q, self._fitted.in_u.ppf)
         x = self._space.from_unit(u.ravel()).reshape(u.shape)
         for tail in self._tails:
             beyond = tail.side.outward(q if len(q) == 1 else q[self._replaced])
