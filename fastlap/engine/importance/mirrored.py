@@ -1,7 +1,7 @@
 """A shorter way to a target at draws that mirror each other, which some models have."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from fastlap._util.types import Array
 from fastlap.engine.importance.components import Component
@@ -23,7 +23,7 @@ class MirroredTarget(ABC):
         """
 
     @abstractmethod
-    def derived(self, points: Array, by_products: Array) -> Iterator[Array]:
+    def derived(self, points: Array, by_products: Array) -> Iterable[Array]:
         """The quantities of `Model.derived`, with the help of what `evaluate` has computed."""
 
     @abstractmethod

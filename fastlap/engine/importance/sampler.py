@@ -245,10 +245,8 @@ class ImportanceSampler:
 
     def _draw_until_precise(self) -> Weighted | None:
         size, may_adapt = FIRST_DRAWS, self._may_adapt and not self._is_grown
-        is_predictable = self._is_wide_and_regular or not self._may_adapt
-        if (
-            is_predictable and not self._is_aimed and self.draws.efficiency > WORTHWHILE
-        ):  # this spares a first look that would fail
+        is_predictable = (self._is_wide_and_regular or not self._may_adapt) and not self._is_aimed
+        if is_predictable and self.draws.efficiency > WORTHWHILE:  # this spares a first look that would fail
             size = max(size, int(USUAL_EFFECTIVE_DRAWS / self.draws.efficiency))
         while size <= self._budget:
             self._extend_to(size)
