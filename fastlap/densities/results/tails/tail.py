@@ -40,6 +40,10 @@ SHAPE_DRIFT = 0.07
 # share of the draws rely on that, and the rest on the Pareto law, which smoothing may have made too light. The share
 # falls off in a small sample, where the Pareto law is vague enough.
 LAW_FREE_SHARE = 0.5
+# A small sample cannot show an abrupt end, and its smooth curve hides one. So up to this share of its draws have a tail
+# that is this much shorter, which all but ends at the edge.
+ABRUPT_SHARE = 0.06
+ABRUPT_SCALE = 1e-3
 # A mean over a tail uses about this many nodes, in geometric steps from this share of the median scale.
 MEAN_NODES = 64
 FIRST_NODE = 0.02
@@ -93,7 +97,9 @@ class Tail(NamedTuple):
         # A draw with much mass of its own out there gets a heavy tail, so that the two uncertainties are not added.
         ranks = np.argsort(np.argsort(own))[:, None]
         order = np.argsort(counts)[ranks]
-        law_free = rng.random(len(own)) < LAW_FREE_SHARE * count**2 / (count**2 + COUNT_FOR_HEAVY_TAILS**2)
+        chances, ampleness = rng.random(len(own)), count**2 / (count**2 + COUNT_FOR_HEAVY_TAILS**2)
+        law_free = chances < LAW_FREE_SHARE * ampleness
+        scales[chances > 1 - ABRUPT_SHARE * (1 - ampleness)] *= ABRUPT_SCALE
         counts = np.sort(np.where(law_free, rng.exponential(size=len(own)), counts))[ranks]
         masses = np.minimum(weight * counts, MOST_MASS)
         return cls(side, own[:, None], masses, shapes[order], sample.reach * scales[order])
