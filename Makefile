@@ -10,9 +10,10 @@ SANITIZED := $(abspath build/sanitize)
 REPORTS := $(SANITIZED)/reports
 WHEEL := build/dist/*.whl
 STRICT := -O3 -Wall -Wextra -Werror
+KERNEL_TESTS := tests/core/test_simd.py tests/kernels tests/families tests/densities/test_smoothness.py
 TRY := PYTHON=$(PYTHON) tools/try-install
 
-.PHONY: demo develop test sanitize test-wheel test-install test-clang test-oldest test-pymc lint warnings bench asv-quick clean
+.PHONY: demo develop test sanitize test-wheel test-install test-clang test-arm test-oldest test-pymc lint warnings bench asv-quick clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/faithful.py
@@ -47,8 +48,10 @@ test-install: test-wheel
 	$(TRY) "git+file://$(CURDIR)"
 
 test-clang: build/dist/.built
-	CC=clang $(TRY) "$$(echo build/dist/*.tar.gz)[test]" \
-	-- tests/core/test_simd.py tests/kernels tests/families tests/densities/test_smoothness.py
+	CC=clang $(TRY) "$$(echo build/dist/*.tar.gz)[test]" -- $(KERNEL_TESTS)
+
+test-arm: build/dist/.built
+	PYTHON=$(abspath $(BIN))/python tools/try-arm build/dist/*.tar.gz $(or $(TESTS),$(KERNEL_TESTS))
 
 test-oldest: build/dist/.built
 	$(TRY) "$$(echo $(WHEEL))[test]" $$(sed -n '/^dependencies/ { s/.*\[//; s/[]",]//g; s/>=/==/gp; }' pyproject.toml) \

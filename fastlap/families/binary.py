@@ -98,6 +98,8 @@ class BinaryFamily(Family):
         return normal_average(self.mean, centres, sds)
 
     def simulate(self, rng: np.random.Generator, means: Array, trials: Array, dispersion: Any) -> Any:
+        if np.all(trials == 1):  # at a tenth of a binomial draw's cost
+            return rng.random(np.broadcast(trials, means).shape) < means
         return rng.binomial(trials.astype(np.int64), means)
 
     def cdf(self, y: Array, eta: Array, trials: Array, parameters: Array, upper: bool = False) -> Array:

@@ -43,7 +43,7 @@ def log_likelihoods_of(model: GLM) -> LogLikelihoods:
 def checked_observations(model: GLM, rows: MixedCases, rng: np.random.Generator) -> Checked:
     """The residuals are at one draw of the effects. At their means they would be too narrow, where groups are small."""
     at = replicates.checked_rows(model)
-    sample = MixedCases(replicates.cases_at(rows.cases, at), rows.values.at(at), rows.effects, rng)
+    sample = MixedCases(rows.cases.at(at), rows.values.at(at), rows.effects, rng)
     specification, draw = rows.effects.specification, rows.effects.ordinary[:1]
     eta, response = np.concatenate([block[:, 0] for _, block in sample.all_blocks()]), model.response.at(at)
     residuals = quantile_residuals(
@@ -68,6 +68,6 @@ def observed(model: GLM, rows: MixedCases, chains: int, with_log_likelihoods: bo
         return result
     assert isinstance(effects.picked, np.ndarray)
     first = Effects(effects.specification, effects.joint, effects.picked.reshape(chains, -1)[:, :length].ravel())
-    cases = rows.cases if len(owners) == rows.cases.n else replicates.cases_at(rows.cases, owners)
+    cases = rows.cases if len(owners) == rows.cases.n else rows.cases.at(owners)
     new = simulated(MixedCases(cases, rows.values.at(owners), first, rng), rng)
     return replicates.with_given_replicates(result, model.family, new.reshape(chains, length, -1))

@@ -16,7 +16,7 @@ from fastlap._util.types import Array, Indices
 from fastlap.regression.mixed.cases import Effects, MixedCases
 from fastlap.regression.mixed.checking import log_likelihoods_of
 from fastlap.regression.model.glm import GLM
-from fastlap.regression.results import replicates
+from fastlap.regression.results.cases import Cases
 from fastlap.regression.results.cavity import SLIGHT, left_out
 from fastlap.regression.results.loo import SOME_INFLUENCE, SOME_LEVERAGE, Loo
 
@@ -86,10 +86,14 @@ class SmallGroups:
         some = Effects(effects.specification, effects.joint, np.random.default_rng(0).permutation(total)[:count])
         cuts = np.unique(np.append(np.searchsorted(own, own[:: BLOCK_INTEGRALS // count]), len(own)))
         blocks = [slice(*ends) for ends in itertools.pairwise(cuts)]
-        found = in_parallel(
-            lambda block: self._harmonic_means(some, own[block], mates[block]), blocks, thread_count(None)
-        )
-        values = np.concatenate(found)
+        distinct, places = np.unique(mates, return_inverse=True)
+        design = self._rows.cases.design_at(distinct)  # once, as every block's mates may lie all over the rows
+
+        def of_block(block: slice) -> Array:
+            of_mates = self._rows.cases.at(mates[block], design[places[block]])
+            return self._harmonic_means(some, own[block], mates[block], of_mates)
+
+        values = np.concatenate(in_parallel(of_block, blocks, thread_count(None)))
         return np.unique(own)[np.isfinite(values)], values[np.isfinite(values)]
 
     def _pairs(self, at: Indices) -> tuple[Indices, Indices]:
@@ -103,19 +107,17 @@ class SmallGroups:
         return np.divmod(np.unique(np.concatenate(keys)), n)
 
     @np.errstate(all="ignore")
-    def _harmonic_means(self, effects: Effects, own: Indices, mates: Indices) -> Array:
+    def _harmonic_means(self, effects: Effects, own: Indices, mates: Indices, of_mates: Cases) -> Array:
         """Their logs, for each distinct row of `own`. They are NaN where too few of the draws count."""
         model, values = self._model, self._rows.values
-        cases = MixedCases(
-            replicates.cases_at(self._rows.cases, mates), values.at(mates), effects, np.random.default_rng(0)
-        )
+        cases = MixedCases(of_mates, values.at(mates), effects, np.random.default_rng(0))
         eta, is_self = np.concatenate([block for _, block in cases.all_blocks()]).T, own == mates
         parts, covariances = np.zeros((2, *eta.shape))
         for k, (grouping, (codes, columns)) in enumerate(zip(effects.predictors.groupings, values.groups, strict=True)):
             roots, is_shared = effects.roots(k), self._is_small[k][own] & (codes[own] == codes[mates])
-            of_own, of_mates = ((columns[rows] - grouping.centres) @ roots for rows in (own, mates))
+            own_roots, mates_roots = ((columns[rows] - grouping.centres) @ roots for rows in (own, mates))
             parts += is_shared * cases.of_grouping(k, slice(None)).T
-            covariances += is_shared * np.sum(of_own * of_mates, axis=2)
+            covariances += is_shared * np.sum(own_roots * mates_roots, axis=2)
         starts, ranks = np.unique(own, return_index=True, return_inverse=True)[1:]
         t, variances = parts[:, is_self], covariances[:, is_self]
         slopes = covariances / variances[:, ranks]

@@ -132,14 +132,27 @@ class Cases(NamedTuple):
     def dense_design(self, chunk: slice) -> Array:
         return _dense(self.design(chunk))
 
-    def dense_design_at(self, rows: Indices) -> Array:
-        """The same for the rows at these ascending positions, of which there is at least one."""
+    def design_at(self, rows: Indices) -> Any:
+        """`design` for the rows at these positions, in any order. There must be at least one."""
+        distinct, places = np.unique(rows, return_inverse=True)
         parts = []
         for chunk in self.chunks():
-            if len(inside := rows[np.searchsorted(rows, chunk.start) : np.searchsorted(rows, chunk.stop)]):
+            if len(inside := distinct[slice(*np.searchsorted(distinct, [chunk.start, chunk.stop]))]):
                 start = int(inside[0]) // ROWS_PER_BLOCK * ROWS_PER_BLOCK
-                parts.append(_dense(self.design(slice(start, int(inside[-1]) + 1))[inside - start]))
-        return np.concatenate(parts)
+                parts.append(self.design(slice(start, int(inside[-1]) + 1))[inside - start])
+        if is_sparse(parts[0]):
+            from scipy import sparse
+
+            return sparse.vstack(parts, format="csr")[places]
+        return np.concatenate(parts)[places]
+
+    def dense_design_at(self, rows: Indices) -> Array:
+        return _dense(self.design_at(rows))
+
+    def at(self, rows: Indices, design: Any = None) -> "Cases":
+        """The cases at these positions. Their `design` is read, unless it is given."""
+        matrix = matrix_of(_dense(self.design_at(rows) if design is None else design), add_ones=False)
+        return Cases(matrix, Shear(), self.offsets[rows], self.trials[rows], None)
 
 
 def matrix_of(X: Any, add_ones: bool) -> Matrix | None:

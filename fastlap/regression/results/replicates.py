@@ -4,7 +4,6 @@ import numpy as np
 
 from fastlap._util.types import Array, Indices
 from fastlap._util.weights import copies_of
-from fastlap.engine.model.coordinates import Shear
 from fastlap.engine.results.answers import Answer
 from fastlap.engine.results.export import Observed
 from fastlap.engine.results.posterior import MAX_DEFAULT_LOG_LIKELIHOODS
@@ -12,7 +11,7 @@ from fastlap.families import Family
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.averages import sample_counts
 from fastlap.regression.results.by_draw import simulated_responses
-from fastlap.regression.results.cases import CHUNK_ENTRIES, Cases, matrix_of
+from fastlap.regression.results.cases import CHUNK_ENTRIES, Cases
 from fastlap.regression.results.check_plot import MOST_OBSERVATIONS, REPLICATES, Checked
 from fastlap.regression.results.residuals import quantile_residuals
 from fastlap.regression.results.specification import Specification
@@ -25,7 +24,7 @@ def checked_observations(
 ) -> Checked:
     rows = checked_rows(model)
     response, p = model.response.at(rows), specification.coefficient_count
-    sample = cases_at(cases, rows)
+    sample = cases.at(rows)
     eta = sample.linear_predictors(answer.mean[:p])
     parameters = model.family.parameters_in(answer.mean[None], p)[0]
     residuals = quantile_residuals(model.family, response, eta, parameters, rng)
@@ -61,7 +60,7 @@ def with_replicates(
         replicates = simulated_responses(specification, draws, cases, rng)
     else:
         size = max(1, CHUNK_ENTRIES // specification.coefficient_count)
-        parts = (cases_at(cases, rows[start : start + size]) for start in range(0, len(rows), size))
+        parts = (cases.at(rows[start : start + size]) for start in range(0, len(rows), size))
         replicates = np.hstack([simulated_responses(specification, draws, part, rng) for part in parts])
     if observed is None:
         observed = Observed("y", model.pointwise().labels(copies), model.response.y[rows], None)
@@ -72,8 +71,3 @@ def with_given_replicates(observed: Observed, family: Family, replicates: Array)
     if family.discrete and not np.any(observed.values % 1):  # ArviZ smooths floats, and counts integers
         observed, replicates = observed._replace(values=observed.values.astype(np.int64)), replicates.astype(np.int64)
     return observed._replace(replicates=replicates)
-
-
-def cases_at(cases: Cases, rows: Indices) -> Cases:
-    matrix = matrix_of(cases.dense_design_at(rows), add_ones=False)
-    return Cases(matrix, Shear(), cases.offsets[rows], cases.trials[rows], None)

@@ -98,6 +98,18 @@ def test_loo_against_the_closed_form(levels):
     assert found.elpd == pytest.approx(exact.sum(), abs=0.3)
 
 
+def test_loo_finds_a_small_group_whose_rows_lie_far_apart(rng):
+    """Given the sds, y is jointly normal. A steep x shows any mate that is read from the wrong row."""
+    x, g = rng.normal(size=600), rng.permutation(600) // 2
+    frame = pd.DataFrame({"x": x, "g": g, "y": 3 * x + rng.normal(0, 2, 300)[g] + rng.normal(size=600)})
+    model = fl.GLM("y ~ x + (1 | g)", frame, family=fl.families.Gaussian(1), **PRIORS).at(2.0)
+    covariance = PRIOR_SD**2 * (1 + np.outer(x, x)) + 4 * (g[:, None] == g) + np.eye(600)
+    precision = np.linalg.inv(covariance)
+    exact = stats.norm.logpdf(precision @ frame.y / precision.diagonal(), 0, precision.diagonal() ** -0.5)
+    found = fl.MixedFit(fl.fit(model, rng=0, progress=False)).loo()
+    assert_allclose(found.pointwise, exact, atol=0.1, rtol=0.05)  # from 400 draws of the other effects
+
+
 def test_loo_against_refits():
     frame, formula = grouped(120, 20), "count ~ x + (1 | g)"
     found = glm(formula, frame, family="poisson", **PRIORS).loo().pointwise

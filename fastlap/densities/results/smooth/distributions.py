@@ -57,7 +57,7 @@ class ColumnDistribution(SmoothDistribution):
     @serial_blas
     def in_u(self) -> PolynomialCdf:
         """The distribution function of u."""
-        return panel_cdf(self.basis, self.v, self._rule.breaks)
+        return panel_cdf(self.basis, self.v, self._rule)
 
 
 class JointDistribution(SmoothDistribution):
