@@ -16,6 +16,7 @@ NODES_PER_FEATURE, SPARE_NODES = 1.4, 16
 HEAVIEST = 8  # draws at which each fit is tried afresh
 HEAVIEST_ERROR = 4  # tolerances. They lie far out, where a polynomial is at its worst
 RIDGE = 1e-10
+BLOCK_FEATURES = 2**19  # values held at a time, which take 4 MiB
 
 Features = Callable[[Array], Array]
 
@@ -76,7 +77,8 @@ class Emulator:
             if not self.error <= self._tolerance:
                 del self._levels[0]
                 continue
-            outputs = features(points) @ coefficients
+            blocks = np.array_split(points, 1 + len(points) * len(coefficients) // BLOCK_FEATURES)
+            outputs = np.concatenate([features(block) @ coefficients for block in blocks])
             for row, value in known.items():
                 outputs[row] = value
             weights = _relative(others + outputs[:, 0])

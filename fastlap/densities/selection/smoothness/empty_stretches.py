@@ -13,7 +13,7 @@ from fastlap.engine.model.precision import DensePrecision
 
 # Under a spline that expects less than one observation, the sd of the log density is held to this many nats, or if it
 # is more, to this share of the way up to where it would expect one.
-# With an sd of 2, the share of default fits of 100 values that need MCMC falls from a half to about a tenth.
+# Without this limit, half of the default fits of 100 values would need MCMC.
 FREE_SD = 2.0
 SHARE_OF_DEPTH = 0.22
 # Neighbouring splines move together, so the extra precisions are found in turns. They need not converge closely.
