@@ -1,6 +1,7 @@
 """Type aliases shared by the package."""
 
 from collections.abc import Iterable
+from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,11 +15,22 @@ Seed: TypeAlias = "int | np.random.Generator | np.random.BitGenerator | np.rando
 Chunks: TypeAlias = Iterable[tuple[Array, Array | None]]
 
 
+class Curve(IntEnum):
+    """An odd, rising function, as simd.h numbers them.
+
+    OCTAVES equals log2(1 + t) where that is whole, and is straight in between.
+    """
+
+    STRAIGHT = 0
+    ASINH = 1
+    OCTAVES = 2
+
+
 class SimpleMap(NamedTuple):
-    """x to f((x - centre) scale) slope + shift, where f is asinh if it is `curved`, and otherwise nothing."""
+    """x to curve((x - centre) scale) slope + shift."""
 
     centre: float
     scale: float
     slope: float
     shift: float
-    curved: bool
+    curve: Curve

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastlap._core.simd import simd
-from fastlap._util.types import Array, Chunks, Mask, SimpleMap
+from fastlap._util.types import Array, Chunks, Curve, Mask, SimpleMap
 from fastlap.bases.warps import Asinh, Linear, Warp
 
 # arctanh is taken this far inside (-1, 1), about the spacing of floats there, so that every u below 1 has a finite t.
@@ -240,13 +240,14 @@ class _CoreAxis(Axis):
         super().__init__(*bounds)
         self._warp, self._start, self._span = warp, start, span
         if isinstance(warp, Linear) and warp.scale > LEAST_INVERTIBLE_SCALE:
-            self.simple = SimpleMap(warp.centre, 1 / warp.scale, 1 / span, -start / span, isinstance(warp, Asinh))
+            curve = Curve.ASINH if isinstance(warp, Asinh) else Curve.STRAIGHT
+            self.simple = SimpleMap(warp.centre, 1 / warp.scale, 1 / span, -start / span, curve)
 
     def to_unit(self, x: Array) -> Array:
         return (self._warp(x) - self._start) / self._span
 
     def log_jacobian(self, x: Array, weights: Array | None) -> float:
-        if self.simple and self.simple.curved and weights is None:
+        if self.simple and self.simple.curve == Curve.ASINH and weights is None:
             centre, scale = self.simple.centre, self.simple.scale
             return len(x) * math.log(scale / self._span) - simd.sum_log_hypot(x, centre, scale)
         return super().log_jacobian(x, weights)

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from fastlap._core.density.binning import add_moments, empty_moments
-from fastlap._util.types import Array, Chunks, SimpleMap
+from fastlap._util.types import Array, Chunks, Curve, SimpleMap
 from fastlap.bases.axes import Space
 
-IDENTITY = SimpleMap(0, 1, 1, 0, curved=False)
+IDENTITY = SimpleMap(0, 1, 1, 0, Curve.STRAIGHT)
 # The compiled sweep keeps four moments in each bin or eight, which serve polynomials up to these degrees.
 SHORT_MOMENT_DEGREE = 3
 MAX_MOMENT_DEGREE = 7

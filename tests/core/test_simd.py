@@ -13,7 +13,7 @@ import fastlap as fl
 from fastlap._core.density.binning import add_moments
 from fastlap._core.simd import simd
 from fastlap._core.util.order import quantiles
-from fastlap._util.types import SimpleMap
+from fastlap._util.types import Curve, SimpleMap
 
 TINY, HUGE = np.finfo(float).smallest_subnormal, np.finfo(float).max
 
@@ -106,13 +106,19 @@ def test_asinh_and_the_log_of_its_slope(simd_path, rng):
     assert_array_equal(simd.asinh(np.array([np.inf, -np.inf, np.nan])), [np.inf, -np.inf, np.nan])
 
 
-@pytest.mark.parametrize("curved", [False, True])
+@pytest.mark.parametrize("curve", Curve)
 @pytest.mark.parametrize(("length", "count", "weighted"), [(1, 4, False), (301, 4, False), (301, 8, True)])
-def test_moments_of_bins(simd_path, curved, length, count, weighted, rng):
+def test_moments_of_bins(simd_path, curve, length, count, weighted, rng):
     u, weights = rng.random(length), rng.random(length) if weighted else None
-    x = 5 + 3 * (np.sinh if curved else np.positive)(8 * u - 2)
+    octaves = np.arange(-2, 7)
+    inverses = {
+        Curve.STRAIGHT: np.positive,
+        Curve.ASINH: np.sinh,
+        Curve.OCTAVES: lambda t: np.interp(t, octaves, np.sign(octaves) * (2.0 ** np.abs(octaves) - 1)),
+    }
+    x = 5 + 3 * inverses[curve](8 * u - 2)
     moments, expected = np.zeros((2, 7, count))
-    add_moments(x, weights, SimpleMap(5, 1 / 3, 1 / 8, 1 / 4, curved), moments)
+    add_moments(x, weights, SimpleMap(5, 1 / 3, 1 / 8, 1 / 4, curve), moments)
     powers = np.vander(2 * (7 * u % 1) - 1, count, increasing=True)
     np.add.at(expected, (7 * u).astype(int), powers * weights[:, None] if weighted else powers)
     assert_allclose(moments, expected, atol=1e-11)

@@ -21,7 +21,7 @@ cdef extern from "simd.h" nogil:
 
     ctypedef struct Map:
         double centre, scale, slope, shift
-        bint curved
+        int curve
 
     ctypedef struct Quantity:
         double mean, inverse_sd, tail, low, high
@@ -63,6 +63,8 @@ cdef extern from "simd.h" nogil:
         void (*affine)(const double* x, Py_ssize_t n, double centre, double scale, double shift,
                        double* out) noexcept nogil
         void (*find_bins)(const double* x, Py_ssize_t n, double origin, double scale, int bins, int* out) noexcept nogil
+        void (*find_bins_within)(const double* x, Py_ssize_t n, double low, double high, int bins,
+                                 int* out) noexcept nogil
         void (*add_extents)(const double* x, const double* weights, const int* bins, Py_ssize_t n,
                             double* table) noexcept nogil
         void (*add_powers)(const double* x, const double* weights, Py_ssize_t n, Map map, int bins, int count,

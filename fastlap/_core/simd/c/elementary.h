@@ -95,13 +95,21 @@ INLINE vec vec_log1p(vec x) {
 /* sqrt(1 + a^2) for a >= 0, with no overflow. Past 1e8, the 1 is lost in rounding. */
 INLINE vec hypot_of_one(vec a) { return WHERE(a > 1e8, a, vec_sqrt(1 + a * a)); }
 
-/* Near zero, asinh and log_hypot are good to 1e-16 in absolute terms only. That is all that a map to [0, 1] keeps. */
-INLINE vec vec_asinh(vec x) {
+/* The two halves of asinh: exp(asinh |x|) / 2, and log(2 |y|), each with the sign of its argument. */
+INLINE vec half_exp_asinh(vec x) {
     bits sign = (bits)x & (bits)splat(-0.0);
     vec a = (vec)((bits)x ^ sign);
-    vec result = log_of_normal(0.5 * a + 0.5 * hypot_of_one(a), splat(0), splat(-1));
-    return (vec)((bits)WHERE(a < (double)INFINITY, result, a) | sign);
+    return (vec)((bits)(0.5 * a + 0.5 * hypot_of_one(a)) | sign);
 }
+
+INLINE vec signed_log_of_twice(vec y) {
+    bits sign = (bits)y & (bits)splat(-0.0);
+    vec a = (vec)((bits)y ^ sign);
+    return (vec)((bits)WHERE(a < (double)INFINITY, log_of_normal(a, splat(0), splat(-1)), a) | sign);
+}
+
+/* Near zero, asinh and log_hypot are good to 1e-16 in absolute terms only. That is all that a map to [0, 1] keeps. */
+INLINE vec vec_asinh(vec x) { return signed_log_of_twice(half_exp_asinh(x)); }
 
 INLINE vec vec_log_hypot(vec x) { return vec_log(hypot_of_one(greatest_of(-x, x))); }
 

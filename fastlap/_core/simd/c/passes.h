@@ -52,6 +52,21 @@ KERNEL void find_bins(const double *x, ptrdiff_t n, double origin, double scale,
     for (; i < n; i++) out[i] = bin_of(splat((x[i] - origin) * scale), bins)[0];
 }
 
+/* Values outside go to the spare bins in turn, since updates of one bin must wait for each other. */
+INLINE ints bin_within(vec x, double low, double high, double scale, int bins, ptrdiff_t i) {
+    static const double turns[LANES] = {0, 1, 2, 3, 4, 5, 6, 7};
+    vec position = least_of((x - low) * scale, splat(bins - 1));
+    vec spare = load(turns + (i & (LANES - 1))) + (double)bins;
+    return __builtin_convertvector(WHERE(x < low, spare, WHERE(x > high, spare, position)), ints);
+}
+
+KERNEL void find_bins_within(const double *x, ptrdiff_t n, double low, double high, int bins, int *out) {
+    double scale = bins / (high - low);
+    ptrdiff_t i = 0;
+    for (; i + WIDTH <= n; i += WIDTH) *(ints *)(out + i) = bin_within(load(x + i), low, high, scale, bins, i);
+    for (; i < n; i++) out[i] = bin_within(splat(x[i]), low, high, scale, bins, 0)[0];
+}
+
 /* It has no branch: a tenth of the values are a new extreme of their bin, and each would be mispredicted. The least
  * and the greatest are updated as one pair, whose second comparison is reversed by a change of sign. */
 KERNEL void add_extents(const double *x, const double *weights, const int *bins, ptrdiff_t n, double *table) {
@@ -70,6 +85,24 @@ KERNEL void add_extents(const double *x, const double *weights, const int *bins,
 /* Values whose bins are found in one vector loop, before a scalar loop adds them up. Their buffers take 1.5 KiB. */
 #define BATCH 128
 
+/* For 1 + |t| = 2^k (1 + f) with f in [0, 1), it is k + f with the sign of t. */
+INLINE vec vec_octaves(vec t) {
+    bits sign = (bits)t & (bits)splat(-0.0), size = (bits)(1 + (vec)((bits)t ^ sign));
+    vec k_less_one = (vec)((size >> 52) | (bits)splat(0x1p52)) - (0x1p52 + 1024);
+    return (vec)((bits)(k_less_one + (vec)((size & 0x000fffffffffffff) | (bits)splat(1))) | sign);
+}
+
+/* out = f((x - centre) scale), up to a whole vector. The root of an asinh and its log get a loop each, as together
+ * they are too long a chain for the processor to overlap. */
+INLINE void apply_curve(const double *x, ptrdiff_t n, Map map, double *out) {
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) {
+        vec t = ((n - i >= WIDTH ? load(x + i) : load_part(x + i, n - i, map.centre)) - map.centre) * map.scale;
+        store(out + i, map.curve == ASINH ? half_exp_asinh(t) : map.curve == OCTAVES ? vec_octaves(t) : t);
+    }
+    if (map.curve == ASINH)
+        for (ptrdiff_t i = 0; i < n; i += WIDTH) store(out + i, signed_log_of_twice(load(out + i)));
+}
+
 /* moments[k] += weight offset^k, for k < count. */
 INLINE void add_power(int count, double offset, double weight, double *moments) {
     quad t = {offset, offset, offset, offset}, square = t * t, *row = (quad *)moments;
@@ -84,10 +117,9 @@ INLINE void add_some_powers(int count, const double *x, const double *weights, p
     double offsets[BATCH];
     for (ptrdiff_t first = 0; first < n; first += BATCH) {
         ptrdiff_t size = smaller(BATCH, n - first), i;
+        apply_curve(x + first, size, map, offsets);
         for (i = 0; i < size; i += WIDTH) {
-            vec value = size - i >= WIDTH ? load(x + first + i) : load_part(x + first + i, size - i, map.centre);
-            vec t = (value - map.centre) * map.scale;
-            vec position = ((map.curved ? vec_asinh(t) : t) * map.slope + map.shift) * (double)bins;
+            vec position = (load(offsets + i) * map.slope + map.shift) * (double)bins;
             ints bin = bin_of(position, bins);
             *(ints *)(places + i) = bin * count;
             store(offsets + i, 2 * (position - __builtin_convertvector(bin, vec)) - 1);

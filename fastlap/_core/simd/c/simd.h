@@ -32,10 +32,12 @@ typedef struct {
     double df, log_df, constant, constant_slope;
 } StudentT;
 
-/* The map from x to f((x - centre) scale) slope + shift, where f is asinh if `curved`, and otherwise the identity. */
+/* The map from x to f((x - centre) scale) slope + shift. Its `curve` f is the identity, asinh, or the odd function that
+ * equals log2(1 + t) at its whole values and is straight between them. */
+enum { STRAIGHT, ASINH, OCTAVES };
 typedef struct {
     double centre, scale, slope, shift;
-    int curved;
+    int curve;
 } Map;
 
 /* A summary of one quantity's weighted draws. `low` and `high` are its quantiles at `tail` and 1 - `tail`. */
@@ -169,6 +171,8 @@ typedef struct {
     /* The sums of masses exp(Psi v_k) and of masses exp(-Psi v_k), for such points with |Psi v| below 700. */
     void (*band_mirrored_sums)(const Band *band, ptrdiff_t blocks, const double *masses, const double *offsets,
                                double *ahead, double *behind);
+    /* out = which of the equal bins of [low, high] holds x. Any other x goes to one of LANES spare bins after those. */
+    void (*find_bins_within)(const double *x, ptrdiff_t n, double low, double high, int bins, int *out);
 } Kernels;
 
 /* n, rounded up to a multiple of LANES. */

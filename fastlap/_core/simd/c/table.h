@@ -56,6 +56,7 @@ const Kernels TABLE = {
     .are_counts = are_counts,
     .affine = affine,
     .find_bins = find_bins,
+    .find_bins_within = find_bins_within,
     .add_extents = add_extents,
     .add_powers = add_powers,
     .transpose = transpose,
