@@ -86,17 +86,18 @@ def split(observations: Observations, options: Options, basis: Basis | None, pri
         return Split(None, observations, sketch, options)
 
     background_shares = background / sketch.ties[found]
-    rest = None if len(found) == len(sketch.values) else observations.without(sketch.values[found], background_shares)
-    if rest is None or (rest.total < 2 and _is_listable(sketch)):
+    parts = None if len(found) == len(sketch.values) else _rest(observations, sketch, found, background_shares)
+    if parts is None or (parts[0].total < 2 and _is_listable(sketch)):
         every_value = np.arange(len(sketch.values))
         return Split(_weighed_atoms(observations, sketch, every_value, 1, axis, step), None, sketch, options)
 
+    rest, rest_sketch = parts
     if may_move_bounds:
         axis = _bounded_by_atoms(sketch, found, axis)
         margin = (options.given_step or step) / 2 if options.resolution else 0
         options = options._replace(bounds=_bounds_of_rest(rest, sketch.values[found], axis, margin))
     atoms = _weighed_atoms(observations, sketch, found, 1 - background_shares, axis, step)
-    return Split(atoms, rest, Sketch.of(rest), options)
+    return Split(atoms, rest, rest_sketch, options)
 
 
 def split_censored(
@@ -126,7 +127,7 @@ def split_censored(
         return Split(None, exact, sketch, options), censored
 
     background_shares = background / sketch.ties[found]
-    rest = exact.without(sketch.values[found], background_shares)
+    rest, rest_sketch = _rest(exact, sketch, found, background_shares)
     if basis is None:
         bounded = _bounded_by_atoms(sketch, found, axis)
         low, high = np.where(np.isinf(censored.horizons), bounded.bounds, axis.bounds).tolist()
@@ -137,7 +138,19 @@ def split_censored(
     is_sampled = exact.weighting.kind == "sampling"
     atoms.weights[-1] += censored.total
     atoms.squares[-1] += censored.left.squares.sum() + censored.right.squares.sum() if is_sampled else censored.total
-    return Split(atoms, rest, Sketch.of(rest), options), rescaled
+    return Split(atoms, rest, rest_sketch, options), rescaled
+
+
+def _rest(
+    observations: Observations, sketch: Sketch, found: Indices, kept_shares: Array
+) -> tuple[Observations, Sketch]:
+    """The data less their atoms, each of which leaves a share behind, and their sketch."""
+    known = sketch.without(found, kept_shares)
+    if known is None:
+        rest = observations.without(sketch.values[found], kept_shares)
+        return rest, Sketch.of(rest)
+    ends = (known.values[0], known.values[-1])
+    return observations.without(sketch.values[found], kept_shares, ends, known.total), known
 
 
 def _refuse_large_atoms(sketch: Sketch, found: Indices, censored: Censored) -> None:

@@ -101,8 +101,7 @@ class Column:
         observations, sketch = self.observations, self.sketch
         if sketch.hidden.any() or observations.weighting.rows < LEAST_CONDENSED_ROWS:
             return observations
-        source = InMemory([sketch.values, sketch.ties], threads=1)
-        return Observations(source, observations.total, observations.weighting, observations.name, ())
+        return observations.replaced_by(InMemory([sketch.values, sketch.ties], threads=1))
 
     def notes(self, given_prior: bool) -> list[str]:
         """Lines for the printout, which say how the ties were read."""

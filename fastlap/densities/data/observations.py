@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlap._core.density.binning import thinned
 from fastlap._core.simd import simd
 from fastlap._util import checks
 from fastlap._util.columns import column
@@ -23,6 +24,7 @@ from fastlap.bases.axes import Axis, Space
 # A chunk is small enough to stay in the cache, and large enough that threads seldom wait for the GIL between chunks.
 CHUNK = 2**18  # values of one column
 CHUNK_ROWS = 2**14  # rows of several columns
+COPIED_CHUNK = 2**16  # values that must be copied, which then stay in a nearer cache and need no fresh pages
 
 # A step that is applied to the data as they are read. It turns one chunk of (values, weights) into any number of them.
 Stage: TypeAlias = Callable[[Array, Array | None], Chunks]
@@ -79,16 +81,23 @@ class Sample(ABC):
 
 class Observations(Sample):
     """One column, whose values run from `low` to `high`. Errors call it `name`, and point into the source's column
-    number `index`.
+    number `index`. It takes a pass to find those two, unless they are given as its `ends`.
     """
 
     def __init__(
-        self, source: Source, total: float, weighting: Weighting, name: str, stages: tuple[Stage, ...], index: int = 0
+        self,
+        source: Source,
+        total: float,
+        weighting: Weighting,
+        name: str,
+        stages: tuple[Stage, ...],
+        index: int = 0,
+        ends: tuple[float, float] | None = None,
     ) -> None:
         super().__init__(source, total, weighting, stages)
         self.name = name
         self._index = index
-        self.low, self.high = map(float, self.reduce(_extremes, _merged_extremes))
+        self.low, self.high = map(float, ends or self.reduce(_extremes, _merged_extremes))
         if not (math.isfinite(self.low) and math.isfinite(self.high)):
             self._refuse(lambda x: ~np.isfinite(x), "NaN, missing or infinite", "Remove or replace them.")
         if not math.isfinite(self.high - self.low):
@@ -113,10 +122,22 @@ class Observations(Sample):
         part.total = float(part.reduce(_weight_sums)[0])
         return part
 
-    def without(self, values: Array, kept_shares: Array) -> "Observations":
-        """The same column, where each of these ascending values keeps only a share of its weight, or none."""
+    def replaced_by(self, source: Source) -> "Observations":
+        """The same column, as read from weighted values within its range that stand in for it."""
+        return Observations(source, self.total, self.weighting, self.name, (), ends=(self.low, self.high))
+
+    def without(
+        self, values: Array, kept_shares: Array, ends: tuple[float, float] | None = None, total: float | None = None
+    ) -> "Observations":
+        """The same column, where each of these ascending values keeps only a share of its weight, or none.
+
+        The `ends` of what is left, and the `total` of its counts, each spare a pass if they are known.
+        """
         stage: Stage = functools.partial(_thinned, values, kept_shares)
-        rest = Observations(self.source, 0.0, self.weighting, self.name, (*self._stages, stage), self._index)
+        stages = (*self._stages, stage)
+        rest = Observations(self.source, total or 0.0, self.weighting, self.name, stages, self._index, ends)
+        if total and self.weighting.kind != "sampling":
+            return rest
         total, squares = rest.reduce(_weight_sums).tolist()
         rest.total = total
         if self.weighting.kind == "sampling":  # the rest has an effective size of its own
@@ -219,14 +240,11 @@ def _selecting_column(j: int) -> Stage:
 
 def _thinned(values: Array, kept_shares: Array, x: Array, weights: Array | None) -> Chunks:
     """The stage behind `Observations.without`."""
-    stays = ~np.isin(x, values[kept_shares == 0])
-    x = x[stays]
-    if weights is not None:
-        weights = weights[stays]
-    for value, share in zip(values[kept_shares > 0], kept_shares[kept_shares > 0], strict=True):
-        factors = np.where(x == value, share, 1)
-        weights = factors if weights is None else factors * weights
-    return [(x, weights)] if len(x) else []
+    for start in range(0, len(x), COPIED_CHUNK):
+        piece = slice(start, start + COPIED_CHUNK)
+        kept = thinned(x[piece], None if weights is None else weights[piece], values, kept_shares)
+        if len(kept[0]):
+            yield kept
 
 
 def _weight_sums(chunks: Chunks) -> Array:
@@ -273,7 +291,8 @@ def _through(stage: Stage, chunks: Chunks) -> Iterator[tuple[Array, Array | None
 
 def _chunks(x: NDArray[Any], all_weights: NDArray[Any] | None) -> Iterator[tuple[Array, Array | None]]:
     """Contiguous float64 values and weights, without the rows of weight zero."""
-    length = CHUNK if x.ndim == 1 else CHUNK_ROWS
+    is_copied = x.dtype != np.float64 or not x.flags.c_contiguous
+    length = CHUNK_ROWS if x.ndim > 1 else COPIED_CHUNK if is_copied else CHUNK
     for start in range(0, len(x), length):
         values = checks.for_kernels(x[start : start + length])
         weights = None if all_weights is None else checks.for_kernels(all_weights[start : start + length])

@@ -189,9 +189,10 @@ class _Part:
                 x, weights = x[~wide], weights[~wide]
             count = len(x) if weights is None else float(weights.sum())
             self.exact += count
-            self.log_constant += axis.log_jacobian(x, weights) + count * math.log(self.step or 1)
             if len(x):
                 yield x, weights
+            # This comes second, as the summary hides the wait for memory behind its own work and this does not.
+            self.log_constant += axis.log_jacobian(x, weights) + count * math.log(self.step or 1)
 
     def merged(self, other: "_Part") -> "_Part":
         """The totals over both parts."""

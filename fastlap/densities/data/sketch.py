@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._core.density.binning import add_extents, empty_extents, merged_extents
-from fastlap._util.types import Array, Chunks, Mask
+from fastlap._util.types import Array, Chunks, Indices, Mask
 from fastlap.densities.data.observations import Observations
 
 # Weighted counts are sums of floats. A difference this small, in a count or in a share of one, is rounding error.
@@ -36,6 +36,11 @@ OUTSTANDING_SDS_IF_TIED = 3
 FEW_HIDDEN = 2**16
 # At most this many passes are spent on outstanding bins. Each magnifies at least 32 times, so together a million.
 MAX_ZOOMS = 4
+# Bins that hide many observations are cut up as one window if they lie within this share of the last. That is quicker
+# than sorting the observations into windows, and leaves a smaller sketch.
+NARROW_RUN = 1 / 8
+# What is left of a sketch without its atoms serves as that of the rest, if its bins are at most this much wider.
+MOST_COARSENING = 2
 
 # The columns of a table of bins, as `add_extents` fills them.
 COUNT, LEAST, GREATEST, AT_LEAST, AT_GREATEST = range(5)
@@ -82,6 +87,24 @@ class Sketch(NamedTuple):
         """The sketch as it would be if each observation had not been repeated this many times."""
         return Sketch(self.values, self.ties / repeats, self.hidden / repeats)
 
+    def without(self, indices: Indices, kept_shares: Array) -> "Sketch | None":
+        """The sketch of what is left when each of these values keeps only a share of its ties, or none.
+
+        It is None if a new look at the data would show more.
+        """
+        ties = self.ties.copy()
+        ties[indices] *= kept_shares
+        kept = np.flatnonzero(ties)
+        if not len(kept) or self.hidden[: kept[0]].any() or self.hidden[kept[-1] :].any():
+            return None
+        rest = Sketch(self.values[kept], ties[kept], np.add.reduceat(self.hidden, kept))
+        if not rest.hidden.any():
+            return rest
+        widest = np.diff(rest.values)[rest.hidden[:-1] > 0].max()
+        is_fine = widest <= MOST_COARSENING * (rest.values[-1] - rest.values[0]) / MOST_BINS_PER_WINDOW
+        is_large = rest.hidden.sum() > FEW_HIDDEN
+        return rest if is_fine and is_large and rest.hidden.max() <= CROWDED_SHARE * rest.total else None
+
     def densest_half(self) -> tuple[float, float]:
         """The shortest interval that holds half the sample: a measure of its spread that no tail or outlier moves."""
         return self.shortest_interval(0.5)
@@ -106,26 +129,31 @@ def _occupied_bins(observations: Observations) -> Array:
     while len(lows):
         is_first_pass = not finished
         bins = int(np.clip(BINS_PER_PASS // len(lows), LEAST_BINS_PER_WINDOW, MOST_BINS_PER_WINDOW))
-        table = observations.reduce(functools.partial(_binned, lows, highs, bins, is_first_pass), merged_extents)
+        table = observations.reduce(functools.partial(_binned, lows, highs, bins), merged_extents)[: len(lows) * bins]
 
-        again = table[..., COUNT] > CROWDED_SHARE * observations.total
+        again = table[:, COUNT] > CROWDED_SHARE * observations.total
         if len(finished) < MAX_ZOOMS:
-            again |= _may_hide_a_heap(table, is_first_pass)
-        occupied = table[..., COUNT] > 0
+            again |= _may_hide_a_heap(table.reshape(len(lows), bins, -1), is_first_pass).ravel()
+        occupied = np.flatnonzero(table[:, COUNT])
         table, again = table[occupied], again[occupied]
-        again &= (_count_inside(table) > 0) & (table[:, GREATEST] - table[:, LEAST] > NARROWEST_WINDOW)
+        inside = _count_inside(table)
+        again &= (inside > 0) & (table[:, GREATEST] - table[:, LEAST] > NARROWEST_WINDOW)
 
+        firsts = lasts = np.flatnonzero(again)
+        if len(lows) == 1 and inside[again].sum() > FEW_HIDDEN and np.ptp(occupied[again]) < NARROW_RUN * bins:
+            firsts, lasts = firsts[:1], lasts[-1:]
+            again[firsts[0] : lasts[0]] = True
         finished.append(table[~again])
-        lows, highs = table[again, LEAST], table[again, GREATEST]
+        lows, highs = table[firsts, LEAST], table[lasts, GREATEST]
     table = np.vstack(finished)
-    return table[np.argsort(table[:, LEAST])]
+    return table[np.argsort(table[:, LEAST], kind="stable")]  # which merges the passes' sorted runs
 
 
 @np.errstate(divide="ignore", over="ignore")  # the window of constant data has no width
-def _binned(lows: Array, highs: Array, bins: int, is_first_pass: bool, chunks: Chunks) -> Array:
-    table = empty_extents(len(lows), bins)
+def _binned(lows: Array, highs: Array, bins: int, chunks: Chunks) -> Array:
+    table = empty_extents(len(lows) * bins)
     for values, weights in chunks:
-        add_extents(values, weights, lows, highs, is_first_pass, table)
+        add_extents(values, weights, lows, highs, table)
     return table
 
 
