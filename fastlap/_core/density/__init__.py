@@ -1,6 +1,6 @@
 """The compiled parts of density estimation.
 
-- binning.pyx makes the passes over the data.
+- binning.pyx makes the passes over the data, and spreading.pyx turns the moments of its bins back into points.
 - splines.pyx evaluates B-splines. design.pyx and composite.pyx hold a basis at its quadrature nodes.
 - log_density.pyx builds the log-partition function and the likelihoods on such a design.
 - ascent.pyx searches for the smoothness. For a spline, spline_evidence.pyx is what it climbs, and banded_newton.pyx

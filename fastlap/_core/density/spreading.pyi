@@ -1,0 +1,3 @@
+from fastlap._util.types import Array
+
+def spread(moments: Array, edges: Array, low: float, high: float, cuts: Array) -> tuple[Array, Array]: ...
