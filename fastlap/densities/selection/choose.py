@@ -11,6 +11,7 @@ from fastlap.bases import Basis, BSpline, Cosine, Fourier, Tensor
 from fastlap.bases.axes import Axis
 from fastlap.bases.rules import gauss
 from fastlap.densities.data.column import Column
+from fastlap.densities.data.graded import stand_ins
 from fastlap.densities.data.observations import Sample
 from fastlap.densities.data.placement import Rounding
 from fastlap.densities.model.likelihoods import Likelihood
@@ -20,6 +21,7 @@ from fastlap.densities.selection.maps import axes_for_column
 from fastlap.densities.selection.smoothness.averaging import AveragedModel
 from fastlap.densities.selection.smoothness.evidence import FittedFamily, most_probable, total_evidence
 from fastlap.densities.selection.smoothness.penalties import fit_given_basis
+from fastlap.densities.selection.splines.knots import FINEST_BINS
 from fastlap.densities.selection.splines.search import SplineSearch
 from fastlap.densities.selection.tensors.principal_axes import candidate_spaces
 from fastlap.densities.selection.tensors.reduction import on_informed_combinations, tightened_where_empty
@@ -53,8 +55,9 @@ def choose_model(column: Column, basis: Basis | None, prior: Prior | None, threa
 def _fits_on_best_map(column: Column, threads: int) -> list[FittedFamily]:
     """The map with the most evidence, of those whose evidence can be believed if there are any."""
     scored = []
-    for axis, log_odds in candidate_maps(column).items():
-        search = SplineSearch(column, axis, threads)
+    maps = candidate_maps(column)
+    for (axis, log_odds), sample in zip(maps.items(), stand_ins(column, maps, FINEST_BINS), strict=True):
+        search = SplineSearch(column, sample, axis, threads)
         if fits := search.run():
             scored.append((total_evidence(fits) + log_odds, search, fits))
     scored.sort(key=lambda entry: -entry[0])

@@ -12,6 +12,7 @@ from fastlap._util.types import Array
 from fastlap.bases.axes import Axis
 from fastlap.bases.moments import equivalent_points, moments_on_axis
 from fastlap.densities.data.column import Column
+from fastlap.densities.data.observations import Observations
 from fastlap.densities.data.placement import Placement, place
 from fastlap.densities.data.sketch import COUNT_ROUNDING
 from fastlap.densities.model.likelihoods import Likelihood
@@ -59,11 +60,12 @@ class SplineSearch:
     the exact sufficient statistics of every spline that is tried.
     """
 
-    def __init__(self, column: Column, axis: Axis, threads: int) -> None:
+    def __init__(self, column: Column, sample: Observations, axis: Axis, threads: int) -> None:
+        """`sample` is the column's observations, or what stands in for them on this axis."""
         self._threads = threads
         self._power = 1 / column.ties.repeats
         summarise = functools.partial(moments_on_axis, FINEST_BINS, DEGREE)
-        placement, moments = place(column.condensed, axis, column.ties.rounding, TYPICAL_SIZE, summarise)
+        placement, moments = place(sample, axis, column.ties.rounding, TYPICAL_SIZE, summarise)
         self._placement = placement.with_censored(column.censored, axis)
         bins = np.flatnonzero(moments[:, 0] > COUNT_ROUNDING)
         offsets, weights = equivalent_points(moments[bins])
