@@ -337,6 +337,7 @@ def test_the_orbit_meets_every_reason_to_stop(samplers):
 
 
 SHORTEST_TURN = 0.4 * np.pi  # of split HMC, which it takes when its first uniform is zero
+SHORTEST_EVEN_TURN, NEARLY_GAUSSIAN_STEP = 0.475 * np.pi, 0.6  # it takes that one instead from this step size on
 START = np.array([0.6, 0.35]), np.array([0.9, -0.7])
 
 
@@ -358,9 +359,10 @@ def reference_path(kind, z, momentum, step_size):
         return z + step_size * momentum, momentum
     if kind is Langevin:
         return leapfrog(z, momentum, step_size)
-    steps = int(np.ceil(SHORTEST_TURN / step_size))
+    turn = SHORTEST_TURN if step_size < NEARLY_GAUSSIAN_STEP else SHORTEST_EVEN_TURN
+    steps = int(np.ceil(turn / step_size))
     for _ in range(steps):
-        z, momentum = split_step(z, momentum, SHORTEST_TURN / steps)
+        z, momentum = split_step(z, momentum, turn / steps)
     return z, momentum
 
 
@@ -377,7 +379,7 @@ def there_and_back(kind, step_size):
 
 
 @pytest.mark.parametrize("kind", [RandomWalk, Langevin, SplitHamiltonian])
-@pytest.mark.parametrize("step_size", [0.03, 0.2, 0.5])
+@pytest.mark.parametrize("step_size", [0.03, 0.2, 0.5, 0.62])
 def test_a_reversed_momentum_leads_back_and_the_two_moves_balance(simd_path, kind, step_size):
     assert there_and_back(kind, step_size) != 0
 
@@ -387,3 +389,41 @@ def test_the_energy_error_is_that_of_a_second_order_integrator(kind, power):
     """It goes as the cube of the step size over one step, and as its square over a fixed time."""
     coarse, fine = (there_and_back(kind, SHORTEST_TURN / (steps - 1e-9)) for steps in (200, 400))
     assert np.log2(coarse / fine) == pytest.approx(power, abs=0.05)
+
+
+def test_split_hmc_stays_in_balance_about_a_refitted_gaussian(rng):
+    """The posterior is a skewed normal, which the whitening leaves off centre and too narrow."""
+
+    def value(z):
+        return -np.sum((z - 0.4) ** 2 / 1.3 + 0.05 * np.exp(z))
+
+    def slope(z):
+        return -2 * (z - 0.4) / 1.3 - 0.05 * np.exp(z)
+
+    generator = ScriptedGenerator()
+    chain = SplitHamiltonian(Callback(DIM, value, slope), np.zeros(DIM), np.eye(DIM), generator)
+    chain.refits = True
+    chain.move_to(np.zeros(DIM))
+    generator.load(rng.random(10_000))
+    chain.run(np.empty((noise_batch() // DIM, DIM)), adapt=True)  # which uses up its normals
+    means, sds = chain.gaussian
+    assert np.all((means > 0.2) & (sds < 0.9))
+
+    def move(z, momentum):
+        chain.step_size = 1.5
+        chain.move_to(z)
+        generator.load([0.0, *uniforms_for(momentum), ACCEPT])
+        draws, trace = np.empty((noise_batch() // DIM, DIM)), np.empty((noise_batch() // DIM, TRACE_COLUMNS))
+        chain.run(draws, trace=trace)
+        return draws[0], trace[0, 1]
+
+    start, momentum = START
+    scores, angle = (start - means) / sds, SHORTEST_EVEN_TURN
+    kicked = momentum + angle / 2 * (sds * slope(start) + scores)
+    turned = np.cos(angle) * scores + np.sin(angle) * kicked
+    end = means + sds * turned
+    end_momentum = np.cos(angle) * kicked - np.sin(angle) * scores + angle / 2 * (sds * slope(end) + turned)
+    (there, forward), (back, backward) = move(start, momentum), move(end, -end_momentum)
+    assert_allclose([there, back], [end, start], atol=1e-11)
+    change = value(end) - value(start) - (end_momentum @ end_momentum - momentum @ momentum) / 2
+    assert np.log(forward / backward) == pytest.approx(change, abs=1e-11)

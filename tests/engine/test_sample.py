@@ -90,6 +90,19 @@ def test_split_hmc_is_exact_for_a_gaussian_at_any_step_size(step_size):
     assert chain.acceptance_sum == pytest.approx(50, abs=1e-10)
 
 
+@pytest.mark.parametrize("refits", [False, True])
+def test_split_hmc_may_refit_its_gaussian_while_it_adapts_and_never_after(refits):
+    """The prior's 10 draws in 1000 are the only error, since the draws' own noise cancels for a Gaussian."""
+    means, sds = np.array([0.3, -0.2, 0]), np.array([1.15, 0.9, 1])
+    chain = chain_on(SplitHamiltonian, lambda v: -np.sum(((v - means) / sds) ** 2) / 2, lambda v: (means - v) / sds**2, 3)
+    chain.refits = refits
+    chain.run(np.empty((1000, 3)), adapt=True)
+    fitted = chain.gaussian
+    assert np.allclose(fitted, [means, sds] if refits else [[0], [1]], atol=0.01, rtol=0)
+    chain.run(np.empty((100, 3)))
+    assert np.array_equal(chain.gaussian, fitted)
+
+
 @pytest.mark.parametrize("kind", [RandomWalk, Langevin, SplitHamiltonian, NoUTurn])
 def test_undefined_points_are_rejected_and_counted(kind):
     chain = chain_on(kind, lambda v: -v @ v / 2 if v[0] > 0 else np.nan, lambda v: -v)

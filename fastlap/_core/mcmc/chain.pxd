@@ -71,6 +71,9 @@ cdef class Chain:
     # Updates self.current and returns the acceptance probability.
     cdef double move(self) noexcept nogil
 
+    # Follows each iteration of a run that adapts, which count from one. A sampler may tune more than its step here.
+    cdef void learn(self, Py_ssize_t iteration) noexcept nogil
+
     # One iteration: move(), and then the further moves. Returns the acceptance probability of move().
     cdef double transition(self) noexcept nogil
 

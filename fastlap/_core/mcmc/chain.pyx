@@ -124,6 +124,9 @@ cdef class Chain:
     cdef double propose(self) noexcept nogil:
         return -INFINITY
 
+    cdef void learn(self, Py_ssize_t iteration) noexcept nogil:
+        pass
+
     cdef void count_failure(self) noexcept nogil:
         if self.rejected:
             self.undefined += 1
@@ -209,6 +212,7 @@ cdef class Chain:
                 if adapt:
                     shortfall = 0 if self.met_edge else self.target_acceptance - acceptance
                     self.step_size = next_step_size(&adaptation, iteration, shortfall)
+                    self.learn(iteration)
         if adapt:
             self.step_size = exp(max(adaptation.average, MIN_LOG_STEP))
         if self.failed:

@@ -168,6 +168,12 @@ class Chains:
             if acceptance is not None:
                 chain.target_acceptance = acceptance
 
+    def allow_refits(self) -> None:
+        """Until the next `use`, let split HMC fit its own Gaussian as it adapts. One between modes would fit none."""
+        for chain in self._chains:
+            if isinstance(chain, SplitHamiltonian):
+                chain.refits = not self.has_jumps
+
     def shorten_steps(self, factor: float) -> None:
         """Multiply the step size by this, and count all that came before as warm-up."""
         self.tune(factor * self.step_size)

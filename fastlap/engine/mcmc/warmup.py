@@ -232,6 +232,8 @@ class _Warmup:
     def _begin(self, method: str, centre: Array, metric: Precision, positions: Array | None) -> None:
         self._chains.use(method, centre, metric, positions)
         self._chains.tune(self._options.step_size, self._options.acceptance)
+        if self._options.metric is None:
+            self._chains.allow_refits()
 
     def _run(self, iterations: int, adapt: bool = True) -> Array:
         """Run the chains, and return positions along the way, of shape (chains, draws, dim)."""
