@@ -94,7 +94,9 @@ def test_split_hmc_is_exact_for_a_gaussian_at_any_step_size(step_size):
 def test_split_hmc_may_refit_its_gaussian_while_it_adapts_and_never_after(refits):
     """The prior's 10 draws in 1000 are the only error, since the draws' own noise cancels for a Gaussian."""
     means, sds = np.array([0.3, -0.2, 0]), np.array([1.15, 0.9, 1])
-    chain = chain_on(SplitHamiltonian, lambda v: -np.sum(((v - means) / sds) ** 2) / 2, lambda v: (means - v) / sds**2, 3)
+    chain = chain_on(
+        SplitHamiltonian, lambda v: -np.sum(((v - means) / sds) ** 2) / 2, lambda v: (means - v) / sds**2, 3
+    )
     chain.refits = refits
     chain.run(np.empty((1000, 3)), adapt=True)
     fitted = chain.gaussian

@@ -5,6 +5,7 @@ from fastlap._util.types import Array
 
 class RandomWalk(Chain): ...
 class Langevin(Chain): ...
+
 @disjoint_base
 class SplitHamiltonian(Chain):
     refits: bool

@@ -10,7 +10,6 @@ approximation on a grid, each scale has a line of cheap fits of its own, and the
 
 | file | job |
 |---|---|
-| gradients.py | Gradients of any target, and their differences |
 | detection.py | Which coordinates are scales |
 | starts.py | A first point, where the posterior has no mode to serve as one |
 | axes.py | Axes along which each scale stretches its own effects and no others |

@@ -18,8 +18,8 @@ from fastlap._core.targets.target import Target
 from fastlap._util.linalg import unit_rows
 from fastlap._util.types import Array, Indices
 from fastlap.engine.hierarchies.detection import REACH, Scale, coordinates_of
-from fastlap.engine.hierarchies.gradients import Gradients, irregular_signs
 from fastlap.engine.laplace.ascent import inverse_root
+from fastlap.engine.laplace.gradients import Gradients, irregular_signs
 from fastlap.engine.laplace.half_nat import guessed_widths
 
 NO_OWNER = -1

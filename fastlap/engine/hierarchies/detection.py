@@ -12,7 +12,7 @@ import numpy as np
 
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
-from fastlap.engine.hierarchies.gradients import Gradients
+from fastlap.engine.laplace.gradients import Gradients
 from fastlap.engine.laplace.half_nat import guessed_widths
 from fastlap.engine.mcmc.scales import curvature_slopes
 

@@ -16,7 +16,7 @@ from fastlap._core.targets.foreign import Callback
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array, Indices
 from fastlap.engine.hierarchies.detection import Scale
-from fastlap.engine.hierarchies.gradients import Gradients, irregular_signs
+from fastlap.engine.laplace.gradients import Gradients, irregular_signs
 
 # The patterns of signs among one scale's axes. Two axes that share one take a little of each other's curvature.
 PATTERNS = 16

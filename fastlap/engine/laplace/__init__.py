@@ -14,5 +14,5 @@ The other modes: `mode_search` climbs from many `starts` and adds any `shoulders
 Gaussians for some coordinates given the others come from Laplace's method in `slices`, or else from a `linearisation`.
 
 Tools: `probes` for values far out, `half_nat` for widths without a Hessian, `conditional_mode` for a mode in some of
-the coordinates, and `gradient_draws` for how well a Gaussian fits.
+the coordinates, `gradients` for those of any target, and `gradient_draws` for how well a Gaussian fits.
 """

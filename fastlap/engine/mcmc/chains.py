@@ -12,11 +12,9 @@ from fastlap._core.mcmc.chain import TRACE_COLUMNS, Chain
 from fastlap._core.mcmc.jumps import Jumps
 from fastlap._core.mcmc.nuts import NoUTurn
 from fastlap._core.mcmc.samplers import Langevin, RandomWalk, SplitHamiltonian
-from fastlap._core.optimise.gradients import gradients_at
-from fastlap._core.targets.differences import QuickGradient
-from fastlap._core.targets.target import Target
 from fastlap._util.threads import thread_pool
 from fastlap._util.types import Array
+from fastlap.engine.laplace.gradients import Gradients
 from fastlap.engine.laplace.improper import refuse_overflow
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.metrics import cheapest_root, triangular_root
@@ -133,8 +131,8 @@ class Chains:
         """One for each stream."""
         traits, target = self.model.traits, self._target
         sampler = SAMPLERS[self.method]
-        if sampler.uses_gradient:
-            target = self._with_gradient()
+        if sampler.uses_gradient and not target.order:
+            target = self._gradients().target
         chains = [sampler.chain(target, self.centre, self.root.compiled, rng.bit_generator) for rng in self._streams]
         for chain in chains:
             chain.independent_coordinates = traits.independent_coordinates
@@ -147,10 +145,8 @@ class Chains:
                 chain.jumps = Jumps(centres, roots)
         return chains
 
-    def _with_gradient(self) -> Target:
-        if self._target.order:
-            return self._target
-        return QuickGradient(self._target, self.model.traits.relative_error, self.metric.conditional_sds())
+    def _gradients(self) -> Gradients:
+        return Gradients(self._target, self.model.traits.relative_error, self.metric.conditional_sds())
 
     @property
     def has_jumps(self) -> bool:
@@ -241,7 +237,7 @@ class Chains:
     def gradients(self, positions: Array) -> Array:
         """The target's gradient at each row."""
         self._past_evaluations += len(positions)
-        return gradients_at(self._with_gradient(), positions)
+        return self._gradients().at(positions)
 
     @property
     def undefined_share(self) -> float:
