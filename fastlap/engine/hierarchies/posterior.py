@@ -22,7 +22,7 @@ from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.model.contract import Model
 from fastlap.engine.model.coordinates import Bounds
 from fastlap.engine.model.precision import DensePrecision, DiagonalPrecision, Precision
-from fastlap.engine.model.stand_in import StandIn, Tilted
+from fastlap.engine.model.stand_in import StandIn, Tilted, TiltedDraws
 
 SD_DRAWS = 50
 ROWS_AT_ONCE = 256  # that go through all the maps, so that they stay in the cache
@@ -140,19 +140,25 @@ class TiltedStandardised(Standardised, Tilted):
     """One that has `tilts` or `ramps`."""
 
     def log_tilts(self, points: Array) -> Array:
+        return self.described(points).log_tilts if self._ramps else self._log_tilts_of_scales(points)
+
+    def described(self, points: Array) -> TiltedDraws:
+        log_tilts, moved = self._log_tilts_of_scales(points), self.originals(points.copy())
+        far_tails = {}
+        if ramps := self._ramps:
+            log_tilts += ramps.around(self.original.target()).moved(moved)[1]
+            are_beyond = ramps.sides * (moved[:, ramps.coordinates] - ramps.ends) > 0
+            names = [self.coordinates.names[i] for i in ramps.coordinates]
+            far_tails = dict(zip(names, are_beyond.T, strict=True))
+        self.original.to_user_scale(moved)
+        return TiltedDraws(moved, log_tilts, far_tails)
+
+    def _log_tilts_of_scales(self, points: Array) -> Array:
         count, total = len(self._maps), np.zeros(len(points))
         t = unwarped(points[:, self._size :], self._maps)
         for spline in self._splines[-count:] if self._tilts else []:
             total += _transport(Callback(count, sum), 0, *spline).moved(t)[1]
-        if self._ramps:
-            total += self._ramps.around(self.original.target()).moved(self.originals(points.copy()))[1]
         return total
-
-    def far_tails(self, points: Array) -> dict[str, Mask]:
-        if not (ramps := self._ramps):
-            return {}
-        are_beyond = ramps.sides * (self.originals(points.copy())[:, ramps.coordinates] - ramps.ends) > 0
-        return {self.coordinates.names[i]: rows for i, rows in zip(ramps.coordinates, are_beyond.T, strict=True)}
 
 
 def _transport(inner: Target, size: int, index: int, knots: Array, coefficients: Array) -> Transport:

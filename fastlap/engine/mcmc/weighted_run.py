@@ -69,12 +69,13 @@ def weighted_run(model: Tilted, gaussian: LocalGaussian, seed: int, threads: int
 
 
 def _weighed(model: Tilted, run: Draws) -> WeightedRun:
-    log_weights, left_out = -model.log_tilts(run.pooled), {}
+    points, log_tilts, far_tails = model.described(run.pooled)
+    log_weights, left_out = -log_tilts, {}
     weights = np.exp(log_weights - log_weights.max())
-    for name, rows in model.far_tails(run.pooled).items():
+    for name, rows in far_tails.items():
         if 0 < (mass := float(weights[rows].sum() / weights.sum())) < MOST_LEFT_OUT:
             log_weights[rows], left_out[name] = -np.inf, mass
-    return WeightedRun(run, model.parameters_at(run.pooled), log_weights, left_out)
+    return WeightedRun(run, points, log_weights, left_out)
 
 
 def _relative_errors(model: Tilted, points: Array, log_weights: Array, chains: int) -> tuple[Array, list[float]]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from fastlap._util.types import Array, Mask
 from fastlap.engine.model.contract import Model, Traits
@@ -22,6 +23,17 @@ class StandIn(Model):
         return self.original.notes()
 
 
+class TiltedDraws(NamedTuple):
+    """Draws of a `Tilted` model on the user's scale, with the log of its factor at each.
+
+    `far_tails` has, for each coordinate that may have no variance, the rows that lie far out in its tail.
+    """
+
+    points: Array
+    log_tilts: Array
+    far_tails: dict[str, Mask]
+
+
 class Tilted(StandIn):
     """Its target is the posterior times a factor that favours some far tail, so its draws need weights."""
 
@@ -29,9 +41,9 @@ class Tilted(StandIn):
     def log_tilts(self, points: Array) -> Array:
         """The log of that factor, at rows on the internal scale."""
 
-    def far_tails(self, points: Array) -> dict[str, Mask]:
-        """For each coordinate that may have no variance, the rows that lie far out in its tail."""
-        return {}
+    @abstractmethod
+    def described(self, points: Array) -> TiltedDraws:
+        """All that weighing these rows takes, from one pass through the maps to the user's scale."""
 
 
 class HasStandIn(ABC):
