@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._util.lazy import cached_property
+from fastlap.engine.hierarchies.detection import Scale
 from fastlap.engine.hierarchies.search import Hierarchy, hierarchy_of
 from fastlap.engine.hierarchies.starts import scales_at_start
 from fastlap.engine.hyperparameters.standardisation import Standardisation
@@ -72,6 +73,7 @@ class Exploration:
         self.next_order: NextOrder | None = None
         self.reasons: list[str] = []
         self.heavy_tail: str | None = None
+        self._scales_at_start: list[Scale] | None = None
         self.joint = joint_posterior(model)
         self.sampled: Model
         if isinstance(self.joint, WithHypers):
@@ -97,13 +99,16 @@ class Exploration:
     @cached_property
     def hierarchy(self) -> Hierarchy | None:
         """The posterior in coordinates that move with any scales that it has of its own."""
-        return hierarchy_of(self.model, self.modes, self.threads) if self.sampled is self.model else None
+        if self.sampled is not self.model:
+            return None
+        return hierarchy_of(self.model, self.modes, self.threads, self._scales_at_start)
 
     def _search_for_modes(self) -> None:
         """A funnel has none to search from, so there the scales are held."""
         model, self.modes = self.sampled, []
-        is_large = model.coordinates.dim > MOST_CLIMBED_FIRST and not model.traits.known_shape
-        if not (is_large and scales_at_start(model, self.threads) and self._has_proper_scales()):
+        if model.coordinates.dim > MOST_CLIMBED_FIRST and not model.traits.known_shape:
+            self._scales_at_start = scales_at_start(model, self.threads)
+        if not (self._scales_at_start and self._has_proper_scales()):
             self.modes = modes_of(smoothed(model), self.rng, self.threads, self._has_proper_scales)
         if self.modes:
             vars(self).pop("hierarchy", None)  # it was sought without them

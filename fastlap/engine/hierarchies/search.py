@@ -14,7 +14,7 @@ from fastlap.engine.hierarchies.fits import Fit, Fitter, top_from
 from fastlap.engine.hierarchies.judgements import fits_throughout, has_no_neck, narrowed_scales, narrows_steadily
 from fastlap.engine.hierarchies.posterior import Standardised, TiltedStandardised, moved_through
 from fastlap.engine.hierarchies.ramps import with_ramps
-from fastlap.engine.hierarchies.starts import Held, pilot_draws, settled
+from fastlap.engine.hierarchies.starts import Held, pilot_draws, scales_at_start, settled
 from fastlap.engine.hierarchies.walks import FULL_FALL, Walk
 from fastlap.engine.laplace.local_gaussian import LocalGaussian, Shape, main_mode
 from fastlap.engine.laplace.walls import InsideWalls
@@ -81,23 +81,28 @@ class _Centred(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def hierarchy_of(model: Model, modes: list[LocalGaussian], threads: int) -> Hierarchy | None:
-    """The posterior in coordinates that move with its scales, if it has any and a Gaussian fits the rest given them."""
+def hierarchy_of(
+    model: Model, modes: list[LocalGaussian], threads: int, at_start: list[Scale] | None = None
+) -> Hierarchy | None:
+    """The posterior in coordinates that move with its scales, if it has any and a Gaussian fits the rest given them.
+
+    `at_start` is the result of `scales_at_start`, if the caller has it.
+    """
     if model.traits.known_shape or model.coordinates.dim < 2:
         return None
     try:
-        return _search(model, modes, threads)
+        return _search(model, modes, threads, at_start)
     except (np.linalg.LinAlgError, InferenceError):  # overflow, or a pilot that ran away, which the last rung explains
         return None
 
 
-def _search(model: Model, modes: list[LocalGaussian], threads: int) -> Hierarchy | None:
+def _search(model: Model, modes: list[LocalGaussian], threads: int, at_start: list[Scale] | None) -> Hierarchy | None:
     phase("Looking for scales")
     main, relative_error = main_mode(modes), model.traits.relative_error
     if main:
         point, scales = main.centre, scales_at(model.target(threads), relative_error, main.centre)
     else:
-        point, scales = settled(model, threads)
+        point, scales = settled(model, scales_at_start(model, threads) if at_start is None else at_start, threads)
     if not scales:
         return None
     phase("Fitting Gaussians over the scales' range")

@@ -65,13 +65,12 @@ def scales_at_start(model: Model, threads: int) -> list[Scale]:
     return [scale for scale in scales if scale.share > SURE_SHARE]
 
 
-def settled(model: Model, threads: int) -> tuple[Array, list[Scale]]:
-    """The mode with the scales held as they are at the start, and the scales that it shows. There may be none.
+def settled(model: Model, scales: list[Scale], threads: int) -> tuple[Array, list[Scale]]:
+    """The mode with these `scales_at_start` held as they are there, and the scales that it shows. There may be none.
 
     One that the start does not show makes the climb run into its neck, where it does show.
     """
     target, relative_error, start = model.target(threads), model.traits.relative_error, model.start()
-    scales = scales_at_start(model, threads)
     for _ in range(MOST_SCALES):
         count, others = len(scales), Held(model, start, scales)
         ascent = Ascent(others.target(threads), others.start(), relative_error)
