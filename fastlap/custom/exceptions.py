@@ -205,9 +205,14 @@ class Reach:
         return None if is_neck and self._share_near(outside) < NEGLIGIBLE_SHARE else (error, outside)
 
     def _share_near(self, edge: Array) -> float:
-        """Of the draws, within an sd of the edge in the coordinate that it lies furthest along."""
+        """Of the draws, within an sd of the edge in the coordinate that it lies furthest along.
+
+        The nearest is left out, with any copies from rejected moves. It alone is more than a negligible share of the
+        few draws of a warm-up, and chance brings one there often enough.
+        """
         k = np.argmax(np.abs(edge - self._centre) / self._spans)
-        return float(np.mean(np.abs(self._points[:, k] - edge[k]) <= self._sds[k]))
+        distances = np.abs(self._points[:, k] - edge[k])
+        return float(np.mean((distances <= self._sds[k]) & (distances > distances.min())))
 
 
 def _outcome(target: Target, point: Array, order: int) -> float | Exception:
