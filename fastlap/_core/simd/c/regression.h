@@ -147,18 +147,19 @@ KERNEL double logistic_sum(const double *eta, const double *successes, const dou
     return -sum_lanes(sums + vec_log(products));
 }
 
-/* logistic's slopes, and the sum of its values. */
+/* logistic's slopes, and the sum of its values. The exponentials get a loop of their own, as with the division after
+ * them they are too long a chain for the processor to overlap. */
 KERNEL double logistic_slopes(const double *eta, const double *successes, const double *failures, ptrdiff_t n,
                               double *slope) {
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) /* the odds, exp(-|eta|) */
+        store(slope + i, vec_exp_flushed((vec)((bits)load(eta + i) | (bits)splat(-0.0))));
     vec sums = {0}, products = splat(1);
     bits not_single = {0};
     for (ptrdiff_t i = 0; i < n; i += WIDTH) {
-        vec x = load(eta + i), yes = load(successes + i), no = load(failures + i), trials = yes + no;
-        bits positive = (bits)(x > 0.0);
-        vec size = blend(positive, x, -x), odds = vec_exp_flushed(-size), against = blend(positive, no, yes);
-        vec outward = (blend(positive, yes, no) * odds - against) / (1 + odds);
-        store(slope + i, blend(positive, outward, -outward));
-        sums += against * size;
+        vec x = load(eta + i), yes = load(successes + i), no = load(failures + i), odds = load(slope + i);
+        vec trials = yes + no, against = WHERE(x > 0.0, no, -yes); /* with the sign of eta */
+        store(slope + i, WHERE(x > 0.0, trials * odds, -(trials * odds)) / (1 + odds) - against);
+        sums += against * x;
         products = with_single_trials(products, trials, odds);
         not_single |= are_not_single(trials);
     }
