@@ -87,3 +87,12 @@ def test_the_sufficient_statistics_are_those_of_the_sample(df, rng):
     likelihood = fit.model.likelihood
     exact = likelihood.basis.statistics([(likelihood.basis.axis.to_unit(x), None)])
     assert_allclose(likelihood.statistics, exact, rtol=1e-9, atol=1e-3)
+
+
+def test_threads_layout_and_dask_change_nothing(rng):
+    da = pytest.importorskip("dask.array")
+    x = rng.standard_t(3, 2 * graded.LEAST_GRADED)
+    mode = fl.density(x, method="laplace", threads=1).mode
+    assert np.array_equal(fl.density(x, method="laplace", threads=2).mode, mode)
+    for same in (x.repeat(2)[::2], da.from_array(x, chunks=700_000)):
+        assert_allclose(fl.density(same, method="laplace").mode, mode, atol=1e-6)

@@ -54,6 +54,11 @@ def test_the_rest_of_a_sample_is_all_but_its_atoms(atoms, size, rng):
     assert_array_equal(np.sort(rest.reduce(lambda chunks: [v for x, _ in chunks for v in x])), np.sort(continuous))
 
 
+def test_every_value_of_a_fine_grid_is_seen_beside_a_far_outlier(rng):
+    x = np.append(rng.integers(0, 30_000, 300_000), 270_000)
+    assert_array_equal(sketch_of(x).values, np.unique(x))
+
+
 def test_a_small_atom_among_many_exact_values_is_seen(rng):
     sketch = sketch_of(np.append(rng.normal(size=500_000), np.full(500, 0.123)))
     assert sketch.ties[sketch.values == 0.123] == [500]

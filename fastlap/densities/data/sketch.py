@@ -126,27 +126,39 @@ def _occupied_bins(observations: Observations) -> Array:
     """A row for each bin that holds anything, ascending. Each pass cuts up some bins of the last: its windows."""
     lows, highs = np.array([observations.low]), np.array([observations.high])
     finished: list[Array] = []
+    zooms = 0
     while len(lows):
         is_first_pass = not finished
         bins = int(np.clip(BINS_PER_PASS // len(lows), LEAST_BINS_PER_WINDOW, MOST_BINS_PER_WINDOW))
         table = observations.reduce(functools.partial(_binned, lows, highs, bins), merged_extents)[: len(lows) * bins]
 
         again = table[:, COUNT] > CROWDED_SHARE * observations.total
-        if len(finished) < MAX_ZOOMS:
+        if zooms < MAX_ZOOMS:
             again |= _may_hide_a_heap(table.reshape(len(lows), bins, -1), is_first_pass).ravel()
         occupied = np.flatnonzero(table[:, COUNT])
         table, again = table[occupied], again[occupied]
-        inside = _count_inside(table)
-        again &= (inside > 0) & (table[:, GREATEST] - table[:, LEAST] > NARROWEST_WINDOW)
+        again &= (_count_inside(table) > 0) & (table[:, GREATEST] - table[:, LEAST] > NARROWEST_WINDOW)
 
         firsts = lasts = np.flatnonzero(again)
-        if len(lows) == 1 and inside[again].sum() > FEW_HIDDEN and np.ptp(occupied[again]) < NARROW_RUN * bins:
+        if len(lows) == 1 and _are_one_window(table[again], occupied[again] / bins):
             firsts, lasts = firsts[:1], lasts[-1:]
             again[firsts[0] : lasts[0]] = True
+        else:
+            zooms += 1
         finished.append(table[~again])
         lows, highs = table[firsts, LEAST], table[lasts, GREATEST]
     table = np.vstack(finished)
     return table[np.argsort(table[:, LEAST], kind="stable")]  # which merges the passes' sorted runs
+
+
+def _are_one_window(table: Array, places: Array) -> bool:
+    """Whether these bins, at these places in [0, 1) across their window, are best cut up together.
+
+    Not if they hide few observations or are mostly tied, since a window for each may then show every value.
+    """
+    if len(table) < 2 or _count_inside(table).sum() <= FEW_HIDDEN:
+        return False
+    return bool(np.ptp(places) < NARROW_RUN and np.median(table[:, AT_LEAST:]) <= 1)
 
 
 @np.errstate(divide="ignore", over="ignore")  # the window of constant data has no width
