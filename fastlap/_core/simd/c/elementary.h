@@ -154,10 +154,19 @@ KERNEL double sum_log_hypot(const double *x, ptrdiff_t n, double centre, double 
 KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
     ptrdiff_t whole = n - n % WIDTH, rest = n - whole;
     vec last = load_part(x + whole, rest, 0) + load_part(log_weights + whole, rest, -INFINITY), peaks = last;
-    for (ptrdiff_t i = 0; i < whole; i += WIDTH) {
-        vec term = load(x + i) + load(log_weights + i);
-        store(x + i, term);
-        peaks = WHERE(term > peaks, term, peaks);
+    ptrdiff_t done = 0;
+    for (; done + 4 * WIDTH <= whole; done += 4 * WIDTH) { /* in a tree, as each choice must wait for the last */
+        vec terms[4];
+        UNROLLED for (int k = 0; k < 4; k++) {
+            terms[k] = load(x + done + k * WIDTH) + load(log_weights + done + k * WIDTH);
+            store(x + done + k * WIDTH, terms[k]);
+        }
+        peaks = greatest_of(greatest_of(greatest_of(terms[0], terms[1]), greatest_of(terms[2], terms[3])), peaks);
+    }
+    for (; done < whole; done += WIDTH) {
+        vec term = load(x + done) + load(log_weights + done);
+        store(x + done, term);
+        peaks = greatest_of(term, peaks);
     }
     double peak = peaks[0];
     for (int i = 1; i < WIDTH; i++) peak = peaks[i] > peak ? peaks[i] : peak;

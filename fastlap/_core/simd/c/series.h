@@ -6,26 +6,38 @@
  * nodes does not care, and nothing is permuted.
  */
 
-/* One radix-2 stage on rows `half` apart: the twiddle comes before the sum (in time) or after it (in frequency). */
-INLINE void butterflies(int twiddle_first, const Circle *circle, ptrdiff_t half, double *re, double *im) {
-    ptrdiff_t rows = circle->rows, columns = circle->columns, gap = half * columns, root_step = rows / (2 * half);
-    const double *root_cos = circle->root_cos, *root_sin = circle->root_sin;
-    for (ptrdiff_t group = 0; group < rows; group += 2 * half)
-        for (ptrdiff_t r = 0; r < half; r++) {
-            double c = root_cos[r * root_step], s = root_sin[r * root_step];
-            for (ptrdiff_t i = (group + r) * columns, end = i + columns; i < end; i += WIDTH) {
-                vec a_re = load(re + i), a_im = load(im + i), b_re = load(re + i + gap), b_im = load(im + i + gap);
-                if (twiddle_first) {
-                    vec t_re = c * b_re - s * b_im, t_im = c * b_im + s * b_re;
-                    store(re + i, a_re + t_re), store(im + i, a_im + t_im);
-                    store(re + i + gap, a_re - t_re), store(im + i + gap, a_im - t_im);
-                } else {
-                    vec d_re = a_re - b_re, d_im = a_im - b_im;
-                    store(re + i, a_re + b_re), store(im + i, a_im + b_im);
-                    store(re + i + gap, c * d_re - s * d_im), store(im + i + gap, c * d_im + s * d_re);
-                }
+typedef struct {
+    vec re, im;
+} Complex;
+
+/* The twiddle, which is root number k, comes before the sum (in time) or after it (in frequency). */
+INLINE void butterfly(int twiddle_first, const Circle *circle, ptrdiff_t k, Complex *a, Complex *b) {
+    double c = circle->root_cos[k], s = circle->root_sin[k];
+    Complex t = twiddle_first ? (Complex){c * b->re - s * b->im, c * b->im + s * b->re} : *b;
+    Complex d = {a->re - t.re, a->im - t.im};
+    *a = (Complex){a->re + t.re, a->im + t.im};
+    *b = twiddle_first ? d : (Complex){c * d.re - s * d.im, c * d.im + s * d.re};
+}
+
+/* The radix-2 stage on rows `half` apart. If `count` is 4 and not 2, that on rows twice as far apart is done while they
+ * are in registers, since it is the stores that limit a stage. */
+INLINE void butterflies(int twiddle_first, int count, Circle circle, ptrdiff_t half, double *re, double *im) {
+    ptrdiff_t gap = half * circle.columns, step = circle.rows / (2 * half);
+    for (ptrdiff_t group = 0; group < circle.rows; group += count * half)
+        for (ptrdiff_t r = 0; r < half; r++)
+            for (ptrdiff_t i = (group + r) * circle.columns, end = i + circle.columns; i < end; i += WIDTH) {
+                Complex x[4];
+                UNROLLED for (int k = 0; k < count; k++)
+                    x[k] = (Complex){load(re + i + k * gap), load(im + i + k * gap)};
+                if (twiddle_first)
+                    UNROLLED for (int k = 0; k < count; k += 2) butterfly(1, &circle, r * step, x + k, x + k + 1);
+                UNROLLED for (int k = 0; k < count - 2; k++)
+                    butterfly(twiddle_first, &circle, (r + k * half) * (step / 2), x + k, x + k + 2);
+                if (!twiddle_first)
+                    UNROLLED for (int k = 0; k < count; k += 2) butterfly(0, &circle, r * step, x + k, x + k + 1);
+                UNROLLED for (int k = 0; k < count; k++)
+                    store(re + i + k * gap, x[k].re), store(im + i + k * gap, x[k].im);
             }
-        }
 }
 
 KERNEL void series_values(const Circle *circle, const double *cosines, const double *sines, ptrdiff_t count,
@@ -42,14 +54,18 @@ KERNEL void series_values(const Circle *circle, const double *cosines, const dou
             store(im + i, load(im + i) + cosines[j] * s - sines[j] * c);
         }
     }
-    for (ptrdiff_t half = rows / 2; half >= 1; half /= 2) butterflies(0, circle, half, values, work);
+    ptrdiff_t half = rows / 2;
+    for (; half >= 2; half /= 4) butterflies(0, 4, *circle, half / 2, values, work);
+    if (half) butterflies(0, 2, *circle, 1, values, work);
 }
 
 KERNEL void series_moments(const Circle *circle, double *mass, ptrdiff_t count, double *cosines, double *sines,
                            double *work) {
     ptrdiff_t rows = circle->rows, columns = circle->columns;
     memset(work, 0, rows * columns * sizeof(double));
-    for (ptrdiff_t half = 1; half < rows; half *= 2) butterflies(1, circle, half, mass, work);
+    ptrdiff_t half = 1;
+    for (; 2 * half < rows; half *= 4) butterflies(1, 4, *circle, half, mass, work);
+    if (half < rows) butterflies(1, 2, *circle, half, mass, work);
     for (ptrdiff_t j = 0; j <= count; j++) {
         const double *re = mass + (j & (rows - 1)) * columns, *im = work + (j & (rows - 1)) * columns;
         vec cos_sum = {0}, sin_sum = {0};
