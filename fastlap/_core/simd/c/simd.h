@@ -99,6 +99,8 @@ typedef struct {
     void (*affine)(const double *x, ptrdiff_t n, double centre, double scale, double shift, double *out);
     /* out = (x - origin) scale, rounded down and held within [0, bins). NaN goes to bin 0. */
     void (*find_bins)(const double *x, ptrdiff_t n, double origin, double scale, int bins, int *out);
+    /* out = which of the equal bins of [low, high] holds x. Any other x goes to one of LANES spare bins after those. */
+    void (*find_bins_within)(const double *x, ptrdiff_t n, double low, double high, int bins, int *out);
     /* Updates table[bins[i]] with each x[i]. A bin's row has five entries: its total weight, its least and greatest x,
      * and the weight at each of those two. weights may be NULL. */
     void (*add_extents)(const double *x, const double *weights, const int *bins, ptrdiff_t n, double *table);
@@ -171,8 +173,6 @@ typedef struct {
     /* The sums of masses exp(Psi v_k) and of masses exp(-Psi v_k), for such points with |Psi v| below 700. */
     void (*band_mirrored_sums)(const Band *band, ptrdiff_t blocks, const double *masses, const double *offsets,
                                double *ahead, double *behind);
-    /* out = which of the equal bins of [low, high] holds x. Any other x goes to one of LANES spare bins after those. */
-    void (*find_bins_within)(const double *x, ptrdiff_t n, double low, double high, int bins, int *out);
 } Kernels;
 
 /* n, rounded up to a multiple of LANES. */
