@@ -95,13 +95,21 @@ INLINE vec vec_log1p(vec x) {
 /* sqrt(1 + a^2) for a >= 0, with no overflow. Past 1e8, the 1 is lost in rounding. */
 INLINE vec hypot_of_one(vec a) { return WHERE(a > 1e8, a, vec_sqrt(1 + a * a)); }
 
-/* Near zero, asinh and log_hypot are good to 1e-16 in absolute terms only. That is all that a map to [0, 1] keeps. */
-INLINE vec vec_asinh(vec x) {
+/* The two halves of asinh: exp(asinh |x|) / 2, and log(2 |y|), each with the sign of its argument. */
+INLINE vec half_exp_asinh(vec x) {
     bits sign = (bits)x & (bits)splat(-0.0);
     vec a = (vec)((bits)x ^ sign);
-    vec result = log_of_normal(0.5 * a + 0.5 * hypot_of_one(a), splat(0), splat(-1));
-    return (vec)((bits)WHERE(a < (double)INFINITY, result, a) | sign);
+    return (vec)((bits)(0.5 * a + 0.5 * hypot_of_one(a)) | sign);
 }
+
+INLINE vec signed_log_of_twice(vec y) {
+    bits sign = (bits)y & (bits)splat(-0.0);
+    vec a = (vec)((bits)y ^ sign);
+    return (vec)((bits)WHERE(a < (double)INFINITY, log_of_normal(a, splat(0), splat(-1)), a) | sign);
+}
+
+/* Near zero, asinh and log_hypot are good to 1e-16 in absolute terms only. That is all that a map to [0, 1] keeps. */
+INLINE vec vec_asinh(vec x) { return signed_log_of_twice(half_exp_asinh(x)); }
 
 INLINE vec vec_log_hypot(vec x) { return vec_log(hypot_of_one(greatest_of(-x, x))); }
 
@@ -146,10 +154,19 @@ KERNEL double sum_log_hypot(const double *x, ptrdiff_t n, double centre, double 
 KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
     ptrdiff_t whole = n - n % WIDTH, rest = n - whole;
     vec last = load_part(x + whole, rest, 0) + load_part(log_weights + whole, rest, -INFINITY), peaks = last;
-    for (ptrdiff_t i = 0; i < whole; i += WIDTH) {
-        vec term = load(x + i) + load(log_weights + i);
-        store(x + i, term);
-        peaks = WHERE(term > peaks, term, peaks);
+    ptrdiff_t done = 0;
+    for (; done + 4 * WIDTH <= whole; done += 4 * WIDTH) { /* in a tree, as each choice must wait for the last */
+        vec terms[4];
+        UNROLLED for (int k = 0; k < 4; k++) {
+            terms[k] = load(x + done + k * WIDTH) + load(log_weights + done + k * WIDTH);
+            store(x + done + k * WIDTH, terms[k]);
+        }
+        peaks = greatest_of(greatest_of(greatest_of(terms[0], terms[1]), greatest_of(terms[2], terms[3])), peaks);
+    }
+    for (; done < whole; done += WIDTH) {
+        vec term = load(x + done) + load(log_weights + done);
+        store(x + done, term);
+        peaks = greatest_of(term, peaks);
     }
     double peak = peaks[0];
     for (int i = 1; i < WIDTH; i++) peak = peaks[i] > peak ? peaks[i] : peak;

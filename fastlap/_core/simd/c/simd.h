@@ -32,10 +32,12 @@ typedef struct {
     double df, log_df, constant, constant_slope;
 } StudentT;
 
-/* The map from x to f((x - centre) scale) slope + shift, where f is asinh if `curved`, and otherwise the identity. */
+/* The map from x to f((x - centre) scale) slope + shift. Its `curve` f is the identity, asinh, or the odd function that
+ * equals log2(1 + t) at its whole values and is straight between them. */
+enum { STRAIGHT, ASINH, OCTAVES };
 typedef struct {
     double centre, scale, slope, shift;
-    int curved;
+    int curve;
 } Map;
 
 /* A summary of one quantity's weighted draws. `low` and `high` are its quantiles at `tail` and 1 - `tail`. */
@@ -97,6 +99,8 @@ typedef struct {
     void (*affine)(const double *x, ptrdiff_t n, double centre, double scale, double shift, double *out);
     /* out = (x - origin) scale, rounded down and held within [0, bins). NaN goes to bin 0. */
     void (*find_bins)(const double *x, ptrdiff_t n, double origin, double scale, int bins, int *out);
+    /* out = which of the equal bins of [low, high] holds x. Any other x goes to one of LANES spare bins after those. */
+    void (*find_bins_within)(const double *x, ptrdiff_t n, double low, double high, int bins, int *out);
     /* Updates table[bins[i]] with each x[i]. A bin's row has five entries: its total weight, its least and greatest x,
      * and the weight at each of those two. weights may be NULL. */
     void (*add_extents)(const double *x, const double *weights, const int *bins, ptrdiff_t n, double *table);
