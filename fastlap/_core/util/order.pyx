@@ -23,6 +23,9 @@ cdef double MIN_RANGE = 1e-300
 cdef double WINDOW = 3
 # Where one side of the window is more than this many times as long as their mean, that side sets the error.
 cdef double LOPSIDED = 1.25
+# Equal weights can sum to a probability exactly. It is moved this far towards the median, which is more than their
+# rounding errors, so that every machine takes the same value.
+cdef double TIE_MARGIN = 1e-10
 
 
 @cython.internal
@@ -100,6 +103,7 @@ cdef class Ranking:
     cdef double quantile(self, double probability) noexcept nogil:
         """It stays half of an average weight from each end, so that a far draw of no weight is never the answer."""
         cdef double least = 0.5 / self.size
+        probability += TIE_MARGIN if probability <= 0.5 else -TIE_MARGIN
         return self.select(self.total * min(max(least, probability), 1 - least))
 
     cdef double interpolated_quantile(self, double probability) noexcept nogil:

@@ -23,6 +23,7 @@ LEAST_STRENGTH = 0.45
 LEAST_KNOWN_STRENGTH = 0.03  # for one that was a scale at an earlier point
 # It must also have this share. With less, centred chains lose under a tenth of their speed.
 LEAST_SHARE = 0.04
+LEAST_KNOWN_SHARE = 0.02  # as a scale loses some share to each of its effects that is taken for a scale
 NECK_SHARE = 0.4  # with more, the prior outweighs the data on most effects
 MOST_MEMBERS = 0.8  # the share of a scale's members that counts as most of them
 # A scale narrows a coordinate if it does so at this share of its greatest rate. A lower rate may be rounding.
@@ -58,9 +59,11 @@ def scales_at(target: Target, relative_error: float, point: Array, known: Sequen
     rates, bends = curvature_slopes(Gradients(target, relative_error, steps).target, point, steps)
     rates, curvatures = np.nan_to_num(rates, posinf=0, neginf=0), np.nan_to_num(np.abs(bends), nan=1) / steps**2
     chosen: list[int] = []
-    least_strengths = np.where(np.isin(np.arange(len(point)), known), LEAST_KNOWN_STRENGTH, LEAST_STRENGTH)
+    is_known = np.isin(np.arange(len(point)), known)
+    least_strengths = np.where(is_known, LEAST_KNOWN_STRENGTH, LEAST_STRENGTH)
+    least_shares = np.where(is_known, LEAST_KNOWN_SHARE, LEAST_SHARE)
     while len(chosen) < min(MOST_SCALES, len(point) - 1):
-        strengths = _strengths(rates, curvatures)
+        strengths = _strengths(rates, curvatures, least_shares)
         strengths[chosen] = strengths[strengths < least_strengths] = 0
         if not strengths.any():
             break
@@ -85,12 +88,12 @@ def _takes_in(scale: Scale, other: Scale) -> bool:
     return bool(shared > MOST_MEMBERS and 1 < len(other.members) < MOST_MEMBERS * len(scale.members))
 
 
-def _strengths(rates: Array, curvatures: Array) -> Array:
+def _strengths(rates: Array, curvatures: Array, least_shares: Array) -> Array:
     """A kink makes the rates of its location large too, but of either sign, so only their balance counts."""
     squares = rates**2
     sums, balances = squares.sum(axis=0), rates.sum(axis=0) / np.abs(rates).sum(axis=0)
     shares, counts = sums / (sums + 2 * curvatures), sums**2 / np.einsum("ij,ij->j", squares, squares)
-    return np.nan_to_num(np.where(shares > LEAST_SHARE, shares * counts * balances**2, 0), posinf=0)
+    return np.nan_to_num(np.where(shares > least_shares, shares * counts * balances**2, 0), posinf=0)
 
 
 def coordinates_of(scales: list[Scale]) -> list[int]:

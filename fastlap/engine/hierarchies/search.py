@@ -133,7 +133,10 @@ def _not_effects(centred: _Centred, walks: list[Walk]) -> list[Scale]:
     """The scales. Any that is among another's effects joins its members instead, as holding it would keep a funnel."""
     _, axes, fitter, centre = centred
     coordinates = np.array(coordinates_of(fitter.scales))
-    effects = [coordinates[narrowed_scales(fitter, walk, centre) & (walk.index in axes.owners)] for walk in walks]
+    effects = [
+        coordinates[narrowed_scales(fitter, walk, centre)] if walk.index in axes.owners else coordinates[:0]
+        for walk in walks
+    ]
     return [
         scale._replace(members=np.union1d(scale.members, own))
         for scale, own in zip(fitter.scales, effects, strict=True)
