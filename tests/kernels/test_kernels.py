@@ -1,4 +1,6 @@
+import multiprocessing
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import numpy as np
@@ -163,6 +165,8 @@ def test_long_and_wide_tables_in_any_layout(shape, rng):
         assert_results_close([weighted_gram(table, signed)], [psi.T @ (signed[:, None] * psi)])
         assert_results_close(log_partition(table, stack[0], weights), [part[0] for part in expected])
         assert_results_close(log_partition(table, stack, weights, 1), expected[:2])
+        assert_results_close(log_partition(table, stack, weights, 0), expected[:1])
+        assert_results_close(log_partition(table, stack[0], weights, 0), [expected[0][0]])
 
 
 def test_rows_that_share_memory(rng):
@@ -171,11 +175,55 @@ def test_rows_that_share_memory(rng):
     assert_results_close(log_partition(psi, stack, order=1), log_partition(psi.copy(), stack, order=1))
 
 
-def test_the_bits_do_not_depend_on_the_threads(rng):
-    psi, v, w = rng.normal(size=(30_000, 20)), rng.normal(size=20), rng.random(30_000)
+@pytest.mark.parametrize("shape", [(1, 400), (153, 481), (1300, 577)])
+def test_a_wide_gram_matrix(simd_path, shape, rng):
+    """Whole numbers make every sum exact. The shapes end just past a band of columns, or a layer of rows."""
+    X, w = rng.integers(-9, 10, shape).astype(float), rng.choice([0.0, 1.0, 4.0], shape[0])
+    for weights in (w, w * rng.choice([-1, 1], shape[0])):
+        assert_array_equal(weighted_gram(X, weights), X.T @ (weights[:, None] * X))
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_stack_whose_heights_outrun_exp(simd_path, direction, rng):
+    """They rise or fall by thousands down the table, and from one block of rows to the next."""
+    psi = np.column_stack([np.linspace(0, 3000, 5000)[::direction], rng.normal(size=(5000, 9))])
+    stack, weights = rng.normal(size=(53, 10)) * np.geomspace(1e-4, 3, 53)[:, None], rng.integers(0, 3, 5000)
+    for v, *found in zip(stack, *log_partition(psi, stack, weights, 1), strict=True):
+        assert_results_close(found, reference.log_partition(psi, v, weights)[:2])
+
+
+def every_dense_result(psi, stack, w):
+    return (
+        *log_partition(psi, stack[0], w),
+        *log_partition(psi, stack[0], w, 0),
+        *log_partition(psi, stack, w, 1),
+        weighted_gram(psi, w),
+    )
+
+
+@pytest.mark.parametrize("shape", [(30_000, 20), (2000, 450)])
+def test_the_bits_do_not_depend_on_the_threads(shape, rng):
+    arguments = rng.normal(size=shape), rng.normal(size=(9, shape[1])) / 10, rng.random(shape[0])
     with threadpool_limits(1):
-        alone = *log_partition(psi, v, w), weighted_gram(psi, w)
-    assert_results_close([*log_partition(psi, v, w), weighted_gram(psi, w)], alone, 0)
+        alone = every_dense_result(*arguments)
+    assert_results_close(every_dense_result(*arguments), alone, 0)
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_calls_at_once_and_forks_among_them(rng):
+    """Callers compete for the helper threads, which a forked child does not inherit."""
+    tables = rng.normal(size=(4, 8000, 40))
+    v, expected = np.full(40, 0.1), [special.logsumexp(psi.sum(axis=1) / 10) for psi in tables]
+
+    def values(psi):
+        return [log_partition(psi, v, order=0)[0] for _ in range(500)]
+
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(values, tables)
+        with multiprocessing.get_context("fork").Pool(1) as child:
+            in_child = child.apply_async(log_partition, (tables[0], v, None, 0)).get(60)[0]
+    assert in_child == pytest.approx(expected[0], rel=1e-13)
+    assert_allclose(np.transpose(list(found)), np.tile(expected, (500, 1)), rtol=1e-13)
 
 
 @pytest.mark.parametrize("size", [0, 1, 3, 131])

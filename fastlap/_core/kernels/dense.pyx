@@ -1,25 +1,21 @@
 """The Gram matrix and the log-partition function of a dense table.
 
-Sums are cut into chunks by the table's shape alone, so the bits of those that BLAS does not form are the same on any
-number of threads.
+Sums are cut into chunks by the table's shape alone, so their bits are the same on any number of threads.
 """
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_SetInterrupt
-from libc.limits cimport INT_MAX
-from libc.math cimport INFINITY, NAN, exp, fabs, isfinite, log1p, sqrt
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, NAN, copysign, exp, fabs, isfinite, log, log1p, sqrt
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
-from scipy.linalg.cython_blas cimport dsyrk
+from libc.string cimport memcpy, memset
 
 from fastlap._core.kernels.table cimport (
-    Table, copied_rows, has_columns_in_place, has_rows_in_place, is_readable, read_rows
+    Table, copied_rows, has_columns_in_place, has_rows_in_place, is_readable, read_rows, some_columns
 )
-from fastlap._core.simd.simd cimport LANES, gram_work_size, padded, simd
+from fastlap._core.simd.simd cimport LANES, MAX_GRAM_DEPTH, gram_work_size, padded, simd
 from fastlap._core.util.clock cimport Watch, interrupted, start_watch
-from fastlap._core.util.lapack cimport general_product
 from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, MAX_CHUNKS, MAX_WORKERS, parallel_for
-from fastlap._core.util.vectors cimport fill_symmetric
 
 cnp.import_array()
 
@@ -29,17 +25,22 @@ cdef enum Result:
     NO_MEMORY
 
 cdef enum:
-    # From this many columns, the sums of a Gram matrix leave the cache, and BLAS is the better kernel.
+    # From this many columns, the sums of a Gram matrix leave the cache. Threads then split those, and not the rows.
     WIDE = 400
     # A block for a Gram matrix has this many rows, and more for each column, since it clears and adds a whole matrix.
     GRAM_ROWS = 256
     GRAM_ROWS_PER_COLUMN = 3
-    SLAB_ROWS = 768  # that go to BLAS at once, which then runs at its full speed
-    READ_ROWS = 64  # of a slab at a time, which stay in the cache until they are scaled
+    BAND = 96  # columns, which is whole tiles on every path. Two packed bands and their sums take 300 KiB of L2 cache
+    BAND_WORK = BAND * MAX_GRAM_DEPTH  # room for a band's rows in one layer, or for the sums of two bands
+    SLAB_LAYERS = 4  # more would visit the result less often, but leave the L3 cache sooner
     LONG_ROW = 64  # entries, from which a row is worth a call of its own
     LONG_COLUMN = 2048  # the rows of a block that is read by columns, each of which is then a stream from memory
-    STACK_ROWS = 1024  # a stack's heights are found for this many rows and vectors at a time, in 1 MiB
-    STACK_VECTORS = 128
+    STACK_ROWS = 96  # a stack's heights are found for this many rows and vectors at a time, which the L1 cache holds
+    STACK_VECTORS = 48
+    STACK_COLUMNS = 256  # of the table in one product, lest the vectors of a wide one leave the L2 cache
+    ROWS_PER_STACK_CHUNK = 1024  # which spread the cost of clearing and merging its moments
+    PRODUCTS_PER_READ = 4  # the multiplications of a matrix product that take as long as reading an entry
+    PRODUCTS_PER_EXP = 24
     FEWEST_STACKED = 4  # with fewer vectors, a matrix product is no quicker than one vector at a time
     CACHED_ENTRIES = 16384  # of a block that is read twice: 128 KiB
     LEAST_BLOCK_ROWS = 24  # which spread the cost of merging its mean
@@ -100,12 +101,12 @@ cdef Result finiteness(const double* values, Py_ssize_t count, Py_ssize_t step) 
 ctypedef struct Pass:
     const Table* table
     const double* weights
-    const double* vector  # the centre of a Gram matrix, or the coefficients of a log-partition function
+    const double* vector  # the centre of a Gram matrix, or the coefficients: one vector, or a transposed stack
     double* masses
     double* block_logs
     double* sums
     double* work
-    Py_ssize_t chunks, block_rows, sums_size, work_size
+    Py_ssize_t chunks, block_rows, sums_size, work_size, stack_width
     int order
     bint by_columns
     Watch* watch
@@ -151,39 +152,92 @@ cdef Result narrow_gram(const Table* table, const double* weights, const double*
     return FINITE
 
 
+# Some rows of a wide table, packed in layers of MAX_GRAM_DEPTH rows. The threads share them, and split the result.
+ctypedef struct Slab:
+    const Table* table
+    const double* weights
+    const double* centre
+    double* lefts  # the rows, times the roots of the weights' sizes
+    double* rights  # the same with the weights' signs, which is `lefts` if none is negative
+    double* out
+    double* work
+    Py_ssize_t first, rows, bands, layer_size
+    Watch* watch
+
+
+cdef void pack_band(void* argument, Py_ssize_t index, int worker) noexcept nogil:
+    """One band of columns in one layer."""
+    cdef Slab* slab = <Slab*>argument
+    cdef Py_ssize_t i, stride, layer = index // slab.bands, column = index % slab.bands * BAND
+    cdef Py_ssize_t first = slab.first + layer * MAX_GRAM_DEPTH
+    cdef Py_ssize_t count = min(<Py_ssize_t>MAX_GRAM_DEPTH, slab.first + slab.rows - first)
+    cdef Py_ssize_t place = layer * slab.layer_size + column * MAX_GRAM_DEPTH
+    cdef Table band = some_columns(slab.table, column, min(<Py_ssize_t>BAND, slab.table.p - column))
+    cdef const double* rows = read_rows(&band, first, count, slab.work + worker * BAND_WORK, &stride)
+    cdef const double* centre = slab.centre + column if slab.centre else NULL
+    cdef double[MAX_GRAM_DEPTH] scales
+    for i in range(count):
+        scales[i] = sqrt(fabs(slab.weights[first + i]))
+    simd.pack_rows(rows, stride, count, band.p, scales, centre, slab.lefts + place, MAX_GRAM_DEPTH)
+    if slab.rights != slab.lefts:
+        for i in range(count):
+            scales[i] = copysign(scales[i], slab.weights[first + i])
+        simd.pack_rows(rows, stride, count, band.p, scales, centre, slab.rights + place, MAX_GRAM_DEPTH)
+
+
+cdef void add_square(void* argument, Py_ssize_t index, int worker) noexcept nogil:
+    """Add the products of two bands to the lower triangle. After the last slab, copy them to the upper one."""
+    cdef Slab* slab = <Slab*>argument
+    cdef Py_ssize_t i, j, layer, p = slab.table.p, top = index // slab.bands * BAND, left = index % slab.bands * BAND
+    if left > top or must_stop(slab.watch, worker):
+        return
+    cdef Py_ssize_t height = min(<Py_ssize_t>BAND, p - top), width = min(<Py_ssize_t>BAND, p - left)
+    cdef double* sums = slab.work + worker * BAND_WORK
+    cdef double* out = slab.out + top * p + left
+    memset(sums, 0, BAND * BAND * sizeof(double))
+    for i in range(height if slab.first else 0):
+        memcpy(sums + i * BAND, out + i * p, width * sizeof(double))
+    for layer in range((slab.rows - 1) // MAX_GRAM_DEPTH + 1):
+        simd.add_packed_products(slab.lefts + layer * slab.layer_size + top * MAX_GRAM_DEPTH,
+                                 slab.rights + layer * slab.layer_size + left * MAX_GRAM_DEPTH, MAX_GRAM_DEPTH,
+                                 min(<Py_ssize_t>MAX_GRAM_DEPTH, slab.rows - layer * MAX_GRAM_DEPTH), height,
+                                 left == top, sums, BAND)
+    for i in range(height):
+        memcpy(out + i * p, sums + i * BAND, width * sizeof(double))
+    if slab.first + slab.rows == slab.table.n:
+        for j in range(width):
+            for i in range(j if left == top else 0, height):
+                slab.out[(left + j) * p + top + i] = sums[i * BAND + j]
+
+
 cdef Result wide_gram(const Table* table, const double* weights, const double* centre, double* out,
                       Watch* watch) noexcept nogil:
-    """Rows are scaled by the roots of their weights, and those of each sign go to BLAS as one symmetric product."""
-    cdef Py_ssize_t i, j, count, stride = 0, first = 0
-    cdef int p = table.p, positives, negatives
-    cdef double root, zero = 0, one = 1, minus_one = -1
-    cdef double* buffer = <double*>malloc((READ_ROWS + min(<Py_ssize_t>SLAB_ROWS, table.n)) * table.p * sizeof(double))
-    if not buffer:
+    cdef Py_ssize_t i, n = table.n, p = table.p, copies = 1
+    cdef Py_ssize_t layers = min(<Py_ssize_t>SLAB_LAYERS, (n - 1) // MAX_GRAM_DEPTH + 1)
+    for i in range(n):
+        if weights[i] < 0:
+            copies = 2
+    cdef Slab slab
+    slab.table, slab.weights, slab.centre, slab.out, slab.watch = table, weights, centre, out, watch
+    slab.bands, slab.layer_size = (p - 1) // BAND + 1, padded(p) * MAX_GRAM_DEPTH
+    cdef int workers = workers_for(chunks_for((n + GRAM_ROWS) * p * (p // COLUMNS_PER_READ), slab.bands * slab.bands))
+    cdef void* memory = malloc((LANES + workers * BAND_WORK + copies * layers * slab.layer_size) * sizeof(double))
+    if not memory:
         return NO_MEMORY
-    cdef double* scaled = buffer + READ_ROWS * table.p
-    cdef double* row
-    cdef const double* source = NULL
-    while first < table.n and not must_stop(watch, 0):
-        count, positives, negatives = min(<Py_ssize_t>SLAB_ROWS, table.n - first), 0, 0
-        for i in range(count):
-            if i % READ_ROWS:
-                source += stride
-            else:
-                source = read_rows(table, first + i, min(<Py_ssize_t>READ_ROWS, count - i), buffer, &stride)
-            if weights[first + i] < 0:
-                negatives += 1
-                row = scaled + (count - negatives) * table.p
-            else:
-                row = scaled + positives * table.p
-                positives += 1
-            root = sqrt(fabs(weights[first + i]))
-            for j in range(table.p):
-                row[j] = root * (source[j] - (centre[j] if centre else 0))
-        dsyrk("U", "N", &p, &positives, &one, scaled, &p, &one if first else &zero, out, &p)
-        dsyrk("U", "N", &p, &negatives, &minus_one, scaled + positives * table.p, &p, &one, out, &p)
-        first += count
-    free(buffer)
-    fill_symmetric(out, 1, table.p, out)
+    slab.work = on_cache_line(memory)
+    slab.lefts = slab.work + workers * BAND_WORK
+    slab.rights = slab.lefts + (copies - 1) * layers * slab.layer_size
+    for i in range(1, copies * layers + 1):  # the last panel of each layer, for its padding
+        memset(slab.lefts + i * slab.layer_size - LANES * MAX_GRAM_DEPTH, 0, LANES * MAX_GRAM_DEPTH * sizeof(double))
+    slab.first = 0
+    if not n:
+        memset(out, 0, p * p * sizeof(double))
+    while slab.first < n and not must_stop(watch, 0):
+        slab.rows = min(layers * MAX_GRAM_DEPTH, n - slab.first)
+        parallel_for(workers, ((slab.rows - 1) // MAX_GRAM_DEPTH + 1) * slab.bands, pack_band, &slab)
+        parallel_for(workers, slab.bands * slab.bands, add_square, &slab)
+        slab.first += slab.rows
+    free(memory)
     return FINITE
 
 
@@ -291,6 +345,8 @@ cdef int at_vector(const Table* table, const double* v, const double* weights, i
     job.by_columns = has_columns_in_place(table) and job.block_rows < n
     if job.by_columns:
         job.block_rows = max(job.block_rows, min(<Py_ssize_t>LONG_COLUMN, padded((n + 1) // 2)))
+    elif order == 0 and has_rows_in_place(table) and p >= LONG_ROW:  # a block is read once, and need not be cached
+        job.block_rows = max(job.block_rows, min(<Py_ssize_t>LONG_COLUMN, (n - 1) // chunks_for(n * p, n) + 1))
     cdef Py_ssize_t blocks = (n - 1) // job.block_rows + 1, kept = n + blocks if order == 2 else 0
     cdef bint is_copied = not (has_rows_in_place(table) or job.by_columns)
     job.chunks = chunks_for(n * (p * (1 + is_copied) + ENTRIES_PER_EXP), blocks)
@@ -323,63 +379,118 @@ cdef int at_vector(const Table* table, const double* v, const double* weights, i
     return result
 
 
+cdef void stack_of_chunk(void* argument, Py_ssize_t chunk, int worker) noexcept nogil:
+    """Each vector has a column, both of a block's masses and of the sums: its peak, its total, and then its moments.
+
+    So the table is the left factor of both products, and may have any layout.
+    """
+    cdef Pass* job = <Pass*>argument
+    cdef const Table* table = job.table
+    cdef Py_ssize_t k, count, down, across, column, p = table.p, width = job.stack_width
+    cdef Py_ssize_t first = chunk * table.n // job.chunks, last = (chunk + 1) * table.n // job.chunks
+    cdef double* peaks = job.sums + chunk * job.sums_size
+    cdef double* logs = job.work + worker * job.work_size
+    cdef double* masses = logs + padded(job.block_rows)
+    cdef const double* rows
+    memset(peaks, 0, job.sums_size * sizeof(double))
+    for k in range(width):
+        peaks[k] = -DBL_MAX
+    while first < last:
+        count = min(job.block_rows, last - first)
+        if table.dtype == cnp.NPY_DOUBLE:
+            rows = <const double*>(table.entries + first * table.row_step)
+            down = table.row_step // <Py_ssize_t>sizeof(double)
+            across = table.column_step // <Py_ssize_t>sizeof(double)
+        else:
+            rows, down, across = copied_rows(table, first, count, masses + job.block_rows * width), p, 1
+        for k in range((p - 1) // STACK_COLUMNS + 1):
+            column = k * STACK_COLUMNS
+            simd.add_product(count, min(<Py_ssize_t>STACK_COLUMNS, p - column), width, 1, rows + column * across, down,
+                             across, job.vector + column * width, width, k > 0, masses, width)
+        if not take_logs(job.weights, first, count, logs):
+            for k in range(count):
+                logs[k] = -INFINITY
+        simd.exp_down_columns(masses, count, width, logs, peaks, peaks + width, 1 + job.order * p)
+        if job.order:
+            simd.add_product(p, count, width, 1, rows, across, down, masses, width, 1, peaks + 2 * width, width)
+        first += count
+        if first < last and must_stop(job.watch, worker):
+            return
+
+
+cdef void merge_stacks(const Pass* job, Py_ssize_t size, double* phi, double* gradients) noexcept nogil:
+    """Add up the chunks' sums for so many vectors."""
+    cdef Py_ssize_t j, k, chunk, p = job.table.p, width = job.stack_width
+    cdef double* sums
+    cdef double* moments = job.sums + 2 * width
+    cdef double peak, total
+    for k in range(size):  # each chunk's peak is replaced by the factor that its moments take
+        peak, total = -DBL_MAX, 0
+        for chunk in range(job.chunks):
+            peak = max(peak, job.sums[chunk * job.sums_size + k])
+        for chunk in range(job.chunks):
+            sums = job.sums + chunk * job.sums_size
+            sums[k] = exp(sums[k] - peak)
+            total += sums[k] * sums[width + k]
+        phi[k] = peak + log(total)
+        for chunk in range(job.chunks):
+            job.sums[chunk * job.sums_size + k] /= total
+    for j in range(p * job.order):
+        for k in range(size):
+            moments[j * width + k] *= job.sums[k]
+        for chunk in range(1, job.chunks):
+            sums = job.sums + chunk * job.sums_size
+            for k in range(size):
+                moments[j * width + k] += sums[k] * sums[(2 + j) * width + k]
+        for k in range(size):
+            gradients[k * p + j] = moments[j * width + k]
+
+
 cdef int at_stack(const Table* table, const double* stack, Py_ssize_t size, const double* weights, int order,
                   double* phi, double* gradients, Watch* watch) noexcept nogil:
-    """Up to the gradient. A block's heights for many vectors are one matrix product, and so are their means."""
-    cdef Py_ssize_t i, k, group, count, vectors, stride, first = 0, n = table.n, p = table.p
-    cdef Py_ssize_t most_rows = min(n, <Py_ssize_t>STACK_ROWS), most_vectors = min(size, <Py_ssize_t>STACK_VECTORS)
-    cdef double* logs = <double*>malloc((most_rows * (1 + most_vectors + p) + most_vectors * p) * sizeof(double))
-    if not logs:
+    """Up to the gradient, for at most STACK_VECTORS. A block's heights are one matrix product, as are its moments."""
+    cdef Py_ssize_t j, k, n = table.n, p = table.p, width = padded(size)
+    cdef Pass job
+    job.table, job.weights, job.order, job.stack_width, job.watch = table, weights, order, width, watch
+    job.block_rows = min(n, <Py_ssize_t>STACK_ROWS)
+    job.chunks = chunks_for(n * width * (p * (1 + order) + PRODUCTS_PER_EXP) // PRODUCTS_PER_READ,
+                            2 + n // ROWS_PER_STACK_CHUNK)
+    job.sums_size = (2 + order * p) * width
+    job.work_size = padded(job.block_rows) * (1 + width + (0 if table.dtype == cnp.NPY_DOUBLE else p))
+    cdef int workers = workers_for(job.chunks)
+    cdef void* memory = malloc(
+        (LANES + p * width + workers * job.work_size + job.chunks * job.sums_size) * sizeof(double)
+    )
+    if not memory:
         return NO_MEMORY
-    cdef double* masses = logs + most_rows
-    cdef double* means = masses + most_rows * most_vectors
-    cdef const double* rows
-    cdef double[STACK_VECTORS] block_logs
-    # BLAS takes either layout, unless rows or columns overlap or run backwards.
-    cdef bint has_weight, by_columns = has_columns_in_place(table) and 8 * n <= table.column_step < INT_MAX
-    cdef bint is_in_place = has_rows_in_place(table) and 8 * p <= table.row_step < INT_MAX
-    for k in range(size):
-        phi[k] = -INFINITY
-    if order:
-        memset(gradients, 0, size * p * sizeof(double))
-    while first < n:
-        count = min(most_rows, n - first)
-        has_weight = take_logs(weights, first, count, logs)
-        if by_columns or is_in_place:
-            rows = <const double*>(table.entries + first * table.row_step)
-            stride = (table.column_step if by_columns else table.row_step) // 8
-        else:
-            rows, stride = copied_rows(table, first, count, means + most_vectors * p), p
-        for group in range((size - 1) // most_vectors + 1):
-            if must_stop(watch, 0):
-                break
-            k = group * most_vectors
-            vectors = min(most_vectors, size - k)
-            general_product(vectors, p, count, 1, stack + k * p, p, False, rows, stride, not by_columns, 0,
-                            masses, count)
-            for i in range(vectors):
-                block_logs[i] = log_sum(masses + i * count, logs, count, has_weight)
-            if order:
-                general_product(vectors, count, p, 1, masses, count, False, rows, stride, by_columns, 0, means, p)
-            for i in range(vectors):
-                merge(phi + k + i, gradients + (k + i) * p * order, block_logs[i], means + i * p, p * order)
-        first += count
-    free(logs)
+    cdef double* transposed = on_cache_line(memory)
+    for j in range(p):
+        for k in range(size):
+            transposed[j * width + k] = stack[k * p + j]
+        for k in range(size, width):
+            transposed[j * width + k] = 0
+    job.vector, job.work = transposed, transposed + p * width
+    job.sums = job.work + workers * job.work_size
+    parallel_for(workers, job.chunks, stack_of_chunk, &job)
+    merge_stacks(&job, size, phi, gradients)
+    free(memory)
     return NOT_FINITE if finiteness(phi, size, 1) != FINITE else finiteness(gradients, size * p * order, 1)
 
 
 cdef int partition(const Table* table, const double* stack, Py_ssize_t size, const double* weights, int order,
                    double* phi, double* gradients, double* hessians, Watch* watch) noexcept nogil:
     """phi and its derivatives up to this order, at each of so many vectors. `weights` may be NULL for ones."""
-    cdef Py_ssize_t k, p = table.p
+    cdef Py_ssize_t count, k = 0, p = table.p
     cdef int result = FINITE
-    if order < 2 and size >= FEWEST_STACKED:
-        return at_stack(table, stack, size, weights, order, phi, gradients, watch)
-    for k in range(size):
-        result = at_vector(table, stack + k * p, weights, order, phi + k, gradients + k * p if order else NULL,
-                           hessians + k * p * p if order == 2 else NULL, watch)
-        if result != FINITE or (size > 1 and must_stop(watch, 0)):
-            break
+    while k < size and result == FINITE and not (k and must_stop(watch, 0)):
+        count = min(size - k, <Py_ssize_t>STACK_VECTORS) if order < 2 and size - k >= FEWEST_STACKED else 1
+        if count > 1:
+            result = at_stack(table, stack + k * p, count, weights, order, phi + k,
+                              gradients + k * p if order else NULL, watch)
+        else:
+            result = at_vector(table, stack + k * p, weights, order, phi + k, gradients + k * p if order else NULL,
+                               hessians + k * p * p if order == 2 else NULL, watch)
+        k += count
     return result
 
 

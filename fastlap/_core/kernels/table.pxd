@@ -1,6 +1,10 @@
 # A user's matrix of any layout and real dtype, which is read a block of rows at a time and never copied whole.
 
 cimport numpy as cnp
+from libc.stdlib cimport labs
+
+cdef enum:
+    SHORT_ROW = 8  # with fewer entries, a row is not worth a loop of its own
 
 ctypedef struct Table:
     const char* entries
@@ -30,6 +34,11 @@ cdef inline bint has_rows_in_place(const Table* table) noexcept nogil:
 
 cdef inline bint has_columns_in_place(const Table* table) noexcept nogil:
     return table.dtype == cnp.NPY_DOUBLE and table.row_step == sizeof(double) and not has_rows_in_place(table)
+
+
+cdef inline Table some_columns(const Table* table, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    return Table(table.entries + first * table.column_step, table.n, count, table.row_step, table.column_step,
+                 table.dtype)
 
 
 cdef inline const double* read_rows(const Table* table, Py_ssize_t first, Py_ssize_t count, double* buffer,
@@ -74,6 +83,10 @@ cdef inline void copy_rows(Entry* start, const Table* table, Py_ssize_t count, d
         for i in range(count):
             for j in range(p):
                 out[i * p + j] = start[i * down + j]
+    elif labs(across) < labs(down) and p >= SHORT_ROW:
+        for i in range(count):
+            for j in range(p):
+                out[i * p + j] = start[i * down + j * across]
     else:  # four columns at a time, each of which is one stream from memory
         for group in range(p // 4):
             for i in range(count):

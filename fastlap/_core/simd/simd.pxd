@@ -2,6 +2,7 @@
 cdef extern from "simd.h" nogil:
     enum:
         LANES
+        MAX_GRAM_DEPTH
         MAX_PATHS
 
     ctypedef struct Band:
@@ -106,6 +107,14 @@ cdef extern from "simd.h" nogil:
                               double* out) noexcept nogil
         void (*band_mirrored_sums)(const Band* band, Py_ssize_t blocks, const double* masses, const double* offsets,
                                    double* ahead, double* behind) noexcept nogil
+        void (*combine_streamed_rows)(const double* a, Py_ssize_t stride, Py_ssize_t p, Py_ssize_t n, const double* w,
+                                      double* out) noexcept nogil
+        void (*pack_rows)(const double* a, Py_ssize_t stride, Py_ssize_t rows, Py_ssize_t p, const double* scales,
+                          const double* centre, double* packed, Py_ssize_t depth) noexcept nogil
+        void (*add_packed_products)(const double* lefts, const double* rights, Py_ssize_t depth, Py_ssize_t rows,
+                                    Py_ssize_t m, bint is_triangle, double* sums, Py_ssize_t size) noexcept nogil
+        void (*exp_down_columns)(double* x, Py_ssize_t n, Py_ssize_t m, const double* log_weights, double* peaks,
+                                 double* sums, Py_ssize_t sum_rows) noexcept nogil
 
     Py_ssize_t padded(Py_ssize_t n)
     Py_ssize_t gram_work_size(Py_ssize_t p)

@@ -165,3 +165,22 @@ KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
     store_part(x + whole, rest, last * scale);
     return peak + log(total);
 }
+
+KERNEL void exp_down_columns(double *x, ptrdiff_t n, ptrdiff_t m, const double *log_weights, double *peaks, double *sums,
+                             ptrdiff_t sum_rows) {
+    for (ptrdiff_t k = 0; k < m; k += WIDTH) {
+        vec before = load(peaks + k), peak = before, total = {0};
+        for (ptrdiff_t i = 0; i < n; i++) peak = greatest_of(load(x + i * m + k) + log_weights[i], peak);
+        if (any((bits)(peak > before))) {
+            vec shrinkage = vec_exp_flushed(before - peak);
+            for (ptrdiff_t i = 0; i < sum_rows; i++) store(sums + i * m + k, shrinkage * load(sums + i * m + k));
+            store(peaks + k, peak);
+        }
+        for (ptrdiff_t i = 0; i < n; i++) {
+            vec term = vec_exp_flushed((load(x + i * m + k) + log_weights[i]) - peak);
+            store(x + i * m + k, term);
+            total += term;
+        }
+        store(sums + k, load(sums + k) + total);
+    }
+}

@@ -140,11 +140,10 @@ KERNEL void add_three(const double *x, const double *y, double scale, const doub
 /* Packed rows are stored as panels of LANES columns and `depth` rows; this is where column j of row 0 lies. */
 INLINE size_t packed_column(size_t j, size_t depth) { return j / LANES * LANES * depth + j % LANES; }
 
-/* Packs scales[i] (row i - centre). */
-INLINE void pack_rows(const double *a, ptrdiff_t stride, ptrdiff_t rows, size_t p, const double *scales,
-                      const double *centre, double *packed, size_t depth) {
-    size_t whole = p - p % WIDTH;
-    for (size_t j = 0; j < whole; j += WIDTH) {
+KERNEL void pack_rows(const double *a, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t p, const double *scales,
+                      const double *centre, double *packed, ptrdiff_t depth) {
+    ptrdiff_t whole = p - p % WIDTH;
+    for (ptrdiff_t j = 0; j < whole; j += WIDTH) {
         vec shift = centre ? load(centre + j) : splat(0);
         double *column = packed + packed_column(j, depth);
         for (ptrdiff_t i = 0; i < rows; i++) store(column + i * LANES, scales[i] * (load(a + i * stride + j) - shift));
@@ -173,6 +172,17 @@ INLINE void gram_tile(int count, const double *lefts, const double *rights, size
         }
 }
 
+KERNEL void add_packed_products(const double *lefts, const double *rights, ptrdiff_t depth, ptrdiff_t rows, ptrdiff_t m,
+                                int is_triangle, double *sums, ptrdiff_t size) {
+    for (ptrdiff_t j = 0; j < (is_triangle ? m : size); j += 3 * WIDTH)
+        for (ptrdiff_t i = is_triangle ? j - j % TILE_ROWS : 0; i < m; i += TILE_ROWS) {
+            ptrdiff_t vectors = ((is_triangle ? i + TILE_ROWS : size) - j) / WIDTH;
+            if (vectors >= 3) gram_tile(3, lefts, rights, depth, rows, i, j, sums, size);
+            else if (vectors == 2) gram_tile(2, lefts, rights, depth, rows, i, j, sums, size);
+            else gram_tile(1, lefts, rights, depth, rows, i, j, sums, size);
+        }
+}
+
 KERNEL void gram(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, const double *w, const double *centre,
                  double *out, double *work) {
     ptrdiff_t size = padded(p), depth = gram_depth(p);
@@ -196,13 +206,7 @@ KERNEL void gram(const double *a, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t p, co
             for (ptrdiff_t i = 0; i < rows; i++) scales[i] = copysign(scales[i], w[first + i]);
             pack_rows(a + first * stride, stride, rows, p, scales, centre, rights, depth);
         }
-        for (ptrdiff_t j = 0; j < p; j += 3 * WIDTH)
-            for (ptrdiff_t i = j - j % TILE_ROWS; i < p; i += TILE_ROWS) {
-                ptrdiff_t up_to_diagonal = (i + TILE_ROWS - j) / WIDTH;
-                if (up_to_diagonal >= 3) gram_tile(3, lefts, rights, depth, rows, i, j, sums, size);
-                else if (up_to_diagonal == 2) gram_tile(2, lefts, rights, depth, rows, i, j, sums, size);
-                else gram_tile(1, lefts, rights, depth, rows, i, j, sums, size);
-            }
+        add_packed_products(lefts, rights, depth, rows, p, 1, sums, size);
     }
     /* The lower triangle is copied to both sides of `out`, a cache line of columns at a time. */
     for (ptrdiff_t first = 0; first < p; first += LANES)

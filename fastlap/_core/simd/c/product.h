@@ -35,11 +35,13 @@ INLINE void product_tile(int rows, int vectors, int lanes, ProductShape shape, c
     vec sums[TILE_ROWS][6];
     UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int c = 0; c < vectors; c++) sums[r][c] = splat(0);
-    for (ptrdiff_t term = 0; term < shape.k; term++, a += shape.a_column_step, b += shape.b_stride)
-        UNROLLED for (int c = 0; c < vectors; c++) {
-            vec right = lanes && c == vectors - 1 ? load_first(b + c * WIDTH, lanes) : load(b + c * WIDTH);
-            UNROLLED for (int r = 0; r < rows; r++) sums[r][c] += a[r * shape.a_row_step] * right;
-        }
+    for (ptrdiff_t term = 0; term < shape.k; term++, a += shape.a_column_step, b += shape.b_stride) {
+        vec right[6]; /* these are held, and not the entries of A, which would take one register more than AVX2 has */
+        UNROLLED for (int c = 0; c < vectors; c++)
+            right[c] = lanes && c == vectors - 1 ? load_first(b + c * WIDTH, lanes) : load(b + c * WIDTH);
+        UNROLLED for (int r = 0; r < rows; r++)
+            UNROLLED for (int c = 0; c < vectors; c++) sums[r][c] += a[r * shape.a_row_step] * right[c];
+    }
     /* All of the tile is read before any is written, since a load waits for a masked store that overlaps it. */
     UNROLLED for (int r = 0; r < rows; r++)
         UNROLLED for (int c = 0; c < vectors; c++) {

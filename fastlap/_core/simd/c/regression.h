@@ -30,6 +30,28 @@ KERNEL void chebyshev(const double *coefficients, ptrdiff_t count, const double 
     }
 }
 
+/* Two rows at a time and in the order of their addresses, while those a few further on are fetched. Out of main
+ * memory that makes a gradient a tenth faster than combine_rows does, and out of the cache a little slower. */
+KERNEL void combine_streamed_rows(const double *a, ptrdiff_t stride, ptrdiff_t p, ptrdiff_t n, const double *w,
+                                  double *out) {
+    enum { ROWS_AHEAD = 4 };
+    double first = p % 2 ? w[0] : 0;
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) store(out + i, p % 2 ? first * load(a + i) : splat(0));
+    for (ptrdiff_t j = p % 2; j < p; j += 2) {
+        const double *row = a + j * stride;
+        double left = w[j], right = w[j + 1];
+        uintptr_t ahead = (uintptr_t)row + ROWS_AHEAD * stride * sizeof(double);
+        for (ptrdiff_t i = 0; i < n; i += LANES) {
+            UNROLLED for (int k = 0; k < 2; k++)
+                __builtin_prefetch((const void *)(ahead + (2 * i + k * LANES) * sizeof(double)));
+            EACH_VECTOR(lane) {
+                vec sum = load(out + i + lane) + left * load(row + i + lane);
+                store(out + i + lane, sum + right * load(row + stride + i + lane));
+            }
+        }
+    }
+}
+
 /* A tile of PAIR_ROWS by PAIR_COLUMNS dot products fills the registers. */
 #define PAIR_ROWS (WIDTH == 8 ? 6 : 4)
 #define PAIR_COLUMNS (WIDTH == 8 ? 4 : 3)

@@ -169,6 +169,24 @@ typedef struct {
     /* The sums of masses exp(Psi v_k) and of masses exp(-Psi v_k), for such points with |Psi v| below 700. */
     void (*band_mirrored_sums)(const Band *band, ptrdiff_t blocks, const double *masses, const double *offsets,
                                double *ahead, double *behind);
+    /* As combine_rows, for A of shape (p, n) whose rows all but follow each other in main memory. */
+    void (*combine_streamed_rows)(const double *a, ptrdiff_t stride, ptrdiff_t p, ptrdiff_t n, const double *w,
+                                  double *out);
+
+    /* The steps of sums that several threads share. */
+
+    /* Writes scales[i] (row i - centre) as panels of LANES columns and `depth` rows. centre may be NULL. */
+    void (*pack_rows)(const double *a, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t p, const double *scales,
+                      const double *centre, double *packed, ptrdiff_t depth);
+    /* sums += L'R, for m packed columns of L and `size` of R, or at least its lower triangle. sums has padded(m) rows
+     * of `size`, which is a multiple of LANES. */
+    void (*add_packed_products)(const double *lefts, const double *rights, ptrdiff_t depth, ptrdiff_t rows, ptrdiff_t m,
+                                int is_triangle, double *sums, ptrdiff_t size);
+    /* One block of a running softmax down each of m columns, a multiple of LANES. It raises the finite `peaks` to the
+     * greatest x + log_weights, and shrinks the rows of `sums` to match. It then replaces x by
+     * exp(x + log_weights - peaks), and adds that to the first row of `sums`. */
+    void (*exp_down_columns)(double *x, ptrdiff_t n, ptrdiff_t m, const double *log_weights, double *peaks, double *sums,
+                             ptrdiff_t sum_rows);
 } Kernels;
 
 /* n, rounded up to a multiple of LANES. */
