@@ -4,12 +4,15 @@ In a block, vectors run down the rows however few the predictors are, and all of
 predictor to its Hessian.
 """
 
+cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from fastlap._core.util.parallel cimport ENTRIES_PER_THREAD, parallel_for
 from fastlap._core.simd.simd cimport LANES, aligned_empty, padded, simd
 
 import numpy as np
+
+cnp.import_array()
 
 cdef extern from * nogil:
     void __builtin_prefetch(const void* address)
@@ -22,6 +25,8 @@ cdef enum:
     CACHED_BLOCK_COLUMNS = 4000  # the columns of all blocks, or 8 MB, beyond which they may come from main memory
     PANEL_ROWS = 4  # a panel of a folded matrix is a multiple of this high, as simd.multiply takes rows in groups
     COLUMNS_PER_PANEL_STEP = 32  # it grows by one such group for this many columns, so there are at most 8 panels
+    HUGE_PAGE = 1 << 18  # doubles, or 2 MiB. NumPy asks Linux for such pages behind its large arrays
+    FEWEST_HUGE_PAGES = 8  # of an array that is rounded up to them, which then wastes an eighth at most
 
 cdef double NO_SHIFT = 0  # something for a pointer to a shift to point at
 
@@ -29,9 +34,14 @@ cdef double NO_SHIFT = 0  # something for a pointer to a shift to point at
 def empty_blocks(Py_ssize_t n, Py_ssize_t columns):
     """Aligned room for n rows, of shape (blocks, columns, STRIDE). Only the last block is cleared, for its padding."""
     cdef Py_ssize_t count = block_count(n), size = count * columns * STRIDE
-    blocks = np.asarray(aligned_empty(size))[:size].reshape(count, columns, STRIDE)
-    blocks[count - 1] = 0
-    return blocks
+    cdef Py_ssize_t unit = HUGE_PAGE if size >= FEWEST_HUGE_PAGES * HUGE_PAGE else LANES
+    # A large array lies on whole huge pages. Its ends would otherwise take a thousand faults of small ones.
+    cdef cnp.ndarray memory = np.empty((size + unit - 1) // unit * unit + unit)
+    cdef double* start = <double*>cnp.PyArray_DATA(memory)
+    cdef Py_ssize_t skipped = (unit - <size_t>start // sizeof(double) % unit) % unit
+    if count:
+        memset(start + skipped + size - columns * STRIDE, 0, columns * STRIDE * sizeof(double))
+    return memory[skipped:skipped + size].reshape(count, columns, STRIDE)
 
 
 cdef inline Py_ssize_t block_count(Py_ssize_t n) noexcept nogil:
@@ -138,7 +148,7 @@ def pack(const double[:, :] source, const double[::1] shift, weights, double[:, 
     It goes into the columns from `first_column` on, or nowhere if that is None. Each of the `extras` goes into the
     column that is its key.
     """
-    cdef Py_ssize_t column, n = source.shape[0], p = source.shape[1], count = block_count(n)
+    cdef Py_ssize_t block, column, n = source.shape[0], p = source.shape[1], count = block_count(n)
     written = list(extras)
     if first_column is not None and p:
         written += [first_column, first_column + p - 1]
@@ -153,9 +163,9 @@ def pack(const double[:, :] source, const double[::1] shift, weights, double[:, 
     job.runs = min(threads, 1 + n * p // ENTRIES_PER_THREAD)
     job.block_size = blocks.shape[1] * STRIDE
 
-    moments = np.empty((count, p, 2))
-    cdef double[:, :, ::1] out = moments
-    job.moments = &out[0, 0, 0] if p else NULL
+    cdef cnp.ndarray by_block = np.empty(count * p * 2), moments = np.zeros((p, 2))
+    cdef double* totals = <double*>cnp.PyArray_DATA(moments)
+    job.moments = <double*>cnp.PyArray_DATA(by_block)
 
     cdef double[::1] scratch
     if first_column is None:
@@ -173,7 +183,9 @@ def pack(const double[:, :] source, const double[::1] shift, weights, double[:, 
         job.extra_count += 1
     with nogil:
         parallel_for(job.runs, job.runs, pack_run, &job)
-    return moments.sum(axis=0)
+        for block in range(count):
+            simd.accumulate(totals, 1, job.moments + 2 * block * p, 2 * p)
+    return moments
 
 
 cdef inline Py_ssize_t product_work_size(Py_ssize_t p) noexcept nogil:
@@ -187,7 +199,8 @@ cdef class Matrix:
     def __init__(self, blocks, Py_ssize_t n, Py_ssize_t p):
         if blocks.shape[1] <= p or blocks.shape[::2] != (block_count(n), STRIDE):
             raise ValueError(f"Blocks of shape {blocks.shape} do not hold {n} rows of {p} predictors.")
-        blocks = np.require(blocks, requirements="A")  # one that Dask has moved lies at any offset in a message
+        if not blocks.flags.aligned:  # one that Dask has moved lies at any offset in a message
+            blocks = blocks.copy()
         self.stored = blocks
         self.n, self.p, self.others, self.blocks = n, p, blocks.shape[1] - p, len(blocks)
         self.entries = p
@@ -234,10 +247,13 @@ cdef class Matrix:
 
     cdef void times(self, Py_ssize_t block, const double* coefficients, Py_ssize_t count, double* out,
                     double* work) noexcept nogil:
-        if count == 1:
-            simd.combine_rows(self.predictors(block, work), STRIDE, self.p, self.length(block), coefficients, out)
+        cdef const double* columns = self.predictors(block, work)
+        if count > 1:
+            simd.multiply(coefficients, count, self.p, columns, STRIDE, self.length(block), out)
+        elif self.blocks * self.p > CACHED_BLOCK_COLUMNS:
+            simd.combine_streamed_rows(columns, STRIDE, self.p, self.length(block), coefficients, out)
         else:
-            simd.multiply(coefficients, count, self.p, self.predictors(block, work), STRIDE, self.length(block), out)
+            simd.combine_rows(columns, STRIDE, self.p, self.length(block), coefficients, out)
 
     cdef void add_sums(self, Py_ssize_t block, const double* w, double* out, double* work) noexcept nogil:
         cdef Py_ssize_t j
