@@ -1,7 +1,7 @@
 """Gets near the mode of a large GLM cheaply, so that Newton's method needs only the one Hessian that Laplace does.
 
 BFGS needs only gradients, once it has a rough Hessian. That comes from an earlier fit, or from a subsample of the rows,
-which may give a start too. Failing those it is an exact one.
+which may give a start too. Failing those it is an exact one, as it is where few columns make that cheap.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastlap._core.optimise.cholesky import Cholesky, cholesky_of
-from fastlap._core.optimise.newton import Outcome, maximise
+from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.target import Target
 from fastlap._util.types import Array
 from fastlap.engine.laplace.quasi_newton import converge
@@ -32,6 +32,9 @@ NEAR = 2e-11
 # of which it gets this many. If those do not suffice, as for separated data, Newton's method is the quicker.
 MANY_COORDINATES = 48
 MAX_HESSIANS = 2
+# A Newton step errs by the mean change of the curvature along it, and the next step on the same Hessian by the whole
+# change. That is twice as much, and so four times as much in the decrement.
+STALE_HESSIAN_LOSS = 4
 # Where the target is not concave, the diagonal of its Hessian grows by the first of these shares that makes it so.
 JITTERS = (0, 0.1, 1, 3, 30)
 PROBE = 1e-3  # a move of a parameter, or of the linear predictors in their unit, over which curvature hardly changes
@@ -57,15 +60,22 @@ def approach(
     whole, at_start = target_on(1), None
     if precision is None and every > 1 and (rows >= every * ROWS_PER_COEFFICIENT * dim or not proper):
         # The subsample's mode is off by a decrement of about every * dim in any case, so it need not be found closely.
-        subsample = maximise(target_on(every), point, tolerance=dim, max_iterations=MAX_SUBSAMPLE_STEPS)
+        part = target_on(every)
+        subsample = maximise(part, point, tolerance=dim, max_iterations=MAX_SUBSAMPLE_STEPS)
         if subsample.outcome != Outcome.CONVERGED:
             return point
         if not proper:
             return subsample.point
-        at_start = whole(subsample.point, 1)
+        # On few columns a Hessian costs under three gradients. It saves more than that, unless a rough mode will do.
+        is_exact = dim < MANY_COORDINATES and near <= NEAR
+        # That way starts before the subsample's last step, where its derivatives are known.
+        start = subsample.point - subsample.direction if is_exact else subsample.point
+        at_start = whole(start, 2 if is_exact else 1)
         if not at_start[0] > subsample.value - abs(subsample.value) - rows:  # a far row that it missed has blown up
             return point
-        point, precision = subsample.point, -subsample.hessian
+        if is_exact and (nearer := _from_exact_hessian(whole, part, start, at_start, subsample, near)) is not None:
+            return nearer
+        point, precision, at_start = start, -subsample.hessian, at_start[:2]
     elif not proper:
         return point
     elif precision is None and every > 1:  # the mode of so few rows is not worth their Hessians
@@ -82,6 +92,30 @@ def approach(
             break
         point, arrived = converge(whole, point, factor, near, (value, gradient))
     return point
+
+
+def _from_exact_hessian(
+    whole: Target, part: Target, start: Array, at_start: tuple[float, Array, Array], subsample: Optimum, near: float
+) -> Array | None:
+    """Near the mode, given the derivatives of both targets at the start. It is None if the first step does not climb.
+
+    The subsample `part` shows what Newton's step neglects: the gradient's terms past the linear one, and the change in
+    the Hessian. Its error is a small share of those, and so they are had almost without a pass over the rows.
+    """
+    value, gradient, hessian = at_start
+    if not (factor := cholesky_of(-hessian)):
+        return None
+    step = factor.solve(gradient)
+    _, slopes, curvatures = part(start + step, 2)
+    with np.errstate(all="ignore"):  # a step that has blown up has no factor, or no higher value
+        if not (factor := cholesky_of(subsample.hessian - curvatures - hessian)):
+            return None
+        point = start + step + factor.solve(slopes - subsample.gradient - subsample.hessian @ step)
+        next_value, next_gradient = whole(point, 1)
+        progress = float(gradient @ step) / max(float(next_gradient @ factor.solve(next_gradient)), near)
+    if not next_value >= value:
+        return None
+    return converge(whole, point, factor, near, (next_value, next_gradient), progress / STALE_HESSIAN_LOSS)[0]
 
 
 def thinning(rows: int, dim: int) -> int:

@@ -19,7 +19,7 @@ LEAST_PROGRESS = 10
 FEWEST_PROGRESS_STEPS = 3
 MOST_PROGRESS_STEPS = 8
 COORDINATES_PER_PROGRESS_STEP = 35
-# It expects the next step to shrink the decrement as the last one did, but by no more than this factor.
+# It expects the next step to shrink the decrement as the last one did, but by default by no more than this factor.
 MOST_EXPECTED_PROGRESS = 1000
 # A value that falls by less than this share of itself may only have been rounded: it is a sum over many rows.
 VALUE_ROUNDING = 1e-12
@@ -27,11 +27,17 @@ STEP_LENGTHS = (1, 1 / 3, 1 / 10)  # are tried in turn, until one does not lower
 
 
 def converge(
-    target: Target, start: Array, precision: Cholesky, decrement: float, at_start: tuple[float, Array] | None = None
+    target: Target,
+    start: Array,
+    precision: Cholesky,
+    decrement: float,
+    at_start: tuple[float, Array] | None = None,
+    most_progress: float = MOST_EXPECTED_PROGRESS,
 ) -> tuple[Array, bool]:
     """A point whose Newton decrement is about this small, and True; or the best before the precision proved too poor.
 
-    `at_start` is the value and the gradient at the start, if they are known. Each step takes one more gradient.
+    `at_start` is the value and the gradient at the start, if they are known. Each step takes one more gradient, and is
+    trusted to divide the decrement by at most `most_progress`.
     """
     value, gradient = at_start or target(start, 1)
     point, gradient = start, precision.whiten_gradients(gradient)
@@ -41,7 +47,7 @@ def converge(
     for _ in range(MAX_CONVERGE_STEPS):
         step = inverse_hessian.times(gradient)
         move, latest = precision.unwhiten(step), step.dot(gradient)
-        if latest**2 <= decrement * min(decrements[-1], MOST_EXPECTED_PROGRESS * latest) < math.inf:
+        if latest**2 <= decrement * min(decrements[-1], most_progress * latest) < math.inf:
             return point + move, True  # at this rate the step gets there, and need not be evaluated
         if not latest < decrements[-patience] / LEAST_PROGRESS:
             break
