@@ -65,6 +65,19 @@ typedef struct {
     uintptr_t next, end;
 } Ahead;
 
+/* out[c] += the sum of the lanes of sums[c], for c < PAIR_COLUMNS. Wide vectors share their shuffles in pairs. */
+INLINE void add_lane_sums(const vec *sums, double *out) {
+#if WIDTH == 8
+    vec left = _mm512_unpacklo_pd(sums[0], sums[1]) + _mm512_unpackhi_pd(sums[0], sums[1]);
+    vec right = _mm512_unpacklo_pd(sums[2], sums[3]) + _mm512_unpackhi_pd(sums[2], sums[3]);
+    vec both = _mm512_shuffle_f64x2(left, right, 0x44) + _mm512_shuffle_f64x2(left, right, 0xEE);
+    both = _mm512_shuffle_f64x2(both, both, 0xD8);
+    *(quad *)out += _mm512_castpd512_pd256(both) + _mm512_extractf64x4_pd(both, 1);
+#else
+    UNROLLED for (int c = 0; c < PAIR_COLUMNS; c++) out[c] += sum_lanes(sums[c]);
+#endif
+}
+
 /* Adds one tile of dot products, whose corner is `above` columns right of the diagonal. It keeps to the triangle. */
 INLINE void add_pair_tile(int rows, int count, const double *scaled, const double *a, ptrdiff_t stride, ptrdiff_t n,
                           double *out, ptrdiff_t out_stride, ptrdiff_t above, Ahead *ahead) {
@@ -78,9 +91,11 @@ INLINE void add_pair_tile(int rows, int count, const double *scaled, const doubl
             UNROLLED for (int c = 0; c < count; c++)
                 tile[r][c] += load(scaled + i * rows + r * WIDTH) * load(a + c * stride + i);
     }
-    UNROLLED for (int r = 0; r < rows; r++)
-        UNROLLED for (int c = 0; c < count; c++)
+    UNROLLED for (int r = 0; r < rows; r++) {
+        if (count == PAIR_COLUMNS && count - 1 + above <= r) add_lane_sums(tile[r], out + r * out_stride);
+        else UNROLLED for (int c = 0; c < count; c++)
             if (c + above <= r) out[r * out_stride + c] += sum_lanes(tile[r][c]);
+    }
 }
 
 /* Adds `rows` rows of the triangle, from row j on. */
