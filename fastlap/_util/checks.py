@@ -123,6 +123,8 @@ def is_pairs(value: Any) -> bool:
 
 def numbers_in(name: str, value: Any) -> NDArray[Any]:
     """An array of real numbers in its own dtype, copied only if it must be. Missing entries become NaN."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     try:
         with exclusive() if type(value).__module__.startswith("pandas") else contextlib.nullcontext():
             array = np.asarray(value)

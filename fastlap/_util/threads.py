@@ -109,8 +109,10 @@ class _SerialBlas:
     def _hold(self, thread: int) -> None:
         with self._lock:
             if not self._holders:  # `limit` would take a tenth as long as a small fit does
-                self._before = self._before or [library.get_num_threads() for library in blas_libraries()]
-                _set_blas_threads([1] * len(self._before))
+                counts = self._before or [library.get_num_threads() for library in blas_libraries()]
+                if max(counts, default=1) > 1:
+                    self._before = counts
+                    _set_blas_threads([1] * len(counts))
             self._holders.add(thread)
 
     def _release(self, thread: int) -> None:

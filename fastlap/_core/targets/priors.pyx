@@ -29,7 +29,7 @@ cdef class GaussianPrior(Prior):
         self.matrix = precision
         self.dim = len(mean)
         self.diagonal = order == 0 and not len(rows)
-        shapes = np.shape(scales), np.shape(rows)[1], np.shape(precision)
+        shapes = scales.shape, rows.shape[1], () if precision is None else precision.shape
         if shapes != ((self.dim - order,), self.dim, () if self.diagonal else (self.dim, self.dim)):
             raise ValueError(f"The parts of a Gaussian prior on {self.dim} coordinates do not fit: {shapes}.")
         self.work_size = 2 * padded(self.dim + 1) + len(rows)

@@ -17,7 +17,7 @@ from fastlap.engine.cumulants.rows import CumulantRows, SummedCumulants
 from fastlap.families import Family, Response
 from fastlap.regression.data.cuts import with_cut_column
 from fastlap.regression.data.layout import Centring, Layout
-from fastlap.regression.data.missing import incomplete_rows, weightless_rows
+from fastlap.regression.data.missing import incomplete_rows, weighted_rows
 from fastlap.regression.data.response import checked_response, weight_divisor, with_weights_divided
 from fastlap.regression.data.rows import Information, PseudoObservations, Rows, stored_matrix
 from fastlap.regression.data.storage import preview, sample_positions
@@ -155,7 +155,7 @@ def read_dask_rows(
         n = matrix.shape[0]
         dropped = np.zeros(n, bool)
         if drop:
-            dropped = incomplete_rows(n, matrix, y=y, **columns) & ~weightless_rows(n, columns["weights"])
+            dropped = incomplete_rows(n, matrix, y=y, **columns) & weighted_rows(n, columns["weights"])
         if family.has_cuts:
             matrix = with_cut_column(matrix)
         return matrix, *checked_response(family, n, y, dropped=dropped, **columns), int(dropped.sum())

@@ -30,9 +30,9 @@ def incomplete_rows(n: int, X: Any = None, **columns: Any) -> Mask:
     return incomplete
 
 
-def weightless_rows(n: int, weights: Any) -> Mask:
-    """The rows of weight zero. They are removed whatever they hold, and so are never counted as dropped."""
-    return np.zeros(n, bool) if weights is None else per_row("weights", weights, n, 1) == 0
+def weighted_rows(n: int, weights: Any) -> Mask:
+    """The rows whose weight is not zero. The others are removed whatever they hold, and never count as dropped."""
+    return np.ones(n, bool) if weights is None else per_row("weights", weights, n, 1) != 0
 
 
 def describe_dropped(dropped: int, remaining: int) -> str:

@@ -18,7 +18,7 @@ from fastlap.families.ordinal import FIRST_CUT
 from fastlap.regression.data import cuts
 from fastlap.regression.data.dask_rows import AnyRows, read_dask_rows
 from fastlap.regression.data.layout import Layout
-from fastlap.regression.data.missing import Missing, describe_dropped, incomplete_rows, weightless_rows
+from fastlap.regression.data.missing import Missing, describe_dropped, incomplete_rows, weighted_rows
 from fastlap.regression.data.outcomes import Categories, are_proportions, categories_of, successes_of, two_levels
 from fastlap.regression.data.response import checked_response, checked_trials
 from fastlap.regression.data.rows import read_rows
@@ -180,9 +180,11 @@ def _from_matrix(X: Any, y: Any, by_row: dict[str, Any], reserved: list[str], dr
     categories = categories_of(y) if _takes_levels(family, by_row) else None
     numbers = _numeric_response(y) if categories is None else categories.codes
     require_length("y", numbers, "X", n)
-    weighted = ~weightless_rows(n, by_row["weights"])
-    dropped = weighted & incomplete_rows(n, matrix, y=numbers, **by_row) if drop else np.zeros(n, bool)
-    return _Table(predictors, matrix, categories or numbers, by_row, weighted & ~dropped, dropped)
+    used, dropped = weighted_rows(n, by_row["weights"]), np.zeros(n, bool)
+    if drop:
+        dropped = used & incomplete_rows(n, matrix, y=numbers, **by_row)
+        used &= ~dropped
+    return _Table(predictors, matrix, categories or numbers, by_row, used, dropped)
 
 
 def _numeric_response(y: Any) -> Array:
@@ -202,7 +204,7 @@ def _from_formula(
     kind = formula.MixedPredictors if formula.is_mixed(text) else formula.FormulaPredictors
     frame, predictors = formula.Frame(data), kind(text, intercept, implied_intercept=family.has_cuts)
     index, n = shared_index(X=frame, **by_row), len(frame)
-    weighted = ~weightless_rows(n, by_row["weights"])
+    weighted = weighted_rows(n, by_row["weights"])
     usable = weighted & ~incomplete_rows(n, **by_row) if drop else weighted
     matrix, left = predictors.learn_both(frame, reserved, usable, drop, _takes_levels(family, by_row))
     used = frame.spread(np.ones(len(frame), bool))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlap._core.simd import simd
 from fastlap._util import checks
 from fastlap._util.columns import column, refuse_bad_weights
 from fastlap._util.repeats import repeated
@@ -45,11 +46,9 @@ def checked_response(
         used, fills = response.weights > 0, (family.placeholder, 0, 0, 0, 0)
         response = Response(*(np.where(used, values, fill) for values, fill in zip(response, fills, strict=True)))
 
-    _refuse_missing("y", response.y)
-    checks.refuse_huge("y", response.y)
+    _refuse_missing_or_huge("y", response.y)
     if offset is not None:
-        _refuse_missing("offset", response.offset)
-        checks.refuse_huge("offset", response.offset)
+        _refuse_missing_or_huge("offset", response.offset)
     if trials is not None:
         _refuse_missing("trials", response.trials)
         checks.refuse_non_counts("trials", response.trials, "Give the number of attempts in each row.")
@@ -71,6 +70,14 @@ def _refuse_missing(name: str, values: Array) -> None:
         checks.refuse_entries(
             name, values, ~np.isfinite(values), "NaN, missing or infinite", f"Remove or replace them.{OR_DROP}"
         )
+
+
+def _refuse_missing_or_huge(name: str, values: Array) -> None:
+    """It takes one pass if all is well, since the extremes show a NaN too."""
+    least, greatest = simd.extremes(checks.for_kernels(values))
+    if not -checks.LARGEST <= least <= greatest <= checks.LARGEST:
+        _refuse_missing(name, values)
+        checks.refuse_huge(name, values)
 
 
 def weight_divisor(weight_kind: WeightKind | None, sums: WeightSums) -> float:

@@ -1,5 +1,6 @@
 """Puts X where the compiled likelihood can read it: in one packed copy, in a sparse one, or in its own file."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -54,10 +55,13 @@ def preview(X: Any, kept: Indices | None) -> tuple[Array, list[int]]:
     return sample, [j for j in candidates if (_dense(X[:, j : j + 1])[rows] == sample[0, j]).all()]
 
 
+@functools.lru_cache(maxsize=1)  # for a loop of small fits
 def sample_positions(count: int) -> Indices:
     """Evenly spaced positions among so many rows, from the first to the last."""
     size = min(count, SAMPLE_ROWS)
-    return np.arange(size) * (count - 1) // max(size - 1, 1)
+    positions = np.arange(size) * (count - 1) // max(size - 1, 1)
+    positions.flags.writeable = False
+    return positions
 
 
 def store(

@@ -61,5 +61,5 @@ def _is_ample(prior: CoefficientPrior, information: Array) -> bool:
     if not form.proper:
         return False
     if isinstance(form, GaussianForm) and not form.order and not len(form.rows):
-        return bool(np.all(form.scales**2 > AMPLE_SHARE * information))
+        return bool((form.scales**2 > AMPLE_SHARE * information).all())
     return is_positive_definite(form.compile().precision(form.mean) - np.diag(AMPLE_SHARE * information))

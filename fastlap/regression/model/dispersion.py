@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fastlap._core.targets.hyper import EmbeddedPrior
 from fastlap._core.targets.priors import GammaPrior
 from fastlap._core.targets.target import Penalised, Target
+from fastlap._util.lazy import cached_property
 from fastlap.families import Family, NullFit
 from fastlap.families.parameter import Parameter, ParameterPrior
 from fastlap.priors.base import Hyper, Values
@@ -17,7 +18,7 @@ class Dispersion:
 
     family: Family
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [one.name for one in self.coordinates]
 

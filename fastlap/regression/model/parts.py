@@ -71,8 +71,7 @@ class Parts(NamedTuple):
         """The coefficients, and then any unknown parameters of the family."""
         layout = self.data.layout
         names = self.data.coefficient_names + self.dispersion.names
-        units = np.ones(len(names))
-        np.copyto(units[: layout.p], layout.sizes, where=layout.sizes > 0)
+        units = np.array([size or 1.0 for size in layout.sizes.tolist()] + [1.0] * len(self.dispersion.names))
         bounds = Bounds.none(len(names))
         if own := self.dispersion.coordinates:
             lows, highs = bounds.lows.copy(), bounds.highs.copy()
@@ -126,6 +125,8 @@ class Parts(NamedTuple):
 
     def point(self, coefficients: Array) -> Array:
         """These internal coefficients, followed by the start of any unknown parameters."""
+        if not self.dispersion.names:
+            return coefficients.copy()
         starts = zip(self.family.other_parameters, self.null_fit.others, strict=True)
         others = [start for one, start in starts if one.value is None]
         return np.concatenate([coefficients, others, self.dispersion.start])

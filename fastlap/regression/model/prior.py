@@ -63,7 +63,7 @@ class CoefficientPrior:
 
     def recoded(self, recoding: Shear) -> Self:
         """The same given prior, for a design with this recoding."""
-        return replace(self, recoding=recoding)
+        return replace(self, recoding=recoding) if recoding.moves or self.recoding.moves else self
 
     def joint_form(self, data: RegressionData) -> Form:
         """The form in which the Hypers still stand."""
@@ -75,7 +75,7 @@ class CoefficientPrior:
         It has one more coordinate for each of the priors `of_parameters`.
         """
         terms = prior_terms(of_parameters)
-        if self.recoding.moves or (self.intercept_shear.any() and _has_dense_root(form)):
+        if self.recoding.moves or (_has_dense_root(form) and self.intercept_shear.any()):
             return RegressionPrior(self._on_recoded(form), self.intercept, np.zeros(len(form.mean)), terms)
         return RegressionPrior(form.compile(), self.intercept, self.intercept_shear, terms)
 
