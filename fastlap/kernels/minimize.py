@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastlap._core.kernels.objective import Objective
+from fastlap._core.optimise.cholesky import cholesky_of
 from fastlap._core.optimise.newton import Optimum, Outcome, maximise
 from fastlap._core.targets.differences import Differenced
-from fastlap._core.targets.foreign import Callback
 from fastlap._util import checks
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
@@ -53,7 +54,8 @@ def newton(
 ) -> Any:
     """Minimise a function by Newton's method, as `scipy.optimize.minimize(fun, x0, ..., method=newton)`.
 
-    Derivatives that are not given come from central differences.
+    Derivatives that are not given come from central differences. An iteration takes one Hessian. Given `jac`, it goes
+    on from Newton's step by quasi-Newton ones for as long as they converge quickly.
 
     Parameters
     ----------
@@ -96,11 +98,12 @@ def newton(
     if bounds is not None or constraints:
         raise ValueError("newton takes no bounds or constraints. Transform the variables, or use fl.Custom's bounds.")
     start = checks.start(x0)
-    objective = _Objective(_given_functions(fun, jac, hess, hessp), args, start)
+    objective, relative_error = _objective(_given_functions(fun, jac, hess, hessp), args, start)
     tolerance = DEFAULT_TOLERANCE if tol is None else checks.between("tol", tol, 0) * abs(objective.scale)
     iterations = DEFAULT_MAXITER if maxiter is None else checks.count("maxiter", maxiter, 0, LARGEST_C_INT)
     report = None if callback is None else functools.partial(_call_back, callback, objective.scale)
-    return _scipy_result(maximise(objective.target(), start, tolerance, iterations, report), objective)
+    target, has_jac = Differenced(objective, relative_error), objective.order > 0
+    return _scipy_result(maximise(target, start, tolerance, iterations, report, reuse_hessians=has_jac), objective)
 
 
 def _given_functions(fun: Callable[..., Any], jac: Any, hess: Any, hessp: Any) -> list[Callable[..., Any]]:
@@ -118,35 +121,23 @@ def _given_functions(fun: Callable[..., Any], jac: Any, hess: Any, hessp: Any) -
     return [fun, jac]
 
 
-class _Objective:
-    """The user's functions times a negative `scale`, which makes a log density to maximise, with their calls counted.
+def _objective(functions: list[Callable[..., Any]], args: tuple[Any, ...], start: Array) -> tuple[Objective, float]:
+    """The user's functions times a negative scale, which makes a log density to maximise; and their relative error.
 
     The solver's thresholds suit a log density. So a function that is tiny throughout is scaled up to one.
     """
-
-    def __init__(self, functions: list[Callable[..., Any]], args: tuple[Any, ...], start: Array) -> None:
-        self._functions = functions
-        self._args = args
-        self._dim = len(start)
-
-        first = np.asarray(functions[0](start.copy(), *args))
+    first = np.asarray(functions[0](start.copy(), *args))
+    if first.size != 1:
+        raise ValueError(f"fun must return shape (), not {first.shape}.")
+    value = float(first.item())
+    size, calls = abs(value), 1
+    if size < 1:
         with np.errstate(all="ignore"):
             nearby = np.nan_to_num(functions[0](start + PROBE_DISTANCE * (1 + np.abs(start)), *args))
-        self.calls = [2, 0, 0]  # of the function, its gradient and its Hessian
-        size = float(max(np.abs(first).max(), np.abs(nearby - first).max() / PROBE_DISTANCE))
-        self.scale = -1 / size if 0 < size < 1 else -1.0
-        self._relative_error = float(np.finfo(first.dtype if first.dtype.kind == "f" else np.float64).eps)
-
-    def target(self) -> Differenced:
-        scaled = [functools.partial(self._evaluate, order) for order in range(len(self._functions))]
-        return Differenced(Callback(self._dim, *scaled), self._relative_error)
-
-    def _evaluate(self, order: int, x: Array) -> Array:
-        self.calls[order] += 1
-        result = self._functions[order](x, *self._args)
-        if order == 2 and not isinstance(result, np.ndarray) and np.ndim(result) == 2:
-            result = result @ np.eye(len(x))  # a sparse matrix or a LinearOperator
-        return self.scale * np.asarray(result, np.float64)
+        size, calls = max(size, abs(nearby.item() - value) / PROBE_DISTANCE), 2
+    objective = Objective(functions, args, -1 / size if 0 < size < 1 else -1.0, start, value)
+    objective.calls[0] = calls
+    return objective, float(np.finfo(first.dtype if first.dtype.kind == "f" else np.float64).eps)
 
 
 def _call_back(callback: Callable[..., Any], scale: float, x: Array, value: float) -> bool:
@@ -163,7 +154,7 @@ def _call_back(callback: Callable[..., Any], scale: float, x: Array, value: floa
     return False
 
 
-def _scipy_result(found: Optimum, objective: _Objective) -> Any:
+def _scipy_result(found: Optimum, objective: Objective) -> Any:
     from scipy.optimize import OptimizeResult
 
     result = OptimizeResult(
@@ -179,6 +170,6 @@ def _scipy_result(found: Optimum, objective: _Objective) -> Any:
         njev=objective.calls[1],
         nhev=objective.calls[2],
     )
-    if result.success:
-        result.hess_inv = np.linalg.inv(result.hess)
+    if result.success and (factor := cholesky_of(-found.hessian)):
+        result.hess_inv = -objective.scale * factor.inverse()
     return result

@@ -62,9 +62,57 @@ def test_callbacks_and_limits():
     assert (stopped.success, stopped.status, stopped.nit) == (False, 99, 3)
     assert_allclose(values, [rosen(x) for x in points[:3]])
     assert not run(options={"maxiter": 2}).success
-    assert run(tol=1e-2).nit < len(points)
+    assert run(tol=1e-2).njev < run().njev
     with pytest.raises(ValueError, match="no bounds or constraints"):
         run(bounds=[(0, 1)] * 3)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_an_easy_problem_takes_two_hessians_and_no_call_twice(offset, rng):
+    """The sum of cosh(A (x - centre)) is least at the centre, where its Hessian is A'A."""
+    A, centre, seen = rng.normal(size=(300, 20)) / 10, rng.normal(size=20), []
+
+    def recorded(order, function):
+        return lambda x: seen.append((order, x.tobytes())) or function(A @ (x - centre))
+
+    fun = recorded(0, lambda z: np.cosh(z).sum() + offset)
+    jac, hess = recorded(1, lambda z: np.sinh(z) @ A), recorded(2, lambda z: A.T * np.cosh(z) @ A)
+    result = optimize.minimize(fun, np.zeros(20), jac=jac, hess=hess, method=newton)
+    assert result.success
+    assert_allclose(result.x, centre, atol=1e-12)
+    assert_allclose(result.hess_inv @ A.T @ A, np.eye(20), atol=1e-10)
+    assert len(set(seen)) == len(seen)
+    assert [result.nfev, result.njev, result.nhev] == np.bincount([order for order, _ in seen]).tolist()
+    assert result.nhev == 2
+
+
+@pytest.mark.parametrize("start", [[1, 1], [30, 0.01], [0.01, 3]])
+@pytest.mark.parametrize(
+    "derivatives",
+    [
+        (lambda y: y**4, lambda y: 4 * y**3, lambda y: 12 * y**2),
+        (lambda y: abs(y) ** 2.5, lambda y: 2.5 * y * abs(y) ** 0.5, lambda y: 3.75 * abs(y) ** 0.5),
+        (np.exp, np.exp, np.exp),
+    ],
+)
+def test_a_plateau_is_no_success(derivatives, start):
+    value, slope, curvature = derivatives
+    result = optimize.minimize(
+        lambda x: np.hypot(1, x[0]) + value(x[1]),
+        start,
+        jac=lambda x: [x[0] / np.hypot(1, x[0]), slope(x[1])],
+        hess=lambda x: np.diag([np.hypot(1, x[0]) ** -3, curvature(x[1])]),
+        method=newton,
+    )
+    assert not result.success
+    assert "fade together" in result.message
+
+
+def test_a_result_of_the_wrong_shape():
+    with pytest.raises(ValueError, match=r"jac must return shape \(3,\), not \(2,\)"):
+        optimize.minimize(rosen, START, jac=lambda x: x[:2], method=newton)
+    with pytest.raises(ValueError, match=r"fun must return shape \(\), not \(3,\)"):
+        optimize.minimize(np.square, START, method=newton)
 
 
 def test_kernels_inside_njit(rng):

@@ -57,15 +57,13 @@ cdef class InverseHessian:
     It is never formed, but applied from the steps by Nocedal's (1980) two loops. So no matrix is dim by dim.
     """
 
-    cdef Py_ssize_t dim, count
-    cdef double scale
-    cdef double[:, ::1] steps, falls
-    cdef double[::1] curvatures, amounts
-
     def __init__(self, Py_ssize_t dim, Py_ssize_t max_steps):
         self.dim, self.count, self.scale = dim, 0, 1
         self.steps, self.falls = np.empty((max_steps, dim)), np.empty((max_steps, dim))
         self.curvatures, self.amounts = np.empty(max_steps), np.empty(max_steps)
+
+    cdef void reset(self) noexcept nogil:
+        self.count, self.scale = 0, 1
 
     cdef bint take_in(self, const double* step, const double* fall) noexcept nogil:
         cdef double curvature = simd.dot(step, fall, self.dim)
@@ -202,7 +200,7 @@ cdef class Climber:
     cdef int run(self, Py_ssize_t steps) except -1 nogil:
         cdef Py_ssize_t i, taken, rank = self.rank
         cdef double length, multiple, gain, longest = LONGEST_STEP
-        self.inverse.count, self.inverse.scale = 0, 1
+        self.inverse.reset()
         if not self.evaluate(self.point, &self.value, NULL):
             return LOST
         for taken in range(steps):

@@ -33,4 +33,5 @@ def maximise(
     max_iterations: int = ...,
     callback: Callable[[Array, float], bool] | None = ...,
     has_mode: bool = ...,
+    reuse_hessians: bool = ...,
 ) -> Optimum: ...

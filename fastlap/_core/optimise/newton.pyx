@@ -14,8 +14,10 @@ from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from fastlap._core.optimise.cholesky cimport Cholesky
+from fastlap._core.optimise.climbs cimport InverseHessian
 from fastlap._core.util.clock cimport seconds, signals_due
 from fastlap._core.util.lapack cimport eigen, eigen_work_size
+from fastlap._core.util.vectors cimport add_scaled
 from fastlap._core.simd.simd cimport aligned_empty, simd
 from fastlap._core.targets.target cimport FAILED, OK, Status, Target
 
@@ -67,6 +69,14 @@ cdef int HALVINGS = 8
 # That is enough cuts to take the square of its length down to underflow.
 cdef int MAX_BACKTRACKS = 200
 
+# Quasi-Newton steps go on while each divides the decrement by this. On a plateau such as -v^4 they divide it by about
+# three, which leaves that to Newton's own steps to recognise. So many of them take it down by 24 digits.
+cdef double SECANT_PROGRESS = 4
+cdef int MAX_SECANT_STEPS = 40
+# They only estimate the decrement, and so aim at this share of the tolerance. Under a loose one they still go near the
+# mode, as the search cannot end before the curvature is steady.
+cdef double SECANT_AIM = 0.25
+
 # The tolerance is a decrement, and this one is 1e-7 sds. The limit on iterations only ends a search that has no mode.
 cdef double DEFAULT_TOLERANCE = 1e-14
 cdef int DEFAULT_MAX_ITERATIONS = 300
@@ -86,14 +96,17 @@ cdef class Solver:
     cdef Cholesky factor
     cdef Py_ssize_t dim
     cdef double[::1] point, grad, hess, trial, step, vectors, scales, eigenvalues, scratch, work, eigen_work
-    cdef double value, decrement, log_determinant, resolution
+    cdef double value, decrement, log_determinant, resolution, tolerance
+    cdef double step_curvature  # minus the second derivative along the last step, before its end
+    cdef InverseHessian secants  # None unless Hessians are reused
+    cdef double[:, ::1] secant_vectors
     cdef int iterations, evaluations
     cdef double last_signal_check
     cdef object callback
 
-    def __init__(self, Target target, start, callback):
+    def __init__(self, Target target, start, double tolerance, callback, bint reuse_hessians):
         self.target, self.dim = target, target.dim
-        self.callback = callback
+        self.tolerance, self.callback = tolerance, callback
         if eigen_work_size(self.dim) > INT_MAX:
             raise ValueError(f"{self.dim} coordinates are too many for Newton's method: LAPACK's sizes would overflow.")
         self.point = np.array(start, dtype=np.float64)
@@ -106,27 +119,31 @@ cdef class Solver:
         self.work = aligned_empty(target.work_size + square + eigen_work_size(self.dim))
         self.vectors = self.work[target.work_size:]
         self.eigen_work = self.work[target.work_size + square:]
+        if reuse_hessians:
+            self.secants, self.secant_vectors = InverseHessian(self.dim, MAX_SECANT_STEPS), np.empty((6, self.dim))
         self.decrement = INFINITY
         self.log_determinant = NAN
         self.last_signal_check = seconds()
 
-    cdef int evaluate(self, const double* v, double* value, bint derivatives) except -1 nogil:
-        """Whether everything asked for is finite at v. Derivatives go to self.grad and self.hess."""
+    cdef int evaluate(self, const double* v, double* value, int order) except -1 nogil:
+        """Whether everything is finite at v, up to this order. Derivatives go to self.grad and self.hess."""
         cdef Py_ssize_t i
+        cdef double row
         if signals_due(&self.last_signal_check):
             with gil:
                 PyErr_CheckSignals()
         self.evaluations += 1
-        cdef Status status = self.target.evaluate(v, value, &self.grad[0] if derivatives else NULL,
-                                                  &self.hess[0] if derivatives else NULL, &self.work[0])
+        cdef Status status = self.target.evaluate(v, value, &self.grad[0] if order else NULL,
+                                                  &self.hess[0] if order == 2 else NULL, &self.work[0])
         if status == FAILED:
             with gil:
                 self.target.raise_failure()
-        if status == OK and derivatives:
+        if status == OK and order:
             # A product with zeros is zero unless it meets a NaN or an infinity.
             memset(&self.scratch[0], 0, self.dim * sizeof(double))
             for i in range(self.dim):
-                if not isfinite(self.grad[i] + simd.dot(&self.hess[i * self.dim], &self.scratch[0], self.dim)):
+                row = simd.dot(&self.hess[i * self.dim], &self.scratch[0], self.dim) if order == 2 else 0
+                if not isfinite(self.grad[i] + row):
                     return False
         return status == OK
 
@@ -193,41 +210,97 @@ cdef class Solver:
         cdef Py_ssize_t i, dim = self.dim
         cdef double length = 1, value, wanted
         cdef double slope = simd.dot(&self.grad[0], &self.step[0], dim)
-        cdef bint finite, accepted
+        cdef bint finite, accepted, is_whole, goes_on = kind == NEWTON and self.secants is not None
         cdef int attempt
+        self.step_curvature = self.decrement
+        if goes_on:
+            self.factor.forward(&self.grad[0], &self.secant_vectors[0, 0])
         for attempt in range(MAX_BACKTRACKS):
             for i in range(dim):
                 self.trial[i] = self.point[i] + length * self.step[i]
             wanted = SUFFICIENT_GAIN * (length * slope + (length * length / 2 if kind == ESCAPE else 0))
             # The full step is usually taken, so its derivatives are computed in the same pass.
-            finite = self.evaluate(&self.trial[0], &value, attempt == 0)
+            is_whole = attempt == 0 and self.secants is None
+            finite = self.evaluate(&self.trial[0], &value, 2 if is_whole else 0)
             accepted = finite and value - self.value >= wanted
             if finite and not accepted and attempt == 0 and kind == NEWTON:
                 accepted = self.is_gain_hidden(value, slope)
-            if accepted and (attempt == 0 or self.evaluate(&self.trial[0], &value, True)):
+            if accepted and goes_on and self.take_secant_steps(length, value):
+                return True
+            if accepted and (is_whole or self.evaluate(&self.trial[0], &value, 2)):
                 memcpy(&self.point[0], &self.trial[0], dim * sizeof(double))
                 self.value = value
                 return True
             length *= 0.5 if attempt < HALVINGS else 0.1
             if length * length == 0:
                 break
-        self.evaluate(&self.point[0], &self.value, True)  # the trials have overwritten the derivatives
+        self.evaluate(&self.point[0], &self.value, 2)  # the trials have overwritten the derivatives
         return False
 
-    cdef bint is_gain_hidden(self, double value, double slope) noexcept nogil:
+    cdef int take_secant_steps(self, double length, double value) except -1 nogil:
+        """Go on by BFGS from the trial point, which has this value and is this share of Newton's step away.
+
+        It works in the coordinates that the last Hessian whitens. If it gets anywhere, it moves the search there.
+        """
+        cdef Py_ssize_t i, taken = 0, dim = self.dim
+        cdef size_t size = dim * sizeof(double)
+        cdef double* slopes = &self.secant_vectors[0, 0]  # the whitened gradient, which search_line() has left
+        cdef double* scores = &self.secant_vectors[1, 0]  # the whitened step
+        cdef double* fall = &self.secant_vectors[2, 0]
+        cdef double* move = &self.secant_vectors[3, 0]
+        cdef double* here = &self.secant_vectors[4, 0]
+        cdef double* following = &self.secant_vectors[5, 0]
+        cdef double next_value, last, curvature = 0, decrement = self.decrement
+        self.secants.reset()
+        memcpy(here, &self.trial[0], size)
+        for i in range(dim):
+            scores[i] = length * slopes[i]
+        while True:
+            if not self.evaluate(here, &value, 1):
+                return False
+            memcpy(fall, slopes, size)
+            self.factor.forward(&self.grad[0], slopes)
+            add_scaled(fall, -1, slopes, dim, fall)
+            curvature = simd.dot(scores, fall, dim)
+            if not self.secants.take_in(scores, fall):
+                break
+            memcpy(scores, slopes, size)
+            self.secants.multiply(scores)
+            last, decrement = decrement, simd.dot(scores, slopes, dim)
+            if not min(SECANT_AIM * self.tolerance, NEAR_MODE) < decrement < last / SECANT_PROGRESS:
+                break
+            memcpy(fall, scores, size)
+            self.factor.backward(fall, following)
+            add_scaled(here, 1, following, dim, following)
+            if not (self.evaluate(following, &next_value, 0)
+                    and next_value - value >= SUFFICIENT_GAIN * decrement - VALUE_ROUNDING * fabs(value)):
+                break
+            add_scaled(following, -1, here, dim, move)
+            memcpy(here, following, size)
+            taken += 1
+        if not (taken and self.evaluate(here, &value, 2)):
+            return False
+        memcpy(&self.point[0], here, size)
+        memcpy(&self.step[0], move, size)
+        self.value, self.step_curvature = value, curvature
+        return True
+
+    cdef int is_gain_hidden(self, double value, double slope) except -1 nogil:
         """Whether a full step's gain was too small for the new value to show, while the new gradient does show it."""
         cdef double noise = NOISY_GAIN * (VALUE_ROUNDING * fabs(self.value) + NEAR_MODE) + sqrt(self.resolution)
         if not (slope < noise and value - self.value > -noise):
             return False
+        if self.secants is not None and not self.evaluate(&self.trial[0], &value, 1):
+            return False
         return self.decrement < NEAR_MODE or fabs(simd.dot(&self.grad[0], &self.step[0], self.dim)) < slope / 2
 
-    cdef bint is_curvature_steady(self, double previous_decrement) noexcept nogil:
-        """Whether the curvature along the last step, which was the previous decrement, has stayed as it was.
+    cdef bint is_curvature_steady(self) noexcept nogil:
+        """Whether the curvature along the last step has stayed as it was.
 
         The decrement also fades on a plateau, as for -exp(-v) or -v^4. But only at a true mode is the curvature steady.
         """
         simd.dot_rows(&self.hess[0], self.dim, self.dim, self.dim, &self.step[0], &self.scratch[0])
-        return fabs(simd.dot(&self.scratch[0], &self.step[0], self.dim) / previous_decrement + 1) < STEADY_CURVATURE
+        return fabs(simd.dot(&self.scratch[0], &self.step[0], self.dim) / self.step_curvature + 1) < STEADY_CURVATURE
 
     cdef int is_step_last(self) except -1 nogil:
         """Whether the curvature is steady along the coming step, as a gradient at its end shows without a Hessian."""
@@ -243,13 +316,13 @@ cdef class Solver:
         cdef double slope_left = simd.dot(&self.scratch[0], &self.step[0], self.dim)
         return status == OK and fabs(slope_left) < STEADY_CURVATURE / 2 * self.decrement
 
-    cdef int run(self, double tolerance, int max_iterations, bint has_mode) except -1 nogil:
+    cdef int run(self, int max_iterations, bint has_mode) except -1 nogil:
         """Take steps until there is an Outcome to return."""
         cdef Py_ssize_t i
         cdef double previous = INFINITY  # the decrement before the last step, if that was Newton's own
         cdef bint steady = False, starts_near, starts_at_mode, at_rounding_floor, has_settled
         cdef Step kind
-        if not self.evaluate(&self.point[0], &self.value, True):
+        if not self.evaluate(&self.point[0], &self.value, 2):
             return BAD_START
         while True:
             kind = self.choose_step()
@@ -259,12 +332,12 @@ cdef class Solver:
                 starts_near = self.iterations == 0 and self.decrement <= LAST_STEP
                 starts_at_mode = starts_near and (has_mode or self.is_step_last())
                 at_rounding_floor = previous <= self.decrement < NEAR_MODE  # near the mode, yet no nearer than before
-                has_settled = steady and (self.decrement <= tolerance or at_rounding_floor)
+                has_settled = steady and (self.decrement <= self.tolerance or at_rounding_floor)
                 if self.decrement <= self.resolution / 4 or starts_at_mode or has_settled:
                     for i in range(self.dim):  # the last step is known, and doubles the digits of the mode
                         self.point[i] += self.step[i]
                     return CONVERGED
-                if max(previous, self.decrement) <= min(tolerance, FLAT_DECREMENT):
+                if max(previous, self.decrement) <= min(self.tolerance, FLAT_DECREMENT):
                     return FLATTENS
             if self.iterations == max_iterations:
                 return ITERATION_LIMIT
@@ -276,22 +349,26 @@ cdef class Solver:
                     if self.callback(np.array(self.point), self.value):
                         return STOPPED
             previous = self.decrement if kind == NEWTON else INFINITY
-            steady = self.is_curvature_steady(previous)
+            steady = kind == NEWTON and self.is_curvature_steady()
 
 
 def maximise(Target target not None, start, double tolerance=DEFAULT_TOLERANCE,
-             int max_iterations=DEFAULT_MAX_ITERATIONS, callback=None, bint has_mode=False):
+             int max_iterations=DEFAULT_MAX_ITERATIONS, callback=None, bint has_mode=False,
+             bint reuse_hessians=False):
     """Climb from `start` until the decrement is below `tolerance`. The result's `outcome` says how it ended.
 
     callback(point, value) is called after each step, and stops the climb by returning true. `has_mode` says that
     a start at the mode needs no second look: the target is known to fall away in every direction, or will be tested.
+
+    `reuse_hessians` suits a target whose derivatives each have their own cost. A point's Hessian is then taken last,
+    and an iteration goes on from Newton's step by quasi-Newton ones for as long as they converge quickly.
     """
     if target.order < 2 or np.shape(start) != (target.dim,):
         raise ValueError(f"Newton's method needs a Hessian and a start of shape ({target.dim},).")
-    cdef Solver solver = Solver(target, start, callback)
+    cdef Solver solver = Solver(target, start, tolerance, callback, reuse_hessians)
     cdef int outcome
     with nogil:
-        outcome = solver.run(tolerance, max_iterations, has_mode)
+        outcome = solver.run(max_iterations, has_mode)
     return Optimum(
         Outcome(outcome), np.asarray(solver.point), solver.value, np.asarray(solver.grad),
         np.asarray(solver.hess).reshape(target.dim, target.dim), solver.log_determinant, solver.decrement,

@@ -1,6 +1,6 @@
 /* A parallel loop, whose helper threads wait a moment for another loop and then end.
  *
- * Starting and joining a thread takes about 50 microseconds, which passes in quick succession thus pay only once. A loop
+ * Starting and joining a thread takes about 50 microseconds, which passes in quick succession thus seldom pay. A loop
  * never waits for a helper that has not begun its work. So it cannot hang in a forked child, as a lasting pool does.
  */
 #ifndef FASTLAP_PARALLEL_H

@@ -166,8 +166,8 @@ KERNEL double softmax(double *x, const double *log_weights, ptrdiff_t n) {
     return peak + log(total);
 }
 
-KERNEL void exp_down_columns(double *x, ptrdiff_t n, ptrdiff_t m, const double *log_weights, double *peaks, double *sums,
-                             ptrdiff_t sum_rows) {
+KERNEL void exp_down_columns(double *x, ptrdiff_t n, ptrdiff_t m, const double *log_weights, double *peaks,
+                             double *sums, ptrdiff_t sum_rows) {
     for (ptrdiff_t k = 0; k < m; k += WIDTH) {
         vec before = load(peaks + k), peak = before, total = {0};
         for (ptrdiff_t i = 0; i < n; i++) peak = greatest_of(load(x + i * m + k) + log_weights[i], peak);

@@ -185,8 +185,8 @@ typedef struct {
     /* One block of a running softmax down each of m columns, a multiple of LANES. It raises the finite `peaks` to the
      * greatest x + log_weights, and shrinks the rows of `sums` to match. It then replaces x by
      * exp(x + log_weights - peaks), and adds that to the first row of `sums`. */
-    void (*exp_down_columns)(double *x, ptrdiff_t n, ptrdiff_t m, const double *log_weights, double *peaks, double *sums,
-                             ptrdiff_t sum_rows);
+    void (*exp_down_columns)(double *x, ptrdiff_t n, ptrdiff_t m, const double *log_weights, double *peaks,
+                             double *sums, ptrdiff_t sum_rows);
 } Kernels;
 
 /* n, rounded up to a multiple of LANES. */
