@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,9 @@ DEFAULT_MAXITER = 300
 LARGEST_C_INT = 2**31 - 1
 # The size of a function is judged from its value at x0 and this far away, relative to 1 + |x0|. It is not critical.
 PROBE_DISTANCE = 1e-3
+# A minimum whose Hessian is from differences is probed where that predicts a bend well above both the rounding error
+# and this many times the decrement.
+BEND_PER_DECREMENT = 100
 # The status that SciPy's own methods give when a callback stops them.
 STOPPED_STATUS = 99
 
@@ -103,7 +107,24 @@ def newton(
     iterations = DEFAULT_MAXITER if maxiter is None else checks.count("maxiter", maxiter, 0, LARGEST_C_INT)
     report = None if callback is None else functools.partial(_call_back, callback, objective.scale)
     target, has_jac = Differenced(objective, relative_error), objective.order > 0
-    return _scipy_result(maximise(target, start, tolerance, iterations, report, reuse_hessians=has_jac), objective)
+    found = maximise(target, start, tolerance, iterations, report, reuse_hessians=has_jac)
+    if found.outcome == Outcome.CONVERGED and objective.order < 2 and _falls_further(objective, found, relative_error):
+        found = found._replace(outcome=Outcome.FLATTENS)
+    return _scipy_result(found, objective)
+
+
+def _falls_further(objective: Objective, found: Optimum, relative_error: float) -> bool:
+    """Whether the function is lower still along the last step, where its Hessian says that it has clearly risen.
+
+    A Hessian from differences is an average over their span, and so stays definite where the true one fades.
+    """
+    curvature = -float(found.direction @ found.hessian @ found.direction)
+    if not curvature > 0:
+        return False
+    bend = max(math.sqrt(relative_error) * max(abs(found.value), 1), BEND_PER_DECREMENT * found.decrement)
+    step = found.direction * math.sqrt(bend) / math.sqrt(curvature)
+    behind, here, ahead = (objective(found.point + side * step, 0)[0] for side in (-1, 0, 1))
+    return bool(max(behind, ahead) > here)
 
 
 def _given_functions(fun: Callable[..., Any], jac: Any, hess: Any, hessp: Any) -> list[Callable[..., Any]]:

@@ -136,3 +136,17 @@ def test_kernels_inside_njit(rng):
         everything(psi, np.ones(3), np.ones(70))
     with pytest.raises(ValueError, match="not finite"):
         everything(psi, np.ones(11), -np.ones(70))
+
+
+@pytest.mark.parametrize("with_jac", [False, True])
+@pytest.mark.parametrize(
+    ("fun", "jac"),
+    [
+        (lambda x: np.exp(x[0]) + x[1] ** 2, lambda x: np.array([np.exp(x[0]), 2 * x[1]])),
+        (lambda x: np.logaddexp(0, -x).sum(), lambda x: -np.exp(-np.logaddexp(0, x))),
+    ],
+    ids=["levels off along one axis", "separated"],
+)
+def test_differences_do_not_make_a_minimum_of_a_plateau(fun, jac, with_jac):
+    with np.errstate(over="ignore"):
+        assert not optimize.minimize(fun, [1.0, 2.0], jac=jac if with_jac else None, method=newton).success
