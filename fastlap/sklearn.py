@@ -23,7 +23,6 @@ from fastlap.families import Family, Response, as_family
 from fastlap.families.base import BY_NAME
 from fastlap.priors import Prior
 from fastlap.regression.data.outcomes import categories_of
-from fastlap.regression.few_events import explaining_few_events
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.model.named_priors import GivenPrior
 from fastlap.regression.predictors import NamedMatrix
@@ -61,8 +60,7 @@ class _GLMEstimator(BaseEstimator):
             options |= {name: getattr(merged, name) for name, values in by_row.items() if values is not None}
             fitted_model = GLM(self._named(rows), merged.y, weights=merged.weights, weight_kind="counts", **options)
         seed = _seed(self.random_state)
-        with explaining_few_events(fitted_model):
-            posterior = GLMFit(fit(fitted_model, method=self.method, rng=seed, threads=self.threads, progress=False))
+        posterior = GLMFit(fit(fitted_model, method=self.method, rng=seed, threads=self.threads, progress=False))
         posterior.model = model  # so that log_likelihood has a column for each row of X, in its order
         return posterior
 

@@ -70,7 +70,7 @@ LAYERS = {
     "regression.": [
         ["api"],
         ["mixed"],
-        ["results", "few_events"],
+        ["results"],
         ["model"],
         ["default_prior"],
         ["data"],

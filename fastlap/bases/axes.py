@@ -66,6 +66,10 @@ class Space(ABC):
     def lattice(self, count: int) -> Array:
         """This many u, spread evenly."""
 
+    @abstractmethod
+    def in_words(self) -> str:
+        """Where its points lie, for a printout."""
+
     def log_jacobian(self, x: Array, weights: Array | None) -> float:
         """The weighted sum of `log_slope` over a sample."""
         log_slopes = self.log_slope(x)
@@ -118,6 +122,11 @@ class Axis(Space):
         """The x that were found for these u, with rounding undone: none is past a bound, and 0 and 1 are on them."""
         return np.where(u <= 0, self.low, np.where(u >= 1, self.high, np.minimum(np.maximum(x, self.low), self.high)))
 
+    def in_words(self) -> str:
+        if math.isinf(self.low):
+            return "on the whole line" if math.isinf(self.high) else f"up to {self.high:.12g}"
+        return f"from {self.low:.12g} " + ("upwards" if math.isinf(self.high) else f"to {self.high:.12g}")
+
     def __repr__(self) -> str:
         return f"({self.low:.12g}, {self.high:.12g})"
 
@@ -132,6 +141,9 @@ class PeriodicAxis(Axis):
 
     def to_unit(self, x: Array) -> Array:
         return super().to_unit(x) % 1
+
+    def in_words(self) -> str:
+        return f"over one period {super().in_words()}"
 
     def __repr__(self) -> str:
         return f"{super().__repr__()} repeated"

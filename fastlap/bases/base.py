@@ -131,6 +131,16 @@ class Basis(ABC):
         checks.refuse_entries("x", x, self.axis.outside(x), f"outside the bounds {self.bounds}", "Widen the bounds.")
         return self.at(self.axis.to_unit(points)).reshape(*(shape or (1,)), self.size)
 
+    def in_words(self) -> str:
+        """Describe the functions for a printout, without their bounds.
+
+        Returns
+        -------
+        str
+            A phrase that can follow "Basis:".
+        """
+        return f"{self.size} {type(self).__name__} functions"
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.size}, {self.axis})"
 

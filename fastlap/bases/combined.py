@@ -22,6 +22,9 @@ class Combined(Basis):
         self.inner, self.combinations = inner, combinations
         self.tabulated = inner.tabulated
 
+    def in_words(self) -> str:
+        return f"{self.size} combinations of {self.inner.in_words()}"
+
     def __repr__(self) -> str:
         return f"{self.size} combinations of {self.inner}"
 

@@ -119,6 +119,9 @@ class Dictionary(Basis):
         """The function that was given."""
         return self._function.get()
 
+    def in_words(self) -> str:
+        return f"{self.size} functions given by {self._function_name}"
+
     def __repr__(self) -> str:
         return f"Dictionary({self._function_name}, {self.axis})"
 

@@ -79,6 +79,10 @@ class ProductSpace(Space):
         """The values that the axes map, mixing @ t, with a row for each axis and a column for each row of x."""
         return np.ascontiguousarray(x.T)
 
+    def in_words(self) -> str:
+        texts = [axis.in_words() for axis in self.axes]
+        return f"each column {texts[0]}" if len(set(texts)) == 1 else f"the columns {' and '.join(texts)}"
+
     def __repr__(self) -> str:
         return " by ".join(map(repr, self.axes))
 

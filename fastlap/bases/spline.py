@@ -78,6 +78,9 @@ class BSpline(Basis):
     def factor_nodes(self) -> int:
         return max(FACTOR_NODES_PER_INTERVAL, math.ceil(LEAST_FACTOR_NODES / self.intervals)) * self.intervals
 
+    def in_words(self) -> str:
+        return f"{self.size} B-splines of degree {self.degree} with evenly spaced knots"
+
     def __repr__(self) -> str:
         return f"BSpline({self.size}, {self.axis}, degree={self.degree})"
 
@@ -164,6 +167,9 @@ class AdaptedSpline(BSpline):
     def interpolation_knots(self) -> Array:
         return self.breaks
 
+    def in_words(self) -> str:
+        return f"{self.size} cubic B-splines with knots placed by the data"
+
     def __repr__(self) -> str:
         return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"
 
@@ -200,6 +206,9 @@ class PeriodicSpline(Combined):
         super().__init__(AdaptedSpline(breaks, axis), np.eye(size)[np.arange(size + CUBIC) % size])
         self.breaks = breaks
         self.sites = breaks[:-1]
+
+    def in_words(self) -> str:
+        return f"{self.size} cubic B-splines with knots placed by the data"
 
     def __repr__(self) -> str:
         return f"{self.size} cubic B-splines on {self.axis}, with knots placed by the data"

@@ -68,6 +68,10 @@ class Tensor(Basis):
         size = checks.count("The number of products", math.prod(self.shape) - self.skipped, 1, self.max_size)
         super().__init__(size, ProductSpace(axes))
 
+    def in_words(self) -> str:
+        text = f"products of {' and '.join(factor.in_words() for factor in self.factors)}"
+        return f"{text} along principal axes" if self.axis.mixed else text
+
     def __repr__(self) -> str:
         text = f"Tensor({', '.join(map(repr, self.factors))})"
         return f"{text} along principal axes" if self.axis.mixed else text

@@ -40,6 +40,9 @@ class Waves(Combined):
         weights = weights / np.sqrt(1 - sines**2)
         return (1 + np.arcsin(sines) / math.asin(stretch)) / 2, weights / weights.sum()
 
+    def in_words(self) -> str:
+        return f"{self.size} waves"
+
     def __repr__(self) -> str:
         return f"{self.size} waves on {self.axis}"
 

@@ -230,7 +230,7 @@ class Custom(UserModel, HasSeparatePrior, HasOtherStarts, RunsUserCode):
         return self._prior.form.log_constant - self._prior.log_mass if self._prior else 0.0
 
     def notes(self) -> list[str]:
-        return [f"Prior: {self.prior or 'whatever logp includes'}", *self._current_runner().notes()]
+        return [*super().notes(), *self._current_runner().notes()]
 
     def given(self, values: Values) -> Self:
         return self._from_parts(self._functions.given(values), self.prior.at(values) if self.prior else None)

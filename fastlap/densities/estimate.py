@@ -135,7 +135,8 @@ def _fit_model(
         return smooth_fit(posterior, notes, None, labels, whole)
     posterior = fit(model, **fit_options)
     most_probable = model.at(EvidenceMode(WithHypers(model), 1).h)
-    notes = [*notes, f"The curve is the mode under {most_probable.prior}."]
+    assert most_probable.prior is not None
+    notes = [*notes, f"The curve is the mode under this prior: {most_probable.prior.in_words()}."]
     return smooth_fit(posterior, notes, laplace(most_probable), labels, whole)
 
 

@@ -22,6 +22,7 @@ from fastlap.engine.results.answers import Gaussian
 from fastlap.engine.results.laplace import Laplace, laplace_at_optimum
 from fastlap.engine.results.posterior import PosteriorData
 from fastlap.engine.results.scale_mixture import GivenScale, ScaleMixture, ScaleTable
+from fastlap.engine.results.wording import EXACT
 
 # The log density is a sum of terms that each change over about one unit of the log scale. So a scan at this step sees
 # every mode, however narrow, and the trapezoid rule needs no finer one where the density is wide.
@@ -70,17 +71,18 @@ def exact_posterior(model: UserModel, seed: int, threads: int) -> PosteriorData 
         return None
     if model.is_normal:
         laplace = gaussian_at_mode(model, threads)
-        check = "The posterior is exactly normal, so it has no error of approximation."
-        return PosteriorData.of_model(model, laplace, Gaussian(laplace, seed, "exact"), check)
+        normal = Gaussian(laplace, seed, "exact")
+        return PosteriorData.of_model(model, laplace, normal, EXACT, "The posterior is exactly normal.")
     posterior = model.conditionally_normal(threads)
     if posterior is None:
         return None
     table, log_mass = _tabulate(posterior)
     log_evidence = log_mass + posterior.log_constant + model.log_constant if model.traits.proper else None
     answer = ScaleMixture(posterior.normal.through(model.coordinates.shear), table, log_evidence, seed)
-    check = f"Computed exactly: the posterior is normal given {model.names[-1]}, which is integrated out by quadrature."
+    diagnostics = f"The posterior is normal given {model.names[-1]}, which is integrated out by quadrature."
     top = float(table.log_scales[table.log_densities.argmax()])
-    return PosteriorData.of_model(model, functools.partial(_laplace_below, top, model, posterior), answer, check)
+    deferred_laplace = functools.partial(_laplace_below, top, model, posterior)
+    return PosteriorData.of_model(model, deferred_laplace, answer, EXACT, diagnostics)
 
 
 def _tabulate(posterior: ConditionallyNormal) -> tuple[ScaleTable, float]:

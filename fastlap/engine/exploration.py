@@ -27,14 +27,18 @@ from fastlap.errors import InferenceError
 # With more than this, a climb into a funnel takes seconds, so a model's scales are sought before its mode is.
 MOST_CLIMBED_FIRST = 600
 
-WITHIN = "Monte Carlo error within 0.1 sd for means and 0.2 sd for 95% intervals."
-
 
 class Checked(NamedTuple):
-    """An answer that keeps the promise, and a sentence on how that is known."""
+    """An answer that keeps the promise, and the `diagnostics` that show it, as lines of text.
+
+    The printout has none of those. It has any `caveats`, which are sentences, and names the answer's own method unless
+    that is better described `by` another phrase.
+    """
 
     answer: Answer
-    check: str
+    diagnostics: str
+    caveats: tuple[str, ...] = ()
+    by: str | None = None
 
 
 class Declined(NamedTuple):
@@ -125,7 +129,7 @@ class Exploration:
 def naming_scales(checked: Checked, hierarchy: Hierarchy) -> Checked:
     held = hierarchy.given_scales
     names = ", ".join(held.original.coordinates.names[scale.coordinate] for scale in held.scales)
-    return checked._replace(check=f"{checked.check} It was drawn in coordinates that move with {names}.")
+    return checked._replace(diagnostics=f"{checked.diagnostics}\nIt was drawn in coordinates that move with {names}.")
 
 
 def refuse_heavy_tail(name: str | None) -> None:

@@ -16,7 +16,7 @@ from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array, Seed
 from fastlap.engine.cumulants.rows import HasCumulants
 from fastlap.engine.exact import exact_posterior
-from fastlap.engine.exploration import WITHIN, Checked, Declined, Exploration, naming_scales, refuse_heavy_tail
+from fastlap.engine.exploration import Checked, Declined, Exploration, naming_scales, refuse_heavy_tail
 from fastlap.engine.importance import population
 from fastlap.engine.importance.laplace_error import MAX_CHI, laplace_error
 from fastlap.engine.importance.sampler import ImportanceSampler
@@ -27,7 +27,7 @@ from fastlap.engine.laplace.walls import inside_walls
 from fastlap.engine.last_rung import mcmc
 from fastlap.engine.mcmc.funnels import Funnels
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import owns_data, prepared, smoothed, usable_threads
+from fastlap.engine.model.protocols import explaining_refusals, owns_data, prepared, smoothed, usable_threads
 from fastlap.engine.model.user_model import UserModel, require_model
 from fastlap.engine.nested.profile import NoProfile
 from fastlap.engine.nested.result import Nested, directions
@@ -35,6 +35,7 @@ from fastlap.engine.progress import Progress, phase
 from fastlap.engine.propagation.result import Propagated
 from fastlap.engine.propagation.sites import HasSites, StackedRows
 from fastlap.engine.propagation.sweeps import NotSettled
+from fastlap.engine.results import wording
 from fastlap.engine.results.answers import PROPAGATED, Answer, Gaussian, Sampled, Skewed, Weighted
 from fastlap.engine.results.mapped import of_parameters
 from fastlap.engine.results.next_order import NextOrder
@@ -43,7 +44,7 @@ from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_ref
 from fastlap.errors import InferenceError
 
 # The skew correction is trusted up to this product of the fourth-order size and the mean's shift, which stands for the
-# next term of that shift. The rule is empirical, and the promise study in docs/fit.md is its evidence.
+# next term of that shift. The rule is empirical, and the promise study in docs/methods/ladder.md is its evidence.
 MAX_NEXT_SHIFT = 1 / 4
 # Expectation propagation is trusted up to this estimate of its error at the end of an interval, in sds. The same study
 # is the evidence.
@@ -93,7 +94,7 @@ def fit(
     Returns
     -------
     Posterior
-        Its `method` names the method that answered, and its `check` says why that can be trusted.
+        Its `method` names the method that answered, and its `diagnostics` say why that can be trusted.
 
     Raises
     ------
@@ -123,14 +124,15 @@ def fit(
     if isinstance(model, HasOwnLadder):
         with Progress(progress, model):
             return model.posterior(method, seed, usable_threads(model, threads))
-    return of_parameters(model, _of_coordinates(model, method, seed, threads, progress), seed)
+    with explaining_refusals(model):
+        return of_parameters(model, _of_coordinates(model, method, seed, threads, progress), seed)
 
 
 def _of_coordinates(model: UserModel, method: str, seed: int, threads: int | None, progress: bool | None) -> Posterior:
     if method == "laplace":
         gaussian = laplace(model, threads=threads, progress=progress)
-        check = "This is the Laplace approximation at the mode, unchecked."
-        return Posterior(PosteriorData.of_model(model, gaussian, Gaussian(gaussian, seed), check))
+        answer = Gaussian(gaussian, seed)
+        return Posterior(PosteriorData.of_model(model, gaussian, answer, wording.UNCHECKED, wording.NO_DIAGNOSTICS))
     with Progress(progress, model):
         if method == "auto" and (exact := exact_posterior(model, seed, usable_threads(model, threads))):
             return Posterior(exact)
@@ -162,8 +164,7 @@ def skew_correction(found: Exploration) -> Checked | Declined | None:
         return Declined(f"Laplace's higher derivatives are large ({sizes})")
     if not owns_data(model):
         _ = terms.third  # now, so that draws and predictions outlast the cluster or the file
-    check = f"Checked by its higher derivatives, which are small ({sizes}): Laplace with the skew correction."
-    return Checked(Skewed(terms, found.seed), check)
+    return Checked(Skewed(terms, found.seed), f"Laplace's higher derivatives are small ({sizes}).")
 
 
 def _is_small(fourth_order: float, shift: float, max_fourth_order: float) -> bool:
@@ -188,8 +189,8 @@ def expectation_propagation(found: Exploration) -> Checked | Declined | None:
         return Declined(f"expectation propagation may err by {error}")
     if not owns_data(model):
         _ = propagated.third
-    check = f"Checked by the terms that it leaves out, which are small ({error}): expectation propagation."
-    return Checked(Skewed(propagated, found.seed, PROPAGATED), check)
+    diagnostics = f"The terms that expectation propagation leaves out are small ({error})."
+    return Checked(Skewed(propagated, found.seed, PROPAGATED), diagnostics)
 
 
 def nested_laplace(found: Exploration) -> Checked | None:
@@ -205,11 +206,11 @@ def nested_laplace(found: Exploration) -> Checked | None:
         except NoProfile:
             continue
         if nested.is_precise and _is_small(nested.fourth_order, nested.shift, model.max_fourth_order):
-            check = (
-                f"Checked by its higher derivatives, which are small given {name} (fourth-order size "
-                f"{nested.fourth_order:.2g}): Laplace with the skew correction, within a quadrature over that."
+            diagnostics = (
+                f"Laplace's higher derivatives are small given {name} (fourth-order size {nested.fourth_order:.2g}), "
+                "which is integrated out by quadrature."
             )
-            return Checked(nested.answer(found.rng), check)
+            return Checked(nested.answer(found.rng), diagnostics)
     return None
 
 
@@ -235,11 +236,11 @@ def checked_laplace(found: Exploration) -> Checked | Declined | None:
         chi = laplace_error(found.laplace, found.pilot.draws)
     if not chi <= MAX_CHI:
         return None if found.reasons else Declined("Laplace alone could not be shown to be close enough")
-    check = (
-        f"Checked by importance sampling: over {len(found.pilot.draws.points)} draws the posterior is within "
-        f"{chi:.1%} of the Laplace approximation in root mean square, so that is the answer."
+    diagnostics = (
+        f"Over {len(found.pilot.draws.points)} importance draws, the posterior is within {chi:.1%} of the Laplace "
+        "approximation in root mean square."
     )
-    return Checked(Gaussian(found.laplace, found.seed, "checked_laplace"), check)
+    return Checked(Gaussian(found.laplace, found.seed, "checked_laplace"), diagnostics)
 
 
 @np.errstate(all="ignore")
@@ -261,7 +262,7 @@ def _judged(
         funnels = Funnels(found.joint, answer.points, found.threads)
         if neck := funnels.missed_neck(spanned or sampler.spanned):
             return Declined(f"the importance draws miss the neck of a funnel in {neck.name}")
-    return Checked(answer, f"Checked by importance sampling{found.why}: {sampler.describe()}, and {WITHIN}")
+    return Checked(answer, f"Importance sampling: {sampler.describe()}.")
 
 
 @np.errstate(all="ignore")
@@ -338,21 +339,23 @@ def _climb_ladder(rungs: list[Rung], found: Exploration) -> Attempt[UserModel, P
     few = answer.some(CHECKED_DRAWS, found.rng)
     if len(found.joint.coordinates.bounds.bounded):
         _refuse_pile_up(found.joint, few if isinstance(answer, Gaussian) else answer.points, answer)
-    data = PosteriorData.of_model(found.model, found.laplace, answer, outcome.check + _about_modes(found))
+    check = " ".join([wording.computed_by(outcome.by or answer.method), *outcome.caveats, *_about_modes(found)])
+    diagnostics = [*wording.passed_over(found.reasons), outcome.diagnostics]
+    if len(found.modes) == 1 and not found.model.traits.log_concave:
+        diagnostics.append("A search found no other mode that matters.")
+    data = PosteriorData.of_model(found.model, found.laplace, answer, check, "\n".join(diagnostics))
     return Attempt(Posterior(data), found.model, few)
 
 
-def _about_modes(found: Exploration) -> str:
-    """A sentence on what the search for modes found, if there was one."""
+def _about_modes(found: Exploration) -> list[str]:
+    """A sentence for the printout, if the search found several modes."""
     modes = found.modes
     if len(modes) > MAX_MODES:
-        return f" The search found more than {MAX_MODES} modes."
+        return [f"The search found more than {MAX_MODES} modes, and may have missed others."]
     if len(modes) > 1:
         kinds = "modes and shoulders" if any(mode.shape is Shape.SHOULDER for mode in modes) else "modes"
-        return f" It covers the {len(modes)} {kinds} that a search found."
-    if modes and not found.model.traits.log_concave:
-        return " A search found no other mode that matters."
-    return ""
+        return [f"It covers the {len(modes)} {kinds} that a search found."]
+    return []
 
 
 def _refuse_pile_up(model: Model, points: Array, answer: Answer) -> None:

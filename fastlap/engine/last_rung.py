@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastlap.engine.evidence import deferred_evidence
-from fastlap.engine.exploration import WITHIN, Checked, Exploration, naming_scales, refuse_heavy_tail
+from fastlap.engine.exploration import Checked, Exploration, naming_scales, refuse_heavy_tail
 from fastlap.engine.hierarchies.search import Hierarchy
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.mcmc.funnels import Funnels, non_centred_advice
@@ -54,7 +54,7 @@ def _by_chains(found: Exploration, model: Model, modes: list[LocalGaussian], spa
     trail = Trail()
     run = precise_run(model, modes, found.seed, found.threads, drawn=found.joint, trail=trail, spanned=spanned)
     evidence = deferred_evidence(model, modes, trail, found.seed, found.threads)
-    return Checked(Sampled(run, evidence), f"Checked by MCMC{found.why}: {describe(run)}, and {WITHIN}")
+    return Checked(Sampled(run, evidence), f"MCMC: {describe(run)}.")
 
 
 def _by_weighted_chains(found: Exploration, model: Tilted, gaussian: LocalGaussian, spanned: list[int]) -> Checked:
@@ -65,7 +65,8 @@ def _by_weighted_chains(found: Exploration, model: Tilted, gaussian: LocalGaussi
     answer = Weighted(points, weights / weights.sum(), found.rng.uniform(), evidence, None)
     if neck := Funnels(found.joint, answer.points, found.threads).missed_neck(spanned):
         raise InferenceError(f"MCMC cannot be trusted here: {neck}. {non_centred_advice(neck.name)}", answer.points)
-    check = f"Checked by MCMC, weighted to reach far tails{found.why}: {describe(run)}, and {WITHIN}"
-    for name, mass in left_out.items():
-        check += f" {name} may have no variance: its mean and sd leave out a far tail, of probability {mass:.0g}."
-    return Checked(answer, check)
+    caveats = tuple(
+        f"{name} may have no variance: its mean and sd leave out a far tail, of probability {mass:.0g}."
+        for name, mass in left_out.items()
+    )
+    return Checked(answer, f"MCMC, weighted to reach far tails: {describe(run)}.", caveats, by="weighted MCMC")

@@ -22,7 +22,7 @@ DF_PRIOR = ParameterPrior(
     b=DF_RATE,
     c=-1,
     log_constant=math.log(DF_RATE**2 / (1 + DF_RATE)),
-    note=f"Prior on df: Gamma(2, {DF_RATE}), above 1",
+    note=f"Prior on df: gamma with shape 2 and rate {DF_RATE}, above 1",
 )
 FIRST_DF = 3.0  # where the search starts, which is low so that outliers have no pull there
 SDS_PER_MAD = 1.4826  # a normal's sd over its median absolute deviation

@@ -117,6 +117,16 @@ class Prior(ABC):
         """This prior with each Hyper at the middle of its range."""
         return self.at({hyper: hyper.middle for hyper in self.hypers}) if self.hypers else self
 
+    def in_words(self) -> str:
+        """Describe the prior for a printout. The default is its `repr`.
+
+        Returns
+        -------
+        str
+            A phrase that can follow "Prior:".
+        """
+        return repr(self)
+
     def restrict(self, basis: Basis) -> Basis:
         """Drop any functions of a basis whose coefficients the prior holds at zero.
 
@@ -234,6 +244,17 @@ class Hyper:
         if self.logged:
             return GammaPrior(0, 0, 1)  # the density 1 / h
         return GaussianPrior(np.zeros(1), np.zeros(1), 0, np.empty((0, 1)), None)  # flat, as it has no precision
+
+    def in_words(self) -> str:
+        """Describe it for a printout.
+
+        Returns
+        -------
+        str
+            A phrase that can stand in place of a number.
+        """
+        prior = "" if self.prior is None else f"; its own prior is {self.prior.in_words()}"
+        return f"unknown ({self.low:g} to {self.high:g}{prior})"
 
     def __format__(self, _: str) -> str:
         """Ignore the format, so that one f-string serves a parameter that is a number or a Hyper."""

@@ -92,8 +92,13 @@ class ByName(Prior):
                 others.append((positions, form))
         return PartlyGaussian(gaussian, others) if others else gaussian
 
+    def in_words(self) -> str:
+        return self._with_rest([f"for {name}, {prior.in_words()}" for name, _, prior in self._named[:MOST_DESCRIBED]])
+
     def __repr__(self) -> str:
-        texts = [f"{name} ~ {prior}" for name, _, prior in self._named[:MOST_DESCRIBED]]
+        return self._with_rest([f"{name} ~ {prior}" for name, _, prior in self._named[:MOST_DESCRIBED]])
+
+    def _with_rest(self, texts: list[str]) -> str:
         if len(self._named) > MOST_DESCRIBED:
             texts.append(f"and {len(self._named) - MOST_DESCRIBED} more by name")
         return "; ".join(texts) + (f". The rest: {self._description}" if len(self._rest.rest) else "")

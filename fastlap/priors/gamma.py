@@ -40,6 +40,9 @@ class Gamma(Prior):
             )
         return _Gammas(self.shape, self.rate, np.full(len(names), self.shape / self.rate))
 
+    def in_words(self) -> str:
+        return f"gamma with shape {self.shape:g} and rate {self.rate:g}"
+
     def __repr__(self) -> str:
         return f"Gamma(shape={self.shape:g}, rate={self.rate:g})"
 

@@ -15,6 +15,7 @@ from fastlap.priors.base import Hyper, Prior, Values
 from fastlap.priors.gaussian_form import GaussianForm
 from fastlap.priors.parameters import (
     describe,
+    in_words,
     known,
     named,
     parameter,
@@ -39,6 +40,9 @@ class Flat(Prior):
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         return GaussianForm.diagonal(np.zeros(len(names)))
 
+    def in_words(self) -> str:
+        return "flat"
+
     def __repr__(self) -> str:
         return "Flat()"
 
@@ -62,6 +66,9 @@ class Truncation(Flat):
 
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         return super().form(names, self._require_basis(basis))
+
+    def in_words(self) -> str:
+        return f"flat on the first {self.m} coefficients, with the rest held at zero"
 
     def __repr__(self) -> str:
         return f"Truncation({self.m})"
@@ -96,6 +103,9 @@ class Sobolev(Prior):
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         scales = np.arange(1.0, len(names) + 1) ** self.s / math.sqrt(known(self.w))
         return GaussianForm.diagonal(scales).scaled_by(self.w, -1)
+
+    def in_words(self) -> str:
+        return f"normal, with {in_words('variance', self.w)} for the first coefficient, falling as j^{-2 * self.s:g}"
 
     def __repr__(self) -> str:
         return f"Sobolev(s={self.s:g}, w={self.w:.4g})"
@@ -148,6 +158,12 @@ class Roughness(Prior):
         form = GaussianForm(np.zeros(basis.size), scales, penalty.order, rows, rank, log_constant)
         form = form.scaled_by(self.weight, 1)
         return form if self.trend_scale is None else form.with_rows(penalty.trends / self.trend_scale, penalty.trends)
+
+    def in_words(self) -> str:
+        trends = (
+            "" if self.trend_scale is None else f", and an sd of {self.trend_scale:g} for the trends that it leaves"
+        )
+        return f"a penalty on roughness of order {self.order}, with {in_words('weight', self.weight)}{trends}"
 
     def __repr__(self) -> str:
         trends = "" if self.trend_scale is None else f", trend_scale={self.trend_scale:g}"
@@ -218,6 +234,23 @@ class Normal(Prior):
             form = form.scaled_by(hyper, -2 if self._kind == "scale" else 1, chosen)
         return form
 
+    def in_words(self) -> str:
+        name = "sd" if self._kind == "scale" else "precision"
+        if not self._hypers:
+            given = self.precision if self.scale is None else self.scale
+            assert given is not None
+            spread = in_words(name, given)
+        elif isinstance(self._given, Hyper):
+            spread = in_words(name, self._given)
+        else:
+            counts = [(hyper, sum(entry is hyper for entry in self._given)) for hyper in self._hypers]
+            spread = (
+                ", ".join(f"{in_words(name, hyper)} for {count}" for hyper, count in counts) + " of the coefficients"
+            )
+            if sum(count for _, count in counts) < len(self._given):
+                spread += ", and given for the rest"
+        return f"normal with {in_words('mean', self.mean)} and {spread}"
+
     def __repr__(self) -> str:
         if self._hypers:
             return f"Normal({self._kind}={_SHORT.repr(self._given)}, {describe(mean=self.mean)})"
@@ -233,6 +266,9 @@ class Averaged(Prior):
     def form(self, names: list[str], basis: Basis | None = None) -> GaussianForm:
         require_size(names, mean=self._form.mean)
         return self._form
+
+    def in_words(self) -> str:
+        return "favours smooth curves, and learns how smooth from the data"
 
     def __repr__(self) -> str:
         return self._description

@@ -70,6 +70,16 @@ def describe(**parameters: Array | None) -> str:
     return ", ".join(f"{name}={_one_line(value)}" for name, value in parameters.items() if value is not None)
 
 
+def in_words(name: str, value: Array | float | Hyper) -> str:
+    """Such as "sd 2", "sds [1, 2]" or "a given precision matrix"."""
+    if isinstance(value, Hyper):
+        return f"{name} {value.in_words()}"
+    values = np.asarray(value)
+    if values.ndim == 2:
+        return f"a given {name} matrix"
+    return f"{name}{'s' if values.ndim else ''} {_one_line(values)}"
+
+
 def _one_line(value: Array) -> str:
     if value.ndim == 2:
         return f"<matrix of shape {value.shape}>"

@@ -14,7 +14,7 @@ from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.priors.base import Form, Prior, StudentTerms
 from fastlap.priors.gaussian_form import GaussianForm
-from fastlap.priors.parameters import describe, log_interval_mass, parameter, require_size, scale_parameter
+from fastlap.priors.parameters import describe, in_words, log_interval_mass, parameter, require_size, scale_parameter
 
 
 class StudentT(Prior):
@@ -56,6 +56,12 @@ class StudentT(Prior):
         if self.scale is not None:
             return _Independent(self.df, zeros + self.mean, zeros + self.scale)
         return _Multivariate(self.df, zeros + self.mean, self._factor)
+
+    def in_words(self) -> str:
+        given = self.scatter if self.scale is None else self.scale
+        assert given is not None
+        spread = in_words("scatter" if self.scale is None else "scale", given)
+        return f"Student's t with {self.df:g} degrees of freedom, {in_words('centre', self.mean)} and {spread}"
 
     def __repr__(self) -> str:
         return f"StudentT(df={self.df:g}, {describe(scale=self.scale, scatter=self.scatter, mean=self.mean)})"

@@ -9,7 +9,6 @@ from fastlap._util.weights import WeightKind
 from fastlap.engine.fit import fit
 from fastlap.families import Family
 from fastlap.regression.data.missing import Missing
-from fastlap.regression.few_events import explaining_few_events
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.model.named_priors import GivenPrior
 from fastlap.regression.results.fit import GLMFit
@@ -126,5 +125,4 @@ def glm(
         intercept=intercept,
         threads=fit_options.get("threads"),
     )
-    with explaining_few_events(model):
-        return GLMFit(fit(model, **fit_options))
+    return GLMFit(fit(model, **fit_options))

@@ -103,7 +103,7 @@ def test_says_when_the_model_cannot_follow_the_data(faithful):
 @pytest.mark.parametrize("method", ["auto", "mcmc"])
 def test_bands_against_quadrature(method):
     fit = fl.density(FEW, basis=BASIS, prior=fl.priors.Normal(3), method=method, rng=0)
-    effective = fit.draws.ess_tail.min() if fit.draws else int(re.search(r"(\d+) effective draws", fit.check)[1])
+    effective = fit.draws.ess_tail.min() if fit.draws else int(re.search(r"(\d+) effective draws", fit.diagnostics)[1])
     exact, x = reference.GridPosterior(BASIS, FEW, 3), np.linspace(0, 1, 101)
     curves = reference.design(BASIS, x) @ exact.points.T - exact.phi
     for curve, ends in zip(curves[::10], np.log(fit.band(x[::10])).T, strict=True):
@@ -250,7 +250,7 @@ def test_data_as_users_hold_them(convert):
 
 
 def test_summary_plot_and_pickle(faithful):
-    assert all(text in str(faithful) for text in ["272 observations", "B-splines", "smoothness averaged", "Checked by"])
+    assert all(text in str(faithful) for text in ["272 observations", "B-splines", "smooth curves", "Computed by"])
     ax = faithful.plot()
     x, y = ax.lines[0].get_data()
     assert_array_equal(y, faithful.pdf(x))

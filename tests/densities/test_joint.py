@@ -123,7 +123,7 @@ def test_frames_are_matched_by_name(faithful):
 
 
 def test_summary_plot_and_pickle(faithful):
-    assert all(text in str(faithful) for text in ["272 observations", "eruptions", "waiting", "Checked by"])
+    assert all(text in str(faithful) for text in ["272 observations", "eruptions", "waiting", "Computed by"])
     ax = faithful.plot(columns=("waiting", "eruptions"))
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("waiting", "eruptions")
     draws = faithful.pdf(faithful.rvs(10_000, 0))

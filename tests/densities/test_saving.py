@@ -158,7 +158,16 @@ def of_columns(fit, x):
 def answers(fit, x):
     exported = fit.to_arviz(x, np.ones(len(x)))
     return (of_column if fit.d == 1 else of_columns)(fit, x) | {
-        "printout": (str(fit), fit._repr_html_(), fit.method, fit.check, fit.names, fit.n, fit.atoms()),
+        "printout": (
+            str(fit),
+            fit._repr_html_(),
+            fit.method,
+            fit.check,
+            fit.diagnostics,
+            fit.names,
+            fit.n,
+            fit.atoms(),
+        ),
         "posterior": (fit.mode, fit.mean, fit.sd, fit.cov, fit.interval(), fit.log_evidence, fit.sample(3, 0)),
         "tables": (fit.to_frame(0.9).to_dict("split"), fit.named_draws(3, 0)),
         "kde": (fit(x.T), fit.resample(3, 0)),

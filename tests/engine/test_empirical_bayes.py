@@ -46,7 +46,7 @@ def test_finney_without_its_outliers():
 
 
 def test_finney_by_millers_approximation():
-    assert "Miller" in str(assert_coverage(hypers.finney(), 3, method="iwmde")[0])
+    assert "Miller" in assert_coverage(hypers.finney(), 3, method="iwmde")[0].diagnostics
 
 
 def test_finney_under_independent_t_priors():
@@ -90,7 +90,7 @@ def test_a_negative_binomials_shape(method, rng):
     y, eta = rng.negative_binomial(2, 0.4, 50), np.linspace(-2, 4, 1500)
     family = fl.families.NegativeBinomial(Hyper(0.1, 100))
     eb = fl.empirical_bayes(fl.GLM(np.ones((50, 1)), y, family=family, prior=Normal(2)), method=method, rng=0)
-    assert ("Miller" in eb.check) == (method == "iwmde")
+    assert ("Miller" in eb.diagnostics) == (method == "iwmde")
     assert_holds(
         eb,
         [0.8, 1.2, 2],

@@ -51,7 +51,7 @@ def test_a_sampled_posterior(model, method, answered):
     assert_allclose(np.sqrt(np.diag(post.cov)), post.sd)
     draws = post.sample(20_000, rng=0)
     assert_allclose(draws.mean(axis=0), post.mean, atol=4 * post.sd.max() / np.sqrt(20_000))
-    assert all(text in str(post) for text in ["cosine[2]", "Normal(scale=3", "Checked by"])
+    assert all(text in str(post) for text in ["cosine[2]", "normal with mean 0 and sd 3", "Computed by"])
     assert str(pickle.loads(pickle.dumps(post))) == str(post)
     assert_allclose(post.plot().lines[0].get_xdata(), post.mean)
 

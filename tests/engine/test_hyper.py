@@ -173,7 +173,7 @@ def test_a_density_may_leave_its_smoothness_unknown():
         fl.density(POINTS, bounds=(0, 1), prior=Roughness(2, best, trend_scale=5), method="laplace").pdf(x),
         rtol=0.01,
     )
-    assert "The curve is the mode under Roughness" in str(fit)
+    assert "The curve is the mode under this prior: a penalty on roughness" in str(fit)
 
 
 def test_same_bits_on_any_number_of_threads():

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -55,18 +56,19 @@ def model_on(rung):
 @pytest.mark.parametrize(
     ("rung", "sentence"),
     [
-        ("skew_laplace", "higher derivatives, which are small"),
-        ("expectation_propagation", "the terms that it leaves out, which are small"),
-        ("nested_laplace", "which are small given shape"),
+        ("skew_laplace", "higher derivatives are small"),
+        ("expectation_propagation", "that expectation propagation leaves out are small"),
+        ("nested_laplace", "are small given shape"),
         ("checked_laplace", "of the Laplace approximation in root mean square"),
-        ("importance", "by importance sampling, as Laplace's higher derivatives are large"),
-        ("mcmc", "by MCMC, as Laplace's higher derivatives are large"),
+        ("importance", "(?s)as Laplace's higher derivatives are large.*Importance sampling: .* Pareto k"),
+        ("mcmc", "(?s)as Laplace's higher derivatives are large.*MCMC: .* R-hat"),
     ],
 )
 def test_each_rung_explains_itself_and_repeats_on_any_threads(rung, sentence):
     first, second = (fl.fit(model_on(rung), rng=3, threads=threads) for threads in (1, 2))
     assert first.method == rung
-    assert sentence in str(first)
+    assert re.search(sentence, first.diagnostics)
+    assert str(first).endswith(first.check)
     assert str(pickle.loads(pickle.dumps(first))) == str(first)
     assert_array_equal(first.cov, second.cov)
     assert_array_equal(first.sample(10, rng=0), second.sample(10, rng=0))
@@ -77,14 +79,16 @@ def test_a_rung_is_added_in_one_place(monkeypatch):
         return Declined("the new rung declined")
 
     def answering(found):
-        return Checked(Gaussian(found.laplace, found.seed), f"Checked by the new rung{found.why}.")
+        return Checked(Gaussian(found.laplace, found.seed), "The new rung answered.")
 
     first, *rest = LADDERS["auto"]
     monkeypatch.setitem(LADDERS, "auto", [first, declining, *rest])
-    assert "new rung" not in fl.fit(model_on("skew_laplace"), rng=0).check
-    assert "and the new rung declined" in fl.fit(model_on("importance"), rng=0).check
+    assert "new rung" not in fl.fit(model_on("skew_laplace"), rng=0).diagnostics
+    assert "as the new rung declined" in fl.fit(model_on("importance"), rng=0).diagnostics
     monkeypatch.setitem(LADDERS, "auto", [first, answering, *rest])
-    assert fl.fit(model_on("importance"), rng=0).check.startswith("Checked by the new rung, as Laplace's higher")
+    reason, own = fl.fit(model_on("importance"), rng=0).diagnostics.splitlines()
+    assert "as Laplace's higher" in reason
+    assert own == "The new rung answered."
 
 
 @pytest.mark.parametrize("errors", [[0.5, 0.5, 0.5, 1.5], [0.5, 0.5, 1.01, 1.01], [0.5, np.nan], [1.01] * 5 + [0] * 35])

@@ -60,7 +60,16 @@ def round_trip(post, path):
 
 
 def exact_answers(post):
-    found = [post.names, post.method, post.check, str(post), post._repr_html_(), post.mode, post.log_evidence]
+    found = [
+        post.names,
+        post.method,
+        post.check,
+        post.diagnostics,
+        str(post),
+        post._repr_html_(),
+        post.mode,
+        post.log_evidence,
+    ]
     found += [post.mean, post.sd, post.cov, post.interval(0.8), post.to_frame().to_numpy()]
     if lap := post.laplace:
         found += [lap.mode, lap.cov, lap.precision, lap.effective_dimension, lap.log_evidence, lap.sample(5, 0)]

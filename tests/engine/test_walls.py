@@ -27,7 +27,7 @@ def test_a_mode_on_a_wall_needs_no_chains_and_has_an_evidence(rung, wrap, monkey
     post = fl.fit(fl.Custom(wrap(logp), [1, 0, 0]), rng=0)
     cut = stats.truncnorm(-4.4, -0.4, loc=1.2, scale=0.5)
     assert post.method == "importance"
-    assert ("undeclared bounds" in post.check) == (rung is importance_inside_walls)
+    assert ("undeclared bounds" in post.diagnostics) == (rung is importance_inside_walls)
     assert_keeps_promise(post, [0.5, cut.mean(), 0], np.array([0.5, cut.std(), 1]))
     mass = 0.5 * np.pi * (stats.norm.cdf(-0.4) - stats.norm.cdf(-4.4))
     assert post.log_evidence == pytest.approx(np.log(mass), abs=0.05)

@@ -388,7 +388,7 @@ class TestLogConcave:
 
         fit = fl.glm(rng.normal(size=50), rng.poisson(2, 50), family=Unclaimed(), rng=0)
         assert not fit.model.traits.log_concave
-        assert "search found no other mode" in fit.check
+        assert "search found no other mode" in fit.diagnostics
 
 
 class TestConflict:

@@ -45,6 +45,13 @@ def test_copies_of_rows_and_the_estimator_get_the_same_refusal(rng):
         GLMRegressor("weibull", method="laplace").fit(X, y, censored=censored)
 
 
+@pytest.mark.parametrize("method", ["auto", "laplace"])
+def test_fit_of_the_model_gets_the_same_refusal(method, rng):
+    X, y, censored = seven_events("weibull", rng)
+    with pytest.raises(fl.InferenceError, match=TOO_FEW):
+        fl.fit(fl.GLM(X, y, family="weibull", censored=censored), method=method, rng=0)
+
+
 def test_collinear_columns_are_still_blamed_where_events_are_many(rng):
     x, censored = rng.normal(size=100), np.arange(100) >= 50
     with pytest.raises(fl.InferenceError, match="collinear"):

@@ -317,7 +317,7 @@ class TestFrames:
 
     def test_summary_and_plot_show_names_as_text(self, data):
         fit = fl.glm(pd.DataFrame(data[0], columns=["$a_$", "b"]), data[1], family="binomial", rng=0)
-        assert all(text in str(fit) for text in ["$a_$", "Binomial()", "scaled to the data", "Checked by"])
+        assert all(text in str(fit) for text in ["$a_$", "Binomial()", "scaled to the data", "Computed by"])
         fit.plot().figure.canvas.draw()
 
     @pytest.mark.parametrize(

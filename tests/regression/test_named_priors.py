@@ -122,7 +122,7 @@ def test_arrays_and_frames_have_names_too_and_the_printout_gives_them(tmp_path):
         fit = fl.glm(X, FRAME.k, family="poisson", prior={name: Normal(1e-6, mean=0.02)}, rng=0)
         assert_allclose([fit.mean[2], fit.sd[2]], [0.02, 1e-6], rtol=0.1)
         fit.save(tmp_path / "fit")
-        assert f"Prior: {name} ~ Normal(scale=1e-06, mean=0.02). The rest: the default" in str(
+        assert f"Prior: for {name}, normal with mean 0.02 and sd 1e-06. The rest: the default" in str(
             fl.load(tmp_path / "fit")
         )
 

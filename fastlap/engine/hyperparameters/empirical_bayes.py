@@ -120,7 +120,7 @@ def _estimate(model: ConditionalModel, method: str, draws: int | None, seed: int
     joint_run = JointRun(standardisation, method, draws, seed, threads)
     run = joint_run.run()
     phase("Estimating the marginal likelihood")
-    check = joint_run.check(run)
+    check, diagnostics = joint_run.check(run), joint_run.diagnostics(run)
     method, curve, search = joint_run.estimate
 
     on_user_scale = replace(run, values=run.values.copy())
@@ -135,4 +135,5 @@ def _estimate(model: ConditionalModel, method: str, draws: int | None, seed: int
         laplace=InterpolatedEvidence(curve.grid, log_evidence) if np.isfinite(log_evidence).all() else None,
         run=on_user_scale,
         check=check,
+        diagnostics=diagnostics,
     )

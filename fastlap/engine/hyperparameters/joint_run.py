@@ -82,12 +82,16 @@ class JointRun:
             self._forecast, self._revised_forecast = self._revised_forecast, None
             self._revisions_left -= 1
 
-    def check(self, run: Draws) -> str:
-        """How the estimate was found, in words. Chains that have not mixed are an error, unless draws were fixed."""
+    def diagnostics(self, run: Draws) -> str:
+        """A sentence on the estimator and the chains."""
         how = "Rao-Blackwellisation" if self.estimate.method == "rao_blackwell" else "IWMDE"
         if self._latents:
             how += " with Miller's approximation"
-        text = f"By {how}, on {describe(run)}."
+        return f"By {how}, on {describe(run)}."
+
+    def check(self, run: Draws) -> str:
+        """The line for a printout. Chains that have not mixed are an error, unless the draws were fixed."""
+        text = "Computed from one run of MCMC. Its numerical error is the Monte Carlo interval."
         if _has_mixed(run):
             return text
         if self._fixed_draws is None:

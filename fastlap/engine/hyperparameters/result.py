@@ -42,8 +42,8 @@ MARGIN_SHARE = 0.1  # of the curve's depth, which is left free below it
 MARGIN_NATS = 0.1  # more than that, so that a flat curve has a margin too
 
 ABOUT_INTERVALS = (
-    "The 95% likelihood interval holds the values that the data allow: those within 1.92 of the highest log marginal "
-    "likelihood. The 95% Monte Carlo interval only says how precisely these draws locate the optimum."
+    "The 95% likelihood interval holds the values that the data allow. The 95% Monte Carlo interval only says how "
+    "precisely these draws locate the optimum."
 )
 ABOUT_STATUS = {
     "boundary": "The maximum is on the boundary of the range, and the curve may go on rising beyond it.",
@@ -74,7 +74,9 @@ class EmpiricalBayes(Summarised):
     method : str
         The estimator that was used: "rao_blackwell" or "iwmde".
     check : str
-        A sentence on that estimator and on the chains.
+        The printout's line on how the curve was computed, with any caveat.
+    diagnostics : str
+        The estimator, the number of draws and their R-hat, which the printout leaves out.
     model : GLM, LogDensity or Custom
         The model, with its Hypers still unknown.
     draws : Draws
@@ -101,6 +103,7 @@ class EmpiricalBayes(Summarised):
         laplace: InterpolatedEvidence | None,
         run: Draws,
         check: str,
+        diagnostics: str,
     ) -> None:
         self._joint = joint
         self._ranges = HyperRanges(joint)
@@ -114,6 +117,7 @@ class EmpiricalBayes(Summarised):
         self.names = self._ranges.names
         self.method = method
         self.check = check
+        self.diagnostics = diagnostics
         self.draws = run
         self.status = maximum.status
         self.optimum: Any = self._ranges.to_h(maximum.t)
@@ -301,14 +305,14 @@ class EmpiricalBayes(Summarised):
             "likelihood interval": (_spans(ranges.to_h(ends)), "s"),
             "Monte Carlo interval": (_spans(ranges.to_h(self._maximum.ends)), "s"),
         }
-        lines = [*self._notes, self.check, ABOUT_INTERVALS]
+        lines = [*self._notes, ABOUT_INTERVALS]
         if self.status in ABOUT_STATUS:
             lines.append(ABOUT_STATUS[self.status])
         is_cut = (ends[0] <= ranges.lows) | (ends[1] >= ranges.highs)
         if is_cut.any():
             names = ", ".join(self.names[axis] for axis in np.flatnonzero(is_cut))
             lines.append(f"The range cuts short the likelihood interval of {names}: the data may allow more.")
-        return Summary.of(self.names, columns, lines)
+        return Summary.of(self.names, columns, [*lines, self.check])
 
     def _checked(self, h: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         """A user's h as rows of t, and the shape that a result should have."""

@@ -1,13 +1,15 @@
 """What only some models offer, and several algorithms use. Each comes with what to do for a model that lacks it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self, TypeVar
 
 from fastlap._core.targets.target import Prior as CompiledPrior
 from fastlap._util.threads import thread_count
 from fastlap._util.types import Array
 from fastlap.engine.model.contract import Model
+from fastlap.errors import InferenceError
 from fastlap.priors import Prior
 
 SomeModel = TypeVar("SomeModel", bound=Model)
@@ -39,6 +41,24 @@ class Refinable(ABC):
 
 def refined(model: SomeModel, points: Array) -> SomeModel:
     return model.refined(points) if isinstance(model, Refinable) else model
+
+
+class ExplainsRefusals(ABC):
+    """A model that may know why its fit failed, better than the algorithm that gave up."""
+
+    @abstractmethod
+    def cause_of_refusal(self) -> str | None:
+        """The cause and its remedies, or None to keep the algorithm's own message."""
+
+
+@contextmanager
+def explaining_refusals(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except InferenceError as error:
+        if isinstance(model, ExplainsRefusals) and (cause := model.cause_of_refusal()):
+            raise InferenceError(cause, error.partial) from error
+        raise
 
 
 class ReadsOutsideData(ABC):

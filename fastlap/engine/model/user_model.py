@@ -121,7 +121,7 @@ class UserModel(ConditionalModel):
         return [np.asarray(varying)] if len(varying) else ()
 
     def notes(self) -> list[str]:
-        return [f"Prior: {self.prior}"]
+        return [f"Prior: {self.prior.in_words() if self.prior else 'whatever logp includes'}"]
 
     @serial_blas
     def _evaluate(self, v: ArrayLike, order: int) -> Any:

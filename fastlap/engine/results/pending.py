@@ -28,3 +28,7 @@ class PendingPosterior(PosteriorData):
     @cached_property
     def check(self) -> str:  # type: ignore[override]
         return self._found.check
+
+    @cached_property
+    def diagnostics(self) -> str:  # type: ignore[override]
+        return self._found.diagnostics

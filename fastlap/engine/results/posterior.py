@@ -105,8 +105,8 @@ class HasOwnLadder(ABC):
 class PosteriorData:
     """All that a `Posterior` holds. The `model` is only a convenience, and is None after loading.
 
-    The printout has the model's `notes`, then its remarks on this posterior, and then the `check`. An answer that rests
-    on no `laplace` may give a function that finds it.
+    The printout has the model's `notes`, then its remarks on this posterior, and then the `check`. It leaves out the
+    `diagnostics`. An answer that rests on no `laplace` may give a function that finds it.
     """
 
     names: list[str]
@@ -117,10 +117,11 @@ class PosteriorData:
     known_remarks: list[str] | None = None
     model: UserModel | None = None
     mode: Array | None = field(default=None, kw_only=True)  # if the names are not those of `laplace`
+    diagnostics: str = field(kw_only=True)
     axes: NamedAxes = field(default_factory=dict, kw_only=True)
 
     @classmethod
-    def of_model(cls, model: UserModel, laplace: LazyLaplace, answer: Answer, check: str) -> Self:
+    def of_model(cls, model: UserModel, laplace: LazyLaplace, answer: Answer, check: str, diagnostics: str) -> Self:
         """The outcome of fitting this model."""
         data = cls(
             [*model.coordinates.names, *model.hypers.values()],
@@ -129,6 +130,7 @@ class PosteriorData:
             laplace,
             model.notes(),
             model=unprepared(model),
+            diagnostics=diagnostics,
         )
         if not owns_data(model):
             data.remarks()  # found now, so that the printout outlasts the cluster or the file
@@ -193,8 +195,19 @@ class Posterior(Summarised, NamedCoordinates):
 
     @property
     def check(self) -> str:
-        """A sentence on how the answer was found and checked."""
+        """The last line of the printout: what computed the answer, its numerical error, and any caveat.
+
+        It says nothing of how well the model fits the data.
+        """
         return self._data.check
+
+    @property
+    def diagnostics(self) -> str:
+        """The evidence behind `check`, as lines of text: why quicker methods were passed over, and what was measured.
+
+        The answer has passed every test that they report, so they call for no action.
+        """
+        return self._data.diagnostics
 
     @property
     def draws(self) -> Draws | None:
@@ -284,7 +297,7 @@ class Posterior(Summarised, NamedCoordinates):
         return self._rows_for_user(size, rng)
 
     def summary(self) -> Summary:
-        """Tabulate each mean, sd and 95% interval, with the prior and how the answer was checked.
+        """Tabulate each mean, sd and 95% interval, with the prior and how the answer was computed.
 
         Returns
         -------
@@ -411,7 +424,7 @@ class Posterior(Summarised, NamedCoordinates):
     def _exported(self, values: Array, observed: export.Observed | None, flat: bool = True) -> Any:
         """The default suits a subclass whose coordinates are the many coefficients of one curve."""
         statistics = self.draws.statistics if self.draws else {}
-        attributes = {"method": self.method, "check": self.check}
+        attributes = {"method": self.method, "check": self.check, "diagnostics": self.diagnostics}
         return export.to_arviz(values, self.names, statistics, observed, attributes, flat, axes=self._data.axes)
 
     def _to_record(self) -> Fields:
@@ -423,6 +436,7 @@ class Posterior(Summarised, NamedCoordinates):
             "notes": self._data.notes,
             "remarks": self._data.remarks(),
             "check": self.check,
+            "diagnostics": self.diagnostics,
         }
         if self.laplace is not None and self._data.mode is not None:
             fields["free"] = {
@@ -447,7 +461,9 @@ class Posterior(Summarised, NamedCoordinates):
         else:
             answer = read_answer(saved, names, laplace)
         notes, remarks = fields.texts("notes"), fields.texts("remarks")
-        data = PosteriorData(names, answer, fields.text("check"), laplace, notes, remarks)
+        check = fields.text("check")
+        diagnostics = fields.text("diagnostics") if "diagnostics" in fields else check  # which held them in older files
+        data = PosteriorData(names, answer, check, laplace, notes, remarks, diagnostics=diagnostics)
         if "free" in fields:
             free = fields.record("free")
             data.laplace = Laplace._from_record(free.record("laplace"), free.texts("names", most=MAX_COORDINATES))

@@ -385,7 +385,7 @@ class MixedFit(GLMFit):
         values = self._joint.named[picked].reshape(EXPORTED_CHAINS, -1, len(self.names))
         is_whole = self.draws is not None and self.draws.values.shape == values.shape
         statistics = self.draws.statistics if self.draws and is_whole else {}
-        attributes = {"method": self.method, "check": self.check}
+        attributes = {"method": self.method, "check": self.check, "diagnostics": self.diagnostics}
         return export.to_arviz(values, self.names, statistics, observed, attributes, flat, labelled)
 
     # The effects.

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastlap._util.threads import serial_blas
 from fastlap._util.types import Array
-from fastlap.engine.exploration import WITHIN
 from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.progress import phase
+from fastlap.engine.results import wording
 from fastlap.engine.results.answers import Answer, Gaussian, Sampled
 from fastlap.engine.results.deferred import DeferredEvidence
 from fastlap.engine.results.laplace import Laplace
@@ -53,8 +53,10 @@ def climb_ladder(
     rng, count = np.random.default_rng([seed, 1]), draw_count(problem.structure.effects)
     laplace: LazyLaplace = partial(_laplace_if_any, model, problem, settled, threads)
 
-    def data(answer: Answer, check: str, joint: JointDraws | Recipe) -> MixedData:
-        return MixedData(model.names, answer, check, laplace, model.notes(), [], model, joint=joint)
+    def data(answer: Answer, diagnostics: list[str], joint: JointDraws | Recipe) -> MixedData:
+        check = wording.UNCHECKED if method == "laplace" else wording.computed_by(answer.method)
+        lines = "\n".join(diagnostics)
+        return MixedData(model.names, answer, check, laplace, model.notes(), [], model, joint=joint, diagnostics=lines)
 
     if method == "laplace":
         phase("Finding the mode")
@@ -63,9 +65,9 @@ def climb_ladder(
         hs = mode.h + _mirrored_normals(rng, count, problem.dim) @ mode.root
         scores = _mirrored_normals(rng, count, problem.structure.fixed)
         recipe = Recipe(problem, mode.terms, hs, scores, None, None, mode.shift, seed, threads)
-        return data(Gaussian(laplace, seed), "This is the Laplace approximation at the mode, unchecked.", recipe)
+        return data(Gaussian(laplace, seed), [wording.NO_DIAGNOSTICS], recipe)
 
-    why = ""
+    reasons = []
     if method == "auto":
         sample = importance_sample(problem, settled, rng, threads)
         if not isinstance(sample, str):
@@ -74,15 +76,15 @@ def climb_ladder(
             recipe = Recipe(
                 problem, settled.terms, cloud.hs, cloud.scores, sample.rule, cloud.seeds, 0.0, seed, threads
             )
-            check = f"Checked by importance sampling{_integrated(problem)}: {sample.description}, and {WITHIN}"
-            return data(sample.answer, check, recipe)
-        why = f", as {sample}"
+            return data(sample.answer, [f"Importance sampling{_integrated(problem)}: {sample.description}."], recipe)
+        reasons.append(sample)
     try:
         run = run_chains(model, problem, settled, seed, threads)
     except InferenceError as error:
-        raise InferenceError(f"{error}{f' MCMC was the last resort{why}.' if why else ''}", error.partial) from None
+        why = f" MCMC was the last resort, as {reasons[0]}." if reasons else ""
+        raise InferenceError(f"{error}{why}", error.partial) from None
     answer = Sampled(run.draws, DeferredEvidence(None if problem.log_constant is None else NO_EVIDENCE))
-    return data(answer, f"Checked by MCMC{why}: {run.description}, and {WITHIN}", run.joint)
+    return data(answer, [*wording.passed_over(reasons), f"MCMC: {run.description}."], run.joint)
 
 
 def _laplace_if_any(model: UserModel, problem: Problem, settled: Settled, threads: int) -> Laplace | None:

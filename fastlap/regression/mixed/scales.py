@@ -171,7 +171,7 @@ class Scales:
         for term in self.terms:
             for name in term.sd_names:
                 default = f"{'half Cauchy' if _is_cauchy(term) else 'exponential'}, scaled to the data"
-                text = repr(self.given[name]) if name in self.given else default
+                text = self.given[name].in_words() if name in self.given else default
                 by_prior.setdefault(text, []).append(name)
         lines = [
             f"Prior on {'each sd' if len(by_prior) == 1 else ', '.join(names)}: {text}"
@@ -180,7 +180,7 @@ class Scales:
         if not self.is_sd.all():
             is_centred = any(np.triu(term.uncentring, 1).any() for term in self.terms)
             at_mean = ". Both priors are on the effects at the mean of each slope's variable" if is_centred else ""
-            lines.append(f"Prior on correlations: LKJ({LKJ_SHAPE}){at_mean}")
+            lines.append(f"Prior on correlations: LKJ({LKJ_SHAPE}), which leans towards zero{at_mean}")
         return lines
 
 

@@ -22,7 +22,7 @@ from fastlap.engine.hyperparameters.standardisation import HasOwnScale
 from fastlap.engine.laplace.local_gaussian import LocalGaussian
 from fastlap.engine.laplace.mode_search import HasOtherStarts, Sources
 from fastlap.engine.model.contract import Model
-from fastlap.engine.model.protocols import HasSeparatePrior, ReadsOutsideData
+from fastlap.engine.model.protocols import ExplainsRefusals, HasSeparatePrior, ReadsOutsideData
 from fastlap.engine.model.stand_in import HasStandIn, StandIn
 from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.model.with_hypers import MAX_HYPERS, named_hypers
@@ -41,6 +41,7 @@ from fastlap.regression.data.rows import Rows
 from fastlap.regression.model import exact, funnel, higher_derivatives
 from fastlap.regression.model.collapsed import CollapsedModel
 from fastlap.regression.model.conflict import prior_conflict
+from fastlap.regression.model.few_events import too_few_events
 from fastlap.regression.model.latents import latent_gammas
 from fastlap.regression.model.log_radial import LogRadialModel
 from fastlap.regression.model.named_priors import GivenPrior
@@ -67,6 +68,7 @@ class GLM(
     HasLatentGammas,
     HasObservations,
     ReviewsPosterior,
+    ExplainsRefusals,
 ):
     """A generalised linear model, in which y depends on eta = X @ coefficients + offset through a family.
 
@@ -354,6 +356,9 @@ class GLM(
 
     def remarks(self, laplace: Laplace | None, answer: Answer) -> list[str]:
         return prior_conflict(self.parts, self.names, laplace, answer)
+
+    def cause_of_refusal(self) -> str | None:
+        return too_few_events(self.parts, self.family, self.layout.p, self.traits.proper)
 
     def __repr__(self) -> str:
         return f"GLM(n={self.n:.10g}, dim={self.dim}, family={self.family})"

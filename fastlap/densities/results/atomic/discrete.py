@@ -150,8 +150,8 @@ class DiscreteFit(DensityFit, form="discrete"):
 
     def __init__(self, probabilities: Probabilities, labels: list[Any], size: SampleSize) -> None:
         names = [f"P({_exact_text(value)})" for value in probabilities.atoms.values.tolist()]
-        check = "The intervals are from independent draws of the probabilities' exact posterior."
-        data = PosteriorData(names, probabilities, check)
+        check = "Computed from independent draws of the probabilities' exact posterior."
+        data = PosteriorData(names, probabilities, check, diagnostics="There are none, as the draws are exact.")
         super().__init__(data, DiscreteEnsemble(probabilities, size.n), labels, size)
         self.mode = probabilities.atoms.shares
 

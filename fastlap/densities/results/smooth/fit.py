@@ -158,8 +158,9 @@ def smooth_fit(
     # The by-products of a LogDensity's mirrored target are its log normalisers.
     answer = None if isinstance(posterior._data, PendingPosterior) else posterior._answer
     log_normalisers = answer.by_products if isinstance(answer, Weighted) else None
+    description = f"{basis.in_words()}, {basis.axis.in_words()}"
     curve = FittedCurve(
-        basis, model.likelihood.rule, fitted.mode, fitted.effective_dimension, repr(basis), list(notes), log_normalisers
+        basis, model.likelihood.rule, fitted.mode, fitted.effective_dimension, description, list(notes), log_normalisers
     )
     size = SampleSize(model.n, None, 0) if sample is None else SampleSize.of(sample)
     return _of_curve(posterior._data, curve, list(labels), size)
