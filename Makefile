@@ -12,15 +12,15 @@ WHEEL := build/dist/*.whl
 STRICT := -O3 -Wall -Wextra -Werror
 TRY := PYTHON=$(PYTHON) tools/try-install
 
-.PHONY: demo develop test sanitize test-wheel test-install test-clang test-oldest test-pymc lint warnings bench asv-quick clean
+.PHONY: demo develop test sanitize test-wheel test-install test-clang test-oldest test-pymc lint docs refresh-docs warnings bench asv-quick clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/faithful.py
 
-# Installs the tools of test, lint, asv-quick and test-wheel at once, which is quicker than one target at a time.
+# Installs the tools of test, lint, docs, asv-quick and test-wheel at once, which is quicker than one target at a time.
 develop: $(VENV)/.built
-	$(INSTALL) "fastlap-bayes[test,lint,asv,build]"
-	touch $(addprefix $(VENV)/.with-,test lint asv build)
+	$(INSTALL) "fastlap-bayes[test,lint,docs,asv,build]"
+	touch $(addprefix $(VENV)/.with-,test lint docs asv build)
 
 test: $(VENV)/.with-test
 	$(BIN)/python $(PYTEST)
@@ -64,6 +64,12 @@ lint: $(VENV)/.with-lint $(VENV)/.with-test
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
 	$(BIN)/stubtest fastlap._core --mypy-config-file pyproject.toml --allowlist tools/stubtest-allowlist.txt
+
+docs: $(VENV)/.with-docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/docs
+
+refresh-docs: $(VENV)/.with-test
+	$(BIN)/python -m docs.refresh
 
 warnings:
 	mkdir -p build

@@ -86,7 +86,7 @@ def test_a_rung_is_added_in_one_place(monkeypatch):
     assert "new rung" not in fl.fit(model_on("skew_laplace"), rng=0).diagnostics
     assert "as the new rung declined" in fl.fit(model_on("importance"), rng=0).diagnostics
     monkeypatch.setitem(LADDERS, "auto", [first, answering, *rest])
-    reason, own = fl.fit(model_on("importance"), rng=0).diagnostics.splitlines()
+    reason, own, _ = fl.fit(model_on("importance"), rng=0).diagnostics.splitlines()
     assert "as Laplace's higher" in reason
     assert own == "The new rung answered."
 

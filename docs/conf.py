@@ -1,0 +1,43 @@
+"""Sphinx's settings. `make docs` builds the manual into build/docs, with no use of the network."""
+
+import re
+
+from sphinx.application import Sphinx
+
+import fastlap
+
+project = "fastlap"
+version = release = fastlap.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+myst_heading_anchors = 3  # the anchors that GitHub gives, so that a link works in both
+default_role = "literal"  # the docstrings put code in single backticks
+autodoc_typehints = "none"  # the docstrings give the types
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = "fastlap"
+html_show_copyright = False
+html_copy_source = False
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
+
+
+def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
+    """Make the sidebar from the tables of index.md, which can then stay plain Markdown."""
+    if name != "index":
+        return
+    for section in source[0].split("\n## ")[1:]:
+        caption, _, body = section.partition("\n")
+        if linked := re.findall(r"^\| \[([^\]]+)\]\(([\w/]+)\.md\)", body, re.MULTILINE):
+            entries = "".join(f"{title} <{page}>\n" for title, page in linked)
+            source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}```\n"
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", add_contents)
