@@ -1,23 +1,22 @@
 """Sphinx's settings. `make docs` builds the manual into build/docs, with no use of the network."""
 
 import re
+from typing import Any
 
 from sphinx.application import Sphinx
+from sphinx.ext import napoleon
 
 import fastlap
 
 project = "fastlap"
 version = release = fastlap.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
 myst_heading_anchors = 3  # the anchors that GitHub gives, so that a link works in both
 default_role = "literal"  # the docstrings put code in single backticks
 autodoc_typehints = "none"  # the docstrings give the types
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
-napoleon_google_docstring = False
-napoleon_use_ivar = True
-napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -39,5 +38,28 @@ def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n\n{entries}```\n"
 
 
+def from_numpydoc(app: Sphinx, what: str, name: str, documented: Any, options: Any, lines: list[str]) -> None:
+    """Convert a docstring to reStructuredText.
+
+    Napoleon's own hook would take the start of a property's first line for a type, if a colon follows it.
+    """
+    settings = napoleon.Config(napoleon_use_ivar=True, napoleon_use_rtype=False)
+    lines[:] = [
+        *napoleon.NumpyDocstring([as_plain_text(line) for line in lines], settings, what="function").lines(),
+        "",
+    ]
+
+
+def as_plain_text(line: str) -> str:
+    """In the docstrings' prose, bars are norms and not substitutions, and a shape names no Python object."""
+    if line.lstrip().startswith((">>>", "...")):
+        return line
+    parts = line.split("`")
+    for index in range(0, len(parts), 2):
+        parts[index] = re.sub(r"(?<=shape )\([^()]*\)", r"`\g<0>`", parts[index].replace("|", r"\|"))
+    return "`".join(parts)
+
+
 def setup(app: Sphinx) -> None:
     app.connect("source-read", add_contents)
+    app.connect("autodoc-process-docstring", from_numpydoc)

@@ -1,4 +1,4 @@
-"""How often the intervals of censored densities hold the truth. It prints the table of docs/density.md."""
+"""How often the intervals of censored densities hold the truth, for the table in docs/methods/density_study.md."""
 
 import argparse
 import time

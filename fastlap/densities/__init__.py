@@ -11,5 +11,5 @@
    finds its posterior, as it does for any model.
 4. results/ turns that posterior, and any point masses, into curves, bands and answers.
 
-docs/density_method.md gives the rules behind each choice.
+docs/methods/densities.md gives the rules behind each choice.
 """

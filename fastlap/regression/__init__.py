@@ -8,5 +8,5 @@
 3. model/ composes a `GLM` from the rows, a family and the prior. The engine's `fit` finds its posterior.
 4. results/ adds predictions, effects, residuals and leave-one-out to that posterior.
 
-docs/glm_method.md gives the reasons behind the default prior and the sandwich.
+docs/methods/regression.md gives the reasons behind the default prior and the sandwich.
 """

@@ -2,8 +2,6 @@
 
 import functools
 import pickle
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +12,8 @@ import fastlap as fl
 from benchmarks.funnels import Hierarchy
 from benchmarks.own_models import models
 from benchmarks.promise.exact import from_marginals
+from docs import pages
+from docs.comparison import differences
 from support.promise import assert_errors_keep_promise
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytensor", "ignore:::pymc", "ignore:::numba")
@@ -82,20 +82,28 @@ def test_bad_input_names_its_cause():
         fl.from_pymc(pm)
 
 
-def test_the_guides_model_gives_the_posterior_that_it_prints_for_stan():
-    page = Path("docs/pymc_and_stan.md").read_text(encoding="utf-8")
-    namespace = {"fl": fl, "minutes": np.loadtxt("examples/data/faithful.csv", delimiter=",", skiprows=1, usecols=0)}
-    exec(re.search(r"```python pymc\n(.*?)```", page, re.DOTALL)[1], namespace)
-    printed = re.search(r"```text\n.*?\n(.*?)```", page, re.DOTALL)[1].splitlines()
+GUIDE = pages.ROOT / "docs" / "guides" / "pymc_and_stan.md"
+
+
+@pytest.fixture(scope="module")
+def guide():
+    namespace = {}
+    return namespace, list(pages.run(GUIDE, namespace, pymc=True))
+
+
+def test_the_guides_examples_print_what_it_shows(guide):
+    assert [differences(example["shown"], printed) for example, printed, _ in guide[1]] == [[], []]
+
+
+def test_the_guides_model_gives_the_posterior_that_it_prints_for_stan(guide):
+    post = guide[0]["post"]
+    printed = pages.examples(GUIDE)[0]["shown"].splitlines()[1 : 1 + len(post.names)]
     means, sds = np.loadtxt(printed, usecols=(1, 2)).T
-    assert np.all(np.abs(namespace["post"].mean - means) < 0.2 * sds)
+    assert np.all(np.abs(post.mean - means) < 0.2 * sds)
 
 
-def test_the_guides_centred_schools_keep_the_promise_and_their_labels():
-    page, schools = Path("docs/hierarchies.md").read_text(encoding="utf-8"), models.load("schools")
-    namespace = {"fl": fl, "y": schools.y, "errors": schools.errors}
-    exec(re.search(r"```python pymc\n(.*?)```", page, re.DOTALL)[1], namespace)
-    post = namespace["by_pymc"]
+def test_the_guides_centred_schools_keep_the_promise_and_their_labels(guide):
+    post, schools = guide[0]["schools"], models.load("schools")
     assert_errors_keep_promise([Hierarchy(schools.y, schools.errors).exact().error(post)])
     for result in (post, fl.sample(post.model, draws=50, rng=0), fl.fit(post.model, method="mcmc", rng=0).draws):
         assert result.to_arviz().posterior["school"].values.tolist() == list("ABCDEFGH")

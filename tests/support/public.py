@@ -1,10 +1,9 @@
-"""Writes api.md from the docstrings: python docs/build_api.py"""
+"""The public names, their members, and the sections of their docstrings."""
 
 import functools
 import inspect
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import fastlap as fl
@@ -15,7 +14,6 @@ from fastlap.engine.hyperparameters.sensitivity import Sensitivity
 from fastlap.engine.model.user_model import UserModel
 from fastlap.regression.results.loo import Loo
 
-PAGE = Path(__file__).with_name("api.md")
 MODULES = {"Bases": fl.bases, "Priors": fl.priors, "Families": fl.families, "Kernels": fl.kernels, "Theory": fl.theory}
 RESULTS = [fl.Posterior, fl.DensityFit, fl.GLMFit, fl.MixedFit, fl.Laplace, fl.Draws, fl.Accuracy, fl.EmpiricalBayes]
 RESULTS += [Marginal, Estimate, Modes, Sensitivity, Loo]
@@ -46,12 +44,6 @@ def sections() -> dict[str, dict[str, Any]]:
     return found
 
 
-def arguments(function: Any) -> str:
-    signature = inspect.signature(function)
-    kept = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name != "self"]
-    return str(signature.replace(parameters=kept, return_annotation=signature.empty))
-
-
 def docstring_sections(documented: Any) -> dict[str, str]:
     """A numpydoc docstring by heading. What comes before the first is under the empty one."""
     summary, *rest = re.split(r"^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(documented) or "", flags=re.MULTILINE)
@@ -62,19 +54,6 @@ def fields(body: str) -> list[tuple[str, str]]:
     """The first line of each entry in a section such as Parameters, and the indented text below it."""
     entries = (entry.partition("\n") for entry in re.split(r"\n+(?=\S)", body))
     return [(head, " ".join(description.split())) for head, _, description in entries]
-
-
-def markdown(name: str, documented: Any) -> str:
-    parts = docstring_sections(documented)
-    if not (summary := parts.pop("")):
-        raise ValueError(f"{name} has no docstring.")
-    blocks = [summary]
-    for title, body in parts.items():
-        if title in ("Parameters", "Returns", "Attributes", "Raises"):
-            body = "\n".join(f"- `{head}`{'. ' if text else ''}{text}" for head, text in fields(body))
-        body = re.sub(r"^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", body, flags=re.MULTILINE)
-        blocks += [f"*{title}*", body]
-    return "\n\n".join(blocks)
 
 
 def members(kind: Any) -> Iterator[tuple[str, Any]]:
@@ -96,22 +75,3 @@ def is_called_by_users(title: str, entry: Any) -> bool:
     """Results, the records that the theory returns and abstract classes are built by fastlap alone."""
     is_record = inspect.isclass(entry) and title in ("Results", "Theory")
     return not (is_record or inspect.isabstract(entry))
-
-
-def page() -> str:
-    lines = ["# API reference", "`python docs/build_api.py` builds this page from the docstrings."]
-    for title, entries in sections().items():
-        lines.append(f"## {title}")
-        for name, entry in entries.items():
-            lines.append(f"### {name}")
-            if is_called_by_users(title, entry):
-                lines.append(f"`{name}{arguments(entry)}`")
-            lines.append(markdown(name, entry))
-            for label, member in members(entry):
-                call = arguments(member) if inspect.isfunction(member) else ""
-                lines.append(f"**`.{label}{call}`**: {markdown(f'{name}.{label}', member)}")
-    return "\n\n".join(lines) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")

@@ -3,7 +3,7 @@
 Take coordinates z in which Laplace's Gaussian is standard normal. The posterior is then that Gaussian times
 exp(delta) / Z, where delta(z) = logp(z) - logp(0) + |z|^2 / 2. The estimate weighs draws by this ratio, and serves any
 model. The bounds control delta over all of space, through the likelihood's third and fourth derivatives, and so need a
-model that has the rows of `engine/cumulants`. docs/accuracy.md has the proofs.
+model that has the rows of `engine/cumulants`. docs/methods/laplace_accuracy.md has the proofs.
 
 | file | job |
 |---|---|

@@ -1,6 +1,6 @@
-"""Theorems 3.3 and 3.4 of Spokoiny (2023), with certified constants. docs/theory.md lists the misprints corrected.
+"""Theorems 3.3 and 3.4 of Spokoiny (2023), with certified constants.
 
-The symbols and the numbers in the formulas are the paper's.
+The symbols and the numbers in the formulas are the paper's. docs/methods/theory.md lists the misprints corrected.
 """
 
 import math

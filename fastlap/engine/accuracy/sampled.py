@@ -1,7 +1,8 @@
 """A bound on the total variation distance that holds with 99% confidence, at any number of draws.
 
 With A = E(1 - exp(delta) / c)+ and B = E(exp(delta) / c - 1)+, the distance is at most max(A, B / (1 - A + B)) for any
-c > 0. The envelopes limit both integrands, so draws give a confidence limit for each. docs/accuracy.md has the proof.
+c > 0. The envelopes limit both integrands, so draws give a confidence limit for each.
+docs/methods/laplace_accuracy.md has the proof.
 """
 
 import math

@@ -14,5 +14,5 @@ variance. What is then left out is the interplay of different rows' skewness and
 | evidence.py | What clusters and pairs of rows add to the sites' log evidence |
 | result.py | The answer, and the measure of its error |
 
-docs/propagation.md derives the formulas.
+docs/methods/propagation.md derives the formulas.
 """

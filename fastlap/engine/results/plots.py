@@ -3,6 +3,7 @@
 The constants here are matters of taste, and none affects a result. A user's names are never parsed as mathematics.
 """
 
+import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastlap._util.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.ticker import Formatter
 
 # The size of a new figure, in inches.
 WIDTH = 7
@@ -46,6 +48,8 @@ def over_hyper(
         known = np.isfinite(high)
         ax.fill_between(h, low, high, where=known, color=line.get_color(), alpha=HYPER_BAND_OPACITY, linewidth=0)
     ax.set_xscale("log" if logged else "linear")
+    if logged:
+        _shorten_minor_labels(ax)
     ax.set_xlabel(name, parse_math=False)
     return ax
 
@@ -55,3 +59,14 @@ def new_axes(height: float) -> "Axes":
     import matplotlib.pyplot as plt
 
     return plt.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+
+
+def _shorten_minor_labels(ax: "Axes") -> None:
+    """Over a decade or two, matplotlib labels the minor ticks too, and in its own notation they run into each other."""
+    ax.xaxis.set_minor_formatter(functools.partial(_minor_label, ax, ax.xaxis.get_minor_formatter()))
+    ax.xaxis.set_major_formatter("{x:g}")
+
+
+def _minor_label(ax: "Axes", usual: "Formatter", value: float, position: int | None) -> str:
+    usual.set_locs(list(ax.xaxis.get_minorticklocs()))
+    return f"{value:g}" if usual(value, position) else ""

@@ -12,8 +12,8 @@ likelihood if that exists. Where the data are plentiful one turn is enough.
 What the data leave free needs more than that, and ridges.py has it: exactly collinear columns, as many columns as
 observations, and many columns that separate binary outcomes.
 
-The constants here and there are choices of a prior, and change the posterior. docs/glm_method.md gives the coverage
-that they lead to, and the study to run again after a change.
+The constants here and there are choices of a prior, and change the posterior. docs/methods/regression.md gives the
+coverage that they lead to, and the study to run again after a change.
 """
 
 import copy

@@ -24,5 +24,5 @@ Each module imports only those above it.
 | marginal.py | The marginal likelihood of some sds, for `empirical_bayes` |
 | model.py | The model as `fl.GLM` returns it |
 
-docs/mixed_method.md gives the reasons.
+docs/methods/mixed_models.md gives the reasons.
 """
