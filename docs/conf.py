@@ -3,8 +3,11 @@
 import re
 from typing import Any
 
+from docutils import nodes
+from latex2mathml.converter import convert
 from sphinx.application import Sphinx
 from sphinx.ext import napoleon
+from sphinx.writers.html5 import HTML5Translator
 
 import fastlap
 
@@ -12,7 +15,9 @@ project = "fastlap"
 version = release = fastlap.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3  # the anchors that GitHub gives, so that a link works in both
+smartquotes = False  # which would curl the quotes of Python's strings
 default_role = "literal"  # the docstrings put code in single backticks
 autodoc_typehints = "none"  # the docstrings give the types
 autodoc_member_order = "bysource"
@@ -20,6 +25,7 @@ autodoc_preserve_defaults = True
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_math_renderer = "mathml"
 html_title = "fastlap"
 html_show_copyright = False
 html_copy_source = False
@@ -60,6 +66,16 @@ def as_plain_text(line: str) -> str:
     return "`".join(parts)
 
 
+def write_mathml(writer: HTML5Translator, node: nodes.Element) -> None:
+    """Browsers draw MathML themselves, so the pages need no script from the network to show their formulas."""
+    if isinstance(node, nodes.math_block):
+        writer.body.append(f'<div class="formula">{convert(node.astext(), display="block")}</div>')
+    else:
+        writer.body.append(convert(node.astext()))
+    raise nodes.SkipNode
+
+
 def setup(app: Sphinx) -> None:
     app.connect("source-read", add_contents)
     app.connect("autodoc-process-docstring", from_numpydoc)
+    app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
