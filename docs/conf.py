@@ -17,7 +17,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3  # the anchors that GitHub gives, so that a link works in both
-smartquotes = False  # which would curl the quotes of Python's strings
+smartquotes_action = "D"  # dashes only, as the quotes of Python's strings must stay straight
 default_role = "literal"  # the docstrings put code in single backticks
 autodoc_typehints = "none"  # the docstrings give the types
 autodoc_member_order = "bysource"
@@ -31,6 +31,8 @@ html_show_copyright = False
 html_copy_source = False
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
+
+PRIME = "\N{PRIME}"
 
 
 def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
@@ -68,10 +70,14 @@ def as_plain_text(line: str) -> str:
 
 def write_mathml(writer: HTML5Translator, node: nodes.Element) -> None:
     """Browsers draw MathML themselves, so the pages need no script from the network to show their formulas."""
+    # Left alone, bars would stretch unevenly, primes would sit too high, and "log" would touch its argument.
+    tex = re.sub(r"\\[lr]vert\b", r"\\text{|}", node.astext())
+    tex = re.sub(r"\\[lr]Vert\b", r"\\text{‖}", tex)
+    tex = re.sub("'+", lambda primes: rf"\text{{{PRIME * len(primes[0])}}}", tex).replace("\\log ", "\\log\\, ")
     if isinstance(node, nodes.math_block):
-        writer.body.append(f'<div class="formula">{convert(node.astext(), display="block")}</div>')
+        writer.body.append(f'<div class="formula">{convert(tex, display="block")}</div>')
     else:
-        writer.body.append(convert(node.astext()))
+        writer.body.append(convert(tex))
     raise nodes.SkipNode
 
 

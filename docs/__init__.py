@@ -1,0 +1,1 @@
+"""The manual, and the code that runs and checks its examples."""
