@@ -81,7 +81,7 @@ def test_importance_draws_that_miss_a_neck_are_not_returned(monkeypatch, rng):
     )
     model = fl.Custom(lambda v: (v[0] - v[0] ** 2 - v[1] ** 2 * np.exp(v[0])) / 2, [0, 0])
     post = fl.fit(model, rng=0, progress=False)
-    assert "the importance draws miss the neck of a funnel in v[0]" in post.check
+    assert "the importance draws miss the neck of a funnel in v[0]" in post.diagnostics
     assert post.interval()[0, 1] == pytest.approx(stats.norm.ppf(0.975), abs=0.2)
 
 

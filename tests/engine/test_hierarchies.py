@@ -195,7 +195,7 @@ def test_heavy_tailed_positive_effects_are_weighted_back(monkeypatch):
     model = fl.Custom(with_a_neck, np.ones(15), bounds=[(0, None)] * 4 + [None] * 11)
     monkeypatch.setitem(LADDERS, "auto", [mcmc])
     post = fl.fit(model, rng=0)
-    assert "weighted to reach far tails" in post.check
+    assert "weighted to reach far tails" in post.diagnostics
     errors = [np.abs(post.mean[:4] - exact.mean) / 0.1, np.abs(post.sd[:4] - exact.sd) / 0.1]
     assert_errors_keep_promise([np.max([*errors, *np.abs(post.interval()[:4] - exact.ends).T / 0.2] / exact.sd)])
 

@@ -43,7 +43,7 @@ def test_it_keeps_the_promise(problem, name, rng, tmp_path):
     model, rows = problem(rng)
     post = fl.GLMFit(fl.fit(model, rng=0))
     assert post.method == METHOD
-    assert f"given {name}" in post.check
+    assert f"given {name}" in post.diagnostics
     assert by_long_run(model, rows).error(post) < 1
 
     assert_array_equal(fl.fit(model, rng=0, threads=1).mean, post.mean)
@@ -63,7 +63,7 @@ def test_extra_zeros_and_overdispersion_share_a_bent_ridge():
     model = fl.GLM(np.ones(5), np.arange(5), weights=counts, family="zero_inflated_negative_binomial", intercept=False)
     post = fl.fit(model, rng=0)
     assert post.method == METHOD
-    assert "ridge" in post.check
+    assert "ridge" in post.diagnostics
 
     axes = np.log(np.arange(5) @ counts / counts.sum()) + np.linspace(-0.2, 0.2, 17), np.linspace(-10, 2, 300)
     log_mean, logit, log_shape = (one.ravel() for one in np.meshgrid(*axes, np.linspace(-2, 6, 120)))

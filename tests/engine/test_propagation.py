@@ -191,12 +191,12 @@ def test_parameters_that_move_far_from_the_mode_are_noticed(rng):
 def test_a_large_error_is_left_to_sampling(rng):
     X = rng.normal(size=(20, 3))
     post = fl.glm(X, X[:, 0] > 0, family="binomial", prior=Normal(30), rng=0)
-    assert "expectation propagation may err by" in post.check
+    assert "expectation propagation may err by" in post.diagnostics
 
 
 def test_sweeps_that_do_not_settle_are_left_to_sampling(monkeypatch, rng):
     monkeypatch.setattr(sweeps, "MAX_SWEEPS", 1)
-    assert "expectation propagation did not settle" in fl.fit(rare_events(rng), rng=0).check
+    assert "expectation propagation did not settle" in fl.fit(rare_events(rng), rng=0).diagnostics
 
 
 def test_a_row_of_zeros_and_counts_as_weights_change_nothing(rng):

@@ -99,7 +99,7 @@ def test_many_rows_take_an_emulator_and_agree_with_laplace():
     """With 20,000 rows for each group the coefficient's posterior is normal."""
     frame = grouped(200_000, 10)
     fit, mode = (glm("event ~ x + (1 | g)", frame, family="binomial", method=method) for method in ("auto", "laplace"))
-    assert "polynomial" in fit.check
+    assert "polynomial" in fit.diagnostics
     assert errors(fit.to_frame()[1:2], mode.to_frame()[1:2]) < 1
 
 
