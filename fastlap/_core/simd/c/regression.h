@@ -30,6 +30,28 @@ KERNEL void chebyshev(const double *coefficients, ptrdiff_t count, const double 
     }
 }
 
+/* Two rows at a time and in the order of their addresses, while those a few further on are fetched. Out of main
+ * memory that makes a gradient a tenth faster than combine_rows does, and out of the cache a little slower. */
+KERNEL void combine_streamed_rows(const double *a, ptrdiff_t stride, ptrdiff_t p, ptrdiff_t n, const double *w,
+                                  double *out) {
+    enum { ROWS_AHEAD = 4 };
+    double first = p % 2 ? w[0] : 0;
+    for (ptrdiff_t i = 0; i < n; i += WIDTH) store(out + i, p % 2 ? first * load(a + i) : splat(0));
+    for (ptrdiff_t j = p % 2; j < p; j += 2) {
+        const double *row = a + j * stride;
+        double left = w[j], right = w[j + 1];
+        uintptr_t ahead = (uintptr_t)row + ROWS_AHEAD * stride * sizeof(double);
+        for (ptrdiff_t i = 0; i < n; i += LANES) {
+            UNROLLED for (int k = 0; k < 2; k++)
+                __builtin_prefetch((const void *)(ahead + (2 * i + k * LANES) * sizeof(double)));
+            EACH_VECTOR(lane) {
+                vec sum = load(out + i + lane) + left * load(row + i + lane);
+                store(out + i + lane, sum + right * load(row + stride + i + lane));
+            }
+        }
+    }
+}
+
 /* A tile of PAIR_ROWS by PAIR_COLUMNS dot products fills the registers. */
 #define PAIR_ROWS (WIDTH == 8 ? 6 : 4)
 #define PAIR_COLUMNS (WIDTH == 8 ? 4 : 3)
@@ -42,6 +64,19 @@ KERNEL void chebyshev(const double *coefficients, ptrdiff_t count, const double 
 typedef struct {
     uintptr_t next, end;
 } Ahead;
+
+/* out[c] += the sum of the lanes of sums[c], for c < PAIR_COLUMNS. Wide vectors share their shuffles in pairs. */
+INLINE void add_lane_sums(const vec *sums, double *out) {
+#if WIDTH == 8
+    vec left = _mm512_unpacklo_pd(sums[0], sums[1]) + _mm512_unpackhi_pd(sums[0], sums[1]);
+    vec right = _mm512_unpacklo_pd(sums[2], sums[3]) + _mm512_unpackhi_pd(sums[2], sums[3]);
+    vec both = _mm512_shuffle_f64x2(left, right, 0x44) + _mm512_shuffle_f64x2(left, right, 0xEE);
+    both = _mm512_shuffle_f64x2(both, both, 0xD8);
+    *(quad *)out += _mm512_castpd512_pd256(both) + _mm512_extractf64x4_pd(both, 1);
+#else
+    UNROLLED for (int c = 0; c < PAIR_COLUMNS; c++) out[c] += sum_lanes(sums[c]);
+#endif
+}
 
 /* Adds one tile of dot products, whose corner is `above` columns right of the diagonal. It keeps to the triangle. */
 INLINE void add_pair_tile(int rows, int count, const double *scaled, const double *a, ptrdiff_t stride, ptrdiff_t n,
@@ -56,9 +91,11 @@ INLINE void add_pair_tile(int rows, int count, const double *scaled, const doubl
             UNROLLED for (int c = 0; c < count; c++)
                 tile[r][c] += load(scaled + i * rows + r * WIDTH) * load(a + c * stride + i);
     }
-    UNROLLED for (int r = 0; r < rows; r++)
-        UNROLLED for (int c = 0; c < count; c++)
+    UNROLLED for (int r = 0; r < rows; r++) {
+        if (count == PAIR_COLUMNS && count - 1 + above <= r) add_lane_sums(tile[r], out + r * out_stride);
+        else UNROLLED for (int c = 0; c < count; c++)
             if (c + above <= r) out[r * out_stride + c] += sum_lanes(tile[r][c]);
+    }
 }
 
 /* Adds `rows` rows of the triangle, from row j on. */
