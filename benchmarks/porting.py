@@ -1,14 +1,11 @@
-"""Times the code of docs/porting.md, and prints that page's table."""
-
-import contextlib
-import re
-from pathlib import Path
+"""Times the prototypes in the manual against their ports."""
 
 import fastlap as fl
 from benchmarks.timing import side_by_side
+from docs import pages
 from fastlap.engine.results.diagnostics import Series
 
-PAGE = Path(__file__).parents[1] / "docs" / "porting.md"
+PAGES = [pages.ROOT / "docs" / "guides" / name for name in ("from_other_libraries.md", "kernels.md")]
 STEPS = {
     "32 cosines: the prototype, for the mode and 20,000 draws": "run_prototype",
     "1. Kernels": "run_with_kernels",
@@ -27,9 +24,8 @@ def print_rows(jobs, rounds):
 
 def main():
     page = {}
-    for block in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
-        with contextlib.redirect_stdout(None):
-            exec(block, page)
+    for path in PAGES:
+        list(pages.run(path, page))
 
     def port():
         return fl.fit(fl.Custom(page["log_posterior"], [30, 10, 5], args=(page["minutes"], page["counts"])), rng=0)

@@ -1,4 +1,7 @@
-"""How time and memory grow, by the asv suite's largest cases, and what a fit on Dask moves. Writes scaling.png."""
+"""How time and memory grow, by the asv suite's largest cases, and what a fit on Dask moves.
+
+It writes docs/pictures/scaling.png.
+"""
 
 import pickle
 import tempfile
@@ -31,7 +34,7 @@ def curves():
         ax.tick_params(which="minor", labelbottom=False)
         ax.set_xticks(suite.params, [f"{size:.4g}".replace("e+0", "e") for size in suite.params])
         ax.set(title=suite.__doc__.rstrip("."), xlabel=suite.param_names[0], ylabel="seconds")
-    figure.savefig("scaling.png", dpi=80)
+    figure.savefig(Path(__file__).parents[1] / "docs" / "pictures" / "scaling.png", dpi=80)
 
 
 def copies():

@@ -158,7 +158,16 @@ def of_columns(fit, x):
 def answers(fit, x):
     exported = fit.to_arviz(x, np.ones(len(x)))
     return (of_column if fit.d == 1 else of_columns)(fit, x) | {
-        "printout": (str(fit), fit._repr_html_(), fit.method, fit.check, fit.names, fit.n, fit.atoms()),
+        "printout": (
+            str(fit),
+            fit._repr_html_(),
+            fit.method,
+            fit.check,
+            fit.diagnostics,
+            fit.names,
+            fit.n,
+            fit.atoms(),
+        ),
         "posterior": (fit.mode, fit.mean, fit.sd, fit.cov, fit.interval(), fit.log_evidence, fit.sample(3, 0)),
         "tables": (fit.to_frame(0.9).to_dict("split"), fit.named_draws(3, 0)),
         "kde": (fit(x.T), fit.resample(3, 0)),
@@ -286,7 +295,7 @@ def test_a_file_does_not_grow_with_the_rows_and_holds_only_the_extreme_ones(kind
     assert set(kept) <= {*x.min(axis=0, keepdims=True).flat, *x.max(axis=0, keepdims=True).flat, x[x != -1].min()}
 
 
-# What follows is written from docs/file_format.md alone, and uses nothing of fastlap.
+# What follows is written from docs/reference/file_format.md alone, and uses nothing of fastlap.
 
 
 def warped(warp, x):

@@ -1,4 +1,4 @@
-"""A bound on the total variation distance that uses no randomness. docs/accuracy.md has the proof.
+"""A bound on the total variation distance that uses no randomness. docs/methods/laplace_accuracy.md has the proof.
 
 A row whose weight underflows can still cut the posterior off, so weights meet exponentials only as logs. Whatever
 is not a number makes the bound 1.

@@ -1,6 +1,6 @@
 """Bounds on delta, the log ratio of the posterior to Laplace's Gaussian, at each distance from the mode.
 
-They cover all of space. docs/accuracy.md has the proofs.
+They cover all of space. docs/methods/laplace_accuracy.md has the proofs.
 """
 
 import math

@@ -27,9 +27,9 @@ from fastlap.engine.model.contract import Model
 class CumulantRows:
     """A likelihood that is a sum over the rows of `matrix`, with this cumulant `function`, at a `point`.
 
-    The last three methods bound how its derivatives change away from the point; docs/accuracy.md has the proofs. Their
-    `radii` are whitened distances. For every unit u, `third` must bound T[u, u, u] and `fourth` sum w (a . u)^4, and
-    `longest` must bound the length of every whitened row a.
+    The last three methods bound how its derivatives change away from the point. Their `radii` are whitened distances.
+    For every unit u, `third` must bound T[u, u, u] and `fourth` sum w (a . u)^4, and `longest` must bound the length of
+    every whitened row a. docs/methods/laplace_accuracy.md has the proofs.
     """
 
     def __init__(self, matrix: Matrix, point: Array, function: CumulantFunction) -> None:

@@ -6,7 +6,8 @@ z for v. These are about standard normal whatever h is. `fit` and `sample` draw 
 Since a draw of z is nearly as typical of one h as of another, `empirical_bayes` can also reweight the draws of one run
 to any h: m(h) is proportional to the mean of c_i u(z_i, h), where u is the joint density of the data and z, and the
 constants c_i come from Rao-Blackwellisation or from an importance-weighted marginal density estimate (IWMDE). The
-approximations only choose coordinates, so a poor one costs draws and adds no bias. docs/empirical_bayes.md says more.
+approximations only choose coordinates, so a poor one costs draws and adds no bias.
+docs/methods/empirical_bayes.md says more.
 
 Throughout, t stands for h on the scale on which work is done: log h, or h itself if it may be zero. A curve's width is
 the distance in t over which it falls by half a nat from its top, which is one sd of a Gaussian.
