@@ -266,3 +266,17 @@ def test_plots_show_the_atoms(rng):
 def test_a_joint_density_names_the_column_that_it_cannot_describe(make, message, rng):
     with pytest.raises(ValueError, match=message):
         fl.density(pd.DataFrame({"a": rng.normal(size=500), "b": make(rng)}))
+
+
+def whole_quantiles(law, n):
+    return np.round(law.ppf((np.arange(n) + 0.5) / n))
+
+
+def test_rounded_lengths_whose_variance_happens_to_be_their_mean_get_a_curve():
+    skewed = whole_quantiles(stats.gamma(20, loc=200 - np.sqrt(20 * 200), scale=np.sqrt(10)), 340)
+    two_groups = np.append(whole_quantiles(stats.norm(191, 7), 890), whole_quantiles(stats.norm(216, 7), 610))
+    for x, modes in (skewed, 1), (two_groups, 2):
+        assert x.var() == pytest.approx(x.mean(), rel=0.05)
+        fit = fl.density(x, rng=0)
+        assert not fit.atoms()
+        assert fit.modes().count.value == modes

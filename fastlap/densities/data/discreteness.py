@@ -43,8 +43,8 @@ LEAST_OBSERVATIONS = 10
 # A value within this share of a step of a multiple of the step is one, but for rounding error.
 MULTIPLE_ROUNDING = 1e-6
 
-# Further from zero, counts are known by a variance and a skewness within this many standard errors of a Poisson's,
-# which true counts all but always are.
+# Further from zero, counts are known by a variance, a skewness and a kurtosis within this many standard errors of a
+# Poisson's, which true counts all but always are.
 POISSON_ERRORS = 3.5
 # The skewness must also be this many above zero. Of rounded normals whose variance is their mean, 1 in 100 pass.
 CLEAR_SKEWNESS = 2.33
@@ -96,13 +96,18 @@ def are_poisson(sketch: Sketch) -> bool:
     """Whether whole numbers have a Poisson's variance, and its skewness rather than a rounded normal's.
 
     That skewness, 1 / sd, shows from about the sample size at which a curve's half step would put a probability off.
+    A smaller sample that is clearly skewed is so for another reason, and so is one with a flat top, as of two groups.
     """
     mean = float(np.average(sketch.values, weights=sketch.counts))
     variance = float(np.average((sketch.values - mean) ** 2, weights=sketch.counts))
     skewness = float(np.average((sketch.values - mean) ** 3, weights=sketch.counts)) / variance**1.5
+    kurtosis = float(np.average((sketch.values - mean) ** 4, weights=sketch.counts)) / variance**2 - 3
     dispersion_error = math.sqrt(2 / sketch.total)
     skewness_error = math.sqrt(6 / sketch.total)
+    kurtosis_error = math.sqrt(24 / sketch.total)
     if abs(variance / mean - 1) >= POISSON_ERRORS * dispersion_error:
+        return False
+    if 1 / math.sqrt(mean) < skewness_error or kurtosis < -POISSON_ERRORS * kurtosis_error:
         return False
     return CLEAR_SKEWNESS * skewness_error < skewness < 1 / math.sqrt(mean) + POISSON_ERRORS * skewness_error
 
