@@ -66,10 +66,12 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
-def instance(name: str, value: Any, kind: type, example: str) -> None:
-    """For an argument that is named for its kind, such as `prior` or `model`."""
+def instance(name: str, value: Any, kind: type, example: str, noun: str | None = None) -> None:
+    """`noun` is the word for the kind, unless the argument is named for it, as `prior` and `model` are."""
     if not isinstance(value, kind):
-        raise TypeError(f"{name} must be a {name} such as {example}, not {reprlib.repr(value)}.")
+        # A scrap of the printout of a result or a frame would say nothing.
+        shown = f"a {type(value).__name__}" if hasattr(value, "plot") else reprlib.repr(value)
+        raise TypeError(f"{name} must be a {noun or name} such as {example}, not {shown}.")
 
 
 def callback(name: str, value: Function, example: str) -> Function:
@@ -228,7 +230,8 @@ def finite_array(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
 def start(x0: Any) -> Array:
     vector = np.atleast_1d(numbers_in("x0", x0))
     if vector.ndim != 1 or not 0 < len(vector) <= MAX_DIM:
-        raise ValueError(f"x0 must be a vector of 1 to {MAX_DIM} coordinates, not of shape {vector.shape}.")
+        remedy = " If its rows are walkers, pass one of them, as x0[0]." if vector.ndim == 2 else ""
+        raise ValueError(f"x0 must be a vector of 1 to {MAX_DIM} coordinates, not of shape {vector.shape}.{remedy}")
     return finite_array("x0", vector)
 
 

@@ -54,9 +54,11 @@ def try_at_start(
     if together:
         value, gradient = _pair(returned)
         return [_checked(name, value, 0, x0, where), _checked("The gradient from logp", gradient, 1, x0, where)]
-    if order == 0 and isinstance(returned, tuple) and len(returned) == 2:
+    if order == 0 and isinstance(returned, tuple) and len(returned) > 1:
         raise ValueError(
-            "logp returned a pair at x0, but must return one number. If the second is its gradient, pass grad=True."
+            f"logp returned {len(returned)} values at x0, but must return one number. If the second is its gradient, "
+            "pass grad=True. If the rest are emcee's blobs, pass lambda *a: logp(*a)[0], and compute them from the "
+            "result's sample()."
         )
     return [_checked(name, returned, order, x0, where)]
 

@@ -347,3 +347,11 @@ def test_an_improper_posterior_is_an_error(logp, x0, names):
 def test_bad_input(changes, message):
     with pytest.raises(ValueError, match=message):
         fl.Custom(**{"logp": lambda v: np.sum(np.log(v) - v), "x0": [1, 1], **changes})
+
+
+def test_habits_from_emcee_are_told_what_to_write():
+    for blobs in (1.0,), (1.0, 2.0):
+        with pytest.raises(ValueError, match=r"blobs, pass lambda \*a: logp\(\*a\)\[0\]"):
+            fl.Custom(lambda v, rest: (-v @ v, *rest), [0.0, 0.0], args=(blobs,))
+    with pytest.raises(ValueError, match="walkers, pass one of them"):
+        fl.Custom(lambda v: -v @ v, np.zeros((32, 2)))

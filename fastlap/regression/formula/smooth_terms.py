@@ -45,6 +45,9 @@ def parse_smooth(
 
     if basis == "re":
         raise FormulaError(f"For the random effect {written}, write (1 | {variables[-1].name}).")
+    if basis in ("fs", "sz") and len(variables) == 2:
+        x, group = (variable.name for variable in variables)
+        raise FormulaError(f"For the curve in each group of {written}, write s({x}, by=factor({group})).")
     if basis not in (None, *PLAIN_BASES, *CYCLIC_BASES):
         raise FormulaError(f"{written} has the unknown bs={basis!r}. Leave it out, or give 'cc' for a cyclic smooth.")
     if knots is not None and knots not in range(FEWEST_KNOTS, MOST_KNOTS + 1):

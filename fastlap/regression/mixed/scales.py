@@ -197,7 +197,7 @@ def _by_name(given: GivenPrior, names: list[str]) -> dict[str, Prior]:
         return {}
     priors = dict(given) if isinstance(given, Mapping) else dict.fromkeys(names, given)
     for name, prior in priors.items():
-        checks.instance("scale_prior", prior, Prior, "fl.priors.Gamma(1, 0.5), or a dict of priors by name")
+        checks.instance("scale_prior", prior, Prior, "fl.priors.Gamma(1, 0.5), or a dict of priors by name", "prior")
         if name not in names:
             close = difflib.get_close_matches(str(name), names, 1)
             remedy = f"Did you mean {close[0]!r}?" if close else f"The model has {', '.join(names)}."

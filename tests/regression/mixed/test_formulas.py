@@ -121,6 +121,7 @@ def test_a_scale_prior_by_name_leaves_the_others():
         ("y ~ s(h)", {}, r"For a factor g, write s\(x, by=g\)"),
         ("y ~ s(g, bs='cc')", {}, "period=12"),
         ("y ~ s(g, bs='re')", {}, r"write \(1 \| g\)"),
+        ("y ~ s(x, g, bs='fs')", {}, r"write s\(x, by=factor\(g\)\)"),
         ("y ~ s(x, z, t)", {}, "one variable, or two"),
         ("y ~ s(x, sp=1)", {}, "unknown option sp"),
         ("y ~ x", {"scale_prior": fl.priors.Gamma(1, 1)}, "this model has none"),
@@ -145,3 +146,9 @@ def test_two_large_crossed_factors_are_refused_at_once(rng):
 def test_a_dask_frame_is_refused():
     with pytest.raises(ValueError, match="compute"):
         glm("y ~ x + (1 | g)", dd.from_pandas(DATA, 2))
+
+
+def test_a_scale_prior_of_the_wrong_type_is_named():
+    for given, shown in (2.0, "2.0"), (DATA, "a DataFrame"):
+        with pytest.raises(TypeError, match=f"scale_prior must be a prior such as .*, not {shown}"):
+            glm("y ~ (1 | g)", DATA, scale_prior=given)
