@@ -1,9 +1,8 @@
 """A posterior over distributions as a user sees it: its bands, and the questions that can be asked of it."""
 
-import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -269,8 +268,10 @@ class Density(BaseCurve):
                 means[:, self._hiding.decides(self._ensemble, columns)] = np.nan
         return Estimate.of(means.reshape(-1, *values.shape[1:]), level)
 
-    def estimate(self, function: Callable[[Curve], ArrayLike], level: float = 0.95) -> Estimate:
-        """Estimate any function of the distribution.
+    def estimate(
+        self, function: Callable[..., ArrayLike], level: float = 0.95, *, others: "Density | Sequence[Density]" = ()
+    ) -> Estimate:
+        """Estimate any function of the distribution, or of it and others, such as a difference between two groups.
 
         Parameters
         ----------
@@ -280,6 +281,9 @@ class Density(BaseCurve):
             censored side, the draws give NaN.
         level : float
             The posterior probability of each interval.
+        others : a fitted density, or a sequence of them
+            `function` gets a draw of each as a further argument, so that the interval has the uncertainty of all. Their
+            samples are taken to be independent, except that the marginals of one joint density keep their dependence.
 
         Returns
         -------
@@ -291,13 +295,19 @@ class Density(BaseCurve):
         >>> fit = fl.density(np.random.default_rng(0).normal(size=2000), rng=0)
         >>> round(fit.estimate(lambda f: f.pdf(2) / f.pdf(0)).value, 1)
         0.1
+        >>> shifted = fl.density(np.random.default_rng(1).normal(3, size=2000), rng=0)
+        >>> round(shifted.estimate(lambda f, g: f.ppf(0.5) - g.ppf(0.5), others=fit).value)
+        3
         """
         function = checks.callback("function", function, "lambda f: f.ppf(0.75) - f.ppf(0.25)")
         level = checked_level(level)
-        draws = self._ensemble.distributions()
-        if hiding := self._hiding:
-            draws = itertools.chain([next(draws)], (KnownPart(draw, hiding) for draw in draws))
-        values = [function(Curve(draw, self._labels)) for draw in draws]
+        densities = [self, *others] if isinstance(others, Sequence) else [self, others]
+        for density in densities:
+            checks.instance("Each of others", density, Density, "fl.density(x)", noun="fitted density")
+        origins = [density._origin for density in densities]
+        # Fits that share a seed have correlated draws, so each posterior after the first is shuffled in its own way.
+        curves = [density._curves(shuffle=origins.index(density._origin)) for density in densities]
+        values = [function(*draws) for draws in zip(*curves, strict=False)]
         return Estimate.of(checks.floats("The result of function", values), level)
 
     def marginal(self, column: Any) -> "Marginal":
@@ -369,7 +379,23 @@ class Density(BaseCurve):
 
     @serial_blas
     def _marginal_at(self, position: int) -> "Marginal":
-        return Marginal(self._ensemble.marginal(position), self._labels[position : position + 1], position)
+        return Marginal(self._ensemble, self._labels[position : position + 1], position)
+
+    @property
+    def _origin(self) -> Ensemble:
+        """The posterior that the draws come from."""
+        return self._ensemble
+
+    def _curves(self, shuffle: int) -> Iterator[Curve]:
+        """The fitted distribution, and then each draw. Unless `shuffle` is zero, it is the seed of their order."""
+        draws = self._ensemble.distributions()
+        yield Curve(next(draws), self._labels)
+        if shuffle:
+            waiting = dict(enumerate(draws))  # each is let go once it is used, with any tables that it has built
+            draws = map(waiting.pop, np.random.default_rng(shuffle).permutation(len(waiting)).tolist())
+        hiding = self._hiding
+        for draw in draws:
+            yield Curve(KnownPart(draw, hiding) if hiding else draw, self._labels)
 
     def _moments_by_draw(self) -> dict[str, Array]:
         return self._ensemble.moments()
@@ -413,9 +439,14 @@ class Marginal(Density):
     (Marginal(1), 10)
     """
 
-    def __init__(self, ensemble: Ensemble, labels: list[Any], position: int) -> None:
-        super().__init__(ensemble, labels)
+    def __init__(self, joint: Ensemble, labels: list[Any], position: int) -> None:
+        super().__init__(joint.marginal(position), labels)
+        self._joint = joint
         self._column = labels[0] if labels else position
+
+    @property
+    def _origin(self) -> Ensemble:
+        return self._joint
 
     def __repr__(self) -> str:
         return f"Marginal({self._column!r})"

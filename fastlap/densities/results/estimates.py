@@ -36,6 +36,14 @@ class Estimate(NamedTuple):
         low, high = np.quantile(values[1:], [(1 - level) / 2, (1 + level) / 2], axis=0, method="inverted_cdf")
         return cls(*(part.item() if part.ndim == 0 else part for part in (values[0], low, high)))
 
+    def __sub__(self, other: Any) -> Any:
+        if isinstance(other, Estimate):
+            raise TypeError(
+                "The interval of a difference does not follow from two intervals. Ask for the difference itself, as in "
+                "first.estimate(lambda f, g: f.ppf(0.5) - g.ppf(0.5), others=second)."
+            )
+        return NotImplemented
+
     def __repr__(self) -> str:
         value, low, high = (
             np.array2string(np.asarray(part), separator=", ", formatter={"float": "{:.6g}".format}) for part in self
