@@ -121,8 +121,15 @@ class Grouping:
         """At the rows X, which the `frame` reads."""
         positions, new_labels = [], []
         for variable, labels in zip(self.variables, self.labels, strict=True):
+            if variable not in frame.labels:
+                raise FormulaError(
+                    f"The new rows lack the column `{variable}`, which names their groups. Add it, or to predict for "
+                    "the typical group pass population=True. For a new group, give it a label that the fit did not see "
+                    "and pass new_levels='sample'."
+                )
             distinct = distinct_values(_read(variable, frame))
             codes, new = level_codes(distinct, labels)
+            _refuse_retyped(variable, labels, new)
             new_labels.append([*labels, *new] if new else labels)
             positions.append(level_codes(distinct, new_labels[-1])[0] if new else codes)
         both, codes = _combinations([np.append(seen, at) for seen, at in zip(self.levels, positions, strict=True)])
@@ -181,6 +188,20 @@ def _variables(grouping: Term, frame: Frame) -> list[str]:
 def _read(variable: str, frame: Frame) -> pd.Series:
     """A column with no label missing."""
     return Factor(variable, Column(variable), [variable]).evaluate(frame).data
+
+
+def _refuse_retyped(variable: str, labels: list[Any], new: list[Any]) -> None:
+    """Refuse a known label that comes as text where the fit had a number, or the reverse. It is no new group."""
+    strays = [label for label in new if isinstance(label, str) != isinstance(labels[0], str)]
+    if not strays:
+        return
+    known = {str(label).removesuffix(".0"): label for label in labels}
+    for label in strays:
+        if (spelling := str(label).removesuffix(".0")) in known:
+            raise FormulaError(
+                f"{variable} has the level {label!r}, where the fit had {known[spelling]!r}. Give the column the type "
+                "that it had in the fit."
+            )
 
 
 def _combinations(positions: list[Indices]) -> tuple[Indices, Indices]:

@@ -204,3 +204,18 @@ def test_a_fit_comes_back_whole(method, by, tmp_path):
     pd.testing.assert_frame_equal(back.random_effects(), fit.random_effects())
     assert_array_equal(*(one.predict(new, level=0.9, new_levels="sample") for one in (back, fit)))
     assert_array_equal(*(one.plot_smooths()[0].lines[0].get_ydata() for one in (back, fit)))
+
+
+@pytest.mark.parametrize("new_levels", ["raise", "sample"])
+def test_a_known_group_of_another_type_is_not_taken_for_a_new_one(new_levels):
+    by_text = glm("y ~ x + (1 | g)", pd.DataFrame(DATA).astype({"g": str}))
+    for fit, label in (slopes(), "3"), (by_text, 3), (by_text, 3.0):
+        with pytest.raises(ValueError, match=r"where the fit had '?3'?\. Give the column the type"):
+            fit.predict({"x": [0.0], "g": [label]}, new_levels=new_levels)
+    by_name, by_number = (slopes().predict({"x": [0.0], "g": [label]}, new_levels="sample") for label in ("new", -1))
+    assert_array_equal(by_name, by_number)
+
+
+def test_rows_without_their_groups_are_told_of_the_population():
+    with pytest.raises(ValueError, match=r"lack the column `g`.*population=True"):
+        slopes().predict({"x": [0.0]})
