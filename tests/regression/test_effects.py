@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse, special
 
@@ -159,3 +160,19 @@ def test_against_statsmodels(family, model, rng):
     # The promise, since a posterior of so many rows is all but the normal that the delta method gives.
     assert np.all(np.abs(ours["mean"] - theirs.margeff) < 0.1 * theirs.margeff_se)
     assert_allclose(ours["sd"], theirs.margeff_se, rtol=0.1)
+
+
+def test_labelled_effects_share_a_legend_and_do_not_hide_each_other(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=200), "g": ["a", "_b"] * 100, "h": ["u", "u", "v", "v"] * 50})
+    frame["y"] = np.where(frame["g"] == "a", 2, -1) * frame["x"] + rng.normal(0, 0.1, 200)
+    fit = fl.glm("y ~ x * g + h", frame, rng=0)
+    curves, points = Figure().subplots(2)
+    for group in "a", "_b":
+        fit.plot_effect("x", curves, X=frame[frame["g"] == group], label=group)
+        fit.plot_effect("h", points, X=frame[frame["g"] == group], label=group)
+    legend = curves.get_legend()
+    slopes = {line.get_color(): np.polyfit(*line.get_data(), 1)[0] for line in curves.lines[::2]}
+    assert [text.get_text() for text in legend.get_texts()] == ["a", "_b"]
+    assert_allclose([slopes[handle.get_color()] for handle in legend.legend_handles], [2, -1], atol=0.05)
+    assert "E[y]" in curves.get_ylabel()
+    assert np.all(points.lines[1].get_xdata() > points.lines[0].get_xdata())

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 BAND_OPACITY = 0.25
 RUG_MARKS = 200  # quantiles of the variable, which show where the data are
 LEVEL_WIDTH = 0.6  # across which a level's categories are spread, where levels are one apart
+OVERLAY_SHIFT = 0.08  # of each later plot on the same axes, so that it does not hide the earlier ones
 CHARACTERS_ACROSS = 70  # of labels that fit side by side
 
 
@@ -33,8 +34,9 @@ def draw_levels(ax: "Axes | None", name: str, levels: list[Any], found: Estimate
     """A point with its interval for each level, and for each category of y if it has those."""
     ax = ax or plots.new_axes(plots.HEIGHT)
     places, categories, lines = np.arange(len(levels)), _by_category(found), []
+    shift = OVERLAY_SHIFT * sum(line.get_marker() == "o" for line in ax.lines) / len(categories) ** 2
     for k, (mean, low, high) in enumerate(categories):
-        x = places + LEVEL_WIDTH * ((k + 0.5) / len(categories) - 0.5)
+        x = places + shift + LEVEL_WIDTH * ((k + 0.5) / len(categories) - 0.5)
         lines += ax.plot(x, mean, "o", markersize=plots.MEAN_MARKER)
         ax.vlines(x, low, high, color=lines[-1].get_color())
     step = 1 + len(levels) // plots.MAX_ROW_LABELS
@@ -52,6 +54,9 @@ def _by_category(found: Estimates) -> list[Any]:
 def _labelled(ax: "Axes", name: str, lines: list[Any], labels: list[str]) -> "Axes":
     ax.set_xlabel(name, parse_math=False)
     if labels:
+        if earlier := ax.get_legend():
+            lines = [*earlier.legend_handles, *lines]
+            labels = [*(text.get_text() for text in earlier.get_texts()), *labels]
         for text in ax.legend(lines, labels, frameon=False).get_texts():
             text.set_parse_math(False)
     return ax

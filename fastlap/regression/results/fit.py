@@ -288,6 +288,7 @@ class GLMFit(Posterior):
         X: Any = None,
         offset: ArrayLike | str | None = None,
         weights: ArrayLike | None = None,
+        label: Any = None,
     ) -> "Axes":
         """Plot the average of E[y] over the rows, if a variable had each value in all of them. This needs matplotlib.
 
@@ -303,6 +304,8 @@ class GLMFit(Posterior):
             The probability of the interval at each value.
         X, offset, weights : optional
             The rows to average over, as for `effect`. More than 20,000 are sampled.
+        label : str, optional
+            Its entry in the legend. To show an interaction, draw each group's rows on the same axes with a label.
 
         Returns
         -------
@@ -311,13 +314,15 @@ class GLMFit(Posterior):
         """
         tail = tail_of(level)
         effects, variable, levels = self._effects("plot_effect", name, X, offset, weights)
-        legend = labels.of_categories(self._specification.categories)
+        legend = categories = labels.of_categories(self._specification.categories)
+        if label is not None:
+            legend = [f"{label}: {category}" for category in categories] or [str(label)]
         if levels is None:
             values = curve_values(variable)
             ax = effect_plot.draw_curve(ax, variable, values, effects.curve(values, tail), legend)
         else:
             ax = effect_plot.draw_levels(ax, name, levels, effects.curve(levels, tail), legend)
-        quantity = "probability" if legend or self._specification.family.takes_trials else "E[y]"
+        quantity = "probability" if categories or self._specification.family.takes_trials else "E[y]"
         ax.set_ylabel(f"average {quantity}, with {100 * level:g}% interval")
         return ax
 
