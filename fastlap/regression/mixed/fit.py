@@ -278,7 +278,8 @@ class MixedFit(GLMFit):
     def plot_smooths(self, axes: Any = None, *, level: float = 0.95) -> Any:
         """Plot each smooth on the scale of the linear predictor, with its straight part. This needs matplotlib.
 
-        A curve is centred on zero and has a pointwise band. A surface has its mean in colour, under contours of its sd.
+        A curve is centred on zero over its knots, and has a pointwise band. A surface has its mean in colour, under
+        contours of its sd.
 
         Parameters
         ----------
