@@ -18,6 +18,7 @@ from fastlap.densities.results.atomic.discrete import DiscreteFit
 from fastlap.densities.results.atomic.mixed import MixedFit
 from fastlap.densities.results.censoring import Censoring
 from fastlap.densities.results.fit import DensityFit
+from fastlap.densities.results.pending import PendingPosterior
 from fastlap.densities.results.smooth.fit import SmoothFit, smooth_fit
 from fastlap.densities.selection.choose import choose_joint_model, choose_model
 from fastlap.densities.selection.goodness_of_fit import misfit_notes
@@ -27,7 +28,6 @@ from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
 from fastlap.engine.laplace.approximation import laplace
 from fastlap.engine.model.with_hypers import WithHypers
 from fastlap.engine.progress import require_switch
-from fastlap.engine.results.pending import PendingPosterior
 from fastlap.engine.results.posterior import Posterior
 from fastlap.priors import Prior
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastlap._core.mixed.surrogate import Conditional
+from fastlap._util.threads import thread_count
 from fastlap._util.types import Array
 from fastlap.regression.data.reading import RegressionData
 from fastlap.regression.data.rows import Rows
@@ -69,6 +70,16 @@ def assemble_mixed(
         problem = Problem(_with_fitted_priors(placed, parts, settled.point), problem.structure, problem.scales)
         settled = settle(problem, settled.point, settled.h, settled.axes, threads)
     return problem, settled, dimensions
+
+
+def on_other_weights(problem: Problem, settled: Settled, parts: Parts) -> tuple[Problem, Settled]:
+    """The posterior and its expansion for `parts` that differ from the problem's only in the rows' weights."""
+    predictors, rows, threads = parts.data.predictors, parts.likelihood.design.rows, thread_count(None)
+    assert isinstance(predictors, MixedPredictors)
+    assert isinstance(rows, Rows)
+    terms = predictors.groupings, predictors.smooths, predictors.fitted_values
+    problem = Problem(parts, Structure(*terms, rows.transposed(), parts.family, rows.response, threads), problem.scales)
+    return problem, settle(problem, settled.point, settled.h, settled.axes, threads)
 
 
 def _require_supported(data: RegressionData, predictors: MixedPredictors) -> None:

@@ -25,6 +25,7 @@ from fastlap.regression.model.glm import GLM
 from fastlap.regression.results import check_plot, labels
 from fastlap.regression.results.fit import GLMFit
 from fastlap.regression.results.loo import Loo
+from fastlap.regression.results.refit import GOOD_OVERLAP, bridge, fit_without
 from fastlap.regression.results.residuals import quantile_residuals
 from fastlap.regression.results.specification import Specification
 
@@ -222,7 +223,8 @@ class MixedFit(GLMFit):
     def loo(self) -> Loo:
         """Estimate how well the model predicts a new observation in its groups, by leaving out one at a time.
 
-        The effects of a row's groups are learnt from their other rows. Nothing is fitted again.
+        The effects of a row's groups are learnt from their other rows. The model is fitted again without each of the
+        few rows that have too much influence for that, such as one that stands alone at the end of a smooth.
 
         Returns
         -------
@@ -230,7 +232,27 @@ class MixedFit(GLMFit):
             It has `elpd`, `se`, `p_loo` and `pointwise`, and can `compare` two models, with or without effects.
         """
         rows = self._fitted_rows("loo", slice(None))
-        return leave_one_out(self._ordinary, rows)
+        return leave_one_out(self._ordinary, rows, self._by_refitting)
+
+    def _by_refitting(self, row: int, share: float) -> float:
+        """The log of a ratio of evidences, from the row's likelihood in both fits' draws if those overlap enough."""
+        model: Any = self.model
+        refit = fit_without(model.with_less_weight(row, share), self._ordinary, row)
+        assert isinstance(refit, MixedFit)
+        ratio, overlap = bridge(refit._row_log_likelihoods(row, share), self._row_log_likelihoods(row, share))
+        if overlap < GOOD_OVERLAP and self.method == refit.method == "importance":
+            with_row, without_row = self.log_evidence, refit.log_evidence
+            return ratio if with_row is None or without_row is None else with_row - without_row
+        return ratio
+
+    def _row_log_likelihoods(self, row: int, share: float) -> Array:
+        """Those of one fitted row with this weight, by draw."""
+        model, rows, at = self._ordinary, self._fitted_rows("loo", slice(None)), np.array([row])
+        alone = MixedCases(rows.cases.at(at), rows.values.at(at), rows.effects, np.random.default_rng(0))
+        ((_, eta),) = alone.all_blocks()
+        parameters = model.family.parameters_in(rows.effects.ordinary, model.layout.p)
+        response = model.response.at(at)._replace(weights=np.array([share]))
+        return checking.log_likelihoods_of(model)(response, eta.T, parameters)[:, 0]
 
     @serial_blas
     def residuals(self, rng: Seed = None) -> Any:

@@ -1,11 +1,13 @@
 """Leave-one-out for a mixed fit. Each observation is predicted from all the others, those of its own groups included.
 
 A row of slight influence is divided out as in cavity.py, and one of moderate influence takes the harmonic mean of its
-likelihood. So does one of more, once the effects of its small groups have been integrated out.
+likelihood. So does one of more, once the effects of its small groups have been integrated out. If that cannot
+be done, as for a lone row at the end of a smooth, the model is fitted again.
 """
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from fastlap.regression.mixed.checking import log_likelihoods_of
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.cases import Cases
 from fastlap.regression.results.cavity import SLIGHT, left_out
-from fastlap.regression.results.loo import SOME_INFLUENCE, SOME_LEVERAGE, Loo
+from fastlap.regression.results.loo import SOME_INFLUENCE, SOME_LEVERAGE, Loo, rows_to_refit
 
 SMALL_GROUP = 20  # rows. With more, the effects of a level are near enough to normal without any one of them
 NODES, REACH = np.linspace(-1, 1, 33), 7  # of an integral, which goes so many of the prior's sds to each side
@@ -26,9 +28,13 @@ NODES, REACH = np.linspace(-1, 1, 33), 7  # of an integral, which goes so many o
 INTEGRALS, FEWEST_DRAWS, MOST_DRAWS = 2**20, 24, 400
 BLOCK_INTEGRALS = 2**14
 LEAST_EFFECTIVE_SHARE = 0.05  # of the draws, without which a harmonic mean is worse than the cavity
+# A refit counts as this many multiplications for each row, so that only a small model gets optional ones.
+WORK_PER_ROW = 1e4
+MOST_REFITS = 20
 
 
-def leave_one_out(model: GLM, rows: MixedCases) -> Loo:
+def leave_one_out(model: GLM, rows: MixedCases, by_refitting: Callable[[int, float], float]) -> Loo:
+    """`by_refitting(row, share)` is the log predictive density of that share of a row, from a fit without it."""
     of_rows, shares = log_likelihoods_of(model), np.minimum(model.response.weights, 1)
     parameters = model.family.parameters_in(rows.effects.ordinary, model.layout.p)
     centre, count = parameters.mean(axis=0), len(parameters)
@@ -36,7 +42,8 @@ def leave_one_out(model: GLM, rows: MixedCases) -> Loo:
     scores, root = np.linalg.qr((parameters - centre)[:, varying])
     moves = np.zeros((1 + len(varying), len(centre)))  # of the parameters, along each score
     moves[1:, varying] = root / math.sqrt(count)
-    results, sds, is_moderate = np.empty((2, rows.cases.n)), np.empty(rows.cases.n), np.empty(rows.cases.n, bool)
+    results, (sds, leverages, influences) = np.empty((2, rows.cases.n)), np.empty((3, rows.cases.n))
+    is_moderate = np.empty(rows.cases.n, bool)
 
     def fill(block: slice, eta: Array) -> None:
         response, means = model.response.at(block)._replace(weights=shares[block]), eta.mean(axis=1)
@@ -51,6 +58,7 @@ def leave_one_out(model: GLM, rows: MixedCases) -> Loo:
 
         *found, leverage, influence = left_out(along, len(moves))
         results[:, block] = found
+        leverages[block], influences[block] = leverage, influence
         # The draws also hold what the cavity lacks: a skewness, and the change in a row's spread with the sds.
         is_moderate[block] = (leverage < SOME_LEVERAGE) & (influence < SOME_INFLUENCE)
         if len(some := np.flatnonzero(is_moderate[block] & (np.maximum(leverage, influence) > SLIGHT))):
@@ -59,10 +67,13 @@ def leave_one_out(model: GLM, rows: MixedCases) -> Loo:
 
     rows.for_each_block(fill)
     at, values = SmallGroups(model, rows, sds).left_out(np.flatnonzero(~is_moderate))
-    results[0, at] = values
+    results[0, at], leverages[at], influences[at] = values, 0, 0
+    refitted = rows_to_refit(results[0], leverages, influences, WORK_PER_ROW * rows.cases.n)
+    refitted = sorted(refitted, key=lambda row: np.nan_to_num(results[0, row], nan=-np.inf))[:MOST_REFITS]
+    results[0, refitted] = [by_refitting(row, shares[row]) for row in refitted]
     counts = np.array(model.response.weights)
     without, within = results / shares
-    return Loo(without, counts, float(counts @ (within - without)), 0, np.array(model.response.y))
+    return Loo(without, counts, float(counts @ (within - without)), len(refitted), np.array(model.response.y))
 
 
 class SmallGroups:

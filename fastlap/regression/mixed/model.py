@@ -24,7 +24,7 @@ from fastlap.families import Family
 from fastlap.priors import Gamma, Prior
 from fastlap.regression.data.missing import Missing
 from fastlap.regression.data.reading import RegressionData
-from fastlap.regression.mixed.assembly import assemble_mixed
+from fastlap.regression.mixed.assembly import assemble_mixed, on_other_weights
 from fastlap.regression.mixed.fit import MixedFit
 from fastlap.regression.mixed.ladder import climb_ladder, laplace_of
 from fastlap.regression.mixed.laplace import named_coordinates
@@ -126,6 +126,15 @@ class MixedGLM(UserModel, HasOwnLadder, HasScales):
         model._assemble(
             data._replace(predictors=predictors), self._given_prior, self.problem.scales.given | priors, threads
         )
+        return model
+
+    @serial_blas
+    def with_less_weight(self, row: int, amount: float) -> Self:
+        """The same model, priors and smooths, with this much taken from the weight of one of the fitted rows."""
+        model = copy.copy(self)
+        model.ordinary = self.ordinary.with_less_weight(row, amount)
+        model.n, model.response = model.ordinary.n, model.ordinary.response
+        model.problem, model.settled = on_other_weights(self.problem, self.settled, model.ordinary.parts)
         return model
 
     def notes(self) -> list[str]:

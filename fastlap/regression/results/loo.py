@@ -140,7 +140,7 @@ def leave_one_out(posterior: Posterior, model: GLM, cases: Cases) -> Loo:
             is_moderate = (leverage < SOME_LEVERAGE) & (influence < SOME_INFLUENCE)
             rows = np.flatnonzero(is_moderate & (np.maximum(leverage, influence) > SLIGHT))
             without[rows], within[rows] = _by_importance(answer.points, model, cases, rows, shares)
-        refitted = _rows_to_refit(without, leverage, influence, cases.n * model.layout.p**2)
+        refitted = rows_to_refit(without, leverage, influence, cases.n * model.layout.p**2)
     for row in refitted:
         without[row], within[row] = by_refitting(posterior, model, cases, row, shares[row])
     counts = np.array(model.response.weights)
@@ -192,7 +192,8 @@ def _by_importance(draws: Array, model: GLM, cases: Cases, rows: Indices, shares
     return results * [[-1], [1]]
 
 
-def _rows_to_refit(values: Array, leverage: Array, influence: Array, work: float) -> list[int]:
+def rows_to_refit(values: Array, leverage: Array, influence: Array, work: float) -> list[int]:
+    """Those whose cavities cannot be trusted, and doubtful ones while refits of this much `work` are cheap."""
     needed = ~((leverage < HIGH_LEVERAGE) & (influence < HIGH_INFLUENCE) & np.isfinite(values))
     doubt = np.where(needed, 0, np.maximum(leverage / SOME_LEVERAGE, influence / SOME_INFLUENCE))
     optional = np.flatnonzero(doubt > 1)

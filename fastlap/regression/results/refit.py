@@ -8,6 +8,7 @@ import numpy as np
 from fastlap._util.linalg import LOG_2PI
 from fastlap._util.types import Array, Indices
 from fastlap.engine.fit import fit
+from fastlap.engine.model.user_model import UserModel
 from fastlap.engine.results.posterior import Posterior
 from fastlap.errors import InferenceError
 from fastlap.regression.model.glm import GLM
@@ -24,17 +25,12 @@ def by_refitting(posterior: Posterior, model: GLM, cases: Cases, row: int, share
     """log E[likelihood^share] of one of the fitted rows, without that share of its weight and with it."""
     from scipy.special import logsumexp
 
-    try:
-        refit = fit(model.with_less_weight(row, share), rng=row, progress=False)
-    except InferenceError as error:
-        kept = model.pointwise().rows.kept
-        position = row if kept is None else kept[row]
-        raise InferenceError(f"loo cannot fit the model without the row at position {position}. {error}") from None
+    refit = fit_without(model.with_less_weight(row, share), model, row)
     without, within = (
         log_likelihoods_at(result._answer.points, model, cases, np.array([row]), np.array([share]))[:, 0]
         for result in (refit, posterior)
     )
-    ratio, overlap = _bridge(without, within)
+    ratio, overlap = bridge(without, within)
     if overlap < GOOD_OVERLAP or posterior.method == refit.method == "exact":
         if posterior.log_evidence is not None and refit.log_evidence is not None and posterior.method != "laplace":
             ratio = posterior.log_evidence - refit.log_evidence
@@ -43,15 +39,25 @@ def by_refitting(posterior: Posterior, model: GLM, cases: Cases, row: int, share
     return ratio, float(logsumexp(within) - np.log(len(within)))
 
 
+def fit_without(lighter: UserModel, model: GLM, row: int) -> Posterior:
+    """The fit of a model from which some of this row of `model` has been taken."""
+    try:
+        return fit(lighter, rng=row, progress=False)
+    except InferenceError as error:
+        kept = model.pointwise().rows.kept
+        position = row if kept is None else kept[row]
+        raise InferenceError(f"loo cannot fit the model without the row at position {position}. {error}") from None
+
+
 def log_likelihoods_at(draws: Array, model: GLM, cases: Cases, rows: Indices, shares: Array) -> Array:
-    """Those of the fitted rows at these ascending positions, with `shares` as their weights, in shape (draws, rows)."""
+    """Those of the fitted rows at these positions, with `shares` as their weights, in shape (draws, rows)."""
     family, p = model.family, model.layout.p
     response = model.response.at(rows)._replace(weights=shares)
     eta = draws[:, :p] @ cases.dense_design_at(rows).T + response.offset
     return row_log_likelihoods(family, family.compile(model.response), response, eta, family.parameters_in(draws, p))
 
 
-def _bridge(without: Array, within: Array) -> tuple[float, float]:
+def bridge(without: Array, within: Array) -> tuple[float, float]:
     """Bennett's estimate of the log ratio, from the row's log-likelihood in each posterior's draws, and its overlap."""
     from scipy.optimize import brentq
     from scipy.special import expit

@@ -204,3 +204,17 @@ def test_a_fit_comes_back_whole(method, by, tmp_path):
     pd.testing.assert_frame_equal(back.random_effects(), fit.random_effects())
     assert_array_equal(*(one.predict(new, level=0.9, new_levels="sample") for one in (back, fit)))
     assert_array_equal(*(one.plot_smooths()[0].lines[0].get_ydata() for one in (back, fit)))
+
+
+def test_loo_refits_a_lone_row_at_the_end_of_a_smooth(rng):
+    x = np.append(rng.uniform(0, 1, 120), 1.6)
+    frame = pd.DataFrame({"x": x, "y": np.append(rng.normal(size=120), 4)})
+    fit = glm("y ~ s(x)", frame, **PRIORS)
+    found = fit.loo()
+    assert found.refits >= 1
+    # The same prior and basis, with next to no weight on that row.
+    weights = np.append(np.ones(120), 1e-9)
+    refit = glm("y ~ s(x)", frame, weights=weights, weight_kind="counts", **PRIORS)
+    likelihoods = np.exp(refit.log_likelihood()[:, -1] / weights[-1])
+    error = stats.sem(likelihoods) / likelihoods.mean()
+    assert found.pointwise[-1] == pytest.approx(np.log(likelihoods.mean()), abs=0.1 + 4 * error)

@@ -18,6 +18,7 @@ from fastlap.densities.data.observations import Sample
 from fastlap.densities.model.log_density import LogDensity
 from fastlap.densities.results.fit import PRINTED_QUANTILES, QUANTILE_LABELS, DensityFit, distinguishing_format
 from fastlap.densities.results.moments import with_one_sided_mean
+from fastlap.densities.results.pending import PendingPosterior
 from fastlap.densities.results.sample_size import SampleSize
 from fastlap.densities.results.smooth.column import ColumnEnsemble
 from fastlap.densities.results.smooth.ensemble import AnswerDraws
@@ -25,7 +26,6 @@ from fastlap.densities.results.smooth.joint import JointEnsemble
 from fastlap.engine.model.with_hypers import MAX_HYPERS
 from fastlap.engine.results.answers import Weighted
 from fastlap.engine.results.laplace import Laplace
-from fastlap.engine.results.pending import PendingPosterior
 from fastlap.engine.results.posterior import Posterior, PosteriorData
 from fastlap.engine.results.table import Columns, Summary
 
