@@ -219,3 +219,17 @@ def test_a_known_group_of_another_type_is_not_taken_for_a_new_one(new_levels):
 def test_rows_without_their_groups_are_told_of_the_population():
     with pytest.raises(ValueError, match=r"lack the column `g`.*population=True"):
         slopes().predict({"x": [0.0]})
+
+
+def test_loo_refits_a_lone_row_at_the_end_of_a_smooth(rng):
+    x = np.append(rng.uniform(0, 1, 120), 1.6)
+    frame = pd.DataFrame({"x": x, "y": np.append(rng.normal(size=120), 4)})
+    fit = glm("y ~ s(x)", frame, **PRIORS)
+    found = fit.loo()
+    assert found.refits >= 1
+    # The same prior and basis, with next to no weight on that row.
+    weights = np.append(np.ones(120), 1e-9)
+    refit = glm("y ~ s(x)", frame, weights=weights, weight_kind="counts", **PRIORS)
+    likelihoods = np.exp(refit.log_likelihood()[:, -1] / weights[-1])
+    error = stats.sem(likelihoods) / likelihoods.mean()
+    assert found.pointwise[-1] == pytest.approx(np.log(likelihoods.mean()), abs=0.1 + 4 * error)
