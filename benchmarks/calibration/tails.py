@@ -22,7 +22,7 @@ LAWS = {
     "Weibull(0.7) †": stats.weibull_min(0.7),
     "Student t(5) †": stats.t(5),
 }
-SIZES, SAMPLES = (50, 200, 2000), 60
+SIZES, SAMPLES = (50, 200, 2000), 200
 EXPECTED_BEYOND = np.array([2, 0.2, 0.02])  # observations past each far quantile: at n = 200, 0.99, 0.999 and 0.9999
 QUESTIONS = ["Far quantiles", "Their probabilities", "Other side", "Mean", "sd"]
 

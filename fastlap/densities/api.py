@@ -14,6 +14,7 @@ from fastlap.densities.data.options import checked_options
 from fastlap.densities.data.reading import labels_of, read_sample
 from fastlap.densities.estimate import fit_censored_column, fit_one_column, fit_several_columns
 from fastlap.densities.results.fit import DensityFit
+from fastlap.engine.fit import require_fit_options
 from fastlap.priors import Prior
 
 Bounds: TypeAlias = tuple[float | None, float | None] | None
@@ -97,6 +98,7 @@ def density(
     >>> bool(np.all(low < high))
     True
     """
+    require_fit_options("density", fit_options)
     if prior is not None:
         checks.instance("prior", prior, Prior, "fl.priors.Roughness(2, 10)")
     if basis is not None:

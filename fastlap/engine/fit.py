@@ -7,7 +7,7 @@ An exact answer comes before them all, since it needs no exploration.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -42,6 +42,8 @@ from fastlap.engine.results.next_order import NextOrder
 from fastlap.engine.results.posterior import HasOwnLadder, Posterior, PosteriorData
 from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_refined
 from fastlap.errors import InferenceError
+
+FIT_OPTIONS = ("method", "rng", "threads", "progress")
 
 # The skew correction is trusted up to this product of the fourth-order size and the mean's shift, which stands for the
 # next term of that shift. The rule is empirical, and the promise study in docs/methods/ladder.md is its evidence.
@@ -126,6 +128,16 @@ def fit(
             return model.posterior(method, seed, usable_threads(model, threads))
     with explaining_refusals(model):
         return of_parameters(model, _of_coordinates(model, method, seed, threads, progress), seed)
+
+
+def require_fit_options(caller: str, options: Collection[str]) -> None:
+    """For a function that passes its further keywords on to `fit`. It refuses any other before the work begins."""
+    for name in options:
+        if name not in FIT_OPTIONS:
+            raise TypeError(
+                f"{caller} has no argument {name!r}. help(fl.{caller}) lists its own, beside which it takes "
+                f"{', '.join(FIT_OPTIONS)}."
+            )
 
 
 def _of_coordinates(model: UserModel, method: str, seed: int, threads: int | None, progress: bool | None) -> Posterior:

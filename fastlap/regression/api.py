@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from fastlap._util.threads import serial_blas
 from fastlap._util.weights import WeightKind
-from fastlap.engine.fit import fit
+from fastlap.engine.fit import fit, require_fit_options
 from fastlap.families import Family
 from fastlap.regression.data.missing import Missing
 from fastlap.regression.model.glm import GLM
@@ -108,6 +108,7 @@ def glm(
     >>> fit.predict(table).round(-1)
     array([100., 300.])
     """
+    require_fit_options("glm", fit_options)
     model = GLM(
         X,
         y,

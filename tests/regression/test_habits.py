@@ -113,3 +113,10 @@ def test_a_declared_order_is_kept(form):
 def test_a_name_that_is_no_column_gets_a_remedy(argument, remedy):
     with pytest.raises(ValueError, match=remedy):
         fl.glm("y ~ x", gapped("gaussian")[2], **argument)
+
+
+def test_a_keyword_from_another_library_is_refused_by_name():
+    with pytest.raises(TypeError, match="glm has no argument 'REML'"):
+        fl.glm(np.ones((3, 1)), [1, 2, 4], REML=False)
+    with pytest.raises(TypeError, match="density has no argument 'bw_method'"):
+        fl.density([1, 2, 4], bw_method="scott")

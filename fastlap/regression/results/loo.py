@@ -97,7 +97,7 @@ class Loo(Summarised):
         ValueError
             If the rows, their weights or their responses differ.
         """
-        checks.instance("other", other, Loo, "other_fit.loo()")
+        checks.instance("other", other, Loo, "other_fit.loo()", noun="result of loo")
         if not (np.array_equal(self._y, other._y) and np.array_equal(self.counts, other.counts)):
             raise ValueError(
                 f"These results are of different responses or weights, in {len(self._y)} and {len(other._y)} rows. "
