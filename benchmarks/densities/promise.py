@@ -18,7 +18,7 @@ def promise_kept(x, draws):
     """The share of fits within every tolerance of a run of `draws` a chain, for the coefficients and the bands."""
     first = fl.density(x, rng=0)
     long_run = fl.sample(first.model, draws=draws, rng=0, progress=False)
-    exact = smooth_fit(fl.Posterior(PosteriorData.of_model(first.model, first.laplace, Sampled(long_run), "")))
+    exact = smooth_fit(fl.Posterior(PosteriorData.of_model(first.model, first.laplace, Sampled(long_run), "", "")))
     ends = exact.interval()
     grid = exact.ppf(np.linspace(0.001, 0.999, 25)) if np.ndim(x) == 1 else exact.rvs(25, 0)
     band = np.log(exact.band(grid))
