@@ -82,6 +82,7 @@ def test_names_stay_text_and_terms_are_chosen(rng, plt):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")  # of ArviZ's own
+@pytest.mark.filterwarnings("ignore:Variables y in 'observed' look discrete")  # ArviZ 1's advice on its other plots
 @pytest.mark.parametrize("weighted", [False, True])
 def test_arviz_draws_its_predictive_check(weighted, rng, plt, monkeypatch):
     az = pytest.importorskip("arviz")

@@ -25,6 +25,9 @@ NECK_FALL = 7
 MOST_HIDDEN_VOLUME = 1.0
 # There is no neck to hide unless some log sd has fallen by this much there.
 LEAST_NARROWING = 0.7
+# Another scale is among this one's effects if its curvature grows by this factor towards the narrow end. An item's
+# discrimination usually has 3 or more. At 2, the discriminations' own sd can be lost.
+EFFECT_STIFFENING = 2.8
 # The Hessian there comes from differences this many sds long. Along no axis may it be below this share of the fit's.
 SHORT_STEP = 0.01
 LEAST_CURVATURE = 0.1
@@ -70,7 +73,7 @@ def has_no_neck(fitter: Fitter, walk: Walk, centre: Fit) -> bool:
 def narrowed_scales(fitter: Fitter, walk: Walk, centre: Fit) -> Mask:
     """The other scales that are this one's effects too, as an item's discrimination is. No axis takes them along."""
     ratios = _scale_curvatures(fitter, walk.end(walk.narrow_side)) / _scale_curvatures(fitter, centre)
-    return (ratios > math.exp(2 * LEAST_NARROWING)) & (np.arange(len(ratios)) != walk.index)
+    return (ratios > EFFECT_STIFFENING) & (np.arange(len(ratios)) != walk.index)
 
 
 def _scale_curvatures(fitter: Fitter, fit: Fit) -> Array:
