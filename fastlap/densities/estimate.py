@@ -23,7 +23,7 @@ from fastlap.densities.results.smooth.fit import SmoothFit, smooth_fit
 from fastlap.densities.selection.choose import choose_joint_model, choose_model
 from fastlap.densities.selection.goodness_of_fit import misfit_notes
 from fastlap.densities.split import Split, split, split_censored
-from fastlap.engine.fit import fit
+from fastlap.engine.fit import FIT_METHODS, fit
 from fastlap.engine.hyperparameters.evidence_mode import EvidenceMode
 from fastlap.engine.laplace.approximation import laplace
 from fastlap.engine.model.with_hypers import WithHypers
@@ -177,6 +177,6 @@ def _checked_seed(
     *, method: str = "auto", rng: Seed = None, threads: int | None = None, progress: bool | None = None
 ) -> int:
     """The seed among the options of `fit`, for draws that are made apart from it. The others are only checked."""
-    checks.choice("method", method, ["auto", "laplace", "mcmc"])
+    checks.choice("method", method, FIT_METHODS)
     require_switch(progress)
     return checks.seed(rng)

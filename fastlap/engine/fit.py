@@ -44,6 +44,7 @@ from fastlap.engine.verification import CHECKED_DRAWS, Attempt, verified_and_ref
 from fastlap.errors import InferenceError
 
 FIT_OPTIONS = ("method", "rng", "threads", "progress")
+FIT_METHODS = ["auto", "laplace", "mcmc"]
 
 # The skew correction is trusted up to this product of the fourth-order size and the mean's shift, which stands for the
 # next term of that shift. The rule is empirical, and the promise study in docs/methods/ladder.md is its evidence.
@@ -121,7 +122,7 @@ def fit(
     [1.1] [0.9] [0.6]
     """
     require_model(model)
-    checks.choice("method", method, ["auto", "laplace", "mcmc"])
+    checks.choice("method", method, FIT_METHODS)
     model, seed = prepared(model), checks.seed(rng)
     if isinstance(model, HasOwnLadder):
         with Progress(progress, model):

@@ -211,7 +211,7 @@ def test_the_bits_do_not_depend_on_the_threads(shape, rng):
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_calls_at_once_and_forks_among_them(rng):
-    """Callers compete for the helper threads, which a forked child does not inherit."""
+    """Each call starts threads of its own, and a child may be forked while those run."""
     tables = rng.normal(size=(4, 8000, 40))
     v, expected = np.full(40, 0.1), [special.logsumexp(psi.sum(axis=1) / 10) for psi in tables]
 

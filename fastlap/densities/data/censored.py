@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastlap._util.tally import sums_before
 from fastlap._util.types import Array, Chunks
 from fastlap.densities.data.observations import Observations
 from fastlap.densities.data.sketch import Sketch
@@ -85,7 +86,7 @@ UNCENSORED = Censored()
 def _group_starts(limits: Sketch, exact: Sketch) -> Array:
     """The least limit of each group. A limit that is tied often enough to fill a group has one to itself."""
     shares = min(SHARES_PER_ROOT * (limits.total + exact.total) ** 0.25, MOST_SHARES)
-    exact_below = np.append(0, exact.counts.cumsum())[np.searchsorted(exact.values, limits.values)]
+    exact_below = sums_before(exact.counts)[np.searchsorted(exact.values, limits.values)]
     below = limits.counts.cumsum() - np.array([limits.counts, np.zeros(len(limits.values))])
     scale = _graded(below, limits.total, shares) + _graded(exact_below, exact.total, shares)
     before, after = np.floor(scale + CUT_PHASE)

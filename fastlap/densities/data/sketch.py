@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlap._core.density.binning import add_extents, empty_extents, merged_extents
+from fastlap._util.tally import sums_before
 from fastlap._util.types import Array, Chunks, Indices, Mask
 from fastlap.densities.data.observations import Observations
 
@@ -111,7 +112,7 @@ class Sketch(NamedTuple):
 
     def shortest_interval(self, share: float, least_values: int = 2) -> tuple[float, float]:
         """The shortest interval that holds this share of the sample, and at least this many distinct values."""
-        below = np.append(0, self.counts.cumsum())
+        below = sums_before(self.counts)
         firsts = np.arange(len(self.values))
         lasts = np.searchsorted(below, below[:-1] + (share - COUNT_ROUNDING) * below[-1]) - 1
         lasts = np.maximum(lasts, firsts + least_values - 1)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastlap._util.tally import sums_before
 from fastlap._util.types import Array
 from fastlap.densities.data.column import Column
 from fastlap.densities.model.log_density import LogDensity
@@ -52,4 +53,4 @@ def _cdf_at_mode(model: LogDensity, column: Column, u: Array) -> Array:
     masses = rule.weights * np.exp(log_density - log_density.max())
     if column.product_limit is not None:
         masses *= column.product_limit.observers(model.basis.axis.from_unit(rule.points))
-    return np.interp(u, np.append(0, rule.weights.cumsum()), np.append(0, masses.cumsum()) / masses.sum())
+    return np.interp(u, sums_before(rule.weights), sums_before(masses) / masses.sum())

@@ -20,7 +20,7 @@ from fastlap.regression.mixed.checking import log_likelihoods_of
 from fastlap.regression.model.glm import GLM
 from fastlap.regression.results.cases import Cases
 from fastlap.regression.results.cavity import SLIGHT, left_out
-from fastlap.regression.results.loo import SOME_INFLUENCE, SOME_LEVERAGE, Loo, rows_to_refit
+from fastlap.regression.results.loo import Loo, is_moderate, rows_to_refit
 
 SMALL_GROUP = 20  # rows. With more, the effects of a level are near enough to normal without any one of them
 NODES, REACH = np.linspace(-1, 1, 33), 7  # of an integral, which goes so many of the prior's sds to each side
@@ -43,7 +43,6 @@ def leave_one_out(model: GLM, rows: MixedCases, by_refitting: Callable[[int, flo
     moves = np.zeros((1 + len(varying), len(centre)))  # of the parameters, along each score
     moves[1:, varying] = root / math.sqrt(count)
     results, (sds, leverages, influences) = np.empty((2, rows.cases.n)), np.empty((3, rows.cases.n))
-    is_moderate = np.empty(rows.cases.n, bool)
 
     def fill(block: slice, eta: Array) -> None:
         response, means = model.response.at(block)._replace(weights=shares[block]), eta.mean(axis=1)
@@ -60,13 +59,12 @@ def leave_one_out(model: GLM, rows: MixedCases, by_refitting: Callable[[int, flo
         results[:, block] = found
         leverages[block], influences[block] = leverage, influence
         # The draws also hold what the cavity lacks: a skewness, and the change in a row's spread with the sds.
-        is_moderate[block] = (leverage < SOME_LEVERAGE) & (influence < SOME_INFLUENCE)
-        if len(some := np.flatnonzero(is_moderate[block] & (np.maximum(leverage, influence) > SLIGHT))):
+        if len(some := np.flatnonzero(is_moderate(leverage, influence) & (np.maximum(leverage, influence) > SLIGHT))):
             values = of_rows(response.at(some), eta[some].T, parameters)
             results[:, block.start + some] = -_log_mean(-values), _log_mean(values)
 
     rows.for_each_block(fill)
-    at, values = SmallGroups(model, rows, sds).left_out(np.flatnonzero(~is_moderate))
+    at, values = SmallGroups(model, rows, sds).left_out(np.flatnonzero(~is_moderate(leverages, influences)))
     results[0, at], leverages[at], influences[at] = values, 0, 0
     refitted = rows_to_refit(results[0], leverages, influences, WORK_PER_ROW * rows.cases.n)
     refitted = sorted(refitted, key=lambda row: np.nan_to_num(results[0, row], nan=-np.inf))[:MOST_REFITS]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastlap._util import checks
-from fastlap._util.types import Array, Indices
+from fastlap._util.types import Array, Indices, Mask
 from fastlap.engine.results.answers import Answer, Gaussian
 from fastlap.engine.results.posterior import Posterior
 from fastlap.engine.results.scale_mixture import ScaleMixture
@@ -137,8 +137,7 @@ def leave_one_out(posterior: Posterior, model: GLM, cases: Cases) -> Loo:
     else:
         without, within, leverage, influence = _cavities(answer, model, cases, shares)
         if not isinstance(answer, Gaussian):
-            is_moderate = (leverage < SOME_LEVERAGE) & (influence < SOME_INFLUENCE)
-            rows = np.flatnonzero(is_moderate & (np.maximum(leverage, influence) > SLIGHT))
+            rows = np.flatnonzero(is_moderate(leverage, influence) & (np.maximum(leverage, influence) > SLIGHT))
             without[rows], within[rows] = _by_importance(answer.points, model, cases, rows, shares)
         refitted = rows_to_refit(without, leverage, influence, cases.n * model.layout.p**2)
     for row in refitted:
@@ -190,6 +189,11 @@ def _by_importance(draws: Array, model: GLM, cases: Cases, rows: Indices, shares
         values = log_likelihoods_at(draws, model, cases, some, shares[some])
         results[:, start : start + size] = logsumexp([-values, values], axis=1) - math.log(len(draws))
     return results * [[-1], [1]]
+
+
+def is_moderate(leverages: Array, influences: Array) -> Mask:
+    """The rows that move the posterior so little that its draws can be weighted to leave them out."""
+    return (leverages < SOME_LEVERAGE) & (influences < SOME_INFLUENCE)
 
 
 def rows_to_refit(values: Array, leverage: Array, influence: Array, work: float) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastlap._util.tally import sums_before
 from fastlap._util.types import Array, Indices
 from fastlap.bases.axes import PeriodicAxis
 from fastlap.densities.results.atomic.atoms import Atoms, wrap_into_period
@@ -30,7 +31,7 @@ class AtomicDistribution(Distribution):
 
     def _atoms_up_to(self, x: Array) -> Array:
         """The probability of the atoms up to and including x."""
-        return np.append(0, self._shares.cumsum())[np.searchsorted(self._atoms.values, x, side="right")]
+        return sums_before(self._shares)[np.searchsorted(self._atoms.values, x, side="right")]
 
 
 class DiscreteDistribution(AtomicDistribution):

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from fastlap._util.grids import grid
+from fastlap._util.tally import sums_before
 from fastlap._util.types import Array
 from fastlap.bases import Basis
 from fastlap.bases.rules import Rule
@@ -98,7 +99,7 @@ def axis_cdfs(basis: Basis, rule: Rule, v: Array) -> list[tuple[Array, Array]]:
     cdfs = []
     for j, (_, weights) in enumerate(rule.factors):
         along_axis = np.moveaxis(masses, j, 0).reshape(len(weights), -1).sum(axis=1)
-        cdfs.append((np.append(0, weights.cumsum()), np.append(0, along_axis.cumsum())))
+        cdfs.append((sums_before(weights), sums_before(along_axis)))
     return cdfs
 
 
